@@ -1,0 +1,86 @@
+"""What a source says about its tables."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+_ASCII_LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
+
+
+def fold(name: str) -> str:
+    """A name as DuckDB compares it: only ASCII letters lose their case."""
+    return name.lower() if name.isascii() else name.translate(_ASCII_LOWER)
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Number repeated column names as DuckDB does: `id`, `id_1`."""
+    taken: dict[str, str] = {}
+    for name in names:
+        candidate, number = name, 0
+        while fold(candidate) in taken:
+            number += 1
+            candidate = f"{name}_{number}"
+        taken[fold(candidate)] = candidate
+    return list(taken.values())
+
+
+@dataclass(frozen=True, order=True)
+class TableName:
+    source: str
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return ".".join(part for part in (self.source, self.schema, self.name) if part)
+
+
+@dataclass(frozen=True)
+class Storage:
+    """How a source keeps a column. Only that source's wrapper reads `type` and `collation`."""
+
+    table: TableName
+    name: str
+    type: str
+    collation: str = ""
+    overridden: bool = False
+    """The federation's `types` gave the column another type, so the source cannot compute with it."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    nullable: bool = True
+    storage: Storage | None = None
+    """None for a column that a subquery computes."""
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    columns: tuple[str, ...]
+    table: TableName
+    referenced: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table or view. Compared by identity: the catalog holds one per name until it is refreshed."""
+
+    name: TableName
+    columns: tuple[Column, ...]
+    primary_key: tuple[str, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    is_view: bool = False
+    rows: float | None = None
+    """The row count in the source's statistics, where it keeps any."""
+    indexes: tuple[tuple[str, ...], ...] = ()
+    """The columns of each index that can look up a key, the primary key's included."""
+    layout: object = None
+    """Whatever else the wrapper needs to read the table, such as its files. Immutable and picklable."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The tables of a source, and the schemas in which an unqualified name is looked for, in order."""
+
+    tables: tuple[TableName, ...]
+    default_schemas: tuple[str, ...]

@@ -1,0 +1,76 @@
+"""Types. A type is the text that DuckDB prints for it, such as `DECIMAL(15,2)`."""
+
+import enum
+import re
+
+BOOLEAN = "BOOLEAN"
+INTEGER = "INTEGER"
+BIGINT = "BIGINT"
+HUGEINT = "HUGEINT"
+DOUBLE = "DOUBLE"
+VARCHAR = "VARCHAR"
+DATE = "DATE"
+TIMESTAMP = "TIMESTAMP"
+TIMESTAMPTZ = "TIMESTAMP WITH TIME ZONE"
+
+MAX_PRECISION = 38
+
+_INTEGER_DIGITS = {
+    "TINYINT": 3,
+    "UTINYINT": 3,
+    "SMALLINT": 5,
+    "USMALLINT": 5,
+    INTEGER: 10,
+    "UINTEGER": 10,
+    BIGINT: 19,
+    "UBIGINT": 20,
+    HUGEINT: 38,
+}
+_DECIMAL = re.compile(r"DECIMAL\((\d+),(\d+)\)")
+
+
+class Family(enum.Enum):
+    """Types whose values compare with each other without loss. Nothing is pushed on OTHER except `IS NULL`."""
+
+    BOOLEAN = enum.auto()
+    EXACT = enum.auto()
+    DOUBLE = enum.auto()
+    TEXT = enum.auto()
+    DATE = enum.auto()
+    TIMESTAMP = enum.auto()
+    TIMESTAMPTZ = enum.auto()
+    OTHER = enum.auto()
+
+
+_FAMILIES = {
+    BOOLEAN: Family.BOOLEAN,
+    DOUBLE: Family.DOUBLE,
+    VARCHAR: Family.TEXT,
+    DATE: Family.DATE,
+    TIMESTAMP: Family.TIMESTAMP,
+    TIMESTAMPTZ: Family.TIMESTAMPTZ,
+    **dict.fromkeys(_INTEGER_DIGITS, Family.EXACT),
+}
+
+
+def family(type_: str) -> Family:
+    return _FAMILIES.get(type_) or (Family.EXACT if is_decimal(type_) else Family.OTHER)
+
+
+def is_integer(type_: str) -> bool:
+    return type_ in _INTEGER_DIGITS
+
+
+def is_decimal(type_: str) -> bool:
+    return _DECIMAL.fullmatch(type_) is not None
+
+
+def decimal(precision: int, scale: int) -> str:
+    return f"DECIMAL({precision},{scale})"
+
+
+def digits(type_: str) -> tuple[int, int]:
+    """The precision and scale of an exact number type."""
+    if match := _DECIMAL.fullmatch(type_):
+        return int(match[1]), int(match[2])
+    return _INTEGER_DIGITS[type_], 0

@@ -1,0 +1,61 @@
+"""The exception classes of PEP 249, and the wording that errors share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Warning(UserWarning):
+    """Something about a result that its reader should know, such as a rounded value."""
+
+
+class Error(Exception):
+    """The base of every error that Plait raises. `source` names the source that caused it, if one did."""
+
+    def __init__(self, message: str = "", source: str | None = None) -> None:
+        super().__init__(message)
+        self.source = source
+
+
+class InterfaceError(Error):
+    """The driver was misused, for instance after `close`."""
+
+
+class DatabaseError(Error):
+    """The base of the errors that concern a query, a source or the federation."""
+
+
+class DataError(DatabaseError):
+    """A value does not fit its type, or an expression fails on it."""
+
+
+class OperationalError(DatabaseError):
+    """A source cannot be reached or read, a resource ran out, or the query timed out or was cancelled."""
+
+
+class IntegrityError(DatabaseError):
+    """Required by PEP 249. Plait writes nothing, so it violates no constraint."""
+
+
+class InternalError(DatabaseError):
+    """A fault in Plait or DuckDB."""
+
+
+class ProgrammingError(DatabaseError):
+    """A mistake or an ambiguity in a query, its parameters or the federation."""
+
+
+class NotSupportedError(ProgrammingError):
+    """A statement that Plait refuses, such as one that would write."""
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """A sentence offering the nearest known name, with a leading blank; empty if none is near."""
+    by_folded = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(wrong.lower(), by_folded, n=1)
+    return f' Did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
+
+
+def either(choices: Iterable[str]) -> str:
+    """`a`, `a or b`, `a, b or c`."""
+    *rest, last = choices
+    return f"{', '.join(rest)} or {last}" if rest else last

@@ -1,0 +1,1 @@
+"""One wrapper per kind of database, and what the wrappers share."""

@@ -1,0 +1,104 @@
+"""A source's entry in the federation, with its variables filled in."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import unquote
+
+from plait import errors
+
+_Error = TypeVar("_Error", bound=errors.Error)
+
+# The second form reads a password in which `/`, `?` or `#` was not escaped, so that no part of it passes for a host.
+_AFTER_LOGIN = r"(?P<hosts>[^/?@]*)(?:/(?P<database>[^?@]*))?(?:\?(?P<options>.*))?"
+_SERVER_URLS = (
+    re.compile(r"[^:]+://(?:(?P<user>[^:/?]*)(?::(?P<password>[^/?]*))?@)?" + _AFTER_LOGIN, re.DOTALL),
+    re.compile(r"[^:]+://(?P<user>[^:/?]*):(?P<password>.*)@" + _AFTER_LOGIN, re.DOTALL),
+)
+_HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]*)\]|(?P<plain>[^:]*))(?::(?P<port>[0-9]{1,5}))?")
+_SECRET_OPTIONS = ("password", "sslpassword")
+
+
+@dataclass(frozen=True)
+class Address:
+    """The parts of a server's URL, unescaped. A part that the URL leaves out is empty."""
+
+    hosts: tuple[tuple[str, str], ...]
+    """Each host with its port."""
+    user: str
+    database: str
+    password: str = field(repr=False)
+    options: Mapping[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class CsvOptions:
+    """None leaves the choice to detection."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    skip_rows: int | None = None
+    date_format: str | None = None
+    null: str | None = None
+
+
+@dataclass(frozen=True)
+class SourceConfig:
+    name: str
+    url: str = field(repr=False)
+    folder: Path = Path()
+    """What relative paths start from."""
+    password: str | None = field(default=None, repr=False)
+    max_connections: int = 4
+    connect_timeout: float = 10
+    statement_timeout: float | None = None
+    lock_timeout: float | None = 30
+    idle_timeout: float | None = 600
+    forbid: frozenset[str] = frozenset()
+    types: Mapping[str, str] = field(default_factory=dict)
+    """From `table.column` or `schema.table.column`, as the user wrote it, to a type as DuckDB prints it."""
+    csv: CsvOptions = CsvOptions()
+    table_csv: Mapping[str, CsvOptions] = field(default_factory=dict)
+    """By table name; what these leave open comes from `csv`."""
+
+    def address(self) -> Address:
+        address = self._parsed_address()
+        if address is None:
+            raise errors.ProgrammingError(
+                f'The URL of source "{self.name}" is not of the form kind://user:password@host:port/database.',
+                self.name,
+            )
+        return address
+
+    def error(self, kind: type[_Error], message: str) -> _Error:
+        """An error of this source. `message` may quote a driver: it is put on one line and loses any password."""
+        address = self._parsed_address()
+        secrets = [self.password]
+        if address is not None:
+            secrets += [address.password, *(address.options.get(option) for option in _SECRET_OPTIONS)]
+        for secret in filter(None, secrets):
+            # Only whole words: hiding a short password inside other words would show what it is.
+            message = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", message)
+        return kind(" ".join(message.split()), self.name)
+
+    def _parsed_address(self) -> Address | None:
+        for form in _SERVER_URLS:
+            if (url := form.fullmatch(self.url)) is None:
+                continue
+            hosts = [host for text in url["hosts"].split(",") if (host := _HOST.fullmatch(text))]
+            if len(hosts) <= url["hosts"].count(",") or any(int(host["port"] or 0) > 65535 for host in hosts):
+                continue
+            pairs = (option.partition("=") for option in (url["options"] or "").split("&") if option)
+            options = {unquote(key): unquote(value) for key, _, value in pairs}
+            in_url = options.pop("password", None) or unquote(url["password"] or "")
+            return Address(
+                hosts=tuple((unquote(host["bracketed"] or host["plain"] or ""), host["port"] or "") for host in hosts),
+                user=options.pop("user", None) or unquote(url["user"] or ""),
+                database=unquote(url["database"] or ""),
+                password=in_url if self.password is None else self.password,
+                options=options,
+            )
+        return None

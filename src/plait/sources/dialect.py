@@ -1,0 +1,304 @@
+"""The allow-list of a source, and the printing of queries for it.
+
+The two are one thing: an expression is exact if `value` can print it. This class prints standard SQL and allows
+nothing. A subclass lists what its database computes as DuckDB does, and overrides the printing where needed.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from plait.algebra import types
+from plait.algebra.queries import (
+    AGGREGATES,
+    COMPARISONS,
+    Call,
+    Derived,
+    Expr,
+    LeftJoin,
+    Literal,
+    Ref,
+    Relation,
+    Scan,
+    Select,
+    SortKey,
+    Subquery,
+    combine,
+    conjuncts,
+    flattened,
+    free_refs,
+)
+from plait.algebra.tables import Table
+from plait.algebra.types import Family
+from plait.embedded import quote_name, quote_text
+
+LOGIC = frozenset({"and", "or", "not", "is_null", "in", "not_distinct", "case", "coalesce"}) | COMPARISONS
+ARITHMETIC = frozenset({"+", "-", "*", "%", "/", "double"})
+CALENDAR = frozenset({"year", "month", "day"})
+STRINGS = frozenset({"like", "length", "substring"})
+SUBQUERIES = frozenset({"exists", "in_subquery", "scalar"})
+EVERYTHING = LOGIC | ARITHMETIC | CALENDAR | STRINGS | SUBQUERIES | AGGREGATES
+
+_INFIX = COMPARISONS | {"+", "-", "*", "%", "/"}
+_ORDINARY_YEAR = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d|$)")
+
+
+class Inexact(Exception):
+    """The source cannot be trusted to compute this as DuckDB does."""
+
+
+@dataclass(frozen=True)
+class Pushdown:
+    """What of a condition is sent, if anything, and whether its rows must be checked again."""
+
+    sent: Expr | None
+    recheck: bool
+
+
+class Dialect:
+    operators: frozenset[str] = frozenset()
+    """The allowed operators of `Call`, and the kinds of subquery in `SUBQUERIES`."""
+    families: frozenset[Family] = frozenset()
+    """The families whose values the source may compute with."""
+    max_tables: int = 60
+    """How many tables one statement may join."""
+
+    # What the planner asks
+
+    def is_exact(self, expr: Expr) -> bool:
+        return self._prints(self.value, expr)
+
+    def can_sort(self, expr: Expr) -> bool:
+        """Whether the source may also group and sort by this."""
+        return self._prints(self.sort_value, expr)
+
+    def can_run(self, query: Select) -> bool:
+        """Whether the source computes all of a query that another one will build on."""
+        return self.is_exact(Subquery("exists", query)) if "exists" in self.operators else False
+
+    def push(self, condition: Expr) -> Pushdown:
+        if self.is_exact(condition):
+            return Pushdown(condition, recheck=False)
+        return Pushdown(self._superset(condition), recheck=True)
+
+    def statement(self, query: Select) -> str:
+        """The query as it is shown and sent, apart from any wrapping for transport."""
+        return self.select(query, [self.transported(output.value) for output in query.outputs], outermost=True)
+
+    # What subclasses decide
+
+    def column(self, ref: Ref) -> str:
+        """An expression that has Plait's value of a stored column, and compares as DuckDB compares that value."""
+        return self.stored(ref)
+
+    def transported(self, expr: Expr) -> str:
+        """An output, in the form that the wrapper's reader decodes. Every column can be transported."""
+        return self.stored(expr) if isinstance(expr, Ref) else self.value(expr)
+
+    def widen(self, condition: Expr) -> Expr | None:
+        """An exact condition that holds wherever this inexact one does."""
+        return None
+
+    def index_hint(self, condition: Expr) -> str | None:
+        """A superset of an exact condition that an index can serve, where `column` hides the column from it."""
+        return None
+
+    def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
+        """A condition that raises an error if a stored value does not fit its type, and is otherwise true.
+
+        It is added for each column that the source computes with, because the reader never sees those values.
+        `conditions` are those that every row meets anyway.
+        """
+        return None
+
+    def literal(self, literal: Literal) -> str:
+        text, family = literal.text, types.family(literal.type)
+        if text is None:
+            return "NULL"
+        if family is Family.TEXT:
+            return self.text(text)
+        if family is Family.DOUBLE:
+            self.require(math.isfinite(float(text)))
+            return text if "e" in text else f"{text}e0"
+        if family in (Family.EXACT, Family.BOOLEAN):
+            return f"({text})" if text.startswith("-") else text
+        self.require(_ORDINARY_YEAR.match(text) is not None and "(BC)" not in text)
+        return f"{literal.type} {quote_text(text)}"
+
+    def text(self, text: str) -> str:
+        self.require("\0" not in text)
+        return quote_text(text)
+
+    def name(self, name: str) -> str:
+        return quote_name(name)
+
+    def table(self, table: Table) -> str:
+        return ".".join(self.name(part) for part in (table.name.schema, table.name.name) if part)
+
+    def part(self, scan: Scan) -> list[str]:
+        """The conditions that confine a scan to its `part`."""
+        return []
+
+    def sort_value(self, expr: Expr) -> str:
+        """A value to group or sort by, or to take the minimum, maximum or distinct count of."""
+        return self.value(expr)
+
+    def sort_key(self, key: SortKey) -> str:
+        direction = " DESC" if key.descending else ""
+        return f"{self.sort_value(key.value)}{direction} NULLS {'FIRST' if key.nulls_first else 'LAST'}"
+
+    def call(self, call: Call) -> str:
+        op, args = call.op, call.args
+        if op in _INFIX:
+            return f"({self.value(args[0])} {op} {self.value(args[1])})"
+        if op in ("and", "or"):
+            return f"({f' {op.upper()} '.join(map(self.value, args))})"
+        if op in CALENDAR:
+            return f"EXTRACT({op.upper()} FROM {self.value(args[0])})"
+        match op:
+            case "not":
+                return f"(NOT {self.value(args[0])})"
+            case "is_null":
+                return f"({self.value(args[0])} IS NULL)"
+            case "not_distinct":
+                return f"({self.value(args[0])} IS NOT DISTINCT FROM {self.value(args[1])})"
+            case "in":
+                return f"({self.value(args[0])} IN ({self.values(args[1:])}))"
+            case "like":
+                return f"({self.value(args[0])} LIKE {self.value(args[1])} ESCAPE '!')"
+            case "case":
+                arms = zip(args[:-1:2], args[1::2], strict=True)
+                whens = " ".join(f"WHEN {self.value(when)} THEN {self.value(then)}" for when, then in arms)
+                return f"CASE {whens} ELSE {self.value(args[-1])} END"
+            case "double":
+                return f"CAST({self.value(args[0])} AS DOUBLE PRECISION)"
+            case "count":
+                return f"count({self.values(args) or '*'})"
+            case "count_distinct":
+                return f"count(DISTINCT {self.sort_value(args[0])})"
+            case "min" | "max":
+                return f"{op}({self.sort_value(args[0])})"
+        return f"{op}({self.values(args)})"
+
+    def subquery(self, subquery: Subquery) -> str:
+        query = self.nested(subquery.query)
+        if subquery.operand is not None:
+            return f"({self.value(subquery.operand)} IN {query})"
+        return f"EXISTS {query}" if subquery.kind == "exists" else query
+
+    # Printing
+
+    @staticmethod
+    def require(holds: bool) -> None:
+        if not holds:
+            raise Inexact
+
+    def value(self, expr: Expr) -> str:
+        if isinstance(expr, Call) and expr.op == "stored" and isinstance(expr.args[0], Ref):
+            return self.stored(expr.args[0])
+        self.require(types.family(expr.type) in self.families)
+        if isinstance(expr, Literal):
+            return self.literal(expr)
+        if isinstance(expr, Ref):
+            if expr.column.storage is None:
+                return self.stored(expr)
+            self.require(not expr.column.storage.overridden)
+            return self.column(expr)
+        if isinstance(expr, Call):
+            self.require(expr.op in self.operators)
+            return self.call(expr)
+        self.require(("in_subquery" if expr.kind == "in" else expr.kind) in self.operators)
+        return self.subquery(expr)
+
+    def values(self, exprs: Iterable[Expr]) -> str:
+        return ", ".join(map(self.value, exprs))
+
+    def stored(self, ref: Ref) -> str:
+        """The bare column."""
+        return f"{self.name(ref.alias)}.{self.name((ref.column.storage or ref.column).name)}"
+
+    def nested(self, query: Select) -> str:
+        outputs = [f"{self.output(query, each.value)} AS {self.name(each.name)}" for each in query.outputs]
+        return f"({self.select(query, outputs)})"
+
+    def output(self, query: Select, expr: Expr) -> str:
+        """A group key is printed as in GROUP BY, so that the server sees that it is one."""
+        return self.sort_value(expr) if expr in (query.group or ()) else self.value(expr)
+
+    def select(self, query: Select, outputs: list[str], *, outermost: bool = False) -> str:
+        keys = [self.sort_value(key) for key in query.group or ()]
+        if outermost and keys:
+            outputs = [
+                self.sort_value(output.value) if output.value in (query.group or ()) else text
+                for output, text in zip(query.outputs, outputs, strict=True)
+            ]
+        clauses = [f"SELECT {', '.join(outputs) or '1'} FROM {self.relations(query.relations)}"]
+        where = [text for each in flattened(query.relations) if isinstance(each, Scan) for text in self.part(each)]
+        where += self.conditions(query.where)
+        where += self._guards(self._computed(query, outermost), query.where)
+        if where:
+            clauses.append(f"WHERE {' AND '.join(where)}")
+        if keys:
+            clauses.append(f"GROUP BY {', '.join(keys)}")
+        if query.having:
+            clauses.append(f"HAVING {' AND '.join(map(self.value, query.having))}")
+        if query.order:
+            clauses.append(f"ORDER BY {', '.join(map(self.sort_key, query.order))}")
+        if query.limit is not None:
+            clauses.append(f"LIMIT {query.limit}")
+        return " ".join(clauses)
+
+    def relations(self, relations: tuple[Relation, ...]) -> str:
+        text = ""
+        for relation in relations:
+            if isinstance(relation, LeftJoin):
+                right = self.relations(relation.relations)
+                on = self.conditions(relation.on) + self._guards(relation.on, relation.on)
+                text += f" LEFT JOIN {right if len(relation.relations) == 1 else f'({right})'}"
+                text += f" ON {' AND '.join(on) or '1 = 1'}"
+            else:
+                body = self.nested(relation.query) if isinstance(relation, Derived) else self.table(relation.table)
+                text += f"{self.inner_join if text else ''}{body} AS {self.name(relation.alias)}"
+        return text
+
+    inner_join = " CROSS JOIN "
+
+    def conditions(self, conditions: Iterable[Expr]) -> list[str]:
+        parts = [part for condition in conditions for part in conjuncts(condition)]
+        return [text for part in parts for text in (self.index_hint(part), self.value(part)) if text]
+
+    @staticmethod
+    def _computed(query: Select, outermost: bool) -> list[Expr]:
+        """The expressions whose columns might never reach the reader."""
+        arrives = outermost and query.limit is None and not query.having
+        bare = {output.value for output in query.outputs if isinstance(output.value, Ref)}
+        if outermost and query.group is None:
+            computed = [*query.where, *(key.value for key in query.order)]
+            computed += [output.value for output in query.outputs if output.value not in bare]
+        else:
+            computed = list(query.expressions())
+        return [ref for expr in computed for ref in free_refs(expr) if not (arrives and ref in bare)]
+
+    def _guards(self, computed: Iterable[Expr], conditions: Iterable[Expr]) -> list[str]:
+        met = [part for condition in conditions for part in conjuncts(condition)]
+        refs = dict.fromkeys(ref for expr in computed for ref in free_refs(expr) if ref.column.storage)
+        return [guard for ref in refs if self.is_exact(ref) and (guard := self.guard(ref, met))]
+
+    def _superset(self, condition: Expr) -> Expr | None:
+        if self.is_exact(condition):
+            return condition
+        if isinstance(condition, Call) and condition.op in ("and", "or") and condition.op in self.operators:
+            parts = [part for arg in condition.args if (part := self._superset(arg)) is not None]
+            complete = condition.op == "and" or len(parts) == len(condition.args)
+            return combine(condition.op, parts) if parts and complete else None
+        widened = self.widen(condition)
+        return widened if widened is not None and self.is_exact(widened) else None
+
+    @staticmethod
+    def _prints(printer: Callable[[Expr], str], expr: Expr) -> bool:
+        try:
+            printer(expr)
+        except Inexact:
+            return False
+        return True

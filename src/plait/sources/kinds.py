@@ -1,0 +1,45 @@
+"""Finds the wrapper for a URL. A wrapper's driver is imported only when a source needs it."""
+
+import importlib
+import re
+from collections.abc import Callable
+
+from plait import errors
+from plait.sources.config import SourceConfig
+from plait.sources.session import Session, Workspace
+
+Connect = Callable[[SourceConfig, Workspace], Session]
+
+_WRAPPERS = {
+    "postgresql": "postgres",
+    "postgres": "postgres",
+    "mysql": "mysql",
+    "mariadb": "mysql",
+    "sqlite": "sqlite",
+    "duckdb": "duckdb_file",
+}
+# SQLAlchemy's URLs name a driver after a plus sign. Plait brings its own.
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]+)(?:\+\w+)?:(/*)")
+
+
+def wrapper_for(config: SourceConfig) -> Connect:
+    module = "files"
+    if scheme := _SCHEME.match(config.url):
+        kind, slashes = scheme[1].lower(), scheme[2]
+        if kind in _WRAPPERS and len(slashes) < 2:
+            raise config.error(errors.ProgrammingError, f'The URL of source "{config.name}" must begin "{kind}://".')
+        if kind in _WRAPPERS:
+            module = _WRAPPERS[kind]
+        elif len(slashes) >= 2:
+            hint = errors.suggestion(kind, _WRAPPERS) or f" Use {errors.either(_WRAPPERS)}, or the path of files."
+            raise config.error(
+                errors.ProgrammingError, f'Source "{config.name}" is of the unknown kind "{kind}".{hint}'
+            )
+    if module == "files" and re.search(r":.*@|password=", config.url):
+        # Such a text is a server's URL with a slip in it, and an error about a missing file would show its password.
+        raise config.error(
+            errors.ProgrammingError,
+            f'The URL of source "{config.name}" is not of the form kind://user:password@host:port/database.',
+        )
+    connect: Connect = importlib.import_module(f"plait.sources.{module}").connect
+    return connect

@@ -1,0 +1,69 @@
+"""What Plait needs from a kind of database.
+
+A wrapper is a module with a function `connect(config, workspace) -> Session`. It raises only Plait's errors, each
+with its `source` set: an outage or a timeout is an `OperationalError`, and a value that does not fit a `DataError`.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+from plait.algebra.queries import Select
+from plait.algebra.tables import Listing, Table, TableName
+from plait.sources.dialect import Dialect
+
+BATCH_BYTES = 8 << 20
+"""About how much a reader may collect before it hands a batch on."""
+
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """What a source that is read inside this process may use."""
+
+    memory_bytes: int
+    spill_directory: str
+    """An existing folder. Whatever is made there is removed when the session closes."""
+    spill_bytes: int | None
+    timezone: str
+
+
+class Session(Protocol):
+    """One read-only connection. One thread uses it at a time, though not always the same one."""
+
+    @property
+    def dialect(self) -> Dialect: ...
+
+    def list_tables(self) -> Listing: ...
+
+    def describe(self, names: Sequence[TableName]) -> list[Table]:
+        """Those of the tables that still exist, with their own types. The catalog applies `types` afterwards."""
+
+    def begin(self, snapshot: str | None = None) -> None:
+        """Make every read until `end` see one state of the data: a new one, or the one that `share` named."""
+
+    def share(self) -> str | None:
+        """A name under which other sessions can begin on this one's snapshot; None if the source has no such thing."""
+
+    def split(self, query: Select) -> Sequence[Select]:
+        """Queries whose rows together are those of `query`, and which sessions on one snapshot may read at once."""
+
+    def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
+        """The rows, as `decoding.schema_of(query)`. A read that breaks off raises; it never just ends.
+
+        If the caller closes the generator early, the statement stops on the server too.
+        """
+
+    def end(self) -> None:
+        """Give up the snapshot and any lock."""
+
+    def cancel(self) -> None:
+        """From another thread: stop what is running, on the server too. Never raises; the session is then closed."""
+
+    def is_usable(self) -> bool:
+        """Whether an idle session is still connected, as far as can be told without a round trip."""
+
+    def close(self) -> None: ...
