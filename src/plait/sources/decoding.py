@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from plait import embedded, errors
 from plait.algebra import types
@@ -73,13 +74,23 @@ def decode(values: pa.Array, of: Expr, source: str, *, through: str | None = Non
     except pa.ArrowInvalid:
         bad = next(raw for raw in values.to_pylist() if raw and raw.decode(errors="ignore").encode() != raw)
         raise unfit(of, bad, source, instead="BLOB") from None
-    if through is None and (of.type in _ARROW_TYPES or types.is_decimal(of.type)):
+    if through is None and _arrow_can_cast(values, of):
         # Arrow's casts are the quick ones, and they refuse whatever is unusual.
         try:
             return values.cast(target)
         except pa.ArrowInvalid:
             pass
     return cast(values, of, source, through=through)
+
+
+def _arrow_can_cast(values: pa.Array, of: Expr) -> bool:
+    if isinstance(of, Ref) and of.column.storage and of.column.storage.overridden:
+        return of.type == types.VARCHAR
+    if types.is_decimal(of.type):
+        # Arrow wraps around on a number that is far too long.
+        longest = pc.max(pc.binary_length(values)).as_py() or 0
+        return bool(longest <= min(types.digits(of.type)[0] + 2, 19 if types.digits(of.type)[0] <= 18 else 39))
+    return of.type in _ARROW_TYPES
 
 
 def cast(values: pa.Array, of: Expr, source: str, *, through: str | None = None) -> pa.Array:

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from plait.algebra import types
 from plait.algebra.queries import (
@@ -42,6 +43,7 @@ EVERYTHING = LOGIC | ARITHMETIC | CALENDAR | STRINGS | SUBQUERIES | AGGREGATES
 
 _INFIX = COMPARISONS | {"+", "-", "*", "%", "/"}
 _ORDINARY_YEAR = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d|$)")
+_Printed = TypeVar("_Printed")
 
 
 class Inexact(Exception):
@@ -61,6 +63,8 @@ class Dialect:
     """The allowed operators of `Call`, and the kinds of subquery in `SUBQUERIES`."""
     families: frozenset[Family] = frozenset()
     """The families whose values the source may compute with."""
+    inner_join: str = " CROSS JOIN "
+    """Joins two relations whose conditions stand in WHERE, and leaves their order to the source."""
     max_tables: int = 60
     """How many tables one statement may join."""
 
@@ -75,7 +79,7 @@ class Dialect:
 
     def can_run(self, query: Select) -> bool:
         """Whether the source computes all of a query that another one will build on."""
-        return self.is_exact(Subquery("exists", query)) if "exists" in self.operators else False
+        return self._prints(self.nested, query)
 
     def push(self, condition: Expr) -> Pushdown:
         if self.is_exact(condition):
@@ -262,8 +266,6 @@ class Dialect:
                 text += f"{self.inner_join if text else ''}{body} AS {self.name(relation.alias)}"
         return text
 
-    inner_join = " CROSS JOIN "
-
     def conditions(self, conditions: Iterable[Expr]) -> list[str]:
         parts = [part for condition in conditions for part in conjuncts(condition)]
         return [text for part in parts for text in (self.index_hint(part), self.value(part)) if text]
@@ -296,9 +298,9 @@ class Dialect:
         return widened if widened is not None and self.is_exact(widened) else None
 
     @staticmethod
-    def _prints(printer: Callable[[Expr], str], expr: Expr) -> bool:
+    def _prints(printer: Callable[[_Printed], str], printed: _Printed) -> bool:
         try:
-            printer(expr)
+            printer(printed)
         except Inexact:
             return False
         return True
