@@ -1,0 +1,72 @@
+"""Real databases for the tests. A server starts when a test first asks for it."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+
+import duckdb
+import pytest
+
+from testbed import servers
+from testbed.servers import Kind, Server
+
+
+def _serve(kind: Kind) -> Iterator[Server]:
+    try:
+        with servers.start(kind) as server:
+            yield server
+    except servers.Unavailable as error:
+        if os.environ.get("CI"):
+            pytest.fail(str(error), pytrace=False)
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def postgresql() -> Iterator[Server]:
+    yield from _serve("postgresql")
+
+
+@pytest.fixture(scope="session")
+def mariadb() -> Iterator[Server]:
+    yield from _serve("mariadb")
+
+
+@pytest.fixture(scope="session")
+def mysql() -> Iterator[Server]:
+    yield from _serve("mysql")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Keeps the tests out of the user's cache folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def make_source(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Callable[..., str]:
+    """`make_source(kind, *statements)` runs the statements in a fresh database and returns its URL.
+
+    The kinds are postgresql, mariadb, mysql, sqlite and duckdb.
+    """
+
+    def make(kind: str, *statements: str) -> str:
+        if kind in servers.KINDS:
+            server: Server = request.getfixturevalue(kind)
+            database = server.create_database()
+            if statements:
+                server.execute(database, *statements)
+            return server.url(database)
+        path = tmp_path_factory.mktemp(kind) / f"data.{kind}"
+        connect = {"sqlite": sqlite3.connect, "duckdb": duckdb.connect}[kind]
+        with contextlib.closing(connect(path)) as connection:
+            if kind == "sqlite":
+                connection.execute("PRAGMA synchronous = OFF")
+            for statement in statements:
+                connection.execute(statement)
+            connection.commit()
+        return f"{kind}:///{path}"
+
+    return make
