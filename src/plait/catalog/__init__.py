@@ -1,0 +1,1 @@
+"""What exists: the federation file, its settings, and the tables of its sources."""

@@ -1,0 +1,110 @@
+"""Checks the values of a federation, whether they come from its file, a keyword or a flag.
+
+A check takes a value and the words that name its place, and returns the value in the form that Plait uses.
+"""
+
+import math
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from decimal import Decimal
+from pathlib import Path
+
+from plait import errors
+from plait.algebra.tables import fold
+
+Check = Callable[[object, str], object]
+
+_SIZE = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*(?:([kmgt])(i?))?b\s*", re.IGNORECASE)
+# Timers and servers overflow beyond a signed 32-bit count of milliseconds.
+_MAX_SECONDS = 2_000_000
+
+
+def wrong(place: str, expected: str, value: object, hint: str = "") -> errors.ProgrammingError:
+    return errors.ProgrammingError(f"{place[0].upper()}{place[1:]} must be {expected}, not {_shown(value)}.{hint}")
+
+
+def _shown(value: object) -> str:
+    # A misplaced table, list or URL may hold a password.
+    if isinstance(value, Mapping):
+        return "a table"
+    if isinstance(value, list | tuple):
+        return "a list"
+    if isinstance(value, str):
+        return "a URL" if "://" in value or "@" in value else f'"{value}"' if value.isprintable() else repr(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def table(value: object, place: str) -> Mapping[str, object]:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise wrong(place, "a table of names and values", value)
+    return value
+
+
+def known_keys(keys: Iterable[str], known: Collection[str], what: str, place: str = "") -> None:
+    for key in keys:
+        if key not in known:
+            hint = errors.suggestion(key, known) or f" Use {errors.either(known)}."
+            raise errors.ProgrammingError(f"Unknown {what} {_shown(key)}{place and f' in {place}'}.{hint}")
+
+
+def checked(value: object, place: str, checks: Mapping[str, Check]) -> dict[str, object]:
+    """A table whose keys are among those of `checks`."""
+    given = table(value, place)
+    known_keys(given, checks, "key", place)
+    return {key: checks[key](each, f'"{key}" in {place}') for key, each in given.items()}
+
+
+def distinct(names: Iterable[str], what: str) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(fold(name), name)) != name:
+            raise errors.ProgrammingError(f'The {what} "{other}" and "{name}" differ only by case. Rename one.')
+
+
+def text(value: object, place: str) -> str:
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise wrong(place, "a text that is not empty", value)
+    return value
+
+
+def path(value: object, place: str) -> Path:
+    return Path(os.path.expanduser(text(os.fspath(value) if isinstance(value, os.PathLike) else value, place)))
+
+
+def one_of(*choices: str) -> Callable[[object, str], str]:
+    def check(value: object, place: str) -> str:
+        if not isinstance(value, str) or value not in choices:
+            raise wrong(place, errors.either(f'"{each}"' for each in choices), value)
+        return value
+
+    return check
+
+
+def at_least(minimum: int) -> Callable[[object, str], int]:
+    def check(value: object, place: str) -> int:
+        if isinstance(value, bool) or not isinstance(value, int) or not minimum <= value < 2**31:
+            raise wrong(place, f"a whole number of {minimum} or more", value)
+        return value
+
+    return check
+
+
+def seconds(value: object, place: str) -> float:
+    try:
+        number = float(value) if isinstance(value, int | float | str) and not isinstance(value, bool) else math.nan
+    except (ValueError, OverflowError):
+        number = math.nan
+    if not 0 < number <= _MAX_SECONDS:
+        raise wrong(place, f"a number of seconds above 0 and up to {_MAX_SECONDS}", value)
+    return number
+
+
+def size(value: object, place: str) -> int:
+    """Bytes. As in DuckDB, a GB is 1000³ bytes and a GiB 1024³."""
+    count = value
+    if isinstance(value, str) and (match := _SIZE.fullmatch(value)):
+        count = int(Decimal(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index((match[2] or " ").lower()))
+    if isinstance(count, bool) or not isinstance(count, int) or not 0 <= count < 2**62:
+        raise wrong(place, 'a size such as "500MB" or "2GiB"', value)
+    return count

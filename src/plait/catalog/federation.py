@@ -1,0 +1,241 @@
+"""Reads the federation file, and the sources that are given in its place."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import duckdb
+
+from plait import embedded, errors
+from plait.catalog import entries
+from plait.catalog.settings import checked_settings
+from plait.sources.config import CsvOptions, SourceConfig
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
+
+@dataclass(frozen=True)
+class SourceEntry:
+    name: str
+    written: SourceConfig = field(repr=False)
+    """With `${NAME}` still standing in its URL and password."""
+
+    def config(self) -> SourceConfig:
+        """Reads the environment, so that an unset variable fails only the queries that need this source."""
+        url, password = self.written.url, self.written.password
+        return replace(self.written, url=self._url(url), password=password and self._expanded(password))
+
+    def _url(self, url: str) -> str:
+        # What a variable gives to the login is a value, in which `@`, `/` and `%` have no meaning.
+        if login := re.match(r"([^:/]+://)([^/]*)(@.*)", url, re.DOTALL):
+            escaped = _VARIABLE.sub(lambda variable: quote(self._value(variable), safe=""), login[2])
+            return self._expanded(login[1]) + escaped + self._expanded(login[3])
+        return self._expanded(url)
+
+    def _expanded(self, text: str) -> str:
+        return _VARIABLE.sub(self._value, text)
+
+    def _value(self, variable: re.Match[str]) -> str:
+        if (value := os.environ.get(variable[1])) is None:
+            raise errors.OperationalError(
+                f'Source "{self.name}" needs the environment variable {variable[1]}, which is not set.', self.name
+            )
+        return value
+
+
+@dataclass(frozen=True)
+class Federation:
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """Only those that the file gives, checked, with absolute paths."""
+    sources: tuple[SourceEntry, ...] = ()
+    views: Mapping[str, str] = field(default_factory=dict)
+
+
+def read_federation(path: str | os.PathLike[str]) -> Federation:
+    file = entries.path(path, "the federation file")
+    document, folder = _document(file), file.absolute().parent
+    entries.known_keys(document, ("settings", "sources", "views"), "section", str(file))
+    settings, sources, views = (
+        entries.table(document.get(section, {}), f"[{section}] in {file}")
+        for section in ("settings", "sources", "views")
+    )
+    entries.distinct(sources, "sources")
+    entries.distinct(views, "views")
+    return Federation(
+        settings=checked_settings(settings, folder),
+        sources=tuple(source_entry(name, value, folder) for name, value in sources.items()),
+        views={
+            entries.text(name, "the name of a view"): entries.text(query, f'the query of view "{name}"')
+            for name, query in views.items()
+        },
+    )
+
+
+def source_entry(name: str, value: object, folder: Path) -> SourceEntry:
+    """`value` is a URL, a path, or the keys of a `[sources.NAME]` table. Relative paths start from `folder`."""
+    if not isinstance(name, str) or not re.fullmatch(r"[^\x00-\x1f.:/@]+", name):
+        raise entries.wrong("the name of a source", 'a text without ".", ":", "/" or "@"', name)
+    given = {"url": value} if isinstance(value, str | os.PathLike) else value
+    try:
+        if not isinstance(given, Mapping):
+            raise entries.wrong(f'source "{name}"', 'a URL, or a table with the key "url"', value)
+        keys: dict[str, Any] = entries.checked(given, f'source "{name}"', _SOURCE_KEYS)
+        if "url" not in keys:
+            raise errors.ProgrammingError(f'Source "{name}" has no "url".')
+    except errors.Error as error:
+        error.source = name
+        raise
+    return SourceEntry(name, SourceConfig(name, folder=folder.absolute(), table_csv=keys.pop("tables", {}), **keys))
+
+
+def _document(file: Path) -> dict[str, object]:
+    if re.search(r":/|password=", str(file)) and not os.path.exists(file):
+        raise errors.ProgrammingError(
+            'A URL was given as the federation file. Name it as a source: sources={"NAME": URL}, or -s NAME=URL.'
+        )
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        hint = errors.suggestion(file.name, (each.name for each in file.parent.glob("*.toml")))
+        raise errors.ProgrammingError(f"The federation file {file} does not exist.{hint}") from None
+    except OSError as error:
+        raise errors.ProgrammingError(f"The federation file {file} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise errors.ProgrammingError(f"The federation file {file} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        # The parser names the fault and its line, and quotes no value.
+        hint = " Put a text that has backslashes in single quotes." if re.search(r"\\|hex", str(error)) else ""
+        raise errors.ProgrammingError(f"The federation file {file} is not valid TOML: {error}.{hint}") from None
+
+
+def _url(value: object, place: str) -> str:
+    url = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(url, str) or not url.strip() or "\0" in url:
+        raise errors.ProgrammingError(f"{place} must be a URL or a path.")
+    return url
+
+
+def _password(value: object, place: str) -> str | None:
+    if value is not None and (not isinstance(value, str) or "\0" in value):
+        raise errors.ProgrammingError(f"{place} must be a text in quotes.")
+    return value
+
+
+def _limit(value: object, place: str) -> float | None:
+    return None if value is None or (value == 0 and value is not False) else entries.seconds(value, place)
+
+
+def _forbidden(value: object, place: str) -> frozenset[str]:
+    if not isinstance(value, list | tuple | set | frozenset):
+        raise entries.wrong(place, 'a list such as ["join"]', value)
+    return frozenset(entries.one_of("join", "aggregate", "key_filter")(each, f"each of {place}") for each in value)
+
+
+def _types(value: object, place: str) -> dict[str, str]:
+    written = list(_dotted(entries.table(value, place)))
+    entries.distinct((column for column, _ in written), "keys")
+    types: dict[str, str] = {}
+    with embedded.open_instance(threads=1) as instance:
+        for column, type_ in written:
+            if "." not in column.strip("."):
+                raise entries.wrong(f"a key of {place}", 'of the form "table.column"', column)
+            if column in types:
+                raise errors.ProgrammingError(f'{place} gives "{column}" twice.')
+            types[column] = _type(instance, type_, f'"{column}" of {place}')
+    return types
+
+
+def _dotted(table: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """TOML reads the unquoted key `invoice.total` as a table within a table."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{key}.{rest}", leaf) for rest, leaf in _dotted(value))
+        else:
+            yield key, value
+
+
+def _type(instance: embedded.Instance, value: object, place: str) -> str:
+    text = entries.text(value, place)
+    try:
+        type_ = instance.sqltype(text)
+    except duckdb.Error:
+        type_ = None
+    if type_ is None or type_.id == "null":
+        names = [row[0].upper() for row in instance.execute("SELECT type_name FROM duckdb_types()").fetchall()]
+        hint = "" if (word := text.partition("(")[0].upper()) in names else errors.suggestion(word, names)
+        raise entries.wrong(place, 'a DuckDB type such as "DECIMAL(18, 2)"', text, hint)
+    return str(type_)
+
+
+def _delimiter(value: object, place: str) -> str:
+    delimiter = "\t" if value == r"\t" else value
+    if not isinstance(delimiter, str) or not 1 <= len(delimiter.encode()) <= 4 or set(delimiter) & set('\0\r\n"'):
+        raise entries.wrong(place, 'a character such as ";"', value)
+    return delimiter
+
+
+def _encoding(value: object, place: str) -> str:
+    name = entries.text(value, place)
+    try:
+        "".encode(name)
+    except (LookupError, UnicodeError):
+        raise entries.wrong(place, 'an encoding such as "utf-8", "utf-16" or "cp1252"', name) from None
+    return name
+
+
+def _date_format(value: object, place: str) -> str:
+    text = entries.text(value, place)
+    with embedded.open_instance(threads=1) as instance:
+        try:
+            instance.execute(f"SELECT try_strptime('', {embedded.quote_text(text)})").fetchall()
+        except duckdb.Error:
+            pass
+        else:
+            if "%" in text:
+                return text
+    raise entries.wrong(place, 'a format such as "%d.%m.%Y"', text)
+
+
+def _null(value: object, place: str) -> str:
+    return "" if value == "" else entries.text(value, place)
+
+
+def _csv(value: object, place: str) -> CsvOptions:
+    options: dict[str, Any] = entries.checked(value, place, _CSV_KEYS)
+    return CsvOptions(**options)
+
+
+def _tables(value: object, place: str) -> dict[str, object]:
+    tables = entries.table(value, place)
+    return {
+        name: entries.checked(keys, f'"{name}" of {place}', {"csv": _csv}).get("csv", CsvOptions())
+        for name, keys in tables.items()
+    }
+
+
+_CSV_KEYS: dict[str, entries.Check] = {
+    "delimiter": _delimiter,
+    "decimal": entries.one_of(".", ","),
+    "encoding": _encoding,
+    "skip_rows": entries.at_least(0),
+    "date_format": _date_format,
+    "null": _null,
+}
+_SOURCE_KEYS: dict[str, entries.Check] = {
+    "url": _url,
+    "password": _password,
+    "max_connections": entries.at_least(1),
+    "connect_timeout": entries.seconds,
+    "statement_timeout": _limit,
+    "lock_timeout": _limit,
+    "idle_timeout": _limit,
+    "forbid": _forbidden,
+    "types": _types,
+    "csv": _csv,
+    "tables": _tables,
+}

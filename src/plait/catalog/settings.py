@@ -1,0 +1,78 @@
+"""The settings of a connection. Each field is also a key under `[settings]` and a command-line flag.
+
+The command line reads this module to print its help, so DuckDB is imported only when a value needs it.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from plait import errors
+from plait.catalog import entries
+
+_LEAST_MEMORY = 1_000_000
+_ASSUMED_MEMORY = 8 << 30
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def _half_of_memory() -> int:
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else _ASSUMED_MEMORY
+    try:
+        return min(total, int(_CONTAINER_LIMIT.read_text())) // 2
+    except (OSError, ValueError):
+        return total // 2
+
+
+def _memory(value: object, place: str) -> int:
+    if (size := entries.size(value, place)) < _LEAST_MEMORY:
+        raise entries.wrong(place, 'a size of "1MB" or more', value)
+    return size
+
+
+def _zone(value: object, place: str) -> str:
+    name = entries.text(value, place)
+    if name == "UTC":
+        return name
+    from plait import embedded
+
+    with embedded.open_instance(threads=1) as instance:
+        zones: list[str] = [row[0] for row in instance.execute("SELECT name FROM pg_timezone_names()").fetchall()]
+    for zone in zones:
+        if zone.lower() == name.lower():
+            return zone
+    raise entries.wrong(place, 'the name of a time zone, such as "Europe/Oslo"', name, errors.suggestion(name, zones))
+
+
+def _setting(default: object, check: entries.Check, metavar: str, summary: str) -> Any:
+    return field(default=default, metadata={"check": check, "metavar": metavar, "help": summary})
+
+
+_PLANS = entries.one_of("cost", "largest", "smallest", "copy")
+
+
+@dataclass(frozen=True)
+class Settings:
+    pushdown: str = _setting("cost", _PLANS, "MODE", "what sources compute: cost (default), largest, smallest or copy")
+    memory_limit: int = _setting(_half_of_memory(), _memory, "SIZE", "such as 2GB (default: half of the memory)")
+    spill_directory: Path | None = _setting(None, entries.path, "FOLDER", "where data beyond the memory limit goes")
+    spill_limit: int | None = _setting(None, entries.size, "SIZE", "how much may go there")
+    timeout: float | None = _setting(None, entries.seconds, "SECONDS", "how long one query may take")
+    timezone: str = _setting("UTC", _zone, "ZONE", "such as Europe/Oslo (default: UTC)")
+
+
+def checked_settings(values: Mapping[str, object], folder: Path) -> dict[str, Any]:
+    """The settings that `values` gives, in their final form, which passes this check again. None means the default."""
+    known = {each.name: each for each in fields(Settings)}
+    entries.known_keys(values, known, "setting")
+    checked = {
+        name: known[name].default if value is None else known[name].metadata["check"](value, f'the setting "{name}"')
+        for name, value in values.items()
+    }
+    return {name: (folder / value).absolute() if isinstance(value, Path) else value for name, value in checked.items()}
+
+
+def settings_from(values: Mapping[str, object], folder: Path) -> Settings:
+    """Relative paths start from `folder`."""
+    return Settings(**checked_settings(values, folder))
