@@ -25,7 +25,7 @@ one family. The operators of a `Call`:
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from plait.algebra import types
 from plait.algebra.tables import Column, Table
@@ -124,6 +124,8 @@ class Select:
     having: tuple[Expr, ...] = ()
     order: tuple[SortKey, ...] = ()
     limit: int | None = None
+    expected_rows: float | None = field(default=None, compare=False)
+    """The planner's estimate, by which a wrapper may choose how the rows travel."""
 
     def expressions(self) -> Iterator[Expr]:
         """The expressions of this level, join conditions included."""

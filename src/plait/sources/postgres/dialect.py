@@ -1,0 +1,173 @@
+"""What PostgreSQL computes as DuckDB does, and how it must be asked."""
+
+from decimal import Context, Decimal
+
+from plait.algebra import types
+from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Scan, combine
+from plait.algebra.types import Family
+from plait.embedded import quote_text
+from plait.sources.dialect import EVERYTHING, Dialect
+from plait.sources.postgres.types import KINDS, LOOSE_SCALE, Stored
+
+NOT_A_NUMBER = "plait found NaN in "
+"""Begins the text with which a guard fails. The alias and the column's name follow."""
+
+_NAMES = {
+    "BOOLEAN": "bool",
+    "TINYINT": "int2",
+    "SMALLINT": "int2",
+    "INTEGER": "int4",
+    "BIGINT": "int8",
+    "DOUBLE": "float8",
+    "VARCHAR": "text",
+    "DATE": "date",
+    "TIMESTAMP": "timestamp",
+    types.TIMESTAMPTZ: "timestamptz",
+}
+_TEXT_KINDS = ("text", "varchar", "bpchar", "enum")
+_WIDE = Context(prec=100)
+
+
+def stored_type(ref: Ref) -> Stored:
+    assert ref.column.storage is not None
+    return Stored.parse(ref.column.storage.type)
+
+
+class PostgresDialect(Dialect):
+    operators = EVERYTHING
+
+    def __init__(self, encoding: str) -> None:
+        # In another encoding the bytes sort differently, and a literal may have no spelling.
+        self.families = frozenset(Family) - {Family.OTHER} - (set() if encoding == "UTF8" else {Family.TEXT})
+
+    def column(self, ref: Ref) -> str:
+        stored = stored_type(ref)
+        if stored.kind not in _TEXT_KINDS:
+            self.require(KINDS[stored.kind].native)
+            return self.stored(ref)
+        # A database's default collation is deterministic: it decides the order, but equal still means same bytes.
+        text = KINDS[stored.kind].sent.format(self.stored(ref))
+        return f'({text} COLLATE "C")' if _has_own_collation(ref) else text
+
+    def transported(self, expr: Expr) -> str:
+        if not isinstance(expr, Ref) or expr.column.storage is None:
+            return self.value(expr)
+        stored = stored_type(expr)
+        if stored.dimensions:
+            as_text = f"{self.stored(expr)}::text"
+            return as_text if expr.type == types.VARCHAR else f"to_json({as_text}[])::text"
+        return KINDS[stored.kind].sent.format(self.stored(expr))
+
+    def sort_value(self, expr: Expr) -> str:
+        text = self.value(expr)
+        return f'({text} COLLATE "C")' if expr.type == types.VARCHAR else text
+
+    def text(self, text: str) -> str:
+        # An E'' string means the same under either value of standard_conforming_strings.
+        quoted = super().text(text)
+        return "E" + quoted.replace("\\", "\\\\") if "\\" in text else quoted
+
+    def literal(self, literal: Literal) -> str:
+        if literal.text is None:
+            return f"NULL::{_NAMES.get(literal.type, 'numeric')}"
+        text = super().literal(literal)
+        return f"{quote_text(text)}::float8" if literal.type == types.DOUBLE else text
+
+    def part(self, scan: Scan) -> list[str]:
+        if not isinstance(scan.part, tuple):
+            return []
+        start, stop = scan.part
+        ctid = f"{self.name(scan.alias)}.ctid"
+        return [f"{ctid} >= '({start},0)'"] + ([] if stop is None else [f"{ctid} < '({stop},0)'"])
+
+    def call(self, call: Call) -> str:
+        op, args = call.op, call.args
+        if _compares_unpadded(call):
+            assert isinstance(args[0], Ref)
+            return f"({self.stored(args[0])} {'IN' if op == 'in' else op} ({self.values(args[1:])}))"
+        if op in ("<", "<=", ">", ">="):
+            return f"({self.sort_value(args[0])} {op} {self.value(args[1])})"
+        if op == "is_null" and isinstance(args[0], Ref) and args[0].column.storage:
+            # The text of a composite value is NULL only if the value is, not if all its fields are.
+            return f"({self.transported(args[0])} IS NULL)"
+        if op in ("+", "-", "*"):
+            # Computed in DuckDB's type, an integer overflows exactly where it does there.
+            name = _NAMES.get(call.type, "numeric")
+            left, right = (
+                f"{self.value(arg)}::{name}" if types.is_integer(arg.type) else self.value(arg) for arg in args
+            )
+            return f"({left} {op} {right})"
+        if op in ("year", "month", "day"):
+            moment = self.value(args[0])
+            # DuckDB counts 1 BC as year 0, and gives infinity no parts.
+            shift = f" + ({moment} < '0001-01-01')::int4" if op == "year" else ""
+            return f"CASE WHEN isfinite({moment}) THEN date_part('{op}', {moment})::int8{shift} END"
+        if op == "substring":
+            self.require(all(isinstance(arg, Literal) and int(arg.text or 0) < 2**30 for arg in args[1:]))
+        self.require(op not in ("min", "max") or call.type != types.BOOLEAN)
+        return super().call(call)
+
+    def index_hint(self, condition: Expr) -> str | None:
+        match condition:
+            case Call("=" | "in", (Ref() as ref, *values)) if (
+                all(isinstance(value, Literal) for value in values)
+                and _has_own_collation(ref)
+                and stored_type(ref).kind in ("text", "varchar")
+            ):
+                return f"({self.stored(ref)} IN ({self.values(values)}))"
+            case Call("=", (Ref() as left, Ref() as right)) if _is_padded(left) and _is_padded(right):
+                return f"({self.stored(left)} = {self.stored(right)})"
+        return None
+
+    def widen(self, condition: Expr) -> Expr | None:
+        """Compare a `numeric` without precision with a margin, since Plait's value of it is a rounded one."""
+        match condition:
+            case Call(op, (Ref() as ref, *values)) if (
+                (op in COMPARISONS - {"<>"} or op == "in")
+                and ref.column.storage is not None
+                and not ref.column.storage.overridden
+                and stored_type(ref) == Stored("loose numeric")
+            ):
+                numbers = [Decimal(value.text) for value in values if isinstance(value, Literal) and value.text]
+                if len(numbers) < len(values):
+                    return None
+                column, margin = Call("stored", (ref,), ref.type), Decimal(1).scaleb(-LOOSE_SCALE)
+                low = Call(">=", (column, Literal(f"{_WIDE.subtract(min(numbers), margin):f}", ref.type)))
+                high = Call("<=", (column, Literal(f"{_WIDE.add(max(numbers), margin):f}", ref.type)))
+                return combine("and", [low] if ">" in op else [high] if "<" in op else [low, high])
+        return None
+
+    def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
+        """A `numeric` may hold NaN, which PostgreSQL takes for the greatest number."""
+        if stored_type(ref).kind != "numeric":
+            return None
+        for condition in conditions:
+            match condition:
+                case Call("<" | "<=" | "=" | "in", (bounded, Literal(), *_)) if bounded == ref:
+                    return None
+        column, complaint = self.stored(ref), self.text(f"{NOT_A_NUMBER}{ref.alias} {ref.column.name} ")
+        return f"({column} <> 'NaN' OR ({complaint} || {column})::int4 IS NULL)"
+
+
+def _has_own_collation(ref: Ref) -> bool:
+    return ref.column.storage is not None and bool(ref.column.storage.collation)
+
+
+def _is_padded(ref: Ref) -> bool:
+    storage = ref.column.storage
+    return (
+        storage is not None
+        and ref.type == types.VARCHAR
+        and not (storage.overridden or storage.collation or stored_type(ref).dimensions)
+        and stored_type(ref).kind == "bpchar"
+    )
+
+
+def _compares_unpadded(call: Call) -> bool:
+    """`char(n)` ignores trailing blanks, so against literals without any it needs no cast, and keeps its index."""
+    return (
+        call.op in ("=", "<>", "in")
+        and isinstance(call.args[0], Ref)
+        and _is_padded(call.args[0])
+        and all(isinstance(arg, Literal) and arg.text is not None and arg.text[-1:] != " " for arg in call.args[1:])
+    )

@@ -1,0 +1,129 @@
+"""Reads tables, columns and keys from PostgreSQL's catalog."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, TableName, distinct_names
+from plait.sources.postgres.types import mapped
+
+PAGE_BYTES = 8192
+_TID_RANGE_VERSION = 140000
+
+LIST_TABLES = """
+SELECT json_build_array(current_schemas(false), (
+  SELECT json_agg(json_build_array(n.nspname, c.relname))
+  FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+  WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+    AND has_schema_privilege(n.oid, 'USAGE')))
+"""
+
+# `base` follows domains and arrays down to the type that they are made of.
+_DESCRIBE = """
+SELECT json_build_object(
+ 'schema', n.nspname, 'name', c.relname, 'kind', c.relkind, 'rows', c.reltuples, 'counted', c.relpages,
+ 'columns', (
+  SELECT json_agg(json_build_array(a.attnum, a.attname, a.attnotnull, b.name, b.modifier, b.dimensions,
+                                   a.attcollation NOT IN (0, 100, 950, 951)) ORDER BY a.attnum)
+  FROM pg_catalog.pg_attribute a, LATERAL (
+   WITH RECURSIVE base(type, modifier, dimensions, depth) AS (
+    SELECT a.atttypid, a.atttypmod, 0, 0 UNION ALL
+    SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, greatest(modifier, t.typtypmod),
+           CASE t.typtype WHEN 'd' THEN dimensions ELSE dimensions + greatest(a.attndims, 1) END, depth + 1
+    FROM base JOIN pg_catalog.pg_type t ON t.oid = type WHERE t.typtype = 'd' OR t.typinput = 'array_in'::regproc)
+   SELECT CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typnamespace = 11 THEN t.typname END AS name, modifier, dimensions
+   FROM base JOIN pg_catalog.pg_type t ON t.oid = type ORDER BY depth DESC LIMIT 1) b
+  WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
+ 'indexes', (
+  SELECT json_agg(json_build_array(i.indisprimary, i.indkey::int2[], i.indnkeyatts))
+  FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid
+  WHERE i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NULL AND x.relam IN (403, 405)),
+ 'references', (
+  SELECT json_agg(json_build_array(k.conkey, fn.nspname, f.relname, ARRAY(
+    SELECT a.attname FROM unnest(k.confkey) WITH ORDINALITY u(number, place)
+    JOIN pg_catalog.pg_attribute a ON a.attrelid = f.oid AND a.attnum = u.number ORDER BY u.place)) ORDER BY k.conname)
+  FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_class f ON f.oid = k.confrelid
+  JOIN pg_catalog.pg_namespace fn ON fn.oid = f.relnamespace
+  WHERE k.conrelid = c.oid AND k.contype = 'f' AND (k.conparentid = 0 OR c.relispartition)),
+ 'heaps', (
+  WITH RECURSIVE tree(oid) AS (
+   SELECT c.oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits, tree WHERE inhparent = tree.oid)
+  SELECT json_agg(json_build_array(h.relam = 2, pg_relation_size(h.oid), pg_relation_size(nullif(h.reltoastrelid, 0))))
+  FROM tree JOIN pg_catalog.pg_class h ON h.oid = tree.oid WHERE h.relkind <> 'p'),
+ 'whole', has_table_privilege(c.oid, 'SELECT'))
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE (n.nspname, c.relname) IN ({names}) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
+"""
+
+
+@dataclass(frozen=True)
+class Heap:
+    """The size of a table on disk, its partitions included, when it was described."""
+
+    pages: int
+    longest: int
+    """The pages of the largest partition: how far ranges of `ctid` must reach."""
+    toast_bytes: int
+    splittable: bool
+
+
+def listing(source: str, answer: bytes) -> Listing:
+    defaults, tables = json.loads(answer)
+    return Listing(tuple(TableName(source, schema, name) for schema, name in tables or ()), tuple(defaults))
+
+
+def describe_statement(names: Sequence[TableName], quote: Callable[[str], str]) -> str:
+    return _DESCRIBE.format(names=", ".join(f"({quote(name.schema)}, {quote(name.name)})" for name in names))
+
+
+def table(source: str, answer: bytes, version: int) -> Table:
+    found: dict[str, Any] = json.loads(answer)
+    name = TableName(source, found["schema"], found["name"])
+    attributes = found["columns"] or []
+    columns = {}
+    for attribute, shown in zip(attributes, distinct_names(attribute[1] for attribute in attributes), strict=True):
+        number, stored_name, required, base, modifier, dimensions, own_collation = attribute
+        type_, stored = mapped(base, modifier, dimensions)
+        storage = Storage(name, stored_name, str(stored), "own" if own_collation else "")
+        # Nothing enforces NOT NULL on a foreign table.
+        columns[number] = Column(shown, type_, not required or found["kind"] == "f", storage)
+
+    def named(numbers: list[int]) -> tuple[str, ...]:
+        """Up to the first expression, whose number is 0."""
+        return tuple(columns[number].name for number in numbers[: [*numbers, 0].index(0)])
+
+    indexes = [(primary, named(numbers[:count])) for primary, numbers, count in found["indexes"] or ()]
+    heap = _heap(found, version)
+    return Table(
+        name,
+        tuple(columns.values()),
+        primary_key=next((key for primary, key in indexes if primary), ()),
+        foreign_keys=tuple(
+            ForeignKey(named(numbers), TableName(source, schema, other), tuple(referenced))
+            for numbers, schema, other, referenced in found["references"] or ()
+        ),
+        is_view=found["kind"] == "v",
+        rows=_rows(found, heap, len(columns)),
+        indexes=tuple(key for _, key in indexes if key),
+        layout=heap,
+    )
+
+
+def _heap(found: dict[str, Any], version: int) -> Heap | None:
+    if found["kind"] in ("v", "f"):
+        return None
+    heaps = found["heaps"] or []
+    pages = [(size or 0) // PAGE_BYTES for _, size, _ in heaps]
+    splittable = version >= _TID_RANGE_VERSION and found["whole"] and all(plain for plain, _, _ in heaps)
+    return Heap(sum(pages), max(pages, default=0), sum(toast or 0 for _, _, toast in heaps), splittable)
+
+
+def _rows(found: dict[str, Any], heap: Heap | None, columns: int) -> float | None:
+    """The counted rows, scaled by the table's growth since; from its size alone if it was never counted."""
+    rows, counted = float(found["rows"]), found["counted"]
+    if heap is None:
+        return rows if rows > 0 else None
+    if rows > 0:
+        return rows * heap.pages / counted if counted > 0 else rows
+    return heap.pages * PAGE_BYTES / (28 + 10 * columns)

@@ -1,0 +1,191 @@
+"""A read-only session on PostgreSQL: its snapshots, and how a query is split and read."""
+
+import contextlib
+import json
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from plait import errors
+from plait.algebra.queries import Ref, Scan, Select
+from plait.algebra.tables import Listing, Table, TableName
+from plait.sources import decoding
+from plait.sources.config import SourceConfig
+from plait.sources.postgres import schema, transport
+from plait.sources.postgres.dialect import NOT_A_NUMBER, PostgresDialect
+from plait.sources.postgres.link import Link, Refusal
+from plait.sources.postgres.schema import PAGE_BYTES, Heap
+from plait.sources.session import Warn, Workspace
+
+RANGE_PAGES = 4096
+"""The pages of one range of a scan. A table of fewer than two ranges is read in one statement."""
+PACKED_BYTES = 64 << 20
+"""The most that the server is asked to hold for one packed answer."""
+_MAX_TOAST_BYTES = 128 << 20
+
+_FORMATS = {
+    "TimeZone": "UTC",
+    "DateStyle": "ISO",
+    "IntervalStyle": "postgres",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+    # Compiling takes longer than most fetches, and a split scan would do it once per range.
+    "jit": "off",
+}
+
+
+def connect(config: SourceConfig, workspace: Workspace) -> "PostgresSession":
+    return PostgresSession(config)
+
+
+class PostgresSession:
+    def __init__(self, config: SourceConfig) -> None:
+        self._config = config
+        self._link = Link(config)
+        self.dialect = PostgresDialect(self._link.parameter("server_encoding"))
+        timeouts = {
+            "statement_timeout": config.statement_timeout,
+            "lock_timeout": config.lock_timeout,
+            "idle_in_transaction_session_timeout": config.idle_timeout,
+        }
+        settings = _FORMATS | {name: str(max(1, round(limit * 1000))) for name, limit in timeouts.items() if limit}
+        # Settings last for one transaction, so none leaks to another client of a pooler.
+        self._settings = "".join(f"SET LOCAL {name} = '{value}'; " for name, value in settings.items())
+        self._opening = ""
+        """Statements that travel with the next one, to save their round trip."""
+
+    def list_tables(self) -> Listing:
+        return schema.listing(self._config.name, self._ask_alone(schema.LIST_TABLES)[0])
+
+    def describe(self, names: Sequence[TableName]) -> list[Table]:
+        answers = self._ask_alone(schema.describe_statement(names, self.dialect.text))
+        return [schema.table(self._config.name, answer, self._link.version) for answer in answers]
+
+    def begin(self, snapshot: str | None = None) -> None:
+        joining = f"SET TRANSACTION SNAPSHOT {self.dialect.text(snapshot)}; " if snapshot else ""
+        self._opening = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {joining}{self._settings}"
+
+    def share(self) -> str | None:
+        return self._ask("SELECT pg_export_snapshot()")[0].decode()
+
+    def split(self, query: Select) -> Sequence[Select]:
+        """Ranges of pages, for a large table that the server would read from end to end anyway."""
+        match query:
+            case Select(relations=(Scan(Table(layout=Heap() as heap)) as scan,), group=None, limit=None) if (
+                heap.splittable and heap.pages >= 2 * RANGE_PAGES and len(query.scans()) == 1
+            ):
+                plan = self._explain(query) if query.where else None
+                if plan is None or _scans_sequentially(plan):
+                    starts = range(0, heap.longest, max(1, RANGE_PAGES * heap.longest // heap.pages))
+                    # The last range is open, for the pages that the table has gained since it was described.
+                    stops = [*starts[1:], None]
+                    return [
+                        replace(query, relations=(replace(scan, part=part),))
+                        for part in zip(starts, stops, strict=True)
+                    ]
+        return [query]
+
+    def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
+        carrier = transport.Transport(query, self._config.name, warn)
+        select = self.dialect.statement(query)
+        with self._refusals(query):
+            if (capacity := _packed_capacity(query)) is not None:
+                # An answer that turns out too large to pack is read again as rows, from the same snapshot.
+                bounded = select if _is_closed_range(query) else f"SELECT * FROM ({select}) AS q LIMIT {capacity + 1}"
+                answer = b"".join(self._link.copy(self._opened(carrier.packed_statement(bounded))))
+                rows = carrier.packed_rows(answer)
+                if rows <= capacity or _is_closed_range(query):
+                    if rows:
+                        yield carrier.from_packed(answer)
+                    return
+            pieces = self._link.copy(self._opened(carrier.rows_statement(select)), transport.CSV_PREFIX)
+            try:
+                yield from map(carrier.from_rows, pieces)
+            except GeneratorExit:
+                self._link.cancel()
+                raise
+
+    def end(self) -> None:
+        if not self._opening:
+            self._link.post("ROLLBACK")
+        self._opening = ""
+
+    def cancel(self) -> None:
+        self._link.cancel()
+
+    def is_usable(self) -> bool:
+        return self._link.is_usable()
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _opened(self, sql: str) -> str:
+        opening, self._opening = self._opening, ""
+        return opening + sql
+
+    def _ask(self, sql: str) -> list[bytes]:
+        with self._refusals():
+            return [row[0] or b"" for row in self._link.rows(self._opened(sql), brief=True)]
+
+    def _ask_alone(self, sql: str) -> list[bytes]:
+        """Ask in a transaction of its own."""
+        self.begin()
+        return self._ask(f"{sql}; ROLLBACK")
+
+    def _explain(self, query: Select) -> dict[str, Any]:
+        plan: dict[str, Any] = json.loads(self._ask(f"EXPLAIN (FORMAT JSON) {self.dialect.statement(query)}")[0])[0]
+        return dict(plan["Plan"])
+
+    @contextlib.contextmanager
+    def _refusals(self, query: Select | None = None) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            raise self._translated(refusal, query) from None
+
+    def _translated(self, refusal: Refusal, query: Select | None) -> errors.Error:
+        name, message = self._config.name, str(refusal)
+        for scan in query.scans() if query and NOT_A_NUMBER in message else ():
+            for column in scan.table.columns:
+                if f"{NOT_A_NUMBER}{scan.alias} {column.name} NaN" in message:
+                    return decoding.unfit(Ref(scan.alias, column), "NaN", name)
+        if refusal.state in ("57014", "55P03", "25P03") and "user request" not in message:
+            return self._config.error(errors.OperationalError, f'Source "{name}" timed out: {message}.')
+        if refusal.state in ("42P01", "42703", "42883", "42804"):
+            return self._config.error(
+                errors.OperationalError, f'Source "{name}" has changed: {message}. Call refresh() to read it anew.'
+            )
+        kind = errors.DataError if refusal.state.startswith("22") else errors.OperationalError
+        return self._config.error(kind, f'Source "{name}" failed: {message}.')
+
+
+def _scans_sequentially(plan: dict[str, Any]) -> bool:
+    return "Index" not in plan["Node Type"] and all(map(_scans_sequentially, plan.get("Plans", ())))
+
+
+def _is_closed_range(query: Select) -> bool:
+    first = query.relations[0]
+    return isinstance(first, Scan) and isinstance(first.part, tuple) and first.part[1] is not None
+
+
+def _packed_capacity(query: Select) -> int | None:
+    """How many rows a packed answer may hold; None if the query is expected to give more, or nothing is known."""
+    tables = [scan.table for scan in query.scans()]
+    heaps = [(table.layout, table.rows or 0) for table in tables if isinstance(table.layout, Heap)]
+    if len(heaps) < len(tables):
+        return None
+    width = transport.row_width(query)
+    if width is None:
+        if any(heap.toast_bytes > _MAX_TOAST_BYTES for heap, _ in heaps):
+            return None
+        width = sum(int((heap.pages * PAGE_BYTES + heap.toast_bytes) / max(rows, 1)) for heap, rows in heaps) + 100
+    capacity = PACKED_BYTES // width
+    first = query.relations[0]
+    if isinstance(first, Scan) and first.part is not None:
+        return capacity
+    expected = query.expected_rows
+    if expected is None and len(tables) == 1 and query.group is None:
+        expected = heaps[0][1]
+    return capacity if expected is not None and 100 < expected < capacity / 2 else None

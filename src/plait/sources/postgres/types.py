@@ -1,0 +1,102 @@
+"""PostgreSQL's column types: what each becomes in Plait, how it is sent, and how that text is read."""
+
+from dataclasses import dataclass
+
+from plait.algebra import types
+
+LOOSE_SCALE = 10
+_LOOSE = types.decimal(types.MAX_PRECISION, LOOSE_SCALE)
+_MAX_BITS = 63
+_BEFORE_CHRIST = r"regexp_replace({}, '^(\S+)(.*) BC$', '\1 (BC)\2')"
+
+
+@dataclass(frozen=True)
+class Kind:
+    type: str
+    """Empty where it depends on the declared precision."""
+    width: int | None = None
+    """The most characters that a value takes; None without a bound."""
+    sent: str = "{}"
+    """Makes a value whose text form, by COPY or by a cast, is the one to decode."""
+    through: str | None = None
+    """See `decoding.decode`."""
+    native: bool = False
+    """The column compares in PostgreSQL as its value does in DuckDB."""
+
+
+KINDS = {
+    "bool": Kind("BOOLEAN", 5, native=True),
+    "int2": Kind("SMALLINT", 6, native=True),
+    "int4": Kind("INTEGER", 11, native=True),
+    "int8": Kind("BIGINT", 20, native=True),
+    "oid": Kind("UINTEGER", 10),
+    "float4": Kind("FLOAT", 16),
+    "float8": Kind("DOUBLE", 25, native=True),
+    "numeric": Kind("", 41, native=True),
+    "wide numeric": Kind("", 1002),
+    "loose numeric": Kind(_LOOSE),
+    "money": Kind("DECIMAL(19,2)", 21, "{}::numeric"),
+    "bit": Kind("BIGINT", 20, "{}::int8"),
+    "text": Kind("VARCHAR"),
+    "varchar": Kind("VARCHAR"),
+    "bpchar": Kind("VARCHAR", sent="{}::text"),
+    "enum": Kind("VARCHAR", 63, "{}::text"),
+    "inet": Kind("VARCHAR", 43, "abbrev({})"),
+    "other": Kind("VARCHAR", sent="{}::text"),
+    "bytea": Kind("BLOB", through="unhex({}[3:])"),
+    "date": Kind("DATE", 16, through=_BEFORE_CHRIST, native=True),
+    "timestamp": Kind("TIMESTAMP", 32, through=_BEFORE_CHRIST, native=True),
+    "timestamptz": Kind(types.TIMESTAMPTZ, 35, through=_BEFORE_CHRIST, native=True),
+    "time": Kind("TIME", 15),
+    "timetz": Kind("TIME WITH TIME ZONE", 24),
+    "interval": Kind("INTERVAL", 70, through="replace({}, '+', '')"),
+    "uuid": Kind("UUID", 36),
+    "json": Kind("JSON", sent="{}::text"),
+    "jsonb": Kind("JSON", sent="{}::text"),
+}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A column's type in PostgreSQL. It is kept in `Storage.type` as `kind:length:dimensions`."""
+
+    kind: str
+    length: int = 0
+    """The declared number of characters, or 0."""
+    dimensions: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.length}:{self.dimensions}"
+
+    @staticmethod
+    def parse(text: str) -> "Stored":
+        kind, length, dimensions = text.split(":")
+        return Stored(kind, int(length), int(dimensions))
+
+    @property
+    def width(self) -> int | None:
+        return None if self.dimensions else self.length or KINDS[self.kind].width
+
+
+def mapped(name: str, modifier: int, dimensions: int) -> tuple[str, Stored]:
+    """Plait's type and the stored type, from a base type's name and modifier as the catalog has them."""
+    kind, length = name if name in KINDS else "other", 0
+    if (kind == "bit" and not 0 < modifier <= _MAX_BITS) or (kind in ("bit", "money") and dimensions):
+        kind = "other"
+    type_ = KINDS[kind].type
+    if kind in ("varchar", "bpchar"):
+        length = max(modifier - 4, 0)
+    elif kind == "numeric":
+        kind, type_ = _numeric(modifier)
+    return type_ + "[]" * dimensions, Stored(kind, length, dimensions)
+
+
+def _numeric(modifier: int) -> tuple[str, str]:
+    if modifier < 0:
+        return "loose numeric", _LOOSE
+    # The scale is a signed 11-bit number: it may be negative, or greater than the precision.
+    precision, scale = (modifier - 4) >> 16, (((modifier - 4) & 0x7FF) ^ 1024) - 1024
+    precision, scale = max(precision - min(scale, 0), scale), max(scale, 0)
+    if precision <= types.MAX_PRECISION:
+        return "numeric", types.decimal(precision, scale)
+    return "wide numeric", types.decimal(types.MAX_PRECISION, min(scale, types.MAX_PRECISION // 2))
