@@ -1,0 +1,52 @@
+# Each target makes the environment that it needs. ARGS goes to pytest or the benchmark.
+
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+LOWEST := .cache/lowest
+INSTALL := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint bench test-lowest
+.DELETE_ON_ERROR:
+
+demo: .venv/.plain
+	$(BIN)/plait demo
+
+# A server that cannot be installed only skips its tests, and pytest says which.
+test: .venv/.dev
+	-$(BIN)/python -m testbed.install
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m testbed.install postgresql mariadb
+	$(BIN)/python -m bench $(ARGS)
+
+test-lowest: $(LOWEST)/.dev
+	-$(LOWEST)/bin/python -m testbed.install
+	$(LOWEST)/bin/python -m pytest $(ARGS)
+
+# pip reads dependency groups from 25.1 on.
+.venv/.pip $(LOWEST)/.pip:
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or later was not found. Name it with PYTHON=..." >&2; exit 1; }
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) 'pip>=25.1'
+	@touch $@
+
+.venv/.plain: pyproject.toml .venv/.pip
+	$(BIN)/python $(INSTALL) --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml .venv/.pip
+	$(BIN)/python $(INSTALL) --editable '.[all]' --group dev
+	@touch $@
+
+$(LOWEST)/.dev: pyproject.toml testbed/lowest.py $(LOWEST)/.pip
+	$(LOWEST)/bin/python -m testbed.lowest > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python $(INSTALL) --constraint $(LOWEST)/constraints.txt --editable '.[all]' --group dev
+	@touch $@

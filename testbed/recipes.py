@@ -1,0 +1,164 @@
+"""How each kind of server is initialised, run and stopped."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from signal import Signals
+from typing import Any, Protocol
+
+from testbed import account
+from testbed.certificates import Certificates
+from testbed.login import HOST, Login
+from testbed.programs import Program
+
+# What `tuned=True` sets. The benchmark prints these.
+POSTGRESQL_TUNING = {
+    "shared_buffers": "2GB",
+    "work_mem": "64MB",
+    "maintenance_work_mem": "512MB",
+    "random_page_cost": "1.1",
+}
+MYSQL_TUNING = {"innodb_buffer_pool_size": "2G", "tmp_table_size": "64M", "max_heap_table_size": "64M"}
+
+
+class Recipe(Protocol):
+    """The command lines of a server whose files are in one folder."""
+
+    @property
+    def stop_signal(self) -> Signals: ...
+
+    @property
+    def crash_signal(self) -> Signals: ...
+
+    @property
+    def run_as(self) -> dict[str, Any]: ...
+
+    def prepare(self, login: Login) -> None:
+        """Write the files that the commands read."""
+
+    def initialize(self, login: Login) -> list[str]: ...
+
+    def serve(self, login: Login) -> list[str]: ...
+
+
+@dataclass(frozen=True)
+class _Setup:
+    program: Program
+    folder: Path
+    tls: Certificates | None
+    tuned: bool
+
+
+class PostgreSQL(_Setup):
+    stop_signal = Signals.SIGINT
+    # SIGKILL would leave the backends answering, and the shared memory allocated.
+    crash_signal = Signals.SIGQUIT
+
+    @property
+    def run_as(self) -> dict[str, Any]:
+        return account.unprivileged()
+
+    def prepare(self, login: Login) -> None:
+        account.hand_over(self.folder, self.folder / "password")
+        if self.tls:
+            account.hand_over(self.tls.certificate, self.tls.key)
+        if not account.can_enter(self.folder):
+            raise PermissionError(
+                f"PostgreSQL runs as the user nobody, who cannot enter {self.folder}. "
+                "Choose a folder whose parents are open to other users."
+            )
+
+    def initialize(self, login: Login) -> list[str]:
+        return [
+            str(self.program.initializer),
+            f"--pgdata={self.folder / 'data'}",
+            f"--username={login.user}",
+            f"--pwfile={self.folder / 'password'}",
+            "--auth=scram-sha-256",
+            "--encoding=UTF8",
+            "--locale=C",
+            # ICU brings its own English collation, where the system may have no en_US locale.
+            "--locale-provider=icu",
+            "--icu-locale=en-US",
+            "--no-sync",
+        ]
+
+    def serve(self, login: Login) -> list[str]:
+        settings: dict[str, object] = {
+            "listen_addresses": HOST,
+            "port": login.port,
+            "unix_socket_directories": "",
+            "max_connections": 200,
+            "timezone": "America/St_Johns",
+            "fsync": "off",
+            "full_page_writes": "off",
+            "wal_level": "minimal",
+            "max_wal_senders": 0,
+        }
+        if self.tls:
+            settings |= {"ssl": "on", "ssl_cert_file": self.tls.certificate, "ssl_key_file": self.tls.key}
+        if self.tuned:
+            settings |= POSTGRESQL_TUNING
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        return [str(self.program.server), "-D", str(self.folder / "data"), *options]
+
+
+class _MySQLFamily(_Setup):
+    stop_signal = Signals.SIGTERM
+    crash_signal = Signals.SIGKILL
+
+    @property
+    def run_as(self) -> dict[str, Any]:
+        return {}
+
+    def prepare(self, login: Login) -> None:
+        script = self.folder / "accounts.sql"
+        script.touch(mode=0o600)
+        script.write_text(
+            f"CREATE USER IF NOT EXISTS '{login.user}'@'%' IDENTIFIED BY '{login.password}';\n"
+            f"GRANT ALL ON *.* TO '{login.user}'@'%' WITH GRANT OPTION;\n"
+            "DROP USER IF EXISTS 'root'@'localhost';\n"
+        )
+        (self.folder / "tmp").mkdir(exist_ok=True)
+
+    def _files(self) -> list[str]:
+        as_root = ["--user=root"] if account.unprivileged() else []
+        return ["--no-defaults", f"--datadir={self.folder / 'data'}", f"--tmpdir={self.folder / 'tmp'}", *as_root]
+
+    def _serve(self, login: Login, own: dict[str, object]) -> list[str]:
+        settings = own | {
+            "bind_address": HOST,
+            "port": login.port,
+            "socket": "",
+            "pid_file": self.folder / "server.pid",
+            "init_file": self.folder / "accounts.sql",
+            "skip_name_resolve": "ON",
+            "max_connections": 200,
+            "character_set_server": "utf8mb4",
+            "default_time_zone": "-03:30",
+            "local_infile": "ON",
+            "innodb_flush_log_at_trx_commit": 2,
+            "innodb_doublewrite": "OFF",
+        }
+        if self.tls:
+            settings |= {"ssl_ca": self.tls.authority, "ssl_cert": self.tls.certificate, "ssl_key": self.tls.key}
+        if self.tuned:
+            settings |= MYSQL_TUNING
+        return [str(self.program.server), *self._files(), *(f"--{name}={value}" for name, value in settings.items())]
+
+
+class MariaDB(_MySQLFamily):
+    def initialize(self, login: Login) -> list[str]:
+        return [str(self.program.initializer), *self._files(), "--skip-test-db", "--skip-name-resolve", "--force"]
+
+    def serve(self, login: Login) -> list[str]:
+        return self._serve(login, {} if self.tls else {"ssl": "OFF"})
+
+
+class MySQL(_MySQLFamily):
+    def initialize(self, login: Login) -> list[str]:
+        return [str(self.program.initializer), *self._files(), "--initialize-insecure", "--innodb_doublewrite=OFF"]
+
+    def serve(self, login: Login) -> list[str]:
+        # The X protocol would listen on a fixed port of every interface.
+        own: dict[str, object] = {"loose_mysqlx": "OFF", "skip_log_bin": "ON"}
+        return self._serve(login, own if self.tls else own | {"tls_version": ""})

@@ -1,0 +1,170 @@
+"""Start real PostgreSQL, MariaDB and MySQL servers on free loopback ports.
+
+Their defaults are awkward on purpose: text does not compare byte by byte, the time zone is 3.5 hours behind UTC,
+a password is required and TLS is offered.
+"""
+
+import contextlib
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from signal import Signals
+
+import psycopg
+import pymysql
+
+from testbed import account, certificates, recipes
+from testbed.login import HOST, Login
+from testbed.programs import KINDS, Kind, Unavailable, find
+from testbed.watchdog import Watchdog
+
+__all__ = ["KINDS", "Kind", "Server", "Unavailable", "start"]
+
+_RECIPES = {"postgresql": recipes.PostgreSQL, "mariadb": recipes.MariaDB, "mysql": recipes.MySQL}
+_PATIENCE_SECONDS = 180
+
+
+@contextlib.contextmanager
+def start(kind: Kind, folder: Path | str | None = None, tuned: bool = False, *, tls: bool = True) -> Iterator["Server"]:
+    """Run a server for the length of a `with` block, or raise `Unavailable`.
+
+    Its data is temporary unless `folder` is given, where it is kept and reused. `tuned` gives it large buffers.
+    """
+    if kind not in KINDS:
+        raise ValueError(f"{kind!r} is not one of {', '.join(KINDS)}.")
+    find(kind)
+    with contextlib.ExitStack() as cleanup:
+        if folder is None:
+            parent = None if account.can_enter(Path(tempfile.gettempdir())) else "/tmp"
+            home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=f"plait-{kind}-", dir=parent)))
+        else:
+            home = Path(folder).absolute()
+            home.mkdir(parents=True, exist_ok=True)
+        server = Server(kind, home, temporary=folder is None, tuned=tuned, tls=tls)
+        cleanup.callback(server._close)
+        server._open()
+        yield server
+
+
+class Server(Login):
+    """A running server. Get one from `start`."""
+
+    def __init__(self, kind: Kind, folder: Path, *, temporary: bool, tuned: bool, tls: bool) -> None:
+        super().__init__(kind, _free_port(), "tester", _password(folder))
+        program, files = find(kind), certificates.issue(folder)
+        self.version = program.version
+        self.ca_file = files.authority
+        self.log_file = folder / "server.log"
+        self._folder = folder
+        self._temporary = temporary
+        self._recipe: recipes.Recipe = _RECIPES[kind](program, folder, files if tls else None, tuned)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._watchdog = Watchdog(self._recipe.crash_signal, folder if temporary else None)
+
+    def kill(self) -> None:
+        """End the server at once, as a crash would. Committed data survives."""
+        self._end(self._recipe.crash_signal)
+
+    def restart(self) -> None:
+        """Stop the server if it is running, and start it on the same port with the same data."""
+        self._end(self._recipe.stop_signal)
+        if not self._serve():
+            raise self._failure("start")
+
+    def _open(self) -> None:
+        self._recipe.prepare(self)
+        self._initialize()
+        # Another process can take the port between our choosing it and the server's binding it.
+        for _ in range(3):
+            self.port = _free_port()
+            if self._serve():
+                return
+            if "already in use" not in self._log():
+                break
+        raise self._failure("start")
+
+    def _close(self) -> None:
+        try:
+            self._end(self._recipe.crash_signal if self._temporary else self._recipe.stop_signal)
+        finally:
+            self._watchdog.dismiss()
+
+    def _initialize(self) -> None:
+        done, begun = self._folder / "initialized", self._folder / "initializing"
+        if done.exists():
+            return
+        data = self._folder / "data"
+        if data.exists():
+            if not begun.exists():
+                raise FileExistsError(f"{data} was not made by the testbed. Choose another folder.")
+            shutil.rmtree(data)
+        begun.touch()
+        if self._spawn(self._recipe.initialize(self)).wait(_PATIENCE_SECONDS) != 0:
+            raise self._failure("initialise")
+        self.kill()
+        begun.rename(done)
+
+    def _serve(self) -> bool:
+        process = self._spawn(self._recipe.serve(self))
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while process.poll() is None and time.monotonic() < deadline:
+            try:
+                self.connect().close()
+                return True
+            except (psycopg.OperationalError, pymysql.OperationalError):
+                time.sleep(0.05)
+        self.kill()
+        return False
+
+    def _spawn(self, command: list[str]) -> "subprocess.Popen[bytes]":
+        with self.log_file.open("wb") as log:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self._folder,
+                # The caller's PG* and MYSQL_* variables would change the server's defaults.
+                env={"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"},
+                start_new_session=True,
+                **self._recipe.run_as,
+            )
+        self._watchdog.watch(self._process.pid)
+        return self._process
+
+    def _end(self, signal: Signals) -> None:
+        process = self._process
+        if process is None:
+            return
+        for attempt in (signal, Signals.SIGKILL):
+            if process.poll() is None:
+                os.killpg(process.pid, attempt)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_PATIENCE_SECONDS)
+        self._process = None
+        self._watchdog.watch(None)
+
+    def _log(self) -> str:
+        return self.log_file.read_text(errors="replace")[-3000:]
+
+    def _failure(self, action: str) -> RuntimeError:
+        return RuntimeError(f"{self.kind} did not {action} in {self._folder}. Its log ends:\n{self._log()}")
+
+
+def _free_port() -> int:
+    with socket.create_server((HOST, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _password(folder: Path) -> str:
+    file = folder / "password"
+    if not file.exists():
+        file.touch(mode=0o600)
+        file.write_text(secrets.token_hex(12))
+    return file.read_text()

@@ -1,0 +1,18 @@
+"""TPC-H: its data, its queries, two ways to spread it over servers, and the right answers.
+
+    data = tpch.generate(0.01)
+    sources = tpch.load("paper", data, postgresql, mariadb)
+    with plait.connect(sources=sources) as con, tpch.reference(data) as reference:
+        query = tpch.QUERIES["q09"]
+        tpch.check(query, con.execute(query.sql).fetch_arrow_table(), reference)
+
+The schema and queries are derived from the TPC Benchmark H specification, copyright the Transaction Processing
+Performance Council (TPC). Figures measured with them are not comparable to published TPC-H results.
+"""
+
+from testbed.tpch.answers import WrongAnswer, check, reference
+from testbed.tpch.dataset import Dataset, generate
+from testbed.tpch.layouts import LAYOUTS, load
+from testbed.tpch.workload import QUERIES, Query
+
+__all__ = ["LAYOUTS", "QUERIES", "Dataset", "Query", "WrongAnswer", "check", "generate", "load", "reference"]

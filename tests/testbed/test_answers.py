@@ -1,0 +1,68 @@
+from collections.abc import Iterator
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+from testbed import tpch
+from testbed.tpch.schema import TABLES
+
+Reference = duckdb.DuckDBPyConnection
+
+
+@pytest.fixture(scope="module")
+def answers() -> Iterator[Reference]:
+    with tpch.reference(tpch.generate(0.01)) as connection:
+        yield connection
+
+
+def changed(answers: Reference, name: str, change: str) -> pa.Table:
+    return answers.sql(change.format(f"({tpch.QUERIES[name].sql})")).to_arrow_table()
+
+
+@pytest.mark.parametrize("layout", tpch.LAYOUTS)
+def test_a_layout_holds_each_table_once(layout: str) -> None:
+    assert sorted(table for source in tpch.LAYOUTS[layout] for table in source.tables) == sorted(TABLES)
+
+
+@pytest.mark.parametrize("query", tpch.QUERIES.values(), ids=tpch.QUERIES)
+def test_the_reference_agrees_with_itself(answers: Reference, query: tpch.Query) -> None:
+    tpch.check(query, answers.sql(query.sql).to_arrow_table(), answers)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("q01", "SELECT * REPLACE (avg_qty * (1 + 1e-13) AS avg_qty) FROM {}"),
+        ("small", "FROM {} ORDER BY p_name DESC"),
+        ("large", "FROM {} ORDER BY p_name DESC"),
+    ],
+)
+def test_accepts(answers: Reference, name: str, change: str) -> None:
+    tpch.check(tpch.QUERIES[name], changed(answers, name, change), answers)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("q06", "SELECT revenue AS income FROM {}"),
+        ("q06", "SELECT revenue::DOUBLE AS revenue FROM {}"),
+        ("q06", "SELECT revenue + 0.0001 AS revenue FROM {}"),
+        ("q01", "SELECT * REPLACE (avg_qty * (1 + 1e-6) AS avg_qty) FROM {}"),
+        ("q01", "FROM {} ORDER BY l_returnflag DESC"),
+        ("q03", "SELECT * REPLACE (l_orderkey + 1 AS l_orderkey) FROM {}"),
+        ("small", "FROM {} OFFSET 1"),
+        ("large", "FROM {} OFFSET 1"),
+        ("large", "SELECT * REPLACE (lag(c_name, 1, c_name) OVER (ORDER BY p_name) AS c_name) FROM {}"),
+    ],
+)
+def test_rejects(answers: Reference, name: str, change: str) -> None:
+    with pytest.raises(tpch.WrongAnswer):
+        tpch.check(tpch.QUERIES[name], changed(answers, name, change), answers)
+
+
+@pytest.mark.parametrize("direction", ["ASC", "DESC"])
+def test_a_limit_may_choose_among_ties(answers: Reference, direction: str) -> None:
+    select = "SELECT n_regionkey, n_name FROM nation\nORDER BY n_regionkey"
+    chosen = answers.sql(f"{select}, n_name {direction} LIMIT 7").to_arrow_table()
+    tpch.check(tpch.Query("ties", f"{select}\nLIMIT 7"), chosen, answers)
