@@ -35,7 +35,7 @@ def open_instance(*, timezone: str = "UTC", **config: str | bool | int) -> Insta
     instance = duckdb.connect(config={**base, **config})
     instance.execute(
         f"SET GLOBAL TimeZone = {quote_text(timezone)}; SET GLOBAL Calendar = 'gregorian'; "
-        f"SET enable_progress_bar = false; SET enable_external_access = {external}"
+        f"SET enable_progress_bar = false; {'' if external else 'SET enable_external_access = false'}"
     )
     return instance
 
