@@ -7,6 +7,7 @@ To keep it out of a measurement, make it in the parent of the measured process, 
 import contextlib
 import queue
 import socket
+import struct
 import threading
 import time
 from collections.abc import Iterator
@@ -130,12 +131,17 @@ class Relay:
         try:
             for block in blocks:
                 self._deliver(block, target, direction)
-            self._deliver(b"", target, direction)
-            target.shutdown(socket.SHUT_WR)
         except OSError:
+            # Only a reset frees a sender that is waiting for room in a window that will never open.
+            with contextlib.suppress(OSError):
+                origin.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self._drop(origin, target)
             for _ in blocks:  # lets the reading thread of a slow link finish
                 pass
+            return
+        with contextlib.suppress(OSError):
+            self._deliver(b"", target, direction)  # a stall holds back the end of the stream too
+            target.shutdown(socket.SHUT_WR)
 
     def _deliver(self, block: bytes, target: socket.socket, direction: Direction) -> None:
         with self._state:
