@@ -12,7 +12,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from signal import Signals
 
@@ -26,7 +26,11 @@ from testbed.watchdog import Watchdog
 
 __all__ = ["KINDS", "Kind", "Server", "Unavailable", "start"]
 
-_RECIPES = {"postgresql": recipes.PostgreSQL, "mariadb": recipes.MariaDB, "mysql": recipes.MySQL}
+_RECIPES: dict[Kind, Callable[..., recipes.Recipe]] = {
+    "postgresql": recipes.PostgreSQL,
+    "mariadb": recipes.MariaDB,
+    "mysql": recipes.MySQL,
+}
 _PATIENCE_SECONDS = 180
 
 
@@ -63,7 +67,7 @@ class Server(Login):
         self.log_file = folder / "server.log"
         self._folder = folder
         self._temporary = temporary
-        self._recipe: recipes.Recipe = _RECIPES[kind](program, folder, files if tls else None, tuned)
+        self._recipe = _RECIPES[kind](program, folder, files if tls else None, tuned)
         self._process: subprocess.Popen[bytes] | None = None
         self._watchdog = Watchdog(self._recipe.crash_signal, folder if temporary else None)
 

@@ -1,0 +1,1 @@
+"""TPC-H across live databases: Plait beside its peers. Run `python -m bench --help`."""

@@ -1,0 +1,44 @@
+"""The engines that can be measured. To add one, write a module with a `Session` class and list it in `ENGINES`."""
+
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+
+from bench.engines import scanners_environment
+
+
+class Stream(Iterable[pa.RecordBatch], Protocol):
+    schema: pa.Schema
+
+
+class Session(Protocol):
+    """Made from a `Job` in the measured process, before the clock starts. Making it must not contact a source."""
+
+    version: str
+
+    def run(self) -> Stream:
+        """Start the query, first connecting to the sources if this is the first call."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    module: str
+    python: Callable[[], Path]
+    """Installs the engine if need be, and returns the interpreter to run it with."""
+    is_peer: bool = True
+
+
+ENGINES = {
+    engine.name: engine
+    for engine in (
+        Engine("plait", "bench.engines.plait", lambda: Path(sys.executable), is_peer=False),
+        Engine("duckdb", "bench.engines.scanners", scanners_environment.python),
+    )
+}

@@ -1,0 +1,15 @@
+"""What the measured process is asked to do. It imports this file, so it needs only the standard library."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Job:
+    sql: str
+    urls: dict[str, str]
+    tables: dict[str, str]
+    """The source of each table that the query names."""
+    settings: dict[str, Any]
+    """Plait's own settings."""
+    memory_limit: str | None

@@ -1,0 +1,73 @@
+"""The command line."""
+
+import argparse
+import json
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from bench.cases import CASES
+from bench.engines import ENGINES
+from bench.wire import LINKS
+from testbed.cache import CACHE
+from testbed.tpch import LAYOUTS
+
+
+def parse(arguments: list[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m bench",
+        description="Run TPC-H across PostgreSQL and MariaDB on Plait and its peers, and check every answer.",
+        epilog=f"Data and servers are kept in {CACHE} (set PLAIT_TESTBED_CACHE to move it), and need about 5 GB "
+        "at scale 1. The exit status is 1 if an answer is wrong or Plait fails.",
+    )
+    add = parser.add_argument
+    add("--scale", type=_positive, default=1.0, help="TPC-H scale factor (default: 1)")
+    add("--layout", type=_some_of(LAYOUTS), default=list(LAYOUTS), help=f"{', '.join(LAYOUTS)} (default: both)")
+    add("--queries", type=_some_of(CASES), default=list(CASES), help="such as 1,q09,small,large,large-500MB")
+    add(
+        "--engines",
+        type=_some_of(ENGINES),
+        default=list(ENGINES),
+        help=f"{','.join(ENGINES)} (default: all); a peer that is left out is shown with its saved figures",
+    )
+    add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="one of Plait's settings")
+    add("--link", choices=LINKS, default="loopback", help="slow is 100 Mbit/s with a 10 ms round trip")
+    add("--timeout", type=_positive, default=600.0, metavar="SECONDS", help="for one run of one query (default: 600)")
+    add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
+    add("--serve", action="store_true", help="only run the loaded servers, for other invocations or by-hand queries")
+    options = parser.parse_args(arguments)
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"the folder {options.json.parent} does not exist")
+    return options
+
+
+def _some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
+    def convert(text: str) -> list[str]:
+        words = [word.strip() for word in text.split(",")]
+        names = [f"q{int(word.lstrip('q')):02}" if word.lstrip("q").isdigit() else word for word in words]
+        for word, name in zip(words, names, strict=True):
+            if name not in choices:
+                raise argparse.ArgumentTypeError(f"{word!r} is not one of {', '.join(choices)}")
+        return list(dict.fromkeys(names))
+
+    return convert
+
+
+def _positive(text: str) -> float:
+    try:
+        if 0 < float(text) < float("inf"):
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """The value is JSON where it can be, so numbers, booleans and lists keep their types."""
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value

@@ -1,0 +1,46 @@
+"""The way from an engine to the servers, and the count of the bytes that take it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import psutil
+
+from bench.databases import Databases
+from testbed.relay import Link, Relay
+from testbed.tpch import LAYOUTS
+
+LINKS = {
+    "loopback": "loopback, with no relay. Bytes are the loopback interface's count: both directions, "
+    "with packet headers and any other program's loopback traffic.",
+    "slow": "100 Mbit/s each way, shared by all connections, with a 10 ms round trip, through a relay outside "
+    "the engine's process. Bytes are the relay's count of both directions.",
+}
+
+
+@dataclass(frozen=True)
+class Wire:
+    urls: dict[str, str]
+    bytes_so_far: Callable[[], int]
+
+
+@contextmanager
+def connect(databases: Databases, layout: str, link: str) -> Iterator[Wire]:
+    sources = LAYOUTS[layout]
+    urls = {source.name: databases.url(layout, source) for source in sources}
+    if link == "loopback":
+        yield Wire(urls, _loopback_bytes)
+        return
+    shared = Link(megabits_per_second=100, round_trip_ms=10)
+    with ExitStack() as stack:
+        relays = {source.name: stack.enter_context(Relay(databases.server(source).port, shared)) for source in sources}
+        yield Wire(
+            {name: relay.url(urls[name]) for name, relay in relays.items()},
+            lambda: sum(relay.bytes_up + relay.bytes_down for relay in relays.values()),
+        )
+
+
+def _loopback_bytes() -> int:
+    """Each packet is sent once and received once, whichever way it goes, so one of the two counters has them all."""
+    interfaces = psutil.net_io_counters(pernic=True)
+    return int(interfaces["lo" if "lo" in interfaces else "lo0"].bytes_sent)
