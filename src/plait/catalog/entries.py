@@ -72,6 +72,12 @@ def path(value: object, place: str) -> Path:
     return Path(os.path.expanduser(text(os.fspath(value) if isinstance(value, os.PathLike) else value, place)))
 
 
+def flag(value: object, place: str) -> bool:
+    if not isinstance(value, bool):
+        raise wrong(place, "true or false", value)
+    return value
+
+
 def one_of(*choices: str) -> Callable[[object, str], str]:
     def check(value: object, place: str) -> str:
         if not isinstance(value, str) or value not in choices:

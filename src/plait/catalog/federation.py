@@ -225,6 +225,7 @@ _CSV_KEYS: dict[str, entries.Check] = {
     "skip_rows": entries.at_least(0),
     "date_format": _date_format,
     "null": _null,
+    "header": entries.flag,
 }
 _SOURCE_KEYS: dict[str, entries.Check] = {
     "url": _url,

@@ -56,7 +56,7 @@ _PLANS = entries.one_of("cost", "largest", "smallest", "copy")
 class Settings:
     pushdown: str = _setting("cost", _PLANS, "MODE", "what sources compute: cost (default), largest, smallest or copy")
     memory_limit: int = _setting(_half_of_memory(), _memory, "SIZE", "such as 2GB (default: half of the memory)")
-    spill_directory: Path | None = _setting(None, entries.path, "FOLDER", "where data beyond the memory limit goes")
+    spill_directory: Path | None = _setting(None, entries.path, "FOLDER", "where excess data goes")  # noqa: RUF009
     spill_limit: int | None = _setting(None, entries.size, "SIZE", "how much may go there")
     timeout: float | None = _setting(None, entries.seconds, "SECONDS", "how long one query may take")
     timezone: str = _setting("UTC", _zone, "ZONE", "such as Europe/Oslo (default: UTC)")

@@ -43,6 +43,7 @@ class CsvOptions:
     skip_rows: int | None = None
     date_format: str | None = None
     null: str | None = None
+    header: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,47 @@
+"""The dialect of the sources that an embedded DuckDB reads. It allows everything, as DuckDB is the standard."""
+
+from collections.abc import Mapping
+
+from plait.algebra import types
+from plait.algebra.queries import Call, Literal
+from plait.algebra.tables import Table
+from plait.algebra.types import Family
+from plait.sources.dialect import ARITHMETIC, EVERYTHING, Dialect
+
+
+class DuckDBDialect(Dialect):
+    operators = EVERYTHING
+    families = frozenset(Family)
+
+    def __init__(self, relations: Mapping[Table, str] | None = None) -> None:
+        """`relations` are the subqueries that stand for tables when a statement is run rather than shown."""
+        self._relations = relations or {}
+
+    def table(self, table: Table) -> str:
+        return f"({self._relations[table]})" if table in self._relations else super().table(table)
+
+    def literal(self, literal: Literal) -> str:
+        if literal.text is None:
+            return f"CAST(NULL AS {literal.type})"
+        if literal.type == types.VARCHAR:
+            return self.text(literal.text)
+        if literal.type in (types.INTEGER, types.BOOLEAN) and not literal.text.startswith("-"):
+            return literal.text
+        return f"CAST({self.text(literal.text)} AS {literal.type})"
+
+    def call(self, call: Call) -> str:
+        if call.op in ARITHMETIC - {"/", "double"}:
+            # The algebra leaves out widening casts, and DuckDB would overflow in the operands' narrower type.
+            left, right = (f"CAST({self.value(arg)} AS {_widened(arg.type, call.type)})" for arg in call.args)
+            return f"CAST({left} {call.op} {right} AS {call.type})"
+        if call.op in ("case", "coalesce", "sum"):
+            return f"CAST({super().call(call)} AS {call.type})"
+        pattern = call.args[-1] if call.op == "like" else None
+        if isinstance(pattern, Literal) and "!" not in (pattern.text or ""):
+            # Without ESCAPE, DuckDB turns the pattern into a quicker search.
+            return f"({self.value(call.args[0])} LIKE {self.value(pattern)})"
+        return super().call(call)
+
+
+def _widened(operand: str, result: str) -> str:
+    return types.decimal(types.digits(result)[0], types.digits(operand)[1]) if types.is_decimal(result) else result

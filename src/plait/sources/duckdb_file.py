@@ -1,0 +1,155 @@
+"""The wrapper for DuckDB database files.
+
+A reader keeps writers out of such a file, so it is attached only while a query or a read of its schema is under way.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from plait import errors
+from plait.algebra import types
+from plait.algebra.queries import Select
+from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, TableName
+from plait.embedded import quote_name, quote_text
+from plait.sources.config import SourceConfig
+from plait.sources.duckdb_session import DuckDBSession, Refusals, gone, plain_type, stored_name, typed_value
+from plait.sources.files.discovery import missing
+from plait.sources.session import Session, Warn, Workspace
+
+_HERE = "database_name = current_database()"
+
+
+def connect(config: SourceConfig, workspace: Workspace) -> Session:
+    return DuckDBFileSession(config, workspace, _path(config))
+
+
+def _path(config: SourceConfig) -> Path:
+    url = re.fullmatch(r"[^:]+:///(.+)", config.url, re.DOTALL)
+    if url is None:
+        raise config.error(
+            errors.ProgrammingError,
+            f'The URL of source "{config.name}" must be duckdb:///relative/path or duckdb:////absolute/path.',
+        )
+    written, unescaped = (config.folder.absolute() / os.path.expanduser(text) for text in (url[1], unquote(url[1])))
+    path = written if os.path.exists(written) else unescaped
+    if not os.path.exists(path):
+        raise missing(config, path)
+    return path
+
+
+class DuckDBFileSession(DuckDBSession):
+    def __init__(self, config: SourceConfig, workspace: Workspace, path: Path) -> None:
+        super().__init__(config, workspace)
+        self._path = path
+        self._is_attached = False
+        # Views may name their own database, which DuckDB calls after the file.
+        stem = path.name.lstrip(".").partition(".")[0]
+        self._database = quote_name(f"{stem}_db" if stem.lower() in ("", "main", "memory", "system", "temp") else stem)
+        self.fetch(f"SET file_search_path = {quote_text(str(path.parent))}")
+
+    def list_tables(self) -> Listing:
+        with self.reading():
+            return Listing(tuple(sorted(self._row_counts())), ("main",))
+
+    def describe(self, names: Sequence[TableName]) -> list[Table]:
+        with self.reading():
+            counts = self._row_counts()
+            return [self._table(name, counts[name]) for name in names if name in counts]
+
+    def begin(self, snapshot: str | None = None) -> None:
+        if self._is_attached:
+            return
+        if not os.path.exists(self._path):
+            raise missing(self.config, self._path)
+        try:
+            self.fetch(f"ATTACH {quote_text(str(self._path))} AS {self._database} (TYPE duckdb, READ_ONLY)")
+        except errors.Error as error:
+            self.raise_if_stopped()
+            raise self._unopened(str(error)) from None
+        self._is_attached = True
+        self.fetch(f"USE {self._database}")
+
+    def end(self) -> None:
+        if self._is_attached:
+            self._is_attached = False
+            try:
+                self.fetch(f"USE memory; DETACH {self._database}")
+            except errors.Error:
+                self.close()
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        was_attached = self._is_attached
+        self.begin()
+        try:
+            yield
+        finally:
+            if not was_attached:
+                self.end()
+
+    def relation(self, table: Table, columns: Sequence[Column], query: Select, refusals: Refusals, warn: Warn) -> str:
+        stored = self._qualified(table.name)
+        present = self.types_of(stored)
+        values = []
+        for column in columns:
+            if (name := stored_name(column)) not in present:
+                raise gone(table, column)
+            value = typed_value(quote_name(name), present[name], column, refusals)
+            if column.type == types.VARCHAR and present[name].id != "blob":
+                value = f'({value}) COLLATE "binary"'
+            values.append(f"{value} AS {quote_name(name)}")
+        return f"SELECT {', '.join(values) or '1'} FROM {stored}"
+
+    def _qualified(self, name: TableName) -> str:
+        return f"{self._database}.{quote_name(name.schema)}.{quote_name(name.name)}"
+
+    def _row_counts(self) -> dict[TableName, int | None]:
+        """None for a view."""
+        rows = self.fetch(
+            f"SELECT schema_name, table_name, coalesce(estimated_size, 0) FROM duckdb_tables() WHERE {_HERE} UNION ALL "
+            f"SELECT schema_name, view_name, NULL FROM duckdb_views() WHERE {_HERE} AND NOT internal"
+        )
+        return {TableName(self.config.name, schema, name): count for schema, name, count in rows}
+
+    def _table(self, name: TableName, rows: int | None) -> Table:
+        constraints = self.fetch(
+            "SELECT constraint_type, constraint_column_names, referenced_table, referenced_column_names "
+            f"FROM duckdb_constraints() WHERE {_HERE} AND schema_name = {quote_text(name.schema)} "
+            f"AND table_name = {quote_text(name.name)} ORDER BY constraint_index"
+        )
+
+        def keys(*kinds: str) -> tuple[tuple[str, ...], ...]:
+            return tuple(tuple(columns) for kind, columns, _, _ in constraints if kind in kinds)
+
+        required = {column for key in keys("NOT NULL") for column in key}
+        return Table(
+            name,
+            tuple(
+                Column(column, plain_type(type_), column not in required, Storage(name, column, str(type_)))
+                for column, type_ in self.types_of(self._qualified(name)).items()
+            ),
+            primary_key=next(iter(keys("PRIMARY KEY")), ()),
+            foreign_keys=tuple(
+                ForeignKey(tuple(columns), TableName(name.source, name.schema, table), tuple(referenced))
+                for kind, columns, table, referenced in constraints
+                if kind == "FOREIGN KEY"
+            ),
+            is_view=rows is None,
+            rows=rows,
+            indexes=keys("PRIMARY KEY", "UNIQUE"),
+        )
+
+    def _unopened(self, message: str) -> errors.OperationalError:
+        if re.search("Could not set lock|already attached|used by another process", message):
+            reason = "it is open for writing, and DuckDB lets nobody read it meanwhile"
+        elif "not a valid DuckDB database" in message:
+            reason = "it is not a DuckDB database"
+        else:
+            reason = message.removeprefix(f"{self.config.name}: ").rstrip(".")
+        return self.config.error(
+            errors.OperationalError, f'Source "{self.config.name}" cannot open {self._path}: {reason}.'
+        )

@@ -1,0 +1,248 @@
+"""What files and DuckDB files share: a private DuckDB instance that runs their fetches."""
+
+import contextlib
+import os
+import re
+import shutil
+import threading
+import time
+import uuid
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from plait import embedded, errors
+from plait.algebra import types
+from plait.algebra.queries import Expr, Ref, Select, walk
+from plait.algebra.tables import Column, Table
+from plait.embedded import quote_text
+from plait.sources import decoding
+from plait.sources.config import SourceConfig
+from plait.sources.duckdb_dialect import DuckDBDialect
+from plait.sources.session import BATCH_BYTES, Warn, Workspace
+
+_ASSUMED_VALUE_BYTES = 64
+_REFUSED = re.compile(r"(?:Invalid Input Error: )+unfit (\d+) (.*)", re.DOTALL)
+_INTERRUPT_SECONDS = 0.01
+
+
+class Refusals:
+    """Lets a statement fail on a value that does not fit its column, with the error that names the override."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._columns: list[Column] = []
+
+    def of(self, column: Column, value: str) -> str:
+        """An expression that refuses the expression `value`."""
+        self._columns.append(column)
+        return f"error('unfit {len(self._columns) - 1} ' || CAST({value} AS VARCHAR))"
+
+    def error(self, message: str) -> errors.DataError | None:
+        if (refused := _REFUSED.match(message)) is None or int(refused[1]) >= len(self._columns):
+            return None
+        column, value = self._columns[int(refused[1])], refused[2]
+        is_fraction = types.is_integer(column.type) and re.fullmatch(r"-?\d+\.\d+", value)
+        instead = types.DOUBLE if is_fraction else types.VARCHAR
+        return decoding.unfit(Ref("", column), value, self._source, instead=instead)
+
+
+class DuckDBSession:
+    """A subclass lists and describes its tables, and gives the subquery that reads one."""
+
+    dialect = DuckDBDialect()
+
+    def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
+        self.config = config
+        self.workspace = workspace
+        self._spill = os.path.join(workspace.spill_directory, f"source-{uuid.uuid4().hex}")
+        limit = {} if workspace.spill_bytes is None else {"max_temp_directory_size": f"{workspace.spill_bytes}B"}
+        self._instance = embedded.open_instance(
+            timezone=workspace.timezone,
+            enable_external_access=True,
+            enable_external_file_cache=False,
+            arrow_lossless_conversion=True,
+            memory_limit=f"{workspace.memory_bytes}B",
+            temp_directory=self._spill,
+            **limit,
+        )
+        self._stopped: str | None = None
+        self._busy = False
+        self._closing = threading.Lock()
+
+    def relation(self, table: Table, columns: Sequence[Column], query: Select, refusals: Refusals, warn: Warn) -> str:
+        """A SELECT of these columns under their stored names: an overridden one as text, any other in its type."""
+        raise NotImplementedError
+
+    def reading(self) -> contextlib.AbstractContextManager[object]:
+        """Holds what one read needs."""
+        raise NotImplementedError
+
+    def reworded(self, message: str) -> errors.Error | None:
+        """A better error than DuckDB's `message`, if there is one."""
+        return None
+
+    def begin(self, snapshot: str | None = None) -> None:
+        pass
+
+    def share(self) -> str | None:
+        return None
+
+    def split(self, query: Select) -> Sequence[Select]:
+        return [query]
+
+    def end(self) -> None:
+        pass
+
+    def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
+        refusals = Refusals(self.config.name)
+        rows = max(BATCH_BYTES // _ASSUMED_VALUE_BYTES // max(len(query.outputs), 1), 1024)
+        with self._time_limit(), self.reading():
+            relations = {
+                table: self.relation(table, columns, query, refusals, warn)
+                for table, columns in _columns_used(query).items()
+            }
+            statement = DuckDBDialect(relations).statement(query)
+            try:
+                with self._running(refusals):
+                    reader = self._instance.sql(statement).to_arrow_reader(rows)
+                while True:
+                    with self._running(refusals):
+                        batch = next(reader, None)
+                    if batch is None:
+                        return
+                    pairs = zip(batch.columns, query.outputs, strict=False)
+                    columns = [self._converted(values, output.value) for values, output in pairs]
+                    yield decoding.batch_of(query, columns, batch.num_rows)
+            finally:
+                with contextlib.suppress(duckdb.Error):
+                    self._instance.abort()
+
+    def fetch(self, statement: str, refusals: Refusals | None = None) -> list[tuple[Any, ...]]:
+        with self._running(refusals):
+            return self._instance.execute(statement).fetchall()
+
+    def types_of(self, relation: str) -> dict[str, duckdb.sqltypes.DuckDBPyType]:
+        with self._running():
+            bound = self._instance.sql(f"SELECT * FROM {relation}")
+            return dict(zip(bound.columns, bound.types, strict=True))
+
+    def raise_if_stopped(self) -> None:
+        if self._stopped is not None:
+            raise self.config.error(
+                errors.OperationalError, f'The query on source "{self.config.name}" {self._stopped}.'
+            )
+
+    def cancel(self) -> None:
+        self._stop("was cancelled")
+
+    def is_usable(self) -> bool:
+        return self._stopped is None
+
+    def close(self) -> None:
+        self._stopped = self._stopped or "was cancelled"
+        with self._closing, contextlib.suppress(duckdb.Error):
+            self._instance.close()
+        shutil.rmtree(self._spill, ignore_errors=True)
+
+    def _stop(self, reason: str) -> None:
+        self._stopped = self._stopped or reason
+        threading.Thread(target=self._interrupt, daemon=True).start()
+
+    def _interrupt(self) -> None:
+        # DuckDB forgets an interrupt that comes just before its statement starts.
+        while self._busy:
+            with self._closing, contextlib.suppress(duckdb.Error):
+                self._instance.interrupt()
+            time.sleep(_INTERRUPT_SECONDS)
+
+    @contextlib.contextmanager
+    def _time_limit(self) -> Iterator[None]:
+        if (seconds := self.config.statement_timeout) is None:
+            yield
+            return
+        timer = threading.Timer(seconds, self._stop, [f"timed out after its statement_timeout of {seconds:g} s"])
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    @contextlib.contextmanager
+    def _running(self, refusals: Refusals | None = None) -> Iterator[None]:
+        self._busy = True
+        try:
+            self.raise_if_stopped()
+            yield
+        except (duckdb.Error, OSError, pa.ArrowException, UnicodeDecodeError) as error:
+            self.raise_if_stopped()
+            # An error that quotes a file's bytes may itself not be UTF-8.
+            message = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
+            known = (refusals and refusals.error(message)) or self.reworded(message)
+            raise known or self._translated(error, message) from None
+        finally:
+            self._busy = False
+
+    def _translated(self, error: Exception, message: str) -> errors.Error:
+        source = self.config.name
+        if isinstance(error, duckdb.Error):
+            return embedded.translate(error, source)
+        # An Arrow stream keeps only the message of an error, which begins with its kind.
+        is_data = message.startswith(("Invalid Input", "Conversion", "Out of Range"))
+        kind = errors.DataError if is_data else errors.OperationalError
+        return kind(f"{source}: {embedded.message_of(Exception(message))}", source)
+
+    def _converted(self, values: pa.Array, of: Expr) -> pa.Array:
+        if isinstance(of, Ref) and is_overridden(of.column):
+            return decoding.decode(values, of, self.config.name)
+        return values.cast(decoding.arrow_type(of.type))
+
+
+def is_overridden(column: Column) -> bool:
+    return column.storage is not None and column.storage.overridden
+
+
+def stored_name(column: Column) -> str:
+    return (column.storage or column).name
+
+
+def plain_type(type_: duckdb.sqltypes.DuckDBPyType) -> str:
+    """The type that Plait gives to a DuckDB type: enums are text, at any depth."""
+    if type_.id not in ("struct", "list", "array", "map", "union"):
+        return types.VARCHAR if type_.id in ("enum", "null", "variant") else str(type_)
+    name, enum = r'"(?:[^"]|"")*"', r"ENUM\((?:'(?:[^']|'')*'(?:, )?)*\)"
+    return re.sub(f"({name})|{enum}", lambda found: found[1] or types.VARCHAR, str(type_))
+
+
+def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Column, refusals: Refusals) -> str:
+    """The expression that reads a stored value, whose type may have changed since the column was described."""
+    if is_overridden(column):
+        return value if present.id == "blob" else f"CAST({value} AS VARCHAR)"
+    if plain_type(present) == column.type:
+        return value if str(present) == column.type else f"CAST({value} AS {column.type})"
+    cast = f"TRY_CAST({value} AS {column.type})"
+    is_kept = f"TRY_CAST({cast} AS {plain_type(present)}) IS NOT DISTINCT FROM {value}"
+    return f"CASE WHEN {is_kept} THEN {cast} ELSE {refusals.of(column, value)} END"
+
+
+def gone(table: Table, column: Column) -> errors.OperationalError:
+    source = table.name.source
+    return errors.OperationalError(
+        f'{source}.{table.name.name} no longer has the column "{stored_name(column)}". Refresh the connection.', source
+    )
+
+
+def text_list(texts: Sequence[str | None]) -> str:
+    return f"[{', '.join('NULL' if text is None else quote_text(text) for text in texts)}]"
+
+
+def _columns_used(query: Select) -> dict[Table, list[Column]]:
+    tables = {scan.alias: scan.table for scan in query.scans()}
+    used: dict[Table, dict[str, Column]] = {table: {} for table in tables.values()}
+    for node in (node for level in query.levels() for expr in level.expressions() for node in walk(expr)):
+        if isinstance(node, Ref) and node.alias in tables:
+            used[tables[node.alias]][stored_name(node.column)] = node.column
+    return {table: list(columns.values()) for table, columns in used.items()}

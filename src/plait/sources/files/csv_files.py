@@ -1,0 +1,185 @@
+"""CSV files. DuckDB only splits their lines into texts: the header and the types are Plait's to decide."""
+
+import codecs
+import contextlib
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from plait import errors
+from plait.algebra.tables import Column, TableName, fold
+from plait.embedded import quote_text
+from plait.sources import decoding
+from plait.sources.duckdb_session import Refusals, is_overridden
+from plait.sources.files import csv_types, spellings
+from plait.sources.files.csv_header import Header, Unclear, read_header, records
+from plait.sources.files.discovery import File
+from plait.sources.files.format import SAMPLE_ROWS, Field, Format, Rows, path_list, plain_bytes, sampled
+
+_COPIED_ROWS = 4096
+_BUFFER_BYTES = 4 << 20
+
+
+class Csv(Format):
+    def describe(self, files: Sequence[File]) -> tuple[list[Field], float]:
+        headers = [(file, header) for file in files if (header := self._header(file))]
+        if not headers:
+            raise self.unreadable(files[0], "it is empty, so it has no columns.")
+        names: dict[str, str] = {}
+        holders = set(sampled(len(headers)))
+        for index, (_, header) in enumerate(headers):
+            for name in header.names:
+                if name and fold(name) not in names:
+                    names[fold(name)] = name
+                    holders.add(index)
+        limit = max(SAMPLE_ROWS // len(holders), 100)
+        scans = (self._scan([(index, *headers[index])], list(names), limit) for index in sorted(holders))
+        texts = ", ".join(f"f{index}" for index in range(len(names)))
+        sample = " UNION ALL ".join(f"(SELECT [{texts}] AS texts FROM ({scan}) LIMIT {limit})" for scan in scans)
+        surveys = spellings.survey(self.session, sample, csv_types.candidates(self.options))
+        delimiters = {header.delimiter for _, header in headers}
+        fields = []
+        for index, name in enumerate(names.values()):
+            form = csv_types.form_of(surveys.get(index, spellings.Survey()), self.options, delimiters)
+            fields.append(Field(name, form.type, form))
+        return fields, self._estimate(files, *headers[0])
+
+    def rows(self, files: Sequence[File], fields: Sequence[Field]) -> Rows:
+        keys = [fold(field.key) for field in fields]
+        alike: dict[object, list[tuple[int, File, Header]]] = {}
+        for index, file in enumerate(files):
+            self.require_whole(file)
+            if header := self._header(file):
+                alike.setdefault((header, file.compression), []).append((index, file, header))
+        if not alike:
+            raise self.unreadable(files[0], "it is empty.")
+        held = {fold(name) for group in alike.values() for name in group[0][2].names if name}
+        return Rows(" UNION ALL ".join(self._scan(group, keys) for group in alike.values()), [k in held for k in keys])
+
+    def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
+        form = field.form
+        assert isinstance(form, csv_types.Form)
+        if form.doubt and csv_types.depends_on_spelling(form, column.type):
+            reason, option = form.doubt
+            as_text = decoding.override(Column(column.name, "VARCHAR", storage=column.storage)).partition(" under ")[0]
+            raise errors.DataError(
+                f"{self.table}.{column.name} holds {reason}. Say how it is written, as in "
+                f"{setting(self.table, option)}, or read it as text with {as_text}.",
+                self.table.source,
+            )
+        if is_overridden(column):
+            return csv_types.overriding(raw, form, column.type, self.options, refusals.of(column, raw))
+        return spellings.strictly(raw, form.spelling.value(raw), refusals.of(column, raw)) if form.spelling else raw
+
+    def remark(self, field: Field, column: Column) -> str | None:
+        form = field.form
+        if not isinstance(form, csv_types.Form) or form.stray is None or is_overridden(column):
+            return None
+        option = setting(self.table, f'null = "{form.stray.strip()[:40]}"')
+        return (
+            f"{self.table}.{column.name} is read as text only because it holds {form.stray[:40]!r}. "
+            f"If that stands for a missing value, set {option}."
+        )
+
+    @property
+    def _is_utf8(self) -> bool:
+        return codecs.lookup(self.options.encoding or "utf-8").name in ("utf-8", "utf-8-sig")
+
+    @contextlib.contextmanager
+    def _text(self, file: File) -> Iterator[TextIO]:
+        encoding = "utf-8-sig" if self._is_utf8 else self.options.encoding
+        try:
+            with self.opened(file) as stream, io.TextIOWrapper(stream, encoding, newline="") as text:
+                yield text
+        except UnicodeError:
+            raise self.unreadable(file, _undecodable(self.table, self.options.encoding or "UTF-8")) from None
+        except Unclear as unclear:
+            advice = f" If so, set {setting(self.table, unclear.option)}." if unclear.option else ""
+            raise self.unreadable(file, f"{unclear}{advice}") from None
+
+    def _header(self, file: File) -> Header | None:
+        with self._text(file) as text:
+            return read_header(text, self.options, tabs=file.extension == "tsv")
+
+    def _scan(self, group: Sequence[tuple[int, File, Header]], keys: Sequence[str], limit: int | None = None) -> str:
+        """Reads files that have the same header and compression."""
+        _, file, header = group[0]
+        if header.is_regular and self._is_utf8:
+            paths = [file.path for _, file, _ in group]
+            form = f"delim = {quote_text(header.delimiter)}, skip = {header.skipped}"
+            form += f", compression = '{file.compression or 'none'}'"
+        else:
+            paths = [self._regular_copy(file, header, limit) for _, file, _ in group]
+            form = "delim = ','"
+        cells = [f"c{index}" for index in range(len(header.names))]
+        by_key = {fold(name): cell for name, cell in zip(header.names, cells, strict=True) if name}
+        values = [f"{self._nullified(by_key.get(key, 'NULL::VARCHAR'))} AS f{index}" for index, key in enumerate(keys)]
+        values.append(f"{[index for index, _, _ in group]}[file_index::BIGINT + 1] AS file")
+        columns = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
+        return (
+            f"SELECT {', '.join(values)} FROM read_csv({path_list(paths)}, {form}, columns = {{{columns}}}, "
+            """auto_detect = false, header = false, quote = '"', escape = '"', hive_partitioning = false, """
+            f"buffer_size = {_BUFFER_BYTES}) WHERE coalesce({', '.join(cells)}) IS NOT NULL"
+        )
+
+    def _nullified(self, cell: str) -> str:
+        null = self.options.null
+        return f"CASE WHEN trim({cell}) <> {quote_text(null.strip())} THEN {cell} END" if null else cell
+
+    def _regular_copy(self, file: File, header: Header, limit: int | None) -> Path:
+        def chunks(text: TextIO) -> Iterator[bytes]:
+            rows = records(text, header.delimiter, header.skipped, is_padded=header.is_padded, strict=True)
+            filled = itertools.islice((row for row in rows if not row.is_blank), limit)
+            width = len(header.names)
+            # An empty first line shows DuckDB the line end before any that stands in quotes.
+            yield b"\r\n"
+            while batch := list(itertools.islice(filled, _COPIED_ROWS)):
+                for row in batch:
+                    if len(row.cells) < width or any(row.cells[width:]):
+                        raise Unclear(_ragged(row.first_line, len(row.cells), width))
+                csv.writer(written := io.StringIO()).writerows(row.cells[:width] for row in batch)
+                yield written.getvalue().encode()
+
+        with self._text(file) as text:
+            return self.copy(file, chunks(text))
+
+    def _estimate(self, files: Sequence[File], file: File, header: Header) -> float:
+        with self._text(file) as text:
+            lengths = [len(line) for line in itertools.islice(text, header.skipped, header.skipped + 1000)]
+        if len(files) == 1 and len(lengths) < 1000:
+            return len(lengths)
+        return plain_bytes(files) * (len(lengths) + 1) / (sum(lengths) + len(header.names) * 8)
+
+
+def setting(table: TableName, option: str) -> str:
+    """The line of the federation file that sets a CSV option for a table."""
+    name = table.name if re.fullmatch("[A-Za-z0-9_-]+", table.name) else f'"{table.name}"'
+    return f"tables.{name}.csv = {{ {option} }} under [sources.{table.source}]"
+
+
+def reason_of(message: str, table: TableName) -> str | None:
+    """What DuckDB's message, which recommends options of its own, says about a CSV file."""
+    if "CSV Parser state machine" in message:
+        return "it mixes line ends, or has a quote that is not closed where its field ends."
+    if (line := re.search(r"CSV Error on Line: (\d+)", message)) is None:
+        return None
+    if counts := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
+        return _ragged(int(line[1]), int(counts[2]), int(counts[1]))
+    if "Invalid unicode" in message:
+        return _undecodable(table, "UTF-8")
+    if "Maximum line size" in message:
+        return f"line {line[1]} is longer than 2 MB, or has a quote that is not closed."
+    return f"a quote in line {line[1]} is not closed where its field ends."
+
+
+def _ragged(line: int, found: int, expected: int) -> str:
+    return f"line {line} has {'more' if found > expected else 'fewer'} fields than the {expected} of the header."
+
+
+def _undecodable(table: TableName, encoding: str) -> str:
+    option = setting(table, 'encoding = "cp1252"')
+    return f"it is not {encoding} text. Name its encoding, as in {option}."

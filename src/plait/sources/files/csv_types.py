@@ -1,0 +1,91 @@
+"""Gives a CSV column its type, and converts its text."""
+
+import re
+from dataclasses import dataclass
+
+from plait.algebra import types
+from plait.algebra.types import Family
+from plait.sources.config import CsvOptions
+from plait.sources.files import spellings
+from plait.sources.files.spellings import COMMA, INTEGER, NUMBER, POINT, Spelling, Survey
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a column is written. Without a spelling, it is text."""
+
+    spelling: Spelling | None = None
+    doubt: tuple[str, str] | None = None
+    """Why the spelling would be a guess, and the option that settles it."""
+    stray: str | None = None
+    """The one value that makes text of a column of numbers or dates."""
+
+    @property
+    def type(self) -> str:
+        return self.spelling.type if self.spelling else types.VARCHAR
+
+
+def candidates(options: CsvOptions) -> list[Spelling]:
+    """In order of preference."""
+    numbers = {None: [NUMBER, POINT, COMMA], ".": [NUMBER, POINT], ",": [COMMA]}[options.decimal]
+    common = [spellings.BOOLEAN, INTEGER, *numbers, *spellings.ISO]
+    given = spellings.given(options.date_format) if options.date_format else ()
+    return [
+        *given,
+        *common,
+        *spellings.PLAIN_ORDER,
+        *spellings.DAY_FIRST,
+        *spellings.MONTH_FIRST,
+        *spellings.SHORT_YEAR,
+    ]
+
+
+def form_of(survey: Survey, options: CsvOptions, delimiters: set[str]) -> Form:
+    fitting = [each for each in survey.fitting if survey.has_one_mark or not each.mark]
+    if not fitting:
+        is_code = survey.stray is None or re.fullmatch(r"\+?[0-9]+", survey.stray)
+        return Form(stray=None if is_code else survey.stray)
+    best, example = fitting[0], survey.example.strip()
+    if best.type == types.DOUBLE and options.decimal is None and COMMA in fitting:
+        if best == POINT or (best == NUMBER and ";" in delimiters):
+            return Form(best, (f"{example!r}, whose mark may be decimal or set the thousands apart", 'decimal = ","'))
+        if best == COMMA and "," in delimiters:
+            return Form(best, (f"{example!r}, which may be a number with a decimal comma or a list", 'decimal = ","'))
+    is_either = best in spellings.DAY_FIRST and any(each in spellings.MONTH_FIRST for each in fitting)
+    if is_either or best in spellings.SHORT_YEAR:
+        mark = re.sub(r"\d", "", example)[0]
+        parts = ("%d", "%b" if example.split(mark)[1].isalpha() else "%m", "%Y" if is_either else "%y")
+        reason = f"{example!r}, a date whose parts may stand in several orders"
+        return Form(best, (reason, f'date_format = "{mark.join(parts)}"'))
+    return Form(best)
+
+
+def depends_on_spelling(form: Form, type_: str) -> bool:
+    """Whether reading the column as `type_` takes its spelling into account."""
+    return form.spelling is not None and _kind(form.spelling.type) == _kind(type_) is not None
+
+
+def overriding(raw: str, form: Form, type_: str, options: CsvOptions, refusal: str) -> str:
+    """The text from which the column is converted to the type that the federation gives it."""
+    spelling = form.spelling if depends_on_spelling(form, type_) else None
+    if _kind(type_) == "number":
+        if options.decimal == "," or (spelling and spelling.mark):
+            digits = (
+                f"CASE WHEN regexp_full_match({raw}, ' *[-+]?[0-9]+(,[0-9]+)? *') THEN replace({raw}, ',', '.') END"
+            )
+            grouped = POINT.text(raw) if spelling == POINT else f"coalesce({digits}, {COMMA.text(raw)})"
+            return spellings.strictly(raw, grouped, refusal)
+        return f"nullif(trim({raw}), '')"
+    if _kind(type_) == "date":
+        spelled = [spelling] if spelling else spellings.given(options.date_format)[-1:] if options.date_format else []
+        # DuckDB's cast would read 01/02/03 as a day in the year 1.
+        iso = f"CASE WHEN regexp_matches({raw}, '^ *(-?infinity|[0-9]{{4}})') THEN {raw} END"
+        texts = [*(f"CAST({each.text(raw)} AS VARCHAR)" for each in spelled), iso]
+        return spellings.strictly(raw, f"coalesce({', '.join(texts)})", refusal)
+    return raw
+
+
+def _kind(type_: str) -> str | None:
+    if type_ == "FLOAT" or types.family(type_) in (Family.EXACT, Family.DOUBLE):
+        return "number"
+    return "date" if type_ == types.DATE or re.fullmatch(r"TIMESTAMP[A-Z_ ]*", type_) else None

@@ -1,0 +1,162 @@
+"""Finds the tables at a path, and the files of a table."""
+
+import collections
+import glob
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from plait import errors
+from plait.sources.config import CsvOptions, SourceConfig
+
+_FORMATS = {"csv": "CSV", "tsv": "CSV", "parquet": "Parquet", "json": "JSON", "jsonl": "JSON", "ndjson": "JSON"}
+_COMPRESSIONS = {"gz": "gzip", "zst": "zstd"}
+_NAME = re.compile(r"(?P<stem>.+?)(?:\.(?P<extension>[a-z0-9]+))??(?:\.(?P<compression>gz|zst))?", re.I | re.DOTALL)
+_PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
+_NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
+_DATABASES = {"db": "sqlite", "sqlite": "sqlite", "sqlite3": "sqlite", "duckdb": "duckdb", "ddb": "duckdb"}
+
+
+@dataclass(frozen=True)
+class File:
+    path: Path
+    extension: str
+    compression: str | None
+    partition: tuple[tuple[str, str | None], ...] = ()
+    """The keys and values of its folders that are named like `year=2024`."""
+
+    @property
+    def format(self) -> str:
+        return _FORMATS.get(self.extension, "CSV")
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a table's files are: one file, all that are under a folder, or those under it that match a pattern."""
+
+    path: Path
+    pattern: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.path / (self.pattern or ""))
+
+
+def tables_of(config: SourceConfig) -> dict[str, Place]:
+    path = config.folder.absolute() / os.path.expanduser(config.url)
+    if not os.path.exists(path):
+        return {config.name: _matching(config, path)}
+    if not path.is_dir():
+        _require_data(config, path)
+        return {_parts(path)[0]: Place(path)}
+    children = _visible(path)
+    if (path / "_delta_log").is_dir() or any(_PARTITION.fullmatch(each.name) and each.is_dir() for each in children):
+        return {_stem(Path(os.path.abspath(path))): Place(path)}
+    found = [child for child in children if _holds_data(child)]
+    if not found:
+        raise config.error(
+            errors.OperationalError, f'Source "{config.name}" finds no CSV, Parquet or JSON file in {path}.'
+        )
+    stems = collections.Counter(map(_stem, found))
+    tables: dict[str, Place] = {}
+    for child in sorted(found, key=lambda child: stems[_stem(child)] > 1):
+        name = _stem(child) if stems[_stem(child)] == 1 else child.name.replace(".", "_")
+        tables[child.name if name in tables else name] = Place(child)
+    return tables
+
+
+def files_at(place: Place) -> list[File]:
+    """Looked up for each query, so that it sees the files that were added."""
+    if place.pattern is not None:
+        matches = (Path(each) for each in sorted(glob.glob(place.pattern, root_dir=place.path, recursive=True)))
+        roots = [place.path / match for match in matches if not any(map(_is_hidden, match.parts))]
+        ending = _parts(Path(place.pattern))[1]
+        named = [root for root in roots if ending and not root.is_dir()]
+        paths = list(dict.fromkeys([*named, *(path for root in roots for path in _data_under(root, set()))]))
+    else:
+        paths = list(_data_under(place.path, set())) if place.path.is_dir() else [place.path]
+    return [File(path, *_parts(path)[1:], _partition(path.relative_to(place.path).parts[:-1])) for path in paths]
+
+
+def missing(config: SourceConfig, path: Path) -> errors.OperationalError:
+    """The error for a path that does not exist, with the nearest name to its first missing part."""
+    absent = next((each for each in reversed(path.parents) if not os.path.exists(each)), path)
+    try:
+        hint = errors.suggestion(absent.name, set(os.listdir(absent.parent)) - {absent.name})
+    except OSError:
+        hint = ""
+    return errors.OperationalError(f'Source "{config.name}" names {path}, which does not exist.{hint}', config.name)
+
+
+def _matching(config: SourceConfig, path: Path) -> Place:
+    # The pattern starts at the first part that does not exist, so the folders above it may have any name.
+    folder = next(each for each in path.parents if os.path.exists(each))
+    place = Place(folder, str(path.relative_to(folder)))
+    if not re.search(r"[*?\[]", str(place.pattern)):
+        raise missing(config, path)
+    if not files_at(place):
+        raise errors.OperationalError(f'Source "{config.name}" names {path}, which matches no data file.', config.name)
+    return place
+
+
+def _require_data(config: SourceConfig, path: Path) -> None:
+    extension = _parts(path)[1]
+    if not path.is_file():
+        hint = "Plait reads a file more than once, so it cannot read a pipe or a device."
+    elif extension in _FORMATS or extension == "txt" or config.csv != CsvOptions():
+        return
+    elif extension in _DATABASES:
+        hint = f"If it is a database, write {_DATABASES[extension]}:///{config.url}."
+    else:
+        hint = 'To read it as CSV, set csv = { delimiter = "," }.'
+    raise config.error(
+        errors.ProgrammingError, f'Source "{config.name}" names {path}, which is no CSV, Parquet or JSON file. {hint}'
+    )
+
+
+def _parts(path: Path) -> tuple[str, str, str | None]:
+    """The stem, the extension and the compression."""
+    name = _NAME.fullmatch(path.name)
+    if name is None:
+        return "", "", None
+    return name["stem"], (name["extension"] or "").lower(), _COMPRESSIONS.get((name["compression"] or "").lower())
+
+
+def _stem(path: Path) -> str:
+    stem, extension, _ = _parts(path)
+    return stem if extension in _FORMATS else path.name
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_", "~$")) and not _PARTITION.fullmatch(name)
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(child for child in folder.iterdir() if not _is_hidden(child.name))
+
+
+def _holds_data(path: Path) -> bool:
+    try:
+        return any(_data_under(path, set()))
+    except OSError:
+        # It is listed, and reading it says what is wrong.
+        return True
+
+
+def _data_under(path: Path, entered: set[Path]) -> Iterator[Path]:
+    if not path.is_dir():
+        if _parts(path)[1] in _FORMATS and (path.is_file() or not path.exists()):
+            yield path
+    elif (path / "_delta_log").is_dir():
+        raise OSError(None, "it is a Delta table, whose files may hold deleted rows", str(path))
+    elif (real := path.resolve()) not in entered:
+        entered.add(real)
+        for child in _visible(path):
+            yield from _data_under(child, entered)
+
+
+def _partition(folders: tuple[str, ...]) -> tuple[tuple[str, str | None], ...]:
+    pairs = filter(None, map(_PARTITION.fullmatch, folders))
+    return tuple((unquote(pair[1]), None if pair[2] in _NULL_PARTITIONS else unquote(pair[2])) for pair in pairs)

@@ -1,0 +1,131 @@
+"""What the file formats have in common."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from plait import errors
+from plait.algebra.tables import Column, TableName
+from plait.sources.config import CsvOptions
+from plait.sources.duckdb_session import DuckDBSession, Refusals, text_list
+from plait.sources.files.discovery import File
+
+SAMPLE_ROWS = 20_480
+SAMPLE_FILES = 16
+CHUNK_BYTES = 1 << 20
+_ASSUMED_COMPRESSION = 5
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column, as its files hold it."""
+
+    key: str
+    """Its name there."""
+    type: str
+    form: object = None
+    """What the format needs to convert it."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    select: str
+    """Has the columns `f0`, `f1`, ... for the fields asked for, and `file` for the position of the row's file."""
+    present: Sequence[bool]
+    """Whether any file still has each field."""
+
+
+class Format:
+    """Reads the files of one table, for one query or one look at their columns."""
+
+    def __init__(
+        self, session: DuckDBSession, table: TableName, options: CsvOptions, cleanup: contextlib.ExitStack
+    ) -> None:
+        self.session = session
+        self.table = table
+        self.options = options
+        self.copies: dict[Path, File] = {}
+        self._cleanup = cleanup
+        self._copied_bytes = 0
+
+    def describe(self, files: Sequence[File]) -> tuple[list[Field], float]:
+        """The fields, and about how many rows there are."""
+        raise NotImplementedError
+
+    def rows(self, files: Sequence[File], fields: Sequence[Field]) -> Rows:
+        raise NotImplementedError
+
+    def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
+        """Converts a column of `rows` to its type, or to text if that is overridden."""
+        raise NotImplementedError
+
+    def remark(self, field: Field, column: Column) -> str | None:
+        """What the reader of this column should be warned of."""
+        return None
+
+    def unreadable(self, file: File, reason: str) -> errors.DataError:
+        source = self.table.source
+        return errors.DataError(f"{self.table} cannot be read from {file.path}: {reason}", source)
+
+    @contextlib.contextmanager
+    def opened(self, file: File) -> Iterator[BinaryIO]:
+        self.session.raise_if_stopped()
+        with open(file.path, "rb") as stored:
+            if file.compression is None:
+                yield stored
+                return
+            try:
+                with pa.input_stream(stored, compression=file.compression) as stream:
+                    yield stream
+            except OSError as error:
+                if error.errno:
+                    raise
+                raise self.unreadable(file, f"it is damaged or not {file.compression} data ({error}).") from None
+
+    def chunks(self, file: File) -> Iterator[bytes]:
+        with self.opened(file) as stream:
+            while chunk := stream.read(CHUNK_BYTES):
+                self.session.raise_if_stopped()
+                yield chunk
+
+    def require_whole(self, file: File) -> None:
+        """DuckDB takes a Zstandard file that breaks off for a shorter one."""
+        if file.compression == "zstd":
+            for _ in self.chunks(file):
+                pass
+
+    def copy(self, file: File, chunks: Iterable[bytes]) -> Path:
+        """A temporary file, for data that DuckDB would not read rightly as it is stored."""
+        workspace, source = self.session.workspace, self.table.source
+        descriptor, path = tempfile.mkstemp(dir=workspace.spill_directory)
+        self._cleanup.callback(Path(path).unlink, missing_ok=True)
+        self.copies[Path(path)] = file
+        with open(descriptor, "wb") as copy:
+            for chunk in chunks:
+                self.session.raise_if_stopped()
+                self._copied_bytes += len(chunk)
+                if workspace.spill_bytes is not None and self._copied_bytes > max(workspace.spill_bytes, CHUNK_BYTES):
+                    raise errors.OperationalError(f"Converting {self.table} needs more than the spill_limit.", source)
+                copy.write(chunk)
+        return Path(path)
+
+
+def path_list(paths: Iterable[Path]) -> str:
+    """DuckDB takes every path for a pattern."""
+    return text_list([re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths])
+
+
+def sampled(count: int) -> list[int]:
+    """The positions of the files whose first rows decide the types, from the first file to the last."""
+    return sorted({index * (count - 1) // (SAMPLE_FILES - 1) for index in range(SAMPLE_FILES)})
+
+
+def plain_bytes(files: Sequence[File]) -> int:
+    return sum(os.path.getsize(file.path) * (_ASSUMED_COMPRESSION if file.compression else 1) for file in files)

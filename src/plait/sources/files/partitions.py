@@ -1,0 +1,74 @@
+"""The columns that folders named like `year=2024` give to the files under them."""
+
+from collections.abc import Sequence
+
+from plait.algebra import types
+from plait.algebra.queries import Expr, Ref, Select, Subquery, conjuncts, walk
+from plait.algebra.tables import Column, Table, fold
+from plait.embedded import quote_name
+from plait.sources.duckdb_session import DuckDBSession, Refusals, is_overridden, stored_name, text_list
+from plait.sources.files import spellings
+from plait.sources.files.discovery import File
+from plait.sources.files.format import Field
+
+_SPELLINGS = (spellings.BOOLEAN, spellings.INTEGER, *spellings.ISO[:3])
+
+
+def describe(session: DuckDBSession, files: Sequence[File]) -> list[Field]:
+    keys = list({fold(key): key for file in files for key, _ in file.partition}.values())
+    if not keys:
+        return []
+    rows = {text_list([_text(file, key) for key in keys]) for file in files}
+    surveys = spellings.survey(session, f"SELECT unnest([{', '.join(rows)}]::VARCHAR[][]) AS texts", _SPELLINGS)
+    forms = (next(iter(surveys.get(index, spellings.Survey()).fitting), None) for index in range(len(keys)))
+    return [Field(key, form.type if form else types.VARCHAR, form) for key, form in zip(keys, forms, strict=True)]
+
+
+def value(files: Sequence[File], field: Field, column: Column, refusals: Refusals) -> str:
+    """The column's value for the file at the position `file`."""
+    texts = f"{text_list([_text(file, field.key) for file in files])}::VARCHAR[]"
+    if isinstance(field.form, spellings.Spelling) and not is_overridden(column):
+        converted = spellings.strictly("v", field.form.value("v"), refusals.of(column, "v"))
+        texts = f"(SELECT list_transform({texts}, lambda v: {converted}))"
+    return f"({texts})[file::BIGINT + 1]"
+
+
+def needed(
+    session: DuckDBSession, files: Sequence[File], table: Table, fields: dict[str, Field], query: Select
+) -> list[File]:
+    """The files whose folders meet the query's conditions. `fields` are the partition columns, by name.
+
+    Sound only if the table is scanned once, and not on the inner side of an outer join.
+    """
+    scans = [scan for scan in query.scans() if scan.table is table]
+    level = next((level for level in query.levels() if scans[0] in level.relations), None)
+    if len(scans) > 1 or level is None:
+        return list(files)
+    alias = scans[0].alias
+
+    def is_decided(node: Expr) -> bool:
+        if isinstance(node, Ref):
+            return node.alias == alias and stored_name(node.column) in fields
+        return not isinstance(node, Subquery)
+
+    conditions = [part for each in level.where for part in conjuncts(each) if all(map(is_decided, walk(part)))]
+    columns = {node.column for each in conditions for node in walk(each) if isinstance(node, Ref)}
+    if not columns:
+        return list(files)
+    refusals = Refusals(table.name.source)
+    values = [
+        f"{value(files, fields[stored_name(column)], column, refusals)} AS {quote_name(stored_name(column))}"
+        for column in columns
+    ]
+    holds = " AND ".join(session.dialect.conditions(conditions))
+    kept = session.fetch(
+        f"SELECT (SELECT {holds} FROM (SELECT {', '.join(values)}) AS {quote_name(alias)}) "
+        f"FROM range({len(files)}) AS files(file) ORDER BY file",
+        refusals,
+    )
+    # With no file at all there would be nothing to bind the query to, and the conditions are applied again anyway.
+    return [file for file, (is_kept,) in zip(files, kept, strict=True) if is_kept] or list(files[:1])
+
+
+def _text(file: File, key: str) -> str | None:
+    return next((text for name, text in reversed(file.partition) if fold(name) == fold(key)), None)

@@ -1,0 +1,157 @@
+"""A session on a file, a glob or a folder."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from plait import embedded, errors
+from plait.algebra.queries import Select
+from plait.algebra.tables import Column, Listing, Storage, Table, TableName, distinct_names, fold
+from plait.embedded import quote_name
+from plait.sources.config import CsvOptions, SourceConfig
+from plait.sources.duckdb_session import DuckDBSession, Refusals, gone, stored_name
+from plait.sources.files import csv_files, discovery, partitions
+from plait.sources.files.discovery import File, Place
+from plait.sources.files.format import Field, Format
+from plait.sources.files.json_files import Json
+from plait.sources.files.parquet import Parquet
+from plait.sources.session import Session, Warn, Workspace
+
+_FORMATS: dict[str, type[Format]] = {"CSV": csv_files.Csv, "JSON": Json, "Parquet": Parquet}
+
+
+@dataclass(frozen=True)
+class Layout:
+    place: Place
+    format: str
+    stored: tuple[tuple[str, Field], ...]
+    """Each column that the files hold, with its name."""
+    partition: tuple[tuple[str, Field], ...]
+
+
+def connect(config: SourceConfig, workspace: Workspace) -> Session:
+    with _reaching(config.name):
+        discovery.tables_of(config)
+    return FileSession(config, workspace)
+
+
+@contextlib.contextmanager
+def _reaching(source: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f'Source "{source}" cannot read {error.filename or "its files"}: {error.strerror or error}.'
+        raise errors.OperationalError(message, source) from None
+
+
+class FileSession(DuckDBSession):
+    def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
+        super().__init__(config, workspace)
+        self._cleanup = contextlib.ExitStack()
+        self._in_use: list[tuple[Format, Sequence[File]]] = []
+
+    def list_tables(self) -> Listing:
+        return Listing(tuple(TableName(self.config.name, "", name) for name in sorted(self._places())), ("",))
+
+    def describe(self, names: Sequence[TableName]) -> list[Table]:
+        places = self._places()
+        return [self._table(name, places[name.name]) for name in names if name.name in places]
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        with _reaching(self.config.name), self._cleanup:
+            self._cleanup.callback(self._in_use.clear)
+            yield
+
+    def relation(self, table: Table, columns: Sequence[Column], query: Select, refusals: Refusals, warn: Warn) -> str:
+        layout = table.layout
+        assert isinstance(layout, Layout)
+        reader, files = self._open(table.name, layout.place, layout.format)
+        stored, partition = dict(layout.stored), dict(layout.partition)
+        every = files
+        files = partitions.needed(self, files, table, partition, query)
+        held = [column for column in columns if stored_name(column) in stored]
+        fields = [stored[stored_name(column)] for column in held]
+        rows = reader.rows(files, fields)
+        values: dict[Column, str] = {}
+        for index, (column, field) in enumerate(zip(held, fields, strict=True)):
+            if not rows.present[index] and len(files) == len(every):
+                raise gone(table, column)
+            values[column] = reader.value(f"f{index}", field, column, refusals)
+            if remark := reader.remark(field, column):
+                warn(remark)
+        for column in columns:
+            if column not in values:
+                values[column] = partitions.value(files, partition[stored_name(column)], column, refusals)
+        # The names are given outside, so that a column called `f1` or `file` hides nothing.
+        names = ", ".join(quote_name(stored_name(column)) for column in values) or "_"
+        return f"FROM (SELECT {', '.join(values.values()) or '1'} FROM ({rows.select})) AS converted({names})"
+
+    def reworded(self, message: str) -> errors.Error | None:
+        for reader, files in self._in_use:
+            originals = {**{file.path: file for file in files}, **reader.copies}
+            if file := _named_in(message, originals) or (files[0] if "CSV Parser" in message else None):
+                if message.startswith(("IO Error: No files", "IO Error: Cannot open")):
+                    return None
+                reason = csv_files.reason_of(message, reader.table) or _reason(message)
+                return reader.unreadable(file, reason)
+        return None
+
+    def _places(self) -> dict[str, Place]:
+        with _reaching(self.config.name):
+            places = discovery.tables_of(self.config)
+        for name in self.config.table_csv:
+            if fold(name) not in map(fold, places) and (hint := errors.suggestion(name, places)):
+                message = f'Source "{self.config.name}" has options for the table "{name}", which it lacks.{hint}'
+                raise errors.ProgrammingError(message, self.config.name)
+        return places
+
+    def _table(self, name: TableName, place: Place) -> Table:
+        with self.reading():
+            reader, files = self._open(name, place)
+            stored, rows = reader.describe(files)
+            # Some writers repeat a folder's value in its files, which also state its type.
+            keys = {fold(field.key) for field in stored}
+            partition = [field for field in partitions.describe(self, files) if fold(field.key) not in keys]
+        fields = [*stored, *partition]
+        names = distinct_names(field.key or f"column{index}" for index, field in enumerate(fields))
+        named = tuple(zip(names, fields, strict=True))
+        return Table(
+            name,
+            tuple(Column(column, field.type, storage=Storage(name, column, field.type)) for column, field in named),
+            rows=rows,
+            layout=Layout(place, files[0].format, named[: len(stored)], named[len(stored) :]),
+        )
+
+    def _open(self, name: TableName, place: Place, described: str | None = None) -> tuple[Format, list[File]]:
+        files = discovery.files_at(place)
+        if not files:
+            raise errors.OperationalError(f"{name} has no files left in {place}.", name.source)
+        files[0].path.stat()
+        expected = described or files[0].format
+        if other := next((file for file in files if file.format != expected), None):
+            message = f"{name} is a table of {expected} files, but {other.path} is {other.format}."
+            raise errors.DataError(f"{message} Move it, or name the files with a glob.", name.source)
+        reader = _FORMATS[expected](self, name, self._options(name.name), self._cleanup)
+        self._in_use.append((reader, files))
+        return reader, files
+
+    def _options(self, table: str) -> CsvOptions:
+        by_folded = {fold(name): options for name, options in self.config.table_csv.items()}
+        own = self.config.table_csv.get(table) or by_folded.get(fold(table), CsvOptions())
+        return replace(self.config.csv, **{key: value for key, value in asdict(own).items() if value is not None})
+
+
+def _named_in(message: str, files: Mapping[Path, File]) -> File | None:
+    named = [path for path in files if str(path) in message]
+    return files[max(named, key=lambda path: len(str(path)))] if named else None
+
+
+def _reason(message: str) -> str:
+    if malformed := re.search(r"Malformed JSON.* in (line|record/value) (\d+): ([^.\n]*)", message):
+        return f"it is not valid JSON ({malformed[3]}, near {malformed[1].partition('/')[0]} {malformed[2]})."
+    if re.search("No magic bytes|too small to be a Parquet", message):
+        return "it is cut off, or not a Parquet file."
+    return embedded.message_of(Exception(message)).rstrip(".") + "."

@@ -1,0 +1,141 @@
+"""The ways in which a file writes numbers and dates as text.
+
+One expression both detects a spelling in the sample and converts the column, so a later value that detection would
+have turned down is refused. DuckDB's cast alone would round 1.5 to an integer and drop the zeros of 007.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from plait.algebra import types
+from plait.embedded import quote_text
+from plait.sources.duckdb_session import DuckDBSession, text_list
+
+
+@dataclass(frozen=True)
+class Spelling:
+    type: str
+    pattern: str
+    mark: str | None = None
+    """The decimal mark of a number that may have its thousands set apart."""
+    formats: tuple[str, ...] = ()
+    """For `strptime`."""
+
+    def text(self, raw: str) -> str:
+        """The text `raw` as DuckDB's cast reads it, or NULL if it is spelled otherwise."""
+        plain = raw
+        if self.mark:
+            plain = f"replace(regexp_replace({raw}, '[^-0-9eE{self.mark}]', '', 'g'), ',', '.')"
+        elif self.formats:
+            plain = f"try_strptime(trim({raw}), {text_list(self.formats)})"
+        return f"CASE WHEN regexp_full_match({raw}, {quote_text(f' *(?:{self.pattern}) *')}) THEN {plain} END"
+
+    def value(self, raw: str) -> str:
+        return f"TRY_CAST({f'trim({self.text(raw)})' if self is BOOLEAN else self.text(raw)} AS {self.type})"
+
+
+# A DOUBLE holds 15 digits. More before the decimal mark are taken for a code, as are leading zeros and "+47".
+_WHOLE = "(?:0|[1-9][0-9]{0,14})"
+_EXPONENT = "(?:[eE][-+]?[0-9]{1,3})?"
+_DAY = r"\d{4}-\d\d-\d\d"
+_CLOCK = r"\d\d:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
+_ENDLESS = "-?infinity"
+_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+
+
+def _grouped(mark: str, separator: str) -> Spelling:
+    groups = f"[1-9][0-9]{{0,2}}(?:[{separator} '\u00a0\u202f][0-9]{{3}}){{1,4}}"
+    return Spelling(types.DOUBLE, f"-?(?:{_WHOLE}|{groups})(?:[{mark}][0-9]+)?{_EXPONENT}", mark)
+
+
+def _calendar(pattern: str, *formats: str) -> tuple[Spelling, Spelling]:
+    """A spelling of dates, and the same with a time of day."""
+    timed = tuple(day + clock for day in formats for clock in _CLOCK_FORMATS)
+    return (
+        Spelling(types.DATE, pattern, formats=formats),
+        Spelling(types.TIMESTAMP, f"(?:{pattern})(?: .*)?", formats=timed),
+    )
+
+
+BOOLEAN = Spelling(types.BOOLEAN, "(?i:true|false)")
+INTEGER = Spelling(types.BIGINT, "-?(?:0|[1-9][0-9]*)")
+NUMBER = Spelling(
+    types.DOUBLE, rf"(?:-?{_WHOLE}|[-+]?(?:{_WHOLE}\.[0-9]*|\.[0-9]+)){_EXPONENT}|[-+]?(?i:nan|inf|infinity)"
+)
+POINT = _grouped(".", ",")
+COMMA = _grouped(",", ".")
+ISO = (
+    Spelling(types.DATE, f"{_DAY}|{_ENDLESS}"),
+    Spelling(types.TIMESTAMP, f"{_DAY}(?:[T ]{_CLOCK})?|{_ENDLESS}"),
+    Spelling(types.TIMESTAMPTZ, rf"{_DAY}[T ]{_CLOCK}(?:Z|[-+]\d\d(?::?\d\d)?)|{_ENDLESS}"),
+    Spelling("TIMESTAMP_NS", rf"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{1,9}})?"),
+    Spelling("TIME", r"\d\d:\d\d:\d\d(?:\.\d{1,6})?"),
+)
+DAY_FIRST = _calendar(r"\d\d?[-./]\d\d?[-./]\d{4}", "%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y")
+MONTH_FIRST = _calendar(r"\d\d?[-./]\d\d?[-./]\d{4}", "%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y")
+PLAIN_ORDER = _calendar(
+    r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[- ]\pL+[- ]\d{4}|\pL+ \d\d?, \d{4}",
+    *("%Y/%m/%d", "%Y-%m-%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+)
+SHORT_YEAR = _calendar(
+    r"\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d|\d\d?-\pL{3}-\d\d",
+    *("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%d-%b-%y"),
+)
+
+
+def given(date_format: str) -> tuple[Spelling, ...]:
+    """The spellings that the option `date_format` stands for."""
+    # strptime takes "24" for the year 24, and 2024115 for a date.
+    digits = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d", "%d": r"\d\d"}
+    if re.fullmatch("(%[Yymd])+", date_format):
+        pattern = re.sub("%.", lambda part: digits[part[0]], date_format)
+    else:
+        pattern = r".*\d{4}.*" if "%Y" in date_format else ".*"
+    if re.search("%-?[HIMScXTz]", date_format):
+        return (
+            Spelling(types.TIMESTAMPTZ if "%z" in date_format else types.TIMESTAMP, pattern, formats=(date_format,)),
+        )
+    return _calendar(pattern, date_format)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the sample of one column shows."""
+
+    fitting: tuple[Spelling, ...] = ()
+    """The spellings that read every value."""
+    stray: str | None = None
+    """The one value that keeps a spelling from reading them all."""
+    example: str = ""
+    has_one_mark: bool = False
+    """Whether a value has just one point or just one comma, as an address or a telephone number has not."""
+
+
+def survey(session: DuckDBSession, sample: str, spellings: Sequence[Spelling]) -> dict[int, Survey]:
+    """By position, for the lists of texts that the query `sample` gives as `texts`. Columns of NULLs are left out."""
+    misfits = ", ".join(f"{spelling.value('v')} IS NULL AS m{index}" for index, spelling in enumerate(spellings))
+    counts = ", ".join(f"count_if(m{index})" for index in range(len(spellings)))
+    strays = ", ".join(f"min(CASE WHEN m{index} THEN v END)" for index in range(len(spellings)))
+    rows = session.fetch(f"""
+        WITH cells AS (SELECT unnest(range(len(texts))) AS i, unnest(texts) AS v FROM ({sample})),
+        tried AS (
+            SELECT i, v, regexp_full_match(v, '[^.]*[.][^.]*|[^,]*,[^,]*') AS marked, {misfits}
+            FROM (SELECT DISTINCT i, v FROM cells WHERE trim(v) <> '')
+        )
+        SELECT i, count(*), [{counts}], [{strays}], coalesce(min(v) FILTER (marked), min(v)), bool_or(marked)
+        FROM tried GROUP BY i""")
+    return {
+        position: Survey(
+            fitting=tuple(spelling for spelling, count in zip(spellings, misfit, strict=True) if not count),
+            stray=next((text for text, count in zip(texts, misfit, strict=True) if count == 1 < total - 1), None),
+            example=example,
+            has_one_mark=marked,
+        )
+        for position, total, misfit, texts, example, marked in rows
+    }
+
+
+def strictly(raw: str, converted: str, refusal: str) -> str:
+    """`converted`, unless that has lost a value."""
+    return f"coalesce({converted}, CASE WHEN trim({raw}) <> '' THEN {refusal} END)"
