@@ -1,0 +1,273 @@
+"""What MySQL and MariaDB compute as DuckDB does, and how they must be asked.
+
+It relies on the session's settings: no SQL modes but NO_UNSIGNED_SUBTRACTION, UTC, and literals in `collation`.
+"""
+
+import re
+from dataclasses import replace
+
+from plait.algebra import types
+from plait.algebra.queries import (
+    AGGREGATES,
+    COMPARISONS,
+    Call,
+    Derived,
+    Expr,
+    LeftJoin,
+    Literal,
+    Ref,
+    Relation,
+    Select,
+    SortKey,
+    Subquery,
+    flattened,
+    outer_refs,
+    substitute,
+    walk,
+)
+from plait.algebra.types import Family
+from plait.embedded import quote_text
+from plait.sources.dialect import EVERYTHING, Dialect
+from plait.sources.mysql.ranges import fits, range_of
+from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, Stored
+
+SORTED_CHARACTERS = 2000
+"""The server sorts and groups by a prefix of a text, which the session makes this long."""
+ALL_ROWS = 2**64 - 1
+
+_MAX_SCALE = 30
+_ESCAPES = str.maketrans({"\\": "\\\\", "\0": "\\0"})
+# The server refuses to compare a column with a literal that its character set cannot spell.
+_SPELLS = {
+    "utf8mb4": re.compile(".*", re.DOTALL),
+    **dict.fromkeys(("utf8", "utf8mb3"), re.compile("[\0-\uffff]*")),
+    "latin1": re.compile("[\0-\x7f\xa0-\xff]*"),
+    **dict.fromkeys(("ascii", "latin2", "cp1250", "cp1251", "gbk", "big5", "euckr"), re.compile("[\0-\x7f]*")),
+}
+
+
+class MySQLDialect(Dialect):
+    operators = EVERYTHING
+
+    def __init__(self, version: str) -> None:
+        """`version` is as in the server's greeting, where MariaDB may put 5.5.5 before its own."""
+        self.is_mariadb = "MariaDB" in version
+        numbers = tuple(map(int, re.findall(r"\d+", version.removeprefix("5.5.5-"))[:3]))
+        is_recent = numbers >= ((10, 3) if self.is_mariadb else (8, 0, 17))
+        self.families = frozenset(Family) - {Family.OTHER} - (set() if is_recent else {Family.TEXT, Family.DOUBLE})
+        # Unlike these two, utf8mb4_bin ignores trailing blanks.
+        bytewise = "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"
+        self.collation = bytewise if is_recent else "utf8mb4_bin"
+
+    # Values
+
+    def name(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def text(self, text: str) -> str:
+        return quote_text(text.translate(_ESCAPES))
+
+    def literal(self, literal: Literal) -> str:
+        if literal.type == types.TIMESTAMPTZ and literal.text is not None:
+            literal = Literal(literal.text.removesuffix("+00"), types.TIMESTAMP)
+        return super().literal(literal)
+
+    def value(self, expr: Expr) -> str:
+        self.require(not types.is_decimal(expr.type) or types.digits(expr.type)[1] <= _MAX_SCALE)
+        return super().value(expr)
+
+    def column(self, ref: Ref) -> str:
+        stored = _stored(ref)
+        assert stored is not None
+        self.require(KINDS[stored.type].computable)
+        column = KINDS[stored.type].sent.format(self.stored(ref))
+        if stored.type in CALENDAR_KINDS:
+            return f"IF(YEAR({column}) AND MONTH({column}) AND DAY({column}), {column}, NULL)"
+        if stored.type not in TEXT_KINDS or self._is_bytewise(stored):
+            return column
+        if stored.type == "enum" or not stored.collation.startswith("utf8mb4_"):
+            column = f"CONVERT({column} USING utf8mb4)"
+        return f"({column} COLLATE {self.collation})"
+
+    def transported(self, expr: Expr) -> str:
+        if not isinstance(expr, Ref) or (stored := _stored(expr)) is None:
+            return self.value(expr)
+        if (stored.type, stored.length, expr.type) == ("binary", 16, "UUID"):
+            return f"HEX({self.stored(expr)})"
+        return KINDS[stored.type].sent.format(self.stored(expr))
+
+    def call(self, call: Call) -> str:
+        op, args = call.op, call.args
+        match op:
+            case "is_null" if (stored := _stored(args[0])) and stored.type not in CALENDAR_KINDS:
+                assert isinstance(args[0], Ref)
+                self.require(not stored.overridden)
+                return f"({self.stored(args[0])} IS NULL)"
+            case "not_distinct":
+                return f"({self.value(args[0])} <=> {self.value(args[1])})"
+            case "+" | "-" | "*":
+                return self._arithmetic(call)
+            case "double":
+                return f"CAST({self.value(args[0])} AS DOUBLE)"
+            case "length":
+                return f"char_length({self.value(args[0])})"
+            case "substring":
+                self.require(all(isinstance(arg, Literal) and int(arg.text or 0) < 2**30 for arg in args[1:]))
+            case "min" | "max":
+                return f"{op}({self.value(args[0])})"
+            case "sum":
+                # Where DuckDB's sum of doubles is infinite, the server's is 0 or an error.
+                self.require(args[0].type != types.DOUBLE)
+        return super().call(call)
+
+    def _arithmetic(self, call: Call) -> str:
+        """The server has two kinds of exact arithmetic: in 64 bits, which can overflow, and in 65 digits."""
+        left, right = map(self.value, call.args)
+        if call.type == types.BIGINT and all(fits(range_of(arg), types.BIGINT) for arg in call.args):
+            # One unsigned operand would make the result unsigned, and `%` or CASE can hide one.
+            left, right = (
+                text if _is_signed(arg) else f"CAST({text} AS SIGNED)"
+                for arg, text in zip(call.args, (left, right), strict=True)
+            )
+        else:
+            self.require(types.is_decimal(call.type) or fits(range_of(call, unchecked=True), call.type))
+            if not any(types.digits(arg.type)[1] for arg in call.args):
+                left = f"CAST({left} AS DECIMAL(65))"
+                if fits(range_of(call), types.BIGINT):
+                    return f"CAST({left} {call.op} {right} AS SIGNED)"
+        return f"({left} {call.op} {right})"
+
+    # Indexes
+
+    def index_hint(self, condition: Expr) -> str | None:
+        """The condition on the bare column, where a collation or the test for zero dates hides that."""
+        if not isinstance(condition, Call) or condition.op not in (COMPARISONS - {"<>"}) | {"in", "like"}:
+            return None
+        op, (ref, *others) = condition.op, condition.args
+        stored = _stored(ref)
+        if stored is None or not self._can_hint(op, stored, others):
+            return None
+        assert isinstance(ref, Ref)
+        rest = ", ".join(self.stored(other) if isinstance(other, Ref) else self.value(other) for other in others)
+        if op == "like":
+            return f"({self.stored(ref)} LIKE {rest} ESCAPE '!')"
+        return f"({self.stored(ref)} IN ({rest}))" if op == "in" else f"({self.stored(ref)} {op} {rest})"
+
+    def _can_hint(self, op: str, stored: Stored, others: list[Expr]) -> bool:
+        is_text = stored.type in ("char", "text") and not self._is_bytewise(stored)
+        if not (stored.type in CALENDAR_KINDS or (is_text and op in ("=", "in", "like"))):
+            return False
+        if stored.type == "char" and ("nopad" in stored.collation or "0900" in stored.collation) and op == "like":
+            return False
+        if (other := _stored(others[0])) is not None:
+            alike = other.collation == stored.collation and other.type != "enum"
+            return alike and (stored.searchable or other.searchable) and (is_text or other.type == stored.type)
+        texts = [other.text for other in others if isinstance(other, Literal) and other.text is not None]
+        if not stored.searchable or len(texts) < len(others):
+            return False
+        if stored.type == "timestamp":
+            return all("1971" < text < "2038" for text in texts)
+        if not is_text:
+            return True
+        spells = _SPELLS.get(stored.collation.partition("_")[0])
+        return spells is not None and all(map(spells.fullmatch, texts)) and (op != "like" or texts[0][:1] not in "%_")
+
+    def _is_bytewise(self, stored: Stored) -> bool:
+        return stored.type == "text" and stored.collation == self.collation and stored.searchable
+
+    # Sorting and grouping
+
+    def sort_value(self, expr: Expr) -> str:
+        # A number in GROUP BY or ORDER BY would be the position of a column.
+        self.require(not isinstance(expr, Literal) and _is_short(expr))
+        # Adding zero turns -0 into 0, which the server would group apart.
+        return f"({self.value(expr)} + 0e0)" if expr.type == types.DOUBLE else self.value(expr)
+
+    def sort_key(self, key: SortKey) -> str:
+        """The server takes NULL for the least value."""
+        value = self.sort_value(key.value)
+        ordered = f"{value} DESC" if key.descending else value
+        if key.nulls_first != key.descending:
+            return ordered
+        return f"{value} IS {'NOT ' if key.nulls_first else ''}NULL, {ordered}"
+
+    # Queries
+
+    def select(self, query: Select, outputs: list[str], *, outermost: bool = False) -> str:
+        def aggregated(expr: Expr) -> Expr | None:
+            """HAVING cannot see the columns inside a group key."""
+            if isinstance(expr, Call) and expr.op in AGGREGATES:
+                return expr
+            return Call("min", (expr,), expr.type) if expr in (query.group or ()) else None
+
+        if query.group is not None:
+            after_grouping = [*query.having, *(out.value for out in query.outputs), *(key.value for key in query.order)]
+            self.require(not any(map(_is_correlated, after_grouping)))
+        having = tuple(substitute(condition, aggregated) for condition in query.having)
+        order = query.order
+        if not any(isinstance(relation, LeftJoin) for relation in query.relations):
+            # Where there is no NULL, the server's own order lets it read an index instead of sorting.
+            order = tuple(replace(key, nulls_first=not key.descending) if _is_never_null(key) else key for key in order)
+        return super().select(replace(query, having=having, order=order), outputs, outermost=outermost)
+
+    def output(self, query: Select, expr: Expr) -> str:
+        # The query around this one may sort by the column, without knowing its length.
+        self.require(_is_short(expr))
+        return super().output(query, expr)
+
+    def subquery(self, subquery: Subquery) -> str:
+        self.require(subquery.kind != "in" or subquery.query.limit is None)
+        return super().subquery(subquery)
+
+    def relations(self, relations: tuple[Relation, ...]) -> str:
+        for relation in flattened(relations):
+            self.require(not isinstance(relation, Derived) or not outer_refs(relation.query))
+        return super().relations(tuple(_unmerged(each) if isinstance(each, LeftJoin) else each for each in relations))
+
+
+def _stored(expr: Expr) -> Stored | None:
+    return expr.column.storage if isinstance(expr, Ref) and isinstance(expr.column.storage, Stored) else None
+
+
+def _is_signed(expr: Expr) -> bool:
+    if isinstance(expr, Call):
+        return expr.op in ("+", "-", "*")
+    stored = _stored(expr)
+    return isinstance(expr, Literal) or (stored is not None and stored.type == "number" and expr.type[0] != "U")
+
+
+def _is_never_null(key: SortKey) -> bool:
+    return isinstance(key.value, Ref) and key.value.column.storage is not None and not key.value.column.nullable
+
+
+def _is_correlated(expr: Expr) -> bool:
+    return any(isinstance(node, Subquery) and outer_refs(node.query) for node in walk(expr))
+
+
+def _is_short(expr: Expr) -> bool:
+    match expr:
+        case _ if expr.type != types.VARCHAR:
+            return True
+        case Literal(text):
+            return len(text or "") <= SORTED_CHARACTERS
+        case Call("substring", (_, _, Literal(str(length)))) if int(length) <= SORTED_CHARACTERS:
+            return True
+        case Call(_, args):
+            return all(map(_is_short, args))
+    stored = _stored(expr)
+    return stored is None or stored.length <= SORTED_CHARACTERS
+
+
+def _unmerged(relation: Relation) -> Relation:
+    """Merged into an outer join, a subquery's constants may stand where a missing row should give NULL.
+
+    A limit keeps the server from merging.
+    """
+    match relation:
+        case LeftJoin(relations):
+            return replace(relation, relations=tuple(map(_unmerged, relations)))
+        case Derived(Select(outputs, limit=None, group=None) as query) if not all(
+            _stored(output.value) for output in outputs
+        ):
+            return replace(relation, query=replace(query, limit=ALL_ROWS))
+    return relation

@@ -1,0 +1,91 @@
+"""Reads tables, columns, keys and statistics from information_schema."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from plait.algebra.tables import Column, ForeignKey, Listing, Table, TableName
+from plait.sources.mysql.link import Rows
+from plait.sources.mysql.types import CALENDAR_KINDS, Stored, mapped
+
+# MariaDB answers for names alone from its folders. Any other column makes it open every table.
+LIST_TABLES = (
+    "SELECT DATABASE()",
+    "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema = DATABASE() "
+    "OR table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')",
+)
+_QUESTIONS = (
+    ("table_type, table_rows", "tables", "1"),
+    ("column_name, column_type, is_nullable, collation_name, character_maximum_length", "columns", "ordinal_position"),
+    ("index_name, column_name, index_type", "statistics", "index_name, seq_in_index"),
+    (
+        "constraint_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name",
+        "key_column_usage",
+        "constraint_name, ordinal_position",
+    ),
+)
+ANSWERS_PER_TABLE = len(_QUESTIONS)
+
+
+def listing(source: str, answers: Sequence[Rows]) -> Listing:
+    [(default,)], tables = map(_texts, answers)
+    return Listing(tuple(sorted(TableName(source, *table) for table in tables)), (default,) if default else ())
+
+
+def describe_statements(name: TableName, quote: Callable[[str], str]) -> list[str]:
+    """MariaDB looks at one table only if both parts of its name are compared with `=`, so each is asked for alone."""
+    where = f"table_schema = {quote(name.schema)} AND table_name = {quote(name.name)}"
+    return [
+        f"SELECT table_schema, table_name, {columns} FROM information_schema.{view} WHERE {where} ORDER BY {order}"
+        for columns, view, order in _QUESTIONS
+    ]
+
+
+def table(name: TableName, answers: Sequence[Rows]) -> Table | None:
+    # The server may match names without regard to case.
+    about, fields, index_parts, key_parts = (
+        [row[2:] for row in _texts(rows) if row[:2] == (name.schema, name.name)] for rows in answers
+    )
+    if not about or not fields:
+        return None
+    is_view, rows = "VIEW" in about[0][0], about[0][1]
+    indexes = _indexes(index_parts, {field[0] for field in fields})
+    indexed = {column for columns in indexes.values() for column in columns}
+    return Table(
+        name,
+        tuple(_column(name, field, is_view, field[0] in indexed) for field in fields),
+        primary_key=indexes.get("PRIMARY", ()),
+        foreign_keys=_foreign_keys(name.source, key_parts),
+        is_view=is_view,
+        rows=float(rows) if rows and not is_view else None,
+        indexes=tuple(dict.fromkeys(indexes.values())),
+    )
+
+
+def _texts(rows: Rows) -> list[tuple[str, ...]]:
+    return [tuple((value or b"").decode(errors="replace") for value in row) for row in rows]
+
+
+def _column(table: TableName, field: tuple[str, ...], in_view: bool, indexed: bool) -> Column:
+    name, declared, nullable, collation, length = field
+    type_, kind = mapped(declared)
+    # A view's mix of collations is listed as a binary one, and the server refuses to compare it with anything.
+    searchable = indexed or (in_view and not collation.endswith("_bin"))
+    storage = Stored(table, name, kind, collation, length=int(length or 0), searchable=searchable)
+    return Column(name, type_, nullable == "YES" or in_view or kind in CALENDAR_KINDS, storage)
+
+
+def _indexes(parts: list[tuple[str, ...]], columns: set[str]) -> dict[str, tuple[str, ...]]:
+    indexes: dict[str, list[str]] = defaultdict(list)
+    for index, column, method in parts:
+        # MariaDB adds a hidden column to each key of a system-versioned table.
+        if method in ("BTREE", "HASH") and (column in columns or column != "row_end"):
+            indexes[index].append(column)
+    return {index: tuple(names) for index, names in indexes.items() if columns.issuperset(names)}
+
+
+def _foreign_keys(source: str, parts: list[tuple[str, ...]]) -> tuple[ForeignKey, ...]:
+    keys: dict[tuple[str, TableName], dict[str, str]] = defaultdict(dict)
+    for constraint, column, schema, other, referenced in parts:
+        if other:
+            keys[constraint, TableName(source, schema, other)][column] = referenced
+    return tuple(ForeignKey(tuple(pairs), other, tuple(pairs.values())) for (_, other), pairs in keys.items())

@@ -1,0 +1,84 @@
+"""MySQL's column types: what each becomes in Plait, and how the server is asked for its value."""
+
+import re
+from dataclasses import dataclass
+
+from plait.algebra import types
+from plait.algebra.tables import Storage
+
+
+@dataclass(frozen=True)
+class Stored(Storage):
+    """`type` is a key of `KINDS`."""
+
+    length: int = 0
+    """The most characters that a text takes, or the bytes of a BINARY."""
+    searchable: bool = False
+    """An index may serve a condition on the bare column."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    type: str
+    """Empty where the declaration decides."""
+    sent: str = "{}"
+    """Makes the value whose text is the one to decode."""
+    computable: bool = True
+
+
+KINDS = {
+    "number": Kind(""),
+    "wide decimal": Kind("", computable=False),
+    "bit": Kind("", "CAST({} AS UNSIGNED)"),
+    # Beside a YEAR, the server reads 70 as 1970.
+    "year": Kind("SMALLINT", "CAST({} AS SIGNED)"),
+    # The server rounds a FLOAT to six digits when it prints it, and a DOUBLE(M, D) also when it compares it.
+    "float": Kind("FLOAT", "({} * 1e0)", computable=False),
+    "rounded double": Kind(types.DOUBLE, "({} * 1e0)"),
+    "double": Kind(types.DOUBLE),
+    "char": Kind(types.VARCHAR),
+    "text": Kind(types.VARCHAR),
+    "enum": Kind(types.VARCHAR),
+    "binary": Kind("BLOB", computable=False),
+    "blob": Kind("BLOB", computable=False),
+    "date": Kind(types.DATE),
+    "datetime": Kind(types.TIMESTAMP),
+    "timestamp": Kind(types.TIMESTAMPTZ),
+    "time": Kind("TIME", computable=False),
+    "json": Kind("JSON", computable=False),
+    "uuid": Kind("UUID", computable=False),
+    "geometry": Kind(types.VARCHAR, "ST_AsText({})", computable=False),
+    "other": Kind(types.VARCHAR, computable=False),
+}
+CALENDAR_KINDS = ("date", "datetime", "timestamp")
+TEXT_KINDS = ("char", "text", "enum")
+
+_INTEGERS = {"tinyint": "TINYINT", "smallint": "SMALLINT", "mediumint": "INTEGER", "int": "INTEGER", "bigint": "BIGINT"}
+_SYNONYMS = {
+    "varchar|.*text": "text",
+    "set": "enum",
+    "varbinary|.*blob|vector": "blob",
+    "geom.*|.*point|.*linestring|.*polygon": "geometry",
+}
+_DECLARED = re.compile(r"(\w*)(?:\((\d+)(?:,(\d+))?\))?")
+_WIDE_SCALE = 19
+
+
+def mapped(declared: str) -> tuple[str, str]:
+    """Plait's type and the kind, from a declaration such as `int(10) unsigned zerofill`."""
+    match = _DECLARED.match(declared)
+    assert match is not None
+    name, size, scale = match[1], int(match[2] or 0), int(match[3] or 0)
+    if name in _INTEGERS:
+        return ("U" if "unsigned" in declared else "") + _INTEGERS[name], "number"
+    if name == "bit":
+        return "UBIGINT" if size == 64 else types.BIGINT, "bit"
+    if name == "decimal":
+        if size <= types.MAX_PRECISION:
+            return types.decimal(size, scale), "number"
+        return types.decimal(types.MAX_PRECISION, min(scale, _WIDE_SCALE)), "wide decimal"
+    if name == "double" and size:
+        name = "rounded double"
+    kind = next((kind for names, kind in _SYNONYMS.items() if re.fullmatch(names, name)), name)
+    kind = kind if kind in KINDS else "other"
+    return KINDS[kind].type, kind

@@ -1,0 +1,253 @@
+"""What SQLite computes as DuckDB does, and how it must be asked.
+
+Every expression has the normal form of `values`. SQL recognises the stored values that are already in it, and
+`plait_read` converts or refuses the rest.
+"""
+
+import re
+import sqlite3
+from datetime import date, timedelta
+from decimal import Context, Decimal
+
+from plait.algebra import types
+from plait.algebra.queries import COMPARISONS, Call, Derived, Expr, Literal, Ref, Select, Subquery, flattened
+from plait.algebra.types import Family
+from plait.embedded import quote_text
+from plait.sources.dialect import EVERYTHING, Dialect
+from plait.sources.sqlite.types import ENFORCED, LOOSE, Stored, scale_of
+from plait.sources.sqlite.values import DIGITS_IN_DOUBLE, EXACT_IN_DOUBLE
+
+_CALENDAR = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
+_PARTS = {"year": "1, 4", "month": "6, 2", "day": "9, 2"}
+_INTEGER_DIGITS = 18
+_GLOB = {"%": "*", "_": "?"}
+_FITS = {
+    types.BIGINT: "typeof({0}) IN ('integer', 'null')",
+    types.VARCHAR: "typeof({0}) IN ('text', 'null')",
+    types.DOUBLE: f"typeof({{0}}) IN ('real', 'null') OR +{{0}} BETWEEN -{EXACT_IN_DOUBLE} AND {EXACT_IN_DOUBLE}",
+}
+_WIDE = Context(prec=100)
+# SQLite's parser has a stack of 100 entries, and refuses an expression that is 1,000 deep or a long pattern.
+_MAX_NESTING, _MAX_TERMS, _MAX_PATTERN = 64, 200, 4000
+
+
+class SQLiteDialect(Dialect):
+    # An integer that overflows becomes a double without a word.
+    operators = EVERYTHING - {"+", "-", "*"}
+    inner_join = " JOIN "  # CROSS JOIN would fix the order
+
+    def __init__(self, encoding: str) -> None:
+        # UTF-16 does not sort as UTF-8 does.
+        self.families = frozenset(Family) - {Family.OTHER} - (set() if encoding == "UTF-8" else {Family.TEXT})
+
+    def is_exact(self, expr: Expr) -> bool:
+        return _nesting(expr) <= _MAX_NESTING and super().is_exact(expr)
+
+    def can_sort(self, expr: Expr) -> bool:
+        return _nesting(expr) <= _MAX_NESTING and super().can_sort(expr)
+
+    def can_run(self, query: Select) -> bool:
+        return _query_nesting(query) <= _MAX_NESTING and super().can_run(query)
+
+    # Values
+
+    def literal(self, literal: Literal) -> str:
+        text, family = literal.text, types.family(literal.type)
+        plain = super().literal(literal)
+        if text is None or family is Family.TEXT:
+            return plain
+        if family is Family.EXACT:
+            return self._scaled(literal, scale_of(literal.type))
+        if family is Family.BOOLEAN:
+            return "1" if text == "true" else "0"
+        if family is Family.DOUBLE:
+            # SQLite does not always read a number as the nearest double.
+            return f"({text})" if re.fullmatch(r"-?\d{1,15}\.0", text) else f"plait_double('{text}')"
+        return quote_text(text.removesuffix("+00"))
+
+    def column(self, ref: Ref) -> str:
+        column, read = self.stored(ref), self._read(ref)
+        if _stored(ref).type == LOOSE:
+            is_normal, normal = _FITS[types.VARCHAR].format(column), f"{column} COLLATE BINARY"
+        elif ref.type in _FITS:
+            return f"({column} COLLATE BINARY)" if ref.type == types.VARCHAR else column
+        elif ref.type == types.BOOLEAN:
+            is_normal, normal = f"{column} IS NULL OR +{column} IN (0, 1)", column
+        elif ref.type in _CALENDAR:
+            # The modifier makes SQLite turn 31 February into a day in March.
+            again = f"{'date' if ref.type == types.DATE else 'datetime'}({column}, '+0 days')"
+            is_normal, normal = f"{column} IS NULL OR {column} > '0001-' AND {column} = {again} COLLATE BINARY", column
+        else:
+            precision, scale = types.digits(ref.type)
+            self.require(precision <= _INTEGER_DIGITS and scale <= DIGITS_IN_DOUBLE)
+            places, most = f"round({column} * {10**scale}.0)", 10 ** min(precision, DIGITS_IN_DOUBLE)
+            is_normal = f"{column} IS NULL OR abs({places}) < {most} AND {places} / {10**scale} = +{column}"
+            normal = f"CAST({places} AS INTEGER)"
+        return f"CASE WHEN {is_normal} THEN {normal} ELSE {read} END"
+
+    def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
+        """These columns stand bare, for the sake of their indexes."""
+        if ref.type not in _FITS or _stored(ref).type in (LOOSE, ENFORCED):
+            return None
+        for condition in conditions:
+            match condition:
+                case Call("=" | "in", (equal, Literal(), *_)) if equal == ref and ref.type != types.DOUBLE:
+                    return None
+        return f"({_FITS[ref.type].format(self.stored(ref))} OR {self._read(ref)} IS NOT NULL)"
+
+    def _read(self, ref: Ref) -> str:
+        stored = _stored(ref)
+        about = ("" if stored.type == LOOSE else ref.type, stored.table.name, stored.name)
+        return f"plait_read({self.stored(ref)}, {', '.join(map(self.text, about))})"
+
+    def transported(self, expr: Expr) -> str:
+        if isinstance(expr, Ref) and expr.type == "BLOB" and expr.column.storage and expr.column.storage.overridden:
+            return f"CAST({self.stored(expr)} AS BLOB)"
+        return super().transported(expr)
+
+    def _scaled(self, expr: Expr, scale: int) -> str:
+        """A value as a count of units of `scale` decimal places. Anything but an exact number has scale 0."""
+        if isinstance(expr, Literal) and expr.text is not None and types.family(expr.type) is Family.EXACT:
+            places = int(Decimal(expr.text).scaleb(scale, _WIDE))
+            self.require(abs(places) < 2**63 and scale >= scale_of(expr.type))
+            return f"({places})" if places < 0 else str(places)
+        shift = scale - scale_of(expr.type)
+        if not shift or isinstance(expr, Literal):
+            return self.value(expr)
+        self.require(shift > 0 and types.digits(expr.type)[0] + shift <= _INTEGER_DIGITS)
+        return f"({self.value(expr)} * {10**shift})"
+
+    # Operators
+
+    def call(self, call: Call) -> str:
+        op, args = call.op, call.args
+        self.require(not any(map(_is_sum, args)) and (op == "in" or len(args) <= _MAX_TERMS))
+        if op in COMPARISONS or op in ("in", "not_distinct"):
+            scale = max(scale_of(arg.type) for arg in args)
+            left, *rest = (self._scaled(arg, scale) for arg in args)
+            right = f"({', '.join(rest)})" if op == "in" else rest[0]
+            return f"({left} {'IS' if op == 'not_distinct' else op.upper()} {right})"
+        if op in _PARTS:
+            return f"CAST(substr({self.value(args[0])}, {_PARTS[op]}) AS INTEGER)"
+        if op in ("like", "length", "substring"):
+            return self._on_text(call)
+        scale = scale_of(call.type)
+        match op:
+            case "is_null" if isinstance(args[0], Ref) and types.family(args[0].type) is Family.OTHER:
+                self.require(args[0].column.storage is not None and not args[0].column.storage.overridden)
+                return f"({self.stored(args[0])} IS NULL)"
+            case "coalesce":
+                return f"coalesce({', '.join(self._scaled(arg, scale) for arg in args)}, NULL)"
+            case "case":
+                arms = zip(args[:-1:2], args[1::2], strict=True)
+                whens = " ".join(f"WHEN {self.value(when)} THEN {self._scaled(then, scale)}" for when, then in arms)
+                return f"CASE {whens} ELSE {self._scaled(args[-1], scale)} END"
+            case "double":
+                return f"({self.value(args[0])} / {10 ** scale_of(args[0].type)}.0)"
+            case "sum" if call.type == types.DOUBLE:
+                # SQLite has no NaN, and gives NULL for the sum of both infinities.
+                summed = self.value(args[0])
+                return f"CASE WHEN count({summed}) THEN coalesce(total({summed}), 'nan') END"
+            case "sum":
+                summed = self.value(args[0])
+                return f"plait_sum(sum({summed} >> 32), sum({summed} & {2**32 - 1}))"
+        return super().call(call)
+
+    def _on_text(self, call: Call) -> str:
+        text, literals = self.value(call.args[0]), [arg.text for arg in call.args[1:] if isinstance(arg, Literal)]
+        self.require(None not in literals)
+        if call.op == "like":
+            pattern = literals[0] or ""
+            # GLOB takes these three characters for one.
+            self.require(len(pattern) <= _MAX_PATTERN and not re.search("[\ufffd-\uffff]", pattern))
+            native = f"{text} GLOB {self.text(_glob(pattern))}"
+        else:
+            self.require(all(int(number or 0) < 2**30 for number in literals))
+            native = f"{'substr' if literals else 'length'}({self.values(call.args)})"
+        # SQLite's functions take a NUL for the end of a text.
+        return f"CASE WHEN instr({text}, char(0)) THEN plait_{call.op}({self.values(call.args)}) ELSE {native} END"
+
+    def sort_value(self, expr: Expr) -> str:
+        # A number in GROUP BY or ORDER BY would be the position of a column.
+        self.require(not isinstance(expr, Literal) and not _is_sum(expr))
+        return self.value(expr)
+
+    # Indexes
+
+    def index_hint(self, condition: Expr) -> str | None:
+        match condition:
+            case Call(op, (Ref(_, column) as ref, *others)) if column.storage and column.storage.collation and others:
+                texts = [other.text for other in others if isinstance(other, Literal) and other.text is not None]
+                if ref.type in _CALENDAR and len(texts) == len(others):
+                    return self._calendar_hint(op, ref, texts)
+                if ref.type == types.VARCHAR and column.storage.type != LOOSE:
+                    return self._text_hint(op, ref, others, texts)
+        return None
+
+    def _text_hint(self, op: str, ref: Ref, others: list[Expr], texts: list[str]) -> str | None:
+        column, collation = self.stored(ref), _stored(ref).collation
+        if op in ("=", "in") and collation == "NOCASE":
+            return f"({column} COLLATE NOCASE IN ({self.values(others)}))"
+        if op == "like" and collation == "BINARY" and (prefix := re.match("[^%_!\ud7ff\U0010ffff]+", texts[0])):
+            after = prefix[0][:-1] + chr(ord(prefix[0][-1]) + 1)
+            return f"({self.value(ref)} BETWEEN {self.text(prefix[0])} AND {self.text(after)})"
+        return None
+
+    def _calendar_hint(self, op: str, ref: Ref, texts: list[str]) -> str | None:
+        """Every accepted text begins with a day next to its day in UTC. Numbers sort before all text."""
+        days = sorted(date.fromisoformat(text[:10]) for text in texts)
+        if op not in ("=", "in", "<", "<=", ">", ">=") or days[0].year == 1 or days[-1].year == 9999:
+            return None
+        column = f"{self.stored(ref)} COLLATE BINARY"
+        low, high = f"{column} >= '{days[0] - timedelta(1)}'", f"{column} < '{days[-1] + timedelta(2)}'"
+        if "<" in op:
+            return f"({high})"
+        return f"({low}{'' if '>' in op else f' AND {high}'} OR {column} < '')"
+
+    # Queries
+
+    def select(self, query: Select, outputs: list[str], *, outermost: bool = False) -> str:
+        self.require(bool(query.group) or not query.having or sqlite3.sqlite_version_info >= (3, 39))
+        return super().select(query, outputs, outermost=outermost)
+
+    def output(self, query: Select, expr: Expr) -> str:
+        self.require(not _is_sum(expr))
+        return super().output(query, expr)
+
+    def subquery(self, subquery: Subquery) -> str:
+        if subquery.operand is not None:
+            self.require(not _is_sum(subquery.operand))
+            self.require(scale_of(subquery.operand.type) == scale_of(subquery.query.outputs[0].value.type))
+        return super().subquery(subquery)
+
+
+def _stored(ref: Ref) -> Stored:
+    assert isinstance(ref.column.storage, Stored)
+    return ref.column.storage
+
+
+def _is_sum(expr: Expr) -> bool:
+    """A sum may be a text that only the reader understands, so nothing is built on one."""
+    return isinstance(expr, Call) and expr.op == "sum"
+
+
+def _glob(pattern: str) -> str:
+    """GLOB, unlike SQLite's LIKE, respects case."""
+    tokens = re.findall("!?.", pattern, re.DOTALL)
+    return "".join(_GLOB.get(token) or re.sub(r"[*?\[]", r"[\g<0>]", token[-1]) for token in tokens)
+
+
+def _nesting(expr: Expr) -> int:
+    """A bound on the entries that an expression takes on the parser's stack, apart from those of its columns."""
+    if isinstance(expr, Call):
+        return (4 if expr.op in COMPARISONS or expr.op in ("and", "or", "not") else 8) + max(
+            map(_nesting, expr.args), default=0
+        )
+    if isinstance(expr, Subquery):
+        return 4 + max(_query_nesting(expr.query), _nesting(expr.operand) if expr.operand else 0)
+    return 0
+
+
+def _query_nesting(query: Select) -> int:
+    derived = (_query_nesting(each.query) for each in flattened(query.relations) if isinstance(each, Derived))
+    return 12 + max((*derived, *map(_nesting, query.expressions())), default=0)

@@ -1,0 +1,63 @@
+"""The Python functions that the dialect's statements call, for the values that SQL alone would get wrong."""
+
+import functools
+import re
+import sqlite3
+from collections.abc import Callable
+
+from plait.sources.sqlite import values
+from plait.sources.sqlite.values import Value
+
+Complain = Callable[[str, str, Value], None]
+"""Is told the table, the column and the value that does not fit. SQLite loses the exception that follows."""
+
+
+def register(connection: sqlite3.Connection, complain: Complain) -> None:
+    def read(value: Value, type_: str, table: str, column: str) -> Value:
+        try:
+            return values.normal(value, type_) if type_ else values.as_text(value)
+        except ValueError:
+            complain(table, column, value)
+            raise
+
+    functions: dict[str, Callable[..., Value]] = {
+        "plait_read": read,
+        "plait_sum": _joined_sum,
+        "plait_double": float,
+        "plait_length": len,
+        "plait_substring": lambda text, start, length: text[start - 1 : start - 1 + length],
+        "plait_like": lambda text, pattern: _matches(text, _pieces(pattern)),
+    }
+    for name, function in functions.items():
+        connection.create_function(name, -1, function, deterministic=True)
+
+
+def _joined_sum(high: int | None, low: int) -> Value:
+    """A sum from those of the upper and lower 32 bits; as text if it outgrows SQLite's integers."""
+    if high is None:
+        return None
+    total = (high << 32) + low
+    return total if abs(total) < 2**63 else str(total)
+
+
+@functools.lru_cache(maxsize=16)
+def _pieces(pattern: str) -> list[re.Pattern[str]]:
+    """What stands between the `%` of a LIKE pattern."""
+    pieces = [r"\A"]
+    for token in re.findall("!?.", pattern, re.DOTALL):
+        if token == "%":
+            pieces.append("")
+        else:
+            pieces[-1] += "." if token == "_" else re.escape(token[-1])
+    pieces[-1] += r"\Z"
+    return [re.compile(piece, re.DOTALL) for piece in pieces]
+
+
+def _matches(text: str, pieces: list[re.Pattern[str]]) -> bool:
+    """Each piece takes its first match. One expression for all of them could backtrack for ever."""
+    position = 0
+    for piece in pieces:
+        if (found := piece.search(text, position)) is None:
+            return False
+        position = found.end()
+    return True

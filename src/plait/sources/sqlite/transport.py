@@ -1,0 +1,124 @@
+"""Turns SQLite's rows into Arrow batches.
+
+Arrow infers each column's type from its values. If that shows them all to be of the usual kind they convert at once;
+otherwise each goes through `values.normal`. Told a type instead, Arrow would truncate a double to fit it.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from plait import errors
+from plait.algebra import types
+from plait.algebra.queries import Expr, Ref, Select
+from plait.sources import decoding
+from plait.sources.sqlite import values
+from plait.sources.sqlite.types import LOOSE
+from plait.sources.sqlite.values import Value
+
+_CALENDAR = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
+
+
+def batch_of(query: Select, rows: Sequence[tuple[Value, ...]], source: str) -> pa.RecordBatch:
+    columns = []
+    for output, column in zip(query.outputs, zip(*rows, strict=True), strict=False):
+        of = output.value
+        if isinstance(of, Ref) and of.column.storage and of not in (query.group or ()):
+            columns.append(_from_stored(column, of, source))
+        else:
+            columns.append(_from_normal(column, of, source))
+    return decoding.batch_of(query, columns, len(rows))
+
+
+def unfit(of: Ref, value: Value, source: str) -> errors.DataError:
+    return decoding.unfit(of, value, source, instead="BLOB" if isinstance(value, bytes) else types.VARCHAR)
+
+
+def _from_stored(column: Sequence[Value], of: Ref, source: str) -> pa.Array:
+    storage = of.column.storage
+    assert storage is not None
+    with contextlib.suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+        inferred = pa.array(column)
+        if storage.overridden and inferred.type == pa.string():
+            return decoding.decode(inferred, of, source)
+        if (converted := _at_once(inferred, of.type)) is not None:
+            return converted
+    as_text = storage.overridden or storage.type == LOOSE
+    read: list[Value] = []
+    for value in column:
+        try:
+            read.append(_text_for(value, of.type) if as_text else values.normal(value, of.type))
+        except ValueError:
+            raise unfit(of, value, source) from None
+    return decoding.decode(pa.array(read, pa.string()), of, source) if as_text else _from_normal(read, of, source)
+
+
+def _at_once(column: pa.Array, type_: str) -> pa.Array | None:
+    """The column as `type_`, if every value has the usual form. Arrow's casts raise rather than change a value."""
+    target = decoding.arrow_type(type_)
+    is_integer, is_text = column.type == pa.int64(), column.type == pa.string()
+    if column.type == target or (is_integer and type_ in (types.DOUBLE, types.VARCHAR)):
+        return column.cast(target)
+    if column.null_count == len(column):
+        return pa.nulls(len(column), target)
+    if is_integer and type_ == types.BOOLEAN and pc.min(column).as_py() >= 0 and pc.max(column).as_py() <= 1:
+        return column.cast(target)
+    if is_text and type_ in _CALENDAR and pc.min(column).as_py() > "0001-01-02" and pc.max(column).as_py() < "9999":
+        with contextlib.suppress(pa.ArrowInvalid):
+            return column.cast(target if type_ == types.DATE else pa.timestamp("us")).cast(target)
+        return None if type_ == types.DATE else column.cast(pa.timestamp("us", "UTC")).cast(target)
+    if types.is_decimal(type_) and (is_integer or column.type == pa.float64()):
+        precision, scale = types.digits(type_)
+        numbers = column.cast(pa.float64()).fill_null(0).to_numpy()
+        if scale <= values.DIGITS_IN_DOUBLE and abs(numbers).max() < 10.0 ** (min(precision, 15) - scale):
+            places = np.rint(numbers * 10**scale)
+            if (places / 10**scale == numbers).all():
+                missing = column.is_null().to_numpy(zero_copy_only=False)
+                return _decimals(pa.array(places.astype(np.int64), mask=missing), type_)
+    return None
+
+
+def _text_for(value: Value, type_: str) -> str | None:
+    """The text from which DuckDB's cast makes a value of `type_`."""
+    if isinstance(value, int | float) and (type_ in _CALENDAR or types.is_decimal(type_)):
+        normal = values.normal(value, type_)
+        return _decimal_text(normal, type_) if isinstance(normal, int) else values.as_text(normal)
+    return values.as_text(value)
+
+
+def _from_normal(column: Sequence[Value], of: Expr, source: str) -> pa.Array:
+    target = decoding.arrow_type(of.type)
+    if of.type == types.TIMESTAMPTZ:
+        return pa.array(column, pa.string()).cast(pa.timestamp("us")).cast(target)
+    if of.type in (*_CALENDAR, "TIME"):
+        return decoding.decode(pa.array(column, pa.string()), of, source)
+    if of.type in (types.VARCHAR, "BLOB"):
+        return pa.array(column, target)
+    with contextlib.suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        numbers = pa.array(column, pa.float64() if of.type == types.DOUBLE else pa.int64())
+        if types.is_decimal(of.type):
+            return _decimals(numbers, of.type)
+        return (
+            decoding.decode(numbers.cast(pa.string()), of, source) if of.type == types.HUGEINT else numbers.cast(target)
+        )
+    # What is left does not fit SQLite's numbers: a NaN, a long sum, or a wide decimal.
+    if types.is_decimal(of.type):
+        texts = [None if places is None else _decimal_text(int(places), of.type) for places in column]
+    else:
+        texts = list(map(values.as_text, column))
+    return decoding.decode(pa.array(texts, pa.string()), of, source)
+
+
+def _decimals(places: pa.Array, type_: str) -> pa.Array:
+    precision, scale = types.digits(type_)
+    if precision <= 18:
+        return places.view(pa.decimal64(precision, scale))
+    return places.cast(pa.decimal128(types.MAX_PRECISION, 0)).view(pa.decimal128(precision, scale))
+
+
+def _decimal_text(places: int, type_: str) -> str:
+    return f"{Decimal(f'{places}e-{types.digits(type_)[1]}'):f}"
