@@ -9,7 +9,7 @@ from bench.engines import Stream
 from bench.job import Job
 
 # Plait imports a driver when it first meets that kind of source. This matches the peer's untimed LOAD.
-_DRIVERS = ("adbc_driver_postgresql", "asyncmy")
+_DRIVERS = ("psycopg", "asyncmy")
 
 
 class Session:
