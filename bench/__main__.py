@@ -79,10 +79,17 @@ def _measure_layout(bench: Bench, engines: list[str], cases: list[str], peers_fi
     table = report.Table([name for name in ENGINES if name in engines or any(old.engine == name for old in saved)])
     print(table.heading(bench.layout), flush=True)
     rows: dict[str, report.Row] = {}
+    served = {}
+    for name in engines:
+        if serve := ENGINES[name].serve:
+            with serve(bench.wire.urls) as service:
+                for case in cases:
+                    print(name, case, file=sys.stderr, flush=True)
+                    served[name, case] = bench.measure(ENGINES[name], CASES[case], service)
     for case in cases:
         row = rows[case] = {figure.engine: figure for figure in saved if figure.case == case}
         for name in engines:
-            row[name] = bench.measure(ENGINES[name], CASES[case])
+            row[name] = served.get((name, case)) or bench.measure(ENGINES[name], CASES[case])
             if ENGINES[name].is_peer:
                 figures.save(peers_file, row[name])
         print(table.line(case, [row]), flush=True)

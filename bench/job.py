@@ -13,3 +13,5 @@ class Job:
     settings: dict[str, Any]
     """Plait's own settings."""
     memory_limit: str | None
+    address: str | None = None
+    """Where the engine's server listens, if it has one."""

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import psutil
 import pyarrow as pa
 
 from bench.cases import Case
-from bench.engines import Engine
+from bench.engines import Engine, Service
 from bench.figures import Figure, Run
 from bench.job import Job
 from bench.wire import Wire
@@ -80,14 +81,14 @@ class Bench:
     timeout: float
     began: str
 
-    def measure(self, engine: Engine, case: Case) -> Figure:
+    def measure(self, engine: Engine, case: Case, service: Service | None = None) -> Figure:
         figure = Figure(engine.name, self.layout, self.link, case.name, self.began)
         with tempfile.TemporaryDirectory(prefix="plait-bench-") as name:
             folder = Path(name)
             answers = [folder / "first.arrows", folder / "warm.arrows"]
             try:
                 with _worker(engine, folder, self.timeout) as worker:
-                    figure = replace(figure, version=worker.ask(asdict(self._job(case)))["version"])
+                    figure = replace(figure, version=worker.ask(asdict(self._job(case, service)))["version"])
                     runs = [self._run(worker, None if case.is_large else answer) for answer in answers]
                     if case.is_large:
                         # Keeping or summing millions of rows would show in the memory or the time.
@@ -95,12 +96,15 @@ class Bench:
                         worker.ask({"timed": False, "keep": str(answers[0])})
             except _Failed as failure:
                 return replace(figure, error=str(failure))
+            if service:
+                held = psutil.Process(service.pid).memory_info().rss
+                runs = [replace(run, peak_rss=run.peak_rss + held) for run in runs]
             return replace(figure, runs=runs, wrong=self._fault(engine, case, runs, answers))
 
-    def _job(self, case: Case) -> Job:
+    def _job(self, case: Case, service: Service | None) -> Job:
         sources = tpch.LAYOUTS[self.layout]
         tables = {table: source.name for source in sources for table in source.tables if table in case.query.tables}
-        return Job(case.query.sql, self.wire.urls, tables, self.settings, case.memory_limit)
+        return Job(case.query.sql, self.wire.urls, tables, self.settings, case.memory_limit, service and service.address)
 
     def _run(self, worker: _Worker, keep: Path | None) -> Run:
         before = self.wire.bytes_so_far()

@@ -27,8 +27,8 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add(
         "--engines",
         type=_some_of(ENGINES),
-        default=list(ENGINES),
-        help=f"{','.join(ENGINES)} (default: all); a peer that is left out is shown with its saved figures",
+        default=["plait", "duckdb"],
+        help=f"{','.join(ENGINES)} (default: the first two); a peer that is left out is shown with its saved figures",
     )
     add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="one of Plait's settings")
     add("--link", choices=LINKS, default="loopback", help="slow is 100 Mbit/s with a 10 ms round trip")

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from testbed.programs import KINDS, Kind, Program, Unavailable, find, prefix
 
@@ -36,12 +37,18 @@ def _from_debian(kind: Kind) -> None:
 
 
 def _from_conda_forge(kind: Kind) -> None:
+    if kind in _CONDA_FORGE:
+        from_conda_forge(_CONDA_FORGE[kind], prefix(kind))
+
+
+def from_conda_forge(package: str, folder: Path) -> None:
+    """Try to install the package. The caller looks for the result."""
     conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if kind not in _CONDA_FORGE or conda is None:
+    if conda is None:
         return
-    print(f"{kind}: installing from conda-forge into {prefix(kind)}", flush=True)
+    print(f"Installing {package} from conda-forge into {folder}", flush=True)
     channel = ["--override-channels", "--channel", "conda-forge"]
-    subprocess.run([conda, "create", "--yes", "--quiet", "--prefix", prefix(kind), *channel, _CONDA_FORGE[kind]])
+    subprocess.run([conda, "create", "--yes", "--quiet", "--prefix", folder, *channel, package])
 
 
 def main() -> int:

@@ -24,7 +24,7 @@ from testbed.login import HOST, Login
 from testbed.programs import KINDS, Kind, Unavailable, find
 from testbed.watchdog import Watchdog
 
-__all__ = ["KINDS", "Kind", "Server", "Unavailable", "start"]
+__all__ = ["KINDS", "Kind", "Server", "Unavailable", "free_port", "start"]
 
 _RECIPES: dict[Kind, Callable[..., recipes.Recipe]] = {
     "postgresql": recipes.PostgreSQL,
@@ -60,7 +60,7 @@ class Server(Login):
     """A running server. Get one from `start`."""
 
     def __init__(self, kind: Kind, folder: Path, *, temporary: bool, tuned: bool, tls: bool) -> None:
-        super().__init__(kind, _free_port(), "tester", _password(folder))
+        super().__init__(kind, free_port(), "tester", _password(folder))
         program, files = find(kind), certificates.issue(folder)
         self.version = program.version
         self.ca_file = files.authority
@@ -86,7 +86,7 @@ class Server(Login):
         self._initialize()
         # Another process can take the port between our choosing it and the server's binding it.
         for _ in range(3):
-            self.port = _free_port()
+            self.port = free_port()
             if self._serve():
                 return
             if "already in use" not in self._log():
@@ -161,7 +161,7 @@ class Server(Login):
         return RuntimeError(f"{self.kind} did not {action} in {self._folder}. Its log ends:\n{self._log()}")
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server((HOST, 0)) as listener:
         return int(listener.getsockname()[1])
 

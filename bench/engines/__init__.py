@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -27,12 +28,29 @@ class Session(Protocol):
 
 
 @dataclass(frozen=True)
+class Service:
+    """The running server of an engine that is not a library."""
+
+    address: str
+    pid: int
+
+
+@dataclass(frozen=True)
 class Engine:
     name: str
     module: str
     python: Callable[[], Path]
     """Installs the engine if need be, and returns the interpreter to run it with."""
     is_peer: bool = True
+    serve: Callable[[dict[str, str]], AbstractContextManager[Service]] | None = None
+    """Runs the engine's server, given the sources' URLs."""
+
+
+def _serve_trino(urls: dict[str, str]) -> AbstractContextManager[Service]:
+    # Imported late, because the scanners' environment imports this file and lacks the testbed's drivers.
+    from bench.engines import trino_server
+
+    return trino_server.serve(urls)
 
 
 ENGINES = {
@@ -40,5 +58,6 @@ ENGINES = {
     for engine in (
         Engine("plait", "bench.engines.plait", lambda: Path(sys.executable), is_peer=False),
         Engine("duckdb", "bench.engines.scanners", scanners_environment.python),
+        Engine("trino", "bench.engines.trino", lambda: Path(sys.executable), serve=_serve_trino),
     )
 }

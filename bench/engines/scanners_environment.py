@@ -9,7 +9,7 @@ import pyarrow as pa
 from testbed.cache import CACHE, locked
 
 _VERSION = "1.5.5"
-_PACKAGES = ("duckdb", "duckdb-extension-postgres-scanner", "duckdb-extension-mysql-scanner")
+_PACKAGES = ("duckdb", *(f"duckdb-extension-{kind}-scanner" for kind in ("postgres", "mysql", "sqlite")))
 
 
 def python() -> Path:

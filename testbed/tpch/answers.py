@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from decimal import Decimal
 from typing import Any
 
 import duckdb
@@ -106,6 +107,9 @@ def _difference(found: list[Row], expected: list[Row]) -> str | None:
 
 
 def _same(found: Any, expected: Any) -> bool:
+    if isinstance(expected, float) and isinstance(found, Decimal):
+        # Another engine may keep an average or a quotient of decimals as a decimal, rounded to its last place.
+        return abs(found - Decimal(expected)) <= Decimal("0.500001").scaleb(int(found.as_tuple().exponent))
     if isinstance(expected, float) and found is not None:
         return math.isclose(found, expected, rel_tol=_TOLERANCE)
     return bool(found == expected)

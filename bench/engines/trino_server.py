@@ -1,0 +1,112 @@
+"""One Trino node from conda-forge, on loopback, with a catalog for each source that is a server."""
+
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from bench.engines import Service, trino
+from testbed import install
+from testbed.cache import CACHE, locked
+from testbed.login import HOST
+from testbed.programs import Unavailable
+from testbed.servers import free_port
+from testbed.watchdog import Watchdog
+
+_VERSION = "434"
+_CONNECTORS = {"postgresql": "postgresql", "mysql": "mariadb"}
+_JVM = ("-Xmx8G", "-XX:+ExitOnOutOfMemoryError", "-XX:ReservedCodeCacheSize=512M", "-Djdk.attach.allowAttachSelf=true")
+_PATIENCE_SECONDS = 180
+
+
+@contextmanager
+def serve(urls: dict[str, str]) -> Iterator[Service]:
+    java, home = _install()
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="plait-trino-") as name:
+        folder = Path(name)
+        _configure(folder, home, port, urls)
+        log = folder / "server.log"
+        command = [java, *_JVM, "-cp", home / "lib" / "*", "-Dconfig=etc/config.properties"]
+        watchdog = Watchdog(signal.SIGKILL, folder)
+        with (
+            log.open("w") as output,
+            subprocess.Popen(
+                [*command, "io.trino.server.TrinoServer"],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=folder,
+                start_new_session=True,
+            ) as process,
+        ):
+            try:
+                watchdog.watch(process.pid)
+                _wait_until_ready(process, port, log)
+                yield Service(f"{HOST}:{port}", process.pid)
+            finally:
+                process.kill()
+                watchdog.dismiss()
+
+
+def _install() -> tuple[Path, Path]:
+    """The Java program and Trino's folder."""
+    prefix = CACHE / "programs" / "trino"
+    java, home = prefix / "bin" / "java", prefix / "opt" / "trino-server"
+    with locked(prefix.parent):
+        if not (java.exists() and home.exists()):
+            install.from_conda_forge(f"trino-server={_VERSION}", prefix)
+    if not (java.exists() and home.exists()):
+        raise Unavailable("Trino could not be installed from conda-forge. That needs micromamba, mamba or conda.")
+    return java, home
+
+
+def _configure(folder: Path, home: Path, port: int, urls: dict[str, str]) -> None:
+    (folder / "etc" / "catalog").mkdir(parents=True)
+    node = {
+        "node.environment": "bench",
+        "node.bind-ip": HOST,
+        "node.internal-address": HOST,
+        "http-server.http.port": port,
+        "http-server.log.enabled": "false",
+        "discovery.uri": f"http://{HOST}:{port}",
+        "query.max-memory-per-node": "5GB",
+        # A query whose client was stopped for taking too long must not run on beside the next.
+        "query.client.timeout": "10s",
+    }
+    _write_properties(folder / "etc" / "config.properties", node)
+    # Loading all of the fifty plugins would double the time to start.
+    (folder / "plugin").mkdir()
+    for connector in _CONNECTORS.values():
+        (folder / "plugin" / connector).symlink_to(home / "plugin" / connector)
+    for source, text in urls.items():
+        url = urlsplit(text)
+        if connector := _CONNECTORS.get(url.scheme):
+            database = url.path if connector == "postgresql" else ""
+            catalog: dict[str, object] = {
+                "connector.name": connector,
+                "connection-url": f"jdbc:{connector}://{url.hostname}:{url.port}{database}",
+                "connection-user": url.username,
+                "connection-password": url.password,
+            }
+            _write_properties(folder / "etc" / "catalog" / f"{source}.properties", catalog)
+
+
+def _write_properties(path: Path, properties: dict[str, object]) -> None:
+    path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+
+
+def _wait_until_ready(process: "subprocess.Popen[bytes]", port: int, log: Path) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        if "SERVER STARTED" in log.read_text(errors="replace"):
+            # The node takes work only once it has discovered itself. This query contacts no source.
+            with suppress(trino.QueryFailed):
+                list(trino.pages(f"{HOST}:{port}", "SELECT count(*) FROM system.runtime.nodes GROUP BY state"))
+                return
+        time.sleep(0.2)
+    raise Unavailable(f"Trino did not start. Its log ends:\n{log.read_text(errors='replace')[-3000:]}")
