@@ -9,15 +9,18 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bench import databases, figures, options, report, wire
-from bench.cases import CASES
+from bench import databases, lookup, options, report, rounds, targets, wire
+from bench.cases import LOOKUP, WORKLOADS
+from bench.comparison import Row
 from bench.databases import Databases
 from bench.engines import ENGINES
 from bench.figures import Figure
+from bench.lookup import Lookup
 from bench.measure import Bench
-from testbed import tpch
+from bench.variants import VARIANTS
 from testbed.cache import CACHE
 from testbed.servers import Unavailable
+from testbed.workloads.answers import reference
 
 
 def main() -> int:
@@ -27,9 +30,9 @@ def main() -> int:
     folder = CACHE / "bench" / f"sf{chosen.scale:g}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        data = tpch.generate(chosen.scale)
-        with databases.running(data, folder, lend=chosen.serve) as servers:
-            return _serve(servers, folder) if chosen.serve else _benchmark(chosen, servers, data, folder)
+        data = WORKLOADS[chosen.workload].generate(chosen.scale)
+        with databases.running(data, chosen.layout, folder, lend=chosen.serve) as servers:
+            return _serve(servers, chosen.layout, folder) if chosen.serve else _benchmark(chosen, servers, folder)
     except (Unavailable, databases.Busy, PermissionError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
@@ -37,8 +40,8 @@ def main() -> int:
         return 130
 
 
-def _serve(servers: Databases, folder: Path) -> int:
-    for layout in tpch.LAYOUTS:
+def _serve(servers: Databases, layouts: list[str], folder: Path) -> int:
+    for layout in layouts:
         print(databases.write_federation(servers, layout, folder), flush=True)
     if servers.borrowed:
         print("Another process is serving these already.", file=sys.stderr)
@@ -50,52 +53,51 @@ def _serve(servers: Databases, folder: Path) -> int:
     return 0
 
 
-def _benchmark(chosen: Namespace, servers: Databases, data: tpch.Dataset, folder: Path) -> int:
+def _benchmark(chosen: Namespace, servers: Databases, folder: Path) -> int:
     began = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-    settings = dict(chosen.set)
-    method = report.method(chosen.scale, servers.versions(), chosen.link, settings)
+    method = report.method(chosen, servers.versions())
     print(method, flush=True)
     shown: list[Figure] = []
-    with tpch.reference(data) as reference:
-        for layout in chosen.layout:
-            servers.warm(layout)
-            with wire.connect(servers, layout, chosen.link) as way:
-                bench = Bench(layout, chosen.link, way, reference, settings, chosen.timeout, began)
-                shown += _measure_layout(bench, chosen.engines, chosen.queries, folder / "peers.json")
-    print("", *report.notes(shown, began), sep="\n")
+    lookups: list[Lookup] = []
+    verdicts: list[str] = []
+    for layout in chosen.layout:
+        by_link, looked_up = _measure_layout(chosen, servers, layout, began, folder / "peers.json")
+        shown += [figure for rows in by_link.values() for row in rows.values() for figure in row.values()]
+        lookups += looked_up.values()
+        # The targets hold for one workload, at one scale, with the default settings.
+        if (chosen.workload, chosen.scale, chosen.set) == ("tpch", 1, []) and "plait" in chosen.engines:
+            verdicts += targets.lines(layout, by_link, looked_up.get("loopback"))
+    faults = [f"The look-up in {each.layout}, {each.link}, failed: see above." for each in lookups if each.fault]
+    print(*verdicts, "", *report.notes(shown, began, faults), sep="\n")
     if chosen.json:
-        record = {"began": began, "scale": chosen.scale, "settings": settings, "method": method}
-        chosen.json.write_text(json.dumps(record | {"figures": [asdict(figure) for figure in shown]}, indent=1))
+        record = {"began": began, "scale": chosen.scale, "settings": dict(chosen.set), "method": method}
+        chosen.json.write_text(json.dumps(record | {"figures": shown, "lookups": lookups}, indent=1, default=asdict))
     fresh = [figure for figure in shown if figure.measured_at == began]
-    return int(any(figure.wrong or (figure.error and not ENGINES[figure.engine].is_peer) for figure in fresh))
+    return int(any(map(_fails_the_run, fresh)) or any(each.fault for each in lookups))
 
 
-def _measure_layout(bench: Bench, engines: list[str], cases: list[str], peers_file: Path) -> list[Figure]:
-    saved = [
-        figure
-        for figure in figures.load(peers_file)
-        if (figure.layout, figure.link) == (bench.layout, bench.link) and figure.case in cases
-    ]
-    table = report.Table([name for name in ENGINES if name in engines or any(old.engine == name for old in saved)])
-    print(table.heading(bench.layout), flush=True)
-    rows: dict[str, report.Row] = {}
-    served = {}
-    for name in engines:
-        if serve := ENGINES[name].serve:
-            with serve(bench.wire.urls) as service:
-                for case in cases:
-                    print(name, case, file=sys.stderr, flush=True)
-                    served[name, case] = bench.measure(ENGINES[name], CASES[case], service)
-    for case in cases:
-        row = rows[case] = {figure.engine: figure for figure in saved if figure.case == case}
-        for name in engines:
-            row[name] = served.get((name, case)) or bench.measure(ENGINES[name], CASES[case])
-            if ENGINES[name].is_peer:
-                figures.save(peers_file, row[name])
-        print(table.line(case, [row]), flush=True)
-    for line in table.summary(rows):
-        print(line)
-    return [figure for row in rows.values() for figure in row.values()]
+def _measure_layout(
+    chosen: Namespace, servers: Databases, layout: str, began: str, peers_file: Path
+) -> tuple[dict[str, dict[str, Row]], dict[str, Lookup]]:
+    """The rows and the look-up, each by link."""
+    cases = [case for case in chosen.queries if case != LOOKUP]
+    by_link, looked_up = {}, {}
+    servers.warm(layout)
+    for link in chosen.link:
+        with reference(servers.data) as answers, wire.connect(servers, layout, link) as way:
+            bench = Bench(layout, link, way, answers, dict(chosen.set), chosen.timeout, began)
+            by_link[link] = rounds.of_engines(bench, chosen.engines, cases, peers_file)
+            if LOOKUP in chosen.queries and "plait" in chosen.engines:
+                looked_up[link] = lookup.measure(bench, servers.data)
+                print(looked_up[link], flush=True)
+            if chosen.variants:
+                rounds.add_variants(bench, chosen.variants, by_link[link])
+    return by_link, looked_up
+
+
+def _fails_the_run(figure: Figure) -> bool:
+    engine = (ENGINES | VARIANTS)[figure.engine]
+    return not engine.is_optional and bool(figure.wrong or (figure.error and not engine.is_peer))
 
 
 if __name__ == "__main__":

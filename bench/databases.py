@@ -3,16 +3,18 @@
 import fcntl
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from bench.cases import LAYOUTS
 from testbed import servers
+from testbed.cache import locked
 from testbed.login import Login
-from testbed.tpch import LAYOUTS, Dataset
-from testbed.tpch.layouts import Source
-from testbed.tpch.loading import load_table
+from testbed.workloads.dataset import Dataset
+from testbed.workloads.loading import load_table
+from testbed.workloads.sources import Source, file_url
 
 
 class Busy(Exception):
@@ -23,13 +25,17 @@ class Busy(Exception):
 class Databases:
     postgresql: Login
     mariadb: Login
+    data: Dataset
     borrowed: bool
 
     def server(self, source: Source) -> Login:
-        return self.postgresql if source.in_postgresql else self.mariadb
+        return self.postgresql if source.kind == "postgresql" else self.mariadb
 
-    def url(self, layout: str, source: Source) -> str:
-        return self.server(source).url(_database(layout, source))
+    def urls(self, layout: str) -> dict[str, str]:
+        return {source.name: self._url(layout, source) for source in LAYOUTS[layout]}
+
+    def _url(self, layout: str, source: Source) -> str:
+        return self.server(source).url(_database(layout, source)) if source.is_server else file_url(source, self.data)
 
     def versions(self) -> str:
         [(postgresql,)] = self.postgresql.execute(None, "SHOW server_version")
@@ -38,9 +44,9 @@ class Databases:
 
     def warm(self, layout: str) -> None:
         """Read the layout into the servers' buffers, so that the engine that runs first is at no disadvantage."""
-        for source in LAYOUTS[layout]:
+        for source in _on_servers(layout):
             server, database = self.server(source), _database(layout, source)
-            if source.in_postgresql:
+            if source.kind == "postgresql":
                 everything = "SELECT pg_prewarm(oid) FROM pg_class WHERE relnamespace = 'public'::regnamespace"
                 server.execute(database, "CREATE EXTENSION IF NOT EXISTS pg_prewarm", everything)
                 continue
@@ -50,8 +56,8 @@ class Databases:
 
 
 @contextmanager
-def running(data: Dataset, folder: Path, *, lend: bool = False) -> Iterator[Databases]:
-    """Servers that hold both layouts. With `lend`, other invocations may use them meanwhile."""
+def running(data: Dataset, layouts: Iterable[str], folder: Path, *, lend: bool = False) -> Iterator[Databases]:
+    """Servers that hold the layouts. With `lend`, other invocations may use them meanwhile, and load more."""
     notice = folder / "serving.json"
     with (folder / "servers.lock").open("w") as lock, ExitStack() as stack:
         try:
@@ -60,21 +66,21 @@ def running(data: Dataset, folder: Path, *, lend: bool = False) -> Iterator[Data
             owner = True
         except BlockingIOError:
             owner = False
-        if not owner:
-            if not notice.exists():
-                raise Busy("Another benchmark is loading or using the servers. Wait for it, or share them by --serve.")
+        if owner:
+            notice.unlink(missing_ok=True)
+            # Without TLS on offer, no engine pays for encryption because its driver prefers it.
+            postgresql = stack.enter_context(servers.start("postgresql", folder / "postgresql", tuned=True, tls=False))
+            mariadb = stack.enter_context(servers.start("mariadb", folder / "mariadb", tuned=True, tls=False))
+        elif notice.exists():
             postgresql, mariadb = (Login(**login) for login in json.loads(notice.read_text()))
-            yield Databases(postgresql, mariadb, borrowed=True)
-            return
-        notice.unlink(missing_ok=True)
-        # Without TLS on offer, no engine pays for encryption because its driver prefers it.
-        postgresql = stack.enter_context(servers.start("postgresql", folder / "postgresql", tuned=True, tls=False))
-        mariadb = stack.enter_context(servers.start("mariadb", folder / "mariadb", tuned=True, tls=False))
-        databases = Databases(postgresql, mariadb, borrowed=False)
-        for layout, sources in LAYOUTS.items():
-            for source in sources:
-                _load_once(databases.server(source), layout, source, data, folder)
-        if lend:
+        else:
+            raise Busy("Another benchmark is loading or using the servers. Wait for it, or share them by --serve.")
+        databases = Databases(postgresql, mariadb, data, borrowed=not owner)
+        with locked(folder):
+            for layout in layouts:
+                for source in _on_servers(layout):
+                    _load_once(databases.server(source), layout, source, data, folder)
+        if lend and owner:
             _write_private(notice, json.dumps([asdict(postgresql), asdict(mariadb)]))
         yield databases
 
@@ -82,7 +88,7 @@ def running(data: Dataset, folder: Path, *, lend: bool = False) -> Iterator[Data
 def write_federation(databases: Databases, layout: str, folder: Path) -> Path:
     path = folder / layout / "federation.toml"
     path.parent.mkdir(exist_ok=True)
-    sections = [f'[sources.{source.name}]\nurl = "{databases.url(layout, source)}"\n' for source in LAYOUTS[layout]]
+    sections = [f'[sources.{name}]\nurl = "{url}"\n' for name, url in databases.urls(layout).items()]
     _write_private(path, "\n".join(sections))
     return path
 
@@ -90,6 +96,10 @@ def write_federation(databases: Databases, layout: str, folder: Path) -> Path:
 def _write_private(path: Path, text: str) -> None:
     path.touch(mode=0o600)
     path.write_text(text)
+
+
+def _on_servers(layout: str) -> list[Source]:
+    return [source for source in LAYOUTS[layout] if source.is_server]
 
 
 def _database(layout: str, source: Source) -> str:
@@ -119,7 +129,7 @@ def _create(server: Login, database: str, source: Source, markers: Path) -> set[
     for layout, others in LAYOUTS.items():
         for other in others:
             template, shared = _database(layout, other), set(source.tables) & set(other.tables)
-            if source.in_postgresql and "lineitem" in shared and (markers / f"{template}.loaded").exists():
+            if source.kind == "postgresql" and "lineitem" in shared and (markers / f"{template}.loaded").exists():
                 server.execute(None, f"CREATE DATABASE {database} TEMPLATE {template} STRATEGY file_copy")
                 for table in set(other.tables) - shared:
                     server.execute(database, f"DROP TABLE {table}")

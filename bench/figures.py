@@ -13,6 +13,8 @@ class Run:
     peak_rss: int
     """The process's highest resident size so far, so the warm run's covers the first."""
     imported: list[str]
+    fetched: dict[str, int] = field(default_factory=dict)
+    """By table, the rows of the source queries that name it, if the engine tells."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Figure:
     """The first and the warm run, or none after an error."""
     error: str | None = None
     wrong: str | None = None
+
+    @property
+    def verdict(self) -> str | None:
+        return "WRONG" if self.wrong else "FAILED" if self.error else None
 
     @property
     def key(self) -> tuple[str, str, str, str]:

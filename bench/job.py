@@ -1,5 +1,6 @@
 """What the measured process is asked to do. It imports this file, so it needs only the standard library."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ class Job:
     """The source of each table that the query names."""
     settings: dict[str, Any]
     """Plait's own settings."""
+    forbid: Sequence[str]
+    """The work that Plait may send to no source."""
     memory_limit: str | None
     address: str | None = None
     """Where the engine's server listens, if it has one."""

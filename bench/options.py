@@ -6,36 +6,57 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from bench.cases import CASES
+from bench.cases import LOOKUP, WORKLOADS
 from bench.engines import ENGINES
+from bench.variants import VARIANTS
 from bench.wire import LINKS
 from testbed.cache import CACHE
-from testbed.tpch import LAYOUTS
 
 
 def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
-        description="Run TPC-H across PostgreSQL and MariaDB on Plait and its peers, and check every answer.",
+        description="Run queries across PostgreSQL and MariaDB on Plait and its peers, and check every answer.",
         epilog=f"Data and servers are kept in {CACHE} (set PLAIT_TESTBED_CACHE to move it), and need about 5 GB "
-        "at scale 1. The exit status is 1 if an answer is wrong or Plait fails.",
+        "at scale 1. The exit status is 1 if Plait fails, or if Plait or DuckDB gives a wrong answer.",
     )
     add = parser.add_argument
-    add("--scale", type=_positive, default=1.0, help="TPC-H scale factor (default: 1)")
-    add("--layout", type=_some_of(LAYOUTS), default=list(LAYOUTS), help=f"{', '.join(LAYOUTS)} (default: both)")
-    add("--queries", type=_some_of(CASES), default=list(CASES), help="such as 1,q09,small,large,large-500MB")
+    layouts = "; ".join(f"{','.join(workload.layouts)} for {name}" for name, workload in WORKLOADS.items())
+    add("--workload", choices=WORKLOADS, default="tpch", help="TPC-H (default) or a star schema")
+    add("--scale", type=_positive, default=1.0, help="scale factor (default: 1)")
+    add("--layout", default="all", help=f"{layouts} (default: both)")
+    add("--queries", default="all", help=f"such as 1,q09,small,large,large-500MB,{LOOKUP} (default: all)")
     add(
         "--engines",
         type=_some_of(ENGINES),
-        default=["plait", "duckdb"],
-        help=f"{','.join(ENGINES)} (default: the first two); a peer that is left out is shown with its saved figures",
+        default=[name for name, engine in ENGINES.items() if not engine.is_optional],
+        help=f"{','.join(ENGINES)} (default: plait,duckdb); if duckdb is left out, its saved figures are shown",
+    )
+    add(
+        "--variants",
+        type=_some_of(VARIANTS),
+        default=[],
+        help=f"also run Plait with a technique turned off: all, or some of {','.join(VARIANTS)}",
     )
     add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="one of Plait's settings")
-    add("--link", choices=LINKS, default="loopback", help="slow is 100 Mbit/s with a 10 ms round trip")
+    add(
+        "--link",
+        type=_some_of(LINKS),
+        default=["loopback"],
+        help="loopback (default), slow (100 Mbit/s with a 10 ms round trip), or all, which every target needs",
+    )
     add("--timeout", type=_positive, default=600.0, metavar="SECONDS", help="for one run of one query (default: 600)")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
     add("--serve", action="store_true", help="only run the loaded servers, for other invocations or by-hand queries")
     options = parser.parse_args(arguments)
+    workload = WORKLOADS[options.workload]
+    for name, choices in (("layout", workload.layouts), ("queries", (*workload.cases, LOOKUP))):
+        try:
+            setattr(options, name, _some_of(choices)(getattr(options, name)))
+        except argparse.ArgumentTypeError as error:
+            parser.error(f"argument --{name}: {error}")
+    if options.variants and "plait" not in options.engines:
+        parser.error("--variants needs plait among --engines")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"the folder {options.json.parent} does not exist")
     return options
@@ -43,6 +64,8 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
 
 def _some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
     def convert(text: str) -> list[str]:
+        if text == "all":
+            return list(choices)
         words = [word.strip() for word in text.split(",")]
         names = [f"q{int(word.lstrip('q')):02}" if word.lstrip("q").isdigit() else word for word in words]
         for word, name in zip(words, names, strict=True):

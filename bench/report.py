@@ -3,42 +3,49 @@
 import os
 import platform
 import textwrap
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 from typing import Any
 
 import psutil
 
-from bench.cases import CASES
+from bench import comparison
+from bench.cases import WORKLOADS
+from bench.comparison import FIRST, WARM, Row
 from bench.engines import ENGINES
 from bench.figures import Figure
 from bench.wire import LINKS
 from testbed.recipes import MYSQL_TUNING, POSTGRESQL_TUNING
-
-Row = dict[str, Figure]
-"""The figures of one case, by engine."""
 
 _MB = 1e6
 _ENGINE_COLUMNS = f"{'first s':>9}{'warm s':>8}{'wire MB':>10}{'RSS MB':>8}"
 _RATIO_COLUMNS = f"{'first':>9}{'warm':>8}"
 
 
-def method(scale: float, servers: str, link: str, settings: dict[str, Any]) -> str:
+def method(chosen: Namespace, servers: str) -> str:
     memory = psutil.virtual_memory().total / 2**30
     lines = [
-        f"Data: TPC-H at scale factor {scale:g}, with primary keys and indexes on the foreign keys.",
+        f"Data: {WORKLOADS[chosen.workload].title} at scale factor {chosen.scale:g}, "
+        "with primary keys and indexes on the foreign keys.",
         f"Machine: {os.cpu_count()} cores, {memory:.0f} GiB, {platform.machine()}, shared by the engine and servers.",
         f"Servers: {servers}, the same for every engine, with warmed buffers and no TLS. "
         f"PostgreSQL has {_pairs(POSTGRESQL_TUNING)}; MariaDB has {_pairs(MYSQL_TUNING)}.",
-        f"Link: {LINKS[link]}",
+        *(f"Link: {LINKS[link]}" for link in chosen.link),
         "Runs: each query of each engine has a fresh process and an empty cache folder. Imports and opening the "
         "engine are not timed. For every engine, the first run includes connecting to the sources and reading their "
         "schemas (DuckDB: ATTACH and a view, for only the tables that the query names). The warm run repeats the "
         "query in that process. Results stream as Arrow batches. Bytes are the first run's; RSS is the peak of both.",
         "Answers: both runs are checked against one DuckDB database. For the large query their rows are counted, "
         "and a third, untimed run is checked by count and checksum.",
-        f"Plait's settings: {_pairs(settings) or 'the defaults'}.",
+        f"Plait's settings: {_pairs(dict(chosen.set)) or 'the defaults'}.",
     ]
+    if "trino" in chosen.engines:
+        lines.append(
+            "Trino: only its client is fresh. One server runs all the queries of a table and is not timed while it "
+            "starts. RSS includes the server's after the query, and loopback bytes include its own HTTP traffic. "
+            "Where it gives a decimal for DuckDB's double, the answer must agree to that decimal's last place."
+        )
     return "\n".join(textwrap.fill(line, 116, subsequent_indent="  ") for line in lines)
 
 
@@ -53,65 +60,55 @@ class Table:
         self._engines = engines
         self._peers = [name for name in engines if ENGINES[name].is_peer] if "plait" in engines else []
 
-    def heading(self, layout: str) -> str:
+    def heading(self, layout: str, link: str) -> str:
         names = "".join(f"{name:>{len(_ENGINE_COLUMNS)}}" for name in self._engines)
         ratios = "".join(f"{'speed / ' + peer:>{len(_RATIO_COLUMNS)}}" for peer in self._peers)
         columns = _ENGINE_COLUMNS * len(self._engines) + _RATIO_COLUMNS * len(self._peers)
-        return f"\n{layout:<12}{names}{ratios}\n{'':<12}{columns}"
+        return f"\n{layout:<12}{names}{ratios}\n{link:<12}{columns}"
 
     def line(self, label: str, rows: Sequence[Row]) -> str:
         """The sums over `rows`, and the greatest of their peaks."""
         cells = [_cells([row.get(engine) for row in rows]) for engine in self._engines]
         for peer in self._peers:
-            first, warm = (_speed(rows, peer, run) for run in (0, 1))
+            first, warm = (comparison.speed(rows, peer, run) for run in (FIRST, WARM))
             cells.append(f"{first:>8.2f}x{warm:>7.2f}x" if first and warm else " " * len(_RATIO_COLUMNS))
         return f"{label:<12}{''.join(cells)}".rstrip()
 
     def summary(self, rows: dict[str, Row]) -> Iterator[str]:
-        tpch = {name: row for name, row in rows.items() if CASES[name].is_tpch}
-        if not tpch:
+        rows = comparison.in_mean(rows)
+        if not rows:
             return
-        yield self.line(f"TPC-H ({len(tpch)})", list(tpch.values()))
+        yield self.line(f"total ({len(rows)})", list(rows.values()))
         for peer in self._peers:
-            for run, label in enumerate(("first", "warm")):
-                speeds = {name: speed for name, row in tpch.items() if (speed := _speed([row], peer, run))}
-                if speeds:
+            for run, label in ((FIRST, "first"), (WARM, "warm")):
+                if speeds := comparison.speeds(rows, peer, run):
                     worst = min(speeds, key=speeds.__getitem__)
                     yield (
-                        f"Speed against {peer}, {label} run, over {len(speeds)} TPC-H queries: "
+                        f"Speed against {peer}, {label} run, over {len(speeds)} queries: "
                         f"geometric mean {geometric_mean(speeds.values()):.2f}x, worst {speeds[worst]:.2f}x ({worst})"
                     )
-            both = [row for row in tpch.values() if _speed([row], peer, 0)]
-            ours, theirs = (sum(row[engine].runs[0].bytes for row in both) for engine in ("plait", peer))
-            if ours:
-                yield f"Bytes: {peer} moved {theirs / ours:.1f} times as many over those queries"
+            if traffic := comparison.traffic(rows, peer):
+                yield f"Bytes: {peer} moved {traffic:.1f} times as many over those queries"
 
 
-def _is_good(figure: Figure | None) -> bool:
-    return figure is not None and not (figure.error or figure.wrong)
+def fetched(figure: Figure) -> str:
+    run = figure.runs[FIRST]
+    return f"Rows fetched for the {run.rows} of the {figure.case} query, by the tables named: {_pairs(run.fetched)}"
 
 
 def _cells(figures: Sequence[Figure | None]) -> str:
-    if not all(map(_is_good, figures)):
-        faults = ("WRONG" if figure.wrong else "FAILED" for figure in figures if figure and not _is_good(figure))
+    if not all(map(comparison.is_good, figures)):
+        faults = (figure.verdict for figure in figures if figure and figure.verdict)
         return f"{next(faults, 'not measured'):>{len(_ENGINE_COLUMNS)}}"
-    firsts, warms = ([figure.runs[run] for figure in figures if figure] for run in (0, 1))
+    firsts, warms = ([figure.runs[run] for figure in figures if figure] for run in (FIRST, WARM))
     return (
         f"{sum(run.seconds for run in firsts):>9.3f}{sum(run.seconds for run in warms):>8.3f}"
         f"{sum(run.bytes for run in firsts) / _MB:>10.2f}{max(run.peak_rss for run in warms) / _MB:>8.0f}"
     )
 
 
-def _speed(rows: Sequence[Row], peer: str, run: int) -> float | None:
-    """How many times as fast as the peer Plait was, if both answered rightly."""
-    if not all(_is_good(row.get(engine)) for row in rows for engine in ("plait", peer)):
-        return None
-    ours, theirs = (sum(row[engine].runs[run].seconds for row in rows) for engine in ("plait", peer))
-    return theirs / ours
-
-
-def notes(figures: Sequence[Figure], began: str) -> Iterator[str]:
-    for engine in dict.fromkeys(figure.engine for figure in figures):
+def notes(figures: Sequence[Figure], began: str, other_faults: Sequence[str] = ()) -> Iterator[str]:
+    for engine in ENGINES:
         own = [figure for figure in figures if figure.engine == engine]
         if versions := sorted({figure.version for figure in own} - {""}):
             yield f"{engine}: {', '.join(versions)}"
@@ -122,9 +119,9 @@ def notes(figures: Sequence[Figure], began: str) -> Iterator[str]:
     shown = set()
     for figure in figures:
         if fault := figure.wrong or figure.error:
-            verdict = "WRONG" if figure.wrong else "FAILED"
             detail = "as above" if fault in shown else fault
-            yield f"{verdict} {figure.engine}, {figure.layout}, {figure.case}: {detail}"
+            yield f"{figure.verdict} {figure.engine}, {figure.layout}, {figure.link}, {figure.case}: {detail}"
             shown.add(fault)
-    if figures and not shown:
+    yield from other_faults
+    if figures and not (shown or other_faults):
         yield "Every answer is right."

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import psutil
 
+from bench.cases import LAYOUTS
 from bench.databases import Databases
 from testbed.relay import Link, Relay
-from testbed.tpch import LAYOUTS
 
 LINKS = {
     "loopback": "loopback, with no relay. Bytes are the loopback interface's count: both directions, "
     "with packet headers and any other program's loopback traffic.",
     "slow": "100 Mbit/s each way, shared by all connections, with a 10 ms round trip, through a relay outside "
-    "the engine's process. Bytes are the relay's count of both directions.",
+    "the engine's process. Bytes are the relay's count of both directions. SQLite and Parquet files stay local.",
 }
 
 
@@ -26,16 +26,16 @@ class Wire:
 
 @contextmanager
 def connect(databases: Databases, layout: str, link: str) -> Iterator[Wire]:
-    sources = LAYOUTS[layout]
-    urls = {source.name: databases.url(layout, source) for source in sources}
+    urls = databases.urls(layout)
     if link == "loopback":
         yield Wire(urls, _loopback_bytes)
         return
+    sources = [source for source in LAYOUTS[layout] if source.is_server]
     shared = Link(megabits_per_second=100, round_trip_ms=10)
     with ExitStack() as stack:
         relays = {source.name: stack.enter_context(Relay(databases.server(source).port, shared)) for source in sources}
         yield Wire(
-            {name: relay.url(urls[name]) for name, relay in relays.items()},
+            urls | {name: relay.url(urls[name]) for name, relay in relays.items()},
             lambda: sum(relay.bytes_up + relay.bytes_down for relay in relays.values()),
         )
 

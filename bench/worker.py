@@ -50,6 +50,7 @@ def _timed(session: Session, keep: str | None) -> dict[str, Any]:
             kept.append(batch)
     seconds = time.perf_counter() - began
     reply = {"seconds": seconds, "rows": rows, "peak_rss": _peak_rss(), "imported": sorted(_packages() - packages)}
+    reply["fetched"] = session.fetched()
     if keep:
         _write(keep, stream.schema, kept)
     return reply

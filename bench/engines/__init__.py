@@ -1,11 +1,13 @@
 """The engines that can be measured. To add one, write a module with a `Session` class and list it in `ENGINES`."""
 
+import compileall
+import importlib.util
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -23,6 +25,9 @@ class Session(Protocol):
 
     def run(self) -> Stream:
         """Start the query, first connecting to the sources if this is the first call."""
+
+    def fetched(self) -> dict[str, int]:
+        """By table, the rows that the last run's source queries on it returned. Empty if the engine does not tell."""
 
     def close(self) -> None: ...
 
@@ -44,6 +49,17 @@ class Engine:
     is_peer: bool = True
     serve: Callable[[dict[str, str]], AbstractContextManager[Service]] | None = None
     """Runs the engine's server, given the sources' URLs."""
+    is_optional: bool = False
+    """It runs, and is shown, only when asked for, and its faults do not fail the benchmark."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    forbid: tuple[str, ...] = ()
+
+
+def _plait_python() -> Path:
+    """Compile Plait as installing it would have, or a first run could pay for compiling the wrappers."""
+    if (package := importlib.util.find_spec("plait")) and package.origin:
+        compileall.compile_dir(Path(package.origin).parent, quiet=2)
+    return Path(sys.executable)
 
 
 def _serve_trino(urls: dict[str, str]) -> AbstractContextManager[Service]:
@@ -56,8 +72,8 @@ def _serve_trino(urls: dict[str, str]) -> AbstractContextManager[Service]:
 ENGINES = {
     engine.name: engine
     for engine in (
-        Engine("plait", "bench.engines.plait", lambda: Path(sys.executable), is_peer=False),
+        Engine("plait", "bench.engines.plait", _plait_python, is_peer=False),
         Engine("duckdb", "bench.engines.scanners", scanners_environment.python),
-        Engine("trino", "bench.engines.trino", lambda: Path(sys.executable), serve=_serve_trino),
+        Engine("trino", "bench.engines.trino", lambda: Path(sys.executable), serve=_serve_trino, is_optional=True),
     )
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import re
 from importlib import metadata
 
 import plait
@@ -19,12 +20,22 @@ class Session:
                 importlib.import_module(driver)
         self.version = f"Plait {metadata.version('plait')} on DuckDB {metadata.version('duckdb')}"
         settings = job.settings | ({"memory_limit": job.memory_limit} if job.memory_limit else {})
-        self._sql = job.sql
-        self._connection = plait.connect(sources=job.urls, **settings)
+        sources = {name: {"url": url, "forbid": list(job.forbid)} for name, url in job.urls.items()}
+        self._job = job
+        self._connection = plait.connect(sources=sources, **settings)
 
     def run(self) -> Stream:
-        stream: Stream = self._connection.execute(self._sql).fetch_record_batch()
+        self._cursor = self._connection.execute(self._job.sql)
+        stream: Stream = self._cursor.fetch_record_batch()
         return stream
+
+    def fetched(self) -> dict[str, int]:
+        rows: dict[str, int] = {}
+        for step in self._cursor.report.steps:
+            for table, source in self._job.tables.items():
+                if step.source == source and re.search(rf"\b{table}\b", step.query):
+                    rows[table] = rows.get(table, 0) + step.rows
+        return rows
 
     def close(self) -> None:
         self._connection.close()

@@ -1,4 +1,4 @@
-"""The peer: DuckDB with its postgres and mysql scanners, at their default settings."""
+"""The peer: DuckDB with its postgres, mysql and sqlite scanners, at their default settings."""
 
 import sysconfig
 from pathlib import Path
@@ -12,7 +12,7 @@ from bench.job import Job
 
 class Session:
     def __init__(self, job: Job) -> None:
-        self.version = f"DuckDB {duckdb.__version__} with its postgres and mysql scanners"
+        self.version = f"DuckDB {duckdb.__version__} with its postgres, mysql and sqlite scanners"
         self._job = job
         self._attached = False
         self._connection = duckdb.connect(config={"autoinstall_known_extensions": False})
@@ -29,16 +29,37 @@ class Session:
         stream: Stream = self._connection.sql(self._job.sql).to_arrow_reader()
         return stream
 
+    def fetched(self) -> dict[str, int]:
+        return {}
+
     def close(self) -> None:
         self._connection.close()
 
     def _attach(self) -> None:
         """Attach only what this query needs, which is the least that the first run can be charged for."""
+        urls = self._job.urls
         for source in sorted(set(self._job.tables.values())):
-            url = urlsplit(self._job.urls[source])
-            kind, database = ("postgres", "dbname") if url.scheme == "postgresql" else ("mysql", "database")
-            login = f"host={url.hostname} port={url.port} user={url.username} password={url.password}"
-            self._connection.execute(f"ATTACH '{login} {database}={url.path[1:]}' AS {source} (TYPE {kind}, READ_ONLY)")
+            if not _is_folder(urls[source]):
+                target, kind = _attachment(urls[source])
+                self._connection.execute(f"ATTACH {_quoted(target)} AS {source} (TYPE {kind}, READ_ONLY)")
         for table, source in self._job.tables.items():
-            self._connection.execute(f"CREATE VIEW {table} AS FROM {source}.{table}")
+            origin = _quoted(f"{urls[source]}/{table}.parquet") if _is_folder(urls[source]) else f"{source}.{table}"
+            self._connection.execute(f"CREATE VIEW {table} AS FROM {origin}")
         self._attached = True
+
+
+def _is_folder(url: str) -> bool:
+    return url.startswith("/")
+
+
+def _attachment(text: str) -> tuple[str, str]:
+    url = urlsplit(text)
+    if url.scheme == "sqlite":
+        return text.removeprefix("sqlite:///"), "sqlite"
+    kind, database = ("postgres", "dbname") if url.scheme == "postgresql" else ("mysql", "database")
+    login = f"host={url.hostname} port={url.port} user={url.username} password={url.password}"
+    return f"{login} {database}={url.path[1:]}", kind
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

@@ -39,6 +39,7 @@ class Session:
         self._address = job.address
         self._limit = f"query_max_memory={job.memory_limit}" if job.memory_limit else ""
         self._job = job
+        pa.array([0])  # The first call imports pandas, which is no part of Trino's time.
         [(version,)] = [row for page in pages(job.address, "SELECT version()") for row in page.get("data", ())]
         self.version = f"Trino {version}, one node"
 
@@ -50,12 +51,15 @@ class Session:
         stream: Stream = pa.RecordBatchReader.from_batches(schema, batches)
         return stream
 
+    def fetched(self) -> dict[str, int]:
+        return {}
+
     def close(self) -> None:
         pass
 
 
 def qualified(job: Job) -> str:
-    """The query, with a WITH clause that says where each table is. Trino expands these like views."""
+    """The query in Trino's spelling, with a WITH clause that says where each table is. Trino expands it like views."""
     names = []
     for table, source in job.tables.items():
         url = urlsplit(job.urls[source])
@@ -63,7 +67,8 @@ def qualified(job: Job) -> str:
             raise QueryFailed("Trino is given only the sources that are servers, and this query reads a file.")
         schema = "public" if url.scheme == "postgresql" else url.path[1:]
         names.append(f"{table} AS (SELECT * FROM {source}.{schema}.{table})")
-    rest = f", {job.sql.removeprefix('WITH')}" if job.sql.startswith("WITH") else f"\n{job.sql}"
+    sql = re.sub(r"INTERVAL (\d+)", r"INTERVAL '\1'", job.sql)
+    rest = f",{sql.removeprefix('WITH')}" if sql.startswith("WITH") else f"\n{sql}"
     return f"WITH {', '.join(names)}{rest}"
 
 

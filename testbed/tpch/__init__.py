@@ -10,9 +10,15 @@ The schema and queries are derived from the TPC Benchmark H specification, copyr
 Performance Council (TPC). Figures measured with them are not comparable to published TPC-H results.
 """
 
-from testbed.tpch.answers import WrongAnswer, check, reference
-from testbed.tpch.dataset import Dataset, generate
+from pathlib import Path
+
+from testbed.tpch.dataset import generate
 from testbed.tpch.layouts import LAYOUTS, load
-from testbed.tpch.workload import QUERIES, Query
+from testbed.workloads.answers import WrongAnswer, check, reference
+from testbed.workloads.dataset import Dataset
+from testbed.workloads.queries import Query, read_queries
 
 __all__ = ["LAYOUTS", "QUERIES", "Dataset", "Query", "WrongAnswer", "check", "generate", "load", "reference"]
+
+# The 22 with their validation parameters, and the Unity paper's small and large query.
+QUERIES = read_queries(Path(__file__).parent / "queries", last=("small", "large"))

@@ -3,34 +3,23 @@
 import shutil
 import subprocess
 import sysconfig
-from dataclasses import dataclass
 from pathlib import Path
 
-from testbed.cache import CACHE, locked
+from testbed.cache import CACHE
 from testbed.programs import Unavailable
-
-
-@dataclass(frozen=True)
-class Dataset:
-    scale: float
-    folder: Path
-
-    def csv(self, table: str) -> Path:
-        """The table's file, which has a header line."""
-        return self.folder / "csv" / f"{table}.csv"
+from testbed.tpch.schema import TABLES
+from testbed.workloads.dataset import Dataset
 
 
 def generate(scale: float, folder: Path | None = None) -> Dataset:
     """The data at this scale factor. It is generated once, into `folder` or the testbed's cache."""
-    folder = folder or CACHE / "tpch" / f"sf{scale:g}"
-    with locked(folder):
-        if not (folder / "csv").exists():
-            unfinished = folder / "csv.unfinished"
-            shutil.rmtree(unfinished, ignore_errors=True)
-            command = [_generator(), "csv", "--quiet", f"--scale-factor={scale}", f"--output-dir={unfinished}"]
-            subprocess.run(command, check=True)
-            unfinished.rename(folder / "csv")
-    return Dataset(scale, folder)
+    data = Dataset(scale, folder or CACHE / "tpch" / f"sf{scale:g}", TABLES)
+    data.fill_once(lambda target: _write(scale, target))
+    return data
+
+
+def _write(scale: float, target: Path) -> None:
+    subprocess.run([_generator(), "csv", "--quiet", f"--scale-factor={scale}", f"--output-dir={target}"], check=True)
 
 
 def _generator() -> str:

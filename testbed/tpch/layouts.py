@@ -1,41 +1,24 @@
 """Which source holds which tables."""
 
-from dataclasses import dataclass
-
 from testbed.login import Login
-from testbed.tpch.dataset import Dataset
-from testbed.tpch.loading import load_table
+from testbed.workloads.dataset import Dataset
+from testbed.workloads.sources import Layout, Source, load_layout
 
-
-@dataclass(frozen=True)
-class Source:
-    name: str
-    in_postgresql: bool
-    tables: tuple[str, ...]
-
-
-LAYOUTS = {
+LAYOUTS: dict[str, Layout] = {
     # As in the Unity paper: the orders in one database, and the parts in another.
     "paper": (
-        Source("pg", True, ("customer", "orders", "lineitem", "nation", "region")),
-        Source("my", False, ("part", "supplier", "partsupp")),
+        Source("pg", "postgresql", ("customer", "orders", "lineitem", "nation", "region")),
+        Source("my", "mysql", ("part", "supplier", "partsupp")),
     ),
     # Nearly every join crosses sources.
     "scattered": (
-        Source("pg", True, ("lineitem", "partsupp")),
-        Source("my", False, ("orders", "supplier")),
-        Source("pg2", True, ("customer", "part", "nation", "region")),
+        Source("pg", "postgresql", ("lineitem", "partsupp")),
+        Source("my", "mysql", ("orders", "supplier")),
+        Source("pg2", "postgresql", ("customer", "part", "nation", "region")),
     ),
 }
 
 
 def load(layout: str, data: Dataset, postgresql: Login, mysql: Login) -> dict[str, str]:
     """Load a layout into new databases, and return `sources` for `plait.connect`. `mysql` may be MariaDB."""
-    urls = {}
-    for source in LAYOUTS[layout]:
-        server = postgresql if source.in_postgresql else mysql
-        database = server.create_database()
-        for table in source.tables:
-            load_table(server, database, table, data)
-        urls[source.name] = server.url(database)
-    return urls
+    return load_layout(LAYOUTS[layout], data, postgresql, mysql)

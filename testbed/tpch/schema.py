@@ -1,20 +1,6 @@
 """The eight tables, in SQL that PostgreSQL, MySQL, MariaDB and DuckDB all accept."""
 
-from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    columns: dict[str, str]
-    key: str
-    indexes: tuple[str, ...] = ()
-    """The foreign keys, apart from those that begin the primary key."""
-
-    def create(self, *constraints: str) -> str:
-        columns = [f"{name} {sql_type} NOT NULL" for name, sql_type in self.columns.items()]
-        return f"CREATE TABLE {self.name} ({', '.join([*columns, *constraints])})"
-
+from testbed.workloads.dataset import Table
 
 _MONEY = "DECIMAL(15, 2)"
 _TABLES = (

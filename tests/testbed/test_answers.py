@@ -66,3 +66,10 @@ def test_a_limit_may_choose_among_ties(answers: Reference, direction: str) -> No
     select = "SELECT n_regionkey, n_name FROM nation\nORDER BY n_regionkey"
     chosen = answers.sql(f"{select}, n_name {direction} LIMIT 7").to_arrow_table()
     tpch.check(tpch.Query("ties", f"{select}\nLIMIT 7"), chosen, answers)
+
+
+def test_a_peer_may_round_a_double_to_a_decimal_but_not_miss_it(answers: Reference) -> None:
+    query, change = tpch.QUERIES["q14"], "SELECT CAST(COLUMNS(*) + {} AS DECIMAL(9, 2)) FROM {{}}"
+    tpch.check(query, changed(answers, "q14", change.format(0)), answers, same_types=False)
+    with pytest.raises(tpch.WrongAnswer):
+        tpch.check(query, changed(answers, "q14", change.format(0.01)), answers, same_types=False)

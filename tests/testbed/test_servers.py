@@ -16,7 +16,7 @@ import pytest
 from testbed import programs, servers, tpch
 from testbed.login import Login
 from testbed.servers import Kind, Server
-from testbed.tpch.loading import load_table
+from testbed.workloads.loading import load_table
 
 REFUSED = (psycopg.OperationalError, pymysql.OperationalError)
 

@@ -1,10 +1,8 @@
-"""The 22 TPC-H queries with their validation parameters, and the Unity paper's small and large query."""
+"""The queries of a workload, one in each file."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
-
-from testbed.tpch.schema import TABLES
 
 
 @dataclass(frozen=True)
@@ -23,11 +21,10 @@ class Query:
     def without_limit(self) -> str:
         return re.sub(r"\nLIMIT \d+$", "", self.sql)
 
-    @property
-    def tables(self) -> set[str]:
-        return set(re.findall(r"(?<!AS )\b\w+", self.sql)) & TABLES.keys()
+    def mentions(self, table: str) -> bool:
+        return re.search(rf"(?<!AS )\b{table}\b", self.sql) is not None
 
 
-_FOLDER = Path(__file__).parent / "queries"
-_NAMES = [*(f"q{number:02}" for number in range(1, 23)), "small", "large"]
-QUERIES = {name: Query(name, (_FOLDER / f"{name}.sql").read_text().strip()) for name in _NAMES}
+def read_queries(folder: Path, last: tuple[str, ...] = ()) -> dict[str, Query]:
+    names = [*sorted({path.stem for path in folder.glob("*.sql")} - set(last)), *last]
+    return {name: Query(name, (folder / f"{name}.sql").read_text().strip()) for name in names}

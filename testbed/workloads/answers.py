@@ -9,13 +9,13 @@ import duckdb
 import pyarrow as pa
 
 from testbed.cache import locked
-from testbed.tpch.dataset import Dataset
-from testbed.tpch.schema import TABLES
-from testbed.tpch.workload import Query
+from testbed.workloads.dataset import Dataset
+from testbed.workloads.queries import Query
 
 Row = tuple[Any, ...]
 
 _NO_DOWNLOADS: dict[str, Any] = {"autoinstall_known_extensions": False}
+_CSV = "FORMAT csv, HEADER, NULL 'NULL', AUTO_DETECT false"
 _TOLERANCE = 1e-9
 _MOST_ROWS_COMPARED = 20_000
 
@@ -33,10 +33,10 @@ def reference(data: Dataset) -> duckdb.DuckDBPyConnection:
             for leftover in data.folder.glob(f"{unfinished.name}*"):
                 leftover.unlink()
             with duckdb.connect(str(unfinished), config=_NO_DOWNLOADS) as connection:
-                for table in TABLES.values():
+                for table in data.tables.values():
                     file = str(data.csv(table.name)).replace("'", "''")
                     connection.execute(table.create())
-                    connection.execute(f"COPY {table.name} FROM '{file}' (FORMAT csv, HEADER, AUTO_DETECT false)")
+                    connection.execute(f"COPY {table.name} FROM '{file}' ({_CSV})")
             unfinished.rename(path)
     return duckdb.connect(str(path), read_only=True, config=_NO_DOWNLOADS)
 

@@ -1,13 +1,12 @@
 """Load one table into a server, with its keys, indexes and statistics."""
 
 from testbed.login import Login
-from testbed.tpch.dataset import Dataset
-from testbed.tpch.schema import TABLES, Table
+from testbed.workloads.dataset import Dataset, Table
 
 
 def load_table(server: Login, database: str, name: str, data: Dataset) -> None:
     load = _into_postgresql if server.kind == "postgresql" else _into_mysql
-    load(server, database, TABLES[name], data)
+    load(server, database, data.tables[name], data)
 
 
 def _into_postgresql(server: Login, database: str, table: Table, data: Dataset) -> None:
@@ -15,7 +14,7 @@ def _into_postgresql(server: Login, database: str, table: Table, data: Dataset) 
         # A table filled in the transaction that made it is written once, already frozen, and skips the log.
         with connection.transaction(), data.csv(table.name).open("rb") as file:
             cursor.execute(table.create())
-            with cursor.copy(f"COPY {table.name} FROM STDIN (FORMAT csv, HEADER, FREEZE)") as copy:
+            with cursor.copy(f"COPY {table.name} FROM STDIN (FORMAT csv, HEADER, NULL 'NULL', FREEZE)") as copy:
                 while block := file.read(1 << 20):
                     copy.write(block)
         cursor.execute(f"ALTER TABLE {table.name} ADD PRIMARY KEY ({table.key})")

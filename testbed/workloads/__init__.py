@@ -1,0 +1,1 @@
+"""What every workload shares: tables as CSV files, their loading into sources, and the check of answers."""

@@ -1,0 +1,44 @@
+"""A source of a layout, and the loading of a whole layout."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from testbed.login import Login
+from testbed.workloads import files
+from testbed.workloads.dataset import Dataset
+from testbed.workloads.loading import load_table
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    kind: Literal["postgresql", "mysql", "sqlite", "parquet"]
+    tables: tuple[str, ...]
+
+    @property
+    def is_server(self) -> bool:
+        return self.kind in ("postgresql", "mysql")
+
+
+Layout = tuple[Source, ...]
+
+
+def file_url(source: Source, data: Dataset) -> str:
+    """The URL of a source that is no server. Its files are written once, beside the data."""
+    if source.kind == "sqlite":
+        return f"sqlite:///{files.sqlite(source.tables, data)}"
+    return str(files.parquet(source.tables, data))
+
+
+def load_layout(layout: Layout, data: Dataset, postgresql: Login, mysql: Login) -> dict[str, str]:
+    urls = {}
+    for source in layout:
+        if not source.is_server:
+            urls[source.name] = file_url(source, data)
+            continue
+        server = postgresql if source.kind == "postgresql" else mysql
+        database = server.create_database()
+        for table in source.tables:
+            load_table(server, database, table, data)
+        urls[source.name] = server.url(database)
+    return urls
