@@ -66,6 +66,8 @@ def running(data: Dataset, layouts: Iterable[str], folder: Path, *, lend: bool =
             owner = True
         except BlockingIOError:
             owner = False
+        postgresql: Login
+        mariadb: Login
         if owner:
             notice.unlink(missing_ok=True)
             # Without TLS on offer, no engine pays for encryption because its driver prefers it.

@@ -44,7 +44,8 @@ class Bench:
                         answers = [folder / "untimed.arrows"]
                         worker.ask({"timed": False, "keep": str(answers[0])})
             except process.Failed as failure:
-                return replace(figure, error=str(failure))
+                # An optional peer is expected to refuse some queries, so its reason is enough.
+                return replace(figure, error=str(failure).splitlines()[-1] if engine.is_optional else str(failure))
             if service:
                 held = psutil.Process(service.pid).memory_info().rss
                 runs = [replace(run, peak_rss=run.peak_rss + held) for run in runs]

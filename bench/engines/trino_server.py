@@ -30,11 +30,10 @@ def serve(urls: dict[str, str]) -> Iterator[Service]:
     with tempfile.TemporaryDirectory(prefix="plait-trino-") as name:
         folder = Path(name)
         _configure(folder, home, port, urls)
-        log = folder / "server.log"
-        command = [java, *_JVM, "-cp", home / "lib" / "*", "-Dconfig=etc/config.properties"]
+        command = [str(java), *_JVM, "-cp", f"{home}/lib/*", "-Dconfig=etc/config.properties"]
         watchdog = Watchdog(signal.SIGKILL, folder)
         with (
-            log.open("w") as output,
+            (folder / "server.log").open("w") as output,
             subprocess.Popen(
                 [*command, "io.trino.server.TrinoServer"],
                 stdin=subprocess.DEVNULL,
@@ -46,7 +45,7 @@ def serve(urls: dict[str, str]) -> Iterator[Service]:
         ):
             try:
                 watchdog.watch(process.pid)
-                _wait_until_ready(process, port, log)
+                _wait_until_ready(process, port, folder)
                 yield Service(f"{HOST}:{port}", process.pid)
             finally:
                 process.kill()
@@ -79,10 +78,10 @@ def _configure(folder: Path, home: Path, port: int, urls: dict[str, str]) -> Non
         "query.client.timeout": "10s",
     }
     _write_properties(folder / "etc" / "config.properties", node)
-    # Loading all of the fifty plugins would double the time to start.
+    # Only the plugins in use are loaded, to start sooner.
     (folder / "plugin").mkdir()
-    for connector in _CONNECTORS.values():
-        (folder / "plugin" / connector).symlink_to(home / "plugin" / connector)
+    for plugin in _CONNECTORS.values():
+        (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
     for source, text in urls.items():
         url = urlsplit(text)
         if connector := _CONNECTORS.get(url.scheme):
@@ -100,13 +99,16 @@ def _write_properties(path: Path, properties: dict[str, object]) -> None:
     path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
 
 
-def _wait_until_ready(process: "subprocess.Popen[bytes]", port: int, log: Path) -> None:
+def _wait_until_ready(process: "subprocess.Popen[bytes]", port: int, folder: Path) -> None:
+    """The node takes work for a catalog only some seconds after its start, so ask each until it answers."""
+    log = folder / "server.log"
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         if "SERVER STARTED" in log.read_text(errors="replace"):
-            # The node takes work only once it has discovered itself. This query contacts no source.
             with suppress(trino.QueryFailed):
-                list(trino.pages(f"{HOST}:{port}", "SELECT count(*) FROM system.runtime.nodes GROUP BY state"))
+                for catalog in (folder / "etc" / "catalog").iterdir():
+                    probe = f"SELECT * FROM TABLE({catalog.stem}.system.query(query => 'SELECT 1 AS one'))"
+                    list(trino.pages(f"{HOST}:{port}", probe))
                 return
         time.sleep(0.2)
     raise Unavailable(f"Trino did not start. Its log ends:\n{log.read_text(errors='replace')[-3000:]}")
