@@ -1,0 +1,93 @@
+"""Plait answers one query from many live databases. This module is its whole public surface.
+
+The driver is imported when it is first used, so that the command line starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from plait.driver.values import (
+    BINARY,
+    DATETIME,
+    NUMBER,
+    ROWID,
+    STRING,
+    Binary,
+    Date,
+    DateFromTicks,
+    Time,
+    TimeFromTicks,
+    Timestamp,
+    TimestampFromTicks,
+)
+from plait.errors import (
+    DatabaseError,
+    DataError,
+    Error,
+    IntegrityError,
+    InterfaceError,
+    InternalError,
+    NotSupportedError,
+    OperationalError,
+    ProgrammingError,
+    Warning,
+)
+
+if TYPE_CHECKING:
+    from plait.driver.connection import Connection, connect
+    from plait.driver.cursor import Cursor
+    from plait.planner.plan import Plan
+
+apilevel = "2.0"
+threadsafety = 2
+paramstyle = "qmark"
+
+__all__ = [
+    "BINARY",
+    "DATETIME",
+    "NUMBER",
+    "ROWID",
+    "STRING",
+    "Binary",
+    "Connection",
+    "Cursor",
+    "DataError",
+    "DatabaseError",
+    "Date",
+    "DateFromTicks",
+    "Error",
+    "IntegrityError",
+    "InterfaceError",
+    "InternalError",
+    "NotSupportedError",
+    "OperationalError",
+    "Plan",
+    "ProgrammingError",
+    "Time",
+    "TimeFromTicks",
+    "Timestamp",
+    "TimestampFromTicks",
+    "Warning",
+    "apilevel",
+    "connect",
+    "paramstyle",
+    "threadsafety",
+]
+
+_LATE = {
+    "connect": "driver.connection",
+    "Connection": "driver.connection",
+    "Cursor": "driver.cursor",
+    "Plan": "planner.plan",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATE:
+            raise AttributeError(f"module 'plait' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"plait.{_LATE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

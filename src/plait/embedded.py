@@ -1,23 +1,25 @@
 """Opens the embedded DuckDB instances, and words DuckDB's errors as Plait's."""
 
+import functools
+import os
 import re
 
 import duckdb
+import pyarrow as pa
 
 from plait import errors
 
 Instance = duckdb.DuckDBPyConnection
 
-_CLASSES: tuple[tuple[type[Exception], type[errors.Error]], ...] = (
-    (duckdb.PermissionException, errors.NotSupportedError),
-    (duckdb.InvalidInputException, errors.DataError),
-    (duckdb.DataError, errors.DataError),
-    (duckdb.OperationalError, errors.OperationalError),
-    (duckdb.InterruptException, errors.OperationalError),
-    (duckdb.NotSupportedError, errors.NotSupportedError),
-    (duckdb.InternalError, errors.InternalError),
-    (duckdb.FatalException, errors.InternalError),
-)
+# By the words that begin a message, since an error that comes through an Arrow stream has lost its class.
+_CLASSES: dict[str, type[errors.Error]] = {
+    **dict.fromkeys(("Conversion", "Invalid Input", "Out of Range", "Divide by Zero", "Decimal"), errors.DataError),
+    **dict.fromkeys(("IO", "Out of Memory", "INTERRUPT", "Connection", "TransactionContext"), errors.OperationalError),
+    **dict.fromkeys(("Permission", "Not implemented"), errors.NotSupportedError),
+    **dict.fromkeys(("INTERNAL", "FATAL"), errors.InternalError),
+}
+FAILURES = (duckdb.Error, OSError, pa.ArrowException)
+"""What running a query and reading its Arrow stream can raise."""
 
 
 def open_instance(*, timezone: str = "UTC", **config: str | bool | int) -> Instance:
@@ -40,6 +42,20 @@ def open_instance(*, timezone: str = "UTC", **config: str | bool | int) -> Insta
     return instance
 
 
+def scratch() -> Instance:
+    """A new connection to the one instance that parses, binds and converts for the whole process. It holds no data."""
+    return _shared().cursor()
+
+
+@functools.cache
+def _shared() -> Instance:
+    return open_instance(arrow_lossless_conversion=True, threads=1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared.cache_clear)
+
+
 def quote_name(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
@@ -55,5 +71,8 @@ def message_of(error: BaseException) -> str:
 
 
 def translate(error: BaseException, source: str | None = None) -> errors.Error:
-    kind = next((ours for theirs, ours in _CLASSES if isinstance(error, theirs)), errors.ProgrammingError)
+    kind = _CLASSES.get(
+        str(error).partition(" Error: ")[0],
+        errors.ProgrammingError if isinstance(error, duckdb.Error) else errors.OperationalError,
+    )
     return kind(f"{source}: {message_of(error)}" if source else message_of(error), source)

@@ -48,11 +48,14 @@ class NotSupportedError(ProgrammingError):
     """A statement that Plait refuses, such as one that would write."""
 
 
+def nearest(wrong: str, known: Iterable[str]) -> str | None:
+    by_folded = {name.lower(): name for name in known}
+    return next((by_folded[name] for name in difflib.get_close_matches(wrong.lower(), by_folded, n=1)), None)
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest known name, with a leading blank; empty if none is near."""
-    by_folded = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(wrong.lower(), by_folded, n=1)
-    return f' Did you mean "{by_folded[nearest[0]]}"?' if nearest else ""
+    return f' Did you mean "{name}"?' if (name := nearest(wrong, known)) else ""
 
 
 def either(choices: Iterable[str]) -> str:

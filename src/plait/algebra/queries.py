@@ -19,6 +19,9 @@ one family. The operators of a `Call`:
 | `length` | a text |
 | `substring` | a text, a literal start of 1 or more, a literal length of 0 or more |
 | `count` `count_distinct` `sum` `min` `max` | one, or none for `count(*)` |
+| `in_integers` | an integer column, then a text literal such as `1,5,8` |
+| `in_tuples` | integer columns, then a text literal such as `(1,5),(8,2)` |
+| `in_bitmap` | an integer column, literal bounds, and base 64 of one bit for each value between them, lowest first |
 | `stored` | a column, as the source holds it; only a dialect makes this, to widen a condition |
 """
 
@@ -198,6 +201,35 @@ def substitute(expr: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
     if isinstance(expr, Call):
         return replace(expr, args=tuple(substitute(arg, replacement) for arg in expr.args))
     return expr
+
+
+def confined(query: Select, alias: str, condition: Expr) -> Select:
+    """The query with a condition on one of its tables, at whatever depth that stands."""
+
+    def in_expr(expr: Expr) -> Expr:
+        def nested(node: Expr) -> Expr | None:
+            if not isinstance(node, Subquery):
+                return None
+            operand = node.operand and in_expr(node.operand)
+            return replace(node, query=confined(node.query, alias, condition), operand=operand)
+
+        return substitute(expr, nested)
+
+    def in_conditions(relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        is_here = any(isinstance(each, Scan) and each.alias == alias for each in relations)
+        return (*conditions, condition) if is_here else tuple(map(in_expr, conditions))
+
+    def in_relation(relation: Relation) -> Relation:
+        if isinstance(relation, LeftJoin):
+            return LeftJoin(tuple(map(in_relation, relation.relations)), in_conditions(relation.relations, relation.on))
+        return (
+            replace(relation, query=confined(relation.query, alias, condition))
+            if isinstance(relation, Derived)
+            else relation
+        )
+
+    relations = tuple(map(in_relation, query.relations))
+    return replace(query, relations=relations, where=in_conditions(query.relations, query.where))
 
 
 def conjuncts(condition: Expr) -> list[Expr]:

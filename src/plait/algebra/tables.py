@@ -74,6 +74,8 @@ class Table:
     """The row count in the source's statistics, where it keeps any."""
     indexes: tuple[tuple[str, ...], ...] = ()
     """The columns of each index that can look up a key, the primary key's included."""
+    files: int = 0
+    """How many files held it when it was described."""
     layout: object = None
     """Whatever else the wrapper needs to read the table, such as its files. Immutable and picklable."""
 

@@ -26,6 +26,7 @@ _INTEGER_DIGITS = {
     "UBIGINT": 20,
     HUGEINT: 38,
 }
+_BITS = {"TINYINT": 8, "SMALLINT": 16, INTEGER: 32, BIGINT: 64, HUGEINT: 128}
 _DECIMAL = re.compile(r"DECIMAL\((\d+),(\d+)\)")
 
 
@@ -74,3 +75,23 @@ def digits(type_: str) -> tuple[int, int]:
     if match := _DECIMAL.fullmatch(type_):
         return int(match[1]), int(match[2])
     return _INTEGER_DIGITS[type_], 0
+
+
+def are_comparable(*types: str) -> bool:
+    """Whether DuckDB compares values of these types as they are. Beyond 38 digits it may round or fail."""
+    families = set(map(family, types))
+    if families != {Family.EXACT}:
+        return len(families) == 1 and Family.OTHER not in families
+    sizes = list(map(digits, types))
+    return max(precision - scale for precision, scale in sizes) + max(scale for _, scale in sizes) <= MAX_PRECISION
+
+
+def is_key(type_: str) -> bool:
+    """Whether equal values of this type are identical, so that one can stand for another."""
+    return family(type_) not in (Family.OTHER, Family.DOUBLE)
+
+
+def limits(type_: str) -> tuple[int, int]:
+    """The least and the greatest value of an integer type."""
+    count: int = 2 ** _BITS[type_.removeprefix("U")]
+    return (0, count - 1) if type_.startswith("U") else (-count // 2, count // 2 - 1)

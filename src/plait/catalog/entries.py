@@ -87,13 +87,19 @@ def one_of(*choices: str) -> Callable[[object, str], str]:
     return check
 
 
-def at_least(minimum: int) -> Callable[[object, str], int]:
+def at_least(minimum: int, below: int = 2**31) -> Callable[[object, str], int]:
     def check(value: object, place: str) -> int:
-        if isinstance(value, bool) or not isinstance(value, int) or not minimum <= value < 2**31:
+        if isinstance(value, bool) or not isinstance(value, int) or not minimum <= value < below:
             raise wrong(place, f"a whole number of {minimum} or more", value)
         return value
 
     return check
+
+
+def positive(value: object, place: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e15:
+        raise wrong(place, "a number above 0", value)
+    return float(value)
 
 
 def seconds(value: object, place: str) -> float:

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -136,6 +136,11 @@ def _forbidden(value: object, place: str) -> frozenset[str]:
     return frozenset(entries.one_of("join", "aggregate", "key_filter")(each, f"each of {place}") for each in value)
 
 
+def _cost(value: object, place: str) -> dict[str, float]:
+    given: dict[str, Any] = entries.checked(value, place, dict.fromkeys(_COST_KEYS, entries.positive))
+    return {_COST_KEYS[key][0]: _COST_KEYS[key][1](amount) for key, amount in given.items()}
+
+
 def _types(value: object, place: str) -> dict[str, str]:
     written = list(_dotted(entries.table(value, place)))
     entries.distinct((column for column, _ in written), "keys")
@@ -227,6 +232,11 @@ _CSV_KEYS: dict[str, entries.Check] = {
     "null": _null,
     "header": entries.flag,
 }
+_COST_KEYS: dict[str, tuple[str, Callable[[float], float]]] = {
+    "startup_ms": ("startup", lambda ms: ms / 1e3),
+    "megabytes_per_second": ("byte", lambda rate: 1 / (rate * 1e6)),
+    **{f"{kind}_ns": (kind, lambda ns: ns / 1e9) for kind in ("scan", "lookup", "join", "aggregate", "value")},
+}
 _SOURCE_KEYS: dict[str, entries.Check] = {
     "url": _url,
     "password": _password,
@@ -236,6 +246,8 @@ _SOURCE_KEYS: dict[str, entries.Check] = {
     "lock_timeout": _limit,
     "idle_timeout": _limit,
     "forbid": _forbidden,
+    "max_scan_rows": entries.at_least(1, below=2**63),
+    "cost": _cost,
     "types": _types,
     "csv": _csv,
     "tables": _tables,

@@ -59,6 +59,9 @@ class SourceConfig:
     lock_timeout: float | None = 30
     idle_timeout: float | None = 600
     forbid: frozenset[str] = frozenset()
+    max_scan_rows: int | None = None
+    cost: Mapping[str, float] = field(default_factory=dict)
+    """Declared fields of `Costs`."""
     types: Mapping[str, str] = field(default_factory=dict)
     """From `table.column` or `schema.table.column`, as the user wrote it, to a type as DuckDB prints it."""
     csv: CsvOptions = CsvOptions()
@@ -94,10 +97,10 @@ class SourceConfig:
                 continue
             pairs = (option.partition("=") for option in (url["options"] or "").split("&") if option)
             options = {unquote(key): unquote(value) for key, _, value in pairs}
-            in_url = options.pop("password", None) or unquote(url["password"] or "")
+            in_url = options.pop("password", "") or unquote(url["password"] or "")
             return Address(
                 hosts=tuple((unquote(host["bracketed"] or host["plain"] or ""), host["port"] or "") for host in hosts),
-                user=options.pop("user", None) or unquote(url["user"] or ""),
+                user=options.pop("user", "") or unquote(url["user"] or ""),
                 database=unquote(url["database"] or ""),
                 password=in_url if self.password is None else self.password,
                 options=options,

@@ -36,11 +36,6 @@ PLACEHOLDER = pa.field("_", pa.null())
 
 
 @functools.cache
-def _converter() -> embedded.Instance:
-    return embedded.open_instance(arrow_lossless_conversion=True, threads=1)
-
-
-@functools.cache
 def arrow_type(type_: str) -> pa.DataType:
     """The Arrow type that DuckDB reads back as `type_`."""
     if type_ in _ARROW_TYPES:
@@ -48,7 +43,7 @@ def arrow_type(type_: str) -> pa.DataType:
     if types.is_decimal(type_):
         precision, scale = types.digits(type_)
         return pa.decimal64(precision, scale) if precision <= 18 else pa.decimal128(precision, scale)
-    with _converter().cursor() as cursor:
+    with embedded.scratch() as cursor:
         return cursor.sql(f"SELECT CAST(NULL AS {type_})").to_arrow_table().schema[0].type
 
 
@@ -95,7 +90,7 @@ def _arrow_can_cast(values: pa.Array, of: Expr) -> bool:
 
 def cast(values: pa.Array, of: Expr, source: str, *, through: str | None = None) -> pa.Array:
     """Convert text with DuckDB's cast, and refuse a value that it would drop or round."""
-    with _converter().cursor() as cursor:
+    with embedded.scratch() as cursor:
         cursor.register("sent", pa.table({"v": values}))
         converted = f"SELECT v, TRY(CAST({through or 'v'} AS {of.type})) AS c FROM sent"
         try:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from plait.algebra import types
+from plait.algebra.costs import Costs
 from plait.algebra.queries import (
     AGGREGATES,
     COMPARISONS,
@@ -39,7 +40,9 @@ ARITHMETIC = frozenset({"+", "-", "*", "%", "/", "double"})
 CALENDAR = frozenset({"year", "month", "day"})
 STRINGS = frozenset({"like", "length", "substring"})
 SUBQUERIES = frozenset({"exists", "in_subquery", "scalar"})
-EVERYTHING = LOGIC | ARITHMETIC | CALENDAR | STRINGS | SUBQUERIES | AGGREGATES
+KEY_LISTS = frozenset({"in_integers", "in_tuples"})
+EVERYTHING = LOGIC | ARITHMETIC | CALENDAR | STRINGS | SUBQUERIES | AGGREGATES | KEY_LISTS
+"""But for `in_bitmap`, which has no standard spelling."""
 
 _INFIX = COMPARISONS | {"+", "-", "*", "%", "/"}
 _ORDINARY_YEAR = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d|$)")
@@ -48,6 +51,13 @@ _Printed = TypeVar("_Printed")
 
 class Inexact(Exception):
     """The source cannot be trusted to compute this as DuckDB does."""
+
+
+def payload(keys: Call) -> str:
+    """The keys of `in_integers`, `in_tuples` or `in_bitmap`. Plait wrote this text, so it needs no quoting."""
+    last = keys.args[-1]
+    assert isinstance(last, Literal)
+    return last.text or ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,11 @@ class Dialect:
     """Joins two relations whose conditions stand in WHERE, and leaves their order to the source."""
     max_tables: int = 60
     """How many tables one statement may join."""
+    max_statement_bytes: int = 64 << 20
+    hashes_joins: bool = True
+    """Whether a join on columns without an index takes linear time."""
+    costs: Costs = Costs()
+    """What is assumed until something is declared or learned."""
 
     # What the planner asks
 
@@ -76,6 +91,10 @@ class Dialect:
     def can_sort(self, expr: Expr) -> bool:
         """Whether the source may also group and sort by this."""
         return self._prints(self.sort_value, expr)
+
+    def can_filter(self, ref: Ref) -> bool:
+        """Whether keys can be sent for this column."""
+        return "in" in self.operators and self.is_exact(ref)
 
     def can_run(self, query: Select) -> bool:
         """Whether the source computes all of a query that another one will build on."""
@@ -169,6 +188,8 @@ class Dialect:
                 return f"({self.value(args[0])} IS NOT DISTINCT FROM {self.value(args[1])})"
             case "in":
                 return f"({self.value(args[0])} IN ({self.values(args[1:])}))"
+            case "in_integers" | "in_tuples":
+                return f"(({self.values(args[:-1])}) IN ({payload(call)}))"
             case "like":
                 return f"({self.value(args[0])} LIKE {self.value(args[1])} ESCAPE '!')"
             case "case":
@@ -304,3 +325,12 @@ class Dialect:
         except Inexact:
             return False
         return True
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a source can do, and what its owner allows."""
+
+    dialect: Dialect
+    forbid: frozenset[str] = frozenset()
+    max_scan_rows: int | None = None

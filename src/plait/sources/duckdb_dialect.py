@@ -3,15 +3,20 @@
 from collections.abc import Mapping
 
 from plait.algebra import types
+from plait.algebra.costs import Costs
 from plait.algebra.queries import Call, Literal
 from plait.algebra.tables import Table
 from plait.algebra.types import Family
-from plait.sources.dialect import ARITHMETIC, EVERYTHING, Dialect
+from plait.sources.dialect import ARITHMETIC, EVERYTHING, Dialect, payload
+
+_MAX_PARSED_CHARACTERS = 2000
+"""Beyond this, a list of keys is quicker to cast from one text than to parse."""
 
 
 class DuckDBDialect(Dialect):
-    operators = EVERYTHING
+    operators = EVERYTHING - {"in_tuples"}
     families = frozenset(Family)
+    costs = Costs(startup=0.003, scan=0.005e-6, lookup=0.5e-6, join=0.005e-6, aggregate=0.002e-6, value=0.02e-6)
 
     def __init__(self, relations: Mapping[Table, str] | None = None) -> None:
         """`relations` are the subqueries that stand for tables when a statement is run rather than shown."""
@@ -34,6 +39,8 @@ class DuckDBDialect(Dialect):
             # The algebra leaves out widening casts, and DuckDB would overflow in the operands' narrower type.
             left, right = (f"CAST({self.value(arg)} AS {_widened(arg.type, call.type)})" for arg in call.args)
             return f"CAST({left} {call.op} {right} AS {call.type})"
+        if call.op == "in_integers" and len(keys := payload(call)) > _MAX_PARSED_CHARACTERS:
+            return f"({self.value(call.args[0])} IN (SELECT unnest(CAST('[{keys}]' AS {call.args[0].type}[]))))"
         if call.op in ("case", "coalesce", "sum"):
             return f"CAST({super().call(call)} AS {call.type})"
         pattern = call.args[-1] if call.op == "like" else None

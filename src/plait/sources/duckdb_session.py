@@ -84,6 +84,12 @@ class DuckDBSession:
         """A better error than DuckDB's `message`, if there is one."""
         return None
 
+    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
+        return [None] * len(queries)
+
+    def ping(self) -> None:
+        pass
+
     def begin(self, snapshot: str | None = None) -> None:
         pass
 
@@ -177,23 +183,16 @@ class DuckDBSession:
         try:
             self.raise_if_stopped()
             yield
-        except (duckdb.Error, OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        except (*embedded.FAILURES, UnicodeDecodeError) as error:
             self.raise_if_stopped()
             # An error that quotes a file's bytes may itself not be UTF-8.
             message = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
             known = (refusals and refusals.error(message)) or self.reworded(message)
-            raise known or self._translated(error, message) from None
+            raise known or embedded.translate(
+                OSError(message) if isinstance(error, UnicodeDecodeError) else error, self.config.name
+            ) from None
         finally:
             self._busy = False
-
-    def _translated(self, error: Exception, message: str) -> errors.Error:
-        source = self.config.name
-        if isinstance(error, duckdb.Error):
-            return embedded.translate(error, source)
-        # An Arrow stream keeps only the message of an error, which begins with its kind.
-        is_data = message.startswith(("Invalid Input", "Conversion", "Out of Range"))
-        kind = errors.DataError if is_data else errors.OperationalError
-        return kind(f"{source}: {embedded.message_of(Exception(message))}", source)
 
     def _converted(self, values: pa.Array, of: Expr) -> pa.Array:
         if isinstance(of, Ref) and is_overridden(of.column):

@@ -42,6 +42,15 @@ class Session(Protocol):
     def describe(self, names: Sequence[TableName]) -> list[Table]:
         """Those of the tables that still exist, with their own types. The catalog applies `types` afterwards."""
 
+    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
+        """The rows of each query by the source's statistics, reading no table; None where those do not tell.
+
+        Each query has one table, and either conditions, or one column to group by, or neither.
+        """
+
+    def ping(self) -> None:
+        """One round trip that gives the source no work."""
+
     def begin(self, snapshot: str | None = None) -> None:
         """Make every read until `end` see one state of the data: a new one, or the one that `share` named."""
 

@@ -122,6 +122,7 @@ class FileSession(DuckDBSession):
             name,
             tuple(Column(column, field.type, storage=Storage(name, column, field.type)) for column, field in named),
             rows=rows,
+            files=len(files),
             layout=Layout(place, files[0].format, named[: len(stored)], named[len(stored) :]),
         )
 

@@ -3,10 +3,12 @@
 It relies on the session's settings: no SQL modes but NO_UNSIGNED_SUBTRACTION, UTC, and literals in `collation`.
 """
 
+import base64
 import re
 from dataclasses import replace
 
 from plait.algebra import types
+from plait.algebra.costs import Costs
 from plait.algebra.queries import (
     AGGREGATES,
     COMPARISONS,
@@ -27,7 +29,7 @@ from plait.algebra.queries import (
 )
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.sources.dialect import EVERYTHING, Dialect
+from plait.sources.dialect import EVERYTHING, Dialect, payload
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, Stored
 
@@ -47,7 +49,8 @@ _SPELLS = {
 
 
 class MySQLDialect(Dialect):
-    operators = EVERYTHING
+    operators = EVERYTHING | {"in_bitmap"}
+    costs = Costs(scan=0.12e-6, lookup=1.5e-6, join=0.15e-6, aggregate=0.2e-6, value=0.15e-6)
 
     def __init__(self, version: str) -> None:
         """`version` is as in the server's greeting, where MariaDB may put 5.5.5 before its own."""
@@ -55,6 +58,7 @@ class MySQLDialect(Dialect):
         numbers = tuple(map(int, re.findall(r"\d+", version.removeprefix("5.5.5-"))[:3]))
         is_recent = numbers >= ((10, 3) if self.is_mariadb else (8, 0, 17))
         self.families = frozenset(Family) - {Family.OTHER} - (set() if is_recent else {Family.TEXT, Family.DOUBLE})
+        self.hashes_joins = not self.is_mariadb and numbers >= (8, 0, 18)
         # Unlike these two, utf8mb4_bin ignores trailing blanks.
         bytewise = "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"
         self.collation = bytewise if is_recent else "utf8mb4_bin"
@@ -107,6 +111,11 @@ class MySQLDialect(Dialect):
                 return f"({self.value(args[0])} <=> {self.value(args[1])})"
             case "+" | "-" | "*":
                 return self._arithmetic(call)
+            case "in_bitmap":
+                column, low, high = map(self.value, args[:3])
+                bits, place = base64.b64decode(payload(call)).hex(), f"({column} - {low})"
+                bit = f"ASCII(SUBSTRING(X'{bits}', ({place} >> 3) + 1, 1)) >> ({place} & 7) & 1"
+                return f"IF({column} BETWEEN {low} AND {high}, {bit}, 0)"
             case "double":
                 return f"CAST({self.value(args[0])} AS DOUBLE)"
             case "length":

@@ -8,7 +8,6 @@ from plait.algebra.queries import Call, Expr, Literal
 
 Range = tuple[int, int]
 
-_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _MOST_ROWS = 2**48
 
@@ -22,21 +21,16 @@ def range_of(expr: Expr, *, unchecked: bool = False) -> Range:
             return int(text or 0), int(text or 0)
         case Call(op, (left, right)) if op in _OPERATORS:
             results = list(itertools.starmap(_OPERATORS[op], itertools.product(range_of(left), range_of(right))))
-            low, high = _limits(expr.type)
+            low, high = types.limits(expr.type)
             return (min(results), max(results)) if unchecked else (max(min(results), low), min(max(results), high))
         case Call("sum", (summed,)):
             low, high = range_of(summed)
             return min(low, 0) * _MOST_ROWS, max(high, 0) * _MOST_ROWS
         case Call("%", (_, divisor)):
             return -range_of(divisor)[1], range_of(divisor)[1]
-    return _limits(expr.type)
+    return types.limits(expr.type)
 
 
 def fits(values: Range, type_: str) -> bool:
-    low, high = _limits(type_)
+    low, high = types.limits(type_)
     return low <= values[0] and values[1] <= high
-
-
-def _limits(type_: str) -> Range:
-    count: int = 2 ** _BITS[type_.removeprefix("U")]
-    return (0, count - 1) if type_.startswith("U") else (-count // 2, count // 2 - 1)

@@ -9,14 +9,14 @@ from plait.sources.mysql.types import CALENDAR_KINDS, Stored, mapped
 
 # MariaDB answers for names alone from its folders. Any other column makes it open every table.
 LIST_TABLES = (
-    "SELECT DATABASE()",
+    "SELECT DATABASE(), @@max_allowed_packet",
     "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema = DATABASE() "
     "OR table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')",
 )
 _QUESTIONS = (
     ("table_type, table_rows", "tables", "1"),
     ("column_name, column_type, is_nullable, collation_name, character_maximum_length", "columns", "ordinal_position"),
-    ("index_name, column_name, index_type", "statistics", "index_name, seq_in_index"),
+    ("index_name, column_name, index_type, cardinality", "statistics", "index_name, seq_in_index"),
     (
         "constraint_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name",
         "key_column_usage",
@@ -27,7 +27,7 @@ ANSWERS_PER_TABLE = len(_QUESTIONS)
 
 
 def listing(source: str, answers: Sequence[Rows]) -> Listing:
-    [(default,)], tables = map(_texts, answers)
+    [(default, _)], tables = map(_texts, answers)
     return Listing(tuple(sorted(TableName(source, *table) for table in tables)), (default,) if default else ())
 
 
@@ -58,6 +58,7 @@ def table(name: TableName, answers: Sequence[Rows]) -> Table | None:
         is_view=is_view,
         rows=float(rows) if rows and not is_view else None,
         indexes=tuple(dict.fromkeys(indexes.values())),
+        layout=_cardinalities(index_parts),
     )
 
 
@@ -74,9 +75,15 @@ def _column(table: TableName, field: tuple[str, ...], in_view: bool, indexed: bo
     return Column(name, type_, nullable == "YES" or in_view or kind in CALENDAR_KINDS, storage)
 
 
+def _cardinalities(parts: list[tuple[str, ...]]) -> tuple[tuple[str, int], ...]:
+    """How many values the server has counted in the first column of each index."""
+    first = {index: (column, count) for index, column, _, count in reversed(parts)}
+    return tuple((column, int(count)) for column, count in first.values() if count not in ("", "0"))
+
+
 def _indexes(parts: list[tuple[str, ...]], columns: set[str]) -> dict[str, tuple[str, ...]]:
     indexes: dict[str, list[str]] = defaultdict(list)
-    for index, column, method in parts:
+    for index, column, method, _ in parts:
         # MariaDB adds a hidden column to each key of a system-versioned table.
         if method in ("BTREE", "HASH") and (column in columns or column != "row_end"):
             indexes[index].append(column)

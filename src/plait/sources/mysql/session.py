@@ -10,7 +10,7 @@ from plait import errors
 from plait.algebra.queries import Select
 from plait.algebra.tables import Listing, Table, TableName
 from plait.sources.config import SourceConfig
-from plait.sources.mysql import schema, transport
+from plait.sources.mysql import estimates, schema, transport
 from plait.sources.mysql.dialect import ALL_ROWS, SORTED_CHARACTERS, MySQLDialect
 from plait.sources.mysql.link import Link, Refusal, Rows
 from plait.sources.session import Warn, Workspace
@@ -40,7 +40,9 @@ class MySQLSession:
         self._opening: list[str] = []
 
     def list_tables(self) -> Listing:
-        return schema.listing(self._config.name, self._ask(schema.LIST_TABLES))
+        answers = self._ask(schema.LIST_TABLES)
+        self.dialect.max_statement_bytes = int(answers[0][0][1] or 0)
+        return schema.listing(self._config.name, answers)
 
     def describe(self, names: Sequence[TableName]) -> list[Table]:
         tables = []
@@ -50,6 +52,21 @@ class MySQLSession:
             answers = iter(self._ask(statements))
             tables += [schema.table(name, [next(answers) for _ in range(schema.ANSWERS_PER_TABLE)]) for name in some]
         return [table for table in tables if table is not None]
+
+    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
+        searches = [query for query in queries if estimates.is_index_search(query)]
+        plans = (
+            self._ask([f"EXPLAIN FORMAT=JSON {self.dialect.statement(query)}" for query in searches])
+            if searches
+            else []
+        )
+        explained = {
+            query: estimates.explained_rows(plan[0][0] or b"") for query, plan in zip(searches, plans, strict=True)
+        }
+        return [explained.get(query) or estimates.counted_values(query) for query in queries]
+
+    def ping(self) -> None:
+        self._ask(["SELECT 1"])
 
     def begin(self, snapshot: str | None = None) -> None:
         self._opening = ["START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"]

@@ -3,10 +3,11 @@
 from decimal import Context, Decimal
 
 from plait.algebra import types
+from plait.algebra.costs import Costs
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Scan, combine
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.sources.dialect import EVERYTHING, Dialect
+from plait.sources.dialect import EVERYTHING, Dialect, payload
 from plait.sources.postgres.types import KINDS, LOOSE_SCALE, Stored
 
 NOT_A_NUMBER = "plait found NaN in "
@@ -34,7 +35,8 @@ def stored_type(ref: Ref) -> Stored:
 
 
 class PostgresDialect(Dialect):
-    operators = EVERYTHING
+    operators = EVERYTHING | {"in_bitmap"}
+    costs = Costs(scan=0.035e-6, lookup=1e-6, join=0.08e-6, aggregate=0.04e-6, value=0.06e-6)
 
     def __init__(self, encoding: str) -> None:
         # In another encoding the bytes sort differently, and a literal may have no spelling.
@@ -85,6 +87,8 @@ class PostgresDialect(Dialect):
         if _compares_unpadded(call):
             assert isinstance(args[0], Ref)
             return f"({self.stored(args[0])} {'IN' if op == 'in' else op} ({self.values(args[1:])}))"
+        if op in ("in_integers", "in_tuples", "in_bitmap"):
+            return self._among_keys(call)
         if op in ("<", "<=", ">", ">="):
             return f"({self.sort_value(args[0])} {op} {self.value(args[1])})"
         if op == "is_null" and isinstance(args[0], Ref) and args[0].column.storage:
@@ -106,6 +110,22 @@ class PostgresDialect(Dialect):
             self.require(all(isinstance(arg, Literal) and int(arg.text or 0) < 2**30 for arg in args[1:]))
         self.require(op not in ("min", "max") or call.type != types.BOOLEAN)
         return super().call(call)
+
+    def _among_keys(self, call: Call) -> str:
+        column, keys = self.value(call.args[0]), payload(call)
+        if call.op == "in_integers":
+            # Only an array of the column's own type is hashed.
+            return f"({column} = ANY ('{{{keys}}}'::{_NAMES[call.args[0].type]}[]))"
+        if call.op == "in_bitmap":
+            low, high = map(self.value, call.args[1:3])
+            bit = f"get_bit(decode('{keys}', 'base64'), ({column} - {low})::int4)"
+            return f"CASE WHEN {column} BETWEEN {low} AND {high} THEN {bit} = 1 ELSE false END"
+        numbers, columns = keys.replace("(", "").replace(")", "").split(","), call.args[:-1]
+        arrays = (
+            f"'{{{','.join(numbers[place :: len(columns)])}}}'::{_NAMES[each.type]}[]"
+            for place, each in enumerate(columns)
+        )
+        return f"(({self.values(columns)}) IN (SELECT * FROM unnest({', '.join(arrays)})))"
 
     def index_hint(self, condition: Expr) -> str | None:
         match condition:

@@ -55,13 +55,13 @@ class Link:
         return (self._pg.parameter_status(name.encode()) or b"").decode()
 
     def rows(self, sql: str, *, brief: bool = False) -> Rows:
-        """The rows of the last statement that returns any. A `brief` answer is due within the connect timeout."""
+        """The rows of all the statements together. A `brief` answer is due within the connect timeout."""
         rows: Rows = []
         with self._exchange(sql, brief):
             for result in self._results():
                 if result.status == pq.ExecStatus.TUPLES_OK:
                     fields = range(result.nfields)
-                    rows = [tuple(result.get_value(row, field) for field in fields) for row in range(result.ntuples)]
+                    rows += [tuple(result.get_value(row, field) for field in fields) for row in range(result.ntuples)]
         return rows
 
     def copy(self, sql: str, prefix: bytes = b"") -> Generator[bytearray, None, None]:

@@ -32,7 +32,8 @@ SELECT json_build_object(
     SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, greatest(modifier, t.typtypmod),
            CASE t.typtype WHEN 'd' THEN dimensions ELSE dimensions + greatest(a.attndims, 1) END, depth + 1
     FROM base JOIN pg_catalog.pg_type t ON t.oid = type WHERE t.typtype = 'd' OR t.typinput = 'array_in'::regproc)
-   SELECT CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typnamespace = 11 THEN t.typname END AS name, modifier, dimensions
+   SELECT CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typnamespace = 11 THEN t.typname END AS name,
+          modifier, dimensions
    FROM base JOIN pg_catalog.pg_type t ON t.oid = type ORDER BY depth DESC LIMIT 1) b
   WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
  'indexes', (

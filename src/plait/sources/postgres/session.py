@@ -63,6 +63,13 @@ class PostgresSession:
         answers = self._ask_alone(schema.describe_statement(names, self.dialect.text))
         return [schema.table(self._config.name, answer, self._link.version) for answer in answers]
 
+    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
+        answers = self._ask_alone("; ".join(map(self._explaining, queries)))
+        return [float(json.loads(answer)[0]["Plan"]["Plan Rows"]) for answer in answers]
+
+    def ping(self) -> None:
+        self._link.rows("", brief=True)
+
     def begin(self, snapshot: str | None = None) -> None:
         joining = f"SET TRANSACTION SNAPSHOT {self.dialect.text(snapshot)}; " if snapshot else ""
         self._opening = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {joining}{self._settings}"
@@ -134,8 +141,11 @@ class PostgresSession:
         self.begin()
         return self._ask(f"{sql}; ROLLBACK")
 
+    def _explaining(self, query: Select) -> str:
+        return f"EXPLAIN (FORMAT JSON) {self.dialect.statement(query)}"
+
     def _explain(self, query: Select) -> dict[str, Any]:
-        plan: dict[str, Any] = json.loads(self._ask(f"EXPLAIN (FORMAT JSON) {self.dialect.statement(query)}")[0])[0]
+        plan: dict[str, Any] = json.loads(self._ask(self._explaining(query))[0])[0]
         return dict(plan["Plan"])
 
     @contextlib.contextmanager

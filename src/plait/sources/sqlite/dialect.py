@@ -10,10 +10,11 @@ from datetime import date, timedelta
 from decimal import Context, Decimal
 
 from plait.algebra import types
+from plait.algebra.costs import Costs
 from plait.algebra.queries import COMPARISONS, Call, Derived, Expr, Literal, Ref, Select, Subquery, flattened
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.sources.dialect import EVERYTHING, Dialect
+from plait.sources.dialect import EVERYTHING, Dialect, payload
 from plait.sources.sqlite.types import ENFORCED, LOOSE, Stored, scale_of
 from plait.sources.sqlite.values import DIGITS_IN_DOUBLE, EXACT_IN_DOUBLE
 
@@ -34,6 +35,7 @@ _MAX_NESTING, _MAX_TERMS, _MAX_PATTERN = 64, 200, 4000
 class SQLiteDialect(Dialect):
     # An integer that overflows becomes a double without a word.
     operators = EVERYTHING - {"+", "-", "*"}
+    costs = Costs(startup=0.0005, scan=0.06e-6, lookup=0.5e-6, join=0.3e-6, aggregate=0.15e-6, value=0.2e-6)
     inner_join = " JOIN "  # CROSS JOIN would fix the order
 
     def __init__(self, encoding: str) -> None:
@@ -136,6 +138,8 @@ class SQLiteDialect(Dialect):
             case "is_null" if isinstance(args[0], Ref) and types.family(args[0].type) is Family.OTHER:
                 self.require(args[0].column.storage is not None and not args[0].column.storage.overridden)
                 return f"({self.stored(args[0])} IS NULL)"
+            case "in_tuples":
+                return f"(({self.values(args[:-1])}) IN (VALUES {payload(call)}))"
             case "coalesce":
                 return f"coalesce({', '.join(self._scaled(arg, scale) for arg in args)}, NULL)"
             case "case":

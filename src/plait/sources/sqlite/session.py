@@ -73,6 +73,12 @@ class SQLiteSession:
                         raise
         return [table for table in tables if table is not None]
 
+    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
+        return [None] * len(queries)
+
+    def ping(self) -> None:
+        pass
+
     def begin(self, snapshot: str | None = None) -> None:
         self._ask("BEGIN")
 

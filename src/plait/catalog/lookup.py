@@ -1,0 +1,140 @@
+"""Finds the table that each form of a name means, asking only the sources that might hold it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from plait import errors
+from plait.algebra.tables import Table, TableName, fold
+from plait.cancellation import Cancellation, at_once
+from plait.catalog.catalog import Catalog
+from plait.catalog.source import Contents, Source
+
+Path = tuple[str, ...]
+Survey = dict[Source, Contents | errors.Error]
+
+
+class _Missing(errors.ProgrammingError):
+    pass
+
+
+def find_tables(catalog: Catalog, paths: Collection[Path], cancellation: Cancellation) -> dict[Path, Table]:
+    sources = list(dict.fromkeys(source for path in paths for source in _holders(catalog, path)))
+    may_be_stale = any(source.is_listed for source in sources)
+    try:
+        return _find(catalog, paths, survey(sources, cancellation), cancellation)
+    except _Missing as missing:
+        if not may_be_stale:
+            raise errors.ProgrammingError(str(missing), missing.source) from None
+    try:
+        return _find(catalog, paths, survey(sources, cancellation, anew=True), cancellation)
+    except _Missing as missing:
+        raise errors.ProgrammingError(str(missing), missing.source) from None
+
+
+def survey(sources: Sequence[Source], cancellation: Cancellation, *, anew: bool = False) -> Survey:
+    """What each source holds, or why it cannot say."""
+
+    def ask(source: Source) -> Contents | errors.Error:
+        try:
+            return source.contents(cancellation, anew=anew)
+        except errors.Error as error:
+            return error
+
+    unlisted = [source for source in sources if anew or not source.is_listed]
+    answers = dict(zip(unlisted, at_once(ask, unlisted), strict=True))
+    cancellation.check()
+    return {source: answers.get(source) or ask(source) for source in sources}
+
+
+def _holders(catalog: Catalog, path: Path) -> list[Source]:
+    if len(path) > 3:
+        raise errors.ProgrammingError(f'"{".".join(path)}" has too many parts. Write source.schema.table.')
+    return catalog.sources if len(path) == 1 else [catalog.source(path[0])]
+
+
+def _find(catalog: Catalog, paths: Collection[Path], found: Survey, cancellation: Cancellation) -> dict[Path, Table]:
+    names = {
+        path: _plain(path[0], catalog, found) if len(path) == 1 else _qualified(path, found[catalog.source(path[0])])
+        for path in paths
+    }
+    by_source: dict[Source, list[TableName]] = defaultdict(list)
+    for name in names.values():
+        by_source[catalog.source(name.source)].append(name)
+    undescribed = [source for source, wanted in by_source.items() if not source.knows(wanted)]
+    answers = at_once(lambda source: source.tables(by_source[source], cancellation), undescribed)
+    answers += [
+        source.tables(wanted, cancellation) for source, wanted in by_source.items() if source not in undescribed
+    ]
+    tables = {name: table for answer in answers for name, table in answer.items()}
+    for name in names.values():
+        if name not in tables:
+            raise _Missing(f"{name} cannot be read: it is gone, or so is a table that it uses.", name.source)
+    return {path: tables[name] for path, name in names.items()}
+
+
+def _qualified(path: Path, contents: Contents | errors.Error) -> TableName:
+    if isinstance(contents, errors.Error):
+        raise contents
+    namesakes = contents.tables.get(fold(path[-1]), ())
+    if len(path) == 2:
+        matches = contents.by_default(path[1])
+    else:
+        matches = [table for table in namesakes if fold(table.schema or "main") == fold(path[1])]
+        matches = [table for table in matches if table.schema == path[1]] or matches
+    written = ".".join(path)
+    if matches := _best(path[-1], matches):
+        if len(matches) > 1:
+            choices = errors.either(f'{table.source}.{table.schema}."{table.name}"' for table in matches)
+            raise errors.ProgrammingError(f'"{written}" is ambiguous. Write {choices.replace("..", ".")}.', path[0])
+        return matches[0]
+    hint = _write(map(contents.shortest, namesakes)) or _nearest(path[-1], [contents])
+    raise _Missing(f'There is no table "{written}".{hint}', path[0])
+
+
+def _plain(name: str, catalog: Catalog, found: Survey) -> TableName:
+    listed = {source: contents for source, contents in found.items() if isinstance(contents, Contents)}
+    prefixed = [source for source in found if fold(name).startswith(fold(source.name) + "_")]
+    matches = {
+        table: contents
+        for source, contents in listed.items()
+        for spelling in [name, *([name[len(source.name) + 1 :]] if source in prefixed else [])]
+        for table in _best(spelling, contents.by_default(spelling))
+    }
+    if len(matches) > 1:
+        sources = {table.source for table in matches}
+        if len(sources) == 1:
+            choices = errors.either(f'{table.source}."{table.name}"' for table in matches)
+            raise errors.ProgrammingError(f'"{name}" is ambiguous. Write {choices}.')
+        count = "two" if len(sources) == 2 else len(sources)
+        choices = _write(contents.shortest(table) for table, contents in matches.items())
+        raise errors.ProgrammingError(f'"{name}" is in {count} sources.{choices}')
+    # `shop_orders` names its source, so the others have no say.
+    names_source = any(fold(table.name) != fold(name) for table in matches)
+    for source in () if names_source else (*prefixed, *found):
+        if isinstance(error := found[source], errors.Error):
+            example = next((contents.shortest(table) for table, contents in matches.items()), f"{source.name}.{name}")
+            advice = f' It might hold "{name}", so name the table with its source, as in {example}.'
+            raise type(error)(f"{error}{advice}" if len(found) > 1 else str(error), source.name)
+    if matches:
+        return next(iter(matches))
+    elsewhere = (each.shortest(table) for each in listed.values() for table in each.tables.get(fold(name), ()))
+    hint = _write(elsewhere) or errors.suggestion(name, catalog.views) or _nearest(name, listed.values())
+    for source in prefixed:
+        hint = hint or _nearest(name[len(source.name) + 1 :], [listed[source]])
+    raise _Missing(f'There is no table "{name}".{hint}')
+
+
+def _best(name: str, matches: list[TableName]) -> list[TableName]:
+    """Case matters only between names that differ by nothing else."""
+    return [table for table in matches if table.name == name] or matches
+
+
+def _write(choices: Iterable[str]) -> str:
+    listed = list(choices)
+    return f" Write {errors.either(listed)}." if listed else ""
+
+
+def _nearest(name: str, listed: Iterable[Contents]) -> str:
+    qualified = {table.name: each.shortest(table) for each in listed for table in reversed(each.all_tables())}
+    nearest = errors.nearest(name, qualified)
+    return f' Did you mean "{qualified[nearest]}"?' if nearest else ""

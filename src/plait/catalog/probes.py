@@ -1,0 +1,84 @@
+"""Estimates rows from the first rows of a table, where a source has no statistics. Only counts leave the source."""
+
+import math
+from collections.abc import Sequence
+
+from plait.algebra import types
+from plait.algebra.queries import (
+    Call,
+    Derived,
+    Expr,
+    Literal,
+    Output,
+    Ref,
+    Scan,
+    Select,
+    combine,
+    free_refs,
+    substitute,
+)
+from plait.algebra.tables import Column, Table
+from plait.sources.session import Session
+
+SAMPLE_ROWS = 2000
+COUNTED_ROWS = 200_000
+"""A table of unknown size is counted this far. One that is longer is taken for five times as long."""
+_ALL = Call("count", (), types.BIGINT)
+
+
+def probe(session: Session, table: Table, queries: Sequence[Select]) -> dict[Select, float]:
+    """`queries` are as for `Session.estimate`, and all read `table`."""
+    scan = queries[0].scans()[0]
+    counts = {query: count for query in queries if (count := _count_for(query)) and session.dialect.is_exact(count)}
+    found = _measure(session, scan, [_ALL, *counts.values()], SAMPLE_ROWS)
+    sampled = found[_ALL]
+    if sampled < SAMPLE_ROWS:
+        return {
+            query: found[counts.get(query, _ALL)]
+            for query in queries
+            if query in counts or not (query.where or query.group)
+        }
+    rows = table.rows
+    if rows is None:
+        rows = _measure(session, scan, [_ALL], COUNTED_ROWS)[_ALL]
+        rows *= 5 if rows == COUNTED_ROWS else 1
+    scale = max(rows / sampled, 1)
+    unsure = [count for query, count in counts.items() if query.group and 50 < found[count] < 0.999 * sampled]
+    fewer = _measure(session, scan, unsure, SAMPLE_ROWS // 4) if unsure else {}
+    answers = {Select((), (scan,)): rows}
+    for query, count in counts.items():
+        if query.where:
+            answers[query] = max(found[count], 0.3) * scale
+        elif count in fewer:
+            # The distinct values go on growing as they did from a quarter of the sample to all of it.
+            answers[query] = found[count] * scale ** min(math.log(found[count] / max(fewer[count], 1), 4), 1)
+        else:
+            answers[query] = found[count] * (scale if found[count] > 50 else 1)
+    return answers
+
+
+def _count_for(query: Select) -> Expr | None:
+    if query.group:
+        return Call("count_distinct", query.group, types.BIGINT)
+    if not query.where:
+        return None
+    one, nothing = Literal("1", types.INTEGER), Literal(None, types.INTEGER)
+    return Call(
+        "count", (Call("case", (combine("and", list(query.where)), one, nothing), types.INTEGER),), types.BIGINT
+    )
+
+
+def _measure(session: Session, scan: Scan, counts: Sequence[Expr], limit: int) -> dict[Expr, float]:
+    refs = dict.fromkeys(ref for count in counts for ref in free_refs(count))
+    sampled: dict[Expr, Ref] = {ref: Ref("sample", Column(f"c{place}", ref.type)) for place, ref in enumerate(refs)}
+    sample = Select(tuple(Output(ref.column.name, value) for value, ref in sampled.items()), (scan,), limit=limit)
+    outputs = tuple(Output(f"n{place}", substitute(count, sampled.get)) for place, count in enumerate(counts))
+    query = Select(outputs, (Derived(sample, "sample"),), group=())
+    if not session.dialect.can_run(query):
+        raise Unprobeable
+    (batch,) = session.read(query, lambda _: None)
+    return {count: float(values[0].as_py()) for count, values in zip(counts, batch.columns, strict=True)}
+
+
+class Unprobeable(Exception):
+    """The source cannot count over a sample of these columns."""

@@ -1,0 +1,114 @@
+"""One source of a connection: its sessions, and what it has said about its tables."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from plait.algebra.queries import Select
+from plait.algebra.tables import Column, Table, TableName, fold
+from plait.cancellation import Cancellation
+from plait.catalog.federation import SourceEntry
+from plait.catalog.pool import Pool
+from plait.sources.config import SourceConfig
+from plait.sources.dialect import Dialect
+from plait.sources.session import Workspace
+
+
+@dataclass(frozen=True)
+class Contents:
+    tables: Mapping[str, Sequence[TableName]]
+    """By their folded plain names."""
+    default_schemas: tuple[str, ...]
+    dialect: Dialect
+
+    def all_tables(self) -> list[TableName]:
+        return sorted(table for namesakes in self.tables.values() for table in namesakes)
+
+    def shortest(self, table: TableName) -> str:
+        """The shortest qualified name that means this table."""
+        return f"{table.source}.{table.name}" if table in self.by_default(table.name) else str(table)
+
+    def by_default(self, name: str) -> list[TableName]:
+        """The tables of this name in the first default schema that has any."""
+        namesakes = self.tables.get(fold(name), ())
+        in_schemas = ([table for table in namesakes if table.schema == schema] for schema in self.default_schemas)
+        return next(filter(None, in_schemas), [])
+
+
+class Source:
+    """Nothing is asked until it is needed, and every answer is kept until `forget`."""
+
+    def __init__(self, entry: SourceEntry, workspace: Workspace) -> None:
+        self.name = entry.name
+        self._entry, self._workspace = entry, workspace
+        self._lock = threading.Lock()
+        self._pool: Pool | None = None
+        self._contents: Contents | None = None
+        self._tables: dict[TableName, Table] = {}
+        self.estimates: dict[Select, float | None] = {}
+        self.round_trip: float | None = None
+        """Seconds, once measured."""
+
+    @property
+    def config(self) -> SourceConfig:
+        """With the URL and password as they were written."""
+        return self._entry.written
+
+    @property
+    def pool(self) -> Pool:
+        with self._lock:
+            if self._pool is None:
+                self._pool = Pool(self._entry.config(), self._workspace)
+            return self._pool
+
+    @property
+    def is_listed(self) -> bool:
+        return self._contents is not None
+
+    def contents(self, cancellation: Cancellation, *, anew: bool = False) -> Contents:
+        contents = self._contents
+        if contents is None or anew:
+            with self.pool.session(cancellation) as session:
+                listing = session.list_tables()
+                tables = defaultdict(list)
+                for table in listing.tables:
+                    tables[fold(table.name)].append(table)
+                contents = self._contents = Contents(dict(tables), listing.default_schemas, session.dialect)
+        return contents
+
+    def knows(self, names: Sequence[TableName]) -> bool:
+        return all(name in self._tables for name in names)
+
+    def tables(self, names: Sequence[TableName], cancellation: Cancellation) -> dict[TableName, Table]:
+        """Those of the tables that still exist."""
+        known = self._tables
+        if missing := [name for name in dict.fromkeys(names) if name not in known]:
+            with self.pool.session(cancellation) as session:
+                for table in session.describe(missing):
+                    known.setdefault(table.name, self._overridden(table))
+        return {name: known[name] for name in names if name in known}
+
+    def forget(self) -> None:
+        self._contents, self._tables, self.estimates = None, {}, {}
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
+
+    def _overridden(self, table: Table) -> Table:
+        if not self.config.types:
+            return table
+        return replace(table, columns=tuple(self._typed(table.name, column) for column in table.columns))
+
+    def _typed(self, table: TableName, column: Column) -> Column:
+        types = {fold(key): type_ for key, type_ in self.config.types.items()}
+        type_ = next((types[key] for key in override_keys(table, column) if key in types), None)
+        if type_ is None or column.storage is None:
+            return column
+        return replace(column, type=type_, storage=replace(column.storage, overridden=True))
+
+
+def override_keys(table: TableName, column: Column) -> list[str]:
+    """The folded keys of `types` that mean a column, the more specific first."""
+    return [fold(f"{table.schema}.{table.name}.{column.name}"), fold(f"{table.name}.{column.name}")]

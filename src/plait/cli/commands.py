@@ -1,0 +1,113 @@
+"""What each command asks of a connection."""
+
+import os
+import shlex
+import shutil
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import plait
+from plait import errors
+from plait.cli import demo, export, formats
+from plait.cli.arguments import DEFAULT_FILE, UsageError
+from plait.cli.terminal import tell, visible, visible_lines
+
+_NO_SOURCES = (
+    f'There is no {DEFAULT_FILE} in this folder. Name a file with -f or a source with -s, or try "plait demo".'
+)
+
+
+def run(given: Namespace) -> int:
+    if given.command == "demo":
+        return _demo(given.folder)
+    file = given.federation
+    if file is None and os.path.lexists(DEFAULT_FILE):
+        file = DEFAULT_FILE
+    is_empty = file is None and not given.sources
+    if "sql" in given:
+        given.sql = _sql(given.sql)
+    elif is_empty:
+        raise errors.ProgrammingError(_NO_SOURCES)
+    command = {"query": _query, "explain": _explain, "tables": _tables, "check": _check}[given.command]
+    with plait.connect(file, sources=given.sources, **given.settings) as connection:
+        try:
+            return command(connection, given)
+        except errors.ProgrammingError as error:
+            if not is_empty:
+                raise
+            raise errors.ProgrammingError(f"{error} {_NO_SOURCES}") from None
+
+
+def _sql(argument: str | None) -> str:
+    try:
+        if argument not in (None, "-"):
+            sql = os.fsencode(argument or "").decode()
+        elif argument is None and (sys.stdin is None or sys.stdin.isatty()):
+            sql = ""
+        else:
+            sql = sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError("The query is not UTF-8 text.") from None
+    if not sql.strip():
+        raise UsageError("Give the query as an argument or on standard input.")
+    return sql
+
+
+def _result(connection: plait.Connection, sql: str, parameters: list[object]) -> formats.Result:
+    cursor = connection.execute(sql, parameters)
+    columns = [(column[0], str(column[1])) for column in cursor.description or ()]
+    return formats.Result(columns, cursor.fetch_record_batch())
+
+
+def _query(connection: plait.Connection, given: Namespace) -> int:
+    if given.output is None:
+        sys.stdout.writelines(formats.text(_result(connection, given.sql, given.param), given.format))
+    else:
+        # The file comes first, so that no query is run for a place that cannot be written.
+        with export.replacing(given.output) as file:
+            export.write(_result(connection, given.sql, given.param), given.format, file)
+    return 0
+
+
+def _explain(connection: plait.Connection, given: Namespace) -> int:
+    print(visible_lines(str(connection.explain(given.sql, given.param, analyze=given.analyze))))
+    return 0
+
+
+def _tables(connection: plait.Connection, given: Namespace) -> int:
+    survey = connection._survey()
+    for _, tables, error in survey:
+        sys.stdout.writelines(f"{visible(table)}\n" for table in tables)
+        if error is not None:
+            tell(f"Error: {error}")
+    return int(any(error is not None for _, _, error in survey))
+
+
+def _check(connection: plait.Connection, given: Namespace) -> int:
+    findings = connection._check()
+    for subject, problem, summary in findings:
+        if problem is None:
+            print(visible(f"{subject}: {summary}"))
+        else:
+            print(visible(f"{subject}: failed"), flush=True)
+            tell(f"Error: {problem}")
+    return int(any(problem is not None for _, problem, _ in findings))
+
+
+def _demo(folder: Path) -> int:
+    file = demo.write(folder)
+    print(f"A federation of a SQLite database, a Parquet file and a CSV file is in {folder}.")
+    with plait.connect(file) as connection:
+        print(f"\nThe query:\n\n{demo.QUERY}\n\nIts plan:\n\n{connection.explain(demo.QUERY)}\n\nIts answer:\n")
+        sys.stdout.writelines(formats.text(_result(connection, demo.QUERY, []), "table"))
+    flag = f"-f {shlex.quote(str(file))}"
+    print(f'\nGo on with:\n\n  {_program()} tables {flag}\n  {_program()} query {flag} "{demo.NEXT_QUERY}"')
+    return 0
+
+
+def _program() -> str:
+    """How this program can be started again, also from an environment that is not activated."""
+    if shutil.which("plait"):
+        return "plait"
+    return shlex.quote(sys.argv[0]) if Path(sys.argv[0]).stem == "plait" else f"{shlex.quote(sys.executable)} -m plait"

@@ -1,0 +1,192 @@
+"""PEP 249's connection: a federation, open for queries."""
+
+import contextlib
+import functools
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Generator, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import pyarrow as pa
+
+from plait import errors
+from plait.algebra.tables import fold
+from plait.cancellation import Cancellation
+from plait.catalog import entries
+from plait.catalog.catalog import Catalog
+from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entry
+from plait.catalog.settings import Settings, settings_from
+from plait.driver.cursor import Cursor, Parameters
+from plait.driver.result import Result
+from plait.execution.engines import duckdb_memory
+from plait.pipeline import inspection
+from plait.pipeline.job import Job, Work
+from plait.pipeline.pipeline import Pipeline
+from plait.planner.plan import Plan
+from plait.sources.kinds import wrapper_for
+from plait.sources.session import Warn, Workspace
+
+SourceValue = str | os.PathLike[str] | Mapping[str, Any]
+_Item = TypeVar("_Item")
+
+
+def connect(
+    federation: str | os.PathLike[str] | None = None,
+    *,
+    sources: Mapping[str, SourceValue] | None = None,
+    **settings: Any,
+) -> "Connection":
+    """Open a federation file, or sources given by name, or both. No source is contacted until a query needs it.
+
+    A source or a setting that is given here replaces the file's.
+    """
+    file = Federation() if federation is None else read_federation(federation)
+    given = entries.table({} if sources is None else sources, '"sources"')
+    entries.distinct(given, "sources")
+    added = [source_entry(name, value, Path()) for name, value in given.items()]
+    kept = [entry for entry in file.sources if fold(entry.name) not in map(fold, given)]
+    return Connection([*kept, *added], file.views, settings_from({**file.settings, **settings}, Path()))
+
+
+class Connection:
+    """Made by `connect`. Threads may share it, each with its own cursors."""
+
+    Warning, Error, InterfaceError, DatabaseError = (
+        errors.Warning,
+        errors.Error,
+        errors.InterfaceError,
+        errors.DatabaseError,
+    )
+    DataError, OperationalError, IntegrityError = errors.DataError, errors.OperationalError, errors.IntegrityError
+    InternalError, ProgrammingError = errors.InternalError, errors.ProgrammingError
+    NotSupportedError = errors.NotSupportedError
+
+    def __init__(self, sources: list[SourceEntry], views: Mapping[str, str], settings: Settings) -> None:
+        folder = _spill_folder(settings)
+        workspace = Workspace(duckdb_memory(settings) // 2, folder, settings.spill_limit, settings.timezone)
+        self._settings = settings
+        self._pipeline = Pipeline(Catalog(sources, views, workspace), settings, folder)
+        self._lock = threading.Lock()
+        self._jobs: list[Job[Any]] = []
+        self._closing = weakref.finalize(self, _close, self._pipeline, self._jobs, folder)
+        _load_drivers(sources)
+
+    def cursor(self) -> Cursor:
+        self._check_open()
+        return Cursor(self)
+
+    def execute(self, operation: str, parameters: Parameters = None) -> Cursor:
+        """Run a query on a new cursor."""
+        return self.cursor().execute(operation, parameters)
+
+    def explain(self, operation: str, parameters: Parameters = None, *, analyze: bool = False) -> Plan:
+        """The plan of a query. It fetches no table rows, unless `analyze` asks to run it and measure each step."""
+        return self._call(functools.partial(self._pipeline.plan, _text(operation), parameters, analyze))
+
+    def cancel(self) -> None:
+        """From another thread: stop every running query of this connection, on the servers too."""
+        for job in list(self._jobs):
+            job.cancel()
+
+    def attach(self, name: str, url: SourceValue, **keys: Any) -> None:
+        """Add a source. `keys` are those of a `[sources.NAME]` table."""
+        self._check_open()
+        entry = source_entry(name, {**url, **keys} if isinstance(url, Mapping) else {"url": url, **keys}, Path())
+        with self._lock:
+            self._pipeline.catalog.attach(entry)
+
+    def detach(self, name: str) -> None:
+        self._check_open()
+        with self._lock:
+            self._pipeline.catalog.detach(entries.text(name, "the name of a source"))
+
+    def refresh(self) -> None:
+        """Forget what the sources have said about their tables and statistics."""
+        self._check_open()
+        self._pipeline.catalog.refresh()
+
+    def commit(self) -> None:
+        """Has no effect: no transaction outlasts a query."""
+        self._check_open()
+
+    def rollback(self) -> None:
+        """Has no effect: no transaction outlasts a query."""
+        self._check_open()
+
+    def close(self) -> None:
+        self._closing()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if not self._closing.alive:
+            raise errors.InterfaceError("The connection is closed.")
+
+    def _start(self, operation: str, parameters: Parameters) -> Result:
+        job = self._job(functools.partial(self._pipeline.rows, _text(operation), parameters))
+        return Result(job, self._settings.timezone, owner=self)
+
+    def _survey(self) -> list[inspection.Listed]:
+        return self._call(lambda cancellation, _: inspection.list_tables(self._pipeline, cancellation))
+
+    def _check(self) -> list[inspection.Finding]:
+        return self._call(functools.partial(inspection.check, self._pipeline))
+
+    def _job(self, work: Work[_Item]) -> Job[_Item]:
+        with self._lock:
+            self._check_open()
+            job = Job(work, self._settings.timeout)
+            self._jobs[:] = [*(each for each in self._jobs if not each.has_ended), job]
+        return job
+
+    def _call(self, function: Callable[[Cancellation, Warn], _Item]) -> _Item:
+        """Call in a job, so that `cancel`, `timeout` and Ctrl-C apply."""
+
+        def work(cancellation: Cancellation, warn: Warn) -> Generator[_Item, None, None]:
+            yield function(cancellation, warn)
+
+        answer = self._job(work).next()
+        assert answer is not None
+        return answer
+
+
+def _text(operation: object) -> str:
+    if not isinstance(operation, str):
+        raise errors.ProgrammingError(f"A query is a text, not {type(operation).__name__}.")
+    return operation
+
+
+def _spill_folder(settings: Settings) -> str:
+    try:
+        if settings.spill_directory is not None:
+            settings.spill_directory.mkdir(parents=True, exist_ok=True)
+        return tempfile.mkdtemp(prefix="plait-", dir=settings.spill_directory)
+    except OSError as error:
+        where = settings.spill_directory or "the temporary folder"
+        raise errors.OperationalError(f"Cannot use {where} as spill_directory: {error.strerror}.") from None
+
+
+def _load_drivers(sources: list[SourceEntry]) -> None:
+    """Imports are slower in a query's threads, where they contend. A bad URL fails only the queries that need it."""
+    for entry in sources:
+        with contextlib.suppress(errors.Error):
+            wrapper_for(entry.config())
+    # The first conversion of a Python value makes Arrow import pandas, if that is installed.
+    pa.scalar(0)
+
+
+def _close(pipeline: Pipeline, jobs: list[Job[Any]], folder: str) -> None:
+    for job in jobs:
+        job.cancel(errors.InterfaceError("The connection is closed."))
+    for job in jobs:
+        job.close()
+    pipeline.close()
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,68 @@
+"""Gives a result's batches the forms that DuckDB's own client gives: Python rows, and plain Arrow."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from plait import embedded
+from plait.embedded import quote_text
+from plait.languages.binder import Columns
+
+
+def to_rows(batch: pa.RecordBatch, columns: Columns, timezone: str) -> list[tuple[Any, ...]]:
+    with _failures(), embedded.scratch() as cursor:
+        if any("WITH TIME ZONE" in type_ or "VARIANT" in type_ for _, type_ in columns):
+            cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
+        relation = cursor.from_arrow(_numbered(batch))
+        if any("TUPLE(" in type_ for _, type_ in columns):
+            # Arrow has no struct without names.
+            casts = (
+                f"CAST(c{place} AS {type_})" if "TUPLE(" in type_ else f"c{place}"
+                for place, (_, type_) in enumerate(columns)
+            )
+            relation = relation.project(", ".join(casts))
+        return relation.fetchall()
+
+
+def to_arrow(batch: pa.RecordBatch, columns: Columns, timezone: str) -> pa.RecordBatch:
+    """Between steps, some types travel as extensions that only DuckDB reads."""
+    arrays = batch.columns
+    if special := [place for place, field in enumerate(batch.schema) if _is_extended(field)]:
+        with _failures(), _plain_instance().cursor() as cursor:
+            cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
+            table = cursor.from_arrow(_numbered(batch.select(special))).to_arrow_table(max(batch.num_rows, 1))
+        for place, values in zip(special, table.columns, strict=True):
+            arrays[place] = values.combine_chunks()
+    return pa.record_batch(arrays, names=[name for name, _ in columns])
+
+
+def _numbered(batch: pa.RecordBatch) -> pa.Table:
+    fields = [field.with_name(f"c{place}") for place, field in enumerate(batch.schema)]
+    return pa.Table.from_arrays(batch.columns, schema=pa.schema(fields))
+
+
+def _is_extended(field: pa.Field) -> bool:
+    if isinstance(field.type, pa.BaseExtensionType) or b"ARROW:extension:name" in (field.metadata or {}):
+        return True
+    return any(_is_extended(field.type.field(place)) for place in range(field.type.num_fields))
+
+
+@contextlib.contextmanager
+def _failures() -> Iterator[None]:
+    try:
+        yield
+    except embedded.FAILURES as error:
+        raise embedded.translate(error) from None
+
+
+@functools.cache
+def _plain_instance() -> embedded.Instance:
+    return embedded.open_instance(threads=1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_plain_instance.cache_clear)

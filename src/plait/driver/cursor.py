@@ -1,0 +1,141 @@
+"""PEP 249's cursor, with Arrow and data frames as in ADBC."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterable, Mapping, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from plait import errors
+from plait.algebra import types
+from plait.algebra.tables import distinct_names
+from plait.driver.result import Result, Row
+from plait.pipeline.pipeline import Report
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+    from plait.driver.connection import Connection
+
+Parameters = Sequence[object] | Mapping[str, object] | None
+Description = tuple[str, str, None, None, int | None, int | None, None]
+
+
+class Cursor:
+    """Made by `Connection.cursor` or `Connection.execute`. One thread uses it at a time."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.arraysize = 1
+        self._result: Result | None = None
+        self._closed = False
+
+    @property
+    def description(self) -> list[Description] | None:
+        if self._result is None:
+            return None
+        return [_described(name, type_) for name, type_ in self._result.header.columns]
+
+    @property
+    def rowcount(self) -> int:
+        """-1 until the last row has arrived."""
+        return self._result.rows_seen if self._result and self._result.is_complete else -1
+
+    @property
+    def report(self) -> Report:
+        """What the last query did. It stays readable after `close`."""
+        return Report() if self._result is None else self._result.header.report
+
+    def execute(self, operation: str, parameters: Parameters = None) -> Self:
+        self._check_open()
+        if self._result is not None:
+            self._result.close()
+            self._result = None
+        self._result = self.connection._start(operation, parameters)
+        return self
+
+    def executemany(self, operation: str, seq_of_parameters: Iterable[Parameters]) -> Self:
+        """Runs the query once for each set of parameters, and keeps the last result."""
+        self._check_open()
+        for parameters in seq_of_parameters:
+            self.execute(operation, parameters)
+        return self
+
+    def fetchone(self) -> Row | None:
+        return next(iter(self._open_result().rows(1)), None)
+
+    def fetchmany(self, size: int | None = None) -> list[Row]:
+        return self._open_result().rows(self.arraysize if size is None else size)
+
+    def fetchall(self) -> list[Row]:
+        return self._open_result().rows(None)
+
+    def fetch_record_batch(self) -> pa.RecordBatchReader:
+        """The unread rows as a stream."""
+        return self._open_result().reader()
+
+    def fetch_arrow_table(self) -> pa.Table:
+        return self.fetch_record_batch().read_all()
+
+    def fetch_df(self) -> pandas.DataFrame:
+        _optional("pandas")
+        return self.fetch_arrow_table().to_pandas()
+
+    def fetch_polars(self) -> polars.DataFrame:
+        module, table = _optional("polars"), self.fetch_arrow_table()
+        frame: polars.DataFrame = module.from_arrow(table.rename_columns(distinct_names(table.column_names)))
+        return frame
+
+    def setinputsizes(self, sizes: object) -> None:
+        """Has no effect, as PEP 249 allows."""
+
+    def setoutputsize(self, size: object, column: object = None) -> None:
+        """Has no effect, as PEP 249 allows."""
+
+    def close(self) -> None:
+        self._closed = True
+        if self._result is not None:
+            self._result.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Row:
+        if (row := self.fetchone()) is None:
+            raise StopIteration
+        return row
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        self.connection._check_open()
+        if self._closed:
+            raise errors.InterfaceError("The cursor is closed.")
+
+    def _open_result(self) -> Result:
+        self._check_open()
+        if self._result is None:
+            raise errors.ProgrammingError("There is nothing to fetch: no query has run on this cursor.")
+        return self._result
+
+
+def _described(name: str, type_: str) -> Description:
+    precision, scale = types.digits(type_) if types.is_decimal(type_) else (None, None)
+    return name, type_, None, None, precision, scale, None
+
+
+def _optional(package: str) -> ModuleType:
+    try:
+        return importlib.import_module(package)
+    except ImportError:
+        raise errors.NotSupportedError(
+            f"This needs {package}. Install Plait with the extra: plait[{package}]."
+        ) from None

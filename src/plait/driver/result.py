@@ -1,0 +1,95 @@
+"""The unread part of one query's answer."""
+
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from plait import errors
+from plait.driver import conversion
+from plait.execution.workbench import BATCH_ROWS
+from plait.pipeline.job import Job
+from plait.pipeline.pipeline import Header
+
+Row = tuple[Any, ...]
+_ROWS_AT_ONCE = 16_384
+
+
+class Result:
+    """Rows and Arrow batches can be taken in turns. The query stops when nothing refers to its result any more."""
+
+    def __init__(self, job: Job[Header | pa.RecordBatch], timezone: str, owner: object) -> None:
+        """`owner` is kept alive, since a stream may outlast every other reference to its connection."""
+        self._job, self._timezone, self._owner = job, timezone, owner
+        self._stop = weakref.finalize(self, job.close)
+        self._batches: deque[pa.RecordBatch] = deque()
+        self._rows: deque[Row] = deque()
+        """The first rows of the first batch, converted ahead."""
+        self._taken = 0
+        """How many rows of the first batch have been given out."""
+        self.rows_seen = 0
+        self.is_complete = False
+        header = job.next()
+        assert isinstance(header, Header)
+        self.header = header
+        # A short answer is then complete, and whatever fails in it has failed in `execute`.
+        while not self.is_complete and self.rows_seen < BATCH_ROWS:
+            self._receive()
+
+    def rows(self, count: int | None) -> list[Row]:
+        rows: list[Row] = []
+        while (count is None or len(rows) < count) and (self._rows or self._convert()):
+            wanted = len(self._rows) if count is None else min(count - len(rows), len(self._rows))
+            rows += [self._rows.popleft() for _ in range(wanted)]
+            self._taken += wanted
+        return rows
+
+    def reader(self) -> pa.RecordBatchReader:
+        empty = pa.record_batch([pa.nulls(0, field.type) for field in self.header.schema], schema=self.header.schema)
+        return pa.RecordBatchReader.from_batches(self._arrow(empty).schema, self._arrow_batches())
+
+    def close(self) -> None:
+        self._stop()
+        self._batches.clear()
+        self._rows.clear()
+
+    def _arrow_batches(self) -> Iterator[pa.RecordBatch]:
+        while (batch := self._first()) is not None:
+            self._rows.clear()
+            rest, self._taken = batch.slice(self._taken), batch.num_rows
+            yield self._arrow(rest)
+
+    def _arrow(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return conversion.to_arrow(batch, self.header.columns, self._timezone)
+
+    def _convert(self) -> bool:
+        if (batch := self._first()) is not None:
+            self._rows += conversion.to_rows(
+                batch.slice(self._taken, _ROWS_AT_ONCE), self.header.columns, self._timezone
+            )
+        return batch is not None
+
+    def _first(self) -> pa.RecordBatch | None:
+        """The first batch that has unread rows."""
+        if not self._stop.alive:
+            raise errors.InterfaceError("The result is closed.")
+        while True:
+            if self._batches and self._taken < self._batches[0].num_rows:
+                return self._batches[0]
+            if self._batches:
+                self._batches.popleft()
+                self._taken = 0
+            elif self.is_complete:
+                return None
+            else:
+                self._receive()
+
+    def _receive(self) -> None:
+        if (batch := self._job.next()) is None:
+            self.is_complete = True
+        else:
+            assert isinstance(batch, pa.RecordBatch)
+            self._batches.append(batch)
+            self.rows_seen += batch.num_rows

@@ -1,0 +1,1 @@
+"""Step 4, execute: a plan to a stream of Arrow batches."""

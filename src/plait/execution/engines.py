@@ -1,0 +1,67 @@
+"""The DuckDB instances of a connection. A memory limit belongs to an instance, so each running query has its own."""
+
+import os
+import threading
+import uuid
+from concurrent.futures import Future
+
+from plait import embedded
+from plait.cancellation import in_thread
+from plait.catalog.settings import Settings
+
+_LEAST_MEMORY = 128 << 20
+"""DuckDB fails on less, however small the data."""
+_MEMORY_PER_THREAD = 125 << 20
+
+
+def duckdb_memory(settings: Settings) -> int:
+    """DuckDB's share of `memory_limit`. The rest is for fetched rows, which DuckDB does not count."""
+    return max(settings.memory_limit * 2 // 3, _LEAST_MEMORY)
+
+
+class Engines:
+    def __init__(self, settings: Settings, folder: str) -> None:
+        self.settings, self.folder = settings, folder
+        self._lock = threading.Lock()
+        self._closed = False
+        # Opening takes some 20 ms, which pass while the first query waits for its sources.
+        self._spare: Future[embedded.Instance] | None = in_thread(self._open)
+
+    def take(self) -> Future[embedded.Instance]:
+        with self._lock:
+            spare, self._spare = self._spare, None
+        return spare or in_thread(self._open)
+
+    def give_back(self, engine: Future[embedded.Instance], *, is_clean: bool) -> None:
+        with self._lock:
+            if is_clean and self._spare is None and not self._closed:
+                self._spare = engine
+                return
+        _close(engine)
+
+    def close(self) -> None:
+        with self._lock:
+            spare, self._spare, self._closed = self._spare, None, True
+        if spare is not None:
+            _close(spare)
+
+    def _open(self) -> embedded.Instance:
+        settings, memory = self.settings, duckdb_memory(self.settings)
+        limit = {} if settings.spill_limit is None else {"max_temp_directory_size": f"{settings.spill_limit}B"}
+        return embedded.open_instance(
+            timezone=settings.timezone,
+            arrow_lossless_conversion=True,
+            memory_limit=f"{memory}B",
+            threads=max(min(_cores(), memory // _MEMORY_PER_THREAD), 1),
+            temp_directory=os.path.join(self.folder, uuid.uuid4().hex),
+            **limit,
+        )
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _close(engine: Future[embedded.Instance]) -> None:
+    if engine.exception() is None:
+        engine.result().close()

@@ -1,0 +1,133 @@
+"""Holds the results of one query's steps, within its memory limit, and runs DuckDB over them."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Generator, Iterator
+
+import duckdb
+import pyarrow as pa
+
+from plait import embedded, errors
+from plait.algebra import types
+from plait.cancellation import Cancellation, in_thread
+from plait.execution.engines import Engines
+from plait.execution.keys import Keys
+from plait.languages.binder import Columns, as_text
+from plait.planner.plan import Compute
+
+BATCH_ROWS = 122_880
+_INTERRUPT_SECONDS = 0.01
+_WIDER_THAN_BIGINT = ("UBIGINT", types.HUGEINT)
+
+
+class Workbench:
+    """A result is Arrow batches while those fit their share of the memory. Beyond that it is a table in DuckDB,
+    which moves to disk what it must."""
+
+    def __init__(self, engines: Engines, cancellation: Cancellation) -> None:
+        self._engines, self._cancellation = engines, cancellation
+        self._engine = engines.take()
+        self._lock = threading.Lock()
+        self._room = engines.settings.memory_limit // 3
+        self._held: dict[str, list[tuple[int, pa.RecordBatch]]] = {}
+        self._schemas: dict[str, pa.Schema] = {}
+        self._streams: dict[str, pa.RecordBatchReader] = {}
+        self._has_tables = False
+
+    def declare(self, step: str, schema: pa.Schema) -> None:
+        self._schemas[step], self._held[step] = schema, []
+
+    def add(self, step: str, piece: int, batch: pa.RecordBatch) -> None:
+        """From any thread. While they are held in memory, batches are kept in the order of their pieces."""
+        size = batch.get_total_buffer_size()
+        with self._lock:
+            if step in self._held and size <= self._room:
+                self._held[step].append((piece, batch))
+                self._room -= size
+                return
+            with self._cursor() as cursor:
+                if step in self._held:
+                    self._has_tables = True
+                    cursor.register("held", self._table(step))
+                    cursor.execute(f"CREATE TABLE {step} AS FROM held")
+                    self._room += sum(each.get_total_buffer_size() for _, each in self._held.pop(step))
+                cursor.register("batch", batch)
+                cursor.execute(f"INSERT INTO {step} FROM batch")
+
+    def stream(self, step: str, batches: pa.RecordBatchReader) -> None:
+        self._streams[step] = batches
+
+    def keep(self, step: Compute) -> int:
+        """Store the result of a subquery with its exact types, and count its rows."""
+        self._has_tables = True
+        with self._cursor(step) as cursor:
+            created = cursor.execute(f"CREATE TABLE {step.name} AS {step.text}", dict(step.parameters) or None)
+            return int(created.fetchall()[0][0])
+
+    def keys(self, step: Compute) -> Keys:
+        with self._cursor(step) as cursor:
+            relation = cursor.sql(step.text, params=dict(step.parameters) or None)
+            found = tuple(map(str, relation.types))
+            names = [f"#{place}" for place in range(1, len(found) + 1)]
+            values = (
+                f"CAST({name} AS BIGINT)"
+                if types.is_integer(type_) and type_ not in _WIDER_THAN_BIGINT
+                else as_text(name, type_)
+                for name, type_ in zip(names, found, strict=True)
+            )
+            present = " AND ".join(f"{name} IS NOT NULL" for name in names)
+            return Keys(relation.filter(present).project(", ".join(values)).to_arrow_table(), found)
+
+    def result(self, step: Compute) -> Generator[tuple[Columns, pa.Schema] | pa.RecordBatch, None, None]:
+        """First the columns, then the rows."""
+        with self._cursor(step) as cursor:
+            relation = cursor.sql(step.text, params=dict(step.parameters) or None)
+            columns = tuple(zip(relation.columns, map(str, relation.types), strict=True))
+            with relation.to_arrow_reader(BATCH_ROWS) as reader:
+                yield columns, reader.schema
+                yield from reader
+
+    def close(self) -> None:
+        self._held.clear()
+        self._engines.give_back(self._engine, is_clean=not self._has_tables and self._cancellation.reason is None)
+
+    def _table(self, step: str) -> pa.Table:
+        batches = [batch for _, batch in sorted(self._held[step], key=lambda pair: pair[0])]
+        return pa.Table.from_batches(batches, self._schemas[step])
+
+    @contextlib.contextmanager
+    def _cursor(self, step: Compute | None = None) -> Iterator[embedded.Instance]:
+        is_open = True
+
+        def interrupt() -> None:
+            # DuckDB forgets an interrupt that comes just before its statement starts.
+            while is_open:
+                with contextlib.suppress(duckdb.Error):
+                    cursor.interrupt()
+                time.sleep(_INTERRUPT_SECONDS)
+
+        try:
+            with self._engine.result().cursor() as cursor, self._cancellation.calling(lambda: in_thread(interrupt)):
+                for name in step.inputs if step else ():
+                    with self._lock:
+                        if name in self._streams or name in self._held:
+                            cursor.register(name, self._streams.get(name) or self._table(name))
+                yield cursor
+        except embedded.FAILURES as error:
+            # DuckDB loses the class of a stream's failure, and the cancellation has kept it.
+            self._cancellation.check()
+            raise self._translated(error) from None
+        finally:
+            is_open = False
+
+    def _translated(self, error: BaseException) -> errors.Error:
+        if "max_temp_directory_size" in str(error):
+            return over_spill_limit()
+        if str(error).startswith("Out of Memory"):
+            return errors.OperationalError(f"The query needs more than its memory_limit: {embedded.message_of(error)}")
+        return embedded.translate(error)
+
+
+def over_spill_limit() -> errors.Error:
+    return errors.OperationalError("The query needs more disk than its spill_limit. Raise that, or memory_limit.")

@@ -1,0 +1,206 @@
+"""DuckDB's own syntax tree, as the JSON of `json_serialize_sql`: parsing, printing, walking and building it."""
+
+import functools
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import duckdb
+
+from plait import embedded, errors
+
+Node = dict[str, Any]
+
+_BETWEEN_ITEMS = "\x1f plait \x1f"
+
+
+class NotAQuery(Exception):
+    """The text is SQL, but DuckDB gives no tree for it."""
+
+
+def parse(sql: str) -> Node:
+    """The query node of one SELECT statement."""
+    answer = json.loads(_call("json_serialize_sql", sql))
+    if answer["error"]:
+        if answer["error_type"] == "not implemented" and "serialized" in answer["error_message"]:
+            raise NotAQuery
+        raise errors.ProgrammingError(_syntax_error(sql, answer))
+    statements = answer["statements"]
+    if len(statements) != 1:
+        raise errors.ProgrammingError(
+            f"Give one statement at a time; this text has {len(statements)}." if statements else "The query is empty."
+        )
+    node: Node = statements[0]["node"]
+    return node
+
+
+def show(query: Node) -> str:
+    return _call("json_deserialize_sql", json.dumps({"error": False, "statements": [{"node": query}]}))
+
+
+def show_expressions(expressions: Sequence[Node]) -> list[str]:
+    """The text of each expression, which is also the name that DuckDB gives its column."""
+    if not expressions:
+        return []
+    items = [item for each in expressions for item in ({**each, "alias": ""}, text(_BETWEEN_ITEMS))]
+    printed = show(select(items)).removeprefix("SELECT ") + ", "
+    texts = printed.split(f", '{_BETWEEN_ITEMS}', ")[:-1]
+    if len(texts) != len(expressions):
+        return [show(select([{**each, "alias": ""}])).removeprefix("SELECT ") for each in expressions]
+    return texts
+
+
+def _call(function: str, argument: str) -> str:
+    with embedded.scratch() as cursor:
+        try:
+            return str(cursor.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0])
+        except duckdb.Error as error:
+            raise errors.ProgrammingError(embedded.message_of(error)) from None
+
+
+def _syntax_error(sql: str, answer: Node) -> str:
+    message = " ".join(answer["error_message"].split()).rstrip(".")
+    line = sql.encode()[: int(answer.get("position", 0))].count(b"\n") + 1
+    return f"{message[:1].upper()}{message[1:]}{f' on line {line}' if line > 1 else ''}."
+
+
+# Walking. A tree may hold other objects than DuckDB's nodes: they are its leaves.
+
+_SCALARS = (str, int, float, bool, type(None))
+
+
+def children(tree: Any) -> list[Any]:
+    """The nodes and leaves directly below a node or in a list."""
+    if type(tree) is not dict and type(tree) is not list:
+        return []
+    found = []
+    for value in tree.values() if type(tree) is dict else tree:
+        if type(value) is list:
+            found += children(value)
+        elif type(value) not in _SCALARS:
+            found.append(value)
+    return found
+
+
+def walk(tree: Any, enter: Callable[[Node], bool] | None = None) -> Iterator[Any]:
+    """Every node and leaf, parents first. A node for which `enter` is false is given without what is below it."""
+    pending = [tree] if type(tree) is not list else children(tree)[::-1]
+    while pending:
+        node = pending.pop()
+        yield node
+        if type(node) is dict and (enter is None or enter(node)):
+            pending += children(node)[::-1]
+
+
+def rebuild(tree: Any, replacement: Callable[[Any], Any]) -> Any:
+    """A copy, in which the outermost nodes and leaves for which `replacement` is not None are replaced."""
+    kind = type(tree)
+    if kind is list:
+        return [each if type(each) in _SCALARS else rebuild(each, replacement) for each in tree]
+    if kind in _SCALARS:
+        return tree
+    if (replaced := replacement(tree)) is not None:
+        return replaced
+    if kind is dict:
+        return {key: each if type(each) in _SCALARS else rebuild(each, replacement) for key, each in tree.items()}
+    return tree
+
+
+def kind(tree: Any) -> str:
+    """The class of an expression node; empty for anything else."""
+    return tree.get("class", "") if type(tree) is dict else ""
+
+
+def function_name(tree: Any) -> str:
+    return str(tree["function_name"]).lower() if kind(tree) == "FUNCTION" else ""
+
+
+def arguments(function: Node) -> list[Any]:
+    return [argument["expression"] for argument in function["arguments"]]
+
+
+def path(table: Node) -> tuple[str, ...]:
+    return tuple(table["qualified_name"].get("path", ()))
+
+
+def modifier(query: Node, type_: str) -> Node | None:
+    return next((each for each in query["modifiers"] if each["type"] == f"{type_}_MODIFIER"), None)
+
+
+def conjuncts(condition: Any) -> list[Any]:
+    if kind(condition) == "CONJUNCTION" and condition["type"] == "CONJUNCTION_AND":
+        return [part for child in condition["children"] for part in conjuncts(child)]
+    return [] if condition is None else [condition]
+
+
+# Building
+
+
+def constant(kind: str, spelling: str = "") -> Node:
+    return {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": kind, "text": spelling}}
+
+
+def text(value: str) -> Node:
+    return constant("STRING", value)
+
+
+def integer(value: int) -> Node:
+    return constant("INTEGER", str(value))
+
+
+def null() -> Node:
+    return constant("NULL_LITERAL")
+
+
+def column(*names: str) -> Node:
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": list(names)}
+
+
+def cast(value: Any, type_: str) -> Any:
+    return expression(f"CAST(v AS {type_})", v=value)
+
+
+def conjunction(conditions: Sequence[Any]) -> Any:
+    if len(conditions) > 1:
+        return {"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "children": list(conditions)}
+    return conditions[0] if conditions else None
+
+
+def table(name: str, alias: str) -> Node:
+    return {"type": "BASE_TABLE", "alias": alias, "table_name": name, "qualified_name": {"path": [name]}}
+
+
+def derived(query: Any, alias: str, columns: Sequence[str] = ()) -> Node:
+    return {"type": "SUBQUERY", "alias": alias, "subquery": {"node": query}, "column_name_alias": list(columns)}
+
+
+def join(type_: str, left: Node, right: Node, condition: Node | None) -> Node:
+    if condition is None and type_ != "INNER":
+        condition = constant("BOOLEAN", "true")
+    ref_type = "CROSS" if condition is None else "REGULAR"
+    return {
+        "type": "JOIN",
+        "left": left,
+        "right": right,
+        "condition": condition,
+        "join_type": type_,
+        "ref_type": ref_type,
+        "is_implicit": False,
+    }
+
+
+def select(items: Sequence[Any]) -> Node:
+    return {**json.loads(_template("SELECT 1")), "select_list": list(items)}
+
+
+def expression(template: str, **holes: Any) -> Any:
+    """An expression from Plait's own SQL, with trees in place of the columns that `holes` names."""
+    return rebuild(
+        json.loads(_template(f"SELECT {template}"))["select_list"][0],
+        lambda node: holes.get(node["column_names"][0]) if kind(node) == "COLUMN_REF" else None,
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _template(sql: str) -> str:
+    return json.dumps(parse(sql))

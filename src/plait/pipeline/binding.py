@@ -1,0 +1,113 @@
+"""Finds the tables of a statement, and lets DuckDB check it against empty ones."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from plait import errors
+from plait.algebra.tables import Table
+from plait.cancellation import Cancellation
+from plait.catalog.catalog import Catalog
+from plait.catalog.lookup import find_tables
+from plait.languages import syntax
+from plait.languages.binder import Binder, Columns
+from plait.languages.parameters import Parameters, identifiers, used_in
+from plait.languages.statements import Statement, read_statement
+from plait.unify.labels import label_expressions
+from plait.unify.names import Names, Path, find_names, rename
+from plait.unify.original_text import original_text
+from plait.unify.qualifiers import Requalified, requalify
+
+
+@dataclass(frozen=True)
+class Bound:
+    statement: Statement
+    names: Names
+    requalified: list[Requalified]
+    parameters: Parameters
+    columns: Columns | None = None
+    """None where they come from the data."""
+    opaque: str = ""
+    """Why only the statement's own text can be run, if that is so."""
+
+    @property
+    def tables(self) -> list[Table]:
+        return [each.table for each in self.names.tables if each.table is not None]
+
+    def text(self, name_of: Callable[[Table], str]) -> str:
+        """The query over tables of other names. The tree keeps those names."""
+        if self.opaque:
+            return original_text(self.statement, self.names, self.requalified, name_of)
+        for each in self.names.tables:
+            assert each.table is not None
+            rename(each.node, name_of(each.table))
+        return syntax.show(self.statement.tree)
+
+    def tables_by_name(self) -> Mapping[str, Table]:
+        """Gives each table a name of its own in the tree."""
+        names = {table: f"plait table {place}" for place, table in enumerate(dict.fromkeys(self.tables))}
+        for each in self.names.tables:
+            assert each.table is not None
+            rename(each.node, names[each.table])
+        return {name: table for table, name in names.items()}
+
+
+class Binders:
+    """A binder serves one thread at a time, and keeps the empty tables that it has made."""
+
+    def __init__(self, timezone: str) -> None:
+        self._timezone = timezone
+        self._lock = threading.Lock()
+        self._idle: list[Binder] = []
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[Binder]:
+        with self._lock:
+            binder = self._idle.pop() if self._idle else Binder(self._timezone)
+        try:
+            yield binder
+        finally:
+            self._idle.append(binder)
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop().close()
+
+
+def bind(
+    statement: Statement, parameters: Parameters, catalog: Catalog, binder: Binder, cancellation: Cancellation
+) -> Bound:
+    """Changes the statement's tree in place."""
+    label_expressions(statement.tree)
+    names = find_names(statement, lambda path: _view(catalog, path))
+    tables = find_tables(catalog, dict.fromkeys(each.path for each in names.tables), cancellation)
+    for each in names.tables:
+        each.table = tables[each.path]
+        each.node["alias"] = each.node["alias"] or each.path[-1]
+    requalified = requalify(names)
+    if statement.has_open_pivot or any(each.view and each.view.has_open_pivot for each in names.views):
+        return Bound(statement, names, requalified, parameters, None, "a PIVOT takes its columns from the data")
+    needed = used_in(statement.tree, parameters)
+    try:
+        text = Bound(statement, names, requalified, needed).text(binder.shape_of)
+        return Bound(statement, names, requalified, needed, binder.bind(text, needed))
+    except errors.ProgrammingError:
+        # Either the query has a mistake, which its own text shows best, or DuckDB has misprinted its tree.
+        opaque = "DuckDB cannot print the query back"
+        text = Bound(statement, names, requalified, parameters, None, opaque).text(binder.shape_of)
+        return Bound(statement, names, requalified, parameters, binder.bind(text, parameters), opaque)
+
+
+def _view(catalog: Catalog, path: Path) -> Statement | None:
+    if len(path) > 1 or (text := catalog.view(path[0])) is None:
+        return None
+    try:
+        view = read_statement(text)
+    except errors.Error as error:
+        raise type(error)(f'In view "{path[0]}": {error}') from None
+    if view.explain or identifiers(view.tree):
+        raise errors.ProgrammingError(f'View "{path[0]}" must be a SELECT without parameters.')
+    label_expressions(view.tree)
+    return view

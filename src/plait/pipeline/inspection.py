@@ -1,0 +1,66 @@
+"""What `plait tables` and `plait check` find out about a federation."""
+
+from collections.abc import Iterator
+
+from plait import errors
+from plait.algebra.tables import fold
+from plait.cancellation import Cancellation, at_once
+from plait.catalog.lookup import survey
+from plait.catalog.source import Contents, Source, override_keys
+from plait.embedded import quote_name
+from plait.pipeline.pipeline import Pipeline
+from plait.sources.session import Warn
+
+Listed = tuple[str, list[str], errors.Error | None]
+"""A source, the names of its tables, and why there are none."""
+Finding = tuple[str, str | None, str]
+"""A source or a view, what is wrong with it, and otherwise a summary."""
+
+
+def list_tables(pipeline: Pipeline, cancellation: Cancellation) -> list[Listed]:
+    listed: list[Listed] = []
+    for source, contents in survey(pipeline.catalog.sources, cancellation, anew=True).items():
+        if isinstance(contents, errors.Error):
+            listed.append((source.name, [], contents))
+        else:
+            listed.append((source.name, [*map(contents.shortest, contents.all_tables())], None))
+    return [*listed, ("", sorted(pipeline.catalog.views), None)]
+
+
+def check(pipeline: Pipeline, cancellation: Cancellation, warn: Warn) -> list[Finding]:
+    found = survey(pipeline.catalog.sources, cancellation, anew=True)
+    checked = at_once(lambda source: list(_check_source(source, found[source], cancellation)), list(found))
+    findings = [finding for each in checked for finding in each]
+    for view in sorted(pipeline.catalog.views):
+        try:
+            columns = pipeline.columns(f"FROM {quote_name(view)}", cancellation, warn)
+            findings.append((f"view {view}", None, f"ok, {_counted(len(columns), 'column')}" if columns else "ok"))
+        except errors.Error as error:
+            findings.append((f"view {view}", str(error), ""))
+    cancellation.check()
+    return findings
+
+
+def _check_source(source: Source, contents: Contents | errors.Error, cancellation: Cancellation) -> Iterator[Finding]:
+    try:
+        if isinstance(contents, errors.Error):
+            raise contents
+        names = contents.all_tables()
+        tables = source.tables(names, cancellation) if names else {}
+    except errors.Error as error:
+        yield source.name, str(error), ""
+        return
+    keys = [key for table in tables.values() for column in table.columns for key in override_keys(table.name, column)]
+    unknown = [key for key in source.config.types if fold(key) not in keys]
+    for key in unknown:
+        yield (
+            source.name,
+            f'"types" of source "{source.name}" names "{key}", which is no column.{errors.suggestion(key, keys)}',
+            "",
+        )
+    if not unknown:
+        yield source.name, None, f"ok, {_counted(len(names), 'table')}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

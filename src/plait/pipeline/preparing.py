@@ -1,0 +1,54 @@
+"""From a bound statement to a plan that is known to give the same columns."""
+
+import datetime
+
+from plait import errors
+from plait.catalog.advice import Advice
+from plait.embedded import quote_name
+from plait.languages.binder import Binder, empty_query
+from plait.pipeline.binding import Bound
+from plait.planner.constants import Constants
+from plait.planner.plan import Compute, Fetch, Plan
+from plait.planner.planning import plan_copies, plan_query
+from plait.planner.resolve import resolve
+from plait.sources.decoding import PLACEHOLDER
+from plait.sources.session import Warn
+
+
+def prepare(bound: Bound, binder: Binder, advice: Advice, pushdown: str, warn: Warn, *, explained: bool) -> Plan:
+    def copies(reason: str) -> Plan:
+        return plan_copies(bound.tables, bound.text, bound.parameters, advice, f"Whole tables are fetched: {reason}.")
+
+    if pushdown == "copy" or bound.opaque:
+        return copies(bound.opaque or 'pushdown is "copy"')
+    try:
+        moment = datetime.datetime.now(datetime.UTC).isoformat(" ")
+        query = resolve(bound.statement.tree, bound.tables_by_name(), moment)
+        plan = plan_query(query, Constants(binder, bound.parameters), advice, pushdown, explained=explained)
+        _check_columns(plan, bound, binder)
+    except RecursionError:
+        return copies("the query is nested too deeply to analyse")
+    except errors.ProgrammingError as error:
+        warn(f"Whole tables are fetched, because of a fault in Plait's rewriting of this query: {error}")
+        return copies("the query could not be rewritten")
+    return plan
+
+
+def _check_columns(plan: Plan, bound: Bound, binder: Binder) -> None:
+    """The names are those of the original query in any case."""
+    *steps, last = plan._steps
+    assert isinstance(last, Compute)
+    definitions, parameters = [], dict(last.parameters)
+    for step in steps:
+        if isinstance(step, Fetch):
+            columns = [(output.name, output.value.type) for output in step.query.outputs]
+            definitions.append(
+                f"{quote_name(step.name)} AS ({empty_query(columns or [(PLACEHOLDER.name, 'INTEGER')])})"
+            )
+        elif not step.gives_keys:
+            definitions.append(f"{quote_name(step.name)} AS ({step.text})")
+            parameters |= step.parameters
+    text = f"WITH {', '.join(definitions)} FROM ({last.text})" if definitions else last.text
+    found, wanted = ([type_ for _, type_ in each or ()] for each in (binder.bind(text, parameters), bound.columns))
+    if found != wanted:
+        raise errors.ProgrammingError(f"It would give {', '.join(found)} in place of {', '.join(wanted)}.")

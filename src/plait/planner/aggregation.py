@@ -1,0 +1,104 @@
+"""Splits a block's aggregates into an early part, computed per group of one input, and their merging.
+
+The input is grouped by everything else that the block reads of it. Rows of one group then join the same partners
+and land in the same final group, so one row can stand for them all, carrying their aggregates and their number.
+An aggregate over other inputs is weighted by that number.
+"""
+
+from collections.abc import Callable
+
+from plait.algebra import types
+from plait.algebra.types import Family
+from plait.languages import functions, syntax
+from plait.languages.syntax import Node
+from plait.planner.blocks import Block, Tree, is_row_value, same
+from plait.planner.lowering import Lowering, filtered_argument, sum_type
+
+_IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
+_ADDITIVE = frozenset({"count_star", "count", "sum", "avg", "mean"})
+
+
+def only_aggregates(block: Block) -> bool:
+    """Whether the block's rows are seen only through GROUP BY, aggregates or DISTINCT."""
+    return block.is_aggregated() or (block.is_distinct and not block.has_windows())
+
+
+def ignores_duplicates(aggregate: Node) -> bool:
+    return bool(aggregate["distinct"]) or syntax.function_name(aggregate) in _IGNORE_DUPLICATES
+
+
+def split(
+    block: Block,
+    lowering: Lowering,
+    is_early: Callable[[Tree], bool],
+    column: Callable[[Tree], Tree],
+    *,
+    is_optional: bool = False,
+    is_final: bool = False,
+) -> dict[int, Tree] | None:
+    """What replaces each aggregate, by the identity of its node; None if one cannot be split.
+
+    `is_early` tells whether an aggregate can be computed early, and `column` makes the column that will hold it.
+    `is_optional`: the input may be missing from a row. `is_final`: each early group is a whole final group.
+    """
+    columns: list[tuple[Tree, Tree]] = []
+
+    def early(partial: Tree) -> Tree:
+        if (found := next((made for tree, made in columns if same(tree, partial)), None)) is None:
+            columns.append((partial, found := column(partial)))
+        return found
+
+    def weight() -> Tree:
+        count = early(syntax.expression("count(*)"))
+        return syntax.expression("coalesce(n, 1)", n=count) if is_optional else count
+
+    def count_of(value: Tree | None) -> Tree:
+        if value is None:
+            counts = weight()
+        elif is_early(partial := syntax.expression("count(v)", v=value)):
+            counts = early(partial)
+        else:
+            counts = syntax.expression("CASE WHEN v IS NOT NULL THEN n END", v=value, n=weight())
+        return _total(counts)
+
+    def sum_of(value: Tree, type_: str) -> Tree:
+        if is_early(partial := syntax.expression("sum(v)", v=value)):
+            return syntax.expression("sum(s)", s=early(partial))
+        return syntax.expression("sum(v * n)", v=syntax.cast(value, type_), n=weight())
+
+    merged = {}
+    for node in block.aggregates():
+        name, arguments = syntax.function_name(node), syntax.arguments(node)
+        is_simple = len(arguments) <= 1 and not node["order_bys"]["orders"] and not node["export_state"]
+        is_simple = is_simple and is_row_value([*arguments, node["filter"]])
+        if is_simple and name in ("min", "max") and is_early(node):
+            merged[id(node)] = syntax.expression(f"{name}(v)", v=early(node))
+        elif is_simple and is_final and name == "count" and node["distinct"] and is_early(node):
+            merged[id(node)] = _total(early(node))
+        elif ignores_duplicates(node) and not functions.calls(node, functions.VOLATILE):
+            continue
+        elif not is_simple or name not in _ADDITIVE:
+            return None
+        elif name.startswith("count"):
+            merged[id(node)] = count_of(filtered_argument(node))
+        else:
+            value = filtered_argument(node)
+            lowered = lowering.value(value)
+            if lowered is None or types.family(lowered.type) not in (Family.EXACT, Family.DOUBLE):
+                return None
+            total = sum_of(value, type_ := sum_type(lowered.type))
+            merged[id(node)] = total if name == "sum" else _average(total, count_of(value), type_)
+    return merged
+
+
+def _total(counts: Tree) -> Tree:
+    return syntax.expression("CAST(coalesce(sum(n), 0) AS BIGINT)", n=counts)
+
+
+def _average(total: Tree, count: Tree, type_: str) -> Tree:
+    """DuckDB divides an exact sum in extended precision. Handing it the state of an `avg` gives the same last digit."""
+    if type_ == types.DOUBLE:
+        return syntax.expression("s / nullif(n, 0)", s=total, n=count)
+    digits = "CAST(replace(CAST(coalesce(s, 0) AS VARCHAR), '.', '') AS HUGEINT)"
+    state = f"to_aggregate_state(struct_pack(count := CAST(n AS UBIGINT), value := {digits}), 'avg', ['{type_}'])"
+    return syntax.expression(f"finalize({state})", s=total, n=count)

@@ -1,0 +1,155 @@
+"""Turns a schedule into the steps of a plan."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from plait.algebra.queries import Expr, Output, Ref, Scan, Select, substitute
+from plait.algebra.tables import distinct_names
+from plait.languages import syntax
+from plait.languages.parameters import Parameters, used_in
+from plait.languages.syntax import Node
+from plait.planner.analysis import Analysis
+from plait.planner.blocks import Query, queries
+from plait.planner.local_query import Delivery, LocalWriter, streams
+from plait.planner.parts import Part
+from plait.planner.plan import Compute, Fetch, KeyFilter, Step
+from plait.planner.schedule import Schedule, Scheduler, Stage, Transfer, own_clauses
+from plait.planner.sources import Sources
+from plait.unify.names import STEP_PREFIX
+
+_MAX_WORTH_BYTES = 1e12
+_FEW_ROWS = 10
+
+
+def assemble(
+    schedule: Schedule, analysis: Analysis, scheduler: Scheduler, sources: Sources, parameters: Parameters
+) -> tuple[Step, ...]:
+    assembler = _Assembler(schedule, analysis, scheduler, sources, parameters)
+    for stage in schedule.stages.values():
+        assembler.add(stage)
+    return assembler.finish()
+
+
+class _Assembler:
+    def __init__(
+        self, schedule: Schedule, analysis: Analysis, scheduler: Scheduler, sources: Sources, parameters: Parameters
+    ) -> None:
+        self._placement, self._analysis = schedule.placement, analysis
+        self._scheduler, self._sources, self._parameters = scheduler, sources, parameters
+        self._steps: dict[str, Step] = {}
+        self._deliveries: dict[Part, Delivery] = {}
+        self._computed: dict[Query, str] = {}
+        self._providers = {each.link.provider for stage in schedule.stages.values() for each in stage.transfers}
+        self._writer = LocalWriter(self._placement, self._deliveries, self._computed)
+
+    def add(self, stage: Stage) -> None:
+        part = stage.part
+        keys = tuple(self._key_filter(stage, transfer) for transfer in stage.transfers)
+        query = replace(part.query, expected_rows=stage.estimate.rows)
+        fetch = Fetch("", part.source, query, "", keys, stage.estimate.rows, stage.estimate.work, stage.seconds)
+        for earlier in self._steps.values():
+            if isinstance(earlier, Fetch) and (shared := _shared(earlier, fetch, part in self._providers)):
+                self._steps[earlier.name], names = shared
+                self._deliveries[part] = Delivery(earlier.name, names)
+                return
+        name = self._next_name()
+        self._steps[name] = replace(fetch, name=name)
+        self._deliveries[part] = Delivery(name, {output.name: output.name for output in query.outputs})
+
+    def finish(self) -> tuple[Step, ...]:
+        root = self._analysis.root
+        first = next(iter(self._steps.values()), None)
+        is_long = isinstance(first, Fetch) and first.query.limit is None and first.rows > _FEW_ROWS
+        self._compute(self._writer.query(root), streams=is_long and streams(root, self._placement))
+        return tuple(map(self._printed, self._steps.values()))
+
+    def _printed(self, step: Step) -> Step:
+        if isinstance(step, Compute):
+            return step
+        return replace(step, text=self._sources.offer(step.source).dialect.statement(step.query))
+
+    def _next_name(self) -> str:
+        return f"{STEP_PREFIX}{len(self._steps) + 1}"
+
+    def _compute(self, tree: Node, *, gives_keys: bool = False, streams: bool = False) -> str:
+        inputs, self._writer.read = tuple(dict.fromkeys(self._writer.read)), []
+        step = Compute(
+            self._next_name(), syntax.show(tree), inputs, used_in(tree, self._parameters), gives_keys, streams
+        )
+        same = (
+            each
+            for each in self._steps.values()
+            if isinstance(each, Compute) and each.gives_keys and each.text == step.text
+        )
+        step = next(same, step) if gives_keys else step
+        self._steps[step.name] = step
+        return step.name
+
+    def _key_filter(self, stage: Stage, transfer: Transfer) -> KeyFilter:
+        provider, conditions = transfer.link.provider, []
+        if isinstance(provider, Part):
+            clauses = own_clauses(provider, self._placement, self._analysis)
+            conditions = [clause.condition.tree for clause in clauses if clause.condition]
+        else:
+            # Inner ones first, so that a subquery that gives keys is never evaluated a second time.
+            for query in reversed(list(queries(provider))):
+                if query in self._providers and query not in self._computed:
+                    self._computed[query] = self._compute(self._writer.query(query))
+        step = self._compute(self._writer.keys(provider, transfer.link.keys, conditions), gives_keys=True)
+        costs, narrowing = self._scheduler.costs(stage.part.source), transfer.narrowing
+        profile = self._scheduler.profiles[narrowing.alias]
+        per_key = costs.lookup * (1 + profile.rows / transfer.domain)
+        look_ups = 1.5 * profile.rows * costs.scan / per_key if profile.is_indexed(narrowing.columns) else 0
+        estimator = self._scheduler.estimator(stage.part)
+        unfiltered = estimator.estimate(tuple(each.narrowing for each in stage.transfers if each is not transfer))
+        worth = estimator.seconds(unfiltered) / max(costs.byte, 1 / _MAX_WORTH_BYTES)
+        return KeyFilter(step, transfer.link.targets, transfer.domain, narrowing.share, look_ups, worth)
+
+
+def _shared(earlier: Fetch, later: Fetch, gives_keys: bool) -> tuple[Fetch, dict[str, str]] | None:
+    """The earlier fetch with the later one's columns too, and their names there, if it holds the rows of both."""
+    if earlier.source != later.source or len(scans := later.query.scans()) != len(earlier.query.scans()):
+        return None
+    pairs = list(zip(scans, earlier.query.scans(), strict=True))
+    if any(ours.table is not theirs.table for ours, theirs in pairs):
+        return None
+    query = _renamed(later.query, {ours.alias: theirs.alias for ours, theirs in pairs})
+    if query is None or replace(query, outputs=(), where=()) != replace(earlier.query, outputs=(), where=()):
+        return None
+    if set(query.where) != set(earlier.query.where):
+        return None
+    alias_of = {ours.alias: theirs.alias for ours, theirs in pairs}
+    ours = {(each.step, tuple(Ref(alias_of[ref.alias], ref.column) for ref in each.targets)) for each in later.keys}
+    theirs = {(each.step, each.targets) for each in earlier.keys}
+    known = {output.value: output.name for output in earlier.query.outputs}
+    more = [output for output in query.outputs if output.value not in known]
+    # Key filters are optional, so a fetch with fewer of them will do, if it costs nothing more and loses no keys.
+    if ours != theirs and (not theirs < ours or more or gives_keys or query.limit is not None):
+        return None
+    names = distinct_names([*(output.name for output in (*earlier.query.outputs, *more))])[len(earlier.query.outputs) :]
+    added = tuple(Output(name, output.value) for name, output in zip(names, more, strict=True))
+    known |= {output.value: output.name for output in added}
+    widened = replace(earlier, query=replace(earlier.query, outputs=earlier.query.outputs + added))
+    return widened, {output.name: known[output.value] for output in query.outputs}
+
+
+def _renamed(query: Select, aliases: dict[str, str]) -> Select | None:
+    """A query over plain tables under other aliases."""
+    if len(list(query.levels())) > 1 or not all(isinstance(each, Scan) for each in query.relations):
+        return None
+
+    def moved(expr: Expr) -> Expr:
+        return substitute(expr, lambda node: Ref(aliases[node.alias], node.column) if isinstance(node, Ref) else None)
+
+    def each(exprs: tuple[Expr, ...]) -> Iterator[Expr]:
+        return map(moved, exprs)
+
+    return replace(
+        query,
+        outputs=tuple(Output(output.name, moved(output.value)) for output in query.outputs),
+        relations=tuple(replace(scan, alias=aliases[scan.alias]) for scan in query.scans()),
+        where=tuple(each(query.where)),
+        group=None if query.group is None else tuple(each(query.group)),
+        having=tuple(each(query.having)),
+        order=tuple(replace(key, value=moved(key.value)) for key in query.order),
+    )

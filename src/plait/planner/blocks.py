@@ -1,0 +1,307 @@
+"""A query as the planner sees it: blocks of inputs and conditions.
+
+Expressions stay DuckDB's own nodes, so that what Plait does not understand is printed back as it was written. Only
+their leaves change: a column becomes a `Use`, a subquery's body a `Query`, and an ordinal a `Position`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from plait.algebra.tables import Table
+from plait.languages import functions, syntax
+from plait.languages.syntax import Node
+
+Tree = Any
+"""An expression node or a leaf."""
+
+_NOT_ROW_VALUES = functions.AGGREGATES | functions.VOLATILE | functions.SET_RETURNING
+
+
+@dataclass(eq=False)
+class Input:
+    """One entry of a FROM clause."""
+
+    node: Node
+    """As written, with its own subquery or arguments resolved."""
+    alias: str
+    columns: list[str] | None
+    """None where only DuckDB knows them."""
+    block: Block
+    table: Table | None = None
+    query: Query | None = None
+    """The subquery of a derived table."""
+    cte: Query | None = None
+    """The body of a CTE that has other readers too."""
+    name: str = ""
+    """An alias that no other input of the query has."""
+    kept: set[int] = field(default_factory=set)
+    """Columns that something unresolved might mean. Only a fixed block has any."""
+
+
+@dataclass(eq=False)
+class Use:
+    input: Input
+    index: int
+    written: Node | None = None
+
+    @property
+    def name(self) -> str:
+        assert self.input.columns is not None
+        return self.input.columns[self.index]
+
+
+@dataclass(frozen=True)
+class Position:
+    """A select item that GROUP BY, ORDER BY or DISTINCT ON refers to."""
+
+    index: int
+
+
+@dataclass(eq=False)
+class Item:
+    name: str
+    tree: Tree
+    label: str = ""
+    """The alias as written."""
+    is_dead: bool = False
+    """Nothing reads it, so it has become NULL."""
+
+
+@dataclass(eq=False)
+class Condition:
+    """One of the conditions that a WHERE or ON joins with AND."""
+
+    tree: Tree
+
+
+@dataclass(eq=False)
+class Group:
+    """Members joined from left to right, and the conditions on their rows.
+
+    The inner joins of a FROM clause are one group, with WHERE and their ONs as its conditions. The right side of a
+    LEFT, SEMI or ANTI join is a group of its own, with the join's ON. So a row of an input is of no use unless it
+    can meet the conditions of its own group. Nothing is known about how an OPAQUE group is joined.
+    """
+
+    kind: str = "INNER"
+    members: list[Input | Group] = field(default_factory=list)
+    conditions: list[Condition] = field(default_factory=list)
+
+    def own_inputs(self) -> list[Input]:
+        return [member for member in self.members if isinstance(member, Input)]
+
+    def subgroups(self) -> list[Group]:
+        return [member for member in self.members if isinstance(member, Group)]
+
+    def groups(self) -> Iterator[Group]:
+        yield self
+        for subgroup in self.subgroups():
+            yield from subgroup.groups()
+
+    def inputs(self) -> list[Input]:
+        return [each for group in self.groups() for each in group.own_inputs()]
+
+    def dissolve(self, member: Input | Group, replacement: Group) -> None:
+        """Put the members of `replacement` in the place of one member, as inner joins."""
+        place = self.members.index(member)
+        self.members[place : place + 1] = replacement.members
+        self.conditions += replacement.conditions
+
+
+@dataclass(eq=False)
+class Block:
+    """One SELECT."""
+
+    node: Node
+    """The clauses other than the select list, FROM and WHERE."""
+    items: list[Item] = field(default_factory=list)
+    group: Group = field(default_factory=Group)
+    written: Node = field(default_factory=dict)
+    """The select list, FROM and WHERE in the user's arrangement, with `Item`, `Input` and `Condition` leaves."""
+    fixed: str = ""
+    """Why the block must keep its arrangement and spelling, if it must. Its tables can still be filtered and
+    narrowed. In any other block every name is resolved, no star is left, and each item is one column."""
+    is_open: bool = False
+    """Only DuckDB knows which columns the select list makes."""
+
+    @property
+    def names(self) -> list[str] | None:
+        return None if self.is_open else [item.name for item in self.items]
+
+    @property
+    def keys(self) -> list[Tree]:
+        return [self.meaning(key) for key in self.node["group_expressions"]]
+
+    @property
+    def order(self) -> list[Node]:
+        modifier = syntax.modifier(self.node, "ORDER")
+        return list(modifier["orders"]) if modifier else []
+
+    @property
+    def has_one_grouping(self) -> bool:
+        return len(self.node["group_sets"]) <= 1
+
+    def has(self, modifier: str) -> bool:
+        return syntax.modifier(self.node, modifier) is not None
+
+    @property
+    def is_distinct(self) -> bool:
+        """DISTINCT over whole rows."""
+        modifier = syntax.modifier(self.node, "DISTINCT")
+        return modifier is not None and not modifier["distinct_on_targets"]
+
+    def is_plain(self) -> bool:
+        """Whether the block only joins, filters and computes columns, row by row."""
+        return not (self.fixed or self.node["modifiers"] or self.is_aggregated() or self.has_windows())
+
+    def meaning(self, tree: Tree) -> Tree:
+        return self.items[tree.index].tree if isinstance(tree, Position) else tree
+
+    def results(self) -> list[Tree]:
+        """The expressions that are evaluated after FROM and WHERE."""
+        clauses = {key: value for key, value in self.node.items() if key != "cte_map"}
+        return [*(item.tree for item in self.items), *syntax.children(clauses)]
+
+    def conditions(self) -> list[Condition]:
+        return [condition for group in self.group.groups() for condition in group.conditions]
+
+    def trees(self) -> list[Tree]:
+        """Everything directly in the block, the queries of its CTEs and derived tables included."""
+        inputs = [each.node for each in self.group.inputs()]
+        return [self.node["cte_map"], *inputs, *(each.tree for each in self.conditions()), *self.results()]
+
+    def aggregates(self) -> list[Node]:
+        return [node for node in syntax.walk(self.results()) if functions.is_aggregate(node)]
+
+    def is_aggregated(self) -> bool:
+        return bool(self.node["group_sets"] or self.node["having"] is not None or self.aggregates())
+
+    def has_windows(self) -> bool:
+        return any(syntax.kind(node) == "WINDOW" for node in syntax.walk(self.results()))
+
+    def is_volatile(self) -> bool:
+        return any(syntax.function_name(node) in functions.VOLATILE for node in deep(self))
+
+    def can_filter_on(self, index: int) -> bool:
+        """Whether a condition on this result column selects the same rows when it is applied in WHERE instead."""
+        if self.fixed or self.has("LIMIT") or self.has_windows() or (self.has("DISTINCT") and not self.is_distinct):
+            return False
+        tree = self.items[index].tree
+        if not is_row_value(tree):
+            return False
+        return not self.is_aggregated() or (self.has_one_grouping and any(same(tree, key) for key in self.keys))
+
+
+@dataclass(eq=False)
+class SetOperation:
+    """UNION, INTERSECT, EXCEPT, or the two halves of a recursive CTE."""
+
+    node: Node
+    branches: list[Query]
+    names: list[str] | None
+    is_plain: bool
+    """Columns match by place, nothing recurs, and no ORDER BY or LIMIT follows."""
+
+    @property
+    def is_union_all(self) -> bool:
+        return self.is_plain and self.node["setop_type"] == "UNION" and bool(self.node["setop_all"])
+
+    def trees(self) -> list[Tree]:
+        return [self.node]
+
+
+Query = Block | SetOperation
+
+
+def deep(tree: Tree) -> Iterator[Any]:
+    """Every node and leaf, also those of nested queries."""
+    pending = [tree]
+    while pending:
+        for node in syntax.walk(pending.pop()):
+            yield node
+            if isinstance(node, Query):
+                pending += node.trees()[::-1]
+
+
+def uses(tree: Tree) -> list[Use]:
+    return [node for node in deep(tree) if isinstance(node, Use)]
+
+
+def free_uses(tree: Tree) -> list[Use]:
+    """The columns that a tree takes from outside the queries in it."""
+    found = list(deep(tree))
+    inner = {node for node in found if isinstance(node, Block)}
+    return [node for node in found if isinstance(node, Use) and node.input.block not in inner]
+
+
+def nested(tree: Tree) -> list[Query]:
+    """The queries directly in a tree."""
+    return [node for node in syntax.walk(tree) if isinstance(node, Query)]
+
+
+def queries(query: Query) -> Iterator[Query]:
+    """This query and all in it, outer ones first. What the caller changes in one is seen by the rest of the walk."""
+    pending, seen = [query], set()
+    while pending:
+        if (current := pending.pop()) not in seen:
+            seen.add(current)
+            yield current
+            pending += nested(current.trees())[::-1]
+
+
+def blocks(query: Query) -> Iterator[Block]:
+    return (each for each in queries(query) if isinstance(each, Block))
+
+
+def selects(query: Query) -> list[Block] | None:
+    """The blocks whose rows a query puts together column by column; None if it does more than that."""
+    if isinstance(query, Block):
+        return [query]
+    found = [selects(branch) for branch in query.branches]
+    return [block for each in found for block in each or ()] if query.is_plain and None not in found else None
+
+
+def union_branches(query: Query | None) -> list[Block] | None:
+    """The blocks of a UNION ALL, however it is bracketed; None for any other query."""
+    if not isinstance(query, SetOperation) or not query.is_union_all:
+        return None
+    found = [[each] if isinstance(each, Block) else union_branches(each) for each in query.branches]
+    return None if None in found else [block for each in found for block in each or ()]
+
+
+def rewrite(query: Query, replacement: Callable[[Any], Any]) -> None:
+    """Replace leaves, as `syntax.rebuild` does, throughout a query and those in it."""
+    for each in queries(query):
+        each.node = syntax.rebuild(each.node, replacement)
+        if isinstance(each, Block):
+            holders: list[Item | Condition] = [*each.items, *each.conditions()]
+            for holder in holders:
+                holder.tree = syntax.rebuild(holder.tree, replacement)
+            for input_ in each.group.inputs():
+                input_.node = syntax.rebuild(input_.node, replacement)
+
+
+def is_row_value(tree: Tree) -> bool:
+    """Whether an expression depends on the current row alone, so that it can be copied or moved."""
+    return not any(
+        isinstance(node, Query)
+        or syntax.kind(node) in ("WINDOW", "STAR", "COLLATE")
+        or (type(node) is dict and node.get("type") == "GROUPING_FUNCTION")
+        or syntax.function_name(node) in _NOT_ROW_VALUES
+        for node in syntax.walk(tree)
+    )
+
+
+def same(left: Tree, right: Tree) -> bool:
+    """Whether two expressions are one, wherever and under whichever label they were written."""
+    if isinstance(left, Use) and isinstance(right, Use):
+        return left.input is right.input and left.index == right.index
+    if type(left) is dict and type(right) is dict:
+        keys = (left.keys() | right.keys()) - {"alias", "query_location", "query_location_length"}
+        return all(same(left.get(key), right.get(key)) for key in keys)
+    if type(left) is list and type(right) is list:
+        return len(left) == len(right) and all(map(same, left, right))
+    return bool(left == right)

@@ -1,0 +1,298 @@
+"""Estimates the rows of a source's query, and the work that the source has with it.
+
+It plays through a plain plan: from the smallest table outwards, joining each next one by its index or by hashing,
+whichever is cheaper there. Columns are taken to be independent.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from plait.algebra import types
+from plait.algebra.costs import Costs, Work
+from plait.algebra.queries import (
+    Call,
+    Derived,
+    Expr,
+    LeftJoin,
+    Ref,
+    Relation,
+    Scan,
+    Select,
+    Subquery,
+    aliases,
+    conjuncts,
+    flattened,
+    free_refs,
+    walk,
+)
+from plait.planner.profiles import Profile, guessed_share
+from plait.sources.dialect import Dialect
+
+Key = tuple[str, str]
+"""An alias and a column's name."""
+
+HAVING_SHARE = 0.1
+_PARTS = {"year": 20, "month": 12, "day": 31}
+_BYTES = {"VARCHAR": 24, "BOOLEAN": 2, "SMALLINT": 3, "INTEGER": 4, "DATE": 4, "BIGINT": 8, "DOUBLE": 14}
+_MAX_HASHED_ROWS = 100_000
+"""Beyond this, a server may answer NOT IN by reading the subquery again for each row."""
+_MAX_ROWS = 1e30
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """Keys that a scan is confined to."""
+
+    alias: str
+    columns: tuple[str, ...]
+    keys: float
+    share: float
+
+
+@dataclass
+class Estimate:
+    rows: float
+    work: Work
+    distinct: dict[Key, float] = field(default_factory=dict)
+    """Upper bounds that conditions have set."""
+
+
+@dataclass
+class _Side:
+    """A relation that is about to be joined."""
+
+    estimate: Estimate
+    alias: str = ""
+    profile: Profile | None = None
+
+
+class Estimator:
+    def __init__(self, query: Select, profiles: Mapping[str, Profile], costs: Costs, dialect: Dialect) -> None:
+        self._query, self._profiles, self._costs, self._dialect = query, profiles, costs, dialect
+        self._levels: dict[int, _Level] = {}
+        self._known: dict[tuple[Narrowing, ...], Estimate] = {}
+        self._width = row_bytes(query)
+
+    def estimate(self, narrowings: tuple[Narrowing, ...] = ()) -> Estimate:
+        if narrowings not in self._known:
+            found = self._select(self._query, narrowings)
+            values = found.rows * max(len(self._query.outputs), 1)
+            work = found.work + Work(1, returned=values, bytes=found.rows * self._width)
+            self._known[narrowings] = Estimate(found.rows, work, found.distinct)
+        return self._known[narrowings]
+
+    def seconds(self, estimate: Estimate) -> float:
+        return self._costs.seconds(estimate.work)
+
+    def domain(self, ref: Ref) -> float | None:
+        """How many values the column has in its whole table, if that is known."""
+        profile = self._profiles.get(ref.alias)
+        return profile.distinct.get(ref.column.name) if profile else None
+
+    def distinct(self, estimate: Estimate, expr: Expr) -> float:
+        if isinstance(expr, Ref):
+            return min(self._values(estimate, (expr.alias, expr.column.name)), estimate.rows)
+        most = math.prod(self.distinct(estimate, ref) for ref in set(free_refs(expr)))
+        if isinstance(expr, Call):
+            bounds = {**_PARTS, "case": len(expr.args) // 2 + 1, "substring": math.sqrt(most) + 30}
+            most = min(most, 3 if expr.type == types.BOOLEAN else bounds.get(expr.op, most))
+        return min(most, estimate.rows)
+
+    def _values(self, estimate: Estimate, key: Key) -> float:
+        if key in estimate.distinct or (profile := self._profiles.get(key[0])) is None:
+            return estimate.distinct.get(key, math.inf)
+        whole = profile.distinct.get(key[1], profile.rows)
+        # A value survives a condition on other columns if any of its rows does.
+        left = whole * (1 - (1 - profile.kept / profile.rows) ** (profile.rows / whole))
+        return float(max(min(left, profile.listed.get(key[1], left)), 1))
+
+    def _select(self, query: Select, narrowings: Sequence[Narrowing]) -> Estimate:
+        found = self._source(query.relations, query.where, narrowings)
+        if query.group is not None:
+            groups = min(math.prod(self.distinct(found, key) for key in query.group), _MAX_ROWS)
+            filled = groups * -math.expm1(-found.rows / groups) if len(query.group) > 1 else groups
+            terms = len(query.group) + sum(
+                isinstance(node, Call) for each in query.outputs for node in walk(each.value)
+            )
+            # Many groups no longer fit a cache, or the server's memory.
+            work = Work(aggregated=found.rows * terms * (1 if filled < 10_000 else 2) + filled * 4)
+            found = Estimate(max(filled * HAVING_SHARE ** len(query.having), 1), found.work + work, found.distinct)
+        if query.limit is not None and query.limit < found.rows:
+            stops_early = query.group is None and not query.order
+            work = found.work * (query.limit / found.rows) if stops_early else found.work + Work(aggregated=found.rows)
+            found = Estimate(max(query.limit, 1), work, found.distinct)
+        return found
+
+    def _level(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> "_Level":
+        if id(relations) not in self._levels:
+            self._levels[id(relations)] = _Level(relations, conditions, self._profiles)
+        return self._levels[id(relations)]
+
+    def _source(
+        self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...], narrowings: Sequence[Narrowing]
+    ) -> Estimate:
+        level = self._level(relations, conditions)
+        sides = {each.alias: self._side(each, narrowings) for each in relations if not isinstance(each, LeftJoin)}
+        first = min(sides.values(), key=lambda side: side.estimate.rows)
+        found, present = first.estimate, {first.alias}
+        del sides[first.alias]
+        while sides:
+            pairs = {alias: [pair for pair in level.pairs[alias] if pair[0][0] in present] for alias in sides}
+            reached = [alias for alias in sides if pairs[alias]] or list(sides)
+            alias = min(reached, key=lambda each: self._matches(found, sides[each].estimate, pairs[each]))
+            found = self._join(found, sides.pop(alias), pairs[alias])
+            present.add(alias)
+        for outer in (each for each in relations if isinstance(each, LeftJoin)):
+            side, outside = self._inner_side(outer.relations, outer.on, narrowings)
+            joined = self._join(found, side, outside)
+            found = Estimate(max(found.rows, joined.rows), joined.work, side.estimate.distinct | found.distinct)
+        found = Estimate(max(found.rows * level.share, 1), found.work, found.distinct)
+        for condition in level.with_subqueries:
+            found = self._filter_by_subqueries(found, condition, narrowings)
+        return found
+
+    def _side(self, relation: Scan | Derived, narrowings: Sequence[Narrowing]) -> _Side:
+        if isinstance(relation, Derived):
+            inner = self._select(relation.query, narrowings)
+            distinct = {
+                (relation.alias, each.name): self.distinct(inner, each.value) for each in relation.query.outputs
+            }
+            return _Side(Estimate(inner.rows, inner.work, distinct), relation.alias)
+        profile = self._profiles[relation.alias]
+        own = [each for each in narrowings if each.alias == relation.alias]
+        ways = [Work(read=profile.rows, scanned=profile.rows * (1 + (profile.tested + len(own)) / 2))]
+        if profile.found is not None:
+            ways.append(Work(read=profile.found, looked_up=1 + profile.found))
+        ways += [
+            Work(read=profile.rows * each.share, looked_up=each.keys + profile.rows * each.share)
+            for each in own
+            if profile.is_indexed(each.columns)
+        ]
+        found = Estimate(
+            max(profile.kept * math.prod(each.share for each in own), 1), min(ways, key=self._costs.seconds)
+        )
+        for each in own:
+            for key in ((relation.alias, column) for column in each.columns):
+                found.distinct[key] = min(self._values(found, key), each.keys)
+        return _Side(found, relation.alias, profile)
+
+    def _inner_side(
+        self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...], narrowings: Sequence[Narrowing]
+    ) -> tuple[_Side, list[tuple[Key, Key]]]:
+        """A subquery or the right side of an outer join, and its equalities with the columns around it."""
+        outside = self._level(relations, conditions).outside
+        alias = outside[0][1][0] if outside else ""
+        return _Side(self._source(relations, conditions, narrowings), alias, self._profiles.get(alias)), outside
+
+    def _spread(self, left: Estimate, right: Estimate, pairs: Sequence[tuple[Key, Key]]) -> float:
+        """One in how many pairs of rows match."""
+        spreads = []
+        for pair in pairs:
+            wholes = [p.distinct[key[1]] for key in pair if (p := self._profiles.get(key[0])) and key[1] in p.distinct]
+            sides = [min(self._values(side, key), side.rows) for side, key in zip((left, right), pair, strict=True)]
+            if all(key in side.distinct or self._is_listed(key) for side, key in zip((left, right), pair, strict=True)):
+                # Both sides were cut down to the same keys.
+                spreads.append(max(sides))
+            else:
+                sizes = [p.rows for key in pair if (p := self._profiles.get(key[0]))]
+                spreads.append(max(wholes) if wholes else min(sizes, default=max(sides)))
+        tables = [p.rows for pair in pairs for key in pair if (p := self._profiles.get(key[0]))]
+        return max(min(math.prod(spreads), min(tables, default=math.inf)), *spreads, 1) if pairs else 3
+
+    def _is_listed(self, key: Key) -> bool:
+        return key[0] in self._profiles and key[1] in self._profiles[key[0]].listed
+
+    def _matches(self, left: Estimate, right: Estimate, pairs: Sequence[tuple[Key, Key]]) -> float:
+        return min(max(left.rows * right.rows / self._spread(left, right, pairs), 1), _MAX_ROWS)
+
+    def _look_ups(self, rows: float, side: _Side, pairs: Sequence[tuple[Key, Key]]) -> Work | None:
+        profile, columns = side.profile, [theirs[1] for _, theirs in pairs if theirs[0] == side.alias]
+        if profile is None or not profile.is_indexed(columns):
+            return None
+        values = math.prod(profile.distinct.get(column, profile.rows) for column in columns)
+        found = rows * max(profile.rows / values, 1)
+        return Work(read=found, looked_up=rows + found)
+
+    def _join(self, left: Estimate, side: _Side, pairs: Sequence[tuple[Key, Key]]) -> Estimate:
+        right = side.estimate
+        rows = self._matches(left, right, pairs)
+        compared = left.rows + right.rows if pairs and self._dialect.hashes_joins else left.rows * right.rows
+        ways = [right.work + Work(joined=compared), self._look_ups(left.rows, side, pairs)]
+        work = min(filter(None, ways), key=self._costs.seconds)
+        distinct = left.distinct | right.distinct
+        for ours, theirs in pairs:
+            if ours in distinct or theirs in distinct:
+                distinct[ours] = distinct[theirs] = min(self._values(left, ours), self._values(right, theirs))
+        return Estimate(rows, left.work + work + Work(joined=rows * 2), distinct)
+
+    def _filter_by_subqueries(self, found: Estimate, condition: Expr, narrowings: Sequence[Narrowing]) -> Estimate:
+        work, share = found.work, 0.5
+        is_negated = isinstance(condition, Call) and condition.op == "not"
+        whole = condition.args[0] if isinstance(condition, Call) and is_negated else condition
+        for subquery in (node for node in walk(condition) if isinstance(node, Subquery)):
+            query = subquery.query
+            side, pairs = self._inner_side(query.relations, query.where, narrowings)
+            is_correlated = self._level(query.relations, query.where).is_correlated
+            is_join = subquery is whole and (subquery.kind == "exists" or (subquery.kind == "in" and not is_negated))
+            if not is_correlated:
+                side = _Side(self._select(query, narrowings))
+            value = query.outputs[0].value if subquery.operand else None
+            if isinstance(subquery.operand, Ref) and isinstance(value, Ref):
+                pairs = [*pairs, (_key(subquery.operand), _key(value))]
+                if query.group is None and query.limit is None:
+                    side = _Side(side.estimate, value.alias, self._profiles.get(value.alias))
+            inner = side.estimate
+            is_hashed = not is_correlated and (is_join or inner.rows < _MAX_HASHED_ROWS)
+            if is_hashed or (is_join and pairs and self._dialect.hashes_joins):
+                ways = [inner.work + Work(joined=inner.rows + found.rows)]
+            else:
+                ways = [inner.work * found.rows]
+            if (is_join or is_correlated) and (look_ups := self._look_ups(found.rows, side, pairs)):
+                ways.append(look_ups * len(query.relations))
+            work += min(ways, key=self._costs.seconds)
+            if subquery is whole and pairs:
+                matched = -math.expm1(-self._matches(found, inner, pairs) / found.rows)
+                share = max(1 - matched, 0.1) if is_negated else matched
+        return Estimate(max(found.rows * share, 1), work, found.distinct)
+
+
+class _Level:
+    """The conditions of one FROM, sorted by what they do."""
+
+    def __init__(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...], profiles: Mapping[str, Profile]):
+        own = {each.alias for each in flattened(relations) if not isinstance(each, LeftJoin)}
+        self.pairs: dict[str, list[tuple[Key, Key]]] = defaultdict(list)
+        """For each alias, the columns that equal one of its own, which stands second."""
+        self.outside: list[tuple[Key, Key]] = []
+        self.with_subqueries: list[Expr] = []
+        self.share = 1.0
+        self.is_correlated = False
+        for condition in (part for each in conditions for part in conjuncts(each)):
+            read = aliases(condition)
+            self.is_correlated |= not read <= own
+            match condition:
+                case _ if any(isinstance(node, Subquery) for node in walk(condition)):
+                    self.with_subqueries.append(condition)
+                case Call("=", (Ref() as left, Ref() as right)) if len(read) == 2:
+                    for ours, theirs in ((left, right), (right, left)):
+                        pairs = self.pairs[theirs.alias] if ours.alias in own else self.outside
+                        pairs += [(_key(ours), _key(theirs))] if theirs.alias in own else []
+                case _ if len(read) != 1 or not read <= profiles.keys():
+                    # What an OR says about each single table has been counted there.
+                    self.share *= (
+                        0.5 if isinstance(condition, Call) and condition.op == "or" else guessed_share(condition)
+                    )
+
+
+def _key(ref: Ref) -> Key:
+    return ref.alias, ref.column.name
+
+
+def row_bytes(query: Select) -> float:
+    return sum(_width(output.value) + 1 for output in query.outputs) or 2
+
+
+def _width(expr: Expr) -> float:
+    return _BYTES.get(expr.type) or (7 if types.family(expr.type) is types.Family.EXACT else 24)

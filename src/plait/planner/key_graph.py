@@ -1,0 +1,169 @@
+"""Which columns confine which.
+
+An edge from x to y says: a row whose y is not among the values of x can be removed without changing the answer.
+That holds whatever the tables contain, so it holds again after x's own rows were thinned out, and edges chain.
+A condition on x travels along them while the query is planned, and the fetched values of x while it runs.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from plait.algebra import types
+from plait.algebra.queries import Call, Ref
+from plait.languages import syntax
+from plait.planner.blocks import Block, Group, Input, Query, Tree, Use, selects, uses
+from plait.planner.clauses import Clause
+from plait.planner.lowering import Lowering
+
+
+@dataclass(frozen=True)
+class Value:
+    """A column of an input, or of a query's result."""
+
+    owner: Input | Query
+    index: int
+
+
+@dataclass(frozen=True, eq=False)
+class Computed:
+    """An expression over one input, whose type is known only when it runs. No edge leads to it."""
+
+    owner: Input
+    tree: Tree
+
+
+Origin = Value | Computed
+
+
+def value_of(use: Use) -> Value:
+    return Value(use.input, use.index)
+
+
+class KeyGraph:
+    def __init__(
+        self, blocks: Sequence[Block], clauses: Mapping[Group, list[Clause]], lowering: Lowering, *, collates: bool
+    ) -> None:
+        """`collates`: the query names a collation, so a text of unknown origin may not compare by its bytes."""
+        self._clauses, self._lowering, self._collates = clauses, lowering, collates
+        self._into: dict[Origin, dict[Origin, None]] = defaultdict(dict)
+        self._origins: dict[Value, list[Origin]] = {}
+        self.pairs: dict[tuple[Input, Input], dict[int, int]] = defaultdict(dict)
+        """For a confining and a confined input, the columns that must match in one row: the confined one's first."""
+        for block in blocks:
+            for group in block.group.groups():
+                self._add_group(group)
+
+    def confined(self) -> list[Value]:
+        return [each for each in self._into if isinstance(each, Value)]
+
+    def origins(self, value: Value) -> list[Origin]:
+        """Everything that confines a column, nearest first."""
+        if value not in self._origins:
+            found: list[Origin] = [value]
+            seen = set(found)
+            for each in found:
+                fresh = [origin for origin in self._into.get(each, ()) if origin not in seen]
+                found += fresh
+                seen.update(fresh)
+            self._origins[value] = found[1:]
+        return self._origins[value]
+
+    def _add_group(self, group: Group) -> None:
+        own = set() if group.kind == "OPAQUE" else set(group.own_inputs())
+        for input_ in group.own_inputs():
+            if query := input_.query or input_.cte:
+                for index in range(len(input_.columns or ())):
+                    self._add_result(query, index, Value(input_, index), is_private=input_.query is not None)
+        self._add_equalities(group, own)
+        for subgroup in group.subgroups():
+            if subgroup.kind == "SEMI":
+                self._add_equalities(subgroup, own, set(subgroup.own_inputs()))
+        for clause in self._clauses[group] if own else ():
+            if clause.condition is not None and clause.subqueries:
+                self._add_subquery(clause.condition.tree, own)
+            elif clause.condition is not None and not self._collates and clause.is_row_value:
+                self._add_computed(clause.condition.tree, own)
+
+    def _add_equalities(self, group: Group, confined: set[Input], confining: set[Input] | None = None) -> None:
+        for x, y in self._equalities(group):
+            if y.input in confined and x.input is not y.input and (confining is None or x.input in confining):
+                self._into[value_of(y)][value_of(x)] = None
+                self.pairs[x.input, y.input][y.index] = x.index
+
+    def _equalities(self, group: Group) -> Iterator[tuple[Use, Use]]:
+        for part in (part for clause in self._clauses[group] for part in clause.parts):
+            match part:
+                case Call("=", (Ref() as left, Ref() as right)) if types.is_key(left.type):
+                    x, y = self._lowering.origin(left), self._lowering.origin(right)
+                    yield from ((x, y), (y, x))
+
+    def _add_computed(self, tree: Tree, own: set[Input]) -> None:
+        if syntax.kind(tree) != "COMPARISON" or tree["type"] != "COMPARE_EQUAL":
+            return
+        for x, y in ((tree["left"], tree["right"]), (tree["right"], tree["left"])):
+            inputs = {use.input for use in uses(x)}
+            is_column = isinstance(x, Use) and self._key_type(x) is not None
+            if len(inputs) == 1 and not is_column and self._key_type(y) and y.input in own - inputs:
+                self._into[value_of(y)][Computed(inputs.pop(), x)] = None
+
+    def _add_result(self, query: Query, index: int, reader: Value | None, *, is_private: bool = True) -> None:
+        """Edges between a query's result column, what it is made of, and its one reader."""
+        result = Value(query, index)
+        if not types.is_key(self._lowering.type_of(query, index) or ""):
+            return
+        if reader is not None:
+            self._into[reader][result] = None
+            if is_private:
+                self._into[result][reader] = None
+        for branch in selects(query) or ():
+            column = branch.items[index].tree
+            if not isinstance(column, Use) or column.input.block is not branch:
+                continue
+            if branch is query:
+                self._into[result][value_of(column)] = None
+            if is_private and column.input in branch.group.members and branch.can_filter_on(index):
+                self._into[value_of(column)][result] = None
+
+    def _add_subquery(self, tree: Tree, own: set[Input]) -> None:
+        is_negated = syntax.kind(tree) == "OPERATOR" and tree["type"] == "OPERATOR_NOT"
+        node = tree["children"][0] if is_negated else tree
+        if syntax.kind(node) != "SUBQUERY" or node["subquery_type"] not in ("EXISTS", "ANY"):
+            return
+        query = node["subquery"]["node"]
+        if isinstance(query, Block) and not is_negated and not query.fixed:
+            if not query.is_aggregated() or (query.has_one_grouping and query.keys):
+                # Without a matching row the subquery is empty, and the condition fails.
+                self._add_equalities(query.group, own, set(query.group.own_inputs()))
+        if node["subquery_type"] != "ANY" or node["comparison_type"] != "COMPARE_EQUAL":
+            return
+        operands = syntax.arguments(node["child"]) if syntax.function_name(node["child"]) == "row" else [node["child"]]
+        if len(operands) != len(query.names or [None]) or (is_negated and not _is_never_null(operands, query, own)):
+            return
+        for index, operand in enumerate(operands):
+            ours, theirs = self._key_type(operand), self._lowering.type_of(query, index)
+            if ours is None or (self._collates if theirs is None else not types.are_comparable(ours, theirs)):
+                continue
+            self._add_result(query, index, None)
+            if theirs is not None:
+                self._into[Value(query, index)][value_of(operand)] = None
+            if not is_negated and operand.input in own:
+                self._into[value_of(operand)][Value(query, index)] = None
+
+    def _key_type(self, tree: Tree) -> str | None:
+        ref = self._lowering.ref(tree.input, tree.index) if isinstance(tree, Use) else None
+        return ref.type if ref is not None and types.is_key(ref.type) else None
+
+
+def _is_never_null(operands: list[Tree], query: Query, own: set[Input]) -> bool:
+    """NOT IN is an anti join only then: one NULL on either side makes it depend on rows that do not match."""
+    if len(operands) != 1 or not isinstance(query, Block) or not query.is_plain():
+        return False
+    sides = ((operands[0], own), (query.items[0].tree, set(query.group.own_inputs())))
+    return all(
+        isinstance(use, Use)
+        and use.input in inputs
+        and use.input.table
+        and not use.input.table.columns[use.index].nullable
+        for use, inputs in sides
+    )

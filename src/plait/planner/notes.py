@@ -1,0 +1,74 @@
+"""Tells why work stayed here."""
+
+from collections.abc import Iterator
+
+from plait.languages import syntax
+from plait.planner.blocks import Block, Query, Tree, Use
+from plait.planner.clauses import Clause
+from plait.planner.parts import Choice, Divider
+from plait.planner.placement import Division, Placement
+
+_MAX_SHOWN = 100
+
+
+def notes(placement: Placement, divider: Divider, pushdown: str) -> tuple[str, ...]:
+    declined = "it is estimated to be quicker here" if pushdown == "cost" else f'pushdown is "{pushdown}"'
+    found = []
+    for block, division in placement.divisions.items():
+        if block.fixed and division.parts:
+            found.append(
+                f"Only the columns and conditions of single tables are sent from a SELECT where {block.fixed}."
+            )
+        elif division.parts:
+            texts = syntax.show_expressions([_readable(clause) for clause in division.clauses])
+            for clause, text in zip(division.clauses, texts, strict=True):
+                shown = text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
+                found.append(f"{shown} is checked here: {_reason(clause, division, divider, declined)}.")
+            found += _about_aggregation(block, division, divider, declined)
+    return tuple(dict.fromkeys(found))
+
+
+def _readable(clause: Clause) -> Tree:
+    def leaf(node: Tree) -> Tree | None:
+        if isinstance(node, Use):
+            return syntax.column(node.input.name, node.name)
+        return syntax.select([syntax.column("…")]) if isinstance(node, Query) else None
+
+    assert clause.condition is not None
+    return syntax.rebuild(clause.condition.tree, leaf)
+
+
+def _reason(clause: Clause, division: Division, divider: Divider, declined: str) -> str:
+    parts = [part for part in division.parts if not clause.inputs.isdisjoint(part.inputs())]
+    sources = sorted({part.source for part in parts})
+    if len(sources) > 1:
+        return f"it joins {' and '.join(sources)}"
+    if not parts or not clause.inputs <= {each for part in parts for each in part.inputs()}:
+        return "it needs rows that are computed here"
+    source = sources[0]
+    if (len(parts) > 1 or clause.subqueries) and "join" in divider.offer(source).forbid:
+        return f"{source} forbids joins"
+    if clause.expr is None or not divider.allows(source, clause.expr):
+        return (
+            "its subquery does not run wholly there"
+            if clause.subqueries
+            else "no source is known to compute it as DuckDB does"
+        )
+    if (pushed := divider.push(clause, source)).recheck:
+        return f"{source} {'only narrows the rows by it' if pushed.sent else 'would not compute it as DuckDB does'}"
+    choice = Choice("subquery", clause) if clause.subqueries else Choice("join", clause.inputs)
+    if choice in division.choices or any(each.kind == "join" and not made for each, made in division.choices.items()):
+        return declined
+    return "it must follow an outer join that runs here"
+
+
+def _about_aggregation(block: Block, division: Division, divider: Divider, declined: str) -> Iterator[str]:
+    if not block.is_aggregated() or any(part.query.group is not None for part in division.parts):
+        return
+    forbidding = [part.source for part in division.parts if "aggregate" in divider.offer(part.source).forbid]
+    if any(choice.kind == "aggregate" for choice in division.choices):
+        yield f"Rows are aggregated here: {declined}."
+    elif forbidding:
+        yield f"Rows are aggregated here: {forbidding[0]} forbids it."
+    else:
+        yield "Rows are aggregated here: no source can reduce them and keep the answer exact."

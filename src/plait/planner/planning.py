@@ -1,0 +1,94 @@
+"""The way from a bound query to its plan."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from plait import errors
+from plait.algebra.costs import Work
+from plait.algebra.queries import Output, Ref, Scan, Select
+from plait.algebra.tables import Table
+from plait.languages.parameters import Parameters
+from plait.planner.analysis import Analysis
+from plait.planner.assembly import assemble
+from plait.planner.blocks import Query
+from plait.planner.constants import Constants
+from plait.planner.estimator import row_bytes
+from plait.planner.notes import notes
+from plait.planner.parts import Divider
+from plait.planner.placement import Placer
+from plait.planner.plan import Compute, Fetch, Plan, Step
+from plait.planner.profiles import profiles
+from plait.planner.rules import simplify
+from plait.planner.schedule import Scheduler
+from plait.planner.search import cheapest
+from plait.planner.sources import Sources
+from plait.unify.names import STEP_PREFIX
+
+
+def plan_query(query: Query, constants: Constants, sources: Sources, pushdown: str, *, explained: bool) -> Plan:
+    """Sources are asked for estimates only if there is something to decide, or someone to read them."""
+    simplify(query, constants)
+    analysis = Analysis(query, constants)
+    divider = Divider(analysis, sources)
+    placer = Placer(divider)
+    placement = placer.place(lambda _: pushdown != "smallest")
+    has_choice = pushdown == "cost" and (len(placement.parts) > 1 or bool(placement.choices))
+    asks = has_choice or explained or any(sources.offer(part.source).max_scan_rows for part in placement.parts)
+    scheduler = Scheduler(analysis, profiles(divider, sources if asks else None), sources, asks=asks)
+    schedule = cheapest(placer, scheduler) if has_choice else scheduler.schedule(placement, with_keys=False)
+    _check_scans(((stage.part.source, stage.estimate.work) for stage in schedule.stages.values()), sources)
+    steps = assemble(schedule, analysis, scheduler, sources, constants.parameters)
+    if not asks:
+        # A guess would mislead the wrapper about how the rows should travel.
+        steps = tuple(_unestimated(step) for step in steps)
+    return _plan(steps, notes(schedule.placement, divider, pushdown) if explained else ())
+
+
+def plan_copies(
+    tables: Iterable[Table],
+    text_with: Callable[[Callable[[Table], str]], str],
+    parameters: Parameters,
+    sources: Sources,
+    note: str,
+) -> Plan:
+    """Fetch whole tables. `text_with` gives the query, with the name of each table's step in its place."""
+    names = {table: f"{STEP_PREFIX}{place}" for place, table in enumerate(dict.fromkeys(tables), 1)}
+    wholes = {table: Select((), (Scan(table, "t"),)) for table in names}
+    limited = [
+        wholes[table] for table in names if table.rows is None and sources.offer(table.name.source).max_scan_rows
+    ]
+    counted = sources.rows(limited)
+    fetches = []
+    for table, name in names.items():
+        dialect = sources.offer(table.name.source).dialect
+        query = replace(wholes[table], outputs=tuple(Output(each.name, Ref("t", each)) for each in table.columns))
+        rows = counted.get(wholes[table], table.rows or 0)
+        work = Work(1, read=rows, scanned=rows, returned=rows * len(table.columns), bytes=rows * row_bytes(query))
+        fetches.append(
+            Fetch(name, table.name.source, query, dialect.statement(query), (), rows, work, dialect.costs.seconds(work))
+        )
+    _check_scans(((fetch.source, fetch.work) for fetch in fetches), sources)
+    result = Compute(f"{STEP_PREFIX}{len(names) + 1}", text_with(names.__getitem__), tuple(names.values()), parameters)
+    return _plan((*fetches, result), (note,))
+
+
+def _unestimated(step: Step) -> Step:
+    return replace(step, query=replace(step.query, expected_rows=None)) if isinstance(step, Fetch) else step
+
+
+def _plan(steps: tuple[Step, ...], remarks: tuple[str, ...]) -> Plan:
+    tables = [scan.table for step in steps if isinstance(step, Fetch) for scan in step.query.scans()]
+    return Plan(steps, remarks, sum(table.files for table in tables))
+
+
+def _check_scans(loads: Iterable[tuple[str, Work]], sources: Sources) -> None:
+    totals: dict[str, float] = {}
+    for source, work in loads:
+        totals[source] = totals.get(source, 0) + work.read
+    for source, rows in totals.items():
+        if (limit := sources.offer(source).max_scan_rows) is not None and rows > limit:
+            raise errors.OperationalError(
+                f'The query would scan about {rows:,.0f} rows of source "{source}", whose max_scan_rows is {limit:,}. '
+                "Add a condition that an index can serve, or raise the limit.",
+                source,
+            )

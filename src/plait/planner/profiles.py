@@ -1,0 +1,142 @@
+"""What is known, or must be assumed, about each table that a query reads."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from plait.algebra import types
+from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, conjuncts, free_refs, substitute
+from plait.algebra.tables import Column, Table
+from plait.planner import aggregation
+from plait.planner.blocks import Input, uses
+from plait.planner.parts import Divider
+from plait.planner.sources import Sources
+
+_ASSUMED_ROWS = 100_000
+_GUESSES = {"=": 0.05, "not_distinct": 0.05, "is_null": 0.05, "like": 0.1, "<>": 0.95}
+GUESSED_SHARE = 1 / 3
+_SEARCHABLE = frozenset({"=", "in", "<", "<=", ">", ">="})
+_ALIAS = "t"
+
+
+@dataclass(frozen=True)
+class Profile:
+    table: Table
+    rows: float
+    kept: float
+    """The rows that meet the table's own conditions."""
+    found: float | None
+    """The fewest rows that an index leads to under those conditions."""
+    tested: int
+    """How many columns the conditions read."""
+    distinct: Mapping[str, float]
+    """Of the whole table, for those columns where it is known."""
+    listed: Mapping[str, int]
+    """For a column that a condition confines to a list, its length."""
+
+    def is_indexed(self, columns: Iterable[str]) -> bool:
+        wanted = set(columns)
+        return any(index[0] in wanted for index in self.table.indexes)
+
+
+def profiles(divider: Divider, sources: Sources | None) -> dict[str, Profile]:
+    """By the names of the inputs. Without `sources`, nothing is asked."""
+    analysis = divider.analysis
+    wanted: dict[Input, set[int]] = defaultdict(set)
+    for block in analysis.blocks:
+        joins = [clause for group in block.group.groups() for clause in analysis.clauses[group]]
+        columns = [use for clause in joins if len(clause.inputs) > 1 or clause.subqueries for use in clause.uses]
+        if block is not analysis.root or aggregation.only_aggregates(block):
+            columns += uses(block.keys if block.is_aggregated() else [item.tree for item in block.items])
+        for use in columns:
+            wanted[use.input].add(use.index)
+    drafts = {
+        input_.name: _Draft(
+            input_.table, _conditions(input_, divider), [input_.table.columns[i] for i in wanted[input_]]
+        )
+        for input_ in analysis.group_of
+        if input_.table is not None
+    }
+    questions = list(dict.fromkeys(question for draft in drafts.values() for question in draft.questions()))
+    answers = sources.rows(questions) if sources else {}
+    return {name: draft.profile(answers) for name, draft in drafts.items()}
+
+
+def guessed_share(condition: Expr) -> float:
+    """The share of rows that meet a condition, where no statistics tell."""
+    match condition:
+        case Call("and", args):
+            return math.prod(map(guessed_share, args))
+        case Call("or", args):
+            return 1 - math.prod(1 - guessed_share(arg) for arg in args)
+        case Call("not", (arg,)):
+            return 1 - guessed_share(arg)
+        case Call("in", args):
+            return min(0.5, _GUESSES["="] * (len(args) - 1))
+        case Call(op):
+            return _GUESSES.get(op, GUESSED_SHARE)
+        case Literal(text):
+            return float(text == "true")
+    return 0.5
+
+
+def _conditions(input_: Input, divider: Divider) -> list[Expr]:
+    assert input_.table is not None
+    group = divider.analysis.group_of[input_]
+    own = [each for each in divider.analysis.clauses[group] if each.inputs == {input_} and not each.subqueries]
+    sent = [divider.push(clause, input_.table.name.source).sent for clause in own if group.kind != "OPAQUE"]
+    parts = [part for each in sent if each is not None for part in conjuncts(each)]
+    renamed = (substitute(part, lambda e: Ref(_ALIAS, e.column) if isinstance(e, Ref) else None) for part in parts)
+    return list(dict.fromkeys(renamed))
+
+
+class _Draft:
+    """The questions about one table, and the profile that their answers give."""
+
+    def __init__(self, table: Table, conditions: list[Expr], columns: list[Column]) -> None:
+        self._table, self._conditions = table, conditions
+        self._whole = Select((), (Scan(table, _ALIAS),))
+        self._searchable: dict[str, list[Call]] = defaultdict(list)
+        for condition in conditions:
+            match condition:
+                case Call(op, (Ref(_, column), Literal(), *_)) if op in _SEARCHABLE:
+                    self._searchable[column.name].append(condition)
+        self._listed = {
+            name: min(counts)
+            for name, calls in self._searchable.items()
+            if (counts := [len(call.args) - 1 for call in calls if call.op in ("=", "in")])
+        }
+        is_by_key = bool(table.primary_key) and set(table.primary_key) <= self._listed.keys()
+        self._by_key = math.prod(self._listed[name] for name in table.primary_key) if is_by_key else None
+        leading = dict.fromkeys(index[0] for index in table.indexes if index[0] in self._searchable)
+        self._searches = [] if is_by_key else [self._where(self._searchable[name]) for name in leading]
+        self._filtered = self._where(conditions) if conditions and not is_by_key else None
+        self._groupings = {
+            column.name: Select((), self._whole.relations, group=(Ref(_ALIAS, column),))
+            for column in columns
+            if (column.name,) != table.primary_key and types.family(column.type) is not types.Family.OTHER
+        }
+
+    def questions(self) -> list[Select]:
+        size = [self._whole] if self._table.rows is None else []
+        return [*size, *filter(None, [self._filtered]), *self._searches, *self._groupings.values()]
+
+    def profile(self, answers: Mapping[Select, float]) -> Profile:
+        table = self._table
+        rows = max(answers.get(self._whole, _ASSUMED_ROWS) if table.rows is None else table.rows, 1)
+
+        def rows_of(query: Select) -> float:
+            guess = rows * math.prod(map(guessed_share, query.where))
+            return min(max(answers.get(query, guess), 1), rows)
+
+        found = self._by_key or min(map(rows_of, self._searches), default=None)
+        kept = min(rows_of(self._filtered) if self._filtered else rows, found or rows)
+        distinct = {name: min(max(answers[each], 1), rows) for name, each in self._groupings.items() if each in answers}
+        if len(table.primary_key) == 1:
+            distinct[table.primary_key[0]] = rows
+        tested = len({ref for condition in self._conditions for ref in free_refs(condition)})
+        return Profile(table, rows, kept, found, tested, distinct, self._listed)
+
+    def _where(self, conditions: Iterable[Expr]) -> Select:
+        return Select((), self._whole.relations, tuple(conditions))

@@ -1,0 +1,534 @@
+"""Turns DuckDB's syntax tree, which has been bound without error, into blocks with their names resolved."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from plait.algebra.tables import Table, distinct_names, fold
+from plait.languages import functions, syntax
+from plait.languages.syntax import Node
+from plait.planner.blocks import (
+    Block,
+    Condition,
+    Group,
+    Input,
+    Item,
+    Position,
+    Query,
+    SetOperation,
+    Tree,
+    Use,
+    blocks,
+    deep,
+    is_row_value,
+    nested,
+    uses,
+)
+from plait.planner.scopes import Scope, Visible, fix, keep_all, place_of
+
+_MAX_COPIED_NODES = 200
+_SHORT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,23}")
+
+
+@dataclass
+class _From:
+    """A part of a FROM clause."""
+
+    written: Any
+    group: Group
+    inputs: list[Input]
+    visible: list[Visible]
+    is_open: bool
+
+
+def resolve(tree: Node, tables: Mapping[str, Table], moment: str) -> Query:
+    """`tables` are by the names that stand in the tree.
+
+    Every reading of the clock becomes `moment`, so that a source and the local query agree on the time.
+    """
+    resolver = _Resolver(tree, tables, moment)
+    query = resolver.query(tree, None)
+    _fix_correlated(query)
+    _name_inputs(query, resolver.lambda_parameters)
+    return query
+
+
+class _Resolver:
+    def __init__(self, tree: Node, tables: Mapping[str, Table], moment: str) -> None:
+        self.lambda_parameters: set[str] = set()
+        self._tables = tables
+        self._moment = moment
+        self._readers = Counter(node["table_name"] for node in syntax.walk(tree) if node.get("type") == "BASE_TABLE")
+        self._inlined: dict[str, Node] = {}
+        self._ctes: dict[str, tuple[list[str] | None, Query | None]] = {}
+
+    def query(self, node: Node, outer: Scope | None) -> Query:
+        entries = [kept for entry in node["cte_map"]["map"] if (kept := self._cte(entry, outer))]
+        node = {**node, "cte_map": {"map": entries}}
+        if node["type"] == "SELECT_NODE":
+            return self._block(node, outer)
+        operation = self._set_operation(node, outer)
+        return _with_own_block(operation) or operation
+
+    def _cte(self, entry: Node, outer: Scope | None) -> Node | None:
+        """A CTE with one reader becomes a derived table there, unless it could see other columns from there."""
+        name, value = entry["key"], entry["value"]
+        body = value["query_node"]
+        if (
+            self._readers[name] == 1
+            and body["type"] != "RECURSIVE_CTE_NODE"
+            and not any(scope.inputs for scope in (outer.chain() if outer else ()))
+            and not functions.calls(body, functions.VOLATILE)
+        ):
+            self._inlined[name] = value
+            return None
+        self._ctes[name] = (value["aliases"], None)
+        query = self.query(body, outer)
+        self._ctes[name] = (_renamed(query.names, value["aliases"]), query)
+        return {**entry, "value": {**value, "query_node": query}}
+
+    def _set_operation(self, node: Node, outer: Scope | None) -> SetOperation:
+        if node["type"] == "RECURSIVE_CTE_NODE":
+            first = self.query(node["left"], outer)
+            self._ctes[node["cte_name"]] = (_renamed(first.names, self._ctes[node["cte_name"]][0] or ()), None)
+            branches = [first, self.query(node["right"], outer)]
+            node.update(left=branches[0], right=branches[1])
+        else:
+            branches = node["children"] = [self.query(child, outer) for child in node["children"]]
+        # ORDER BY here may repeat an expression of any branch, so those must keep their spelling.
+        targets = [order["expression"] for each in node["modifiers"] for order in each.get("orders", ())]
+        labels = {fold(name) for name in branches[0].names or ()}
+        if not all(_ordinal(each) or _bare_name(each) in labels or syntax.kind(each) == "STAR" for each in targets):
+            for block in (each for branch in branches for each in blocks(branch)):
+                fix(block, "ORDER BY repeats one of its expressions")
+        node["modifiers"] = [
+            each if "orders" in each else self._tree(each, Scope(Block(node), outer)) for each in node["modifiers"]
+        ]
+        by_name = node.get("setop_type") == "UNION_BY_NAME"
+        names = branches[0].names
+        if by_name:
+            listed = [branch.names for branch in branches]
+            folded = {fold(name): name for each in reversed(listed) for name in each or ()}
+            in_order = dict.fromkeys(fold(name) for each in listed for name in each or ())
+            names = None if None in listed else [folded[name] for name in in_order]
+        return SetOperation(node, branches, names, "children" in node and not by_name and not node["modifiers"])
+
+    # FROM
+
+    def _from(self, node: Node, block: Block, outer: Scope | None, before: _From | None) -> _From:
+        if node["type"] == "JOIN":
+            return self._join(node, block, outer, before)
+        if node["type"] == "EMPTY":
+            return _From(node, Group(), [], [], False)
+        scope = replace(_scope(block, outer, before), lateral=True)
+        input_ = self._input(node, block, scope)
+        group = Group(members=[input_])
+        if node.get("sample") or node.get("at_clause"):
+            fix(block, "it takes a sample")
+            group = Group(members=[Group("OPAQUE", [input_])])
+        visible = [Visible(name, Use(input_, index)) for index, name in enumerate(input_.columns or ())]
+        return _From(input_, group, [input_], visible, input_.columns is None)
+
+    def _input(self, node: Node, block: Block, scope: Scope) -> Input:
+        alias, given = node["alias"], node.get("column_name_alias") or []
+        if node["type"] == "BASE_TABLE":
+            name = node["table_name"]
+            if table := self._tables.get(name):
+                return Input(node, alias, _renamed([each.name for each in table.columns], given), block, table=table)
+            if name not in self._inlined:
+                names, body = self._ctes[name]
+                return Input(node, alias, _renamed(names, given), block, cte=body)
+            cte = self._inlined[name]
+            query = self.query(cte["query_node"], None)
+            given = [*given, *cte["aliases"][len(given) :]]
+        elif node["type"] == "SUBQUERY":
+            query = self.query(node["subquery"]["node"], scope)
+        else:
+            return self._other_input(node, block, scope)
+        columns = _renamed(query.names, given)
+        written = {**syntax.derived(query, alias, given[: len(columns or given)]), "sample": node["sample"]}
+        return Input(written, alias, columns, block, query=query)
+
+    def _other_input(self, node: Node, block: Block, scope: Scope) -> Input:
+        fix(block, f"it reads {_DESCRIPTIONS.get(node['type'], 'something other than tables')}")
+        if node["type"] == "PIVOT":
+            # A pivot groups by every column that it does not name.
+            inner = Block({**syntax.select([]), "from_table": None, "where_clause": None}, fixed="it is pivoted")
+            source = self._from(node["source"], inner, scope, None)
+            inner.group, inner.written = source.group, {"from_table": source.written, "where_clause": []}
+            for each in source.inputs:
+                keep_all(each)
+            _doubt_columns({**node, "source": None}, scope)
+            return Input({**node, "source": inner}, node["alias"], None, block)
+        columns = None
+        if node["type"] == "EXPRESSION_LIST":
+            columns = [f"col{place}" for place in range(len(node["values"][0]))]
+        elif node["type"] == "TABLE_FUNCTION" and node["with_ordinality"] == "WITHOUT_ORDINALITY":
+            name = syntax.function_name(node["function"])
+            if name in ("range", "generate_series") and node["column_name_alias"]:
+                columns = node["column_name_alias"][:1]
+        alias = node["alias"] or syntax.function_name(node.get("function"))
+        return Input(self._tree(node, scope), alias, columns, block)
+
+    def _join(self, node: Node, block: Block, outer: Scope | None, before: _From | None) -> _From:
+        left = self._from(node["left"], block, outer, before)
+        right = self._from(node["right"], block, outer, _beside(before, left))
+        both = _beside(left, right)
+        type_, ref_type = node["join_type"], node["ref_type"]
+        # An ON inside the right side of another join may look at that join's left side, but its own tables come first.
+        scope = _scope(block, replace(_scope(block, outer, before), lateral=True) if before else outer, both)
+        on = [Condition(each) for each in syntax.conjuncts(self._tree(node["condition"], scope))]
+        written = {**node, "left": left.written, "right": right.written, "condition": on}
+        _doubt_columns(node.get("ranking_expression"), scope)
+        if node["alias"] or node["sample"]:
+            fix(block, "it names or samples a join")
+        equalities = self._using(node, block, left, right, both)
+        if type_ in ("SEMI", "ANTI"):
+            both = left
+
+        if ref_type in ("REGULAR", "NATURAL", "CROSS") and type_ in ("INNER", "LEFT", "RIGHT", "SEMI", "ANTI"):
+            kept, joined = (right.group, left.group) if type_ == "RIGHT" else (left.group, right.group)
+            joined.conditions += on + equalities
+            if type_ == "INNER":
+                group = Group("INNER", kept.members + joined.members, kept.conditions + joined.conditions)
+            else:
+                joined.kind = "LEFT" if type_ == "RIGHT" else type_
+                group = Group("INNER", [*kept.members, joined], kept.conditions)
+        else:
+            fix(block, f"it has a {type_ if ref_type in ('REGULAR', 'NATURAL') else ref_type} join")
+            right.group.kind = "OPAQUE"
+            unplaced = Group("OPAQUE", [], on + equalities)
+            if ref_type == "ASOF" and type_ in ("INNER", "LEFT"):
+                group = Group("INNER", [*left.group.members, right.group, unplaced], left.group.conditions)
+            else:
+                left.group.kind = "OPAQUE"
+                group = Group("INNER", [left.group, right.group, unplaced])
+        if node["sample"]:
+            group = Group(members=[replace(group, kind="OPAQUE")])
+        return replace(both, written=written, group=group)
+
+    def _using(self, node: Node, block: Block, left: _From, right: _From, both: _From) -> list[Condition]:
+        """The equalities of USING or NATURAL. In `both`, each pair of columns becomes one."""
+        names = node["using_columns"]
+        if node["ref_type"] == "NATURAL":
+            on_the_right = {fold(each.name) for each in right.visible}
+            names = [each.name for each in left.visible if fold(each.name) in on_the_right]
+            if both.is_open:
+                fix(block, "it has a NATURAL join")
+                for each in both.inputs:
+                    keep_all(each)
+        equalities = []
+        for name in names:
+            ours, theirs = ([each for each in side.visible if fold(each.name) == fold(name)] for side in (left, right))
+            merged = Visible(name, None)
+            if len(ours) == len(theirs) == 1 and ours[0].use and theirs[0].use:
+                equalities.append(Condition(syntax.expression("a = b", a=ours[0].use, b=theirs[0].use)))
+                merged = {"FULL": merged, "RIGHT": theirs[0]}.get(node["join_type"], ours[0])
+            else:
+                fix(block, f'USING ("{name}") joins columns that Plait cannot tell')
+                for each in both.inputs:
+                    each.kept |= {index for index in [place_of(each, name)] if index is not None}
+            first = next(iter(ours + theirs), None)
+            both.visible = [
+                merged if each is first else each for each in both.visible if each is first or each not in ours + theirs
+            ]
+        return equalities
+
+    # The other clauses
+
+    def _block(self, node: Node, outer: Scope | None) -> Block:
+        block = Block({**node, "select_list": [], "from_table": None, "where_clause": None})
+        source = self._from(node["from_table"], block, outer, None)
+        scope = _scope(block, outer, source)
+        scope.labels = {fold(item["alias"]): None for item in node["select_list"] if item["alias"]}
+        spelled = self._select_list(node["select_list"], block, scope)
+
+        where = [Condition(each) for each in syntax.conjuncts(self._tree(node["where_clause"], scope))]
+        block.written = {"select_list": spelled, "from_table": source.written, "where_clause": where}
+        block.group = source.group
+        if node["sample"]:
+            fix(block, "it takes a sample")
+            block.group = Group(members=[replace(source.group, kind="OPAQUE")])
+        block.group.conditions += where
+
+        late = replace(scope, labels_first=True)
+        block.node["group_expressions"] = [self._key(each, block, scope) for each in node["group_expressions"]]
+        block.node["having"], block.node["qualify"] = self._tree([node["having"], node["qualify"]], late)
+        block.node["modifiers"] = [self._modifier(each, block, late) for each in node["modifiers"]]
+        if node["aggregate_handling"] == "FORCE_AGGREGATES":
+            _group_by_all(block)
+        if block.is_open:
+            fix(block, "only DuckDB knows its columns")
+        return block
+
+    def _select_list(self, written: list[Node], block: Block, scope: Scope) -> list[Node | Item]:
+        labelled = Counter(fold(item["alias"]) for item in written)
+        spelled: list[Node | Item] = []
+        for node in written:
+            if (expanded := self._star(node, scope)) is not None:
+                spelled.append(node)
+                block.items += expanded
+                continue
+            found = scope.find(node) if syntax.kind(node) == "COLUMN_REF" else None
+            tree = self._tree({**node, "alias": ""}, scope)
+            name = node["alias"] or (
+                found.name if isinstance(found, Use | Item) else node.get("column_names", [""])[-1]
+            )
+            item = Item(name, tree, node["alias"] or (name if isinstance(found, Item) else ""))
+            block.items.append(item)
+            spelled.append(item)
+            if node["alias"] and labelled[fold(name)] == 1:
+                scope.labels[fold(name)] = item
+            if any(syntax.kind(each) == "STAR" for each in syntax.walk(tree)) or not name:
+                block.is_open, item.name = True, node["alias"]
+            if functions.calls(tree, functions.SET_RETURNING):
+                fix(block, "it unnests")
+                block.is_open = True
+        return spelled
+
+    def _star(self, node: Node, scope: Scope) -> list[Item] | None:
+        """The columns of a plain `*` or `table.*`, where they are certain."""
+        if syntax.kind(node) != "STAR" or node["columns"] or node["expr"] or node["alias"]:
+            return None
+        if node["qualified_exclude_list"] or node["rename_list"] or node["replace_list"] or scope.is_open:
+            return None
+        visible = scope.visible
+        if node["relation_name"]:
+            named = [each for each in scope.inputs if fold(each.alias) == fold(node["relation_name"])]
+            if len(named) != 1:
+                return None
+            visible = [Visible(name, Use(named[0], index)) for index, name in enumerate(named[0].columns or ())]
+        excluded = {fold(name) for name in node["exclude_list"]}
+        chosen = [each for each in visible if fold(each.name) not in excluded]
+        return None if any(each.use is None for each in chosen) else [Item(each.name, each.use) for each in chosen]
+
+    def _key(self, node: Node, block: Block, scope: Scope) -> Tree:
+        """An entry of GROUP BY, where a column wins over a label."""
+        if (ordinal := _ordinal(node)) is not None:
+            return Position(ordinal - 1)
+        if _bare_name(node) and isinstance(found := scope.find(node), Item) and not block.is_open:
+            return Position(block.items.index(found))
+        return self._tree(node, scope)
+
+    def _target(self, node: Node, block: Block, scope: Scope) -> Tree:
+        """An entry of ORDER BY or DISTINCT ON, where a label wins over a column."""
+        if (ordinal := _ordinal(node)) is not None:
+            return Position(ordinal - 1)
+        if (label := scope.labels.get(_bare_name(node))) and not block.is_open:
+            return Position(block.items.index(label))
+        if syntax.kind(node) == "COLLATE" and _ordinal(node["child"]) is not None:
+            fix(block, "it sorts a position by a collation")
+        return self._tree(node, scope)
+
+    def _modifier(self, node: Node, block: Block, scope: Scope) -> Node:
+        if "distinct_on_targets" in node:
+            return {
+                **node,
+                "distinct_on_targets": [self._target(each, block, scope) for each in node["distinct_on_targets"]],
+            }
+        if "orders" not in node:
+            return dict(self._tree(node, scope))
+        first = node["orders"][0]
+        if len(node["orders"]) == 1 and _is_all(first["expression"]):
+            if block.is_open:
+                return node
+            return {**node, "orders": [{**first, "expression": Position(index)} for index in range(len(block.items))]}
+        orders = [{**each, "expression": self._target(each["expression"], block, scope)} for each in node["orders"]]
+        return {**node, "orders": orders}
+
+    def _tree(self, tree: Any, scope: Scope) -> Any:
+        return syntax.rebuild(tree, lambda node: self._expression(node, scope))
+
+    def _expression(self, node: Node, scope: Scope) -> Tree | None:
+        if "cte_map" in node:
+            return self.query(node, scope)
+        match syntax.kind(node):
+            case "COLUMN_REF":
+                return self._column(node, scope)
+            case "FUNCTION":
+                return self._function(node, scope)
+            case "LAMBDA" if node["syntax_type"] == "LAMBDA_KEYWORD":
+                return self._lambda(node, scope)
+            case "STAR" | "POSITIONAL_REFERENCE":
+                fix(scope.block, "it chooses columns by a pattern or by their places")
+                for each in scope.inputs:
+                    keep_all(each)
+                for name in [node.get("relation_name")] if node.get("relation_name") else []:
+                    scope.doubt([str(name)])
+            case "CONSTANT" | "TYPE":
+                return node
+        return None
+
+    def _column(self, node: Node, scope: Scope) -> Tree:
+        if node.get("is_parameter"):
+            return node
+        found = scope.find(node)
+        if found is None:
+            return self._clock(fold(node["column_names"][0])) or node
+        if not isinstance(found, Item):
+            return found
+        # A constant that is copied would be typed by its new use, or taken for an ordinal.
+        parts = list(deep(found.tree))
+        special = functions.VOLATILE | functions.SET_RETURNING
+        if (
+            len(parts) > _MAX_COPIED_NODES
+            or syntax.kind(found.tree) in ("CONSTANT", "PARAMETER")
+            or any(isinstance(each, Query) or syntax.function_name(each) in special for each in parts)
+        ):
+            fix(scope.block, f'it reuses the label "{found.name}"')
+            return node
+        return found.tree
+
+    def _function(self, node: Node, scope: Scope) -> Tree:
+        name = syntax.function_name(node)
+        if not node["arguments"] and (clock := self._clock(name)):
+            return clock
+        if qualifiers := [part for part in (node["catalog"], node["schema"]) if part]:
+            # `text.upper()` is a call on the column `text`.
+            scope.doubt(qualifiers)
+        inner = replace(scope, labels_first=False) if name in functions.AGGREGATES else scope
+        resolved = {key: self._tree(value, inner) for key, value in node.items()}
+        if name in functions.NAMED_BY_ARGUMENT:
+            for argument, written in zip(resolved["arguments"], node["arguments"], strict=True):
+                if not argument.get("name") and syntax.kind(written["expression"]) == "COLUMN_REF":
+                    if name == "struct_pack" and isinstance(argument["expression"], Use):
+                        argument["name"] = written["expression"]["column_names"][-1]
+                    else:
+                        argument["expression"] = scope.doubt(
+                            written["expression"]["column_names"], written["expression"]
+                        )
+        if name in functions.AGGREGATES:
+            owners = {use.input.block for use in uses(resolved)}
+            if scope.block not in owners and any(each.block in owners for each in scope.chain()):
+                for each in scope.chain():
+                    fix(each.block, "a subquery aggregates the rows of the query around it")
+        return resolved
+
+    def _lambda(self, node: Node, scope: Scope) -> Tree:
+        names = {fold(each["column_names"][0]) for each in syntax.walk(node["lhs"]) if "column_names" in each}
+        self.lambda_parameters |= names
+
+        def parameter(each: Node) -> Node | None:
+            if syntax.kind(each) != "COLUMN_REF" or fold(each["column_names"][0]) not in names:
+                return None
+            scope.doubt(each["column_names"][:1])
+            return {**each, "is_parameter": True}
+
+        return {**node, "expr": self._tree(syntax.rebuild(node["expr"], parameter), scope)}
+
+    def _clock(self, name: str) -> Tree | None:
+        if name not in functions.CLOCKS:
+            return None
+        moment = syntax.expression("CAST(text AS TIMESTAMPTZ)", text=syntax.text(self._moment))
+        return syntax.expression(functions.CLOCKS[name], moment=moment)
+
+
+_DESCRIPTIONS = {"PIVOT": "a pivot", "TABLE_FUNCTION": "a table function", "EXPRESSION_LIST": "a list of values"}
+
+
+def _scope(block: Block, outer: Scope | None, source: _From | None) -> Scope:
+    if source is None:
+        return Scope(block, outer)
+    return Scope(block, outer, source.inputs, source.visible, is_open=source.is_open)
+
+
+def _doubt_columns(tree: Node | None, scope: Scope) -> None:
+    for node in syntax.walk(tree):
+        if syntax.kind(node) == "COLUMN_REF":
+            scope.doubt(node["column_names"])
+
+
+def _beside(left: _From | None, right: _From) -> _From:
+    if left is None:
+        return right
+    return _From(None, Group(), left.inputs + right.inputs, left.visible + right.visible, left.is_open or right.is_open)
+
+
+def _renamed(names: list[str] | None, given: Any) -> list[str] | None:
+    return None if names is None else distinct_names([*given[: len(names)], *names[len(given) :]])
+
+
+def _ordinal(node: Node) -> int | None:
+    is_integer = syntax.kind(node) == "CONSTANT" and node["literal"]["kind"] == "INTEGER"
+    return int(node["literal"]["text"]) if is_integer else None
+
+
+def _bare_name(node: Node) -> str:
+    return fold(node["column_names"][0]) if len(node.get("column_names", ())) == 1 else ""
+
+
+def _with_own_block(operation: SetOperation) -> Block | None:
+    """Move the ORDER BY and LIMIT of a set operation to a SELECT around it, where the rules for blocks see them."""
+    node, names = operation.node, operation.names
+    if not node["modifiers"] or names is None or "children" not in node or node["setop_type"] == "UNION_BY_NAME":
+        return None
+    labels = [fold(name) for name in names]
+    modifiers = []
+    for modifier in node["modifiers"]:
+        orders = []
+        for order in modifier.get("orders", ()):
+            target = order["expression"]
+            if _is_all(target):
+                places = list(range(len(names)))
+            elif ordinal := _ordinal(target):
+                places = [ordinal - 1]
+            elif labels.count(_bare_name(target)) == 1:
+                places = [labels.index(_bare_name(target))]
+            else:
+                return None
+            orders += [{**order, "expression": Position(place)} for place in places]
+        modifiers.append({**modifier, "orders": orders} if orders else modifier)
+    if len(set(labels)) < len(labels) or any(each.fixed for each in blocks(operation)) or nested(modifiers):
+        return None
+    node["modifiers"], operation.is_plain = [], True
+    block = Block({**syntax.select([]), "from_table": None, "modifiers": modifiers})
+    input_ = Input(syntax.derived(operation, "u"), "u", names, block, query=operation)
+    block.items = [Item(name, Use(input_, place), name) for place, name in enumerate(names)]
+    block.group = Group(members=[input_])
+    block.written = {"select_list": block.items, "from_table": input_, "where_clause": []}
+    return block
+
+
+def _is_all(node: Node) -> bool:
+    lists = ("expr", "relation_name", "exclude_list", "replace_list", "qualified_exclude_list", "rename_list")
+    return syntax.kind(node) == "STAR" and node["columns"] and not any(node[key] for key in lists)
+
+
+def _group_by_all(block: Block) -> None:
+    """Spell out GROUP BY ALL, unless an item mixes aggregates with other columns."""
+    keys = []
+    for index, item in enumerate(block.items):
+        outside = list(syntax.walk(item.tree, lambda node: not functions.is_aggregate(node)))
+        own = [each.input.block is block for each in outside if isinstance(each, Use)]
+        if is_row_value(item.tree) and own and all(own):
+            keys.append(Position(index))
+        elif own or not is_row_value([each for each in outside if type(each) is not dict]):
+            fix(block, "GROUP BY ALL meets an item that is neither a key nor an aggregate")
+    if not keys and not block.aggregates():
+        fix(block, "GROUP BY ALL has no keys")
+    if not block.fixed:
+        sets = [list(range(len(keys)))] if keys else []
+        block.node.update(group_expressions=keys, group_sets=sets, aggregate_handling="STANDARD_HANDLING")
+
+
+def _fix_correlated(query: Query) -> None:
+    """A column of a fixed block keeps its spelling, which a rewritten block between might read as its own."""
+    for outer in blocks(query):
+        for inner in (each for child in nested(outer.trees()) for each in blocks(child)) if outer.fixed else ():
+            if any(use.input.block is outer for use in uses(inner)):
+                fix(inner, outer.fixed)
+
+
+def _name_inputs(query: Query, reserved: set[str]) -> None:
+    inputs = [each for block in blocks(query) for each in block.group.inputs()]
+    taken = {fold(each.alias) for each in inputs if each.block.fixed} | reserved
+    given: set[str] = set()
+    for each in inputs:
+        base = each.alias if _SHORT_NAME.fullmatch(each.alias) else "t"
+        each.name, number = base, 1
+        while fold(each.name) in given or (fold(each.name) in taken and not each.block.fixed):
+            number += 1
+            each.name = f"{base}_{number}"
+        given.add(fold(each.name))

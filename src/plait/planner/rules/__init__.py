@@ -1,0 +1,18 @@
+"""Rewrites that hold wherever the tables are. They bring a query into the shape in which most can be sent away."""
+
+from plait.planner.blocks import Query
+from plait.planner.constants import Constants
+from plait.planner.rules.flatten import flatten
+from plait.planner.rules.inner_joins import make_joins_inner
+from plait.planner.rules.move_conditions import move_conditions
+from plait.planner.rules.prune import prune
+from plait.planner.rules.unions import reduce_unions
+
+
+def simplify(query: Query, constants: Constants) -> None:
+    prune(query)
+    flatten(query)
+    move_conditions(query, constants)
+    make_joins_inner(query)
+    prune(query)
+    reduce_unions(query, constants)

@@ -1,0 +1,56 @@
+"""Dissolves a subquery in FROM into the block around it."""
+
+from plait.languages import syntax
+from plait.planner.blocks import Block, Group, Input, Query, Tree, Use, blocks, is_row_value, nested, rewrite, uses
+
+_MAX_COPIED_NODES = 2000
+
+
+def flatten(query: Query) -> None:
+    """Replace each use of a plain subquery's column by its expression, and join its tables in its place.
+
+    Sound because such a subquery gives one row for each row of its own join, and the expressions depend on that row
+    alone. On the optional side of an outer join only bare columns may move: `coalesce(x, 0)` would not become NULL.
+    """
+    for block in reversed(list(blocks(query))):
+        for group in () if block.fixed else list(block.group.groups()):
+            for input_ in group.own_inputs():
+                if isinstance(input_.query, Block) and _can_dissolve(input_, input_.query, group):
+                    _dissolve(input_, input_.query, group)
+
+
+def _can_dissolve(input_: Input, inner: Block, group: Group) -> bool:
+    block = input_.block
+    if not inner.is_plain() or not inner.group.members or inner.node["cte_map"]["map"] or inner.is_volatile():
+        return False
+    is_root = group is block.group
+    if not is_root and nested([each.tree for each in inner.conditions()]):
+        return False
+    computed = {
+        place for place, item in enumerate(inner.items) if not item.is_dead and not _is_column(item.tree, inner)
+    }
+    if not computed:
+        return True
+    # A constant that is copied would be typed by its new use, or taken for an ordinal.
+    trees = [inner.items[place].tree for place in computed]
+    if not is_root or not all(is_row_value(tree) and uses(tree) for tree in trees):
+        return False
+    # In a subquery, a grouped expression is not recognised and an aggregate may change its owner.
+    if any(use.input is input_ and use.index in computed for use in uses(nested(block.trees()))):
+        return False
+    sizes = {place: sum(1 for _ in syntax.walk(inner.items[place].tree)) for place in computed}
+    return sum(sizes.get(use.index, 0) for use in uses(block) if use.input is input_) <= _MAX_COPIED_NODES
+
+
+def _is_column(tree: Tree, block: Block) -> bool:
+    return isinstance(tree, Use) and tree.input.block is block
+
+
+def _dissolve(input_: Input, inner: Block, group: Group) -> None:
+    for each in inner.group.inputs():
+        each.block = input_.block
+    group.dissolve(input_, inner.group)
+    rewrite(
+        input_.block,
+        lambda node: inner.items[node.index].tree if isinstance(node, Use) and node.input is input_ else None,
+    )

@@ -1,0 +1,74 @@
+"""Moves a condition on a subquery's result into that subquery."""
+
+from plait.algebra import types
+from plait.languages import syntax
+from plait.planner.blocks import (
+    Block,
+    Condition,
+    Input,
+    Query,
+    Tree,
+    Use,
+    blocks,
+    is_row_value,
+    selects,
+    union_branches,
+    uses,
+)
+from plait.planner.constants import Constants, is_constant
+from plait.planner.lowering import Lowering
+
+_MAX_COPIED_NODES = 20_000
+
+
+def move_conditions(query: Query, constants: Constants) -> None:
+    """Apply it in WHERE of every branch instead.
+
+    Sound for columns that pass through grouping, DISTINCT and set operations with their values unchanged: the rows
+    that fail are then kept or dropped together, and never meet the others.
+    """
+    lowering = Lowering(constants)
+    for block in blocks(query):
+        for group in () if block.fixed else block.group.groups():
+            derived = [each for each in group.own_inputs() if each.query is not None]
+            for condition in list(group.conditions) if derived else ():
+                inputs = {use.input for use in uses(condition.tree)}
+                if len(inputs) == 1 and (input_ := inputs.pop()) in derived and _move(condition, input_, lowering):
+                    group.conditions.remove(condition)
+
+
+def _move(condition: Condition, input_: Input, lowering: Lowering) -> bool:
+    assert input_.query is not None
+    branches = selects(input_.query)
+    columns = {use.index for use in uses(condition.tree)}
+    if not branches or not is_row_value(condition.tree):
+        return False
+    merges_rows = union_branches(input_.query) is None or not all(branch.is_plain() for branch in branches)
+    for place in columns:
+        type_ = lowering.type_of(input_.query, place)
+        # 0 and -0 are one group, as are "1 day" and "24 hours", and a condition might tell them apart.
+        if type_ is None or (merges_rows and not types.is_key(type_)):
+            return False
+        if not all(branch.can_filter_on(place) for branch in branches):
+            return False
+    copies = [inside(branch, condition.tree, lowering) for branch in branches]
+    if any(sum(1 for _ in syntax.walk(copy)) > _MAX_COPIED_NODES for copy in copies):
+        return False
+    for branch, copy in zip(branches, copies, strict=True):
+        branch.group.conditions.append(Condition(copy))
+    return True
+
+
+def inside(branch: Block, tree: Tree, lowering: Lowering) -> Tree:
+    """An expression over a subquery's columns, whose types are known, as one over the rows of one of its branches."""
+
+    def meaning(node: Tree) -> Tree | None:
+        if not isinstance(node, Use):
+            return None
+        item = branch.items[node.index].tree
+        if not is_constant(item):
+            return item
+        # Without the cast, a constant would be typed by its new use.
+        return syntax.cast(item, lowering.type_of(branch, node.index) or "")
+
+    return syntax.rebuild(tree, meaning)

@@ -1,0 +1,105 @@
+"""Lets each branch of a UNION ALL aggregate or cut its own rows, before they meet the others."""
+
+from plait.algebra import types
+from plait.languages import syntax
+from plait.planner import aggregation
+from plait.planner.blocks import (
+    Block,
+    Input,
+    Item,
+    Position,
+    Query,
+    Tree,
+    Use,
+    blocks,
+    is_row_value,
+    union_branches,
+    uses,
+)
+from plait.planner.constants import Constants, is_constant
+from plait.planner.lowering import Lowering
+from plait.planner.rules.move_conditions import inside
+from plait.planner.top import row_limit
+
+
+def reduce_unions(query: Query, constants: Constants) -> None:
+    for block in blocks(query):
+        for input_ in () if block.fixed else block.group.own_inputs():
+            branches = union_branches(input_.query)
+            if branches and all(each.is_plain() for each in branches) and not block.is_volatile():
+                lowering = Lowering(constants)
+                if _aggregate_branches(input_, branches, lowering):
+                    break
+                _limit_branches(input_, branches, lowering)
+
+
+def _is_typed(input_: Input, tree: Tree, lowering: Lowering) -> bool:
+    """Whether an expression reads the union alone, and means the same in each branch."""
+    return all(use.input is input_ and lowering.ref(input_, use.index) for use in uses(tree))
+
+
+def _aggregate_branches(input_: Input, branches: list[Block], lowering: Lowering) -> bool:
+    """Group each branch by the columns that are still needed, and merge their aggregates outside.
+
+    Sound for the reason given in `aggregation`. A branch without keys gives a row even when it is empty, which is
+    harmless only if the block is one aggregate over the union alone.
+    """
+    block, width = input_.block, len(branches[0].items)
+    assert input_.columns is not None
+    if not aggregation.only_aggregates(block):
+        return False
+    early: list[Tree] = []
+
+    def column(partial: Tree) -> Tree:
+        early.append(partial)
+        return Use(input_, width + len(early) - 1)
+
+    merged = aggregation.split(block, lowering, lambda tree: _is_typed(input_, tree, lowering), column)
+    if merged is None:
+        return False
+    remaining = [
+        syntax.rebuild(block.results(), lambda node: merged.get(id(node))),
+        *(c.tree for c in block.conditions()),
+    ]
+    keys = sorted({use.index for use in uses(remaining) if use.input is input_ and use.index < width})
+    is_alone = block.group.members == [input_] and not block.node["group_sets"] and bool(early)
+    if not all((ref := lowering.ref(input_, key)) and types.is_key(ref.type) for key in keys) or not (keys or is_alone):
+        return False
+    if not all(is_row_value(item.tree) for branch in branches for item in branch.items):
+        return False
+    for branch in branches:
+        partials = [Item("", inside(branch, partial, lowering)) for partial in early]
+        kept = [
+            item if place in keys else Item(item.name, syntax.null(), is_dead=True)
+            for place, item in enumerate(branch.items)
+        ]
+        branch.items = kept + partials
+        branch.node.update(group_expressions=[*map(Position, keys)], group_sets=[[*range(len(keys))]] if keys else [])
+    names = (f"plait partial {place}" for place in range(width, width + len(early)))
+    input_.columns = [*input_.columns, *names]
+    block.node = syntax.rebuild(block.node, lambda node: merged.get(id(node)))
+    for item in block.items:
+        item.tree = syntax.rebuild(item.tree, lambda node: merged.get(id(node)))
+    return True
+
+
+def _limit_branches(input_: Input, branches: list[Block], lowering: Lowering) -> None:
+    """Sound because each of the first N rows of the union is among the first N of its branch."""
+    block = input_.block
+    if block.group.members != [input_] or block.group.conditions or (limit := row_limit(block, lowering)) is None:
+        return
+    targets = [block.meaning(order["expression"]) for order in block.order]
+    if block.is_aggregated() or block.has("DISTINCT") or block.has_windows():
+        return
+    if not all(is_row_value(target) and _is_typed(input_, target, lowering) for target in targets):
+        return
+    if not all(is_row_value(item.tree) for branch in branches for item in branch.items):
+        return
+    for branch in branches:
+        orders = [
+            {**order, "expression": key}
+            for order, target in zip(block.order, targets, strict=True)
+            if not is_constant(key := inside(branch, target, lowering))
+        ]
+        cut = {"type": "LIMIT_MODIFIER", "limit": syntax.integer(limit), "offset": None, "limit_type": "ROW_COUNT"}
+        branch.node["modifiers"] = [{"type": "ORDER_MODIFIER", "orders": orders}, cut] if orders else [cut]

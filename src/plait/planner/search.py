@@ -1,0 +1,42 @@
+"""Looks for the cheapest placement by changing one choice at a time."""
+
+from plait.planner.parts import Choice
+from plait.planner.placement import Placer
+from plait.planner.schedule import Schedule, Scheduler
+
+_TRIALS_PER_SECOND = 100
+"""The search may take a few percent of the time that the best plan so far would."""
+_LEAST_TRIALS = 6
+_MOST_PARTS_TRIED = 1500
+_SOURCE_BONUS = 1.02
+"""Between plans that cost the same, the one that moves less is the safer."""
+
+
+def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
+    """Descends from both extremes, sending everything and sending nothing, starting with the cheaper."""
+    tried: dict[frozenset[tuple[Choice, bool]], Schedule] = {}
+
+    def trial(made: dict[Choice, bool], default: bool) -> Schedule:
+        placement = placer.place(lambda choice: made.get(choice, default))
+        key = frozenset(placement.choices.items())
+        if key not in tried:
+            tried[key] = scheduler.schedule(placement, with_keys=True)
+        return tried[key]
+
+    def has_time() -> bool:
+        stake = min(each.seconds for each in tried.values())
+        effort = sum(len(each.stages) ** 2 for each in tried.values()) / 10
+        return len(tried) < _LEAST_TRIALS + stake * _TRIALS_PER_SECOND and effort < _MOST_PARTS_TRIED
+
+    starts = [(trial({}, default), default) for default in (True, False)]
+    for best, default in sorted(starts, key=lambda start: start[0].seconds):
+        improved = True
+        while improved and has_time():
+            improved = False
+            for choice in best.placement.choices:
+                made = best.placement.choices
+                if choice in made and has_time():
+                    other = trial({**made, choice: not made[choice]}, default)
+                    if other.seconds < best.seconds:
+                        best, improved = other, True
+    return min(tried.values(), key=lambda each: each.seconds / _SOURCE_BONUS ** sum(each.placement.choices.values()))

@@ -1,0 +1,45 @@
+"""The user's own text with only its table names replaced, for a query whose tree cannot be printed back."""
+
+from collections.abc import Callable
+
+from plait.algebra.tables import Table
+from plait.embedded import quote_name
+from plait.languages.statements import Statement, tokens, without_stand_ins
+from plait.unify.names import Names, TableRef
+from plait.unify.qualifiers import Requalified
+
+
+def original_text(
+    statement: Statement, names: Names, requalified: list[Requalified], name_of: Callable[[Table], str]
+) -> str:
+    words = tokens(statement.text)
+    places = {word.start: place for place, word in enumerate(words)}
+    edits: dict[int, tuple[int, str]] = {}
+
+    def replace(location: int, parts: int, text: str) -> None:
+        first = places[location]
+        edits[location] = (words[first + 2 * (parts - 1)].end, text)
+
+    def replace_table(reference: TableRef, text: str) -> None:
+        location = reference.node["query_location"]
+        if reference.aliased and words[min(places[location] + 1, len(words) - 1)].word == ":":
+            location = words[places[location] + 2].start
+        alias = "" if reference.aliased else f" AS {quote_name(reference.node['alias'])}"
+        replace(location, len(reference.path), text + alias)
+
+    for reference in (*names.tables, *names.views):
+        if reference.text is not statement:
+            continue
+        if reference.view is not None:
+            replace_table(reference, f"({original_text(reference.view, names, requalified, name_of)})")
+        elif reference.table is not None:
+            replace_table(reference, quote_name(name_of(reference.table)))
+    for change in requalified:
+        if change.column.text is statement:
+            replace(change.column.node["query_location"], change.parts, quote_name(change.alias))
+
+    # Up to the last word, since a semicolon or a line comment would break the query that a view stands in.
+    data = statement.text.encode()[: next(word.end for word in reversed(words) if word.word != ";")]
+    for start, (end, text) in sorted(edits.items(), reverse=True):
+        data = data[:start] + text.encode() + data[end:]
+    return without_stand_ins(data.decode())

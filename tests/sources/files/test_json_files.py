@@ -1,0 +1,59 @@
+from datetime import date
+
+import pytest
+
+import plait
+from plait.sources.files.format import SAMPLE_ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.json", '[{"n": 1},\n {"n": 2}]\n'),
+        ("t.json", '\ufeff[{"n": 1}, {"n": 2}]'),
+        ("t.json", '{\n "n": 1\n}\n{\n "n": 2\n}'),
+        ("t.jsonl", '\ufeff{"n": 1}\r\n\r\n  {"n": 2}'),
+    ],
+)
+def test_arrays_and_lines_are_read(source, name, content):
+    assert source({name: content}).execute("FROM t").fetchall() == [(1,), (2,)]
+
+
+def test_values_keep_their_kind(source):
+    content = """
+        {"code": "007", "day": "2024-01-31", "other": "01-02-2024", "a/b": {"c d": [1, null]}, "mixed": 1}
+        {"code": "", "day": null, "a/b": {"e": true}, "mixed": "x"}
+    """
+    assert source({"t.json": content}).execute("FROM t").fetchall() == [
+        ("007", date(2024, 1, 31), "01-02-2024", {"c d": [1, None], "e": None}, "1"),
+        ("", None, None, {"c d": None, "e": True}, '"x"'),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("usual", "late"),
+    [
+        ("1", "1.5"),
+        ("1", '"007"'),
+        ("0.5", "9007199254740993"),
+        ("true", "2"),
+        ('"2024-01-31"', '"soon"'),
+        ("[1]", "[1.5]"),
+        ("[1]", "1"),
+        ('{"a":1}', '{"a":1,"b":2}'),
+    ],
+)
+def test_a_late_value_that_does_not_fit_names_the_override(source, usual, late):
+    files = {"t.jsonl": f'{{"v": {usual}}}\n' * SAMPLE_ROWS + f'{{"v": {late}, "last": true}}\n'}
+    with pytest.raises(plait.DataError, match=r'f\.t\.v is declared .* "t\.v" = '):
+        source(files).execute("SELECT v FROM t").fetchall()
+    assert source({}, types={"t.v": "JSON"}).execute("SELECT v FROM t WHERE last").fetchall() == [(late,)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [('[{"n": 1},', "not closed"), ('[{"n": 1}, 2]', "not an object"), ("[]", "no columns"), ('{"n": 1}\n{"n', "line")],
+)
+def test_a_broken_file_is_no_shorter_table(source, content, message):
+    with pytest.raises(plait.DataError, match=message):
+        source({"t.json": content}).execute("SELECT count(*) FROM t").fetchall()
