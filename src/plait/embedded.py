@@ -42,18 +42,15 @@ def open_instance(*, timezone: str = "UTC", **config: str | bool | int) -> Insta
     return instance
 
 
-def scratch() -> Instance:
-    """A new connection to the one instance that parses, binds and converts for the whole process. It holds no data."""
-    return _shared().cursor()
+def scratch(*, lossless: bool = True) -> Instance:
+    """A new connection to an instance that parses, binds and converts for the whole process. It holds no data."""
+    return _shared(os.getpid(), lossless).cursor()
 
 
 @functools.cache
-def _shared() -> Instance:
-    return open_instance(arrow_lossless_conversion=True, threads=1)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_shared.cache_clear)
+def _shared(process: int, lossless: bool) -> Instance:
+    """A forked child must neither use its parent's instance nor close it."""
+    return open_instance(arrow_lossless_conversion=lossless, threads=1)
 
 
 def quote_name(name: str) -> str:

@@ -1,8 +1,6 @@
 """Gives a result's batches the forms that DuckDB's own client gives: Python rows, and plain Arrow."""
 
 import contextlib
-import functools
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,7 +30,7 @@ def to_arrow(batch: pa.RecordBatch, columns: Columns, timezone: str) -> pa.Recor
     """Between steps, some types travel as extensions that only DuckDB reads."""
     arrays = batch.columns
     if special := [place for place, field in enumerate(batch.schema) if _is_extended(field)]:
-        with _failures(), _plain_instance().cursor() as cursor:
+        with _failures(), embedded.scratch(lossless=False) as cursor:
             cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
             table = cursor.from_arrow(_numbered(batch.select(special))).to_arrow_table(max(batch.num_rows, 1))
         for place, values in zip(special, table.columns, strict=True):
@@ -57,12 +55,3 @@ def _failures() -> Iterator[None]:
         yield
     except embedded.FAILURES as error:
         raise embedded.translate(error) from None
-
-
-@functools.cache
-def _plain_instance() -> embedded.Instance:
-    return embedded.open_instance(threads=1)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_plain_instance.cache_clear)

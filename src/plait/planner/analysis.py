@@ -97,6 +97,6 @@ def _read_as_sets(nodes: list[object]) -> set[Query]:
         if isinstance(node, dict) and syntax.kind(node) == "SUBQUERY" and node["subquery_type"] != "SCALAR":
             found.update(nested(node["subquery"]))
         elif isinstance(node, SetOperation) and node.is_plain:
-            if not node.node["setop_all"] or (node.is_union_all and node in found):
-                found.update(node.branches)
+            is_set = not node.node["setop_all"] or (node.is_union_all and node in found)
+            found.update(node.branches if is_set else ())
     return found

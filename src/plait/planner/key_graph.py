@@ -131,10 +131,8 @@ class KeyGraph:
         if syntax.kind(node) != "SUBQUERY" or node["subquery_type"] not in ("EXISTS", "ANY"):
             return
         query = node["subquery"]["node"]
-        if isinstance(query, Block) and not is_negated and not query.fixed:
-            if not query.is_aggregated() or (query.has_one_grouping and query.keys):
-                # Without a matching row the subquery is empty, and the condition fails.
-                self._add_equalities(query.group, own, set(query.group.own_inputs()))
+        if isinstance(query, Block) and not is_negated and _is_empty_without_input(query):
+            self._add_equalities(query.group, own, set(query.group.own_inputs()))
         if node["subquery_type"] != "ANY" or node["comparison_type"] != "COMPARE_EQUAL":
             return
         operands = syntax.arguments(node["child"]) if syntax.function_name(node["child"]) == "row" else [node["child"]]
@@ -153,6 +151,10 @@ class KeyGraph:
     def _key_type(self, tree: Tree) -> str | None:
         ref = self._lowering.ref(tree.input, tree.index) if isinstance(tree, Use) else None
         return ref.type if ref is not None and types.is_key(ref.type) else None
+
+
+def _is_empty_without_input(block: Block) -> bool:
+    return not block.fixed and (not block.is_aggregated() or (block.has_one_grouping and bool(block.keys)))
 
 
 def _is_never_null(operands: list[Tree], query: Query, own: set[Input]) -> bool:

@@ -150,9 +150,9 @@ class Lowering:
     def _compare(self, op: str, left: Tree, right: Tree) -> Expr:
         if _cast_type(right) == types.DATE and is_constant(left):
             op, left, right = MIRRORED[op], right, left
-        if _cast_type(left) == types.DATE and (moment := self._lower(left["child"])).type == types.TIMESTAMP:
-            if not isinstance(moment, Literal):
-                return self._on_day(op, moment, self._lower(right))
+        is_day = _cast_type(left) == types.DATE and not is_constant(left)
+        if is_day and (moment := self._lower(left["child"])).type == types.TIMESTAMP:
+            return self._on_day(op, moment, self._lower(right))
         return comparison(op, self._lower(left), self._lower(right), self.constants)
 
     def _on_day(self, op: str, moment: Expr, day: Expr) -> Expr:

@@ -41,11 +41,12 @@ class Outputs:
         rest = sorted(parts, key=lambda part: -_size(anchor(part)))
         for part in list(rest):
             is_whole = not local and set(part.members) == set(self._block.group.members)
-            if may_split and part.group in self._optional_or_root() and self._may_group(part):
-                if (split := self._split(part, checked, is_whole)) and choose(Choice("aggregate", anchor(part))):
-                    part.query, part.columns, part.replaced = split.query, split.columns, split.replaced
-                    results, may_split = uses(self._rewritten_results(part.replaced)), False
-                    rest.remove(part)
+            is_eligible = may_split and part.group in self._optional_or_root() and self._may_group(part)
+            split = self._split(part, checked, is_whole) if is_eligible else None
+            if split is not None and choose(Choice("aggregate", anchor(part))):
+                part.query, part.columns, part.replaced = split.query, split.columns, split.replaced
+                results, may_split = uses(self._rewritten_results(part.replaced)), False
+                rest.remove(part)
         for part in rest:
             self._give_columns(part, [*results, *checked])
             if self._may_group(part) and (self._is_set or (not self._is_rigid and part.group.kind in ("SEMI", "ANTI"))):

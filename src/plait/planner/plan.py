@@ -34,7 +34,7 @@ class Fetch:
     text: str
     keys: tuple[KeyFilter, ...] = ()
     rows: float = 0
-    work: Work = Work()
+    work: Work = field(default_factory=Work)
     seconds: float = 0
 
     @property

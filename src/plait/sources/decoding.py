@@ -93,10 +93,9 @@ def cast(values: pa.Array, of: Expr, source: str, *, through: str | None = None)
     with embedded.scratch() as cursor:
         cursor.register("sent", pa.table({"v": values}))
         converted = f"SELECT v, TRY(CAST({through or 'v'} AS {of.type})) AS c FROM sent"
+        is_bad = f"v IS NOT NULL AND (c IS NULL OR {'false' if through else _loses(of.type)})"
         try:
-            table = cursor.sql(
-                f"SELECT c, v IS NOT NULL AND (c IS NULL OR {'false' if through else _loses(of.type)}) FROM ({converted})"
-            ).to_arrow_table()
+            table = cursor.sql(f"SELECT c, {is_bad} FROM ({converted})").to_arrow_table()
         except duckdb.Error as error:
             raise embedded.translate(error, source) from None
     if (bad := table.column(1).cast(pa.bool_()).index(True).as_py()) >= 0:
