@@ -10,10 +10,11 @@ from plait.languages.parameters import Parameters, used_in
 from plait.languages.syntax import Node
 from plait.planner.analysis import Analysis
 from plait.planner.blocks import Query, queries
+from plait.planner.links import own_clauses
 from plait.planner.local_query import Delivery, LocalWriter, streams
 from plait.planner.parts import Part
 from plait.planner.plan import Compute, Fetch, KeyFilter, Step
-from plait.planner.schedule import Schedule, Scheduler, Stage, Transfer, own_clauses
+from plait.planner.schedule import Schedule, Scheduler, Stage, Transfer
 from plait.planner.sources import Sources
 from plait.unify.names import STEP_PREFIX
 
@@ -98,12 +99,12 @@ class _Assembler:
         step = self._compute(self._writer.keys(provider, transfer.link.keys, conditions), gives_keys=True)
         costs, narrowing = self._scheduler.costs(stage.part.source), transfer.narrowing
         profile = self._scheduler.profiles[narrowing.alias]
-        per_key = costs.lookup * (1 + profile.rows / transfer.domain)
-        look_ups = 1.5 * profile.rows * costs.scan / per_key if profile.is_indexed(narrowing.columns) else 0
+        per_key = costs.lookup * (1 + profile.rows / transfer.link.domain)
+        look_ups = 2.5 * profile.rows * costs.scan / per_key if profile.is_indexed(narrowing.columns) else 0
         estimator = self._scheduler.estimator(stage.part)
         unfiltered = estimator.estimate(tuple(each.narrowing for each in stage.transfers if each is not transfer))
         worth = estimator.seconds(unfiltered) / max(costs.byte, 1 / _MAX_WORTH_BYTES)
-        return KeyFilter(step, transfer.link.targets, transfer.domain, narrowing.share, look_ups, worth)
+        return KeyFilter(step, transfer.link.targets, transfer.link.domain, narrowing.share, look_ups, worth)
 
 
 def _shared(earlier: Fetch, later: Fetch, gives_keys: bool) -> tuple[Fetch, dict[str, str]] | None:

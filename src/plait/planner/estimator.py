@@ -4,10 +4,12 @@ It plays through a plain plan: from the smallest table outwards, joining each ne
 whichever is cheaper there. Columns are taken to be independent.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from plait.algebra import types
 from plait.algebra.costs import Costs, Work
@@ -38,11 +40,11 @@ _PARTS = {"year": 20, "month": 12, "day": 31}
 _BYTES = {"VARCHAR": 24, "BOOLEAN": 2, "SMALLINT": 3, "INTEGER": 4, "DATE": 4, "BIGINT": 8, "DOUBLE": 14}
 _MAX_HASHED_ROWS = 100_000
 """Beyond this, a server may answer NOT IN by reading the subquery again for each row."""
+_MANY_GROUPS = 500_000
 _MAX_ROWS = 1e30
 
 
-@dataclass(frozen=True)
-class Narrowing:
+class Narrowing(NamedTuple):
     """Keys that a scan is confined to."""
 
     alias: str
@@ -67,29 +69,43 @@ class _Side:
     alias: str = ""
     profile: Profile | None = None
 
+    @property
+    def reached(self) -> float:
+        """Its rows as a source sees them that has statistics for its indexes only."""
+        return self.estimate.work.read if self.profile else self.estimate.rows
+
 
 class Estimator:
     def __init__(self, query: Select, profiles: Mapping[str, Profile], costs: Costs, dialect: Dialect) -> None:
         self._query, self._profiles, self._costs, self._dialect = query, profiles, costs, dialect
         self._levels: dict[int, _Level] = {}
         self._known: dict[tuple[Narrowing, ...], Estimate] = {}
-        self._width = row_bytes(query)
+
+    @functools.cached_property
+    def _row_bytes(self) -> float:
+        return row_bytes(self._query)
+
+    @functools.cached_property
+    def _values_per_row(self) -> float:
+        """Integers and dates are the cheapest to send and to read."""
+        kinds = (output.value.type for output in self._query.outputs)
+        return sum(1 if types.is_integer(kind) or kind == types.DATE else 2.5 for kind in kinds) or 1
 
     def estimate(self, narrowings: tuple[Narrowing, ...] = ()) -> Estimate:
         if narrowings not in self._known:
             found = self._select(self._query, narrowings)
-            values = found.rows * max(len(self._query.outputs), 1)
-            work = found.work + Work(1, returned=values, bytes=found.rows * self._width)
+            values = found.rows * self._values_per_row
+            work = found.work + Work(1, returned=values, bytes=found.rows * self._row_bytes)
             self._known[narrowings] = Estimate(found.rows, work, found.distinct)
         return self._known[narrowings]
 
     def seconds(self, estimate: Estimate) -> float:
         return self._costs.seconds(estimate.work)
 
-    def domain(self, ref: Ref) -> float | None:
-        """How many values the column has in its whole table, if that is known."""
-        profile = self._profiles.get(ref.alias)
-        return profile.distinct.get(ref.column.name) if profile else None
+    def combinations(self, estimate: Estimate, exprs: Sequence[Expr]) -> float:
+        """How many different values these have together; with none, the rows."""
+        most = min(math.prod(self.distinct(estimate, each) for each in exprs), _MAX_ROWS) if exprs else estimate.rows
+        return min(most, estimate.rows)
 
     def distinct(self, estimate: Estimate, expr: Expr) -> float:
         if isinstance(expr, Ref):
@@ -111,14 +127,12 @@ class Estimator:
     def _select(self, query: Select, narrowings: Sequence[Narrowing]) -> Estimate:
         found = self._source(query.relations, query.where, narrowings)
         if query.group is not None:
-            groups = min(math.prod(self.distinct(found, key) for key in query.group), _MAX_ROWS)
-            filled = groups * -math.expm1(-found.rows / groups) if len(query.group) > 1 else groups
-            terms = len(query.group) + sum(
-                isinstance(node, Call) for each in query.outputs for node in walk(each.value)
-            )
-            # Many groups no longer fit a cache, or the server's memory.
-            work = Work(aggregated=found.rows * terms * (1 if filled < 10_000 else 2) + filled * 4)
-            found = Estimate(max(filled * HAVING_SHARE ** len(query.having), 1), found.work + work, found.distinct)
+            groups = self.combinations(found, query.group) if query.group else 1
+            computed = [*(output.value for output in query.outputs), *query.having]
+            terms = len(query.group) + len({node for each in computed for node in walk(each) if isinstance(node, Call)})
+            # Many groups no longer fit a cache, and then not the server's memory.
+            work = Work(aggregated=found.rows * terms * (1 + 5 * min(groups / _MANY_GROUPS, 1)) + groups * terms * 4)
+            found = Estimate(max(groups * HAVING_SHARE ** len(query.having), 1), found.work + work, found.distinct)
         if query.limit is not None and query.limit < found.rows:
             stops_early = query.group is None and not query.order
             work = found.work * (query.limit / found.rows) if stops_early else found.work + Work(aggregated=found.rows)
@@ -135,7 +149,7 @@ class Estimator:
     ) -> Estimate:
         level = self._level(relations, conditions)
         sides = {each.alias: self._side(each, narrowings) for each in relations if not isinstance(each, LeftJoin)}
-        first = min(sides.values(), key=lambda side: side.estimate.rows)
+        first = min(sides.values(), key=lambda side: side.estimate.rows if self._dialect.hashes_joins else side.reached)
         found, present = first.estimate, {first.alias}
         del sides[first.alias]
         while sides:
@@ -162,7 +176,7 @@ class Estimator:
             return _Side(Estimate(inner.rows, inner.work, distinct), relation.alias)
         profile = self._profiles[relation.alias]
         own = [each for each in narrowings if each.alias == relation.alias]
-        ways = [Work(read=profile.rows, scanned=profile.rows * (1 + (profile.tested + len(own)) / 2))]
+        ways = [Work(read=profile.rows, scanned=profile.rows * (1 + (profile.tested + 2 * len(own)) / 4))]
         if profile.found is not None:
             ways.append(Work(read=profile.found, looked_up=1 + profile.found))
         ways += [

@@ -34,7 +34,7 @@ def plan_query(query: Query, constants: Constants, sources: Sources, pushdown: s
     placement = placer.place(lambda _: pushdown != "smallest")
     has_choice = pushdown == "cost" and (len(placement.parts) > 1 or bool(placement.choices))
     asks = has_choice or explained or any(sources.offer(part.source).max_scan_rows for part in placement.parts)
-    scheduler = Scheduler(analysis, profiles(divider, sources if asks else None), sources, asks=asks)
+    scheduler = Scheduler(analysis, profiles(divider, sources if asks else None), sources)
     schedule = cheapest(placer, scheduler) if has_choice else scheduler.schedule(placement, with_keys=False)
     _check_scans(((stage.part.source, stage.estimate.work) for stage in schedule.stages.values()), sources)
     steps = assemble(schedule, analysis, scheduler, sources, constants.parameters)

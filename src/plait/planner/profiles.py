@@ -10,6 +10,7 @@ from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, conjun
 from plait.algebra.tables import Column, Table
 from plait.planner import aggregation
 from plait.planner.blocks import Input, uses
+from plait.planner.key_graph import Origin, Value
 from plait.planner.parts import Divider
 from plait.planner.sources import Sources
 
@@ -30,7 +31,7 @@ class Profile:
     """The fewest rows that an index leads to under those conditions."""
     tested: int
     """How many columns the conditions read."""
-    distinct: Mapping[str, float]
+    distinct: dict[str, float]
     """Of the whole table, for those columns where it is known."""
     listed: Mapping[str, int]
     """For a column that a condition confines to a list, its length."""
@@ -60,7 +61,23 @@ def profiles(divider: Divider, sources: Sources | None) -> dict[str, Profile]:
     }
     questions = list(dict.fromkeys(question for draft in drafts.values() for question in draft.questions()))
     answers = sources.rows(questions) if sources else {}
-    return {name: draft.profile(answers) for name, draft in drafts.items()}
+    found = {name: draft.profile(answers) for name, draft in drafts.items()}
+    for value in analysis.graph.confined():
+        _align(value, analysis.graph.origins(value), found)
+    return found
+
+
+def _align(value: Value, origins: list[Origin], found: Mapping[str, Profile]) -> None:
+    """Distinct values are counted on samples, and may be far off. Near the size of a key that they match, that is
+    the better figure."""
+    if not isinstance(value.owner, Input) or value.owner.table is None:
+        return
+    distinct, column = found[value.owner.name].distinct, value.owner.table.columns[value.index].name
+    for origin in origins if column in distinct and (column,) != value.owner.table.primary_key else ():
+        if isinstance(origin, Value) and isinstance(origin.owner, Input) and (table := origin.owner.table):
+            rows = found[origin.owner.name].rows
+            if (table.columns[origin.index].name,) == table.primary_key and rows / 5 < distinct[column] < rows * 3:
+                distinct[column] = min(rows, found[value.owner.name].rows)
 
 
 def guessed_share(condition: Expr) -> float:

@@ -36,7 +36,7 @@ def stored_type(ref: Ref) -> Stored:
 
 class PostgresDialect(Dialect):
     operators = EVERYTHING | {"in_bitmap"}
-    costs = Costs(scan=0.035e-6, lookup=1e-6, join=0.08e-6, aggregate=0.04e-6, value=0.06e-6)
+    costs = Costs(scan=0.07e-6, lookup=0.9e-6, join=0.08e-6, aggregate=0.055e-6, value=0.07e-6)
 
     def __init__(self, encoding: str) -> None:
         # In another encoding the bytes sort differently, and a literal may have no spelling.

@@ -3,7 +3,6 @@
 import contextlib
 import json
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -13,14 +12,12 @@ from plait.algebra.queries import Ref, Scan, Select
 from plait.algebra.tables import Listing, Table, TableName
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
-from plait.sources.postgres import schema, transport
+from plait.sources.postgres import schema, splitting, transport
 from plait.sources.postgres.dialect import NOT_A_NUMBER, PostgresDialect
 from plait.sources.postgres.link import Link, Refusal
 from plait.sources.postgres.schema import PAGE_BYTES, Heap
 from plait.sources.session import Warn, Workspace
 
-RANGE_PAGES = 4096
-"""The pages of one range of a scan. A table of fewer than two ranges is read in one statement."""
 PACKED_BYTES = 64 << 20
 """The most that the server is asked to hold for one packed answer."""
 _MAX_TOAST_BYTES = 128 << 20
@@ -78,21 +75,11 @@ class PostgresSession:
         return self._ask("SELECT pg_export_snapshot()")[0].decode()
 
     def split(self, query: Select) -> Sequence[Select]:
-        """Ranges of pages, for a large table that the server would read from end to end anyway."""
-        match query:
-            case Select(relations=(Scan(Table(layout=Heap() as heap)) as scan,), group=None, limit=None) if (
-                heap.splittable and heap.pages >= 2 * RANGE_PAGES and len(query.scans()) == 1
-            ):
-                plan = self._explain(query) if query.where else None
-                if plan is None or _scans_sequentially(plan):
-                    starts = range(0, heap.longest, max(1, RANGE_PAGES * heap.longest // heap.pages))
-                    # The last range is open, for the pages that the table has gained since it was described.
-                    stops = [*starts[1:], None]
-                    return [
-                        replace(query, relations=(replace(scan, part=part),))
-                        for part in zip(starts, stops, strict=True)
-                    ]
-        return [query]
+        if pieces := splitting.by_keys(query, self._config.max_connections):
+            return pieces
+        # Ranges are for a table that the server would read from end to end anyway.
+        pieces = splitting.by_pages(query)
+        return pieces if pieces and (not query.where or _scans_sequentially(self._explain(query))) else [query]
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         carrier = transport.Transport(query, self._config.name, warn)

@@ -90,7 +90,7 @@ class Transport:
     def _decoded(self, text: pa.Array, value: Expr) -> pa.Array:
         stored = _stored(value)
         through = KINDS[stored.kind].through
-        overridden = isinstance(value, Ref) and value.column.storage and value.column.storage.overridden
+        overridden = _is_overridden(value)
         if value.type == types.VARCHAR or (overridden and not stored.dimensions and value.type != "BLOB"):
             return decoding.decode(text, value, self._source)
         if stored.kind == "loose numeric" and not overridden and isinstance(value, Ref):
@@ -115,8 +115,18 @@ class Transport:
 
 def row_width(query: Select) -> int | None:
     """The most characters that a row takes, or None if a column has no bound."""
-    widths = [_stored(output.value).width for output in query.outputs]
+    widths = [_width(output.value) for output in query.outputs]
     return None if None in widths else sum(filter(None, widths)) + len(widths) + 1
+
+
+def _width(value: Expr) -> int | None:
+    stored = _stored(value)
+    is_declared = stored == Stored("numeric") and types.is_decimal(value.type) and not _is_overridden(value)
+    return types.digits(value.type)[0] + 3 if is_declared else stored.width
+
+
+def _is_overridden(value: Expr) -> bool:
+    return isinstance(value, Ref) and value.column.storage is not None and value.column.storage.overridden
 
 
 def _stored(value: Expr) -> Stored:

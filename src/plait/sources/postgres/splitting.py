@@ -1,0 +1,58 @@
+"""Cuts a long read of one table into pieces that several connections can read at once."""
+
+from dataclasses import replace
+
+from plait.algebra.queries import Call, Literal, Ref, Scan, Select, walk
+from plait.sources.dialect import payload
+from plait.sources.postgres.schema import Heap
+
+RANGE_PAGES = 4096
+"""The pages of one range of a scan. A table of fewer than two ranges is read in one statement."""
+_LEAST_SHARE = 0.05
+"""A scan that keeps fewer of its rows is mostly filtering, which the server does in parallel by itself."""
+_BYTES_PER_ROW = 10
+_KEYS_PER_PIECE = 5000
+_MOST_KEY_PIECES = 4
+
+
+def by_pages(query: Select) -> list[Select]:
+    """Ranges of `ctid`; none if the table is small or the query returns little of it."""
+    scan = _only_scan(query)
+    if scan is None or query.group is not None or not isinstance(heap := scan.table.layout, Heap):
+        return []
+    rows = scan.table.rows or 0
+    expected = rows if query.expected_rows is None else query.expected_rows
+    # Each piece repeats the conditions, which may hold many keys.
+    repeated = sum(len(node.text or "") for each in query.where for node in walk(each) if isinstance(node, Literal))
+    is_worth = expected >= rows * _LEAST_SHARE and repeated * heap.pages / RANGE_PAGES <= expected * _BYTES_PER_ROW
+    if not heap.splittable or heap.pages < 2 * RANGE_PAGES or not is_worth:
+        return []
+    starts = range(0, heap.longest, max(1, RANGE_PAGES * heap.longest // heap.pages))
+    # The last range is open, for the pages that the table has gained since it was described.
+    parts = zip(starts, [*starts[1:], None], strict=True)
+    return [replace(query, relations=(replace(scan, part=part),)) for part in parts]
+
+
+def by_keys(query: Select, connections: int) -> list[Select]:
+    """Parts of a long list of keys that an index serves; none if there is no such list."""
+    scan = _only_scan(query)
+    for place, condition in enumerate(query.where if scan else ()):
+        match condition:
+            case Call("in_integers", (Ref() as ref, Literal() as listed)) if scan and (
+                any(index[0] == ref.column.name for index in scan.table.indexes)
+                and (query.group is None or ref in query.group)
+            ):
+                keys = payload(condition).split(",")
+                if (count := min(len(keys) // _KEYS_PER_PIECE, connections, _MOST_KEY_PIECES)) < 2:
+                    continue
+                runs = (keys[len(keys) * piece // count : len(keys) * (piece + 1) // count] for piece in range(count))
+                lists = (replace(condition, args=(ref, replace(listed, text=",".join(run)))) for run in runs)
+                expected = query.expected_rows and query.expected_rows / count
+                before, after = query.where[:place], query.where[place + 1 :]
+                return [replace(query, where=(*before, each, *after), expected_rows=expected) for each in lists]
+    return []
+
+
+def _only_scan(query: Select) -> Scan | None:
+    scans = query.scans()
+    return scans[0] if query.relations == tuple(scans) and len(scans) == 1 and query.limit is None else None
