@@ -89,7 +89,9 @@ class Estimator:
     def _values_per_row(self) -> float:
         """Integers and dates are the cheapest to send and to read."""
         kinds = (output.value.type for output in self._query.outputs)
-        return sum(1 if types.is_integer(kind) or kind == types.DATE else 2.5 for kind in kinds) or 1
+        values = sum(1 if types.is_integer(kind) or kind == types.DATE else 2.5 for kind in kinds) or 1
+        # Only a plain scan can be read in pieces.
+        return values * (1 if len(self._query.scans()) == 1 and self._query.group is None else 2)
 
     def estimate(self, narrowings: tuple[Narrowing, ...] = ()) -> Estimate:
         if narrowings not in self._known:
@@ -227,7 +229,7 @@ class Estimator:
             return None
         values = math.prod(profile.distinct.get(column, profile.rows) for column in columns)
         found = rows * max(profile.rows / values, 1)
-        return Work(read=found, looked_up=rows + found)
+        return Work(read=found, looked_up=2 * rows + found)
 
     def _join(self, left: Estimate, side: _Side, pairs: Sequence[tuple[Key, Key]]) -> Estimate:
         right = side.estimate

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from plait.algebra.queries import Ref
+from plait.algebra.queries import Ref, Select, Subquery, outer_refs, walk
 from plait.languages import syntax
 from plait.planner.analysis import Analysis
 from plait.planner.blocks import Block, Input, Query, SetOperation, Tree, Use, deep, free_uses, uses
@@ -53,7 +53,7 @@ class Linker:
         """By the part that would receive them."""
         holders = {each: part for part in placement.parts for each in part.inputs()}
         return {
-            part: [link for scan in part.query.scans() for link in self._into(scan.alias, part, placement, holders)]
+            part: [link for alias in _receivers(part.query) for link in self._into(alias, part, placement, holders)]
             for part in placement.parts
         }
 
@@ -149,6 +149,13 @@ class Linker:
         # A composite key has at most as many values as the smaller of the two tables has rows.
         rows = min(each.rows for each in (profile, *tables) if each)
         return max(min(math.prod(sizes), rows), *sizes), None not in theirs
+
+
+def _receivers(query: Select) -> list[str]:
+    """The tables of a query, but for those of correlated subqueries: there the keys would be checked for every row."""
+    nodes = (node for level in query.levels() for expr in level.where for node in walk(expr))
+    repeated = {scan.alias for node in nodes if isinstance(node, Subquery) and outer_refs(node.query) for scan in node.query.scans()}
+    return [scan.alias for scan in query.scans() if scan.alias not in repeated]
 
 
 def own_clauses(part: Part, placement: Placement, analysis: Analysis) -> list[Clause]:

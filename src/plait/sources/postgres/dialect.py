@@ -1,5 +1,6 @@
 """What PostgreSQL computes as DuckDB does, and how it must be asked."""
 
+import base64
 from decimal import Context, Decimal
 
 from plait.algebra import types
@@ -26,6 +27,7 @@ _NAMES = {
     types.TIMESTAMPTZ: "timestamptz",
 }
 _TEXT_KINDS = ("text", "varchar", "bpchar", "enum")
+_SPARSE = 0.08
 _WIDE = Context(prec=100)
 
 
@@ -36,7 +38,7 @@ def stored_type(ref: Ref) -> Stored:
 
 class PostgresDialect(Dialect):
     operators = EVERYTHING | {"in_bitmap"}
-    costs = Costs(scan=0.07e-6, lookup=0.9e-6, join=0.08e-6, aggregate=0.055e-6, value=0.07e-6)
+    costs = Costs(scan=0.07e-6, lookup=0.9e-6, join=0.15e-6, aggregate=0.055e-6, value=0.07e-6)
 
     def __init__(self, encoding: str) -> None:
         # In another encoding the bytes sort differently, and a literal may have no spelling.
@@ -119,7 +121,9 @@ class PostgresDialect(Dialect):
         if call.op == "in_bitmap":
             low, high = map(self.value, call.args[1:3])
             bit = f"get_bit(decode('{keys}', 'base64'), ({column} - {low})::int4)"
-            return f"CASE WHEN {column} BETWEEN {low} AND {high} THEN {bit} = 1 ELSE false END"
+            # The planner expects 1 row in 200 to pass `=`, and 1 in 3 to pass `>`.
+            is_sparse = int.from_bytes(bits := base64.b64decode(keys)).bit_count() < 8 * len(bits) * _SPARSE
+            return f"(CASE WHEN {column} BETWEEN {low} AND {high} THEN {bit} END {'= 1' if is_sparse else '> 0'})"
         numbers, columns = keys.replace("(", "").replace(")", "").split(","), call.args[:-1]
         arrays = (
             f"'{{{','.join(numbers[place :: len(columns)])}}}'::{_NAMES[each.type]}[]"
