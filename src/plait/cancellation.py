@@ -21,17 +21,17 @@ class Cancellation:
     def __init__(self) -> None:
         self.reason: BaseException | None = None
         self._lock = threading.Lock()
-        self._stops: list[Callable[[], object]] = []
+        self._stops: dict[Future[None], Callable[[], object]] = {}
 
     def cancel(self, reason: BaseException | None = None) -> None:
+        """Returns at once. Each stop has its own thread, so a silent server holds up no other."""
         with self._lock:
             if self.reason is not None:
                 return
-            self.reason = reason or errors.OperationalError("The query was cancelled.")
-            stops = self._stops[::-1]
-        # Last in, first out: the statements on the servers stop before the DuckDB that waits for them.
-        for stop in stops:
-            stop()
+            self.reason = reason or cancelled()
+            stops = list(self._stops.items())
+        for ended, stop in reversed(stops):
+            in_thread(stop).add_done_callback(lambda _, ended=ended: ended.set_result(None))  # type: ignore[misc]
 
     def check(self) -> None:
         if self.reason is not None:
@@ -39,15 +39,23 @@ class Cancellation:
 
     @contextlib.contextmanager
     def calling(self, stop: Callable[[], object]) -> Iterator[None]:
-        """Call `stop` if the work inside is cancelled."""
+        """Call `stop` if the work inside is cancelled. That call does not outlast the block."""
+        ended: Future[None] = Future()
         with self._lock:
             self.check()
-            self._stops.append(stop)
+            self._stops[ended] = stop
         try:
             yield
         finally:
             with self._lock:
-                self._stops.remove(stop)
+                del self._stops[ended]
+                is_called = self.reason is not None
+            if is_called:
+                ended.result()
+
+
+def cancelled() -> errors.Error:
+    return errors.OperationalError("The query was cancelled.")
 
 
 def in_thread(work: Callable[[], _Result]) -> Future[_Result]:
@@ -59,7 +67,11 @@ def in_thread(work: Callable[[], _Result]) -> Future[_Result]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name="plait", daemon=True).start()
+    try:
+        threading.Thread(target=run, name="plait", daemon=True).start()
+    except RuntimeError:
+        # An interpreter that is exiting may start no thread, and open queries must still be stopped.
+        run()
     return future
 
 

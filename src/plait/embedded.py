@@ -1,8 +1,10 @@
 """Opens the embedded DuckDB instances, and words DuckDB's errors as Plait's."""
 
+import contextlib
 import functools
 import os
 import re
+from collections.abc import Iterator
 
 import duckdb
 import pyarrow as pa
@@ -65,6 +67,20 @@ def message_of(error: BaseException) -> str:
     """DuckDB's message on one line, without its kind and its excerpt of a query that the user did not write."""
     text = re.split(r"\n+(?:LINE \d+:|Stack Trace:|Possible solutions:)", str(error))[0]
     return " ".join(re.sub(r"^(?:[A-Za-z ]+ Error: )+", "", text).split())
+
+
+@contextlib.contextmanager
+def translating() -> Iterator[None]:
+    """For DuckDB's work in the user's own thread."""
+    try:
+        yield
+    except FAILURES as error:
+        raise translate(error) from None
+    except RuntimeError as error:
+        # DuckDB answers Ctrl-C itself, with this.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
 
 
 def translate(error: BaseException, source: str | None = None) -> errors.Error:

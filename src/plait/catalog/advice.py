@@ -1,10 +1,8 @@
 """Answers the planner's questions about the sources, for one query."""
 
 import contextlib
-import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from plait import errors
 from plait.algebra.costs import Costs
@@ -14,14 +12,8 @@ from plait.cancellation import Cancellation, at_once
 from plait.catalog import probes
 from plait.catalog.source import Source
 from plait.sources.dialect import Offer
-from plait.sources.session import Session
 
 _KEPT_ESTIMATES = 5000
-_PINGS = 3
-_NEAR_SECONDS = 0.001
-_BYTES_PER_ROUND_TRIP = 128_000
-"""Until a link's bandwidth is known, it is taken to carry one ordinary TCP window at a time."""
-_LEAST_BANDWIDTH = 5e6
 
 
 class Advice:
@@ -36,11 +28,7 @@ class Advice:
         return self._offers[source]
 
     def costs(self, source: str) -> Costs:
-        """What is declared wins over what is assumed."""
-        costs, round_trip = self._offers[source].dialect.costs, self._sources[source].round_trip or 0
-        per_byte = min(round_trip / _BYTES_PER_ROUND_TRIP, 1 / _LEAST_BANDWIDTH)
-        assumed = replace(costs, startup=costs.startup + round_trip, byte=per_byte)
-        return replace(assumed, **self._sources[source].config.cost)
+        return self._sources[source].costing.costs(self._offers[source].dialect.costs)
 
     def rows(self, queries: Sequence[Select]) -> Mapping[Select, float]:
         """Also measures each link's round trip, the first time."""
@@ -52,7 +40,7 @@ class Advice:
             name: {query: cache[query] for query in asked[name] if query in cache} for name, cache in known.items()
         }
         missing = {name: [query for query in asked[name] if query not in known[name]] for name in asked}
-        wanted = [name for name in asked if missing[name] or self._sources[name].round_trip is None]
+        wanted = [name for name in asked if missing[name] or self._sources[name].costing.round_trip is None]
         fresh = at_once(lambda name: self._ask(self._sources[name], missing[name]), wanted)
         self._cancellation.check()
         return {query: rows for each in (*known.values(), *fresh) for query, rows in each.items() if rows is not None}
@@ -63,8 +51,8 @@ class Advice:
         answers: dict[Select, float | None] = dict.fromkeys(queries)
         queries = [query for query in queries if dialect.can_run(query)]
         with contextlib.suppress(errors.Error), source.pool.session(self._cancellation) as session:
-            if source.round_trip is None:
-                source.round_trip = _round_trip(session)
+            if source.costing.round_trip is None:
+                source.costing.ping(session)
             answers |= zip(queries, session.estimate(queries) if queries else (), strict=True)
         by_table: dict[Table, list[Select]] = defaultdict(list)
         for query in queries:
@@ -81,12 +69,3 @@ class Advice:
         if self._cancellation.reason is None:
             source.estimates = {**(source.estimates if len(source.estimates) < _KEPT_ESTIMATES else {}), **answers}
         return answers
-
-
-def _round_trip(session: Session) -> float:
-    times: list[float] = []
-    while len(times) < _PINGS and min(times, default=1) > _NEAR_SECONDS:
-        began = time.perf_counter()
-        session.ping()
-        times.append(time.perf_counter() - began)
-    return min(times)

@@ -1,9 +1,12 @@
 """The sources and views of a connection."""
 
+import contextlib
+import copy
 from collections.abc import Iterable, Mapping
 
 from plait import errors
-from plait.algebra.tables import fold
+from plait.algebra.tables import Table, fold
+from plait.cancellation import Cancellation, at_once
 from plait.catalog.federation import SourceEntry
 from plait.catalog.source import Source
 from plait.sources.session import Workspace
@@ -15,8 +18,33 @@ class Catalog:
         self._sources: dict[str, Source] = {}
         self.views = dict(views)
         self._views = {fold(name): query for name, query in views.items()}
+        self.remembered: dict[Source, list[Table]] = {}
+        """In a query's own copy, the tables that it took from memory, and which may have changed since."""
         for entry in entries:
             self.attach(entry)
+
+    def for_one_query(self) -> "Catalog":
+        """A copy with the same sources, to which none is added and from which none is taken."""
+        copied = copy.copy(self)
+        copied.remembered = {}
+        return copied
+
+    def forget_changed(self, error: errors.Error, cancellation: Cancellation) -> bool:
+        """Whether a changed table may have caused a query's error, so that the query deserves another try."""
+        is_mistake = type(error) is errors.ProgrammingError
+        is_misfit = error.source is not None and (isinstance(error, errors.DataError) or "refresh()" in str(error))
+        if cancellation.reason is not None or not (is_mistake or is_misfit):
+            return False
+
+        def has_changed(source: Source) -> bool:
+            if "refresh()" in str(error) and source.name == error.source:
+                source.forget()
+                return True
+            with contextlib.suppress(errors.Error):
+                return source.has_changed(self.remembered[source], cancellation)
+            return False
+
+        return any(at_once(has_changed, [each for each in self.remembered if error.source in (None, each.name)]))
 
     @property
     def sources(self) -> list[Source]:

@@ -1,5 +1,6 @@
 """Reads the federation file, and the sources that are given in its place."""
 
+import math
 import os
 import re
 import tomllib
@@ -137,8 +138,8 @@ def _forbidden(value: object, place: str) -> frozenset[str]:
 
 
 def _cost(value: object, place: str) -> dict[str, float]:
-    given: dict[str, Any] = entries.checked(value, place, dict.fromkeys(_COST_KEYS, entries.positive))
-    return {_COST_KEYS[key][0]: _COST_KEYS[key][1](amount) for key, amount in given.items()}
+    given: dict[str, Any] = entries.checked(value, place, dict.fromkeys(COST_KEYS, entries.positive))
+    return {COST_KEYS[key][0]: COST_KEYS[key][1](amount) for key, amount in given.items()}
 
 
 def _types(value: object, place: str) -> dict[str, str]:
@@ -232,11 +233,19 @@ _CSV_KEYS: dict[str, entries.Check] = {
     "null": _null,
     "header": entries.flag,
 }
-_COST_KEYS: dict[str, tuple[str, Callable[[float], float]]] = {
-    "startup_ms": ("startup", lambda ms: ms / 1e3),
-    "megabytes_per_second": ("byte", lambda rate: 1 / (rate * 1e6)),
-    **{f"{kind}_ns": (kind, lambda ns: ns / 1e9) for kind in ("scan", "lookup", "join", "aggregate", "value")},
+COST_KEYS: dict[str, tuple[str, Callable[[float], float], Callable[[float], float]]] = {
+    "startup_ms": ("startup", lambda ms: ms / 1e3, lambda seconds: seconds * 1e3),
+    "megabytes_per_second": (
+        "byte",
+        lambda rate: 1 / (rate * 1e6),
+        lambda seconds: 1e-6 / seconds if seconds else math.inf,
+    ),
+    **{
+        f"{kind}_ns": (kind, lambda ns: ns / 1e9, lambda seconds: seconds * 1e9)
+        for kind in ("scan", "lookup", "join", "aggregate", "value")
+    },
 }
+"""For each key of `cost`: its field of `Costs`, and the conversions to that and back."""
 _SOURCE_KEYS: dict[str, entries.Check] = {
     "url": _url,
     "password": _password,

@@ -60,7 +60,10 @@ def _find(catalog: Catalog, paths: Collection[Path], found: Survey, cancellation
     by_source: dict[Source, list[TableName]] = defaultdict(list)
     for name in names.values():
         by_source[catalog.source(name.source)].append(name)
-    undescribed = [source for source, wanted in by_source.items() if not source.knows(wanted)]
+    known = {source: source.known(wanted) for source, wanted in by_source.items()}
+    for source in filter(known.get, known):
+        catalog.remembered.setdefault(source, []).extend(known[source])
+    undescribed = [source for source, wanted in by_source.items() if len(known[source]) < len(wanted)]
     answers = at_once(lambda source: source.tables(by_source[source], cancellation), undescribed)
     answers += [
         source.tables(wanted, cancellation) for source, wanted in by_source.items() if source not in undescribed

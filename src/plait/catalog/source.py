@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from plait.algebra.queries import Select
 from plait.algebra.tables import Column, Table, TableName, fold
 from plait.cancellation import Cancellation
+from plait.catalog.costing import Costing
 from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
 from plait.sources.config import SourceConfig
@@ -47,8 +48,8 @@ class Source:
         self._contents: Contents | None = None
         self._tables: dict[TableName, Table] = {}
         self.estimates: dict[Select, float | None] = {}
-        self.round_trip: float | None = None
-        """Seconds, once measured."""
+        self._costing: Costing | None = None
+        self._is_closed = False
 
     @property
     def config(self) -> SourceConfig:
@@ -60,7 +61,16 @@ class Source:
         with self._lock:
             if self._pool is None:
                 self._pool = Pool(self._entry.config(), self._workspace)
+                if self._is_closed:
+                    self._pool.close()
             return self._pool
+
+    @property
+    def costing(self) -> Costing:
+        with self._lock:
+            if self._costing is None:
+                self._costing = Costing(self._entry.config())
+            return self._costing
 
     @property
     def is_listed(self) -> bool:
@@ -77,8 +87,9 @@ class Source:
                 contents = self._contents = Contents(dict(tables), listing.default_schemas, session.dialect)
         return contents
 
-    def knows(self, names: Sequence[TableName]) -> bool:
-        return all(name in self._tables for name in names)
+    def known(self, names: Sequence[TableName]) -> list[Table]:
+        tables = self._tables
+        return [tables[name] for name in names if name in tables]
 
     def tables(self, names: Sequence[TableName], cancellation: Cancellation) -> dict[TableName, Table]:
         """Those of the tables that still exist."""
@@ -89,10 +100,21 @@ class Source:
                     known.setdefault(table.name, self._overridden(table))
         return {name: known[name] for name in names if name in known}
 
+    def has_changed(self, tables: Sequence[Table], cancellation: Cancellation) -> bool:
+        """Whether the tables are no longer as they were described. If so, everything is forgotten."""
+        with self.pool.session(cancellation) as session:
+            now = {table.name: self._overridden(table) for table in session.describe([each.name for each in tables])}
+        if all(table.name in now and now[table.name].columns == table.columns for table in tables):
+            return False
+        self.forget()
+        return True
+
     def forget(self) -> None:
-        self._contents, self._tables, self.estimates = None, {}, {}
+        self._contents, self._tables, self.estimates, self._costing = None, {}, {}, None
 
     def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
         if self._pool is not None:
             self._pool.close()
 

@@ -18,6 +18,7 @@ _COMMANDS = {
     "explain": "show what each source would be asked",
     "tables": "list the tables of every source",
     "check": "validate the federation and reach every source",
+    "calibrate": "measure what work costs in each source, for better plans",
 }
 _EXTENSIONS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _NUMBER = re.compile(r"(?!-0$)-?(?:0|[1-9][0-9]*)(\.[0-9]+)?")
@@ -50,6 +51,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         given.settings, given.sources = _settings(given), _sources(given.source)
     if given.command == "query":
         given.format = _format(given.format, given.output)
+    if given.command == "calibrate" and given.synthetic and not given.names:
+        raise UsageError(
+            "--synthetic writes a temporary table, so name the source: plait calibrate --synthetic SOURCE."
+        )
     return given
 
 
@@ -82,6 +87,11 @@ def _parser() -> _Parser:
         "-o", "--output", type=Path, metavar="FILE", help="write a .csv, .jsonl or .parquet file instead"
     )
     commands["explain"].add_argument("--analyze", action="store_true", help="run the query and show what each step did")
+    calibrate = commands["calibrate"]
+    calibrate.add_argument("names", nargs="*", metavar="SOURCE", help="default: every source")
+    calibrate.add_argument(
+        "--synthetic", action="store_true", help="measure on a temporary table, which is written to each named source"
+    )
     return parser
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import plait
 from plait import errors
+from plait.catalog.federation import COST_KEYS
 from plait.cli import demo, export, formats
 from plait.cli.arguments import DEFAULT_FILE, UsageError
 from plait.cli.terminal import tell, visible, visible_lines
@@ -29,10 +30,10 @@ def run(given: Namespace) -> int:
         given.sql = _sql(given.sql)
     elif is_empty:
         raise errors.ProgrammingError(_NO_SOURCES)
-    command = {"query": _query, "explain": _explain, "tables": _tables, "check": _check}[given.command]
+    commands = {"query": _query, "explain": _explain, "tables": _tables, "check": _check, "calibrate": _calibrate}
     with plait.connect(file, sources=given.sources, **given.settings) as connection:
         try:
-            return command(connection, given)
+            return commands[given.command](connection, given)
         except errors.ProgrammingError as error:
             if not is_empty:
                 raise
@@ -57,7 +58,7 @@ def _sql(argument: str | None) -> str:
 def _result(connection: plait.Connection, sql: str, parameters: list[object]) -> formats.Result:
     cursor = connection.execute(sql, parameters)
     columns = [(column[0], str(column[1])) for column in cursor.description or ()]
-    return formats.Result(columns, cursor.fetch_record_batch())
+    return formats.Result(columns, cursor._open_result().reader(lossless=True), connection._settings.timezone)
 
 
 def _query(connection: plait.Connection, given: Namespace) -> int:
@@ -93,6 +94,19 @@ def _check(connection: plait.Connection, given: Namespace) -> int:
             print(visible(f"{subject}: failed"), flush=True)
             tell(f"Error: {problem}")
     return int(any(problem is not None for _, problem, _ in findings))
+
+
+def _calibrate(connection: plait.Connection, given: Namespace) -> int:
+    outcomes = connection._calibrate(given.names, given.synthetic)
+    for outcome in outcomes:
+        if outcome.error is not None:
+            tell(f"Error: {outcome.error}")
+            continue
+        print(visible(f"{outcome.source}: on {outcome.basis}, with a round trip of {outcome.round_trip * 1e3:.2f} ms"))
+        for key, (name, _, to_key) in COST_KEYS.items():
+            cost, origin = outcome.costs[name]
+            print(f"  {key:<20} {to_key(cost):>10,.2f}  {origin}", flush=True)
+    return int(any(outcome.error is not None for outcome in outcomes))
 
 
 def _demo(folder: Path) -> int:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -12,10 +13,11 @@ import pyarrow as pa
 
 from plait.algebra.tables import distinct_names
 from plait.cli import formats
+from plait.driver import conversion
 
 _ROW_GROUP_BYTES = 32 << 20
-# Arrow has only DuckDB's own bytes for these.
-_TEXTUAL = ("BIT", "BIGNUM")
+# Plain Arrow has only DuckDB's own bytes for these, or drops a part of them.
+_TEXTUAL = re.compile(r"\b(?:BIT|BIGNUM|UHUGEINT|VARIANT|TIME WITH TIME ZONE)\b")
 
 
 @contextlib.contextmanager
@@ -53,9 +55,12 @@ def write(result: formats.Result, format_: str, file: BinaryIO) -> None:
 def _parquet(result: formats.Result, file: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
-    fields = list(result.batches.schema)
+    def plain(batch: pa.RecordBatch) -> pa.RecordBatch:
+        return conversion.to_arrow(batch, tuple(result.columns), result.timezone)
+
+    fields = list(plain(conversion.empty(result.batches.schema)).schema)
     as_text = [
-        not _fits_parquet(field.type) or type_ in _TEXTUAL
+        not _fits_parquet(field.type) or bool(_TEXTUAL.search(type_))
         for field, (_, type_) in zip(fields, result.columns, strict=True)
     ]
     names = distinct_names(name for name, _ in result.columns)
@@ -70,6 +75,7 @@ def _parquet(result: formats.Result, file: BinaryIO) -> None:
     size = 0
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for batch, converted in result.computed(texts):
+            batch = plain(batch)
             columns = [(converted if is_text else batch).column(place) for place, is_text in enumerate(as_text)]
             group.append(pa.Table.from_arrays(columns, schema=schema))
             if (size := size + group[-1].nbytes) >= _ROW_GROUP_BYTES:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
@@ -15,6 +14,7 @@ from plait import embedded
 from plait.algebra import types
 from plait.algebra.tables import distinct_names
 from plait.cli.terminal import visible
+from plait.driver import conversion
 from plait.embedded import quote_text
 
 _MEASURED_ROWS = 1000
@@ -27,6 +27,8 @@ class Result:
     columns: Sequence[tuple[str, str]]
     """Each name with its type."""
     batches: pa.RecordBatchReader
+    """With the extension types in which DuckDB loses nothing."""
+    timezone: str
 
     def values(self) -> list[str]:
         """An expression for each column, to use in `computed`."""
@@ -34,27 +36,17 @@ class Result:
 
     def computed(self, expressions: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, pa.Table]]:
         """Each batch, with the values of the expressions for its rows."""
-        places = [f"c{place}" for place in range(len(self.columns))]
-        with embedded.open_instance(timezone=_zone(self.batches.schema) or "UTC") as instance:
+        with embedded.open_instance(timezone=self.timezone) as instance:
             for batch in self.batches:
-                stream = pa.Table.from_batches([batch.rename_columns(places)]).__arrow_c_stream__()
-                try:
+                stream = conversion.numbered(batch).__arrow_c_stream__()
+                with embedded.translating():
                     table = instance.from_arrow(stream).project(", ".join(expressions)).to_arrow_table()
-                except duckdb.Error as error:
-                    raise embedded.translate(error) from None
                 yield batch, table
 
 
 def text(result: Result, format_: str) -> Iterator[str]:
     """Whole lines, as the rows arrive."""
     return {"table": _table, "csv": _csv, "jsonl": _json_lines}[format_](result)
-
-
-def _zone(fields: Sequence[pa.Field]) -> str | None:
-    for type_ in (field.type for field in fields):
-        if zone := getattr(type_, "tz", None) or _zone([type_.field(index) for index in range(type_.num_fields)]):
-            return str(zone)
-    return None
 
 
 def _is_number(type_: str) -> bool:

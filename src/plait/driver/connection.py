@@ -16,7 +16,7 @@ import pyarrow as pa
 from plait import errors
 from plait.algebra.tables import fold
 from plait.cancellation import Cancellation
-from plait.catalog import entries
+from plait.catalog import calibration, entries
 from plait.catalog.catalog import Catalog
 from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entry
 from plait.catalog.settings import Settings, settings_from
@@ -72,7 +72,7 @@ class Connection:
         self._pipeline = Pipeline(Catalog(sources, views, workspace), settings, folder)
         self._lock = threading.Lock()
         self._jobs: list[Job[Any]] = []
-        self._closing = weakref.finalize(self, _close, self._pipeline, self._jobs, folder)
+        self._closing = weakref.finalize(self, _close, self._pipeline, self._jobs, folder, os.getpid())
         _load_drivers(sources)
 
     def cursor(self) -> Cursor:
@@ -98,6 +98,7 @@ class Connection:
         entry = source_entry(name, {**url, **keys} if isinstance(url, Mapping) else {"url": url, **keys}, Path())
         with self._lock:
             self._pipeline.catalog.attach(entry)
+        _load_drivers([entry])
 
     def detach(self, name: str) -> None:
         self._check_open()
@@ -139,6 +140,10 @@ class Connection:
 
     def _check(self) -> list[inspection.Finding]:
         return self._call(functools.partial(inspection.check, self._pipeline))
+
+    def _calibrate(self, names: list[str], synthetic: bool) -> list[calibration.Outcome]:
+        catalog = self._pipeline.catalog
+        return self._call(lambda cancellation, _: calibration.calibrate(catalog, names, synthetic, cancellation))
 
     def _job(self, work: Work[_Item]) -> Job[_Item]:
         with self._lock:
@@ -183,10 +188,12 @@ def _load_drivers(sources: list[SourceEntry]) -> None:
     pa.scalar(0)
 
 
-def _close(pipeline: Pipeline, jobs: list[Job[Any]], folder: str) -> None:
+def _close(pipeline: Pipeline, jobs: list[Job[Any]], folder: str, process: int) -> None:
+    if os.getpid() != process:
+        return  # A forked child shares its parent's sockets and folder.
     for job in jobs:
         job.cancel(errors.InterfaceError("The connection is closed."))
-    for job in jobs:
+    for job in [job for job in jobs if not job.has_ended]:
         job.close()
     pipeline.close()
     shutil.rmtree(folder, ignore_errors=True)

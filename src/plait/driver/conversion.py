@@ -1,7 +1,5 @@
 """Gives a result's batches the forms that DuckDB's own client gives: Python rows, and plain Arrow."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -12,10 +10,10 @@ from plait.languages.binder import Columns
 
 
 def to_rows(batch: pa.RecordBatch, columns: Columns, timezone: str) -> list[tuple[Any, ...]]:
-    with _failures(), embedded.scratch() as cursor:
-        if any("WITH TIME ZONE" in type_ or "VARIANT" in type_ for _, type_ in columns):
+    with embedded.translating(), embedded.scratch() as cursor:
+        if any(word in type_ for _, type_ in columns for word in ("TIME ZONE", "TIMESTAMPTZ", "VARIANT")):
             cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
-        relation = cursor.from_arrow(_numbered(batch))
+        relation = cursor.from_arrow(numbered(batch))
         if any("TUPLE(" in type_ for _, type_ in columns):
             # Arrow has no struct without names.
             casts = (
@@ -30,15 +28,19 @@ def to_arrow(batch: pa.RecordBatch, columns: Columns, timezone: str) -> pa.Recor
     """Between steps, some types travel as extensions that only DuckDB reads."""
     arrays = batch.columns
     if special := [place for place, field in enumerate(batch.schema) if _is_extended(field)]:
-        with _failures(), embedded.scratch(lossless=False) as cursor:
+        with embedded.translating(), embedded.scratch(lossless=False) as cursor:
             cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
-            table = cursor.from_arrow(_numbered(batch.select(special))).to_arrow_table(max(batch.num_rows, 1))
+            table = cursor.from_arrow(numbered(batch.select(special))).to_arrow_table(max(batch.num_rows, 1))
         for place, values in zip(special, table.columns, strict=True):
             arrays[place] = values.combine_chunks()
     return pa.record_batch(arrays, names=[name for name, _ in columns])
 
 
-def _numbered(batch: pa.RecordBatch) -> pa.Table:
+def empty(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def numbered(batch: pa.RecordBatch) -> pa.Table:
     fields = [field.with_name(f"c{place}") for place, field in enumerate(batch.schema)]
     return pa.Table.from_arrays(batch.columns, schema=pa.schema(fields))
 
@@ -47,11 +49,3 @@ def _is_extended(field: pa.Field) -> bool:
     if isinstance(field.type, pa.BaseExtensionType) or b"ARROW:extension:name" in (field.metadata or {}):
         return True
     return any(_is_extended(field.type.field(place)) for place in range(field.type.num_fields))
-
-
-@contextlib.contextmanager
-def _failures() -> Iterator[None]:
-    try:
-        yield
-    except embedded.FAILURES as error:
-        raise embedded.translate(error) from None

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterable, Mapping, Sequence
-from types import ModuleType
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
 from plait import errors
 from plait.algebra import types
-from plait.algebra.tables import distinct_names
+from plait.driver import frames
 from plait.driver.result import Result, Row
 from plait.pipeline.pipeline import Report
 
@@ -52,15 +51,14 @@ class Cursor:
 
     def execute(self, operation: str, parameters: Parameters = None) -> Self:
         self._check_open()
-        if self._result is not None:
-            self._result.close()
-            self._result = None
+        self._drop_result()
         self._result = self.connection._start(operation, parameters)
         return self
 
     def executemany(self, operation: str, seq_of_parameters: Iterable[Parameters]) -> Self:
         """Runs the query once for each set of parameters, and keeps the last result."""
         self._check_open()
+        self._drop_result()
         for parameters in seq_of_parameters:
             self.execute(operation, parameters)
         return self
@@ -69,7 +67,10 @@ class Cursor:
         return next(iter(self._open_result().rows(1)), None)
 
     def fetchmany(self, size: int | None = None) -> list[Row]:
-        return self._open_result().rows(self.arraysize if size is None else size)
+        size = self.arraysize if size is None else size
+        if not isinstance(size, Integral) or size < 0:
+            raise errors.ProgrammingError(f"fetchmany takes a whole number of 0 or more, not {size!r}.")
+        return self._open_result().rows(size)
 
     def fetchall(self) -> list[Row]:
         return self._open_result().rows(None)
@@ -82,13 +83,10 @@ class Cursor:
         return self.fetch_record_batch().read_all()
 
     def fetch_df(self) -> pandas.DataFrame:
-        _optional("pandas")
-        return self.fetch_arrow_table().to_pandas()
+        return frames.to_pandas(self.fetch_arrow_table)
 
     def fetch_polars(self) -> polars.DataFrame:
-        module, table = _optional("polars"), self.fetch_arrow_table()
-        frame: polars.DataFrame = module.from_arrow(table.rename_columns(distinct_names(table.column_names)))
-        return frame
+        return frames.to_polars(self.fetch_arrow_table)
 
     def setinputsizes(self, sizes: object) -> None:
         """Has no effect, as PEP 249 allows."""
@@ -120,6 +118,11 @@ class Cursor:
         if self._closed:
             raise errors.InterfaceError("The cursor is closed.")
 
+    def _drop_result(self) -> None:
+        if self._result is not None:
+            self._result.close()
+            self._result = None
+
     def _open_result(self) -> Result:
         self._check_open()
         if self._result is None:
@@ -130,12 +133,3 @@ class Cursor:
 def _described(name: str, type_: str) -> Description:
     precision, scale = types.digits(type_) if types.is_decimal(type_) else (None, None)
     return name, type_, None, None, precision, scale, None
-
-
-def _optional(package: str) -> ModuleType:
-    try:
-        return importlib.import_module(package)
-    except ImportError:
-        raise errors.NotSupportedError(
-            f"This needs {package}. Install Plait with the extra: plait[{package}]."
-        ) from None

@@ -1,15 +1,17 @@
 """The unread part of one query's answer."""
 
+import copy
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
 from plait import errors
+from plait.cancellation import cancelled
 from plait.driver import conversion
-from plait.execution.workbench import BATCH_ROWS
+from plait.execution.workbench import BATCH_BYTES, BATCH_ROWS
 from plait.pipeline.job import Job
 from plait.pipeline.pipeline import Header
 
@@ -29,37 +31,54 @@ class Result:
         """The first rows of the first batch, converted ahead."""
         self._taken = 0
         """How many rows of the first batch have been given out."""
-        self.rows_seen = 0
+        self.rows_seen = self._bytes_seen = 0
         self.is_complete = False
+        self._failure: errors.Error | None = None
         header = job.next()
         assert isinstance(header, Header)
         self.header = header
         # A short answer is then complete, and whatever fails in it has failed in `execute`.
-        while not self.is_complete and self.rows_seen < BATCH_ROWS:
+        while not self.is_complete and self.rows_seen < BATCH_ROWS and self._bytes_seen < BATCH_BYTES // 2:
             self._receive()
 
     def rows(self, count: int | None) -> list[Row]:
         rows: list[Row] = []
-        while (count is None or len(rows) < count) and (self._rows or self._convert()):
-            wanted = len(self._rows) if count is None else min(count - len(rows), len(self._rows))
-            rows += [self._rows.popleft() for _ in range(wanted)]
-            self._taken += wanted
+        try:
+            while (count is None or len(rows) < count) and (self._rows or self._convert()):
+                wanted = len(self._rows) if count is None else min(count - len(rows), len(self._rows))
+                rows += [self._rows.popleft() for _ in range(wanted)]
+                self._taken += wanted
+        except BaseException as error:
+            self._fail(error)
+            raise
         return rows
 
-    def reader(self) -> pa.RecordBatchReader:
-        empty = pa.record_batch([pa.nulls(0, field.type) for field in self.header.schema], schema=self.header.schema)
-        return pa.RecordBatchReader.from_batches(self._arrow(empty).schema, self._arrow_batches())
+    def reader(self, *, lossless: bool = False) -> pa.RecordBatchReader:
+        """`lossless` keeps the extension types that only DuckDB reads."""
+        if lossless:
+            return pa.RecordBatchReader.from_batches(self.header.schema, self._unread(lambda batch: batch))
+        empty = conversion.empty(self.header.schema)
+        return pa.RecordBatchReader.from_batches(self._arrow(empty).schema, self._unread(self._arrow))
 
     def close(self) -> None:
         self._stop()
         self._batches.clear()
         self._rows.clear()
 
-    def _arrow_batches(self) -> Iterator[pa.RecordBatch]:
-        while (batch := self._first()) is not None:
-            self._rows.clear()
-            rest, self._taken = batch.slice(self._taken), batch.num_rows
-            yield self._arrow(rest)
+    def _fail(self, error: BaseException) -> None:
+        """Rows may have been lost with the error, so what is left must not pass for the rest."""
+        self._failure = copy.copy(error) if isinstance(error, errors.Error) else cancelled()
+        self.close()
+
+    def _unread(self, convert: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        try:
+            while (batch := self._first()) is not None:
+                self._rows.clear()
+                rest, self._taken = batch.slice(self._taken), batch.num_rows
+                yield convert(rest)
+        except (Exception, KeyboardInterrupt) as error:
+            self._fail(error)
+            raise
 
     def _arrow(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return conversion.to_arrow(batch, self.header.columns, self._timezone)
@@ -74,7 +93,7 @@ class Result:
     def _first(self) -> pa.RecordBatch | None:
         """The first batch that has unread rows."""
         if not self._stop.alive:
-            raise errors.InterfaceError("The result is closed.")
+            raise copy.copy(self._failure or errors.InterfaceError("The result is closed."))
         while True:
             if self._batches and self._taken < self._batches[0].num_rows:
                 return self._batches[0]
@@ -93,3 +112,4 @@ class Result:
             assert isinstance(batch, pa.RecordBatch)
             self._batches.append(batch)
             self.rows_seen += batch.num_rows
+            self._bytes_seen += batch.get_total_buffer_size()

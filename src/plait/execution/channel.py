@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.cancellation import POLL_SECONDS, Cancellation
-from plait.execution.workbench import over_spill_limit
+from plait.execution.engines import over_spill_limit
 
 _HELD_BYTES = 32 << 20
 
@@ -20,9 +20,16 @@ class Channel:
     for ever, so the rest of the rows then go to files."""
 
     def __init__(
-        self, cancellation: Cancellation, must_hurry: Callable[[], bool], folder: str, disk: int | None
+        self,
+        schema: pa.Schema,
+        cancellation: Cancellation,
+        must_hurry: Callable[[], bool],
+        folder: str,
+        disk: int | None,
     ) -> None:
         self._cancellation, self._must_hurry, self._folder, self._disk = cancellation, must_hurry, folder, disk
+        self.schema = schema
+        self._row_bytes: float | None = None
         self._changed = threading.Condition()
         self._queue: deque[tuple[pa.RecordBatch | str, int]] = deque()
         self._held = self._spilled = 0
@@ -31,6 +38,7 @@ class Channel:
     def put(self, batch: pa.RecordBatch) -> None:
         size = batch.get_total_buffer_size()
         with self._changed:
+            self._row_bytes = self._row_bytes or size / max(batch.num_rows, 1)
             while self._held > _HELD_BYTES and not self._must_hurry():
                 self._cancellation.check()
                 self._changed.wait(POLL_SECONDS)
@@ -47,12 +55,23 @@ class Channel:
             self.has_ended = True
             self._changed.notify_all()
 
+    def row_bytes(self) -> float:
+        """The mean size of the first rows, once they have come."""
+        with self._changed:
+            self._await_batch()
+            return self._row_bytes or 0
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """DuckDB would read one of Arrow's own readers through a scanner, which runs far ahead."""
+        return pa.RecordBatchReader.from_batches(self.schema, self).__arrow_c_stream__(requested_schema)
+
+    def __arrow_c_schema__(self) -> object:
+        return self.schema.__arrow_c_schema__()
+
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         while True:
             with self._changed:
-                while not self._queue and not self.has_ended:
-                    self._cancellation.check()
-                    self._changed.wait(POLL_SECONDS)
+                self._await_batch()
                 if not self._queue:
                     return
                 item, size = self._queue.popleft()
@@ -69,6 +88,11 @@ class Channel:
             while self._queue:
                 if isinstance(item := self._queue.pop()[0], str) and os.path.exists(item):
                     os.remove(item)
+
+    def _await_batch(self) -> None:
+        while not self._queue and not self.has_ended:
+            self._cancellation.check()
+            self._changed.wait(POLL_SECONDS)
 
     def _spill(self, batch: pa.RecordBatch, size: int) -> None:
         self._spilled += size

@@ -5,7 +5,7 @@ import threading
 import uuid
 from concurrent.futures import Future
 
-from plait import embedded
+from plait import embedded, errors
 from plait.cancellation import in_thread
 from plait.catalog.settings import Settings
 
@@ -17,6 +17,10 @@ _MEMORY_PER_THREAD = 125 << 20
 def duckdb_memory(settings: Settings) -> int:
     """DuckDB's share of `memory_limit`. The rest is for fetched rows, which DuckDB does not count."""
     return max(settings.memory_limit * 2 // 3, _LEAST_MEMORY)
+
+
+def over_spill_limit() -> errors.Error:
+    return errors.OperationalError("The query needs more disk than its spill_limit. Raise that, or memory_limit.")
 
 
 class Engines:

@@ -11,18 +11,22 @@ from plait import errors
 from plait.algebra.queries import Select
 from plait.cancellation import POLL_SECONDS, Cancellation, at_once
 from plait.catalog.source import Source
+from plait.execution.stopwatch import Stopwatch
 from plait.sources.session import Session, Warn
 
 Deliver = Callable[[int, pa.RecordBatch], None]
 """Takes a batch, with the number of the piece that it belongs to."""
+_MEMORY_PER_PIECE = 200_000_000
+"""A piece that is being read is held as it came, while it is decoded, and as a batch."""
 
 
 class Reading:
     """One session is reserved from the start. Others join if the source can share its snapshot and has slots to spare;
     otherwise the fetches take turns. The snapshot is given up when the last fetch ends."""
 
-    def __init__(self, source: Source, fetches: int, cancellation: Cancellation) -> None:
+    def __init__(self, source: Source, fetches: int, memory_limit: int, cancellation: Cancellation) -> None:
         self._pool, self._most = source.pool, source.config.max_connections
+        self._most_pieces = max(min(self._most, memory_limit // _MEMORY_PER_PIECE), 1)
         self._cancellation, self._unfinished = cancellation, fetches
         self._changed = threading.Condition()
         self._sessions: list[Session] = []
@@ -36,15 +40,16 @@ class Reading:
     def is_wanted_elsewhere(self) -> bool:
         return self._pool.waiting > 0
 
-    def fetch(self, query: Select | None, deliver: Deliver, warn: Warn) -> None:
-        """None stands for a fetch that need not run."""
+    def fetch(self, query: Select | None, deliver: Deliver, warn: Warn, stopwatch: Stopwatch) -> None:
+        """None stands for a fetch that need not run. The wait for a session is not timed."""
         if query is not None:
             session = self._take()
-            pieces = deque(enumerate(session.split(query)))
-            if len(pieces) > 1 and self._most > 1:
-                self._snapshot = self._snapshot or session.share()
-            helpers = [None] * (min(len(pieces), self._most) - 1 if self._snapshot else 0)
-            at_once(lambda given: self._read(given, pieces, deliver, warn), [session, *helpers])
+            with stopwatch.running():
+                pieces = deque(enumerate(session.split(query)))
+                if len(pieces) > 1 and self._most_pieces > 1:
+                    self._snapshot = self._snapshot or session.share()
+                helpers = [None] * (min(len(pieces), self._most_pieces) - 1 if self._snapshot else 0)
+                at_once(lambda given: self._read(given, pieces, deliver, warn), [session, *helpers])
         with self._changed:
             self._unfinished -= 1
             is_last = not self._unfinished
@@ -55,7 +60,8 @@ class Reading:
         with self._changed:
             sessions, self._sessions = self._sessions, []
             is_reserved, self._is_reserved = self._is_reserved, False
-            self._stops.close()
+            stops = self._stops.pop_all()
+        stops.close()
         if is_reserved:
             self._pool.release(None)
         for session in sessions:

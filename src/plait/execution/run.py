@@ -11,16 +11,21 @@ import pyarrow as pa
 
 from plait import errors
 from plait.cancellation import Cancellation, in_thread
+from plait.catalog.corrections import Observation
 from plait.catalog.source import Source
 from plait.execution.channel import Channel
 from plait.execution.engines import Engines
 from plait.execution.keys import Keys, with_keys
 from plait.execution.reading import Reading
+from plait.execution.stopwatch import Stopwatch
 from plait.execution.workbench import Workbench
 from plait.languages.binder import Columns
 from plait.planner.plan import Compute, Fetch, Measurement, Step
 from plait.sources.decoding import schema_of
 from plait.sources.session import Warn
+
+_HELD_BACK_SHARE = 0.1
+"""A fetch that waited longer for its reader, or for the disk, says nothing about its source."""
 
 
 class Run:
@@ -48,11 +53,15 @@ class Run:
         """First the columns, then the rows. When it ends, in whatever way, nothing of the run is left."""
         with contextlib.ExitStack() as cleanup:
             cleanup.enter_context(self._outer.calling(lambda: self._cancellation.cancel(self._outer.reason)))
+            # Asked first: after a `refresh` it takes a connection, and the run may be about to hold the only one.
+            self._dialects = {name: source.contents(self._outer).dialect for name, source in self._sources.items()}
             self._bench = Workbench(self._engines, self._cancellation)
             cleanup.callback(self._bench.close)
             # In one order for all queries, so that no two wait for each other.
             for name, count in sorted(Counter(step.source for step in self._steps if isinstance(step, Fetch)).items()):
-                self._readings[name] = Reading(self._sources[name], count, self._cancellation)
+                self._readings[name] = Reading(
+                    self._sources[name], count, self._engines.settings.memory_limit, self._cancellation
+                )
                 cleanup.callback(self._readings[name].close)
             if self._last.streams:
                 cleanup.callback(self._open_channel().close)
@@ -64,8 +73,10 @@ class Run:
         (fetch,) = (step for step in self._steps if step.name == self._last.inputs[0])
         assert isinstance(fetch, Fetch)
         must_hurry, engines = self._readings[fetch.source].is_wanted_elsewhere, self._engines
-        self._channel = Channel(self._cancellation, must_hurry, engines.folder, engines.settings.spill_limit)
-        self._bench.stream(fetch.name, pa.RecordBatchReader.from_batches(schema_of(fetch.query), self._channel))
+        self._channel = Channel(
+            schema_of(fetch.query), self._cancellation, must_hurry, engines.folder, engines.settings.spill_limit
+        )
+        self._bench.stream(fetch.name, self._channel)
         return self._channel
 
     def _start_steps(self) -> None:
@@ -100,21 +111,24 @@ class Run:
             self._cancellation.check()
 
     def _fetch(self, step: Fetch) -> None:
-        began, sizes = time.perf_counter(), []
-        dialect = self._sources[step.source].contents(self._cancellation).dialect
+        began, stopwatch, dialect = time.perf_counter(), Stopwatch(), self._dialects[step.source]
+        sizes: list[tuple[int, int]] = []
+        pauses: list[float] = []
         query = with_keys(step, [self._keys[each.step] for each in step.keys], dialect) if step.keys else step.query
         channel = self._channel if self._is_streamed(step.name) else None
 
         def deliver(piece: int, batch: pa.RecordBatch) -> None:
             sizes.append((batch.num_rows, batch.nbytes))
+            arrived = time.perf_counter()
             if channel is None:
                 self._bench.add(step.name, piece, batch)
             else:
                 channel.put(batch)
+            pauses.append(time.perf_counter() - arrived)
 
         self._bench.declare(step.name, schema_of(step.query))
         try:
-            self._readings[step.source].fetch(query, deliver, self._warn)
+            self._readings[step.source].fetch(query, deliver, self._warn, stopwatch)
         finally:
             if query is not None:
                 text = dialect.statement(query) if step.keys else step.text
@@ -122,6 +136,14 @@ class Run:
                 self._measured(Measurement(step.name, step.source, text, rows, size, time.perf_counter() - began))
         if channel is not None:
             channel.end()
+        if query is not None and sum(pauses) < _HELD_BACK_SHARE * stopwatch.seconds:
+            # A stream also shares the machine with its reader.
+            least = stopwatch.fair_seconds / (1 if channel is None else 2)
+            columns, is_estimated = max(len(query.outputs), 1), query.expected_rows is not None
+            seen = Observation(
+                step.work, step.rows, is_estimated, rows, columns, size + len(text), least, stopwatch.seconds
+            )
+            self._sources[step.source].costing.observe(seen, dialect.costs)
 
     def _compute(self, step: Compute) -> None:
         began = time.perf_counter()

@@ -10,13 +10,16 @@ import pyarrow as pa
 
 from plait import embedded, errors
 from plait.algebra import types
-from plait.cancellation import Cancellation, in_thread
-from plait.execution.engines import Engines
+from plait.cancellation import Cancellation
+from plait.execution.channel import Channel
+from plait.execution.engines import Engines, over_spill_limit
+from plait.execution.intervals import exportable
 from plait.execution.keys import Keys
 from plait.languages.binder import Columns, as_text
 from plait.planner.plan import Compute
 
 BATCH_ROWS = 122_880
+BATCH_BYTES = 16 << 20
 _INTERRUPT_SECONDS = 0.01
 _WIDER_THAN_BIGINT = ("UBIGINT", types.HUGEINT)
 
@@ -32,8 +35,9 @@ class Workbench:
         self._room = engines.settings.memory_limit // 3
         self._held: dict[str, list[tuple[int, pa.RecordBatch]]] = {}
         self._schemas: dict[str, pa.Schema] = {}
-        self._streams: dict[str, pa.RecordBatchReader] = {}
+        self._streams: dict[str, Channel] = {}
         self._has_tables = False
+        self._row_bytes: dict[str, float] = {}
 
     def declare(self, step: str, schema: pa.Schema) -> None:
         self._schemas[step], self._held[step] = schema, []
@@ -42,6 +46,7 @@ class Workbench:
         """From any thread. While they are held in memory, batches are kept in the order of their pieces."""
         size = batch.get_total_buffer_size()
         with self._lock:
+            self._row_bytes[step] = max(self._row_bytes.get(step, 0), batch.nbytes / max(batch.num_rows, 1))
             if step in self._held and size <= self._room:
                 self._held[step].append((piece, batch))
                 self._room -= size
@@ -55,7 +60,7 @@ class Workbench:
                 cursor.register("batch", batch)
                 cursor.execute(f"INSERT INTO {step} FROM batch")
 
-    def stream(self, step: str, batches: pa.RecordBatchReader) -> None:
+    def stream(self, step: str, batches: Channel) -> None:
         self._streams[step] = batches
 
     def keep(self, step: Compute) -> int:
@@ -84,7 +89,10 @@ class Workbench:
         with self._cursor(step) as cursor:
             relation = cursor.sql(step.text, params=dict(step.parameters) or None)
             columns = tuple(zip(relation.columns, map(str, relation.types), strict=True))
-            with relation.to_arrow_reader(BATCH_ROWS) as reader:
+            # The result's rows are taken to be as wide as those of all its inputs together.
+            width = sum(self._row_bytes.values()) + sum(each.row_bytes() for each in self._streams.values())
+            rows = max(min(int(BATCH_BYTES / max(width, 1)), BATCH_ROWS), 1)
+            with exportable(relation).to_arrow_reader(rows) as reader:
                 yield columns, reader.schema
                 yield from reader
 
@@ -108,18 +116,19 @@ class Workbench:
                 time.sleep(_INTERRUPT_SECONDS)
 
         try:
-            with self._engine.result().cursor() as cursor, self._cancellation.calling(lambda: in_thread(interrupt)):
-                for name in step.inputs if step else ():
-                    with self._lock:
-                        if name in self._streams or name in self._held:
-                            cursor.register(name, self._streams.get(name) or self._table(name))
-                yield cursor
+            with self._engine.result().cursor() as cursor, self._cancellation.calling(interrupt):
+                try:
+                    for name in step.inputs if step else ():
+                        with self._lock:
+                            if name in self._streams or name in self._held:
+                                cursor.register(name, self._streams.get(name) or self._table(name))
+                    yield cursor
+                finally:
+                    is_open = False
         except embedded.FAILURES as error:
             # DuckDB loses the class of a stream's failure, and the cancellation has kept it.
             self._cancellation.check()
             raise self._translated(error) from None
-        finally:
-            is_open = False
 
     def _translated(self, error: BaseException) -> errors.Error:
         if "max_temp_directory_size" in str(error):
@@ -127,7 +136,3 @@ class Workbench:
         if str(error).startswith("Out of Memory"):
             return errors.OperationalError(f"The query needs more than its memory_limit: {embedded.message_of(error)}")
         return embedded.translate(error)
-
-
-def over_spill_limit() -> errors.Error:
-    return errors.OperationalError("The query needs more disk than its spill_limit. Raise that, or memory_limit.")

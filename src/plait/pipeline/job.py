@@ -1,18 +1,23 @@
 """Runs a generator in its own thread, so that the caller only ever waits, and can always stop waiting."""
 
+import copy
+import os
+import sys
 import threading
 import time
+import traceback
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing
+from itertools import takewhile
 from typing import Generic, TypeVar
 
 from plait import errors
-from plait.cancellation import Cancellation
+from plait.cancellation import Cancellation, cancelled
 from plait.sources.session import Warn
 
-_AHEAD = 3
+_AHEAD = 2
 _CLEANUP_SECONDS = 1.0
 """How long a stopped job is waited for. One that is still connecting ends by itself."""
 
@@ -29,53 +34,56 @@ class Job(Generic[Item]):
         self._changed = threading.Condition()
         self._items: deque[Item] = deque()
         self._warnings: dict[str, bool] = {}
-        self._has_ended = self._is_stopped = False
+        self._failure: BaseException | None = None
+        self._process = os.getpid()
+        self.has_ended = False
         self._thread = threading.Thread(target=self._produce, args=[work], name="plait", daemon=True)
         self._thread.start()
 
     def next(self) -> Item | None:
-        """None after the last item."""
+        """None after the last item. Once it has raised it always does, so a result is never just shorter."""
         try:
             item = self._wait()
+            for message in [message for message, is_told in list(self._warnings.items()) if not is_told]:
+                self._warnings[message] = True
+                warnings.warn(message, errors.Warning, stacklevel=_depth_of_caller())
         except BaseException:
             self.close()
             raise
-        for message in [message for message, is_told in list(self._warnings.items()) if not is_told]:
-            self._warnings[message] = True
-            warnings.warn(message, errors.Warning, stacklevel=4)
         return item
-
-    @property
-    def has_ended(self) -> bool:
-        return not self._thread.is_alive()
 
     def cancel(self, reason: BaseException | None = None) -> None:
         """From any thread. A job that has already made all its items keeps them."""
-        if not self._has_ended:
-            self._cancellation.cancel(reason)
-            with self._changed:
-                self._is_stopped = True
-                self._changed.notify_all()
+        if not self.has_ended:
+            self._fail(reason or cancelled())
 
     def close(self) -> None:
-        self.cancel()
+        if os.getpid() != self._process:
+            return  # The statements are those of a forked child's parent.
+        self._fail(cancelled())
         if self._thread is not threading.current_thread():
             self._thread.join(_CLEANUP_SECONDS)
-        self._items.clear()
+
+    def _fail(self, reason: BaseException) -> None:
+        with self._changed:
+            self._failure = self._failure or reason
+            self._items.clear()
+            self._changed.notify_all()
+        self._cancellation.cancel(self._failure)
 
     def _wait(self) -> Item | None:
         began = time.monotonic()
         with self._changed:
-            in_time = self._changed.wait_for(
-                lambda: self._items or self._has_ended or self._is_stopped, self._time_left
-            )
+            in_time = self._changed.wait_for(lambda: self._items or self.has_ended or self._failure, self._time_left)
         if self._time_left is not None:
             self._time_left = max(self._time_left - (time.monotonic() - began), 0)
         if not in_time:
-            self.cancel(errors.OperationalError(f"The query timed out after {self._timeout:g} seconds."))
+            unit = "second" if self._timeout == 1 else "seconds"
+            self.cancel(errors.OperationalError(f"The query timed out after {self._timeout:g} {unit}."))
         with self._changed:
-            if self._is_stopped:
-                self._cancellation.check()
+            if self._failure is not None:
+                # A copy, as a kept traceback would keep the caller's frames, and through them its connection, alive.
+                raise copy.copy(self._failure) if isinstance(self._failure, errors.Error) else self._failure
             self._changed.notify_all()
             return self._items.popleft() if self._items else None
 
@@ -84,17 +92,24 @@ class Job(Generic[Item]):
             with closing(work(self._cancellation, self._warn)) as items:
                 for item in items:
                     with self._changed:
-                        self._items.append(item)
-                        self._changed.notify_all()
-                        self._changed.wait_for(lambda: len(self._items) < _AHEAD or self._is_stopped)
-                    self._cancellation.check()
+                        if self._failure is None:
+                            self._items.append(item)
+                            self._changed.notify_all()
+                            self._changed.wait_for(lambda: len(self._items) < _AHEAD)
+                        if self._failure is not None:
+                            break
         except RecursionError:
-            self.cancel(errors.ProgrammingError("The query is nested too deeply."))
+            self._fail(errors.ProgrammingError("The query is nested too deeply."))
         except BaseException as error:
-            self.cancel(error)
+            self._fail(error)
         with self._changed:
-            self._has_ended = True
+            self.has_ended = True
             self._changed.notify_all()
 
     def _warn(self, message: str) -> None:
         self._warnings.setdefault(message, False)
+
+
+def _depth_of_caller() -> int:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return 1 + sum(1 for _ in takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("plait."), frames))

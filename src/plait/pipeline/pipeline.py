@@ -1,11 +1,14 @@
 """The four steps, one after the other."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import TypeVar
 
 import pyarrow as pa
 
+from plait import errors
 from plait.cancellation import Cancellation
 from plait.catalog.advice import Advice
 from plait.catalog.catalog import Catalog
@@ -40,6 +43,10 @@ class Header:
     report: Report
 
 
+Items = Generator[Header | pa.RecordBatch, None, None]
+_Answer = TypeVar("_Answer")
+
+
 @dataclass(frozen=True)
 class _Prepared:
     plan: Plan
@@ -52,62 +59,90 @@ class Pipeline:
         self.catalog, self._settings = catalog, settings
         self._engines, self._binders = Engines(settings, folder), Binders(settings.timezone)
 
-    def rows(
-        self, sql: str, given: object, cancellation: Cancellation, warn: Warn
-    ) -> Generator[Header | pa.RecordBatch, None, None]:
-        statement = read_statement(sql)
-        if statement.explain:
-            text = str(self._explain(statement, given, statement.analyze, cancellation, warn))
-            batch = pa.record_batch({"explain_key": ["plan"], "explain_value": [text]})
-            yield Header(tuple((name, "VARCHAR") for name in batch.schema.names), batch.schema, Report())
-            yield batch
-        else:
-            yield from self._run(self._prepare(statement, given, cancellation, warn), Report(), cancellation, warn)
+    def rows(self, sql: str, given: object, cancellation: Cancellation, warn: Warn) -> Items:
+        def attempt(catalog: Catalog) -> Items:
+            statement = read_statement(sql)
+            if not statement.explain:
+                return self._run(self._prepare(statement, given, catalog, cancellation, warn), cancellation, warn)
+            return _text_rows(str(self._explain(statement, given, catalog, cancellation, warn)))
+
+        def started(catalog: Catalog) -> tuple[list[Header | pa.RecordBatch], Items]:
+            items = attempt(catalog)
+            return list(islice(items, 2)), items
+
+        first, rest = self._on_current_tables(started, cancellation)
+        with closing(rest):
+            while first:
+                yield first.pop(0)
+            yield from rest
 
     def plan(self, sql: str, given: object, analyze: bool, cancellation: Cancellation, warn: Warn) -> Plan:
-        statement = read_statement(sql)
-        return self._explain(statement, given, analyze or statement.analyze, cancellation, warn)
+        def attempt(catalog: Catalog) -> Plan:
+            statement = read_statement(sql)
+            statement = replace(statement, explain=True, analyze=analyze or statement.analyze)
+            return self._explain(statement, given, catalog, cancellation, warn)
+
+        return self._on_current_tables(attempt, cancellation)
 
     def columns(self, sql: str, cancellation: Cancellation, warn: Warn) -> Columns | None:
         with self._binders.borrowed() as binder:
-            return self._bind(read_statement(sql), None, binder, cancellation, warn).columns
+            return _bind(read_statement(sql), None, self.catalog.for_one_query(), binder, cancellation, warn).columns
 
     def close(self) -> None:
         self.catalog.close()
         self._engines.close()
         self._binders.close()
 
-    def _bind(
-        self, statement: Statement, given: object, binder: Binder, cancellation: Cancellation, warn: Warn
-    ) -> Bound:
-        parameters = named(statement.tree, given)
+    def _on_current_tables(self, attempt: Callable[[Catalog], _Answer], cancellation: Cancellation) -> _Answer:
+        """Try again as long as a failure finds a source whose remembered tables have changed."""
+        for _ in self.catalog.sources:
+            catalog = self.catalog.for_one_query()
+            try:
+                return attempt(catalog)
+            except errors.Error as error:
+                if not catalog.forget_changed(error, cancellation):
+                    raise
+        return attempt(self.catalog.for_one_query())
 
-        def bound(each: Statement) -> Bound:
-            return bind(each, parameters, self.catalog, binder, cancellation)
-
-        answer_listings(statement, bound, self.catalog, cancellation, warn)
-        return bound(statement)
-
-    def _prepare(self, statement: Statement, given: object, cancellation: Cancellation, warn: Warn) -> _Prepared:
+    def _prepare(
+        self, statement: Statement, given: object, catalog: Catalog, cancellation: Cancellation, warn: Warn
+    ) -> _Prepared:
         with self._binders.borrowed() as binder:
-            bound = self._bind(statement, given, binder, cancellation, warn)
-            sources = {table.name.source: self.catalog.source(table.name.source) for table in bound.tables}
+            bound = _bind(statement, given, catalog, binder, cancellation, warn)
+            sources = {table.name.source: catalog.source(table.name.source) for table in bound.tables}
             advice = Advice(sources, cancellation)
             plan = prepare(bound, binder, advice, self._settings.pushdown, warn, explained=statement.explain)
         return _Prepared(plan, bound.columns, sources)
 
     def _explain(
-        self, statement: Statement, given: object, analyze: bool, cancellation: Cancellation, warn: Warn
+        self, statement: Statement, given: object, catalog: Catalog, cancellation: Cancellation, warn: Warn
     ) -> Plan:
-        prepared, report = self._prepare(replace(statement, explain=True), given, cancellation, warn), Report()
-        for _ in self._run(prepared, report, cancellation, warn) if analyze else ():
-            cancellation.check()
+        prepared, report = self._prepare(statement, given, catalog, cancellation, warn), Report()
+        for item in self._run(prepared, cancellation, warn) if statement.analyze else ():
+            report = item.report if isinstance(item, Header) else report
         return replace(prepared.plan, _measured={step.name: step for step in report.steps})
 
-    def _run(
-        self, prepared: _Prepared, report: Report, cancellation: Cancellation, warn: Warn
-    ) -> Generator[Header | pa.RecordBatch, None, None]:
+    def _run(self, prepared: _Prepared, cancellation: Cancellation, warn: Warn) -> Items:
+        report = Report()
         run = Run(prepared.plan._steps, prepared.sources, self._engines, cancellation, warn, report.steps.append)
         with closing(run.result()) as items:
             for item in items:
                 yield Header(prepared.columns or item[0], item[1], report) if isinstance(item, tuple) else item
+
+
+def _bind(
+    statement: Statement, given: object, catalog: Catalog, binder: Binder, cancellation: Cancellation, warn: Warn
+) -> Bound:
+    parameters = named(statement.tree, given)
+
+    def bound(each: Statement) -> Bound:
+        return bind(each, parameters, catalog, binder, cancellation)
+
+    answer_listings(statement, bound, catalog, cancellation, warn)
+    return bound(statement)
+
+
+def _text_rows(plan: str) -> Items:
+    batch = pa.record_batch({"explain_key": ["plan"], "explain_value": [plan]})
+    yield Header(tuple((name, "VARCHAR") for name in batch.schema.names), batch.schema, Report())
+    yield batch

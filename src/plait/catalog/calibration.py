@@ -1,0 +1,110 @@
+"""`plait calibrate`: chooses a table in each source, samples it, and keeps the coefficients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+
+from plait import errors
+from plait.algebra.tables import Table
+from plait.cancellation import Cancellation
+from plait.catalog import cost_file, samples
+from plait.catalog.catalog import Catalog
+from plait.catalog.samples import Sampler, Subject
+from plait.catalog.source import Source
+from plait.sources import synthetic
+from plait.sources.session import Session
+
+MOST_ROWS = 2_000_000
+"""No sample reads more of a table."""
+SYNTHETIC_ROWS = 200_000
+_AMPLE_ROWS = 100_000
+_DESCRIBED_TABLES, _COUNTED_TABLES = 200, 10
+_PINGS = 5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    source: str
+    error: errors.Error | None = None
+    basis: str = ""
+    round_trip: float = 0
+    costs: Mapping[str, tuple[float, str]] = field(default_factory=dict)
+    """Each field of `Costs` as plans will use it, and where it comes from."""
+
+
+def calibrate(catalog: Catalog, names: Sequence[str], is_synthetic: bool, cancellation: Cancellation) -> list[Outcome]:
+    """One source after the other, since they may share a link or a machine."""
+    outcomes = []
+    for source in dict.fromkeys([catalog.source(name) for name in names] or catalog.sources):
+        try:
+            outcomes.append(_calibrate(source, is_synthetic, cancellation))
+        except errors.Error as error:
+            cancellation.check()
+            outcomes.append(Outcome(source.name, error))
+    return outcomes
+
+
+def _calibrate(source: Source, is_synthetic: bool, cancellation: Cancellation) -> Outcome:
+    costing, config = source.costing, source.config
+    # A join reads its table twice.
+    most = min(MOST_ROWS, (config.max_scan_rows or 2 * MOST_ROWS) // 2)
+    if most < samples.LEAST_ROWS:
+        raise config.error(errors.OperationalError, f'The max_scan_rows of source "{source.name}" allows no sample.')
+    tables = [] if is_synthetic else _candidates(source, most, cancellation)
+    with source.pool.session(cancellation) as session:
+        round_trip = costing.ping(session, _PINGS)
+        if is_synthetic:
+            rows = min(SYNTHETIC_ROWS, most)
+            with synthetic.temporary_tables(session, config, rows) as (table, twin):
+                subject = Subject(table, rows, True, twin)
+                measured = Sampler(session, subject, config.forbid).measure()
+        else:
+            session.begin()
+            subject = _subject(session, source, tables, most)
+            measured = Sampler(session, subject, config.forbid).measure()
+            session.end()
+        assumed = session.dialect.costs
+    measured["startup"] = max(measured["startup"] - round_trip, 0)
+    if not costing.adopt(measured):
+        raise errors.OperationalError(
+            f'The costs of source "{source.name}" cannot be saved in {cost_file.location()}: '
+            "it is not writable, or belongs to a later Plait.",
+            source.name,
+        )
+    origins = {
+        **dict.fromkeys(cost_file.read(costing.key).costs, "learned earlier"),
+        **dict.fromkeys(measured, "measured"),
+        **dict.fromkeys(config.cost, "declared"),
+    }
+    costs = {name: (cost, origins.get(name, "assumed")) for name, cost in asdict(costing.costs(assumed)).items()}
+    basis = f"{subject.rows:,} rows of {'a temporary table' if is_synthetic else subject.table.name}"
+    return Outcome(source.name, None, basis, round_trip, costs)
+
+
+def _candidates(source: Source, most: int, cancellation: Cancellation) -> list[Table]:
+    """The best first: one of ample size that has a key to look up and can be read whole. Views may cost anything."""
+    contents = source.contents(cancellation, anew=True)
+    names = sorted(contents.all_tables(), key=lambda name: name.schema not in contents.default_schemas)
+    tables = source.tables(names[:_DESCRIBED_TABLES], cancellation).values()
+
+    def merit(table: Table) -> tuple[float, ...]:
+        rows = _AMPLE_ROWS / 2 if table.rows is None else table.rows
+        return min(rows, _AMPLE_ROWS), samples.integer_key(table) is not None, rows < most, rows
+
+    return sorted((table for table in tables if table.columns and not table.is_view), key=merit, reverse=True)
+
+
+def _subject(session: Session, source: Source, tables: Sequence[Table], most: int) -> Subject:
+    """Statistics may be stale, so the rows are counted."""
+    may_aggregate, found = "aggregate" not in source.config.forbid, []
+    for table in tables[:_COUNTED_TABLES]:
+        rows = samples.count_rows(session, table, most, may_aggregate=may_aggregate)
+        found.append(Subject(table, rows, may_aggregate and rows < most, table))
+        if rows >= min(_AMPLE_ROWS, most):
+            break
+    best = max(found, key=lambda subject: subject.rows, default=None)
+    if best is None or best.rows < samples.LEAST_ROWS:
+        hint = f' Try "plait calibrate --synthetic {source.name}".' if synthetic.is_offered(session) else ""
+        raise errors.OperationalError(
+            f'Source "{source.name}" has no table of {samples.LEAST_ROWS:,} rows or more to measure.{hint}', source.name
+        )
+    return best

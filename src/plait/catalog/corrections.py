@@ -1,0 +1,90 @@
+"""What one finished fetch says about a source's coefficients.
+
+The model is rough, and a plan that changes with every run is worse than one that is a little off. So a coefficient
+moves only when several fetches in a row miss it widely in one direction, and then only as far as the mildest asks.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from plait.algebra.costs import Costs, Work
+from plait.catalog.cost_file import Learned
+
+LEAST_SECONDS = 0.05
+"""A shorter fetch is mostly overhead and noise."""
+LEAST_BANDWIDTH = 5e6
+AGREEING = 3
+TOLERANCE = 2
+LARGEST_STEP = 4
+WIDEST_DRIFT = 64
+"""How far watching may take a server's coefficient from the assumed one."""
+_DOMINANT_SHARE = 0.6
+_ROW_TOLERANCE = 3
+
+
+@dataclass(frozen=True)
+class Observation:
+    work: Work
+    """As planned."""
+    expected_rows: float
+    is_estimated: bool
+    """The plan rests on the source's statistics, not on guesses."""
+    rows: int
+    columns: int
+    bytes: int
+    least_seconds: float
+    most_seconds: float
+    """Bounds on how long the fetch would have taken alone."""
+
+    @property
+    def is_telling(self) -> bool:
+        ratio = max(self.rows, 1) / max(self.expected_rows, 1)
+        return self.most_seconds >= LEAST_SECONDS and 1 / _ROW_TOLERANCE <= ratio <= _ROW_TOLERANCE
+
+
+def corrected(learned: Learned, seen: Observation, costs: Costs, assumed: Costs, declared: Collection[str]) -> Learned:
+    """`costs` are those in force."""
+    work = seen.work._replace(returned=seen.rows * seen.columns, bytes=seen.bytes)
+    shares = {
+        "scan": costs.scan * work.scanned,
+        "lookup": costs.lookup * work.looked_up,
+        "join": costs.join * work.joined,
+        "aggregate": costs.aggregate * work.aggregated,
+        "transfer": costs.value * work.returned + costs.byte * work.bytes,
+    }
+    kind, share = max(shares.items(), key=lambda pair: pair[1])
+    if not seen.is_telling or share <= _DOMINANT_SHARE * sum(shares.values()):
+        return learned
+    if ("byte" in declared) if kind == "transfer" else (kind in declared or not seen.is_estimated):
+        return learned
+    rest = costs.seconds(work) - share
+    # A link that has not been measured might explain a delay that would otherwise be blamed on the server.
+    doubt = 0 if kind == "transfer" or "byte" in {*declared, *learned.costs} else work.bytes / LEAST_BANDWIDTH
+    slower = (seen.least_seconds - rest - doubt) / share
+    faster = seen.most_seconds / (share + rest)
+    if slower < TOLERANCE and faster > 1 / TOLERANCE:
+        return _with_surprises(learned, kind, [])
+    ratio = min(slower, LARGEST_STEP) if slower >= TOLERANCE else max(faster, 1 / LARGEST_STEP)
+    ratios = [*(each for each in learned.surprises.get(kind, ()) if (each > 1) == (ratio > 1)), round(ratio, 3)]
+    if len(ratios) < AGREEING:
+        return _with_surprises(learned, kind, ratios)
+    step = min(ratios, key=lambda each: abs(math.log(each)))
+    if kind == "transfer":
+        # The link takes what the values do not explain.
+        moved = {"byte": max(share * step - costs.value * work.returned, 0) / max(work.bytes, 1)}
+        if not moved["byte"] and "value" not in declared:
+            moved["value"] = _bounded(share * step / max(work.returned, 1), costs.value, assumed.value)
+    else:
+        moved = {kind: _bounded(getattr(costs, kind) * step, getattr(costs, kind), getattr(assumed, kind))}
+    return replace(_with_surprises(learned, kind, []), costs={**learned.costs, **moved})
+
+
+def _bounded(wanted: float, present: float, assumed: float) -> float:
+    return min(max(wanted, min(assumed / WIDEST_DRIFT, present)), max(assumed * WIDEST_DRIFT, present))
+
+
+def _with_surprises(learned: Learned, kind: str, ratios: list[float]) -> Learned:
+    return replace(
+        learned, surprises={name: each for name, each in {**learned.surprises, kind: ratios}.items() if each}
+    )

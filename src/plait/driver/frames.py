@@ -1,0 +1,76 @@
+"""Turns a result into a pandas or Polars frame. Each library is imported before the rows are taken."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from plait import embedded, errors
+from plait.algebra.tables import distinct_names
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+_MICROSECONDS = (
+    "SELECT CAST((datepart('year', v)::HUGEINT * 360 + datepart('month', v) * 30 + datepart('day', v)) * 86400000000"
+    " + datepart('hour', v) * 3600000000 + datepart('minute', v) * 60000000 + datepart('microsecond', v) AS BIGINT)"
+    " FROM intervals"
+)
+
+
+def to_pandas(fetch: Callable[[], pa.Table]) -> pandas.DataFrame:
+    module = _optional("pandas")
+
+    def column(values: pa.ChunkedArray) -> Any:
+        if values.null_count and pa.types.is_integer(values.type):
+            # The default would be floats, which round a long integer.
+            name = str(values.type).replace("u", "U").replace("i", "I")
+            return values.to_pandas(types_mapper=lambda _: module.api.types.pandas_dtype(name))
+        if values.type.num_fields:
+            return pa.table([values], names=["v"]).to_pandas(integer_object_nulls=True)["v"]
+        return values.to_pandas()
+
+    table = fetch()
+    frame = module.concat(_columns(table, column, "pandas"), axis=1, ignore_index=True)
+    return frame.set_axis(table.column_names, axis=1)
+
+
+def to_polars(fetch: Callable[[], pa.Table]) -> polars.DataFrame:
+    module, table = _optional("polars"), fetch()
+    columns = _columns(table, module.from_arrow, "Polars")
+    frame: polars.DataFrame = module.DataFrame(dict(zip(distinct_names(table.column_names), columns, strict=True)))
+    return frame
+
+
+def _columns(table: pa.Table, convert: Callable[[pa.ChunkedArray], Any], library: str) -> list[Any]:
+    columns = []
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        try:
+            columns.append(convert(_durations(values) if pa.types.is_interval(values.type) else values))
+        except MemoryError:
+            raise
+        except Exception as error:
+            reason = str(error).partition("\n")[0].rstrip(".")
+            raise errors.DataError(f'{library} cannot hold the column "{name}": {reason}. Cast it.') from None
+    return columns
+
+
+def _durations(intervals: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A month is 30 days, as in the rows."""
+    with embedded.translating(), embedded.scratch() as cursor:
+        cursor.register("intervals", pa.table({"v": intervals}))
+        return cursor.sql(_MICROSECONDS).to_arrow_table().column(0).cast(pa.duration("us"))
+
+
+def _optional(package: str) -> ModuleType:
+    try:
+        return importlib.import_module(package)
+    except ImportError:
+        raise errors.NotSupportedError(
+            f"This needs {package}. Install Plait with the extra: plait[{package}]."
+        ) from None
