@@ -16,6 +16,8 @@ from plait.planner.placement import Placement
 from plait.planner.profiles import GUESSED_SHARE, Profile
 from plait.planner.sources import Sources
 
+_NEAREST = 6
+
 
 @dataclass(frozen=True, eq=False)
 class Link:
@@ -42,12 +44,23 @@ class Linker:
         self._analysis, self._profiles = analysis, profiles
         self._inputs = {each.name: each for each in analysis.group_of}
         self._closed: dict[Query, bool] = {}
+        self._origins: dict[Value, list[Origin]] = {}
         self._targets: dict[str, dict[int, Ref]] = {}
         for value in analysis.graph.confined():
             if isinstance(input_ := value.owner, Input) and input_.table is not None:
                 offer, ref = sources.offer(input_.table.name.source), analysis.lowering.ref(input_, value.index)
                 if ref is not None and "key_filter" not in offer.forbid and offer.dialect.can_filter(ref):
                     self._targets.setdefault(input_.name, {})[value.index] = ref
+                    self._origins[value] = self._promising(analysis.graph.origins(value))
+
+    def _promising(self, origins: list[Origin]) -> list[Origin]:
+        """Where many tables share one key: the nearest, and those with the fewest rows of their own."""
+
+        def rows(origin: Origin) -> float:
+            profile = self._profiles.get(origin.owner.name) if isinstance(origin.owner, Input) else None
+            return profile.kept if profile else 0
+
+        return origins[:_NEAREST] + sorted(origins[_NEAREST:], key=rows)[:_NEAREST]
 
     def links(self, placement: Placement) -> dict[Part, list[Link]]:
         """By the part that would receive them."""
@@ -61,7 +74,7 @@ class Linker:
         graph, input_, refs = self._analysis.graph, self._inputs[alias], self._targets.get(alias, {})
         partners: dict[Input, Part] = {}
         for index, ref in refs.items():
-            for origin in graph.origins(Value(input_, index)):
+            for origin in self._origins[Value(input_, index)]:
                 provider, key = self._provider(origin, placement, holders)
                 if isinstance(provider, Part) and provider is not part:
                     assert isinstance(origin.owner, Input)
@@ -146,15 +159,21 @@ class Linker:
             for table, origin in zip(tables, origins, strict=True)
         ]
         sizes = [max(filter(None, pair), default=profile.rows) for pair in zip(ours, theirs, strict=True)]
-        # A composite key has at most as many values as the smaller of the two tables has rows.
-        rows = min(each.rows for each in (profile, *tables) if each)
+        # A composite key has as many values as the table whose key it is has rows, or else as the smaller one.
+        is_primary = {target.column.name for target in targets} == set(profile.table.primary_key)
+        rows = profile.rows if is_primary else min(each.rows for each in (profile, *tables) if each)
         return max(min(math.prod(sizes), rows), *sizes), None not in theirs
 
 
 def _receivers(query: Select) -> list[str]:
     """The tables of a query, but for those of correlated subqueries: there the keys would be checked for every row."""
     nodes = (node for level in query.levels() for expr in level.where for node in walk(expr))
-    repeated = {scan.alias for node in nodes if isinstance(node, Subquery) and outer_refs(node.query) for scan in node.query.scans()}
+    repeated = {
+        scan.alias
+        for node in nodes
+        if isinstance(node, Subquery) and outer_refs(node.query)
+        for scan in node.query.scans()
+    }
     return [scan.alias for scan in query.scans() if scan.alias not in repeated]
 
 

@@ -32,7 +32,9 @@ def plan_query(query: Query, constants: Constants, sources: Sources, pushdown: s
     divider = Divider(analysis, sources)
     placer = Placer(divider)
     placement = placer.place(lambda _: pushdown != "smallest")
-    has_choice = pushdown == "cost" and (len(placement.parts) > 1 or bool(placement.choices))
+    has_choice = pushdown == "cost" and (
+        len(placement.parts) > 1 or bool(placement.choices or analysis.graph.confined())
+    )
     asks = has_choice or explained or any(sources.offer(part.source).max_scan_rows for part in placement.parts)
     scheduler = Scheduler(analysis, profiles(divider, sources if asks else None), sources)
     schedule = cheapest(placer, scheduler) if has_choice else scheduler.schedule(placement, with_keys=False)

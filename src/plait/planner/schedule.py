@@ -174,10 +174,15 @@ def _independent(transfers: tuple[Transfer, ...]) -> tuple[Narrowing, ...]:
 
 
 def _narrowest(transfers: list[Transfer]) -> tuple[Transfer, ...]:
-    """The narrowest transfers that have no column in common, narrowest first. Near ties go to the earlier one."""
+    """The narrowest transfers that have no column in common, narrowest first.
+
+    Near ties go to a composite key, then to the earlier one.
+    """
     chosen: list[Transfer] = []
     taken: set[tuple[str, str]] = set()
-    for transfer in sorted(transfers, key=lambda each: round(math.log(each.narrowing.share, 1.2))):
+    for transfer in sorted(
+        transfers, key=lambda each: (round(math.log(each.narrowing.share, 1.2)), -len(each.link.keys))
+    ):
         columns = [(transfer.narrowing.alias, column) for column in transfer.narrowing.columns]
         if taken.isdisjoint(columns):
             chosen.append(transfer)

@@ -1,0 +1,120 @@
+"""Each form of a key filter, chosen by the true keys and run on real sources."""
+
+import itertools
+import random
+
+import pytest
+
+import plait
+from plait.execution import keys
+
+KINDS = ["postgresql", "mariadb", "mysql", "sqlite", "duckdb"]
+ROWS = 20_000
+LINK = {"megabytes_per_second": 0.5}
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def facts(request, make_source):
+    """`k` has an index and `n` has none. Both run from -10,000 up."""
+    digits = "(SELECT 0 AS d UNION ALL " + " UNION ALL ".join(f"SELECT {d}" for d in range(1, 10)) + ")"
+    number = "(a.d + 10 * b.d + 100 * c.d + 1000 * e.d + 10000 * f.d - 10000)"
+    tables = ", ".join(f"{digits} AS {name}" for name in "abcef")
+    text = f"CONCAT('k', {number})" if request.param != "sqlite" else f"'k' || {number}"
+    return request.param, make_source(
+        request.param,
+        "CREATE TABLE t (k INTEGER PRIMARY KEY, n INTEGER, m INTEGER, s VARCHAR(9), pad VARCHAR(40))",
+        f"INSERT INTO t SELECT {number}, {number}, a.d, {text}, '{'x' * 40}' FROM {tables} WHERE f.d < 2",
+        "ANALYZE TABLE t" if request.param in ("mariadb", "mysql") else "ANALYZE",
+    )
+
+
+def joined(url, wanted, column):
+    """The keys of the joined rows, and the fetch. The planner cannot know how many `wanted` there are."""
+    with plait.connect(sources={"s": {"url": url, "cost": LINK}}) as con:
+        cursor = con.execute(f"SELECT k, pad FROM s.t WHERE {column} = ANY (?)", [wanted])
+        found = sorted(row[0] for row in cursor.fetchall())
+    return found, next((step for step in cursor.report.steps if step.source), None)
+
+
+def scattered(count):
+    return sorted(random.Random(count).sample(range(-10_000, 10_000), count))
+
+
+def test_a_few_keys_are_a_list(facts):
+    found, fetch = joined(facts[1], [7, -3, None, 7, 2**40], "n")
+    assert (found, fetch.rows) == ([-3, 7], 2)
+    assert "-3,7" in fetch.query
+
+
+def test_runs_of_keys_are_ranges(facts):
+    wanted = [*range(-900, -100), *range(5000, 5500)]
+    found, fetch = joined(facts[1], wanted, "n")
+    assert (found, fetch.rows) == (wanted, len(wanted))
+    assert len(fetch.query) < 500
+
+
+@pytest.mark.parametrize("column", ["k", "n"])
+def test_many_keys_are_a_bitmap_where_the_source_reads_one(facts, column):
+    wanted = [-10_000, *scattered(5000), 9999]
+    found, fetch = joined(facts[1], wanted, column)
+    assert (found, fetch.rows) == (sorted(set(wanted)), len(set(wanted)))
+    assert (len(fetch.query) < 6000) == (facts[0] not in ("sqlite", "duckdb"))
+
+
+def test_keys_that_select_nearly_everything_are_not_sent(facts):
+    found, fetch = joined(facts[1], wanted := scattered(19_000), "k")
+    assert (found, fetch.rows) == (wanted, ROWS)
+    assert "WHERE" not in fetch.query
+
+
+def test_keys_that_the_column_cannot_hold_cancel_the_fetch(facts):
+    found, fetch = joined(facts[1], [2**40, None], "n")
+    assert found == []
+    assert (fetch is None) == (facts[0] != "sqlite")
+
+
+def test_an_aggregate_still_gives_its_row_without_keys(facts):
+    with plait.connect(sources={"s": {"url": facts[1], "cost": LINK}}) as con:
+        sql = "SELECT count(*), max(pad) FROM s.t WHERE n IN (SELECT unnest([]::INTEGER[]))"
+        assert con.execute(sql).fetchall() == [(0, None)]
+
+
+def test_text_keys_stay_text_and_match_by_their_bytes(facts):
+    found, fetch = joined(facts[1], ["k5", "K6", "k7 ", "') OR ('1' = '1", "\\", "k-8", "🦆"], "s")
+    assert (found, fetch.rows) == ([-8, 5], 2)
+
+
+def test_a_key_that_the_source_cannot_spell_loses_no_row(facts):
+    assert joined(facts[1], ["k5", "k\0"], "s")[0] == [5]
+
+
+def test_composite_keys_pass_only_their_own_combinations(facts, make_source):
+    pairs = make_source("duckdb", "CREATE TABLE p AS FROM (VALUES (1, 1), (2, 3), (3, 2), (14, 4)) AS v(n, m)")
+    with plait.connect(sources={"s": {"url": facts[1], "cost": LINK}, "w": pairs}) as con:
+        cursor = con.execute("SELECT k, pad FROM s.t JOIN w.p USING (n, m) ORDER BY k")
+        assert [row[0] for row in cursor.fetchall()] == [1, 14]
+    assert [step.rows for step in cursor.report.steps if step.source == "s"] == [2]
+
+
+def test_keys_beyond_the_statement_limit_become_ranges(facts, monkeypatch):
+    fill = keys._conditions
+    monkeypatch.setattr(keys, "_conditions", lambda slot, given, dialect, room: fill(slot, given, dialect, 400))
+    wanted = [*range(-9000, -8000, 3), *range(8000, 9000, 3)]
+    found, fetch = joined(facts[1], wanted, "n")
+    assert (found, fetch.rows) == (wanted, 2000)
+
+
+def test_keys_stay_within_the_packet_limit_of_the_server(make_source, mariadb):
+    url = make_source(
+        "mariadb",
+        "CREATE TABLE t (k INT, s TEXT, pad TEXT)",
+        "INSERT INTO t SELECT seq, seq, REPEAT('x', 900) FROM seq_1_to_9000",
+    )
+    database, wanted = url.rpartition("/")[2], [str(n) for n in itertools.chain([5], range(10**8, 10**8 + 3000))]
+    assert joined(url, wanted, "s")[1].rows == 1
+    mariadb.execute(database, "SET GLOBAL max_allowed_packet = 16384")
+    try:
+        found, fetch = joined(url, wanted, "s")
+    finally:
+        mariadb.execute(database, "SET GLOBAL max_allowed_packet = DEFAULT")
+    assert (found, fetch.rows) == ([5], 9000)
