@@ -1,6 +1,7 @@
 """Turns the keys of a finished step into a condition, in the form that suits their true number."""
 
 import base64
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,8 @@ _MOST_LITERALS = 200_000
 _MOST_TUPLES = 20_000
 _MOST_RANGES = 16
 _USEFUL_SHARE = 0.8
+_LIST_BYTE, _BITMAP_BYTE = 0.15e-6, 0.01e-6
+"""The seconds to write one byte of a filter, and for a source to read it."""
 _SPARE_BYTES = 4096
 """For what a wrapper puts around a statement."""
 _FALSE = Literal("false", types.BOOLEAN)
@@ -66,17 +69,19 @@ def _conditions(slot: KeyFilter, keys: Keys, dialect: Dialect, room: int) -> lis
         return [_FALSE] if dialect.is_exact(_FALSE) else []
     if count > max(_FEW_KEYS, slot.domain * _USEFUL_SHARE):
         return []
-    budget = room if count <= _FEW_KEYS else min(room, slot.worth_bytes * (1 - count / slot.domain))
+    seconds = math.inf if count <= max(_FEW_KEYS, slot.look_ups) else slot.saving * (1 - count / slot.domain)
+    budget, bitmap_budget = (
+        min(room, seconds / (slot.byte_seconds + reading)) / len(slot.targets) for reading in (_LIST_BYTE, _BITMAP_BYTE)
+    )
     found: list[Expr | None] = []
     for target, values, type_ in zip(slot.targets, keys.table.columns, keys.types, strict=True):
         if pa.types.is_integer(values.type):
-            found.append(
-                _among_integers(target, _integers(pc.unique(values)), slot, dialect, budget / len(slot.targets))
-            )
+            most_bits = 4 * bitmap_budget if "in_bitmap" in dialect.operators else 0
+            found.append(_among_integers(target, _integers(pc.unique(values)), slot, budget, most_bits))
         else:
-            found.append(_among_literals(target, pc.unique(values), type_, budget / len(slot.targets)))
+            found.append(_among_literals(target, pc.unique(values), type_, budget))
     if len(slot.targets) > 1 and None not in found and _FALSE not in found:
-        found.append(_among_tuples(slot.targets, keys, dialect, budget / 2))
+        found.append(_among_tuples(slot.targets, keys, dialect, budget))
     return [sent for each in found if each is not None and (sent := dialect.push(each).sent) is not None]
 
 
@@ -88,7 +93,7 @@ def _listed(keys: Integers) -> str:
     return ",".join(map(str, keys.tolist()))
 
 
-def _among_integers(target: Ref, keys: Integers, slot: KeyFilter, dialect: Dialect, budget: float) -> Expr | None:
+def _among_integers(target: Ref, keys: Integers, slot: KeyFilter, budget: float, most_bits: float) -> Expr | None:
     if not types.is_integer(target.type):
         return _among_literals(target, pa.array(keys).cast(pa.string()), types.BIGINT, budget)
     least, most = types.limits(target.type)
@@ -100,7 +105,7 @@ def _among_integers(target: Ref, keys: Integers, slot: KeyFilter, dialect: Diale
     if (runs := int((gaps > 1).sum()) + 1) <= _MOST_RANGES and runs * 8 <= len(keys):
         return _within(target, keys, np.flatnonzero(gaps > 1))
     list_bytes, bitmap_bytes = len(keys) * (max(len(str(low)), len(str(high))) + 1), (high - low) / 4
-    has_bitmap = "in_bitmap" in dialect.operators and high - low < 2**31 and low > -(2**62) and bitmap_bytes <= budget
+    has_bitmap = high - low < min(most_bits, 2**31) and low > -(2**62)
     # A list can use an index, but takes far longer to read than a bitmap of its size.
     prefers_list = len(keys) <= max(slot.look_ups, _FEW_KEYS) or list_bytes * 5 < bitmap_bytes
     if list_bytes <= budget and (prefers_list or not has_bitmap):

@@ -18,7 +18,6 @@ from plait.planner.schedule import Schedule, Scheduler, Stage, Transfer
 from plait.planner.sources import Sources
 from plait.unify.names import STEP_PREFIX
 
-_MAX_WORTH_BYTES = 1e12
 _FEW_ROWS = 10
 
 
@@ -103,8 +102,9 @@ class _Assembler:
         look_ups = 2.5 * profile.rows * costs.scan / per_key if profile.is_indexed(narrowing.columns) else 0
         estimator = self._scheduler.estimator(stage.part)
         unfiltered = estimator.estimate(tuple(each.narrowing for each in stage.transfers if each is not transfer))
-        worth = estimator.seconds(unfiltered) / max(costs.byte, 1 / _MAX_WORTH_BYTES)
-        return KeyFilter(step, transfer.link.targets, transfer.link.domain, narrowing.share, look_ups, worth)
+        saving = costs.seconds(unfiltered.work._replace(statements=0, scanned=0))
+        link = transfer.link
+        return KeyFilter(step, link.targets, link.domain, narrowing.share, look_ups, saving, costs.byte)
 
 
 def _shared(earlier: Fetch, later: Fetch, gives_keys: bool) -> tuple[Fetch, dict[str, str]] | None:

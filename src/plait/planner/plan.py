@@ -20,8 +20,10 @@ class KeyFilter:
     """The share of them that the fetch's estimates expect to be sent."""
     look_ups: float
     """Up to this many keys, finding each in an index is quicker than reading the table."""
-    worth_bytes: float
-    """A filter that kept no row would repay sending this much."""
+    saving: float
+    """The seconds that a filter would save if it kept no row, and no index helped."""
+    byte_seconds: float
+    """What it costs to send one byte."""
 
 
 @dataclass(frozen=True)
