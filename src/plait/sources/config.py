@@ -88,6 +88,11 @@ class SourceConfig:
             message = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", message)
         return kind(" ".join(message.split()), self.name)
 
+    def changed(self, how: str) -> errors.OperationalError:
+        """The error for a table that is no longer as it was described."""
+        message = f'Source "{self.name}" has changed: {how}. Call refresh() to read it anew.'
+        return self.error(errors.OperationalError, message)
+
     def _parsed_address(self) -> Address | None:
         for form in _SERVER_URLS:
             if (url := form.fullmatch(self.url)) is None:

@@ -111,9 +111,10 @@ class DuckDBSession:
                 for table, columns in _columns_used(query).items()
             }
             statement = DuckDBDialect(relations).statement(query)
-            try:
-                with self._running(refusals):
-                    reader = self._instance.sql(statement).to_arrow_reader(rows)
+            with self._running(refusals):
+                reader = self._instance.sql(statement).to_arrow_reader(rows)
+            # DuckDB runs no other statement while a result is open.
+            with reader:
                 while True:
                     with self._running(refusals):
                         batch = next(reader, None)
@@ -122,9 +123,6 @@ class DuckDBSession:
                     pairs = zip(batch.columns, query.outputs, strict=False)
                     columns = [self._converted(values, output.value) for values, output in pairs]
                     yield decoding.batch_of(query, columns, batch.num_rows)
-            finally:
-                with contextlib.suppress(duckdb.Error):
-                    self._instance.abort()
 
     def fetch(self, statement: str, refusals: Refusals | None = None) -> list[tuple[Any, ...]]:
         with self._running(refusals):
@@ -230,7 +228,8 @@ def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Colum
 def gone(table: Table, column: Column) -> errors.OperationalError:
     source = table.name.source
     return errors.OperationalError(
-        f'{source}.{table.name.name} no longer has the column "{stored_name(column)}". Refresh the connection.', source
+        f'{source}.{table.name.name} no longer has the column "{stored_name(column)}". Call refresh() to read it anew.',
+        source,
     )
 
 

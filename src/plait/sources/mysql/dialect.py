@@ -46,11 +46,13 @@ _SPELLS = {
     "latin1": re.compile("[\0-\x7f\xa0-\xff]*"),
     **dict.fromkeys(("ascii", "latin2", "cp1250", "cp1251", "gbk", "big5", "euckr"), re.compile("[\0-\x7f]*")),
 }
+# Under other collations, the range of an index that serves LIKE 'k%' leaves out a k before a tab or an emoji.
+_FINDS_PREFIXES = re.compile(r"(?:latin1|ascii|utf8|utf8mb3)_\w+_c[is]|utf8mb4_(?:general|unicode_520|0900)_\w+")
 
 
 class MySQLDialect(Dialect):
     operators = EVERYTHING | {"in_bitmap"}
-    costs = Costs(scan=0.12e-6, lookup=1.5e-6, join=0.15e-6, aggregate=0.2e-6, value=0.15e-6)
+    costs = Costs(scan=0.22e-6, lookup=1.8e-6, join=0.15e-6, aggregate=0.2e-6, value=0.2e-6)
 
     def __init__(self, version: str) -> None:
         """`version` is as in the server's greeting, where MariaDB may put 5.5.5 before its own."""
@@ -107,8 +109,12 @@ class MySQLDialect(Dialect):
                 assert isinstance(args[0], Ref)
                 self.require(not stored.overridden)
                 return f"({self.stored(args[0])} IS NULL)"
-            case "not_distinct":
-                return f"({self.value(args[0])} <=> {self.value(args[1])})"
+            case "=" | "<>" | "not_distinct" | "in":
+                left, *rest = (self._compared(arg, args) for arg in args)
+                right = f"({', '.join(rest)})" if op == "in" else rest[0]
+                return f"({left} {'<=>' if op == 'not_distinct' else op.upper()} {right})"
+            case "like" if (stored := _stored(args[0])) and not _FINDS_PREFIXES.fullmatch(stored.collation):
+                return f"(CONCAT({self.value(args[0])}) LIKE {self.value(args[1])} ESCAPE '!')"
             case "+" | "-" | "*":
                 return self._arithmetic(call)
             case "in_bitmap":
@@ -128,6 +134,12 @@ class MySQLDialect(Dialect):
                 # Where DuckDB's sum of doubles is infinite, the server's is 0 or an error.
                 self.require(args[0].type != types.DOUBLE)
         return super().call(call)
+
+    def _compared(self, operand: Expr, operands: tuple[Expr, ...]) -> str:
+        """MariaDB rounds a value to the column's scale when it looks it up in an index, so that index is hidden."""
+        text = self.value(operand)
+        is_coarser = isinstance(operand, Ref) and any(_places(other) > _places(operand) for other in operands)
+        return f"({text} + 0.0)" if is_coarser else text
 
     def _arithmetic(self, call: Call) -> str:
         """The server has two kinds of exact arithmetic: in 64 bits, which can overflow, and in 65 digits."""
@@ -166,7 +178,8 @@ class MySQLDialect(Dialect):
         is_text = stored.type in ("char", "text") and not self._is_bytewise(stored)
         if not (stored.type in CALENDAR_KINDS or (is_text and op in ("=", "in", "like"))):
             return False
-        if stored.type == "char" and ("nopad" in stored.collation or "0900" in stored.collation) and op == "like":
+        pads_keys = stored.type == "char" and ("nopad" in stored.collation or "0900" in stored.collation)
+        if op == "like" and (pads_keys or not _FINDS_PREFIXES.fullmatch(stored.collation)):
             return False
         if (other := _stored(others[0])) is not None:
             alike = other.collation == stored.collation and other.type != "enum"
@@ -195,10 +208,15 @@ class MySQLDialect(Dialect):
     def sort_key(self, key: SortKey) -> str:
         """The server takes NULL for the least value."""
         value = self.sort_value(key.value)
-        ordered = f"{value} DESC" if key.descending else value
+        parts = [value, self.value(tie_breaker)] if (tie_breaker := self._tie_breaker(key.value)) else [value]
+        ordered = ", ".join(f"{part} DESC" if key.descending else part for part in parts)
         if key.nulls_first != key.descending:
             return ordered
         return f"{value} IS {'NOT ' if key.nulls_first else ''}NULL, {ordered}"
+
+    def _tie_breaker(self, key: Expr) -> Expr | None:
+        """MariaDB fills a sort key with NULs, and so does not see those at the end of a text."""
+        return Call("length", (key,), types.BIGINT) if self.is_mariadb and key.type == types.VARCHAR else None
 
     # Queries
 
@@ -209,6 +227,10 @@ class MySQLDialect(Dialect):
                 return expr
             return Call("min", (expr,), expr.type) if expr in (query.group or ()) else None
 
+        nodes = (node for expr in query.expressions() for node in walk(expr))
+        if query.group and any(isinstance(node, Call) and node.op == "count_distinct" for node in nodes):
+            # Such groups are found by sorting.
+            query = replace(query, group=(*query.group, *filter(None, map(self._tie_breaker, query.group))))
         if query.group is not None:
             after_grouping = [*query.having, *(out.value for out in query.outputs), *(key.value for key in query.order)]
             self.require(not any(map(_is_correlated, after_grouping)))
@@ -225,7 +247,9 @@ class MySQLDialect(Dialect):
         return super().output(query, expr)
 
     def subquery(self, subquery: Subquery) -> str:
-        self.require(subquery.kind != "in" or subquery.query.limit is None)
+        if subquery.operand is not None:
+            self.require(subquery.query.limit is None)
+            self.require(_places(subquery.operand) == _places(subquery.query.outputs[0].value))
         return super().subquery(subquery)
 
     def relations(self, relations: tuple[Relation, ...]) -> str:
@@ -236,6 +260,15 @@ class MySQLDialect(Dialect):
 
 def _stored(expr: Expr) -> Stored | None:
     return expr.column.storage if isinstance(expr, Ref) and isinstance(expr.column.storage, Stored) else None
+
+
+def _places(expr: Expr) -> int:
+    """The decimal places that an exact number may need."""
+    if not types.is_decimal(expr.type):
+        return 0
+    if isinstance(expr, Literal):
+        return len((expr.text or "").partition(".")[2].rstrip("0"))
+    return types.digits(expr.type)[1]
 
 
 def _is_signed(expr: Expr) -> bool:

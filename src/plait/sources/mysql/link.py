@@ -9,7 +9,7 @@ import os
 import ssl
 import threading
 import time
-from collections.abc import Coroutine, Generator, Sequence
+from collections.abc import Callable, Coroutine, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -63,10 +63,10 @@ class Link:
         """The rows of those statements that return any, in one round trip. Each is due within the connect timeout."""
         return self._call(self._answers(statements, self._config.connect_timeout + _GRACE_SECONDS), None)
 
-    def stream(self, statements: Sequence[str]) -> Generator[Rows, None, None]:
-        """The rows of the last statement, in batches. The others return none."""
+    def stream(self, statements: Sequence[str], check: Callable[[list[Rows]], None]) -> Generator[Rows, None, None]:
+        """The rows of the last statement, in batches. `check` first sees the rows of those others that return any."""
         limit = self._config.statement_timeout
-        step, waited = self._first_batch(statements), 0.0
+        step, waited = self._first_batch(statements, check), 0.0
         while True:
             began = time.monotonic()
             rows = self._call(step, limit and limit + _GRACE_SECONDS)
@@ -208,19 +208,23 @@ class Link:
     async def _answers(self, statements: Sequence[str], patience: float) -> list[Rows]:
         self._running = True
         await _within(patience, self._send(statements))
-        answers = []
-        for _ in statements:
-            await _within(patience, self._connection.next_result())
-            if self._connection._result.field_count:
-                answers.append(self._connection._result.rows)
+        answers = await self._results(len(statements), patience)
         self._running = False
         return answers
 
-    async def _first_batch(self, statements: Sequence[str]) -> Rows:
+    async def _results(self, count: int, patience: float | None) -> list[Rows]:
+        answers = []
+        for _ in range(count):
+            await _within(patience, self._connection.next_result())
+            if self._connection._result.field_count:
+                answers.append(self._connection._result.rows)
+        return answers
+
+    async def _first_batch(self, statements: Sequence[str], check: Callable[[list[Rows]], None]) -> Rows:
         self._running = True
         await self._send(statements)
-        for _ in statements:
-            await self._connection.next_result(unbuffered=True)
+        check(await self._results(len(statements) - 1, None))
+        await self._connection.next_result(unbuffered=True)
         return await self._batch()
 
     async def _batch(self) -> Rows:

@@ -40,11 +40,18 @@ def describe_statements(name: TableName, quote: Callable[[str], str]) -> list[st
     ]
 
 
+def columns_statement(name: TableName, quote: Callable[[str], str]) -> str:
+    return describe_statements(name, quote)[1]
+
+
+def has_columns(described: Table, answer: Rows) -> bool:
+    """Whether the answer to `columns_statement` is still the one that the table was described from."""
+    stored = (column.storage for column in described.columns)
+    return _about(described.name, answer) == [each.declaration for each in stored if isinstance(each, Stored)]
+
+
 def table(name: TableName, answers: Sequence[Rows]) -> Table | None:
-    # The server may match names without regard to case.
-    about, fields, index_parts, key_parts = (
-        [row[2:] for row in _texts(rows) if row[:2] == (name.schema, name.name)] for rows in answers
-    )
+    about, fields, index_parts, key_parts = (_about(name, rows) for rows in answers)
     if not about or not fields:
         return None
     is_view, rows = "VIEW" in about[0][0], about[0][1]
@@ -62,6 +69,11 @@ def table(name: TableName, answers: Sequence[Rows]) -> Table | None:
     )
 
 
+def _about(name: TableName, rows: Rows) -> list[tuple[str, ...]]:
+    # The server may match names without regard to case.
+    return [row[2:] for row in _texts(rows) if row[:2] == (name.schema, name.name)]
+
+
 def _texts(rows: Rows) -> list[tuple[str, ...]]:
     return [tuple((value or b"").decode(errors="replace") for value in row) for row in rows]
 
@@ -71,7 +83,7 @@ def _column(table: TableName, field: tuple[str, ...], in_view: bool, indexed: bo
     type_, kind = mapped(declared)
     # A view's mix of collations is listed as a binary one, and the server refuses to compare it with anything.
     searchable = indexed or (in_view and not collation.endswith("_bin"))
-    storage = Stored(table, name, kind, collation, length=int(length or 0), searchable=searchable)
+    storage = Stored(table, name, kind, collation, length=int(length or 0), searchable=searchable, declaration=field)
     return Column(name, type_, nullable == "YES" or in_view or kind in CALENDAR_KINDS, storage)
 
 

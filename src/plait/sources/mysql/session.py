@@ -38,6 +38,7 @@ class MySQLSession:
         # These travel with the next statement, to save their round trips.
         self._setup = _setup(config, self.dialect)
         self._opening: list[str] = []
+        self._checked: set[Table] = set()
 
     def list_tables(self) -> Listing:
         answers = self._ask(schema.LIST_TABLES)
@@ -70,6 +71,7 @@ class MySQLSession:
 
     def begin(self, snapshot: str | None = None) -> None:
         self._opening = ["START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"]
+        self._checked.clear()
 
     def share(self) -> str | None:
         return None
@@ -78,8 +80,18 @@ class MySQLSession:
         return [query]
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
-        statements = self._opened([self.dialect.statement(query)])
-        with self._refusals(), contextlib.closing(self._link.stream(statements)) as batches:
+        # Values travel as text, so nothing else would show that a column has another type now.
+        tables = list({scan.table for scan in query.scans()} - self._checked)
+        self._checked.update(tables)
+
+        def check(answers: list[Rows]) -> None:
+            for table, answer in zip(tables, answers, strict=True):
+                if not schema.has_columns(table, answer):
+                    raise self._config.changed(f"{table.name.name} no longer has the same columns")
+
+        questions = [schema.columns_statement(table.name, self.dialect.text) for table in tables]
+        statements = self._opened([*questions, self.dialect.statement(query)])
+        with self._refusals(), contextlib.closing(self._link.stream(statements, check)) as batches:
             for rows in batches:
                 yield transport.batch_of(query, rows, self._config.name)
 
@@ -120,9 +132,7 @@ class MySQLSession:
         if refusal.code in _TIMED_OUT:
             return self._config.error(errors.OperationalError, f"{source} timed out: {refusal}.")
         if refusal.code in _CHANGED:
-            return self._config.error(
-                errors.OperationalError, f"{source} has changed: {refusal}. Call refresh() to read it anew."
-            )
+            return self._config.changed(str(refusal))
         kind = errors.DataError if refusal.code == _OUT_OF_RANGE else errors.OperationalError
         return self._config.error(kind, f"{source} failed: {refusal}.")
 

@@ -15,6 +15,8 @@ class Stored(Storage):
     """The most characters that a text takes, or the bytes of a BINARY."""
     searchable: bool = False
     """An index may serve a condition on the bare column."""
+    declaration: tuple[str, ...] = ()
+    """The column's row in information_schema."""
 
 
 @dataclass(frozen=True)

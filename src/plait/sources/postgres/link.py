@@ -81,7 +81,7 @@ class Link:
             self._patience = self._config.connect_timeout
             self._settle()
             # A server has nothing to say to an idle session, except that it ends it.
-            return not self._cancelled and not self._selector.select(0)
+            return not (self._cancelled or self._pg.status != pq.ConnStatus.OK or self._selector.select(0))
         except (psycopg.Error, errors.Error, Refusal):
             return False
 

@@ -20,8 +20,14 @@ def listing(source: str, ask: Ask) -> Listing:
     return Listing(tuple(sorted(TableName(source, _SCHEMA, name) for (name,) in names)), (_SCHEMA,))
 
 
+def has_columns(described: Table, ask: Ask) -> bool:
+    """Whether the table's columns are still declared as they were."""
+    stored = (column.storage for column in described.columns)
+    return _fields(described.name, ask) == [each.declaration for each in stored if isinstance(each, Stored)]
+
+
 def table(name: TableName, ask: Ask) -> Table | None:
-    fields = [field for field in _pragma(ask, "table_xinfo", name.name) if field[6] != _HIDDEN_BY_MODULE]
+    fields = _fields(name, ask)
     if not fields:
         return None
     is_view = bool(ask(f"SELECT 1 FROM sqlite_master WHERE type = 'view' AND name = {quote_text(name.name)}"))
@@ -32,11 +38,12 @@ def table(name: TableName, ask: Ask) -> Table | None:
     indexes = [_index_parts(ask, index[1]) for index in listed if not index[4]]
     collations = {column: collation for parts in indexes for column, collation in parts}
     columns = []
-    for _, column, declared, not_null, _, _, generated in fields:
+    for field in fields:
+        _, column, declared, not_null, _, _, generated = field
         type_ = mapped(declared)
         enforced = (is_strict and not generated) or (column,) == rowid
         kind = LOOSE if type_ is None else ENFORCED if enforced else TYPED
-        storage = Stored(name, column, kind, collations.get(column, ""))
+        storage = Stored(name, column, kind, collations.get(column, ""), declaration=field)
         columns.append(Column(column, type_ or types.VARCHAR, not not_null and (column,) != rowid, storage))
     return Table(
         name,
@@ -47,6 +54,10 @@ def table(name: TableName, ask: Ask) -> Table | None:
         rows=_rows(name, ask),
         indexes=tuple(filter(None, (rowid, *(tuple(column for column, _ in parts) for parts in indexes)))),
     )
+
+
+def _fields(name: TableName, ask: Ask) -> list[Any]:
+    return [field for field in _pragma(ask, "table_xinfo", name.name) if field[6] != _HIDDEN_BY_MODULE]
 
 
 def _pragma(ask: Ask, pragma: str, of: str) -> list[Any]:

@@ -89,6 +89,9 @@ class SQLiteSession:
         return [query]
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
+        for table in {scan.table for scan in query.scans()}:
+            if not schema.has_columns(table, self._ask):
+                raise self._config.changed(f"{table.name.name} no longer has the same columns")
         statement, count = self.dialect.statement(query), _FIRST_ROWS
         self._deadline = time.monotonic() + (self._config.statement_timeout or math.inf)
         with self._failures(query):
@@ -194,7 +197,7 @@ class SQLiteSession:
         elif code == sqlite3.SQLITE_NOTADB:
             message = f'Cannot open source "{name}": {self._path} is not a SQLite database.'
         elif str(error).startswith("no such "):
-            message = f'Source "{name}" has changed: {error}. Call refresh() to read it anew.'
+            return self._config.changed(str(error))
         else:
             message = f'Source "{name}" failed on {self._path}: {error}.'
         return self._config.error(errors.OperationalError, message)

@@ -18,6 +18,9 @@ ENFORCED = "enforced"
 class Stored(Storage):
     """`type` is LOOSE, TYPED or ENFORCED. `collation` is that of an index on the column, and empty without one."""
 
+    declaration: tuple[object, ...] = ()
+    """The column's row in `table_xinfo`."""
+
 
 # The first that matches decides. Those for integers, text and doubles follow SQLite's rules of affinity.
 _RULES = (
