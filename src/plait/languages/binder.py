@@ -115,7 +115,9 @@ def result_type(template: str, operands: tuple[Typed | str, ...]) -> str | None:
 
 def _mistake(message: str) -> str:
     """DuckDB's complaints about names, as one sentence and the nearest name."""
-    unknown = re.match(r'Referenced column "?(.*?)"? (?:was )?not found in FROM clause', message)
+    if "max_expression_depth" in message:
+        return syntax.TOO_DEEP
+    unknown = re.match(r'Referenced column "?(.*?)"? (?:was )?not found (?:in|because the) FROM clause', message)
     missing = re.match(r'(?:Table|Values list) "(.*?)" does not have a column named "(.*?)"', message)
     candidates = [name.rpartition(".")[2] for name in re.findall(r'"(.*?)"', message.partition("Candidate")[2])]
     if unknown:

@@ -33,7 +33,12 @@ VOLATILE = _names(
 SET_RETURNING = _names("unnest unlist generate_subscripts regexp_split_to_table")
 NAMED_BY_ARGUMENT = _names("alias struct_pack struct_insert struct_update union_value")
 """Their result depends on how a column that is their argument is spelled."""
-OF_THE_INSTANCE = _names("age ago current_localtime current_setting get_current_time txid_current")
+OF_THE_INSTANCE = _names(
+    """
+    age ago current_localtime current_setting format_type get_block_size get_current_time pg_conf_load_time
+    pg_get_constraintdef pg_get_viewdef pg_postmaster_start_time txid_current
+    """
+)
 """Constant in a query, but not the same where Plait plans and where it runs."""
 
 CLOCKS = {

@@ -1,4 +1,4 @@
-"""The parameters of a query, by the identifiers that DuckDB gives them: "1" for the first `?`."""
+"""The parameters of a query, by the identifiers that DuckDB gives them, in lower case: "1" for the first `?`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,9 +14,9 @@ def named(tree: Any, given: object) -> dict[str, object]:
     wanted = identifiers(tree)
     if isinstance(given, Mapping):
         by_name = {fold(str(name)): value for name, value in given.items()}
-        if missing := sorted(name for name in wanted if fold(name) not in by_name):
+        if missing := sorted(name for name in wanted if name not in by_name):
             raise errors.ProgrammingError(f"No value was given for the parameter ${missing[0]}.")
-        return {name: by_name[fold(name)] for name in wanted}
+        return {name: by_name[name] for name in wanted}
     if given is None:
         given = ()
     if isinstance(given, str | bytes) or not isinstance(given, Sequence):
@@ -30,7 +30,7 @@ def named(tree: Any, given: object) -> dict[str, object]:
 
 
 def identifiers(tree: Any) -> set[str]:
-    return {node["identifier"] for node in syntax.walk(tree) if syntax.kind(node) == "PARAMETER"}
+    return {fold(node["identifier"]) for node in syntax.walk(tree) if syntax.kind(node) == "PARAMETER"}
 
 
 def used_in(tree: Any, parameters: Parameters) -> dict[str, object]:

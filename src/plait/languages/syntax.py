@@ -11,6 +11,7 @@ from plait import embedded, errors
 
 Node = dict[str, Any]
 
+TOO_DEEP = "The query is nested too deeply."
 _BETWEEN_ITEMS = "\x1f plait \x1f"
 
 
@@ -59,6 +60,8 @@ def _call(function: str, argument: str) -> str:
 
 
 def _syntax_error(sql: str, answer: Node) -> str:
+    if "max_expression_depth" in answer["error_message"]:
+        return TOO_DEEP
     message = " ".join(answer["error_message"].split()).rstrip(".")
     line = sql.encode()[: int(answer.get("position", 0))].count(b"\n") + 1
     return f"{message[:1].upper()}{message[1:]}{f' on line {line}' if line > 1 else ''}."

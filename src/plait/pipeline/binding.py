@@ -95,9 +95,20 @@ def bind(
         return Bound(statement, names, requalified, needed, binder.bind(text, needed))
     except errors.ProgrammingError:
         # Either the query has a mistake, which its own text shows best, or DuckDB has misprinted its tree.
+        _check_views(names, requalified, binder)
         opaque = "DuckDB cannot print the query back"
         text = Bound(statement, names, requalified, parameters, None, opaque).text(binder.shape_of)
         return Bound(statement, names, requalified, parameters, binder.bind(text, parameters), opaque)
+
+
+def _check_views(names: Names, requalified: list[Requalified], binder: Binder) -> None:
+    """Each alone, inner ones first: within the query's text, a view could see the columns around it."""
+    for each in {each.path: each for each in reversed(names.views)}.values():
+        assert each.view is not None
+        try:
+            binder.bind(original_text(each.view, names, requalified, binder.shape_of), {})
+        except errors.ProgrammingError as error:
+            raise errors.ProgrammingError(f'In view "{each.path[0]}": {error}') from None
 
 
 def _view(catalog: Catalog, path: Path) -> Statement | None:

@@ -5,13 +5,13 @@ and land in the same final group, so one row can stand for them all, carrying th
 An aggregate over other inputs is weighted by that number.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from plait.algebra import types
 from plait.algebra.types import Family
 from plait.languages import functions, syntax
 from plait.languages.syntax import Node
-from plait.planner.blocks import Block, Tree, is_row_value, same
+from plait.planner.blocks import Block, Tree, fingerprint, is_row_value
 from plait.planner.lowering import Lowering, filtered_argument, sum_type
 
 _IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
@@ -24,7 +24,9 @@ def only_aggregates(block: Block) -> bool:
 
 
 def ignores_duplicates(aggregate: Node) -> bool:
-    return bool(aggregate["distinct"]) or syntax.function_name(aggregate) in _IGNORE_DUPLICATES
+    """`min(x, n)` does not: it lists the n least values."""
+    is_unary = len(aggregate["arguments"]) == 1
+    return bool(aggregate["distinct"]) or (is_unary and syntax.function_name(aggregate) in _IGNORE_DUPLICATES)
 
 
 def split(
@@ -41,12 +43,12 @@ def split(
     `is_early` tells whether an aggregate can be computed early, and `column` makes the column that will hold it.
     `is_optional`: the input may be missing from a row. `is_final`: each early group is a whole final group.
     """
-    columns: list[tuple[Tree, Tree]] = []
+    columns: dict[Hashable, Tree] = {}
 
     def early(partial: Tree) -> Tree:
-        if (found := next((made for tree, made in columns if same(tree, partial)), None)) is None:
-            columns.append((partial, found := column(partial)))
-        return found
+        if (key := fingerprint(partial)) not in columns:
+            columns[key] = column(partial)
+        return columns[key]
 
     def weight() -> Tree:
         count = early(syntax.expression("count(*)"))

@@ -6,7 +6,8 @@ their leaves change: a column becomes a `Use`, a subquery's body a `Query`, and 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +18,11 @@ from plait.languages.syntax import Node
 Tree = Any
 """An expression node or a leaf."""
 
+MAX_COPIED_NODES = 500
+"""Without a bound, subqueries that each use a column twice would grow exponentially."""
+
 _NOT_ROW_VALUES = functions.AGGREGATES | functions.VOLATILE | functions.SET_RETURNING
+_INCIDENTAL = frozenset({"alias", "query_location", "query_location_length"})
 
 
 @dataclass(eq=False)
@@ -295,13 +300,22 @@ def is_row_value(tree: Tree) -> bool:
     )
 
 
+def copied_nodes(used: Iterable[Use], block: Block) -> int:
+    """How many nodes it adds to put the block's items in the place of these columns, beyond one copy of each."""
+    counts = Counter(use.index for use in used)
+    return sum((count - 1) * (len(list(syntax.walk(block.items[place].tree))) - 1) for place, count in counts.items())
+
+
 def same(left: Tree, right: Tree) -> bool:
     """Whether two expressions are one, wherever and under whichever label they were written."""
-    if isinstance(left, Use) and isinstance(right, Use):
-        return left.input is right.input and left.index == right.index
-    if type(left) is dict and type(right) is dict:
-        keys = (left.keys() | right.keys()) - {"alias", "query_location", "query_location_length"}
-        return all(same(left.get(key), right.get(key)) for key in keys)
-    if type(left) is list and type(right) is list:
-        return len(left) == len(right) and all(map(same, left, right))
-    return bool(left == right)
+    is_alike = syntax.kind(left) == syntax.kind(right) and syntax.function_name(left) == syntax.function_name(right)
+    return is_alike and fingerprint(left) == fingerprint(right)
+
+
+def fingerprint(tree: Tree) -> Hashable:
+    """Equal for expressions that are the `same`."""
+    if type(tree) is dict:
+        return frozenset((key, fingerprint(each)) for key, each in tree.items() if key not in _INCIDENTAL)
+    if type(tree) is list:
+        return tuple(map(fingerprint, tree))
+    return (tree.input, tree.index) if isinstance(tree, Use) else tree

@@ -42,6 +42,9 @@ def alike(operands: Sequence[Expr], constants: Constants) -> tuple[Expr, ...]:
         target = types.DOUBLE
     elif set(given) <= set(_MOMENTS):
         target = max(given, key=_MOMENTS.index)
+    else:
+        # In any other mixture it may be the column that DuckDB casts: the text '01' equals the number 1.
+        require(len(families) == 1)
     converted = as_type(operands, target, constants)
     require(types.are_comparable(*{each.type for each in converted}))
     return converted

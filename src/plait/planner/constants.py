@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from plait.algebra import types
 from plait.algebra.queries import Literal
+from plait.algebra.tables import fold
 from plait.languages import functions, syntax
 from plait.languages.binder import Binder
 from plait.languages.parameters import Parameters
@@ -43,7 +44,7 @@ class Constants:
 
     def elements(self, tree: Tree) -> list[Literal] | None:
         """The items of a list that is a parameter, if they are all integers or all texts."""
-        given = self.parameters[tree["identifier"]] if syntax.kind(tree) == "PARAMETER" else None
+        given = self.parameters[fold(tree["identifier"])] if syntax.kind(tree) == "PARAMETER" else None
         if type(given) is not list or set(map(type, given)) not in ({int}, {str}):
             return None
         found = [Literal(each, types.VARCHAR) if type(each) is str else integer(each) for each in given]
@@ -63,7 +64,7 @@ class Constants:
             case "CONSTANT":
                 return _written(tree["literal"]["kind"], tree["literal"]["text"])
             case "PARAMETER":
-                return _given(self.parameters[tree["identifier"]])
+                return _given(self.parameters[fold(tree["identifier"])])
             case "CAST" if tree["type_expr"].get("type_name", "").upper() == types.DATE:
                 child = self._simple(tree["child"])
                 if child is not None and child.type == STRING and _is_date(child.text or ""):

@@ -15,6 +15,7 @@ from plait.languages import syntax
 from plait.planner.blocks import Block, Group, Input, Query, Tree, Use, selects, uses
 from plait.planner.clauses import Clause
 from plait.planner.lowering import Lowering
+from plait.planner.nulls import is_null
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,10 @@ class KeyGraph:
             inputs = {use.input for use in uses(x)}
             is_column = isinstance(x, Use) and self._key_type(x) is not None
             if len(inputs) == 1 and not is_column and self._key_type(y) and y.input in own - inputs:
-                self._into[value_of(y)][Computed(inputs.pop(), x)] = None
+                # Where an outer join or a grouping set leaves the input out, `coalesce(x, 0)` is a key of no row.
+                input_ = inputs.pop()
+                if input_ in own or _is_in_every_row(input_) or is_null(x, {input_}):
+                    self._into[value_of(y)][Computed(input_, x)] = None
 
     def _add_result(self, query: Query, index: int, reader: Value | None, *, is_private: bool = True) -> None:
         """Edges between a query's result column, what it is made of, and its one reader."""
@@ -151,6 +155,10 @@ class KeyGraph:
     def _key_type(self, tree: Tree) -> str | None:
         ref = self._lowering.ref(tree.input, tree.index) if isinstance(tree, Use) else None
         return ref.type if ref is not None and types.is_key(ref.type) else None
+
+
+def _is_in_every_row(input_: Input) -> bool:
+    return input_ in input_.block.group.members and input_.block.has_one_grouping
 
 
 def _is_empty_without_input(block: Block) -> bool:

@@ -170,8 +170,11 @@ class Lowering:
 
     def _between(self, value: Tree, lower: Tree, upper: Tree) -> Expr:
         """All three are cast to one type, which two separate comparisons must agree with."""
+        # The value is written twice, which must not repeat at every level.
+        require(all(syntax.kind(node) != "BETWEEN" for node in syntax.walk(value)))
         bounds = [self._lower(lower), self._lower(upper)]
-        if bounds[0].type == bounds[1].type or {each.type for each in bounds} == {types.DATE, types.TIMESTAMP}:
+        are_moments = {each.type for each in bounds} == {types.DATE, types.TIMESTAMP} and not is_constant(value)
+        if bounds[0].type == bounds[1].type or are_moments:
             return Call("and", (self._compare(">=", value, lower), self._compare("<=", value, upper)))
         middle, low, high = alike([self._lower(value), *bounds], self.constants)
         return Call(
@@ -254,8 +257,9 @@ class Lowering:
             case ("+" | "-" | "*" | "%", [_, _]):
                 return self._arithmetic(name, arguments)
             case ("/", [left, right]):
-                dividend, divisor = as_type([self._lower(left), self._lower(right)], types.DOUBLE, self.constants)
-                require(self._result_type("{} / {}", arguments, [*map(self._lower, arguments)]) == types.DOUBLE)
+                operands = [self._lower(left), self._lower(right)]
+                dividend, divisor = as_type(operands, types.DOUBLE, self.constants)
+                require(self._result_type("{} / {}", arguments, operands) == types.DOUBLE)
                 size = abs(float(divisor.text or 0)) if isinstance(divisor, Literal) else math.inf
                 require(isinstance(dividend, Call) and dividend.op == "double" and 1e-100 < size < 1e100)
                 return Call("/", (dividend, divisor), types.DOUBLE)

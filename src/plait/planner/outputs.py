@@ -140,7 +140,10 @@ class Outputs:
             return None
         partials = len(computed)
         key_trees = block.keys if self._is_aggregated else [item.tree for item in block.items]
-        for key in () if is_optional else key_trees:
+        lowered = [self._lower(key) for key in key_trees]
+        # Grouping sets tell their keys apart by their text, so no two may become one column.
+        would_merge = not block.has_one_grouping and len(set(lowered) - {None}) < len(lowered) - lowered.count(None)
+        for key in () if is_optional or would_merge else key_trees:
             if (
                 isinstance(expr := self._lower(key), Call)
                 and is_here(expr)
@@ -154,7 +157,7 @@ class Outputs:
         self._give_columns(part, used, (Output(name, expr) for expr, name in computed.items()))
         keys = (*self._refs(part, used).values(), *list(computed)[partials:])
         # 0 and -0 are one group, but only a key of the block itself may forget which of them it was.
-        lowered_keys = {expr for key in key_trees if not isinstance(expr := self._lower(key), Literal)}
+        lowered_keys = {expr for expr in lowered if not isinstance(expr, Literal)}
         if is_final and not (set(keys) == lowered_keys and block.has_one_grouping):
             return None
         if not is_final and not all(types.is_key(key.type) for key in keys):

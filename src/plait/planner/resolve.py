@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from plait.algebra.tables import Table, distinct_names, fold
+from plait.algebra.tables import Table, fold
 from plait.languages import functions, syntax
 from plait.languages.syntax import Node
 from plait.planner.blocks import (
@@ -22,25 +22,17 @@ from plait.planner.blocks import (
     Use,
     blocks,
     deep,
+    fingerprint,
     is_row_value,
     nested,
+    same,
     uses,
 )
-from plait.planner.scopes import Scope, Visible, fix, keep_all, place_of
+from plait.planner.from_clause import FromResolver, scope_of
+from plait.planner.scopes import Scope, Visible, fix, keep_all
 
 _MAX_COPIED_NODES = 200
 _SHORT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,23}")
-
-
-@dataclass
-class _From:
-    """A part of a FROM clause."""
-
-    written: Any
-    group: Group
-    inputs: list[Input]
-    visible: list[Visible]
-    is_open: bool
 
 
 def resolve(tree: Node, tables: Mapping[str, Table], moment: str) -> Query:
@@ -58,41 +50,23 @@ def resolve(tree: Node, tables: Mapping[str, Table], moment: str) -> Query:
 class _Resolver:
     def __init__(self, tree: Node, tables: Mapping[str, Table], moment: str) -> None:
         self.lambda_parameters: set[str] = set()
-        self._tables = tables
         self._moment = moment
-        self._readers = Counter(node["table_name"] for node in syntax.walk(tree) if node.get("type") == "BASE_TABLE")
-        self._inlined: dict[str, Node] = {}
-        self._ctes: dict[str, tuple[list[str] | None, Query | None]] = {}
+        self._from = FromResolver(tree, tables, self.query, self._tree)
+        self._grouped: dict[tuple[Block, str], Query | None] = {}
+        """The subqueries in each block's GROUP BY, by their text."""
 
     def query(self, node: Node, outer: Scope | None) -> Query:
-        entries = [kept for entry in node["cte_map"]["map"] if (kept := self._cte(entry, outer))]
+        entries = [kept for entry in node["cte_map"]["map"] if (kept := self._from.define(entry, outer))]
         node = {**node, "cte_map": {"map": entries}}
         if node["type"] == "SELECT_NODE":
             return self._block(node, outer)
         operation = self._set_operation(node, outer)
         return _with_own_block(operation) or operation
 
-    def _cte(self, entry: Node, outer: Scope | None) -> Node | None:
-        """A CTE with one reader becomes a derived table there, unless it could see other columns from there."""
-        name, value = entry["key"], entry["value"]
-        body = value["query_node"]
-        if (
-            self._readers[name] == 1
-            and body["type"] != "RECURSIVE_CTE_NODE"
-            and not any(scope.inputs for scope in (outer.chain() if outer else ()))
-            and not functions.calls(body, functions.VOLATILE)
-        ):
-            self._inlined[name] = value
-            return None
-        self._ctes[name] = (value["aliases"], None)
-        query = self.query(body, outer)
-        self._ctes[name] = (_renamed(query.names, value["aliases"]), query)
-        return {**entry, "value": {**value, "query_node": query}}
-
     def _set_operation(self, node: Node, outer: Scope | None) -> SetOperation:
         if node["type"] == "RECURSIVE_CTE_NODE":
             first = self.query(node["left"], outer)
-            self._ctes[node["cte_name"]] = (_renamed(first.names, self._ctes[node["cte_name"]][0] or ()), None)
+            self._from.begin_recursion(node["cte_name"], first)
             branches = [first, self.query(node["right"], outer)]
             node.update(left=branches[0], right=branches[1])
         else:
@@ -115,133 +89,13 @@ class _Resolver:
             names = None if None in listed else [folded[name] for name in in_order]
         return SetOperation(node, branches, names, "children" in node and not by_name and not node["modifiers"])
 
-    # FROM
-
-    def _from(self, node: Node, block: Block, outer: Scope | None, before: _From | None) -> _From:
-        if node["type"] == "JOIN":
-            return self._join(node, block, outer, before)
-        if node["type"] == "EMPTY":
-            return _From(node, Group(), [], [], False)
-        scope = replace(_scope(block, outer, before), lateral=True)
-        input_ = self._input(node, block, scope)
-        group = Group(members=[input_])
-        if node.get("sample") or node.get("at_clause"):
-            fix(block, "it takes a sample")
-            group = Group(members=[Group("OPAQUE", [input_])])
-        visible = [Visible(name, Use(input_, index)) for index, name in enumerate(input_.columns or ())]
-        return _From(input_, group, [input_], visible, input_.columns is None)
-
-    def _input(self, node: Node, block: Block, scope: Scope) -> Input:
-        alias, given = node["alias"], node.get("column_name_alias") or []
-        if node["type"] == "BASE_TABLE":
-            name = node["table_name"]
-            if table := self._tables.get(name):
-                return Input(node, alias, _renamed([each.name for each in table.columns], given), block, table=table)
-            if name not in self._inlined:
-                names, body = self._ctes[name]
-                return Input(node, alias, _renamed(names, given), block, cte=body)
-            cte = self._inlined[name]
-            query = self.query(cte["query_node"], None)
-            given = [*given, *cte["aliases"][len(given) :]]
-        elif node["type"] == "SUBQUERY":
-            query = self.query(node["subquery"]["node"], scope)
-        else:
-            return self._other_input(node, block, scope)
-        columns = _renamed(query.names, given)
-        written = {**syntax.derived(query, alias, given[: len(columns or given)]), "sample": node["sample"]}
-        return Input(written, alias, columns, block, query=query)
-
-    def _other_input(self, node: Node, block: Block, scope: Scope) -> Input:
-        fix(block, f"it reads {_DESCRIPTIONS.get(node['type'], 'something other than tables')}")
-        if node["type"] == "PIVOT":
-            # A pivot groups by every column that it does not name.
-            inner = Block({**syntax.select([]), "from_table": None, "where_clause": None}, fixed="it is pivoted")
-            source = self._from(node["source"], inner, scope, None)
-            inner.group, inner.written = source.group, {"from_table": source.written, "where_clause": []}
-            for each in source.inputs:
-                keep_all(each)
-            _doubt_columns({**node, "source": None}, scope)
-            return Input({**node, "source": inner}, node["alias"], None, block)
-        columns = None
-        if node["type"] == "EXPRESSION_LIST":
-            columns = [f"col{place}" for place in range(len(node["values"][0]))]
-        elif node["type"] == "TABLE_FUNCTION" and node["with_ordinality"] == "WITHOUT_ORDINALITY":
-            name = syntax.function_name(node["function"])
-            if name in ("range", "generate_series") and node["column_name_alias"]:
-                columns = node["column_name_alias"][:1]
-        alias = node["alias"] or syntax.function_name(node.get("function"))
-        return Input(self._tree(node, scope), alias, columns, block)
-
-    def _join(self, node: Node, block: Block, outer: Scope | None, before: _From | None) -> _From:
-        left = self._from(node["left"], block, outer, before)
-        right = self._from(node["right"], block, outer, _beside(before, left))
-        both = _beside(left, right)
-        type_, ref_type = node["join_type"], node["ref_type"]
-        # An ON inside the right side of another join may look at that join's left side, but its own tables come first.
-        scope = _scope(block, replace(_scope(block, outer, before), lateral=True) if before else outer, both)
-        on = [Condition(each) for each in syntax.conjuncts(self._tree(node["condition"], scope))]
-        written = {**node, "left": left.written, "right": right.written, "condition": on}
-        _doubt_columns(node.get("ranking_expression"), scope)
-        if node["alias"] or node["sample"]:
-            fix(block, "it names or samples a join")
-        equalities = self._using(node, block, left, right, both)
-        if type_ in ("SEMI", "ANTI"):
-            both = left
-
-        if ref_type in ("REGULAR", "NATURAL", "CROSS") and type_ in ("INNER", "LEFT", "RIGHT", "SEMI", "ANTI"):
-            kept, joined = (right.group, left.group) if type_ == "RIGHT" else (left.group, right.group)
-            joined.conditions += on + equalities
-            if type_ == "INNER":
-                group = Group("INNER", kept.members + joined.members, kept.conditions + joined.conditions)
-            else:
-                joined.kind = "LEFT" if type_ == "RIGHT" else type_
-                group = Group("INNER", [*kept.members, joined], kept.conditions)
-        else:
-            fix(block, f"it has a {type_ if ref_type in ('REGULAR', 'NATURAL') else ref_type} join")
-            right.group.kind = "OPAQUE"
-            unplaced = Group("OPAQUE", [], on + equalities)
-            if ref_type == "ASOF" and type_ in ("INNER", "LEFT"):
-                group = Group("INNER", [*left.group.members, right.group, unplaced], left.group.conditions)
-            else:
-                left.group.kind = "OPAQUE"
-                group = Group("INNER", [left.group, right.group, unplaced])
-        if node["sample"]:
-            group = Group(members=[replace(group, kind="OPAQUE")])
-        return replace(both, written=written, group=group)
-
-    def _using(self, node: Node, block: Block, left: _From, right: _From, both: _From) -> list[Condition]:
-        """The equalities of USING or NATURAL. In `both`, each pair of columns becomes one."""
-        names = node["using_columns"]
-        if node["ref_type"] == "NATURAL":
-            on_the_right = {fold(each.name) for each in right.visible}
-            names = [each.name for each in left.visible if fold(each.name) in on_the_right]
-            if both.is_open:
-                fix(block, "it has a NATURAL join")
-                for each in both.inputs:
-                    keep_all(each)
-        equalities = []
-        for name in names:
-            ours, theirs = ([each for each in side.visible if fold(each.name) == fold(name)] for side in (left, right))
-            merged = Visible(name, None)
-            if len(ours) == len(theirs) == 1 and ours[0].use and theirs[0].use:
-                equalities.append(Condition(syntax.expression("a = b", a=ours[0].use, b=theirs[0].use)))
-                merged = {"FULL": merged, "RIGHT": theirs[0]}.get(node["join_type"], ours[0])
-            else:
-                fix(block, f'USING ("{name}") joins columns that Plait cannot tell')
-                for each in both.inputs:
-                    each.kept |= {index for index in [place_of(each, name)] if index is not None}
-            first = next(iter(ours + theirs), None)
-            both.visible = [
-                merged if each is first else each for each in both.visible if each is first or each not in ours + theirs
-            ]
-        return equalities
-
-    # The other clauses
-
     def _block(self, node: Node, outer: Scope | None) -> Block:
         block = Block({**node, "select_list": [], "from_table": None, "where_clause": None})
-        source = self._from(node["from_table"], block, outer, None)
-        scope = _scope(block, outer, source)
+        source = self._from.resolve(node["from_table"], block, outer, None)
+        scope = scope_of(block, outer, source)
+        for each in syntax.walk(node["group_expressions"], lambda each: "cte_map" not in each):
+            if "cte_map" in each:
+                self._grouped[block, syntax.show(each)] = None
         scope.labels = {fold(item["alias"]): None for item in node["select_list"] if item["alias"]}
         spelled = self._select_list(node["select_list"], block, scope)
 
@@ -253,12 +107,14 @@ class _Resolver:
             block.group = Group(members=[replace(source.group, kind="OPAQUE")])
         block.group.conditions += where
 
-        late = replace(scope, labels_first=True)
+        late = replace(scope, labels=_result_names(block, scope), labels_first=True)
         block.node["group_expressions"] = [self._key(each, block, scope) for each in node["group_expressions"]]
         block.node["having"], block.node["qualify"] = self._tree([node["having"], node["qualify"]], late)
         block.node["modifiers"] = [self._modifier(each, block, late) for each in node["modifiers"]]
         if node["aggregate_handling"] == "FORCE_AGGREGATES":
             _group_by_all(block)
+        elif not (block.has_one_grouping or block.is_open) and len({*map(fingerprint, block.keys)}) < len(block.keys):
+            fix(block, "its grouping sets spell one key in two ways")
         if block.is_open:
             fix(block, "only DuckDB knows its columns")
         return block
@@ -276,9 +132,15 @@ class _Resolver:
             name = node["alias"] or (
                 found.name if isinstance(found, Use | Item) else node.get("column_names", [""])[-1]
             )
-            item = Item(name, tree, node["alias"] or (name if isinstance(found, Item) else ""))
+            is_column = not isinstance(found, Item) and (isinstance(tree, Use) or syntax.kind(tree) == "COLUMN_REF")
+            is_field = syntax.kind(found) == "OPERATOR" and not node["alias"]
+            item = Item(name, tree, node["alias"] if is_column or is_field else name)
             block.items.append(item)
-            spelled.append(item)
+            if is_field:
+                # `st.k` is named k, but unlike a label does not hide a column k from ORDER BY.
+                spelled.append(node if uses(tree)[0].input.block is block else replace(item, label=name))
+            else:
+                spelled.append(item)
             if node["alias"] and labelled[fold(name)] == 1:
                 scope.labels[fold(name)] = item
             if any(syntax.kind(each) == "STAR" for each in syntax.walk(tree)) or not name:
@@ -316,7 +178,7 @@ class _Resolver:
         """An entry of ORDER BY or DISTINCT ON, where a label wins over a column."""
         if (ordinal := _ordinal(node)) is not None:
             return Position(ordinal - 1)
-        if (label := scope.labels.get(_bare_name(node))) and not block.is_open:
+        if not block.is_open and (label := scope.labels.get(_bare_name(node))):
             return Position(block.items.index(label))
         if syntax.kind(node) == "COLLATE" and _ordinal(node["child"]) is not None:
             fix(block, "it sorts a position by a collation")
@@ -343,7 +205,7 @@ class _Resolver:
 
     def _expression(self, node: Node, scope: Scope) -> Tree | None:
         if "cte_map" in node:
-            return self.query(node, scope)
+            return self._subquery(node, scope)
         match syntax.kind(node):
             case "COLUMN_REF":
                 return self._column(node, scope)
@@ -360,6 +222,13 @@ class _Resolver:
             case "CONSTANT" | "TYPE":
                 return node
         return None
+
+    def _subquery(self, node: Node, scope: Scope) -> Query:
+        """DuckDB knows a subquery that is grouped by from its text, so all its copies must be rewritten alike."""
+        if not self._grouped or (key := (scope.block, syntax.show(node))) not in self._grouped:
+            return self.query(node, scope)
+        query = self._grouped[key] = self._grouped[key] or self.query(node, scope)
+        return query
 
     def _column(self, node: Node, scope: Scope) -> Tree:
         if node.get("is_parameter"):
@@ -425,29 +294,14 @@ class _Resolver:
         return syntax.expression(functions.CLOCKS[name], moment=moment)
 
 
-_DESCRIPTIONS = {"PIVOT": "a pivot", "TABLE_FUNCTION": "a table function", "EXPRESSION_LIST": "a list of values"}
-
-
-def _scope(block: Block, outer: Scope | None, source: _From | None) -> Scope:
-    if source is None:
-        return Scope(block, outer)
-    return Scope(block, outer, source.inputs, source.visible, is_open=source.is_open)
-
-
-def _doubt_columns(tree: Node | None, scope: Scope) -> None:
-    for node in syntax.walk(tree):
-        if syntax.kind(node) == "COLUMN_REF":
-            scope.doubt(node["column_names"])
-
-
-def _beside(left: _From | None, right: _From) -> _From:
-    if left is None:
-        return right
-    return _From(None, Group(), left.inputs + right.inputs, left.visible + right.visible, left.is_open or right.is_open)
-
-
-def _renamed(names: list[str] | None, given: Any) -> list[str] | None:
-    return None if names is None else distinct_names([*given[: len(names)], *names[len(given) :]])
+def _result_names(block: Block, scope: Scope) -> dict[str, Item | None]:
+    """After the select list, a bare column's name is a label too. None where a name has several meanings."""
+    found: dict[str, Item | None] = {}
+    for item in (each for each in block.items if each.label or syntax.kind(each.tree) != "OPERATOR"):
+        first = found.setdefault(fold(item.name), item)
+        if first is not None and first is not item and not same(first.tree, item.tree):
+            found[fold(item.name)] = None
+    return scope.labels if block.is_open else found
 
 
 def _ordinal(node: Node) -> int | None:
@@ -522,8 +376,13 @@ def _fix_correlated(query: Query) -> None:
 
 
 def _name_inputs(query: Query, reserved: set[str]) -> None:
-    inputs = [each for block in blocks(query) for each in block.group.inputs()]
+    found = list(blocks(query))
+    inputs = [each for block in found for each in block.group.inputs()]
     taken = {fold(each.alias) for each in inputs if each.block.fixed} | reserved
+    # In a subquery that has a column t, DuckDB reads `t.x` as a field of that column.
+    if len(found) > 1:
+        taken |= {fold(name) for each in inputs for name in each.columns or ()}
+        taken |= {fold(item.name) for block in found for item in block.items}
     given: set[str] = set()
     for each in inputs:
         base = each.alias if _SHORT_NAME.fullmatch(each.alias) else "t"

@@ -10,6 +10,8 @@ def label_expressions(tree: Node) -> None:
         for node in syntax.walk(tree)
         for item in node.get("select_list", ())
         if not item["alias"] and item["class"] not in ("COLUMN_REF", "POSITIONAL_REFERENCE") and not has_star(item)
+        # `alias(x)` would give its own label in place of its argument's.
+        if syntax.function_name(item) != "alias"
     ]
     for item, name in zip(unnamed, syntax.show_expressions(unnamed), strict=True):
         item["alias"] = name

@@ -83,6 +83,8 @@ class _Finder:
         self.view_entries: list[Node] = []
         self._view_of = view_of
         self._taken: set[str] = set()
+        self._before: dict[str, tuple[str, _Cte | None]] = {}
+        """For each recursive CTE, its name as written and the CTE that this meant before, as in its first half."""
 
     def visit(self, tree: Any, ctes: Mapping[str, _Cte], context: _Context) -> None:
         if "cte_map" in tree:
@@ -99,17 +101,25 @@ class _Finder:
         own = []
         for entry in query["cte_map"]["map"]:
             cte = _Cte(entry, ctes, context)
-            ctes = {**ctes, fold(entry["key"]): cte}
+            name = fold(entry["key"])
+            ctes = {**ctes, name: cte}
             entry["key"] = self._unique(entry["key"])
             if (body := entry["value"]["query_node"])["type"] == "RECURSIVE_CTE_NODE":
+                self._before[entry["key"]] = name, cte.visible.get(name)
                 body["cte_name"], cte.visible = entry["key"], ctes
             own.append(cte)
         if query["type"] == "SELECT_NODE":
             context = _Context(context.text, ([], *context.scopes), context.views)
         for child in syntax.children({key: value for key, value in query.items() if key != "cte_map"}):
-            self.visit(child, ctes, context)
+            self.visit(child, self._in_first_half(query, ctes) if child is query.get("left") else ctes, context)
         # DuckDB does not look into a CTE that nothing uses, so its tables need not exist.
         query["cte_map"]["map"] = [cte.entry for cte in own if cte.used]
+
+    def _in_first_half(self, query: Node, ctes: Mapping[str, _Cte]) -> Mapping[str, _Cte]:
+        name, before = self._before[query["cte_name"]]
+        if ctes[name].entry["key"] != query["cte_name"]:
+            return ctes
+        return {key: cte for key, cte in {**ctes, name: before}.items() if cte is not None}
 
     def _table(self, node: Node, ctes: Mapping[str, _Cte], context: _Context) -> None:
         path = syntax.path(node)

@@ -33,13 +33,18 @@ def original_text(
         if reference.view is not None:
             replace_table(reference, f"({original_text(reference.view, names, requalified, name_of)})")
         elif reference.table is not None:
-            replace_table(reference, quote_name(name_of(reference.table)))
+            # With a schema, no CTE of the same name can hide it.
+            replace_table(reference, f"main.{quote_name(name_of(reference.table))}")
     for change in requalified:
         if change.column.text is statement:
             replace(change.column.node["query_location"], change.parts, quote_name(change.alias))
 
-    # Up to the last word, since a semicolon or a line comment would break the query that a view stands in.
-    data = statement.text.encode()[: next(word.end for word in reversed(words) if word.word != ";")]
+    data = statement.text.encode()
     for start, (end, text) in sorted(edits.items(), reverse=True):
         data = data[:start] + text.encode() + data[end:]
-    return without_stand_ins(data.decode())
+    return _up_to_last_word(without_stand_ins(data.decode()))
+
+
+def _up_to_last_word(sql: str) -> str:
+    """A semicolon or a line comment would break the query that a view stands in."""
+    return sql.encode()[: next(word.end for word in reversed(tokens(sql)) if word.word != ";")].decode()

@@ -1,9 +1,20 @@
 """Dissolves a subquery in FROM into the block around it."""
 
-from plait.languages import syntax
-from plait.planner.blocks import Block, Group, Input, Query, Tree, Use, blocks, is_row_value, nested, rewrite, uses
-
-_MAX_COPIED_NODES = 2000
+from plait.planner.blocks import (
+    MAX_COPIED_NODES,
+    Block,
+    Group,
+    Input,
+    Query,
+    Tree,
+    Use,
+    blocks,
+    copied_nodes,
+    is_row_value,
+    nested,
+    rewrite,
+    uses,
+)
 
 
 def flatten(query: Query) -> None:
@@ -29,21 +40,29 @@ def _can_dissolve(input_: Input, inner: Block, group: Group) -> bool:
     computed = {
         place for place, item in enumerate(inner.items) if not item.is_dead and not _is_column(item.tree, inner)
     }
+    if not block.has_one_grouping:
+        # Grouping sets tell their keys apart by their text, so no two columns may become one expression.
+        columns = [(item.tree.input, item.tree.index) for item in inner.items if isinstance(item.tree, Use)]
+        return not computed and len(set(columns)) == len(columns)
     if not computed:
         return True
-    # A constant that is copied would be typed by its new use, or taken for an ordinal.
+    # A constant that is copied would be typed by its new use, or taken for an ordinal. An aggregate of an outer
+    # query's columns alone would belong to that query.
     trees = [inner.items[place].tree for place in computed]
-    if not is_root or not all(is_row_value(tree) and uses(tree) for tree in trees):
+    if not is_root or not all(is_row_value(tree) and _has_column(tree, inner) for tree in trees):
         return False
     # In a subquery, a grouped expression is not recognised and an aggregate may change its owner.
     if any(use.input is input_ and use.index in computed for use in uses(nested(block.trees()))):
         return False
-    sizes = {place: sum(1 for _ in syntax.walk(inner.items[place].tree)) for place in computed}
-    return sum(sizes.get(use.index, 0) for use in uses(block) if use.input is input_) <= _MAX_COPIED_NODES
+    return copied_nodes((use for use in uses(block) if use.input is input_), inner) <= MAX_COPIED_NODES
 
 
 def _is_column(tree: Tree, block: Block) -> bool:
     return isinstance(tree, Use) and tree.input.block is block
+
+
+def _has_column(tree: Tree, block: Block) -> bool:
+    return any(use.input.block is block for use in uses(tree))
 
 
 def _dissolve(input_: Input, inner: Block, group: Group) -> None:

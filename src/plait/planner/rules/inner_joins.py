@@ -1,9 +1,7 @@
 """Turns an outer join into an inner one where its unmatched rows are discarded anyway."""
 
-from plait.languages import syntax
-from plait.planner.blocks import Input, Query, Tree, Use, blocks, nested
-
-_STRICT_FUNCTIONS = frozenset({"+", "-", "*", "/", "%", "~~", "!~~", "~~*", "!~~*", "lower", "upper", "length", "year"})
+from plait.planner.blocks import Query, blocks, nested
+from plait.planner.nulls import rejects
 
 
 def make_joins_inner(query: Query) -> None:
@@ -14,35 +12,7 @@ def make_joins_inner(query: Query) -> None:
                 subgroup
                 for subgroup in group.subgroups()
                 if subgroup.kind == "LEFT"
-                and any(_rejects(each.tree, set(subgroup.inputs())) for each in group.conditions)
+                and any(rejects(each.tree, set(subgroup.inputs())) for each in group.conditions)
                 and (group is block.group or not nested([each.tree for each in subgroup.conditions]))
             ]:
                 group.dissolve(rejected[0], rejected[0])
-
-
-def _rejects(condition: Tree, missing: set[Input]) -> bool:
-    if syntax.kind(condition) == "CONJUNCTION":
-        answers = (_rejects(child, missing) for child in condition["children"])
-        return any(answers) if condition["type"] == "CONJUNCTION_AND" else all(answers)
-    if syntax.kind(condition) == "OPERATOR" and condition["type"] == "OPERATOR_IS_NOT_NULL":
-        return _is_null(condition["children"][0], missing)
-    return _is_null(condition, missing)
-
-
-def _is_null(tree: Tree, missing: set[Input]) -> bool:
-    if isinstance(tree, Use):
-        return tree.input in missing
-    match syntax.kind(tree):
-        case "COMPARISON" if "DISTINCT" not in tree["type"]:
-            operands = [tree["left"], tree["right"]]
-        case "BETWEEN":
-            operands = [tree["input"]]
-        case "CAST":
-            operands = [tree["child"]]
-        case "OPERATOR" if tree["type"] in ("OPERATOR_NOT", "COMPARE_IN", "COMPARE_NOT_IN"):
-            operands = tree["children"][:1]
-        case "FUNCTION" if syntax.function_name(tree) in _STRICT_FUNCTIONS:
-            operands = syntax.arguments(tree)
-        case _:
-            operands = []
-    return any(_is_null(operand, missing) for operand in operands)

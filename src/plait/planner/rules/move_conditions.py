@@ -3,6 +3,7 @@
 from plait.algebra import types
 from plait.languages import syntax
 from plait.planner.blocks import (
+    MAX_COPIED_NODES,
     Block,
     Condition,
     Input,
@@ -10,6 +11,7 @@ from plait.planner.blocks import (
     Tree,
     Use,
     blocks,
+    copied_nodes,
     is_row_value,
     selects,
     union_branches,
@@ -17,8 +19,6 @@ from plait.planner.blocks import (
 )
 from plait.planner.constants import Constants, is_constant
 from plait.planner.lowering import Lowering
-
-_MAX_COPIED_NODES = 20_000
 
 
 def move_conditions(query: Query, constants: Constants) -> None:
@@ -40,22 +40,21 @@ def move_conditions(query: Query, constants: Constants) -> None:
 def _move(condition: Condition, input_: Input, lowering: Lowering) -> bool:
     assert input_.query is not None
     branches = selects(input_.query)
-    columns = {use.index for use in uses(condition.tree)}
+    used = uses(condition.tree)
     if not branches or not is_row_value(condition.tree):
         return False
     merges_rows = union_branches(input_.query) is None or not all(branch.is_plain() for branch in branches)
-    for place in columns:
+    for place in {use.index for use in used}:
         type_ = lowering.type_of(input_.query, place)
         # 0 and -0 are one group, as are "1 day" and "24 hours", and a condition might tell them apart.
         if type_ is None or (merges_rows and not types.is_key(type_)):
             return False
         if not all(branch.can_filter_on(place) for branch in branches):
             return False
-    copies = [inside(branch, condition.tree, lowering) for branch in branches]
-    if any(sum(1 for _ in syntax.walk(copy)) > _MAX_COPIED_NODES for copy in copies):
+    if any(copied_nodes(used, branch) > MAX_COPIED_NODES for branch in branches):
         return False
-    for branch, copy in zip(branches, copies, strict=True):
-        branch.group.conditions.append(Condition(copy))
+    for branch in branches:
+        branch.group.conditions.append(Condition(inside(branch, condition.tree, lowering)))
     return True
 
 

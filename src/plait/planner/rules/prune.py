@@ -10,7 +10,7 @@ def prune(query: Query) -> None:
     """Replace them by NULL, so that the other columns keep their places.
 
     Sound unless the column decides which rows there are: under DISTINCT, in a set operation other than UNION ALL, or
-    as what GROUP BY or ORDER BY refers to.
+    as what GROUP BY or ORDER BY refers to. QUALIFY needs a window, which may be an unread one.
     """
     while _prune_once(query):
         pass
@@ -33,7 +33,7 @@ def _prune_once(query: Query) -> bool:
 
 def _drop_unread(query: Query, read: set[int]) -> bool:
     branches = [query] if isinstance(query, Block) else union_branches(query) or []
-    if any(each.fixed or each.has("DISTINCT") for each in branches):
+    if any(each.fixed or each.has("DISTINCT") or each.node["qualify"] is not None for each in branches):
         return False
     needed = read | {node.index for each in branches for node in syntax.walk(each.results()) if type(node) is Position}
     changed = False

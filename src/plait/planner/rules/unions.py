@@ -1,6 +1,7 @@
 """Lets each branch of a UNION ALL aggregate or cut its own rows, before they meet the others."""
 
 from plait.algebra import types
+from plait.algebra.tables import distinct_names
 from plait.languages import syntax
 from plait.planner import aggregation
 from plait.planner.blocks import (
@@ -67,6 +68,9 @@ def _aggregate_branches(input_: Input, branches: list[Block], lowering: Lowering
         return False
     if not all(is_row_value(item.tree) for branch in branches for item in branch.items):
         return False
+    # An aggregate of an outer query's columns would belong to that query.
+    if any(use.input.block is not branch for branch in branches for use in uses(branch.results())):
+        return False
     for branch in branches:
         partials = [Item("", inside(branch, partial, lowering)) for partial in early]
         kept = [
@@ -76,7 +80,7 @@ def _aggregate_branches(input_: Input, branches: list[Block], lowering: Lowering
         branch.items = kept + partials
         branch.node.update(group_expressions=[*map(Position, keys)], group_sets=[[*range(len(keys))]] if keys else [])
     names = (f"plait partial {place}" for place in range(width, width + len(early)))
-    input_.columns = [*input_.columns, *names]
+    input_.columns = distinct_names([*input_.columns, *names])
     block.node = syntax.rebuild(block.node, lambda node: merged.get(id(node)))
     for item in block.items:
         item.tree = syntax.rebuild(item.tree, lambda node: merged.get(id(node)))
