@@ -81,14 +81,22 @@ def _calibrate(source: Source, is_synthetic: bool, cancellation: Cancellation) -
 
 
 def _candidates(source: Source, most: int, cancellation: Cancellation) -> list[Table]:
-    """The best first: one of ample size that has a key to look up and can be read whole. Views may cost anything."""
+    """The best first: in the default schema, of ample size, with a key, and read whole. A view may cost anything."""
     contents = source.contents(cancellation, anew=True)
     names = sorted(contents.all_tables(), key=lambda name: name.schema not in contents.default_schemas)
     tables = source.tables(names[:_DESCRIBED_TABLES], cancellation).values()
 
     def merit(table: Table) -> tuple[float, ...]:
         rows = _AMPLE_ROWS / 2 if table.rows is None else table.rows
-        return min(rows, _AMPLE_ROWS), samples.integer_key(table) is not None, rows < most, rows
+        is_own = table.name.schema in contents.default_schemas
+        return (
+            rows >= samples.LEAST_ROWS,
+            is_own,
+            min(rows, _AMPLE_ROWS),
+            samples.integer_key(table) is not None,
+            rows < most,
+            rows,
+        )
 
     return sorted((table for table in tables if table.columns and not table.is_view), key=merit, reverse=True)
 
@@ -99,7 +107,7 @@ def _subject(session: Session, source: Source, tables: Sequence[Table], most: in
     for table in tables[:_COUNTED_TABLES]:
         rows = samples.count_rows(session, table, most, may_aggregate=may_aggregate)
         found.append(Subject(table, rows, may_aggregate and rows < most, table))
-        if rows >= min(_AMPLE_ROWS, most):
+        if rows >= min(_AMPLE_ROWS, most, max(table.rows or _AMPLE_ROWS, 2 * samples.LEAST_ROWS) / 2):
             break
     best = max(found, key=lambda subject: subject.rows, default=None)
     if best is None or best.rows < samples.LEAST_ROWS:

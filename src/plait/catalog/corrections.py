@@ -58,11 +58,10 @@ def corrected(learned: Learned, seen: Observation, costs: Costs, assumed: Costs,
         return learned
     if ("byte" in declared) if kind == "transfer" else (kind in declared or not seen.is_estimated):
         return learned
-    rest = costs.seconds(work) - share
+    expected = costs.seconds(work)
     # A link that has not been measured might explain a delay that would otherwise be blamed on the server.
     doubt = 0 if kind == "transfer" or "byte" in {*declared, *learned.costs} else work.bytes / LEAST_BANDWIDTH
-    slower = (seen.least_seconds - rest - doubt) / share
-    faster = seen.most_seconds / (share + rest)
+    slower, faster = (seen.least_seconds - doubt) / expected, seen.most_seconds / expected
     if slower < TOLERANCE and faster > 1 / TOLERANCE:
         return _with_surprises(learned, kind, [])
     ratio = min(slower, LARGEST_STEP) if slower >= TOLERANCE else max(faster, 1 / LARGEST_STEP)

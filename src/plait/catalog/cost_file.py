@@ -43,7 +43,7 @@ def key_of(config: SourceConfig) -> str:
     """The login takes no part: a hash of a password would let it be guessed."""
     kind, is_url, rest = config.url.partition("://")
     place: object
-    if not is_url or kind in ("sqlite", "duckdb"):
+    if not is_url or kind.lower().startswith(("sqlite", "duckdb")):
         place = os.path.normpath(config.folder / os.path.expanduser(rest[1:] if is_url else config.url))
     else:
         address = config.address()

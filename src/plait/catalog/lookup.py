@@ -87,7 +87,7 @@ def _qualified(path: Path, contents: Contents | errors.Error) -> TableName:
     written = ".".join(path)
     if matches := _best(path[-1], matches):
         if len(matches) > 1:
-            choices = errors.either(f'{table.source}.{table.schema}."{table.name}"' for table in matches)
+            choices = errors.either(f'{table.source}.{table.schema}."{table.name}"' for table in sorted(matches))
             raise errors.ProgrammingError(f'"{written}" is ambiguous. Write {choices.replace("..", ".")}.', path[0])
         return matches[0]
     hint = _write(map(contents.shortest, namesakes)) or _nearest(path[-1], [contents])
@@ -106,7 +106,7 @@ def _plain(name: str, catalog: Catalog, found: Survey) -> TableName:
     if len(matches) > 1:
         sources = {table.source for table in matches}
         if len(sources) == 1:
-            choices = errors.either(f'{table.source}."{table.name}"' for table in matches)
+            choices = errors.either(f'{table.source}."{table.name}"' for table in sorted(matches))
             raise errors.ProgrammingError(f'"{name}" is ambiguous. Write {choices}.')
         count = "two" if len(sources) == 2 else len(sources)
         choices = _write(contents.shortest(table) for table, contents in matches.items())

@@ -16,6 +16,7 @@ from plait.algebra.queries import (
     combine,
     free_refs,
     substitute,
+    walk,
 )
 from plait.algebra.tables import Column, Table
 from plait.sources.session import Session
@@ -47,6 +48,8 @@ def probe(session: Session, table: Table, queries: Sequence[Select]) -> dict[Sel
     fewer = _measure(session, scan, unsure, SAMPLE_ROWS // 4) if unsure else {}
     answers = {Select((), (scan,)): rows}
     for query, count in counts.items():
+        if query.where and not found[count] and any(_is_range(node) for each in query.where for node in walk(each)):
+            continue  # Tables are often in date or id order, so later rows may match where the first do not.
         if query.where:
             answers[query] = max(found[count], 0.3) * scale
         elif count in fewer:
@@ -55,6 +58,10 @@ def probe(session: Session, table: Table, queries: Sequence[Select]) -> dict[Sel
         else:
             answers[query] = found[count] * (scale if found[count] > 50 else 1)
     return answers
+
+
+def _is_range(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.op in ("<", "<=", ">", ">=")
 
 
 def _count_for(query: Select) -> Expr | None:

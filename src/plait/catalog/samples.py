@@ -108,7 +108,7 @@ class Sampler:
     def _aggregating(self, column: Column) -> None:
         relation, ref = self._rows_of(column)
         group = Call("%", (ref, Literal(str(_GROUPS), ref.type)), ref.type)
-        values = (group, _COUNT, Call("min", (ref,), ref.type), Call("max", (ref,), ref.type))
+        values = (group, _COUNT, Call("sum", (ref,), types.HUGEINT), Call("max", (ref,), ref.type))
         query = Select(tuple(Output(f"c{at}", each) for at, each in enumerate(values)), (relation,), group=(group,))
         if self._session.dialect.can_run(query):
             rows = self._subject.rows

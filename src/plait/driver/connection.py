@@ -11,6 +11,7 @@ from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from plait import errors
@@ -32,6 +33,8 @@ from plait.sources.session import Warn, Workspace
 
 SourceValue = str | os.PathLike[str] | Mapping[str, Any]
 _Item = TypeVar("_Item")
+_CLOSING_SECONDS = 1.5
+"""The process may end next, so a distant server gets time to hear that its statement should stop."""
 
 
 def connect(
@@ -85,7 +88,7 @@ class Connection:
 
     def explain(self, operation: str, parameters: Parameters = None, *, analyze: bool = False) -> Plan:
         """The plan of a query. It fetches no table rows, unless `analyze` asks to run it and measure each step."""
-        return self._call(functools.partial(self._pipeline.plan, _text(operation), parameters, analyze))
+        return self._call(functools.partial(self._pipeline.plan, _text(operation), _plain(parameters), analyze))
 
     def cancel(self) -> None:
         """From another thread: stop every running query of this connection, on the servers too."""
@@ -132,7 +135,7 @@ class Connection:
             raise errors.InterfaceError("The connection is closed.")
 
     def _start(self, operation: str, parameters: Parameters) -> Result:
-        job = self._job(functools.partial(self._pipeline.rows, _text(operation), parameters))
+        job = self._job(functools.partial(self._pipeline.rows, _text(operation), _plain(parameters)))
         return Result(job, self._settings.timezone, owner=self)
 
     def _survey(self) -> list[inspection.Listed]:
@@ -169,6 +172,15 @@ def _text(operation: object) -> str:
     return operation
 
 
+def _plain(given: object) -> object:
+    """A number that is taken from a data frame is NumPy's, which DuckDB does not know."""
+    if isinstance(given, Mapping):
+        return {name: _plain(value) for name, value in given.items()}
+    if isinstance(given, list | tuple):
+        return (list if isinstance(given, list) else tuple)(map(_plain, given))
+    return given.item() if isinstance(given, np.generic) and given.dtype.kind in "biuf" else given
+
+
 def _spill_folder(settings: Settings) -> str:
     try:
         if settings.spill_directory is not None:
@@ -194,6 +206,6 @@ def _close(pipeline: Pipeline, jobs: list[Job[Any]], folder: str, process: int) 
     for job in jobs:
         job.cancel(errors.InterfaceError("The connection is closed."))
     for job in [job for job in jobs if not job.has_ended]:
-        job.close()
+        job.close(_CLOSING_SECONDS)
     pipeline.close()
     shutil.rmtree(folder, ignore_errors=True)

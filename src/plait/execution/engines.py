@@ -28,8 +28,10 @@ class Engines:
         self.settings, self.folder = settings, folder
         self._lock = threading.Lock()
         self._closed = False
-        # Opening takes some 20 ms, which pass while the first query waits for its sources.
+        # Opening an instance takes some 20 ms, which the first query should not pay.
         self._spare: Future[embedded.Instance] | None = in_thread(self._open)
+        embedded.scratch().close()
+        self._spare.exception()
 
     def take(self) -> Future[embedded.Instance]:
         with self._lock:

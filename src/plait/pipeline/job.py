@@ -18,8 +18,8 @@ from plait.cancellation import Cancellation, cancelled
 from plait.sources.session import Warn
 
 _AHEAD = 2
-_CLEANUP_SECONDS = 1.0
-"""How long a stopped job is waited for. One that is still connecting ends by itself."""
+_CLEANUP_SECONDS = 0.5
+"""How long after its failure a job is waited for. One that hangs on a silent server ends by itself."""
 
 Item = TypeVar("Item")
 Work = Callable[[Cancellation, Warn], Generator[Item, None, None]]
@@ -35,6 +35,7 @@ class Job(Generic[Item]):
         self._items: deque[Item] = deque()
         self._warnings: dict[str, bool] = {}
         self._failure: BaseException | None = None
+        self._failed_at = 0.0
         self._process = os.getpid()
         self.has_ended = False
         self._thread = threading.Thread(target=self._produce, args=[work], name="plait", daemon=True)
@@ -57,16 +58,17 @@ class Job(Generic[Item]):
         if not self.has_ended:
             self._fail(reason or cancelled())
 
-    def close(self) -> None:
+    def close(self, patience: float = _CLEANUP_SECONDS) -> None:
         if os.getpid() != self._process:
             return  # The statements are those of a forked child's parent.
         self._fail(cancelled())
         if self._thread is not threading.current_thread():
-            self._thread.join(_CLEANUP_SECONDS)
+            self._thread.join(max(self._failed_at + patience - time.monotonic(), 0))
 
     def _fail(self, reason: BaseException) -> None:
         with self._changed:
-            self._failure = self._failure or reason
+            if self._failure is None:
+                self._failure, self._failed_at = reason, time.monotonic()
             self._items.clear()
             self._changed.notify_all()
         self._cancellation.cancel(self._failure)

@@ -1,6 +1,7 @@
 """Answers DESCRIBE and SHOW from the catalog, by putting their rows into the query."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
 
 from plait import errors
 from plait.algebra.tables import Table, fold
@@ -24,17 +25,34 @@ def answer_listings(
     statement: Statement, bind: Callable[[Statement], Bound], catalog: Catalog, cancellation: Cancellation, warn: Warn
 ) -> None:
     """Changes the statement's tree in place. SUMMARIZE reads rows, and so is left to the query."""
-    shows = [node for node in syntax.walk(statement.tree) if node.get("type") == "SHOW_REF"]
-    for node in (each for each in reversed(shows) if each["show_type"] != "SUMMARY"):
+    if not any(node.get("type") == "SHOW_REF" for node in syntax.walk(statement.tree)):
+        return
+    for node, ctes in _shows(statement.tree, []):
         names: Sequence[str]
         if node["show_type"] in ("SHOW_SPECIAL", "SHOW_FROM"):
             names, rows = _listed(node, catalog, cancellation, warn)
         else:
             query = node["query"] or syntax.parse(f"FROM {'.'.join(map(quote_name, syntax.path(node)))}")
+            visible = {fold(each["key"]): each for each in (*copy.deepcopy(ctes), *query["cte_map"]["map"])}
+            query["cte_map"]["map"] = list(visible.values())
             names, rows = _DESCRIBED, _described(bind(Statement(statement.text, query)))
         alias = node.get("alias", "")
         node.clear()
         node.update(syntax.parse(f"FROM ({_values(names, rows)})")["from_table"], alias=alias)
+
+
+def _shows(tree: object, ctes: list[Node]) -> Iterator[tuple[Node, list[Node]]]:
+    """Each listing with the CTEs that it can see, after those that it depends on."""
+    if isinstance(tree, list):
+        for each in tree:
+            yield from _shows(each, ctes)
+    elif isinstance(tree, dict):
+        for cte in tree["cte_map"]["map"] if "cte_map" in tree else ():
+            yield from _shows(cte, ctes)
+            ctes = [*ctes, cte]
+        yield from _shows([value for key, value in tree.items() if key != "cte_map"], ctes)
+        if tree.get("type") == "SHOW_REF" and tree["show_type"] != "SUMMARY":
+            yield tree, ctes
 
 
 def _described(bound: Bound) -> Rows:
@@ -65,7 +83,11 @@ def _listed(node: Node, catalog: Catalog, cancellation: Cancellation, warn: Warn
         contents = catalog.source(source).contents(cancellation, anew=True)
         tables = contents.all_tables()
         if schema:
-            return ["name"], [[table.name] for table in tables if fold(table.schema) == fold(schema[0])]
+            schemas = {each or "main" for each in (*contents.default_schemas, *(table.schema for table in tables))}
+            if fold(schema[0]) not in map(fold, schemas):
+                hint = errors.suggestion(schema[0], schemas)
+                raise errors.ProgrammingError(f'Source "{source}" has no tables in a schema "{schema[0]}".{hint}')
+            return ["name"], [[table.name] for table in tables if fold(table.schema or "main") == fold(schema[0])]
         return ["name"], [[table.name] for table in tables if table in contents.by_default(table.name)]
     if subject not in ("tables", "schemas", "__show_tables_expanded"):
         raise errors.NotSupportedError(f"Plait shows TABLES, ALL TABLES, SCHEMAS and DATABASES, not {subject.upper()}.")

@@ -37,4 +37,6 @@ def create(session: MySQLSession, source: str, rows: int) -> tuple[Table, Table]
         )
         return Table(name, columns, ("id",), rows=rows, indexes=(("id",),))
 
-    return table(TableName(source, database.decode(), first)), table(TableName(source, database.decode(), twin))
+    tables = table(TableName(source, database.decode(), first)), table(TableName(source, database.decode(), twin))
+    session._checked.update(tables)
+    return tables
