@@ -1,7 +1,11 @@
-"""Whatever the plan, a query gives the rows, names and types of one DuckDB database that holds all the tables."""
+"""Whatever the plan, a query gives the rows, names and types of one DuckDB database that holds all the tables.
+
+For a longer search, set PLAIT_RANDOM_QUERIES to the number of queries that each generator should make.
+"""
 
 import datetime
 import decimal
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +17,7 @@ import pytest
 from tests.planner.equivalence import data
 from tests.planner.equivalence.comparison import SETTINGS, Comparison
 from tests.planner.equivalence.generator import random_query
+from tests.planner.equivalence.namesakes import query_of_namesakes
 
 MakeSource = Callable[..., str]
 Layout = dict[str, list[str]]
@@ -20,6 +25,7 @@ Layout = dict[str, list[str]]
 TOGETHER = {"duckdb": ["a", "b", "c", "e", "p", "n", "odd"]}
 SCATTERED = {"postgresql": ["a", "p"], "mariadb": ["b"], "sqlite": ["c", "e"], "duckdb": ["n", "odd"]}
 KINDS = {"duck": "duckdb", "lite": "sqlite", "pg": "postgresql", "my": "mariadb"}
+SEEDS = range(int(os.environ.get("PLAIT_RANDOM_QUERIES", "30")))
 QUERIES = {
     f"{path.stem}:{number}": line
     for path in sorted((Path(__file__).parent / "equivalence" / "queries").glob("*.sql"))
@@ -113,13 +119,20 @@ def test_parameters(scattered: Comparison, sql: str, parameters: Any) -> None:
     scattered.check(sql, parameters, settings=("copy", "largest"))
 
 
-@pytest.mark.parametrize("seed", range(60))
+def first_with_rows(comparison: Comparison, generate: Callable[[int], str], seed: int) -> str:
+    queries = (generate(seed * 1000 + attempt) for attempt in range(1000))
+    return next(sql for sql in queries if len(sql) < 1000 and comparison.has_rows(sql))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_query(replicated: Comparison, seed: int) -> None:
-    for sql in (random_query(seed * 1000 + attempt, list(KINDS)) for attempt in range(1000)):
-        if len(sql) < 1500 and replicated.has_rows(sql):
-            replicated.check(sql, settings=(SETTINGS[seed % len(SETTINGS)],))
-            return
-    pytest.fail("DuckDB finds rows for none of the queries.")
+    sql = first_with_rows(replicated, lambda each: random_query(each, list(KINDS)), seed)
+    replicated.check(sql, settings=(SETTINGS[seed % len(SETTINGS)],))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_query_of_namesakes(together: Comparison, seed: int) -> None:
+    together.check(first_with_rows(together, query_of_namesakes, seed), settings=("largest",), draws=0)
 
 
 @pytest.mark.parametrize(

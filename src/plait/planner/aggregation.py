@@ -6,6 +6,7 @@ An aggregate over other inputs is weighted by that number.
 """
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 
 from plait.algebra import types
 from plait.algebra.types import Family
@@ -16,6 +17,14 @@ from plait.planner.lowering import Lowering, filtered_argument, sum_type
 
 _IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
 _ADDITIVE = frozenset({"count_star", "count", "sum", "avg", "mean"})
+
+
+@dataclass
+class Split:
+    merged: dict[int, Tree] = field(default_factory=dict)
+    """What replaces each aggregate, by the identity of its node."""
+    is_all_early: bool = True
+    """Only then may a group have no rows, as one without keys can: `min(1)` would count it as a row."""
 
 
 def only_aggregates(block: Block) -> bool:
@@ -37,13 +46,14 @@ def split(
     *,
     is_optional: bool = False,
     is_final: bool = False,
-) -> dict[int, Tree] | None:
-    """What replaces each aggregate, by the identity of its node; None if one cannot be split.
+) -> Split | None:
+    """None if an aggregate cannot be split.
 
     `is_early` tells whether an aggregate can be computed early, and `column` makes the column that will hold it.
     `is_optional`: the input may be missing from a row. `is_final`: each early group is a whole final group.
     """
     columns: dict[Hashable, Tree] = {}
+    result = Split()
 
     def early(partial: Tree) -> Tree:
         if (key := fingerprint(partial)) not in columns:
@@ -66,9 +76,10 @@ def split(
     def sum_of(value: Tree, type_: str) -> Tree:
         if is_early(partial := syntax.expression("sum(v)", v=value)):
             return syntax.expression("sum(s)", s=early(partial))
+        result.is_all_early = False
         return syntax.expression("sum(v * n)", v=syntax.cast(value, type_), n=weight())
 
-    merged = {}
+    merged = result.merged
     for node in block.aggregates():
         name, arguments = syntax.function_name(node), syntax.arguments(node)
         is_simple = len(arguments) <= 1 and not node["order_bys"]["orders"] and not node["export_state"]
@@ -78,7 +89,7 @@ def split(
         elif is_simple and is_final and name == "count" and node["distinct"] and is_early(node):
             merged[id(node)] = _total(early(node))
         elif ignores_duplicates(node) and not functions.calls(node, functions.VOLATILE):
-            continue
+            result.is_all_early = False
         elif not is_simple or name not in _ADDITIVE:
             return None
         elif name.startswith("count"):
@@ -90,7 +101,7 @@ def split(
                 return None
             total = sum_of(value, type_ := sum_type(lowered.type))
             merged[id(node)] = total if name == "sum" else _average(total, count_of(value), type_)
-    return merged
+    return result
 
 
 def _total(counts: Tree) -> Tree:

@@ -133,12 +133,10 @@ class Outputs:
                 computed.setdefault(expr, f"{expr.op if expr.op[0].isalpha() else 'value'}_{len(computed) + 1}")
             )
 
-        replaced = aggregation.split(
-            block, self._lowering, is_early, column, is_optional=is_optional, is_final=is_final
-        )
-        if replaced is None or not all(map(dialect.is_exact, computed)):
+        split = aggregation.split(block, self._lowering, is_early, column, is_optional=is_optional, is_final=is_final)
+        if split is None or not all(map(dialect.is_exact, computed)):
             return None
-        partials = len(computed)
+        replaced, partials = split.merged, len(computed)
         key_trees = block.keys if self._is_aggregated else [item.tree for item in block.items]
         lowered = [self._lower(key) for key in key_trees]
         # Grouping sets tell their keys apart by their text, so no two may become one column.
@@ -163,7 +161,7 @@ class Outputs:
         if not is_final and not all(types.is_key(key.type) for key in keys):
             return None
         # Without keys there is one row even for no input, as only a block without GROUP BY expects.
-        if not keys and not (is_final and partials and not block.node["group_sets"]):
+        if not keys and not (is_final and partials and split.is_all_early and not block.node["group_sets"]):
             return None
         if not self._reduces(part, keys):
             return None

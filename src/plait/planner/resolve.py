@@ -360,6 +360,14 @@ def _group_by_all(block: Block) -> None:
             keys.append(Position(index))
         elif own or not is_row_value([each for each in outside if type(each) is not dict]):
             fix(block, "GROUP BY ALL meets an item that is neither a key nor an aggregate")
+    # DuckDB also groups by the columns that HAVING reads outside its aggregates.
+    known = [block.meaning(key) for key in keys]
+    unknown = syntax.rebuild(
+        block.node["having"],
+        lambda node: syntax.null() if functions.is_aggregate(node) or any(same(node, key) for key in known) else None,
+    )
+    if any(use.input.block is block for use in uses(unknown)):
+        fix(block, "GROUP BY ALL takes a key from HAVING")
     if not keys and not block.aggregates():
         fix(block, "GROUP BY ALL has no keys")
     if not block.fixed:

@@ -44,6 +44,8 @@ class Names:
     tables: list[TableRef] = field(default_factory=list)
     views: list[TableRef] = field(default_factory=list)
     columns: list[ColumnRef] = field(default_factory=list)
+    scopes: list[list[TableRef]] = field(default_factory=list)
+    """The tables of each FROM clause."""
 
 
 @dataclass(eq=False)
@@ -110,6 +112,7 @@ class _Finder:
             own.append(cte)
         if query["type"] == "SELECT_NODE":
             context = _Context(context.text, ([], *context.scopes), context.views)
+            self.names.scopes.append(context.scopes[0])
         for child in syntax.children({key: value for key, value in query.items() if key != "cte_map"}):
             self.visit(child, self._in_first_half(query, ctes) if child is query.get("left") else ctes, context)
         # DuckDB does not look into a CTE that nothing uses, so its tables need not exist.

@@ -19,7 +19,8 @@ class Requalified:
 def requalify(names: Names) -> list[Requalified]:
     """Changes the tree in place, once the tables are known, and tells what it changed."""
     long = [column for column in names.columns if len(column.node.get("column_names", ())) > 2]
-    if not any((found := _meant(column)) and found[1] > 1 for column in long):
+    has_namesakes = any(len({fold(each.node["alias"]) for each in scope}) < len(scope) for scope in names.scopes)
+    if not has_namesakes and not any((found := _meant(column)) and found[1] > 1 for column in long):
         return []
     _separate_namesakes(names)
     changes = []

@@ -204,6 +204,7 @@ class _Generator:
 
     def _aggregate(self, kind: str, scope: Scope) -> str:
         value, anything = self._value(kind, scope), self._value(self._kind(), scope)
+        value = self._literal(kind) if self._one_in(15) else value
         forms = [f"min({value})", f"max({value})"]
         forms += [f"sum({value})", f"sum({value})", f"sum(DISTINCT {value})"] if kind in _NUMBERS else []
         forms += ["count(*)", "count(*)", f"count({anything})", f"count(DISTINCT {anything})"] if kind == "int" else []

@@ -55,15 +55,16 @@ def _aggregate_branches(input_: Input, branches: list[Block], lowering: Lowering
         early.append(partial)
         return Use(input_, width + len(early) - 1)
 
-    merged = aggregation.split(block, lowering, lambda tree: _is_typed(input_, tree, lowering), column)
-    if merged is None:
+    split = aggregation.split(block, lowering, lambda tree: _is_typed(input_, tree, lowering), column)
+    if split is None:
         return False
+    merged = split.merged
     remaining = [
         syntax.rebuild(block.results(), lambda node: merged.get(id(node))),
         *(c.tree for c in block.conditions()),
     ]
     keys = sorted({use.index for use in uses(remaining) if use.input is input_ and use.index < width})
-    is_alone = block.group.members == [input_] and not block.node["group_sets"] and bool(early)
+    is_alone = block.group.members == [input_] and not block.node["group_sets"] and bool(early) and split.is_all_early
     if not all((ref := lowering.ref(input_, key)) and types.is_key(ref.type) for key in keys) or not (keys or is_alone):
         return False
     if not all(is_row_value(item.tree) for branch in branches for item in branch.items):

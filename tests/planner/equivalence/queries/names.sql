@@ -33,6 +33,12 @@ SELECT k, j, count(*) FROM a GROUP BY (k, j)
 SELECT k + 1, k, 5, count(*) FROM a GROUP BY ALL
 SELECT k, (SELECT 1), count(*) FROM a GROUP BY ALL
 SELECT k FROM a GROUP BY *
+SELECT k + 1, count(*) FROM b GROUP BY ALL HAVING k > 1
+SELECT k % 2, count(*) FROM b GROUP BY ALL HAVING j > 0
+SELECT count(*) FROM b GROUP BY ALL HAVING j > 0
+SELECT k % 2, count(*) FROM b GROUP BY ALL HAVING k % 2 = 0
+SELECT k % 2 AS x, count(*) FROM b GROUP BY ALL HAVING x = 0
+SELECT k, j FROM a SEMI JOIN b a(j) USING (k)
 -- Names of columns
 SELECT K, A.j, "S", k+1, -k, count(*) OVER (), k::TEXT, (k), 'x', NULL, [k], k IS NULL FROM a
 SELECT k, k, a.k AS K FROM a

@@ -108,6 +108,10 @@ SELECT count(*) FROM e GROUP BY 'x' || 'y'
 SELECT 'x' AS x, count(*) FROM e GROUP BY x
 SELECT 1 FROM a HAVING count(*) > 3
 SELECT 1 FROM a HAVING true
+SELECT count(*), count(DISTINCT 'x'), bool_or(true) FROM e
+SELECT count(*), count(DISTINCT 'x') FROM e WHERE k > 0 AND abs(1) = 1
+SELECT count(*), sum(1e0), min([1]) FROM e
+SELECT count(*), count(DISTINCT 1) FROM (SELECT j FROM e UNION ALL SELECT j FROM a WHERE id < 0)
 SELECT 1 FROM a ORDER BY count(*)
 SELECT count(*) FROM a HAVING count(*) > 100
 SELECT count(NULL), sum(NULL), min(NULL), count(1), count('a'), min('a'), count(DISTINCT 1), sum(2), avg(2) FROM a

@@ -1,0 +1,1 @@
+"""Concepts replaced by the tables of sources: a conceptual query becomes ordinary SQL. No I/O."""
