@@ -80,6 +80,8 @@ class Dialect:
     max_statement_bytes: int = 64 << 20
     hashes_joins: bool = True
     """Whether a join on columns without an index takes linear time."""
+    knows_columns: bool = True
+    """Whether its optimizer has statistics for columns without an index."""
     costs: Costs = Costs()
     """What is assumed until something is declared or learned."""
 
@@ -167,9 +169,13 @@ class Dialect:
         """A value to group or sort by, or to take the minimum, maximum or distinct count of."""
         return self.value(expr)
 
-    def sort_key(self, key: SortKey) -> str:
-        direction = " DESC" if key.descending else ""
-        return f"{self.sort_value(key.value)}{direction} NULLS {'FIRST' if key.nulls_first else 'LAST'}"
+    def sort_key(self, key: SortKey, *, nullable: bool) -> str:
+        """Where there is no NULL, the source's own order lets it read an index instead of sorting."""
+        nulls = f" NULLS {'FIRST' if key.nulls_first else 'LAST'}" if nullable else ""
+        return f"{self.sort_value(key.value)}{' DESC' if key.descending else ''}{nulls}"
+
+    def group_keys(self, query: Select, *, outermost: bool) -> list[str]:
+        return [self.sort_value(key) for key in query.group or ()]
 
     def call(self, call: Call) -> str:
         op, args = call.op, call.args
@@ -252,7 +258,7 @@ class Dialect:
         return self.sort_value(expr) if expr in (query.group or ()) else self.value(expr)
 
     def select(self, query: Select, outputs: list[str], *, outermost: bool = False) -> str:
-        keys = [self.sort_value(key) for key in query.group or ()]
+        keys = self.group_keys(query, outermost=outermost)
         if outermost and keys:
             outputs = [
                 self.sort_value(output.value) if output.value in (query.group or ()) else text
@@ -269,7 +275,8 @@ class Dialect:
         if query.having:
             clauses.append(f"HAVING {' AND '.join(map(self.value, query.having))}")
         if query.order:
-            clauses.append(f"ORDER BY {', '.join(map(self.sort_key, query.order))}")
+            order = (self.sort_key(key, nullable=_may_be_null(key.value, query)) for key in query.order)
+            clauses.append(f"ORDER BY {', '.join(order)}")
         if query.limit is not None:
             clauses.append(f"LIMIT {query.limit}")
         return " ".join(clauses)
@@ -288,8 +295,9 @@ class Dialect:
         return text
 
     def conditions(self, conditions: Iterable[Expr]) -> list[str]:
-        parts = [part for condition in conditions for part in conjuncts(condition)]
-        return [text for part in parts for text in (self.index_hint(part), self.value(part)) if text]
+        """A hint is cheap and keeps few other rows, so the exact form that it stands for is tested last."""
+        parts = [(self.index_hint(part), self.value(part)) for each in conditions for part in conjuncts(each)]
+        return [hint or exact for hint, exact in parts] + [exact for hint, exact in parts if hint]
 
     @staticmethod
     def _computed(query: Select, outermost: bool) -> list[Expr]:
@@ -325,6 +333,11 @@ class Dialect:
         except Inexact:
             return False
         return True
+
+
+def _may_be_null(expr: Expr, query: Select) -> bool:
+    is_required = isinstance(expr, Ref) and expr.column.storage is not None and not expr.column.nullable
+    return not is_required or any(isinstance(relation, LeftJoin) for relation in query.relations)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import plait
 
 
 def tables(connection):
-    [(_, names, error)] = connection._survey()
+    [(_, names, error), _views] = connection._survey()
     assert error is None
     return sorted(names)
 

@@ -52,7 +52,12 @@ def test_a_late_value_that_does_not_fit_names_the_override(source, usual, late):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [('[{"n": 1},', "not closed"), ('[{"n": 1}, 2]', "not an object"), ("[]", "no columns"), ('{"n": 1}\n{"n', "line")],
+    [
+        ('[{"n": 1},', "not closed"),
+        ('[{"n": 1}, 2]', "not an object"),
+        ("[]", "no columns"),
+        ('{"n": 1}\n{"n', "not valid"),
+    ],
 )
 def test_a_broken_file_is_no_shorter_table(source, content, message):
     with pytest.raises(plait.DataError, match=message):

@@ -23,6 +23,7 @@ from plait.algebra.queries import (
     SortKey,
     Subquery,
     flattened,
+    free_refs,
     outer_refs,
     substitute,
     walk,
@@ -52,6 +53,7 @@ _FINDS_PREFIXES = re.compile(r"(?:latin1|ascii|utf8|utf8mb3)_\w+_c[is]|utf8mb4_(
 
 class MySQLDialect(Dialect):
     operators = EVERYTHING | {"in_bitmap"}
+    knows_columns = False
     costs = Costs(scan=0.22e-6, lookup=1.8e-6, join=0.15e-6, aggregate=0.2e-6, value=0.2e-6)
 
     def __init__(self, version: str) -> None:
@@ -185,7 +187,8 @@ class MySQLDialect(Dialect):
             alike = other.collation == stored.collation and other.type != "enum"
             return alike and (stored.searchable or other.searchable) and (is_text or other.type == stored.type)
         texts = [other.text for other in others if isinstance(other, Literal) and other.text is not None]
-        if not stored.searchable or len(texts) < len(others):
+        # Even without an index, a bare date is compared twice as fast as one that is tested for zeros.
+        if (is_text and not stored.searchable) or len(texts) < len(others):
             return False
         if stored.type == "timestamp":
             return all("1971" < text < "2038" for text in texts)
@@ -205,14 +208,22 @@ class MySQLDialect(Dialect):
         # Adding zero turns -0 into 0, which the server would group apart.
         return f"({self.value(expr)} + 0e0)" if expr.type == types.DOUBLE else self.value(expr)
 
-    def sort_key(self, key: SortKey) -> str:
+    def sort_key(self, key: SortKey, *, nullable: bool) -> str:
         """The server takes NULL for the least value."""
         value = self.sort_value(key.value)
         parts = [value, self.value(tie_breaker)] if (tie_breaker := self._tie_breaker(key.value)) else [value]
         ordered = ", ".join(f"{part} DESC" if key.descending else part for part in parts)
-        if key.nulls_first != key.descending:
+        if key.nulls_first != key.descending or not nullable:
             return ordered
         return f"{value} IS {'NOT ' if key.nulls_first else ''}NULL, {ordered}"
+
+    def group_keys(self, query: Select, *, outermost: bool) -> list[str]:
+        group, nodes = query.group or (), (node for expr in query.expressions() for node in walk(expr))
+        keys = [self.sort_value(key) + (" + 0" if outermost and _lures_into_index(key, query) else "") for key in group]
+        if any(isinstance(node, Call) and node.op == "count_distinct" for node in nodes):
+            # Such groups are found by sorting.
+            keys += map(self.value, filter(None, map(self._tie_breaker, group)))
+        return keys
 
     def _tie_breaker(self, key: Expr) -> Expr | None:
         """MariaDB fills a sort key with NULs, and so does not see those at the end of a text."""
@@ -221,25 +232,11 @@ class MySQLDialect(Dialect):
     # Queries
 
     def select(self, query: Select, outputs: list[str], *, outermost: bool = False) -> str:
-        def aggregated(expr: Expr) -> Expr | None:
-            """HAVING cannot see the columns inside a group key."""
-            if isinstance(expr, Call) and expr.op in AGGREGATES:
-                return expr
-            return Call("min", (expr,), expr.type) if expr in (query.group or ()) else None
-
-        nodes = (node for expr in query.expressions() for node in walk(expr))
-        if query.group and any(isinstance(node, Call) and node.op == "count_distinct" for node in nodes):
-            # Such groups are found by sorting.
-            query = replace(query, group=(*query.group, *filter(None, map(self._tie_breaker, query.group))))
         if query.group is not None:
             after_grouping = [*query.having, *(out.value for out in query.outputs), *(key.value for key in query.order)]
             self.require(not any(map(_is_correlated, after_grouping)))
-        having = tuple(substitute(condition, aggregated) for condition in query.having)
-        order = query.order
-        if not any(isinstance(relation, LeftJoin) for relation in query.relations):
-            # Where there is no NULL, the server's own order lets it read an index instead of sorting.
-            order = tuple(replace(key, nulls_first=not key.descending) if _is_never_null(key) else key for key in order)
-        return super().select(replace(query, having=having, order=order), outputs, outermost=outermost)
+        having = tuple(substitute(condition, lambda expr: _aggregated(expr, query)) for condition in query.having)
+        return super().select(replace(query, having=having), outputs, outermost=outermost)
 
     def output(self, query: Select, expr: Expr) -> str:
         # The query around this one may sort by the column, without knowing its length.
@@ -278,8 +275,23 @@ def _is_signed(expr: Expr) -> bool:
     return isinstance(expr, Literal) or (stored is not None and stored.type == "number" and expr.type[0] != "U")
 
 
-def _is_never_null(key: SortKey) -> bool:
-    return isinstance(key.value, Ref) and key.value.column.storage is not None and not key.value.column.nullable
+def _aggregated(expr: Expr, query: Select) -> Expr | None:
+    """HAVING cannot see the columns inside a group key."""
+    if isinstance(expr, Call) and expr.op in AGGREGATES:
+        return expr
+    return Call("min", (expr,), expr.type) if expr in (query.group or ()) else None
+
+
+def _lures_into_index(key: Expr, query: Select) -> bool:
+    """Whether the server would group by walking a secondary index, and look up each row from there."""
+    if not isinstance(key, Ref) or not types.is_integer(key.type) or (query.order and query.order[0].value == key):
+        return False
+    table = next((scan.table for scan in query.scans() if scan.alias == key.alias), None)
+    if table is None or table.primary_key[:1] == (key.column.name,):
+        return False
+    used = {ref.column.name for expr in query.expressions() for ref in free_refs(expr) if ref.alias == key.alias}
+    led = [{*index, *table.primary_key} for index in table.indexes if index[0] == key.column.name]
+    return bool(led) and not any(used <= held for held in led)
 
 
 def _is_correlated(expr: Expr) -> bool:

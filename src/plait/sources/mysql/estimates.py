@@ -16,12 +16,17 @@ def is_index_search(query: Select) -> bool:
 
 def explained_rows(plan: bytes) -> float | None:
     """None if the server would read the whole table, as it then reports all its rows."""
+    if b"Rows fetched before execution" in plan:
+        return 1
     counts = _ROWS.findall(plan)
     return min(map(float, counts)) if counts and _USES_INDEX.search(plan) else None
 
 
-def counted_values(query: Select) -> float | None:
-    cardinalities = query.scans()[0].table.layout
+def counted_values(query: Select, *, is_mariadb: bool) -> float | None:
+    table = query.scans()[0].table
+    cardinalities = table.layout
     if not query.group or not isinstance(key := query.group[0], Ref) or not isinstance(cardinalities, tuple):
         return None
-    return max((count for column, count in cardinalities if column == key.column.name), default=None)
+    counted: float | None = max((count for column, count in cardinalities if column == key.column.name), default=None)
+    # MariaDB reports twice InnoDB's count, but never more than the rows.
+    return counted / 2 if is_mariadb and counted and counted < 0.9 * (table.rows or 0) else counted

@@ -64,7 +64,8 @@ class MySQLSession:
         explained = {
             query: estimates.explained_rows(plan[0][0] or b"") for query, plan in zip(searches, plans, strict=True)
         }
-        return [explained.get(query) or estimates.counted_values(query) for query in queries]
+        is_mariadb = self.dialect.is_mariadb
+        return [explained.get(query) or estimates.counted_values(query, is_mariadb=is_mariadb) for query in queries]
 
     def ping(self) -> None:
         self._ask(["SELECT 1"])

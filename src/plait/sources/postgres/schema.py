@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, TableName, distinct_names
@@ -18,6 +18,12 @@ SELECT json_build_array(current_schemas(false), (
   WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
     AND has_schema_privilege(n.oid, 'USAGE')))
 """
+
+CHANGED = "plait found other columns in "
+"""Begins the text with which a check of a table fails. The table's name follows."""
+_STAMP = """(SELECT encode(sha256(convert_to(array_agg(
+  (attname, atttypid, atttypmod, attcollation, attnotnull) ORDER BY attnum)::text, 'UTF8')), 'hex')
+ FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)"""
 
 # `base` follows domains and arrays down to the type that they are made of.
 _DESCRIBE = """
@@ -52,10 +58,16 @@ SELECT json_build_object(
    SELECT c.oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits, tree WHERE inhparent = tree.oid)
   SELECT json_agg(json_build_array(h.relam = 2, pg_relation_size(h.oid), pg_relation_size(nullif(h.reltoastrelid, 0))))
   FROM tree JOIN pg_catalog.pg_class h ON h.oid = tree.oid WHERE h.relkind <> 'p'),
- 'whole', has_table_privilege(c.oid, 'SELECT'))
+ 'stamp', {stamp}, 'whole', has_table_privilege(c.oid, 'SELECT'))
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE (n.nspname, c.relname) IN ({names}) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
 """
+
+
+@dataclass(frozen=True)
+class Stamped(Storage):
+    stamp: str = field(default="", compare=False)
+    """A digest of all the table's columns, as they were declared when it was described."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +87,18 @@ def listing(source: str, answer: bytes) -> Listing:
 
 
 def describe_statement(names: Sequence[TableName], quote: Callable[[str], str]) -> str:
-    return _DESCRIBE.format(names=", ".join(f"({quote(name.schema)}, {quote(name.name)})" for name in names))
+    listed = ", ".join(f"({quote(name.schema)}, {quote(name.name)})" for name in names)
+    return _DESCRIBE.format(stamp=_STAMP, names=listed)
+
+
+def check_statement(table: Table, quoted_name: str) -> str:
+    """Statements to run before a read, which fail if the table's columns are no longer the described ones."""
+    stamps = {column.storage.stamp for column in table.columns if isinstance(column.storage, Stamped)}
+    return "".join(
+        f"SELECT ('{CHANGED}' || relname)::int4 FROM pg_catalog.pg_class c "
+        f"WHERE oid = {quoted_name}::regclass AND {_STAMP} <> '{stamp}'; "
+        for stamp in stamps
+    )
 
 
 def table(source: str, answer: bytes, version: int) -> Table:
@@ -86,7 +109,7 @@ def table(source: str, answer: bytes, version: int) -> Table:
     for attribute, shown in zip(attributes, distinct_names(attribute[1] for attribute in attributes), strict=True):
         number, stored_name, required, base, modifier, dimensions, own_collation = attribute
         type_, stored = mapped(base, modifier, dimensions)
-        storage = Storage(name, stored_name, str(stored), "own" if own_collation else "")
+        storage = Stamped(name, stored_name, str(stored), "own" if own_collation else "", stamp=found["stamp"])
         # Nothing enforces NOT NULL on a foreign table.
         columns[number] = Column(shown, type_, not required or found["kind"] == "f", storage)
 

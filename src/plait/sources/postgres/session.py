@@ -52,6 +52,7 @@ class PostgresSession:
         self._settings = "".join(f"SET LOCAL {name} = '{value}'; " for name, value in settings.items())
         self._opening = ""
         """Statements that travel with the next one, to save their round trip."""
+        self._checked: set[Table] = set()
 
     def list_tables(self) -> Listing:
         return schema.listing(self._config.name, self._ask_alone(schema.LIST_TABLES)[0])
@@ -70,6 +71,7 @@ class PostgresSession:
     def begin(self, snapshot: str | None = None) -> None:
         joining = f"SET TRANSACTION SNAPSHOT {self.dialect.text(snapshot)}; " if snapshot else ""
         self._opening = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {joining}{self._settings}"
+        self._checked.clear()
 
     def share(self) -> str | None:
         return self._ask("SELECT pg_export_snapshot()")[0].decode()
@@ -84,6 +86,10 @@ class PostgresSession:
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         carrier = transport.Transport(query, self._config.name, warn)
         select = self.dialect.statement(query)
+        # Values travel as text, so nothing else would show that a column has another type now.
+        for table in {scan.table for scan in query.scans()} - self._checked:
+            self._opening += schema.check_statement(table, self.dialect.text(self.dialect.table(table)))
+            self._checked.add(table)
         with self._refusals(query):
             if (capacity := _packed_capacity(query)) is not None:
                 # An answer that turns out too large to pack is read again as rows, from the same snapshot.
@@ -97,8 +103,10 @@ class PostgresSession:
             pieces = self._link.copy(self._opened(carrier.rows_statement(select)), transport.CSV_PREFIX)
             try:
                 yield from map(carrier.from_rows, pieces)
-            except GeneratorExit:
+            except (GeneratorExit, errors.DataError):
+                # A server that is waiting to send notices no cancel, only the end of the connection.
                 self._link.cancel()
+                self._link.close()
                 raise
 
     def end(self) -> None:
@@ -150,10 +158,10 @@ class PostgresSession:
                     return decoding.unfit(Ref(scan.alias, column), "NaN", name)
         if refusal.state in ("57014", "55P03", "25P03") and "user request" not in message:
             return self._config.error(errors.OperationalError, f'Source "{name}" timed out: {message}.')
+        if schema.CHANGED in message:
+            return self._config.changed("a table no longer has the same columns")
         if refusal.state in ("42P01", "42703", "42883", "42804"):
-            return self._config.error(
-                errors.OperationalError, f'Source "{name}" has changed: {message}. Call refresh() to read it anew.'
-            )
+            return self._config.changed(message)
         kind = errors.DataError if refusal.state.startswith("22") else errors.OperationalError
         return self._config.error(kind, f'Source "{name}" failed: {message}.')
 

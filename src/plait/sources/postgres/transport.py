@@ -91,12 +91,14 @@ class Transport:
         stored = _stored(value)
         through = KINDS[stored.kind].through
         overridden = _is_overridden(value)
+        if value.type != types.VARCHAR and not stored.dimensions and (respelling := KINDS[stored.kind].respelling):
+            return decoding.decode(_respelled(text, *respelling), value, self._source)
         if value.type == types.VARCHAR or (overridden and not stored.dimensions and value.type != "BLOB"):
             return decoding.decode(text, value, self._source)
         if stored.kind == "loose numeric" and not overridden and isinstance(value, Ref):
             through = "{}" if self._warn_if_rounded(text, value.column) else None
-        elif stored.kind in _COMPUTED.values() and not stored.dimensions:
-            through = through if pc.any(pc.ends_with(text, "BC")).as_py() else None
+        elif respelling := KINDS[stored.kind].respelling:
+            through = "regexp_replace({{}}, '{1}', '{2}', 'g')".format(*respelling)
         if stored.dimensions:
             return decoding.decode(text, value, self._source, through=_array(stored.dimensions, through or "{}"))
         return decoding.decode(text, value, self._source, through=through and through.format("v"))
@@ -133,6 +135,11 @@ def _stored(value: Expr) -> Stored:
     if isinstance(value, Ref) and value.column.storage:
         return stored_type(value)
     return Stored("text" if value.type == types.VARCHAR else _COMPUTED.get(value.type, "numeric"))
+
+
+def _respelled(text: pa.Array, sign: str, pattern: str, replacement: str) -> pa.Array:
+    is_needed = pc.any(pc.match_substring(text, sign)).as_py()
+    return pc.replace_substring_regex(text, pattern, replacement) if is_needed else text
 
 
 def _array(dimensions: int, element: str) -> str:

@@ -7,7 +7,7 @@ from plait.algebra import types
 LOOSE_SCALE = 10
 _LOOSE = types.decimal(types.MAX_PRECISION, LOOSE_SCALE)
 _MAX_BITS = 63
-_BEFORE_CHRIST = r"regexp_replace({}, '^(\S+)(.*) BC$', '\1 (BC)\2')"
+_BEFORE_CHRIST = ("BC", r"^(\S+)(.*) BC$", r"\1 (BC)\2")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Kind:
     """Makes a value whose text form, by COPY or by a cast, is the one to decode."""
     through: str | None = None
     """See `decoding.decode`."""
+    respelling: tuple[str, str, str] | None = None
+    """For a text that DuckDB would misread: what shows that it is one, a pattern, and its replacement."""
     native: bool = False
     """The column compares in PostgreSQL as its value does in DuckDB."""
 
@@ -44,12 +46,12 @@ KINDS = {
     "inet": Kind("VARCHAR", 43, "abbrev({})"),
     "other": Kind("VARCHAR", sent="{}::text"),
     "bytea": Kind("BLOB", through="unhex({}[3:])"),
-    "date": Kind("DATE", 16, through=_BEFORE_CHRIST, native=True),
-    "timestamp": Kind("TIMESTAMP", 32, through=_BEFORE_CHRIST, native=True),
-    "timestamptz": Kind(types.TIMESTAMPTZ, 35, through=_BEFORE_CHRIST, native=True),
+    "date": Kind("DATE", 16, respelling=_BEFORE_CHRIST, native=True),
+    "timestamp": Kind("TIMESTAMP", 32, respelling=_BEFORE_CHRIST, native=True),
+    "timestamptz": Kind(types.TIMESTAMPTZ, 35, respelling=_BEFORE_CHRIST, native=True),
     "time": Kind("TIME", 15),
     "timetz": Kind("TIME WITH TIME ZONE", 24),
-    "interval": Kind("INTERVAL", 70, through="replace({}, '+', '')"),
+    "interval": Kind("INTERVAL", 70, respelling=("+", r"\+", "")),
     "uuid": Kind("UUID", 36),
     "json": Kind("JSON", sent="{}::text"),
     "jsonb": Kind("JSON", sent="{}::text"),

@@ -43,7 +43,7 @@ def _from_stored(column: Sequence[Value], of: Ref, source: str) -> pa.Array:
     assert storage is not None
     with contextlib.suppress(pa.ArrowInvalid, pa.ArrowTypeError):
         inferred = pa.array(column)
-        if storage.overridden and inferred.type == pa.string():
+        if storage.overridden and inferred.type == pa.string() and of.type not in _CALENDAR:
             return decoding.decode(inferred, of, source)
         if (converted := _at_once(inferred, of.type)) is not None:
             return converted
@@ -87,6 +87,10 @@ def _text_for(value: Value, type_: str) -> str | None:
     if isinstance(value, int | float) and (type_ in _CALENDAR or types.is_decimal(type_)):
         normal = values.normal(value, type_)
         return _decimal_text(normal, type_) if isinstance(normal, int) else values.as_text(normal)
+    if isinstance(value, str) and type_ in _CALENDAR:
+        # DuckDB's cast would drop an offset from UTC.
+        with contextlib.suppress(ValueError):
+            value = values.normal(value, type_)
     return values.as_text(value)
 
 

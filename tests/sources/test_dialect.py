@@ -1,0 +1,340 @@
+"""The allow-lists: what a source is trusted to compute, it computes as DuckDB does, on every awkward value."""
+
+import base64
+import itertools
+
+import pytest
+
+import plait
+from plait.algebra import types
+from plait.algebra.queries import (
+    COMPARISONS,
+    Call,
+    Derived,
+    LeftJoin,
+    Literal,
+    Output,
+    Ref,
+    Scan,
+    Select,
+    SortKey,
+    Subquery,
+    walk,
+)
+from plait.algebra.tables import Column
+from plait.algebra.types import Family
+from plait.sources.dialect import Inexact
+from tests.sources.reading import as_texts, read, ref, rows_of, select
+from tests.sources.stored_types import ALL, DATABASES, quoted
+
+COMPARABLE = [stored for stored in ALL if types.family(stored.type) is not Family.OTHER]
+COMPUTABLE = [stored for stored in COMPARABLE if "all" not in stored.local]
+NUMBERS = [stored for stored in COMPUTABLE if types.family(stored.type) is Family.EXACT]
+INTEGERS = [stored for stored in COMPUTABLE if types.is_integer(stored.type)]
+
+# Constants that the column does not hold, or could not.
+STRANGERS = {
+    Family.BOOLEAN: [],
+    Family.EXACT: ["-1", "70", "0.5", "0.105", "4294967296", "9223372036854775807", "18446744073709551615::UBIGINT"],
+    Family.DOUBLE: ["0.251::DOUBLE", "'NaN'::DOUBLE", "'Infinity'::DOUBLE"],
+    Family.TEXT: ["'k '", "'K'", "'😀'", "'1'", "'7.0'"],
+    Family.DATE: ["DATE '2024-02-01'", "DATE 'infinity'"],
+    Family.TIMESTAMP: ["TIMESTAMP '2024-02-29 00:00:00.4'", "TIMESTAMP '-infinity'"],
+    Family.TIMESTAMPTZ: ["TIMESTAMPTZ '1960-01-01'", "TIMESTAMPTZ '2100-01-01'"],
+}
+PATTERNS = ["k", "k%", "K_", "k ", "_", "%", "", "%!%", "%!_!!", "e%", "%\\%", "[k]*", "s_", "ß%", "😀%", "k%z"]
+
+
+def literals(stored, oracle):
+    own = [f"CAST({quoted(text)} AS {stored.type})" for text in stored.texts]
+    asked = ", ".join(f"[({each})::VARCHAR, typeof({each})]" for each in own + STRANGERS[types.family(stored.type)])
+    found = dict.fromkeys(Literal(*pair) for pair in oracle.execute(f"SELECT {asked}").fetchone())
+    return [each for each in found if types.are_comparable(each.type, stored.type)]
+
+
+def sql(literal):
+    return f"CAST({quoted(literal.text)} AS {literal.type})"
+
+
+def conditions(stored, table, constants):
+    """Each in DuckDB's SQL and in the algebra."""
+    a, b = ref(table, "a"), ref(table, "b")
+    for place, op in enumerate([*sorted(COMPARISONS), "not_distinct"]):
+        spelled = "IS NOT DISTINCT FROM" if op == "not_distinct" else op
+        yield f"a {spelled} b", Call(op, (a, b))
+        for each in constants if op == "=" else constants[place % 3 :: 3]:
+            yield f"a {spelled} {sql(each)}", Call(op, (a, each))
+    for first, second in zip(constants[::2], constants[1::2], strict=False):
+        if types.are_comparable(a.type, first.type, second.type):
+            yield f"a IN ({sql(first)}, {sql(second)})", Call("in", (a, first, second))
+    low, high = Call(">", (a, constants[0])), Call("<", (b, constants[1]))
+    for op in ("and", "or"):
+        yield f"a > {sql(constants[0])} {op} b < {sql(constants[1])}", Call(op, (low, high))
+    yield "a IS NULL", Call("is_null", (a,))
+    for pattern in PATTERNS if stored.type == types.VARCHAR else ():
+        yield f"a LIKE {quoted(pattern)} ESCAPE '!'", Call("like", (a, Literal(pattern, types.VARCHAR)))
+
+
+def has_no_spelling(literal):
+    """Whether a dialect may decline this constant."""
+    text, family = literal.text or "", types.family(literal.type)
+    if family is Family.EXACT:
+        return abs(float(text or 0)) > 1e9 or "." in text
+    if family is Family.TEXT:
+        return "\0" in text
+    return "inf" in text or "nan" in text or "BC" in text or text[:5] == "12345"
+
+
+def check_conditions(specimen, cases, *, negated=True):
+    """Asserts that what is sent keeps the rows that it should. Returns the conditions that are not exact."""
+    cases = cases + [(f"NOT ({text})", Call("not", (call,))) for text, call in cases if negated]
+    truths = specimen.oracle.execute(f"SELECT {', '.join(text for text, _ in cases)} FROM {specimen.name} ORDER BY id")
+    wrong, inexact = {}, []
+    specimen.session.begin()
+    try:
+        for (text, call), holds in zip(cases, zip(*truths.fetchall(), strict=True), strict=True):
+            pushed = specimen.session.dialect.push(call)
+            inexact += [call] * pushed.recheck
+            if pushed.sent is not None:
+                query = select(specimen.table, "id", where=(pushed.sent,))
+                found = set(rows_of(specimen.session, query)["id"].to_pylist())
+                wanted = {place for place, truth in enumerate(holds) if truth}
+                if not (found >= wanted if pushed.recheck else found == wanted):
+                    wrong[text] = specimen.session.dialect.statement(query), found - wanted, wanted - found
+    finally:
+        specimen.session.end()
+    assert not wrong
+    return inexact
+
+
+@pytest.mark.parametrize("stored", COMPARABLE, ids=str)
+def test_conditions(specimen, stored):
+    made = specimen(stored)
+    constants = literals(stored, made.oracle)
+    cases = list(conditions(stored, made.table, constants))
+    inexact = check_conditions(made, cases)
+    if "all" in stored.local:
+        assert [call.op for _, call in cases if call not in inexact] in ([], ["is_null"])
+    else:
+        doubtful = set(filter(has_no_spelling, constants))
+        assert [text for text, call in cases if call in inexact and doubtful.isdisjoint(walk(call))] == []
+
+
+@pytest.mark.parametrize("stored", INTEGERS, ids=str)
+def test_key_filters(specimen, stored):
+    made = specimen(stored)
+    a, b = ref(made.table, "a"), ref(made.table, "b")
+    least, most = types.limits(stored.type)
+    numbers = sorted({int(text) for text in stored.texts[:-1]} | {70})
+    cases = []
+    for keys in (numbers[::2], numbers[1::2], numbers[-1:], [*numbers, *range(128)] * 8):
+        listed = ",".join(map(str, keys))
+        cases.append((f"a IN ({listed})", Call("in_integers", (a, Literal(listed, types.VARCHAR)))))
+    for pairs in (list(itertools.pairwise(numbers)), [(numbers[-1], numbers[0])]):
+        listed = ",".join(f"({first},{second})" for first, second in pairs)
+        spelled = " OR ".join(f"a = {first} AND b = {second}" for first, second in pairs)
+        cases.append((spelled, Call("in_tuples", (a, b, Literal(listed, types.VARCHAR)))))
+    for number, (before, after) in itertools.product(numbers, [(0, 0), (9, 70)]):
+        low, high = max(number - before, least), min(number + after, most)
+        keys = {low, number, high}
+        bits = sum(1 << key - low for key in keys).to_bytes((high - low) // 8 + 1, "little")
+        bounds = (Literal(str(bound), stored.type) for bound in (low, high))
+        bitmap = Call("in_bitmap", (a, *bounds, Literal(base64.b64encode(bits).decode(), types.VARCHAR)))
+        cases.append((f"a IN ({', '.join(map(str, keys))})", bitmap))
+    lacking = {"sqlite": {"in_bitmap"}, "duckdb": {"in_bitmap", "in_tuples"}}.get(stored.kind, set())
+    inexact = check_conditions(made, cases, negated=False)
+    assert {call.op for call in inexact} == lacking
+
+
+COUNT = Call("count", (), types.BIGINT)
+
+
+def number(value):
+    return Literal(str(value), types.INTEGER)
+
+
+def query(outputs, relations, *where, **clauses):
+    named = tuple(Output(f"c{place}", value) for place, value in enumerate(outputs))
+    return Select(named, tuple(relations), where, **clauses)
+
+
+def columns(table, alias):
+    return Scan(table, alias), *(Ref(alias, column) for column in table.columns)
+
+
+def is_sent(made, text, asked):
+    """Whether the dialect allows the query; if so, asserts that its answer is the one that DuckDB gives to `text`."""
+    try:
+        statement = made.session.dialect.statement(asked)
+    except Inexact:
+        return False
+    found = as_texts(made.oracle.from_arrow(read(made.session, asked)))
+    assert found == as_texts(made.oracle.sql(text)), statement
+    return True
+
+
+def clauses(table, width):
+    """Named queries on `{t}`, which pairs `width` values."""
+    (x, id_, a, b), (y, y_id, y_a, y_b) = columns(table, "x"), columns(table, "y")
+    half = width**2 // 2 + 1
+    yield (
+        "group",
+        "SELECT a, count(*), count(b) FROM {t} GROUP BY a HAVING count(*) > 1",
+        query([a, COUNT, Call("count", (b,), types.BIGINT)], [x], group=(a,), having=(Call(">", (COUNT, number(1))),)),
+    )
+    yield (
+        "distinct",
+        "SELECT count(DISTINCT a), count(DISTINCT b) FROM {t}",
+        query([Call("count_distinct", (each,), types.BIGINT) for each in (a, b)], [x], group=()),
+    )
+    yield (
+        "group",
+        "SELECT b, count(DISTINCT id) FROM {t} GROUP BY b",
+        query([b, Call("count_distinct", (id_,), types.BIGINT)], [x], group=(b,)),
+    )
+    extremes, key = [Call("min", (a,), a.type), Call("max", (b,), a.type)], Call("%", (id_, number(7)), id_.type)
+    yield "extremes", "SELECT min(a), max(b) FROM {t}", query(extremes, [x], group=())
+    yield (
+        "extremes",
+        "SELECT id % 7, min(a), max(b) FROM {t} GROUP BY 1",
+        query([key, *extremes], [x], group=(key,)),
+    )
+    for descending, nulls_first in itertools.product([False, True], repeat=2):
+        limit = 1 if descending and nulls_first else half
+        order = f"{'DESC' if descending else 'ASC'} NULLS {'FIRST' if nulls_first else 'LAST'}"
+        keys = SortKey(a, descending, nulls_first), SortKey(b), SortKey(id_)
+        yield (
+            "top",
+            f"SELECT id FROM {{t}} ORDER BY a {order}, b, id LIMIT {limit}",
+            query([id_], [x], order=keys, limit=limit),
+        )
+
+    first_row, first_column = (
+        Call("<", (y_id, number(width))),
+        Call("=", (Call("%", (y_id, number(width)), id_.type), number(0))),
+    )
+    yield (
+        "join",
+        f"SELECT x.id, y.id FROM {{t}} x, {{t}} y WHERE x.a = y.b AND y.id < {width}",
+        query([id_, y_id], [x, y], Call("=", (a, y_b)), first_row),
+    )
+    yield (
+        "join",
+        f"SELECT x.id, y.id FROM {{t}} x LEFT JOIN {{t}} y ON x.b = y.a AND y.id % {width} = 0",
+        query([id_, y_id], [x, LeftJoin((y,), (Call("=", (b, y_a)), first_column))]),
+    )
+    for bound in (2, width):
+        few = Call("<", (y_id, number(bound)))
+        listed = f"SELECT y.b FROM {{t}} y WHERE y.id < {bound}"
+        for text, test in {
+            f"x.a IN ({listed})": Subquery("in", query([y_b], [y], few), a),
+            f"EXISTS ({listed} AND y.b = x.a)": Subquery("exists", query([], [y], few, Call("=", (y_b, a)))),
+        }.items():
+            yield "subquery", f"SELECT id FROM {{t}} x WHERE {text}", query([id_], [x], test)
+            yield "subquery", f"SELECT id FROM {{t}} x WHERE NOT {text}", query([id_], [x], Call("not", (test,)))
+    matches = query([COUNT], [y], Call("=", (y_b, a)), Call("<", (y_id, number(2))), group=())
+    yield (
+        "subquery",
+        "SELECT id, (SELECT count(*) FROM {t} y WHERE y.b = x.a AND y.id < 2) FROM {t} x",
+        query([id_, Subquery("scalar", matches, type=types.BIGINT)], [x]),
+    )
+    greatest = Subquery("scalar", query([Call("max", (y_a,), a.type)], [y], group=()), type=a.type)
+    yield (
+        "extremes",
+        "SELECT id FROM {t} WHERE b = (SELECT max(a) FROM {t})",
+        query([id_], [x], Call("=", (b, greatest))),
+    )
+    counted = Derived(query([y_b, COUNT], [y], group=(y_b,)), "d")
+    value, count = Ref("d", Column("c0", a.type)), Ref("d", Column("c1", types.BIGINT))
+    yield (
+        "group",
+        "SELECT id, d.b, n FROM {t} x LEFT JOIN (SELECT b, count(*) AS n FROM {t} GROUP BY b) d ON a = d.b",
+        query([id_, value, count], [x, LeftJoin((counted,), (Call("=", (a, value)),))]),
+    )
+
+    is_even = Call("=", (Call("%", (id_, number(2)), id_.type), number(0)))
+    values = {
+        "coalesce(a, b)": Call("coalesce", (a, b), a.type),
+        "CASE WHEN id % 2 = 0 THEN a ELSE b END": Call("case", (is_even, a, b), a.type),
+        "a < b": Call("<", (a, b)),
+    }
+    if a.type == types.VARCHAR:
+        values["length(a)"] = Call("length", (a,), types.BIGINT)
+        for start, length in [(1, 0), (1, 2), (2, 1), (3, 99)]:
+            values[f"substring(a, {start}, {length})"] = Call("substring", (a, number(start), number(length)), a.type)
+    if a.type in (types.DATE, types.TIMESTAMP):
+        values |= {f"{part}(a)": Call(part, (a,), types.BIGINT) for part in ("year", "month", "day")}
+    for text, value in values.items():
+        yield "group", f"SELECT {text}, count(*) FROM {{t}} GROUP BY 1", query([value, COUNT], [x], group=(value,))
+        if value.type == a.type:
+            yield "value", f"SELECT id FROM {{t}} WHERE ({text}) = b", query([id_], [x], Call("=", (value, b)))
+    if a.type == types.DOUBLE:
+        yield (
+            "sum",
+            "SELECT id, sum(a) FROM {t} GROUP BY id",
+            query([id_, Call("sum", (a,), a.type)], [x], group=(id_,)),
+        )
+
+
+@pytest.mark.parametrize("stored", COMPUTABLE, ids=str)
+def test_clauses(specimen, stored):
+    made = specimen(stored)
+    cases = list(clauses(made.table, len(stored.texts)))
+    local = {name for name, text, asked in cases if not is_sent(made, text.format(t=made.name), asked)}
+    assert local == stored.local - {"arithmetic"}
+
+
+@pytest.mark.parametrize("kind", DATABASES)
+def test_joins_of_unlike_columns(specimen, kind):
+    """Each column is looked up in the index of its neighbours in the family."""
+    own = [stored for stored in COMPUTABLE if stored.kind == kind]
+    sent = 0
+    for left, right in itertools.permutations(own, 2):
+        if not types.are_comparable(left.type, right.type) or abs(own.index(left) - own.index(right)) > 2:
+            continue
+        made, other = specimen(left), specimen(right)
+        (x, id_, _, b), (y, y_id, y_a, _) = columns(made.table, "x"), columns(other.table, "y")
+        few, among = Call("<", (id_, number(len(left.texts)))), Subquery("in", query([y_a], [y]), b)
+        start = f"FROM {made.name} x, {other.name} y WHERE x.id < {len(left.texts)}"
+        sent += is_sent(
+            made, f"SELECT x.id, y.id {start} AND x.b = y.a", query([id_, y_id], [x, y], few, Call("=", (b, y_a)))
+        )
+        sent += is_sent(
+            made, f"SELECT id FROM {made.name} WHERE b IN (SELECT a FROM {other.name})", query([id_], [x], among)
+        )
+    assert sent >= 12
+
+
+@pytest.mark.parametrize("stored", NUMBERS, ids=str)
+def test_arithmetic(specimen, open_session, stored):
+    made = specimen(stored)
+    x, id_, a, b = columns(made.table, "x")
+    operands = {"b": b, "(-3)::INTEGER": number(-3), "0.25": Literal("0.25", "DECIMAL(3,2)")}
+    calls = {f"a {op} {text}": (op, (a, operand)) for op in "+-*" for text, operand in operands.items()}
+    if types.is_integer(a.type):
+        calls["a % 7::INTEGER"] = "%", (a, number(7))
+    if a.type != types.HUGEINT and (types.is_integer(a.type) or types.digits(a.type)[0] <= 15):
+        calls["a::DOUBLE"] = "double", (a,)
+        calls["a / 3"] = "/", (Call("double", (a,), types.DOUBLE), Literal("3.0", types.DOUBLE))
+    sent = set()
+    for text, (op, args) in calls.items():
+        call = Call(op, args, str(made.oracle.sql(f"SELECT {text} FROM {made.name}").types[0]))
+        fails = f"TRY({text}) IS NULL AND a IS NOT NULL AND b IS NOT NULL"
+        overflows = made.oracle.execute(f"SELECT id FROM {made.name} WHERE {fails} ORDER BY id").fetchall()
+        fitting = f"FROM {made.name} WHERE a IS NOT NULL AND b IS NOT NULL AND NOT ({fails})"
+        ids = Call("in", (id_, *(number(each) for (each,) in made.oracle.execute(f"SELECT id {fitting}").fetchall())))
+        if is_sent(made, f"SELECT id, TRY({text}) {fitting}", query([id_, call], [x], ids)):
+            sent.add(op)
+            for (overflow,) in overflows[-1:]:
+                with pytest.raises(plait.DataError):
+                    read(open_session(made.url), query([call], [x], Call("=", (id_, number(overflow)))))
+    declined = set("+-*") if "arithmetic" in stored.local else set()
+    assert sent == {op for op, _ in calls.values()} - declined
+
+
+@pytest.mark.parametrize("stored", [each for each in NUMBERS if types.digits(each.type)[0] < 38], ids=str)
+def test_sums_outgrow_their_column(specimen, stored):
+    made = specimen(stored)
+    x, _, a, _ = columns(made.table, "x")
+    total = Call("sum", (a,), str(made.oracle.sql(f"SELECT sum(a) FROM {made.name}").types[0]))
+    assert is_sent(made, f"SELECT sum(a) FROM {made.name} GROUP BY a", query([total], [x], group=(a,)))

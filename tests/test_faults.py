@@ -1,0 +1,43 @@
+"""Wrong answers that federated engines are known for. `faults.toml` holds the cases and explains their form."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import plait
+from testbed.servers import KINDS as SERVERS
+
+CASES = tomllib.loads(Path(__file__).with_name("faults.toml").read_text(encoding="utf-8"))
+DATABASES = [*SERVERS, "sqlite", "duckdb"]
+NEIGHBOURS = dict(zip(DATABASES, DATABASES[1:] + DATABASES[:1], strict=True))
+PUSHDOWNS = ["copy", "smallest", "largest", "cost"]
+
+
+def statements(case, kind):
+    """The first of these keys that the case has makes its tables."""
+    keys = [kind, *(["mysql"] if kind == "mariadb" else []), "every"]
+    script = next((case[key] for key in keys if key in case), None)
+    return script and [*script.split(";\n"), *filter(None, [case.get("rows")])]
+
+
+def printed(rows):
+    return "; ".join(" ".join(f"[{value}]" if isinstance(value, str) else str(value) for value in row) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [(name, kind) for name, case in CASES.items() for kind in DATABASES if statements(case, kind)]
+)
+def test_every_plan_gives_the_right_answer(make_source, name, kind):
+    case, other = CASES[name], NEIGHBOURS[kind]
+    sources = {"s": make_source(kind, *statements(case, kind))}
+    if "other" in case:
+        sources["o"] = make_source(other, *case["other"].split(";\n"))
+    for pushdown in PUSHDOWNS:
+        with plait.connect(sources=sources, pushdown=pushdown) as connection:
+            answers = {query: printed(connection.execute(query).fetchall()) for query in case.get("answers", ())}
+            assert answers == case.get("answers", {}), pushdown
+            for query, words in case.get("errors", {}).items():
+                with pytest.raises(plait.DataError, match=re.escape(words)):
+                    connection.execute(query).fetchall()
