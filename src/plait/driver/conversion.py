@@ -1,15 +1,27 @@
 """Gives a result's batches the forms that DuckDB's own client gives: Python rows, and plain Arrow."""
 
+import contextlib
 from typing import Any
 
 import pyarrow as pa
 
 from plait import embedded
+from plait.algebra import types
 from plait.embedded import quote_text
 from plait.languages.binder import Columns
 
+_FEW_VALUES = 1000
+"""Up to here Arrow converts sooner than DuckDB has begun."""
+_ALIKE = frozenset(types.Family) - {types.Family.TIMESTAMPTZ, types.Family.OTHER}
+"""Both give the same Python values for these, but for HUGEINT."""
+
 
 def to_rows(batch: pa.RecordBatch, columns: Columns, timezone: str) -> list[tuple[Any, ...]]:
+    are_alike = all(types.family(type_) in _ALIKE and type_ != types.HUGEINT for _, type_ in columns)
+    if are_alike and batch.num_rows * batch.num_columns <= _FEW_VALUES:
+        # Arrow refuses a date that Python cannot hold, where DuckDB has a way.
+        with contextlib.suppress(OverflowError, ValueError):
+            return list(zip(*(values.to_pylist() for values in batch.columns), strict=True))
     with embedded.translating(), embedded.scratch() as cursor:
         if any(word in type_ for _, type_ in columns for word in ("TIME ZONE", "TIMESTAMPTZ", "VARIANT")):
             cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")

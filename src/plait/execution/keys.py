@@ -75,11 +75,12 @@ def _conditions(slot: KeyFilter, keys: Keys, dialect: Dialect, room: int) -> lis
     )
     found: list[Expr | None] = []
     for target, values, type_ in zip(slot.targets, keys.table.columns, keys.types, strict=True):
+        values = pc.unique(values) if len(slot.targets) > 1 else values.combine_chunks()
         if pa.types.is_integer(values.type):
             most_bits = 4 * bitmap_budget if "in_bitmap" in dialect.operators else 0
-            found.append(_among_integers(target, _integers(pc.unique(values)), slot, budget, most_bits))
+            found.append(_among_integers(target, _integers(values), slot, budget, most_bits))
         else:
-            found.append(_among_literals(target, pc.unique(values), type_, budget))
+            found.append(_among_literals(target, values, type_, budget))
     if len(slot.targets) > 1 and None not in found and _FALSE not in found:
         found.append(_among_tuples(slot.targets, keys, dialect, budget))
     return [sent for each in found if each is not None and (sent := dialect.push(each).sent) is not None]

@@ -63,14 +63,14 @@ class Run:
                     self._sources[name], count, self._engines.settings.memory_limit, self._cancellation
                 )
                 cleanup.callback(self._readings[name].close)
-            if self._last.streams:
+            if self._last.streamed:
                 cleanup.callback(self._open_channel().close)
             cleanup.callback(self._stop_steps)
             self._start_steps()
             yield from self._final_step()
 
     def _open_channel(self) -> Channel:
-        (fetch,) = (step for step in self._steps if step.name == self._last.inputs[0])
+        (fetch,) = (step for step in self._steps if step.name == self._last.streamed)
         assert isinstance(fetch, Fetch)
         must_hurry, engines = self._readings[fetch.source].is_wanted_elsewhere, self._engines
         self._channel = Channel(
@@ -83,13 +83,13 @@ class Run:
         if len(self._steps) == 1 and self._channel is None:
             self._step(self._steps[0])
             return
-        for step in self._steps:
+        for step in sorted(self._steps, key=lambda step: self._is_streamed(step.name)):
             self._running[step.name] = in_thread(functools.partial(self._step, step))
         wait([future for name, future in self._running.items() if not self._is_streamed(name)])
         self._cancellation.check()
 
     def _is_streamed(self, step: str) -> bool:
-        return self._channel is not None and step == self._last.inputs[0]
+        return step == self._last.streamed
 
     def _stop_steps(self) -> None:
         if any(not future.done() for future in self._running.values()) and not (
@@ -100,7 +100,7 @@ class Run:
 
     def _step(self, step: Step) -> None:
         try:
-            wait([self._running[name] for name in step.inputs])
+            wait([self._running[name] for name in self._before(step)])
             self._cancellation.check()
             if isinstance(step, Fetch):
                 self._fetch(step)
@@ -109,6 +109,13 @@ class Run:
         except BaseException as error:
             self._cancellation.cancel(error)
             self._cancellation.check()
+
+    def _before(self, step: Step) -> list[str]:
+        """A stream that nothing reads yet would keep its connection from the source's other fetches."""
+        if not isinstance(step, Fetch) or not self._is_streamed(step.name):
+            return list(step.inputs)
+        fetches = (each for each in self._steps if isinstance(each, Fetch) and each is not step)
+        return [*step.inputs, *(each.name for each in fetches if each.source == step.source)]
 
     def _fetch(self, step: Fetch) -> None:
         began, stopwatch, dialect = time.perf_counter(), Stopwatch(), self._dialects[step.source]

@@ -36,7 +36,7 @@ class Workbench:
         self._held: dict[str, list[tuple[int, pa.RecordBatch]]] = {}
         self._schemas: dict[str, pa.Schema] = {}
         self._streams: dict[str, Channel] = {}
-        self._has_tables = False
+        self._is_changed = False
         self._row_bytes: dict[str, float] = {}
 
     def declare(self, step: str, schema: pa.Schema) -> None:
@@ -53,7 +53,7 @@ class Workbench:
                 return
             with self._cursor() as cursor:
                 if step in self._held:
-                    self._has_tables = True
+                    self._is_changed = True
                     cursor.register("held", self._table(step))
                     cursor.execute(f"CREATE TABLE {step} AS FROM held")
                     self._room += sum(each.get_total_buffer_size() for _, each in self._held.pop(step))
@@ -65,12 +65,16 @@ class Workbench:
 
     def keep(self, step: Compute) -> int:
         """Store the result of a subquery with its exact types, and count its rows."""
-        self._has_tables = True
+        self._is_changed = True
         with self._cursor(step) as cursor:
             created = cursor.execute(f"CREATE TABLE {step.name} AS {step.text}", dict(step.parameters) or None)
             return int(created.fetchall()[0][0])
 
     def keys(self, step: Compute) -> Keys:
+        with self._lock:
+            values = self._table(step.inputs[0])[step.column] if step.column and step.inputs[0] in self._held else None
+        if values is not None and pa.types.is_signed_integer(values.type):
+            return Keys(pa.table({"key": values.unique().drop_null().cast(pa.int64())}), (types.BIGINT,))
         with self._cursor(step) as cursor:
             relation = cursor.sql(step.text, params=dict(step.parameters) or None)
             found = tuple(map(str, relation.types))
@@ -87,6 +91,9 @@ class Workbench:
     def result(self, step: Compute) -> Generator[tuple[Columns, pa.Schema] | pa.RecordBatch, None, None]:
         """First the columns, then the rows."""
         with self._cursor(step) as cursor:
+            if step.streamed and len(step.inputs) > 1:
+                self._is_changed = True
+                cursor.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
             relation = cursor.sql(step.text, params=dict(step.parameters) or None)
             columns = tuple(zip(relation.columns, map(str, relation.types), strict=True))
             # The result's rows are taken to be as wide as those of all its inputs together.
@@ -98,7 +105,7 @@ class Workbench:
 
     def close(self) -> None:
         self._held.clear()
-        self._engines.give_back(self._engine, is_clean=not self._has_tables and self._cancellation.reason is None)
+        self._engines.give_back(self._engine, is_clean=not self._is_changed and self._cancellation.reason is None)
 
     def _table(self, step: str) -> pa.Table:
         batches = [batch for _, batch in sorted(self._held[step], key=lambda pair: pair[0])]

@@ -12,17 +12,24 @@ from plait import errors
 from plait.cancellation import Cancellation
 from plait.catalog.advice import Advice
 from plait.catalog.catalog import Catalog
+from plait.catalog.lookup import find_tables
 from plait.catalog.settings import Settings
 from plait.catalog.source import Source
 from plait.execution.engines import Engines
+from plait.execution.look_up import look_up
 from plait.execution.run import Run
+from plait.languages import syntax
 from plait.languages.binder import Binder, Columns
 from plait.languages.parameters import named
 from plait.languages.statements import Statement, read_statement
+from plait.languages.syntax import Node
 from plait.pipeline.binding import Binders, Bound, bind
 from plait.pipeline.listings import answer_listings
+from plait.pipeline.look_ups import LookUps
 from plait.pipeline.preparing import prepare
-from plait.planner.plan import Measurement, Plan
+from plait.planner.constants import Constants
+from plait.planner.look_up import plan_look_up
+from plait.planner.plan import Fetch, Measurement, Plan
 from plait.sources.session import Warn
 
 
@@ -58,13 +65,18 @@ class Pipeline:
     def __init__(self, catalog: Catalog, settings: Settings, folder: str) -> None:
         self.catalog, self._settings = catalog, settings
         self._engines, self._binders = Engines(settings, folder), Binders(settings.timezone)
+        self._look_ups = LookUps()
 
     def rows(self, sql: str, given: object, cancellation: Cancellation, warn: Warn) -> Items:
         def attempt(catalog: Catalog) -> Items:
-            statement = read_statement(sql)
-            if not statement.explain:
-                return self._run(self._prepare(statement, given, catalog, cancellation, warn), cancellation, warn)
-            return _text_rows(str(self._explain(statement, given, catalog, cancellation, warn)))
+            statement = None
+            tree = self._look_ups.recall(sql) or self._look_ups.recognise(statement := read_statement(sql))
+            if tree and (prepared := self._prepare_look_up(tree, given, catalog, cancellation)):
+                return self._look_up(prepared, cancellation, warn)
+            statement = statement or read_statement(sql)
+            if statement.explain:
+                return _text_rows(str(self._explain(statement, given, catalog, cancellation, warn)))
+            return self._run(self._prepare(statement, given, catalog, cancellation, warn), cancellation, warn)
 
         def started(catalog: Catalog) -> tuple[list[Header | pa.RecordBatch], Items]:
             items = attempt(catalog)
@@ -113,6 +125,27 @@ class Pipeline:
             advice = Advice(sources, cancellation)
             plan = prepare(bound, binder, advice, self._settings.pushdown, warn, explained=statement.explain)
         return _Prepared(plan, bound.columns, sources)
+
+    def _prepare_look_up(
+        self, tree: Node, given: object, catalog: Catalog, cancellation: Cancellation
+    ) -> _Prepared | None:
+        path = syntax.path(tree["from_table"])
+        if self._settings.pushdown == "copy" or (len(path) == 1 and catalog.view(path[0]) is not None):
+            return None
+        parameters, table = named(tree["where_clause"], given), find_tables(catalog, [path], cancellation)[path]
+        source = catalog.source(table.name.source)
+        with self._binders.borrowed() as binder:
+            constants, dialect = Constants(binder, parameters), source.contents(cancellation).dialect
+            found = plan_look_up(tree, table, constants, dialect)
+        return found and _Prepared(*found, {source.name: source})
+
+    def _look_up(self, prepared: _Prepared, cancellation: Cancellation, warn: Warn) -> Items:
+        (fetch,), report = prepared.plan._steps, Report()
+        assert isinstance(fetch, Fetch) and prepared.columns is not None
+        source, timezone = prepared.sources[fetch.source], self._settings.timezone
+        table = look_up(fetch, source, timezone, cancellation, warn, report.steps.append)
+        yield Header(prepared.columns, table.schema, report)
+        yield from table.to_batches()
 
     def _explain(
         self, statement: Statement, given: object, catalog: Catalog, cancellation: Cancellation, warn: Warn

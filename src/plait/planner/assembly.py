@@ -9,16 +9,16 @@ from plait.languages import syntax
 from plait.languages.parameters import Parameters, used_in
 from plait.languages.syntax import Node
 from plait.planner.analysis import Analysis
-from plait.planner.blocks import Query, queries
+from plait.planner.blocks import Query, Use, queries
+from plait.planner.key_graph import value_of
 from plait.planner.links import own_clauses
-from plait.planner.local_query import Delivery, LocalWriter, streams
+from plait.planner.local_query import Delivery, LocalWriter
 from plait.planner.parts import Part
 from plait.planner.plan import Compute, Fetch, KeyFilter, Step
 from plait.planner.schedule import Schedule, Scheduler, Stage, Transfer
 from plait.planner.sources import Sources
+from plait.planner.streaming import streamed_part
 from plait.unify.names import STEP_PREFIX
-
-_FEW_ROWS = 10
 
 
 def assemble(
@@ -27,7 +27,7 @@ def assemble(
     assembler = _Assembler(schedule, analysis, scheduler, sources, parameters)
     for stage in schedule.stages.values():
         assembler.add(stage)
-    return assembler.finish()
+    return assembler.finish(streamed_part(analysis.root, schedule))
 
 
 class _Assembler:
@@ -56,11 +56,10 @@ class _Assembler:
         self._steps[name] = replace(fetch, name=name)
         self._deliveries[part] = Delivery(name, {output.name: output.name for output in query.outputs})
 
-    def finish(self) -> tuple[Step, ...]:
-        root = self._analysis.root
-        first = next(iter(self._steps.values()), None)
-        is_long = isinstance(first, Fetch) and first.query.limit is None and first.rows > _FEW_ROWS
-        self._compute(self._writer.query(root), streams=is_long and streams(root, self._placement))
+    def finish(self, streamed: Part | None) -> tuple[Step, ...]:
+        tree, read = self._writer.query(self._analysis.root), self._writer.read
+        step = streamed and self._deliveries[streamed].step
+        self._compute(tree, streamed=step if step and read.count(step) == 1 else None)
         return tuple(map(self._printed, self._steps.values()))
 
     def _printed(self, step: Step) -> Step:
@@ -71,10 +70,12 @@ class _Assembler:
     def _next_name(self) -> str:
         return f"{STEP_PREFIX}{len(self._steps) + 1}"
 
-    def _compute(self, tree: Node, *, gives_keys: bool = False, streams: bool = False) -> str:
+    def _compute(
+        self, tree: Node, *, gives_keys: bool = False, column: str | None = None, streamed: str | None = None
+    ) -> str:
         inputs, self._writer.read = tuple(dict.fromkeys(self._writer.read)), []
         step = Compute(
-            self._next_name(), syntax.show(tree), inputs, used_in(tree, self._parameters), gives_keys, streams
+            self._next_name(), syntax.show(tree), inputs, used_in(tree, self._parameters), gives_keys, column, streamed
         )
         same = (
             each
@@ -95,7 +96,10 @@ class _Assembler:
             for query in reversed(list(queries(provider))):
                 if query in self._providers and query not in self._computed:
                     self._computed[query] = self._compute(self._writer.query(query))
-        step = self._compute(self._writer.keys(provider, transfer.link.keys, conditions), gives_keys=True)
+        keys, column = transfer.link.keys, None
+        if isinstance(provider, Part) and not conditions and len(keys) == 1 and isinstance(keys[0], Use):
+            column = self._deliveries[provider].names[provider.columns[value_of(keys[0])]]
+        step = self._compute(self._writer.keys(provider, keys, conditions), gives_keys=True, column=column)
         costs, narrowing = self._scheduler.costs(stage.part.source), transfer.narrowing
         profile = self._scheduler.profiles[narrowing.alias]
         per_key = costs.lookup * (1 + profile.rows / transfer.link.domain)

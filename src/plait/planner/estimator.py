@@ -79,6 +79,7 @@ class Estimator:
     def __init__(self, query: Select, profiles: Mapping[str, Profile], costs: Costs, dialect: Dialect) -> None:
         self._query, self._profiles, self._costs, self._dialect = query, profiles, costs, dialect
         self._levels: dict[int, _Level] = {}
+        self._sources: dict[tuple[int, tuple[Narrowing, ...]], Estimate] = {}
         self._known: dict[tuple[Narrowing, ...], Estimate] = {}
 
     @functools.cached_property
@@ -149,9 +150,19 @@ class Estimator:
     def _source(
         self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...], narrowings: Sequence[Narrowing]
     ) -> Estimate:
+        key = id(relations), tuple(narrowings)
+        if key not in self._sources:
+            self._sources[key] = self._joined(relations, conditions, narrowings)
+        return self._sources[key]
+
+    def _joined(
+        self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...], narrowings: Sequence[Narrowing]
+    ) -> Estimate:
         level = self._level(relations, conditions)
         sides = {each.alias: self._side(each, narrowings) for each in relations if not isinstance(each, LeftJoin)}
-        first = min(sides.values(), key=lambda side: side.estimate.rows if self._dialect.hashes_joins else side.reached)
+        first = min(
+            sides.values(), key=lambda side: side.estimate.rows if self._dialect.knows_columns else side.reached
+        )
         found, present = first.estimate, {first.alias}
         del sides[first.alias]
         while sides:

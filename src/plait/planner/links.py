@@ -154,10 +154,8 @@ class Linker:
         profile = self._profiles[targets[0].alias]
         theirs = [profile.distinct.get(target.column.name) for target in targets]
         tables = [self._profiles.get(origin.alias) if origin else None for origin in origins]
-        ours = [
-            table and origin and table.distinct.get(origin.column.name)
-            for table, origin in zip(tables, origins, strict=True)
-        ]
+        pairs = zip(tables, origins, strict=True)
+        ours = [table.distinct.get(origin.column.name) if table and origin else None for table, origin in pairs]
         sizes = [max(filter(None, pair), default=profile.rows) for pair in zip(ours, theirs, strict=True)]
         # A composite key has as many values as the table whose key it is has rows, or else as the smaller one.
         is_primary = {target.column.name for target in targets} == set(profile.table.primary_key)

@@ -54,8 +54,10 @@ class Compute:
     parameters: Mapping[str, object] = field(default_factory=dict)
     gives_keys: bool = False
     """Its rows go to key filters, not to other queries."""
-    streams: bool = False
-    """It reads its one input once and joins nothing, so it can start before that input is complete."""
+    column: str | None = None
+    """Set if all it does is to take the distinct values of this column of its one input."""
+    streamed: str | None = None
+    """An input that it reads once, and can begin on before that is complete. Joins must keep their written order."""
 
 
 Step = Fetch | Compute

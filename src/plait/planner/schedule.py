@@ -89,9 +89,9 @@ class Scheduler:
         done: dict[Part, Stage] = {}
 
         def reconsider(part: Part) -> None:
-            stages[part] = self._best_stage(
-                part, [offers[each] for each in links[part] if each.waits <= done.keys()], done
-            )
+            arrived = [offers[link] for link in links[part] if link.waits <= done.keys()]
+            passes_on = any(target not in done for _, target in outgoing[part])
+            stages[part] = self._best_stage(part, arrived, done, _FREE_SECONDS if passes_on else 0)
             offers.update((link, self._transfer(link, stages)) for link, target in outgoing[part] if target not in done)
 
         def is_useful(part: Part) -> bool:
@@ -120,7 +120,11 @@ class Scheduler:
 
     def _transfer(self, link: Link, stages: Mapping[Part, Stage]) -> Transfer:
         counts = [self.estimator(part).combinations(stages[part].estimate, refs) for part, refs in link.counted]
-        keys = max((sum(counts) if counts else _ASSUMED_KEYS) * link.share, 1)
+        keys = (sum(counts) if counts else _ASSUMED_KEYS) * link.share
+        if isinstance(link.provider, Part):
+            # Conditions drop rows, and a key goes only with the last of its rows.
+            keys = min(counts[0], stages[link.provider].estimate.rows * link.share)
+        keys = max(keys, 1)
         columns = tuple(target.column.name for target in link.targets)
         return Transfer(link, Narrowing(link.targets[0].alias, columns, keys, min(keys / link.domain, 1)))
 
@@ -131,7 +135,7 @@ class Scheduler:
             part, transfers, estimate, estimator.seconds(estimate) + sum(_sending(each, costs) for each in transfers)
         )
 
-    def _best_stage(self, part: Part, offered: list[Transfer], done: Mapping[Part, Stage]) -> Stage:
+    def _best_stage(self, part: Part, offered: list[Transfer], done: Mapping[Part, Stage], free: float) -> Stage:
         """With those of the offered keys that are worth waiting for."""
 
         def arrival(transfer: Transfer) -> float:
@@ -142,10 +146,7 @@ class Scheduler:
             start = max(best.start, arrival(transfer))
             if transfer.narrowing.share < _USEFUL_SHARE:
                 stage = self._stage(part, (*best.transfers, transfer))
-                if (
-                    best.seconds - stage.seconds + _FREE_SECONDS
-                    > min(start - best.start, best.seconds) * _WAITING_WEIGHT
-                ):
+                if best.seconds - stage.seconds + free > min(start - best.start, best.seconds) * _WAITING_WEIGHT:
                     best = replace(stage, start=start)
             elif arrival(transfer) * 10 < best.seconds:
                 # The guess may be wrong, and the true number of keys will decide.

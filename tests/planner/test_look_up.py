@@ -1,0 +1,88 @@
+"""A look-up by key takes a short way, which must give what the long one gives."""
+
+import datetime
+
+import pytest
+
+import plait
+
+TABLE = (
+    'CREATE TABLE t (id int PRIMARY KEY, "Name" varchar(9), price decimal(6, 2), day date, ok boolean, "a=1" int)',
+    "INSERT INTO t VALUES (1, 'one', 1.50, '2020-02-29', true, 7), (2, NULL, NULL, NULL, NULL, 8), "
+    "(-3, 'x', 0, NULL, false, 9)",
+    "CREATE TABLE pair (code varchar(5), day date, n int, PRIMARY KEY (code, day))",
+    "INSERT INTO pair VALUES ('a=1', '2020-01-01', 1), ('a=2', '2020-01-01', 2)",
+)
+
+
+@pytest.fixture(scope="module", params=["postgresql", "mariadb", "sqlite", "duckdb"])
+def connections(request, make_source):
+    quoted = [each.replace('"', "`") for each in TABLE] if request.param == "mariadb" else TABLE
+    sources = {"s": make_source(request.param, *quoted)}
+    with plait.connect(sources=sources) as short, plait.connect(sources=sources, pushdown="copy") as long:
+        yield short, long
+
+
+def outcome(con, sql, parameters=None):
+    cursor = con.execute(sql, parameters)
+    table = con.execute(sql, parameters).fetch_arrow_table()
+    return (repr(cursor.fetchall()), cursor.description, table.schema), len(cursor.report.steps) == 1
+
+
+@pytest.mark.parametrize(
+    ("sql", "parameters", "is_short"),
+    [
+        ("SELECT * FROM s.t WHERE id = 1", None, True),
+        ("SELECT * FROM s.t WHERE id = 2", None, True),
+        ("SELECT * FROM s.t WHERE id = -3", None, True),
+        ("SELECT * FROM s.t WHERE id = 99999999999", None, True),
+        ("SELECT * FROM s.t WHERE id = '1.4'", None, True),
+        ("SELECT NAME, x.id AS name, id FROM t AS x WHERE x.ID = ?", [1], True),
+        ("SELECT NAME, x.id AS name, id FROM t AS x WHERE x.ID = ?", ["2"], True),
+        ("SELECT NAME, x.id AS name, id FROM t AS x WHERE x.ID = ?", [None], True),
+        ('SELECT id FROM t WHERE id = 1 AND "a=1" = 7', None, True),
+        ('SELECT id FROM t WHERE id = 2 AND "a=1" = 7', None, True),
+        ("SELECT n FROM pair WHERE code = 'a=1' AND day = ?", [datetime.date(2020, 1, 1)], True),
+        ("SELECT n FROM pair WHERE code = 'a=2' AND day = ?", [datetime.date(2020, 1, 1)], True),
+        ("SELECT n FROM pair WHERE code = 'A=2' AND day = '2020-01-01'", None, True),
+        ("SELECT n FROM pair WHERE code = 'a=2'", None, False),
+        ("SELECT id + 1 FROM t WHERE id = 1", None, False),
+        ("SELECT * EXCLUDE (ok) FROM t WHERE id = 1", None, False),
+        ("SELECT t FROM t WHERE id = 1", None, False),
+        ("SELECT id AS k FROM t WHERE k = 1", None, False),
+        ("SELECT id FROM t WHERE id = 1 LIMIT 0", None, False),
+    ],
+)
+def test_both_ways_agree(connections, sql, parameters, is_short):
+    short, long = connections
+    assert outcome(short, sql, parameters) == (outcome(long, sql, parameters)[0], is_short)
+
+
+@pytest.mark.parametrize(
+    ("sql", "message"),
+    [
+        ("SELECT prize FROM t WHERE id = 1", 'Did you mean "price"'),
+        ("SELECT u.id FROM t WHERE id = 1", '"u"'),
+        ("SELECT id FROM t WHERE id = ?", "takes 1 parameter"),
+    ],
+)
+def test_a_mistake_is_told_as_ever(connections, sql, message):
+    with pytest.raises(plait.ProgrammingError, match=message):
+        connections[0].execute(sql)
+
+
+def test_values_that_python_cannot_hold_and_zones_come_as_from_duckdb(make_source):
+    url = make_source(
+        "postgresql",
+        "CREATE TABLE t (id int PRIMARY KEY, day date, at timestamp, zoned timestamptz, "
+        "u uuid, j json, b bytea, f real, c time)",
+        "INSERT INTO t VALUES (1, 'infinity', '-infinity', '2020-06-01 10:00+00', "
+        "gen_random_uuid(), '[1]', 'x', 0.1, '10:00'), "
+        "(2, '0044-03-15 BC', '12000-01-01', NULL, NULL, NULL, NULL, NULL, NULL)",
+    )
+    for sql in (f"SELECT {columns} FROM t WHERE id = {key}" for columns in ("*", "day, t.at") for key in (1, 2)):
+        with (
+            plait.connect(sources={"s": url}, timezone="Europe/Oslo") as short,
+            plait.connect(sources={"s": url}, timezone="Europe/Oslo", pushdown="copy") as long,
+        ):
+            assert outcome(short, sql) == (outcome(long, sql)[0], True)
