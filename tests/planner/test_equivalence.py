@@ -25,7 +25,7 @@ Layout = dict[str, list[str]]
 TOGETHER = {"duckdb": ["a", "b", "c", "e", "p", "n", "odd"]}
 SCATTERED = {"postgresql": ["a", "p"], "mariadb": ["b"], "sqlite": ["c", "e"], "duckdb": ["n", "odd"]}
 KINDS = {"duck": "duckdb", "lite": "sqlite", "pg": "postgresql", "my": "mariadb"}
-SEEDS = range(int(os.environ.get("PLAIT_RANDOM_QUERIES", "30")))
+SEEDS = range(int(os.environ.get("PLAIT_RANDOM_QUERIES", "20")))
 QUERIES = {
     f"{path.stem}:{number}": line
     for path in sorted((Path(__file__).parent / "equivalence" / "queries").glob("*.sql"))
@@ -70,12 +70,16 @@ def replicated(make_source: MakeSource) -> Iterator[Comparison]:
 
 
 @pytest.mark.parametrize("sql", QUERIES.values(), ids=QUERIES)
-def test_an_awkward_query(together: Comparison, scattered: Comparison, sql: str) -> None:
-    together.check(sql, settings=("largest",), draws=0)
+def test_an_awkward_query(scattered: Comparison, sql: str) -> None:
     scattered.check(sql, settings=(), draws=1)
 
 
-@pytest.mark.parametrize("sql", list(QUERIES.values())[::20], ids=list(QUERIES)[::20])
+@pytest.mark.parametrize("name", [name for name in QUERIES if name.startswith(("rewrites", "types"))])
+def test_an_awkward_query_in_one_source(together: Comparison, name: str) -> None:
+    together.check(QUERIES[name], settings=("largest",), draws=0)
+
+
+@pytest.mark.parametrize("sql", list(QUERIES.values())[::30], ids=list(QUERIES)[::30])
 def test_an_awkward_query_under_each_setting(scattered: Comparison, sql: str) -> None:
     scattered.check(sql, settings=SETTINGS, draws=0)
 

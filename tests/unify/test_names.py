@@ -81,7 +81,7 @@ def test_a_name_finds_its_table(con: plait.Connection, sql: str, rows: list[tupl
     ("sql", "message"),
     [
         ("SELECT nmae FROM crm.person", 'There is no column "nmae". Did you mean "name"?'),
-        ("SELECT p.nmae FROM crm.person p", '"p" has no column "nmae".'),
+        ("SELECT p.nmae FROM crm.person p", '"p" has no column "nmae". Did you mean "name"?'),
         ("SELECT person.name, crm.person.id FROM shop.person, crm.person", "is ambiguous"),
         ("FROM hen", "hen uses egg uses hen"),
         ("FROM broken", 'In view "broken"'),

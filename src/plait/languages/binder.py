@@ -45,12 +45,13 @@ class Binder:
             self._shapes[columns] = name
         return self._shapes[columns]
 
-    def bind(self, sql: str, parameters: Parameters) -> Columns:
+    def bind(self, sql: str, parameters: Parameters, known: Iterable[str] = ()) -> Columns:
+        """`known` are columns to suggest for a mistyped one, where DuckDB has none."""
         try:
             relation = self._cursor.sql(sql, params=dict(parameters) or None)
             return tuple(zip(relation.columns, map(str, relation.types), strict=True))
         except (duckdb.Error, TypeError, OverflowError) as error:
-            raise errors.ProgrammingError(_mistake(embedded.message_of(error))) from None
+            raise errors.ProgrammingError(_mistake(embedded.message_of(error), known)) from None
 
     def evaluate(self, constants: Sequence[Node], parameters: Parameters) -> list[Literal] | None:
         """None if one of them fails: whether that matters is for the query itself to find out."""
@@ -113,7 +114,7 @@ def result_type(template: str, operands: tuple[Typed | str, ...]) -> str | None:
             return None
 
 
-def _mistake(message: str) -> str:
+def _mistake(message: str, known: Iterable[str]) -> str:
     """DuckDB's complaints about names, as one sentence and the nearest name."""
     if "max_expression_depth" in message:
         return syntax.TOO_DEEP
@@ -123,5 +124,5 @@ def _mistake(message: str) -> str:
     if unknown:
         return f'There is no column "{unknown[1]}".{errors.suggestion(unknown[1], candidates)}'
     if missing:
-        return f'"{missing[1]}" has no column "{missing[2]}".{errors.suggestion(missing[2], candidates)}'
+        return f'"{missing[1]}" has no column "{missing[2]}".{errors.suggestion(missing[2], candidates or set(known) - {missing[2]})}'
     return message.partition(" Candidate functions:")[0]

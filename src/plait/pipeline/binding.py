@@ -98,7 +98,8 @@ def bind(
         _check_views(names, requalified, binder)
         opaque = "DuckDB cannot print the query back"
         text = Bound(statement, names, requalified, parameters, None, opaque).text(binder.shape_of)
-        return Bound(statement, names, requalified, parameters, binder.bind(text, parameters), opaque)
+        known = (column.name for table in tables.values() for column in table.columns)
+        return Bound(statement, names, requalified, parameters, binder.bind(text, parameters, known), opaque)
 
 
 def _check_views(names: Names, requalified: list[Requalified], binder: Binder) -> None:

@@ -49,7 +49,7 @@ class Comparison:
     def has_rows(self, sql: str) -> bool:
         """Whether DuckDB runs the query, and its answer could show a mistake."""
         with contextlib.suppress(duckdb.Error):
-            return len(set(self.reference.execute(sql).fetchall())) > 1
+            return len(set(map(repr, self.reference.execute(sql).fetchall()))) > 1
         return False
 
     def close(self) -> None:

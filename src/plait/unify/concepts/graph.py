@@ -122,6 +122,11 @@ class Graph:
         """The concept or the link table of that name."""
         return next((name for name in (fold(word), HIDDEN + fold(word)) if name in self.holdings), None)
 
+    def require(self, concept: str) -> None:
+        """A holding that cannot be read may have objects that no other has."""
+        if concept in self.faults:
+            raise self.faults[concept]
+
     def spelling(self, concept: str, attribute: str) -> str:
         if attribute in self.schema.concepts.get(concept, ()):
             return self.schema.spelling(concept, attribute)

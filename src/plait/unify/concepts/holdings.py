@@ -9,8 +9,8 @@ from typing import NamedTuple
 from plait import errors
 from plait.algebra.tables import Column, Table, fold
 from plait.embedded import quote_name
-from plait.languages.binder import type_over
 from plait.languages.conceptual import spelled
+from plait.languages.row_values import type_over
 from plait.unify.concepts.declarations import Annotation, Path, TableEntry, Term
 
 HIDDEN = "#"

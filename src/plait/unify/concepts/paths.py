@@ -48,8 +48,7 @@ def route(graph: Graph, words: Sequence[str], *, to_object: bool = False) -> Rou
         for length in range(len(rest) - 1, 0, -1):
             if _is_struct(graph, concept, name := fold(".".join(rest[:length]))):
                 return Route(start, tuple(steps), name, tuple(rest[length:]))
-        if concept in graph.faults:
-            raise graph.faults[concept]
+        graph.require(concept)
         if len(rest) > 1 and (other := graph.concept(rest[0])):
             raise errors.ProgrammingError(
                 f'In "{written}", nothing connects {graph.names[concept]} with {graph.names[other]}. '
@@ -144,7 +143,6 @@ def _is_struct(graph: Graph, concept: str, attribute: str) -> bool:
 
 
 def _unknown(graph: Graph, written: str, complaint: str) -> errors.Error:
-    """A source that is down may hold a link table of that name."""
     first = written.partition(".")[0]
     hint = errors.suggestion(first, (name for concept, name in graph.names.items() if not is_link(concept)))
     if fold(first) in graph.schema.concepts:

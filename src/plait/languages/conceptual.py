@@ -1,0 +1,168 @@
+"""The conceptual language: a SELECT with attributes and without FROM."""
+
+import functools
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import duckdb
+
+from plait import errors
+from plait.algebra.tables import fold
+from plait.embedded import quote_name
+from plait.languages import syntax
+from plait.languages.statements import Statement, Token, read_statement, tokens
+from plait.languages.syntax import Node
+
+VALUE_WORDS = frozenset(
+    [
+        "current_catalog",
+        "current_date",
+        "current_role",
+        "current_schema",
+        "current_time",
+        "current_timestamp",
+        "current_user",
+        "localtime",
+        "localtimestamp",
+        "session_user",
+        "user",
+    ]
+)
+"""DuckDB reads these as columns, and takes them for functions where there is no such column."""
+
+_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_CLAUSES = frozenset(
+    ["WHERE", "HAVING", "LIMIT", "OFFSET", "FETCH", "QUALIFY", "WINDOW", "UNION", "INTERSECT", "EXCEPT", ";"]
+)
+
+
+def read_any(sql: str) -> Statement:
+    """SQL, or a conceptual query, in which a reserved word beside a dot needs no quotes."""
+    try:
+        return read_statement(sql)
+    except errors.ProgrammingError as error:
+        if not str(error).startswith("Syntax error") or (quoted := _with_quotes(sql)) == sql:
+            raise
+        try:
+            statement = read_statement(quoted)
+        except errors.ProgrammingError:
+            if any(word.word == "FROM" for word in _outermost(tokens(quoted))):
+                raise error from None
+            raise
+        if not conceptual_selects(statement.tree):
+            raise
+        return statement
+
+
+def conceptual_selects(query: Node) -> list[Node]:
+    """The query itself, its branches or what it describes, where those are conceptual."""
+    if query["type"] == "SET_OPERATION_NODE":
+        branches = syntax.children({key: value for key, value in query.items() if key not in ("cte_map", "modifiers")})
+        return [select for each in branches if "cte_map" in each for select in conceptual_selects(each)]
+    if query["type"] != "SELECT_NODE":
+        return []
+    if query["from_table"]["type"] == "SHOW_REF" and query["from_table"]["query"]:
+        return conceptual_selects(query["from_table"]["query"])
+    return [query] if is_conceptual(query) else []
+
+
+def is_conceptual(query: Node) -> bool:
+    """Whether it has no FROM, and a name that SQL could not explain."""
+    if query["type"] != "SELECT_NODE" or query["from_table"]["type"] != "EMPTY":
+        return False
+    known = set(VALUE_WORDS)
+    for item in query["select_list"]:
+        if _has_free_name(item, known):
+            return True
+        known.add(fold(item["alias"]))
+    return _has_free_name([query[key] for key in ("where_clause", "group_expressions", "having", "modifiers")], known)
+
+
+def lambda_names(node: Node) -> set[str]:
+    """None for `a -> b`, which reads JSON."""
+    if syntax.kind(node) != "LAMBDA" or node.get("syntax_type") != "LAMBDA_KEYWORD":
+        return set()
+    return {fold(each["column_names"][0]) for each in syntax.walk(node["lhs"]) if syntax.kind(each) == "COLUMN_REF"}
+
+
+def label_as_typed(statement: Statement, typed: str) -> Statement:
+    """Names the items of a conceptual query by their text in `typed`. Changes the tree in place."""
+    select = next(iter(conceptual_selects(statement.tree)), None)
+    if select is None or select["cte_map"]["map"]:
+        return statement
+    items, texts = select["select_list"], _item_texts(typed)
+    for item, text in zip(items, texts, strict=True) if len(texts) == len(items) else ():
+        if not item["alias"] and syntax.kind(item) not in ("COLUMN_REF", "STAR"):
+            item["alias"] = text
+    return replace(statement, text=typed)
+
+
+@functools.lru_cache(maxsize=16384)
+def spelled(name: str) -> str:
+    """A name for SQL that people read: in quotes only where it needs them."""
+    is_plain = _WORD.fullmatch(name) and "identifier" in str(duckdb.tokenize(name)[0][1])
+    return name if is_plain else quote_name(name)
+
+
+def _has_free_name(tree: Any, known: Collection[str]) -> bool:
+    match syntax.kind(tree):
+        case "COLUMN_REF":
+            first, *rest = map(fold, tree["column_names"])
+            return first not in known or (first in VALUE_WORDS and bool(rest))
+        case "STAR":
+            return bool(tree["relation_name"]) and fold(tree["relation_name"]) not in known
+        case "SUBQUERY":
+            return _has_free_name(tree.get("child"), known) or is_conceptual(tree["subquery"]["node"])
+        case "FUNCTION" if len(path := syntax.path(tree)) > 2 and fold(path[0]) not in (*known, "system", "memory"):
+            return True
+    inner = {*known, *names} if (names := lambda_names(tree)) else known
+    return any(_has_free_name(child, inner) for child in syntax.children(tree))
+
+
+def _with_quotes(sql: str) -> str:
+    data, words = sql.encode(), tokens(sql)
+    dotted = {
+        word
+        for before, after in pairwise(words)
+        for word, dot in ((before, after), (after, before))
+        if dot.word == "." and _WORD.fullmatch(word.word) and spelled(word.word) != word.word
+    }
+    for word in sorted(dotted, key=lambda each: -each.start):
+        data = b'%s"%s"%s' % (data[: word.start], data[word.start : word.end], data[word.end :])
+    return data.decode()
+
+
+def _outermost(words: list[Token]) -> Iterator[Token]:
+    """Those outside all brackets, and the brackets themselves."""
+    depth = 0
+    for word in words:
+        depth -= word.word in (")", "]", "}")
+        if depth <= 0:
+            yield word
+        depth += word.word in ("(", "[", "{")
+
+
+def _item_texts(sql: str) -> list[str]:
+    """The text of each item of the first SELECT."""
+    everything = tokens(sql)
+    start = next((place for place, word in enumerate(everything) if word.word == "SELECT"), len(everything))
+    words = list(_outermost(everything[start + 1 :]))
+    texts = [each.word for each in words]
+    skipped = (
+        4 if texts[:2] == ["DISTINCT", "ON"] else int(texts[:1] in (["DISTINCT"], ["ALL"]) and texts[1:2] != ["."])
+    )
+    items: list[list[Token]] = [[]]
+    for place in range(skipped, len(words)):
+        is_name = "." in (*texts[place - 1 : place], *texts[place + 1 : place + 2])
+        is_clause = texts[place] in _CLAUSES or texts[place : place + 2] in (["GROUP", "BY"], ["ORDER", "BY"])
+        if (is_clause and not is_name) or texts[: place + 1].count(")") > texts[: place + 1].count("("):
+            break
+        if texts[place] == ",":
+            items.append([])
+        else:
+            items[-1].append(words[place])
+    data = sql.encode()
+    return [data[item[0].start : item[-1].end].decode() for item in items if item]

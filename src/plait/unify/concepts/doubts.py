@@ -1,0 +1,78 @@
+"""What the reader of a conceptual query's result should know about it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from plait.algebra import types
+from plait.languages import syntax
+from plait.unify.concepts.columns import Attribute, reference_of
+from plait.unify.concepts.graph import Graph
+from plait.unify.concepts.holdings import is_link
+from plait.unify.concepts.join_tree import Join, JoinTree
+from plait.unify.concepts.leaves import roles_in, uses_in
+from plait.unify.concepts.partition import partition
+
+
+def doubts(graph: Graph, trees: Sequence[JoinTree], condition: Any, everything: Any) -> Iterator[str]:
+    tree_of = {role: tree for tree in trees for role in tree.roles}
+    linked = (
+        (tree_of[roles[0]], tree_of[role])
+        for roles in map(roles_in, syntax.conjuncts(condition) if len(trees) > 1 else ())
+        for role in roles
+    )
+    if len(groups := partition(trees, linked)) > 1:
+        names = " with ".join(group[0].roles[0].name for group in groups)
+        yield f"Nothing connects {names}, so the result is a cross product. A WHERE condition can join them."
+    for join in (join for tree in trees for join in tree.joins):
+        yield from _unjoined(graph, join)
+    for attribute in dict.fromkeys(each.attribute for each in uses_in(everything) if each.attribute.aspect == "value"):
+        if clash := clashing_types(graph, attribute):
+            yield clash
+    for source, error in graph.unreachable.items() if any(tree.joins for tree in trees) or len(trees) > 1 else ():
+        if len({term.concept for table in graph.schema.annotations[source].tables for term in table.terms}) > 1:
+            yield f"{error} The joins were chosen without its foreign keys."
+
+
+def clashing_types(graph: Graph, wanted: Attribute) -> str | None:
+    holders = [each for each in graph.holdings.get(wanted.concept, ()) if wanted.attribute in each.fields]
+    if len(holders) < 2:
+        return None
+    return clash(
+        wanted.name(graph), ((each.site.read(each.fields[wanted.attribute])[1], each.site) for each in holders)
+    )
+
+
+def clash(name: str, typed: Iterable[tuple[str, object]]) -> str | None:
+    """`typed` has each type with the place that has it."""
+    kinds: dict[str, str] = {}
+    for type_, place in typed:
+        kinds.setdefault(_kind(type_), f"{type_} in {place}")
+    if len(kinds) < 2:
+        return None
+    return f'{name} has types that clash: {" and ".join(kinds.values())}. Convert one with a "value" in its annotation.'
+
+
+def _kind(type_: str) -> str:
+    family = types.family(type_)
+    if family in (types.Family.EXACT, types.Family.DOUBLE) or type_ == "FLOAT":
+        return "number"
+    return "time" if type_ == types.DATE or type_.startswith("TIMESTAMP") else type_
+
+
+def _unjoined(graph: Graph, join: Join) -> Iterator[str]:
+    """A source that relates the two concepts in a way of its own would lose those pairs unnoticed."""
+    edge = join.edge
+    others = [
+        each for each in graph.edges if each != edge and {each.concept, each.target} == {edge.concept, edge.target}
+    ]
+    links = {each.concept for each in graph.edges if each.target == edge.concept and is_link(each.concept)}
+    others += [each for each in graph.edges if each.concept in links and each.target == edge.target != edge.concept]
+    if not others:
+        return
+    having = {
+        each: {it.site.source for it in graph.holdings[each.concept] if reference_of(graph, it, each)}
+        for each in (edge, *others)
+    }
+    if rivals := sorted({source for each in others for source in having[each]} - having[edge]):
+        name = f"{graph.names[edge.concept]}.{graph.roles[edge]}"
+        yield f'Source "{rivals[0]}" relates {join.many.name} and {join.one.name} otherwise than by {name}, which was followed.'

@@ -1,0 +1,213 @@
+"""Replaces the names in a conceptual query by leaves that say which attribute each means."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, cast
+
+from plait import errors
+from plait.algebra.tables import fold
+from plait.languages import conceptual, functions, syntax
+from plait.languages.syntax import Node
+from plait.unify.concepts.columns import Aspect
+from plait.unify.concepts.schema import Schema
+
+CLAUSES = ("select_list", "where_clause", "group_expressions", "having", "qualify", "modifiers")
+_ASPECTS = ("provenance", "versions")
+_IGNORING_REPEATS = frozenset(
+    [
+        "min",
+        "max",
+        "bool_and",
+        "bool_or",
+        "bit_and",
+        "bit_or",
+        "any_value",
+        "arbitrary",
+        "first",
+        "last",
+        "approx_count_distinct",
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Mention:
+    words: tuple[str, ...]
+    aspect: Aspect = "value"
+    is_counted: bool = False
+    """It stands in an aggregate that must see each object once."""
+
+
+@dataclass(frozen=True)
+class Subquery:
+    """It reads nothing of the query around it."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Question:
+    """A SELECT whose expressions have no aliases, and `Mention` and `Subquery` for leaves."""
+
+    node: Node
+    labels: list[str]
+    subqueries: list[Node]
+
+    def mentions(self) -> list[Mention]:
+        return list(dict.fromkeys(mentions_in([self.node[clause] for clause in CLAUSES])))
+
+
+def mentions_in(tree: Any) -> list[Mention]:
+    return [each for each in syntax.walk(tree) if isinstance(each, Mention)]
+
+
+def minds_repeats(node: Any) -> bool:
+    """Whether it is an aggregate that a repeated row would change."""
+    return functions.is_aggregate(node) and not node["distinct"] and syntax.function_name(node) not in _IGNORING_REPEATS
+
+
+def read_question(select: Node, schema: Schema) -> Question:
+    reader = _Reader(schema)
+    items = [each for item in select["select_list"] for each in _expanded(item, schema)]
+    printed = syntax.show_expressions([each for each in items if not _label(each)])
+    labels = [_label(item) or printed.pop(0) for item in items]
+    values = []
+    for item in items:
+        values.append(reader.read(item))
+        if item["alias"]:
+            reader.aliases.setdefault(fold(item["alias"]), (len(values), values[-1]))
+    node = {
+        **select,
+        "select_list": values,
+        "where_clause": reader.read(select["where_clause"]),
+        "group_expressions": reader.read(select["group_expressions"]),
+        "having": reader.read(select["having"], aliases_first=True),
+        "qualify": reader.read(select["qualify"], aliases_first=True),
+        "modifiers": [reader.modifier(each) for each in select["modifiers"]],
+    }
+    return Question(node, labels, reader.subqueries)
+
+
+def _label(item: Node) -> str:
+    return item["alias"] or ".".join(item.get("column_names", ()))
+
+
+def _expanded(item: Node, schema: Schema) -> Iterator[Node]:
+    if syntax.kind(item) != "STAR" or not (concept := item["relation_name"]):
+        yield item
+        return
+    if fold(concept) not in schema.concepts:
+        hint = errors.suggestion(concept, map(schema.spelling, schema.concepts))
+        raise errors.ProgrammingError(f'There is no concept "{concept}".{hint}')
+    if any(item[key] for key in ("exclude_list", "qualified_exclude_list", "replace_list", "rename_list", "columns")):
+        raise errors.ProgrammingError(f"{concept}.* takes no EXCLUDE, REPLACE or RENAME. Name the attributes.")
+    for attribute in schema.concepts[fold(concept)]:
+        yield {**syntax.column(concept, *schema.spelling(fold(concept), attribute).split(".")[1:]), "alias": ""}
+
+
+class _Reader:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self.aliases: dict[str, tuple[int, Any]] = {}
+        """The position and the value of each named item."""
+        self.subqueries: list[Node] = []
+
+    def modifier(self, modifier: Node) -> Node:
+        def key(tree: Node) -> Any:
+            names = tree.get("column_names", ())
+            if len(names) == 1 and fold(names[0]) in self.aliases:
+                return syntax.integer(self.aliases[fold(names[0])][0])
+            return tree if syntax.kind(tree) == "STAR" else self.read(tree, aliases_first=True)
+
+        return cast(Node, syntax.rebuild(modifier, lambda tree: key(tree) if syntax.kind(tree) else None))
+
+    def read(
+        self, tree: Any, local: Collection[str] = (), *, aliases_first: bool = False, counted: bool = False
+    ) -> Any:
+        """Leaves out positions, so that equal expressions are equal trees."""
+        if type(tree) is list:
+            return [self.read(each, local, aliases_first=aliases_first, counted=counted) for each in tree]
+        if type(tree) is not dict:
+            return tree
+        if "cte_map" in tree:
+            self._refuse_correlation(tree)
+            self.subqueries.append(tree)
+            return Subquery(len(self.subqueries) - 1)
+        tree = self._as_call(tree, local)
+        if syntax.kind(tree) == "COLUMN_REF" and fold(tree["column_names"][0]) not in local:
+            return self._name(tree["column_names"], aliases_first, counted)
+        if syntax.kind(tree) == "STAR":
+            raise errors.ProgrammingError(
+                'A conceptual query has no "*". Name attributes, or write Concept.* as an item.'
+            )
+        if (name := syntax.function_name(tree)) in _ASPECTS:
+            arguments = self.read(syntax.arguments(tree), local)
+            if len(arguments) != 1 or not isinstance(arguments[0], Mention) or arguments[0].aspect != "value":
+                raise errors.ProgrammingError(f"{name}() takes one attribute, as in {name}(Customer.Phone).")
+            return Mention(arguments[0].words, cast(Aspect, name), counted)
+        local = {*local, *conceptual.lambda_names(tree)}
+        is_aggregate = functions.is_aggregate(tree)
+        return {
+            key: self.read(
+                value,
+                local,
+                aliases_first=aliases_first and not is_aggregate,
+                counted=counted or (key != "filter" and minds_repeats(tree)),
+            )
+            for key, value in tree.items()
+            if key != "alias" and not key.startswith("query_location")
+        }
+
+    def _as_call(self, tree: Node, local: Collection[str]) -> Node:
+        """`Customer.Name.lower()` is `lower(Customer.Name)`."""
+        *owner, name = syntax.path(tree) if syntax.kind(tree) == "FUNCTION" else ("",)
+        if not owner or fold(owner[0]) in (*local, "main", "system", "memory"):
+            return tree
+        arguments = [{"name": "", "expression": syntax.column(*owner)}, *tree["arguments"]]
+        return {**tree, "schema": "", "catalog": "", "qualified_name": {"path": [name]}, "arguments": arguments}
+
+    def _name(self, words: list[str], aliases_first: bool, counted: bool) -> Any:
+        if len(words) > 1:
+            return Mention(tuple(".".join(words).split(".")), is_counted=counted)
+        (word,) = words
+        meanings = self._schema.meanings(word)
+        if fold(word) in self.aliases and (aliases_first or len(meanings) != 1):
+            return _recounted(self.aliases[fold(word)][1]) if counted else self.aliases[fold(word)][1]
+        if fold(word) in conceptual.VALUE_WORDS and not meanings:
+            return syntax.column(word)
+        if "." in word and not meanings:
+            return self._name(word.split("."), aliases_first, counted)
+        if len(meanings) == 1:
+            return Mention(tuple(meanings[0].split(".")), is_counted=counted)
+        if meanings:
+            raise errors.ProgrammingError(f'"{word}" is ambiguous. Write {errors.either(meanings)}.')
+        if attributes := self._schema.concepts.get(fold(word)):
+            example = self._schema.spelling(fold(word), next(iter(attributes)))
+            raise errors.ProgrammingError(f'"{word}" is a concept. Name one of its attributes, such as {example}.')
+        hint = errors.suggestion(word, (*self._schema.words(), *self._schema.attributes()))
+        raise errors.ProgrammingError(f'There is no attribute "{word}".{hint or " A query in SQL needs FROM."}')
+
+    def _refuse_correlation(self, query: Node) -> None:
+        """Such a name might be taken for a column of whichever table stands for the concept."""
+        if conceptual.conceptual_selects(query):
+            return
+        nodes = [each for each in syntax.walk(query) if type(each) is dict]
+        tables = {fold(name) for each in nodes if "class" not in each for name in _table_names(each)}
+        for first, *rest in (each["column_names"] for each in nodes if syntax.kind(each) == "COLUMN_REF"):
+            if rest and fold(first) in self._schema.concepts and fold(first) not in tables:
+                name = ".".join((first, *rest))
+                raise errors.ProgrammingError(
+                    f'A subquery with FROM cannot use the attribute "{name}". Write {name} IN (SELECT ...) instead.'
+                )
+
+
+def _table_names(node: Node) -> tuple[str, ...]:
+    return (node["alias"],) if node.get("alias") else syntax.path(node) if "qualified_name" in node else ()
+
+
+def _recounted(tree: Any) -> Any:
+    return replace_mentions(tree, lambda each: Mention(each.words, each.aspect, is_counted=True))
+
+
+def replace_mentions(tree: Any, replacement: Callable[[Mention], Any]) -> Any:
+    return syntax.rebuild(tree, lambda node: replacement(node) if isinstance(node, Mention) else None)

@@ -1,0 +1,163 @@
+"""From a conceptual query to the equivalent SQL."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from plait.embedded import quote_name
+from plait.languages import conceptual, syntax
+from plait.languages.syntax import Node
+from plait.unify.concepts import grouping, paths
+from plait.unify.concepts.columns import Attribute
+from plait.unify.concepts.cuts import cut_role
+from plait.unify.concepts.doubts import doubts
+from plait.unify.concepts.graph import Graph
+from plait.unify.concepts.grouping import First, Repeats
+from plait.unify.concepts.holdings import HIDDEN
+from plait.unify.concepts.join_tree import JoinTree, Role, choose_joins
+from plait.unify.concepts.joining import Column, Demand, Slot, column_sql, joined
+from plait.unify.concepts.leaves import Use, roles_in, uses_in, with_columns
+from plait.unify.concepts.mentions import CLAUSES, Question, Subquery, read_question, replace_mentions
+from plait.unify.concepts.objects import Cut
+from plait.unify.concepts.rows import indented
+from plait.unify.concepts.schema import Schema
+
+_STAND_IN = "\x1f plait from "
+_ROWS = "rows"
+
+
+@dataclass
+class Translation:
+    sql: str = ""
+    joins: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[str]], Graph]) -> Translation:
+    """Changes the tree in place. `graph_of` gives a graph for the concepts with which a query's paths begin."""
+    translation, clauses = Translation(), list[str]()
+
+    def visit(node: Node) -> None:
+        for select in conceptual.conceptual_selects(node):
+            question = read_question(select, schema)
+            for subquery in question.subqueries:
+                visit(subquery)
+            select.update(question.node)
+            if mentions := question.mentions():
+                clauses.append(_from_clause(question, graph_of([each.words[0] for each in mentions]), translation))
+                select.update(question.node, from_table=syntax.table(f"{_STAND_IN}{len(clauses) - 1}", ""))
+            select.update({clause: _with_subqueries(select[clause], question) for clause in CLAUSES})
+            items = zip(select["select_list"], question.labels, strict=True)
+            select["select_list"] = [{**item, "alias": label} for item, label in items]
+
+    visit(query)
+    printed = syntax.show(query)
+    translation.sql = re.sub(
+        f' FROM "{_STAND_IN}(\\d+)" ?', lambda it: f"\nFROM {clauses[int(it[1])]}\n", printed
+    ).strip()
+    translation.warnings = list(dict.fromkeys(translation.warnings))
+    return translation
+
+
+def _from_clause(question: Question, graph: Graph, translation: Translation) -> str:
+    """Also rewrites the question's clauses, in place, to read the columns of that FROM clause."""
+    select = question.node
+    trees = _choose_roles(question, graph)
+    everything = [select[clause] for clause in CLAUSES]
+    translation.joins += [line for tree in trees for line in _described(graph, tree)]
+    translation.warnings += doubts(graph, trees, select["where_clause"], everything)
+    repeats = grouping.group(select, roles_in, [root for tree in trees for root in tree.roots])
+    cuts = _cuts(graph, select["where_clause"])
+    slots = list(dict.fromkeys((each.role, each.attribute) for each in uses_in(everything)))
+    parts = [
+        joined(
+            graph,
+            tree,
+            Demand(
+                [it for it in slots if it[0] in tree.roles], [it for it in repeats.roles() if it in tree.roles], cuts
+            ),
+        )
+        for tree in trees
+    ]
+    columns = {slot: column for part in parts for slot, column in part.slots.items()}
+    sql = ",\n".join(part.sql for part in parts)
+    if repeats.partitions:
+        identities = {role: each for part in parts for role, each in part.identities.items()}
+        names = {slot: f"{slot[0].name}: {slot[1].name(graph)}" for slot in slots}
+        sql = _marking_firsts(question, sql, repeats, columns, names, identities)
+        columns = {slot: (_ROWS, name) for slot, name in names.items()}
+    for clause in CLAUSES:
+        tree = with_columns(select[clause], lambda use: columns[use.role, use.attribute])
+        select[clause] = syntax.rebuild(
+            tree, lambda it: syntax.column(_ROWS, _first(it.number)) if isinstance(it, First) else None
+        )
+    return sql
+
+
+def _choose_roles(question: Question, graph: Graph) -> list[JoinTree]:
+    """Also replaces each `Mention` by a `Use`."""
+    routes = {
+        each: paths.route(graph, each.words, to_object=each.is_counted and each.aspect == "value")
+        for each in question.mentions()
+    }
+    for concept in (each for route in routes.values() for each in (route.start, *(step.end for step in route.steps))):
+        graph.require(concept)
+    trees, ends = choose_joins(graph, {route: ".".join(each.words) for each, route in routes.items()})
+    for role in (role for tree in trees for role in tree.roles):
+        graph.require(role.concept)
+    uses = {
+        each: Use(ends[route], Attribute(ends[route].concept, route.attribute, each.aspect), route.members)
+        for each, route in routes.items()
+    }
+    question.node.update({clause: replace_mentions(question.node[clause], uses.__getitem__) for clause in CLAUSES})
+    return trees
+
+
+def _cuts(graph: Graph, condition: Any) -> dict[Role, list[Cut]]:
+    cuts = defaultdict(list)
+    for conjunct in syntax.conjuncts(condition):
+        if (role := cut_role(graph, conjunct)) is not None:
+            (sql,) = syntax.show_expressions([with_columns(conjunct, lambda use: (use.attribute.name(graph),))])
+            cuts[role].append(Cut(tuple(dict.fromkeys(each.attribute for each in uses_in(conjunct))), sql))
+    return cuts
+
+
+def _marking_firsts(
+    question: Question,
+    joins: str,
+    repeats: Repeats,
+    columns: dict[Slot, Column],
+    names: dict[Slot, str],
+    identities: dict[Role, list[Column]],
+) -> str:
+    """The rows that meet WHERE, which moves here, with a column for each `First`."""
+
+    def shown(trees: Sequence[Any]) -> list[str]:
+        trees = with_columns(list(trees), lambda use: columns[use.role, use.attribute])
+        return syntax.show_expressions(_with_subqueries(trees, question))
+
+    items = [f"{column_sql(columns[slot])} AS {quote_name(name)}" for slot, name in names.items()]
+    for number, (roles, values) in enumerate(repeats.partitions):
+        keys = [*(column_sql(column) for role in roles for column in identities[role]), *shown(values)]
+        items.append(f"row_number() OVER (PARTITION BY {', '.join(keys)}) = 1 AS {quote_name(_first(number))}")
+    condition, question.node["where_clause"] = question.node["where_clause"], None
+    where = "" if condition is None else f"\nWHERE {shown([condition])[0]}"
+    query = f"SELECT {', '.join(items)}\nFROM {joins}{where}"
+    return f"{indented(query)} AS {quote_name(_ROWS)}"
+
+
+def _first(number: int) -> str:
+    return f"{HIDDEN}first {number}"
+
+
+def _with_subqueries(tree: Any, question: Question) -> Any:
+    return syntax.rebuild(tree, lambda it: question.subqueries[it.number] if isinstance(it, Subquery) else None)
+
+
+def _described(graph: Graph, tree: JoinTree) -> Iterator[str]:
+    required = tree.required()
+    for join in tree.joins:
+        absent = "" if join.one in required else ", or NULL"
+        yield f"{join.many.name} -> {join.one.name} by {graph.names[join.edge.concept]}.{graph.roles[join.edge]}{absent}"
