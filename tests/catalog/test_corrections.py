@@ -62,6 +62,7 @@ def test_a_slow_transfer_is_blamed_on_the_link_and_forgiven_when_it_recovers():
         pytest.param([_seen(5, least_seconds=1.5)] * 3, id="overlapped by others"),
         pytest.param([_seen(9, WORK["scan"] + WORK["join"])] * 3, id="no dominant class"),
         pytest.param([_seen(5, bytes=20_000_000)] * 3, id="perhaps the link"),
+        pytest.param([replace(_transfer(5), work=Work(scanned=5e6))] * 3, id="perhaps the server"),
     ],
 )
 def test_weak_evidence_changes_nothing(observations):

@@ -56,11 +56,11 @@ def _calibrate(source: Source, is_synthetic: bool, cancellation: Cancellation) -
             rows = min(SYNTHETIC_ROWS, most)
             with synthetic.temporary_tables(session, config, rows) as (table, twin):
                 subject = Subject(table, rows, True, twin)
-                measured = Sampler(session, subject, config.forbid).measure()
+                measured = Sampler(session, subject, config).measure()
         else:
             session.begin()
             subject = _subject(session, source, tables, most)
-            measured = Sampler(session, subject, config.forbid).measure()
+            measured = Sampler(session, subject, config).measure()
             session.end()
         assumed = session.dialect.costs
     measured["startup"] = max(measured["startup"] - round_trip, 0)

@@ -21,6 +21,7 @@ WIDEST_DRIFT = 64
 """How far watching may take a server's coefficient from the assumed one."""
 _DOMINANT_SHARE = 0.6
 _ROW_TOLERANCE = 3
+_SERVER_DOUBT = 8
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,12 @@ def corrected(learned: Learned, seen: Observation, costs: Costs, assumed: Costs,
     if ("byte" in declared) if kind == "transfer" else (kind in declared or not seen.is_estimated):
         return learned
     expected = costs.seconds(work)
-    # A link that has not been measured might explain a delay that would otherwise be blamed on the server.
-    doubt = 0 if kind == "transfer" or "byte" in {*declared, *learned.costs} else work.bytes / LEAST_BANDWIDTH
+    if kind == "transfer":
+        # The server's part is only roughly known, and must not pass for a slow link, which would change every plan.
+        doubt = _SERVER_DOUBT * (sum(shares.values()) - share)
+    else:
+        # Nor must a link that has not been measured pass for a slow server.
+        doubt = 0 if "byte" in {*declared, *learned.costs} else work.bytes / LEAST_BANDWIDTH
     slower, faster = (seen.least_seconds - doubt) / expected, seen.most_seconds / expected
     if slower < TOLERANCE and faster > 1 / TOLERANCE:
         return _with_surprises(learned, kind, [])

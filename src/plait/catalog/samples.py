@@ -6,7 +6,7 @@ Each sample counts its units of `Work` as the planner would.
 import contextlib
 import random
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ import pyarrow as pa
 from plait.algebra import types
 from plait.algebra.queries import Call, Derived, Expr, Literal, Output, Ref, Scan, Select
 from plait.algebra.tables import Column, Table
+from plait.sources.config import SourceConfig
 from plait.sources.session import Session
 
 LEAST_ROWS = 5000
@@ -21,8 +22,11 @@ _REPEATS = 3
 _ENOUGH_SECONDS = 0.25
 _CLEAR_SHARE = 0.15
 """A class that explains less of its sample's time is lost in the noise, and stays unmeasured."""
-_SENT_ROWS, _JOINED_ROWS, _KEYS, _GROUPS = 200_000, 100_000, 5000, 16
+_SENT_ROWS, _JOINED_ROWS, _KEYS, _ROWS_PER_GROUP = 200_000, 100_000, 5000, 8
 _WIDE_BYTES, _WIDE_ROWS = 1000, 32_000
+_MANY_GROUPS = 500_000
+_READERS = 2
+"""How many pieces of a fetch are taken to run at full speed beside each other."""
 _UNLIKELY = {types.VARCHAR: "plait", types.DATE: "1971-02-03", types.TIMESTAMPTZ: "1971-02-03 00:00:00+00"}
 _COUNT = Call("count", (), types.BIGINT)
 
@@ -59,8 +63,9 @@ def integer_key(table: Table) -> Column | None:
 
 
 class Sampler:
-    def __init__(self, session: Session, subject: Subject, forbid: Collection[str]) -> None:
-        self._session, self._subject, self._forbid = session, subject, forbid
+    def __init__(self, session: Session, subject: Subject, config: SourceConfig) -> None:
+        self._session, self._subject, self._forbid = session, subject, config.forbid
+        self._readers = min(config.max_connections, _READERS)
         self._scan = Scan(subject.table, "t")
         self._startup = self._time(Select((), (self._scan,), limit=1)).seconds
         self._found = {"startup": self._startup}
@@ -99,20 +104,28 @@ class Sampler:
         self._solve("byte", timed, timed.bytes)
 
     def _values(self) -> None:
+        """Of narrow columns, since the length of a value is paid for in bytes."""
         refs = [Ref("t", each) for each in self._subject.table.columns]
-        plain = [ref for ref in refs if self._session.dialect.is_exact(ref)][:4] or refs[:1]
-        outputs = tuple(Output(f"c{place}", ref) for place, ref in enumerate(plain))
+        exact = [ref for ref in refs if self._session.dialect.is_exact(ref)]
+        chosen = [ref for ref in exact if ref.type != types.VARCHAR][:4] or exact[:4] or refs[:1]
+        outputs = tuple(Output(f"c{place}", ref) for place, ref in enumerate(chosen))
         timed = self._growing(lambda rows: Select(outputs, (self._scan,), limit=rows, expected_rows=rows), _SENT_ROWS)
-        self._solve("value", timed, timed.rows * len(outputs), scan=timed.rows, byte=timed.bytes)
+        # A sample has one connection, but a real fetch of this table may be read in pieces at once.
+        pieces = self._session.split(Select(outputs, (self._scan,), expected_rows=self._subject.rows))
+        units = timed.rows * len(outputs) * min(len(pieces), self._readers)
+        self._solve("value", timed, units, scan=timed.rows, byte=timed.bytes)
 
     def _aggregating(self, column: Column) -> None:
-        relation, ref = self._rows_of(column)
-        group = Call("%", (ref, Literal(str(_GROUPS), ref.type)), ref.type)
-        values = (group, _COUNT, Call("sum", (ref,), types.HUGEINT), Call("max", (ref,), ref.type))
-        query = Select(tuple(Output(f"c{at}", each) for at, each in enumerate(values)), (relation,), group=(group,))
+        """Into many groups, none of which is returned. With few, a source wins whatever its coefficient is."""
+        (relation, ref), rows = self._rows_of(column), self._subject.rows
+        groups = min(rows // _ROWS_PER_GROUP, types.limits(ref.type)[1])
+        group = Call("%", (ref, Literal(str(groups), ref.type)), ref.type)
+        outputs = (Output("a", Call("sum", (ref,), types.HUGEINT)), Output("n", _COUNT))
+        query = Select(outputs, (relation,), group=(group,), having=(Call("<", (_COUNT, Literal("1", types.BIGINT))),))
         if self._session.dialect.can_run(query):
-            rows = self._subject.rows
-            self._solve("aggregate", self._time(query), rows * (1 + len(values)), scan=rows)
+            # The key, the sum, the count and the comparison, each weighted as the estimator weights it.
+            units = 4 * (rows * (1 + 5 * min(groups / _MANY_GROUPS, 1)) + groups * 4)
+            self._solve("aggregate", self._time(query), units, scan=rows)
 
     def _joining(self, column: Column) -> None:
         """One side is distinct, so the join gives no more rows than the other has."""

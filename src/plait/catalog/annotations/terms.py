@@ -1,0 +1,47 @@
+"""Checks the names that an annotation gives, whichever format it has."""
+
+import re
+from collections.abc import Iterable
+
+from plait import errors
+from plait.algebra.tables import fold
+from plait.catalog import entries
+from plait.unify.concepts.declarations import Term
+
+_WORD = r"[^\s.#\x00-\x1f](?:[^.#\x00-\x1f]*[^\s.#\x00-\x1f])?"
+_CONCEPT, _ATTRIBUTE = re.compile(_WORD), re.compile(rf"({_WORD})\.({_WORD}(?:\.{_WORD})*)")
+
+
+def attribute(value: object, place: str) -> tuple[str, str]:
+    """Its concept, and the rest of its name."""
+    if not isinstance(value, str) or not (match := _ATTRIBUTE.fullmatch(value)):
+        raise entries.wrong(place, 'a concept and an attribute, such as "Customer.Name"', value)
+    return match[1], match[2]
+
+
+def concept(value: object, place: str) -> str:
+    if not isinstance(value, str) or not _CONCEPT.fullmatch(value):
+        raise entries.wrong(place, 'a concept, such as "Customer"', value)
+    return value
+
+
+def columns(value: object, place: str) -> tuple[str, ...]:
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not names:
+        raise entries.wrong(place, 'a list of one or more columns, such as ["id"]', value)
+    found = tuple(entries.text(each, f"each of {place}") for each in names)
+    if len({*map(fold, found)}) < len(found):
+        raise errors.ProgrammingError(f"{place[0].upper()}{place[1:]} names a column twice.")
+    return found
+
+
+def distinct(terms: Iterable[Term], place: str) -> None:
+    by_name: dict[str, Term] = {}
+    by_column: dict[str, Term] = {}
+    for term in terms:
+        if (other := by_name.setdefault(fold(term.name), term)) is not term:
+            raise errors.ProgrammingError(
+                f'Both "{other.column}" and "{term.column}" are named "{term.name}" in {place}. Rename one.'
+            )
+        if by_column.setdefault(fold(term.column), term) is not term:
+            raise errors.ProgrammingError(f'The column "{term.column}" stands twice in {place}. Remove one.')

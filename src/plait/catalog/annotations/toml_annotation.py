@@ -1,0 +1,63 @@
+"""Reads an annotation in TOML."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from plait import errors
+from plait.catalog import entries
+from plait.catalog.annotations import terms
+from plait.catalog.documents import toml_document
+from plait.languages.row_values import normalized
+from plait.unify.concepts.declarations import Annotation, TableEntry, Term
+
+
+def read_toml(file: Path) -> Annotation:
+    document = toml_document(file, "annotation file")
+    keys: dict[str, Any] = entries.checked(document, str(file), {"scope": entries.text, "tables": entries.table})
+    tables = tuple(_tables(keys.get("tables", {}), (), file))
+    entries.distinct((".".join(each.path) for each in tables), f"tables in {file} named")
+    return Annotation(str(file), tables, keys.get("scope"))
+
+
+def _tables(tables: Mapping[str, object], schema: tuple[str, ...], file: Path) -> Iterator[TableEntry]:
+    for name, value in tables.items():
+        path = (*schema, entries.text(name, f"the name of a table in {file}"))
+        place = f"[tables.{'.'.join(path)}] of {file}"
+        given = entries.table(value, place)
+        if not schema and given and all(_is_table(key, each) for key, each in given.items()):
+            yield from _tables(given, path, file)
+            continue
+        keys: dict[str, Any] = entries.checked(given, place, _TABLE_KEYS)
+        place = f"[tables.{'.'.join(path)}.columns] of {file}"
+        found = tuple(_term(column, each, place) for column, each in keys.get("columns", {}).items())
+        terms.distinct(found, place)
+        yield TableEntry(path, found, keys.get("key", ()), keys.get("scope"))
+
+
+def _is_table(key: str, value: object) -> bool:
+    """TOML reads `[tables.sales.orders]` as a table within a table."""
+    return key not in _TABLE_KEYS and isinstance(value, Mapping) and bool(value.keys() & _TABLE_KEYS)
+
+
+def _term(column: str, value: object, table: str) -> Term:
+    place = f'"{column}" in {table}'
+    if not isinstance(value, Mapping):
+        return Term(column, *terms.attribute(value, place))
+    keys: dict[str, Any] = entries.checked(value, place, _COLUMN_KEYS)
+    if "name" not in keys:
+        raise errors.ProgrammingError(f'{place} has no "name". Add one, such as name = "Customer.Phone".')
+    concept, attribute = keys["name"]
+    return Term(column, concept, attribute, keys.get("value"), keys.get("refers"))
+
+
+def _value(value: object, place: str) -> str:
+    text = entries.text(value, place)
+    try:
+        return normalized(text)
+    except errors.ProgrammingError as error:
+        raise errors.ProgrammingError(f'{place} must be SQL such as "cents / 100". {error}') from None
+
+
+_TABLE_KEYS: dict[str, entries.Check] = {"key": terms.columns, "scope": entries.text, "columns": entries.table}
+_COLUMN_KEYS: dict[str, entries.Check] = {"name": terms.attribute, "value": _value, "refers": terms.concept}

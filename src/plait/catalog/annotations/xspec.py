@@ -1,0 +1,51 @@
+"""Reads an annotation in Unity's XSpec format."""
+
+from pathlib import Path
+
+from plait.catalog.annotations import terms
+from plait.catalog.annotations.xml_file import Element, read_xml
+from plait.unify.concepts.declarations import Annotation, DeclaredKey, TableEntry, Term
+
+
+def read_xspec(file: Path) -> tuple[str, Annotation]:
+    """With the name that it gives its source, which may be empty."""
+    root = read_xml(file, "annotation file", "XSPEC")
+    return root.text("databaseName"), Annotation(str(file), tuple(map(_table, root.all("TABLE"))))
+
+
+def _table(table: Element) -> TableEntry:
+    name, schema = _unquoted(table.required("tableName")), _unquoted(table.text("schemaName"))
+    concept = table.text("semanticTableName") or name
+    found = tuple(term for field in table.all("FIELD") if (term := _term(field, concept)))
+    terms.distinct(found, table.place)
+    key = next(iter(table.all("PRIMARYKEY")), Element("", ""))
+    return TableEntry(
+        (schema, name) if schema else (name,),
+        found,
+        _fields(key),
+        key.text("keyScopeName") or None,
+        tuple(_foreign_key(each) for each in table.all("FOREIGNKEY") if each.children),
+    )
+
+
+def _term(field: Element, concept: str) -> Term | None:
+    column, name = _unquoted(field.required("fieldName")), field.text("semanticFieldName")
+    if not name:
+        return None
+    whole = name if "." in name else f"{concept}.{name}"
+    return Term(column, *terms.attribute(whole, f"<semanticFieldName> of {field.place}"))
+
+
+def _foreign_key(key: Element) -> DeclaredKey:
+    columns = terms.columns(_fields(key), f"<FIELDS> of {key.place}")
+    table = tuple(map(_unquoted, key.required("toTableName").split(".")))
+    return DeclaredKey(columns, table, key.text("keyScopeName") or None)
+
+
+def _fields(key: Element) -> tuple[str, ...]:
+    names = (each.content.strip() for fields in key.all("FIELDS") for each in fields.all("fieldName"))
+    return tuple(dict.fromkeys(map(_unquoted, filter(None, names))))
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1] if len(name) > 2 and name[0] + name[-1] in ('""', "``", "[]") else name

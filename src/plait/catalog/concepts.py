@@ -1,0 +1,86 @@
+"""The global schema of a connection, and its join graph, kept until the sources or their tables change."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from plait import errors
+from plait.algebra.tables import TableName, fold
+from plait.cancellation import Cancellation, at_once
+from plait.catalog.source import Contents, Source
+from plait.unify.concepts.declarations import Path, Rules
+from plait.unify.concepts.graph import Graph
+from plait.unify.concepts.holdings import Described
+from plait.unify.concepts.schema import Schema
+
+
+class Concepts:
+    """For one set of sources and annotations. Threads that race compute the same."""
+
+    def __init__(self, sources: Mapping[str, Source], rules: Rules) -> None:
+        """`sources` is by folded name."""
+        self._sources, self.rules = sources, rules
+        self._described: dict[str, tuple[Contents, Described]] = {}
+        self._graphs: dict[tuple[str, ...], tuple[list[Described], Graph]] = {}
+
+    @cached_property
+    def is_empty(self) -> bool:
+        return all(source.annotation is None for source in self._sources.values())
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema({each.name: each.annotation for each in self._sources.values() if each.annotation is not None})
+
+    def graph(self, concepts: Collection[str] | None, cancellation: Cancellation) -> Graph:
+        """Asks only the sources that may hold or connect the concepts. None asks every annotated source."""
+        names = list(self.schema.annotations) if concepts is None else self.schema.related_sources(map(fold, concepts))
+        known = {name: self._known(name) for name in names}
+        unknown = [name for name in names if known[name] is None]
+        fresh = dict(zip(unknown, at_once(lambda name: self._describe(name, cancellation), unknown), strict=True))
+        cancellation.check()
+        described = [known[name] or fresh[name] for name in names]
+        basis, graph = self._graphs.get(tuple(names), ([], None))
+        if graph is None or any(old is not new for old, new in zip(basis, described, strict=True)):
+            graph = Graph(self.schema, self.rules, dict(zip(names, described, strict=True)), self._sources)
+            self._graphs[tuple(names)] = described, graph
+        return graph
+
+    def _known(self, name: str) -> Described | None:
+        contents, described = self._described.get(name, (None, None))
+        return described if contents is not None and contents is self._sources[fold(name)].listed else None
+
+    def _describe(self, name: str, cancellation: Cancellation) -> Described:
+        source = self._sources[fold(name)]
+        try:
+            contents = source.contents(cancellation)
+            wanted = {
+                it.path: found for it in self.schema.annotations[name].tables if (found := _find(contents, it.path))
+            }
+            tables = source.tables(list(wanted.values()), cancellation)
+            # A table without an annotation matters only for its foreign keys, and files have none.
+            if not any(table.files for table in tables.values()):
+                tables = source.tables(contents.all_tables(), cancellation)
+        except errors.Error as error:
+            return Described(error=error)
+        paths = {each: short_path(contents, each) for each in tables}
+        described = Described(
+            {paths[each]: table for each, table in tables.items()},
+            {path: paths[each] for path, each in wanted.items() if each in tables},
+        )
+        self._described[name] = contents, described
+        return described
+
+
+def short_path(contents: Contents, table: TableName) -> Path:
+    return (table.name,) if table in contents.by_default(table.name) else (table.schema, table.name)
+
+
+def _find(contents: Contents, path: Path) -> TableName | None:
+    """An XSpec names the schema that its source once had, such as PUBLIC. One that is not here means the default."""
+    *schema, name = path
+    if not schema and "." in name and not contents.by_default(name):
+        *schema, name = name.split(".", 1)
+    matches = contents.by_default(name)
+    if schema and any(fold(each.schema) == fold(schema[0]) for each in contents.all_tables()):
+        matches = [each for each in contents.tables.get(fold(name), ()) if fold(each.schema) == fold(schema[0])]
+    matches = [each for each in matches if each.name == name] or matches
+    return matches[0] if len(matches) == 1 else None
