@@ -124,5 +124,6 @@ def _mistake(message: str, known: Iterable[str]) -> str:
     if unknown:
         return f'There is no column "{unknown[1]}".{errors.suggestion(unknown[1], candidates)}'
     if missing:
-        return f'"{missing[1]}" has no column "{missing[2]}".{errors.suggestion(missing[2], candidates or set(known) - {missing[2]})}'
+        nearest = errors.suggestion(missing[2], candidates or set(known) - {missing[2]})
+        return f'"{missing[1]}" has no column "{missing[2]}".{nearest}'
     return message.partition(" Candidate functions:")[0]
