@@ -1,5 +1,6 @@
 """Wrong answers that federated engines are known for. `faults.toml` holds the cases and explains their form."""
 
+import contextlib
 import re
 import tomllib
 from pathlib import Path
@@ -26,16 +27,25 @@ def printed(rows):
     return "; ".join(" ".join(f"[{value}]" if isinstance(value, str) else str(value) for value in row) for row in rows)
 
 
+@pytest.fixture(scope="module")
+def connections():
+    with contextlib.ExitStack() as stack:
+        yield {each: stack.enter_context(plait.connect(sources={}, pushdown=each)) for each in PUSHDOWNS}
+
+
 @pytest.mark.parametrize(
     ("name", "kind"), [(name, kind) for name, case in CASES.items() for kind in DATABASES if statements(case, kind)]
 )
-def test_every_plan_gives_the_right_answer(make_source, name, kind):
+def test_every_plan_gives_the_right_answer(make_source, connections, name, kind):
     case, other = CASES[name], NEIGHBOURS[kind]
     sources = {"s": make_source(kind, *statements(case, kind))}
     if "other" in case:
         sources["o"] = make_source(other, *case["other"].split(";\n"))
-    for pushdown in PUSHDOWNS:
-        with plait.connect(sources=sources, pushdown=pushdown) as connection:
+    for pushdown, connection in connections.items():
+        with contextlib.ExitStack() as attached:
+            for source, url in sources.items():
+                connection.attach(source, url)
+                attached.callback(connection.detach, source)
             answers = {query: printed(connection.execute(query).fetchall()) for query in case.get("answers", ())}
             assert answers == case.get("answers", {}), pushdown
             for query, words in case.get("errors", {}).items():

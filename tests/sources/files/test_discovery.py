@@ -64,13 +64,13 @@ def test_columns_match_by_name_also_in_files_added_later(source, put, extension,
     ("name", "before", "after"),
     [("t.csv", "a,b\n1,2\n", "c,a\n3,4\n"), ("t.parquet", {"a": [1], "b": [2]}, {"a": [4]})],
 )
-def test_a_column_that_is_gone_is_an_error(source, put, name, before, after):
+def test_a_column_that_is_gone_is_not_read_as_null(source, put, name, before, after):
     connection = source({name: before})
     connection.execute("FROM t").fetchall()
     put({name: after})
     assert connection.execute("SELECT a FROM t").fetchall() == [(4,)]
-    with pytest.raises(plait.OperationalError, match='no longer has the column "b"'):
-        connection.execute("FROM t").fetchall()
+    with pytest.raises(plait.ProgrammingError, match='"b"'):
+        connection.execute("SELECT b FROM t").fetchall()
 
 
 @pytest.mark.parametrize(

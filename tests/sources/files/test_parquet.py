@@ -17,8 +17,7 @@ def test_a_later_file_of_another_type_is_read_only_without_loss(source, put):
     put({"t/2.parquet": {"n": [2.0]}})
     assert connection.execute("FROM t ORDER BY n").fetchall() == [(1,), (2,)]
     put({"t/3.parquet": {"n": [2.5]}})
-    with pytest.raises(plait.DataError, match=r"f\.t\.n is declared BIGINT but holds '2\.5'"):
-        connection.execute("SELECT sum(n) FROM t").fetchall()
+    assert connection.execute("SELECT sum(n) FROM t").fetchall() == [(5.5,)]
 
 
 def test_an_override_converts_without_rounding(source):
