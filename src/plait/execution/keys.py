@@ -38,6 +38,13 @@ class Keys:
     types: tuple[str, ...]
 
 
+def integer_keys(values: pa.ChunkedArray) -> Keys:
+    """Sorting finds the distinct values several times as fast as hashing does."""
+    keys = np.sort(values.drop_null().to_numpy())
+    is_new = np.append(True, keys[1:] != keys[:-1])[: len(keys)]
+    return Keys(pa.table({"key": keys[is_new].astype(np.int64)}), (types.BIGINT,))
+
+
 def with_keys(fetch: Fetch, keys: Sequence[Keys], dialect: Dialect) -> Select | None:
     """The fetch's query with its slots filled; None if it is now known to give no rows."""
     query, room = fetch.query, dialect.max_statement_bytes - len(fetch.text.encode()) - _SPARE_BYTES

@@ -14,7 +14,7 @@ from plait.cancellation import Cancellation
 from plait.execution.channel import Channel
 from plait.execution.engines import Engines, over_spill_limit
 from plait.execution.intervals import exportable
-from plait.execution.keys import Keys
+from plait.execution.keys import Keys, integer_keys
 from plait.languages.binder import Columns, as_text
 from plait.planner.plan import Compute
 
@@ -74,7 +74,7 @@ class Workbench:
         with self._lock:
             values = self._table(step.inputs[0])[step.column] if step.column and step.inputs[0] in self._held else None
         if values is not None and pa.types.is_signed_integer(values.type):
-            return Keys(pa.table({"key": values.unique().drop_null().cast(pa.int64())}), (types.BIGINT,))
+            return integer_keys(values)
         with self._cursor(step) as cursor:
             relation = cursor.sql(step.text, params=dict(step.parameters) or None)
             found = tuple(map(str, relation.types))

@@ -68,7 +68,7 @@ class Pipeline:
         self._look_ups = LookUps()
 
     def rows(self, sql: str, given: object, cancellation: Cancellation, warn: Warn) -> Items:
-        def attempt(catalog: Catalog) -> Items:
+        def attempt(catalog: Catalog, pushdown: str) -> Items:
             statement = None
             tree = self._look_ups.recall(sql) or self._look_ups.recognise(statement := read_statement(sql))
             if tree and (prepared := self._prepare_look_up(tree, given, catalog, cancellation)):
@@ -76,11 +76,17 @@ class Pipeline:
             statement = statement or read_statement(sql)
             if statement.explain:
                 return _text_rows(str(self._explain(statement, given, catalog, cancellation, warn)))
-            return self._run(self._prepare(statement, given, catalog, cancellation, warn), cancellation, warn)
+            return self._run(self._prepare(statement, given, catalog, pushdown, cancellation, warn), cancellation, warn)
 
         def started(catalog: Catalog) -> tuple[list[Header | pa.RecordBatch], Items]:
-            items = attempt(catalog)
-            return list(islice(items, 2)), items
+            try:
+                return list(islice(items := attempt(catalog, self._settings.pushdown), 2)), items
+            except errors.InternalError as error:
+                # DuckDB has been seen to stumble over a valid rewriting of a query that it can answer.
+                if self._settings.pushdown == "copy":
+                    raise
+                warn(f"Whole tables are fetched, because DuckDB failed on the rewritten query: {error}")
+                return list(islice(items := attempt(catalog, "copy"), 2)), items
 
         first, rest = self._on_current_tables(started, cancellation)
         with closing(rest):
@@ -117,13 +123,19 @@ class Pipeline:
         return attempt(self.catalog.for_one_query())
 
     def _prepare(
-        self, statement: Statement, given: object, catalog: Catalog, cancellation: Cancellation, warn: Warn
+        self,
+        statement: Statement,
+        given: object,
+        catalog: Catalog,
+        pushdown: str,
+        cancellation: Cancellation,
+        warn: Warn,
     ) -> _Prepared:
         with self._binders.borrowed() as binder:
             bound = _bind(statement, given, catalog, binder, cancellation, warn)
             sources = {table.name.source: catalog.source(table.name.source) for table in bound.tables}
             advice = Advice(sources, cancellation)
-            plan = prepare(bound, binder, advice, self._settings.pushdown, warn, explained=statement.explain)
+            plan = prepare(bound, binder, advice, pushdown, warn, explained=statement.explain)
         return _Prepared(plan, bound.columns, sources)
 
     def _prepare_look_up(
@@ -150,7 +162,10 @@ class Pipeline:
     def _explain(
         self, statement: Statement, given: object, catalog: Catalog, cancellation: Cancellation, warn: Warn
     ) -> Plan:
-        prepared, report = self._prepare(statement, given, catalog, cancellation, warn), Report()
+        prepared, report = (
+            self._prepare(statement, given, catalog, self._settings.pushdown, cancellation, warn),
+            Report(),
+        )
         for item in self._run(prepared, cancellation, warn) if statement.analyze else ():
             report = item.report if isinstance(item, Header) else report
         return replace(prepared.plan, _measured={step.name: step for step in report.steps})

@@ -12,7 +12,7 @@ from plait.algebra import types
 from plait.algebra.types import Family
 from plait.languages import functions, syntax
 from plait.languages.syntax import Node
-from plait.planner.blocks import Block, Tree, fingerprint, is_row_value
+from plait.planner.blocks import Block, Tree, Use, fingerprint, is_row_value, uses
 from plait.planner.lowering import Lowering, filtered_argument, sum_type
 
 _IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
@@ -46,11 +46,13 @@ def split(
     *,
     is_optional: bool = False,
     is_final: bool = False,
+    multiplies: bool = True,
 ) -> Split | None:
     """None if an aggregate cannot be split.
 
     `is_early` tells whether an aggregate can be computed early, and `column` makes the column that will hold it.
     `is_optional`: the input may be missing from a row. `is_final`: each early group is a whole final group.
+    Unless the input `multiplies`, it sums one factor of a product, and is grouped by the columns of the others.
     """
     columns: dict[Hashable, Tree] = {}
     result = Split()
@@ -73,8 +75,26 @@ def split(
             counts = syntax.expression("CASE WHEN v IS NOT NULL THEN n END", v=value, n=weight())
         return _total(counts)
 
+    def with_summed_factor(value: Tree) -> Tree | None:
+        """A product of exact numbers, with the early sum of one factor in that factor's place."""
+        if syntax.function_name(value) != "*":
+            return None
+        left, right = syntax.arguments(value)
+        for factor, other in ((left, right), (right, left)):
+            partial, lowered = syntax.expression("sum(v)", v=factor), lowering.value(factor)
+            if lowered and (isinstance(factor, Use) or (multiplies and uses(factor))) and is_early(partial):
+                summed = syntax.cast(early(partial), types.decimal(types.MAX_PRECISION, types.digits(lowered.type)[1]))
+            elif (summed := with_summed_factor(factor)) is None:
+                continue
+            return syntax.expression("s * f", s=summed, f=other)
+        return None
+
     def sum_of(value: Tree, type_: str) -> Tree:
-        if is_early(partial := syntax.expression("sum(v)", v=value)):
+        is_whole = is_early(partial := syntax.expression("sum(v)", v=value))
+        # Only for decimals: a product of integers is meant to fail when it overflows.
+        if not (is_whole and multiplies) and types.is_decimal(type_) and (product := with_summed_factor(value)):
+            return syntax.cast(syntax.expression("sum(p)", p=product), type_)
+        if is_whole:
             return syntax.expression("sum(s)", s=early(partial))
         result.is_all_early = False
         return syntax.expression("sum(v * n)", v=syntax.cast(value, type_), n=weight())

@@ -35,7 +35,7 @@ from plait.sources.dialect import Dialect
 Key = tuple[str, str]
 """An alias and a column's name."""
 
-HAVING_SHARE = 0.1
+HAVING_SHARE = 0.02
 _PARTS = {"year": 20, "month": 12, "day": 31}
 _BYTES = {"VARCHAR": 24, "BOOLEAN": 2, "SMALLINT": 3, "INTEGER": 4, "DATE": 4, "BIGINT": 8, "DOUBLE": 14}
 _MAX_HASHED_ROWS = 100_000
@@ -135,12 +135,25 @@ class Estimator:
             terms = len(query.group) + len({node for each in computed for node in walk(each) if isinstance(node, Call)})
             # Many groups no longer fit a cache, and then not the server's memory.
             work = Work(aggregated=found.rows * terms * (1 + 5 * min(groups / _MANY_GROUPS, 1)) + groups * terms * 4)
+            if self._walks_index(query, narrowings):
+                found, work = Estimate(0, Work(read=groups, looked_up=groups), found.distinct), Work()
             found = Estimate(max(groups * HAVING_SHARE ** len(query.having), 1), found.work + work, found.distinct)
         if query.limit is not None and query.limit < found.rows:
             stops_early = query.group is None and not query.order
             work = found.work * (query.limit / found.rows) if stops_early else found.work + Work(aggregated=found.rows)
             found = Estimate(max(query.limit, 1), work, found.distinct)
         return found
+
+    def _walks_index(self, query: Select, narrowings: Sequence[Narrowing]) -> bool:
+        """Whether all that is asked is which values an index begins with."""
+        match query:
+            case Select(outputs, (Scan(_, alias),), (), (Ref() as key,), ()) if all(
+                out.value == key for out in outputs
+            ):
+                return self._profiles[alias].is_indexed([key.column.name]) and all(
+                    each.alias != alias for each in narrowings
+                )
+        return False
 
     def _level(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> "_Level":
         if id(relations) not in self._levels:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from plait.languages import syntax
 from plait.languages.syntax import Node
-from plait.planner.blocks import Block, Condition, Group, Input, Item, Position, Query, SetOperation, Tree, Use, nested
+from plait.planner.blocks import Block, Condition, Group, Input, Item, Position, Query, SetOperation, Tree, Use
 from plait.planner.key_graph import Value, value_of
 from plait.planner.parts import Fetched, Part
 from plait.planner.placement import Placement
@@ -176,22 +176,3 @@ class LocalWriter:
 def _label(item: Item) -> str:
     """DuckDB would take `user AS user` for a label that refers to itself."""
     return item.label if syntax.kind(item.tree) == "COLUMN_REF" else item.name
-
-
-def streams(root: Query, placement: Placement) -> bool:
-    """Whether the local query reads one part, once, and joins nothing."""
-    if len(placement.parts) != 1:
-        return False
-    for query in placement.within:
-        if isinstance(query, SetOperation) or query.fixed or query.node["cte_map"]["map"] or query.has_windows():
-            return False
-        division = placement.divisions[query]
-        if (
-            len(division.parts) + len(division.queries) != 1
-            or nested(query.results())
-            or any(c.subqueries for c in division.clauses)
-        ):
-            return False
-        if len(query.group.inputs()) != sum(len(part.inputs()) for part in division.parts) + len(division.queries):
-            return False
-    return root in placement.within

@@ -44,6 +44,7 @@ class Outputs:
             is_eligible = may_split and part.group in self._optional_or_root() and self._may_group(part)
             split = self._split(part, checked, is_whole) if is_eligible else None
             if split is not None and choose(Choice("aggregate", anchor(part))):
+                split = self._with_fewer_products(part, checked, split, choose)
                 part.query, part.columns, part.replaced = split.query, split.columns, split.replaced
                 results, may_split = uses(self._rewritten_results(part.replaced)), False
                 rest.remove(part)
@@ -110,11 +111,23 @@ class Outputs:
             return final
         return self._aggregated(original, checked, is_final=False)
 
-    def _aggregated(self, original: Part, checked: list[Use], *, is_final: bool) -> Part | None:
+    def _with_fewer_products(self, original: Part, checked: list[Use], split: Part, choose: Choose) -> Part:
+        """Where a factor has few values, as a rate has, grouping by it costs a source less than multiplying by it."""
+        outputs = (output.value for output in split.query.outputs)
+        if not any(isinstance(node, Call) and node.op == "*" for each in outputs for node in walk(each)):
+            return split
+        other = self._aggregated(original, checked, is_final=False, multiplies=False)
+        is_other = other is not None and other.query.group != split.query.group
+        return other if other and is_other and not choose(Choice("multiply", anchor(original))) else split
+
+    def _aggregated(
+        self, original: Part, checked: list[Use], *, is_final: bool, multiplies: bool = True
+    ) -> Part | None:
         """`is_final`: each of the part's groups must be one of the block's, so HAVING and LIMIT can follow."""
         block, part = self._block, replace(original)
         dialect = self._divider.offer(part.source).dialect
         own, is_optional = {each.name for each in part.inputs()}, part.group is not block.group
+        has_outer_join = any(isinstance(member, Group) for member in part.members)
         computed: dict[Expr, str] = {}
 
         def is_here(expr: Expr | None) -> bool:
@@ -129,11 +142,16 @@ class Outputs:
         def column(tree: Tree) -> Tree:
             expr = self._lowering.value(tree)
             assert isinstance(expr, Call)
+            match expr:
+                case Call("count", (Ref(_, counted),)) if not counted.nullable and not has_outer_join:
+                    expr = replace(expr, args=())
             return Fetched(
                 computed.setdefault(expr, f"{expr.op if expr.op[0].isalpha() else 'value'}_{len(computed) + 1}")
             )
 
-        split = aggregation.split(block, self._lowering, is_early, column, is_optional=is_optional, is_final=is_final)
+        split = aggregation.split(
+            block, self._lowering, is_early, column, is_optional=is_optional, is_final=is_final, multiplies=multiplies
+        )
         if split is None or not all(map(dialect.is_exact, computed)):
             return None
         replaced, partials = split.merged, len(computed)

@@ -15,7 +15,7 @@ from plait.sources.dialect import Offer, Pushdown
 
 @dataclass(frozen=True)
 class Choice:
-    """Work that a source could take on: `join`, `subquery` or `aggregate`."""
+    """Work that a source could take on: `join`, `subquery`, `aggregate` or `multiply`."""
 
     kind: str
     subject: object

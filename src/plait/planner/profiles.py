@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from plait.algebra import types
 from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, conjuncts, free_refs, substitute
 from plait.algebra.tables import Column, Table
+from plait.languages import syntax
 from plait.planner import aggregation
 from plait.planner.blocks import Input, uses
 from plait.planner.key_graph import Origin, Value
@@ -50,6 +51,7 @@ def profiles(divider: Divider, sources: Sources | None) -> dict[str, Profile]:
         columns = [use for clause in joins if len(clause.inputs) > 1 or clause.subqueries for use in clause.uses]
         if block is not analysis.root or aggregation.only_aggregates(block):
             columns += uses(block.keys if block.is_aggregated() else [item.tree for item in block.items])
+            columns += uses([node for node in syntax.walk(block.aggregates()) if syntax.function_name(node) == "*"])
         for use in columns:
             wanted[use.input].add(use.index)
     drafts = {

@@ -202,3 +202,8 @@ WITH w AS (SELECT k, j FROM a) SELECT count(*) FROM (SELECT (SELECT max(k) FROM 
 WITH w AS (SELECT k, j FROM a) SELECT w FROM w UNION ALL SELECT {'k': k, 'j': 1} FROM w
 WITH w AS (SELECT k, j FROM a) SELECT k FROM w NATURAL JOIN w x
 WITH w AS (SELECT k, j FROM a) SELECT #2 FROM w, w x
+SELECT b.s, sum(a.m * b.m), avg(a.m * b.k), sum(a.k * b.m * (1 - a.m)) FROM a JOIN b USING (j) GROUP BY b.s
+SELECT sum(a.m * b.m), sum(b.m * 2), avg(b.k * a.m) FROM a LEFT JOIN b USING (j)
+SELECT s, sum(m * (1 - k) * (j + 1)), sum(m * m), sum(k * m) FILTER (j > 1), count(id) FROM a GROUP BY ROLLUP (s)
+SELECT sum(m * k), avg((m + 1) * j), count(id) FROM e
+SELECT sum(u.m * c.m) FROM (SELECT k, m FROM a UNION ALL SELECT k, m FROM b) u JOIN c USING (k)
