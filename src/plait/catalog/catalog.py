@@ -7,15 +7,20 @@ from collections.abc import Iterable, Mapping
 from plait import errors
 from plait.algebra.tables import Table, fold
 from plait.cancellation import Cancellation, at_once
+from plait.catalog.concepts import Concepts
 from plait.catalog.federation import SourceEntry
 from plait.catalog.source import Source
 from plait.sources.session import Workspace
+from plait.unify.concepts.declarations import Rules
 
 
 class Catalog:
-    def __init__(self, entries: Iterable[SourceEntry], views: Mapping[str, str], workspace: Workspace) -> None:
+    def __init__(
+        self, entries: Iterable[SourceEntry], views: Mapping[str, str], workspace: Workspace, rules: Rules | None = None
+    ) -> None:
         self._workspace = workspace
         self._sources: dict[str, Source] = {}
+        self.concepts = Concepts(self._sources, rules or Rules())
         self.views = dict(views)
         self._views = {fold(name): query for name, query in views.items()}
         self.remembered: dict[Source, list[Table]] = {}
@@ -64,17 +69,25 @@ class Catalog:
     def attach(self, entry: SourceEntry) -> None:
         if other := self._sources.get(fold(entry.name)):
             raise errors.ProgrammingError(f'There is already a source "{other.name}".', other.name)
-        self._sources = {**self._sources, fold(entry.name): Source(entry, self._workspace)}
+        self._hold({**self._sources, fold(entry.name): Source(entry, self._workspace)})
 
     def detach(self, name: str) -> None:
         source = self.source(name)
-        self._sources = {key: each for key, each in self._sources.items() if each is not source}
+        self._hold({key: each for key, each in self._sources.items() if each is not source})
         source.close()
 
     def refresh(self) -> None:
-        for source in self.sources:
-            source.forget()
+        try:
+            for source in self.sources:
+                source.forget()
+            for source in self.sources:
+                source.read_annotation()
+        finally:
+            self._hold(self._sources)
 
     def close(self) -> None:
         for source in self.sources:
             source.close()
+
+    def _hold(self, sources: dict[str, Source]) -> None:
+        self._sources, self.concepts = sources, Concepts(sources, self.concepts.rules)

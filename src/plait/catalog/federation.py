@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,8 +13,13 @@ import duckdb
 
 from plait import embedded, errors
 from plait.catalog import entries
+from plait.catalog.annotations import read_annotation
+from plait.catalog.annotations.rules import read_rules
+from plait.catalog.annotations.unity_sources import read_sources
+from plait.catalog.documents import toml_document
 from plait.catalog.settings import checked_settings
 from plait.sources.config import CsvOptions, SourceConfig
+from plait.unify.concepts.declarations import Annotation, Rules
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
@@ -25,6 +29,8 @@ class SourceEntry:
     name: str
     written: SourceConfig = field(repr=False)
     """With `${NAME}` still standing in its URL and password."""
+    annotation: Annotation | None = field(default=None, repr=False)
+    annotation_file: Path | None = None
 
     def config(self) -> SourceConfig:
         """Reads the environment, so that an unset variable fails only the queries that need this source."""
@@ -55,12 +61,13 @@ class Federation:
     """Only those that the file gives, checked, with absolute paths."""
     sources: tuple[SourceEntry, ...] = ()
     views: Mapping[str, str] = field(default_factory=dict)
+    rules: Rules = field(default_factory=Rules)
 
 
 def read_federation(path: str | os.PathLike[str]) -> Federation:
     file = entries.path(path, "the federation file")
     document, folder = _document(file), file.absolute().parent
-    entries.known_keys(document, ("settings", "sources", "views"), "section", str(file))
+    entries.known_keys(document, ("settings", "sources", "views", "resolve", "identity"), "section", str(file))
     settings, sources, views = (
         entries.table(document.get(section, {}), f"[{section}] in {file}")
         for section in ("settings", "sources", "views")
@@ -74,6 +81,7 @@ def read_federation(path: str | os.PathLike[str]) -> Federation:
             entries.text(name, "the name of a view"): entries.text(query, f'the query of view "{name}"')
             for name, query in views.items()
         },
+        rules=read_rules(document.get("resolve", {}), document.get("identity", []), str(file)),
     )
 
 
@@ -88,10 +96,13 @@ def source_entry(name: str, value: object, folder: Path) -> SourceEntry:
         keys: dict[str, Any] = entries.checked(given, f'source "{name}"', _SOURCE_KEYS)
         if "url" not in keys:
             raise errors.ProgrammingError(f'Source "{name}" has no "url".')
+        file = (folder / keys.pop("annotations")).absolute() if "annotations" in keys else None
+        annotation = file and read_annotation(file)
     except errors.Error as error:
         error.source = name
         raise
-    return SourceEntry(name, SourceConfig(name, folder=folder.absolute(), table_csv=keys.pop("tables", {}), **keys))
+    config = SourceConfig(name, folder=folder.absolute(), table_csv=keys.pop("tables", {}), **keys)
+    return SourceEntry(name, config, annotation, file)
 
 
 def _document(file: Path) -> dict[str, object]:
@@ -99,19 +110,7 @@ def _document(file: Path) -> dict[str, object]:
         raise errors.ProgrammingError(
             'A URL was given as the federation file. Name it as a source: sources={"NAME": URL}, or -s NAME=URL.'
         )
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        hint = errors.suggestion(file.name, (each.name for each in file.parent.glob("*.toml")))
-        raise errors.ProgrammingError(f"The federation file {file} does not exist.{hint}") from None
-    except OSError as error:
-        raise errors.ProgrammingError(f"The federation file {file} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise errors.ProgrammingError(f"The federation file {file} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        # The parser names the fault and its line, and quotes no value.
-        hint = " Put a text that has backslashes in single quotes." if re.search(r"\\|hex", str(error)) else ""
-        raise errors.ProgrammingError(f"The federation file {file} is not valid TOML: {error}.{hint}") from None
+    return {"sources": read_sources(file)} if file.suffix.lower() == ".xml" else toml_document(file, "federation file")
 
 
 def _url(value: object, place: str) -> str:
@@ -249,6 +248,7 @@ COST_KEYS: dict[str, tuple[str, Callable[[float], float], Callable[[float], floa
 _SOURCE_KEYS: dict[str, entries.Check] = {
     "url": _url,
     "password": _password,
+    "annotations": entries.path,
     "max_connections": entries.at_least(1),
     "connect_timeout": entries.seconds,
     "statement_timeout": _limit,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from plait.algebra.queries import Select
 from plait.algebra.tables import Column, Table, TableName, fold
 from plait.cancellation import Cancellation
+from plait.catalog.annotations import read_annotation
 from plait.catalog.costing import Costing
 from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
@@ -41,7 +42,7 @@ class Source:
     """Nothing is asked until it is needed, and every answer is kept until `forget`."""
 
     def __init__(self, entry: SourceEntry, workspace: Workspace) -> None:
-        self.name = entry.name
+        self.name, self.annotation = entry.name, entry.annotation
         self._entry, self._workspace = entry, workspace
         self._lock = threading.Lock()
         self._pool: Pool | None = None
@@ -75,6 +76,10 @@ class Source:
     @property
     def is_listed(self) -> bool:
         return self._contents is not None
+
+    @property
+    def listed(self) -> Contents | None:
+        return self._contents
 
     def contents(self, cancellation: Cancellation, *, anew: bool = False) -> Contents:
         contents = self._contents
@@ -111,6 +116,10 @@ class Source:
 
     def forget(self) -> None:
         self._contents, self._tables, self.estimates, self._costing = None, {}, {}, None
+
+    def read_annotation(self) -> None:
+        if (file := self._entry.annotation_file) is not None:
+            self.annotation = read_annotation(file)
 
     def close(self) -> None:
         with self._lock:

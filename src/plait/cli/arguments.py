@@ -17,6 +17,9 @@ _COMMANDS = {
     "query": "run a query and print or save its result",
     "explain": "show what each source would be asked",
     "tables": "list the tables of every source",
+    "concepts": "list the attributes, and where each lives",
+    "annotate": "draft an annotation file for a source",
+    "conflicts": "show where sources disagree about the objects of a concept",
     "check": "validate the federation and reach every source",
     "calibrate": "measure what work costs in each source, for better plans",
 }
@@ -87,6 +90,12 @@ def _parser() -> _Parser:
         "-o", "--output", type=Path, metavar="FILE", help="write a .csv, .jsonl or .parquet file instead"
     )
     commands["explain"].add_argument("--analyze", action="store_true", help="run the query and show what each step did")
+    commands["annotate"].add_argument("name", metavar="SOURCE")
+    commands["conflicts"].add_argument("concept", metavar="CONCEPT")
+    commands["conflicts"].add_argument(
+        "--format", choices=("table", "csv", "jsonl"), default="table", help="default: table"
+    )
+    commands["check"].add_argument("--vocabulary", type=Path, metavar="FILE", help="the agreed terms, one on each line")
     calibrate = commands["calibrate"]
     calibrate.add_argument("names", nargs="*", metavar="SOURCE", help="default: every source")
     calibrate.add_argument(

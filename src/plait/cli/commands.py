@@ -10,7 +10,7 @@ from pathlib import Path
 import plait
 from plait import errors
 from plait.catalog.federation import COST_KEYS
-from plait.cli import demo, export, formats
+from plait.cli import concepts, demo, export, formats
 from plait.cli.arguments import DEFAULT_FILE, UsageError
 from plait.cli.terminal import tell, visible, visible_lines
 
@@ -30,7 +30,16 @@ def run(given: Namespace) -> int:
         given.sql = _sql(given.sql)
     elif is_empty:
         raise errors.ProgrammingError(_NO_SOURCES)
-    commands = {"query": _query, "explain": _explain, "tables": _tables, "check": _check, "calibrate": _calibrate}
+    commands = {
+        "query": _query,
+        "explain": _explain,
+        "tables": _tables,
+        "check": _check,
+        "calibrate": _calibrate,
+        "concepts": concepts.list_concepts,
+        "annotate": concepts.annotate,
+        "conflicts": concepts.conflicts,
+    }
     with plait.connect(file, sources=given.sources, **given.settings) as connection:
         try:
             return commands[given.command](connection, given)
@@ -93,7 +102,8 @@ def _check(connection: plait.Connection, given: Namespace) -> int:
         else:
             print(visible(f"{subject}: failed"), flush=True)
             tell(f"Error: {problem}")
-    return int(any(problem is not None for _, problem, _ in findings))
+    has_passed = concepts.check_annotations(connection, given.vocabulary)
+    return int(not has_passed or any(problem is not None for _, problem, _ in findings))
 
 
 def _calibrate(connection: plait.Connection, given: Namespace) -> int:

@@ -24,12 +24,14 @@ from plait.catalog.settings import Settings, settings_from
 from plait.driver.cursor import Cursor, Parameters
 from plait.driver.result import Result
 from plait.execution.engines import duckdb_memory
-from plait.pipeline import inspection
+from plait.pipeline import annotating, inspection
 from plait.pipeline.job import Job, Work
 from plait.pipeline.pipeline import Pipeline
 from plait.planner.plan import Plan
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Warn, Workspace
+from plait.unify.concepts.conflicts import Comparison
+from plait.unify.concepts.review import Remark
 
 SourceValue = str | os.PathLike[str] | Mapping[str, Any]
 _Item = TypeVar("_Item")
@@ -52,7 +54,7 @@ def connect(
     entries.distinct(given, "sources")
     added = [source_entry(name, value, Path()) for name, value in given.items()]
     kept = [entry for entry in file.sources if fold(entry.name) not in map(fold, given)]
-    return Connection([*kept, *added], file.views, settings_from({**file.settings, **settings}, Path()))
+    return Connection([*kept, *added], file, settings_from({**file.settings, **settings}, Path()))
 
 
 class Connection:
@@ -68,11 +70,11 @@ class Connection:
     InternalError, ProgrammingError = errors.InternalError, errors.ProgrammingError
     NotSupportedError = errors.NotSupportedError
 
-    def __init__(self, sources: list[SourceEntry], views: Mapping[str, str], settings: Settings) -> None:
+    def __init__(self, sources: list[SourceEntry], file: Federation, settings: Settings) -> None:
         folder = _spill_folder(settings)
         workspace = Workspace(duckdb_memory(settings) // 2, folder, settings.spill_limit, settings.timezone)
         self._settings = settings
-        self._pipeline = Pipeline(Catalog(sources, views, workspace), settings, folder)
+        self._pipeline = Pipeline(Catalog(sources, file.views, workspace, file.rules), settings, folder)
         self._lock = threading.Lock()
         self._jobs: list[Job[Any]] = []
         self._closing = weakref.finalize(self, _close, self._pipeline, self._jobs, folder, os.getpid())
@@ -109,9 +111,10 @@ class Connection:
             self._pipeline.catalog.detach(entries.text(name, "the name of a source"))
 
     def refresh(self) -> None:
-        """Forget what the sources have said about their tables and statistics."""
+        """Forget what the sources have said about their tables and statistics, and read their annotations again."""
         self._check_open()
-        self._pipeline.catalog.refresh()
+        with self._lock:
+            self._pipeline.catalog.refresh()
 
     def commit(self) -> None:
         """Has no effect: no transaction outlasts a query."""
@@ -143,6 +146,20 @@ class Connection:
 
     def _check(self) -> list[inspection.Finding]:
         return self._call(functools.partial(inspection.check, self._pipeline))
+
+    def _attributes(self) -> dict[str, list[str]]:
+        return {
+            name: [*map(str, places)] for name, places in self._pipeline.catalog.concepts.schema.attributes().items()
+        }
+
+    def _draft(self, source: str) -> str:
+        return self._call(lambda cancellation, _: annotating.draft_annotation(self._pipeline, source, cancellation))
+
+    def _comparisons(self, concept: str) -> list[Comparison]:
+        return self._call(lambda cancellation, _: annotating.comparisons(self._pipeline, concept, cancellation))
+
+    def _review(self, vocabulary: list[str] | None) -> list[Remark]:
+        return self._call(functools.partial(annotating.check, self._pipeline, vocabulary))
 
     def _calibrate(self, names: list[str], synthetic: bool) -> list[calibration.Outcome]:
         catalog = self._pipeline.catalog

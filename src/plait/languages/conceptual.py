@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -69,11 +68,11 @@ def conceptual_selects(query: Node) -> list[Node]:
     return [query] if is_conceptual(query) else []
 
 
-def is_conceptual(query: Node) -> bool:
+def is_conceptual(query: Node, around: Collection[str] = VALUE_WORDS) -> bool:
     """Whether it has no FROM, and a name that SQL could not explain."""
     if query["type"] != "SELECT_NODE" or query["from_table"]["type"] != "EMPTY":
         return False
-    known = set(VALUE_WORDS)
+    known = set(around)
     for item in query["select_list"]:
         if _has_free_name(item, known):
             return True
@@ -88,16 +87,15 @@ def lambda_names(node: Node) -> set[str]:
     return {fold(each["column_names"][0]) for each in syntax.walk(node["lhs"]) if syntax.kind(each) == "COLUMN_REF"}
 
 
-def label_as_typed(statement: Statement, typed: str) -> Statement:
+def label_as_typed(query: Node, typed: str) -> None:
     """Names the items of a conceptual query by their text in `typed`. Changes the tree in place."""
-    select = next(iter(conceptual_selects(statement.tree)), None)
+    select = next(iter(conceptual_selects(query)), None)
     if select is None or select["cte_map"]["map"]:
-        return statement
+        return
     items, texts = select["select_list"], _item_texts(typed)
     for item, text in zip(items, texts, strict=True) if len(texts) == len(items) else ():
         if not item["alias"] and syntax.kind(item) not in ("COLUMN_REF", "STAR"):
             item["alias"] = text
-    return replace(statement, text=typed)
 
 
 @functools.lru_cache(maxsize=16384)
@@ -108,17 +106,22 @@ def spelled(name: str) -> str:
 
 
 def _has_free_name(tree: Any, known: Collection[str]) -> bool:
+    """A known name that ends in a dot may have members."""
     match syntax.kind(tree):
         case "COLUMN_REF":
             first, *rest = map(fold, tree["column_names"])
-            return first not in known or (first in VALUE_WORDS and bool(rest))
+            return (f"{first}." if rest else first) not in known
         case "STAR":
-            return bool(tree["relation_name"]) and fold(tree["relation_name"]) not in known
+            return bool(tree["relation_name"])
         case "SUBQUERY":
-            return _has_free_name(tree.get("child"), known) or is_conceptual(tree["subquery"]["node"])
-        case "FUNCTION" if len(path := syntax.path(tree)) > 2 and fold(path[0]) not in (*known, "system", "memory"):
+            return _has_free_name(tree.get("child"), known) or is_conceptual(tree["subquery"]["node"], known)
+        case "FUNCTION" if len(path := syntax.path(tree)) > 2 and f"{fold(path[0])}." not in (
+            *known,
+            "system.",
+            "memory.",
+        ):
             return True
-    inner = {*known, *names} if (names := lambda_names(tree)) else known
+    inner = {*known, *names, *(f"{each}." for each in names)} if (names := lambda_names(tree)) else known
     return any(_has_free_name(child, inner) for child in syntax.children(tree))
 
 

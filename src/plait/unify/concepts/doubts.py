@@ -1,13 +1,14 @@
 """What the reader of a conceptual query's result should know about it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from plait.algebra import types
 from plait.languages import syntax
 from plait.unify.concepts.columns import Attribute, reference_of
-from plait.unify.concepts.graph import Graph
-from plait.unify.concepts.holdings import is_link
+from plait.unify.concepts.graph import Edge, Graph
+from plait.unify.concepts.holdings import Holding, Space, is_link
 from plait.unify.concepts.join_tree import Join, JoinTree
 from plait.unify.concepts.leaves import roles_in, uses_in
 from plait.unify.concepts.partition import partition
@@ -25,6 +26,9 @@ def doubts(graph: Graph, trees: Sequence[JoinTree], condition: Any, everything: 
         yield f"Nothing connects {names}, so the result is a cross product. A WHERE condition can join them."
     for join in (join for tree in trees for join in tree.joins):
         yield from _unjoined(graph, join)
+        yield from clashing_references(graph, join.edge)
+    for concept in dict.fromkeys(role.concept for role in tree_of):
+        yield from _clashing_keys(graph, concept)
     for attribute in dict.fromkeys(each.attribute for each in uses_in(everything) if each.attribute.aspect == "value"):
         if clash := clashing_types(graph, attribute):
             yield clash
@@ -35,18 +39,35 @@ def doubts(graph: Graph, trees: Sequence[JoinTree], condition: Any, everything: 
 
 def clashing_types(graph: Graph, wanted: Attribute) -> str | None:
     holders = [each for each in graph.holdings.get(wanted.concept, ()) if wanted.attribute in each.fields]
-    if len(holders) < 2:
-        return None
-    return clash(
-        wanted.name(graph), ((each.site.read(each.fields[wanted.attribute])[1], each.site) for each in holders)
-    )
+    return _clash(wanted.name(graph), ((each, wanted.attribute) for each in holders))
 
 
-def clash(name: str, typed: Iterable[tuple[str, object]]) -> str | None:
-    """`typed` has each type with the place that has it."""
+def clashing_references(graph: Graph, edge: Edge) -> Iterator[str]:
+    for holding in graph.holdings[edge.concept]:
+        if (reference := reference_of(graph, holding, edge)) is None or reference.via is not None:
+            continue
+        target = next((it for it in graph.by_space[reference.space].holdings if it.space == reference.space), None)
+        for ours, theirs in zip(reference.fields, sorted(target.key), strict=True) if target else ():
+            assert target is not None
+            if found := _clash(graph.spelling(edge.concept, ours), [(holding, ours), (target, theirs)]):
+                yield found
+
+
+def _clashing_keys(graph: Graph, concept: str) -> Iterator[str]:
+    by_space: dict[Space, list[Holding]] = defaultdict(list)
+    for holding in graph.holdings[concept]:
+        by_space[holding.space] += [holding] if holding.key else []
+    for holdings in (each for each in by_space.values() if len(each) > 1):
+        for name in holdings[0].key:
+            if found := _clash(graph.spelling(concept, name), ((each, name) for each in holdings)):
+                yield found
+
+
+def _clash(name: str, fields: Iterable[tuple[Holding, str]]) -> str | None:
     kinds: dict[str, str] = {}
-    for type_, place in typed:
-        kinds.setdefault(_kind(type_), f"{type_} in {place}")
+    for holding, field in fields:
+        type_ = holding.site.read(holding.fields[field])[1]
+        kinds.setdefault(_kind(type_), f"{type_} in {holding.site}")
     if len(kinds) < 2:
         return None
     return f'{name} has types that clash: {" and ".join(kinds.values())}. Convert one with a "value" in its annotation.'
@@ -75,4 +96,5 @@ def _unjoined(graph: Graph, join: Join) -> Iterator[str]:
     }
     if rivals := sorted({source for each in others for source in having[each]} - having[edge]):
         name = f"{graph.names[edge.concept]}.{graph.roles[edge]}"
-        yield f'Source "{rivals[0]}" relates {join.many.name} and {join.one.name} otherwise than by {name}, which was followed.'
+        ends = f"{join.many.name} and {join.one.name}"
+        yield f'Source "{rivals[0]}" relates {ends} otherwise than by {name}, which was followed.'

@@ -55,7 +55,8 @@ def group(select: Node, roles_in: Callable[[Any], list[Role]], roots: Sequence[R
             return None
         if has_sets and not set(roles_in(keys)) <= set(roles):
             raise errors.NotSupportedError(
-                f"ROLLUP, CUBE and GROUPING SETS cannot count each {roles[0].name} once here. Ask for each grouping by itself."
+                f"ROLLUP, CUBE and GROUPING SETS cannot count each {roles[0].name} once here. "
+                "Ask for each grouping by itself."
             )
         conditions = syntax.conjuncts(node["filter"])
         partition = (roles, [*(() if has_sets else keys), *filter(None, [node["filter"]])])

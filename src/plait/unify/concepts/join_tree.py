@@ -30,6 +30,8 @@ class Join:
 class JoinTree:
     roles: list[Role] = field(default_factory=list)
     joins: list[Join] = field(default_factory=list)
+    anchors: list[Role] = field(default_factory=list)
+    """The roles from which a path steps back to what refers to them."""
 
     @property
     def roots(self) -> list[Role]:
@@ -38,11 +40,11 @@ class JoinTree:
         return [role for role in self.roles if role not in referred]
 
     def required(self) -> set[Role]:
-        """The roots and what lies between them. Any other role is NULL where the reference to it is."""
-        kept, roots = set(self.roles), self.roots
+        """The roots, the anchors and what lies between them. Any other role is NULL where the reference to it is."""
+        kept, fixed = set(self.roles), [*self.roots, *self.anchors]
         while True:
             ends = [end for join in self.joins if {join.many, join.one} <= kept for end in (join.many, join.one)]
-            leaves = {role for role in kept if role not in roots and ends.count(role) == 1}
+            leaves = {role for role in kept if role not in fixed and ends.count(role) == 1}
             if not leaves:
                 return kept
             kept -= leaves
@@ -54,7 +56,7 @@ def choose_joins(graph: Graph, routes: Mapping[Route, str]) -> tuple[list[JoinTr
     for route, written in routes.items():
         examples.setdefault(route.start, written.partition(".")[2])
     together = ([each for each in examples if each in concepts] for concepts, _ in graph.regions)
-    trees, ends = [], {}
+    trees, ends = [], dict[Route, Role]()
     for terminals in partition(examples, ((group[0], each) for group in together for each in group)):
         edges = _only_tree(graph, terminals, examples)
         concepts = dict.fromkeys((*terminals, *(end for edge in sorted(edges) for end in (edge.concept, edge.target))))
@@ -82,6 +84,7 @@ def _follow(graph: Graph, tree: JoinTree, role: Role, steps: Iterable[Step]) -> 
         if last is None:
             tree.roles.append(new := Role(step.end, f"{role.name}.{word(graph, step)}"))
             tree.joins.append(last := Join(role, step.edge, new) if step.is_forward else Join(new, step.edge, role))
+            tree.anchors += [] if step.is_forward else [role]
         role = last.one if step.is_forward else last.many
     return role
 

@@ -160,4 +160,5 @@ def _described(graph: Graph, tree: JoinTree) -> Iterator[str]:
     required = tree.required()
     for join in tree.joins:
         absent = "" if join.one in required else ", or NULL"
-        yield f"{join.many.name} -> {join.one.name} by {graph.names[join.edge.concept]}.{graph.roles[join.edge]}{absent}"
+        reference = f"{graph.names[join.edge.concept]}.{graph.roles[join.edge]}"
+        yield f"{join.many.name} -> {join.one.name} by {reference}{absent}"

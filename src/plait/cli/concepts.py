@@ -1,0 +1,78 @@
+"""The commands about concepts: `concepts`, `annotate`, `conflicts`, and their part of `check`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+
+import plait
+from plait import errors
+from plait.catalog.documents import file_text
+from plait.cli import formats
+from plait.cli.terminal import tell, visible
+from plait.unify.concepts.conflicts import Comparison
+
+_BATCH_ROWS = 1000
+
+
+def list_concepts(connection: plait.Connection, given: Namespace) -> int:
+    attributes = connection._attributes()
+    if not attributes:
+        raise errors.ProgrammingError('No source has "annotations". Draft them with: plait annotate SOURCE')
+    width = max(map(len, attributes))
+    sys.stdout.writelines(f"{visible(name):<{width}}  {visible(', '.join(it))}\n" for name, it in attributes.items())
+    return 0
+
+
+def annotate(connection: plait.Connection, given: Namespace) -> int:
+    sys.stdout.write(connection._draft(given.name))
+    return 0
+
+
+def conflicts(connection: plait.Connection, given: Namespace) -> int:
+    comparisons = connection._comparisons(given.concept)
+    sources = sorted({source for each in comparisons for source in each.keys}, key=str.lower)
+    names = ["key", "attribute", *sources, "winner", "to choose another, put under [resolve]"]
+    batches = (batch for each in comparisons for batch in _batches(connection, each, sources, names))
+    if (first := next(batches, None)) is None:
+        tell(f"The sources do not disagree about any {given.concept}.")
+        return 0
+    reader = pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
+    result = formats.Result([(name, "VARCHAR") for name in names], reader, "UTC")
+    sys.stdout.writelines(formats.text(result, given.format))
+    return 0
+
+
+def check_annotations(connection: plait.Connection, vocabulary: Path | None) -> bool:
+    """Whether they passed."""
+    remarks = connection._review(None if vocabulary is None else _terms(vocabulary))
+    has_passed = not any(each.is_error for each in remarks)
+    if count := len(connection._attributes()):
+        print(
+            f"annotations: ok, {count} attribute{'s' * (count != 1)}" if has_passed else "annotations: failed",
+            flush=True,
+        )
+    for remark in remarks:
+        tell(f"{'Error' if remark.is_error else 'Warning'}: {remark.text}")
+    return has_passed
+
+
+def _terms(file: Path) -> list[str]:
+    lines = (line.partition("#")[0].strip() for line in file_text(file, "vocabulary").splitlines())
+    return list(filter(None, lines))
+
+
+def _batches(
+    connection: plait.Connection, comparison: Comparison, sources: list[str], names: list[str]
+) -> Iterator[pa.RecordBatch]:
+    cursor = connection.execute(comparison.sql)
+    while rows := cursor.fetchmany(_BATCH_ROWS):
+        lines = [
+            (each.key, each.attribute, *map(each.versions.get, sources), each.winner, each.line)
+            for row in rows
+            for each in comparison.conflicts(row)
+        ]
+        yield pa.record_batch([pa.array(column, pa.string()) for column in zip(*lines, strict=True)], names=names)

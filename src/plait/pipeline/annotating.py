@@ -1,0 +1,54 @@
+"""What the commands about concepts find out from the sources."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import pyarrow as pa
+
+from plait import errors
+from plait.algebra.tables import fold
+from plait.cancellation import Cancellation
+from plait.catalog.concepts import short_path
+from plait.pipeline.pipeline import Pipeline
+from plait.sources.session import Warn
+from plait.unify.concepts import conflicts, review
+from plait.unify.concepts.drafting import draft
+from plait.unify.concepts.review import Remark
+
+
+def draft_annotation(pipeline: Pipeline, name: str, cancellation: Cancellation) -> str:
+    source = pipeline.catalog.source(name)
+    contents = source.contents(cancellation, anew=True)
+    tables = source.tables(contents.all_tables(), cancellation)
+    by_path = {short_path(contents, each): table for each, table in tables.items()}
+    return draft(source.name, by_path, pipeline.catalog.concepts.schema)
+
+
+def comparisons(pipeline: Pipeline, concept: str, cancellation: Cancellation) -> list[conflicts.Comparison]:
+    concepts = pipeline.catalog.concepts
+    if fold(concept) not in concepts.schema.concepts:
+        hint = errors.suggestion(concept, map(concepts.schema.spelling, concepts.schema.concepts))
+        raise errors.ProgrammingError(f'There is no concept "{concept}".{hint or " See: plait concepts"}')
+    return conflicts.comparisons(concepts.graph([concept], cancellation), fold(concept))
+
+
+def check(pipeline: Pipeline, vocabulary: Sequence[str] | None, cancellation: Cancellation, warn: Warn) -> list[Remark]:
+    catalog = pipeline.catalog
+    graph = catalog.concepts.graph(None, cancellation)
+    remarks = list(review.review(graph, catalog.concepts.rules, [each.name for each in catalog.sources], vocabulary))
+    remarks += _tried(pipeline, review.trials(graph), cancellation, warn)
+    cancellation.check()
+    return list(dict.fromkeys(remarks))
+
+
+def _tried(
+    pipeline: Pipeline, trials: Iterator[review.Trial], cancellation: Cancellation, warn: Warn
+) -> Iterator[Remark]:
+    for sql, complaint in trials:
+        try:
+            with closing(pipeline.rows(sql, None, cancellation, warn)) as items:
+                found = [value for it in items if isinstance(it, pa.RecordBatch) for value in it.column(0).to_pylist()]
+        except errors.Error as error:
+            yield Remark(str(error))
+        else:
+            yield from (Remark(complaint(value)) for value in found)

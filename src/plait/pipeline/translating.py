@@ -1,0 +1,43 @@
+"""Reads a statement in whichever language it is written, as SQL."""
+
+from dataclasses import dataclass
+
+from plait import errors
+from plait.cancellation import Cancellation
+from plait.catalog.catalog import Catalog
+from plait.languages import conceptual
+from plait.languages.statements import Statement, read_statement
+from plait.sources.session import Warn
+from plait.unify.concepts.translation import translate
+
+
+@dataclass(frozen=True)
+class Translated(Statement):
+    """The SQL for a conceptual query."""
+
+    joins: tuple[str, ...] = ()
+
+
+def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
+    if catalog.concepts.is_empty:
+        return read_statement(text)
+    try:
+        return _translated(text, catalog, cancellation, warn)
+    except errors.ProgrammingError as error:
+        # The annotation does not fit the source's tables, which may have changed since they were described.
+        if error.source is None or not catalog.source(error.source).is_listed:
+            raise
+        catalog.source(error.source).forget()
+    return _translated(text, catalog, cancellation, warn)
+
+
+def _translated(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
+    statement, concepts = conceptual.read_any(text), catalog.concepts
+    if not conceptual.conceptual_selects(statement.tree):
+        return statement
+    conceptual.label_as_typed(statement.tree, text)
+    translation = translate(statement.tree, concepts.schema, lambda names: concepts.graph(names, cancellation))
+    sql = read_statement(translation.sql)
+    for warning in translation.warnings:
+        warn(warning)
+    return Translated(sql.text, sql.tree, statement.explain, statement.analyze, tuple(translation.joins))
