@@ -102,8 +102,8 @@ class _Assembler:
         step = self._compute(self._writer.keys(provider, keys, conditions), gives_keys=True, column=column)
         costs, narrowing = self._scheduler.costs(stage.part.source), transfer.narrowing
         profile = self._scheduler.profiles[narrowing.alias]
-        per_key = costs.lookup * (1 + profile.rows / transfer.link.domain)
-        look_ups = 2.5 * profile.rows * costs.scan / per_key if profile.is_indexed(narrowing.columns) else 0
+        per_key = profile.look_up_weight(narrowing.columns) * costs.lookup * (1 + profile.rows / transfer.link.domain)
+        look_ups = 2 * profile.rows * costs.scan / per_key if per_key else 0
         estimator = self._scheduler.estimator(stage.part)
         unfiltered = estimator.estimate(tuple(each.narrowing for each in stage.transfers if each is not transfer))
         saving = costs.seconds(unfiltered.work._replace(statements=0, scanned=0))

@@ -150,7 +150,7 @@ class Estimator:
             case Select(outputs, (Scan(_, alias),), (), (Ref() as key,), ()) if all(
                 out.value == key for out in outputs
             ):
-                return self._profiles[alias].is_indexed([key.column.name]) and all(
+                return self._profiles[alias].look_up_weight([key.column.name]) > 0 and all(
                     each.alias != alias for each in narrowings
                 )
         return False
@@ -204,11 +204,16 @@ class Estimator:
         own = [each for each in narrowings if each.alias == relation.alias]
         ways = [Work(read=profile.rows, scanned=profile.rows * (1 + (profile.tested + 2 * len(own)) / 4))]
         if profile.found is not None:
-            ways.append(Work(read=profile.found, looked_up=1 + profile.found))
+            ways.append(
+                Work(
+                    read=profile.found,
+                    looked_up=(1 + profile.found) * (profile.look_up_weight(profile.listed) or profile.detour),
+                )
+            )
         ways += [
-            Work(read=profile.rows * each.share, looked_up=each.keys + profile.rows * each.share)
+            Work(read=profile.rows * each.share, looked_up=(each.keys + profile.rows * each.share) * weight)
             for each in own
-            if profile.is_indexed(each.columns)
+            if (weight := profile.look_up_weight(each.columns))
         ]
         found = Estimate(
             max(profile.kept * math.prod(each.share for each in own), 1), min(ways, key=self._costs.seconds)
@@ -249,11 +254,11 @@ class Estimator:
 
     def _look_ups(self, rows: float, side: _Side, pairs: Sequence[tuple[Key, Key]]) -> Work | None:
         profile, columns = side.profile, [theirs[1] for _, theirs in pairs if theirs[0] == side.alias]
-        if profile is None or not profile.is_indexed(columns):
+        if profile is None or not (weight := profile.look_up_weight(columns)):
             return None
         values = math.prod(profile.distinct.get(column, profile.rows) for column in columns)
         found = rows * max(profile.rows / values, 1)
-        return Work(read=found, looked_up=2 * rows + found)
+        return Work(read=found, looked_up=(2 * rows + found) * weight)
 
     def _join(self, left: Estimate, side: _Side, pairs: Sequence[tuple[Key, Key]]) -> Estimate:
         right = side.estimate

@@ -36,10 +36,14 @@ class Profile:
     """Of the whole table, for those columns where it is known."""
     listed: Mapping[str, int]
     """For a column that a condition confines to a list, its length."""
+    detour: float
 
-    def is_indexed(self, columns: Iterable[str]) -> bool:
+    def look_up_weight(self, columns: Iterable[str]) -> float:
+        """What a look-up by these columns counts for; 0 if no index serves them."""
         wanted = set(columns)
-        return any(index[0] in wanted for index in self.table.indexes)
+        if wanted & set(self.table.primary_key[:1]):
+            return 1
+        return self.detour if any(index[0] in wanted for index in self.table.indexes) else 0
 
 
 def profiles(divider: Divider, sources: Sources | None) -> dict[str, Profile]:
@@ -63,7 +67,7 @@ def profiles(divider: Divider, sources: Sources | None) -> dict[str, Profile]:
     }
     questions = list(dict.fromkeys(question for draft in drafts.values() for question in draft.questions()))
     answers = sources.rows(questions) if sources else {}
-    found = {name: draft.profile(answers) for name, draft in drafts.items()}
+    found = {name: draft.profile(answers, divider) for name, draft in drafts.items()}
     for value in analysis.graph.confined():
         _align(value, analysis.graph.origins(value), found)
     return found
@@ -141,7 +145,7 @@ class _Draft:
         size = [self._whole] if self._table.rows is None else []
         return [*size, *filter(None, [self._filtered]), *self._searches, *self._groupings.values()]
 
-    def profile(self, answers: Mapping[Select, float]) -> Profile:
+    def profile(self, answers: Mapping[Select, float], divider: Divider) -> Profile:
         table = self._table
         rows = max(answers.get(self._whole, _ASSUMED_ROWS) if table.rows is None else table.rows, 1)
 
@@ -155,7 +159,8 @@ class _Draft:
         if len(table.primary_key) == 1:
             distinct[table.primary_key[0]] = rows
         tested = len({ref for condition in self._conditions for ref in free_refs(condition)})
-        return Profile(table, rows, kept, found, tested, distinct, self._listed)
+        detour = divider.offer(table.name.source).dialect.detour
+        return Profile(table, rows, kept, found, tested, distinct, self._listed, detour)
 
     def _where(self, conditions: Iterable[Expr]) -> Select:
         return Select((), self._whole.relations, tuple(conditions))

@@ -82,6 +82,8 @@ class Dialect:
     """Whether a join on columns without an index takes linear time."""
     knows_columns: bool = True
     """Whether its optimizer has statistics for columns without an index."""
+    detour: float = 1
+    """How many times as much it costs to reach a row through another index than the primary key's."""
     costs: Costs = Costs()
     """What is assumed until something is declared or learned."""
 

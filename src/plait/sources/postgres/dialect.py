@@ -5,7 +5,7 @@ from decimal import Context, Decimal
 
 from plait.algebra import types
 from plait.algebra.costs import Costs
-from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Scan, combine
+from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Scan, Select, combine
 from plait.algebra.types import Family
 from plait.embedded import quote_text
 from plait.sources.dialect import EVERYTHING, Dialect, payload
@@ -62,7 +62,19 @@ class PostgresDialect(Dialect):
             return as_text if expr.type == types.VARCHAR else f"to_json({as_text}[])::text"
         return KINDS[stored.kind].sent.format(self.stored(expr))
 
+    def group_keys(self, query: Select, *, outermost: bool) -> list[str]:
+        """`char(n)` groups without regard to its padding, so the cast is needed only once per group."""
+        padded: dict[Expr, str] = {
+            key: f'({self.stored(key)} COLLATE "C")'
+            for key in query.group or ()
+            if isinstance(key, Ref) and _is_padded(key)
+        }
+        return [padded.get(key) or self.sort_value(key) for key in query.group or ()]
+
     def sort_value(self, expr: Expr) -> str:
+        if isinstance(expr, Ref) and _is_padded(expr) and self.is_exact(expr):
+            # As a function, since the parser moves a COLLATE out of a cast, and would not find the group key in it.
+            return f'text({self.stored(expr)} COLLATE "C")'
         text = self.value(expr)
         return f'({text} COLLATE "C")' if expr.type == types.VARCHAR else text
 

@@ -35,6 +35,7 @@ _MAX_NESTING, _MAX_TERMS, _MAX_PATTERN = 64, 200, 4000
 class SQLiteDialect(Dialect):
     # An integer that overflows becomes a double without a word.
     operators = EVERYTHING - {"+", "-", "*"}
+    detour = 2
     costs = Costs(startup=0.0005, scan=0.06e-6, lookup=0.5e-6, join=0.3e-6, aggregate=0.15e-6, value=0.2e-6)
     knows_columns = False
     inner_join = " JOIN "  # CROSS JOIN would fix the order
