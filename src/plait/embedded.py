@@ -74,13 +74,11 @@ def translating() -> Iterator[None]:
     """For DuckDB's work in the user's own thread."""
     try:
         yield
-    except FAILURES as error:
-        raise translate(error) from None
-    except RuntimeError as error:
-        # DuckDB answers Ctrl-C itself, with this.
-        if str(error) == "Query interrupted":
+    except (*FAILURES, RuntimeError) as error:
+        # DuckDB answers Ctrl-C with an error of its own, worded by whether it was running or calling Python.
+        if re.search(r"^Query interrupted$| failed: KeyboardInterrupt:", str(error)):
             raise KeyboardInterrupt from None
-        raise
+        raise (translate(error) if isinstance(error, FAILURES) else error) from None
 
 
 def translate(error: BaseException, source: str | None = None) -> errors.Error:

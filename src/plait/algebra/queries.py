@@ -155,6 +155,14 @@ class Select:
         return [each for level in self.levels() for each in flattened(level.relations) if isinstance(each, Scan)]
 
 
+def is_grouped_in_key_order(query: Select) -> bool:
+    """Whether a query groups one table by the integer that its primary key begins with, and so needs no hash table."""
+    match query:
+        case Select(relations=(Scan(table),), group=(Ref(_, column),)):
+            return table.primary_key[:1] == (column.name,) and types.is_integer(column.type)
+    return False
+
+
 def flattened(relations: tuple[Relation, ...]) -> Iterator[Relation]:
     for relation in relations:
         yield relation

@@ -27,6 +27,7 @@ from plait.algebra.queries import (
     conjuncts,
     flattened,
     free_refs,
+    is_grouped_in_key_order,
     walk,
 )
 from plait.planner.profiles import Profile, guessed_share
@@ -37,7 +38,7 @@ Key = tuple[str, str]
 
 HAVING_SHARE = 0.02
 _PARTS = {"year": 20, "month": 12, "day": 31}
-_BYTES = {"VARCHAR": 24, "BOOLEAN": 2, "SMALLINT": 3, "INTEGER": 4, "DATE": 4, "BIGINT": 8, "DOUBLE": 14}
+_BYTES = {"VARCHAR": 24, "BOOLEAN": 2, "SMALLINT": 3, "INTEGER": 6, "DATE": 7, "BIGINT": 8, "DOUBLE": 14}
 _MAX_HASHED_ROWS = 100_000
 """Beyond this, a server may answer NOT IN by reading the subquery again for each row."""
 _MANY_GROUPS = 500_000
@@ -135,6 +136,8 @@ class Estimator:
             terms = len(query.group) + len({node for each in computed for node in walk(each) if isinstance(node, Call)})
             # Many groups no longer fit a cache, and then not the server's memory.
             work = Work(aggregated=found.rows * terms * (1 + 5 * min(groups / _MANY_GROUPS, 1)) + groups * terms * 4)
+            if is_grouped_in_key_order(query):
+                work = Work(aggregated=found.rows * terms)
             if self._walks_index(query, narrowings):
                 found, work = Estimate(0, Work(read=groups, looked_up=groups), found.distinct), Work()
             found = Estimate(max(groups * HAVING_SHARE ** len(query.having), 1), found.work + work, found.distinct)
@@ -336,7 +339,7 @@ def _key(ref: Ref) -> Key:
 
 
 def row_bytes(query: Select) -> float:
-    return sum(_width(output.value) + 1 for output in query.outputs) or 2
+    return sum(_width(output.value) + 1 for output in query.outputs) + 2
 
 
 def _width(expr: Expr) -> float:

@@ -15,6 +15,7 @@ from plait.planner.parts import Part
 from plait.planner.placement import Placement
 from plait.planner.profiles import GUESSED_SHARE, Profile
 from plait.planner.sources import Sources
+from plait.planner.top import row_limit
 
 _NEAREST = 6
 
@@ -37,6 +38,8 @@ class Link:
     """How many keys there are to choose from."""
     is_certain: bool
     """Whether statistics, not guesses, say how many keys the target holds."""
+    most: float = math.inf
+    """A subquery's limit."""
 
 
 class Linker:
@@ -112,7 +115,8 @@ class Linker:
             return False
         if isinstance(query, SetOperation) or query.is_open or not isinstance(query.items[index].tree, Use):
             return True
-        return _local_share(query, placement) < 1
+        is_cut = query.has("LIMIT") and all(part.query.limit is None for part in placement.divisions[query].parts)
+        return is_cut or _local_share(query, placement) < 1
 
     def _is_closed(self, query: Query) -> bool:
         """Whether a subquery can run before the query around it."""
@@ -143,8 +147,9 @@ class Linker:
             if column is not None and value_of(column) in part.columns:
                 (origin,) = self._refs(column)
                 counted = [(part, (origin,))]
+        limit = row_limit(query, self._analysis.lowering) if isinstance(query, Block) else None
         domain, share = self._domain([origin], [target])[0], _local_share(query, placement)
-        return Link(query, (key,), (target,), frozenset(parts), tuple(counted), share, domain, is_certain=False)
+        return Link(query, (key,), (target,), frozenset(parts), tuple(counted), share, domain, False, limit or math.inf)
 
     def _refs(self, key: Tree) -> list[Ref]:
         columns = [key] if isinstance(key, Use) else uses(key)
@@ -192,6 +197,5 @@ def _local_share(query: Query, placement: Placement) -> float:
     division = placement.divisions[query]
     sent = [part.query for part in division.parts]
     has_having = len(syntax.conjuncts(query.node["having"])) > sum(len(each.having) for each in sent)
-    has_limit = query.has("LIMIT") and all(each.limit is None for each in sent)
     has_filter = any(clause.subqueries for clause in division.clauses) or query.node["qualify"] is not None
-    return HAVING_SHARE ** (has_having + 2 * has_limit) * (0.5 if has_filter else 1)
+    return HAVING_SHARE**has_having * (0.5 if has_filter else 1)

@@ -124,7 +124,7 @@ class Scheduler:
         if isinstance(link.provider, Part):
             # Conditions drop rows, and a key goes only with the last of its rows.
             keys = min(counts[0], stages[link.provider].estimate.rows * link.share)
-        keys = max(keys, 1)
+        keys = max(min(keys, link.most), 1)
         columns = tuple(target.column.name for target in link.targets)
         return Transfer(link, Narrowing(link.targets[0].alias, columns, keys, min(keys / link.domain, 1)))
 

@@ -62,6 +62,21 @@ def test_a_long_list_of_keys_is_shared_out(make_source, open_session):
     assert len(session.split(select(table, "k", where=(among,), group=(ref(table, "k"),)))) == 1
 
 
+def test_groups_in_key_order_are_shared_out_whole(make_source, open_session, connect):
+    url = make_source(
+        "postgresql",
+        "CREATE TABLE t (k bigint, n int, PRIMARY KEY (k, n))",
+        f"INSERT INTO t SELECT (n / 3 - 3000) * 1e15, n FROM generate_series(0, {ROWS}) AS n",
+        "ANALYZE t",
+    )
+    session = open_session(url)
+    table = describe(session, "t")
+    session.begin()
+    assert [len(session.split(select(table, name, group=(ref(table, name),)))) for name in "kn"] == [4, 1]
+    sql = "SELECT k, sum(n), count(DISTINCT n) FROM t GROUP BY k HAVING count(*) = 3 ORDER BY k"
+    assert connect(url, "largest").execute(sql).fetchall() == connect(url, "copy").execute(sql).fetchall()
+
+
 def test_estimates_come_from_the_statistics(make_source, open_session):
     session = open_session(make_source("postgresql", *PLAIN))
     table = describe(session, "t")

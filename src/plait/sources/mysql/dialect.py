@@ -55,7 +55,7 @@ class MySQLDialect(Dialect):
     operators = EVERYTHING | {"in_bitmap"}
     knows_columns = False
     detour = 3
-    costs = Costs(scan=0.2e-6, lookup=1.1e-6, join=0.15e-6, aggregate=0.2e-6, value=0.2e-6)
+    costs = Costs(scan=0.2e-6, lookup=1.1e-6, join=0.15e-6, aggregate=0.13e-6, value=0.2e-6)
 
     def __init__(self, version: str) -> None:
         """`version` is as in the server's greeting, where MariaDB may put 5.5.5 before its own."""

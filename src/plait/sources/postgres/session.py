@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from plait import errors
-from plait.algebra.queries import Ref, Scan, Select
+from plait.algebra.queries import Ref, Scan, Select, is_grouped_in_key_order
 from plait.algebra.tables import Listing, Table, TableName
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
@@ -53,6 +53,7 @@ class PostgresSession:
         self._opening = ""
         """Statements that travel with the next one, to save their round trip."""
         self._checked: set[Table] = set()
+        self._avoids_hashing = False
 
     def list_tables(self) -> Listing:
         return schema.listing(self._config.name, self._ask_alone(schema.LIST_TABLES)[0])
@@ -72,12 +73,14 @@ class PostgresSession:
         joining = f"SET TRANSACTION SNAPSHOT {self.dialect.text(snapshot)}; " if snapshot else ""
         self._opening = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {joining}{self._settings}"
         self._checked.clear()
+        self._avoids_hashing = False
 
     def share(self) -> str | None:
         return self._ask("SELECT pg_export_snapshot()")[0].decode()
 
     def split(self, query: Select) -> Sequence[Select]:
-        if pieces := splitting.by_keys(query, self._config.max_connections):
+        most = self._config.max_connections
+        if pieces := splitting.by_keys(query, most) or splitting.by_groups(query, most, self._bounds):
             return pieces
         # Ranges are for a table that the server would read from end to end anyway.
         pieces = splitting.by_pages(query)
@@ -90,6 +93,10 @@ class PostgresSession:
         for table in {scan.table for scan in query.scans()} - self._checked:
             self._opening += schema.check_statement(table, self.dialect.text(self.dialect.table(table)))
             self._checked.add(table)
+        # The server tends to underrate such groups by far, and its hash table then spills.
+        if (avoids := is_grouped_in_key_order(query)) != self._avoids_hashing:
+            self._opening += f"SET LOCAL enable_hashagg TO {'off' if avoids else 'DEFAULT'}; "
+            self._avoids_hashing = avoids
         with self._refusals(query):
             if (capacity := _packed_capacity(query)) is not None:
                 # An answer that turns out too large to pack is read again as rows, from the same snapshot.
@@ -135,6 +142,11 @@ class PostgresSession:
         """Ask in a transaction of its own."""
         self.begin()
         return self._ask(f"{sql}; ROLLBACK")
+
+    def _bounds(self, query: Select) -> tuple[int, int] | None:
+        (batch,) = self.read(query, lambda _: None)
+        low, high = (values[0].as_py() for values in batch.columns)
+        return None if low is None else (low, high)
 
     def _explaining(self, query: Select) -> str:
         return f"EXPLAIN (FORMAT JSON) {self.dialect.statement(query)}"

@@ -1,8 +1,9 @@
 """Cuts a long read of one table into pieces that several connections can read at once."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from plait.algebra.queries import Call, Literal, Ref, Scan, Select, walk
+from plait.algebra.queries import Call, Literal, Output, Ref, Scan, Select, free_refs, is_grouped_in_key_order, walk
 from plait.sources.dialect import payload
 from plait.sources.postgres.schema import Heap
 
@@ -51,6 +52,28 @@ def by_keys(query: Select, connections: int) -> list[Select]:
                 before, after = query.where[:place], query.where[place + 1 :]
                 return [replace(query, where=(*before, each, *after), expected_rows=expected) for each in lists]
     return []
+
+
+def by_groups(query: Select, connections: int, bounds: Callable[[Select], tuple[int, int] | None]) -> list[Select]:
+    """Ranges of the key by which a large table is grouped, so that each group lies in one; none for any other query.
+
+    `bounds` runs a query for the least and the greatest key.
+    """
+    scan, count = _only_scan(query), min(connections, _MOST_KEY_PIECES)
+    if scan is None or not query.group or not is_grouped_in_key_order(query) or count < 2:
+        return []
+    (key,) = query.group
+    is_large = isinstance(heap := scan.table.layout, Heap) and heap.pages >= 2 * RANGE_PAGES
+    if not is_large or any(key in free_refs(condition) for condition in query.where):
+        return []
+    extremes = tuple(Output(op, Call(op, (key,), key.type)) for op in ("min", "max"))
+    if (found := bounds(Select(extremes, (scan,), group=()))) is None:
+        return []
+    low, high = found
+    cuts = [Literal(str(low + (high - low) * piece // count), key.type) for piece in range(1, count)]
+    starts = [(), *((Call(">=", (key, cut)),) for cut in cuts)]
+    ends = [*((Call("<", (key, cut)),) for cut in cuts), ()]
+    return [replace(query, where=(*query.where, *start, *end)) for start, end in zip(starts, ends, strict=True)]
 
 
 def _only_scan(query: Select) -> Scan | None:
