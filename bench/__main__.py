@@ -9,7 +9,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bench import databases, lookup, options, report, rounds, targets, wire
+from bench import concepts, databases, lookup, options, report, rounds, targets, wire
 from bench.cases import LOOKUP, WORKLOADS
 from bench.comparison import Row
 from bench.databases import Databases
@@ -32,6 +32,8 @@ def main() -> int:
         folder.mkdir(parents=True, exist_ok=True)
         data = WORKLOADS[chosen.workload].generate(chosen.scale)
         with databases.running(data, chosen.layout, folder, lend=chosen.serve) as servers:
+            if chosen.concepts:
+                return concepts.run(servers, chosen.concepts)
             return _serve(servers, chosen.layout, folder) if chosen.serve else _benchmark(chosen, servers, folder)
     except (Unavailable, databases.Busy, PermissionError) as error:
         print(f"Error: {error}", file=sys.stderr)

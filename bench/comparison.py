@@ -21,7 +21,7 @@ def in_mean(rows: dict[str, Row]) -> dict[str, Row]:
 
 def speed(rows: Sequence[Row], other: str, run: int) -> float | None:
     """How many times as fast as the other Plait was over all these rows."""
-    if not all(is_good(row.get(engine)) for row in rows for engine in ("plait", other)):
+    if not all(is_good(row.get(engine)) and run < len(row[engine].runs) for row in rows for engine in ("plait", other)):
         return None
     ours, theirs = (sum(row[engine].runs[run].seconds for row in rows) for engine in ("plait", other))
     return theirs / ours

@@ -29,12 +29,15 @@ class Bench:
     settings: dict[str, Any]
     timeout: float
     began: str
+    repeats_peers: bool = True
 
     def measure(self, engine: Engine, case: Case, service: Service | None = None) -> Figure:
         figure = Figure(engine.name, self.layout, self.link, case.name, self.began)
         with tempfile.TemporaryDirectory(prefix="plait-bench-") as name:
             folder = Path(name)
             answers = [folder / "first.arrows", folder / "warm.arrows"]
+            if engine.is_peer and not self.repeats_peers:
+                del answers[1]
             try:
                 with process.fresh([engine.python(), "-m", "bench.worker", engine.module], self.timeout) as worker:
                     figure = replace(figure, version=worker.ask(asdict(self._job(engine, case, service)))["version"])

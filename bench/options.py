@@ -47,8 +47,18 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     )
     add("--timeout", type=_positive, default=600.0, metavar="SECONDS", help="for one run of one query (default: 600)")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
+    add(
+        "--concepts",
+        type=lambda text: [int(_positive(each)) for each in text.split(",")],
+        nargs="?",
+        const=[10, 100, 1000],
+        metavar="SCHEMAS",
+        help="only measure conceptual queries, and the integration of so many schemas (default: 10,100,1000)",
+    )
     add("--serve", action="store_true", help="only run the loaded servers, for other invocations or by-hand queries")
     options = parser.parse_args(arguments)
+    if options.concepts:
+        options.workload, options.layout = "tpch", "paper"
     workload = WORKLOADS[options.workload]
     for name, choices in (("layout", workload.layouts), ("queries", (*workload.cases, LOOKUP))):
         try:

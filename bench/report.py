@@ -71,7 +71,7 @@ class Table:
         cells = [_cells([row.get(engine) for row in rows]) for engine in self._engines]
         for peer in self._peers:
             first, warm = (comparison.speed(rows, peer, run) for run in (FIRST, WARM))
-            cells.append(f"{first:>8.2f}x{warm:>7.2f}x" if first and warm else " " * len(_RATIO_COLUMNS))
+            cells.append((f"{first:>8.2f}x" if first else " " * 9) + (f"{warm:>7.2f}x" if warm else " " * 8))
         return f"{label:<12}{''.join(cells)}".rstrip()
 
     def summary(self, rows: dict[str, Row]) -> Iterator[str]:
@@ -100,10 +100,12 @@ def _cells(figures: Sequence[Figure | None]) -> str:
     if not all(map(comparison.is_good, figures)):
         faults = (figure.verdict for figure in figures if figure and figure.verdict)
         return f"{next(faults, 'not measured'):>{len(_ENGINE_COLUMNS)}}"
-    firsts, warms = ([figure.runs[run] for figure in figures if figure] for run in (FIRST, WARM))
+    firsts, lasts = ([figure.runs[run] for figure in figures if figure] for run in (FIRST, -1))
+    has_warm = all(len(figure.runs) > WARM for figure in figures if figure)
+    warm = f"{sum(run.seconds for run in lasts):.3f}" if has_warm else "-"
     return (
-        f"{sum(run.seconds for run in firsts):>9.3f}{sum(run.seconds for run in warms):>8.3f}"
-        f"{sum(run.bytes for run in firsts) / _MB:>10.2f}{max(run.peak_rss for run in warms) / _MB:>8.0f}"
+        f"{sum(run.seconds for run in firsts):>9.3f}{warm:>8}"
+        f"{sum(run.bytes for run in firsts) / _MB:>10.2f}{max(run.peak_rss for run in lasts) / _MB:>8.0f}"
     )
 
 

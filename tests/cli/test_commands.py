@@ -96,7 +96,8 @@ def test_a_failure_is_one_line(run, command, status, message):
 def test_the_demo_leaves_files_that_its_suggestions_query(run):
     status, output, complaint = run("demo", "my demo")
     assert (status, complaint, "Bergen" in output) == (0, "", True)
-    for line in output.splitlines()[-2:]:
+    assert '"Product.Price" = { prefer = ["stock"], overrides = [{ key = ["003"], source = "chain" }] }' in output
+    for line in output.splitlines()[-3:]:
         words = shlex.split(line)
         assert run(*words[words.index("-f") - 1 :])[::2] == (0, "")
 

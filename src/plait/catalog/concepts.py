@@ -58,7 +58,8 @@ class Concepts:
             tables = source.tables(list(wanted.values()), cancellation)
             # A table without an annotation matters only for its foreign keys, and files have none.
             if not any(table.files for table in tables.values()):
-                tables = source.tables(contents.all_tables(), cancellation)
+                schemas = {*contents.default_schemas, *(each.schema for each in tables)}
+                tables = source.tables([each for each in contents.all_tables() if each.schema in schemas], cancellation)
         except errors.Error as error:
             return Described(error=error)
         paths = {each: short_path(contents, each) for each in tables}

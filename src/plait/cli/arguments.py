@@ -90,7 +90,7 @@ def _parser() -> _Parser:
         "-o", "--output", type=Path, metavar="FILE", help="write a .csv, .jsonl or .parquet file instead"
     )
     commands["explain"].add_argument("--analyze", action="store_true", help="run the query and show what each step did")
-    commands["annotate"].add_argument("name", metavar="SOURCE")
+    commands["annotate"].add_argument("name", metavar="SOURCE", help="or SOURCE.SCHEMA, for another than the default")
     commands["conflicts"].add_argument("concept", metavar="CONCEPT")
     commands["conflicts"].add_argument(
         "--format", choices=("table", "csv", "jsonl"), default="table", help="default: table"

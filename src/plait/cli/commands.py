@@ -125,8 +125,13 @@ def _demo(folder: Path) -> int:
     with plait.connect(file) as connection:
         print(f"\nThe query:\n\n{demo.QUERY}\n\nIts plan:\n\n{connection.explain(demo.QUERY)}\n\nIts answer:\n")
         sys.stdout.writelines(formats.text(_result(connection, demo.QUERY, []), "table"))
+        print(f"\nThe sources are annotated, so a query needs no tables or joins:\n\n{demo.CONCEPTUAL_QUERY}\n")
+        sys.stdout.writelines(formats.text(_result(connection, demo.CONCEPTUAL_QUERY, []), "table"))
+        print(f"\nWhere the sources disagree about a {demo.DISPUTED}:\n")
+        concepts.conflicts(connection, Namespace(concept=demo.DISPUTED, format="table"))
     flag = f"-f {shlex.quote(str(file))}"
-    print(f'\nGo on with:\n\n  {_program()} tables {flag}\n  {_program()} query {flag} "{demo.NEXT_QUERY}"')
+    commands = (f"tables {flag}", f"concepts {flag}", f'query {flag} "{demo.NEXT_QUERY}"')
+    print("\nGo on with:\n", *(f"  {_program()} {each}" for each in commands), sep="\n")
     return 0
 
 

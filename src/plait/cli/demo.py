@@ -1,4 +1,4 @@
-"""The files of `plait demo`: shops in SQLite, their sales in Parquet, and the products in CSV."""
+"""The files of `plait demo`: shops in SQLite, their sales in Parquet, the products in CSV, and their annotations."""
 
 import contextlib
 import sqlite3
@@ -15,6 +15,10 @@ JOIN stock.products AS p ON p.code = t.product_code
 WHERE s.country = 'NO' AND t.day >= DATE '2025-07-01'
 GROUP BY s.city, p.category
 ORDER BY revenue DESC"""
+CONCEPTUAL_QUERY = (
+    "SELECT Shop.City, sum(Sale.Quantity * Product.Price) AS revenue WHERE Shop.Country = 'NO' ORDER BY 1"
+)
+DISPUTED = "Product"
 NEXT_QUERY = "SELECT name, sum(quantity) AS sold FROM sales JOIN products ON code = product_code GROUP BY ALL"
 
 _MARK = '# Written by "plait demo".'
@@ -23,19 +27,61 @@ _FEDERATION = f"""\
 
 [sources.chain]
 url = "sqlite:///shops.db"
+annotations = "chain.toml"
 
 [sources.till]
 url = "sales.parquet"
+annotations = "till.toml"
 
 [sources.stock]
 url = "products.csv"
 types = {{ "products.price" = "DECIMAL(8, 2)" }}
+annotations = "stock.toml"
+
+[resolve]
+"Product.Price" = {{ prefer = ["stock"] }}
 """
+_ANNOTATIONS = {
+    "chain.toml": """
+[tables.shops.columns]
+id = "Shop.Id"
+name = "Shop.Name"
+city = "Shop.City"
+country = "Shop.Country"
+
+[tables.price_tags.columns]
+article = "Product.Code"
+amount = "Product.Price"
+""",
+    "till.toml": """
+[tables.sales]
+key = ["id"]
+
+[tables.sales.columns]
+id = "Sale.Id"
+day = "Sale.Day"
+shop_id = "Sale.Shop.Id"
+product_code = "Sale.Product.Code"
+quantity = "Sale.Quantity"
+""",
+    "stock.toml": """
+[tables.products]
+key = ["code"]
+
+[tables.products.columns]
+code = "Product.Code"
+name = "Product.Name"
+category = "Product.Category"
+price = "Product.Price"
+""",
+}
 _SHOPS = """
 CREATE TABLE shops (id INTEGER PRIMARY KEY, name TEXT NOT NULL, city TEXT NOT NULL, country TEXT NOT NULL);
 INSERT INTO shops VALUES
     (1, 'Harbour', 'Oslo', 'NO'), (2, 'Station', 'Oslo', 'NO'), (3, 'Fish Market', 'Bergen', 'NO'),
     (4, 'Old Town', 'Stockholm', 'SE'), (5, 'Canal', 'Copenhagen', 'DK');
+CREATE TABLE price_tags (article TEXT NOT NULL PRIMARY KEY, amount DECIMAL(8, 2));
+INSERT INTO price_tags VALUES ('001', 12.50), ('003', 5.90), ('005', 49.00);
 """
 _PRODUCTS = """\
 code,name,category,price
@@ -57,6 +103,7 @@ def write(folder: Path) -> Path:
     """Adds the files that are not there yet, and returns the federation file."""
     federation = folder / "federation.toml"
     makers = {"shops.db": _shops, "sales.parquet": _sales, "products.csv": _products}
+    makers |= dict.fromkeys(_ANNOTATIONS, _annotation)
     if not (federation.is_file() and federation.read_bytes().startswith(_MARK.encode())):
         if taken := next((name for name in (federation.name, *makers) if (folder / name).exists()), None):
             raise errors.OperationalError(f"{folder / taken} is not the demo's. Name another folder: plait demo FOLDER")
@@ -80,6 +127,10 @@ def _shops(path: Path) -> None:
 def _sales(path: Path) -> None:
     with embedded.open_instance(enable_external_access=True) as instance:
         instance.execute(f"COPY ({_SALES}) TO {embedded.quote_text(str(path.absolute()))} (FORMAT parquet)")
+
+
+def _annotation(path: Path) -> None:
+    path.write_text(f'scope = "Demo"\n{_ANNOTATIONS[path.name]}', encoding="utf-8")
 
 
 def _products(path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Any
@@ -96,6 +97,11 @@ def label_as_typed(query: Node, typed: str) -> None:
     for item, text in zip(items, texts, strict=True) if len(texts) == len(items) else ():
         if not item["alias"] and syntax.kind(item) not in ("COLUMN_REF", "STAR"):
             item["alias"] = text
+
+
+def composed(term: str) -> str:
+    """Terms that look the same are the same, however an editor encodes their accents."""
+    return unicodedata.normalize("NFC", term)
 
 
 @functools.lru_cache(maxsize=16384)

@@ -17,9 +17,17 @@ from plait.unify.concepts.review import Remark
 
 
 def draft_annotation(pipeline: Pipeline, name: str, cancellation: Cancellation) -> str:
-    source = pipeline.catalog.source(name)
+    """`name` is a source, for its default schemas, or `source.schema`."""
+    source_name, _, schema = name.partition(".")
+    source = pipeline.catalog.source(source_name)
     contents = source.contents(cancellation, anew=True)
-    tables = source.tables(contents.all_tables(), cancellation)
+    wanted = [fold(schema)] if schema else [*map(fold, contents.default_schemas)]
+    names = [each for each in contents.all_tables() if fold(each.schema) in wanted]
+    if not names:
+        others = sorted({f"{source.name}.{each.schema}" for each in contents.all_tables()})
+        hint = f" Name a schema: {errors.either(others)}." if others else ""
+        raise errors.ProgrammingError(f'There are no tables in "{name}".{hint}', source.name)
+    tables = source.tables(names, cancellation)
     by_path = {short_path(contents, each): table for each, table in tables.items()}
     return draft(source.name, by_path, pipeline.catalog.concepts.schema)
 

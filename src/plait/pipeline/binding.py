@@ -13,7 +13,9 @@ from plait.catalog.lookup import find_tables
 from plait.languages import syntax
 from plait.languages.binder import Binder, Columns
 from plait.languages.parameters import Parameters, identifiers, used_in
-from plait.languages.statements import Statement, read_statement
+from plait.languages.statements import Statement
+from plait.pipeline.translating import read_as_sql
+from plait.sources.session import Warn
 from plait.unify.labels import label_expressions
 from plait.unify.names import Names, Path, find_names, rename
 from plait.unify.original_text import original_text
@@ -77,11 +79,16 @@ class Binders:
 
 
 def bind(
-    statement: Statement, parameters: Parameters, catalog: Catalog, binder: Binder, cancellation: Cancellation
+    statement: Statement,
+    parameters: Parameters,
+    catalog: Catalog,
+    binder: Binder,
+    cancellation: Cancellation,
+    warn: Warn,
 ) -> Bound:
     """Changes the statement's tree in place."""
     label_expressions(statement.tree)
-    names = find_names(statement, lambda path: _view(catalog, path))
+    names = find_names(statement, lambda path: _view(catalog, path, cancellation, warn))
     tables = find_tables(catalog, dict.fromkeys(each.path for each in names.tables), cancellation)
     for each in names.tables:
         each.table = tables[each.path]
@@ -112,13 +119,13 @@ def _check_views(names: Names, requalified: list[Requalified], binder: Binder) -
             raise errors.ProgrammingError(f'In view "{each.path[0]}": {error}') from None
 
 
-def _view(catalog: Catalog, path: Path) -> Statement | None:
+def _view(catalog: Catalog, path: Path, cancellation: Cancellation, warn: Warn) -> Statement | None:
     if len(path) > 1 or (text := catalog.view(path[0])) is None:
         return None
     try:
-        view = read_statement(text)
+        view = read_as_sql(text, catalog, cancellation, warn)
     except errors.Error as error:
-        raise type(error)(f'In view "{path[0]}": {error}') from None
+        raise type(error)(f'In view "{path[0]}": {error}', error.source) from None
     if view.explain or identifiers(view.tree):
         raise errors.ProgrammingError(f'View "{path[0]}" must be a SELECT without parameters.')
     label_expressions(view.tree)

@@ -27,6 +27,7 @@ from plait.pipeline.binding import Binders, Bound, bind
 from plait.pipeline.listings import answer_listings
 from plait.pipeline.look_ups import LookUps
 from plait.pipeline.preparing import prepare
+from plait.pipeline.translating import Translated, read_as_sql
 from plait.planner.constants import Constants
 from plait.planner.look_up import plan_look_up
 from plait.planner.plan import Fetch, Measurement, Plan
@@ -70,10 +71,12 @@ class Pipeline:
     def rows(self, sql: str, given: object, cancellation: Cancellation, warn: Warn) -> Items:
         def attempt(catalog: Catalog, pushdown: str) -> Items:
             statement = None
-            tree = self._look_ups.recall(sql) or self._look_ups.recognise(statement := read_statement(sql))
+            tree = self._look_ups.recall(sql) or self._look_ups.recognise(
+                statement := read_as_sql(sql, catalog, cancellation, warn)
+            )
             if tree and (prepared := self._prepare_look_up(tree, given, catalog, cancellation)):
                 return self._look_up(prepared, cancellation, warn)
-            statement = statement or read_statement(sql)
+            statement = statement or read_as_sql(sql, catalog, cancellation, warn)
             if statement.explain:
                 return _text_rows(str(self._explain(statement, given, catalog, cancellation, warn)))
             return self._run(self._prepare(statement, given, catalog, pushdown, cancellation, warn), cancellation, warn)
@@ -96,7 +99,7 @@ class Pipeline:
 
     def plan(self, sql: str, given: object, analyze: bool, cancellation: Cancellation, warn: Warn) -> Plan:
         def attempt(catalog: Catalog) -> Plan:
-            statement = read_statement(sql)
+            statement = read_as_sql(sql, catalog, cancellation, warn)
             statement = replace(statement, explain=True, analyze=analyze or statement.analyze)
             return self._explain(statement, given, catalog, cancellation, warn)
 
@@ -168,7 +171,8 @@ class Pipeline:
         )
         for item in self._run(prepared, cancellation, warn) if statement.analyze else ():
             report = item.report if isinstance(item, Header) else report
-        return replace(prepared.plan, _measured={step.name: step for step in report.steps})
+        plan = replace(prepared.plan, _measured={step.name: step for step in report.steps})
+        return replace(plan, _joins=statement.joins, _sql=statement.text) if isinstance(statement, Translated) else plan
 
     def _run(self, prepared: _Prepared, cancellation: Cancellation, warn: Warn) -> Items:
         report = Report()
@@ -184,7 +188,7 @@ def _bind(
     parameters = named(statement.tree, given)
 
     def bound(each: Statement) -> Bound:
-        return bind(each, parameters, catalog, binder, cancellation)
+        return bind(each, parameters, catalog, binder, cancellation, warn)
 
     answer_listings(statement, bound, catalog, cancellation, warn)
     return bound(statement)

@@ -98,6 +98,9 @@ class Plan:
     """Why work stayed here."""
     _files: int = 0
     _measured: Mapping[str, Measurement] = field(default_factory=dict)
+    _joins: tuple[str, ...] = ()
+    _sql: str | None = None
+    """For a conceptual query, the joins chosen and the equivalent SQL."""
 
     @property
     def cost(self) -> Cost:
@@ -117,10 +120,13 @@ class Plan:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return {"steps": [*map(self._described, self._steps)], "cost": asdict(self.cost), "notes": list(self._notes)}
+        plan = {"steps": [*map(self._described, self._steps)], "cost": asdict(self.cost), "notes": list(self._notes)}
+        return plan if self._sql is None else {"joins": list(self._joins), "sql": self._sql, **plan}
 
     def __str__(self) -> str:
-        lines = []
+        lines = ["The joins chosen:", *(f"    {join}" for join in self._joins), ""] if self._joins else []
+        if self._sql is not None:
+            lines += ["The equivalent SQL:", *(f"    {line}" for line in self._sql.splitlines()), ""]
         for step in map(self._described, self._steps):
             lines.append(f"{step['name']}  {step['source'] or 'here'}")
             lines += [f"    {line}" for line in step["query"].splitlines()]

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from plait import errors
 from plait.algebra.tables import fold
 from plait.catalog import entries
+from plait.languages.conceptual import composed
 from plait.unify.concepts.declarations import Term
 
 _WORD = r"[^\s.#\x00-\x1f](?:[^.#\x00-\x1f]*[^\s.#\x00-\x1f])?"
@@ -16,13 +17,13 @@ def attribute(value: object, place: str) -> tuple[str, str]:
     """Its concept, and the rest of its name."""
     if not isinstance(value, str) or not (match := _ATTRIBUTE.fullmatch(value)):
         raise entries.wrong(place, 'a concept and an attribute, such as "Customer.Name"', value)
-    return match[1], match[2]
+    return composed(match[1]), composed(match[2])
 
 
 def concept(value: object, place: str) -> str:
     if not isinstance(value, str) or not _CONCEPT.fullmatch(value):
         raise entries.wrong(place, 'a concept, such as "Customer"', value)
-    return value
+    return composed(value)
 
 
 def columns(value: object, place: str) -> tuple[str, ...]:

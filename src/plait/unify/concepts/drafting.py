@@ -42,6 +42,9 @@ class _Drafter:
         self._keyed = {
             essence(schema.spelling(name)): schema.spelling(name) for name, it in schema.concepts.items() if "id" in it
         }
+        for place in (each for attributes in schema.concepts.values() for each in attributes.get("id", ())):
+            # The `c` of `c_custkey` is its table's prefix.
+            self._keyed.setdefault(_stem(words(re.sub(r"^[a-zA-Z]{1,2}_", "", place.term.column))), place.term.concept)
         for name, table in self._tables.items():
             if len(table.primary_key) == 1:
                 self._keyed[essence(self._concepts[name])] = self._concepts[name]

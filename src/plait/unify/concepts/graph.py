@@ -72,7 +72,7 @@ class Graph:
         self.holdings: dict[str, list[Holding]] = {}
         for holding in everything:
             self.holdings.setdefault(holding.concept, []).append(holding)
-            self.names.setdefault(holding.concept, holding.site.path[-1])
+            self.names.setdefault(holding.concept, "_".join(holding.site.path))
             if holding.site.fault is not None:
                 self.faults.setdefault(holding.concept, holding.site.fault)
         self.populations: dict[str, list[Population]] = defaultdict(list)

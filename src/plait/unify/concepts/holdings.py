@@ -204,7 +204,7 @@ def _holdings(site: Site, keys: Mapping[str, Sequence[tuple[str, ...]]]) -> Iter
     key = tuple(names.get(fold(column), f"{HIDDEN}{place}") for place, column in enumerate(site.key))
     fields |= {name: hidden(column) for name, column in zip(key, site.key, strict=True) if name not in fields}
     if own is None:
-        yield Holding(site, Space(f"{HIDDEN}{fold(site.path[-1])}", private_scope(site.source)), fields, key)
+        yield Holding(site, Space(f"{HIDDEN}{fold('_'.join(site.path))}", private_scope(site.source)), fields, key)
     else:
         yield Holding(site, Space(own, site.scope), fields, key or carried[own])
     for concept, terms in others.items():

@@ -168,7 +168,7 @@ class _Reader:
 
     def _name(self, words: list[str], aliases_first: bool, counted: bool) -> Any:
         if len(words) > 1:
-            return Mention(tuple(".".join(words).split(".")), is_counted=counted)
+            return Mention(tuple(conceptual.composed(".".join(words)).split(".")), is_counted=counted)
         (word,) = words
         meanings = self._schema.meanings(word)
         if fold(word) in self.aliases and (aliases_first or len(meanings) != 1):

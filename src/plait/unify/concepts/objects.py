@@ -12,6 +12,8 @@ from plait.unify.concepts.rows import Rows, Value, aligned, indented, is_present
 
 SERIAL = f"{HIDDEN}serial"
 UNION = "\nUNION ALL\n"
+_MOST_CUT = 32
+"""The planner weighs the keys of every table for every other, which takes seconds beyond this many."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,11 @@ def _merged(
 def _candidates(graph: Graph, population: Population, cut: Cut) -> str | None:
     """Keeps all the rows of each object of which one row meets the condition. The planner sends their keys."""
     key = population.holdings[0].key
-    if population.pairings or all(each.attribute in key for each in cut.attributes):
+    if (
+        population.pairings
+        or len(population.holdings) > _MOST_CUT
+        or all(each.attribute in key for each in cut.attributes)
+    ):
         return None
     every = [
         Rows(graph, it) for it in population.holdings if any(each.attribute in it.fields for each in cut.attributes)

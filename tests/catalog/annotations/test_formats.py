@@ -1,0 +1,149 @@
+"""Annotations and rules as they are read, and as they are refused."""
+
+import re
+from urllib.parse import urlsplit
+
+import pytest
+
+import plait
+from plait.catalog.annotations import read_annotation
+from plait.catalog.annotations.unity_sources import read_sources
+
+
+def field(column, name):
+    return (
+        f"<FIELD><semanticFieldName>{name}</semanticFieldName><fieldName>{column}</fieldName>"
+        f"<fieldSize>9</fieldSize></FIELD>"
+    )
+
+
+def key(tag, column, scope="", more=""):
+    return f"<{tag}><keyScopeName>{scope}</keyScopeName><FIELDS><fieldName>{column}</fieldName></FIELDS>{more}</{tag}>"
+
+
+PARTS = f"""<?xml version="1.0" encoding="ISO-8859-1"?>
+<XSPEC><TABLE>
+  {key("PRIMARYKEY", "P_KEY", "Organization")} <tableName> PART </tableName> <schemaName>PUBLIC</schemaName>
+  {field("P_KEY", "Part.Id")} {field("P_NAME", "Désignation")} {field("P_NOTE", "")}
+  <semanticTableName>Part</semanticTableName> <JOIN><joinName>ignored</joinName></JOIN>
+</TABLE><databaseName>PartDB</databaseName></XSPEC>"""
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        key("FOREIGNKEY", "l_part", "", "<toTableName>PartDB.PART</toTableName>"),
+        key("FOREIGNKEY", "l_part", "Organization", "<toTableName>PART</toTableName>"),
+        field("l_part", "LineItem.Part.Id") + key("PRIMARYKEY", "l_key", "Organization"),
+    ],
+)
+def test_unitys_files_join_two_servers(make_source, tmp_path, reference):
+    parts = urlsplit(
+        make_source("mariadb", "CREATE TABLE part (p_key INT, p_name TEXT)", "INSERT INTO part VALUES (1, 'bolt')")
+    )
+    lines = urlsplit(make_source("postgresql", "CREATE TABLE line AS SELECT 1 AS l_key, 1 AS l_part, 5 AS l_qty"))
+    (tmp_path / "parts.xml").write_text(PARTS, encoding="latin-1")
+    (tmp_path / "orders.xml").write_text(
+        "<XSPEC><databaseName>OrderDB</databaseName><TABLE><tableName>line</tableName>"
+        f"{field('l_qty', 'LineItem.Quantity')}"
+        f"{reference}<PRIMARYKEY/></TABLE></XSPEC>"
+    )
+    login = f"user={parts.username}&amp;password={parts.password}"
+    (tmp_path / "sources.xml").write_text(
+        f"""<SOURCES><DATABASE><XSPEC>parts.xml</XSPEC><DRIVER>com.mysql.jdbc.Driver</DRIVER>
+        <URL>jdbc:mysql://127.0.0.1:{parts.port}{parts.path}?{login}&amp;useUnicode=true</URL>
+        </DATABASE><DATABASE><URL>jdbc:postgresql://127.0.0.1:{lines.port}{lines.path}?currentSchema=public</URL>
+        <USER>{lines.username}</USER><PASSWORD>{lines.password}</PASSWORD>
+        <SCHEMA>orders.xml</SCHEMA></DATABASE></SOURCES>"""
+    )
+    with plait.connect(tmp_path / "sources.xml") as con:
+        assert con.execute("SELECT Part.Désignation, l_qty").fetchall() == [("bolt", 5)]
+        assert con.execute("SELECT count(*) FROM PartDB.part, OrderDB.line").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("jdbc", "url"),
+    [
+        ("jdbc:postgresql:shop", "postgresql://localhost/shop"),
+        ("jdbc:postgresql://db:5433/shop?ssl=true&amp;user=a@b", "postgresql://a%40b@db:5433/shop?sslmode=verify-full"),
+        ("jdbc:mariadb://db/crm?sslMode=verify-full", "mariadb://db/crm?ssl-mode=VERIFY_IDENTITY"),
+        ("jdbc:mysql://db/crm?useSSL=true", "mysql://db/crm?ssl-mode=REQUIRED"),
+        ("jdbc:sqlite:/data/hr.db", "sqlite:////data/hr.db"),
+    ],
+)
+def test_a_jdbc_url_keeps_its_demand_for_tls(tmp_path, jdbc, url):
+    (tmp_path / "x.xml").write_text("<XSPEC/>")
+    (file := tmp_path / "sources.xml").write_text(
+        f"<SOURCES><DATABASE><URL>{jdbc}</URL><XSPEC>x.xml</XSPEC></DATABASE></SOURCES>"
+    )
+    assert read_sources(file)["x"]["url"] == url
+
+
+def test_an_unknown_jdbc_url_is_refused_without_its_password(tmp_path):
+    (tmp_path / "x.xml").write_text("<XSPEC/>")
+    database = "<DATABASE><URL>jdbc:oracle:thin:me/hunter2@db</URL><XSPEC>x.xml</XSPEC></DATABASE>"
+    (file := tmp_path / "sources.xml").write_text(f"<SOURCES>\n{database}</SOURCES>")
+    with pytest.raises(plait.ProgrammingError, match=r"<DATABASE> on line 2 of .* not jdbc:oracle\.$"):
+        plait.connect(file)
+
+
+def test_a_table_may_be_named_with_its_schema(make_source, tmp_path):
+    url = make_source(
+        "duckdb", "CREATE SCHEMA old", "CREATE TABLE old.t AS SELECT 1 AS a", "CREATE TABLE t AS SELECT 2 AS a"
+    )
+    for name in ("old.t", '"old.t"'):
+        (file := tmp_path / "a.toml").write_text(
+            f'\ufeff[tables.{name}.columns]\r\na = "Thing.A\u030a"\r\n', encoding="utf-8"
+        )
+        with plait.connect(sources={"s": {"url": url, "annotations": file}}) as con:
+            assert con.execute("SELECT Thing.\u00c5").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "complaint"),
+    [
+        ("a.toml", 'scope = "A"\n[tables', "is not valid TOML: Expected ']'"),
+        ("a.toml", 'scop = "A"', 'Did you mean "scope"?'),
+        ("a.toml", '[tables.t.colums]\na = "A.B"', 'Unknown key "colums" in [tables.t]'),
+        ("a.toml", 'tables.t.columns.a = "Name"', 'must be a concept and an attribute, such as "Customer.Name"'),
+        ("a.toml", 'tables.t.columns.a = { value = "1" }', 'has no "name"'),
+        ("a.toml", 'tables.t.columns = { a = "A.B", b = "a.b" }', 'Both "a" and "b" are named'),
+        ("a.toml", "tables.t.key = []", "a list of one or more columns"),
+        ("a.toml", 'tables.t.columns.a = { name = "A.B", value = "a +" }', "Syntax error"),
+        ("a.toml", 'tables.t.columns.a = { name = "A.B", value = "a) FROM (u" }', "must be SQL"),
+        ("a.toml", 'tables.t.columns.a = { name = "A.B", value = "sum(a)" }', "from the columns of one row"),
+        ("a.toml", 'tables.t.columns.a = { name = "A.B", value = "(FROM other.u)" }', "from the columns of one row"),
+        ("a.xml", "<XSPEC>\n<TABLE></XSPEC>", "mismatched tag: line 2"),
+        ("a.xml", "<SOURCES/>", "must have <XSPEC> as its root"),
+        ("a.xml", "<XSPEC>\n<TABLE/></XSPEC>", "<TABLE> on line 2 of"),
+        ("a.xml", '<!DOCTYPE XSPEC [<!ENTITY e SYSTEM "secret.txt">]><XSPEC>&e;</XSPEC>', 'the entity "e"'),
+        ("a.xml", '<!DOCTYPE XSPEC SYSTEM "secret.txt"><XSPEC>&e;</XSPEC>', 'the entity "e"'),
+    ],
+)
+def test_a_broken_annotation_names_its_file_and_the_cause(tmp_path, name, text, complaint):
+    (tmp_path / "secret.txt").write_text('<!ENTITY e "loaded">')
+    (tmp_path / name).write_text(text)
+    with pytest.raises(plait.ProgrammingError, match=re.escape(complaint)) as raised:
+        read_annotation(tmp_path / name)
+    assert name in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('[resolve]\nPhone = { prefer = ["a"] }', "must be a concept and an attribute"),
+        ('[resolve]\n"A.B" = { prefre = ["a"] }', 'Did you mean "prefer"?'),
+        ('[resolve]\n"A.B" = { aggregate = "mode" }', 'must be "min", "max", "sum", "avg" or "median"'),
+        ('[resolve]\n"A.B" = { aggregate = "min", prefer = ["a"] }', "Remove the other keys"),
+        ('[resolve]\n"A.B" = { latest = "C.D" }', "must be an attribute of A"),
+        ('[resolve]\n"A.B" = { overrides = [{ key = [1] }] }', 'needs a "key" and a "source"'),
+        ('[identity]\nconcept = "A"', "must be written [[identity]]"),
+        ('[[identity]]\nconcept = "A"', 'has no "through"'),
+        ('[[identity]]\nkeys = { a = ["x"] }', "must name two sources or more"),
+        ('[sources.a]\nurl = "a.csv"\nannotations = "none.toml"', "none.toml does not exist"),
+    ],
+)
+def test_a_broken_rule_names_the_cause(tmp_path, text, complaint):
+    (file := tmp_path / "federation.toml").write_text(text)
+    with pytest.raises(plait.ProgrammingError, match=re.escape(complaint)):
+        plait.connect(file)
