@@ -20,11 +20,14 @@ def facts(request, make_source):
     number = "(a.d + 10 * b.d + 100 * c.d + 1000 * e.d + 10000 * f.d - 10000)"
     tables = ", ".join(f"{digits} AS {name}" for name in "abcef")
     text = f"CONCAT('k', {number})" if request.param != "sqlite" else f"'k' || {number}"
+    is_innodb = request.param in ("mariadb", "mysql")
+    # By default InnoDB samples so few pages that its count may be off by a factor of four.
+    options = " STATS_SAMPLE_PAGES = 10000, STATS_AUTO_RECALC = 0" if is_innodb else ""
     return request.param, make_source(
         request.param,
-        "CREATE TABLE t (k INTEGER PRIMARY KEY, n INTEGER, m INTEGER, s VARCHAR(9), pad VARCHAR(40))",
+        f"CREATE TABLE t (k INTEGER PRIMARY KEY, n INTEGER, m INTEGER, s VARCHAR(9), pad VARCHAR(40)){options}",
         f"INSERT INTO t SELECT {number}, {number}, a.d, {text}, '{'x' * 40}' FROM {tables} WHERE f.d < 2",
-        "ANALYZE TABLE t" if request.param in ("mariadb", "mysql") else "ANALYZE",
+        "ANALYZE TABLE t" if is_innodb else "ANALYZE",
     )
 
 

@@ -157,3 +157,12 @@ def test_the_search_over_sixty_tables_is_bounded(shape, monkeypatch):
     plan = catalog.plan(f"SELECT t59.c1 FROM t0 {joins} WHERE t0.c0 = 5")
     assert len(trials) <= 60
     assert plan.cost.rows < 1000
+
+
+def test_a_near_source_is_spared_rows_even_where_that_saves_no_time():
+    catalog = MadeUp(replace(NEAR, value=0.07e-6, aggregate=0.055e-6)).add("a", "sale", 1000, item=500, day=10)
+    catalog.add("b", "item", 500, brand=100)
+    assert receives(catalog.fetches("SELECT day FROM sale JOIN item ON item.id = item WHERE brand = 1")["sale"]) == [
+        "item"
+    ]
+    assert catalog.fetches("SELECT day, count(*) FROM sale GROUP BY day")["sale"].query.group is not None

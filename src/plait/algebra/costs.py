@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from dataclasses import dataclass
 from typing import NamedTuple
+
+_MANY_GROUPS = 500_000
+COUNTING = 0.3
+"""What `count(*)` weighs beside a key or another aggregate."""
+
+
+def aggregated_values(rows: float, groups: float, terms: float) -> float:
+    """Many groups no longer fit a cache, and then not the server's memory."""
+    return terms * (rows * (1 + 5 * math.sqrt(min(groups / _MANY_GROUPS, 1))) + groups * 4)
 
 
 class Work(NamedTuple):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from plait.algebra import types
+from plait.algebra.costs import COUNTING, aggregated_values
 from plait.algebra.queries import Call, Derived, Expr, Literal, Output, Ref, Scan, Select
 from plait.algebra.tables import Column, Table
 from plait.sources.config import SourceConfig
@@ -24,7 +25,6 @@ _CLEAR_SHARE = 0.15
 """A class that explains less of its sample's time is lost in the noise, and stays unmeasured."""
 _SENT_ROWS, _JOINED_ROWS, _KEYS, _ROWS_PER_GROUP = 200_000, 100_000, 5000, 8
 _WIDE_BYTES, _WIDE_ROWS = 1000, 32_000
-_MANY_GROUPS = 500_000
 _READERS = 2
 """How many pieces of a fetch are taken to run at full speed beside each other."""
 _UNLIKELY = {types.VARCHAR: "plait", types.DATE: "1971-02-03", types.TIMESTAMPTZ: "1971-02-03 00:00:00+00"}
@@ -123,8 +123,8 @@ class Sampler:
         outputs = (Output("a", Call("sum", (ref,), types.HUGEINT)), Output("n", _COUNT))
         query = Select(outputs, (relation,), group=(group,), having=(Call("<", (_COUNT, Literal("1", types.BIGINT))),))
         if self._session.dialect.can_run(query):
-            # The key, the sum, the count and the comparison, each weighted as the estimator weights it.
-            units = 4 * (rows * (1 + 5 * min(groups / _MANY_GROUPS, 1)) + groups * 4)
+            # The key, the sum, the comparison and the count.
+            units = aggregated_values(rows, groups, 3 + COUNTING)
             self._solve("aggregate", self._time(query), units, scan=rows)
 
     def _joining(self, column: Column) -> None:

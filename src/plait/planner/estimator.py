@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from plait.algebra import types
-from plait.algebra.costs import Costs, Work
+from plait.algebra.costs import COUNTING, Costs, Work, aggregated_values
 from plait.algebra.queries import (
     Call,
     Derived,
@@ -41,7 +41,6 @@ _PARTS = {"year": 20, "month": 12, "day": 31}
 _BYTES = {"VARCHAR": 24, "BOOLEAN": 2, "SMALLINT": 3, "INTEGER": 6, "DATE": 7, "BIGINT": 8, "DOUBLE": 14}
 _MAX_HASHED_ROWS = 100_000
 """Beyond this, a server may answer NOT IN by reading the subquery again for each row."""
-_MANY_GROUPS = 500_000
 _MAX_ROWS = 1e30
 
 
@@ -133,9 +132,9 @@ class Estimator:
         if query.group is not None:
             groups = self.combinations(found, query.group) if query.group else 1
             computed = [*(output.value for output in query.outputs), *query.having]
-            terms = len(query.group) + len({node for each in computed for node in walk(each) if isinstance(node, Call)})
-            # Many groups no longer fit a cache, and then not the server's memory.
-            work = Work(aggregated=found.rows * terms * (1 + 5 * min(groups / _MANY_GROUPS, 1)) + groups * terms * 4)
+            calls = {node for each in computed for node in walk(each) if isinstance(node, Call)}
+            terms = len(query.group) + sum(1 if call.args else COUNTING for call in calls)
+            work = Work(aggregated=aggregated_values(found.rows, groups, terms))
             if is_grouped_in_key_order(query):
                 work = Work(aggregated=found.rows * terms)
             if self._walks_index(query, narrowings):

@@ -19,13 +19,17 @@ from plait.planner.sources import Sources
 _KEY_BYTES = 7
 _KEY_SECONDS = 0.5e-6
 """To collect, print and parse one key."""
-_STEP_SECONDS = 0.002
+_STEP_SECONDS = 0.0005
 """To collect any keys at all."""
 _USEFUL_SHARE = 0.8
 _WAITING_WEIGHT = 0.2
 """What a second of waiting counts for, beside a second of work."""
 _FREE_SECONDS = 0.005
 """Keys may cost a small table this much, as it can then pass on fewer of its own."""
+_HOLDING_SECONDS = 5e-9
+"""However near its source, a fetched byte must be held here and read again."""
+_SPARING_SECONDS, _SHORT_WAIT = 4e-6, 0.1
+"""A source is someone's production database: after a short wait, each row that it is spared counts for this much."""
 _ASSUMED_KEYS = 100
 
 
@@ -60,7 +64,13 @@ class Scheduler:
         self._analysis, self.profiles, self._sources = analysis, profiles, sources
         self._estimators: dict[Part, Estimator] = {}
         self._by_query: dict[Select, Estimator] = {}
-        self.costs = functools.cache(sources.costs)
+        self._costs: dict[str, Costs] = {}
+
+    def costs(self, source: str) -> Costs:
+        if source not in self._costs:
+            costs = self._sources.costs(source)
+            self._costs[source] = replace(costs, byte=costs.byte + _HOLDING_SECONDS)
+        return self._costs[source]
 
     @functools.cached_property
     def _linker(self) -> Linker:
@@ -146,7 +156,11 @@ class Scheduler:
             start = max(best.start, arrival(transfer))
             if transfer.narrowing.share < _USEFUL_SHARE:
                 stage = self._stage(part, (*best.transfers, transfer))
-                if best.seconds - stage.seconds + free > min(start - best.start, best.seconds) * _WAITING_WEIGHT:
+                spared = (best.estimate.rows - stage.estimate.rows) * _SPARING_SECONDS if start < _SHORT_WAIT else 0
+                if (
+                    best.seconds - stage.seconds + max(free, min(spared, _FREE_SECONDS))
+                    > min(start - best.start, best.seconds) * _WAITING_WEIGHT
+                ):
                     best = replace(stage, start=start)
             elif arrival(transfer) * 10 < best.seconds:
                 # The guess may be wrong, and the true number of keys will decide.

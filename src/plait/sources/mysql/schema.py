@@ -63,7 +63,8 @@ def table(name: TableName, answers: Sequence[Rows]) -> Table | None:
         primary_key=indexes.get("PRIMARY", ()),
         foreign_keys=_foreign_keys(name.source, key_parts),
         is_view=is_view,
-        rows=float(rows) if rows and not is_view else None,
+        # The count may still be that of the empty table, for a day after it was filled.
+        rows=float(rows) if rows not in ("", "0") and not is_view else None,
         indexes=tuple(dict.fromkeys(indexes.values())),
         layout=_cardinalities(index_parts),
     )

@@ -20,6 +20,8 @@ from plait.sources.session import Warn, Workspace
 
 PACKED_BYTES = 64 << 20
 """The most that the server is asked to hold for one packed answer."""
+_ASSUMED_GROUPS = 200
+"""What the server answers for a column of which it has no statistics."""
 _MAX_TOAST_BYTES = 128 << 20
 
 _FORMATS = {
@@ -64,7 +66,11 @@ class PostgresSession:
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
         answers = self._ask_alone("; ".join(map(self._explaining, queries)))
-        return [float(json.loads(answer)[0]["Plan"]["Plan Rows"]) for answer in answers]
+        counts = (float(json.loads(answer)[0]["Plan"]["Plan Rows"]) for answer in answers)
+        return [
+            None if query.group and rows == _ASSUMED_GROUPS else rows
+            for query, rows in zip(queries, counts, strict=True)
+        ]
 
     def ping(self) -> None:
         self._link.rows("", brief=True)
