@@ -58,15 +58,14 @@ def read_any(sql: str) -> Statement:
 
 
 def conceptual_selects(query: Node) -> list[Node]:
-    """The query itself, its branches or what it describes, where those are conceptual."""
+    """The query itself, or those of its parts that can see no outer column, where they are conceptual."""
+    parts = [entry["value"]["query_node"] for entry in query["cte_map"]["map"]]
     if query["type"] == "SET_OPERATION_NODE":
-        branches = syntax.children({key: value for key, value in query.items() if key not in ("cte_map", "modifiers")})
-        return [select for each in branches if "cte_map" in each for select in conceptual_selects(each)]
-    if query["type"] != "SELECT_NODE":
-        return []
-    if query["from_table"]["type"] == "SHOW_REF" and query["from_table"]["query"]:
-        return conceptual_selects(query["from_table"]["query"])
-    return [query] if is_conceptual(query) else []
+        others = {key: value for key, value in query.items() if key not in ("cte_map", "modifiers")}
+        parts += [each for each in syntax.children(others) if "cte_map" in each]
+    elif query["type"] == "SELECT_NODE" and (table := query["from_table"])["type"] in ("SHOW_REF", "SUBQUERY"):
+        parts += filter(None, [table["query"] if table["type"] == "SHOW_REF" else table["subquery"]["node"]])
+    return [*(select for each in parts for select in conceptual_selects(each)), *[query] * is_conceptual(query)]
 
 
 def is_conceptual(query: Node, around: Collection[str] = VALUE_WORDS) -> bool:
@@ -90,10 +89,13 @@ def lambda_names(node: Node) -> set[str]:
 
 def label_as_typed(query: Node, typed: str) -> None:
     """Names the items of a conceptual query by their text in `typed`. Changes the tree in place."""
-    select = next(iter(conceptual_selects(query)), None)
-    if select is None or select["cte_map"]["map"]:
+    while query["type"] == "SELECT_NODE" and query["from_table"].get("query"):
+        query = query["from_table"]["query"]
+    selects = conceptual_selects(query)
+    is_first = query["type"] == "SET_OPERATION_NODE" or query in selects
+    if not is_first or query["cte_map"]["map"]:
         return
-    items, texts = select["select_list"], _item_texts(typed)
+    items, texts = selects[0]["select_list"], _item_texts(typed)
     for item, text in zip(items, texts, strict=True) if len(texts) == len(items) else ():
         if not item["alias"] and syntax.kind(item) not in ("COLUMN_REF", "STAR"):
             item["alias"] = text

@@ -114,6 +114,8 @@ CASES = {
     "SELECT Customer.Name EXCEPT SELECT Order.Customer.Name": "SELECT 'Idle'",
     "SELECT Part.Name.upper(), list_transform([1], lambda x: x + Part.Price) WHERE Part.Id = 3": "SELECT 'COG', [41]",
     "SELECT Part.Price * 2 AS twice WHERE twice > 30 AND current_date > DATE '2000-01-01'": "SELECT 80",
+    "SELECT count(*) + 1, 2 FROM (SELECT Order.Id + 1, Part.Name)": "SELECT count(*) + 1, 2 FROM line",
+    "WITH w AS (SELECT Order.Id AS id, Part.Name) SELECT max(id) FROM w": "SELECT 15",
     "SELECT n FROM (SELECT count(*) AS n FROM bought)": "SELECT count(*) FROM line",
 }
 
@@ -174,6 +176,12 @@ def test_explain_shows_the_joins_and_sql_that_gives_the_same(con):
 def test_unconnected_concepts_are_a_cross_product_with_a_warning(con):
     with pytest.warns(plait.Warning, match="Nothing connects Holiday with Part, so the result is a cross product"):
         assert con.execute("SELECT count(*), count(Holiday.Day), sum(Part.Price)").fetchall() == [(8, 2, 61)]
+
+
+def test_a_subquery_that_seems_correlated_gives_a_warning(con):
+    with pytest.warns(plait.Warning, match="Part is any Part, not that of the outer query"):
+        rows = con.execute("SELECT DISTINCT Part.Id > 0, (SELECT count(*) WHERE LineItem.Part.Id = Part.Id)").fetchall()
+    assert rows == [(True, 8)]
 
 
 def test_the_paths_that_an_ambiguity_offers_settle_it(con):

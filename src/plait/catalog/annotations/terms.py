@@ -1,5 +1,6 @@
 """Checks the names that an annotation gives, whichever format it has."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -15,9 +16,15 @@ _CONCEPT, _ATTRIBUTE = re.compile(_WORD), re.compile(rf"({_WORD})\.({_WORD}(?:\.
 
 def attribute(value: object, place: str) -> tuple[str, str]:
     """Its concept, and the rest of its name."""
-    if not isinstance(value, str) or not (match := _ATTRIBUTE.fullmatch(value)):
+    if not isinstance(value, str) or not (parts := _parts(value)):
         raise entries.wrong(place, 'a concept and an attribute, such as "Customer.Name"', value)
-    return composed(match[1]), composed(match[2])
+    return parts
+
+
+@functools.lru_cache(maxsize=4096)
+def _parts(name: str) -> tuple[str, str] | None:
+    match = _ATTRIBUTE.fullmatch(composed(name))
+    return match and (match[1], match[2])
 
 
 def concept(value: object, place: str) -> str:

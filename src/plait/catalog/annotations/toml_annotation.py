@@ -42,7 +42,7 @@ def _is_table(key: str, value: object) -> bool:
 
 def _term(column: str, value: object, table: str) -> Term:
     place = f'"{column}" in {table}'
-    if not isinstance(value, Mapping):
+    if not isinstance(value, dict):
         return Term(column, *terms.attribute(value, place))
     keys: dict[str, Any] = entries.checked(value, place, _COLUMN_KEYS)
     if "name" not in keys:

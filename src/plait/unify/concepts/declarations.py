@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 Path = tuple[str, ...]
 
 AGGREGATES = ("min", "max", "sum", "avg", "median")
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """The meaning of one column."""
 
     column: str

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from plait.algebra import types
+from plait.algebra.tables import fold
 from plait.languages import syntax
 from plait.unify.concepts.columns import Attribute, reference_of
 from plait.unify.concepts.graph import Edge, Graph
 from plait.unify.concepts.holdings import Holding, Space, is_link
 from plait.unify.concepts.join_tree import Join, JoinTree
 from plait.unify.concepts.leaves import roles_in, uses_in
+from plait.unify.concepts.mentions import Mention, Question, mentions_in
 from plait.unify.concepts.partition import partition
 
 
@@ -35,6 +37,14 @@ def doubts(graph: Graph, trees: Sequence[JoinTree], condition: Any, everything: 
     for source, error in graph.unreachable.items() if any(tree.joins for tree in trees) or len(trees) > 1 else ():
         if len({term.concept for table in graph.schema.annotations[source].tables for term in table.terms}) > 1:
             yield f"{error} The joins were chosen without its foreign keys."
+
+
+def seeming_correlations(subquery: Question, around: Sequence[Mention]) -> Iterator[str]:
+    outer = {fold(each.words[0]) for each in around}
+    for condition in syntax.conjuncts(subquery.node["where_clause"]):
+        concepts = {fold(each.words[0]): each.words[0] for each in mentions_in(condition)}
+        if len(concepts) > 1 and (shared := sorted(outer & concepts.keys())):
+            yield f"In the subquery, {concepts[shared[0]]} is any {concepts[shared[0]]}, not that of the outer query."
 
 
 def clashing_types(graph: Graph, wanted: Attribute) -> str | None:

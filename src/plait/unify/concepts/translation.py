@@ -12,14 +12,14 @@ from plait.languages.syntax import Node
 from plait.unify.concepts import grouping, paths
 from plait.unify.concepts.columns import Attribute
 from plait.unify.concepts.cuts import cut_role
-from plait.unify.concepts.doubts import doubts
+from plait.unify.concepts.doubts import doubts, seeming_correlations
 from plait.unify.concepts.graph import Graph
 from plait.unify.concepts.grouping import First, Repeats
 from plait.unify.concepts.holdings import HIDDEN
 from plait.unify.concepts.join_tree import JoinTree, Role, choose_joins
 from plait.unify.concepts.joining import Column, Demand, Slot, column_sql, joined
 from plait.unify.concepts.leaves import Use, roles_in, uses_in, with_columns
-from plait.unify.concepts.mentions import CLAUSES, Question, Subquery, read_question, replace_mentions
+from plait.unify.concepts.mentions import CLAUSES, Mention, Question, Subquery, read_question, replace_mentions
 from plait.unify.concepts.objects import Cut
 from plait.unify.concepts.rows import indented
 from plait.unify.concepts.schema import Schema
@@ -39,11 +39,12 @@ def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[str]],
     """Changes the tree in place. `graph_of` gives a graph for the concepts with which a query's paths begin."""
     translation, clauses = Translation(), list[str]()
 
-    def visit(node: Node) -> None:
+    def visit(node: Node, around: Sequence[Mention]) -> None:
         for select in conceptual.conceptual_selects(node):
             question = read_question(select, schema)
             for subquery in question.subqueries:
-                visit(subquery)
+                visit(subquery, [*around, *question.mentions()])
+            translation.warnings += seeming_correlations(question, around)
             select.update(question.node)
             if mentions := question.mentions():
                 clauses.append(_from_clause(question, graph_of([each.words[0] for each in mentions]), translation))
@@ -52,7 +53,7 @@ def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[str]],
             items = zip(select["select_list"], question.labels, strict=True)
             select["select_list"] = [{**item, "alias": label} for item, label in items]
 
-    visit(query)
+    visit(query, [])
     printed = syntax.show(query)
     translation.sql = re.sub(
         f' FROM "{_STAND_IN}(\\d+)" ?', lambda it: f"\nFROM {clauses[int(it[1])]}\n", printed
