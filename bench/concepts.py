@@ -61,7 +61,7 @@ def _figures(con: plait.Connection, name: str) -> str:
         for _ in con.execute(text).fetch_record_batch():
             pass
 
-    ours, equivalent, by_hand = _medians(fetch, texts, _TIMED if name == "small" else 1)
+    ours, equivalent, by_hand = _medians(fetch, texts, _TIMED if name == "small" else 3)
     with_translation, without = _medians(con.explain, texts[:2], _TIMED)
     return f"{ours:>12,.1f}{equivalent:>12,.1f}{by_hand:>10,.1f}{with_translation - without:>8.2f}"
 

@@ -16,7 +16,7 @@ from plait.pipeline.translating import read_as_sql
 from testbed.tpch.annotations import QUERIES, annotation
 from testbed.tpch.schema import TABLES
 
-_STAGES = ("integrate", "connect", "to SQL", "subqueries", "largest")
+_STAGES = ("integrate", "connect", "to SQL", "subqueries")
 _PATIENCE = 120
 
 
@@ -25,7 +25,6 @@ def lines(counts: Sequence[int]) -> Iterator[str]:
         "\nEach schema is an empty SQLite source with its own TOML annotation and its own scope. Seconds, in a fresh\n"
         "process. Integrate: open the federation, read the annotations and merge them. Connect: describe the tables\n"
         "and find their references. To SQL: translate the query. Subqueries: translate it again, bind and plan it.\n"
-        'Largest: the same with pushdown="largest", which asks for no estimates, as the paper does not.\n'
         "Wanted for 100: integrate 0.15 (the paper: 1.4) and subqueries 0.5 (the paper: 5.1).\n"
         f"{'schemas':>8}{''.join(f'{each:>12}' for each in _STAGES)}{'fetches':>9}"
     )
@@ -73,10 +72,6 @@ def _measure(count: int, folder: Path) -> dict[str, float]:
             read_as_sql(query, catalog, Cancellation(), print)
         with stage("subqueries"):
             figures["fetches"] = con.explain(query).cost.subqueries
-    with plait.connect(sources=sources, pushdown="largest") as con:
-        con._pipeline.catalog.concepts.graph(None, Cancellation())
-        with stage("largest"):
-            con.explain(query)
     return figures
 
 

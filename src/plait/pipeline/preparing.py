@@ -3,8 +3,10 @@
 import datetime
 
 from plait import errors
+from plait.algebra.tables import Column, Table, TableName
 from plait.catalog.advice import Advice
 from plait.embedded import quote_name
+from plait.languages import syntax
 from plait.languages.binder import Binder, empty_query
 from plait.pipeline.binding import Bound
 from plait.planner.constants import Constants
@@ -13,6 +15,10 @@ from plait.planner.planning import plan_copies, plan_query
 from plait.planner.resolve import resolve
 from plait.sources.decoding import PLACEHOLDER
 from plait.sources.session import Warn
+from plait.unify.names import rename
+
+_MOST_CTES = 200
+"""Each CTE counts towards DuckDB's limit on nesting."""
 
 
 def prepare(bound: Bound, binder: Binder, advice: Advice, pushdown: str, warn: Warn, *, explained: bool) -> Plan:
@@ -38,17 +44,25 @@ def _check_columns(plan: Plan, bound: Bound, binder: Binder) -> None:
     """The names are those of the original query in any case."""
     *steps, last = plan._steps
     assert isinstance(last, Compute)
-    definitions, parameters = [], dict(last.parameters)
+    definitions, parameters, shapes = [], dict(last.parameters), {}
     for step in steps:
         if isinstance(step, Fetch):
             columns = [(output.name, output.value.type) for output in step.query.outputs]
-            definitions.append(
-                f"{quote_name(step.name)} AS ({empty_query(columns or [(PLACEHOLDER.name, 'INTEGER')])})"
-            )
+            columns = columns or [(PLACEHOLDER.name, "INTEGER")]
+            if len(steps) > _MOST_CTES:
+                table = Table(TableName("", "", step.name), tuple(Column(*each) for each in columns))
+                shapes[step.name] = binder.shape_of(table)
+            else:
+                definitions.append(f"{quote_name(step.name)} AS ({empty_query(columns)})")
         elif not step.gives_keys:
             definitions.append(f"{quote_name(step.name)} AS ({step.text})")
             parameters |= step.parameters
     text = f"WITH {', '.join(definitions)} FROM ({last.text})" if definitions else last.text
+    if shapes:
+        for node in syntax.walk(tree := syntax.parse(text)):
+            if node.get("type") == "BASE_TABLE" and node["table_name"] in shapes:
+                rename(node, shapes[node["table_name"]])
+        text = syntax.show(tree)
     found, wanted = ([type_ for _, type_ in each or ()] for each in (binder.bind(text, parameters), bound.columns))
     if found != wanted:
         raise errors.ProgrammingError(f"It would give {', '.join(found)} in place of {', '.join(wanted)}.")

@@ -164,3 +164,9 @@ def test_a_source_that_is_down_stops_only_the_queries_about_its_concepts(connect
     assert raised.value.source == "b"
     con.detach("b")
     assert rows(con, "SELECT Supplier.Name") == [("Acme",), ("Zenit",)]
+
+
+def test_a_plan_of_very_many_steps_is_checked_and_kept(connect, monkeypatch):
+    monkeypatch.setattr("plait.pipeline.preparing._MOST_CTES", 2)
+    con = connect(**dict.fromkeys("abc", ("sqlite", PARTS, ONE_MAKER)))
+    assert rows(con, "SELECT Part.Name WHERE Supplier.Name = 'Acme'") == [("bolt",)] * 3
