@@ -140,6 +140,10 @@ def test_a_query_that_leaves_no_choice_asks_for_no_estimate():
 def test_max_scan_rows_counts_what_an_index_saves():
     catalog = shop(max_scan_rows=200_000)
     assert "sale" in catalog.fetches("SELECT price FROM sale JOIN item ON item.id = item WHERE brand = 1")
+    for sql in ("SELECT max(id), min(item) FROM sale", "SELECT price FROM sale ORDER BY id DESC LIMIT 3"):
+        assert catalog.plan(sql).cost.rows <= 3
+    with pytest.raises(plait.OperationalError, match="max_scan_rows"):
+        catalog.plan("SELECT price FROM sale ORDER BY day LIMIT 3")
     with pytest.raises(plait.OperationalError, match=r'about 5,000,000 rows of source "a".*200,000') as refusal:
         catalog.plan("SELECT price FROM sale WHERE day = 3")
     assert refusal.value.source == "a"

@@ -12,10 +12,12 @@ from plait.algebra import types
 from plait.algebra.types import Family
 from plait.languages import functions, syntax
 from plait.languages.syntax import Node
-from plait.planner.blocks import Block, Tree, Use, fingerprint, is_row_value, uses
+from plait.planner.blocks import Block, Tree, Use, fingerprint, free_uses, is_row_value, same, uses
 from plait.planner.lowering import Lowering, filtered_argument, sum_type
 
 _IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
+_SUMMABLE_DIGITS = 25
+"""The sum of a wider factor might overflow where no product with it does."""
 _ADDITIVE = frozenset({"count_star", "count", "sum", "avg", "mean"})
 
 
@@ -77,12 +79,18 @@ def split(
 
     def with_summed_factor(value: Tree) -> Tree | None:
         """A product of exact numbers, with the early sum of one factor in that factor's place."""
-        if syntax.function_name(value) != "*":
+        # A product of integers is meant to fail when it overflows.
+        if syntax.function_name(value) != "*" or not (
+            (product := lowering.value(value)) and types.is_decimal(product.type)
+        ):
             return None
         left, right = syntax.arguments(value)
         for factor, other in ((left, right), (right, left)):
             partial, lowered = syntax.expression("sum(v)", v=factor), lowering.value(factor)
-            if lowered and (isinstance(factor, Use) or (multiplies and uses(factor))) and is_early(partial):
+            is_summable = (
+                lowered is not None and types.digits(lowered.type)[0] <= _SUMMABLE_DIGITS and is_early(partial)
+            )
+            if lowered and is_summable and (isinstance(factor, Use) or (multiplies and uses(factor))):
                 summed = syntax.cast(early(partial), types.decimal(types.MAX_PRECISION, types.digits(lowered.type)[1]))
             elif (summed := with_summed_factor(factor)) is None:
                 continue
@@ -91,8 +99,7 @@ def split(
 
     def sum_of(value: Tree, type_: str) -> Tree:
         is_whole = is_early(partial := syntax.expression("sum(v)", v=value))
-        # Only for decimals: a product of integers is meant to fail when it overflows.
-        if not (is_whole and multiplies) and types.is_decimal(type_) and (product := with_summed_factor(value)):
+        if not (is_whole and multiplies) and (product := with_summed_factor(value)):
             return syntax.cast(syntax.expression("sum(p)", p=product), type_)
         if is_whole:
             return syntax.expression("sum(s)", s=early(partial))
@@ -120,7 +127,9 @@ def split(
             if lowered is None or types.family(lowered.type) not in (Family.EXACT, Family.DOUBLE):
                 return None
             total = sum_of(value, type_ := sum_type(lowered.type))
-            merged[id(node)] = total if name == "sum" else _average(total, count_of(value), type_)
+            if name != "sum":
+                total = _average(total, count_of(value), types.DOUBLE if _is_divided(node, block) else type_)
+            merged[id(node)] = total
     return result
 
 
@@ -128,10 +137,23 @@ def _total(counts: Tree) -> Tree:
     return syntax.expression("CAST(coalesce(sum(n), 0) AS BIGINT)", n=counts)
 
 
+def _is_divided(average: Node, block: Block) -> bool:
+    """Whether DuckDB's optimizer turns this `avg` into a division of two doubles: without groups, or beside a sum or
+    count that it can share."""
+    if average["filter"] is not None:
+        return False
+    if not block.keys and not free_uses(block):
+        return True
+    shared = (
+        each for each in block.aggregates() if syntax.function_name(each) in ("sum", "count") and not each["distinct"]
+    )
+    return any(each["filter"] is None and same(each["arguments"], average["arguments"]) for each in shared)
+
+
 def _average(total: Tree, count: Tree, type_: str) -> Tree:
     """DuckDB divides an exact sum in extended precision. Handing it the state of an `avg` gives the same last digit."""
     if type_ == types.DOUBLE:
-        return syntax.expression("s / nullif(n, 0)", s=total, n=count)
+        return syntax.expression("CAST(s AS DOUBLE) / nullif(n, 0)", s=total, n=count)
     digits = "CAST(replace(CAST(coalesce(s, 0) AS VARCHAR), '.', '') AS HUGEINT)"
     state = f"to_aggregate_state(struct_pack(count := CAST(n AS UBIGINT), value := {digits}), 'avg', ['{type_}'])"
     return syntax.expression(f"finalize({state})", s=total, n=count)

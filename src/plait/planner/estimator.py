@@ -129,6 +129,8 @@ class Estimator:
 
     def _select(self, query: Select, narrowings: Sequence[Narrowing]) -> Estimate:
         found = self._source(query.relations, query.where, narrowings)
+        if (rows := self._rows_from_index_end(query)) is not None:
+            return Estimate(min(rows, found.rows), Work(read=rows, looked_up=rows + 1))
         if query.group is not None:
             groups = self.combinations(found, query.group) if query.group else 1
             computed = [*(output.value for output in query.outputs), *query.having]
@@ -145,6 +147,24 @@ class Estimator:
             work = found.work * (query.limit / found.rows) if stops_early else found.work + Work(aggregated=found.rows)
             found = Estimate(max(query.limit, 1), work, found.distinct)
         return found
+
+    def _rows_from_index_end(self, query: Select) -> int | None:
+        """How many rows a query reads that wants only the first or last numbers of an index; None for any other."""
+        match query:
+            case Select(outputs, (Scan(_, alias),), (), group, (), order, limit):
+                extremes = [
+                    each.args[0] for out in outputs if isinstance(each := out.value, Call) and each.op in ("min", "max")
+                ]
+                if group == () and len(extremes) == len(outputs):
+                    keys, rows = extremes, 1
+                else:
+                    keys, rows = [key.value for key in order if group is None and len(order) == 1], limit or 0
+                weight = self._profiles[alias].look_up_weight
+                if keys and all(
+                    isinstance(key, Ref) and types.is_integer(key.type) and weight([key.column.name]) for key in keys
+                ):
+                    return max(rows, 1)
+        return None
 
     def _walks_index(self, query: Select, narrowings: Sequence[Narrowing]) -> bool:
         """Whether all that is asked is which values an index begins with."""

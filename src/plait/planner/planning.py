@@ -17,7 +17,7 @@ from plait.planner.notes import notes
 from plait.planner.parts import Divider
 from plait.planner.placement import Placer
 from plait.planner.plan import Compute, Fetch, Plan, Step
-from plait.planner.profiles import profiles
+from plait.planner.profiles import ASSUMED_ROWS, profiles
 from plait.planner.rules import simplify
 from plait.planner.schedule import Scheduler
 from plait.planner.search import cheapest
@@ -64,7 +64,7 @@ def plan_copies(
     for table, name in names.items():
         dialect = sources.offer(table.name.source).dialect
         query = replace(wholes[table], outputs=tuple(Output(each.name, Ref("t", each)) for each in table.columns))
-        rows = counted.get(wholes[table], table.rows or 0)
+        rows = counted.get(wholes[table], ASSUMED_ROWS if table.rows is None else table.rows)
         work = Work(1, read=rows, scanned=rows, returned=rows * len(table.columns), bytes=rows * row_bytes(query))
         fetches.append(
             Fetch(name, table.name.source, query, dialect.statement(query), (), rows, work, dialect.costs.seconds(work))
@@ -91,6 +91,6 @@ def _check_scans(loads: Iterable[tuple[str, Work]], sources: Sources) -> None:
         if (limit := sources.offer(source).max_scan_rows) is not None and rows > limit:
             raise errors.OperationalError(
                 f'The query would scan about {rows:,.0f} rows of source "{source}", whose max_scan_rows is {limit:,}. '
-                "Add a condition that an index can serve, or raise the limit.",
+                "Raise the limit, or let an index serve a condition that is sent there.",
                 source,
             )

@@ -15,7 +15,7 @@ from plait.planner.key_graph import Origin, Value
 from plait.planner.parts import Divider
 from plait.planner.sources import Sources
 
-_ASSUMED_ROWS = 100_000
+ASSUMED_ROWS = 100_000
 _GUESSES = {"=": 0.05, "not_distinct": 0.05, "is_null": 0.05, "like": 0.1, "<>": 0.95}
 GUESSED_SHARE = 1 / 3
 _SEARCHABLE = frozenset({"=", "in", "<", "<=", ">", ">="})
@@ -147,7 +147,7 @@ class _Draft:
 
     def profile(self, answers: Mapping[Select, float], divider: Divider) -> Profile:
         table = self._table
-        rows = max(answers.get(self._whole, _ASSUMED_ROWS) if table.rows is None else table.rows, 1)
+        rows = max(answers.get(self._whole, ASSUMED_ROWS) if table.rows is None else table.rows, 1)
 
         def rows_of(query: Select) -> float:
             guess = rows * math.prod(map(guessed_share, query.where))
