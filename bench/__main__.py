@@ -87,7 +87,7 @@ def _measure_layout(
     servers.warm(layout)
     for link in chosen.link:
         with reference(servers.data) as answers, wire.connect(servers, layout, link) as way:
-            bench = Bench(layout, link, way, answers, dict(chosen.set), chosen.timeout, began)
+            bench = Bench(layout, link, way, answers, dict(chosen.set), chosen.timeout, began, not chosen.no_warm_peers)
             by_link[link] = rounds.of_engines(bench, chosen.engines, cases, peers_file)
             if LOOKUP in chosen.queries and "plait" in chosen.engines:
                 looked_up[link] = lookup.measure(bench, servers.data)

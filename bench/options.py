@@ -46,6 +46,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         help="loopback (default), slow (100 Mbit/s with a 10 ms round trip), or all, which every target needs",
     )
     add("--timeout", type=_positive, default=600.0, metavar="SECONDS", help="for one run of one query (default: 600)")
+    add("--no-warm-peers", action="store_true", help="skip the peers' warm runs, which take minutes on the slow link")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
     add(
         "--concepts",
