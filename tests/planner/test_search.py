@@ -170,3 +170,15 @@ def test_a_near_source_is_spared_rows_even_where_that_saves_no_time():
         "item"
     ]
     assert catalog.fetches("SELECT day, count(*) FROM sale GROUP BY day")["sale"].query.group is not None
+
+
+def test_keys_between_two_wide_unions_are_counted_a_bounded_number_of_times(monkeypatch):
+    catalog, width = MadeUp(FAR), 40
+    for n in range(width):
+        catalog.add(f"s{n}", f"t{n}", 100_000, city=5000, phone=100_000)
+    union = " UNION ALL ".join(f"FROM t{n}" for n in range(width))
+    counts, transfer = [], Scheduler._transfer
+    monkeypatch.setattr(Scheduler, "_transfer", lambda *given: counts.append(1) or transfer(*given))
+    plan = catalog.plan(f"SELECT phone FROM ({union}) WHERE id IN (SELECT id FROM ({union}) WHERE city = 1)")
+    assert sum(bool(step.keys) for step in plan._steps if isinstance(step, Fetch)) == width
+    assert len(counts) < 20 * width**2

@@ -85,11 +85,14 @@ class Scheduler:
         return self._estimators[part]
 
     def schedule(self, placement: Placement, *, with_keys: bool) -> Schedule:
+        if not with_keys:
+            return Schedule(placement, {part: self._stage(part, ()) for part in placement.parts})
+        orders = map(self._ordered, _unconnected(self._linker.links(placement)))
+        return Schedule(placement, {part: stage for order in orders for part, stage in order.items()})
+
+    def _ordered(self, links: Mapping[Part, list[Link]]) -> dict[Part, Stage]:
         """Next runs the part with useful keys that loses least by not waiting for the keys of others."""
-        stages = {part: self._stage(part, ()) for part in placement.parts}
-        if not with_keys or len(stages) == 0:
-            return Schedule(placement, stages)
-        links = self._linker.links(placement)
+        stages = {part: self._stage(part, ()) for part in links}
         outgoing: dict[Part, list[tuple[Link, Part]]] = defaultdict(list)
         for target, incoming in links.items():
             for link in incoming:
@@ -123,10 +126,13 @@ class Scheduler:
                 else min(useful or pending, key=lambda each: stages[each].seconds)
             )
             done[chosen] = stages[chosen]
-            for target in dict.fromkeys(target for link, target in outgoing[chosen] if _may_narrow(offers[link])):
+            served = (
+                target for link, target in outgoing[chosen] if link.waits <= done.keys() and _may_narrow(offers[link])
+            )
+            for target in dict.fromkeys(served):
                 if target not in done:
                     reconsider(target)
-        return Schedule(placement, done)
+        return done
 
     def _transfer(self, link: Link, stages: Mapping[Part, Stage]) -> Transfer:
         counts = [self.estimator(part).combinations(stages[part].estimate, refs) for part, refs in link.counted]
@@ -166,6 +172,21 @@ class Scheduler:
                 # The guess may be wrong, and the true number of keys will decide.
                 best = replace(best, transfers=(*best.transfers, transfer), start=start)
         return best
+
+
+def _unconnected(links: Mapping[Part, list[Link]]) -> list[dict[Part, list[Link]]]:
+    """The links of each set of parts that exchanges no keys with the others."""
+    sets = {part: {part} for part in links}
+    for target, incoming in links.items():
+        for provider in (provider for link in incoming for provider in link.waits):
+            if sets[provider] is not sets[target]:
+                smaller, larger = sorted((sets[provider], sets[target]), key=len)
+                larger |= smaller
+                sets.update(dict.fromkeys(smaller, larger))
+    found: dict[int, dict[Part, list[Link]]] = defaultdict(dict)
+    for part, incoming in links.items():
+        found[id(sets[part])][part] = incoming
+    return list(found.values())
 
 
 def _may_narrow(transfer: Transfer) -> bool:

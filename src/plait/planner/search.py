@@ -8,8 +8,7 @@ _TRIALS_PER_SECOND = 100
 """The search may take a few percent of the time that the best plan so far would."""
 _LEAST_TRIALS = 6
 _MOST_PARTS_TRIED = 1500
-_SOURCE_BONUS = 1.02
-"""Between plans that cost the same, the one that moves less is the safer."""
+_SOURCE_BONUS, _MOST_BONUSES = 1.02, 10
 
 
 def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
@@ -39,4 +38,10 @@ def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
                     other = trial({**made, choice: not made[choice]}, default)
                     if other.seconds < best.seconds:
                         best, improved = other, True
-    return min(tried.values(), key=lambda each: each.seconds / _SOURCE_BONUS ** sum(each.placement.choices.values()))
+    return min(tried.values(), key=_handicapped)
+
+
+def _handicapped(schedule: Schedule) -> float:
+    """Between plans that cost about the same, the one that moves less is the safer."""
+    made = list(schedule.placement.choices.values())
+    return float(schedule.seconds / _SOURCE_BONUS ** (sum(made) * _MOST_BONUSES / max(len(made), _MOST_BONUSES)))
