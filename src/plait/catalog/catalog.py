@@ -12,14 +12,21 @@ from plait.catalog.federation import SourceEntry
 from plait.catalog.source import Source
 from plait.sources.session import Workspace
 from plait.unify.concepts.declarations import Rules
+from plait.unify.links import Link
 
 
 class Catalog:
     def __init__(
-        self, entries: Iterable[SourceEntry], views: Mapping[str, str], workspace: Workspace, rules: Rules | None = None
+        self,
+        entries: Iterable[SourceEntry],
+        views: Mapping[str, str],
+        workspace: Workspace,
+        rules: Rules | None = None,
+        links: tuple[Link, ...] = (),
     ) -> None:
         self._workspace = workspace
         self._sources: dict[str, Source] = {}
+        self.links = links
         self.concepts = Concepts(self._sources, rules or Rules())
         self.views = dict(views)
         self._views = {fold(name): query for name, query in views.items()}

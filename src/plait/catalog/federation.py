@@ -17,9 +17,11 @@ from plait.catalog.annotations import read_annotation
 from plait.catalog.annotations.rules import read_rules
 from plait.catalog.annotations.unity_sources import read_sources
 from plait.catalog.documents import toml_document
+from plait.catalog.link_file import read_links
 from plait.catalog.settings import checked_settings
 from plait.sources.config import CsvOptions, SourceConfig
 from plait.unify.concepts.declarations import Annotation, Rules
+from plait.unify.links import Link
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
@@ -62,12 +64,13 @@ class Federation:
     sources: tuple[SourceEntry, ...] = ()
     views: Mapping[str, str] = field(default_factory=dict)
     rules: Rules = field(default_factory=Rules)
+    links: tuple[Link, ...] = ()
 
 
 def read_federation(path: str | os.PathLike[str]) -> Federation:
     file = entries.path(path, "the federation file")
     document, folder = _document(file), file.absolute().parent
-    entries.known_keys(document, ("settings", "sources", "views", "resolve", "identity"), "section", str(file))
+    entries.known_keys(document, ("settings", "sources", "views", "links", "resolve", "identity"), "section", str(file))
     settings, sources, views = (
         entries.table(document.get(section, {}), f"[{section}] in {file}")
         for section in ("settings", "sources", "views")
@@ -82,6 +85,7 @@ def read_federation(path: str | os.PathLike[str]) -> Federation:
             for name, query in views.items()
         },
         rules=read_rules(document.get("resolve", {}), document.get("identity", []), str(file)),
+        links=read_links(document.get("links", {}), str(file)),
     )
 
 

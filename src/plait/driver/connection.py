@@ -74,7 +74,7 @@ class Connection:
         folder = _spill_folder(settings)
         workspace = Workspace(duckdb_memory(settings) // 2, folder, settings.spill_limit, settings.timezone)
         self._settings = settings
-        self._pipeline = Pipeline(Catalog(sources, file.views, workspace, file.rules), settings, folder)
+        self._pipeline = Pipeline(Catalog(sources, file.views, workspace, file.rules, file.links), settings, folder)
         self._lock = threading.Lock()
         self._jobs: list[Job[Any]] = []
         self._closing = weakref.finalize(self, _close, self._pipeline, self._jobs, folder, os.getpid())

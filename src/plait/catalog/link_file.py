@@ -1,0 +1,56 @@
+"""Reads `[links]` of the federation file."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from plait import errors
+from plait.algebra.tables import fold
+from plait.catalog import entries
+from plait.unify.links import Link, Path
+
+
+def read_links(section: object, file: str) -> tuple[Link, ...]:
+    links: dict[str, Link] = {}
+    for name, value in _dotted(entries.table(section, f"[links] in {file}")):
+        if fold(name) in links:
+            raise errors.ProgrammingError(f'[links] in {file} gives "{name}" twice.')
+        links[fold(name)] = _link(name, value, file)
+    return tuple(links.values())
+
+
+def _dotted(table: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """TOML reads the unquoted key `gsdb.gene.locus` as tables within tables."""
+    for key, value in table.items():
+        if isinstance(value, Mapping) and value and all(isinstance(each, Mapping) for each in value.values()):
+            yield from ((f"{key}.{rest}", leaf) for rest, leaf in _dotted(value))
+        else:
+            yield key, value
+
+
+def _link(name: str, value: object, file: str) -> Link:
+    *table, attribute = _path(name, f"a key of [links] in {file}", 2, "source.table.attribute")
+    place = f'"{name}" of [links] in {file}'
+    keys: dict[str, Any] = entries.checked(value, place, {"on": _paths(1, "column"), "to": _paths(2, _TARGET)})
+    if missing := next((key for key in ("on", "to") if key not in keys), None):
+        raise errors.ProgrammingError(f'{place} has no "{missing}". Write {{ on = "column", to = "{_TARGET}" }}.')
+    if len(keys["on"]) != len(keys["to"]):
+        raise errors.ProgrammingError(f'"on" and "to" in {place} must list the same number of columns.')
+    return Link(tuple(table), attribute, keys["on"], keys["to"])
+
+
+def _paths(least: int, form: str) -> entries.Check:
+    def check(value: object, place: str) -> tuple[Path, ...]:
+        given = value if value and isinstance(value, list) else [value]
+        return tuple(_path(each, place, least, form) for each in given)
+
+    return check
+
+
+def _path(value: object, place: str, least: int, form: str) -> Path:
+    parts = tuple(value.split(".")) if isinstance(value, str) and "\0" not in value else ()
+    if len(parts) < least or not all(parts):
+        raise entries.wrong(place, f'of the form "{form}"', value)
+    return parts
+
+
+_TARGET = "source.table.column"

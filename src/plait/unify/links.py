@@ -1,0 +1,19 @@
+"""What `[links]` declares: references that no database knows of, because they lead out of it."""
+
+from dataclasses import dataclass
+
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Link:
+    table: Path
+    name: str
+    """The attribute that the link adds to `table`."""
+    on: tuple[Path, ...]
+    """Columns of `table`, each with the fields that lead to a nested value."""
+    to: tuple[Path, ...]
+    """For each of `on`: a table, its column and any fields. Only the catalog can tell where the table's name ends."""
+
+    def __str__(self) -> str:
+        return ".".join((*self.table, self.name))
