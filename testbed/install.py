@@ -8,12 +8,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from testbed.programs import KINDS, Kind, Program, Unavailable, find, prefix
+from testbed.programs import ALL_KINDS, Kind, Program, Unavailable, find, prefix
 
 # MariaDB's core packages hold the programs without setting up a system service.
 _DEBIAN = {"postgresql": ["postgresql"], "mariadb": ["mariadb-server-core", "mariadb-client-core"]}
 # The package called mariadb there is a Python driver, not the server.
-_CONDA_FORGE = {"postgresql": "postgresql>=15", "mysql": "mysql-server>=8"}
+_CONDA_FORGE = {"postgresql": "postgresql>=15", "mysql": "mysql-server>=8", "mongodb": "mongodb>=7"}
 
 
 def install(kind: Kind) -> Program:
@@ -53,10 +53,10 @@ def from_conda_forge(package: str, folder: Path) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m testbed.install", description="Install missing database servers.")
-    parser.add_argument("kinds", nargs="*", metavar="KIND", help=f"{', '.join(KINDS)} (default: all)")
-    kinds = parser.parse_args().kinds or KINDS
-    if unknown := set(kinds) - set(KINDS):
-        parser.error(f"{', '.join(sorted(unknown))} is not one of {', '.join(KINDS)}")
+    parser.add_argument("kinds", nargs="*", metavar="KIND", help=f"{', '.join(ALL_KINDS)} (default: all)")
+    kinds = parser.parse_args().kinds or ALL_KINDS
+    if unknown := set(kinds) - set(ALL_KINDS):
+        parser.error(f"{', '.join(sorted(unknown))} is not one of {', '.join(ALL_KINDS)}")
     status = 0
     for kind in kinds:
         try:

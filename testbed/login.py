@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import psycopg
+import pymongo
 import pymysql
 
 from testbed.programs import Kind
@@ -20,11 +21,18 @@ class Login:
     password: str = field(repr=False)
 
     def url(self, database: str) -> str:
+        if self.kind == "mongodb":
+            return f"mongodb://{self.user}:{self.password}@{HOST}:{self.port}/{database}?authSource=admin"
         scheme = "postgresql" if self.kind == "postgresql" else "mysql"
         return f"{scheme}://{self.user}:{self.password}@{HOST}:{self.port}/{database}"
 
     def connect(self, database: str | None = None) -> Any:
-        """An autocommit psycopg or PyMySQL connection. The latter has no strict mode, so it can store zero dates."""
+        """An autocommit psycopg or PyMySQL connection. The latter has no strict mode, so it can store zero dates.
+
+        For MongoDB, a client.
+        """
+        if self.kind == "mongodb":
+            return pymongo.MongoClient(self.url(database or ""), directConnection=True, uuidRepresentation="standard")
         address: dict[str, Any] = {"host": HOST, "port": self.port, "user": self.user, "password": self.password}
         if self.kind == "postgresql":
             return psycopg.connect(
@@ -48,6 +56,8 @@ class Login:
 
     def create_database(self, name: str | None = None) -> str:
         name = name or f"db_{secrets.token_hex(6)}"
+        if self.kind == "mongodb":
+            return name  # It comes to exist with its first collection.
         quote = '"' if self.kind == "postgresql" else "`"
         self.execute(None, f"CREATE DATABASE {quote}{name.replace(quote, quote * 2)}{quote}")
         return name

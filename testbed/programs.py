@@ -13,8 +13,10 @@ from typing import Literal
 from testbed import account
 from testbed.cache import CACHE
 
-Kind = Literal["postgresql", "mariadb", "mysql"]
+Kind = Literal["postgresql", "mariadb", "mysql", "mongodb"]
 KINDS: tuple[Kind, ...] = ("postgresql", "mariadb", "mysql")
+"""The servers that speak SQL."""
+ALL_KINDS: tuple[Kind, ...] = (*KINDS, "mongodb")
 
 _USUAL_FOLDERS = (
     "/usr/lib/postgresql/*/bin",
@@ -27,15 +29,17 @@ _USUAL_FOLDERS = (
     "/usr/local/opt/*/bin",
     "/opt/homebrew/opt/*/bin",
 )
-_NAMES = {"postgresql": "postgres", "mariadb": "mariadbd", "mysql": "mysqld"}
+_NAMES = {"postgresql": "postgres", "mariadb": "mariadbd", "mysql": "mysqld", "mongodb": "mongod"}
 # PostgreSQL 15 is the first whose databases can default to an ICU collation.
-_OLDEST = {"postgresql": 15, "mariadb": 10, "mysql": 8}
+_OLDEST = {"postgresql": 15, "mariadb": 10, "mysql": 8, "mongodb": 7}
 _ADVICE = {
     "postgresql": "PostgreSQL 15 or later was not found. Install it and put `postgres` on PATH, "
     "or run `python -m testbed.install`, which needs root and apt, or else micromamba, mamba or conda.",
     "mariadb": "MariaDB was not found. Install it (the package mariadb-server) and put `mariadbd` on PATH, "
     "or run `python -m testbed.install`, which needs root and apt.",
     "mysql": "MySQL 8 or later was not found (Debian's mysqld is MariaDB). Install it and put `mysqld` on PATH, "
+    "or run `python -m testbed.install`, which needs micromamba, mamba or conda.",
+    "mongodb": "MongoDB 7 or later was not found. Install it and put `mongod` on PATH, "
     "or run `python -m testbed.install`, which needs micromamba, mamba or conda.",
 }
 
@@ -80,14 +84,14 @@ def _version(kind: Kind, server: Path) -> str | None:
         text = subprocess.run([server, "--version"], capture_output=True, text=True, cwd="/", **user).stdout
     except OSError:
         return None
-    match = re.search(r"(?:Ver|\(PostgreSQL\)) ((\d+)[.\d]*)", text)
+    match = re.search(r"(?:Ver |\(PostgreSQL\) |db version v)((\d+)[.\d]*)", text)
     if match is None or int(match[2]) < _OLDEST[kind] or ("MariaDB" in text) != (kind == "mariadb"):
         return None
     return str(match[1])
 
 
 def _initializer(kind: Kind, server: Path) -> Path | None:
-    if kind == "mysql":
+    if kind in ("mysql", "mongodb"):
         return server
     name = "initdb" if kind == "postgresql" else "mariadb-install-db"
     paths = (server.parent.parent / folder / name for folder in (server.parent.name, "bin", "scripts"))

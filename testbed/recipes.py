@@ -1,9 +1,13 @@
 """How each kind of server is initialised, run and stopped."""
 
+import socket
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
 from typing import Any, Protocol
+
+import pymongo
 
 from testbed import account
 from testbed.certificates import Certificates
@@ -18,6 +22,7 @@ POSTGRESQL_TUNING = {
     "random_page_cost": "1.1",
 }
 MYSQL_TUNING = {"innodb_buffer_pool_size": "2G", "tmp_table_size": "64M", "max_heap_table_size": "64M"}
+MONGODB_TUNING = {"wiredTigerCacheSizeGB": "2"}
 
 
 class Recipe(Protocol):
@@ -35,9 +40,13 @@ class Recipe(Protocol):
     def prepare(self, login: Login) -> None:
         """Write the files that the commands read."""
 
-    def initialize(self, login: Login) -> list[str]: ...
+    def initialize(self, login: Login) -> list[str]:
+        """Empty if there is nothing to run."""
 
     def serve(self, login: Login) -> list[str]: ...
+
+    def greet(self, login: Login) -> None:
+        """Log in to the server, or raise if it is not ready."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,9 @@ class _Setup:
     folder: Path
     tls: Certificates | None
     tuned: bool
+
+    def greet(self, login: Login) -> None:
+        login.connect().close()
 
 
 class PostgreSQL(_Setup):
@@ -162,3 +174,67 @@ class MySQL(_MySQLFamily):
         # The X protocol would listen on a fixed port of every interface.
         own: dict[str, object] = {"loose_mysqlx": "OFF", "skip_log_bin": "ON"}
         return self._serve(login, own if self.tls else own | {"tls_version": ""})
+
+
+class MongoDB(_Setup):
+    """A replica set of one member, since only a replica set has snapshots."""
+
+    stop_signal = Signals.SIGTERM
+    crash_signal = Signals.SIGKILL
+
+    @property
+    def run_as(self) -> dict[str, Any]:
+        return {}
+
+    def prepare(self, login: Login) -> None:
+        secrets = {"members.key": login.password}
+        if self.tls:
+            secrets["server-and-key.pem"] = self.tls.certificate.read_text() + self.tls.key.read_text()
+        for name, text in secrets.items():
+            (self.folder / name).touch(mode=0o600)
+            (self.folder / name).write_text(text)
+
+    def initialize(self, login: Login) -> list[str]:
+        (self.folder / "data").mkdir()
+        return []
+
+    def serve(self, login: Login) -> list[str]:
+        settings: dict[str, object] = {
+            "bind_ip": HOST,
+            "port": login.port,
+            "dbpath": self.folder / "data",
+            "replSet": "testbed",
+            "keyFile": self.folder / "members.key",
+            "oplogSize": 100,
+            "wiredTigerCacheSizeGB": 0.25,
+        }
+        switches = ["--nounixsocket", "--quiet", "--setParameter=enableTestCommands=1"]
+        if self.tls:
+            settings |= {
+                "tlsMode": "allowTLS",
+                "tlsCertificateKeyFile": self.folder / "server-and-key.pem",
+                "tlsCAFile": self.tls.authority,
+            }
+            switches.append("--tlsAllowConnectionsWithoutCertificates")
+        if self.tuned:
+            settings |= MONGODB_TUNING
+        return [str(self.program.server), *switches, *(f"--{name}={value}" for name, value in settings.items())]
+
+    def greet(self, login: Login) -> None:
+        # The driver would wait half a second before it tried again.
+        socket.create_connection((HOST, login.port)).close()
+        members = [{"_id": 0, "host": f"{HOST}:{login.port}"}]
+        config = {"_id": "testbed", "version": 1, "members": members, "writeConcernMajorityJournalDefault": False}
+        is_new = not (founded := self.folder / "founded").exists()
+        with pymongo.MongoClient(HOST, login.port, directConnection=True) if is_new else login.connect() as client:
+            if is_new:
+                client.admin.command("replSetInitiate", config)
+            elif "setName" not in client.admin.command("hello"):
+                # The kept set names the port of an earlier start.
+                client.admin.command("replSetReconfig", config, force=True)
+            deadline = time.monotonic() + 60
+            while not client.admin.command("hello")["isWritablePrimary"] and time.monotonic() < deadline:
+                time.sleep(0.02)
+            if is_new:
+                client.admin.command("createUser", login.user, pwd=login.password, roles=["root"])
+                founded.touch()

@@ -1,4 +1,4 @@
-"""Start real PostgreSQL, MariaDB and MySQL servers on free loopback ports.
+"""Start real PostgreSQL, MariaDB, MySQL and MongoDB servers on free loopback ports.
 
 Their defaults are awkward on purpose: text does not compare byte by byte, the time zone is 3.5 hours behind UTC,
 a password is required and TLS is offered.
@@ -17,11 +17,12 @@ from pathlib import Path
 from signal import Signals
 
 import psycopg
+import pymongo.errors
 import pymysql
 
 from testbed import account, certificates, recipes
 from testbed.login import HOST, Login
-from testbed.programs import KINDS, Kind, Unavailable, find
+from testbed.programs import ALL_KINDS, KINDS, Kind, Unavailable, find
 from testbed.watchdog import Watchdog
 
 __all__ = ["KINDS", "Kind", "Server", "Unavailable", "free_port", "start"]
@@ -30,6 +31,7 @@ _RECIPES: dict[Kind, Callable[..., recipes.Recipe]] = {
     "postgresql": recipes.PostgreSQL,
     "mariadb": recipes.MariaDB,
     "mysql": recipes.MySQL,
+    "mongodb": recipes.MongoDB,
 }
 _PATIENCE_SECONDS = 180
 
@@ -40,8 +42,8 @@ def start(kind: Kind, folder: Path | str | None = None, tuned: bool = False, *, 
 
     Its data is temporary unless `folder` is given, where it is kept and reused. `tuned` gives it large buffers.
     """
-    if kind not in KINDS:
-        raise ValueError(f"{kind!r} is not one of {', '.join(KINDS)}.")
+    if kind not in ALL_KINDS:
+        raise ValueError(f"{kind!r} is not one of {', '.join(ALL_KINDS)}.")
     find(kind)
     with contextlib.ExitStack() as cleanup:
         if folder is None:
@@ -109,7 +111,8 @@ class Server(Login):
                 raise FileExistsError(f"{data} was not made by the testbed. Choose another folder.")
             shutil.rmtree(data)
         begun.touch()
-        if self._spawn(self._recipe.initialize(self)).wait(_PATIENCE_SECONDS) != 0:
+        command = self._recipe.initialize(self)
+        if command and self._spawn(command).wait(_PATIENCE_SECONDS) != 0:
             raise self._failure("initialise")
         self.kill()
         begun.rename(done)
@@ -119,9 +122,9 @@ class Server(Login):
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while process.poll() is None and time.monotonic() < deadline:
             try:
-                self.connect().close()
+                self._recipe.greet(self)
                 return True
-            except (psycopg.OperationalError, pymysql.OperationalError):
+            except (psycopg.OperationalError, pymysql.OperationalError, pymongo.errors.PyMongoError, ConnectionError):
                 time.sleep(0.05)
         self.kill()
         return False

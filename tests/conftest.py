@@ -37,6 +37,28 @@ def mysql() -> Iterator[Server]:
     yield from _serve("mysql")
 
 
+@pytest.fixture(scope="session")
+def mongodb() -> Iterator[Server]:
+    yield from _serve("mongodb")
+
+
+@pytest.fixture(scope="session")
+def make_mongodb(mongodb: Server) -> Iterator[Callable[..., str]]:
+    """`make_mongodb(name=[document, ...], ...)` fills collections of a fresh database and returns its URL."""
+    with mongodb.connect() as client:
+
+        def make(**collections: list[dict[str, object]]) -> str:
+            database = client[mongodb.create_database()]
+            for name, documents in collections.items():
+                if documents:
+                    database[name].insert_many(dict(each) for each in documents)
+                else:
+                    database.create_collection(name)
+            return mongodb.url(database.name)
+
+        yield make
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
     """Keeps the tests out of the user's cache folder."""

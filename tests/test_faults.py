@@ -6,9 +6,11 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from bson import json_util
 
 import plait
 from testbed.servers import KINDS as SERVERS
+from tests.sources.reading import collections_of
 
 CASES = tomllib.loads(Path(__file__).with_name("faults.toml").read_text(encoding="utf-8"))
 DATABASES = [*SERVERS, "sqlite", "duckdb"]
@@ -34,11 +36,19 @@ def connections():
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [(name, kind) for name, case in CASES.items() for kind in DATABASES if statements(case, kind)]
+    ("name", "kind"),
+    [(name, kind) for name, case in CASES.items() for kind in DATABASES if statements(case, kind)]
+    + [(name, "mongodb") for name, case in CASES.items() if "mongodb" in case],
 )
-def test_every_plan_gives_the_right_answer(make_source, connections, name, kind):
-    case, other = CASES[name], NEIGHBOURS[kind]
-    sources = {"s": make_source(kind, *statements(case, kind))}
+def test_every_plan_gives_the_right_answer(request, make_source, connections, name, kind):
+    case, other = CASES[name], NEIGHBOURS.get(kind, "postgresql")
+    if kind != "mongodb":
+        sources = {"s": make_source(kind, *statements(case, kind))}
+    elif case[kind] is True:
+        sources = {"s": request.getfixturevalue("make_mongodb")(**collections_of(";".join(statements(case, "every"))))}
+    else:
+        collections = {table: json_util.loads(documents) for table, documents in case[kind].items()}
+        sources = {"s": request.getfixturevalue("make_mongodb")(**collections)}
     if "other" in case:
         sources["o"] = make_source(other, *case["other"].split(";\n"))
     for pushdown, connection in connections.items():

@@ -1,9 +1,11 @@
 import contextlib
 import functools
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
 
 import duckdb
 import pytest
+from bson import json_util
 
 import plait
 from plait.algebra.tables import Table
@@ -50,6 +52,7 @@ class Specimen:
     """A table of every pair of a type's values, in `a` with an index and in `b` without, and its twin in DuckDB."""
 
     url: str
+    types: dict[str, str]
     table: Table
     session: Session
     oracle: duckdb.DuckDBPyConnection
@@ -78,8 +81,27 @@ def _statements(name, stored):
     return statements
 
 
+def _collections(server, names):
+    """The URL and the `types` of a MongoDB database. NULL is an absent field in every second document."""
+    types = {}
+    with server.connect() as client:
+        database = client[server.create_database()]
+        for stored, name in names.items():
+            values = [json_util.loads(each.replace("NULL", "null")) for each in stored.written]
+            blind = {"collation": {"locale": "de", "strength": 1}} if "collated" in stored.declared else {}
+            collection = database.create_collection(name, **blind)
+            collection.create_index("a")
+            pairs = enumerate(itertools.product(values, repeat=2))
+            documents = ({"id": place, "a": a, "b": b} for place, (a, b) in pairs)
+            collection.insert_many(
+                {k: v for k, v in each.items() if v is not None or each["id"] % 2} for each in documents
+            )
+            types |= {f"{name}.{column}": stored.prelude for column in "ab" if stored.prelude}
+    return server.url(database.name), types
+
+
 @pytest.fixture(scope="session")
-def specimen(make_source, tmp_path_factory):
+def specimen(request, make_source, tmp_path_factory):
     """`specimen(stored)` gives the `Specimen` of a `StoredType`. Those of one kind share a database."""
     names = {stored: f"t{place}" for place, stored in enumerate(stored_types.ALL)}
     with contextlib.ExitStack() as stack:
@@ -91,15 +113,21 @@ def specimen(make_source, tmp_path_factory):
         @functools.cache
         def database(kind):
             own = [stored for stored in names if stored.kind == kind]
-            url = make_source(kind, *(each for stored in own for each in _statements(names[stored], stored)))
-            session = open_session(url)
-            tables = {table.name.name: table for table in session.describe(own_tables(session))}
-            return url, tables, session
+            if kind == "mongodb":
+                url, types = _collections(request.getfixturevalue(kind), {stored: names[stored] for stored in own})
+            else:
+                url, types = make_source(kind, *(e for stored in own for e in _statements(names[stored], stored))), {}
+            session = open_session(url, types=types)
+            tables = {
+                table.name.name: replace(table, columns=tuple(each for each in table.columns if each.name != "_id"))
+                for table in session.describe(own_tables(session))
+            }
+            return url, types, tables, session
 
         @functools.cache
         def specimen(stored):
-            url, tables, session = database(stored.kind)
+            url, types, tables, session = database(stored.kind)
             oracle.execute("; ".join(_filling(names[stored], stored.type, [*map(stored_types.quoted, stored.texts)])))
-            return Specimen(url, tables[names[stored]], session, oracle)
+            return Specimen(url, types, tables[names[stored]], session, oracle)
 
         yield specimen

@@ -1,5 +1,6 @@
 """The column types of each kind of source, with awkward values and what Plait must make of them."""
 
+import json
 from dataclasses import dataclass
 
 DATABASES = ("postgresql", "mariadb", "mysql", "sqlite", "duckdb")
@@ -210,6 +211,50 @@ add(LITE, "DATETIME", "TIMESTAMP", MOMENTS + SPELLED + SHIFTED)
 add(LITE, "TIMESTAMPTZ", TZ, INSTANTS + SHIFTED)
 add(LITE, "TIME", "TIME", ["00:00:00", "23:59:59.999999"], "all")
 add(LITE, "BLOB", "BLOB", ["k", ("x'00ff'", r"\x00\xFF")], "all")
+
+MONGO = "mongodb"
+
+
+def extended(key, texts):
+    """In MongoDB's Extended JSON."""
+    return [(f'{{"${key}": "{text}"}}', text) for text in texts]
+
+
+def instants(texts, zone=""):
+    return [(f'{{"$date": "{text.replace(" ", "T")}Z"}}', text + zone) for text in texts]
+
+
+# Here `prelude` is the type that the federation declares, and `declared` only names the case.
+TICKS = ["0001-01-01 00:00:00", "1969-12-31 23:59:59.999", "2024-02-29 00:00:00", "2024-02-29 00:00:00.001"]
+IDS = ["0" * 24, "65e0a1b2c3d4e5f607182930", "65e0a1b2c3d4e5f6071829ff", "f" * 24]
+TEXTS = [(json.dumps(each), each) for each in [*WORDS, *BLANKS, "k\0z", "k\nz", "k\n", "$a", "$$ROOT"]]
+add(MONGO, "bool", "BOOLEAN", TRUTHS)
+add(MONGO, "int and long", "BIGINT", bare(signed(64)), "arithmetic")
+add(MONGO, "whole numbers", "INTEGER", [*bare(signed(32)), ("5.0", "5")], "arithmetic", "INTEGER")
+add(MONGO, "small numbers", "SMALLINT", bare(signed(16)), "arithmetic", "SMALLINT")
+add(MONGO, "double and int", "DOUBLE", extended("numberDouble", DOUBLES + SPECIAL) + bare(["7", str(2**53)]))
+add(MONGO, "decimal and int", "DECIMAL(24,2)", extended("numberDecimal", decimals(9, 2)) + bare(["3"]), "arithmetic")
+add(MONGO, "money", "DECIMAL(9,2)", extended("numberDecimal", [*decimals(9, 2), "1.500"]), "arithmetic", "DECIMAL(9,2)")
+add(MONGO, "wide decimal", "DECIMAL(38,18)", extended("numberDecimal", decimals(34, 18)), "arithmetic")
+add(MONGO, "double and decimal", "DOUBLE", extended("numberDecimal", ["0.1", "NaN"]) + bare(["2.5"]), "all")
+add(MONGO, "string", "VARCHAR", TEXTS)
+add(MONGO, "collated string", "VARCHAR", TEXTS[: len(LATIN)])
+add(MONGO, "objectId", "VARCHAR", extended("oid", IDS))
+add(MONGO, "date", "TIMESTAMP", instants([*TICKS, "9999-12-31 23:59:59.999"]))
+add(MONGO, "instant", TZ, instants(TICKS, "+00"), prelude="TIMESTAMPTZ")
+add(MONGO, "day", "DATE", [(f'{{"$date": "{day}T00:00:00Z"}}', day) for day in DAYS], prelude="DATE")
+add(MONGO, "day as text", "DATE", [(f'"{day}"', day) for day in DAYS], "all", "DATE")
+MIXED = [('"k"', "k"), *bare(["7", "1.5", "true", '[1, "é"]', '{"n": null}']), *extended("oid", IDS[1:2])]
+ODD = bare(['{"$minKey": 1}', '{"$regularExpression": {"pattern": "a", "options": "i"}}', '{"$code": "f()"}'])
+add(MONGO, "mixture", "VARCHAR", MIXED + ODD + instants(TICKS[1:3]), "all")
+add(MONGO, "binData", "BLOB", [('{"$binary": {"base64": "AP8=", "subType": "00"}}', r"\x00\xFF")], "all")
+add(MONGO, "uuid", "UUID", extended("uuid", [UUID]), "all")
+add(MONGO, "array", "BIGINT[]", [("[1, null]", "[1, NULL]"), ("[]", "[]"), ("[null]", "[NULL]")], "all")
+add(MONGO, "arrays", "BOOLEAN[][]", [("[[true], null, []]", "[[true], NULL, []]")], "all")
+NESTED = [('{"n": 1, "s": [{"k": "x"}]}', "{'n': 1, 's': [{'k': x}]}"), ("{}", "{'n': NULL, 's': NULL}")]
+add(MONGO, "object", "STRUCT(n BIGINT, s STRUCT(k VARCHAR)[])", NESTED, "all")
+add(MONGO, "empty object", "JSON", bare(["{}"]), "all")
+add(MONGO, "map", "MAP(VARCHAR, INTEGER)", [('{"k": 1}', "{k=1}")], "all", "MAP(VARCHAR, INTEGER)")
 
 DUCK = "duckdb"
 add(DUCK, "BOOLEAN", "BOOLEAN", TRUTHS)

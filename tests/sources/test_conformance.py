@@ -16,11 +16,11 @@ from plait.algebra.queries import Call, Literal
 from plait.algebra.tables import ForeignKey
 from testbed.relay import Relay
 from testbed.servers import KINDS as SERVERS
-from tests.sources.reading import as_texts, describe, own_tables, read, ref, rows_of, select, wait_until
+from tests.sources.reading import as_texts, collections_of, describe, own_tables, read, ref, rows_of, select, wait_until
 from tests.sources.stored_types import ALL, DATABASES
 
 FILES = ("csv", "json", "parquet")
-EVERY_KIND = DATABASES + FILES
+EVERY_KIND = (*DATABASES, *FILES, "mongodb")
 DIGITS = "CREATE TABLE digit (d INTEGER); INSERT INTO digit VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)"
 MANY = """CREATE TABLE many (n INTEGER, s VARCHAR(60));
 INSERT INTO many SELECT a.d + 10 * b.d + 100 * c.d + 1000 * e.d + 10000 * f.d,
@@ -33,10 +33,12 @@ def in_dialect(kind, script):
 
 
 @pytest.fixture(scope="module")
-def make(make_source, tmp_path_factory):
-    """`make(kind, script)` gives the URL of a source with the script's tables. For files, DuckDB exports them."""
+def make(request, make_source, tmp_path_factory):
+    """`make(kind, script)` gives the URL of a source with the script's tables. DuckDB runs it for those without SQL."""
 
     def make(kind, script):
+        if kind == "mongodb":
+            return request.getfixturevalue("make_mongodb")(**collections_of(script))
         if kind not in FILES:
             return make_source(kind, *in_dialect(kind, script))
         folder = tmp_path_factory.mktemp(kind)
@@ -88,12 +90,12 @@ def test_each_type_keeps_its_values(specimen, stored):
     assert (found.types[1], as_texts(found)) == (wanted.types[1], as_texts(wanted))
 
 
-@pytest.mark.parametrize("kind", DATABASES)
+@pytest.mark.parametrize("kind", [*DATABASES, "mongodb"])
 def test_every_type_reaches_the_user(specimen, connect, kind):
     own = [specimen(stored) for stored in ALL if stored.kind == kind]
     rows = (f"SELECT '{made.name}', typeof(a), a::VARCHAR FROM {made.name} WHERE b IS NULL" for made in own)
     query = " UNION ALL ".join(rows) + " ORDER BY ALL"
-    assert connect(own[0].url).execute(query).fetchall() == own[0].oracle.execute(query).fetchall()
+    assert connect(own[0].url, types=own[0].types).execute(query).fetchall() == own[0].oracle.execute(query).fetchall()
 
 
 @pytest.mark.parametrize("kind", DATABASES)
@@ -152,7 +154,8 @@ def test_odd_names(make, connect, kind):
     columns = ", ".join(f'"{name}" INTEGER' for name in names)
     rows = ", ".join(str(tuple(range(start, start + len(names)))) for start in (0, 10))
     connection = connect(make(kind, f"CREATE TABLE {table} ({columns}); INSERT INTO {table} VALUES {rows}"))
-    cursor = connection.execute(f"FROM s.{table} WHERE least({listed}) = 0 AND {' + '.join(listed.split(', '))} > 0")
+    condition = f"least({listed}) = 0 AND {' + '.join(listed.split(', '))} > 0"
+    cursor = connection.execute(f"SELECT COLUMNS(lambda name: name <> '_id') FROM s.{table} WHERE {condition}")
     assert [column[0] for column in cursor.description] == names
     assert cursor.fetchall() == [tuple(range(len(names)))]
     query = f"SELECT {listed} FROM s.{table} WHERE " + " AND ".join(f'"{name}" > 9' for name in names) + " GROUP BY ALL"
@@ -207,7 +210,9 @@ def test_overrides_convert_and_never_round(make, connect, kind):
         assert caught.value.source == "s"
 
 
-@pytest.mark.parametrize("stored", [each for each in ALL if each.kind != "duckdb" and each.type != "BLOB"], ids=str)
+@pytest.mark.parametrize(
+    "stored", [each for each in ALL if each.kind in (*SERVERS, "sqlite") and each.type != "BLOB"], ids=str
+)
 def test_an_override_with_the_same_type_changes_nothing(specimen, stored):
     made = specimen(stored)
     column = made.table.columns[1]

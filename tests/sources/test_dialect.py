@@ -39,7 +39,11 @@ STRANGERS = {
     Family.DOUBLE: ["0.251::DOUBLE", "'NaN'::DOUBLE", "'Infinity'::DOUBLE"],
     Family.TEXT: ["'k '", "'K'", "'😀'", "'1'", "'7.0'"],
     Family.DATE: ["DATE '2024-02-01'", "DATE 'infinity'"],
-    Family.TIMESTAMP: ["TIMESTAMP '2024-02-29 00:00:00.4'", "TIMESTAMP '-infinity'"],
+    Family.TIMESTAMP: [
+        "TIMESTAMP '2024-02-29 00:00:00.4'",
+        "TIMESTAMP '2024-02-29 00:00:00.0005'",
+        "TIMESTAMP '-infinity'",
+    ],
     Family.TIMESTAMPTZ: ["TIMESTAMPTZ '1960-01-01'", "TIMESTAMPTZ '2100-01-01'"],
 }
 PATTERNS = ["k", "k%", "K_", "k ", "_", "%", "", "%!%", "%!_!!", "e%", "%\\%", "[k]*", "s_", "ß%", "😀%", "k%z"]
@@ -141,7 +145,8 @@ def test_key_filters(specimen, stored):
         bounds = (Literal(str(bound), stored.type) for bound in (low, high))
         bitmap = Call("in_bitmap", (a, *bounds, Literal(base64.b64encode(bits).decode(), types.VARCHAR)))
         cases.append((f"a IN ({', '.join(map(str, keys))})", bitmap))
-    lacking = {"sqlite": {"in_bitmap"}, "duckdb": {"in_bitmap", "in_tuples"}}.get(stored.kind, set())
+    lacking = {"sqlite": {"in_bitmap"}, "duckdb": {"in_bitmap", "in_tuples"}, "mongodb": {"in_bitmap", "in_tuples"}}
+    lacking = lacking.get(stored.kind, set())
     inexact = check_conditions(made, cases, negated=False)
     assert {call.op for call in inexact} == lacking
 
@@ -280,6 +285,11 @@ def clauses(table, width):
 def test_clauses(specimen, stored):
     made = specimen(stored)
     cases = list(clauses(made.table, len(stored.texts)))
+    if stored.kind == "mongodb":
+        # A pipeline reads one collection, and holds the distinct values of a group in memory.
+        beyond = [case for case in cases if len(case[2].scans()) > 1 or "DISTINCT" in case[1]]
+        assert not any(made.session.dialect.can_run(asked) for _, _, asked in beyond)
+        cases = [case for case in cases if case not in beyond]
     local = {name for name, text, asked in cases if not is_sent(made, text.format(t=made.name), asked)}
     assert local == stored.local - {"arithmetic"}
 

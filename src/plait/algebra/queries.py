@@ -18,6 +18,8 @@ one family. The operators of a `Call`:
 | `year` `month` `day` | a DATE or TIMESTAMP |
 | `length` | a text |
 | `substring` | a text, a literal start of 1 or more, a literal length of 0 or more |
+| `field` | a STRUCT, then the name of one of its fields as a literal, in any case |
+| `list_contains` | a list, then a literal of its items' family that is not NULL |
 | `count` `count_distinct` `sum` `min` `max` | one, or none for `count(*)` |
 | `in_integers` | an integer column, then a text literal such as `1,5,8` |
 | `in_tuples` | integer columns, then a text literal such as `(1,5),(8,2)` |
@@ -196,6 +198,16 @@ def free_refs(expr: Expr) -> list[Ref]:
 def outer_refs(query: Select) -> list[Ref]:
     own = {each.alias for each in flattened(query.relations) if not isinstance(each, LeftJoin)}
     return [ref for expr in query.expressions() for ref in free_refs(expr) if ref.alias not in own]
+
+
+def field_key(expr: Expr) -> tuple[str, str] | None:
+    """The alias and the dotted name of a column, or of a field within one."""
+    match expr:
+        case Ref(alias, column):
+            return alias, column.name
+        case Call("field", (inner, Literal(name))) if key := field_key(inner):
+            return key[0], f"{key[1]}.{name}"
+    return None
 
 
 def aliases(expr: Expr) -> set[str]:

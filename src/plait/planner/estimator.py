@@ -25,6 +25,7 @@ from plait.algebra.queries import (
     Subquery,
     aliases,
     conjuncts,
+    field_key,
     flattened,
     free_refs,
     is_grouped_in_key_order,
@@ -111,8 +112,8 @@ class Estimator:
         return min(most, estimate.rows)
 
     def distinct(self, estimate: Estimate, expr: Expr) -> float:
-        if isinstance(expr, Ref):
-            return min(self._values(estimate, (expr.alias, expr.column.name)), estimate.rows)
+        if key := field_key(expr):
+            return min(self._values(estimate, key), estimate.rows)
         most = math.prod(self.distinct(estimate, ref) for ref in set(free_refs(expr)))
         if isinstance(expr, Call):
             bounds = {**_PARTS, "case": len(expr.args) // 2 + 1, "substring": math.sqrt(most) + 30}

@@ -9,6 +9,7 @@ from plait.algebra import types
 from plait.algebra.queries import Call, Expr, Literal, Ref, Select, Subquery, combine
 from plait.algebra.tables import Column
 from plait.algebra.types import Family
+from plait.embedded import quote_text
 from plait.languages import syntax
 from plait.languages.binder import Typed, result_type
 from plait.languages.syntax import Node
@@ -31,6 +32,7 @@ _SEARCHES = {
     **dict.fromkeys(("ends_with", "suffix"), "%{}"),
     "contains": "%{}%",
 }
+_MEMBERSHIPS = ("contains", "list_contains", "list_has", "array_contains", "array_has")
 _LIKES = ("~~", "!~~", "like_escape", "not_like_escape")
 _DATE_PARTS = ("year", "month", "day")
 _LENGTHS = ("length", "len", "char_length", "character_length")
@@ -192,6 +194,8 @@ class Lowering:
             case "COMPARE_IN" | "COMPARE_NOT_IN":
                 among = self._among(children[0], self.constants.values(children[1:]))
                 return among if type_ == "COMPARE_IN" else Call("not", (among,))
+            case "STRUCT_EXTRACT" | "ARRAY_EXTRACT":
+                return self._field(*children)
             case "OPERATOR_COALESCE":
                 type_, values = self._choices(children)
                 return Call("coalesce", values, type_) if len(values) > 1 else values[0]
@@ -200,6 +204,12 @@ class Lowering:
     def _among(self, tree: Tree, literals: list[Literal] | None) -> Expr:
         require(literals)
         return Call("in", alike([self._lower(tree), *dict.fromkeys(literals or ())], self.constants))
+
+    def _holds(self, items: Expr, sought: Expr) -> Expr:
+        type_ = items.type.removesuffix("[]")
+        require(isinstance(sought, Literal) and sought.text is not None)
+        require(type_ == types.VARCHAR if sought.type == STRING else types.are_comparable(type_, sought.type))
+        return Call("list_contains", (items, *as_type([sought], type_, self.constants)))
 
     def _like(self, name: str, arguments: list[Tree]) -> Expr:
         pattern, escape = self._text(arguments[1]), self._text(arguments[2]) if len(arguments) > 2 else ""
@@ -240,6 +250,13 @@ class Lowering:
         pairs = zip((self._truth(when) for when, _ in arms), values, strict=True)
         return Call("case", (*(part for pair in pairs for part in pair), last), type_)
 
+    def _field(self, tree: Tree, name: Tree) -> Expr:
+        struct, field = self._lower(tree), self._text(name)
+        require(not isinstance(struct, Literal) and struct.type.startswith("STRUCT(") and struct.type.endswith(")"))
+        if (type_ := result_type("struct_extract({}, {})", (Typed(struct.type), quote_text(field)))) is None:
+            raise Unlowerable
+        return Call("field", (struct, Literal(field, types.VARCHAR)), type_)
+
     def _cast(self, node: Node) -> Expr:
         value, type_ = self._lower(node["child"]), _cast_type(node)
         if type_ == value.type:
@@ -268,6 +285,10 @@ class Lowering:
             case ("contains" | "list_contains", [list_, value]) if elements := self.constants.elements(list_):
                 require(types.family(elements[0].type) is types.family(self._lower(value).type))
                 return self._among(value, elements)
+            case ("struct_extract", [struct, field]):
+                return self._field(struct, field)
+            case (_, [list_, sought]) if name in _MEMBERSHIPS and (items := self._lower(list_)).type.endswith("[]"):
+                return self._holds(items, self._lower(sought))
             case (_, [text, sought]) if name in _SEARCHES:
                 pattern = Literal(_SEARCHES[name].format(_escaped(self._text(sought))), types.VARCHAR)
                 return Call("like", (self._typed(text, Family.TEXT), pattern))

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from plait.algebra import types
-from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, conjuncts, free_refs, substitute
-from plait.algebra.tables import Column, Table
+from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, conjuncts, field_key, free_refs, substitute
+from plait.algebra.tables import Table
 from plait.languages import syntax
 from plait.planner import aggregation
 from plait.planner.blocks import Input, uses
@@ -50,17 +50,23 @@ def profiles(divider: Divider, sources: Sources | None) -> dict[str, Profile]:
     """By the names of the inputs. Without `sources`, nothing is asked."""
     analysis = divider.analysis
     wanted: dict[Input, set[int]] = defaultdict(set)
+    fields: dict[str, list[Expr]] = defaultdict(list)
     for block in analysis.blocks:
         joins = [clause for group in block.group.groups() for clause in analysis.clauses[group]]
         columns = [use for clause in joins if len(clause.inputs) > 1 or clause.subqueries for use in clause.uses]
         if block is not analysis.root or aggregation.only_aggregates(block):
             columns += uses(block.keys if block.is_aggregated() else [item.tree for item in block.items])
             columns += uses([node for node in syntax.walk(block.aggregates()) if syntax.function_name(node) == "*"])
+            for value in map(analysis.lowering.value, block.keys):
+                if isinstance(value, Call) and (key := field_key(value)):
+                    fields[key[0]].append(_renamed(value))
         for use in columns:
             wanted[use.input].add(use.index)
     drafts = {
         input_.name: _Draft(
-            input_.table, _conditions(input_, divider), [input_.table.columns[i] for i in wanted[input_]]
+            input_.table,
+            _conditions(input_, divider),
+            [*(Ref(_ALIAS, input_.table.columns[i]) for i in wanted[input_]), *fields[input_.name]],
         )
         for input_ in analysis.group_of
         if input_.table is not None
@@ -110,14 +116,18 @@ def _conditions(input_: Input, divider: Divider) -> list[Expr]:
     own = [each for each in divider.analysis.clauses[group] if each.inputs == {input_} and not each.subqueries]
     sent = [divider.push(clause, input_.table.name.source).sent for clause in own if group.kind != "OPAQUE"]
     parts = [part for each in sent if each is not None for part in conjuncts(each)]
-    renamed = (substitute(part, lambda e: Ref(_ALIAS, e.column) if isinstance(e, Ref) else None) for part in parts)
-    return list(dict.fromkeys(renamed))
+    return list(dict.fromkeys(map(_renamed, parts)))
+
+
+def _renamed(expr: Expr) -> Expr:
+    return substitute(expr, lambda each: Ref(_ALIAS, each.column) if isinstance(each, Ref) else None)
 
 
 class _Draft:
     """The questions about one table, and the profile that their answers give."""
 
-    def __init__(self, table: Table, conditions: list[Expr], columns: list[Column]) -> None:
+    def __init__(self, table: Table, conditions: list[Expr], counted: list[Expr]) -> None:
+        """`counted` are the columns and fields whose distinct values matter."""
         self._table, self._conditions = table, conditions
         self._whole = Select((), (Scan(table, _ALIAS),))
         self._searchable: dict[str, list[Call]] = defaultdict(list)
@@ -136,9 +146,10 @@ class _Draft:
         self._searches = [] if is_by_key else [self._where(self._searchable[name]) for name in leading]
         self._filtered = self._where(conditions) if conditions and not is_by_key else None
         self._groupings = {
-            column.name: Select((), self._whole.relations, group=(Ref(_ALIAS, column),))
-            for column in columns
-            if (column.name,) != table.primary_key and types.family(column.type) is not types.Family.OTHER
+            key[1]: Select((), self._whole.relations, group=(each,))
+            for each in counted
+            if (key := field_key(each)) and key[1:] != table.primary_key
+            if types.family(each.type) is not types.Family.OTHER
         }
 
     def questions(self) -> list[Select]:

@@ -329,7 +329,7 @@ class Dialect:
         return widened if widened is not None and self.is_exact(widened) else None
 
     @staticmethod
-    def _prints(printer: Callable[[_Printed], str], printed: _Printed) -> bool:
+    def _prints(printer: Callable[[_Printed], object], printed: _Printed) -> bool:
         try:
             printer(printed)
         except Inexact:

@@ -17,7 +17,10 @@ _WRAPPERS = {
     "mariadb": "mysql",
     "sqlite": "sqlite",
     "duckdb": "duckdb_file",
+    "mongodb": "mongodb",
 }
+_EXTRAS = {"pymongo": "mongodb", "bson": "mongodb"}
+"""By the modules that they install."""
 # SQLAlchemy's URLs name a driver after a plus sign. Plait brings its own.
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]+)(?:\+\w+)?:(/*)")
 
@@ -41,5 +44,11 @@ def wrapper_for(config: SourceConfig) -> Connect:
             errors.ProgrammingError,
             f'The URL of source "{config.name}" is not of the form kind://user:password@host:port/database.',
         )
-    connect: Connect = importlib.import_module(f"plait.sources.{module}").connect
+    try:
+        connect: Connect = importlib.import_module(f"plait.sources.{module}").connect
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
+            raise
+        message = f'Source "{config.name}" needs the extra "{extra}": pip install "plait[{extra}]".'
+        raise config.error(errors.ProgrammingError, message) from None
     return connect

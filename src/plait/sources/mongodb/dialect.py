@@ -1,0 +1,63 @@
+"""What MongoDB is trusted to compute: whatever can be written as a pipeline."""
+
+import datetime
+import json
+from collections.abc import Iterable
+
+import bson
+
+from plait.algebra.costs import Costs
+from plait.algebra.queries import Call, Expr, Literal, Select, walk
+from plait.sources.dialect import CALENDAR, LOGIC, STRINGS, Dialect
+from plait.sources.mongodb import filters, pipelines
+from plait.sources.mongodb.expressions import Expressions
+
+_MOST_DEPTH = 12
+"""A command may be nested 200 levels deep, and an operator takes up to a dozen."""
+
+
+class MongoDialect(Dialect):
+    """It prints JSON and no SQL, so of `Dialect` it keeps only the questions that the planner asks."""
+
+    operators = LOGIC | CALENDAR | STRINGS | {"in_integers"}
+    max_tables = 1
+    max_statement_bytes = 3 << 20
+    """Of JSON. A command has room for 16 MB of BSON, in which a short key is several times as long."""
+    knows_columns = False
+    costs = Costs(startup=0.002, scan=0.4e-6, lookup=1.5e-6, aggregate=0.2e-6, value=0.2e-6)
+
+    def is_exact(self, expr: Expr) -> bool:
+        return self._prints(self._computed_anywhere, expr)
+
+    def can_sort(self, expr: Expr) -> bool:
+        return self.is_exact(expr)
+
+    def can_run(self, query: Select) -> bool:
+        return self._prints(pipelines.pipeline, query)
+
+    def statement(self, query: Select) -> str:
+        """In Extended JSON, and without the guards, which change no answer."""
+        made = pipelines.pipeline(query, guarded=False)
+        return f"db.getCollection({_shown(made.table.name.name)}).aggregate({_shown(made.stages)})"
+
+    def conditions(self, conditions: Iterable[Expr]) -> list[str]:
+        return [_shown(filters.matching(each)) for each in conditions]
+
+    def _computed_anywhere(self, expr: Expr) -> object:
+        size = sum(len(node.text or "") + 8 for node in walk(expr) if isinstance(node, Literal))
+        self.require(size <= self.max_statement_bytes and _is_within(expr, _MOST_DEPTH))
+        return Expressions(pipelines.aggregates([expr])[1]).value(expr)
+
+
+def _is_within(expr: Expr, depth: int) -> bool:
+    return not isinstance(expr, Call) or (depth > 0 and all(_is_within(each, depth - 1) for each in expr.args))
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=_extended)
+
+
+def _extended(value: object) -> object:
+    if isinstance(value, datetime.datetime):
+        return {"$date": f"{value.isoformat(timespec='milliseconds')}Z"}
+    return {"$oid" if isinstance(value, bson.ObjectId) else "$numberDecimal": str(value)}

@@ -1,0 +1,94 @@
+"""Conditions that fail the pipeline on a value that does not fit its shape, and are otherwise true.
+
+Any document may hold anything, and the reader never sees a value that is only compared, added or sorted by.
+"""
+
+import re
+from collections.abc import Sequence
+
+import bson
+
+from plait import errors
+from plait.algebra import types
+from plait.sources.mongodb import arrays
+from plait.sources.mongodb.expressions import Json, choice, stored
+from plait.sources.mongodb.raw import Tag
+from plait.sources.mongodb.shapes import Place, Shape
+
+_REFUSED = re.compile(r"plait unfit (\d+) (\w+) (.*) plait", re.DOTALL)
+_SHOWN_CHARACTERS = 50
+_SURE = {types.BIGINT: {Tag.int, Tag.long}, types.INTEGER: {Tag.int}, types.DOUBLE: {Tag.int, Tag.double}}
+"""The BSON types of which every value fits."""
+
+
+def of_types(place: Place, number: int) -> Json:
+    """Cheap for ordinary values. The server tests an `$or` before comparisons, so no comparison hides a value."""
+    if place.path is None:
+        return _strictly(place, number)
+    shape, path = place.shape, place.path
+    names = [tag.name for tag in sorted(_SURE.get((shape.item or shape).type, (shape.item or shape).tags))]
+    if shape.item is not None:
+        usual = {"$type": "array", "$not": {"$elemMatch": {"$not": {"$type": names}}}}
+    else:
+        usual = {"$type": names, "$not": {"$type": "array"}}
+    return {"$or": [{path: usual}, _strictly(place, number)]}
+
+
+def of_values(place: Place, number: int) -> Json | None:
+    """For a shape that only some values of a BSON type fit. The server tests an `$expr` last."""
+    type_ = (place.shape.item or place.shape).type
+    is_narrow = type_ == types.DATE or (types.family(type_) is types.Family.EXACT and type_ not in _SURE)
+    return _strictly(place, number) if is_narrow and place.path is not None else None
+
+
+def refusal(message: str, places: Sequence[Place], source: str) -> errors.DataError | None:
+    """The error that a guard meant by a server's message."""
+    if (found := _REFUSED.search(message)) is None or int(found[1]) >= len(places):
+        return None
+    place, kind, text = places[int(found[1])], found[2], found[3]
+    is_fraction = kind == "double" and types.family(place.shape.type) is types.Family.EXACT
+    shown = text if kind == "string" else _Shown(text or f"a value of type {kind}")
+    return arrays.Reader(source, place.shape, place, print).unfit(shown, types.DOUBLE if is_fraction else types.VARCHAR)
+
+
+class _Shown(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _strictly(place: Place, number: int) -> Json:
+    """A pipeline has no way to raise an error but to cause one, and a failed conversion quotes its input."""
+    value = stored(place)
+    text = {"$convert": {"input": value, "to": "string", "onError": "", "onNull": ""}}
+    shown = {"$substrCP": [text, 0, _SHOWN_CHARACTERS]}
+    failure = {"$toInt": {"$concat": [f"plait unfit {number} ", {"$type": value}, " ", shown, " plait"]}}
+    return {"$expr": choice(_fits(value, place.shape), True, failure)}
+
+
+def _fits(value: Json, shape: Shape) -> Json:
+    kind = {"$type": value}
+    is_null = False if shape.is_required else {"$in": [kind, ["missing", "null"]]}
+    return choice({"$in": [kind, [tag.name for tag in sorted(shape.tags)]]}, _is_in_range(value, shape), is_null)
+
+
+def _is_in_range(value: Json, shape: Shape) -> Json:
+    type_ = shape.type
+    if shape.item is not None:
+        return {"$allElementsTrue": [{"$map": {"input": value, "in": _fits("$$this", shape.item)}}]}
+    if type_ == types.DATE:
+        return {"$eq": [{"$mod": [{"$toLong": value}, arrays.DAY_MILLISECONDS]}, 0]}
+    if type_ == types.DOUBLE:
+        is_exact = _between(value, -arrays.EXACT_IN_DOUBLE, arrays.EXACT_IN_DOUBLE)
+        return {"$or": [{"$ne": [{"$type": value}, "long"]}, is_exact]}
+    if types.is_integer(type_):
+        return choice(_between(value, *types.limits(type_)), {"$eq": [{"$mod": [value, 1]}, 0]}, False)
+    if types.is_decimal(type_):
+        precision, scale = types.digits(type_)
+        low, high, unit = map(bson.Decimal128, (f"-1E{precision - scale}", f"1E{precision - scale}", f"1E-{scale}"))
+        is_within = {"$and": [{"$gt": [value, low]}, {"$lt": [value, high]}]}
+        return choice(is_within, {"$eq": [{"$mod": [value, unit]}, 0]}, False)
+    return True
+
+
+def _between(value: Json, low: int, high: int) -> Json:
+    return {"$and": [{"$gte": [value, low]}, {"$lte": [value, high]}]}

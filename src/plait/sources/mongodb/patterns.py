@@ -1,0 +1,35 @@
+"""LIKE as a regular expression for the server's PCRE, in which a dot matches any character."""
+
+import re
+
+from plait.sources.dialect import Dialect
+
+_MOST_BYTES = 8000
+"""The server refuses a long expression, and one that is large when compiled."""
+
+
+def regex(pattern: str) -> str:
+    """The first match of each piece between two `%` leaves most room for the rest, so none is tried a second time."""
+    text = "(*COMMIT).*?".join(steps(pattern))
+    Dialect.require(len(text.encode()) <= _MOST_BYTES)
+    return text
+
+
+def steps(pattern: str) -> list[str]:
+    """What must be found in the text, one after the other."""
+    pieces = [""]
+    for token in re.findall("!?.", pattern, re.DOTALL):
+        if token == "%":
+            pieces.append("")
+        else:
+            pieces[-1] += "." if token == "_" else _plain(token[-1])
+    if len(pieces) == 1:
+        return [rf"^{pieces[0]}\z"]
+    first, *middle, last = pieces
+    return [f"^{first}"] * bool(first) + [each for each in middle if each] + [rf"{last}\z"] * bool(last) or [""]
+
+
+def _plain(character: str) -> str:
+    if character.isalnum() or not character.isascii():
+        return character
+    return r"\x00" if character == "\0" else f"\\{character}"

@@ -1,0 +1,154 @@
+"""A query on one collection as the stages of an aggregation pipeline."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from plait.algebra import types
+from plait.algebra.queries import AGGREGATES, Call, Expr, Ref, Scan, Select, SortKey, conjuncts, walk
+from plait.algebra.tables import Table
+from plait.sources.dialect import Inexact
+from plait.sources.mongodb import filters, guards, shapes
+from plait.sources.mongodb.expressions import Expressions, Json, choice, is_computable, is_given, require
+from plait.sources.mongodb.shapes import Place, place_of
+
+_MOST_SORT_KEYS = 16
+"""The server sorts by 32 fields at most, and a key may take two."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    table: Table
+    stages: list[Json]
+    keys: list[str]
+    """Where each output stands in the documents that come back."""
+    guarded: list[Place]
+    is_whole: bool
+    """Whether those are the stored documents, with all their fields."""
+
+
+def pipeline(query: Select, *, guarded: bool = True) -> Pipeline:
+    if len(query.relations) != 1 or not isinstance(scan := query.relations[0], Scan):
+        raise Inexact
+    # Without input the server makes no group, so the reader makes up that row, to which nothing more may be done.
+    are_bare = all(isinstance(each.value, Call) and each.value.op in AGGREGATES for each in query.outputs)
+    require(query.group != () or (are_bare and not query.having))
+    conditions = [filters.matching(part) for each in query.where for part in conjuncts(each)]
+    places, checks = _guards(query) if guarded else ([], [])
+    stages: list[Json] = [{"$match": {"$and": [*conditions, *checks]}}] if conditions or checks else []
+    printer = Expressions()
+    if query.group is not None:
+        stage, printer = _grouping(query)
+        stages.append({"$group": stage})
+    stages += [{"$match": {"$expr": printer.value(each)}} for each in query.having]
+    values = [output.value for output in query.outputs]
+    if query.order:
+        stages += _sorting(query, printer)
+    if query.limit is not None:
+        stages.append({"$limit": query.limit} if query.limit else {"$match": {"$expr": False}})
+    tops = [place for each in values if isinstance(each, Ref) and (place := place_of(each))]
+    is_stored = query.group is None and len(tops) == len(values) > 0 and not query.order
+    keys = [place.keys[0] for place in tops]
+    if is_stored and len(set(keys)) == len(scan.table.columns):
+        return Pipeline(scan.table, stages, keys, places, is_whole=True)
+    if is_stored and all(place.path for place in tops):
+        stages.append({"$project": {"_id": 0, **dict.fromkeys(keys, 1)}})
+    else:
+        keys = [f"c{at}" for at in range(len(values))]
+        before = printer if not query.order else None
+        outputs = {key: before.held(each) if before else f"${key}" for key, each in zip(keys, values, strict=True)}
+        stages.append({"$replaceWith": outputs or {"$literal": {}}})
+    return Pipeline(scan.table, stages, keys, places, is_whole=False)
+
+
+def aggregates(exprs: Iterable[Expr]) -> tuple[dict[str, Json], dict[Expr, Json]]:
+    """The accumulators of a `$group` stage, and the value of each aggregate after it."""
+    accumulators: dict[str, Json] = {}
+
+    def accumulated(op: str, value: Json) -> str:
+        name = next((name for name, each in accumulators.items() if each == {op: value}), f"a{len(accumulators)}")
+        accumulators[name] = {op: value}
+        return f"${name}"
+
+    def result(call: Call) -> Json:
+        if not call.args:
+            return accumulated("$sum", 1)
+        argument = call.args[0]
+        if call.op in ("min", "max"):
+            found = accumulated(f"${call.op}", Expressions().ordered(argument))
+            return {"$toDouble": found} if argument.type == types.DOUBLE else found
+        value = Expressions().value(argument)
+        require(call.op in ("count", "sum"))
+        count = accumulated("$sum", choice(is_given(value), 1, 0))
+        return count if call.op == "count" else choice(count, accumulated("$sum", _addend(value, argument.type)), None)
+
+    calls = (node for each in exprs for node in walk(each) if isinstance(node, Call) and node.op in AGGREGATES)
+    return accumulators, {call: result(call) for call in dict.fromkeys(calls)}
+
+
+def _addend(value: Json, type_: str) -> Json:
+    """A sum that outgrows 64 bits would become a double, and a double becomes a decimal of only 15 digits."""
+    if type_ == types.DOUBLE:
+        return {"$toDouble": value}
+    require(types.digits(type_)[0] <= shapes.SUMMABLE_DIGITS)
+    if types.is_decimal(type_):
+        return {"$toDecimal": value}
+    return {"$toLong": value} if types.limits(type_)[1] < 2**31 else {"$toDecimal": {"$toLong": value}}
+
+
+def _grouping(query: Select) -> tuple[Json, Expressions]:
+    accumulators, known = aggregates(query.expressions())
+    printer, group = Expressions(), query.group or ()
+    for key in group:
+        printer.value(key)
+    if len(group) == 1:
+        return {"_id": printer.held(group[0]), **accumulators}, Expressions({**known, group[0]: "$_id"})
+    # Within a document, an absent key is not the same as a null one.
+    keys = {f"k{at}": {"$ifNull": [printer.held(key), None]} for at, key in enumerate(group)}
+    known |= {key: f"$_id.{name}" for key, name in zip(group, keys, strict=True)}
+    return {"_id": keys or None, **accumulators}, Expressions(known)
+
+
+def _sorting(query: Select, printer: Expressions) -> list[Json]:
+    """Leaves the outputs under the names `c0` and so on. An index can serve only a sort by stored fields."""
+    require(len(query.order) <= _MOST_SORT_KEYS)
+    outputs = {f"c{at}": printer.held(output.value) for at, output in enumerate(query.outputs)}
+    values = [printer.ordered(key.value) for key in query.order]
+    paths = [_sortable_path(key) for key in query.order]
+    directions = [-1 if key.descending else 1 for key in query.order]
+    if query.group is None and None not in paths and len(set(paths)) == len(paths):
+        return [{"$sort": dict(zip(paths, directions, strict=True))}, {"$replaceWith": outputs or {"$literal": {}}}]
+    order: dict[str, int] = {}
+    for at, (key, value, direction) in enumerate(zip(query.order, values, directions, strict=True)):
+        outputs |= {f"n{at}": is_given(value), f"s{at}": value}
+        order |= {f"n{at}": 1 if key.nulls_first else -1, f"s{at}": direction}
+    return [{"$replaceWith": outputs}, {"$sort": order}]
+
+
+def _sortable_path(key: SortKey) -> str | None:
+    """The field's path if the server's own order of it is the wanted one. That has null and NaN first."""
+    place = place_of(key.value)
+    if place is None or key.value.type == types.DOUBLE:
+        return None
+    return place.path if place.shape.is_required or key.nulls_first != key.descending else None
+
+
+def _guards(query: Select) -> tuple[list[Place], list[Json]]:
+    outputs = [output.value for output in query.outputs]
+    arrives = query.limit is None and not query.having
+    seen = {place for each in outputs if arrives and (place := place_of(each)) and not place.parent}
+    deciding = [*query.where, *query.having, *(key.value for key in query.order)]
+    derived = [each for each in (*outputs, *(query.group or ())) if place_of(each) not in seen]
+    if query.group is None:
+        derived = [each for each in derived if not isinstance(each, Ref)]
+    places = list(dict.fromkeys(place for each in (*deciding, *derived) for place in _places_in(each)))
+    checks = [guards.of_types(place, number) for number, place in enumerate(places)]
+    checks += [guards.of_values(place, number) for number, place in enumerate(places) if place not in seen]
+    return places, [each for each in checks if each is not None]
+
+
+def _places_in(expr: Expr) -> Iterator[Place]:
+    """The fields that it computes with, and the documents that hold them."""
+    for node in walk(expr):
+        place = place_of(node)
+        if place and (place.shape.members or is_computable(place)):
+            yield place

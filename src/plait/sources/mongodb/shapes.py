@@ -1,0 +1,106 @@
+"""What a field is read as, and which BSON types fit that."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from plait.algebra import types
+from plait.algebra.queries import Call, Expr, Literal, Ref
+from plait.algebra.tables import Storage, TableName, fold
+from plait.embedded import quote_name
+from plait.sources.mongodb.raw import Tag
+
+SUMMABLE_DIGITS = 24
+"""The server's decimals have 34 digits, so ten billion such numbers add up without rounding."""
+_INTEGERS = frozenset({Tag.int, Tag.long})
+_TAGS = {
+    types.BOOLEAN: frozenset({Tag.bool}),
+    types.DOUBLE: _INTEGERS | {Tag.double},
+    types.VARCHAR: frozenset({Tag.string}),
+    **dict.fromkeys((types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ), frozenset({Tag.date})),
+    **dict.fromkeys(("BLOB", "UUID"), frozenset({Tag.binData})),
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    type: str
+    tags: frozenset[Tag] = frozenset()
+    """Without any, every value is converted by way of its text, and the server cannot compute with it."""
+    members: tuple[Member, ...] = ()
+    item: Shape | None = None
+    is_declared: bool = False
+    """By `types`, and not by the sample."""
+    is_required: bool = False
+
+    @property
+    def is_object_id(self) -> bool:
+        return Tag.objectId in self.tags
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    """Unlike its key in the documents, it is never empty and differs from the others in more than case."""
+    key: str
+    shape: Shape
+
+
+@dataclass(frozen=True)
+class Stored(Storage):
+    """`name` is the key in the documents. A `collation` is one that a query cannot set aside."""
+
+    shape: Shape = field(default=Shape(types.VARCHAR), hash=False)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A field, at any depth."""
+
+    table: TableName
+    names: tuple[str, ...]
+    keys: tuple[str, ...]
+    shape: Shape
+    parent: Place | None = None
+    is_collated: bool = False
+
+    @property
+    def path(self) -> str | None:
+        """None if the server would read a key as something else than a name."""
+        is_plain = all(key and key[0] != "$" and "." not in key for key in self.keys)
+        return ".".join(self.keys) if is_plain else None
+
+    def member(self, member: Member) -> Place:
+        names, keys = (*self.names, member.name), (*self.keys, member.key)
+        return Place(self.table, names, keys, member.shape, self, self.is_collated)
+
+
+def place_of(expr: Expr) -> Place | None:
+    match expr:
+        case Ref(_, column) if isinstance(stored := column.storage, Stored):
+            return Place(stored.table, (column.name,), (stored.name,), stored.shape, None, bool(stored.collation))
+        case Call("field", (inner, Literal(str(name)))) if parent := place_of(inner):
+            return next((parent.member(each) for each in parent.shape.members if fold(each.name) == fold(name)), None)
+    return None
+
+
+def scalar(type_: str) -> Shape:
+    """The shape of values that are stored as what they are."""
+    if types.is_decimal(type_):
+        return Shape(type_, _INTEGERS | {Tag.decimal})
+    return Shape(type_, _INTEGERS | {Tag.double} if types.is_integer(type_) else _TAGS.get(type_, frozenset()))
+
+
+def computed(type_: str) -> Shape:
+    """The server picks the type of a number by its value and its operands."""
+    is_exact = types.family(type_) is types.Family.EXACT
+    return Shape(type_, _INTEGERS | {Tag.double, Tag.decimal}) if is_exact else scalar(type_)
+
+
+def struct(members: tuple[Member, ...]) -> Shape:
+    listed = ", ".join(f"{quote_name(each.name)} {each.shape.type}" for each in members)
+    return Shape(f"STRUCT({listed})", frozenset({Tag.object}), members)
+
+
+def list_of(item: Shape) -> Shape:
+    return Shape(f"{item.type}[]", frozenset({Tag.array}), item=item)

@@ -1,0 +1,179 @@
+"""What a sample makes of a collection, and what becomes of the documents that it missed."""
+
+import datetime
+from decimal import Decimal
+
+import bson
+import pytest
+
+import plait
+from plait.sources.mongodb import schema
+from tests.sources.reading import describe
+
+PUSHDOWNS = ["copy", "largest"]
+
+
+def types_of(table):
+    return {column.name: column.type for column in table.columns}
+
+
+@pytest.fixture
+def collection(mongodb):
+    """`collection(url)` is the collection `t` there, for its owner."""
+    with mongodb.connect() as client:
+        yield lambda url: client[url.rpartition("/")[2].partition("?")[0]].t
+
+
+@pytest.fixture
+def with_late(make_mongodb, collection, connect, monkeypatch):
+    """`with_late(usual, late, pushdown)` connects to a collection whose last document came after the sample."""
+
+    def with_late(usual, late, pushdown, **keys):
+        url = make_mongodb(t=[{"v": usual, "n": 1}] * 40)
+        sample = [b"".join(map(bson.encode, collection(url).find()))]
+        monkeypatch.setattr(schema, "_sample", lambda *_: sample)
+        collection(url).insert_one({"v": late, "n": 2})
+        return connect(url, pushdown, **keys)
+
+    return with_late
+
+
+def test_a_large_collection_is_sampled_from_end_to_end(make_mongodb, open_session):
+    count = schema.WHOLE + 5000
+    documents = [{"_id": n, **({"middle": 1.5} if 10_000 < n < 12_000 else {})} for n in range(count)]
+    documents[0]["first"], documents[-1]["last"] = True, "k"
+    table = describe(open_session(make_mongodb(t=documents)), "t")
+    assert types_of(table) == {"_id": "BIGINT", "first": "BOOLEAN", "middle": "DOUBLE", "last": "VARCHAR"}
+    assert (table.rows, table.primary_key) == (count, ("_id",))
+
+
+def test_types_widen_and_keep_their_values(make_mongodb, connect):
+    first = {
+        "big": 2**53 + 1,
+        "d": bson.Decimal128("1.5"),
+        "nan": bson.Decimal128("NaN"),
+        "list": ["a"],
+        "doc": {"n": 1},
+    }
+    second = {"big": 0.5, "d": 2**62, "nan": 1, "list": "a", "doc": {"n": 2.5, "s": "k"}}
+    cursor = connect(make_mongodb(t=[first, second])).execute("SELECT * EXCLUDE (_id) FROM t ORDER BY d")
+    assert cursor.fetchall() == [
+        ("9007199254740993", Decimal("1.5"), "NaN", '["a"]', {"n": 1.0, "s": None}),
+        ("0.5", Decimal(2**62), "1", "a", {"n": 2.5, "s": "k"}),
+    ]
+
+
+def test_keys_that_sql_cannot_tell_apart_are_numbered(make_mongodb, connect):
+    documents = [
+        {"_id": 1, "k": 1, "K": 2, "": 3, "in": {"a": 4, "A": 5, "x.y": 6, "$z": 7, "x": {"y": 8}}},
+        {"_id": 2},
+    ]
+    connection = connect(make_mongodb(t=documents))
+    condition = 'k = 1 AND K_1 = 2 AND _ = 3 AND "in".A_1 = 5 AND "in"."x.y" = 6 AND "in"."$z" = 7 AND "in".x.y = 8'
+    cursor = connection.execute(f"SELECT _id, k, K_1, _ FROM t WHERE {condition}")
+    assert cursor.fetchall() == [(1, 1, 2, 3)]
+    assert cursor.report.steps[0].rows == 1
+
+
+def test_documents_whose_keys_are_data_are_json(make_mongodb, connect):
+    url = make_mongodb(
+        t=[{"_id": n, "by_day": {f"d{n}": n}} for n in range(300)], wide=[{f"k{n}": n} for n in range(1100)]
+    )
+    assert connect(url).execute("SELECT by_day ->> 'd7' FROM t WHERE _id = 7").fetchall() == [("7",)]
+    with pytest.raises(plait.DataError, match=r"s\.wide has more than 1,000 different fields.*types = "):
+        connect(url).execute("FROM wide")
+    assert connect(url, types={"wide.k9": "INTEGER"}).execute("SELECT sum(k9) FROM wide").fetchall() == [(9,)]
+
+
+def test_only_an_id_that_stays_unique_is_a_key(make_mongodb, open_session):
+    url = make_mongodb(mixed=[{"_id": 1}, {"_id": "1"}], null=[{"_id": 1}, {"_id": None}], plain=[{}], empty=[])
+    session = open_session(url)
+    keys = {name: describe(session, name).primary_key for name in ("mixed", "null", "plain", "empty")}
+    assert keys == {"mixed": (), "null": (), "plain": ("_id",), "empty": ()}
+
+
+def test_indexes_are_those_that_serve_any_key(make_mongodb, collection, open_session):
+    url = make_mongodb(t=[{"a": 1, "b": 1, "s": "k", "u": "k"}])
+    owned = collection(url)
+    owned.create_index([("a", 1), ("s", -1)], collation={"locale": "de"})
+    owned.create_index("b", partialFilterExpression={"a": 1})
+    owned.create_index([("u", "text")])
+    assert describe(open_session(url), "t").indexes == (("_id",), ("a",))
+
+
+def test_types_fix_a_schema(make_mongodb, connect):
+    url = make_mongodb(t=[{"at": datetime.datetime(2024, 2, 29), "address": {"zip": 150}, "price": 0.1}], empty=[])
+    types = {"t.at": "DATE", "t.address.zip": "VARCHAR", "t.address.floor": "INTEGER", "t.price": "DECIMAL(4, 2)"}
+    connection = connect(url, types=types | {"t.rare": "BOOLEAN", "empty.n": "INTEGER"})
+    assert connection.execute('SELECT "at", address, price, rare FROM t').fetchall() == [
+        (datetime.date(2024, 2, 29), {"zip": "150", "floor": None}, Decimal("0.10"), None)
+    ]
+    assert connection.execute("SELECT count(*), sum(n), min(n) FROM empty").fetchall() == [(0, None, None)]
+
+
+MISFITS = [
+    (1, "seven", "'seven'", "VARCHAR"),
+    (1, 2.5, "2.5", "DOUBLE"),
+    (1, [1], r"\[1\]|array", "VARCHAR"),
+    (0.5, 2**53 + 1, "9007199254740993", "VARCHAR"),
+    ("k", 7, "7", "VARCHAR"),
+    ("k", ["k"], r"\[.k.\]|array", "VARCHAR"),
+    (bson.ObjectId(), "k", "'k'", "VARCHAR"),
+    (bson.Decimal128("1.5"), bson.Decimal128("1.55"), "1.55", "VARCHAR"),
+    (datetime.datetime(2024, 1, 1), "2024-01-02", "'2024-01-02'", "VARCHAR"),
+]
+
+
+@pytest.mark.parametrize("pushdown", PUSHDOWNS)
+@pytest.mark.parametrize(("usual", "late", "shown", "instead"), MISFITS, ids=lambda each: type(each).__name__)
+def test_a_late_value_that_does_not_fit_is_named(with_late, pushdown, usual, late, shown, instead):
+    connection = with_late(usual, late, pushdown)
+    for query in [
+        "SELECT v FROM t",
+        "SELECT max(v) FROM t",
+        "SELECT v, count(*) FROM t GROUP BY v",
+        "SELECT n FROM t ORDER BY v, n LIMIT 1",
+        "SELECT count(*) FROM t WHERE v IS NOT NULL",
+    ]:
+        with pytest.raises(plait.DataError, match=rf's\.t\.v .*({shown}).*"t\.v" = "{instead}"') as caught:
+            connection.execute(query).fetchall()
+        assert caught.value.source == "s"
+    assert len(with_late(usual, late, pushdown, types={"t.v": instead}).execute("SELECT v FROM t").fetchall()) == 41
+
+
+@pytest.mark.parametrize("pushdown", PUSHDOWNS)
+@pytest.mark.parametrize(
+    ("usual", "late", "condition", "key"),
+    [
+        (1, "1", "v = 1", '"t.v" = "VARCHAR"'),
+        ({"zip": 1}, {"zip": "1"}, "v.zip = 1", '"t.v.zip" = "VARCHAR"'),
+        ({"zip": 1}, [{"zip": 1}], "v.zip = 1", '"t.v" = "VARCHAR"'),
+        ([1], ["1"], "list_contains(v, 1)", '"t.v" = "VARCHAR[]"'),
+        ([1], 1, "list_contains(v, 1)", '"t.v" = "VARCHAR"'),
+    ],
+)
+def test_a_condition_does_not_hide_a_late_value(with_late, pushdown, usual, late, condition, key):
+    with pytest.raises(plait.DataError) as caught:
+        with_late(usual, late, pushdown).execute(f"SELECT count(*) FROM t WHERE {condition}").fetchall()
+    assert key.removesuffix('[]"') in str(caught.value)
+
+
+@pytest.mark.parametrize("pushdown", PUSHDOWNS)
+def test_a_late_value_that_fits_is_taken(with_late, pushdown):
+    query = "SELECT sum(v), max(v % 10), count(*) FILTER (v > 1) FROM t"
+    assert with_late(1, 1234567890123456.0, pushdown).execute(query).fetchall() == [(1234567890123496, 6, 1)]
+
+
+@pytest.mark.parametrize("pushdown", PUSHDOWNS)
+def test_a_declared_date_is_never_cut_from_a_moment(with_late, pushdown):
+    connection = with_late(
+        datetime.datetime(2024, 1, 1), datetime.datetime(2024, 1, 1, 9), pushdown, types={"t.v": "DATE"}
+    )
+    with pytest.raises(plait.DataError, match=r"s\.t\.v is declared DATE"):
+        connection.execute("SELECT count(*) FROM t WHERE v > '2020-01-01'").fetchall()
+
+
+def test_a_late_field_is_not_left_out_in_silence(with_late):
+    connection = with_late({"zip": 1}, {"zip": 1, "floor": 3}, "largest")
+    with pytest.warns(plait.Warning, match=r'v\.floor was in none of the sampled.*"t\.v\.floor" = "VARCHAR"'):
+        assert connection.execute("SELECT v FROM t WHERE n = 2").fetchall() == [({"zip": 1},)]
