@@ -57,9 +57,9 @@ def profiles(divider: Divider, sources: Sources | None) -> dict[str, Profile]:
         if block is not analysis.root or aggregation.only_aggregates(block):
             columns += uses(block.keys if block.is_aggregated() else [item.tree for item in block.items])
             columns += uses([node for node in syntax.walk(block.aggregates()) if syntax.function_name(node) == "*"])
-            for value in map(analysis.lowering.value, block.keys):
-                if isinstance(value, Call) and (key := field_key(value)):
-                    fields[key[0]].append(_renamed(value))
+            for grouped in map(analysis.lowering.value, block.keys):
+                if isinstance(grouped, Call) and (key := field_key(grouped)):
+                    fields[key[0]].append(_renamed(grouped))
         for use in columns:
             wanted[use.input].add(use.index)
     drafts = {
