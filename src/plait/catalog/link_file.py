@@ -28,7 +28,7 @@ def _dotted(table: Mapping[str, object]) -> Iterator[tuple[str, object]]:
 
 
 def _link(name: str, value: object, file: str) -> Link:
-    *table, attribute = _path(name, f"a key of [links] in {file}", 2, "source.table.attribute")
+    *table, attribute = _path(name, f"a key of [links] in {file}", 3, "source.table.attribute")
     place = f'"{name}" of [links] in {file}'
     keys: dict[str, Any] = entries.checked(value, place, {"on": _paths(1, "column"), "to": _paths(2, _TARGET)})
     if missing := next((key for key in ("on", "to") if key not in keys), None):

@@ -3,22 +3,52 @@
 from dataclasses import dataclass
 
 from plait import errors
+from plait.algebra.tables import fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
-from plait.languages import conceptual
+from plait.catalog.classes import Classes
+from plait.languages import conceptual, syntax
+from plait.languages.opm import recognition
+from plait.languages.opm.tree import Query
 from plait.languages.statements import Statement, read_statement
 from plait.sources.session import Warn
 from plait.unify.concepts.translation import translate
+from plait.unify.opm import translation as opm
 
 
 @dataclass(frozen=True)
 class Translated(Statement):
-    """The SQL for a conceptual query."""
+    """The SQL for a conceptual or an OPM query."""
 
     joins: tuple[str, ...] = ()
 
 
 def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
+    def translate_opm(query: Query) -> str:
+        try:
+            return opm.translate(query, Classes(catalog, cancellation), catalog.links)
+        except RecursionError:
+            raise errors.ProgrammingError(syntax.TOO_DEEP) from None
+
+    def is_source(name: str) -> bool:
+        return any(fold(each.name) == fold(name) for each in catalog.sources)
+
+    sql = recognition.replace_queries(text, is_source, translate_opm)
+    if sql is None:
+        try:
+            return _without_opm(text, catalog, cancellation, warn)
+        except errors.ProgrammingError as error:
+            if not str(error).startswith("Syntax error"):
+                raise
+            if (sql := recognition.replace_near_misses(text, translate_opm)) is None:
+                raise
+    statement = _without_opm(sql, catalog, cancellation, warn)
+    if isinstance(statement, Translated):
+        return statement
+    return Translated(statement.text, statement.tree, statement.explain, statement.analyze)
+
+
+def _without_opm(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
     if catalog.concepts.is_empty:
         return read_statement(text)
     try:

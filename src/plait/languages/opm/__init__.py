@@ -1,0 +1,1 @@
+"""The OPM language: finding its queries in a statement, and parsing them."""

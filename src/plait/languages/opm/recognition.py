@@ -1,0 +1,129 @@
+"""Finds the OPM queries in a statement, and puts SQL in their places."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from plait import errors
+from plait.languages.opm.parser import parse
+from plait.languages.opm.tree import Query
+from plait.languages.opm.words import Word, words_of
+
+_COLON = re.compile(r':(?<=[\w`]:)[\w`"]')
+_LONGEST_NAME = 256
+_SET_OPERATORS = ("UNION", "INTERSECT", "EXCEPT")
+_AFTER_FROM = frozenset({"WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "QUALIFY", "WINDOW", "USING"})
+
+IsSource = Callable[[str], bool]
+
+
+@dataclass(eq=False)
+class _Select:
+    """Places in the list of words."""
+
+    start: int
+    is_later_branch: bool
+    end: int = 0
+    is_in_from: bool = False
+    is_opm: bool = False
+
+
+def replace_queries(text: str, is_source: IsSource, translate: Callable[[Query], str]) -> str | None:
+    """None if no FROM clause has `Source:Class`.
+
+    DuckDB reads `x: t` as the table t under the alias x. It keeps that meaning unless x is a source, no blank stands
+    beside the colon, and t is a name that does not begin with a source's.
+    """
+    if ":" not in text or not any(_may_follow_source(text, each.start(), is_source) for each in _COLON.finditer(text)):
+        return None
+
+    def is_class(words: Sequence[Word]) -> bool:
+        source, colon, name, after = words
+        is_qualified = after.key == "." and is_source(name.value)
+        return source.end == colon.start and colon.end == name.start and is_source(source.value) and not is_qualified
+
+    return _replaced(text, *_parsed(text, is_class), translate)
+
+
+def replace_near_misses(text: str, translate: Callable[[Query], str]) -> str | None:
+    """For a text that is not SQL: takes any `x: t` for a class, so that a mistyped source is reported as one."""
+    try:
+        found = _parsed(text, lambda _: True)
+    except errors.ProgrammingError:
+        return None
+    return _replaced(text, *found, translate)
+
+
+def _may_follow_source(text: str, colon: int, is_source: IsSource) -> bool:
+    """Spares most statements with a colon the splitting into words."""
+    start = colon
+    while start and colon - start < _LONGEST_NAME and (text[start - 1].isalnum() or text[start - 1] in "_$"):
+        start -= 1
+    return start == colon or is_source(text[start:colon])
+
+
+def _parsed(text: str, is_class: Callable[[Sequence[Word]], bool]) -> tuple[list[Word], dict[_Select, Query]]:
+    """Each `?` gets its number, since the SQL may use the parameters in another order."""
+    numbers = count(1)
+    words = [each._replace(key=f"${next(numbers)}") if each.text == "?" else each for each in words_of(text)]
+    found = sorted((each for each in _selects(words, is_class) if each.is_opm), key=lambda each: each.start)
+    return words, {each: parse(text, words[each.start : each.end + 1]) for each in found}
+
+
+def _replaced(
+    text: str, words: Sequence[Word], queries: Mapping[_Select, Query], translate: Callable[[Query], str]
+) -> str | None:
+    if not queries:
+        return None
+    inside = {place for select in queries for place in range(select.start, select.end)}
+    edits = [
+        (it.start, it.end, f" {it.key} ") for place, it in enumerate(words) if it.text == "?" and place not in inside
+    ]
+    for select, query in queries.items():
+        is_branch = select.is_later_branch or words[select.end].key in _SET_OPERATORS
+        sql = f"({translate(query)})" if is_branch else translate(query)
+        edits.append((words[select.start].start, words[select.end - 1].end, sql))
+    pieces, position = [], 0
+    for start, end, replacement in sorted(edits):
+        pieces += [text[position:start], replacement]
+        position = end
+    return "".join([*pieces, text[position:]])
+
+
+def _selects(words: Sequence[Word], is_class: Callable[[Sequence[Word]], bool]) -> Iterator[_Select]:
+    levels: list[_Select | None] = [None]
+    """The SELECT that is being read within each pair of open brackets."""
+    for place, word in enumerate(words):
+        select, key = levels[-1], word.key
+        is_closing = key in (")", "]", "}") and len(levels) > 1
+        if select is not None and (
+            is_closing
+            or key in (";", *_SET_OPERATORS)
+            # After the last branch, these belong to the whole set operation.
+            or (select.is_later_branch and key in ("ORDER", "LIMIT", "OFFSET"))
+        ):
+            select.end, levels[-1] = place, None
+            yield select
+        elif select is not None:
+            select.is_in_from = key == "FROM" or (select.is_in_from and key not in _AFTER_FROM)
+            if select.is_in_from and key in ("FROM", ","):
+                select.is_opm = select.is_opm or _names_class(words[place + 1 : place + 7], is_class)
+        elif key == "SELECT":
+            before = [each.key for each in words[max(place - 2, 0) : place]]
+            is_later = any(each in _SET_OPERATORS for each in before) and before[-1] != "("
+            levels[-1] = _Select(place, is_later)
+        if is_closing:
+            levels.pop()
+        elif key in ("(", "[", "{"):
+            levels.append(None)
+    for select in filter(None, levels):
+        select.end = len(words) - 1
+        yield select
+
+
+def _names_class(words: Sequence[Word], is_class: Callable[[Sequence[Word]], bool]) -> bool:
+    entry = words[2:] if len(words) > 1 and words[1].key == "IN" else words[:4]
+    if len(entry) < 4 or not entry[0].is_name or entry[1].key != ":" or entry[3].key == "(":
+        return False
+    return (entry[2].is_name or entry[2].text.startswith('"')) and is_class(entry)

@@ -1,0 +1,1 @@
+"""Writes an OPM query as SQL."""

@@ -1,0 +1,176 @@
+"""Writes a condition as SQL. A test on a many-valued path holds if any value meets it, and is otherwise false."""
+
+import enum
+from collections.abc import Iterator
+
+from plait.algebra import types
+from plait.languages.opm import tree
+from plait.languages.opm.tree import Constant, Logic, Test
+from plait.unify.opm.rows import Mark, Rows, Script, Select, as_list, padded
+from plait.unify.opm.steps import Objects, Step, Value, lineage
+
+Condition = Test[Value] | Logic[Value]
+
+_MOST_SOUGHT = 20
+
+
+class Way(enum.IntEnum):
+    """How a test is made. The later ones leave the planner less freedom."""
+
+    PLAIN = enum.auto()
+    SUBQUERY = enum.auto()
+    """EXISTS over the objects that it reaches."""
+    AMONG = enum.auto()
+    """IN over the elements of the arrays that it steps back through."""
+    LAMBDA = enum.auto()
+    """Functions of the row's own arrays."""
+    SPREAD = enum.auto()
+    """A row for each value, and then one again for each row that there was."""
+
+
+def tests(condition: Condition) -> Iterator[Test[Value]]:
+    if isinstance(condition, Test):
+        yield condition
+    else:
+        for each in condition.operands:
+            yield from tests(each)
+
+
+def values(condition: Condition) -> list[Value]:
+    return [each for test in tests(condition) for each in test.operands if isinstance(each, Value)]
+
+
+def conjuncts(condition: Condition) -> list[Condition]:
+    if isinstance(condition, Logic) and condition.operator == "AND":
+        return [part for each in condition.operands for part in conjuncts(each)]
+    return [condition]
+
+
+def many_steps(test: Test[Value], taken: set[Step | Mark]) -> list[Step]:
+    """Those of a test's steps that multiply rows, and those that follow on them."""
+    found: dict[Step, None] = {}
+    for step in lineage(values(test), taken):
+        if step.is_many or (isinstance(step, Objects) and any(key.holder in found for key in step.keys)):
+            found[step] = None
+    return list(found)
+
+
+def way_of(test: Test[Value], taken: set[Step | Mark]) -> Way:
+    steps = many_steps(test, taken)
+    joins = [each for each in steps if isinstance(each, Objects)]
+    if not joins:
+        return Way.LAMBDA if steps else Way.PLAIN
+    first = joins[0]
+    if test.template == tree.IS_NULL:
+        return Way.SUBQUERY if _asks_for_none(test, steps) else Way.SPREAD
+    if first is steps[0] and first.is_found_by_element and all(first in lineage([each]) for each in values(test)):
+        return Way.AMONG
+    elements = {each for each in steps if isinstance(each, Value)}
+    if any(each.is_found_by_element or any(key.holder in elements for key in each.keys) for each in joins):
+        return Way.SPREAD
+    return Way.SUBQUERY
+
+
+def restrict(rows: Rows, condition: Condition) -> None:
+    """Keep the rows that meet the condition."""
+    ways = {test: way_of(test, rows.select.taken) for test in tests(condition)}
+    if isinstance(condition, Test) and ways[condition] is Way.SPREAD:
+        number = rows.number()
+        rows.take(values(condition))
+        rows.select.conditions.append(plain(condition, rows.select))
+        rows.keep_one([number])
+        return
+    many = {step for test in ways for step in many_steps(test, rows.select.taken)}
+    rows.take(step for step in lineage(values(condition), rows.select.taken) if step not in many)
+    marks = {}
+    for test in (test for test, way in ways.items() if way is Way.SPREAD):
+        number = rows.number()
+        rows.take(values(test))
+        marks[test] = rows.keep_one([number], plain(test, rows.select))
+
+    def written(part: Condition, is_negated: bool) -> str:
+        if isinstance(part, Test):
+            return rows.select.sql(marks[part]) if part in marks else _test(part, ways[part], rows, is_negated)
+        if part.operator == "NOT":
+            return f"NOT ({written(part.operands[0], True)})"
+        return f"({f' {part.operator} '.join(written(each, is_negated) for each in part.operands)})"
+
+    rows.select.conditions.append(written(condition, False))
+
+
+def plain(test: Test[Value], select: Select) -> str:
+    return test.template.format(
+        *(each.sql if isinstance(each, Constant) else select.sql(each) for each in test.operands)
+    )
+
+
+def _asks_for_none(test: Test[Value], steps: list[Step]) -> bool:
+    """Whether IS NULL holds just where its one join finds nothing."""
+    (objects, *others), (value,) = steps, values(test)
+    return not others and isinstance(objects, Objects) and value in objects.ends and not objects.is_found_by_element
+
+
+def _test(test: Test[Value], way: Way, rows: Rows, is_negated: bool) -> str:
+    outer, script = rows.select, rows.select.script
+    if way is Way.PLAIN:
+        return plain(test, outer)
+    steps, inner = many_steps(test, outer.taken), Select(script, outer)
+    outer.has_subquery |= way is not Way.LAMBDA
+    if way is Way.AMONG:
+        assert isinstance(steps[0], Objects)
+        sql = _among(test, steps[0], outer)
+    else:
+        for objects in (each for each in steps if isinstance(each, Objects)):
+            inner.join(objects, "JOIN")
+        if way is Way.SUBQUERY and test.template == tree.IS_NULL:
+            return f"NOT EXISTS ({_inline(inner, '1')})"
+        sql = _any_element(test, [each for each in steps if isinstance(each, Value)], inner, script)
+        if way is Way.SUBQUERY:
+            inner.conditions.append(sql)
+            return f"EXISTS ({_inline(inner, '1')})"
+        rows.has_hidden_filter |= sql.startswith("len(")
+    # Outside NOT, unknown is as good as false.
+    return f"coalesce({sql}, false)" if is_negated else sql
+
+
+def _among(test: Test[Value], objects: Objects, outer: Select) -> str:
+    found = Rows(outer.script, objects)
+    restrict(found, test)
+    keys, (end, *others) = ", ".join(map(outer.sql, objects.keys)), objects.ends
+    if end.is_many and not others:
+        # The planner would not look behind a bare column for the keys.
+        found.take([end.parent])
+        ends = found.unnested(end)
+    else:
+        found.take(objects.ends)
+        ends = ", ".join(map(found.select.sql, objects.ends))
+    return f"{f'({keys})' if others else keys} IN ({_inline(found.select, ends)})"
+
+
+def _any_element(test: Test[Value], elements: list[Value], select: Select, script: Script) -> str:
+    def array(element: Value) -> str:
+        assert isinstance(element.parent, Value)
+        return as_list(select.sql(element.parent), element.parent)
+
+    sought = _sought(test, elements[-1]) if elements else []
+    looped = elements[:-1] if sought else elements
+    select.own |= {each: script.alias("v") for each in looped}
+    choices = [f"list_contains({array(elements[-1])}, {each.sql})" for each in sought] or [plain(test, select)]
+    sql = f"({' OR '.join(choices)})" if len(choices) > 1 else choices[0]
+    for element in reversed(looped):
+        source = padded(array(element)) if test.template == tree.IS_NULL else array(element)
+        sql = f"len(list_filter({source}, lambda {select.own[element]}: {sql})) > 0"
+    return sql
+
+
+def _sought(test: Test[Value], element: Value) -> list[Constant]:
+    """The constants of which an element must equal one, where `list_contains` compares them as `=` does."""
+    constants = [each for each in test.operands if isinstance(each, Constant)]
+    kind = "text" if element.type == types.VARCHAR else "integer" if types.is_integer(element.type) else None
+    is_equality = test.template == tree.EQUAL or (test.template.startswith("{} IN") and len(constants) <= _MOST_SOUGHT)
+    is_alike = kind is not None and all(each.kind in (kind, "parameter") for each in constants)
+    return constants if is_equality and is_alike and element in test.operands else []
+
+
+def _inline(select: Select, items: str) -> str:
+    return " ".join(line.lstrip() for line in select.lines([items]))

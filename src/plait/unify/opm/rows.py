@@ -1,0 +1,215 @@
+"""Builds SQL that takes the steps of paths, one SELECT after the other.
+
+Everything moves forwards, and each SELECT is read once. So the planner can compute the rows before a join, and send
+their keys to the table that is joined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from plait.algebra.tables import fold
+from plait.languages.conceptual import spelled
+from plait.unify.opm.steps import Objects, Step, Value, lineage
+
+
+@dataclass(eq=False)
+class Mark:
+    """A column that no path names, such as a row's number."""
+
+    name: str
+
+
+class Script:
+    """What the SELECTs of one query share."""
+
+    def __init__(self, reserved: Collection[str], required: Collection[Step]) -> None:
+        """No alias is among `reserved`. A row is of no use if it finds nothing at a step that is `required`."""
+        self.required, self.stages = required, list["Select"]()
+        self._reserved, self._taken = reserved, set[str]()
+        self._columns: dict[Value | Mark, str] = {}
+
+    def alias(self, wish: str) -> str:
+        return self._fresh(wish, self._reserved)
+
+    def column(self, value: Value | Mark) -> str:
+        if value not in self._columns:
+            self._columns[value] = self._fresh(value.name, ())
+        return self._columns[value]
+
+    def text(self, last: list[str]) -> str:
+        stages = ",\n".join("\n  ".join([f"{each.name} AS (", *each.stage()]) + "\n)" for each in self.stages)
+        return "\n".join([f"WITH {stages}", *last] if stages else last)
+
+    def _fresh(self, wish: str, reserved: Collection[str]) -> str:
+        name, number = wish, 1
+        while fold(name) in self._taken or fold(name) in reserved:
+            number += 1
+            name = f"{wish}_{number}"
+        self._taken.add(fold(name))
+        return spelled(name)
+
+
+@dataclass(eq=False)
+class Select:
+    script: Script
+    outer: Select | None = None
+    tables: list[str] = field(default_factory=list)
+    """The first of FROM, and then each join."""
+    conditions: list[str] = field(default_factory=list)
+    own: dict[Step | Mark, str] = field(default_factory=dict)
+    inputs: list[Select] = field(default_factory=list)
+    taken: set[Step | Mark] = field(default_factory=set)
+    """Its own, and those of its inputs."""
+    name: str = ""
+    outputs: dict[str, str] = field(default_factory=dict)
+    """Grows as later SELECTs ask for values."""
+    distinct: str = ""
+    order: str = ""
+    has_subquery: bool = False
+    is_sealed: bool = False
+
+    def sql(self, value: Value | Mark) -> str:
+        holder = value if isinstance(value, Mark) else value.holder
+        if value in self.own:
+            return self.own[value]
+        if isinstance(value, Value) and holder in self.own:
+            depth = len(holder.path) if isinstance(holder, Value) else 0
+            return ".".join((self.own[holder], *map(spelled, value.path[depth:])))
+        for stage in self.inputs:
+            if holder in stage.taken:
+                if (name := self.script.column(value)) not in stage.outputs:
+                    stage.outputs[name] = stage.sql(value)
+                return f"{stage.name}.{name}"
+        assert self.outer is not None
+        return self.outer.sql(value)
+
+    def join(self, objects: Objects, kind: str) -> None:
+        self.own[objects] = alias = self.script.alias(objects.name)
+        self.taken.add(objects)
+        self.add(f"{objects.sql} AS {alias}", kind, objects)
+
+    def add(self, table: str, kind: str, objects: Objects) -> None:
+        pairs = zip(objects.ends, objects.keys, strict=True) if kind else ()
+        on = [f"{self.sql(end)} = {self.sql(key)}" for end, key in pairs]
+        if self.tables:
+            self.tables.append(f"{kind} {table} ON {' AND '.join(on)}")
+        else:
+            self.tables, self.conditions = [table], on
+
+    def lines(self, items: Iterable[str]) -> list[str]:
+        lines = [f"SELECT {self.distinct}{', '.join(items)}", f"FROM {self.tables[0]}", *self.tables[1:]]
+        lines += [f"{'  AND' if place else 'WHERE'} {each}" for place, each in enumerate(self.conditions)]
+        return [*lines, *filter(None, [self.order])]
+
+    def stage(self) -> list[str]:
+        lines = self.lines(
+            sql if sql.endswith(f".{name}") else f"{sql} AS {name}" for name, sql in self.outputs.items()
+        )
+        if not self.is_sealed:
+            return lines
+        # The planner cannot tell the columns of a SELECT that unnests, nor see the keys that a lambda lets through.
+        # Behind an empty branch that names the columns, it computes the SELECT first and takes the keys from that.
+        return [f"SELECT {', '.join(f'NULL AS {name}' for name in self.outputs)} WHERE false UNION ALL", *lines]
+
+
+class Rows:
+    """The combinations of objects and values so far. SQL from `select` is valid until the next change to these."""
+
+    def __init__(self, script: Script, objects: Objects) -> None:
+        self._script, self.select = script, Select(script)
+        self.select.join(objects, "")
+        self.has_hidden_filter = False
+        """Rows are being dropped in a way that would not narrow the keys of a join in the same SELECT."""
+
+    def take(self, steps: Iterable[Step]) -> None:
+        """Gives a row for each value of these steps, and one with NULL where there is none."""
+        # Joins come first, where keys and conditions still pass freely between the tables.
+        pending = lineage(steps, self.select.taken)
+        depths: dict[Step, int] = {}
+        for step in pending:
+            parents = [step.parent] if isinstance(step, Value) else step.keys
+            holders = (each.holder if isinstance(each, Value) else each for each in parents)
+            depths[step] = max(depths.get(each, 0) for each in holders) + isinstance(step, Value)
+        for step in sorted(pending, key=depths.__getitem__):
+            if isinstance(step, Value):
+                self._close({step: self.unnested(step)}, is_sealed=True)
+            elif step not in self.select.taken:
+                self._join(step)
+
+    def merge(self, other: Rows) -> None:
+        ours, theirs = self.select, other.select
+        ours.tables += [f"CROSS JOIN {theirs.tables[0]}", *theirs.tables[1:]]
+        ours.conditions += theirs.conditions
+        ours.inputs += theirs.inputs
+        ours.own |= theirs.own
+        ours.taken |= theirs.taken
+        ours.has_subquery |= theirs.has_subquery
+        self.has_hidden_filter |= other.has_hidden_filter
+
+    def number(self) -> Mark:
+        """Tells the present rows apart, so that they can be restored after steps have multiplied them."""
+        mark = Mark("row_id")
+        self._close({mark: "row_number() OVER ()"})
+        return mark
+
+    def keep_one(self, per: Sequence[Value | Mark], condition: str | None = None) -> Mark:
+        """The mark says whether any of the rows for which one is kept met the condition."""
+        mark, keys = Mark("holds"), ", ".join(map(self.select.sql, per))
+        self.select.distinct = f"DISTINCT ON ({keys}) "
+        if condition is None:
+            self._close({each: self.select.sql(each) for each in per[:1]})
+        else:
+            self.select.order = f"ORDER BY {keys}, {self._script.column(mark)} DESC"
+            self._close({mark: f"coalesce({condition}, false)"})
+        return mark
+
+    def keep_first(self, clauses: str) -> None:
+        """`clauses` are ORDER BY and LIMIT."""
+        self.select.order = clauses
+        self._close({})
+
+    def unnested(self, element: Value) -> str:
+        """The select item that gives a row for each element."""
+        assert isinstance(element.parent, Value)
+        if len(self.select.tables) > 1 or self.select.has_subquery:
+            # The planner sends no join of a SELECT that unnests.
+            self._close({})
+        array = as_list(self.select.sql(element.parent), element.parent)
+        return f"unnest({array if element in self._script.required else padded(array)})"
+
+    def _join(self, objects: Objects) -> None:
+        if self.has_hidden_filter:
+            self._close({}, is_sealed=True)
+        kind = "JOIN" if objects in self._script.required else "LEFT JOIN"
+        if not objects.is_found_by_element:
+            self.select.join(objects, kind)
+            return
+        found = Rows(self._script, objects)
+        number = found.number()
+        found.take(objects.ends)
+        found.keep_one([number, *objects.ends])
+        (stage,) = found.select.inputs
+        self.select.inputs.append(stage)
+        self.select.taken |= stage.taken
+        self.select.add(stage.name, kind, objects)
+        self.has_hidden_filter = True
+
+    def _close(self, made: Mapping[Value | Mark, str], *, is_sealed: bool = False) -> None:
+        stage, script = self.select, self._script
+        stage.name, stage.is_sealed = script.alias(f"rows_{len(script.stages) + 1}"), is_sealed
+        stage.outputs |= {script.column(each): sql for each, sql in made.items()}
+        script.stages.append(stage)
+        own: dict[Step | Mark, str] = {each: f"{stage.name}.{script.column(each)}" for each in made}
+        self.select = Select(script, tables=[stage.name], own=own, inputs=[stage], taken={*stage.taken, *made})
+        self.has_hidden_filter = False
+
+
+def as_list(sql: str, array: Value) -> str:
+    """An array of fixed size lacks many of a list's functions."""
+    return sql if array.type.endswith("[]") else f"CAST({sql} AS {array.type.rpartition('[')[0]}[])"
+
+
+def padded(array: str) -> str:
+    return f"CASE WHEN len({array}) > 0 THEN {array} ELSE [NULL] END"
