@@ -29,6 +29,7 @@ from plait.errors import (
     InternalError,
     NotSupportedError,
     OperationalError,
+    PartialResultWarning,
     ProgrammingError,
     Warning,
 )
@@ -61,6 +62,7 @@ __all__ = [
     "InternalError",
     "NotSupportedError",
     "OperationalError",
+    "PartialResultWarning",
     "Plan",
     "ProgrammingError",
     "Time",

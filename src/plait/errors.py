@@ -8,6 +8,10 @@ class Warning(UserWarning):
     """Something about a result that its reader should know, such as a rounded value."""
 
 
+class PartialResultWarning(Warning):
+    """The result lacks the rows of sources that are down, as `on_unavailable = "partial"` allows."""
+
+
 class Error(Exception):
     """The base of every error that Plait raises. `source` names the source that caused it, if one did."""
 
@@ -30,6 +34,14 @@ class DataError(DatabaseError):
 
 class OperationalError(DatabaseError):
     """A source cannot be reached or read, a resource ran out, or the query timed out or was cancelled."""
+
+
+class Outage(OperationalError):
+    """The connection to a source was lost. Another attempt, or a replica, may succeed."""
+
+
+class Unreachable(Outage):
+    """No connection to a source could be made."""
 
 
 class IntegrityError(DatabaseError):

@@ -10,19 +10,24 @@ from plait.algebra.queries import Select
 from plait.algebra.tables import Table
 from plait.cancellation import Cancellation, at_once
 from plait.catalog import probes
-from plait.catalog.source import Source
+from plait.catalog.source import Contents, Source
 from plait.sources.dialect import Offer
 
 _KEPT_ESTIMATES = 5000
 
 
+def offer_of(source: Source, contents: Contents) -> Offer:
+    return Offer(contents.dialect, source.config.forbid, source.config.max_scan_rows)
+
+
 class Advice:
     def __init__(self, sources: Mapping[str, Source], cancellation: Cancellation) -> None:
-        self._sources, self._cancellation = sources, cancellation
-        self._offers = {
-            name: Offer(source.contents(cancellation).dialect, source.config.forbid, source.config.max_scan_rows)
-            for name, source in sources.items()
-        }
+        self._sources, self._cancellation = dict(sources), cancellation
+        self._offers = {name: offer_of(source, source.contents(cancellation)) for name, source in sources.items()}
+
+    def add(self, source: Source) -> None:
+        self._offers[source.name] = offer_of(source, source.contents(self._cancellation))
+        self._sources[source.name] = source
 
     def offer(self, source: str) -> Offer:
         return self._offers[source]

@@ -1,44 +1,49 @@
-"""The sources and views of a connection."""
+"""The sources, views and tables of a connection."""
 
 import contextlib
 import copy
-from collections.abc import Iterable, Mapping
 
 from plait import errors
 from plait.algebra.tables import Table, fold
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.concepts import Concepts
-from plait.catalog.federation import SourceEntry
+from plait.catalog.connections import Connections
+from plait.catalog.federation import Federation, SourceEntry
+from plait.catalog.fragment_file import DeclaredTable
+from plait.catalog.outages import Outages
+from plait.catalog.settings import Settings
 from plait.catalog.source import Source
+from plait.sources.config import SourceConfig
 from plait.sources.session import Workspace
-from plait.unify.concepts.declarations import Rules
-from plait.unify.links import Link
+from plait.sources.temporary import TEMPORARY, TemporarySession
+
+_TEMPORARY = SourceEntry(TEMPORARY, SourceConfig(TEMPORARY, "temporary tables"), connect=TemporarySession)
 
 
 class Catalog:
-    def __init__(
-        self,
-        entries: Iterable[SourceEntry],
-        views: Mapping[str, str],
-        workspace: Workspace,
-        rules: Rules | None = None,
-        links: tuple[Link, ...] = (),
-    ) -> None:
-        self._workspace = workspace
+    def __init__(self, federation: Federation, workspace: Workspace, settings: Settings) -> None:
+        self.workspace, self.settings = workspace, settings
+        self._connections = Connections(settings.max_total_connections)
         self._sources: dict[str, Source] = {}
-        self.links = links
-        self.concepts = Concepts(self._sources, rules or Rules())
-        self.views = dict(views)
-        self._views = {fold(name): query for name, query in views.items()}
+        for entry in federation.sources:
+            self._sources[fold(entry.name)] = self._new_source(entry)
+        self.links, self.concepts = federation.links, Concepts(self._sources, federation.rules)
+        self.views = dict(federation.views)
+        self._views = {fold(name): query for name, query in self.views.items()}
+        self.fragmented = {fold(table.name): table for table in federation.tables}
+        self.made: dict[str, Table] = {}
+        """The fragmented tables that have been used, as the planner sees them."""
+        self.temporary_tables: dict[str, Table] = {}
+        """By their folded names."""
+        self._temporary = self._new_source(_TEMPORARY)
         self.remembered: dict[Source, list[Table]] = {}
         """In a query's own copy, the tables that it took from memory, and which may have changed since."""
-        for entry in entries:
-            self.attach(entry)
+        self.outages = Outages()
 
-    def for_one_query(self) -> "Catalog":
+    def for_one_query(self, outages: Outages | None = None) -> "Catalog":
         """A copy with the same sources, to which none is added and from which none is taken."""
         copied = copy.copy(self)
-        copied.remembered = {}
+        copied.remembered, copied.outages = {}, outages or Outages()
         return copied
 
     def forget_changed(self, error: errors.Error, cancellation: Cancellation) -> bool:
@@ -48,10 +53,11 @@ class Catalog:
         if cancellation.reason is not None or not (is_mistake or is_misfit):
             return False
 
+        if "refresh()" in str(error) and (changed := self.attached(error.source or "")) and changed.is_listed:
+            changed.forget()
+            return True
+
         def has_changed(source: Source) -> bool:
-            if "refresh()" in str(error) and source.name == error.source:
-                source.forget()
-                return True
             with contextlib.suppress(errors.Error):
                 return source.has_changed(self.remembered[source], cancellation)
             return False
@@ -63,20 +69,34 @@ class Catalog:
         """By name, so that nothing depends on the order in which they were declared."""
         return [source for _, source in sorted(self._sources.items())]
 
+    @property
+    def own_names(self) -> list[str]:
+        """Of the views, fragmented tables and temporary tables."""
+        tables = (table.name.name for table in list(self.temporary_tables.values()))
+        return sorted({*self.views, *(table.name for table in self.fragmented.values()), *tables})
+
     def view(self, name: str) -> str | None:
-        return self._views.get(fold(name))
+        return None if fold(name) in self.temporary_tables else self._views.get(fold(name))
+
+    def own(self, path: tuple[str, ...]) -> Table | DeclaredTable | None:
+        """The temporary or fragmented table of this name. It hides those of the sources."""
+        *qualifier, name = map(fold, path)
+        if qualifier in (["temp"], ["temp", "main"]) and "temp" not in self._sources:
+            return self.temporary_tables.get(name)
+        return None if qualifier else self.temporary_tables.get(name) or self.fragmented.get(name)
+
+    def attached(self, name: str) -> Source | None:
+        return self._sources.get(fold(name))
 
     def source(self, name: str) -> Source:
-        if (source := self._sources.get(fold(name))) is None:
+        if (source := self._temporary if name == TEMPORARY else self.attached(name)) is None:
             names = [each.name for each in self.sources]
             hint = errors.suggestion(name, names) or (f" Use {errors.either(names)}." if 0 < len(names) < 9 else "")
             raise errors.ProgrammingError(f'There is no source "{name}".{hint}')
         return source
 
     def attach(self, entry: SourceEntry) -> None:
-        if other := self._sources.get(fold(entry.name)):
-            raise errors.ProgrammingError(f'There is already a source "{other.name}".', other.name)
-        self._hold({**self._sources, fold(entry.name): Source(entry, self._workspace)})
+        self._hold({**self._sources, fold(entry.name): self._new_source(entry)})
 
     def detach(self, name: str) -> None:
         source = self.source(name)
@@ -93,8 +113,14 @@ class Catalog:
             self._hold(self._sources)
 
     def close(self) -> None:
-        for source in self.sources:
+        for source in (*self.sources, self._temporary):
             source.close()
+        self.temporary_tables.clear()
+
+    def _new_source(self, entry: SourceEntry) -> Source:
+        if other := self.attached(entry.name):
+            raise errors.ProgrammingError(f'There is already a source "{other.name}".', other.name)
+        return Source(entry, self.workspace, self._connections)
 
     def _hold(self, sources: dict[str, Source]) -> None:
-        self._sources, self.concepts = sources, Concepts(sources, self.concepts.rules)
+        self._sources, self.concepts, self.made = sources, Concepts(sources, self.concepts.rules), {}

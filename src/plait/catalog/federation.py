@@ -1,9 +1,11 @@
 """Reads the federation file, and the sources that are given in its place."""
 
+import functools
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,17 +14,22 @@ from urllib.parse import quote
 import duckdb
 
 from plait import embedded, errors
-from plait.catalog import entries
+from plait.algebra.tables import fold
+from plait.catalog import entries, patterns
 from plait.catalog.annotations import read_annotation
 from plait.catalog.annotations.rules import read_rules
 from plait.catalog.annotations.unity_sources import read_sources
 from plait.catalog.documents import toml_document
+from plait.catalog.fragment_file import DeclaredTable, expanded, read_tables
 from plait.catalog.link_file import read_links
 from plait.catalog.settings import checked_settings
+from plait.catalog.type_names import checked_type
 from plait.sources.config import CsvOptions, SourceConfig
+from plait.sources.kinds import Connect
 from plait.unify.concepts.declarations import Annotation, Rules
 from plait.unify.links import Link
 
+_SECTIONS = ("settings", "sources", "views", "tables", "links", "resolve", "identity")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
@@ -33,6 +40,11 @@ class SourceEntry:
     """With `${NAME}` still standing in its URL and password."""
     annotation: Annotation | None = field(default=None, repr=False)
     annotation_file: Path | None = None
+    pattern: str = ""
+    values: patterns.Values = field(default_factory=dict)
+    """For one of the sources that `each` declares, the name as it was written, and what was put into it."""
+    connect: Connect | None = None
+    """In the place of the wrapper that the URL names."""
 
     def config(self) -> SourceConfig:
         """Reads the environment, so that an unset variable fails only the queries that need this source."""
@@ -65,21 +77,36 @@ class Federation:
     views: Mapping[str, str] = field(default_factory=dict)
     rules: Rules = field(default_factory=Rules)
     links: tuple[Link, ...] = ()
+    tables: tuple[DeclaredTable, ...] = ()
+
+    def with_sources(self, added: Sequence[SourceEntry]) -> "Federation":
+        """They replace their namesakes. Patterns among the fragments are expanded too."""
+        names, replaced = {fold(each.name) for each in added}, {fold(each.pattern) for each in added if each.pattern}
+        kept = [each for each in self.sources if fold(each.pattern) not in replaced]
+        known = defaultdict(list)
+        for entry in (*kept, *added):
+            known[fold(entry.pattern)].append(entry.values)
+        sources = (*(each for each in kept if fold(each.name) not in names), *added)
+        return replace(self, sources=sources, tables=tuple(expanded(table, known) for table in self.tables))
 
 
 def read_federation(path: str | os.PathLike[str]) -> Federation:
     file = entries.path(path, "the federation file")
     document, folder = _document(file), file.absolute().parent
-    entries.known_keys(document, ("settings", "sources", "views", "links", "resolve", "identity"), "section", str(file))
+    entries.known_keys(document, _SECTIONS, "section", str(file))
     settings, sources, views = (
         entries.table(document.get(section, {}), f"[{section}] in {file}")
         for section in ("settings", "sources", "views")
     )
     entries.distinct(sources, "sources")
     entries.distinct(views, "views")
+    tables = read_tables(document.get("tables", {}), str(file))
+    if both := [table.name for table in tables if fold(table.name) in map(fold, views)]:
+        raise errors.ProgrammingError(f'"{both[0]}" is both a view and a table in {file}. Rename one.')
     return Federation(
         settings=checked_settings(settings, folder),
-        sources=tuple(source_entry(name, value, folder) for name, value in sources.items()),
+        sources=tuple(entry for name, value in sources.items() for entry in source_entries(name, value, folder)),
+        tables=tuple(tables),
         views={
             entries.text(name, "the name of a view"): entries.text(query, f'the query of view "{name}"')
             for name, query in views.items()
@@ -87,6 +114,21 @@ def read_federation(path: str | os.PathLike[str]) -> Federation:
         rules=read_rules(document.get("resolve", {}), document.get("identity", []), str(file)),
         links=read_links(document.get("links", {}), str(file)),
     )
+
+
+def source_entries(name: str, value: object, folder: Path) -> list[SourceEntry]:
+    """One source, or one for each combination of the values of `each`."""
+    if not isinstance(value, Mapping) or "each" not in value:
+        return [source_entry(name, value, folder)]
+    found = []
+    for values in patterns.combinations(name, value["each"]):
+        keys = {key: each for key, each in value.items() if key != "each"}
+        for key in ("url", "password", "annotations"):
+            if isinstance(text := keys.get(key), str):
+                is_url = key == "url" and "://" in text
+                keys[key] = patterns.filled(text, values, functools.partial(quote, safe=":") if is_url else str)
+        found.append(replace(source_entry(patterns.filled(name, values), keys, folder), pattern=name, values=values))
+    return found
 
 
 def source_entry(name: str, value: object, folder: Path) -> SourceEntry:
@@ -149,13 +191,12 @@ def _types(value: object, place: str) -> dict[str, str]:
     written = list(_dotted(entries.table(value, place)))
     entries.distinct((column for column, _ in written), "keys")
     types: dict[str, str] = {}
-    with embedded.open_instance(threads=1) as instance:
-        for column, type_ in written:
-            if "." not in column.strip("."):
-                raise entries.wrong(f"a key of {place}", 'of the form "table.column"', column)
-            if column in types:
-                raise errors.ProgrammingError(f'{place} gives "{column}" twice.')
-            types[column] = _type(instance, type_, f'"{column}" of {place}')
+    for column, type_ in written:
+        if "." not in column.strip("."):
+            raise entries.wrong(f"a key of {place}", 'of the form "table.column"', column)
+        if column in types:
+            raise errors.ProgrammingError(f'{place} gives "{column}" twice.')
+        types[column] = checked_type(type_, f'"{column}" of {place}')
     return types
 
 
@@ -166,19 +207,6 @@ def _dotted(table: Mapping[str, object]) -> Iterator[tuple[str, object]]:
             yield from ((f"{key}.{rest}", leaf) for rest, leaf in _dotted(value))
         else:
             yield key, value
-
-
-def _type(instance: embedded.Instance, value: object, place: str) -> str:
-    text = entries.text(value, place)
-    try:
-        type_ = instance.sqltype(text)
-    except duckdb.Error:
-        type_ = None
-    if type_ is None or type_.id == "null":
-        names = [row[0].upper() for row in instance.execute("SELECT type_name FROM duckdb_types()").fetchall()]
-        hint = "" if (word := text.partition("(")[0].upper()) in names else errors.suggestion(word, names)
-        raise entries.wrong(place, 'a DuckDB type such as "DECIMAL(18, 2)"', text, hint)
-    return str(type_)
 
 
 def _delimiter(value: object, place: str) -> str:

@@ -1,13 +1,14 @@
 """Finds the table that each form of a name means, asking only the sources that might hold it."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from plait import errors
 from plait.algebra.tables import Table, TableName, fold
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.catalog import Catalog
-from plait.catalog.source import Contents, Source
+from plait.catalog.source import Borrow, Contents, Source
 
 Path = tuple[str, ...]
 Survey = dict[Source, Contents | errors.Error]
@@ -29,6 +30,31 @@ def find_tables(catalog: Catalog, paths: Collection[Path], cancellation: Cancell
         return _find(catalog, paths, survey(sources, cancellation, anew=True), cancellation)
     except _Missing as missing:
         raise errors.ProgrammingError(str(missing), missing.source) from None
+
+
+def tables_in(
+    source: Source, paths: Sequence[Path], cancellation: Cancellation, borrow: Borrow | None = None
+) -> list[Table]:
+    """The tables that qualified names mean in their one source."""
+
+    def found(*, anew: bool) -> list[Table]:
+        contents = source.contents(cancellation, anew=anew, borrow=borrow)
+        names = [_qualified(path, contents) for path in paths]
+        return _existing(names, source.tables(names, cancellation, borrow))
+
+    with contextlib.suppress(_Missing):
+        return found(anew=False)
+    try:
+        return found(anew=True)
+    except _Missing as missing:
+        raise errors.ProgrammingError(str(missing), source.name) from None
+
+
+def known_table(catalog: Catalog, path: Path) -> Table | None:
+    """The table that a qualified name means, if its source need not be asked."""
+    if (source := catalog.attached(path[0])) is None or source.listed is None:
+        return None
+    return next(iter(source.known(_best(path[-1], _matches(path, source.listed)))), None)
 
 
 def survey(sources: Sequence[Source], cancellation: Cancellation, *, anew: bool = False) -> Survey:
@@ -69,23 +95,28 @@ def _find(catalog: Catalog, paths: Collection[Path], found: Survey, cancellation
         source.tables(wanted, cancellation) for source, wanted in by_source.items() if source not in undescribed
     ]
     tables = {name: table for answer in answers for name, table in answer.items()}
-    for name in names.values():
+    return dict(zip(names, _existing(names.values(), tables), strict=True))
+
+
+def _existing(names: Collection[TableName], tables: Mapping[TableName, Table]) -> list[Table]:
+    for name in names:
         if name not in tables:
             raise _Missing(f"{name} cannot be read: it is gone, or so is a table that it uses.", name.source)
-    return {path: tables[name] for path, name in names.items()}
+    return [tables[name] for name in names]
+
+
+def _matches(path: Path, contents: Contents) -> list[TableName]:
+    if len(path) == 2:
+        return contents.by_default(path[1])
+    matches = [it for it in contents.tables.get(fold(path[-1]), ()) if fold(it.schema or "main") == fold(path[1])]
+    return [table for table in matches if table.schema == path[1]] or matches
 
 
 def _qualified(path: Path, contents: Contents | errors.Error) -> TableName:
     if isinstance(contents, errors.Error):
         raise contents
-    namesakes = contents.tables.get(fold(path[-1]), ())
-    if len(path) == 2:
-        matches = contents.by_default(path[1])
-    else:
-        matches = [table for table in namesakes if fold(table.schema or "main") == fold(path[1])]
-        matches = [table for table in matches if table.schema == path[1]] or matches
-    written = ".".join(path)
-    if matches := _best(path[-1], matches):
+    namesakes, written = contents.tables.get(fold(path[-1]), ()), ".".join(path)
+    if matches := _best(path[-1], _matches(path, contents)):
         if len(matches) > 1:
             choices = errors.either(f'{table.source}.{table.schema}."{table.name}"' for table in sorted(matches))
             raise errors.ProgrammingError(f'"{written}" is ambiguous. Write {choices.replace("..", ".")}.', path[0])
@@ -121,7 +152,7 @@ def _plain(name: str, catalog: Catalog, found: Survey) -> TableName:
     if matches:
         return next(iter(matches))
     elsewhere = (each.shortest(table) for each in listed.values() for table in each.tables.get(fold(name), ()))
-    hint = _write(elsewhere) or errors.suggestion(name, catalog.views) or _nearest(name, listed.values())
+    hint = _write(elsewhere) or errors.suggestion(name, catalog.own_names) or _nearest(name, listed.values())
     for source in prefixed:
         hint = hint or _nearest(name[len(source.name) + 1 :], [listed[source]])
     raise _Missing(f'There is no table "{name}".{hint}')

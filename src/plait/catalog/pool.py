@@ -1,86 +1,93 @@
 """The sessions of one source, never more than its `max_connections`."""
 
 import contextlib
-import threading
+import time
 from collections.abc import Iterator
 
 from plait import errors
-from plait.cancellation import POLL_SECONDS, Cancellation
-from plait.sources.config import SourceConfig
+from plait.cancellation import Cancellation
+from plait.catalog.connections import Connections, Slots
+from plait.catalog.federation import SourceEntry
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Session, Workspace
 
+_NOTICED_SECONDS = 0.5
+_REST_RATIO, _LONGEST_REST = 10, 60
+"""A source that kept a caller waiting in vain is left alone for so many times as long. A refusal costs nothing."""
+_TRUSTED_SECONDS = 2
+"""After so long without use, a session must answer a ping before it gets a statement that has no time limit."""
+
 
 class Pool:
-    """A slot is the right to one session. It is reserved first, so that connecting holds up nobody else."""
+    """A session needs one of `slots` and one of `total`, reserved in that order."""
 
-    def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
-        self._config, self._workspace = config, workspace
-        self._connect = wrapper_for(config)
-        self._changed = threading.Condition()
-        self._free = config.max_connections
-        self._idle: list[Session] = []
+    def __init__(self, entry: SourceEntry, workspace: Workspace, connections: Connections) -> None:
+        self._entry, self._workspace, self._connections = entry, workspace, connections
+        self.slots, self.total = Slots(entry.written.max_connections), connections.slots
         self._closed = False
-        self.waiting = 0
-        """How many queries wait for a slot."""
+        self._failure, self._rests_until, self._used_at = "", 0.0, 0.0
 
-    def reserve(self, cancellation: Cancellation) -> None:
-        with self._changed:
-            self.waiting += 1
+    def open(self, *, is_doubted: bool = False) -> Session:
+        """The session for reserved slots. `is_doubted`: an idle one must show that its server still answers."""
+        if self._closed:
+            raise errors.OperationalError(f'Source "{self._entry.name}" was detached.', self._entry.name)
+        while (session := self._connections.take(self)) is not None:
+            began = time.monotonic()
             try:
-                while not self._free:
-                    cancellation.check()
-                    self._changed.wait(POLL_SECONDS)
-            finally:
-                self.waiting -= 1
-            self._free -= 1
+                if session.is_usable():
+                    if is_doubted or began - self._used_at > _TRUSTED_SECONDS:
+                        session.ping()
+                    return session
+            except errors.OperationalError as error:
+                self._note_failure(error, began)
+            self.put_back(session, is_reusable=False)
+        try:
+            return self._connect()
+        except BaseException:
+            self._connections.put_back(self, None)
+            raise
 
-    def reserve_spare(self) -> bool:
-        with self._changed:
-            is_spare = self._free > self.waiting
-            self._free -= is_spare
-            return is_spare
-
-    def open(self) -> Session:
-        """The session for a reserved slot."""
-        while True:
-            with self._changed:
-                if self._closed:
-                    raise self._config.error(errors.OperationalError, f'Source "{self._config.name}" was detached.')
-                session = self._idle.pop() if self._idle else None
-            if session is None:
-                return self._connect(self._config, self._workspace)
-            if session.is_usable():
-                return session
+    def put_back(self, session: Session, *, is_reusable: bool) -> None:
+        if is_reusable:
+            self._used_at = time.monotonic()
+        else:
             session.close()
-
-    def release(self, session: Session | None, *, reusable: bool = False) -> None:
-        """Give a slot back, with its session if one was opened."""
-        with self._changed:
-            if session is not None and reusable and not self._closed:
-                self._idle.append(session)
-                session = None
-        if session is not None:
-            session.close()
-        with self._changed:
-            self._free += 1
-            self._changed.notify()
+        self._connections.put_back(self, session if is_reusable else None)
+        if self._closed:
+            self._connections.close(self)
 
     @contextlib.contextmanager
     def session(self, cancellation: Cancellation) -> Iterator[Session]:
-        self.reserve(cancellation)
-        session, succeeded = None, False
-        try:
-            session = self.open()
-            with cancellation.calling(session.cancel):
-                yield session
-            succeeded = cancellation.reason is None
-        finally:
-            self.release(session, reusable=succeeded)
+        with contextlib.ExitStack() as reserved:
+            for slots in (self.slots, self.total):
+                slots.reserve(cancellation)
+                reserved.callback(slots.release)
+            session, succeeded = self.open(), False
+            try:
+                with cancellation.calling(session.cancel):
+                    yield session
+                succeeded = cancellation.reason is None
+            finally:
+                self.put_back(session, is_reusable=succeeded)
+
+    def forget_failure(self) -> None:
+        self._rests_until = 0
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            idle, self._idle = self._idle, []
-        for session in idle:
-            session.close()
+        self._closed = True
+        self._connections.close(self)
+
+    def _connect(self) -> Session:
+        if (began := time.monotonic()) < self._rests_until:
+            rest = f"It is tried again in {self._rests_until - began:.0f} seconds, or after refresh()."
+            raise errors.Unreachable(f"{self._failure} {rest}", self._entry.name)
+        try:
+            config = self._entry.config()
+            return (self._entry.connect or wrapper_for(config))(config, self._workspace)
+        except errors.OperationalError as error:
+            self._note_failure(error, began)
+            raise errors.Unreachable(str(error), self._entry.name) from None
+
+    def _note_failure(self, error: errors.Error, began: float) -> None:
+        if (waited := time.monotonic() - began) > _NOTICED_SECONDS:
+            self._failure, self._rests_until = str(error), began + waited + min(waited * _REST_RATIO, _LONGEST_REST)

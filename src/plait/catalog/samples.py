@@ -193,7 +193,7 @@ def _run(session: Session, query: Select) -> _Timed:
     return _Timed(time.perf_counter() - began, rows, size, first)
 
 
-def _ignore(warning: str) -> None:
+def _ignore(warning: object) -> None:
     """No value of a sample is shown, so none is rounded to anyone's harm."""
 
 

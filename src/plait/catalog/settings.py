@@ -4,6 +4,7 @@ The command line reads this module to print its help, so DuckDB is imported only
 """
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -31,6 +32,12 @@ def _memory(value: object, place: str) -> int:
     return size
 
 
+def _count(value: object, place: str) -> int:
+    """A flag gives it as text."""
+    is_text = isinstance(value, str) and re.fullmatch("[0-9]{1,10}", value)
+    return entries.at_least(1)(int(str(value)) if is_text else value, place)
+
+
 def _zone(value: object, place: str) -> str:
     name = entries.text(value, place)
     if name == "UTC":
@@ -50,6 +57,7 @@ def _setting(default: object, check: entries.Check, metavar: str, summary: str) 
 
 
 _PLANS = entries.one_of("cost", "largest", "smallest", "copy")
+_OUTAGES = entries.one_of("fail", "partial")
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,9 @@ class Settings:
     spill_limit: int | None = _setting(None, entries.size, "SIZE", "how much may go there")
     timeout: float | None = _setting(None, entries.seconds, "SECONDS", "how long one query may take")
     timezone: str = _setting("UTC", _zone, "ZONE", "such as Europe/Oslo (default: UTC)")
+    max_total_connections: int = _setting(64, _count, "COUNT", "open at once, to all sources together (default: 64)")
+    max_files_per_subquery: int | None = _setting(None, _count, "COUNT", "a scan of more files is split")
+    on_unavailable: str = _setting("fail", _OUTAGES, "MODE", "when a source is down: fail (default) or partial")
 
 
 def checked_settings(values: Mapping[str, object], folder: Path) -> dict[str, Any]:

@@ -2,19 +2,24 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 from plait.algebra.queries import Select
 from plait.algebra.tables import Column, Table, TableName, fold
 from plait.cancellation import Cancellation
 from plait.catalog.annotations import read_annotation
+from plait.catalog.connections import Connections
 from plait.catalog.costing import Costing
 from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
 from plait.sources.config import SourceConfig
 from plait.sources.dialect import Dialect
-from plait.sources.session import Workspace
+from plait.sources.session import Session, Workspace
+
+Borrow = Callable[[Cancellation], AbstractContextManager[Session]]
+"""Lends a session that a running query holds already, where the pool might have no other."""
 
 
 @dataclass(frozen=True)
@@ -41,30 +46,21 @@ class Contents:
 class Source:
     """Nothing is asked until it is needed, and every answer is kept until `forget`."""
 
-    def __init__(self, entry: SourceEntry, workspace: Workspace) -> None:
+    def __init__(self, entry: SourceEntry, workspace: Workspace, connections: Connections) -> None:
         self.name, self.annotation = entry.name, entry.annotation
-        self._entry, self._workspace = entry, workspace
+        self._entry, self.pool = entry, Pool(entry, workspace, connections)
         self._lock = threading.Lock()
-        self._pool: Pool | None = None
         self._contents: Contents | None = None
         self._tables: dict[TableName, Table] = {}
         self.estimates: dict[Select, float | None] = {}
         self._costing: Costing | None = None
-        self._is_closed = False
+        self.times_chosen = 0
+        """How often it was chosen among balanced replicas."""
 
     @property
     def config(self) -> SourceConfig:
         """With the URL and password as they were written."""
         return self._entry.written
-
-    @property
-    def pool(self) -> Pool:
-        with self._lock:
-            if self._pool is None:
-                self._pool = Pool(self._entry.config(), self._workspace)
-                if self._is_closed:
-                    self._pool.close()
-            return self._pool
 
     @property
     def costing(self) -> Costing:
@@ -81,10 +77,10 @@ class Source:
     def listed(self) -> Contents | None:
         return self._contents
 
-    def contents(self, cancellation: Cancellation, *, anew: bool = False) -> Contents:
+    def contents(self, cancellation: Cancellation, *, anew: bool = False, borrow: Borrow | None = None) -> Contents:
         contents = self._contents
         if contents is None or anew:
-            with self.pool.session(cancellation) as session:
+            with (borrow or self.pool.session)(cancellation) as session:
                 listing = session.list_tables()
                 tables = defaultdict(list)
                 for table in listing.tables:
@@ -96,11 +92,13 @@ class Source:
         tables = self._tables
         return [tables[name] for name in names if name in tables]
 
-    def tables(self, names: Sequence[TableName], cancellation: Cancellation) -> dict[TableName, Table]:
+    def tables(
+        self, names: Sequence[TableName], cancellation: Cancellation, borrow: Borrow | None = None
+    ) -> dict[TableName, Table]:
         """Those of the tables that still exist."""
         known = self._tables
         if missing := [name for name in dict.fromkeys(names) if name not in known]:
-            with self.pool.session(cancellation) as session:
+            with (borrow or self.pool.session)(cancellation) as session:
                 for table in session.describe(missing):
                     known.setdefault(table.name, self._overridden(table))
         return {name: known[name] for name in names if name in known}
@@ -116,16 +114,14 @@ class Source:
 
     def forget(self) -> None:
         self._contents, self._tables, self.estimates, self._costing = None, {}, {}, None
+        self.pool.forget_failure()
 
     def read_annotation(self) -> None:
         if (file := self._entry.annotation_file) is not None:
             self.annotation = read_annotation(file)
 
     def close(self) -> None:
-        with self._lock:
-            self._is_closed = True
-        if self._pool is not None:
-            self._pool.close()
+        self.pool.close()
 
     def _overridden(self, table: Table) -> Table:
         if not self.config.types:

@@ -96,6 +96,9 @@ def _parser() -> _Parser:
         "--format", choices=("table", "csv", "jsonl"), default="table", help="default: table"
     )
     commands["check"].add_argument("--vocabulary", type=Path, metavar="FILE", help="the agreed terms, one on each line")
+    commands["check"].add_argument(
+        "--data", action="store_true", help="also count the rows that are in the wrong fragment"
+    )
     calibrate = commands["calibrate"]
     calibrate.add_argument("names", nargs="*", metavar="SOURCE", help="default: every source")
     calibrate.add_argument(

@@ -95,12 +95,13 @@ def _tables(connection: plait.Connection, given: Namespace) -> int:
 
 
 def _check(connection: plait.Connection, given: Namespace) -> int:
-    findings = connection._check()
-    for subject, problem, summary in findings:
+    findings = connection._check(given.data)
+    for place, (subject, problem, summary) in enumerate(findings):
         if problem is None:
             print(visible(f"{subject}: {summary}"))
         else:
-            print(visible(f"{subject}: failed"), flush=True)
+            if not place or findings[place - 1][0] != subject:
+                print(visible(f"{subject}: failed"), flush=True)
             tell(f"Error: {problem}")
     has_passed = concepts.check_annotations(connection, given.vocabulary)
     return int(not has_passed or any(problem is not None for _, problem, _ in findings))

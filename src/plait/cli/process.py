@@ -15,6 +15,7 @@ from plait.cli.terminal import tell
 
 _FAILED = 1
 _WRONG_USAGE = 2
+_PARTIAL = 3
 _INTERRUPTED = 130
 
 
@@ -22,10 +23,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     try:
-        with _reporting_warnings(), _stopping_on_termination():
+        with _reporting_warnings() as categories, _stopping_on_termination():
             status = _run(argv)
             sys.stdout.flush()
-            return status
+            return status or (_PARTIAL if errors.PartialResultWarning in categories else 0)
     except arguments.UsageError as error:
         tell(f"Error: {error}")
         return _WRONG_USAGE
@@ -66,11 +67,18 @@ def _drop_output() -> None:
 
 
 @contextlib.contextmanager
-def _reporting_warnings() -> Iterator[None]:
+def _reporting_warnings() -> Iterator[set[type[Warning]]]:
+    """Gives the categories of those that are shown."""
+    categories = set()
+
+    def show(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+        categories.add(category)
+        tell(f"Warning: {message}")
+
     with warnings.catch_warnings():
         warnings.simplefilter("default", errors.Warning)
-        warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-        yield
+        warnings.showwarning = show
+        yield categories
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -15,11 +15,10 @@ import numpy as np
 import pyarrow as pa
 
 from plait import errors
-from plait.algebra.tables import fold
 from plait.cancellation import Cancellation
 from plait.catalog import calibration, entries
 from plait.catalog.catalog import Catalog
-from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entry
+from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entries, source_entry
 from plait.catalog.settings import Settings, settings_from
 from plait.driver.cursor import Cursor, Parameters
 from plait.driver.result import Result
@@ -52,9 +51,8 @@ def connect(
     file = Federation() if federation is None else read_federation(federation)
     given = entries.table({} if sources is None else sources, '"sources"')
     entries.distinct(given, "sources")
-    added = [source_entry(name, value, Path()) for name, value in given.items()]
-    kept = [entry for entry in file.sources if fold(entry.name) not in map(fold, given)]
-    return Connection([*kept, *added], file, settings_from({**file.settings, **settings}, Path()))
+    added = [entry for name, value in given.items() for entry in source_entries(name, value, Path())]
+    return Connection(file.with_sources(added), settings_from({**file.settings, **settings}, Path()))
 
 
 class Connection:
@@ -70,15 +68,15 @@ class Connection:
     InternalError, ProgrammingError = errors.InternalError, errors.ProgrammingError
     NotSupportedError = errors.NotSupportedError
 
-    def __init__(self, sources: list[SourceEntry], file: Federation, settings: Settings) -> None:
+    def __init__(self, federation: Federation, settings: Settings) -> None:
         folder = _spill_folder(settings)
         workspace = Workspace(duckdb_memory(settings) // 2, folder, settings.spill_limit, settings.timezone)
         self._settings = settings
-        self._pipeline = Pipeline(Catalog(sources, file.views, workspace, file.rules, file.links), settings, folder)
+        self._pipeline = Pipeline(Catalog(federation, workspace, settings))
         self._lock = threading.Lock()
         self._jobs: list[Job[Any]] = []
         self._closing = weakref.finalize(self, _close, self._pipeline, self._jobs, folder, os.getpid())
-        _load_drivers(sources)
+        _load_drivers(federation.sources)
 
     def cursor(self) -> Cursor:
         self._check_open()
@@ -138,14 +136,17 @@ class Connection:
             raise errors.InterfaceError("The connection is closed.")
 
     def _start(self, operation: str, parameters: Parameters) -> Result:
-        job = self._job(functools.partial(self._pipeline.rows, _text(operation), _plain(parameters)))
-        return Result(job, self._settings.timezone, owner=self)
+        given = threading.Event()
+        job = self._job(
+            functools.partial(self._pipeline.rows, _text(operation), _plain(parameters), is_shown=given.is_set)
+        )
+        return Result(job, given, self._settings.timezone, owner=self)
 
     def _survey(self) -> list[inspection.Listed]:
         return self._call(lambda cancellation, _: inspection.list_tables(self._pipeline, cancellation))
 
-    def _check(self) -> list[inspection.Finding]:
-        return self._call(functools.partial(inspection.check, self._pipeline))
+    def _check(self, reads_data: bool) -> list[inspection.Finding]:
+        return self._call(functools.partial(inspection.check, self._pipeline, reads_data))
 
     def _attributes(self) -> dict[str, list[str]]:
         return {
@@ -208,7 +209,7 @@ def _spill_folder(settings: Settings) -> str:
         raise errors.OperationalError(f"Cannot use {where} as spill_directory: {error.strerror}.") from None
 
 
-def _load_drivers(sources: list[SourceEntry]) -> None:
+def _load_drivers(sources: Iterable[SourceEntry]) -> None:
     """Imports are slower in a query's threads, where they contend. A bad URL fails only the queries that need it."""
     for entry in sources:
         with contextlib.suppress(errors.Error):

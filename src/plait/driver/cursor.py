@@ -12,7 +12,7 @@ from plait import errors
 from plait.algebra import types
 from plait.driver import frames
 from plait.driver.result import Result, Row
-from plait.pipeline.pipeline import Report
+from plait.pipeline.items import Report
 
 if TYPE_CHECKING:
     import pandas
@@ -80,7 +80,7 @@ class Cursor:
         return self._open_result().reader()
 
     def fetch_arrow_table(self) -> pa.Table:
-        return self.fetch_record_batch().read_all()
+        return self._open_result().table()
 
     def fetch_df(self) -> pandas.DataFrame:
         return frames.to_pandas(self.fetch_arrow_table)

@@ -1,6 +1,7 @@
 """The unread part of one query's answer."""
 
 import copy
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -12,8 +13,8 @@ from plait import errors
 from plait.cancellation import cancelled
 from plait.driver import conversion
 from plait.execution.workbench import BATCH_BYTES, BATCH_ROWS
+from plait.pipeline.items import Header, Item, Restart
 from plait.pipeline.job import Job
-from plait.pipeline.pipeline import Header
 
 Row = tuple[Any, ...]
 _ROWS_AT_ONCE = 16_384
@@ -22,9 +23,12 @@ _ROWS_AT_ONCE = 16_384
 class Result:
     """Rows and Arrow batches can be taken in turns. The query stops when nothing refers to its result any more."""
 
-    def __init__(self, job: Job[Header | pa.RecordBatch], timezone: str, owner: object) -> None:
-        """`owner` is kept alive, since a stream may outlast every other reference to its connection."""
-        self._job, self._timezone, self._owner = job, timezone, owner
+    def __init__(self, job: Job[Item], given: threading.Event, timezone: str, owner: object) -> None:
+        """`given` is set once rows have reached the user, so that the query can no longer start again.
+
+        `owner` is kept alive, since a stream may outlast every other reference to its connection.
+        """
+        self._job, self._given, self._timezone, self._owner = job, given, timezone, owner
         self._stop = weakref.finalize(self, job.close)
         self._batches: deque[pa.RecordBatch] = deque()
         self._rows: deque[Row] = deque()
@@ -34,24 +38,39 @@ class Result:
         self.rows_seen = self._bytes_seen = 0
         self.is_complete = False
         self._failure: errors.Error | None = None
-        header = job.next()
-        assert isinstance(header, Header)
-        self.header = header
+        self.header, self._is_shown = self._header(), False
         # A short answer is then complete, and whatever fails in it has failed in `execute`.
         while not self.is_complete and self.rows_seen < BATCH_ROWS and self._bytes_seen < BATCH_BYTES // 2:
             self._receive()
+        self._is_shown = True
 
     def rows(self, count: int | None) -> list[Row]:
         rows: list[Row] = []
+        header = self.header
         try:
             while (count is None or len(rows) < count) and (self._rows or self._convert()):
+                if header is not self.header:
+                    rows, header = [], self.header
                 wanted = len(self._rows) if count is None else min(count - len(rows), len(self._rows))
                 rows += [self._rows.popleft() for _ in range(wanted)]
                 self._taken += wanted
         except BaseException as error:
             self._fail(error)
             raise
+        if header is not self.header:
+            return []  # It has started again, and now has no rows.
+        if rows:
+            self._given.set()
         return rows
+
+    def table(self) -> pa.Table:
+        try:
+            while not self.is_complete and self._stop.alive:
+                self._receive()
+        except BaseException as error:
+            self._fail(error)
+            raise
+        return self.reader().read_all()
 
     def reader(self, *, lossless: bool = False) -> pa.RecordBatchReader:
         """`lossless` keeps the extension types that only DuckDB reads."""
@@ -75,6 +94,7 @@ class Result:
             while (batch := self._first()) is not None:
                 self._rows.clear()
                 rest, self._taken = batch.slice(self._taken), batch.num_rows
+                self._given.set()
                 yield convert(rest)
         except (Exception, KeyboardInterrupt) as error:
             self._fail(error)
@@ -108,8 +128,23 @@ class Result:
     def _receive(self) -> None:
         if (batch := self._job.next()) is None:
             self.is_complete = True
+        elif isinstance(batch, Restart):
+            self._start_again(batch.cause)
         else:
             assert isinstance(batch, pa.RecordBatch)
             self._batches.append(batch)
             self.rows_seen += batch.num_rows
             self._bytes_seen += batch.get_total_buffer_size()
+
+    def _start_again(self, cause: errors.Outage) -> None:
+        header = None if self._given.is_set() else self._header()
+        if header is None or (self._is_shown and header.columns != self.header.columns):
+            raise copy.copy(cause)
+        self.header, self._taken, self.rows_seen, self._bytes_seen = header, 0, 0, 0
+        self._batches.clear()
+        self._rows.clear()
+
+    def _header(self) -> Header:
+        header = self._job.next()
+        assert isinstance(header, Header)
+        return header

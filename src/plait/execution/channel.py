@@ -4,7 +4,7 @@ import os
 import threading
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -33,7 +33,7 @@ class Channel:
         self._changed = threading.Condition()
         self._queue: deque[tuple[pa.RecordBatch | str, int]] = deque()
         self._held = self._spilled = 0
-        self.has_ended = False
+        self.has_ended = self.is_awaited = False
 
     def put(self, batch: pa.RecordBatch) -> None:
         size = batch.get_total_buffer_size()
@@ -55,11 +55,12 @@ class Channel:
             self.has_ended = True
             self._changed.notify_all()
 
-    def row_bytes(self) -> float:
-        """The mean size of the first rows, once they have come."""
+    def row_bytes(self, patience: float) -> float | None:
+        """The mean size of the first rows; None if they do not come in time."""
         with self._changed:
-            self._await_batch()
-            return self._row_bytes or 0
+            self._cancellation.check()
+            has_come = self._changed.wait_for(lambda: self._queue or self.has_ended, patience)
+            return self._row_bytes or 0 if has_come else None
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """DuckDB would read one of Arrow's own readers through a scanner, which runs far ahead."""
@@ -92,7 +93,8 @@ class Channel:
     def _await_batch(self) -> None:
         while not self._queue and not self.has_ended:
             self._cancellation.check()
-            self._changed.wait(POLL_SECONDS)
+            self.is_awaited = not self._changed.wait(POLL_SECONDS)
+        self.is_awaited = False
 
     def _spill(self, batch: pa.RecordBatch, size: int) -> None:
         self._spilled += size
@@ -105,6 +107,14 @@ class Channel:
                 writer.write_batch(batch)
         except OSError as error:
             raise errors.OperationalError(f"Cannot spill to {self._folder}: {error}.") from None
+
+
+def row_bytes(channels: Sequence[Channel]) -> float:
+    """The size of the widest rows so far, as soon as one channel has any or all have ended."""
+    while True:
+        sizes = [each.row_bytes(POLL_SECONDS / len(channels) ** 2) for each in channels]
+        if any(sizes) or None not in sizes:
+            return max(filter(None, sizes), default=0)
 
 
 def _take_file(path: str) -> pa.RecordBatch:

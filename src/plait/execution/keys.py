@@ -54,6 +54,9 @@ def with_keys(fetch: Fetch, keys: Sequence[Keys], dialect: Dialect) -> Select | 
         is_comparable = all(types.are_comparable(target.type, type_) for target, type_ in pairs)
         conditions = _conditions(slot, given, dialect, room) if is_comparable else []
         alias = slot.targets[0].alias
+        if slot.keeps_null:
+            nulls = [Call("is_null", (target,)) for target in slot.targets]
+            conditions = [it for each in conditions if dialect.is_exact(it := combine("or", [each, *nulls]))]
         if (
             _FALSE in conditions
             and query.group != ()

@@ -3,7 +3,8 @@
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import pyarrow as pa
 
@@ -20,57 +21,78 @@ _MEMORY_PER_PIECE = 200_000_000
 """A piece that is being read is held as it came, while it is decoded, and as a batch."""
 
 
-class Reading:
-    """One session is reserved from the start. Others join if the source can share its snapshot and has slots to spare;
-    otherwise the fetches take turns. The snapshot is given up when the last fetch ends."""
+class _Permits(Protocol):
+    def take(self) -> Callable[[], None]: ...
 
-    def __init__(self, source: Source, fetches: int, memory_limit: int, cancellation: Cancellation) -> None:
+    def take_spare(self) -> Callable[[], None] | None: ...
+
+
+class Reading:
+    """One of the source's slots is reserved from the start. Further sessions join if the source can share its snapshot
+    and has slots to spare; otherwise the fetches take turns. The snapshot is given up with the last claim."""
+
+    def __init__(self, source: Source, claims: int, memory_limit: int, cancellation: Cancellation) -> None:
         self._pool, self._most = source.pool, source.config.max_connections
         self._most_pieces = max(min(self._most, memory_limit // _MEMORY_PER_PIECE), 1)
-        self._cancellation, self._unfinished = cancellation, fetches
+        self._cancellation, self._claims = cancellation, claims
         self._changed = threading.Condition()
-        self._sessions: list[Session] = []
         self._idle: list[Session] = []
-        self._stops = contextlib.ExitStack()
+        self._open = contextlib.ExitStack()
         self._snapshot: str | None = None
+        self._failure: errors.Unreachable | None = None
         self._has_begun, self._may_grow = False, True
-        self._pool.reserve(cancellation)
+        self._pool.slots.reserve(cancellation)
         self._is_reserved = True
 
-    def is_wanted_elsewhere(self) -> bool:
-        return self._pool.waiting > 0
+    def admit(self, permits: _Permits, *, stands_by: bool, keeps_snapshot: bool) -> None:
+        """A source that `stands_by` may be claimed again, when another replica turns out to be down."""
+        self._permits, self._stands_by, self._keeps_snapshot = permits, stands_by, keeps_snapshot
 
-    def fetch(self, query: Select | None, deliver: Deliver, warn: Warn, stopwatch: Stopwatch) -> None:
-        """None stands for a fetch that need not run. The wait for a session is not timed."""
-        if query is not None:
-            session = self._take()
-            with stopwatch.running():
-                pieces = deque(enumerate(session.split(query)))
-                if len(pieces) > 1 and self._most_pieces > 1:
-                    self._snapshot = self._snapshot or session.share()
-                helpers = [None] * (min(len(pieces), self._most_pieces) - 1 if self._snapshot else 0)
-                at_once(lambda given: self._read(given, pieces, deliver, warn), [session, *helpers])
+    def is_wanted_elsewhere(self) -> bool:
+        return self._pool.slots.is_awaited or self._pool.total.is_awaited
+
+    def claim(self, count: int = 1) -> None:
         with self._changed:
-            self._unfinished -= 1
-            is_last = not self._unfinished
-        if is_last:
+            self._claims += count
+
+    def unclaim(self, count: int = 1) -> None:
+        with self._changed:
+            self._claims -= count
+            if self._claims or (self._stands_by and self._keeps_snapshot):
+                return
+            self._end()
+        if not self._stands_by:
             self.close()
+
+    @contextlib.contextmanager
+    def session(self, _: Cancellation, *, is_doubted: bool = False) -> Iterator[Session]:
+        """For questions about tables. If no session can be opened, nothing was read and the query may go on."""
+        session = self._take(is_doubted)
+        try:
+            yield session
+        finally:
+            self._put_back(session)
+
+    def fetch(self, query: Select, deliver: Deliver, warn: Warn, stopwatch: Stopwatch) -> None:
+        """The wait for a session is not timed."""
+        session = self._take(is_doubted=False)
+        with stopwatch.running():
+            pieces = deque(enumerate(session.split(query)))
+            if len(pieces) > 1 and self._most_pieces > 1:
+                self._snapshot = self._snapshot or session.share()
+            helpers = [None] * (min(len(pieces), self._most_pieces) - 1 if self._snapshot else 0)
+            at_once(lambda given: self._read(given, pieces, deliver, warn), [session, *helpers])
 
     def close(self) -> None:
         with self._changed:
-            sessions, self._sessions = self._sessions, []
+            self._end()
             is_reserved, self._is_reserved = self._is_reserved, False
-            stops = self._stops.pop_all()
-        stops.close()
         if is_reserved:
-            self._pool.release(None)
-        for session in sessions:
-            is_sound = False
-            with contextlib.suppress(errors.Error):
-                if self._cancellation.reason is None:
-                    session.end()
-                    is_sound = True
-            self._pool.release(session, reusable=is_sound)
+            self._pool.slots.release()
+
+    def _end(self) -> None:
+        self._idle, self._snapshot, self._has_begun = [], None, False
+        self._open.close()
 
     def _read(self, session: Session | None, pieces: deque[tuple[int, Select]], deliver: Deliver, warn: Warn) -> None:
         try:
@@ -78,8 +100,7 @@ class Reading:
             while session is not None:
                 with self._changed:
                     if not pieces:
-                        self._idle.append(session)
-                        self._changed.notify_all()
+                        self._put_back(session)
                         return
                     number, piece = pieces.popleft()
                 with contextlib.closing(session.read(piece, warn)) as batches:
@@ -90,47 +111,79 @@ class Reading:
             self._cancellation.cancel(error)
             raise
 
-    def _take(self) -> Session:
+    def _put_back(self, session: Session) -> None:
         with self._changed:
-            is_first, self._has_begun = not self._has_begun, True
+            self._idle.append(session)
+            self._changed.notify_all()
+
+    def _take(self, is_doubted: bool) -> Session:
+        with self._changed:
+            is_first, self._has_begun = not self._has_begun and self._failure is None, True
         if not is_first:
             session = self._take_if(lambda: True)
             assert session is not None
             return session
-        self._is_reserved = False
-        session = self._join()
-        if self._unfinished > 1 and self._most > 1:
-            self._snapshot = session.share()
+        try:
+            session = self._join([self._permits.take()], is_doubted)
+            if self._claims > 1 and self._most > 1:
+                self._snapshot = session.share()
+            return session
+        except errors.Unreachable as error:
+            self._failure = error
+            raise
+        finally:
             with self._changed:
                 self._changed.notify_all()
-        return session
 
     def _take_if(self, is_needed: Callable[[], bool]) -> Session | None:
         while True:
             with self._changed:
                 self._cancellation.check()
+                if self._failure is not None:
+                    raise self._failure
                 if not is_needed():
                     return None
                 if self._idle:
                     return self._idle.pop()
-                if not (self._snapshot and self._may_grow and self._pool.reserve_spare()):
+                if not (self._snapshot and self._may_grow and (releases := self._spare_slots())):
                     self._changed.wait(POLL_SECONDS)
                     continue
             try:
-                return self._join()
+                return self._join(releases, is_doubted=False)
             except errors.OperationalError:
                 # The server may have no connection left, and one is enough.
                 self._may_grow = False
 
-    def _join(self) -> Session:
-        """Open the session of a reserved slot."""
-        try:
-            session = self._pool.open()
-        except BaseException:
-            self._pool.release(None)
-            raise
-        with self._changed:
-            self._sessions.append(session)
-            self._stops.enter_context(self._cancellation.calling(session.cancel))
-        session.begin(self._snapshot)
+    def _spare_slots(self) -> list[Callable[[], None]]:
+        """What releases them."""
+        if not self._pool.slots.reserve_spare():
+            return []
+        if (release := self._permits.take_spare()) is None:
+            self._pool.slots.release()
+            return []
+        return [self._pool.slots.release, release]
+
+    def _join(self, releases: list[Callable[[], None]], is_doubted: bool) -> Session:
+        """Open the session of reserved slots."""
+        with contextlib.ExitStack() as held:
+            for release in releases:
+                held.callback(release)
+            session = self._pool.open(is_doubted=is_doubted)
+            held.callback(self._finish, session)
+            held.enter_context(self._cancellation.calling(session.cancel))
+            try:
+                session.begin(self._snapshot)
+            except errors.OperationalError as error:
+                self._cancellation.check()
+                raise errors.Unreachable(str(error), error.source) from None
+            with self._changed:
+                self._open.enter_context(held.pop_all())
         return session
+
+    def _finish(self, session: Session) -> None:
+        is_sound = False
+        with contextlib.suppress(errors.Error):
+            if self._cancellation.reason is None:
+                session.end()
+                is_sound = True
+        self._pool.put_back(session, is_reusable=is_sound)

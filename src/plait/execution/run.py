@@ -2,30 +2,29 @@
 
 import contextlib
 import functools
+import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future, wait
+from dataclasses import replace
 
 import pyarrow as pa
 
 from plait import errors
 from plait.cancellation import Cancellation, in_thread
-from plait.catalog.corrections import Observation
+from plait.catalog.outages import Outages
 from plait.catalog.source import Source
+from plait.execution.admission import Admission, awaited, fitted
 from plait.execution.channel import Channel
 from plait.execution.engines import Engines
+from plait.execution.fetching import Fetcher
 from plait.execution.keys import Keys, with_keys
-from plait.execution.reading import Reading
-from plait.execution.stopwatch import Stopwatch
+from plait.execution.spread import Spreading, Surroundings
 from plait.execution.workbench import Workbench
 from plait.languages.binder import Columns
-from plait.planner.plan import Compute, Fetch, Measurement, Step
+from plait.planner.plan import Compute, Fetch, Measurement, Spread, Step
 from plait.sources.decoding import schema_of
 from plait.sources.session import Warn
-
-_HELD_BACK_SHARE = 0.1
-"""A fetch that waited longer for its reader, or for the disk, says nothing about its source."""
 
 
 class Run:
@@ -34,73 +33,83 @@ class Run:
         steps: tuple[Step, ...],
         sources: Mapping[str, Source],
         engines: Engines,
+        outages: Outages,
         cancellation: Cancellation,
         warn: Warn,
         measured: Callable[[Measurement], None],
     ) -> None:
-        *self._steps, last = steps
+        self._plan = fitted(steps, engines.settings.max_total_connections)
+        *self._steps, last = self._plan
         assert isinstance(last, Compute)
-        self._last, self._sources, self._engines = last, sources, engines
+        self._last, self._sources, self._engines, self._outages = last, sources, engines, outages
         self._outer, self._warn, self._measured = cancellation, warn, measured
         self._cancellation = Cancellation()
         """Also stops the fetches that a finished result no longer needs."""
-        self._readings: dict[str, Reading] = {}
         self._running: dict[str, Future[None]] = {}
         self._keys: dict[str, Keys] = {}
-        self._channel: Channel | None = None
+        self._channels: dict[str, Channel] = {}
+        self._unfetched = {step.name: step for step in self._steps if isinstance(step, Fetch)}
+        self._lock = threading.Lock()
+        self._is_reading = False
 
     def result(self) -> Generator[tuple[Columns, pa.Schema] | pa.RecordBatch, None, None]:
         """First the columns, then the rows. When it ends, in whatever way, nothing of the run is left."""
         with contextlib.ExitStack() as cleanup:
             cleanup.enter_context(self._outer.calling(lambda: self._cancellation.cancel(self._outer.reason)))
             # Asked first: after a `refresh` it takes a connection, and the run may be about to hold the only one.
-            self._dialects = {name: source.contents(self._outer).dialect for name, source in self._sources.items()}
+            plain = {step.source for step in self._steps if type(step) is Fetch}
+            self._dialects = {name: self._sources[name].contents(self._outer).dialect for name in plain}
             self._bench = Workbench(self._engines, self._cancellation)
             cleanup.callback(self._bench.close)
-            # In one order for all queries, so that no two wait for each other.
-            for name, count in sorted(Counter(step.source for step in self._steps if isinstance(step, Fetch)).items()):
-                self._readings[name] = Reading(
-                    self._sources[name], count, self._engines.settings.memory_limit, self._cancellation
-                )
-                cleanup.callback(self._readings[name].close)
-            if self._last.streamed:
-                cleanup.callback(self._open_channel().close)
+            memory_limit = self._engines.settings.memory_limit
+            self._admission = Admission(self._plan, self._sources, memory_limit, self._cancellation)
+            cleanup.callback(self._admission.close)
+            self._fetcher = Fetcher(self._sources, self._admission.readings, self._warn, self._measured)
+            for name in self._last.streamed:
+                cleanup.callback(self._open_channel(self._unfetched[name]).close)
             cleanup.callback(self._stop_steps)
             self._start_steps()
+            self._is_reading = True
             yield from self._final_step()
 
-    def _open_channel(self) -> Channel:
-        (fetch,) = (step for step in self._steps if step.name == self._last.streamed)
-        assert isinstance(fetch, Fetch)
-        must_hurry, engines = self._readings[fetch.source].is_wanted_elsewhere, self._engines
-        self._channel = Channel(
+    def _open_channel(self, fetch: Fetch) -> Channel:
+        must_hurry, engines = functools.partial(self._must_hurry, fetch), self._engines
+        channel = self._channels[fetch.name] = Channel(
             schema_of(fetch.query), self._cancellation, must_hurry, engines.folder, engines.settings.spill_limit
         )
-        self._bench.stream(fetch.name, self._channel)
-        return self._channel
+        self._bench.stream(fetch.name, channel)
+        return channel
+
+    def _must_hurry(self, stream: Fetch) -> bool:
+        """Whether something waits for a connection of this stream, which its own reader may not soon set free."""
+        readings, permits = self._admission.readings, self._admission.permits
+        if any(readings[name].is_wanted_elsewhere() for name in stream.sources):
+            return True
+        others = [each for each in list(self._unfetched.values()) if each is not stream]
+        if self._is_reading:
+            others = [each for each in others if each.name in self._channels and self._channels[each.name].is_awaited]
+        else:
+            others = [each for each in others if each.name not in self._channels]
+        return any((permits and permits.waiting) or each.sources & stream.sources for each in others)
 
     def _start_steps(self) -> None:
-        if len(self._steps) == 1 and self._channel is None:
+        if len(self._steps) == 1 and not self._channels:
             self._step(self._steps[0])
             return
-        for step in sorted(self._steps, key=lambda step: self._is_streamed(step.name)):
+        for step in sorted(self._steps, key=lambda step: step.name in self._channels):
             self._running[step.name] = in_thread(functools.partial(self._step, step))
-        wait([future for name, future in self._running.items() if not self._is_streamed(name)])
+        wait([future for name, future in self._running.items() if name not in self._channels])
         self._cancellation.check()
 
-    def _is_streamed(self, step: str) -> bool:
-        return step == self._last.streamed
-
     def _stop_steps(self) -> None:
-        if any(not future.done() for future in self._running.values()) and not (
-            self._channel and self._channel.has_ended
-        ):
+        ended = {name for name, channel in self._channels.items() if channel.has_ended}
+        if any(not future.done() and name not in ended for name, future in self._running.items()):
             self._cancellation.cancel(errors.OperationalError("The result needs no more rows."))
         wait(self._running.values())
 
     def _step(self, step: Step) -> None:
         try:
-            wait([self._running[name] for name in self._before(step)])
+            wait([self._running[name] for name in awaited(step, self._plan)])
             self._cancellation.check()
             if isinstance(step, Fetch):
                 self._fetch(step)
@@ -110,47 +119,32 @@ class Run:
             self._cancellation.cancel(error)
             self._cancellation.check()
 
-    def _before(self, step: Step) -> list[str]:
-        """A stream that nothing reads yet would keep its connection from the source's other fetches."""
-        if not isinstance(step, Fetch) or not self._is_streamed(step.name):
-            return list(step.inputs)
-        fetches = (each for each in self._steps if isinstance(each, Fetch) and each is not step)
-        return [*step.inputs, *(each.name for each in fetches if each.source == step.source)]
-
     def _fetch(self, step: Fetch) -> None:
-        began, stopwatch, dialect = time.perf_counter(), Stopwatch(), self._dialects[step.source]
-        sizes: list[tuple[int, int]] = []
-        pauses: list[float] = []
-        query = with_keys(step, [self._keys[each.step] for each in step.keys], dialect) if step.keys else step.query
-        channel = self._channel if self._is_streamed(step.name) else None
+        keys, channel = [self._keys[each.step] for each in step.keys], self._channels.get(step.name)
 
         def deliver(piece: int, batch: pa.RecordBatch) -> None:
-            sizes.append((batch.num_rows, batch.nbytes))
-            arrived = time.perf_counter()
             if channel is None:
                 self._bench.add(step.name, piece, batch)
             else:
                 channel.put(batch)
-            pauses.append(time.perf_counter() - arrived)
 
         self._bench.declare(step.name, schema_of(step.query))
-        try:
-            self._readings[step.source].fetch(query, deliver, self._warn, stopwatch)
-        finally:
-            if query is not None:
-                text = dialect.statement(query) if step.keys else step.text
-                rows, size = sum(rows for rows, _ in sizes), sum(size for _, size in sizes)
-                self._measured(Measurement(step.name, step.source, text, rows, size, time.perf_counter() - began))
+        if isinstance(step, Spread):
+            most_files = self._engines.settings.max_files_per_subquery
+            around = Surroundings(self._fetcher, self._bench, self._outages, most_files, self._cancellation)
+            Spreading(step, around, deliver, is_streamed=channel is not None).run(keys)
+        else:
+            dialect = self._dialects[step.source]
+            if (query := with_keys(step, keys, dialect) if keys else step.query) is not None:
+                fetch, is_estimated = replace(step, query=query, text="") if keys else step, bool(query.expected_rows)
+                self._fetcher.fetch(fetch, dialect, deliver, is_streamed=channel is not None, is_estimated=is_estimated)
+            self._admission.readings[step.source].unclaim()
+        with self._lock:
+            del self._unfetched[step.name]
+            if not self._unfetched:
+                self._admission.close()
         if channel is not None:
             channel.end()
-        if query is not None and sum(pauses) < _HELD_BACK_SHARE * stopwatch.seconds:
-            # A stream also shares the machine with its reader.
-            least = stopwatch.fair_seconds / (1 if channel is None else 2)
-            columns, is_estimated = max(len(query.outputs), 1), query.expected_rows is not None
-            seen = Observation(
-                step.work, step.rows, is_estimated, rows, columns, size + len(text), least, stopwatch.seconds
-            )
-            self._sources[step.source].costing.observe(seen, dialect.costs)
 
     def _compute(self, step: Compute) -> None:
         began = time.perf_counter()

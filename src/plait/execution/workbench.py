@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 
 import duckdb
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow as pa
 from plait import embedded, errors
 from plait.algebra import types
 from plait.cancellation import Cancellation
-from plait.execution.channel import Channel
+from plait.execution.channel import Channel, row_bytes
 from plait.execution.engines import Engines, over_spill_limit
 from plait.execution.intervals import exportable
 from plait.execution.keys import Keys, integer_keys
@@ -88,6 +88,22 @@ class Workbench:
             present = " AND ".join(f"{name} IS NOT NULL" for name in names)
             return Keys(relation.filter(present).project(", ".join(values)).to_arrow_table(), found)
 
+    def rows(
+        self, step: Compute, *, given: Mapping[str, pa.RecordBatch] | None = None, is_last_use: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Runs a query on its inputs and on `given` tables, for another step."""
+        with self._cursor(step) as cursor:
+            for name, batch in (given or {}).items():
+                cursor.register(name, batch)
+            with cursor.sql(step.text).to_arrow_reader(BATCH_ROWS) as reader:
+                yield from reader
+            for name in step.inputs if is_last_use else ():
+                with self._lock:
+                    if name in self._held:
+                        self._room += sum(each.get_total_buffer_size() for _, each in self._held.pop(name))
+                    else:
+                        cursor.execute(f"DROP TABLE {name}")
+
     def result(self, step: Compute) -> Generator[tuple[Columns, pa.Schema] | pa.RecordBatch, None, None]:
         """First the columns, then the rows."""
         with self._cursor(step) as cursor:
@@ -97,7 +113,7 @@ class Workbench:
             relation = cursor.sql(step.text, params=dict(step.parameters) or None)
             columns = tuple(zip(relation.columns, map(str, relation.types), strict=True))
             # The result's rows are taken to be as wide as those of all its inputs together.
-            width = sum(self._row_bytes.values()) + sum(each.row_bytes() for each in self._streams.values())
+            width = sum(self._row_bytes.values()) + row_bytes(list(self._streams.values()))
             rows = max(min(int(BATCH_BYTES / max(width, 1)), BATCH_ROWS), 1)
             with exportable(relation).to_arrow_reader(rows) as reader:
                 yield columns, reader.schema

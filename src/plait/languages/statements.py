@@ -43,7 +43,7 @@ class Token:
 
 
 def read_statement(sql: str) -> Statement:
-    if "\0" in sql or not _is_unicode(sql):
+    if not is_text(sql):
         raise errors.ProgrammingError("The query holds a character that is not text. Pass such a value as a parameter.")
     try:
         statement = Statement(sql, syntax.parse(sql))
@@ -67,8 +67,8 @@ def tokens(sql: str) -> list[Token]:
     return [Token(start, start + len(word), word.decode().upper()) for start, word in spans if word]
 
 
-def _is_unicode(sql: str) -> bool:
-    return sql.isascii() or not re.search("[\ud800-\udfff]", sql)
+def is_text(sql: str) -> bool:
+    return "\0" not in sql and (sql.isascii() or not re.search("[\ud800-\udfff]", sql))
 
 
 def _without_tree(sql: str) -> Statement:

@@ -1,8 +1,9 @@
 """Finds the tables of a statement, and lets DuckDB check it against empty ones."""
 
 import contextlib
+import math
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from plait import errors
@@ -14,6 +15,8 @@ from plait.languages import syntax
 from plait.languages.binder import Binder, Columns
 from plait.languages.parameters import Parameters, identifiers, used_in
 from plait.languages.statements import Statement
+from plait.pipeline.fragmented import declared_table, in_subqueries
+from plait.pipeline.partial import dispensable, without_outages
 from plait.pipeline.translating import read_as_sql
 from plait.sources.session import Warn
 from plait.unify.labels import label_expressions
@@ -89,10 +92,18 @@ def bind(
     """Changes the statement's tree in place."""
     label_expressions(statement.tree)
     names = find_names(statement, lambda path: _view(catalog, path, cancellation, warn))
-    tables = find_tables(catalog, dict.fromkeys(each.path for each in names.tables), cancellation)
+    if (rest := without_outages(statement, names, catalog, cancellation)) is not statement:
+        try:
+            return bind(rest, parameters, catalog, binder, cancellation, warn)
+        except errors.ProgrammingError as error:
+            outage = catalog.outages.down[catalog.outages.missing[0]]
+            raise type(outage)(f"{outage} The rest of the query fails without it: {error}", outage.source) from None
+    tables = _tables(dict.fromkeys(each.path for each in names.tables), catalog, binder, cancellation)
     for each in names.tables:
         each.table = tables[each.path]
         each.node["alias"] = each.node["alias"] or each.path[-1]
+    if catalog.outages.allows_partial:
+        catalog.outages.dispensable = dispensable(names)
     requalified = requalify(names)
     if statement.has_open_pivot or any(each.view and each.view.has_open_pivot for each in names.views):
         return Bound(statement, names, requalified, parameters, None, "a PIVOT takes its columns from the data")
@@ -107,6 +118,17 @@ def bind(
         text = Bound(statement, names, requalified, parameters, None, opaque).text(binder.shape_of)
         known = (column.name for table in tables.values() for column in table.columns)
         return Bound(statement, names, requalified, parameters, binder.bind(text, parameters, known), opaque)
+
+
+def _tables(paths: Collection[Path], catalog: Catalog, binder: Binder, cancellation: Cancellation) -> dict[Path, Table]:
+    own = {path: table for path in paths if (table := catalog.own(path)) is not None}
+    tables = find_tables(catalog, [path for path in paths if path not in own], cancellation)
+    most = catalog.settings.max_files_per_subquery or math.inf
+    split = {table: in_subqueries(table) for table in tables.values() if table.files > most}
+    return {path: split.get(table, table) for path, table in tables.items()} | {
+        path: table if isinstance(table, Table) else declared_table(table, catalog, binder, cancellation)
+        for path, table in own.items()
+    }
 
 
 def _check_views(names: Names, requalified: list[Requalified], binder: Binder) -> None:

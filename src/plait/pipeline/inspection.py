@@ -8,13 +8,14 @@ from plait.cancellation import Cancellation, at_once
 from plait.catalog.lookup import survey
 from plait.catalog.source import Contents, Source, override_keys
 from plait.embedded import quote_name
+from plait.pipeline.fragment_checks import problems
 from plait.pipeline.pipeline import Pipeline
 from plait.sources.session import Warn
 
 Listed = tuple[str, list[str], errors.Error | None]
 """A source, the names of its tables, and why there are none."""
 Finding = tuple[str, str | None, str]
-"""A source or a view, what is wrong with it, and otherwise a summary."""
+"""A source, view or table, what is wrong with it, and otherwise a summary."""
 
 
 def list_tables(pipeline: Pipeline, cancellation: Cancellation) -> list[Listed]:
@@ -24,10 +25,10 @@ def list_tables(pipeline: Pipeline, cancellation: Cancellation) -> list[Listed]:
             listed.append((source.name, [], contents))
         else:
             listed.append((source.name, [*map(contents.shortest, contents.all_tables())], None))
-    return [*listed, ("", sorted(pipeline.catalog.views), None)]
+    return [*listed, ("", pipeline.catalog.own_names, None)]
 
 
-def check(pipeline: Pipeline, cancellation: Cancellation, warn: Warn) -> list[Finding]:
+def check(pipeline: Pipeline, reads_data: bool, cancellation: Cancellation, warn: Warn) -> list[Finding]:
     found = survey(pipeline.catalog.sources, cancellation, anew=True)
     checked = at_once(lambda source: list(_check_source(source, found[source], cancellation)), list(found))
     findings = [finding for each in checked for finding in each]
@@ -37,6 +38,13 @@ def check(pipeline: Pipeline, cancellation: Cancellation, warn: Warn) -> list[Fi
             findings.append((f"view {view}", None, f"ok, {_counted(len(columns), 'column')}" if columns else "ok"))
         except errors.Error as error:
             findings.append((f"view {view}", str(error), ""))
+    for _, table in sorted(pipeline.catalog.fragmented.items()):
+        try:
+            faults = list(dict.fromkeys(problems(table, pipeline, reads_data, cancellation, warn)))
+        except errors.Error as error:
+            faults = [str(error)]
+        subject, summary = f"table {table.name}", f"ok, {_counted(len(table.fragments), 'fragment')}"
+        findings += [(subject, fault, "") for fault in faults] or [(subject, None, summary)]
     cancellation.check()
     return findings
 

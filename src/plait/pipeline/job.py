@@ -33,7 +33,7 @@ class Job(Generic[Item]):
         self._cancellation = Cancellation()
         self._changed = threading.Condition()
         self._items: deque[Item] = deque()
-        self._warnings: dict[str, bool] = {}
+        self._warnings: dict[tuple[str, type[errors.Warning]], bool] = {}
         self._failure: BaseException | None = None
         self._failed_at = 0.0
         self._process = os.getpid()
@@ -45,9 +45,9 @@ class Job(Generic[Item]):
         """None after the last item. Once it has raised it always does, so a result is never just shorter."""
         try:
             item = self._wait()
-            for message in [message for message, is_told in list(self._warnings.items()) if not is_told]:
-                self._warnings[message] = True
-                warnings.warn(message, errors.Warning, stacklevel=_depth_of_caller())
+            for warning in [warning for warning, is_told in list(self._warnings.items()) if not is_told]:
+                self._warnings[warning] = True
+                warnings.warn(*warning, stacklevel=_depth_of_caller())
         except BaseException:
             self.close()
             raise
@@ -108,8 +108,8 @@ class Job(Generic[Item]):
             self.has_ended = True
             self._changed.notify_all()
 
-    def _warn(self, message: str) -> None:
-        self._warnings.setdefault(message, False)
+    def _warn(self, warning: str | errors.Warning) -> None:
+        self._warnings.setdefault((str(warning), errors.Warning if isinstance(warning, str) else type(warning)), False)
 
 
 def _depth_of_caller() -> int:

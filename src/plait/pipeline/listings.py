@@ -94,12 +94,12 @@ def _listed(node: Node, catalog: Catalog, cancellation: Cancellation, warn: Warn
     listed = _reachable(catalog, cancellation, warn)
     if subject == "tables":
         names = [contents.shortest(table) for contents in listed.values() for table in contents.all_tables()]
-        return ["name"], [[name] for name in (*names, *sorted(catalog.views))]
+        return ["name"], [[name] for name in (*names, *catalog.own_names)]
     tables = [table for contents in listed.values() for table in contents.all_tables()]
     if subject == "schemas":
         return ["database_name", "schema_name"], sorted({(table.source, table.schema or "main") for table in tables})
     rows: Rows = [(table.source, table.schema or "main", table.name) for table in tables]
-    return ["database", "schema", "name"], [*rows, *((None, None, name) for name in sorted(catalog.views))]
+    return ["database", "schema", "name"], [*rows, *((None, None, name) for name in catalog.own_names)]
 
 
 def _reachable(catalog: Catalog, cancellation: Cancellation, warn: Warn) -> dict[Source, Contents]:

@@ -4,7 +4,6 @@ import datetime
 
 from plait import errors
 from plait.algebra.tables import Column, Table, TableName
-from plait.catalog.advice import Advice
 from plait.embedded import quote_name
 from plait.languages import syntax
 from plait.languages.binder import Binder, empty_query
@@ -13,6 +12,7 @@ from plait.planner.constants import Constants
 from plait.planner.plan import Compute, Fetch, Plan
 from plait.planner.planning import plan_copies, plan_query
 from plait.planner.resolve import resolve
+from plait.planner.sources import Sources
 from plait.sources.decoding import PLACEHOLDER
 from plait.sources.session import Warn
 from plait.unify.names import rename
@@ -21,7 +21,7 @@ _MOST_CTES = 200
 """Each CTE counts towards DuckDB's limit on nesting."""
 
 
-def prepare(bound: Bound, binder: Binder, advice: Advice, pushdown: str, warn: Warn, *, explained: bool) -> Plan:
+def prepare(bound: Bound, binder: Binder, advice: Sources, pushdown: str, warn: Warn, *, explained: bool) -> Plan:
     def copies(reason: str) -> Plan:
         return plan_copies(bound.tables, bound.text, bound.parameters, advice, f"Whole tables are fetched: {reason}.")
 

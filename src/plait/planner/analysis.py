@@ -30,7 +30,8 @@ class Analysis:
         collates = any(
             syntax.kind(node) == "COLLATE" or (type(node) is dict and node.get("collation")) for node in nodes
         )
-        self.graph = KeyGraph(self.blocks, self.clauses, self.lowering, collates=collates)
+        operations = [node for node in nodes if isinstance(node, SetOperation)]
+        self.graph = KeyGraph(self.blocks, operations, self.clauses, self.lowering, collates=collates)
         self._carry_conditions()
         self._expressed = {}
         for block in reversed(self.blocks):
@@ -46,6 +47,10 @@ class Analysis:
             self._expressed[query] = express(query, self.clauses, self.lowering, self.express)
         return self._expressed[query]
 
+    def may_want_null(self, ref: Ref) -> bool:
+        """Whether what confines a column spares its NULLs."""
+        return ref.column.nullable and self.graph.matches_null(value_of(self.lowering.origin(ref)))
+
     def _carry_conditions(self) -> None:
         """A condition on one column holds for every column that it confines."""
         known: dict[Value, list[Expr]] = defaultdict(list)
@@ -60,6 +65,8 @@ class Analysis:
                 continue
             ref = self.lowering.ref(value.owner, value.index)
             assert ref is not None
+            if self.may_want_null(ref):
+                continue
             facts = [
                 fact for origin in self.graph.origins(value) if type(origin) is Value for fact in known.get(origin, ())
             ]

@@ -1,6 +1,6 @@
 """Turns a schedule into the steps of a plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from plait.algebra.queries import Expr, Output, Ref, Scan, Select, substitute
@@ -17,7 +17,7 @@ from plait.planner.parts import Part
 from plait.planner.plan import Compute, Fetch, KeyFilter, Step
 from plait.planner.schedule import Schedule, Scheduler, Stage, Transfer
 from plait.planner.sources import Sources
-from plait.planner.streaming import streamed_part
+from plait.planner.streaming import streamed_parts
 from plait.unify.names import STEP_PREFIX
 
 
@@ -27,7 +27,7 @@ def assemble(
     assembler = _Assembler(schedule, analysis, scheduler, sources, parameters)
     for stage in schedule.stages.values():
         assembler.add(stage)
-    return assembler.finish(streamed_part(analysis.root, schedule))
+    return assembler.finish(streamed_parts(analysis.root, schedule))
 
 
 class _Assembler:
@@ -56,10 +56,11 @@ class _Assembler:
         self._steps[name] = replace(fetch, name=name)
         self._deliveries[part] = Delivery(name, {output.name: output.name for output in query.outputs})
 
-    def finish(self, streamed: Part | None) -> tuple[Step, ...]:
+    def finish(self, streamed: Sequence[Part]) -> tuple[Step, ...]:
         tree, read = self._writer.query(self._analysis.root), self._writer.read
-        step = streamed and self._deliveries[streamed].step
-        self._compute(tree, streamed=step if step and read.count(step) == 1 else None)
+        needed = {name for step in self._steps.values() for name in step.inputs}
+        steps = (self._deliveries[part].step for part in streamed)
+        self._compute(tree, streamed=tuple(step for step in steps if read.count(step) == 1 and step not in needed))
         return tuple(map(self._printed, self._steps.values()))
 
     def _printed(self, step: Step) -> Step:
@@ -71,7 +72,7 @@ class _Assembler:
         return f"{STEP_PREFIX}{len(self._steps) + 1}"
 
     def _compute(
-        self, tree: Node, *, gives_keys: bool = False, column: str | None = None, streamed: str | None = None
+        self, tree: Node, *, gives_keys: bool = False, column: str | None = None, streamed: tuple[str, ...] = ()
     ) -> str:
         inputs, self._writer.read = tuple(dict.fromkeys(self._writer.read)), []
         step = Compute(
@@ -108,7 +109,8 @@ class _Assembler:
         unfiltered = estimator.estimate(tuple(each.narrowing for each in stage.transfers if each is not transfer))
         saving = costs.seconds(unfiltered.work._replace(statements=0, scanned=0))
         link = transfer.link
-        return KeyFilter(step, link.targets, link.domain, narrowing.share, look_ups, saving, costs.byte)
+        keeps_null = any(map(self._analysis.may_want_null, link.targets))
+        return KeyFilter(step, link.targets, link.domain, narrowing.share, look_ups, saving, costs.byte, keeps_null)
 
 
 def _shared(earlier: Fetch, later: Fetch, gives_keys: bool) -> tuple[Fetch, dict[str, str]] | None:
@@ -124,8 +126,10 @@ def _shared(earlier: Fetch, later: Fetch, gives_keys: bool) -> tuple[Fetch, dict
     if set(query.where) != set(earlier.query.where):
         return None
     alias_of = {ours.alias: theirs.alias for ours, theirs in pairs}
-    ours = {(each.step, tuple(Ref(alias_of[ref.alias], ref.column) for ref in each.targets)) for each in later.keys}
-    theirs = {(each.step, each.targets) for each in earlier.keys}
+    ours = {
+        (it.step, it.keeps_null, *(Ref(alias_of[ref.alias], ref.column) for ref in it.targets)) for it in later.keys
+    }
+    theirs = {(it.step, it.keeps_null, *it.targets) for it in earlier.keys}
     known = {output.value: output.name for output in earlier.query.outputs}
     more = [output for output in query.outputs if output.value not in known]
     # Key filters are optional, so a fetch with fewer of them will do, if it costs nothing more and loses no keys.

@@ -18,6 +18,8 @@ STRING = "STRING_LITERAL"
 NULL = '"NULL"'
 
 _DECIMAL = re.compile(r"-?(\d+)\.(\d+)", re.ASCII)
+_SHORT_NUMBER = re.compile(r"-?[0-9.]{1,15}")
+"""Its digits and its scale fit a DOUBLE exactly, so DuckDB gives the nearest one, as Python does."""
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 
 
@@ -56,7 +58,11 @@ class Constants:
             texts = [each.text or "" for each in literals]
             if type_ == types.VARCHAR or (type_ == types.DATE and all(map(_is_date, texts))):
                 return [Literal(text, type_) for text in texts]
+            if type_ == types.TIMESTAMP and all(map(_is_date, texts)):
+                return [Literal(f"{text} 00:00:00", type_) for text in texts]
             literals = [Literal(text, types.VARCHAR) for text in texts]
+        elif type_ == types.DOUBLE and all(_SHORT_NUMBER.fullmatch(each.text or "") for each in literals):
+            return [Literal(repr(float(each.text or 0) + 0), type_) for each in literals]
         return self._binder.convert(literals, type_)
 
     def _simple(self, tree: Tree) -> Literal | None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from plait.algebra import types
 from plait.algebra.queries import Call, Ref
 from plait.languages import syntax
-from plait.planner.blocks import Block, Group, Input, Query, Tree, Use, selects, uses
+from plait.planner.blocks import Block, Group, Input, Query, SetOperation, Tree, Use, selects, uses
 from plait.planner.clauses import Clause
 from plait.planner.lowering import Lowering
 from plait.planner.nulls import is_null
@@ -43,7 +43,13 @@ def value_of(use: Use) -> Value:
 
 class KeyGraph:
     def __init__(
-        self, blocks: Sequence[Block], clauses: Mapping[Group, list[Clause]], lowering: Lowering, *, collates: bool
+        self,
+        blocks: Sequence[Block],
+        operations: Sequence[SetOperation],
+        clauses: Mapping[Group, list[Clause]],
+        lowering: Lowering,
+        *,
+        collates: bool,
     ) -> None:
         """`collates`: the query names a collation, so a text of unknown origin may not compare by its bytes."""
         self._clauses, self._lowering, self._collates = clauses, lowering, collates
@@ -51,6 +57,9 @@ class KeyGraph:
         self._origins: dict[Value, list[Origin]] = {}
         self.pairs: dict[tuple[Input, Input], dict[int, int]] = defaultdict(dict)
         """For a confining and a confined input, the columns that must match in one row: the confined one's first."""
+        self._matching_null: set[Origin] = set()
+        for operation in operations:
+            self._add_set_operation(operation)
         for block in blocks:
             for group in block.group.groups():
                 self._add_group(group)
@@ -69,6 +78,25 @@ class KeyGraph:
                 seen.update(fresh)
             self._origins[value] = found[1:]
         return self._origins[value]
+
+    def matches_null(self, value: Value) -> bool:
+        """Whether an edge on the way to this column takes NULL for a value, so that such rows must stay."""
+        return bool(self._matching_null) and not self._matching_null.isdisjoint([value, *self.origins(value)])
+
+    def _add_set_operation(self, operation: SetOperation) -> None:
+        """Each side of INTERSECT confines the others, and the left of EXCEPT its right, as sets and as bags."""
+        if not operation.is_plain or operation.node["setop_type"] not in ("INTERSECT", "EXCEPT"):
+            return
+        first, *others = operation.branches
+        for index in range(len(operation.names or ())):
+            if not types.is_key(self._lowering.type_of(operation, index) or ""):
+                continue
+            for branch in operation.branches:
+                self._add_result(branch, index, None)
+            pairs = [(first, other) for other in others]
+            for x, y in pairs + [(y, x) for x, y in pairs if operation.node["setop_type"] == "INTERSECT"]:
+                self._into[Value(y, index)][Value(x, index)] = None
+                self._matching_null.add(Value(y, index))
 
     def _add_group(self, group: Group) -> None:
         own = set() if group.kind == "OPAQUE" else set(group.own_inputs())

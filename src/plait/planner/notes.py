@@ -7,6 +7,7 @@ from plait.planner.blocks import Block, Query, Tree, Use
 from plait.planner.clauses import Clause
 from plait.planner.parts import Choice, Divider
 from plait.planner.placement import Division, Placement
+from plait.unify.fragments.tables import FRAGMENTED
 
 _MAX_SHOWN = 100
 
@@ -42,10 +43,12 @@ def _reason(clause: Clause, division: Division, divider: Divider, declined: str)
     parts = [part for part in division.parts if not clause.inputs.isdisjoint(part.inputs())]
     sources = sorted({part.source for part in parts})
     if len(sources) > 1:
-        return f"it joins {' and '.join(sources)}"
+        return f"it joins {' and '.join(sources).replace(FRAGMENTED, 'fragments')}"
     if not parts or not clause.inputs <= {each for part in parts for each in part.inputs()}:
         return "it needs rows that are computed here"
     source = sources[0]
+    if source == FRAGMENTED and clause.expr is not None and not any(it.kind != "aggregate" for it in division.choices):
+        return "its tables are not fragmented alike in the same sources"
     if (len(parts) > 1 or clause.subqueries) and "join" in divider.offer(source).forbid:
         return f"{source} forbids joins"
     if clause.expr is None or not divider.allows(source, clause.expr):

@@ -14,6 +14,7 @@ from plait.planner.express import is_of_aggregates
 from plait.planner.key_graph import Value, value_of
 from plait.planner.parts import Choice, Choose, Divider, Fetched, Part
 from plait.planner.top import row_limit, sort_keys
+from plait.unify.fragments.tables import FRAGMENTED
 
 
 class Outputs:
@@ -149,8 +150,10 @@ class Outputs:
                 computed.setdefault(expr, f"{expr.op if expr.op[0].isalpha() else 'value'}_{len(computed) + 1}")
             )
 
+        # Each fragment gives its own share of a group.
+        is_whole = is_final and part.source != FRAGMENTED
         split = aggregation.split(
-            block, self._lowering, is_early, column, is_optional=is_optional, is_final=is_final, multiplies=multiplies
+            block, self._lowering, is_early, column, is_optional=is_optional, is_final=is_whole, multiplies=multiplies
         )
         if split is None or not all(map(dialect.is_exact, computed)):
             return None
@@ -184,7 +187,7 @@ class Outputs:
         if not self._reduces(part, keys):
             return None
         part.query = replace(part.query, group=keys)
-        if is_final:
+        if is_whole:
             part.query = self._finished(part, keys)
         return part
 

@@ -11,6 +11,7 @@ from plait.planner.express import express_group, joined, relation_of
 from plait.planner.key_graph import Value
 from plait.planner.sources import Sources
 from plait.sources.dialect import Offer, Pushdown
+from plait.unify.fragments.tables import FRAGMENTED
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,17 @@ class Divider:
     def _can_run(self, source: str, members: list[Input | Group], query: Select) -> bool:
         key = source, tuple(members)
         if key not in self._runs:
-            self._runs[key] = self._may_hold(source, query) and self.offer(source).dialect.can_run(query)
+            self._runs[key] = self._may_hold(source, query) and (
+                self._distributes(members, query) if source == FRAGMENTED else self.offer(source).dialect.can_run(query)
+            )
         return self._runs[key]
+
+    def _distributes(self, members: list[Input | Group], query: Select) -> bool:
+        """Whether fragmented tables are alike, which all the conditions on them together decide."""
+        inputs = {member for member in members if isinstance(member, Input)}
+        clauses = self.analysis.clauses[self.analysis.group_of[next(iter(inputs))]]
+        where = (*query.where, *(part for clause in clauses if clause.inputs <= inputs for part in clause.parts))
+        return self.offer(FRAGMENTED).dialect.can_run(replace(query, where=where))
 
     def _divide(self, block: Block, group: Group, choose: Choose) -> Iterator[Part]:
         clauses = [] if group.kind == "OPAQUE" else self.analysis.clauses[group]
@@ -124,7 +134,13 @@ class Divider:
             return
         offer = self.offer(first.source)
         tables = sum(len(part.query.scans()) for part in parts)
-        if "join" in offer.forbid or tables > offer.dialect.max_tables or not choose(Choice("join", clause.inputs)):
+        if "join" in offer.forbid or tables > offer.dialect.max_tables:
+            return
+        if first.source == FRAGMENTED:
+            relations = tuple(relation for part in parts for relation in part.query.relations)
+            if not self._can_run(FRAGMENTED, [each for part in parts for each in part.members], Select((), relations)):
+                return
+        if not choose(Choice("join", clause.inputs)):
             return
         for other in others:
             first.members += other.members
@@ -157,15 +173,21 @@ class Divider:
                 part.settled.append(clause)
                 continue
             pushed = self.push(clause, part.source)
-            if pushed.sent is None or (
-                clause.subqueries and (pushed.recheck or not choose(Choice("subquery", clause)))
-            ):
+            if pushed.sent is None or (clause.subqueries and not self._takes(part, clause, pushed, choose)):
                 continue
             if pushed.sent not in where:
                 where.append(pushed.sent)
             if not pushed.recheck and not part.block.fixed:
                 part.settled.append(clause)
         part.query = replace(part.query, where=tuple(where))
+
+    def _takes(self, part: Part, clause: Clause, pushed: Pushdown, choose: Choose) -> bool:
+        """Whether a part gets a clause with subqueries."""
+        if pushed.recheck or pushed.sent is None:
+            return False
+        query = replace(part.query, where=(*part.query.where, pushed.sent))
+        is_possible = part.source != FRAGMENTED or self._distributes(part.members, query)
+        return is_possible and choose(Choice("subquery", clause))
 
 
 def local_clauses(block: Block, parts: list[Part], analysis: Analysis) -> list[Clause]:

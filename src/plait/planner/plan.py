@@ -1,11 +1,14 @@
 """A plan: an immutable graph of steps, which the executor runs and `explain` shows."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from plait.algebra.costs import Work
 from plait.algebra.queries import Ref, Select
+from plait.unify.fragments.pieces import Piece
+from plait.unify.fragments.tables import fragmentation
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class KeyFilter:
     """The seconds that a filter would save if it kept no row, and no index helped."""
     byte_seconds: float
     """What it costs to send one byte."""
+    keeps_null: bool = False
+    """A row whose key is NULL may be wanted too, as in INTERSECT."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,22 @@ class Fetch:
     def inputs(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(each.step for each in self.keys))
 
+    @property
+    def sources(self) -> frozenset[str]:
+        return frozenset([self.source])
+
+
+@dataclass(frozen=True)
+class Spread(Fetch):
+    """A fetch from fragmented tables. What each piece's source is asked is settled when that source is reached."""
+
+    pieces: tuple[Piece, ...] = ()
+
+    @functools.cached_property
+    def sources(self) -> frozenset[str]:
+        """All that might be asked."""
+        return frozenset(name for piece in self.pieces for each in piece.fragments.values() for name in each.replicas)
+
 
 @dataclass(frozen=True)
 class Compute:
@@ -56,8 +77,8 @@ class Compute:
     """Its rows go to key filters, not to other queries."""
     column: str | None = None
     """Set if all it does is to take the distinct values of this column of its one input."""
-    streamed: str | None = None
-    """An input that it reads once, and can begin on before that is complete. Joins must keep their written order."""
+    streamed: tuple[str, ...] = ()
+    """Inputs that it reads once, and can begin on before they are complete. Joins must keep their written order."""
 
 
 Step = Fetch | Compute
@@ -75,6 +96,19 @@ class Measurement:
     bytes: int
     seconds: float
     worker: str | None = None
+
+
+@dataclass(frozen=True)
+class Subquery:
+    """What `explain` has found out about a fetch, or about one piece of it."""
+
+    source: str
+    label: str = ""
+    text: Callable[[], str] = str
+    """A plan may have thousands, so each is printed only when it is shown."""
+    count: int = 1
+    files: int = 0
+    fragments: tuple[object, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -96,7 +130,7 @@ class Plan:
     """Each after those that it needs. The last one gives the result."""
     _notes: tuple[str, ...] = ()
     """Why work stayed here."""
-    _files: int = 0
+    _subqueries: Mapping[str, tuple[Subquery, ...]] = field(default_factory=dict)
     _measured: Mapping[str, Measurement] = field(default_factory=dict)
     _joins: tuple[str, ...] = ()
     _sql: str | None = None
@@ -104,20 +138,31 @@ class Plan:
 
     @property
     def cost(self) -> Cost:
-        fetches = [step for step in self._steps if isinstance(step, Fetch)]
+        fetches = [step for step in self._steps if isinstance(step, Fetch) and step.source]
         finish: dict[str, float] = {}
         for step in self._steps:
             start = max((finish[name] for name in step.inputs), default=0)
-            finish[step.name] = start + (step.seconds if isinstance(step, Fetch) else 0)
+            finish[step.name] = start + (step.seconds / max(len(step.sources), 1) if isinstance(step, Fetch) else 0)
+        sent = [each for found in self._subqueries.values() for each in found if each.source]
         return Cost(
-            subqueries=len(fetches),
-            sources=len({fetch.source for fetch in fetches}),
-            fragments=0,
-            files=self._files,
+            subqueries=sum(each.count for each in sent),
+            sources=len({each.source for each in sent}),
+            fragments=len({fragment for each in sent for fragment in each.fragments}),
+            files=sum(each.files for each in sent),
             rows=round(sum(fetch.rows for fetch in fetches)),
             bytes=round(sum(fetch.work.bytes for fetch in fetches)),
             seconds=round(max(finish.values()), 4),
         )
+
+    def _with_measurements(self, measurements: Sequence[Measurement]) -> "Plan":
+        """The subqueries of one step are added up."""
+        found: dict[str, Measurement] = {}
+        for each in measurements:
+            if other := found.get(name := each.name.partition(".")[0]):
+                rows, size, seconds = other.rows + each.rows, other.bytes + each.bytes, max(other.seconds, each.seconds)
+                each = replace(each, rows=rows, bytes=size, seconds=seconds)
+            found[name] = each
+        return replace(self, _measured=found)
 
     def to_dict(self) -> dict[str, Any]:
         plan = {"steps": [*map(self._described, self._steps)], "cost": asdict(self.cost), "notes": list(self._notes)}
@@ -128,15 +173,17 @@ class Plan:
         if self._sql is not None:
             lines += ["The equivalent SQL:", *(f"    {line}" for line in self._sql.splitlines()), ""]
         for step in map(self._described, self._steps):
-            lines.append(f"{step['name']}  {step['source'] or 'here'}")
+            lines.append(f"{step['name']}  {step.get('fragments') or step['source'] or 'here'}")
             lines += [f"    {line}" for line in step["query"].splitlines()]
             lines += [
                 f"    with {', '.join(each['columns'])} among the keys of {each['step']}" for each in step["keys"]
             ]
             lines += [f"    {kind}: {_figures(**step[kind])}" for kind in ("estimated", "measured") if step[kind]]
+            for each in step.get("subqueries", ()):
+                lines += [f"    {each['fragments']}", *(f"        {line}" for line in each["query"].splitlines())]
         cost = self.cost
         counts = [_counted(cost.subqueries, "subquery", "subqueries"), _counted(cost.sources, "source")]
-        counts += [_counted(cost.files, "file")] if cost.files else []
+        counts += [_counted(*each) for each in ((cost.fragments, "fragment"), (cost.files, "file")) if each[0]]
         summary = f"Cost: {', '.join(counts)}; estimated {_figures(cost.rows, cost.bytes, cost.seconds)}"
         return "\n".join([*lines, "", *self._notes, summary])
 
@@ -151,7 +198,8 @@ class Plan:
         ]
         return {
             "name": step.name,
-            "source": fetch and fetch.source,
+            **(self._pieces(step) if isinstance(step, Spread) else {}),
+            "source": (fetch.source or None) if type(fetch) is Fetch else None,
             "query": step.text,
             "inputs": list(step.inputs),
             "keys": keys,
@@ -160,6 +208,16 @@ class Plan:
             "measured": measured
             and {"rows": measured.rows, "bytes": measured.bytes, "seconds": round(measured.seconds, 4)},
         }
+
+    def _pieces(self, step: Spread) -> dict[str, Any]:
+        counts = []
+        for scan in step.query.scans():
+            read = {piece.fragments[scan.alias] for piece in step.pieces}
+            total = _counted(len(fragmentation(scan.table).fragments), "fragment")
+            counts.append(f"{len(read):,} of {total} of {scan.table.name.name}")
+        found = self._subqueries.get(step.name, ())
+        subqueries = [{"source": each.source, "fragments": each.label, "query": each.text()} for each in found]
+        return {"fragments": ", ".join(counts), "subqueries": subqueries}
 
 
 def _counted(count: int, one: str, many: str = "") -> str:

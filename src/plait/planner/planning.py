@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from plait import errors
 from plait.algebra.costs import Work
 from plait.algebra.queries import Output, Ref, Scan, Select
 from plait.algebra.tables import Table
@@ -16,12 +15,15 @@ from plait.planner.estimator import row_bytes
 from plait.planner.notes import notes
 from plait.planner.parts import Divider
 from plait.planner.placement import Placer
-from plait.planner.plan import Compute, Fetch, Plan, Step
+from plait.planner.plan import Compute, Fetch, Plan, Spread, Step
 from plait.planner.profiles import ASSUMED_ROWS, profiles
 from plait.planner.rules import simplify
+from plait.planner.scan_limit import check_scans
 from plait.planner.schedule import Scheduler
 from plait.planner.search import cheapest
 from plait.planner.sources import Sources
+from plait.unify.fragments.pieces import pieces
+from plait.unify.fragments.tables import FRAGMENTED
 from plait.unify.names import STEP_PREFIX
 
 
@@ -43,7 +45,7 @@ def plan_query(query: Query, constants: Constants, sources: Sources, pushdown: s
     if not asks:
         # A guess would mislead the wrapper about how the rows should travel.
         steps = tuple(_unestimated(step) for step in steps)
-    return _plan(steps, notes(schedule.placement, divider, pushdown) if explained else ())
+    return Plan(tuple(map(_in_pieces, steps)), notes(schedule.placement, divider, pushdown) if explained else ())
 
 
 def plan_copies(
@@ -71,26 +73,23 @@ def plan_copies(
         )
     _check_scans(((fetch.source, fetch.work) for fetch in fetches), sources)
     result = Compute(f"{STEP_PREFIX}{len(names) + 1}", text_with(names.__getitem__), tuple(names.values()), parameters)
-    return _plan((*fetches, result), (note,))
+    return Plan((*map(_in_pieces, fetches), result), (note,))
 
 
 def _unestimated(step: Step) -> Step:
     return replace(step, query=replace(step.query, expected_rows=None)) if isinstance(step, Fetch) else step
 
 
-def _plan(steps: tuple[Step, ...], remarks: tuple[str, ...]) -> Plan:
-    tables = [scan.table for step in steps if isinstance(step, Fetch) for scan in step.query.scans()]
-    return Plan(steps, remarks, sum(table.files for table in tables))
+def _in_pieces(step: Step) -> Step:
+    if not isinstance(step, Fetch) or step.source != FRAGMENTED:
+        return step
+    found = pieces(step.query)
+    assert found is not None
+    return Spread(**vars(step), pieces=tuple(found))
 
 
 def _check_scans(loads: Iterable[tuple[str, Work]], sources: Sources) -> None:
     totals: dict[str, float] = {}
     for source, work in loads:
         totals[source] = totals.get(source, 0) + work.read
-    for source, rows in totals.items():
-        if (limit := sources.offer(source).max_scan_rows) is not None and rows > limit:
-            raise errors.OperationalError(
-                f'The query would scan about {rows:,.0f} rows of source "{source}", whose max_scan_rows is {limit:,}. '
-                "Raise the limit, or let an index serve a condition that is sent there.",
-                source,
-            )
+    check_scans(totals, sources.offer)

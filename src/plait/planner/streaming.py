@@ -1,16 +1,18 @@
-"""Finds the fetch that the last step can read while it is still arriving."""
+"""Finds the fetches that the last step can read while they are still arriving."""
 
 from plait.algebra.queries import Call
-from plait.planner.blocks import Block, Input, Query, nested
+from plait.planner.blocks import Block, Input, Query, SetOperation, nested
 from plait.planner.parts import Part
 from plait.planner.placement import Placement
-from plait.planner.schedule import Schedule
+from plait.planner.schedule import Schedule, Stage
 
 _FEW_ROWS = 10
 _MANY_ROWS = 20_000
+_MOST_STREAMS = 8
+"""Each holds some batches that its reader has not come to."""
 
 
-def streamed_part(root: Query, schedule: Schedule) -> Part | None:
+def streamed_parts(root: Query, schedule: Schedule) -> list[Part]:
     """A stream is read once, and DuckDB takes it for one row. So it may feed a query without joins, or a join whose
     order is written here, with the stream first. That is worth it where a LIMIT may then end the fetch early.
 
@@ -18,31 +20,39 @@ def streamed_part(root: Query, schedule: Schedule) -> Part | None:
     """
     placement = schedule.placement
     if not placement.parts or not all(_is_simple(query, placement) for query in placement.within):
-        return None
-    stage = max(schedule.stages.values(), key=lambda each: each.estimate.rows)
-    part, rows = stage.part, stage.estimate.rows
-    if part.query.limit is not None or rows <= _FEW_ROWS:
-        return None
-    if all(_members(block, placement) == 1 for block in placement.divisions):
-        return part
+        return []
+    stages = sorted(schedule.stages.values(), key=lambda each: -each.estimate.rows)
+    if all(_members(block, placement) <= 1 for block in placement.divisions):
+        return [stage.part for stage in stages if _is_long(stage)][:_MOST_STREAMS]
+    return [stages[0].part] if _is_long(stages[0]) and _leads_join(root, schedule, stages[0]) else []
+
+
+def _is_long(stage: Stage) -> bool:
+    return stage.part.query.limit is None and stage.estimate.rows > _FEW_ROWS
+
+
+def _leads_join(root: Query, schedule: Schedule, stage: Stage) -> bool:
+    placement, part, rows = schedule.placement, stage.part, stage.estimate.rows
     if (
         part.block is not root
         or part.group is not part.block.group
         or rows < _MANY_ROWS
         or not _stops_early(part.block)
     ):
-        return None
+        return False
     if any(part in transfer.link.waits for each in schedule.stages.values() for transfer in each.transfers):
-        return None
+        return False
     # The written order would hold for every join in the query, and only this block's is chosen with care.
     if any(_members(block, placement) > 1 for block in placement.divisions if block is not root):
-        return None
-    return part if _put_first(part, placement) else None
+        return False
+    return _put_first(part, placement)
 
 
 def _is_simple(query: Query, placement: Placement) -> bool:
     """Whether a query reads each of its inputs once, and nothing else."""
-    if not isinstance(query, Block) or query.fixed or query.node["cte_map"]["map"] or query.has_windows():
+    if isinstance(query, SetOperation):
+        return query.is_plain and not query.node["cte_map"]["map"]
+    if query.fixed or query.node["cte_map"]["map"] or query.has_windows():
         return False
     return not nested(query.results()) and not any(each.subqueries for each in placement.divisions[query].clauses)
 

@@ -10,6 +10,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from plait import errors
 from plait.algebra.queries import Select
 from plait.algebra.tables import Listing, Table, TableName
 from plait.sources.dialect import Dialect
@@ -17,7 +18,8 @@ from plait.sources.dialect import Dialect
 BATCH_BYTES = 8 << 20
 """About how much a reader may collect before it hands a batch on."""
 
-Warn = Callable[[str], None]
+Warn = Callable[[str | errors.Warning], None]
+"""Takes a message, or a warning of a category of its own."""
 
 
 @dataclass(frozen=True)

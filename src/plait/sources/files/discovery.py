@@ -44,8 +44,12 @@ class Place:
         return str(self.path / (self.pattern or ""))
 
 
+def path_of(config: SourceConfig) -> Path:
+    return config.folder.absolute() / os.path.expanduser(config.url)
+
+
 def tables_of(config: SourceConfig) -> dict[str, Place]:
-    path = config.folder.absolute() / os.path.expanduser(config.url)
+    path = path_of(config)
     if not os.path.exists(path):
         return {config.name: _matching(config, path)}
     if not path.is_dir():

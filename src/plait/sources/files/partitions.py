@@ -66,8 +66,7 @@ def needed(
         f"FROM range({len(files)}) AS files(file) ORDER BY file",
         refusals,
     )
-    # With no file at all there would be nothing to bind the query to, and the conditions are applied again anyway.
-    return [file for file, (is_kept,) in zip(files, kept, strict=True) if is_kept] or list(files[:1])
+    return [file for file, (is_kept,) in zip(files, kept, strict=True) if is_kept]
 
 
 def _text(file: File, key: str) -> str | None:

@@ -1,17 +1,19 @@
 """A session on a file, a glob or a folder."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from plait import embedded, errors
-from plait.algebra.queries import Select
+from plait.algebra.queries import Scan, Select
 from plait.algebra.tables import Column, Listing, Storage, Table, TableName, distinct_names, fold
 from plait.embedded import quote_name
 from plait.sources.config import CsvOptions, SourceConfig
 from plait.sources.duckdb_session import DuckDBSession, Refusals, gone, stored_name
+from plait.sources.file_sets import FileSet
 from plait.sources.files import csv_files, discovery, partitions
 from plait.sources.files.discovery import File, Place
 from plait.sources.files.format import Field, Format
@@ -49,8 +51,14 @@ def _reaching(source: str) -> Iterator[None]:
 class FileSession(DuckDBSession):
     def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
         super().__init__(config, workspace)
+        self._path = discovery.path_of(config)
+        self._had_path = os.path.exists(self._path)
         self._cleanup = contextlib.ExitStack()
         self._in_use: list[tuple[Format, Sequence[File]]] = []
+
+    def is_usable(self) -> bool:
+        """A folder that has gone, as an unmounted one does, is a source that is down."""
+        return super().is_usable() and self._had_path == os.path.exists(self._path)
 
     def list_tables(self) -> Listing:
         return Listing(tuple(TableName(self.config.name, "", name) for name in sorted(self._places())), ("",))
@@ -71,7 +79,11 @@ class FileSession(DuckDBSession):
         reader, files = self._open(table.name, layout.place, layout.format)
         stored, partition = dict(layout.stored), dict(layout.partition)
         every = files
-        files = partitions.needed(self, files, table, partition, query)
+        if isinstance(part := query.scans()[0].part, FileSet):
+            files = [file for file in part.files if isinstance(file, File)]
+        else:
+            # With no file there would be nothing to bind the query to, and its conditions are applied anyway.
+            files = partitions.needed(self, files, table, partition, query) or files[:1]
         held = [column for column in columns if stored_name(column) in stored]
         fields = [stored[stored_name(column)] for column in held]
         rows = reader.rows(files, fields)
@@ -88,6 +100,13 @@ class FileSession(DuckDBSession):
         # The names are given outside, so that a column called `f1` or `file` hides nothing.
         names = ", ".join(quote_name(stored_name(column)) for column in values) or "_"
         return f"FROM (SELECT {', '.join(values.values()) or '1'} FROM ({rows.select})) AS converted({names})"
+
+    def files(self, query: Select, scan: Scan) -> FileSet:
+        layout = scan.table.layout
+        assert isinstance(layout, Layout)
+        with self.reading():
+            _, files = self._open(scan.table.name, layout.place, layout.format)
+            return FileSet(tuple(partitions.needed(self, files, scan.table, dict(layout.partition), query)))
 
     def reworded(self, message: str) -> errors.Error | None:
         for reader, files in self._in_use:

@@ -28,7 +28,8 @@ _GRACE_SECONDS = 3
 _BATCH_VALUES = 200_000
 """Each value is a Python object for a moment, and many times its size on the wire."""
 _UNKNOWN_DATABASE = 1049
-_CLIENT_ERRORS = range(2000, 3000)
+_LOST = frozenset({1053, 1927, 4031, *range(2000, 3000)})
+"""A shutdown, a session that was ended, and the client's own errors."""
 
 Rows = Sequence[tuple[bytes | None, ...]]
 _Result = TypeVar("_Result")
@@ -123,7 +124,8 @@ class Link:
                 result = _complete(self._loop, _within(patience, step))
             except TimeoutError:
                 self.close()
-                raise self._error(f'Source "{name}" timed out: the server has stopped answering.') from None
+                message = f'Source "{name}" timed out: the server has stopped answering.'
+                raise self._config.error(errors.Outage, message) from None
             except (MySQLError, OSError) as error:
                 if self._cancelled:
                     raise self._ended() from None
@@ -167,7 +169,7 @@ class Link:
         return self._error(f"The statement on {self._config.name} was cancelled.") if self._cancelled else self._lost()
 
     def _lost(self) -> errors.Error:
-        return self._error(f'The connection to source "{self._config.name}" was lost.')
+        return self._config.error(errors.Outage, f'The connection to source "{self._config.name}" was lost.')
 
     def _error(self, message: str) -> errors.Error:
         return self._config.error(errors.OperationalError, message)
@@ -284,7 +286,7 @@ async def _take_in() -> None:
 
 def _refusal(error: Exception) -> Refusal | None:
     match error.args:
-        case (int(code), str(message)) if isinstance(error, MySQLError) and code and code not in _CLIENT_ERRORS:
+        case (int(code), str(message)) if isinstance(error, MySQLError) and code and code not in _LOST:
             return Refusal(code, message)
     return None
 

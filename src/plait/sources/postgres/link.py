@@ -23,6 +23,7 @@ _POLL_SECONDS = 0.1
 _CANCEL_SECONDS = 2
 _GRACE_SECONDS = 3
 """How long past its own statement timeout a server may stay silent."""
+_SESSION_ENDED = ("08", "57P01", "57P02", "57P03")
 
 Rows = list[tuple[bytes | None, ...]]
 
@@ -141,7 +142,9 @@ class Link:
             else:
                 yield result
         if refusal is not None:
-            raise refusal if refusal.state else self._lost("it closed unexpectedly")
+            if not refusal.state or refusal.state.startswith(_SESSION_ENDED):
+                raise self._lost(str(refusal) or "it closed unexpectedly")
+            raise refusal
 
     def _copied(self, prefix: bytes) -> Iterator[bytearray]:
         take, piece = self._pg.get_copy_data, bytearray(prefix)
@@ -173,7 +176,7 @@ class Link:
 
     def _lost(self, why: str) -> errors.Error:
         return self._config.error(
-            errors.OperationalError, f'The connection to source "{self._config.name}" was lost: {why.rstrip(".")}.'
+            errors.Outage, f'The connection to source "{self._config.name}" was lost: {why.rstrip(".")}.'
         )
 
 

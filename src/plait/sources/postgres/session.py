@@ -55,7 +55,7 @@ class PostgresSession:
         self._opening = ""
         """Statements that travel with the next one, to save their round trip."""
         self._checked: set[Table] = set()
-        self._avoids_hashing = False
+        self._avoids_hashing = self._has_begun = False
 
     def list_tables(self) -> Listing:
         return schema.listing(self._config.name, self._ask_alone(schema.LIST_TABLES)[0])
@@ -79,7 +79,7 @@ class PostgresSession:
         joining = f"SET TRANSACTION SNAPSHOT {self.dialect.text(snapshot)}; " if snapshot else ""
         self._opening = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {joining}{self._settings}"
         self._checked.clear()
-        self._avoids_hashing = False
+        self._avoids_hashing, self._has_begun = False, True
 
     def share(self) -> str | None:
         return self._ask("SELECT pg_export_snapshot()")[0].decode()
@@ -125,7 +125,7 @@ class PostgresSession:
     def end(self) -> None:
         if not self._opening:
             self._link.post("ROLLBACK")
-        self._opening = ""
+        self._opening, self._has_begun = "", False
 
     def cancel(self) -> None:
         self._link.cancel()
@@ -145,8 +145,11 @@ class PostgresSession:
             return [row[0] or b"" for row in self._link.rows(self._opened(sql), brief=True)]
 
     def _ask_alone(self, sql: str) -> list[bytes]:
-        """Ask in a transaction of its own."""
+        """Ask in a transaction of its own, unless there is one."""
+        if self._has_begun:
+            return self._ask(sql)
         self.begin()
+        self._has_begun = False
         return self._ask(f"{sql}; ROLLBACK")
 
     def _bounds(self, query: Select) -> tuple[int, int] | None:
@@ -176,6 +179,8 @@ class PostgresSession:
                     return decoding.unfit(Ref(scan.alias, column), "NaN", name)
         if refusal.state in ("57014", "55P03", "25P03") and "user request" not in message:
             return self._config.error(errors.OperationalError, f'Source "{name}" timed out: {message}.')
+        if refusal.state in ("22023", "42704", "55000") and "snapshot" in message:
+            return self._config.error(errors.Outage, f'The connection to source "{name}" was lost, with its snapshot.')
         if schema.CHANGED in message:
             return self._config.changed("a table no longer has the same columns")
         if refusal.state in ("42P01", "42703", "42883", "42804"):

@@ -1,5 +1,6 @@
 """PostgreSQL's column types: what each becomes in Plait, how it is sent, and how that text is read."""
 
+import functools
 from dataclasses import dataclass
 
 from plait.algebra import types
@@ -71,6 +72,7 @@ class Stored:
         return f"{self.kind}:{self.length}:{self.dimensions}"
 
     @staticmethod
+    @functools.cache
     def parse(text: str) -> "Stored":
         kind, length, dimensions = text.split(":")
         return Stored(kind, int(length), int(dimensions))

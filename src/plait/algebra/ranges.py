@@ -1,0 +1,131 @@
+"""Sets of the values of one ordered type, and the Python values that are ordered as DuckDB orders them."""
+
+from __future__ import annotations
+
+import math
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from plait.algebra import types
+from plait.algebra.types import Family
+
+Cut = tuple[Any, int]
+"""A place just below (0) or just above (1) a value."""
+
+_MOMENT = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?)?", re.ASCII)
+_INFINITIES = {"infinity": math.inf, "-infinity": -math.inf}
+_UNITS = {
+    Family.DATE: timedelta(days=1),
+    Family.TIMESTAMP: timedelta(microseconds=1),
+    Family.TIMESTAMPTZ: timedelta(microseconds=1),
+}
+
+
+class Unordered(Exception):
+    """The place of this value among the others is not worked out here."""
+
+
+def ordered(text: str, type_: str) -> Any:
+    """From DuckDB's text for a value. Moments become counts of days or microseconds."""
+    match family := types.family(type_):
+        case Family.TEXT:
+            return text
+        case Family.EXACT:
+            return int(text) if types.is_integer(type_) else Decimal(text)
+        case Family.BOOLEAN:
+            return int(text == "true")
+        case Family.DOUBLE if not math.isnan(float(text)):
+            return float(text)
+    if family in _UNITS and text in _INFINITIES:
+        return _INFINITIES[text]
+    if family in _UNITS and _MOMENT.fullmatch(text := text.removesuffix("+00")):
+        return (datetime.fromisoformat(text) - datetime.min) // _UNITS[family]
+    raise Unordered
+
+
+def is_discrete(type_: str) -> bool:
+    return types.is_integer(type_) or type_ == types.BOOLEAN or types.family(type_) in _UNITS
+
+
+class Ranges(NamedTuple):
+    """Membership changes at each cut. NaN lies above every cut, where DuckDB sorts it."""
+
+    cuts: tuple[Cut, ...] = ()
+    has_least: bool = False
+    has_null: bool = False
+
+    def complement(self) -> Ranges:
+        return Ranges(self.cuts, not self.has_least, not self.has_null)
+
+    def without_null(self) -> Ranges:
+        return Ranges(self.cuts, self.has_least)
+
+    def intervals(self) -> Iterator[tuple[Cut | None, Cut | None]]:
+        ends = [None, *self.cuts, None][not self.has_least :]
+        return zip(ends[::2], ends[1::2], strict=False)
+
+    def meets(self, other: Ranges) -> bool:
+        if self.has_null and other.has_null:
+            return True
+        few, (cuts, has_least, _) = (self, other) if len(self.cuts) < len(other.cuts) else (other, self)
+        for low, high in few.intervals():
+            place = 0 if low is None else bisect_right(cuts, low)
+            if has_least != place % 2 or (place < len(cuts) and (high is None or cuts[place] < high)):
+                return True
+        return False
+
+    def places_in(self, values: Any) -> list[slice]:
+        """Where the members stand in a sorted sequence."""
+
+        def place(cut: Cut | None) -> int | None:
+            return cut and (bisect_right if cut[1] else bisect_left)(values, cut[0])
+
+        return [slice(place(low), place(high)) for low, high in self.intervals()]
+
+    def moved(self, cut: Callable[[Cut], Cut]) -> Ranges:
+        """With each cut at another place. Their order must not be reversed."""
+        counts = Counter(map(cut, self.cuts))
+        return Ranges(tuple(each for each, count in counts.items() if count % 2), self.has_least, self.has_null)
+
+
+EVERYTHING = Ranges((), True, True)
+NOTHING = Ranges()
+ONLY_NULL = Ranges(has_null=True)
+
+
+def compared(op: str, value: Any, type_: str) -> Ranges:
+    """The values `x` of a type for which `x op value` is true."""
+    below, above = (value, 0), (value, 1)
+    cuts = {"=": (below, above), "<>": (below, above), "<": (below,), ">=": (below,)}.get(op, (above,))
+    ranges = Ranges(cuts, op in ("<", "<=", "<>"))
+    return ranges.moved(_before_integer) if is_discrete(type_) else ranges
+
+
+def _before_integer(cut: Cut) -> Cut:
+    """Only then does `x <= 9` equal `x < 10`."""
+    value, is_above = cut
+    return cut if isinstance(value, float) else (math.floor(value) + 1 if is_above else math.ceil(value), 0)
+
+
+def union(sets: Iterable[Ranges]) -> Ranges:
+    changes: Counter[Cut] = Counter()
+    depth, has_null = 0, False
+    for each in sets:
+        depth, has_null = depth + each.has_least, has_null or each.has_null
+        for place, cut in enumerate(each.cuts):
+            changes[cut] += 1 if each.has_least == place % 2 else -1
+    has_least, cuts = depth > 0, []
+    for cut, change in sorted(changes.items()):
+        if (depth > 0) != (depth + change > 0):
+            cuts.append(cut)
+        depth += change
+    return Ranges(tuple(cuts), has_least, has_null)
+
+
+def intersection(sets: Iterable[Ranges]) -> Ranges:
+    return union(each.complement() for each in sets).complement()

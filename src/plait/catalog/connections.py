@@ -1,0 +1,77 @@
+"""The limits on connections, and the sessions that stand idle within them."""
+
+import threading
+from collections import deque
+
+from plait.cancellation import POLL_SECONDS, Cancellation
+from plait.sources.session import Session
+
+
+class Slots:
+    """A slot is the right to one session. It is reserved first, so that connecting holds up nobody else."""
+
+    def __init__(self, count: int) -> None:
+        self.count = self.free = count
+        self._changed = threading.Condition()
+        self._queue: deque[object] = deque()
+
+    @property
+    def is_awaited(self) -> bool:
+        return bool(self._queue)
+
+    def reserve(self, cancellation: Cancellation, count: int = 1) -> None:
+        """All at once, and in the order of asking."""
+        with self._changed:
+            self._queue.append(ticket := object())
+            try:
+                while self._queue[0] is not ticket or self.free < count:
+                    cancellation.check()
+                    self._changed.wait(POLL_SECONDS)
+                self.free -= count
+            finally:
+                self._queue.remove(ticket)
+                self._changed.notify_all()
+
+    def reserve_spare(self) -> bool:
+        with self._changed:
+            is_spare = self.free > 0 and not self._queue
+            self.free -= is_spare
+            return is_spare
+
+    def release(self, count: int = 1) -> None:
+        with self._changed:
+            self.free += count
+            self._changed.notify_all()
+
+
+class Connections:
+    """The sessions of all sources. Idle ones count towards the limit, and the oldest makes room for a new one."""
+
+    def __init__(self, limit: int) -> None:
+        self.slots = Slots(limit)
+        self._lock = threading.Lock()
+        self._idle: list[tuple[object, Session]] = []
+        self._in_use = 0
+
+    def take(self, owner: object) -> Session | None:
+        """For a reserved slot: an idle session of this owner, or None after making room to open one."""
+        with self._lock:
+            self._in_use += 1
+            for place in reversed(range(len(self._idle))):
+                if self._idle[place][0] is owner:
+                    return self._idle.pop(place)[1]
+            if self._in_use + len(self._idle) > self.slots.count:
+                self._idle.pop(0)[1].close()
+            return None
+
+    def put_back(self, owner: object, session: Session | None) -> None:
+        """Answers each `take`. None if its session is closed, or was never opened."""
+        with self._lock:
+            self._in_use -= 1
+            self._idle += [] if session is None else [(owner, session)]
+
+    def close(self, owner: object) -> None:
+        with self._lock:
+            for _, session in (each for each in self._idle if each[0] is owner):
+                session.close()
+            self._idle = [each for each in self._idle if each[0] is not owner]

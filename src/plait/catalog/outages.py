@@ -1,0 +1,56 @@
+"""What one query has found out about sources that are away, over all its attempts."""
+
+import threading
+from collections.abc import Iterable
+
+from plait import errors
+from plait.algebra.tables import Table
+
+
+class Outages:
+    def __init__(self, *, allows_partial: bool = False) -> None:
+        self.allows_partial = allows_partial
+        self.down: dict[str, errors.Outage] = {}
+        self._lost: set[str] = set()
+        self._lock = threading.Lock()
+        self.begin_attempt()
+
+    def begin_attempt(self) -> None:
+        self._known = set(self.down)
+        self.missing: list[str] = []
+        """The sources that the result leaves out, in order."""
+        self.cuts_aggregates = False
+        self.dispensable: dict[Table, bool] = {}
+        """The fragmented tables that may lack rows, and whether those would have been aggregated."""
+
+    def deserves_retry(self, error: errors.Outage) -> bool:
+        """A source gets a second chance after a lost connection. Once it is down, the query may go round it."""
+        source = error.source or ""
+        if source in self._known:
+            return False
+        if source in self._lost or isinstance(error, errors.Unreachable):
+            self.down.setdefault(source, error)
+        self._lost.add(source)
+        return self.allows_partial or not isinstance(error, errors.Unreachable)
+
+    def available(self, replicas: Iterable[str]) -> list[str]:
+        """Those that are not down, and first those that have lost no connection."""
+        replicas = [name for name in replicas if name not in self.down]
+        return [it for it in replicas if it not in self._lost] or replicas
+
+    def leave_out(self, sources: Iterable[str], *, is_aggregated: bool) -> None:
+        with self._lock:
+            self.missing[:] = sorted({*self.missing, *sources})
+            self.cuts_aggregates |= is_aggregated
+
+    def indispensable(self, source: str) -> errors.Outage:
+        error = self.down[source]
+        reason = " A partial result could hold false rows here, as NOT IN, EXCEPT and outer joins give."
+        return type(error)(f"{error}{reason}", source) if self.allows_partial else error
+
+    def warning(self) -> errors.PartialResultWarning:
+        names = self.missing
+        aggregates = " Its aggregates cover only part of the rows." if self.cuts_aggregates else ""
+        return errors.PartialResultWarning(
+            f"The result is partial: it lacks the rows of {', '.join(names)}.{aggregates} {self.down[names[0]]}"
+        )

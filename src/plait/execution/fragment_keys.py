@@ -1,0 +1,78 @@
+"""Gives each fragment only those transferred keys that it may hold."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from plait.algebra import types
+from plait.algebra.queries import Expr, Ref
+from plait.algebra.ranges import Unordered, ordered
+from plait.algebra.regions import Axis, among, extent
+from plait.algebra.tables import Table
+from plait.execution.keys import Keys
+from plait.planner.plan import KeyFilter
+from plait.unify.fragments.tables import Fragment, fragmentation
+
+_INDEXED_SHARE = 0.03
+"""Up to so many keys per row of a table, an index is quicker than a scan."""
+
+
+@dataclass(frozen=True)
+class Narrowed:
+    slot: KeyFilter
+    keys: Keys
+    rules_out: bool
+    """No row of the fragment can match."""
+
+    def at(self, table: Table, meaning: Callable[[Ref], Expr]) -> tuple[KeyFilter, Keys] | None:
+        """In the terms of the table that holds the fragment. None if that stores none of the columns."""
+        stored = {place: it for place, ref in enumerate(self.slot.targets) if isinstance(it := meaning(ref), Ref)}
+        if not stored:
+            return None
+        keys, rows = self.keys, table.rows or 0
+        if len(stored) < len(self.slot.targets):
+            columns = keys.table.select(list(stored)).rename_columns([f"k{place}" for place in stored])
+            keys = Keys(columns.group_by(columns.column_names).aggregate([]), tuple(keys.types[it] for it in stored))
+        names = {ref.column.name for ref in stored.values()}
+        look_ups = rows * _INDEXED_SHARE if any(index[0] in names for index in table.indexes) else 0
+        domain = rows if rows and names == set(table.primary_key) else self.slot.domain
+        return replace(self.slot, targets=tuple(stored.values()), look_ups=look_ups, domain=domain), keys
+
+
+class KeySorter:
+    """For one slot of a fetch from fragmented tables."""
+
+    def __init__(self, slot: KeyFilter, keys: Keys, table: Table, pieces: int) -> None:
+        self.alias, self._keys = slot.targets[0].alias, keys
+        self._sorted: dict[str, tuple[npt.NDArray[Any], npt.NDArray[np.intp]]] = {}
+        columns = {axis.column for axis in fragmentation(table).axes}
+        for target, values, type_ in zip(slot.targets, keys.table.columns, keys.types, strict=True):
+            is_axis = target.column.name in columns and types.are_comparable(target.type, type_)
+            if is_axis and (comparable := _comparable(values, type_, target.type)) is not None:
+                order = np.argsort(comparable, kind="stable")
+                self._sorted[target.column.name] = comparable[order], order
+        domain = max(slot.domain / pieces, 1) if self._sorted else slot.domain
+        self._slot = replace(slot, domain=domain, saving=slot.saving / pieces)
+
+    def for_fragments(self, fragments: Mapping[str, Fragment]) -> Narrowed:
+        region, keys = fragments[self.alias].region, self._keys
+        if self._sorted:
+            kept = np.ones(len(keys.table), np.bool_)
+            for column, (values, order) in self._sorted.items():
+                kept[order[~among(region, column, values)]] = False
+            keys = replace(keys, table=keys.table.filter(pa.array(kept)))
+        nulls = (extent(region, Axis(target.column.name)).has_null for target in self._slot.targets)
+        return Narrowed(self._slot, keys, not len(keys.table) and not (self._slot.keeps_null and any(nulls)))
+
+
+def _comparable(values: pa.ChunkedArray, type_: str, target: str) -> npt.NDArray[Any] | None:
+    if pa.types.is_integer(values.type):
+        return np.asarray(values.to_numpy(), np.int64 if types.is_integer(target) else object)
+    try:
+        return np.array([ordered(text, type_) for text in values.to_pylist()], object)
+    except Unordered:
+        return None

@@ -1,0 +1,30 @@
+"""Chooses among the replicas of a fragment."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from plait import errors
+from plait.algebra.costs import Costs, Work
+from plait.catalog.source import Source
+
+_NEARLY = 1.5
+"""Costs are rough, so replicas within this factor of the quickest take turns."""
+
+
+def balanced(names: Sequence[str], sources: Mapping[str, Source], work: Work, given: Counter[str]) -> str:
+    """The one that would finish first, after what this query has `given` it and what other queries are doing there."""
+
+    def finish(name: str) -> float:
+        slots = sources[name].pool.slots
+        try:
+            # This query holds one slot of each.
+            return sources[name].costing.costs(Costs()).seconds(work) * (given[name] + slots.count - slots.free)
+        except errors.OperationalError:
+            return math.inf
+
+    times = {name: finish(name) for name in names}
+    quick = [name for name in names if times[name] <= _NEARLY * min(times.values())]
+    chosen = min(quick, key=lambda name: sources[name].times_chosen)
+    sources[chosen].times_chosen += 1
+    return chosen

@@ -1,0 +1,63 @@
+"""Runs a statement again where that may help: after a lost connection, a changed table, or a fault in DuckDB."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import islice
+from typing import TypeVar
+
+from plait import errors
+from plait.cancellation import Cancellation
+from plait.catalog.catalog import Catalog
+from plait.catalog.outages import Outages
+from plait.pipeline.items import Restart
+from plait.sources.session import Warn
+
+_Item = TypeVar("_Item")
+
+
+def attempts(
+    attempt: Callable[[Catalog, str], Generator[_Item, None, None]],
+    catalog: Catalog,
+    cancellation: Cancellation,
+    warn: Warn,
+    is_shown: Callable[[], bool] | None = None,
+) -> Generator[_Item | Restart, None, None]:
+    """`attempt` takes the catalog and the `pushdown` to use.
+
+    It starts from nothing each time. A lost connection takes its snapshot along, and keys from that snapshot may have
+    shaped the fetches of other sources.
+    """
+    outages = Outages(allows_partial=catalog.settings.on_unavailable == "partial")
+    pushdown, changes = catalog.settings.pushdown, len(catalog.sources)
+    while True:
+        outages.begin_attempt()
+        current, has_begun = catalog.for_one_query(outages), False
+        try:
+            with closing(attempt(current, pushdown)) as items:
+                first, has_begun = list(islice(items, 2)), True
+                _tell_missing(outages, warn)
+                while first:
+                    yield first.pop(0)
+                yield from items
+            _tell_missing(outages, warn)
+            return
+        except errors.Outage as error:
+            is_too_late = has_begun and (is_shown is None or is_shown())
+            if cancellation.reason is not None or is_too_late or not outages.deserves_retry(error):
+                raise
+            if has_begun:
+                yield Restart(error)
+        except errors.InternalError as error:
+            # DuckDB has been seen to stumble over a valid rewriting of a query that it can answer.
+            if has_begun or pushdown == "copy":
+                raise
+            warn(f"Whole tables are fetched, because DuckDB failed on the rewritten query: {error}")
+            pushdown = "copy"
+        except errors.Error as error:
+            if has_begun or (changes := changes - 1) < 0 or not current.forget_changed(error, cancellation):
+                raise
+
+
+def _tell_missing(outages: Outages, warn: Warn) -> None:
+    if outages.missing:
+        warn(outages.warning())

@@ -1,0 +1,41 @@
+"""Makes and drops the temporary tables of a connection."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+import pyarrow as pa
+
+from plait import errors
+from plait.algebra import types
+from plait.algebra.tables import fold
+from plait.catalog.catalog import Catalog
+from plait.languages.temporary import Change
+from plait.pipeline.items import Header, Items, Report, given_rows
+from plait.sources.temporary import stored
+
+
+def change_table(change: Change, catalog: Catalog, rows: Callable[[str], Items]) -> Items:
+    """Answers as DuckDB does. A query that is reading a table keeps it until its end."""
+    name, tables = change.name, catalog.temporary_tables
+    if change.query is None:
+        if tables.pop(fold(name), None) is None and not change.is_optional:
+            hint = errors.suggestion(name, (table.name.name for table in list(tables.values())))
+            raise errors.NotSupportedError(f'Plait only reads its sources, and has no temporary table "{name}".{hint}')
+        yield from given_rows(
+            (("Success", types.BOOLEAN),), pa.record_batch({"Success": pa.nulls(0, "bool")}), Report()
+        )
+        return
+    counts, report = [], Report()
+    if fold(name) not in tables or change.replaces:
+        with closing(rows(change.query)) as items:
+            header = next(items)
+            assert isinstance(header, Header)
+            table, report = stored(name, header.columns, header.schema, items, catalog.workspace), header.report
+        if change.replaces:
+            tables[fold(name)] = table
+        counts = [table.rows] if tables.setdefault(fold(name), table) is table else []
+    if not counts and not change.is_optional:
+        raise errors.ProgrammingError(
+            f'There is already a temporary table "{name}". Write CREATE OR REPLACE, or drop it.'
+        )
+    yield from given_rows((("Count", types.BIGINT),), pa.record_batch({"Count": pa.array(counts, pa.int64())}), report)
