@@ -22,7 +22,7 @@ def blocks(language):
 
 
 @pytest.fixture(scope="module")
-def federation(make_source, tmp_path_factory):
+def federation(make_source, make_mongodb, tmp_path_factory):
     gsdb = make_source(
         "postgresql",
         "CREATE TABLE Lab (id int PRIMARY KEY, city text)",
@@ -30,14 +30,15 @@ def federation(make_source, tmp_path_factory):
         "INSERT INTO Lab VALUES (1, 'Oslo'), (2, 'Bergen')",
         "INSERT INTO Gene VALUES (1, 'ACHE', 'GDB:1', 1), (2, 'BCHE', 'GDB:2', 1), (3, 'MAPK1', 'GDB:0', NULL)",
     )
-    hgd = make_source(
-        "duckdb",
-        "CREATE TABLE Map AS FROM (VALUES (70, '7'), (30, '3')) AS t(id, chromosome)",
-        """CREATE TABLE Gene AS FROM (VALUES
-            ('GDB:1', 'mapped', 'acetylcholinesterase', ['YT', 'ARACHE'], [{band: 'q22', map_id: 70}]),
-            ('GDB:2', 'cloned', 'butyrylcholinesterase', ['E1'], [{band: 'q26', map_id: 30}, {band: 'q27', map_id: 0}])
-        ) AS t(accessionID, reason, annotation, aliases, loci)""",
-        "INSERT INTO Gene SELECT 'X:' || i, 'other', 'kinase', [], [] FROM range(3000) AS t(i)",
+    genes = [
+        ("GDB:1", "mapped", "acetylcholinesterase", ["YT", "ARACHE"], [{"band": "q22", "map_id": 70}]),
+        ("GDB:2", "cloned", "butyrylcholinesterase", ["E1"], [{"band": "q26", "map_id": 30}, {"band": "q27"}]),
+        *((f"X:{number}", "other", "kinase", []) for number in range(900)),
+    ]
+    fields = ("accessionID", "reason", "annotation", "aliases", "loci")
+    hgd = make_mongodb(
+        Gene=[dict(zip(fields, each, strict=False)) for each in genes],
+        Map=[{"_id": 70, "chromosome": "7"}, {"_id": 30, "chromosome": "3"}],
     )
     (text,) = blocks("toml")
     (file := tmp_path_factory.mktemp("manual") / "federation.toml").write_text(
@@ -85,7 +86,7 @@ def test_the_smallest_subqueries_are_the_papers(federation):
     }
     assert [(step["keys"], step["measured"]["rows"]) for step in map(fetches.get, ("GSDB", "HGD"))] == [
         ([], 1),
-        ([], 3002),
+        ([], 902),
     ]
 
 
