@@ -119,6 +119,7 @@ def test_check_passes_sound_annotations(run):
         ("crm.toml", 'scope = "Firm"', 'tables.client.key = ["full_name"]', 1, "a key that is not unique: Ann repeats"),
         ("crm.toml", "Customer.Phone", "Customer.PhoneNumber", 0, '"Customer.PhoneNumber" in crm are nearly the same'),
         ("crm.toml", "Customer.", "Customers.", 0, '"Customer" in shop and "Customers" in crm are nearly the same'),
+        ("crm.toml", '"Firm"', '"firm"', 0, "differ, so their keys do not join"),
         ("crm.toml", "Customer.", "Person.", 0, "Nothing connects Person with Customer, Order."),
         ("crm.toml", "Customer.Phone", "Customer.Order.Id", 1, "Customer.Order.Id has types that clash"),
         ("crm.toml", '"Customer.Name"', '{ name = "Customer.Last.Id", refers = "Ordr" }', 0, 'no source holds "Ordr"'),

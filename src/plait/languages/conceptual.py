@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 import duckdb
@@ -91,14 +91,31 @@ def label_as_typed(query: Node, typed: str) -> None:
     """Names the items of a conceptual query by their text in `typed`. Changes the tree in place."""
     while query["type"] == "SELECT_NODE" and query["from_table"].get("query"):
         query = query["from_table"]["query"]
-    selects = conceptual_selects(query)
-    is_first = query["type"] == "SET_OPERATION_NODE" or query in selects
-    if not is_first or query["cte_map"]["map"]:
+    if not is_conceptual(first := _first_branch(query)):
         return
-    items, texts = selects[0]["select_list"], _item_texts(typed)
+    items, texts = (
+        first["select_list"],
+        _item_texts(typed, after_ctes=bool(query["cte_map"]["map"] or first["cte_map"]["map"])),
+    )
     for item, text in zip(items, texts, strict=True) if len(texts) == len(items) else ():
         if not item["alias"] and syntax.kind(item) not in ("COLUMN_REF", "STAR"):
             item["alias"] = text
+
+
+def order_by_positions(query: Node) -> None:
+    """Lets the ORDER BY of a set operation name the attributes of its first branch. Changes the tree in place."""
+    for node in syntax.walk(query):
+        if node.get("type") == "SET_OPERATION_NODE" and is_conceptual(first := _first_branch(node)):
+            names = [[*map(fold, item.get("column_names", ()))] for item in first["select_list"]]
+            known = list(takewhile(lambda it: syntax.kind(it) != "STAR", first["select_list"]))
+            for order in (order for each in node["modifiers"] for order in each.get("orders", ())):
+                name = [*map(fold, order["expression"].get("column_names", ()))]
+                if len(name) > 1 and name in names[: len(known)]:
+                    order["expression"] = syntax.integer(names.index(name) + 1)
+
+
+def _first_branch(query: Node) -> Node:
+    return _first_branch(query["children"][0]) if query["type"] == "SET_OPERATION_NODE" else query
 
 
 def composed(term: str) -> str:
@@ -156,9 +173,9 @@ def _outermost(words: list[Token]) -> Iterator[Token]:
         depth += word.word in ("(", "[", "{")
 
 
-def _item_texts(sql: str) -> list[str]:
+def _item_texts(sql: str, *, after_ctes: bool) -> list[str]:
     """The text of each item of the first SELECT."""
-    everything = tokens(sql)
+    everything = list(_outermost(tokens(sql))) if after_ctes else tokens(sql)
     start = next((place for place, word in enumerate(everything) if word.word == "SELECT"), len(everything))
     words = list(_outermost(everything[start + 1 :]))
     texts = [each.word for each in words]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from plait.algebra.queries import Ref, Select, Subquery, outer_refs, walk
 from plait.languages import syntax
 from plait.planner.analysis import Analysis
-from plait.planner.blocks import Block, Input, Query, SetOperation, Tree, Use, deep, free_uses, uses
+from plait.planner.blocks import Block, Input, Query, SetOperation, Tree, Use, uses
 from plait.planner.clauses import Clause
 from plait.planner.estimator import HAVING_SHARE
 from plait.planner.key_graph import Computed, Origin, Value, value_of
@@ -46,7 +46,8 @@ class Linker:
     def __init__(self, analysis: Analysis, profiles: Mapping[str, Profile], sources: Sources) -> None:
         self._analysis, self._profiles = analysis, profiles
         self._inputs = {each.name: each for each in analysis.group_of}
-        self._closed: dict[Query, bool] = {}
+        self._ctes = {each.cte for each in analysis.group_of}
+        self._around: dict[Query, frozenset[Block | None]] = {}
         self._origins: dict[Value, list[Origin]] = {}
         self._targets: dict[str, dict[int, Ref]] = {}
         for value in analysis.graph.confined():
@@ -120,16 +121,24 @@ class Linker:
 
     def _is_closed(self, query: Query) -> bool:
         """Whether a subquery can run before the query around it."""
-        if query not in self._closed:
-            nodes = list(deep(query))
-            inputs = [each for node in nodes if isinstance(node, Block) for each in node.group.inputs()]
-            self._closed[query] = not (
-                free_uses(query)
-                or any(syntax.kind(node) == "COLUMN_REF" and not node.get("is_parameter") for node in nodes)
-                or any(each.table is None and each.node["type"] == "BASE_TABLE" for each in inputs)
-                or any(each.cte is query for each in self._inputs.values())
-            )
-        return self._closed[query]
+        return query not in self._ctes and not self._read_around(query)
+
+    def _read_around(self, query: Query) -> frozenset[Block | None]:
+        """The blocks outside a query whose columns it reads. None stands for a name that DuckDB resolves."""
+        if query not in self._around:
+            found: set[Block | None] = set()
+            for node in syntax.walk(query.trees()):
+                if isinstance(node, Use):
+                    found.add(node.input.block)
+                elif isinstance(node, Query):
+                    found |= self._read_around(node)
+                elif syntax.kind(node) == "COLUMN_REF" and not node.get("is_parameter"):
+                    found.add(None)
+            inputs = query.group.inputs() if isinstance(query, Block) else ()
+            if any(each.table is None and each.node["type"] == "BASE_TABLE" for each in inputs):
+                found.add(None)
+            self._around[query] = frozenset(each for each in found if each is not query)
+        return self._around[query]
 
     def _from_part(self, part: Part, keys: tuple[Tree, ...], targets: tuple[Ref, ...], placement: Placement) -> Link:
         columns = tuple(ref for key in keys for ref in self._refs(key))
@@ -141,7 +150,9 @@ class Linker:
 
     def _from_query(self, query: Query, key: Tree, target: Ref, placement: Placement) -> Link:
         parts, origin = placement.within[query], None
-        counted: list[tuple[Part, tuple[Ref, ...]]] = [(part, ()) for part in parts]
+        counted: list[tuple[Part, tuple[Ref, ...]]] = [
+            (part, ()) for part in parts if not _is_looked_up(part, placement)
+        ]
         column = query.items[key].tree if isinstance(query, Block) and type(key) is int and not query.is_open else None
         for part in parts if isinstance(column, Use) else ():
             if column is not None and value_of(column) in part.columns:
@@ -188,6 +199,21 @@ def own_clauses(part: Part, placement: Placement, analysis: Analysis) -> list[Cl
         for clause in placement.divisions[part.block].clauses
         if clause.inputs <= inputs and clause in group and part.group.kind != "OPAQUE" and clause.is_row_value
     ]
+
+
+def _is_looked_up(part: Part, placement: Placement) -> bool:
+    """Whether a computed value of its rows must be IN a subquery.
+
+    No keys can be sent for that, so the part's rows say less about the result than the subquery's do.
+    """
+    for clause in placement.divisions[part.block].clauses:
+        tree = clause.condition.tree if clause.condition and clause.inputs <= set(part.inputs()) else None
+        if tree and syntax.kind(tree) == "SUBQUERY" and tree.get("comparison_type") == "COMPARE_EQUAL":
+            value = tree["child"]
+            operands = syntax.arguments(value) if syntax.function_name(value) == "row" else [value]
+            if uses(value) and not all(isinstance(each, Use) for each in operands):
+                return True
+    return False
 
 
 def _local_share(query: Query, placement: Placement) -> float:

@@ -181,6 +181,80 @@ def test_a_condition_cuts_what_each_source_sends(connect):
     assert sum(step.rows for step in cursor.report.steps if step.source) < 10
 
 
+def buyers(kind, scope, first, count=5000, sign=1):
+    """Customer n is called cn and has order n, whose total is n. `sign` = -1 turns the keys into others."""
+    rows = ", ".join(f"({n * sign}, 'c{n}', {n})" for n in range(first, first + count))
+    statements = f"""CREATE TABLE customer (id INT PRIMARY KEY, name VARCHAR(9), n INT);
+        CREATE TABLE orders (id INT PRIMARY KEY, customer INT, total INT);
+        INSERT INTO customer VALUES {rows}; INSERT INTO orders SELECT id, id, n FROM customer"""
+    terms = f"""scope = "{scope}"
+        tables.customer.columns = {{ id = "Customer.Id", name = "Customer.Name" }}
+        tables.orders.columns = {{ id = "Order.Id", customer = "Order.Customer.Id", total = "Order.Total" }}"""
+    return kind, statements, terms
+
+
+def fetched(con, query, right, *, but=""):
+    cursor = con.execute(query)
+    assert sorted(cursor.fetchall()) == right
+    return sum(step.rows for step in cursor.report.steps if step.source not in (None, but))
+
+
+def test_a_condition_cuts_through_a_reference_that_is_resolved(connect):
+    con = connect(a=buyers("postgresql", "X", 0), b=buyers("mariadb", "X", 5))
+    assert fetched(con, "SELECT Order.Total WHERE Customer.Name = 'c7'", [(7,)]) < 30
+    assert fetched(con, "SELECT Order.Total WHERE Customer.Id = 7", [(7,)]) < 30
+    assert fetched(con, "SELECT Customer.Name WHERE Order.Total = 7", [("c7",)]) < 30
+
+
+def test_a_condition_cuts_objects_that_a_table_pairs(connect):
+    con = connect(
+        '[[identity]]\nconcept = "Customer"\nthrough = "maps.ab"\nkeys = { a = ["x"], b = ["y"] }',
+        a=buyers("postgresql", "A", 1),
+        b=buyers("mariadb", "B", 1, sign=-1),
+        maps=("duckdb", "CREATE TABLE ab AS SELECT n AS x, -n - 1 AS y FROM range(1, 4000) AS t(n)", None),
+    )
+    query = "SELECT versions(Customer.Name) WHERE"
+    for condition in ("Customer.Name = 'c7'", "Customer.Id = 7", "Order.Id = 7", "Order.Id = -8"):
+        assert fetched(con, f"{query} {condition}", [({"a": "c7", "b": "c8"},)], but="maps") < 30, condition
+    assert fetched(con, "SELECT Order.Total WHERE Customer.Name = 'c7'", [(7,), (8,)], but="maps") < 30
+
+
+def test_a_condition_cuts_any_number_of_holders(connect):
+    _, statements, terms = buyers("duckdb", "X", 0, 2000)
+    statements += "".join(f"; CREATE TABLE c{n} AS FROM customer" for n in range(40))
+    terms += "".join(f'\ntables.c{n}.columns = {{ id = "Customer.Id", name = "Customer.Name" }}' for n in range(40))
+    con = connect(a=("duckdb", statements, terms))
+    assert fetched(con, "SELECT Customer.Id WHERE Customer.Name = 'c7'", [(7,)]) < 200
+
+
+def test_keys_whose_types_clash_are_not_cut_by_some_of_them(connect):
+    b = people(
+        "sqlite", "X", ("1", "b"), ("x", "y"), key="id TEXT", columns='id = "Customer.Id", name = "Customer.Nick"'
+    )
+    con = connect(a=people("sqlite", "X", (1, "a")), b=b)
+    with pytest.warns(plait.Warning, match="types that clash"):
+        assert con.execute("SELECT Customer.Nick WHERE Customer.Name = 'a'").fetchall() == [("b",)]
+
+
+def test_an_aggregate_rule_takes_one_version_from_a_table_that_repeats_an_object(connect):
+    columns = 'who = "Customer.Id", cap = "Customer.Cap"'
+    flat = "CREATE TABLE t (id INT PRIMARY KEY, who INT, cap INT); INSERT INTO t VALUES (1, 7, 10), (2, 7, 10)"
+    own = "CREATE TABLE t (who INT PRIMARY KEY, cap INT); INSERT INTO t VALUES (7, 1), (8, NULL)"
+    con = connect(
+        '[resolve]\n"Customer.Cap" = { aggregate = "sum" }',
+        a=("sqlite", flat, f'scope = "X"\ntables.t.columns = {{ id = "Order.Id", {columns} }}'),
+        b=("sqlite", own, f'scope = "X"\ntables.t.columns = {{ {columns} }}'),
+    )
+    assert con.execute("SELECT Customer.Id, Customer.Cap ORDER BY 1").fetchall() == [(7, 11), (8, None)]
+
+
+def test_a_rule_for_the_latest_of_an_unknown_attribute_gives_a_warning(connect):
+    rule = '[resolve]\n"Customer.Name" = { latest = "Customer.Nam" }'
+    con = connect(rule, a=people("sqlite", "X", (1, "a")), b=people("sqlite", "X", (1, "b")))
+    with pytest.warns(plait.Warning, match='the latest "Customer.Nam", which no source has. Did you mean'):
+        assert con.execute("SELECT Customer.Name").fetchall() == [("a",)]
+
+
 def test_provenance_and_versions_cost_nothing_unless_used(connect):
     con = connect(crm=people("sqlite", "X", (1, "a")), shop=people("sqlite", "X", (1, "b")))
     assert "crm.customer.name" not in str(con.explain("SELECT Customer.Name"))
@@ -226,6 +300,13 @@ def test_pairs_chain_over_keys_of_different_types_and_past_a_detached_source(con
     assert con.execute("SELECT count(Customer.Id)").fetchall() == [(4,)]
 
 
+def test_pairs_take_the_types_of_the_keys(connect):
+    con = paired(connect, ("a", "c", "('001', '7')"))
+    assert con.execute("SELECT Customer.Id, versions(Customer.Name) WHERE Customer.Name = 'a1'").fetchall() == [
+        (1, {"a": "a1", "c": "c7"})
+    ]
+
+
 @pytest.mark.parametrize(
     "tables",
     [
@@ -234,7 +315,7 @@ def test_pairs_chain_over_keys_of_different_types_and_past_a_detached_source(con
         [("a", "b", "(1, 'one')"), ("b", "c", "('one', 7)"), ("a", "c", "(1, 1)")],
     ],
 )
-@pytest.mark.parametrize("query", ["SELECT Customer.Name", "SELECT count(Customer.Id) WHERE Customer.Id = 1"])
+@pytest.mark.parametrize("query", ["SELECT Customer.Name", "SELECT count(Customer.Id) WHERE Customer.Id = 99"])
 def test_contradictory_pairs_are_an_error(connect, tables, query):
     with pytest.raises(
         plait.DataError, match=r"The pairs in maps\..* contradict each other: Customer \w+ of . is both . and ."

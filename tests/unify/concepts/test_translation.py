@@ -106,6 +106,16 @@ CASES = {
     "SELECT Customer.Name HAVING count(Order.Id) = 2": "SELECT 'Bo'",
     "SELECT Customer.Name, count(Order.Id) GROUP BY ROLLUP (Customer.Name)": f"""
         SELECT c_name, count(*) FROM {ORDERS} GROUP BY ROLLUP (1)""",
+    "SELECT Part.Name, grouping(Part.Name), sum(Order.Total) GROUP BY ROLLUP (1) HAVING sum(Order.Total) > 1": """
+        VALUES ('bolt', 0, 30), ('nut', 0, 17), (NULL, 0, 2.5), (NULL, 1, 40)""",
+    "SELECT round(geomean(Order.Total), 6), wavg(Order.Total, Order.Id), count(LineItem.Number)": """
+        SELECT round(geomean(o_cents / 100), 6), wavg(o_cents / 100, o_key), 10 FROM orders WHERE o_key < 16""",
+    "SELECT json_group_array(Order.Id), min(Order.Id, 2) WHERE Order.Id = 10 AND Quantity > 0": "SELECT '[10]', [10]",
+    "SELECT 3 AS k, 9, count(Order.Id) WHERE Quantity > 0 GROUP BY k, 2": "SELECT 3, 9, 6",
+    "SELECT unnest([Part.Id, 0]), count(Order.Id) WHERE Part.Id = 1": "VALUES (1, 3), (0, 3)",
+    "SELECT list_transform([count(Order.Id)], lambda n: n + Part.Price) WHERE Part.Id = 1": "SELECT [13]",
+    "SELECT to_json(struct_pack(Part.Name)) WHERE Part.Id = 1": """SELECT '{"Name":"bolt"}'""",
+    "SELECT Customer.Name UNION SELECT Part.Name ORDER BY Customer.Name DESC LIMIT 1": "SELECT 'unsold'",
     "SELECT Customer.Name, rank() OVER (ORDER BY sum(Order.Total) DESC) WHERE LineItem.Number > 0": """
         VALUES ('Ann', 1), (NULL, 2), ('Bo', 3), ('Cy', 4)""",
     "SELECT Order.Id WHERE Order.Total > (SELECT avg(Order.Total))": "VALUES (10), (11), (13), (15)",
@@ -160,6 +170,7 @@ def test_columns_are_labelled_as_typed(con):
     )
     labels = ["order.date", "p_name", "Order.Id", "SUM( Order.Total )+1", "count(*)", "one", "f"]
     assert [each[0] for each in con.execute(query).description] == labels
+    assert con.execute("WITH w AS (SELECT 1, 2) SELECT max( Order.Id ), 2*3").description[0][0] == "max( Order.Id )"
     assert [row[0] for row in con.execute("DESCRIBE SELECT Order.Date, max(Order.Id)")] == [
         "Order.Date",
         "max(Order.Id)",
@@ -184,6 +195,19 @@ def test_a_subquery_that_seems_correlated_gives_a_warning(con):
     assert rows == [(True, 8)]
 
 
+def test_a_column_that_is_named_like_other_attributes_gives_a_warning(con):
+    with pytest.warns(plait.Warning, match='"Name" is read as Holiday.Name, .* Write Holiday.Name, Customer.Name, '):
+        assert con.execute("SELECT max(Name)").fetchall() == [("Yule",)]
+    assert con.execute("SELECT max(Grams)").fetchall() == [(100,)]
+
+
+def test_a_window_that_meets_an_object_twice_gives_a_warning(con):
+    with pytest.warns(plait.Warning, match=r"sum\(\) OVER counts each Order once for each LineItem"):
+        assert con.execute("SELECT DISTINCT sum(Order.Total) OVER () WHERE Quantity = 6").fetchall() == [(20,)]
+    query = "SELECT DISTINCT sum(Quantity) OVER (), max(Order.Total) OVER () WHERE Quantity = 6"
+    assert con.execute(query).fetchall() == [(12, 10)]
+
+
 def test_the_paths_that_an_ambiguity_offers_settle_it(con):
     with pytest.raises(plait.ProgrammingError, match="equally good") as raised:
         con.execute("SELECT Customer.Name, Supplier.Name, Nation.Name")
@@ -206,7 +230,11 @@ def test_the_paths_that_an_ambiguity_offers_settle_it(con):
         ("SELECT Order.Date,, 1", 'Syntax error at or near ","'),
         ("SELECT Order.Date FROM orders", 'Syntax error at or near "."'),
         ("SELECT Part.Name GROUP BY 2", "GROUP BY 2 names no item"),
-        ("SELECT Part.Name, sum(Order.Total) GROUP BY ROLLUP (Part.Name)", "cannot count each Order once"),
+        ("SELECT Part.Name, sum(Order.Total) ORDER BY Order.Date", "Order.Date may have several values in a group"),
+        ("SELECT count(Order.Id) HAVING year(o_date) > 1", "add GROUP BY Order.Date, or write min(Order.Date)"),
+        ("SELECT Customer.Nation", 'Did you mean "Customer.Nation.Id"?'),
+        ("SELECT Customer.Nation.Nation.Name", 'There is no attribute "Customer.Nation.Nation.Name"'),
+        ('SELECT Part.Id WHERE Part.Name = "screw"', "A text needs single quotes"),
         ("SELECT Part.Name WHERE EXISTS (FROM partsupp WHERE ps_part = Part.Id)", "cannot use the attribute"),
     ],
 )

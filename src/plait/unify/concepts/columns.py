@@ -41,6 +41,12 @@ class Attribute:
         name = graph.spelling(self.concept, self.attribute)
         return name if self.aspect == "value" else f"{self.aspect}({name})"
 
+    def null(self, graph: Graph) -> Value:
+        """Where no table has the attribute. With a type, it lets the planner see through a union."""
+        holding = next(each for each in graph.holdings[self.concept] if self.attribute in each.fields)
+        type_ = holding.site.read(holding.fields[self.attribute])[1]
+        return Value(f"CAST(NULL AS {type_})", type_) if self.aspect == "value" else NULL
+
     def of_row(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
         value = rows.value(self.attribute)
         if self.aspect == "provenance":
@@ -64,6 +70,8 @@ class Attribute:
             sql = quote_name(identity_name(places[0]))
         elif len(holders) < 2 and rule.aggregate is None and rule.latest is None:
             sql = f"min({quote_name(column)})"
+        elif not resolution.picks_a_version(rule) and any(each.is_repeated for each in holders.values()):
+            sql = resolution.over_holders(rule, column, holders)
         else:
             (sql,) = resolution.winner(rule, [column], [column])
         if self.aspect == "provenance":

@@ -4,15 +4,19 @@ If a resolved value is always one of the versions, then an object meets a condit
 That fails where the condition holds for NULL, and for two attributes together, which may come from different rows.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from plait.algebra import types
 from plait.languages import functions, syntax
 from plait.unify.concepts import resolution
+from plait.unify.concepts.candidates import Cut
 from plait.unify.concepts.columns import Attribute
 from plait.unify.concepts.graph import Graph
-from plait.unify.concepts.join_tree import Role
-from plait.unify.concepts.leaves import Use, uses_in
+from plait.unify.concepts.join_tree import Join, JoinTree, Role
+from plait.unify.concepts.leaves import Use, uses_in, with_columns
+from plait.unify.concepts.paths import Step
 
 _STRICT = frozenset(
     [
@@ -43,15 +47,37 @@ _COMPARISONS = frozenset(
 )
 
 
-def cut_role(graph: Graph, condition: Any) -> Role | None:
-    """The role whose merged objects a conjunct of WHERE can cut, if there is one."""
+def find_cuts(graph: Graph, trees: Sequence[JoinTree], condition: Any) -> dict[Role, list[Cut]]:
+    """Each such conjunct of WHERE cuts every role of its tree, since a row that meets it has all the roles between."""
+    joins, cuts = [join for tree in trees for join in tree.joins], defaultdict(list)
+    if not any(each.is_merged for tree in trees for role in tree.roles for each in graph.populations[role.concept]):
+        return {}
+    for conjunct in (each for each in syntax.conjuncts(condition) if _can_cut(graph, each)):
+        uses = uses_in(conjunct)
+        (sql,) = syntax.show_expressions([with_columns(conjunct, lambda use: (use.attribute.name(graph),))])
+        for role, steps in _steps_to(uses[0].role, joins).items():
+            cuts[role].append(Cut(tuple(dict.fromkeys(each.attribute for each in uses)), sql, steps))
+    return cuts
+
+
+def _steps_to(end: Role, joins: Sequence[Join]) -> dict[Role, tuple[Step, ...]]:
+    found: dict[Role, tuple[Step, ...]] = {end: ()}
+    for role in (pending := [end]):
+        for join in joins:
+            other = join.many if join.one is role else join.one if join.many is role else None
+            if other is not None and other not in found:
+                found[other] = (Step(join.edge, join.one is role), *found[role])
+                pending.append(other)
+    return found
+
+
+def _can_cut(graph: Graph, condition: Any) -> bool:
     uses = uses_in(condition)
-    if len({each.role for each in uses}) != 1 or not any(
-        it.is_merged for it in graph.populations[uses[0].role.concept]
-    ):
-        return None
-    is_sound = all(not each.members and _is_picked(graph, each.attribute) for each in uses) and _needs_a_row(condition)
-    return uses[0].role if is_sound else None
+    return (
+        len({each.role for each in uses}) == 1
+        and all(not each.members and _is_picked(graph, each.attribute) for each in uses)
+        and _needs_a_row(condition)
+    )
 
 
 def _is_picked(graph: Graph, wanted: Attribute) -> bool:

@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from plait import errors
 from plait.algebra import types
 from plait.algebra.tables import fold
-from plait.languages import syntax
+from plait.languages import functions, syntax
+from plait.languages.syntax import Node
 from plait.unify.concepts.columns import Attribute, reference_of
 from plait.unify.concepts.graph import Edge, Graph
+from plait.unify.concepts.grouping import RESULTS
 from plait.unify.concepts.holdings import Holding, Space, is_link
 from plait.unify.concepts.join_tree import Join, JoinTree
 from plait.unify.concepts.leaves import roles_in, uses_in
-from plait.unify.concepts.mentions import Mention, Question, mentions_in
+from plait.unify.concepts.mentions import Mention, Question, is_counting_window, mentions_in
 from plait.unify.concepts.partition import partition
 
 
@@ -34,9 +37,20 @@ def doubts(graph: Graph, trees: Sequence[JoinTree], condition: Any, everything: 
     for attribute in dict.fromkeys(each.attribute for each in uses_in(everything) if each.attribute.aspect == "value"):
         if clash := clashing_types(graph, attribute):
             yield clash
+        yield from _unknown_latest(graph, attribute)
     for source, error in graph.unreachable.items() if any(tree.joins for tree in trees) or len(trees) > 1 else ():
         if len({term.concept for table in graph.schema.annotations[source].tables for term in table.terms}) > 1:
             yield f"{error} The joins were chosen without its foreign keys."
+
+
+def repeating_windows(select: Node, trees: Sequence[JoinTree]) -> Iterator[str]:
+    """A window runs over the rows of the result, so unlike an aggregate it may meet an object twice."""
+    roots = [root for tree in trees for root in tree.roots]
+    results = [] if select["group_sets"] else [select[clause] for clause in RESULTS]
+    for window in filter(is_counting_window, syntax.walk(results)):
+        arguments = syntax.rebuild(window["arguments"], lambda it: {} if functions.is_aggregate(it) else None)
+        if (roles := roles_in(arguments)) and (others := [each for each in roots if each not in roles]):
+            yield f"{window['function_name']}() OVER counts each {roles[0].name} once for each {others[0].name}."
 
 
 def seeming_correlations(subquery: Question, around: Sequence[Mention]) -> Iterator[str]:
@@ -61,6 +75,15 @@ def clashing_references(graph: Graph, edge: Edge) -> Iterator[str]:
             assert target is not None
             if found := _clash(graph.spelling(edge.concept, ours), [(holding, ours), (target, theirs)]):
                 yield found
+
+
+def _unknown_latest(graph: Graph, wanted: Attribute) -> Iterator[str]:
+    rule, known = graph.rule(wanted.concept, wanted.attribute), graph.attributes[wanted.concept]
+    is_merged = any(each.is_merged for each in graph.populations[wanted.concept])
+    if is_merged and rule.latest is not None and fold(rule.latest) not in known:
+        name = f"{graph.names[wanted.concept]}.{rule.latest}"
+        hint = errors.suggestion(name, (graph.spelling(wanted.concept, each) for each in sorted(known)))
+        yield f'[resolve] takes "{rule.name}" from the latest "{name}", which no source has.{hint}'
 
 
 def _clashing_keys(graph: Graph, concept: str) -> Iterator[str]:

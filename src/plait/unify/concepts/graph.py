@@ -130,6 +130,10 @@ class Graph:
     def spelling(self, concept: str, attribute: str) -> str:
         if attribute in self.schema.concepts.get(concept, ()):
             return self.schema.spelling(concept, attribute)
+        role, _, rest = attribute.partition(".")
+        for edge in self.edges:
+            if edge[:2] == (concept, role) and rest in self.schema.concepts.get(edge.target, ()):
+                return f"{self.names[concept]}.{self.roles[edge]}.{self.spelling(edge.target, rest).partition('.')[2]}"
         return f"{self.names[concept]}.{attribute}"
 
     def rule(self, concept: str, attribute: str) -> Rule:

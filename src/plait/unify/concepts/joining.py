@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from plait.embedded import quote_name
 from plait.languages.conceptual import spelled
+from plait.unify.concepts.candidates import Cut
 from plait.unify.concepts.columns import Attribute, Identity, Origin, Pointer, Wanted, identity_name, reference_of
 from plait.unify.concepts.graph import Graph, Population
 from plait.unify.concepts.holdings import HIDDEN, Space
 from plait.unify.concepts.join_tree import Join, JoinTree, Role, unconnected
-from plait.unify.concepts.objects import SERIAL, UNION, Cut, Relation, relation
+from plait.unify.concepts.objects import SERIAL, Relation, relation
 from plait.unify.concepts.partition import partition
-from plait.unify.concepts.rows import indented
+from plait.unify.concepts.rows import UNION, indented
 
 Column = tuple[str, str]
 """A relation's alias and a column's name."""
@@ -53,7 +54,7 @@ def joined(graph: Graph, tree: JoinTree, demand: Demand) -> Joined:
     for number, world in enumerate(worlds):
         each = _World(graph, tree, world, demand, is_alone=False).joined()
         items = {
-            name: column_sql(each.slots[slot]) if slot in each.slots else _null(graph, slot[1])
+            name: column_sql(each.slots[slot]) if slot in each.slots else slot[1].null(graph).sql
             for slot, name in slots.items()
         }
         for role, name in serials.items():
@@ -66,15 +67,6 @@ def joined(graph: Graph, tree: JoinTree, demand: Demand) -> Joined:
         f"{indented(UNION.join(branches))} AS {quote_name(alias)}",
         {slot: (alias, name) for slot, name in slots.items()},
         {role: [(alias, f"{HIDDEN}world"), (alias, name)] for role, name in serials.items()},
-    )
-
-
-def _null(graph: Graph, wanted: Attribute) -> str:
-    holding = next(each for each in graph.holdings[wanted.concept] if wanted.attribute in each.fields)
-    return (
-        f"CAST(NULL AS {holding.site.read(holding.fields[wanted.attribute])[1]})"
-        if wanted.aspect == "value"
-        else "NULL"
     )
 
 

@@ -52,6 +52,7 @@ class Question:
     node: Node
     labels: list[str]
     subqueries: list[Node]
+    warnings: list[str]
 
     def mentions(self) -> list[Mention]:
         return list(dict.fromkeys(mentions_in([self.node[clause] for clause in CLAUSES])))
@@ -63,7 +64,21 @@ def mentions_in(tree: Any) -> list[Mention]:
 
 def minds_repeats(node: Any) -> bool:
     """Whether it is an aggregate that a repeated row would change."""
-    return functions.is_aggregate(node) and not node["distinct"] and syntax.function_name(node) not in _IGNORING_REPEATS
+    return functions.is_aggregate(node) and _counts_rows(node)
+
+
+def is_counting_window(node: Any) -> bool:
+    """Whether it is such an aggregate, over a window."""
+    return (
+        syntax.kind(node) == "WINDOW" and node["function_name"].lower() in functions.AGGREGATES and _counts_rows(node)
+    )
+
+
+def _counts_rows(call: Node) -> bool:
+    """`max(x, 3)` lists three values, which may be one thrice."""
+    return not call["distinct"] and (
+        call["function_name"].lower() not in _IGNORING_REPEATS or len(call["arguments"]) > 1
+    )
 
 
 def read_question(select: Node, schema: Schema) -> Question:
@@ -80,12 +95,12 @@ def read_question(select: Node, schema: Schema) -> Question:
         **select,
         "select_list": values,
         "where_clause": reader.read(select["where_clause"]),
-        "group_expressions": reader.read(select["group_expressions"]),
+        "group_expressions": [reader.group_key(each) for each in select["group_expressions"]],
         "having": reader.read(select["having"], aliases_first=True),
         "qualify": reader.read(select["qualify"], aliases_first=True),
         "modifiers": [reader.modifier(each) for each in select["modifiers"]],
     }
-    return Question(node, labels, reader.subqueries)
+    return Question(node, labels, reader.subqueries, reader.warnings)
 
 
 def _label(item: Node) -> str:
@@ -111,6 +126,14 @@ class _Reader:
         self.aliases: dict[str, tuple[int, Any]] = {}
         """The position and the value of each named item."""
         self.subqueries: list[Node] = []
+        self.warnings: list[str] = []
+
+    def group_key(self, key: Node) -> Any:
+        """A named number stays a number, and becomes no position."""
+        value = self.read(key)
+        if syntax.kind(value) == "CONSTANT" and syntax.kind(key) == "COLUMN_REF":
+            return syntax.integer(self.aliases[fold(key["column_names"][0])][0])
+        return value
 
     def modifier(self, modifier: Node) -> Node:
         def key(tree: Node) -> Any:
@@ -133,7 +156,7 @@ class _Reader:
             self._refuse_correlation(tree)
             self.subqueries.append(tree)
             return Subquery(len(self.subqueries) - 1)
-        tree = self._as_call(tree, local)
+        tree = _with_field_names(self._as_call(tree, local))
         if syntax.kind(tree) == "COLUMN_REF" and fold(tree["column_names"][0]) not in local:
             return self._name(tree["column_names"], aliases_first, counted)
         if syntax.kind(tree) == "STAR":
@@ -178,6 +201,11 @@ class _Reader:
         if "." in word and not meanings:
             return self._name(word.split("."), aliases_first, counted)
         if len(meanings) == 1:
+            if others := [each for each in self._schema.namesakes(word) if each != meanings[0]]:
+                self.warnings.append(
+                    f'"{word}" is read as {meanings[0]}, which has a column of that name. '
+                    f"Write {errors.either([*meanings, *others])} to be sure."
+                )
             return Mention(tuple(meanings[0].split(".")), is_counted=counted)
         if meanings:
             raise errors.ProgrammingError(f'"{word}" is ambiguous. Write {errors.either(meanings)}.')
@@ -185,7 +213,8 @@ class _Reader:
             example = self._schema.spelling(fold(word), next(iter(attributes)))
             raise errors.ProgrammingError(f'"{word}" is a concept. Name one of its attributes, such as {example}.')
         hint = errors.suggestion(word, (*self._schema.words(), *self._schema.attributes()))
-        raise errors.ProgrammingError(f'There is no attribute "{word}".{hint or " A query in SQL needs FROM."}')
+        hint = hint or " A text needs single quotes, and a query in SQL needs FROM."
+        raise errors.ProgrammingError(f'There is no attribute "{word}".{hint}')
 
     def _refuse_correlation(self, query: Node) -> None:
         """Such a name might be taken for a column of whichever table stands for the concept."""
@@ -199,6 +228,18 @@ class _Reader:
                 raise errors.ProgrammingError(
                     f'A subquery with FROM cannot use the attribute "{name}". Write {name} IN (SELECT ...) instead.'
                 )
+
+
+def _with_field_names(tree: Node) -> Node:
+    """`struct_pack(Customer.Name)` has a field `Name`, whichever column holds that attribute."""
+    if not (name := syntax.function_name(tree)).startswith("struct_") or name not in functions.NAMED_BY_ARGUMENT:
+        return tree
+    start = int(name != "struct_pack")
+    fields = [
+        {**each, "name": each["name"] or each["expression"].get("column_names", [""])[-1]}
+        for each in tree["arguments"][start:]
+    ]
+    return {**tree, "arguments": [*tree["arguments"][:start], *fields]}
 
 
 def _table_names(node: Node) -> tuple[str, ...]:

@@ -1,28 +1,18 @@
 """The SQL that gives one row for each object of some populations."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from plait.embedded import quote_name
 from plait.languages.conceptual import spelled
-from plait.unify.concepts.columns import Attribute, Identity, Wanted, holder_column, identity_name
+from plait.unify.concepts.candidates import Cut, cut_conditions, reference_conditions
+from plait.unify.concepts.columns import Identity, Wanted, holder_column, identity_name
 from plait.unify.concepts.graph import Graph, Population
-from plait.unify.concepts.holdings import HIDDEN
-from plait.unify.concepts.rows import Rows, Value, aligned, indented, is_present
+from plait.unify.concepts.holdings import HIDDEN, Space
+from plait.unify.concepts.rows import UNION, Rows, Value, aligned, indented, is_present
 
 SERIAL = f"{HIDDEN}serial"
-UNION = "\nUNION ALL\n"
-_MOST_CUT = 32
-"""The planner weighs the keys of every table for every other, which takes seconds beyond this many."""
-
-
-@dataclass(frozen=True)
-class Cut:
-    """A condition that an object can meet only if one of its rows does."""
-
-    attributes: tuple[Attribute, ...]
-    sql: str
-    """Over columns that are named after the attributes."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +38,11 @@ def relation(
         {name: value for it in wanted for name, value in it.of_row(graph, population, rows).items()}
         for population, rows in zip((each for each in populations if not each.is_merged), single, strict=True)
     ]
-    if len(populations) == len(single) == 1 and not is_numbered and (table := _bare(single[0], items[0])):
+    conditions = [reference_conditions(graph, rows, cuts) for rows in single]
+    is_one_table = len(populations) == len(single) == 1 and not is_numbered and not conditions[0]
+    if is_one_table and (table := _bare(single[0], items[0])):
         return table
-    queries = [rows.select(each) for rows, each in zip(single, aligned(items), strict=True)]
+    queries = [rows.select(it, where) for rows, it, where in zip(single, aligned(items), conditions, strict=True)]
     names = list(items[0]) if items else []
     for population in (each for each in populations if each.is_merged):
         merged = {name: sql for each in wanted for name, sql in each.merged(graph, population).items()}
@@ -91,13 +83,14 @@ def _merged(
     select = "SELECT " + (", ".join(f"{sql} AS {quote_name(name)}" for name, sql in merged.items()) or "1")
     key = ", ".join(quote_name(identity_name(place)) for place in range(population.width))
     keyless = [not is_referred and rows.holding.may_lack_key() for rows in every]
-    branches = [
-        rows.select(columns, [is_present(rows.key())] * may_lack)
-        for rows, columns, may_lack in zip(every, items, keyless, strict=True)
-    ]
-    conditions = [sql for cut in cuts if (sql := _candidates(graph, population, cut))]
-    where = f"\nWHERE {' AND '.join(conditions)}" if conditions else ""
-    queries = [f"{select}\nFROM {indented(UNION.join(branches))}{where}\nGROUP BY {key}"]
+    by_space: dict[Space, list[str]] = defaultdict(list)
+    for rows, columns, may_lack in zip(every, items, keyless, strict=True):
+        by_space[rows.holding.space].append(rows.select(columns, [is_present(rows.key())] * may_lack))
+    conditions = cut_conditions(graph, population, cuts)
+    clauses = [_from_where(branches, conditions.get(space, ())) for space, branches in by_space.items()]
+    if len(clauses) > 1:
+        clauses = [_from_where([f"SELECT * {each}" for each in clauses], [])]
+    queries = [f"{select}\n{clauses[0]}\nGROUP BY {key}"]
     # A row without a key equals no other, so it is an object by itself.
     if alone := [
         rows.select(columns, [f"NOT ({is_present(rows.key())})"])
@@ -109,27 +102,6 @@ def _merged(
     return queries
 
 
-def _candidates(graph: Graph, population: Population, cut: Cut) -> str | None:
-    """Keeps all the rows of each object of which one row meets the condition. The planner sends their keys."""
-    key = population.holdings[0].key
-    if (
-        population.pairings
-        or len(population.holdings) > _MOST_CUT
-        or all(each.attribute in key for each in cut.attributes)
-    ):
-        return None
-    every = [
-        Rows(graph, it) for it in population.holdings if any(each.attribute in it.fields for each in cut.attributes)
-    ]
-    items = aligned(
-        [
-            Identity(population.width).of_row(graph, population, rows)
-            | {each.name(graph): rows.value(each.attribute) for each in cut.attributes}
-            for rows in every
-        ]
-    )
-    if not all(any(each.attribute in rows.holding.fields for rows in every) for each in cut.attributes):
-        return None
-    names = ", ".join(quote_name(identity_name(place)) for place in range(population.width))
-    union = indented(UNION.join(rows.select(columns) for rows, columns in zip(every, items, strict=True)))
-    return f"({names}) IN (SELECT {names} FROM {union} WHERE {cut.sql})"
+def _from_where(branches: Sequence[str], conditions: Sequence[str]) -> str:
+    where = f"\nWHERE {' AND '.join(conditions)}" if conditions else ""
+    return f"FROM {indented(UNION.join(branches))}{where}"

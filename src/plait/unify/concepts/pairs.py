@@ -1,9 +1,12 @@
 """The SQL that chains identity tables into one row for each object, with its key in every space."""
 
+from plait.algebra import types
 from plait.embedded import quote_name, quote_text
 from plait.languages.conceptual import spelled
 from plait.unify.concepts.graph import Pairing, Population
 from plait.unify.concepts.holdings import HIDDEN, Space
+
+_SMALL_INTEGERS = ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER", "UINTEGER")
 
 
 def paired_keys(population: Population, concept: str, names: list[str]) -> str:
@@ -14,7 +17,7 @@ def paired_keys(population: Population, concept: str, names: list[str]) -> str:
     """
     columns = {space: [quote_name(names[place]) for place in population.places(space)] for space in population.widths}
     everything = ", ".join(map(quote_name, names))
-    sql = " UNION ALL ".join(_rows(each, columns) for each in population.pairings)
+    sql = " UNION ALL ".join(_rows(population, each, columns) for each in population.pairings)
     tables = " and ".join(dict.fromkeys(".".join(each.through) for each in population.pairings))
     for space, key in columns.items():
         items = [each if each in key else f"min({each}) AS {each}" for each in map(quote_name, names)]
@@ -34,10 +37,25 @@ def paired_keys(population: Population, concept: str, names: list[str]) -> str:
     return sql
 
 
-def _rows(pairing: Pairing, columns: dict[Space, list[str]]) -> str:
+def paired_columns(population: Population, pairing: Pairing, space: Space) -> list[str]:
+    """The SQL for a space's key in an identity table."""
+    values = [spelled(each) for each in pairing.columns.get(space, ())] or ["NULL"] * population.widths[space]
+    typed = zip(values, _key_types(population, space), strict=True)
+    return [f"CAST({value} AS {type_})" if type_ else value for value, type_ in typed]
+
+
+def _key_types(population: Population, space: Space) -> list[str | None]:
+    """Where a space's tables agree on them. As another type, a pair's key would not be grouped with its object's."""
+    holdings = [each for each in population.holdings if each.space == space]
+    found = ([each.site.read(each.fields[name])[1] for name in sorted(each.key)] for each in holdings)
+    widened = [{types.BIGINT if it in _SMALL_INTEGERS else it for it in each} for each in zip(*found, strict=True)]
+    return [each.pop() if len(each) == 1 else None for each in widened] or [None] * population.widths[space]
+
+
+def _rows(population: Population, pairing: Pairing, columns: dict[Space, list[str]]) -> str:
     items = []
     for space, names in columns.items():
-        values = [spelled(each) for each in pairing.columns.get(space, ())] or ["NULL"] * len(names)
+        values = paired_columns(population, pairing, space)
         if len(values) > 1:
             whole = " AND ".join(f"{each} IS NOT NULL" for each in values)
             values = [f"CASE WHEN {whole} THEN {each} END" for each in values]

@@ -49,7 +49,7 @@ def route(graph: Graph, words: Sequence[str], *, to_object: bool = False) -> Rou
             if _is_struct(graph, concept, name := fold(".".join(rest[:length]))):
                 return Route(start, tuple(steps), name, tuple(rest[length:]))
         graph.require(concept)
-        if len(rest) > 1 and (other := graph.concept(rest[0])):
+        if len(rest) > 1 and (other := graph.concept(rest[0])) and other != concept:
             raise errors.ProgrammingError(
                 f'In "{written}", nothing connects {graph.names[concept]} with {graph.names[other]}. '
                 "Their keys need a common scope, or an [[identity]] table."

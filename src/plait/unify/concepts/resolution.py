@@ -47,6 +47,12 @@ def winner(rule: Rule, columns: Sequence[str], required: Sequence[str]) -> list[
     return [f"first({name} ORDER BY {', '.join((*order, _HOLDER, *names))}) FILTER (WHERE {present})" for name in names]
 
 
+def over_holders(rule: Rule, column: str, holders: Iterable[int]) -> str:
+    """The rule's aggregate over one version for each holding, however many of its rows repeat the object."""
+    found = ", ".join(f"min({quote_name(column)}) FILTER (WHERE {_HOLDER} = {holder})" for holder in holders)
+    return f"list_aggregate([{found}], '{rule.aggregate}')"
+
+
 def provenance(rule: Rule, column: str, resolved: str, places: Mapping[int, str]) -> str:
     """The places that hold the resolved value, or that went into it."""
 

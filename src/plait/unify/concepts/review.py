@@ -1,6 +1,7 @@
 """What `plait check` has to say about annotations and rules."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -11,12 +12,12 @@ from plait.unify.concepts.columns import Attribute
 from plait.unify.concepts.declarations import Rules
 from plait.unify.concepts.doubts import clashing_references, clashing_types
 from plait.unify.concepts.graph import Graph
-from plait.unify.concepts.holdings import Holding, Site, is_link
+from plait.unify.concepts.holdings import HIDDEN, Holding, Site, is_link
 from plait.unify.concepts.pairs import paired_keys
 from plait.unify.concepts.partition import partition
 from plait.unify.concepts.rows import Rows, is_present
 from plait.unify.concepts.schema import Schema
-from plait.unify.concepts.words import are_near
+from plait.unify.concepts.words import are_near, essence
 
 
 class Remark(NamedTuple):
@@ -37,7 +38,7 @@ def review(graph: Graph, rules: Rules, sources: Sequence[str], vocabulary: Seque
     yield from map(Remark, _clashes(graph))
     if vocabulary is not None:
         yield from map(Remark, _outside(graph.schema, vocabulary))
-    doubtful = [*_near_duplicates(graph.schema), *_idle_rules(graph.schema, rules, sources)]
+    doubtful = [*_near_duplicates(graph.schema), *_near_scopes(graph), *_idle_rules(graph.schema, rules, sources)]
     if not graph.unreachable:
         doubtful += [
             *(each for it in graph.holdings.values() for one in it for each in _loose(graph, one)),
@@ -106,6 +107,16 @@ def _near_duplicates(schema: Schema) -> Iterator[str]:
     yield from near({schema.spelling(concept): set().union(*each.values()) for concept, each in by_concept.items()})
     for attributes in by_concept.values():
         yield from near(attributes)
+
+
+def _near_scopes(graph: Graph) -> Iterator[str]:
+    """Scopes match letter for letter. `Firm 1` and `Firm 2` are meant to differ, and `Firm` and `firm` hardly."""
+    spellings: dict[str, dict[str, str]] = defaultdict(dict)
+    for site in (each for each in graph.sites if not each.scope.startswith(HIDDEN)):
+        spellings[essence(site.scope).replace("z", "s")].setdefault(site.scope, site.annotation.file)
+    for files in (each for each in spellings.values() if len(each) > 1):
+        listed = " and ".join(f'"{scope}" in {file}' for scope, file in files.items())
+        yield f"The scopes {listed} differ, so their keys do not join. If they mean the same, rename one."
 
 
 def _outside(schema: Schema, vocabulary: Sequence[str]) -> Iterator[str]:

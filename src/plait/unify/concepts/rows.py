@@ -16,6 +16,7 @@ class Value(NamedTuple):
 
 
 NULL = Value("NULL")
+UNION = "\nUNION ALL\n"
 
 
 class Rows:

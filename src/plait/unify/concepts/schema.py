@@ -48,10 +48,12 @@ class Schema:
 
     def meanings(self, word: str) -> list[str]:
         """The attributes that a bare word may stand for: as the name of a column, or else as their own."""
+        return sorted(self._by_column.get(fold(word), ())) or self.namesakes(word)
+
+    def namesakes(self, word: str) -> list[str]:
+        """The attributes that have this name within their concepts."""
         word = fold(word)
-        return sorted(self._by_column.get(word, ())) or [
-            self.spelling(concept, word) for concept, attributes in sorted(self.concepts.items()) if word in attributes
-        ]
+        return [self.spelling(concept, word) for concept, names in sorted(self.concepts.items()) if word in names]
 
     def words(self) -> list[str]:
         return list(self._by_column)

@@ -1,7 +1,6 @@
 """From a conceptual query to the equivalent SQL."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,16 +10,15 @@ from plait.languages import conceptual, syntax
 from plait.languages.syntax import Node
 from plait.unify.concepts import grouping, paths
 from plait.unify.concepts.columns import Attribute
-from plait.unify.concepts.cuts import cut_role
-from plait.unify.concepts.doubts import doubts, seeming_correlations
+from plait.unify.concepts.cuts import find_cuts
+from plait.unify.concepts.doubts import doubts, repeating_windows, seeming_correlations
 from plait.unify.concepts.graph import Graph
 from plait.unify.concepts.grouping import First, Repeats
 from plait.unify.concepts.holdings import HIDDEN
 from plait.unify.concepts.join_tree import JoinTree, Role, choose_joins
 from plait.unify.concepts.joining import Column, Demand, Slot, column_sql, joined
-from plait.unify.concepts.leaves import Use, roles_in, uses_in, with_columns
+from plait.unify.concepts.leaves import Use, uses_in, with_columns
 from plait.unify.concepts.mentions import CLAUSES, Mention, Question, Subquery, read_question, replace_mentions
-from plait.unify.concepts.objects import Cut
 from plait.unify.concepts.rows import indented
 from plait.unify.concepts.schema import Schema
 
@@ -40,11 +38,12 @@ def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[str]],
     translation, clauses = Translation(), list[str]()
 
     def visit(node: Node, around: Sequence[Mention]) -> None:
+        conceptual.order_by_positions(node)
         for select in conceptual.conceptual_selects(node):
             question = read_question(select, schema)
             for subquery in question.subqueries:
                 visit(subquery, [*around, *question.mentions()])
-            translation.warnings += seeming_correlations(question, around)
+            translation.warnings += [*question.warnings, *seeming_correlations(question, around)]
             select.update(question.node)
             if mentions := question.mentions():
                 clauses.append(_from_clause(question, graph_of([each.words[0] for each in mentions]), translation))
@@ -69,8 +68,9 @@ def _from_clause(question: Question, graph: Graph, translation: Translation) -> 
     everything = [select[clause] for clause in CLAUSES]
     translation.joins += [line for tree in trees for line in _described(graph, tree)]
     translation.warnings += doubts(graph, trees, select["where_clause"], everything)
-    repeats = grouping.group(select, roles_in, [root for tree in trees for root in tree.roots])
-    cuts = _cuts(graph, select["where_clause"])
+    repeats = grouping.group(select, [root for tree in trees for root in tree.roots], graph)
+    translation.warnings += repeating_windows(select, trees)
+    cuts = find_cuts(graph, trees, select["where_clause"])
     slots = list(dict.fromkeys((each.role, each.attribute) for each in uses_in(everything)))
     parts = [
         joined(
@@ -114,15 +114,6 @@ def _choose_roles(question: Question, graph: Graph) -> list[JoinTree]:
     }
     question.node.update({clause: replace_mentions(question.node[clause], uses.__getitem__) for clause in CLAUSES})
     return trees
-
-
-def _cuts(graph: Graph, condition: Any) -> dict[Role, list[Cut]]:
-    cuts = defaultdict(list)
-    for conjunct in syntax.conjuncts(condition):
-        if (role := cut_role(graph, conjunct)) is not None:
-            (sql,) = syntax.show_expressions([with_columns(conjunct, lambda use: (use.attribute.name(graph),))])
-            cuts[role].append(Cut(tuple(dict.fromkeys(each.attribute for each in uses_in(conjunct))), sql))
-    return cuts
 
 
 def _marking_firsts(
