@@ -1,5 +1,6 @@
 """Integrates many annotated TPC-H schemas, and turns the Unity paper's small query into subqueries for them."""
 
+import gc
 import json
 import sqlite3
 import sys
@@ -59,8 +60,9 @@ def _measure(count: int, folder: Path) -> dict[str, float]:
         figures[name] = time.perf_counter() - began
 
     sources, query = _sources(count, folder), QUERIES["small"]
-    # Imports are not timed.
+    # Imports are not timed, and nor is the full garbage collection that they have made due.
     plait.connect(sources={"s0": sources["s0"]["url"]}).close()
+    gc.collect()
     with stage("integrate"):
         con = plait.connect(sources=sources)
         catalog = con._pipeline.catalog

@@ -182,3 +182,14 @@ def test_keys_between_two_wide_unions_are_counted_a_bounded_number_of_times(monk
     plan = catalog.plan(f"SELECT phone FROM ({union}) WHERE id IN (SELECT id FROM ({union}) WHERE city = 1)")
     assert sum(bool(step.keys) for step in plan._steps if isinstance(step, Fetch)) == width
     assert len(counts) < 20 * width**2
+
+
+@pytest.mark.parametrize(("rows", "is_searched"), [(10, False), (1_000_000, True)])
+def test_many_parts_are_searched_only_where_time_is_at_stake(rows, is_searched, monkeypatch):
+    catalog, width = MadeUp(), 34
+    for n in range(width):
+        catalog.add(f"s{n}", f"a{n}", rows, kind=2).add(f"s{n}", f"b{n}", rows, kind=2)
+    trials, schedule = [], Scheduler.schedule
+    monkeypatch.setattr(Scheduler, "schedule", lambda *given, **keys: trials.append(1) or schedule(*given, **keys))
+    union = " UNION ALL ".join(f"SELECT a{n}.id FROM a{n} JOIN b{n} ON a{n}.kind = b{n}.kind" for n in range(width))
+    assert (len(catalog.fetches(union)), len(trials) > 1) == (width * (1 + is_searched), is_searched)

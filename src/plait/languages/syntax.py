@@ -69,7 +69,7 @@ def _syntax_error(sql: str, answer: Node) -> str:
 
 # Walking. A tree may hold other objects than DuckDB's nodes: they are its leaves.
 
-_SCALARS = (str, int, float, bool, type(None))
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def children(tree: Any) -> list[Any]:
@@ -78,21 +78,31 @@ def children(tree: Any) -> list[Any]:
         return []
     found = []
     for value in tree.values() if type(tree) is dict else tree:
-        if type(value) is list:
-            found += children(value)
-        elif type(value) not in _SCALARS:
+        if type(value) in _SCALARS:
+            continue
+        if type(value) is not list:
             found.append(value)
+        elif value:
+            found += children(value)
     return found
 
 
 def walk(tree: Any, enter: Callable[[Node], bool] | None = None) -> Iterator[Any]:
     """Every node and leaf, parents first. A node for which `enter` is false is given without what is below it."""
-    pending = [tree] if type(tree) is not list else children(tree)[::-1]
+    pending = [tree]
     while pending:
         node = pending.pop()
-        yield node
-        if type(node) is dict and (enter is None or enter(node)):
-            pending += children(node)[::-1]
+        if type(node) is list:
+            below = reversed(node)
+        else:
+            yield node
+            if type(node) is not dict or not (enter is None or enter(node)):
+                continue
+            below = reversed(node.values())
+        # Most of the planner's time is spent here, and most values of a node are empty.
+        for value in filter(None, below):
+            if type(value) not in _SCALARS:
+                pending.append(value)
 
 
 def rebuild(tree: Any, replacement: Callable[[Any], Any]) -> Any:

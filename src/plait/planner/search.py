@@ -8,6 +8,8 @@ _TRIALS_PER_SECOND = 100
 """The search may take a few percent of the time that the best plan so far would."""
 _LEAST_TRIALS = 6
 _MOST_PARTS_TRIED = 1500
+_MANY_PARTS, _PLANNING_SECONDS = 32, 0.005
+"""Another start takes about this long for each part. With many parts that take less themselves, it cannot pay."""
 _SOURCE_BONUS, _MOST_BONUSES = 1.02, 10
 
 
@@ -27,6 +29,9 @@ def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
         effort = sum(len(each.stages) ** 2 for each in tried.values()) / 10
         return len(tried) < _LEAST_TRIALS + stake * _TRIALS_PER_SECOND and effort < _MOST_PARTS_TRIED
 
+    first = trial({}, True)
+    if len(first.stages) > _MANY_PARTS and first.seconds < len(first.stages) * _PLANNING_SECONDS:
+        return first
     starts = [(trial({}, default), default) for default in (True, False)]
     for best, default in sorted(starts, key=lambda start: start[0].seconds):
         improved = True
