@@ -1,9 +1,10 @@
 """The global schema of a connection, and its join graph, kept until the sources or their tables change."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from plait import errors
+from plait.algebra.queries import Ref, Select
 from plait.algebra.tables import TableName, fold
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.source import Contents, Source
@@ -69,6 +70,23 @@ class Concepts:
         )
         self._described[name] = contents, described
         return described
+
+
+def declared_counts(source: Source, queries: Iterable[Select]) -> dict[Select, float]:
+    """What the annotation says to those of the planner's questions that ask for a table's rows or a column's values."""
+    if source.annotation is None or (contents := source.listed) is None:
+        return {}
+    entries = {_find(contents, each.path): each for each in source.annotation.tables if each.rows or each.distinct}
+    answers = {}
+    for query in queries:
+        if query.where or (entry := entries.get(query.scans()[0].table.name)) is None:
+            continue
+        count = entry.rows if query.group is None else None
+        if query.group and isinstance(key := query.group[0], Ref):
+            count = next((it for column, it in entry.distinct if fold(column) == fold(key.column.name)), None)
+        if count is not None:
+            answers[query] = count
+    return answers
 
 
 def short_path(contents: Contents, table: TableName) -> Path:

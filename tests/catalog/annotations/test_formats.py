@@ -6,8 +6,11 @@ from urllib.parse import urlsplit
 import pytest
 
 import plait
+from plait.algebra.queries import Ref, Scan, Select
+from plait.cancellation import Cancellation
 from plait.catalog.annotations import read_annotation
 from plait.catalog.annotations.unity_sources import read_sources
+from plait.catalog.concepts import declared_counts
 
 
 def field(column, name):
@@ -85,6 +88,31 @@ def test_an_unknown_jdbc_url_is_refused_without_its_password(tmp_path):
     (file := tmp_path / "sources.xml").write_text(f"<SOURCES>\n{database}</SOURCES>")
     with pytest.raises(plait.ProgrammingError, match=r"<DATABASE> on line 2 of .* not jdbc:oracle\.$"):
         plait.connect(file)
+
+
+@pytest.mark.parametrize(
+    ("written", "rows"), [("150000", 150_000), (" 7.0 ", 7), ("0", None), ("-1", None), ("", None)]
+)
+def test_an_xspec_gives_its_counts(make_source, tmp_path, written, rows):
+    (file := tmp_path / "x.xml").write_text(
+        f"<XSPEC><TABLE><tableName>T</tableName><schemaName>PUBLIC</schemaName><numTuples>{written}</numTuples>"
+        "<FIELD><fieldName>A</fieldName><numDistinctValues>25</numDistinctValues></FIELD></TABLE></XSPEC>"
+    )
+    url = make_source("sqlite", "CREATE TABLE t (a INT, b INT)")
+    with plait.connect(sources={"s": {"url": url, "annotations": file}}) as con:
+        source = con._pipeline.catalog.source("s")
+        (table,) = source.tables(source.contents(Cancellation()).all_tables(), Cancellation()).values()
+        questions = [
+            Select((), (Scan(table, "t"),), group=it) for it in (None, *((Ref("t", c),) for c in table.columns))
+        ]
+        assert [*map(declared_counts(source, questions).get, questions)] == [rows, 25, None]
+
+
+def test_scopes_that_look_the_same_are_the_same(tmp_path):
+    (tmp_path / "a.toml").write_text('tables.t.scope = "A\u030a"', encoding="utf-8")
+    table = f"<TABLE><tableName>t</tableName>{key('PRIMARYKEY', 'id', 'A&#x30a;')}</TABLE>"
+    (tmp_path / "a.xml").write_text(f"<XSPEC>{table}</XSPEC>")
+    assert [read_annotation(tmp_path / name).tables[0].scope for name in ("a.toml", "a.xml")] == ["\u00c5"] * 2
 
 
 def test_a_table_may_be_named_with_its_schema(make_source, tmp_path):

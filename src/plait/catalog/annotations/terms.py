@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from plait import errors
 from plait.algebra.tables import fold
@@ -33,6 +33,10 @@ def concept(value: object, place: str) -> str:
     return composed(value)
 
 
+def scope(value: object, place: str) -> str:
+    return composed(entries.text(value, place))
+
+
 def columns(value: object, place: str) -> tuple[str, ...]:
     names = [value] if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or not names:
@@ -43,7 +47,9 @@ def columns(value: object, place: str) -> tuple[str, ...]:
     return found
 
 
-def distinct(terms: Iterable[Term], place: str) -> None:
+def distinct(terms: Sequence[Term], place: str) -> None:
+    if len({each.name.lower() for each in terms}) == len({each.column.lower() for each in terms}) == len(terms):
+        return
     by_name: dict[str, Term] = {}
     by_column: dict[str, Term] = {}
     for term in terms:

@@ -14,7 +14,7 @@ from plait.unify.concepts.declarations import Annotation, TableEntry, Term
 
 def read_toml(file: Path) -> Annotation:
     document = toml_document(file, "annotation file")
-    keys: dict[str, Any] = entries.checked(document, str(file), {"scope": entries.text, "tables": entries.table})
+    keys: dict[str, Any] = entries.checked(document, str(file), {"scope": terms.scope, "tables": entries.table})
     tables = tuple(_tables(keys.get("tables", {}), (), file))
     entries.distinct((".".join(each.path) for each in tables), f"tables in {file} named")
     return Annotation(str(file), tables, keys.get("scope"))
@@ -59,5 +59,5 @@ def _value(value: object, place: str) -> str:
         raise errors.ProgrammingError(f'{place} must be SQL such as "cents / 100". {error}') from None
 
 
-_TABLE_KEYS: dict[str, entries.Check] = {"key": terms.columns, "scope": entries.text, "columns": entries.table}
+_TABLE_KEYS: dict[str, entries.Check] = {"key": terms.columns, "scope": terms.scope, "columns": entries.table}
 _COLUMN_KEYS: dict[str, entries.Check] = {"name": terms.attribute, "value": _value, "refers": terms.concept}

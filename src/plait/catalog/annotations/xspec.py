@@ -1,9 +1,11 @@
 """Reads an annotation in Unity's XSpec format."""
 
+import re
 from pathlib import Path
 
 from plait.catalog.annotations import terms
 from plait.catalog.annotations.xml_file import Element, read_xml
+from plait.languages.conceptual import composed
 from plait.unify.concepts.declarations import Annotation, DeclaredKey, TableEntry, Term
 
 
@@ -23,9 +25,21 @@ def _table(table: Element) -> TableEntry:
         (schema, name) if schema else (name,),
         found,
         _fields(key),
-        key.text("keyScopeName") or None,
+        composed(key.text("keyScopeName")) or None,
         tuple(_foreign_key(each) for each in table.all("FOREIGNKEY") if each.children),
+        _count(table, "numTuples"),
+        tuple(
+            (_unquoted(field.required("fieldName")), count)
+            for field in table.all("FIELD")
+            if (count := _count(field, "numDistinctValues"))
+        ),
     )
+
+
+def _count(element: Element, tag: str) -> float | None:
+    """Anything but a positive number, such as 0 or -1, stands for one that was not counted."""
+    text = element.text(tag)
+    return float(text) or None if re.fullmatch(r"[0-9]{1,18}(\.0*)?", text) else None
 
 
 def _term(field: Element, concept: str) -> Term | None:
@@ -39,7 +53,7 @@ def _term(field: Element, concept: str) -> Term | None:
 def _foreign_key(key: Element) -> DeclaredKey:
     columns = terms.columns(_fields(key), f"<FIELDS> of {key.place}")
     table = tuple(map(_unquoted, key.required("toTableName").split(".")))
-    return DeclaredKey(columns, table, key.text("keyScopeName") or None)
+    return DeclaredKey(columns, table, composed(key.text("keyScopeName")) or None)
 
 
 def _fields(key: Element) -> tuple[str, ...]:

@@ -41,6 +41,10 @@ class TableEntry:
     key: tuple[str, ...] = ()
     scope: str | None = None
     foreign_keys: tuple[DeclaredKey, ...] = ()
+    rows: float | None = None
+    """An estimate, for when the source gives none."""
+    distinct: tuple[tuple[str, float], ...] = ()
+    """Columns, with such an estimate of their distinct values."""
 
 
 @dataclass(frozen=True)
