@@ -42,4 +42,4 @@ WORKLOADS = {
     "tpch": Workload("TPC-H", tpch.generate, tpch.LAYOUTS, (*tpch.QUERIES, "large-500MB")),
     "star": Workload("The star schema", star.generate, star.LAYOUTS, tuple(star.QUERIES)),
 }
-LAYOUTS = tpch.LAYOUTS | star.LAYOUTS
+LAYOUTS = tpch.LAYOUTS | star.LAYOUTS | {"mongodb": tpch.WITH_MONGODB}

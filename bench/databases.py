@@ -32,9 +32,9 @@ class Databases:
         return self.postgresql if source.kind == "postgresql" else self.mariadb
 
     def urls(self, layout: str) -> dict[str, str]:
-        return {source.name: self._url(layout, source) for source in LAYOUTS[layout]}
+        return {source.name: self.url(layout, source) for source in LAYOUTS[layout]}
 
-    def _url(self, layout: str, source: Source) -> str:
+    def url(self, layout: str, source: Source) -> str:
         return self.server(source).url(_database(layout, source)) if source.is_server else file_url(source, self.data)
 
     def versions(self) -> str:

@@ -1,7 +1,7 @@
 """What the measured process is asked to do. It imports this file, so it needs only the standard library."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -18,3 +18,5 @@ class Job:
     memory_limit: str | None
     address: str | None = None
     """Where the engine's server listens, if it has one."""
+    types: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Plait's overrides, by source."""

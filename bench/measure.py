@@ -58,7 +58,9 @@ class Bench:
         sources = LAYOUTS[self.layout]
         tables = {table: source.name for source in sources for table in source.tables if case.query.mentions(table)}
         settings, address = self.settings | engine.settings, service.address if service else None
-        return Job(case.query.sql, self.wire.urls, tables, settings, engine.forbid, case.memory_limit, address)
+        return Job(
+            case.query.sql, self.wire.urls, tables, settings, engine.forbid, case.memory_limit, address, engine.types
+        )
 
     def _run(self, worker: process.Worker, keep: Path | None) -> Run:
         before = self.wire.bytes_so_far()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from bench import mongodb
 from bench.cases import LOOKUP, WORKLOADS
 from bench.engines import ENGINES
 from bench.variants import VARIANTS
@@ -56,12 +57,21 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         metavar="SCHEMAS",
         help="only measure conceptual queries, and the integration of so many schemas (default: 10,100,1000)",
     )
+    add(
+        "--mongodb",
+        action="store_true",
+        help="only run TPC-H with orders in MongoDB, beside a whole copy; --queries takes 1 to 22 and scan",
+    )
     add("--serve", action="store_true", help="only run the loaded servers, for other invocations or by-hand queries")
     options = parser.parse_args(arguments)
     if options.concepts:
         options.workload, options.layout = "tpch", "paper"
     workload = WORKLOADS[options.workload]
-    for name, choices in (("layout", workload.layouts), ("queries", (*workload.cases, LOOKUP))):
+    layouts_and_cases = workload.layouts, (*workload.cases, LOOKUP)
+    if options.mongodb:
+        options.workload = "tpch"
+        layouts_and_cases = [mongodb.LAYOUT], (*(f"q{number:02}" for number in range(1, 23)), mongodb.SCAN)
+    for name, choices in zip(("layout", "queries"), layouts_and_cases, strict=True):
         try:
             setattr(options, name, _some_of(choices)(getattr(options, name)))
         except argparse.ArgumentTypeError as error:

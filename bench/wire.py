@@ -28,7 +28,7 @@ class Wire:
 def connect(databases: Databases, layout: str, link: str) -> Iterator[Wire]:
     urls = databases.urls(layout)
     if link == "loopback":
-        yield Wire(urls, _loopback_bytes)
+        yield Wire(urls, loopback_bytes)
         return
     sources = [source for source in LAYOUTS[layout] if source.is_server]
     shared = Link(megabits_per_second=100, round_trip_ms=10)
@@ -40,7 +40,7 @@ def connect(databases: Databases, layout: str, link: str) -> Iterator[Wire]:
         )
 
 
-def _loopback_bytes() -> int:
+def loopback_bytes() -> int:
     """Each packet is sent once and received once, whichever way it goes, so one of the two counters has them all."""
     interfaces = psutil.net_io_counters(pernic=True)
     return int(interfaces["lo" if "lo" in interfaces else "lo0"].bytes_sent)

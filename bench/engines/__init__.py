@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from bench.engines import scanners_environment
+from bench.engines import environments
 
 
 class Stream(Iterable[pa.RecordBatch], Protocol):
@@ -53,6 +53,7 @@ class Engine:
     """It runs, and is shown, only when asked for, and its faults do not fail the benchmark."""
     settings: dict[str, Any] = field(default_factory=dict)
     forbid: tuple[str, ...] = ()
+    types: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 def _plait_python() -> Path:
@@ -73,7 +74,7 @@ ENGINES = {
     engine.name: engine
     for engine in (
         Engine("plait", "bench.engines.plait", _plait_python, is_peer=False),
-        Engine("duckdb", "bench.engines.scanners", scanners_environment.python),
+        Engine("duckdb", "bench.engines.scanners", environments.scanners),
         Engine("trino", "bench.engines.trino", lambda: Path(sys.executable), serve=_serve_trino, is_optional=True),
     )
 }

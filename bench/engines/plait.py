@@ -10,7 +10,7 @@ from bench.engines import Stream
 from bench.job import Job
 
 # Plait imports a driver when it first meets that kind of source. This matches the peer's untimed LOAD.
-_DRIVERS = ("psycopg", "asyncmy")
+_DRIVERS = ("psycopg", "asyncmy", "pymongo")
 
 
 class Session:
@@ -20,7 +20,10 @@ class Session:
                 importlib.import_module(driver)
         self.version = f"Plait {metadata.version('plait')} on DuckDB {metadata.version('duckdb')}"
         settings = job.settings | ({"memory_limit": job.memory_limit} if job.memory_limit else {})
-        sources = {name: {"url": url, "forbid": list(job.forbid)} for name, url in job.urls.items()}
+        sources = {
+            name: {"url": url, "forbid": list(job.forbid), "types": job.types.get(name, {})}
+            for name, url in job.urls.items()
+        }
         self._job = job
         self._connection = plait.connect(sources=sources, **settings)
 

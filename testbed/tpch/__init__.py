@@ -13,12 +13,23 @@ Performance Council (TPC). Figures measured with them are not comparable to publ
 from pathlib import Path
 
 from testbed.tpch.dataset import generate
-from testbed.tpch.layouts import LAYOUTS, load
+from testbed.tpch.layouts import LAYOUTS, WITH_MONGODB, load
 from testbed.workloads.answers import WrongAnswer, check, reference
 from testbed.workloads.dataset import Dataset
 from testbed.workloads.queries import Query, read_queries
 
-__all__ = ["LAYOUTS", "QUERIES", "Dataset", "Query", "WrongAnswer", "check", "generate", "load", "reference"]
+__all__ = [
+    "LAYOUTS",
+    "QUERIES",
+    "WITH_MONGODB",
+    "Dataset",
+    "Query",
+    "WrongAnswer",
+    "check",
+    "generate",
+    "load",
+    "reference",
+]
 
 # The 22 with their validation parameters, and the Unity paper's small and large query.
 QUERIES = read_queries(Path(__file__).parent / "queries", last=("small", "large"))

@@ -17,6 +17,10 @@ LAYOUTS: dict[str, Layout] = {
         Source("pg2", "postgresql", ("customer", "part", "nation", "region")),
     ),
 }
+WITH_MONGODB: Layout = (
+    Source("pg", "postgresql", ("customer", "lineitem", "nation", "region", "part", "supplier", "partsupp")),
+    Source("mongo", "mongodb", ("orders",)),
+)
 
 
 def load(layout: str, data: Dataset, postgresql: Login, mysql: Login) -> dict[str, str]:

@@ -12,11 +12,12 @@ from testbed.workloads.loading import load_table
 @dataclass(frozen=True)
 class Source:
     name: str
-    kind: Literal["postgresql", "mysql", "sqlite", "parquet"]
+    kind: Literal["postgresql", "mysql", "sqlite", "parquet", "mongodb"]
     tables: tuple[str, ...]
 
     @property
     def is_server(self) -> bool:
+        """Whether it is on a server that speaks SQL."""
         return self.kind in ("postgresql", "mysql")
 
 

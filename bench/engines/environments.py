@@ -1,20 +1,30 @@
-"""The peer's own Python environment, since its DuckDB is not the one that Plait uses."""
+"""The peers' own Python environments, since they need other versions of DuckDB and Arrow than Plait uses."""
 
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pyarrow as pa
 
 from testbed.cache import CACHE, locked
 
-_VERSION = "1.5.5"
+_DUCKDB, _PYMONGOARROW = "1.5.5", "1.15.0"
 _PACKAGES = ("duckdb", *(f"duckdb-extension-{kind}-scanner" for kind in ("postgres", "mysql", "sqlite")))
 
 
-def python() -> Path:
-    requirements = [*(f"{package}=={_VERSION}" for package in _PACKAGES), f"pyarrow=={pa.__version__}"]
-    folder = CACHE / "engines" / f"duckdb-{_VERSION}-{sys.implementation.cache_tag}"
+def scanners() -> Path:
+    requirements = [*(f"{package}=={_DUCKDB}" for package in _PACKAGES), f"pyarrow=={pa.__version__}"]
+    return _python(f"duckdb-{_DUCKDB}", requirements)
+
+
+def pymongoarrow() -> Path:
+    requirements = [f"pymongoarrow=={_PYMONGOARROW}", f"pymongo=={metadata.version('pymongo')}"]
+    return _python(f"pymongoarrow-{_PYMONGOARROW}", requirements)
+
+
+def _python(name: str, requirements: list[str]) -> Path:
+    folder = CACHE / "engines" / f"{name}-{sys.implementation.cache_tag}"
     interpreter, installed = folder / "bin" / "python", folder / "installed.txt"
     with locked(folder):
         if not (interpreter.exists() and installed.exists() and installed.read_text().split() == requirements):
