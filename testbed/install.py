@@ -1,6 +1,7 @@
-"""Install the servers that are missing, from Debian or conda-forge: `python -m testbed.install [KIND]...`."""
+"""Install what is missing, from Debian or conda-forge: `python -m testbed.install [NAME]...`."""
 
 import argparse
+import functools
 import os
 import shutil
 import subprocess
@@ -8,37 +9,52 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from testbed.programs import ALL_KINDS, Kind, Program, Unavailable, find, prefix
+from testbed import firebird
+from testbed.programs import ALL_KINDS, Kind, Unavailable, find, prefix
 
-# MariaDB's core packages hold the programs without setting up a system service.
-_DEBIAN = {"postgresql": ["postgresql"], "mariadb": ["mariadb-server-core", "mariadb-client-core"]}
+# These core packages hold the programs without setting up a system service.
+_DEBIAN = {
+    "postgresql": ["postgresql"],
+    "mariadb": ["mariadb-server-core", "mariadb-client-core"],
+    "firebird": ["firebird3.0-server-core", "libfbclient2"],
+}
 # The package called mariadb there is a Python driver, not the server.
 _CONDA_FORGE = {"postgresql": "postgresql>=15", "mysql": "mysql-server>=8", "mongodb": "mongodb>=7"}
 
 
-def install(kind: Kind) -> Program:
-    """Find the server, installing it if need be. Raises `Unavailable` if nothing here can install it."""
-    installers: tuple[Callable[[Kind], None], ...] = (_from_debian, _from_conda_forge)
-    for installer in installers:
+def _server(kind: Kind) -> str:
+    program = find(kind)
+    return f"{program.version} at {program.server}"
+
+
+_FINDERS: dict[str, Callable[[], object]] = {
+    **{kind: functools.partial(_server, kind) for kind in ALL_KINDS},
+    "firebird": firebird.find,
+}
+
+
+def install(name: str) -> object:
+    """Say where it is, installing it if need be. Raises `Unavailable` if nothing here can install it."""
+    for installer in (_from_debian, _from_conda_forge):
         try:
-            return find(kind)
+            return _FINDERS[name]()
         except Unavailable:
-            installer(kind)
-    return find(kind)
+            installer(name)
+    return _FINDERS[name]()
 
 
-def _from_debian(kind: Kind) -> None:
-    if kind not in _DEBIAN or os.geteuid() != 0 or not shutil.which("apt-get"):
+def _from_debian(name: str) -> None:
+    if name not in _DEBIAN or os.geteuid() != 0 or not shutil.which("apt-get"):
         return
-    print(f"{kind}: installing with apt-get", flush=True)
+    print(f"{name}: installing with apt-get", flush=True)
     environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
     subprocess.run(["apt-get", "-qq", "update"], env=environment)
-    subprocess.run(["apt-get", "-qq", "install", "--yes", "--no-install-recommends", *_DEBIAN[kind]], env=environment)
+    subprocess.run(["apt-get", "-qq", "install", "--yes", "--no-install-recommends", *_DEBIAN[name]], env=environment)
 
 
-def _from_conda_forge(kind: Kind) -> None:
-    if kind in _CONDA_FORGE:
-        from_conda_forge(_CONDA_FORGE[kind], prefix(kind))
+def _from_conda_forge(name: str) -> None:
+    if name in _CONDA_FORGE:
+        from_conda_forge(_CONDA_FORGE[name], prefix(name))
 
 
 def from_conda_forge(package: str, folder: Path) -> None:
@@ -53,17 +69,16 @@ def from_conda_forge(package: str, folder: Path) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m testbed.install", description="Install missing database servers.")
-    parser.add_argument("kinds", nargs="*", metavar="KIND", help=f"{', '.join(ALL_KINDS)} (default: all)")
-    kinds = parser.parse_args().kinds or ALL_KINDS
-    if unknown := set(kinds) - set(ALL_KINDS):
-        parser.error(f"{', '.join(sorted(unknown))} is not one of {', '.join(ALL_KINDS)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(_FINDERS)} (default: all)")
+    names = parser.parse_args().names or list(_FINDERS)
+    if unknown := set(names) - set(_FINDERS):
+        parser.error(f"{', '.join(sorted(unknown))} is not one of {', '.join(_FINDERS)}")
     status = 0
-    for kind in kinds:
+    for name in names:
         try:
-            program = install(kind)
-            print(f"{kind}: {program.version} at {program.server}", flush=True)
+            print(f"{name}: {install(name)}", flush=True)
         except Unavailable as error:
-            print(f"{kind}: {error}", file=sys.stderr)
+            print(f"{name}: {error}", file=sys.stderr)
             status = 1
     return status
 

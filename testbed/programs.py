@@ -55,9 +55,9 @@ class Program:
     version: str
 
 
-def prefix(kind: Kind) -> Path:
+def prefix(name: str) -> Path:
     """Where `python -m testbed.install` puts a conda-forge package."""
-    return CACHE / "programs" / kind
+    return CACHE / "programs" / name
 
 
 @functools.cache

@@ -8,18 +8,23 @@ from collections.abc import Callable, Iterator
 import duckdb
 import pytest
 
-from testbed import servers
+from testbed import firebird, servers
 from testbed.servers import Kind, Server
 
 
-def _serve(kind: Kind) -> Iterator[Server]:
+@contextlib.contextmanager
+def _required() -> Iterator[None]:
     try:
-        with servers.start(kind) as server:
-            yield server
+        yield
     except servers.Unavailable as error:
         if os.environ.get("CI"):
             pytest.fail(str(error), pytrace=False)
         pytest.skip(str(error))
+
+
+def _serve(kind: Kind) -> Iterator[Server]:
+    with _required(), servers.start(kind) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
@@ -57,6 +62,17 @@ def make_mongodb(mongodb: Server) -> Iterator[Callable[..., str]]:
             return mongodb.url(database.name)
 
         yield make
+
+
+@pytest.fixture(scope="session")
+def make_firebird(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., str]]:
+    """`make_firebird(*statements)` runs the statements in a fresh database and returns its URL."""
+    with _required():
+        firebird.find()
+    with pytest.MonkeyPatch.context() as patch:
+        # Only Firebird's own account may use its usual folder for locks.
+        patch.setenv("FIREBIRD_LOCK", str(tmp_path_factory.mktemp("locks")))
+        yield lambda *statements: firebird.create(tmp_path_factory.mktemp("firebird") / "data.fdb", *statements)
 
 
 @pytest.fixture(scope="session", autouse=True)

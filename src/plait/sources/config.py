@@ -93,6 +93,11 @@ class SourceConfig:
         message = f'Source "{self.name}" has changed: {how}. Call refresh() to read it anew.'
         return self.error(errors.OperationalError, message)
 
+    def lacks(self, extra: str) -> errors.ProgrammingError:
+        """The error for an optional dependency that is not installed."""
+        message = f'Source "{self.name}" needs the extra "{extra}": pip install "plait[{extra}]".'
+        return self.error(errors.ProgrammingError, message)
+
     def _parsed_address(self) -> Address | None:
         for form in _SERVER_URLS:
             if (url := form.fullmatch(self.url)) is None:

@@ -1,8 +1,11 @@
 """Finds the wrapper for a URL. A wrapper's driver is imported only when a source needs it."""
 
+import functools
 import importlib
+import importlib.util
 import re
 from collections.abc import Callable
+from typing import Any
 
 from plait import errors
 from plait.sources.config import SourceConfig
@@ -10,6 +13,7 @@ from plait.sources.session import Session, Workspace
 
 Connect = Callable[[SourceConfig, Workspace], Session]
 
+ENTRY_POINTS = "plait.sources"
 _WRAPPERS = {
     "postgresql": "postgres",
     "postgres": "postgres",
@@ -21,34 +25,56 @@ _WRAPPERS = {
 }
 _EXTRAS = {"pymongo": "mongodb", "bson": "mongodb"}
 """By the modules that they install."""
-# SQLAlchemy's URLs name a driver after a plus sign. Plait brings its own.
-_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]+)(?:\+\w+)?:(/*)")
+# SQLAlchemy's URLs name a driver after a plus sign. Plait's own wrappers bring theirs.
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9_-]+)(\+\w+)?:(/*)")
 
 
 def wrapper_for(config: SourceConfig) -> Connect:
-    module = "files"
-    if scheme := _SCHEME.match(config.url):
-        kind, slashes = scheme[1].lower(), scheme[2]
-        if kind in _WRAPPERS and len(slashes) < 2:
-            raise config.error(errors.ProgrammingError, f'The URL of source "{config.name}" must begin "{kind}://".')
-        if kind in _WRAPPERS:
-            module = _WRAPPERS[kind]
-        elif len(slashes) >= 2:
-            hint = errors.suggestion(kind, _WRAPPERS) or f" Use {errors.either(_WRAPPERS)}, or the path of files."
-            raise config.error(
-                errors.ProgrammingError, f'Source "{config.name}" is of the unknown kind "{kind}".{hint}'
-            )
-    if module == "files" and re.search(r":.*@|password=", config.url):
+    """Plait's own kinds come first, then those of other packages, and then SQLAlchemy's."""
+    scheme = _SCHEME.match(config.url)
+    kind, slashes = (scheme[1].lower(), scheme[3]) if scheme else ("", "")
+    if kind in _WRAPPERS and len(slashes) < 2:
+        raise config.error(errors.ProgrammingError, f'The URL of source "{config.name}" must begin "{kind}://".')
+    if scheme and len(slashes) >= 2 and kind not in _WRAPPERS:
+        reader = _reader(config, kind, scheme[2] or "")
+        return functools.partial(_module("readers.session", config).ReaderSession, reader)
+    if kind not in _WRAPPERS and re.search(r":.*@|password=", config.url):
         # Such a text is a server's URL with a slip in it, and an error about a missing file would show its password.
         raise config.error(
             errors.ProgrammingError,
             f'The URL of source "{config.name}" is not of the form kind://user:password@host:port/database.',
         )
+    connect: Connect = _module(_WRAPPERS.get(kind, "files"), config).connect
+    return connect
+
+
+def _module(name: str, config: SourceConfig) -> Any:
     try:
-        connect: Connect = importlib.import_module(f"plait.sources.{module}").connect
+        return importlib.import_module(f"plait.sources.{name}")
     except ModuleNotFoundError as error:
         if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
             raise
-        message = f'Source "{config.name}" needs the extra "{extra}": pip install "plait[{extra}]".'
-        raise config.error(errors.ProgrammingError, message) from None
-    return connect
+        raise config.lacks(extra) from None
+
+
+def _reader(config: SourceConfig, kind: str, driver: str) -> object:
+    # This import takes as long as a small query.
+    from importlib import metadata
+
+    added = {each.name.lower(): each for each in metadata.entry_points(group=ENTRY_POINTS)}
+    if kind in added:
+        try:
+            return added[kind].load()
+        except Exception as error:
+            message = f'Source "{config.name}" needs {added[kind].value}, which cannot be loaded: {error}.'
+            raise config.error(errors.ProgrammingError, message) from None
+    has_sqlalchemy = importlib.util.find_spec("sqlalchemy") is not None
+    if has_sqlalchemy and (module := _module("sqlalchemy_reader", config)).has_dialect(kind + driver):
+        return module.SQLAlchemyReader
+    known = [*_WRAPPERS, *added]
+    needed = "its dialect for SQLAlchemy" if has_sqlalchemy else 'the extra: pip install "plait[sqlalchemy]"'
+    hint = errors.suggestion(kind, known) or f" Use {errors.either(known)}, or the path of files."
+    hint += f" Any other database needs {needed}."
+    raise config.error(
+        errors.ProgrammingError, f'Source "{config.name}" is of the unknown kind "{kind}{driver}".{hint}'
+    )
