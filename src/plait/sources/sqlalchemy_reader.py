@@ -123,7 +123,8 @@ class SQLAlchemyReader(Reader):
             raise errors.OperationalError(message) from None
         except sa.exc.DBAPIError as error:
             failure = failure or f'Source "{self.entry.name}" failed'
-            raise errors.OperationalError(f"{failure}: {str(error.orig).rstrip('.')}.") from None
+            kind = errors.Outage if error.connection_invalidated else errors.OperationalError
+            raise kind(f"{failure}: {str(error.orig).rstrip('.')}.") from None
 
 
 def _arrow_type(type_: sa.types.TypeEngine[Any]) -> pa.DataType:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import pytest
 
 import plait
+from plait.errors import Outage
 from testbed import certificates
 from testbed.relay import Relay
 from tests.sources.reading import describe, read, rows_of, select, wait_until
@@ -158,7 +159,7 @@ def test_a_broken_read_is_no_shorter_result(mongodb, open_session, url, size):
         session = open_session(through(relay, url))
         query = select(describe(session, "t"), "_id", "s")
         relay.cut_after(size)
-        with pytest.raises(plait.OperationalError, match='source "s" was lost') as caught:
+        with pytest.raises(Outage, match='source "s" was lost') as caught:
             read(session, query)
         assert (caught.value.source, session.is_usable()) == ("s", False)
 

@@ -126,3 +126,15 @@ def test_a_scan_that_is_stopped_is_no_shorter_result(serve):
     with pytest.raises(plait.OperationalError, match="timed out"):
         serve(waiting, woken.set, statement_timeout=0.05).execute("SELECT count(*) FROM t").fetchall()
     assert woken.is_set()
+
+
+def test_a_lost_connection_is_tried_again(serve):
+    faults = [ConnectionResetError("reset")]
+
+    def flaky(_):
+        if faults:
+            raise faults.pop()
+        return ROWS.to_batches()
+
+    assert serve(flaky).execute("SELECT count(*) FROM t").fetchall() == [(3,)]
+    assert not faults

@@ -129,7 +129,7 @@ class Link:
     def _lost(self, why: str) -> errors.Error:
         self._is_broken, name = True, self._config.name
         if self._is_connected:
-            return self._config.error(errors.OperationalError, f'The connection to source "{name}" was lost: {why}.')
+            return self._config.error(errors.Outage, f'The connection to source "{name}" was lost: {why}.')
         where = ", ".join(":".join(filter(None, host)) for host in self._config.address().hosts)
         return self._config.error(errors.OperationalError, f'Cannot connect to source "{name}" at {where}: {why}.')
 

@@ -127,7 +127,7 @@ class ReaderSession:
             self._raise_if_stopped()
             if isinstance(error, errors.Error):
                 raise self._config.error(type(error), str(error)) from None
-            kind = errors.OperationalError
+            kind = errors.Outage if isinstance(error, ConnectionError) else errors.OperationalError
             what = failure.format(f'"{self._config.name}"')
             raise self._config.error(kind, f"{what}: {type(error).__name__}: {str(error).rstrip('.')}.") from None
         self._raise_if_stopped()
