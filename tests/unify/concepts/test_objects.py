@@ -3,6 +3,7 @@
 import random
 import re
 from collections import Counter, defaultdict
+from contextlib import nullcontext
 
 import pytest
 
@@ -253,6 +254,38 @@ def test_a_rule_for_the_latest_of_an_unknown_attribute_gives_a_warning(connect):
     con = connect(rule, a=people("sqlite", "X", (1, "a")), b=people("sqlite", "X", (1, "b")))
     with pytest.warns(plait.Warning, match='the latest "Customer.Nam", which no source has. Did you mean'):
         assert con.execute("SELECT Customer.Name").fetchall() == [("a",)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "complaint"),
+    [
+        ('overrides = [{ key = [1.4], source = "b" }]', "for the key 1.4, but the key of b.customer is BIGINT"),
+        ('overrides = [{ key = [1, 2], source = "b" }]', "for the key 1, 2, but the key of b.customer has 1 column"),
+        ('overrides = [{ key = [1], source = "b" }, { key = [1], source = "a" }]', "with both a and b"),
+        ('aggregate = "sum"', 'cannot take the sum of "Customer.Name", which is VARCHAR in a.customer'),
+    ],
+)
+def test_a_rule_that_does_not_fit_names_the_cause(connect, rule, complaint):
+    rules = f'[resolve]\n"Customer.Name" = {{ {rule} }}'
+    con = connect(rules, a=people("sqlite", "X", (1, "a")), b=people("sqlite", "X", (1, "b")))
+    with pytest.raises(plait.ProgrammingError, match=re.escape(complaint)):
+        con.execute("SELECT Customer.Name")
+    assert complaint in con._review(None)[0].text
+
+
+@pytest.mark.parametrize(("day", "name"), [("2025-01-31", "b"), ("2025-02-31", None)])
+def test_an_override_may_have_a_date_for_its_key(connect, day, name):
+    rules = f'[resolve]\n"Customer.Name".overrides = [{{ key = ["{day}"], source = "b" }}]'
+    con = connect(rules, **{it: people("duckdb", "X", ("2025-01-31", it), key="id DATE") for it in "ab"})
+    with nullcontext() if name else pytest.raises(plait.ProgrammingError, match=r"the key of b\.customer is DATE"):
+        assert con.execute("SELECT Customer.Name").fetchall() == [(name,)]
+
+
+def test_an_identity_table_must_have_its_columns(connect):
+    rules = '[[identity]]\nconcept = "Customer"\nthrough = "a.customer"\nkeys = { a = ["id"], b = ["nam"] }'
+    con = connect(rules, a=people("sqlite", "A", (1, "a")), b=people("sqlite", "B", (1, "b")))
+    with pytest.raises(plait.ProgrammingError, match=r'through a\.customer names a column "nam", .* mean "name"'):
+        con.execute("SELECT Customer.Name")
 
 
 def test_provenance_and_versions_cost_nothing_unless_used(connect):

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from plait import errors
 from plait.embedded import quote_name, quote_text
 from plait.unify.concepts import resolution
+from plait.unify.concepts.declarations import Rule
 from plait.unify.concepts.graph import Edge, Graph, Population
 from plait.unify.concepts.holdings import HIDDEN, Holding, Reference
 from plait.unify.concepts.resolution import HOLDER
 from plait.unify.concepts.rows import NULL, Rows, Value, is_present
+from plait.unify.concepts.rule_faults import rule_faults
 
 Aspect = Literal["value", "provenance", "versions"]
 
@@ -64,7 +67,10 @@ class Attribute:
         return {name: rows.value(self.attribute), **resolution.inputs(graph.rule(self.concept, self.attribute), rows)}
 
     def merged(self, graph: Graph, population: Population) -> dict[str, str]:
-        rule, column = graph.rule(self.concept, self.attribute), graph.spelling(self.concept, self.attribute)
+        rule, column = (
+            _fitting_rule(graph, population, self.concept, self.attribute),
+            graph.spelling(self.concept, self.attribute),
+        )
         holders = {place: each for place, each in enumerate(population.holdings) if self.attribute in each.fields}
         if (places := _key_place(population, [self.attribute])) is not None:
             sql = quote_name(identity_name(places[0]))
@@ -150,7 +156,7 @@ class Pointer:
             values = [quote_name(identity_name(place)) for place in places]
         else:
             required = self.names if self.is_plain else self.names[:1]
-            values = resolution.winner(graph.rule(self.edge.concept, self.edge.role), self.names, required)
+            values = resolution.winner(_fitting_rule(graph, population, *self.edge[:2]), self.names, required)
         return dict(zip(self.names, values, strict=True))
 
     def _in_key(self, graph: Graph, population: Population) -> list[int] | None:
@@ -171,6 +177,13 @@ def reference_of(graph: Graph, holding: Holding, edge: Edge) -> Reference | None
 
 def holder_column(place: int) -> dict[str, Value]:
     return {HOLDER: Value(str(place), "INTEGER")}
+
+
+def _fitting_rule(graph: Graph, population: Population, concept: str, attribute: str) -> Rule:
+    rule = graph.rule(concept, attribute)
+    if fault := next(rule_faults(rule, population, attribute), None):
+        raise errors.ProgrammingError(fault)
+    return rule
 
 
 def _key_place(population: Population, fields: Sequence[str]) -> list[int] | None:

@@ -149,6 +149,8 @@ class Graph:
     def _pairing(self, identity: Identity, everything: list[Holding]) -> Pairing:
         concept, through = fold(identity.concept), ".".join(identity.through)
         columns: dict[Space, tuple[str, ...]] = {}
+        tables = (site.table for site in self.sites if site.table and fold(str(site)) == fold(through))
+        known = [column.name for table in tables for column in table.columns]
         for source, written in sorted(identity.keys.items()):
             keys = _keys(concept, [each for each in everything if fold(each.site.source) == fold(source)])
             # A source that is detached still links the pairs on either side of it.
@@ -162,6 +164,9 @@ class Graph:
                 complaint = f'pairs keys that share the scope "{space.scope}". Give source "{source}" its own scope.'
             elif len(key) != len(written):
                 complaint = f'gives source "{source}" {len(written)} columns, but its key has {len(key)}.'
+            elif known and (unknown := next((each for each in written if fold(each) not in map(fold, known)), None)):
+                hint = errors.suggestion(unknown, known)
+                complaint = f'names a column "{unknown}", which that table does not have.{hint}'
             if complaint:
                 self.faults.setdefault(concept, errors.ProgrammingError(f"[[identity]] through {through} {complaint}"))
             else:
@@ -196,10 +201,8 @@ class Graph:
             siblings.append(population)
 
     def _different_keys(self, one: Holding, other: Holding) -> errors.Error:
-        keys = [
-            ", ".join(each.fields[name].attribute or each.fields[name].column for name in each.key)
-            for each in (one, other)
-        ]
+        terms = ([each.fields[name] for name in each.key] for each in (one, other))
+        keys = [", ".join(it.attribute or f'the unnamed column "{it.column}"' for it in each) for each in terms]
         return other.site.error(
             f"identifies {self.names[other.concept]} in {other.site} by {keys[1]}, but {one.site} does so by {keys[0]} "
             'in the same scope. Give both the same "key", or different scopes.'

@@ -25,7 +25,7 @@ def inputs(rule: Rule, rows: Rows) -> dict[str, Value]:
     source, columns = fold(rows.holding.site.source), {}
     if rule.overrides:
         keys = [each.key for each in rule.overrides if fold(each.source) == source]
-        columns[_column(rule, "overridden")] = Value(f"coalesce({_is_among(rule, rows, keys)}, false)", "BOOLEAN")
+        columns[_column(rule, "overridden")] = Value(f"coalesce({_is_among(rows, keys)}, false)", "BOOLEAN")
     if rule.latest is not None:
         columns[_column(rule, "latest")] = rows.value(fold(rule.latest))
     if rule.prefer:
@@ -85,14 +85,9 @@ def _column(rule: Rule, purpose: str) -> str:
     return f"{HIDDEN}{purpose} {rule.name}"
 
 
-def _is_among(rule: Rule, rows: Rows, keys: Sequence[Sequence[str]]) -> str:
+def _is_among(rows: Rows, keys: Sequence[Sequence[str]]) -> str:
     """The keys are written as text, which DuckDB converts to the type of their column."""
     columns = [rows.value(name).sql for name in rows.holding.key]
-    if wrong := next((key for key in keys if len(key) != len(columns)), None):
-        raise errors.ProgrammingError(
-            f'[resolve] overrides "{rule.name}" for a key of {len(wrong)} values, '
-            f"but the key of {rows.holding.site} has {len(columns)}."
-        )
     if len(columns) == 1 and keys:
         return f"{columns[0]} IN ({', '.join(quote_text(key[0]) for key in keys)})"
     equal = (" AND ".join(f"{a} = {quote_text(b)}" for a, b in zip(columns, key, strict=True)) for key in keys)

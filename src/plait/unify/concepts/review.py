@@ -16,6 +16,7 @@ from plait.unify.concepts.holdings import HIDDEN, Holding, Site, is_link
 from plait.unify.concepts.pairs import paired_keys
 from plait.unify.concepts.partition import partition
 from plait.unify.concepts.rows import Rows, is_present
+from plait.unify.concepts.rule_faults import rule_faults
 from plait.unify.concepts.schema import Schema
 from plait.unify.concepts.words import are_near, essence
 
@@ -36,6 +37,7 @@ def review(graph: Graph, rules: Rules, sources: Sequence[str], vocabulary: Seque
         yield from map(Remark, _stale(site))
     yield from (Remark(str(each)) for each in graph.faults.values() if each not in graph.unreachable.values())
     yield from map(Remark, _clashes(graph))
+    yield from map(Remark, _misfit_rules(graph, rules))
     if vocabulary is not None:
         yield from map(Remark, _outside(graph.schema, vocabulary))
     doubtful = [*_near_duplicates(graph.schema), *_near_scopes(graph), *_idle_rules(graph.schema, rules, sources)]
@@ -89,6 +91,14 @@ def _clashes(graph: Graph) -> Iterator[str]:
     for edge in graph.edges:
         with contextlib.suppress(errors.Error):
             yield from clashing_references(graph, edge)
+
+
+def _misfit_rules(graph: Graph, rules: Rules) -> Iterator[str]:
+    for name, rule in rules.resolve.items():
+        concept, _, attribute = name.partition(".")
+        for population in (each for each in graph.populations.get(concept, ()) if each.is_merged):
+            with contextlib.suppress(errors.Error):
+                yield from rule_faults(rule, population, attribute)
 
 
 def _near_duplicates(schema: Schema) -> Iterator[str]:
