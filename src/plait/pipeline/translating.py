@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 from plait import errors
-from plait.algebra.tables import fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
-from plait.catalog.classes import Classes
 from plait.languages import conceptual, syntax
 from plait.languages.opm import recognition
 from plait.languages.opm.tree import Query
 from plait.languages.statements import Statement, read_statement
+from plait.pipeline.classes import Classes
 from plait.sources.session import Warn
 from plait.unify.concepts.translation import translate
 from plait.unify.opm import translation as opm
@@ -30,10 +29,7 @@ def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: W
         except RecursionError:
             raise errors.ProgrammingError(syntax.TOO_DEEP) from None
 
-    def is_source(name: str) -> bool:
-        return any(fold(each.name) == fold(name) for each in catalog.sources)
-
-    sql = recognition.replace_queries(text, is_source, translate_opm)
+    sql = recognition.replace_queries(text, lambda name: catalog.attached(name) is not None, translate_opm)
     if sql is None:
         try:
             return _without_opm(text, catalog, cancellation, warn)

@@ -20,7 +20,7 @@ class Tables(Protocol):
         """Whether a qualified name means a table."""
 
     def path(self, table: TableName) -> Path:
-        """Its shortest qualified name."""
+        """Its shortest qualified name. A table of the federation or the connection has only a plain one."""
 
 
 @dataclass(frozen=True)

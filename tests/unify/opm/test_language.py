@@ -24,6 +24,9 @@ FEDERATION = """
 [views]
 tagged = "SELECT name = name, tag = tags FROM shop:customer"
 
+[tables.spread]
+fragments = [{ from = "crm.note" }, { from = "crm.customer" }]
+
 [links]
 shop.customer.boss = { on = "boss", to = "shop.customer.id" }
 "shop.old.customer.orders" = { on = ["orders.id", "orders.part"], to = ["shop.order.id", "shop.order.part"] }
@@ -78,6 +81,12 @@ ANSWERS = {
 @pytest.mark.parametrize("query", ANSWERS)
 def test_forms(con, query):
     assert con.execute(query).fetchall() == ANSWERS[query]
+
+
+def test_the_federations_and_the_connections_tables_are_classes(con):
+    con.execute("CREATE TEMP TABLE rows_1 AS SELECT ids = c.id FROM c IN shop:customer WHERE id != 2")
+    query = "SELECT c.tags FROM c IN shop:customer, rows_1, spread WHERE rows_1.ids = c.id AND spread.id = c.id"
+    assert sorted(con.execute(query).fetchall()) == [("a",), ("b",)]
 
 
 def test_labels(con):
@@ -137,6 +146,7 @@ MISTAKES = {
     "SELECT id.part FROM shop:line": "belongs to several foreign keys, to shop:bin or shop:order",
     "SELECT !custmer[order].id FROM shop:customer": 'from shop:order to shop:customer. Did you mean "customer"?',
     "SELECT !customer[ordr].id FROM shop:customer": 'Did you mean "shop.order"?',
+    "SELECT spread.!id[note].id FROM shop:customer, spread": 'No class "note" refers to spread.',
     "SELECT name.!customer[order].id FROM shop:customer": "shop:customer.name is no object",
     "SELECT !customer[order] FROM shop:customer": "Name one of its attributes, as in !customer[order].id.",
     "SELECT customer.lst.id FROM shop:customer": 'Did you mean "lost"?',

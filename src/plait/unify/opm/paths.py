@@ -36,10 +36,11 @@ class Walker:
         """The folded names of the sources and columns met, which an alias might be mistaken for."""
 
     def objects(self, table: Table, name: str, keys: tuple[Value, ...] = (), *, is_many: bool = False) -> Objects:
+        path = self._tables.path(table.name)
         if table not in self._members:
             self._members[table] = columns_of(table)
-            self.names.update(self._members[table], [fold(table.name.source)])
-        return Objects(table, ".".join(map(spelled, self._tables.path(table.name))), name, keys, is_many)
+            self.names.update(self._members[table], [fold(path[0])])
+        return Objects(table, ".".join(map(spelled, path)), name, keys, is_many)
 
     def value(self, start: Step, steps: Sequence[str | Back], scope: Scope) -> Step:
         """A path that ends in a reference gives the key that it holds."""
@@ -81,7 +82,7 @@ class Walker:
 
     def _class(self, table: Table) -> str:
         source, *name = self._tables.path(table.name)
-        return f"{source}:{'.'.join(name)}"
+        return f"{source}:{'.'.join(name)}" if name else source
 
     def _walk(self, start: Step, steps: Sequence[str | Back], scope: Scope) -> _Place:
         place = _Place(start)
@@ -204,7 +205,8 @@ class Walker:
             paths = [each for each in named if folded(each[-len(back.class_) :]) == folded(back.class_)]
             paths += [(source, *back.class_), (source, target.name.schema, *back.class_)]
             paths = [each for each in paths if self._tables.holds(each)]
-            if not paths and (hint := errors.suggestion(back.class_[-1], (each[1] for each in linked))):
+            hint = errors.suggestion(back.class_[-1], (each[1] for each in linked))
+            if not paths and (hint or len(self._tables.path(target.name)) == 1):
                 raise errors.ProgrammingError(f'No class "{back.class_[-1]}" refers to {self._class(target)}.{hint}')
         return list(dict.fromkeys(self._tables.find(paths or [(source, *back.class_)]).values()))
 
