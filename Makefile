@@ -5,6 +5,8 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 LOWEST := .cache/lowest
 INSTALL := -m pip install --quiet --disable-pip-version-check
+# Each process starts servers of its own.
+PYTEST := -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test lint bench test-lowest
 .DELETE_ON_ERROR:
@@ -15,7 +17,7 @@ demo: .venv/.plain
 # A server that cannot be installed only skips its tests, and pytest says which.
 test: .venv/.dev
 	-$(BIN)/python -m testbed.install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python $(PYTEST) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -29,7 +31,7 @@ bench: .venv/.dev
 
 test-lowest: $(LOWEST)/.dev
 	-$(LOWEST)/bin/python -m testbed.install
-	$(LOWEST)/bin/python -m pytest $(ARGS)
+	$(LOWEST)/bin/python $(PYTEST) $(ARGS)
 
 # pip reads dependency groups from 25.1 on.
 .venv/.pip $(LOWEST)/.pip:

@@ -77,11 +77,13 @@ def test_a_failing_fetch_stops_the_others(database):
             eventually(database.is_idle)
 
 
-def test_a_broken_stream_is_an_error(database):
+def test_a_stream_that_breaks_after_its_first_rows_is_an_error(database):
     with Relay(database.server.port) as relay, plait.connect(sources={"s": relay.url(database.url)}) as con:
-        relay.cut_after(40_000_000)
+        cursor = con.execute("FROM s.endless")
+        assert cursor.fetchone()
+        relay.cut_after(1_000_000)
         with pytest.raises(plait.OperationalError, match='source "s" was lost'):
-            con.execute("FROM s.wide").fetch_arrow_table()
+            cursor.fetch_arrow_table()
 
 
 @pytest.mark.parametrize("how", ["close", "drop", "execute", "close the connection"])
