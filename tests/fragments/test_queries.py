@@ -59,7 +59,12 @@ def test_a_fragment_is_skipped_full_or_partial(urls, tmp_path):
         statements, plan = asked(con.execute(sql, [150])), con.explain(sql, [150])
     assert statements.keys() == {"pg", "my"}
     assert "WHERE" not in statements["pg"][0]
-    assert [number in statements["my"][0].partition("WHERE")[2] for number in ("150", "120", "99", "7")] == [True, True, False, False]
+    assert [number in statements["my"][0].partition("WHERE")[2] for number in ("150", "120", "99", "7")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
     assert (plan.cost.subqueries, plan.cost.sources, plan.cost.fragments, plan.cost.files) == (2, 2, 2, 0)
     assert all(line in str(plan) for line in ("2 of 3 fragments of orders", "pg.orders: full", "my.orders: partial"))
 
