@@ -90,3 +90,13 @@ def test_check_with_data_counts_the_rows_in_the_wrong_fragment(declare, capsys):
     assert (main(["check", "-f", str(file)]), main(["check", "--data", "-f", str(file)])) == (0, 1)
     errors = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Error")]
     assert errors == ["Error: s.low holds 2 rows outside its condition, id < 10. Queries leave them out."]
+
+
+@pytest.mark.parametrize("where", ["day >= '2025-13-01'", "day IN ('2025-13-01')", "'2025-13-01' < day OR day IS NULL"])
+def test_a_bound_that_is_no_value_of_its_column_is_named(tmp_path, where):
+    tables = {"t": {"columns": {"day": "DATE"}, "fragments": [fragment("s.t", where)]}}
+    with (
+        plait.connect(write(tmp_path, {"s": "t.csv"}, tables=tables)) as con,
+        pytest.raises(plait.ProgrammingError, match=r"""of s\.t in table "t": '2025-13-01' is no DATE"""),
+    ):
+        con.execute("FROM t")

@@ -5,7 +5,7 @@ import pytest
 
 import plait
 from testbed import sky
-from tests.fragments.federations import asked, checked
+from tests.fragments.federations import asked, checked, fragment, write
 
 
 @pytest.fixture(scope="module")
@@ -50,3 +50,15 @@ def test_hive_folders_are_fragments_and_a_scan_is_split_by_files(hive, most, sub
 
 def test_a_split_scan_of_no_files_still_counts(hive):
     assert checked(hive, "SELECT count(*) FROM sales WHERE year = 1999", max_files_per_subquery=2) == ([(0,)], {})
+
+
+@pytest.mark.parametrize("table", ["files.n", "declared"])
+def test_a_join_keeps_to_the_files_per_subquery(tmp_path, table):
+    (tmp_path / "data/n").mkdir(parents=True)
+    for number in range(4):
+        duckdb.sql(f"SELECT {number} AS id").write_parquet(str(tmp_path / f"data/n/{number}.parquet"))
+    file = write(tmp_path, {"files": "data"}, tables={"declared": {"fragments": [fragment("files.n")]}})
+    sql = f"SELECT count(*) FROM {table} a JOIN {table} b USING (id)"
+    with plait.connect(file, max_files_per_subquery=2, pushdown="largest") as con:
+        cursor = con.execute(sql)
+        assert (cursor.fetchall(), len(asked(cursor)["files"]), con.explain(sql).cost.subqueries) == ([(4,)], 4, 4)

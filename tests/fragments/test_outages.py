@@ -161,6 +161,7 @@ def test_an_outage_is_an_error_by_default(half, sql):
     [
         ("SELECT id FROM {} ORDER BY id", [(1,), (2,)]),
         ("SELECT count(*) FROM {}", [(2,)]),
+        ("SELECT id FROM {} ORDER BY id DESC LIMIT 1", [(2,)]),
         ("SELECT a.id FROM {} a LEFT JOIN up.t b ON a.id = b.id + 1 WHERE b.id IS NULL", [(1,)]),
         ("SELECT name FROM up.t WHERE id + 1 IN (SELECT id FROM {})", [("a",)]),
         ("SELECT id FROM {} EXCEPT SELECT 2", [(1,)]),
@@ -171,7 +172,7 @@ def test_a_partial_result_has_the_rows_that_answered(half, table, sql, rows):
     with plait.connect(half, on_unavailable="partial") as con, pytest.warns(plait.PartialResultWarning) as warned:
         cursor = con.execute(sql.format(table))
         assert (cursor.fetchall(), cursor.report.missing) == (rows, ["gone"])
-    assert ["aggregates cover only part" in str(each.message) for each in warned] == ["count" in sql]
+    assert ["aggregates cover only part" in str(each.message) for each in warned] == ["count" in sql or "LIMIT" in sql]
 
 
 @pytest.mark.parametrize("table", ["t", '"both"'])
@@ -188,6 +189,8 @@ def test_a_partial_result_has_the_rows_that_answered(half, table, sql, rows):
         "FROM up.t WHERE id >= (SELECT max(id) FROM {})",
         "FROM up.t WHERE id IN (SELECT count(*) FROM {})",
         "WITH c AS (FROM {}) SELECT id FROM c WHERE name NOT IN (SELECT name FROM c WHERE id > 1)",
+        "WITH c AS (SELECT count(*) FROM {}) FROM (SELECT 1 WHERE 2 IN (FROM c)), c",
+        "WITH c AS (SELECT count(*) FROM {}) FROM c, (SELECT 1 WHERE 2 IN (FROM c))",
         "SELECT id FROM {} JOIN gone.t USING (id)",
     ],
 )
@@ -211,6 +214,21 @@ def test_a_union_keeps_its_names_and_its_kind_without_a_branch(half):
         assert (cursor.fetchall(), cursor.description[0][0]) == ([(0,)], "n")
         with pytest.raises(plait.OperationalError, match='source "gone"'):
             con.execute("FROM gone.t UNION ALL FROM gone.t")
+
+
+def test_a_union_that_loses_every_branch_is_a_lost_branch_itself(half):
+    sql = "SELECT id FROM gone.t UNION SELECT id FROM (FROM gone.t UNION ALL FROM gone.t) UNION ALL SELECT id FROM up.t"
+    with plait.connect(half, on_unavailable="partial") as con, pytest.warns(plait.PartialResultWarning):
+        assert con.execute(f"{sql} ORDER BY id").fetchall() == [(1,), (2,)]
+
+
+def test_an_outage_does_not_wait_for_the_other_fragments(make_source, tmp_path):
+    long = make_source("duckdb", "CREATE TABLE t AS FROM range(1000000)")
+    tables = {"t": {"fragments": [fragment("up.t"), fragment("gone.t")]}}
+    with plait.connect(write(tmp_path, {"up": long, "gone": "none.csv"}, tables=tables)) as con:
+        for sql in ("FROM t", "FROM t LIMIT 1"):
+            with pytest.raises(plait.OperationalError, match='"gone"'):
+                con.execute(sql).fetchmany(100_000)
 
 
 def test_a_source_that_goes_down_later_is_left_out_too(site, small):

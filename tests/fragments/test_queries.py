@@ -209,3 +209,19 @@ def test_a_fragment_whose_table_has_changed_is_described_again(make_source, post
         assert con.execute("FROM t").fetchall() == [(1,)]
         postgresql.execute(url.rpartition("/")[2], "ALTER TABLE t ALTER n TYPE bigint USING n + 5000000000")
         assert con.execute("FROM t").fetchall() == [(5_000_000_001,)]
+
+
+def test_halves_that_a_limit_left_unread_are_not_joined(make_source, tmp_path):
+    def rows(name, first, count):
+        return f"CREATE TABLE {name} AS SELECT range + {first} AS id FROM range({count})"
+
+    near = make_source("duckdb", rows("a", 0, 50))
+    far = make_source("duckdb", rows("a", 50, 3_000_000), rows("b", 0, 3_000_050))
+    tables = {
+        name: {"fragments": [fragment(f"{first}.{name}", "id < 50"), fragment(f"far.{name}", "id >= 50")]}
+        for name, first in (("a", "near"), ("b", "far"))
+    }
+    file = write(tmp_path, {"near": near, "far": {"url": far, "max_connections": 1}}, tables=tables)
+    with plait.connect(file, pushdown="largest") as con:
+        found = con.execute("SELECT a.id, b.id FROM a LEFT JOIN b ON a.id = b.id LIMIT 5").fetchall()
+    assert [left == right for left, right in found] == [True] * 5

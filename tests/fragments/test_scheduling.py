@@ -88,3 +88,26 @@ def test_a_pattern_gives_sources_fragments_and_a_column(url, tmp_path):
         assert con.execute("SELECT count(*) FROM t WHERE n = 2").fetchall() == [(100,)]
         with pytest.raises(plait.ProgrammingError, match='no source "s1"'):
             con.execute("FROM t")
+
+
+@pytest.fixture(scope="module")
+def long(make_source):
+    """More rows than a paused result holds."""
+    return make_source("duckdb", "CREATE TABLE t AS SELECT range AS id, repeat('x', 40) AS pad FROM range(5000000)")
+
+
+def test_a_paused_result_gives_up_a_replica_that_it_keeps_in_reserve(long, tmp_path):
+    sources = {name: {"url": long, "max_connections": 1} for name in "abc"}
+    file = write(tmp_path, sources, tables={"t": {"fragments": [fragment(["b.t", "c.t"], "id = 0")]}})
+    with plait.connect(file, timeout=20) as con:
+        paused = con.execute("SELECT pad FROM a.t UNION ALL (SELECT pad FROM t LIMIT 1)")
+        assert con.execute("SELECT count(*) FROM c.t").fetchall() == [(5_000_000,)]
+        assert len(paused.fetch_arrow_table()) == 5_000_001
+
+
+def test_a_balanced_replica_that_is_busy_is_passed_over(long, tmp_path):
+    file = write(
+        tmp_path, {"a": long, "b": long}, tables={"t": {"fragments": [fragment(["a.t", "b.t"], balance=True)]}}
+    )
+    with plait.connect(file) as con, con.execute("FROM t"):
+        assert [list(asked(con.execute("SELECT max(id) FROM t"))) for _ in range(3)] == [["b"]] * 3

@@ -1,3 +1,5 @@
+import gc
+
 import duckdb
 import pytest
 
@@ -67,6 +69,7 @@ def test_a_query_keeps_the_table_that_it_is_reading():
         "CREATE TABLE t AS SELECT 1",
         "CREATE TEMP TABLE t (id int)",
         "CREATE TEMP TABLE t AS",
+        "CREATE TEMP TABLE 5 AS SELECT 1",
         "CREATE TEMP TABLE shop.t AS SELECT 1",
         "CREATE TEMP TABLE t AS FROM read_csv('x.csv')",
         "CREATE TEMP TABLE t AS DROP TABLE orders",
@@ -81,3 +84,22 @@ def test_nothing_else_is_made_or_dropped(shop, sql):
 def test_it_keeps_to_the_spill_limit():
     with plait.connect(spill_limit="1MB") as con, pytest.raises(plait.OperationalError, match="spill_limit"):
         con.execute("CREATE TEMP TABLE t AS FROM range(1000000)")
+
+
+@pytest.mark.parametrize(("sql", "left"), [("DROP TABLE t", 0), ("CREATE OR REPLACE TEMP TABLE t AS SELECT 1", 1)])
+def test_a_table_that_is_gone_frees_its_disk(shop, tmp_path, sql, left):
+    with plait.connect(sources={"shop": shop}, spill_directory=tmp_path) as con:
+        con.execute("CREATE TEMP TABLE t AS SELECT 7 AS id")
+        assert con.execute("FROM t JOIN orders USING (id) WHERE t.id > 1").fetchall() == [(7,)]
+        con.execute(sql)
+        gc.collect()
+        assert len(list(tmp_path.rglob("*.table"))) == left
+
+
+def test_a_name_is_an_identifier():
+    with plait.connect() as con:
+        assert con.execute("CREATE TEMP TABLE a$b AS SELECT 1").fetchall() == [(1,)]
+        con.execute("DROP TABLE a$b CASCADE")
+        assert con.execute("SHOW TABLES").fetchall() == []
+        with pytest.raises(plait.ProgrammingError, match="cannot be empty"):
+            con.execute('CREATE TEMP TABLE "" AS SELECT 1')

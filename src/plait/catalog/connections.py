@@ -1,7 +1,7 @@
 """The limits on connections, and the sessions that stand idle within them."""
 
 import threading
-from collections import deque
+from collections import Counter, deque
 
 from plait.cancellation import POLL_SECONDS, Cancellation
 from plait.sources.session import Session
@@ -51,23 +51,23 @@ class Connections:
         self.slots = Slots(limit)
         self._lock = threading.Lock()
         self._idle: list[tuple[object, Session]] = []
-        self._in_use = 0
+        self.in_use = Counter[object]()
 
     def take(self, owner: object) -> Session | None:
         """For a reserved slot: an idle session of this owner, or None after making room to open one."""
         with self._lock:
-            self._in_use += 1
+            self.in_use[owner] += 1
             for place in reversed(range(len(self._idle))):
                 if self._idle[place][0] is owner:
                     return self._idle.pop(place)[1]
-            if self._in_use + len(self._idle) > self.slots.count:
+            if self.in_use.total() + len(self._idle) > self.slots.count:
                 self._idle.pop(0)[1].close()
             return None
 
     def put_back(self, owner: object, session: Session | None) -> None:
         """Answers each `take`. None if its session is closed, or was never opened."""
         with self._lock:
-            self._in_use -= 1
+            self.in_use -= Counter([owner])
             self._idle += [] if session is None else [(owner, session)]
 
     def close(self, owner: object) -> None:

@@ -27,6 +27,11 @@ class Pool:
         self._closed = False
         self._failure, self._rests_until, self._used_at = "", 0.0, 0.0
 
+    @property
+    def in_use(self) -> int:
+        """The sessions that are at work. Reserved slots say less, as a query reserves one at every replica."""
+        return self._connections.in_use[self]
+
     def open(self, *, is_doubted: bool = False) -> Session:
         """The session for reserved slots. `is_doubted`: an idle one must show that its server still answers."""
         if self._closed:

@@ -29,9 +29,9 @@ class Narrowed:
     """No row of the fragment can match."""
 
     def at(self, table: Table, meaning: Callable[[Ref], Expr]) -> tuple[KeyFilter, Keys] | None:
-        """In the terms of the table that holds the fragment. None if that stores none of the columns."""
+        """In the terms of the table that holds the fragment. None if that stores too few of the columns."""
         stored = {place: it for place, ref in enumerate(self.slot.targets) if isinstance(it := meaning(ref), Ref)}
-        if not stored:
+        if not stored or (self.slot.keeps_null and len(stored) < len(self.slot.targets)):
             return None
         keys, rows = self.keys, table.rows or 0
         if len(stored) < len(self.slot.targets):

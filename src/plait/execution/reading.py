@@ -49,7 +49,7 @@ class Reading:
         self._permits, self._stands_by, self._keeps_snapshot = permits, stands_by, keeps_snapshot
 
     def is_wanted_elsewhere(self) -> bool:
-        return self._pool.slots.is_awaited or self._pool.total.is_awaited
+        return self._is_reserved and (self._pool.slots.is_awaited or self._pool.total.is_awaited)
 
     def claim(self, count: int = 1) -> None:
         with self._changed:

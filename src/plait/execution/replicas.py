@@ -16,10 +16,8 @@ def balanced(names: Sequence[str], sources: Mapping[str, Source], work: Work, gi
     """The one that would finish first, after what this query has `given` it and what other queries are doing there."""
 
     def finish(name: str) -> float:
-        slots = sources[name].pool.slots
         try:
-            # This query holds one slot of each.
-            return sources[name].costing.costs(Costs()).seconds(work) * (given[name] + slots.count - slots.free)
+            return sources[name].costing.costs(Costs()).seconds(work) * (1 + given[name] + sources[name].pool.in_use)
         except errors.OperationalError:
             return math.inf
 

@@ -83,7 +83,8 @@ class Run:
     def _must_hurry(self, stream: Fetch) -> bool:
         """Whether something waits for a connection of this stream, which its own reader may not soon set free."""
         readings, permits = self._admission.readings, self._admission.permits
-        if any(readings[name].is_wanted_elsewhere() for name in stream.sources):
+        # The slots of its other sources, too, may stay reserved until this stream has ended.
+        if any(reading.is_wanted_elsewhere() for reading in readings.values()):
             return True
         others = [each for each in list(self._unfetched.values()) if each is not stream]
         if self._is_reading:

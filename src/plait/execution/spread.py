@@ -74,10 +74,9 @@ class Spreading:
         lanes = self._assigned([task for task in tasks if not _is_ruled_out(task)])
         for name in step.sources:
             self._readings[name].unclaim()
-        while lanes:
-            unread = at_once(lambda lane: self._lane(*lane), list(lanes.items()))
-            lanes = self._assigned([task for each in unread for task in each])
-        for task, join in self._joins:
+        self._run_lanes(lanes)
+        # Once there are enough rows, halves are left unread, and an outer or anti join of them would be false.
+        for task, join in itertools.takewhile(lambda _: not self._has_enough(), self._joins):
             for batch in self._around.bench.rows(join, is_last_use=True):
                 task.deliver(task.number, _as_rows_of(task.query, batch.columns, batch.num_rows))
 
@@ -91,7 +90,7 @@ class Spreading:
 
     def _assigned(self, tasks: Sequence[_Task]) -> dict[str, list[_Task]]:
         lanes: dict[str, list[_Task]] = defaultdict(list)
-        given, pending = Counter[str](), deque(() if self._has_enough() else tasks)
+        given, pending = Counter[str](), deque(tasks)
         while pending:
             task = pending.popleft()
             fragments = task.piece.fragments.values()
@@ -128,8 +127,11 @@ class Spreading:
             tasks.append(_Task(query, piece, keys, task.number, functools.partial(bench.add, names[alias])))
         return [each for each in tasks if not _is_ruled_out(each)]
 
-    def _lane(self, name: str, tasks: list[_Task]) -> list[_Task]:
-        """Returns the tasks unread if the source cannot be reached."""
+    def _run_lanes(self, lanes: dict[str, list[_Task]]) -> None:
+        at_once(lambda lane: self._lane(*lane), list(lanes.items()))
+
+    def _lane(self, name: str, tasks: list[_Task]) -> None:
+        """If the source cannot be reached, its tasks go elsewhere or fail at once, and wait for no other lane."""
         source, reading, cancellation = self._sources[name], self._readings[name], self._around.cancellation
         fragments = [each for task in tasks for each in task.piece.fragments.values()]
         with self._failing():
@@ -141,7 +143,8 @@ class Spreading:
             except errors.Unreachable as error:
                 self._outages.down.setdefault(name, error)
                 reading.unclaim(len(tasks))
-                return tasks
+                self._run_lanes(self._assigned(tasks))
+                return
             found = tables_in(source, [each.replicas[name] for each in fragments], cancellation, reading.session)
             tables = dict(zip(fragments, found, strict=True))
             offer = offer_of(source, source.contents(cancellation, borrow=reading.session))
@@ -149,7 +152,7 @@ class Spreading:
             while pending:
                 task = pending.popleft()
                 stored = {alias: tables[fragment] for alias, fragment in task.piece.fragments.items()}
-                localiser = Localiser(task.query, task.piece, stored, offer)
+                localiser = Localiser(task.query, task.piece, stored, offer, self._around.most_files)
                 if (localised := localiser.localised()) is None:
                     pending += self._apart(task)
                 elif query := self._with_keys(task, localiser, localised.query, stored, offer):
@@ -160,7 +163,6 @@ class Spreading:
             queue = deque(reads)
             at_once(lambda _: self._read_all(name, queue, offer), range(min(len(reads), source.config.max_connections)))
             reading.unclaim(len(tasks))
-        return []
 
     def _with_keys(
         self, task: _Task, localiser: Localiser, query: Select, stored: dict[str, Table], offer: Offer
@@ -197,7 +199,7 @@ class Spreading:
         if localised.rest is not None:
             for each in self._around.bench.rows(Compute("", localised.rest, ()), given={FETCHED: batch}):
                 task.deliver(task.number, _as_rows_of(task.query, each.columns, each.num_rows))
-        elif localised.counter is None or batch[localised.counter][0].as_py():
+        elif localised.counter is None or any(batch[localised.counter].to_pylist()):
             rows = batch.num_rows
             columns = [_repeated(it, rows) if isinstance(it, Literal) else batch[it] for it in localised.columns]
             task.deliver(task.number, _as_rows_of(task.query, columns, rows))

@@ -7,11 +7,11 @@ from plait import errors
 from plait.languages.statements import is_text, tokens
 
 _BEGINNING = re.compile(r"\s*(?:CREATE|DROP|--|/\*)", re.IGNORECASE)
-_NAME = r"(?:TEMP \. (?:MAIN \. )?)?(?P<name>\w+)"
+_NAME = r"(?:TEMP \. (?:MAIN \. )?)?(?P<name>[^\W\d][\w$]*)"
 _CREATE = re.compile(
     rf"CREATE (?P<replace>OR REPLACE )?(?:LOCAL )?TEMP(?:ORARY)? TABLE (?P<if>IF NOT EXISTS )?(?:{_NAME} AS )?"
 )
-_DROP = re.compile(rf"DROP TABLE (?P<if>IF EXISTS )?{_NAME}(?: ;)* $")
+_DROP = re.compile(rf"DROP TABLE (?P<if>IF EXISTS )?{_NAME}(?: CASCADE| RESTRICT)?(?: ;)* $")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ def read_change(sql: str) -> Change | None:
     word = words[shape[: found.start("name")].count(" ")]
     name = data[word.start : word.end].decode()
     name = name[1:-1].replace('""', '"') if name[0] == '"' else name
+    if not name:
+        raise errors.ProgrammingError("The name of a table cannot be empty.")
     if found.re is _DROP:
         return Change(name, None, bool(found["if"]))
     return Change(name, data[words[found[0].count(" ")].start :].decode(), bool(found["if"]), bool(found["replace"]))

@@ -91,7 +91,7 @@ class _Outliner:
         yield Subquery(source, label, text, count, files, fragments)
 
     def _localised(self, query: Select, piece: Piece, tables: Mapping[str, Table], source: str) -> Select | None:
-        localised = Localiser(query, piece, tables, self._offers[source]).localised()
+        localised = Localiser(query, piece, tables, self._offers[source], self._most_files).localised()
         return localised.query if localised else None
 
     def _files(self, source: str, query: Select) -> tuple[int, tuple[object, ...]]:

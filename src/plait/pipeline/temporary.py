@@ -11,16 +11,19 @@ from plait.algebra.tables import fold
 from plait.catalog.catalog import Catalog
 from plait.languages.temporary import Change
 from plait.pipeline.items import Header, Items, Report, given_rows
-from plait.sources.temporary import stored
+from plait.sources.temporary import TEMPORARY, stored
 
 
 def change_table(change: Change, catalog: Catalog, rows: Callable[[str], Items]) -> Items:
     """Answers as DuckDB does. A query that is reading a table keeps it until its end."""
     name, tables = change.name, catalog.temporary_tables
+    # Estimates refer to their tables, and would keep the file of one that is gone.
+    forget = catalog.source(TEMPORARY).forget
     if change.query is None:
         if tables.pop(fold(name), None) is None and not change.is_optional:
             hint = errors.suggestion(name, (table.name.name for table in list(tables.values())))
             raise errors.NotSupportedError(f'Plait only reads its sources, and has no temporary table "{name}".{hint}')
+        forget()
         yield from given_rows(
             (("Success", types.BOOLEAN),), pa.record_batch({"Success": pa.nulls(0, "bool")}), Report()
         )
@@ -33,6 +36,7 @@ def change_table(change: Change, catalog: Catalog, rows: Callable[[str], Items])
             table, report = stored(name, header.columns, header.schema, items, catalog.workspace), header.report
         if change.replaces:
             tables[fold(name)] = table
+            forget()
         counts = [table.rows] if tables.setdefault(fold(name), table) is table else []
     if not counts and not change.is_optional:
         raise errors.ProgrammingError(

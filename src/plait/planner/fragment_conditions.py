@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from plait import errors
-from plait.algebra.queries import Expr, conjuncts
+from plait.algebra.queries import Expr, Literal, conjuncts
 from plait.algebra.tables import Column, Table, TableName, fold
+from plait.algebra.types import VARCHAR
 from plait.embedded import quote_name
 from plait.languages import functions, syntax
 from plait.languages.binder import Binder
 from plait.languages.syntax import Node
 from plait.planner.blocks import Block, Condition, Group, Input, Tree, Use, is_row_value, uses
 from plait.planner.clauses import clauses_of
-from plait.planner.constants import Constants
+from plait.planner.constants import STRING, Constants
 from plait.planner.lowering import Lowering
 from plait.unify.fragments.tables import ALIAS
 
@@ -46,6 +47,7 @@ def read_conditions(texts: Mapping[str, str], columns: Mapping[str, str], binder
             raise errors.ProgrammingError("It may depend on the row alone: no subquery, parameter, clock or chance.")
         if (expr := lowering.condition(tree)) is not None:
             return Read(tuple(conjuncts(expr)))
+        _check_texts(tree, table, binder)
         (sql,) = syntax.show_expressions([node])
         binder.bind(f"FROM {quote_name(binder.shape_of(table))} WHERE {sql}", {})
         clauses = clauses_of(Group(conditions=[Condition(tree)]), lowering)
@@ -59,6 +61,28 @@ def read_conditions(texts: Mapping[str, str], columns: Mapping[str, str], binder
         except errors.ProgrammingError as error:
             raise errors.ProgrammingError(f"In {place}: {error}") from None
     return found
+
+
+def _check_texts(tree: Tree, table: Table, binder: Binder) -> None:
+    """DuckDB would find a mistyped bound only while it reads rows, and could not say where that stands."""
+    for node in syntax.walk(tree):
+        match syntax.kind(node):
+            case "COMPARISON":
+                operands = [node["left"], node["right"]]
+            case "BETWEEN":
+                operands = [node["input"], node["lower"], node["upper"]]
+            case "OPERATOR" if node["type"] in ("COMPARE_IN", "COMPARE_NOT_IN"):
+                operands = node["children"]
+            case _:
+                continue
+        columns = [table.columns[each.index] for each in operands if isinstance(each, Use)]
+        constants = [each for each in operands if syntax.kind(each) == "CONSTANT"]
+        if len(columns) == 1 and len(constants) == len(operands) - 1:
+            for literal in Constants(binder, {}).values(constants) or ():
+                if literal.type == STRING and not binder.convert([Literal(literal.text, VARCHAR)], columns[0].type):
+                    raise errors.ProgrammingError(
+                        f"""'{literal.text}' is no {columns[0].type}, the type of "{columns[0].name}"."""
+                    )
 
 
 def _is_fixed(tree: Tree) -> bool:

@@ -25,6 +25,11 @@ class Place:
     union: Node | None = None
     branch: Node | None = None
     """The nearest branch of a union around it."""
+    outer: "Place | None" = None
+    """The place of that union."""
+
+    def identity(self) -> object:
+        return self.is_safe, self.is_aggregated, self.is_condition, id(self.branch)
 
 
 _UNSAFE = Place(is_safe=False)
@@ -42,19 +47,29 @@ def places(tree: Node) -> dict[int, list[Place]]:
             pending += _below(node, place)
         elif len(syntax.path(node)) > 1 + (node.get("schema_name") == "recurring") or node["table_name"] not in ctes:
             found.setdefault(id(node), []).append(place)
-        elif (key := (node["table_name"], place.is_safe, place.is_aggregated, id(place.branch))) not in seen:
+        elif (key := (node["table_name"], place.identity())) not in seen:
             seen.add(key)
             pending.append((ctes[node["table_name"]], place))
     return found
 
 
 def drop_branches(lost: Sequence[Place]) -> bool:
-    """Changes their unions in place; False if one of them would have no branch left."""
-    for union in {id(place.union): place.union for place in lost}.values():
-        assert union is not None
-        gone, first = {id(place.branch) for place in lost if place.union is union}, union["children"][0]
-        if not (kept := [branch for branch in union["children"] if id(branch) not in gone]):
-            return False
+    """Changes their unions in place. One without a branch is lost in turn. False if no union is around a loss."""
+    gone: set[int] = set()
+    unions: dict[int, Node] = {}
+    pending, settled = list(lost), []
+    while pending:
+        for place in pending:
+            if place.union is None:
+                return False
+            gone.add(id(place.branch))
+            unions[id(place.union)] = place.union
+        settled += pending
+        emptied = {key for key, union in unions.items() if gone.issuperset(map(id, union["children"]))}
+        pending = [place.outer for place in settled if place.outer and id(place.union) in emptied]
+        settled = [place for place in settled if id(place.union) not in emptied]
+    for union in {id(place.union): unions[id(place.union)] for place in settled}.values():
+        first, kept = union["children"][0], [branch for branch in union["children"] if id(branch) not in gone]
         if kept[0] is not first and union["setop_type"] == "UNION" and (names := _names(first)):
             kept[0] = _select_all(kept[0], f"AS branch({', '.join(map(quote_name, names))})")
         union["children"] = kept
@@ -73,15 +88,18 @@ def _ctes(node: Node) -> list[Node]:
 def _below(node: Node, place: Place) -> Iterator[tuple[Node, Place]]:
     """The nodes below one, each with its place. Whatever is not known to be safe is not."""
     kept: list[tuple[Node, Place]] = []
-    if "cte_map" in node and place.is_condition and syntax.modifier(node, "LIMIT"):
-        place = _UNSAFE
+    if "cte_map" in node and syntax.modifier(node, "LIMIT"):
+        if place.is_condition:
+            place = _UNSAFE
+        elif syntax.modifier(node, "ORDER"):
+            place = replace(place, is_aggregated=True)
     match node.get("type") if place.is_safe else None:
         case "SELECT_NODE":
             if _aggregates(node):
                 place = _UNSAFE if place.is_condition else replace(place, is_aggregated=True)
             kept = [(node["from_table"], place), *_conditions(node["where_clause"], place)]
         case "SET_OPERATION_NODE" if node["setop_type"].startswith("UNION"):
-            kept = [(each, replace(place, union=node, branch=each)) for each in node["children"]]
+            kept = [(each, replace(place, union=node, branch=each, outer=place)) for each in node["children"]]
         case "SET_OPERATION_NODE":
             kept = [(each, place) for each in node["children"][: 1 if node["setop_type"] == "EXCEPT" else None]]
         case "RECURSIVE_CTE_NODE" if not node.get("key_targets"):

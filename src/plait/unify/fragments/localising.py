@@ -55,8 +55,12 @@ class Localised:
 
 
 class Localiser:
-    def __init__(self, query: Select, piece: Piece, tables: Mapping[str, Table], offer: Offer) -> None:
+    def __init__(
+        self, query: Select, piece: Piece, tables: Mapping[str, Table], offer: Offer, most_files: int | None = None
+    ) -> None:
         """`tables` hold the piece's fragments, and are by alias like those."""
+        is_split = most_files is not None and any(table.files > most_files for table in tables.values())
+        self._most_tables = 1 if is_split or "join" in offer.forbid else offer.dialect.max_tables
         self._fragments, self._tables, self._offer = piece.fragments, tables, offer
         self._query = replace(query, where=piece.where)
         for alias, fragment in piece.fragments.items():
@@ -84,7 +88,7 @@ class Localiser:
         offer, given = self._offer, self._query
         is_grouped = any(level.group is not None for level in given.levels())
         offer.dialect.require(
-            len(self._tables) <= (1 if "join" in offer.forbid else offer.dialect.max_tables)
+            len(self._tables) <= self._most_tables
             and not (is_grouped and "aggregate" in offer.forbid)
             and not any(fragment.sql for fragment in self._fragments.values())
         )

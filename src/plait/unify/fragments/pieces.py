@@ -46,10 +46,13 @@ class Piece:
 def pieces(query: Select, *, only_alike: bool = False) -> list[Piece] | None:
     """None if a row of the query could depend on several fragments of one table.
 
-    An inner join distributes over any union. `only_alike` refuses one that would multiply the pieces.
+    An inner join distributes over any union. `only_alike` refuses one that would multiply the pieces, or whose
+    tables must be read a few files at a time.
     """
     inner = [each for each in query.relations if isinstance(each, Scan)]
     if not inner or (optional := _optional_scans(query, inner)) is None:
+        return None
+    if only_alike and len(scans := query.scans()) > 1 and not all(fragmentation(it.table).is_declared for it in scans):
         return None
     own, shared = sorted_conditions(query, query.where)
     left = {scan.alias: survivors(scan.table, own[scan.alias]) for scan in inner}
