@@ -89,7 +89,8 @@ def test_every_fetch_of_a_source_starts_again_with_its_snapshot(site):
     with Relay(port) as relay, plait.connect(sources={"s": relay.url(url)}, pushdown="smallest") as con:
         relay.cut_after(5_000_000)
         cursor = con.execute(
-            "SELECT count(*), sum(a.id) FROM s.t a JOIN s.t b ON a.id = b.id AND md5(b.pad) > '' AND b.id IS DISTINCT FROM 0"
+            "SELECT count(*), sum(a.id) FROM s.t a JOIN s.t b ON a.id = b.id "
+            "AND md5(b.pad) > '' AND b.id IS DISTINCT FROM 0"
         )
         assert cursor.fetchall() == TOTAL
         assert len(asked(cursor)["s"]) == 2 and relay.bytes_down > 20_000_000
