@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
@@ -78,7 +79,7 @@ def _sharded(folder: Path) -> Iterator[str]:
         urls = {name: relay.url(server.url(name)) for name in tables.values()}
         relations = {"plait": "sale", "duckdb": f"({' UNION ALL '.join(f'FROM {table}' for table in tables)})"}
         yield f"\n{_ROWS:,} rows in {_SHARDS} PostgreSQL databases, over the slow link. First runs, in fresh processes."
-        yield f"{'aggregate':<20}{'plait s':>9}{'MB':>8}{'duckdb s':>10}{'MB':>8}{'speed':>8}"
+        yield f"{'aggregate':<20}{'plait s':>9}{'MB':>8}{'duckdb s':>10}{'MB':>8}{'speed':>8}{'shards s':>10}"
         for name, sql in _AGGREGATES.items():
             (ours, our_bytes, answer), (theirs, their_bytes, expected) = (
                 _measure(engine, Job(sql.format(it), urls, tables, {"federation": str(file)}, (), None), relay, folder)
@@ -87,7 +88,15 @@ def _sharded(folder: Path) -> Iterator[str]:
             if len(answer) != len(expected) or not all(map(_is_same, answer, expected)):
                 yield f"WRONG: the engines disagree on the aggregate {name}."
             figures = f"{ours:>9.2f}{our_bytes / 1e6:>8.2f}{theirs:>10.2f}{their_bytes / 1e6:>8.1f}"
-            yield f"{name:<20}{figures}{theirs / ours:>7.1f}x"
+            yield f"{name:<20}{figures}{theirs / ours:>7.1f}x{_at_shards(server, sql):>10.2f}"
+        yield "Shards: the servers' own time, for the query as written sent to all of them at once without the link."
+
+
+def _at_shards(server: servers.Server, sql: str) -> float:
+    began = time.perf_counter()
+    with ThreadPoolExecutor(_SHARDS) as threads:
+        list(threads.map(lambda shard: server.execute(f"s{shard}", sql.format(f"sale_{shard}")), range(_SHARDS)))
+    return time.perf_counter() - began
 
 
 def _measure(name: str, job: Job, relay: Relay, folder: Path) -> tuple[float, int, list[Any]]:
