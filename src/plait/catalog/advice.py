@@ -10,6 +10,7 @@ from plait.algebra.queries import Select
 from plait.algebra.tables import Table
 from plait.cancellation import Cancellation, at_once
 from plait.catalog import probes
+from plait.catalog.concepts import declared_counts
 from plait.catalog.source import Contents, Source
 from plait.sources.dialect import Offer
 
@@ -71,6 +72,7 @@ class Advice:
                     with contextlib.suppress(probes.Unprobeable):
                         answers |= probes.probe(session, table, open_queries)
                 session.end()
+        answers |= declared_counts(source, [query for query, rows in answers.items() if rows is None])
         if self._cancellation.reason is None:
             source.estimates = {**(source.estimates if len(source.estimates) < _KEPT_ESTIMATES else {}), **answers}
         return answers

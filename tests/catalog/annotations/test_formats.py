@@ -115,6 +115,15 @@ def test_scopes_that_look_the_same_are_the_same(tmp_path):
     assert [read_annotation(tmp_path / name).tables[0].scope for name in ("a.toml", "a.xml")] == ["\u00c5"] * 2
 
 
+@pytest.mark.parametrize(("forbid", "rows"), [([], 1), (["aggregate"], 777)])
+def test_an_xspecs_count_is_the_last_resort(make_source, tmp_path, forbid, rows):
+    table = "<TABLE><tableName>t</tableName><numTuples>777</numTuples></TABLE>"
+    (file := tmp_path / "x.xml").write_text(f"<XSPEC>{table}</XSPEC>")
+    url = make_source("sqlite", "CREATE TABLE t AS SELECT 1 AS a")
+    with plait.connect(sources={"s": {"url": url, "annotations": file, "forbid": forbid}}) as con:
+        assert con.explain("FROM t").cost.rows == rows
+
+
 def test_a_table_may_be_named_with_its_schema(make_source, tmp_path):
     url = make_source(
         "duckdb", "CREATE SCHEMA old", "CREATE TABLE old.t AS SELECT 1 AS a", "CREATE TABLE t AS SELECT 2 AS a"
