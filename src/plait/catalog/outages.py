@@ -22,6 +22,8 @@ class Outages:
         self.cuts_aggregates = False
         self.dispensable: dict[Table, bool] = {}
         """The fragmented tables that may lack rows, and whether those would have been aggregated."""
+        self.thinned: dict[tuple[str, str], list[str]] = {}
+        """By a table's source and folded name, the sources that are down and hold one of its concepts too."""
 
     def deserves_retry(self, error: errors.Outage) -> bool:
         """A source gets a second chance after a lost connection. Once it is down, the query may go round it."""

@@ -17,6 +17,7 @@ from plait.languages.parameters import Parameters, identifiers, used_in
 from plait.languages.statements import Statement
 from plait.pipeline.fragmented import declared_table, in_subqueries
 from plait.pipeline.partial import dispensable, without_outages
+from plait.pipeline.partial_concepts import leave_out_concepts
 from plait.pipeline.translating import read_as_sql
 from plait.sources.session import Warn
 from plait.unify.labels import label_expressions
@@ -104,6 +105,7 @@ def bind(
         each.node["alias"] = each.node["alias"] or each.path[-1]
     if catalog.outages.allows_partial:
         catalog.outages.dispensable = dispensable(names)
+        leave_out_concepts(names, catalog)
     requalified = requalify(names)
     if statement.has_open_pivot or any(each.view and each.view.has_open_pivot for each in names.views):
         return Bound(statement, names, requalified, parameters, None, "a PIVOT takes its columns from the data")

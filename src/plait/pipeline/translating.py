@@ -10,8 +10,8 @@ from plait.languages.opm import recognition
 from plait.languages.opm.tree import Query
 from plait.languages.statements import Statement, read_statement
 from plait.pipeline.classes import Classes
+from plait.pipeline.partial_concepts import translate_reachable
 from plait.sources.session import Warn
-from plait.unify.concepts.translation import translate
 from plait.unify.opm import translation as opm
 
 
@@ -58,11 +58,11 @@ def _without_opm(text: str, catalog: Catalog, cancellation: Cancellation, warn: 
 
 
 def _translated(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
-    statement, concepts = conceptual.read_any(text), catalog.concepts
+    statement = conceptual.read_any(text)
     if not conceptual.conceptual_selects(statement.tree):
         return statement
     conceptual.label_as_typed(statement.tree, text)
-    translation = translate(statement.tree, concepts.schema, lambda names: concepts.graph(names, cancellation))
+    translation = translate_reachable(statement.tree, catalog, cancellation)
     sql = read_statement(translation.sql)
     for warning in translation.warnings:
         warn(warning)

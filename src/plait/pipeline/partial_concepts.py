@@ -1,0 +1,68 @@
+"""Translates a conceptual query without the sources that are down, where that only takes objects away."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from plait import errors
+from plait.algebra.tables import fold
+from plait.cancellation import Cancellation
+from plait.catalog.catalog import Catalog
+from plait.catalog.concepts import Concepts
+from plait.languages.syntax import Node
+from plait.unify import partial
+from plait.unify.concepts.declarations import TableEntry
+from plait.unify.concepts.graph import Edge, Graph
+from plait.unify.concepts.schema import Schema
+from plait.unify.concepts.translation import Translation, translate
+from plait.unify.names import Names
+
+
+def translate_reachable(query: Node, catalog: Catalog, cancellation: Cancellation) -> Translation:
+    """An attribute or a join that only a missing source has is an outage, not a NULL or another reading."""
+    concepts, outages, annotations = catalog.concepts, catalog.outages, catalog.concepts.schema.annotations
+    down = sorted(annotations.keys() & outages.down.keys()) if outages.allows_partial else []
+    if not down:
+        return translate(query, concepts.schema, lambda names: concepts.graph(names, cancellation))
+    rest = Concepts({fold(source.name): source for source in catalog.sources}, concepts.rules)
+    rest.schema = Schema({name: each for name, each in annotations.items() if name not in down})
+
+    def graph_of(names: Collection[str]) -> Graph:
+        graph = rest.graph(names, cancellation)
+        if not _between(concepts.graph(names, cancellation), {*map(fold, names)}) <= set(graph.edges):
+            raise outages.down[down[0]]
+        return graph
+
+    held = {source: {it for table in annotations[source].tables for it in _concepts(table)} for source in down}
+    for name, annotation in rest.schema.annotations.items():
+        for table in annotation.tables:
+            outages.thinned[name, fold(table.path[-1])] = [it for it in down if held[it] & _concepts(table)]
+    try:
+        return translate(query, rest.schema, graph_of)
+    except errors.ProgrammingError:
+        raise outages.down[down[0]] from None
+
+
+def leave_out_concepts(names: Names, catalog: Catalog) -> None:
+    """A table stands where the missing holders of its concepts would have stood beside it."""
+    outages = catalog.outages
+    places = partial.places(names.tree) if outages.thinned else {}
+    for each in names.tables:
+        if each.table and (lost := outages.thinned.get((each.table.name.source, fold(each.table.name.name)))):
+            if not all(place.is_safe for place in places[id(each.node)]):
+                raise outages.indispensable(lost[0])
+            outages.leave_out(lost, is_aggregated=any(place.is_aggregated for place in places[id(each.node)]))
+
+
+def _concepts(table: TableEntry) -> set[str]:
+    return {fold(term.concept) for term in table.terms}
+
+
+def _between(graph: Graph, concepts: set[str]) -> set[Edge]:
+    """The edges that a path from one of the concepts to another might use."""
+    edges = set(graph.edges) if len(concepts) > 1 else set()
+    while True:
+        degrees = Counter(end for edge in edges for end in (edge.concept, edge.target))
+        leaves = {concept for concept, degree in degrees.items() if degree == 1} - concepts
+        if not leaves:
+            return edges
+        edges = {edge for edge in edges if leaves.isdisjoint((edge.concept, edge.target))}
