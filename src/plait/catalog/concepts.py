@@ -12,6 +12,7 @@ from plait.unify.concepts.declarations import Path, Rules
 from plait.unify.concepts.graph import Graph
 from plait.unify.concepts.holdings import Described
 from plait.unify.concepts.schema import Schema
+from plait.unify.links import Link
 
 
 class Concepts:
@@ -21,7 +22,7 @@ class Concepts:
         """`sources` is by folded name."""
         self._sources, self.rules = sources, rules
         self._described: dict[str, tuple[Contents, Described]] = {}
-        self._graphs: dict[tuple[str, ...], tuple[list[Described], Graph]] = {}
+        self._graphs: dict[tuple[str | Link, ...], tuple[list[Described], Graph]] = {}
 
     @cached_property
     def is_empty(self) -> bool:
@@ -31,18 +32,21 @@ class Concepts:
     def schema(self) -> Schema:
         return Schema({each.name: each.annotation for each in self._sources.values() if each.annotation is not None})
 
-    def graph(self, concepts: Collection[str] | None, cancellation: Cancellation) -> Graph:
+    def graph(
+        self, concepts: Collection[str] | None, cancellation: Cancellation, links: tuple[Link, ...] = ()
+    ) -> Graph:
         """Asks only the sources that may hold or connect the concepts. None asks every annotated source."""
-        names = list(self.schema.annotations) if concepts is None else self.schema.related_sources(map(fold, concepts))
+        schema = self.schema
+        names = list(schema.annotations) if concepts is None else schema.related_sources(map(fold, concepts), links)
         known = {name: self._known(name) for name in names}
         unknown = [name for name in names if known[name] is None]
         fresh = dict(zip(unknown, at_once(lambda name: self._describe(name, cancellation), unknown), strict=True))
         cancellation.check()
         described = [known[name] or fresh[name] for name in names]
-        basis, graph = self._graphs.get(tuple(names), ([], None))
+        basis, graph = self._graphs.get((*names, *links), ([], None))
         if graph is None or any(old is not new for old, new in zip(basis, described, strict=True)):
-            graph = Graph(self.schema, self.rules, dict(zip(names, described, strict=True)), self._sources)
-            self._graphs[tuple(names)] = described, graph
+            graph = Graph(schema, self.rules, dict(zip(names, described, strict=True)), self._sources, links)
+            self._graphs[*names, *links] = described, graph
         return graph
 
     def _known(self, name: str) -> Described | None:

@@ -47,17 +47,17 @@ def conflicts(connection: plait.Connection, given: Namespace) -> int:
 
 
 def check_annotations(connection: plait.Connection, vocabulary: Path | None) -> bool:
-    """Whether they passed."""
+    """Whether they and the links passed."""
     remarks = connection._review(None if vocabulary is None else _terms(vocabulary))
-    has_passed = not any(each.is_error for each in remarks)
-    if count := len(connection._attributes()):
-        print(
-            f"annotations: ok, {count} attribute{'s' * (count != 1)}" if has_passed else "annotations: failed",
-            flush=True,
-        )
-    for remark in remarks:
-        tell(f"{'Error' if remark.is_error else 'Warning'}: {remark.text}")
-    return has_passed
+    count = len(connection._attributes())
+    summaries = {"annotations": f"ok, {count} attribute{'s' * (count != 1)}" if count else None}
+    for subject in dict.fromkeys([*summaries, *(each.subject for each in remarks)]):
+        own = [each for each in remarks if each.subject == subject and each.text]
+        if summary := summaries.get(subject, "ok"):
+            print(visible(f"{subject}: {'failed' if any(each.is_error for each in own) else summary}"), flush=True)
+        for remark in own:
+            tell(f"{'Error' if remark.is_error else 'Warning'}: {remark.text}")
+    return not any(each.is_error for each in remarks)
 
 
 def _terms(file: Path) -> list[str]:

@@ -9,6 +9,7 @@ from plait import errors
 from plait.algebra.tables import fold
 from plait.cancellation import Cancellation
 from plait.catalog.concepts import short_path
+from plait.pipeline.link_checks import link_trials, review_links
 from plait.pipeline.pipeline import Pipeline
 from plait.sources.session import Warn
 from plait.unify.concepts import conflicts, review
@@ -37,14 +38,16 @@ def comparisons(pipeline: Pipeline, concept: str, cancellation: Cancellation) ->
     if fold(concept) not in concepts.schema.concepts:
         hint = errors.suggestion(concept, map(concepts.schema.spelling, concepts.schema.concepts))
         raise errors.ProgrammingError(f'There is no concept "{concept}".{hint or " See: plait concepts"}')
-    return conflicts.comparisons(concepts.graph([concept], cancellation), fold(concept))
+    return conflicts.comparisons(concepts.graph([concept], cancellation, pipeline.catalog.links), fold(concept))
 
 
 def check(pipeline: Pipeline, vocabulary: Sequence[str] | None, cancellation: Cancellation, warn: Warn) -> list[Remark]:
     catalog = pipeline.catalog
-    graph = catalog.concepts.graph(None, cancellation)
+    graph = catalog.concepts.graph(None, cancellation, catalog.links)
     remarks = list(review.review(graph, catalog.concepts.rules, [each.name for each in catalog.sources], vocabulary))
     remarks += _tried(pipeline, review.trials(graph), cancellation, warn)
+    remarks += review_links(catalog.for_one_query(), graph, cancellation)
+    remarks += (each._replace(is_error=False) for each in _tried(pipeline, link_trials(graph), cancellation, warn))
     cancellation.check()
     return list(dict.fromkeys(remarks))
 

@@ -1,7 +1,7 @@
 """The join graph: the populations of each concept, and the references between them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -9,10 +9,12 @@ from typing import NamedTuple
 from plait import errors
 from plait.algebra.tables import fold
 from plait.unify.concepts.declarations import Identity, Path, Rule, Rules
+from plait.unify.concepts.declared_links import link_holdings
 from plait.unify.concepts.holdings import HIDDEN, Described, Holding, Space, find_holdings, is_link, private_scope
 from plait.unify.concepts.partition import partition
 from plait.unify.concepts.references import add_references
 from plait.unify.concepts.schema import Schema
+from plait.unify.links import Link
 
 
 class Edge(NamedTuple):
@@ -57,7 +59,14 @@ class Population:
 class Graph:
     """Nothing in it depends on the order in which sources were declared."""
 
-    def __init__(self, schema: Schema, rules: Rules, described: Mapping[str, Described], attached: Collection[str]):
+    def __init__(
+        self,
+        schema: Schema,
+        rules: Rules,
+        described: Mapping[str, Described],
+        attached: Collection[str],
+        links: Sequence[Link] = (),
+    ):
         """`described` is in the order of the sources' names, and `attached` has every source's folded name."""
         self.schema, self._rules = schema, rules
         self.unreachable = {source: each.error for source, each in described.items() if each.error is not None}
@@ -67,7 +76,9 @@ class Graph:
         everything = find_holdings(schema.annotations, described)
         self.names = {concept: schema.spelling(concept) for concept in schema.concepts}
         paired = {(fold(each.concept), fold(source)) for each in identities for source in each.keys}
-        add_references(everything, self.names, paired)
+        self.linked = link_holdings(links, everything, described)
+        everything += self.linked.pairs
+        add_references(everything, self.names, paired, self.linked.keys)
         self.sites = list(dict.fromkeys(each.site for each in everything))
         self.holdings: dict[str, list[Holding]] = {}
         for holding in everything:

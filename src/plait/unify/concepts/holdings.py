@@ -50,13 +50,17 @@ class Site:
     path: Path
     table: Table | None
     fault: errors.Error | None = None
+    query: str | None = None
+    """What gives the rows, where no source holds them as a table."""
+    nested: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The nested fields that links read, like columns of the name `column.field`: their SQL and their types."""
 
     def __str__(self) -> str:
         return ".".join((self.source, *self.path))
 
     @property
     def sql(self) -> str:
-        return ".".join(map(spelled, (self.source, *self.path)))
+        return f"({self.query})" if self.query else ".".join(map(spelled, (self.source, *self.path)))
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -74,6 +78,8 @@ class Site:
     def column(self, name: str) -> Column:
         if self.fault is not None:
             raise self.fault
+        if fold(name) in self.nested:
+            return Column(name, self.nested[fold(name)][1])
         if (column := self._columns.get(fold(name))) is None:
             hint = errors.suggestion(name, (each.name for each in self._columns.values()))
             raise self.error(f'names a column "{name}", which {self} does not have.{hint or " Remove or rename it."}')
@@ -83,7 +89,7 @@ class Site:
         """The SQL for a term's value, and its type."""
         if term.value is None or self.fault is not None:
             column = self.column(term.column)
-            return spelled(column.name), column.type
+            return self.nested.get(fold(term.column)) or (spelled(column.name), column.type)
         columns = tuple((each.name, each.type) for each in self._columns.values())
         try:
             return f"({term.value})", type_over(term.value, quote_name(self.path[-1]), columns)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from plait.algebra.tables import TableName, fold
 from plait.unify.concepts.declarations import DeclaredKey, Term
@@ -11,10 +11,12 @@ from plait.unify.concepts.holdings import HIDDEN, Holding, Reference, Space, hid
 
 
 @dataclass(frozen=True)
-class _ForeignKey:
+class ForeignKey:
     columns: tuple[str, ...]
     target: Holding
     referenced: tuple[str, ...]
+    role: str | None = field(default=None, compare=False)
+    """The name of a link."""
 
 
 class _Targets:
@@ -60,11 +62,17 @@ def _schema(holding: Holding) -> str:
     return fold(holding.site.table.name.schema) if holding.site.table else ""
 
 
-def add_references(holdings: Sequence[Holding], names: Mapping[str, str], paired: Collection[tuple[str, str]]) -> None:
+def add_references(
+    holdings: Sequence[Holding],
+    names: Mapping[str, str],
+    paired: Collection[tuple[str, str]],
+    linked: Mapping[Holding, Sequence[ForeignKey]],
+) -> None:
     """`names` spells the concepts. `paired` has the concepts and sources that an identity table names."""
     targets = _Targets(holdings, paired)
     for holding in holdings:
-        keys = [] if holding.is_repeated else list(dict.fromkeys(_foreign_keys(holding, targets)))
+        keys = [] if holding.is_repeated else [*_foreign_keys(holding, targets), *linked.get(holding, ())]
+        keys = list(dict.fromkeys(keys))
         roles: dict[str, dict[str, Term]] = defaultdict(dict)
         for name, term in holding.fields.items():
             if "." in name or term.refers:
@@ -85,18 +93,18 @@ def add_references(holdings: Sequence[Holding], names: Mapping[str, str], paired
             _share_link(holding)
 
 
-def _foreign_keys(holding: Holding, targets: _Targets) -> Iterator[_ForeignKey]:
+def _foreign_keys(holding: Holding, targets: _Targets) -> Iterator[ForeignKey]:
     site = holding.site
     for key in site.table.foreign_keys if site.table else ():
         if target := targets.by_table.get(key.table):
-            yield _ForeignKey(tuple(map(fold, key.columns)), target, tuple(map(fold, key.referenced)))
+            yield ForeignKey(tuple(map(fold, key.columns)), target, tuple(map(fold, key.referenced)))
     for declared in site.entry.foreign_keys:
         target = targets.declared(holding, declared)
         if target is not None and len(target.site.key) == len(declared.columns):
-            yield _ForeignKey(tuple(map(fold, declared.columns)), target, tuple(map(fold, target.site.key)))
+            yield ForeignKey(tuple(map(fold, declared.columns)), target, tuple(map(fold, target.site.key)))
 
 
-def _annotated_role(key: _ForeignKey, roles: Mapping[str, Mapping[str, Term]], names: Mapping[str, str]) -> str | None:
+def _annotated_role(key: ForeignKey, roles: Mapping[str, Mapping[str, Term]], names: Mapping[str, str]) -> str | None:
     """The role whose attributes stand on the key's columns, unless it is said to lead elsewhere."""
     for role, terms in roles.items():
         first = next(iter(terms.values()))
@@ -111,9 +119,11 @@ def _annotated_role(key: _ForeignKey, roles: Mapping[str, Mapping[str, Term]], n
 
 
 def _default_role(
-    holding: Holding, key: _ForeignKey, roles: Mapping[str, object], names: Mapping[str, str], *, is_only: bool
+    holding: Holding, key: ForeignKey, roles: Mapping[str, object], names: Mapping[str, str], *, is_only: bool
 ) -> str:
     """The target's name where that is clear, and otherwise the column's."""
+    if key.role is not None and fold(key.role) not in {*roles, *holding.references}:
+        return key.role
     target = key.target.concept
     name = names.get(target) or key.target.site.path[-1]
     if is_only and target != holding.concept and fold(name) not in roles:
@@ -124,7 +134,7 @@ def _default_role(
     return next((each for each in choices if each not in roles and each not in holding.references), choices[-1])
 
 
-def _add_foreign_key(holding: Holding, role: str, key: _ForeignKey) -> None:
+def _add_foreign_key(holding: Holding, role: str, key: ForeignKey) -> None:
     target, prefix = key.target, fold(role)
     if not target.key:
         return

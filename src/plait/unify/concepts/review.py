@@ -25,6 +25,7 @@ class Remark(NamedTuple):
     text: str
     is_error: bool = True
     """Otherwise it may be meant."""
+    subject: str = "annotations"
 
 
 Trial = tuple[str, Callable[[str], str]]

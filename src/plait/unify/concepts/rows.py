@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from plait.embedded import quote_name
-from plait.languages.conceptual import spelled
 from plait.unify.concepts.graph import Graph
-from plait.unify.concepts.holdings import HIDDEN, Holding, Reference, Space
+from plait.unify.concepts.holdings import HIDDEN, Holding, Reference, Space, hidden
 from plait.unify.concepts.pairs import paired_keys
 
 
@@ -43,7 +42,7 @@ class Rows:
         target, columns = reference.via
         label, key = f"{HIDDEN}{reference.role}", Rows(self._graph, target).key()
         names = [quote_name(f"{label} {place}") for place in range(len(columns) + len(key))]
-        read = [*(spelled(target.site.column(each).name) for each in columns), *(each.sql for each in key)]
+        read = [*(target.site.read(hidden(each))[0] for each in columns), *(each.sql for each in key)]
         items = ", ".join(f"{sql} AS {name}" for sql, name in zip(read, names, strict=True))
         self._look_up(label, f"SELECT {items} FROM {target.site.sql}", names[: len(columns)], values)
         return [Value(name, each.type) for name, each in zip(names[len(columns) :], key, strict=True)]

@@ -1,13 +1,14 @@
 """The global schema: every attribute and where it lives, from the annotations alone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from plait.algebra.tables import fold
 from plait.unify.concepts.declarations import Annotation, TableEntry, Term
 from plait.unify.concepts.partition import partition
+from plait.unify.links import Link
 
 
 class Place(NamedTuple):
@@ -58,12 +59,18 @@ class Schema:
     def words(self) -> list[str]:
         return list(self._by_column)
 
-    def related_sources(self, concepts: Iterable[str]) -> list[str]:
+    def related_sources(self, concepts: Iterable[str], links: Sequence[Link] = ()) -> list[str]:
         """The sources that may hold the concepts or connect them. Any other name may be that of a link table."""
         wanted = set(concepts)
         if not wanted <= self.concepts.keys():
             return list(self.annotations)
-        return sorted((source for sources, held in self._families if held & wanted for source in sources), key=fold)
+        chosen = {place for place, (_, held) in enumerate(self._families) if held & wanted}
+        if links:
+            family = {fold(name): place for place, (sources, _) in enumerate(self._families) for name in sources}
+            ends = ((fold(link.table[0]), fold(link.to[0][0])) for link in links)
+            pairs = [(family[one], family[other]) for one, other in ends if one in family and other in family]
+            chosen.update(*(group for group in partition((), pairs) if not chosen.isdisjoint(group)))
+        return sorted((source for place in chosen for source in self._families[place][0]), key=fold)
 
     @cached_property
     def _by_column(self) -> dict[str, set[str]]:
