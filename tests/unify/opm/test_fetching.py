@@ -28,6 +28,13 @@ CASES = {
         4,
     ),
     "a search in an array": ('SELECT lab.city FROM HGD:Gene WHERE aliases IN ("old 7", "x")', ["city 7"], 1, 1),
+    "a search among nested documents": ('SELECT lab.city FROM HGD:Gene WHERE loci.band = "q7"', ["city 7"], 1, 5000),
+    "an array after such a search": (
+        'SELECT refs.title FROM HGD:Gene WHERE id < 9 AND loci.band MATCH "q7%"',
+        ["title 14", "title 15"],
+        2,
+        9,
+    ),
     "a step back": ("SELECT !locus[Gene].name FROM HGD:Gene WHERE id = 7", ["name 7"], 1, 1),
     "a condition at the far end": ('SELECT name FROM GSDB:Gene WHERE locus.reason = "reason 7"', ["name 7"], 1, 1),
     "a condition behind an array": ("SELECT id FROM GSDB:Paper WHERE !refs[Gene].id = 7", [14, 15], 2, 1),

@@ -10,7 +10,7 @@ from plait.languages.opm.parser import parse
 from plait.languages.opm.tree import Query
 from plait.languages.opm.words import Word, words_of
 
-_COLON = re.compile(r':(?<=[\w`]:)[\w`"]')
+_COLON = re.compile(r':(?<=[\w`]:)(?:[^\W\d]|[`"])')
 _LONGEST_NAME = 256
 _SET_OPERATORS = ("UNION", "INTERSECT", "EXCEPT")
 _AFTER_FROM = frozenset({"WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "QUALIFY", "WINDOW", "USING"})

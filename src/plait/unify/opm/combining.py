@@ -15,7 +15,6 @@ class _Turn(enum.IntEnum):
 
     FILTER = enum.auto()
     JOIN = enum.auto()
-    ARRAY_FILTER = enum.auto()
     SPREADING_FILTER = enum.auto()
     SPREADING_JOIN = enum.auto()
     VARIABLE = enum.auto()
@@ -55,9 +54,9 @@ class _Combiner:
             return _Turn.NOT_YET
         parts = self._parts(found)
         taken = parts[0].select.taken if len(parts) == 1 else set().union(*(each.select.taken for each in parts))
-        way = max(way_of(test, taken) for test in tests(condition))
+        way = max(way_of(test, taken, parts[0].select.script) for test in tests(condition))
         if len(parts) == 1:
-            return {Way.LAMBDA: _Turn.ARRAY_FILTER, Way.SPREAD: _Turn.SPREADING_FILTER}.get(way, _Turn.FILTER)
+            return _Turn.SPREADING_FILTER if way is Way.SPREAD else _Turn.FILTER
         if isinstance(condition, Test) and condition.template == tree.EQUAL:
             return _Turn.JOIN if way is Way.PLAIN else _Turn.SPREADING_JOIN
         return _Turn.PRODUCT

@@ -22,7 +22,7 @@ class Way(enum.IntEnum):
     """EXISTS over the objects that it reaches."""
     AMONG = enum.auto()
     """IN over the elements of the arrays that it steps back through."""
-    LAMBDA = enum.auto()
+    SEARCH = enum.auto()
     """Functions of the row's own arrays."""
     SPREAD = enum.auto()
     """A row for each value, and then one again for each row that there was."""
@@ -55,30 +55,36 @@ def many_steps(test: Test[Value], taken: set[Step | Mark]) -> list[Step]:
     return list(found)
 
 
-def way_of(test: Test[Value], taken: set[Step | Mark]) -> Way:
+def way_of(test: Test[Value], taken: set[Step | Mark], script: Script) -> Way:
     steps = many_steps(test, taken)
     joins = [each for each in steps if isinstance(each, Objects)]
+    elements = [each for each in steps if isinstance(each, Value)]
+    # The planner takes no keys from a SELECT with a lambda.
+    is_searched = not elements or not script.has_joins or (len(elements) == 1 and bool(_sought(test, elements[0])))
     if not joins:
-        return Way.LAMBDA if steps else Way.PLAIN
+        return Way.PLAIN if not steps else Way.SEARCH if is_searched else Way.SPREAD
     first = joins[0]
     if test.template == tree.IS_NULL:
         return Way.SUBQUERY if _asks_for_none(test, steps) else Way.SPREAD
     if first is steps[0] and first.is_found_by_element and all(first in lineage([each]) for each in values(test)):
         return Way.AMONG
-    elements = {each for each in steps if isinstance(each, Value)}
     if any(each.is_found_by_element or any(key.holder in elements for key in each.keys) for each in joins):
         return Way.SPREAD
-    return Way.SUBQUERY
+    return Way.SUBQUERY if is_searched else Way.SPREAD
 
 
 def restrict(rows: Rows, condition: Condition) -> None:
     """Keep the rows that meet the condition."""
-    ways = {test: way_of(test, rows.select.taken) for test in tests(condition)}
+    ways = {test: way_of(test, rows.select.taken, rows.select.script) for test in tests(condition)}
     if isinstance(condition, Test) and ways[condition] is Way.SPREAD:
+        can_be_sent = any(isinstance(each, Objects) for each in many_steps(condition, rows.select.taken))
         number = rows.number()
         rows.take(values(condition))
-        rows.select.conditions.append(plain(condition, rows.select))
-        rows.keep_one([number])
+        if can_be_sent:
+            rows.select.conditions.append(plain(condition, rows.select))
+            rows.keep_one([number])
+        else:
+            rows.keep_having(number, plain(condition, rows.select))
         return
     many = {step for test in ways for step in many_steps(test, rows.select.taken)}
     rows.take(step for step in lineage(values(condition), rows.select.taken) if step not in many)
@@ -115,7 +121,7 @@ def _test(test: Test[Value], way: Way, rows: Rows, is_negated: bool) -> str:
     if way is Way.PLAIN:
         return plain(test, outer)
     steps, inner = many_steps(test, outer.taken), Select(script, outer)
-    outer.has_subquery |= way is not Way.LAMBDA
+    outer.has_subquery |= way is not Way.SEARCH
     if way is Way.AMONG:
         assert isinstance(steps[0], Objects)
         sql = _among(test, steps[0], outer)
@@ -128,7 +134,6 @@ def _test(test: Test[Value], way: Way, rows: Rows, is_negated: bool) -> str:
         if way is Way.SUBQUERY:
             inner.conditions.append(sql)
             return f"EXISTS ({_inline(inner, '1')})"
-        rows.has_hidden_filter |= sql.startswith("len(")
     # Outside NOT, unknown is as good as false.
     return f"coalesce({sql}, false)" if is_negated else sql
 

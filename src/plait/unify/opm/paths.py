@@ -32,10 +32,13 @@ class Walker:
         self._tables, self._references = tables, references
         self._steps: dict[Hashable, Step] = {}
         self._members: dict[Table, Members] = {}
+        self.count = 0
+        """How often a class has been entered."""
         self.names: set[str] = set()
         """The folded names of the sources and columns met, which an alias might be mistaken for."""
 
     def objects(self, table: Table, name: str, keys: tuple[Value, ...] = (), *, is_many: bool = False) -> Objects:
+        self.count += 1
         path = self._tables.path(table.name)
         if table not in self._members:
             self._members[table] = columns_of(table)

@@ -24,9 +24,10 @@ class Mark:
 class Script:
     """What the SELECTs of one query share."""
 
-    def __init__(self, reserved: Collection[str], required: Collection[Step]) -> None:
+    def __init__(self, reserved: Collection[str], required: Collection[Step], *, has_joins: bool) -> None:
         """No alias is among `reserved`. A row is of no use if it finds nothing at a step that is `required`."""
         self.required, self.stages = required, list["Select"]()
+        self.has_joins = has_joins
         self._reserved, self._taken = reserved, set[str]()
         self._columns: dict[Value | Mark, str] = {}
 
@@ -66,6 +67,7 @@ class Select:
     outputs: dict[str, str] = field(default_factory=dict)
     """Grows as later SELECTs ask for values."""
     distinct: str = ""
+    grouping: str = ""
     order: str = ""
     has_subquery: bool = False
     is_sealed: bool = False
@@ -80,7 +82,7 @@ class Select:
         for stage in self.inputs:
             if holder in stage.taken:
                 if (name := self.script.column(value)) not in stage.outputs:
-                    stage.outputs[name] = stage.sql(value)
+                    stage.outputs[name] = f"any_value({stage.sql(value)})" if stage.grouping else stage.sql(value)
                 return f"{stage.name}.{name}"
         assert self.outer is not None
         return self.outer.sql(value)
@@ -101,7 +103,7 @@ class Select:
     def lines(self, items: Iterable[str]) -> list[str]:
         lines = [f"SELECT {self.distinct}{', '.join(items)}", f"FROM {self.tables[0]}", *self.tables[1:]]
         lines += [f"{'  AND' if place else 'WHERE'} {each}" for place, each in enumerate(self.conditions)]
-        return [*lines, *filter(None, [self.order])]
+        return [*lines, *filter(None, [self.grouping, self.order])]
 
     def stage(self) -> list[str]:
         lines = self.lines(
@@ -109,8 +111,8 @@ class Select:
         )
         if not self.is_sealed:
             return lines
-        # The planner cannot tell the columns of a SELECT that unnests, nor see the keys that a lambda lets through.
-        # Behind an empty branch that names the columns, it computes the SELECT first and takes the keys from that.
+        # The planner cannot tell the columns of a SELECT that unnests. Behind an empty branch that names them,
+        # it computes the SELECT first and takes the keys from that.
         return [f"SELECT {', '.join(f'NULL AS {name}' for name in self.outputs)} WHERE false UNION ALL", *lines]
 
 
@@ -121,7 +123,7 @@ class Rows:
         self._script, self.select = script, Select(script)
         self.select.join(objects, "")
         self.has_hidden_filter = False
-        """Rows are being dropped in a way that would not narrow the keys of a join in the same SELECT."""
+        """The SELECT reads more objects than it keeps, so a join in it would get too many keys."""
 
     def take(self, steps: Iterable[Step]) -> None:
         """Gives a row for each value of these steps, and one with NULL where there is none."""
@@ -164,6 +166,11 @@ class Rows:
             self.select.order = f"ORDER BY {keys}, {self._script.column(mark)} DESC"
             self._close({mark: f"coalesce({condition}, false)"})
         return mark
+
+    def keep_having(self, number: Mark, condition: str) -> None:
+        """One row for each number with any row that meets the condition. The planner expects few to remain."""
+        self.select.grouping = f"GROUP BY {self.select.sql(number)} HAVING bool_or({condition})"
+        self._close({number: self.select.sql(number)})
 
     def keep_first(self, clauses: str) -> None:
         """`clauses` are ORDER BY and LIMIT."""

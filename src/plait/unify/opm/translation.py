@@ -39,7 +39,7 @@ def translate(query: Query, tables: Tables, links: Sequence[Link]) -> str:
 
     demanding = (each for each in conditions if isinstance(each, Test) and each.template != tree.IS_NULL)
     required = lineage([*variables.steps, *(value for each in demanding for value in values(each))])
-    script = Script(walker.names | {fold(label) for label, _ in columns}, set(required))
+    script = Script(walker.names | {fold(label) for label, _ in columns}, set(required), has_joins=walker.count > 1)
     rows = combine(script, variables.steps, conditions)
     selected = [each for _, each in columns if isinstance(each, Value)]
     _cut_early(rows, query, selected, [(_meant(key, columns), direction) for key, direction in order])
