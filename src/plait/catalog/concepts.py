@@ -1,6 +1,7 @@
 """The global schema of a connection, and its join graph, kept until the sources or their tables change."""
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from plait import errors
@@ -22,7 +23,15 @@ class Concepts:
         """`sources` is by folded name."""
         self._sources, self.rules = sources, rules
         self._described: dict[str, tuple[Contents, Described]] = {}
-        self._graphs: dict[tuple[str | Link, ...], tuple[list[Described], Graph]] = {}
+        self._graphs: dict[tuple[str, ...], tuple[list[Described], Graph]] = {}
+        self._linked: Concepts | None = None
+
+    def with_links(self, links: tuple[Link, ...]) -> "Concepts":
+        """The links of a connection never change."""
+        if links == self.rules.links:
+            return self
+        self._linked = self._linked or Concepts(self._sources, replace(self.rules, links=links))
+        return self._linked
 
     @cached_property
     def is_empty(self) -> bool:
@@ -32,21 +41,19 @@ class Concepts:
     def schema(self) -> Schema:
         return Schema({each.name: each.annotation for each in self._sources.values() if each.annotation is not None})
 
-    def graph(
-        self, concepts: Collection[str] | None, cancellation: Cancellation, links: tuple[Link, ...] = ()
-    ) -> Graph:
+    def graph(self, concepts: Collection[str] | None, cancellation: Cancellation) -> Graph:
         """Asks only the sources that may hold or connect the concepts. None asks every annotated source."""
-        schema = self.schema
+        schema, links = self.schema, self.rules.links
         names = list(schema.annotations) if concepts is None else schema.related_sources(map(fold, concepts), links)
         known = {name: self._known(name) for name in names}
         unknown = [name for name in names if known[name] is None]
         fresh = dict(zip(unknown, at_once(lambda name: self._describe(name, cancellation), unknown), strict=True))
         cancellation.check()
         described = [known[name] or fresh[name] for name in names]
-        basis, graph = self._graphs.get((*names, *links), ([], None))
+        basis, graph = self._graphs.get(tuple(names), ([], None))
         if graph is None or any(old is not new for old, new in zip(basis, described, strict=True)):
-            graph = Graph(schema, self.rules, dict(zip(names, described, strict=True)), self._sources, links)
-            self._graphs[*names, *links] = described, graph
+            graph = Graph(schema, self.rules, dict(zip(names, described, strict=True)), self._sources)
+            self._graphs[tuple(names)] = described, graph
         return graph
 
     def _known(self, name: str) -> Described | None:

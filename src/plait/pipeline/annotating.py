@@ -38,12 +38,12 @@ def comparisons(pipeline: Pipeline, concept: str, cancellation: Cancellation) ->
     if fold(concept) not in concepts.schema.concepts:
         hint = errors.suggestion(concept, map(concepts.schema.spelling, concepts.schema.concepts))
         raise errors.ProgrammingError(f'There is no concept "{concept}".{hint or " See: plait concepts"}')
-    return conflicts.comparisons(concepts.graph([concept], cancellation, pipeline.catalog.links), fold(concept))
+    return conflicts.comparisons(concepts.graph([concept], cancellation), fold(concept))
 
 
 def check(pipeline: Pipeline, vocabulary: Sequence[str] | None, cancellation: Cancellation, warn: Warn) -> list[Remark]:
     catalog = pipeline.catalog
-    graph = catalog.concepts.graph(None, cancellation, catalog.links)
+    graph = catalog.concepts.with_links(catalog.links).graph(None, cancellation)
     remarks = list(review.review(graph, catalog.concepts.rules, [each.name for each in catalog.sources], vocabulary))
     remarks += _tried(pipeline, review.trials(graph), cancellation, warn)
     remarks += review_links(catalog.for_one_query(), graph, cancellation)

@@ -23,7 +23,7 @@ def review_links(catalog: Catalog, graph: Graph, cancellation: Cancellation) -> 
         except errors.Error as error:
             yield Remark(str(error), subject=f"link {link}")
         else:
-            yield Remark(graph.linked.left_out.get(link, ""), is_error=False, subject=f"link {link}")
+            yield Remark(str(graph.linked.left_out.get(link, "")), is_error=False, subject=f"link {link}")
 
 
 def link_trials(graph: Graph) -> Iterator[Trial]:

@@ -71,6 +71,13 @@ def test_a_cross_product_names_the_link_that_is_broken(connect):
     ]
 
 
+def test_a_link_through_a_source_that_is_down_is_an_outage(federate):
+    file = federate(LINKS, **SOURCES)
+    file.write_text(file.read_text().replace("data.duckdb", "missing.duckdb"))
+    with plait.connect(file) as connection, pytest.raises(plait.OperationalError, match="hgd"):
+        connection.execute("SELECT Entry.Name, Lab.City")
+
+
 def test_check_warns_of_links_that_serve_concepts_badly(federate, capsys):
     more = """"gsdb.entry.note" = { on = "xref", to = "hgd.note.acc" }
         "gsdb.entry.town" = { on = "name", to = "lib.lab.city" }"""

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from plait.unify.links import Link
+
 Path = tuple[str, ...]
 
 AGGREGATES = ("min", "max", "sum", "avg", "median")
@@ -86,3 +88,4 @@ class Rules:
     resolve: Mapping[str, Rule] = field(default_factory=dict)
     """By the attribute's folded name."""
     identities: tuple[Identity, ...] = ()
+    links: tuple[Link, ...] = ()

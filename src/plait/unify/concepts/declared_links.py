@@ -22,7 +22,7 @@ class Linked:
     keys: dict[Holding, list[ForeignKey]] = field(default_factory=lambda: defaultdict(list))
     pairs: list[Holding] = field(default_factory=list)
     """A link through an array relates many to many, as a table of pairs would."""
-    left_out: dict[Link, str] = field(default_factory=dict)
+    left_out: dict[Link, errors.Error] = field(default_factory=dict)
     """Why a link between annotated sources joins nothing."""
 
 
@@ -38,7 +38,7 @@ def link_holdings(links: Sequence[Link], holdings: Sequence[Holding], described:
             reference = references.declared(link)
             _add(linked, link, reference, by_table[reference.table], by_table[reference.target], tables)
         except errors.Error as error:
-            linked.left_out[link] = str(error)
+            linked.left_out[link] = error
     return linked
 
 

@@ -29,7 +29,10 @@ def doubts(graph: Graph, trees: Sequence[JoinTree], condition: Any, everything: 
     if len(groups := partition(trees, linked)) > 1:
         names = " with ".join(group[0].roles[0].name for group in groups)
         yield f"Nothing connects {names}, so the result is a cross product. A WHERE condition can join them."
-        yield from graph.linked.left_out.values()
+        for fault in graph.linked.left_out.values():
+            if isinstance(fault, errors.OperationalError):
+                raise fault  # The link might have connected them.
+            yield str(fault)
     for join in (join for tree in trees for join in tree.joins):
         yield from _unjoined(graph, join)
         yield from clashing_references(graph, join.edge)

@@ -1,7 +1,7 @@
 """The join graph: the populations of each concept, and the references between them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +14,6 @@ from plait.unify.concepts.holdings import HIDDEN, Described, Holding, Space, fin
 from plait.unify.concepts.partition import partition
 from plait.unify.concepts.references import add_references
 from plait.unify.concepts.schema import Schema
-from plait.unify.links import Link
 
 
 class Edge(NamedTuple):
@@ -59,14 +58,7 @@ class Population:
 class Graph:
     """Nothing in it depends on the order in which sources were declared."""
 
-    def __init__(
-        self,
-        schema: Schema,
-        rules: Rules,
-        described: Mapping[str, Described],
-        attached: Collection[str],
-        links: Sequence[Link] = (),
-    ):
+    def __init__(self, schema: Schema, rules: Rules, described: Mapping[str, Described], attached: Collection[str]):
         """`described` is in the order of the sources' names, and `attached` has every source's folded name."""
         self.schema, self._rules = schema, rules
         self.unreachable = {source: each.error for source, each in described.items() if each.error is not None}
@@ -76,7 +68,7 @@ class Graph:
         everything = find_holdings(schema.annotations, described)
         self.names = {concept: schema.spelling(concept) for concept in schema.concepts}
         paired = {(fold(each.concept), fold(source)) for each in identities for source in each.keys}
-        self.linked = link_holdings(links, everything, described)
+        self.linked = link_holdings(rules.links, everything, described)
         everything += self.linked.pairs
         add_references(everything, self.names, paired, self.linked.keys)
         self.sites = list(dict.fromkeys(each.site for each in everything))
