@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from testbed import firebird
+from testbed import firebird, storage
 from testbed.programs import ALL_KINDS, Kind, Unavailable, find, prefix
 
 # These core packages hold the programs without setting up a system service.
@@ -19,7 +19,12 @@ _DEBIAN = {
     "firebird": ["firebird3.0-server-core", "libfbclient2"],
 }
 # The package called mariadb there is a Python driver, not the server.
-_CONDA_FORGE = {"postgresql": "postgresql>=15", "mysql": "mysql-server>=8", "mongodb": "mongodb>=7"}
+_CONDA_FORGE = {
+    "postgresql": "postgresql>=15",
+    "mysql": "mysql-server>=8",
+    "mongodb": "mongodb>=7",
+    "rclone": "rclone>=1.65",
+}
 
 
 def _server(kind: Kind) -> str:
@@ -30,6 +35,7 @@ def _server(kind: Kind) -> str:
 _FINDERS: dict[str, Callable[[], object]] = {
     **{kind: functools.partial(_server, kind) for kind in ALL_KINDS},
     "firebird": firebird.find,
+    "rclone": storage.find,
 }
 
 

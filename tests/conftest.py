@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import duckdb
 import pytest
 
-from testbed import firebird, servers
+from testbed import firebird, servers, storage
 from testbed.servers import Kind, Server
 
 
@@ -73,6 +73,14 @@ def make_firebird(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable
         # Only Firebird's own account may use its usual folder for locks.
         patch.setenv("FIREBIRD_LOCK", str(tmp_path_factory.mktemp("locks")))
         yield lambda *statements: firebird.create(tmp_path_factory.mktemp("firebird") / "data.fdb", *statements)
+
+
+@pytest.fixture(scope="session")
+def s3() -> Iterator[storage.Storage]:
+    with _required(), storage.start() as server, pytest.MonkeyPatch.context() as patch:
+        # Plait gives Amazon's library no reason to look for the machine's role, and this forbids it as well.
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield server
 
 
 @pytest.fixture(scope="session", autouse=True)

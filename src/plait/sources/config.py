@@ -18,7 +18,7 @@ _SERVER_URLS = (
     re.compile(r"[^:]+://(?P<user>[^:/?]*):(?P<password>.*)@" + _AFTER_LOGIN, re.DOTALL),
 )
 _HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]*)\]|(?P<plain>[^:]*))(?::(?P<port>[0-9]{1,5}))?")
-_SECRET_OPTIONS = ("password", "sslpassword")
+_SECRET_OPTIONS = ("password", "sslpassword", "session_token", "tlsCertificateKeyFilePassword")
 
 
 @dataclass(frozen=True)

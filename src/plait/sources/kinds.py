@@ -22,8 +22,9 @@ _WRAPPERS = {
     "sqlite": "sqlite",
     "duckdb": "duckdb_file",
     "mongodb": "mongodb",
+    "s3": "files.s3",
 }
-_EXTRAS = {"pymongo": "mongodb", "bson": "mongodb"}
+_EXTRAS = {"pymongo": "mongodb", "bson": "mongodb", "fsspec": "s3"}
 """By the modules that they install."""
 # SQLAlchemy's URLs name a driver after a plus sign. Plait's own wrappers bring theirs.
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9_-]+)(\+\w+)?:(/*)")

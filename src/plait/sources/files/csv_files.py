@@ -18,7 +18,7 @@ from plait.sources.duckdb_session import Refusals, is_overridden
 from plait.sources.files import csv_types, spellings
 from plait.sources.files.csv_header import Header, Unclear, read_header, records
 from plait.sources.files.discovery import File
-from plait.sources.files.format import SAMPLE_ROWS, Field, Format, Rows, path_list, plain_bytes, sampled
+from plait.sources.files.format import SAMPLE_ROWS, Field, Format, Rows, path_list, sampled
 
 _COPIED_ROWS = 4096
 _BUFFER_BYTES = 4 << 20
@@ -152,7 +152,7 @@ class Csv(Format):
             lengths = [len(line) for line in itertools.islice(text, header.skipped, header.skipped + 1000)]
         if len(files) == 1 and len(lengths) < 1000:
             return len(lengths)
-        return plain_bytes(files) * (len(lengths) + 1) / (sum(lengths) + len(header.names) * 8)
+        return self.plain_bytes(files) * (len(lengths) + 1) / (sum(lengths) + len(header.names) * 8)
 
 
 def setting(table: TableName, option: str) -> str:

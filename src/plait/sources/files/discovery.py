@@ -13,6 +13,7 @@ from plait import errors
 from plait.sources.config import CsvOptions, SourceConfig
 
 _FORMATS = {"csv": "CSV", "tsv": "CSV", "parquet": "Parquet", "json": "JSON", "jsonl": "JSON", "ndjson": "JSON"}
+_WORKBOOKS = ("xlsx", "xlsm")
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd"}
 _NAME = re.compile(r"(?P<stem>.+?)(?:\.(?P<extension>[a-z0-9]+))??(?:\.(?P<compression>gz|zst))?", re.I | re.DOTALL)
 _PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
@@ -22,15 +23,17 @@ _DATABASES = {"db": "sqlite", "sqlite": "sqlite", "sqlite3": "sqlite", "duckdb":
 
 @dataclass(frozen=True)
 class File:
-    path: Path
+    path: Path | str
+    """A text is the URL of a stored object."""
     extension: str
     compression: str | None
     partition: tuple[tuple[str, str | None], ...] = ()
     """The keys and values of its folders that are named like `year=2024`."""
+    sheet: str | None = None
 
     @property
     def format(self) -> str:
-        return _FORMATS.get(self.extension, "CSV")
+        return "Excel" if self.extension in _WORKBOOKS else _FORMATS.get(self.extension, "CSV")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Place:
 
     path: Path
     pattern: str | None = None
+    sheet: str | None = None
 
     def __str__(self) -> str:
         return str(self.path / (self.pattern or ""))
@@ -58,11 +62,16 @@ def tables_of(config: SourceConfig) -> dict[str, Place]:
     children = _visible(path)
     if (path / "_delta_log").is_dir() or any(_PARTITION.fullmatch(each.name) and each.is_dir() for each in children):
         return {_stem(Path(os.path.abspath(path))): Place(path)}
-    found = [child for child in children if _holds_data(child)]
+    found = [child for child in children if _holds_data(child) or (is_workbook(child) and child.is_file())]
     if not found:
         raise config.error(
-            errors.OperationalError, f'Source "{config.name}" finds no CSV, Parquet or JSON file in {path}.'
+            errors.OperationalError, f'Source "{config.name}" finds no CSV, Parquet, JSON or Excel file in {path}.'
         )
+    return named(found)
+
+
+def named(found: list[Path]) -> dict[str, Place]:
+    """The tables for the files and subfolders of a folder."""
     stems = collections.Counter(map(_stem, found))
     tables: dict[str, Place] = {}
     for child in sorted(found, key=lambda child: stems[_stem(child)] > 1):
@@ -81,7 +90,23 @@ def files_at(place: Place) -> list[File]:
         paths = list(dict.fromkeys([*named, *(path for root in roots for path in _data_under(root, set()))]))
     else:
         paths = list(_data_under(place.path, set())) if place.path.is_dir() else [place.path]
-    return [File(path, *_parts(path)[1:], _partition(path.relative_to(place.path).parts[:-1])) for path in paths]
+    return [file_of(path, place, path) for path in paths]
+
+
+def file_of(path: Path, place: Place, address: Path | str) -> File:
+    return File(address, *_parts(path)[1:], _partition(path.relative_to(place.path).parts[:-1]), place.sheet)
+
+
+def is_workbook(path: Path) -> bool:
+    return _parts(path)[1:] in [(extension, None) for extension in _WORKBOOKS]
+
+
+def is_data(path: Path, root: Path) -> bool:
+    return _parts(path)[1] in _FORMATS and not any(map(_is_hidden, path.relative_to(root).parts))
+
+
+def is_partition(folder: str) -> bool:
+    return _PARTITION.fullmatch(folder) is not None
 
 
 def missing(config: SourceConfig, path: Path) -> errors.OperationalError:
@@ -109,7 +134,9 @@ def _require_data(config: SourceConfig, path: Path) -> None:
     extension = _parts(path)[1]
     if not path.is_file():
         hint = "Plait reads a file more than once, so it cannot read a pipe or a device."
-    elif extension in _FORMATS or extension == "txt" or config.csv != CsvOptions():
+    elif extension in ("xls", "xlsb", "ods"):
+        hint = "Save it as an .xlsx workbook."
+    elif extension in _FORMATS or is_workbook(path) or extension == "txt" or config.csv != CsvOptions():
         return
     elif extension in _DATABASES:
         hint = f"If it is a database, write {_DATABASES[extension]}:///{config.url}."
@@ -130,7 +157,7 @@ def _parts(path: Path) -> tuple[str, str, str | None]:
 
 def _stem(path: Path) -> str:
     stem, extension, _ = _parts(path)
-    return stem if extension in _FORMATS else path.name
+    return stem if extension in _FORMATS or is_workbook(path) else path.name
 
 
 def _is_hidden(name: str) -> bool:

@@ -1,21 +1,23 @@
 """What the file formats have in common."""
 
 import contextlib
-import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import pyarrow as pa
 
 from plait import errors
 from plait.algebra.tables import Column, TableName
 from plait.sources.config import CsvOptions
-from plait.sources.duckdb_session import DuckDBSession, Refusals, text_list
+from plait.sources.duckdb_session import Refusals, text_list
 from plait.sources.files.discovery import File
+
+if TYPE_CHECKING:
+    from plait.sources.files.session import FileSession
 
 SAMPLE_ROWS = 20_480
 SAMPLE_FILES = 16
@@ -46,12 +48,12 @@ class Format:
     """Reads the files of one table, for one query or one look at their columns."""
 
     def __init__(
-        self, session: DuckDBSession, table: TableName, options: CsvOptions, cleanup: contextlib.ExitStack
+        self, session: "FileSession", table: TableName, options: CsvOptions, cleanup: contextlib.ExitStack
     ) -> None:
         self.session = session
         self.table = table
         self.options = options
-        self.copies: dict[Path, File] = {}
+        self.copies: dict[Path | str, File] = {}
         self._cleanup = cleanup
         self._copied_bytes = 0
 
@@ -77,7 +79,7 @@ class Format:
     @contextlib.contextmanager
     def opened(self, file: File) -> Iterator[BinaryIO]:
         self.session.raise_if_stopped()
-        with open(file.path, "rb") as stored:
+        with self.session.open(file) as stored:
             if file.compression is None:
                 yield stored
                 return
@@ -94,6 +96,9 @@ class Format:
             while chunk := stream.read(CHUNK_BYTES):
                 self.session.raise_if_stopped()
                 yield chunk
+
+    def plain_bytes(self, files: Sequence[File]) -> int:
+        return sum(self.session.size(file) * (_ASSUMED_COMPRESSION if file.compression else 1) for file in files)
 
     def require_whole(self, file: File) -> None:
         """DuckDB takes a Zstandard file that breaks off for a shorter one."""
@@ -117,7 +122,7 @@ class Format:
         return Path(path)
 
 
-def path_list(paths: Iterable[Path]) -> str:
+def path_list(paths: Iterable[Path | str]) -> str:
     """DuckDB takes every path for a pattern."""
     return text_list([re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths])
 
@@ -125,7 +130,3 @@ def path_list(paths: Iterable[Path]) -> str:
 def sampled(count: int) -> list[int]:
     """The positions of the files whose first rows decide the types, from the first file to the last."""
     return sorted({index * (count - 1) // (SAMPLE_FILES - 1) for index in range(SAMPLE_FILES)})
-
-
-def plain_bytes(files: Sequence[File]) -> int:
-    return sum(os.path.getsize(file.path) * (_ASSUMED_COMPRESSION if file.compression else 1) for file in files)

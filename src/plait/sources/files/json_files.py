@@ -7,7 +7,6 @@ DuckDB's own conversion would round 1.5 to an integer, drop a nested key that th
 import codecs
 import itertools
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from plait.embedded import quote_name, quote_text
 from plait.sources.duckdb_session import Refusals, is_overridden, text_list
 from plait.sources.files import spellings
 from plait.sources.files.discovery import File
-from plait.sources.files.format import SAMPLE_ROWS, Field, Format, Rows, path_list, plain_bytes, sampled
+from plait.sources.files.format import SAMPLE_ROWS, Field, Format, Rows, path_list, sampled
 
 _JSON = "JSON"
 _SCALARS = {"UBIGINT": types.BIGINT, types.HUGEINT: types.BIGINT, "NULL": types.VARCHAR}
@@ -50,7 +49,7 @@ class Json(Format):
         structure, count, size = self._structure(sample)
         rows: float = count
         if count >= limit or len(chosen) < len(files):
-            rows = plain_bytes(files) * count / max(size, 1)
+            rows = self.plain_bytes(files) * count / max(size, 1)
             # A key that only some records have is a column too, so keys are sought far beyond the sample.
             early = f"SELECT json FROM ({self._records(list(enumerate(files)))}) LIMIT {_KEY_ROWS}"
             unseen = f"NOT list_has_all({text_list(list(structure))}::VARCHAR[], json_keys(json))"
@@ -116,13 +115,13 @@ class Json(Format):
                 end = chunk.rstrip() or end
         else:
             with self.opened(file) as stream:
-                stream.seek(max(os.path.getsize(file.path) - _EDGE_BYTES, 0))
+                stream.seek(max(self.session.size(file) - _EDGE_BYTES, 0))
                 end = stream.read().rstrip()
         if end and not end.endswith(b"]"):
             raise self.unreadable(file, "its array is not closed at the end of the file.")
 
     def _records(self, files: Sequence[tuple[int, File]]) -> str:
-        alike: dict[tuple[str, str | None], dict[int, Path]] = {}
+        alike: dict[tuple[str, str | None], dict[int, Path | str]] = {}
         for index, file in files:
             form = "unstructured" if file.extension == "json" else "newline_delimited"
             path, compression = file.path, file.compression

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 from plait import embedded, errors
 from plait.algebra.queries import Scan, Select
@@ -14,14 +15,14 @@ from plait.embedded import quote_name
 from plait.sources.config import CsvOptions, SourceConfig
 from plait.sources.duckdb_session import DuckDBSession, Refusals, gone, stored_name
 from plait.sources.file_sets import FileSet
-from plait.sources.files import csv_files, discovery, partitions
+from plait.sources.files import csv_files, discovery, excel, partitions
 from plait.sources.files.discovery import File, Place
 from plait.sources.files.format import Field, Format
 from plait.sources.files.json_files import Json
 from plait.sources.files.parquet import Parquet
 from plait.sources.session import Session, Warn, Workspace
 
-_FORMATS: dict[str, type[Format]] = {"CSV": csv_files.Csv, "JSON": Json, "Parquet": Parquet}
+_FORMATS: dict[str, type[Format]] = {"CSV": csv_files.Csv, "JSON": Json, "Parquet": Parquet, "Excel": excel.Excel}
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class FileSession(DuckDBSession):
         self._had_path = os.path.exists(self._path)
         self._cleanup = contextlib.ExitStack()
         self._in_use: list[tuple[Format, Sequence[File]]] = []
+        self.kept: dict[File, tuple[object, Path]] = {}
+        """Copies that are slow to make, each with the version of the file that it was made from."""
 
     def is_usable(self) -> bool:
         """A folder that has gone, as an unmounted one does, is a source that is down."""
@@ -118,9 +121,57 @@ class FileSession(DuckDBSession):
                 return reader.unreadable(file, reason)
         return None
 
+    def close(self) -> None:
+        super().close()
+        for _, path in self.kept.values():
+            path.unlink(missing_ok=True)
+
+    def keep(self, file: File, version: object, copy: Path) -> None:
+        """Take over a temporary copy, until the file changes or the session ends."""
+        path = self.kept[file][1] if file in self.kept else copy.with_suffix(".kept")
+        self.kept[file] = version, copy.replace(path)
+
+    # Where the files are
+
+    def tables(self) -> dict[str, Place]:
+        """A workbook's tables are its sheets. In a folder they begin with its name, which alone does for one sheet."""
+        places = discovery.tables_of(self.config)
+        for name, place in list(places.items()):
+            if place.pattern is None and discovery.is_workbook(place.path) and (sheets := self._sheets(place.path)):
+                del places[name]
+                for sheet in sheets:
+                    wanted = sheet if place.path == self._path else name if len(sheets) == 1 else f"{name}_{sheet}"
+                    places[distinct_names([*places, wanted])[-1]] = replace(place, sheet=sheet)
+        return places
+
+    def files_at(self, place: Place) -> list[File]:
+        files = discovery.files_at(place)
+        if files:
+            self.size(files[0])  # Raises if the one file of a table is gone.
+        return files
+
+    def open(self, file: File) -> BinaryIO:
+        return open(file.path, "rb")
+
+    def size(self, file: File) -> int:
+        return os.path.getsize(file.path)
+
+    def _sheets(self, path: Path) -> list[str]:
+        """In a folder, a workbook that cannot be opened is listed whole, and reading it says what is wrong."""
+        try:
+            return excel.sheet_names(path)
+        except (excel.Unreadable, ModuleNotFoundError, OSError) as error:
+            if path != self._path:
+                return []
+            if isinstance(error, ModuleNotFoundError):
+                raise self.config.lacks("excel") from None
+            raise self.config.error(
+                errors.DataError, f'Source "{self.config.name}" cannot read {path}: {error}'
+            ) from None
+
     def _places(self) -> dict[str, Place]:
         with _reaching(self.config.name):
-            places = discovery.tables_of(self.config)
+            places = self.tables()
         for name in self.config.table_csv:
             if fold(name) not in map(fold, places) and (hint := errors.suggestion(name, places)):
                 message = f'Source "{self.config.name}" has options for the table "{name}", which it lacks.{hint}'
@@ -146,10 +197,9 @@ class FileSession(DuckDBSession):
         )
 
     def _open(self, name: TableName, place: Place, described: str | None = None) -> tuple[Format, list[File]]:
-        files = discovery.files_at(place)
+        files = self.files_at(place)
         if not files:
             raise errors.OperationalError(f"{name} has no files left in {place}.", name.source)
-        files[0].path.stat()
         expected = described or files[0].format
         if other := next((file for file in files if file.format != expected), None):
             message = f"{name} is a table of {expected} files, but {other.path} is {other.format}."
@@ -164,7 +214,7 @@ class FileSession(DuckDBSession):
         return replace(self.config.csv, **{key: value for key, value in asdict(own).items() if value is not None})
 
 
-def _named_in(message: str, files: Mapping[Path, File]) -> File | None:
+def _named_in(message: str, files: Mapping[Path | str, File]) -> File | None:
     named = [path for path in files if str(path) in message]
     return files[max(named, key=lambda path: len(str(path)))] if named else None
 

@@ -1,0 +1,130 @@
+"""Sheets of Excel workbooks. Each is written out as CSV, so that headers, types and options work as they do there."""
+
+import contextlib
+import csv
+import datetime
+import io
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from plait import errors
+from plait.sources.files.csv_files import Csv
+from plait.sources.files.discovery import File
+from plait.sources.files.format import Field, Rows
+
+_COPIED_ROWS = 4096
+_EXACT_IN_DOUBLE = 2**53
+
+
+class Unreadable(Exception):
+    pass
+
+
+def sheet_names(path: Path) -> list[str]:
+    """Those that hold cells, and are not hidden."""
+    with _workbook(path, data_only=True) as workbook:
+        return [sheet.title for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+
+
+class Excel(Csv):
+    def describe(self, files: Sequence[File]) -> tuple[list[Field], float]:
+        return super().describe([self._as_csv(file) for file in files])
+
+    def rows(self, files: Sequence[File], fields: Sequence[Field]) -> Rows:
+        return super().rows([self._as_csv(file) for file in files], fields)
+
+    def unreadable(self, file: File, reason: str) -> errors.DataError:
+        """A line of the copy is the row with that number."""
+        original = self.copies.get(Path(file.path), file)
+        return super().unreadable(original, reason.replace("line ", "row ").replace("fields", "cells"))
+
+    def _as_csv(self, file: File) -> File:
+        # The copy's spelling is Plait's own, whatever the source's CSV files are like.
+        self.options = replace(self.options, delimiter=",", encoding=None)
+        status = Path(file.path).stat()
+        version = status.st_mtime_ns, status.st_size, self.options
+        if (kept := self.session.kept.get(file)) is None or kept[0] != version:
+            try:
+                copy = self.copy(file, self._chunks(file))
+            except ModuleNotFoundError:
+                raise self.session.config.lacks("excel") from None
+            except Unreadable as error:
+                raise self.unreadable(file, str(error)) from None
+            self.session.keep(file, version, copy)
+        path = self.session.kept[file][1]
+        self.copies[path] = file
+        return File(path, "csv", None)
+
+    def _chunks(self, file: File) -> Iterator[bytes]:
+        rows = [[self._spelled(value) for value in row] for row in self._values(file)]
+        # skip_rows counts lines, so a title or a name must not break its line.
+        first = next((at for at, row in enumerate(rows) if at >= (self.options.skip_rows or 0) and any(row)), 0)
+        for row in rows[: first + (self.options.header is not False)]:
+            row[:] = (" ".join(text.splitlines()) for text in row)
+        # A sheet's rows end at their last cell, and its table may begin in any column.
+        used = sorted({at for row in rows[self.options.skip_rows or 0 :] for at, text in enumerate(row) if text})
+        padded = ([row[at] if at < len(row) else "" for at in used] for row in rows)
+        while batch := list(itertools.islice(padded, _COPIED_ROWS)):
+            csv.writer(written := io.StringIO()).writerows(batch)
+            yield written.getvalue().encode()
+
+    def _values(self, file: File) -> Iterator[list[Any]]:
+        blanks = set()
+        for row in self._cells(file, data_only=True):
+            blanks |= {
+                cell.coordinate for cell in row if cell.value is None and cell.data_type == "n" and _exists(cell)
+            }
+            yield [cell.value for cell in row]
+        # A program that writes formulas may leave their results out, which must not pass for empty cells.
+        for row in self._cells(file, data_only=False) if blanks else ():
+            if cell := next((cell for cell in row if cell.data_type == "f" and cell.coordinate in blanks), None):
+                raise Unreadable(f"the formula in {cell.coordinate} has no result. Open the workbook and save it.")
+
+    def _cells(self, file: File, *, data_only: bool) -> Iterator[Sequence[Any]]:
+        with _workbook(Path(file.path), data_only=data_only) as workbook:
+            if file.sheet not in workbook.sheetnames:
+                raise self.session.config.changed(f'{file.path} has no sheet "{file.sheet}"')
+            sheet = workbook[file.sheet]
+            # Some programs state a smaller size than the sheet has.
+            sheet.reset_dimensions()
+            for row in sheet.iter_rows():
+                self.session.raise_if_stopped()
+                yield row
+
+    def _spelled(self, value: object) -> str:
+        match value:
+            case None:
+                return ""
+            case bool():
+                return str(value).lower()
+            case float() if value.is_integer() and abs(value) <= _EXACT_IN_DOUBLE:
+                return str(int(value))
+            case float():
+                return repr(value).replace(".", self.options.decimal or ".")
+            case datetime.datetime() if value.time() == datetime.time():
+                return str(value.date())
+            case datetime.timedelta():
+                minutes, seconds = divmod(round(abs(value).total_seconds()), 60)
+                return f"{'-' * (value.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+        return str(value)
+
+
+def _exists(cell: object) -> bool:
+    return hasattr(cell, "coordinate")
+
+
+@contextlib.contextmanager
+def _workbook(path: Path, *, data_only: bool) -> Iterator[Any]:
+    import openpyxl
+
+    with path.open("rb") as stored:
+        try:
+            with contextlib.closing(openpyxl.load_workbook(stored, read_only=True, data_only=data_only)) as workbook:
+                yield workbook
+        except (errors.Error, Unreadable):
+            raise
+        except Exception as error:
+            raise Unreadable(f"it is damaged, has a password or is no .xlsx workbook ({error}).") from None

@@ -1,0 +1,77 @@
+"""S3-compatible storage on a loopback port: rclone serves a folder, whose subfolders are the buckets."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from signal import Signals
+
+from testbed.login import HOST
+from testbed.programs import Unavailable, prefix
+from testbed.servers import free_port
+from testbed.watchdog import Watchdog
+
+_PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Storage:
+    folder: Path
+    port: int
+    key: str
+    secret: str
+
+    def url(self, path: str, port: int | None = None) -> str:
+        """`path` begins with the bucket."""
+        return f"s3://{self.key}:{self.secret}@{path}?region=us-east-1&endpoint=http://{HOST}:{port or self.port}"
+
+
+def find() -> str:
+    program = shutil.which("rclone", path=prefix("rclone") / "bin") or shutil.which("rclone")
+    if (
+        program is None
+        or subprocess.run([program, "serve", "s3", "--help"], capture_output=True).stdout.find(b"--auth-key") < 0
+    ):
+        raise Unavailable(
+            "rclone 1.65 or later was not found. Install it and put it on PATH, "
+            "or run `python -m testbed.install`, which needs micromamba, mamba or conda."
+        )
+    return program
+
+
+@contextlib.contextmanager
+def start() -> Iterator[Storage]:
+    program = find()
+    with tempfile.TemporaryDirectory(prefix="plait-storage-") as home:
+        storage = Storage(Path(home, "buckets"), free_port(), "tester", secrets.token_hex(12))
+        storage.folder.mkdir()
+        options = [f"--addr={HOST}:{storage.port}", f"--auth-key={storage.key},{storage.secret}", "--dir-cache-time=0"]
+        watchdog = Watchdog(Signals.SIGKILL, Path(home))
+        with subprocess.Popen(
+            [program, "serve", "s3", "--read-only", "--config=", "--log-level=ERROR", *options, storage.folder],
+            env={"PATH": os.defpath, "HOME": home},
+            start_new_session=True,
+        ) as process:
+            try:
+                watchdog.watch(process.pid)
+                _wait_for(storage.port, process)
+                yield storage
+            finally:
+                process.kill()
+                watchdog.dismiss()
+
+
+def _wait_for(port: int, process: "subprocess.Popen[bytes]") -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(ConnectionError), socket.create_connection((HOST, port)):
+            return
+        time.sleep(0.02)
+    raise RuntimeError("rclone did not start.")

@@ -1,0 +1,93 @@
+import datetime
+import io
+import sys
+from decimal import Decimal
+
+import openpyxl
+import pytest
+
+import plait
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.save(stored := io.BytesIO())
+    return stored.getvalue()
+
+
+def rows_of(source, rows, **keys):
+    return source({"book.xlsx": workbook(t=rows)}, "book.xlsx", **keys).execute("FROM t").fetchall()
+
+
+def test_cells_keep_their_values(source):
+    day, moment = datetime.date(2024, 2, 29), datetime.datetime(2024, 2, 29, 10, 30)
+    midnight = datetime.datetime(2024, 3, 1)
+    rows = [
+        (7, 1.234, True, day, moment, datetime.time(9, 5), "007", 'a, "b"\nc'),
+        (None, 2.0, False, None, midnight, None, "12", None),
+    ]
+    assert rows_of(source, [list("abcdefgh"), *rows]) == rows
+
+
+def test_sheets_are_tables(source):
+    files = {
+        "shop.xlsx": workbook(Orders=[["n"], [1]], Returns=[["n"], [2]], hidden=[["n"]]),
+        "stock.xlsx": workbook(Sheet1=[["n"], [3]]),
+        "broken.xlsx": b"PK",
+        "~$shop.xlsx": b"lock",
+    }
+    assert source(files, "shop.xlsx").execute("FROM orders, returns").fetchall() == [(1, 2)]
+    folder = source(files)
+    assert folder.execute("FROM shop_orders, shop_returns, stock").fetchall() == [(1, 2, 3)]
+    with pytest.raises(plait.ProgrammingError, match="no table"):
+        folder.execute("FROM shop_hidden")
+    for connection in (folder, source(files, "broken.xlsx")):
+        with pytest.raises(plait.DataError, match=r"broken\.xlsx: it is damaged"):
+            connection.execute("FROM f.broken")
+
+
+def test_a_table_may_begin_anywhere_and_have_gaps(source):
+    assert rows_of(source, [[], [None, "a", None, "b"], [None, 1, None, 2], [], [None, 3]]) == [(1, 2), (3, None)]
+
+
+def test_a_title_is_not_taken_for_the_header(source):
+    rows = [["Sales\nof May"], [], ["item", "n"], ["k", 1], ["z", 2]]
+    with pytest.raises(plait.DataError, match=r"book\.xlsx: row 1 .*skip_rows = 2"):
+        rows_of(source, rows)
+    assert rows_of(source, rows, csv={"skip_rows": 2}) == [("k", 1), ("z", 2)]
+
+
+def test_options_and_overrides_are_those_of_csv(source):
+    rows = [["price", "day"], [0.1, "31.01.2024"], ["2,50", "n/a"]]
+    keys = {"csv": {"decimal": ",", "null": "n/a", "delimiter": ";"}, "types": {"t.price": "DECIMAL(4, 2)"}}
+    assert rows_of(source, rows, **keys) == [(Decimal("0.10"), datetime.date(2024, 1, 31)), (Decimal("2.50"), None)]
+
+
+def test_an_error_or_a_missing_result_is_not_null(source):
+    with pytest.warns(plait.Warning, match="#DIV/0!"):
+        assert rows_of(source, [["n"], [1], [2], ["#DIV/0!"]]) == [("1",), ("2",), ("#DIV/0!",)]
+    with pytest.raises(plait.DataError, match="the formula in B2 has no result"):
+        rows_of(source, [["n", "twice"], [1, "=A2*2"]])
+
+
+def test_each_query_sees_the_saved_workbook(source, put):
+    connection = source({"book.xlsx": workbook(t=[["n"], [1]])}, "book.xlsx")
+    assert connection.execute("FROM t").fetchall() == [(1,)]
+    put({"book.xlsx": workbook(t=[["n"], [2], [3]])})
+    assert connection.execute("FROM t").fetchall() == [(2,), (3,)]
+
+
+def test_an_old_format_or_a_missing_reader_is_named(source, monkeypatch):
+    with pytest.raises(plait.ProgrammingError, match=r"Save it as an \.xlsx"):
+        source({"old.xls": b"\xd0\xcf"}, "old.xls").execute("FROM f.t")
+    files = {"t.xlsx": workbook(t=[["n"]])}
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    for url in ("", "t.xlsx"):
+        with pytest.raises(plait.ProgrammingError, match=r'pip install "plait\[excel\]"'):
+            source(files, url).execute("FROM f.t")
