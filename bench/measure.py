@@ -36,7 +36,7 @@ class Bench:
         with tempfile.TemporaryDirectory(prefix="plait-bench-") as name:
             folder = Path(name)
             answers = [folder / "first.arrows", folder / "warm.arrows"]
-            if engine.is_peer and not self.repeats_peers:
+            if not engine.is_repeated or (engine.is_peer and not self.repeats_peers):
                 del answers[1]
             try:
                 with process.fresh([engine.python(), "-m", "bench.worker", engine.module], self.timeout) as worker:

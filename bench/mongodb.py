@@ -9,7 +9,7 @@ from statistics import geometric_mean
 
 from bench import process, wire
 from bench.cases import CASES, LAYOUTS, Case
-from bench.comparison import FIRST, WARM
+from bench.comparison import FIRST
 from bench.databases import Databases
 from bench.engines import ENGINES, environments
 from bench.job import Job
@@ -24,7 +24,7 @@ from testbed.workloads.queries import Query
 LAYOUT, SCAN = "mongodb", "scan"
 _DATABASE = "tpch"
 _WANTED_SPEED, _WANTED_SCAN = 5, 1.3
-_SCANS = 3
+_SCANS = 2
 
 
 def run(databases: Databases, folder: Path, cases: Sequence[str], timeout: float) -> int:
@@ -42,7 +42,7 @@ def run(databases: Databases, folder: Path, cases: Sequence[str], timeout: float
             flush=True,
         )
         with reference(databases.data) as answers:
-            bench = Bench(LAYOUT, "loopback", wire.Wire(urls, wire.loopback_bytes), answers, {}, timeout, "", False)
+            bench = Bench(LAYOUT, "loopback", wire.Wire(urls, wire.loopback_bytes), answers, {}, timeout, "")
             types = {mongodb.name: declared_types(databases.data.tables["orders"])}
             is_right = _queries(bench, [CASES[each] for each in cases if each != SCAN], types)
             if SCAN in cases:
@@ -65,11 +65,10 @@ def _warm(server: Server) -> None:
 
 
 def _queries(bench: Bench, cases: list[Case], types: dict[str, dict[str, str]]) -> bool:
-    # As a peer, the copy is run once.
-    engines = replace(ENGINES["plait"], types=types), replace(VARIANTS["copy"], types=types, is_peer=True)
+    engines = [replace(each, types=types, is_repeated=False) for each in (ENGINES["plait"], VARIANTS["copy"])]
     speeds = []
     if cases:
-        print(f"\n{'':<6}{'first s':>9}{'warm s':>9}{'wire MB':>9}{'copy s':>9}{'wire MB':>9}{'speed':>9}")
+        print(f"\n{'':<6}{'first s':>9}{'wire MB':>9}{'copy s':>9}{'wire MB':>9}{'speed':>9}")
     for case in cases:
         ours, copy = (bench.measure(engine, case) for engine in engines)
         if fault := ours.wrong or ours.error or copy.wrong or copy.error:
@@ -77,7 +76,7 @@ def _queries(bench: Bench, cases: list[Case], types: dict[str, dict[str, str]]) 
             continue
         first, whole = ours.runs[FIRST], copy.runs[FIRST]
         speeds.append(whole.seconds / first.seconds)
-        cells = first.seconds, ours.runs[WARM].seconds, first.bytes / 1e6, whole.seconds, whole.bytes / 1e6, speeds[-1]
+        cells = first.seconds, first.bytes / 1e6, whole.seconds, whole.bytes / 1e6, speeds[-1]
         print(f"{case.name:<6}{''.join(f'{each:>9.2f}' for each in cells)}", flush=True)
     if speeds:
         print(
@@ -93,7 +92,7 @@ def _scan(bench: Bench, columns: str, types: dict[str, dict[str, str]]) -> bool:
     job = Job(case.query.sql, bench.wire.urls, {"orders": next(iter(types))}, {}, (), None)
     ours, theirs = [], []
     for _ in range(_SCANS):
-        figure = bench.measure(replace(ENGINES["plait"], types=types), case)
+        figure = bench.measure(replace(ENGINES["plait"], types=types, is_repeated=False), case)
         if figure.verdict:
             print(f"{SCAN} {figure.verdict}: {figure.wrong or figure.error}")
             return False

@@ -51,6 +51,7 @@ class Engine:
     """Runs the engine's server, given the sources' URLs."""
     is_optional: bool = False
     """It runs, and is shown, only when asked for, and its faults do not fail the benchmark."""
+    is_repeated: bool = True
     settings: dict[str, Any] = field(default_factory=dict)
     forbid: tuple[str, ...] = ()
     types: dict[str, dict[str, str]] = field(default_factory=dict)

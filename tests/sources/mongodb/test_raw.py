@@ -45,12 +45,12 @@ def check(values, wanted):
 def test_random_documents(count):
     chance = random.Random(count)
     batch = b"".join(bson.encode(random_document(chance, 2)) for _ in range(count))
-    (documents,) = raw.documents(batch, count)
+    documents = raw.documents(batch)
     check(documents, bson.decode_all(batch))
 
 
 @pytest.mark.parametrize("count", [1, 100])
 def test_of_a_repeated_key_the_first_counts(count):
     document = bson.encode({"a": 1, "b": 2}).replace(b"b\0", b"a\0")
-    (documents,) = raw.documents(document * count, count)
+    documents = raw.documents(document * count)
     assert documents.fields()[b"a"].numbers("<i4").tolist() == [1] * count

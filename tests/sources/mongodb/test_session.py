@@ -75,6 +75,12 @@ def test_reads_share_one_snapshot_unless_the_url_says_otherwise(make_mongodb, cl
     assert (read(session, before).num_rows, read(session, after).num_rows) == (0, 1)
 
 
+@pytest.mark.parametrize("option", ["", "&readPreference=nearest"])
+def test_a_long_collection_arrives_whole_from_any_member(open_session, url, option):
+    session = open_session(url + option)
+    assert sorted(read(session, select(describe(session, "t"), "_id"))["_id"].to_pylist()) == list(range(100_000))
+
+
 def test_capped_and_time_series_collections(make_mongodb, client, connect):
     url = make_mongodb()
     database = database_of(client, url)

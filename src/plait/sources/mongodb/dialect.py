@@ -24,7 +24,7 @@ class MongoDialect(Dialect):
     max_statement_bytes = 3 << 20
     """Of JSON. A command has room for 16 MB of BSON, in which a short key is several times as long."""
     knows_columns = False
-    costs = Costs(startup=0.002, scan=0.4e-6, lookup=1.5e-6, aggregate=0.2e-6, value=0.2e-6)
+    costs = Costs(startup=0.002, scan=1e-6, lookup=7e-6, aggregate=0.3e-6, value=0.4e-6)
 
     def is_exact(self, expr: Expr) -> bool:
         return self._prints(self._computed_anywhere, expr)

@@ -17,6 +17,7 @@ from plait.sources.mongodb.shapes import Place, Shape
 
 _REFUSED = re.compile(r"plait unfit (\d+) (\w+) (.*) plait", re.DOTALL)
 _SHOWN_CHARACTERS = 50
+_TYPE_CODES = (-1, *range(1, 20), 127)
 _SURE = {types.BIGINT: {Tag.int, Tag.long}, types.INTEGER: {Tag.int}, types.DOUBLE: {Tag.int, Tag.double}}
 """The BSON types of which every value fits."""
 
@@ -26,11 +27,10 @@ def of_types(place: Place, number: int) -> Json:
     if place.path is None:
         return _strictly(place, number)
     shape, path = place.shape, place.path
-    names = [tag.name for tag in sorted(_SURE.get((shape.item or shape).type, (shape.item or shape).tags))]
-    if shape.item is not None:
-        usual = {"$type": "array", "$not": {"$elemMatch": {"$not": {"$type": names}}}}
-    else:
-        usual = {"$type": names, "$not": {"$type": "array"}}
+    sure = {*_SURE.get((shape.item or shape).type, (shape.item or shape).tags), *[Tag.null] * (not shape.is_required)}
+    # `$type` also looks into arrays, so one test for all other types is quicker than tests for these and for no array.
+    others = {"$type": [code for code in _TYPE_CODES if code not in sure]}
+    usual = {"$not": others} if shape.item is None else {"$type": "array", "$not": {"$elemMatch": others}}
     return {"$or": [{path: usual}, _strictly(place, number)]}
 
 

@@ -95,6 +95,19 @@ class Values:
         value = self.data[start : start + _size(self.data, tag, start)]
         return bson.decode(_LENGTH.pack(len(value) + 7) + bytes([tag, 0]) + value + b"\0", _OPTIONS)[""]
 
+    def pieces(self, most: int) -> Iterator[Values]:
+        for first in range(0, len(self), most):
+            yield Values(self.data, self.tags[first : first + most], self.starts[first : first + most])
+
+    def documents(self) -> Values:
+        """The items of the first value, which is a long array of documents."""
+        data, starts, at, length = self.data, [], int(self.starts[0]) + 4, _LENGTH.unpack_from
+        while data[at]:
+            at = data.index(0, at) + 1
+            starts.append(at)
+            at += length(data, at)[0]
+        return _documents_at(data, starts)
+
     def fields(self) -> Fields:
         return Fields(self, list(self._steps(Tag.object)))
 
@@ -153,16 +166,17 @@ class Fields:
         return Values(self._documents.data, tags, starts)
 
 
-def documents(batch: bytes, most: int) -> Iterator[Values]:
-    """The documents that stand one after the other in `batch`, at most so many at a time."""
+def documents(batch: bytes) -> Values:
+    """The documents that stand one after the other in `batch`."""
     starts, at, end, length = [], 0, len(batch), _LENGTH.unpack_from
     while at < end:
         starts.append(at)
         at += length(batch, at)[0]
-    data, places = b"".join((batch, _PADDING)), np.array(starts, np.int64)
-    for first in range(0, len(places), most):
-        part = places[first : first + most]
-        yield Values(data, np.full(len(part), Tag.object, np.uint8), part)
+    return _documents_at(b"".join((batch, _PADDING)), starts)
+
+
+def _documents_at(data: bytes, starts: list[int]) -> Values:
+    return Values(data, np.full(len(starts), Tag.object, np.uint8), np.array(starts, np.int64))
 
 
 def _read(data: bytes, type_: str, places: Places) -> npt.NDArray[Any]:

@@ -90,7 +90,7 @@ def _sample(collection: Collection[Any], session: ClientSession, rows: int | Non
 
 def _members(sample: bytes, name: TableName, config: SourceConfig, *, is_view: bool) -> tuple[Member, ...]:
     empty_document = b"\x05\0\0\0\0"
-    (documents,) = raw.documents(sample or empty_document, len(sample) + 1)
+    documents = raw.documents(sample or empty_document)
     found = inference.members(documents, _declared(name, config.types))
     if found is None:
         raise config.error(

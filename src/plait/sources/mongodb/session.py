@@ -14,6 +14,7 @@ from plait.algebra.tables import Listing, Table, TableName
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
 from plait.sources.mongodb import arrays, estimates, guards, pipelines, raw, schema, shapes
+from plait.sources.mongodb.batches import Cursor
 from plait.sources.mongodb.dialect import MongoDialect
 from plait.sources.mongodb.expressions import Json
 from plait.sources.mongodb.link import Link
@@ -21,7 +22,6 @@ from plait.sources.mongodb.pipelines import Pipeline
 from plait.sources.mongodb.shapes import Place, Shape, place_of
 from plait.sources.session import Warn, Workspace
 
-_SENT_DOCUMENTS = 65_536
 _DECODED_DOCUMENTS = 16_384
 """So many ordinary documents stay in the processor's cache while their fields are read."""
 
@@ -81,7 +81,7 @@ class MongoSession:
             readers.append(arrays.Reader(self._config.name, shape, place, warn))
         is_empty = True
         with contextlib.closing(self._batches(made)) as batches:
-            for documents in (each for batch in batches for each in raw.documents(batch, _DECODED_DOCUMENTS)):
+            for documents in (each for batch in batches for each in batch.pieces(_DECODED_DOCUMENTS)):
                 fields, is_empty = documents.fields(), False
                 if made.is_whole:
                     arrays.warn_of_strangers(fields, made.keys, Place(made.table.name, (), (), Shape("")), warn)
@@ -116,7 +116,7 @@ class MongoSession:
     def _first(self, table: Table, stages: list[Json], session: ClientSession) -> Any:
         return next(self._client[table.name.schema][table.name.name].aggregate(stages, session, **self._options(table)))
 
-    def _batches(self, made: Pipeline) -> Generator[bytes, None, None]:
+    def _batches(self, made: Pipeline) -> Generator[raw.Values, None, None]:
         """The server works on the next batch while this one is decoded."""
         link, table = self._link, made.table
         assert isinstance(table.layout, schema.Layout)
@@ -126,15 +126,13 @@ class MongoSession:
         collection, options = self._client[table.name.schema][table.name.name], self._options(table)
         explain = functools.partial(guards.refusal, places=made.guarded, source=self._config.name)
 
-        def opened() -> tuple[Any, Any]:
-            cursor = collection.aggregate_raw_batches(made.stages, session, batchSize=_SENT_DOCUMENTS, **options)
-            return cursor, next(cursor, b"")
-
-        cursor, batch = link.wait(link.start(opened, session), explain=explain)
-        is_empty = not batch
+        opening = link.start(lambda: Cursor(collection, made.stages, session, **options), session)
+        cursor = link.wait(opening, explain=explain)
+        batch = cursor.first
+        is_empty = len(batch) == 0
         try:
-            while cursor.alive:
-                coming = link.start(lambda: next(cursor, b""), session)
+            while cursor.has_more:
+                coming = link.start(cursor.more, session)
                 yield batch
                 batch = link.wait(coming, explain=explain)
             yield batch
