@@ -147,6 +147,7 @@ MISTAKES = {
     "SELECT !custmer[order].id FROM shop:customer": 'from shop:order to shop:customer. Did you mean "customer"?',
     "SELECT !customer[ordr].id FROM shop:customer": 'Did you mean "shop.order"?',
     "SELECT spread.!id[note].id FROM shop:customer, spread": 'No class "note" refers to spread.',
+    'SELECT id FROM shop:customer WHERE id MATCH "1%"': "MATCH takes texts, and shop:customer.id is INTEGER.",
     "SELECT name.!customer[order].id FROM shop:customer": "shop:customer.name is no object",
     "SELECT !customer[order] FROM shop:customer": "Name one of its attributes, as in !customer[order].id.",
     "SELECT customer.lst.id FROM shop:customer": 'Did you mean "lost"?',

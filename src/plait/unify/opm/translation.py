@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from plait import errors
+from plait.algebra import types
 from plait.algebra.tables import fold
+from plait.algebra.types import Family
 from plait.embedded import quote_name
 from plait.languages.opm import tree
 from plait.languages.opm.tree import Constant, Logic, Path, Query, Test
@@ -105,7 +107,11 @@ class _Resolver:
             return Logic(written.operator, tuple(map(self.condition, written.operands)))
         is_about_presence = written.template in (tree.IS_NULL, tree.IS_NOT_NULL)
         operands = (self._operand(each, written, is_about_presence=is_about_presence) for each in written.operands)
-        return Test(written.template, tuple(operands))
+        test = Test(written.template, tuple(operands))
+        for value in values(test) if " LIKE " in test.template else ():
+            if types.family(value.type) not in (Family.TEXT, Family.OTHER):
+                raise errors.ProgrammingError(f"MATCH takes texts, and {self._walker.shown(value)} is {value.type}.")
+        return test
 
     def sort_key(self, key: Path | Constant, columns: Sequence[_Column], query: Query) -> Value | int:
         """A selected column is given by its number."""
