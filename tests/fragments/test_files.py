@@ -62,3 +62,14 @@ def test_a_join_keeps_to_the_files_per_subquery(tmp_path, table):
     with plait.connect(file, max_files_per_subquery=2, pushdown="largest") as con:
         cursor = con.execute(sql)
         assert (cursor.fetchall(), len(asked(cursor)["files"]), con.explain(sql).cost.subqueries) == ([(4,)], 4, 4)
+
+
+@pytest.mark.parametrize(("key", "files"), [("year", 1), ("kind", 12)])
+def test_keys_skip_the_folders_that_cannot_match(tmp_path, key, files):
+    rows = "SELECT range AS id, range % 12 AS year, range % 7 AS kind FROM range(240000)"
+    duckdb.execute(f"COPY ({rows}) TO '{tmp_path}/sales' (FORMAT parquet, PARTITION_BY year)")
+    (tmp_path / "wanted.csv").write_text("n\n3\n")
+    (file := tmp_path / "federation.toml").write_text('sources = { lake = "sales", few = "wanted.csv" }')
+    sql = f"SELECT count(DISTINCT id) FROM sales JOIN wanted ON n = {key}"
+    assert len(checked(file, sql, max_files_per_subquery=1)[1]["lake"]) == files
+    assert ("IN (3)" in checked(file, sql)[1]["lake"][0]) or key == "kind"

@@ -187,7 +187,9 @@ def test_max_scan_rows_holds_for_each_source(urls, tmp_path):
             con.execute("FROM orders")
 
 
-@pytest.mark.parametrize(("type_", "value"), [("TINYINT", "'[12]\\d\\d'"), ("DECIMAL(8, 1)", "25")])
+@pytest.mark.parametrize(
+    ("type_", "value"), [("TINYINT", "'[12]\\d\\d'"), ("DECIMAL(8, 1)", '25.*"columns" of table "t"')]
+)
 def test_a_value_that_the_tables_type_cannot_hold_is_an_error(urls, tmp_path, type_, value):
     column = "id" if type_ == "TINYINT" else "total"
     declared = {"t": {"columns": {column: type_}, "fragments": [fragment("my.orders")]}}

@@ -43,6 +43,8 @@ class Storage:
     collation: str = ""
     overridden: bool = False
     """The federation's `types` gave the column another type, so the source cannot compute with it."""
+    overridden_by: str = ""
+    """The fragmented table that gave it that type instead, if one did."""
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,9 @@ _NEARLY_UNIQUE = 0.2
 class _FragmentDialect(DuckDBDialect):
     """It allows every expression: what a fragment's own source cannot compute is computed here."""
 
+    detour = 0.01
+    """Its indexes stand for fragments that are skipped, and the others are scanned."""
+
     def can_run(self, query: Select) -> bool:
         """Whether the tables are fragmented alike, and most of the pieces lie in one source each."""
         found = pieces(query, only_alike=True)

@@ -1,6 +1,7 @@
 """Makes the tables that the planner sees for fragmented ones."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -37,7 +38,8 @@ def in_subqueries(table: Table) -> Table:
     """A table of more files than one subquery may read, as its own only fragment."""
     path = tuple(filter(None, (table.name.source, table.name.schema, table.name.name)))
     layout = Fragmentation((Fragment({table.name.source: path}),), is_declared=False)
-    return fragmented_table(table.name.name, {column.name: column.type for column in table.columns}, layout)
+    columns = {column.name: column.type for column in table.columns}
+    return replace(fragmented_table(table.name.name, columns, layout), indexes=table.indexes)
 
 
 def _fragment(declared: DeclaredFragment, read: Read, constants: Mapping[str, Literal], catalog: Catalog) -> Fragment:

@@ -136,5 +136,7 @@ def unfit(of: Expr, value: object, source: str, *, instead: str = types.VARCHAR)
 def override(column: Column) -> str:
     """The line of the federation file that gives a stored column the type it has here."""
     assert column.storage is not None
+    if column.storage.overridden_by:
+        return f'"{column.storage.name}" = "{column.type}" in "columns" of table "{column.storage.overridden_by}"'
     table = column.storage.table
     return f'types = {{ "{table.name}.{column.storage.name}" = "{column.type}" }} under [sources.{table.source}]'

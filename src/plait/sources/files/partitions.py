@@ -24,6 +24,10 @@ def describe(session: DuckDBSession, files: Sequence[File]) -> list[Field]:
     return [Field(key, form.type if form else types.VARCHAR, form) for key, form in zip(keys, forms, strict=True)]
 
 
+def count(files: Sequence[File], field: Field) -> int:
+    return len({_text(file, field.key) for file in files})
+
+
 def value(files: Sequence[File], field: Field, column: Column, refusals: Refusals) -> str:
     """The column's value for the file at the position `file`."""
     texts = f"{text_list([_text(file, field.key) for file in files])}::VARCHAR[]"

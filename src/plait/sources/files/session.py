@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from plait import embedded, errors
-from plait.algebra.queries import Scan, Select
+from plait.algebra.queries import Ref, Scan, Select
 from plait.algebra.tables import Column, Listing, Storage, Table, TableName, distinct_names, fold
 from plait.embedded import quote_name
 from plait.sources.config import CsvOptions, SourceConfig
+from plait.sources.duckdb_dialect import DuckDBDialect
 from plait.sources.duckdb_session import DuckDBSession, Refusals, gone, stored_name
 from plait.sources.file_sets import FileSet
 from plait.sources.files import csv_files, discovery, excel, partitions
@@ -32,6 +33,13 @@ class Layout:
     stored: tuple[tuple[str, Field], ...]
     """Each column that the files hold, with its name."""
     partition: tuple[tuple[str, Field], ...]
+    values: tuple[tuple[str, int], ...] = ()
+    """How many each partition column has."""
+
+
+class _Dialect(DuckDBDialect):
+    detour = DuckDBDialect.costs.scan / DuckDBDialect.costs.lookup
+    """The only indexes are partition columns, and a row is reached through them as quickly as it is scanned."""
 
 
 def connect(config: SourceConfig, workspace: Workspace) -> Session:
@@ -50,6 +58,8 @@ def _reaching(source: str) -> Iterator[None]:
 
 
 class FileSession(DuckDBSession):
+    dialect = _Dialect()
+
     def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
         super().__init__(config, workspace)
         self._path = discovery.path_of(config)
@@ -69,6 +79,17 @@ class FileSession(DuckDBSession):
     def describe(self, names: Sequence[TableName]) -> list[Table]:
         places = self._places()
         return [self._table(name, places[name.name]) for name in names if name.name in places]
+
+    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
+        """A table's first rows all lie in one partition, so a probe would find one value."""
+
+        def values(query: Select) -> int | None:
+            match query:
+                case Select(relations=(Scan(Table(layout=Layout() as layout)),), group=(Ref(_, column),)):
+                    return dict(layout.values).get(stored_name(column))
+            return None
+
+        return list(map(values, queries))
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
@@ -188,12 +209,14 @@ class FileSession(DuckDBSession):
         fields = [*stored, *partition]
         names = distinct_names(field.key or f"column{index}" for index, field in enumerate(fields))
         named = tuple(zip(names, fields, strict=True))
+        values = tuple((column, partitions.count(files, field)) for column, field in named[len(stored) :])
         return Table(
             name,
             tuple(Column(column, field.type, storage=Storage(name, column, field.type)) for column, field in named),
             rows=rows,
+            indexes=tuple((column,) for column, _ in values),
             files=len(files),
-            layout=Layout(place, files[0].format, named[: len(stored)], named[len(stored) :]),
+            layout=Layout(place, files[0].format, named[: len(stored)], named[len(stored) :], values),
         )
 
     def _open(self, name: TableName, place: Place, described: str | None = None) -> tuple[Format, list[File]]:

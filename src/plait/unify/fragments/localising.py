@@ -81,7 +81,9 @@ class Localiser:
             return Literal(None, ref.type)
         if not _computes_as(column.type, ref.type):
             assert column.storage is not None
-            column = replace(column, type=ref.type, storage=replace(column.storage, overridden=True))
+            table = next(scan.table.name.name for scan in self._query.scans() if scan.alias == ref.alias)
+            storage = replace(column.storage, overridden=True, overridden_by=table)
+            column = replace(column, type=ref.type, storage=storage)
         return Ref(ref.alias, column)
 
     def _whole(self) -> Localised:
