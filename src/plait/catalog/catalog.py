@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from dataclasses import replace
 
 from plait import errors
 from plait.algebra.tables import Table, fold
@@ -27,7 +28,8 @@ class Catalog:
         self._sources: dict[str, Source] = {}
         for entry in federation.sources:
             self._sources[fold(entry.name)] = self._new_source(entry)
-        self.links, self.concepts = federation.links, Concepts(self._sources, federation.rules)
+        self.links = federation.links
+        self.concepts = Concepts(self._sources, replace(federation.rules, links=self.links))
         self.views = dict(federation.views)
         self._views = {fold(name): query for name, query in self.views.items()}
         self.fragmented = {fold(table.name): table for table in federation.tables}

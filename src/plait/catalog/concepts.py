@@ -1,7 +1,6 @@
 """The global schema of a connection, and its join graph, kept until the sources or their tables change."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 
 from plait import errors
@@ -13,7 +12,6 @@ from plait.unify.concepts.declarations import Path, Rules
 from plait.unify.concepts.graph import Graph
 from plait.unify.concepts.holdings import Described
 from plait.unify.concepts.schema import Schema
-from plait.unify.links import Link
 
 
 class Concepts:
@@ -24,14 +22,6 @@ class Concepts:
         self._sources, self.rules = sources, rules
         self._described: dict[str, tuple[Contents, Described]] = {}
         self._graphs: dict[tuple[str, ...], tuple[list[Described], Graph]] = {}
-        self._linked: Concepts | None = None
-
-    def with_links(self, links: tuple[Link, ...]) -> "Concepts":
-        """The links of a connection never change."""
-        if links == self.rules.links:
-            return self
-        self._linked = self._linked or Concepts(self._sources, replace(self.rules, links=links))
-        return self._linked
 
     @cached_property
     def is_empty(self) -> bool:

@@ -43,7 +43,7 @@ def comparisons(pipeline: Pipeline, concept: str, cancellation: Cancellation) ->
 
 def check(pipeline: Pipeline, vocabulary: Sequence[str] | None, cancellation: Cancellation, warn: Warn) -> list[Remark]:
     catalog = pipeline.catalog
-    graph = catalog.concepts.with_links(catalog.links).graph(None, cancellation)
+    graph = catalog.concepts.graph(None, cancellation)
     remarks = list(review.review(graph, catalog.concepts.rules, [each.name for each in catalog.sources], vocabulary))
     remarks += _tried(pipeline, review.trials(graph), cancellation, warn)
     remarks += review_links(catalog.for_one_query(), graph, cancellation)

@@ -25,10 +25,13 @@ def translate_reachable(query: Node, catalog: Catalog, cancellation: Cancellatio
         return translate(query, concepts.schema, lambda names: concepts.graph(names, cancellation))
     rest = Concepts({fold(source.name): source for source in catalog.sources}, concepts.rules)
     rest.schema = Schema({name: each for name, each in annotations.items() if name not in down})
+    linked = {fold(path[0]) for link in catalog.links for path in (link.table, *link.to)}
 
     def graph_of(names: Collection[str]) -> Graph:
-        graph = rest.graph(names, cancellation)
-        if not _between(concepts.graph(names, cancellation), {*map(fold, names)}) <= set(graph.edges):
+        graph, named = rest.graph(names, cancellation), {*map(fold, names)}
+        # The graph has no edge for a link whose tables could not be described.
+        is_unlinked = len(named) > 1 and not linked.isdisjoint(map(fold, down))
+        if is_unlinked or not _between(concepts.graph(names, cancellation), named) <= set(graph.edges):
             raise outages.down[down[0]]
         return graph
 

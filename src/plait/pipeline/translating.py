@@ -62,9 +62,7 @@ def _translated(text: str, catalog: Catalog, cancellation: Cancellation, warn: W
     if not conceptual.conceptual_selects(statement.tree):
         return statement
     conceptual.label_as_typed(statement.tree, text)
-    linked = catalog.for_one_query(catalog.outages)
-    linked.concepts = catalog.concepts.with_links(catalog.links)
-    translation = translate_reachable(statement.tree, linked, cancellation)
+    translation = translate_reachable(statement.tree, catalog, cancellation)
     sql = read_statement(translation.sql)
     for warning in translation.warnings:
         warn(warning)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from plait.algebra.queries import Ref, Select, Subquery, outer_refs, walk
 from plait.languages import syntax
 from plait.planner.analysis import Analysis
-from plait.planner.blocks import Block, Input, Query, SetOperation, Tree, Use, uses
+from plait.planner.blocks import Block, Input, Query, SetOperation, Tree, Use, blocks, uses
 from plait.planner.clauses import Clause
 from plait.planner.estimator import HAVING_SHARE
 from plait.planner.key_graph import Computed, Origin, Value, value_of
@@ -219,7 +219,9 @@ def _is_looked_up(part: Part, placement: Placement) -> bool:
 def _local_share(query: Query, placement: Placement) -> float:
     """The share of its parts' rows that a block is guessed to keep."""
     if not isinstance(query, Block):
-        return 1
+        inner = (each for each in blocks(query) if each in placement.divisions)
+        is_one = sum(bool(placement.within.get(each)) for each in query.branches) == 1
+        return min((_local_share(each, placement) for each in inner), default=1) if is_one else 1
     division = placement.divisions[query]
     sent = [part.query for part in division.parts]
     has_having = len(syntax.conjuncts(query.node["having"])) > sum(len(each.having) for each in sent)

@@ -71,11 +71,12 @@ def test_a_cross_product_names_the_link_that_is_broken(connect):
     ]
 
 
-def test_a_link_through_a_source_that_is_down_is_an_outage(federate):
+@pytest.mark.parametrize("mode", ["fail", "partial"])
+def test_a_link_through_a_source_that_is_down_is_an_outage(federate, mode):
     file = federate(LINKS, **SOURCES)
     file.write_text(file.read_text().replace("data.duckdb", "missing.duckdb"))
-    with plait.connect(file) as connection, pytest.raises(plait.OperationalError, match="hgd"):
-        connection.execute("SELECT Entry.Name, Lab.City")
+    with plait.connect(file, on_unavailable=mode) as con, pytest.raises(plait.OperationalError, match="hgd"):
+        con.execute("SELECT Entry.Name, Lab.City")
 
 
 def test_check_warns_of_links_that_serve_concepts_badly(federate, capsys):
