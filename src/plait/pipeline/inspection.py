@@ -59,7 +59,8 @@ def _check_source(source: Source, contents: Contents | errors.Error, cancellatio
         yield source.name, str(error), ""
         return
     keys = [key for table in tables.values() for column in table.columns for key in override_keys(table.name, column)]
-    unknown = [key for key in source.config.types if fold(key) not in keys]
+    # A key may go on to a field within its column.
+    unknown = [key for key in source.config.types if not f"{fold(key)}.".startswith(tuple(f"{it}." for it in keys))]
     for key in unknown:
         yield (
             source.name,

@@ -1,0 +1,89 @@
+"""Runs the examples of the README and the manual."""
+
+import contextlib
+import re
+import shlex
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def plait(command, folder):
+    done = subprocess.run([sys.executable, "-m", *shlex.split(command)], cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    plait("plait demo", folder := tmp_path_factory.mktemp("manual"))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        line[2:]
+        for page in PAGES
+        for block in blocks(page, "console")
+        for line in block.splitlines()
+        if "plait-demo/" in line and line.startswith("$ ")
+    ],
+)
+def test_a_command_on_the_demo_prints_something(demo, command):
+    assert len(plait(command, demo).splitlines()) >= 3
+
+
+def test_the_readme_joins_two_databases(make_source, capsys):
+    shop = make_source(
+        "postgresql",
+        "CREATE TABLE orders (customer_id int, total numeric(6, 2))",
+        "INSERT INTO orders VALUES (1, 10.50), (1, 2), (2, 99)",
+    )
+    crm = make_source(
+        "mysql",
+        "CREATE TABLE customer (id INT PRIMARY KEY, name TEXT, country CHAR(2))",
+        "INSERT INTO customer VALUES (1, 'first', 'NO'), (2, 'second', 'no')",
+    )
+    (example,) = blocks(PAGES[0], "python")
+    exec(example.replace("postgresql://reader@db1/shop", shop).replace("mysql://reader@db2/crm", crm), {})
+    rows, plan = capsys.readouterr().out.split("\n", 1)
+    assert rows == "[('first', Decimal('12.50'))]"
+    assert "2 subqueries, 2 sources" in plan
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_source_paths_lead_somewhere(page):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
+        linked = page.parent / target if target else page
+        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+    for path in re.findall(r"`(\w+/[\w/]+\.py)`", text):
+        assert (ROOT / path).exists() or (ROOT / "src/plait" / path).exists()
+
+
+def test_the_fragments_page_skips_one_year_and_uses_its_standby(tmp_path):
+    page = ROOT / "docs/fragments.md"
+    (tmp_path / "federation.toml").write_text(*blocks(page, "toml"))
+    (tmp_path / "archive").mkdir()
+    rows = "SELECT 1 AS id, unnest([DATE '2024-06-30', DATE '2024-07-01']) AS day, 2.5 AS total"
+    duckdb.execute(f"COPY ({rows}) TO '{tmp_path}/archive/2024.parquet'")
+    with contextlib.closing(sqlite3.connect(tmp_path / "standby.db")) as standby:
+        standby.executescript(
+            "CREATE TABLE orders (id INTEGER, day DATE, total DECIMAL(9, 2));"
+            "INSERT INTO orders VALUES (1, '2024-07-01', 2.5), (2, '2025-01-01', 4)"
+        )
+    printed = plait(f"plait query --format csv {shlex.quote(*blocks(page, 'sql'))}", tmp_path)
+    assert printed.split() == ["tier,sum(total)", "cold,2.50", "hot,4.00"]
