@@ -106,8 +106,9 @@ def _selects(words: Sequence[Word], is_class: Callable[[Sequence[Word]], bool]) 
             select.end, levels[-1] = place, None
             yield select
         elif select is not None:
-            select.is_in_from = key == "FROM" or (select.is_in_from and key not in _AFTER_FROM)
-            if select.is_in_from and key in ("FROM", ","):
+            begins_from = key == "FROM" and words[place - 1].key != "DISTINCT"
+            select.is_in_from = begins_from or (select.is_in_from and key not in _AFTER_FROM)
+            if begins_from or (select.is_in_from and key == ","):
                 select.is_opm = select.is_opm or _names_class(words[place + 1 : place + 7], is_class)
         elif key == "SELECT":
             before = [each.key for each in words[max(place - 2, 0) : place]]

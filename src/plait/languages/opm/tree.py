@@ -47,6 +47,7 @@ class Logic(Generic[_Operand]):
 
 
 EQUAL, IS_NULL, IS_NOT_NULL = "{} = {}", "{} IS NULL", "{} IS NOT NULL"
+NOT_BETWEEN = "{} NOT BETWEEN {} AND {}"
 
 
 class Item(NamedTuple):

@@ -39,8 +39,7 @@ def translate(query: Query, tables: Tables, links: Sequence[Link]) -> str:
     conditions += [Test(tree.IS_NOT_NULL, (each,)) for each in variables.steps if isinstance(each, Value)]
     order = [(resolver.sort_key(value, columns, query), direction) for value, direction in query.order]
 
-    demanding = (each for each in conditions if isinstance(each, Test) and each.template != tree.IS_NULL)
-    required = lineage([*variables.steps, *(value for each in demanding for value in values(each))])
+    required = lineage([*variables.steps, *(value for each in conditions for value in _demanded(each))])
     script = Script(walker.names | {fold(label) for label, _ in columns}, set(required), has_joins=walker.count > 1)
     rows = combine(script, variables.steps, conditions)
     selected = [each for _, each in columns if isinstance(each, Value)]
@@ -49,6 +48,14 @@ def translate(query: Query, tables: Tables, links: Sequence[Link]) -> str:
     rows.select.distinct = "DISTINCT " * query.is_distinct
     rows.select.order = _last_clauses(rows, order, query.limit, query.offset)
     return script.text(rows.select.lines([f"{_sql(rows, value)} AS {quote_name(label)}" for label, value in columns]))
+
+
+def _demanded(condition: Condition) -> list[Value]:
+    """The values that must not be NULL for it to hold. A value below one bound is outside, whatever the other is."""
+    if not isinstance(condition, Test) or condition.template == tree.IS_NULL:
+        return []
+    operands = condition.operands[:1] if condition.template == tree.NOT_BETWEEN else condition.operands
+    return [each for each in operands if isinstance(each, Value)]
 
 
 def _cut_early(rows: Rows, query: Query, selected: Sequence[Value], order: _Order) -> None:
