@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import bson
 import pytest
+from bson.raw_bson import RawBSONDocument
 
 import plait
 from plait.sources.mongodb import schema
@@ -146,6 +147,11 @@ def test_a_late_value_that_does_not_fit_is_named(with_late, pushdown, usual, lat
     ("usual", "late", "condition", "key"),
     [
         (1, "1", "v = 1", '"t.v" = "VARCHAR"'),
+        (1, "7", "v = 7 OR n = 3", '"t.v" = "VARCHAR"'),
+        (1, "7", "NOT (n < 1 OR (v < 5 AND n < 9))", '"t.v" = "VARCHAR"'),
+        (0.5, "7", "v > 1", '"t.v" = "VARCHAR"'),
+        (bson.ObjectId(), "k", "v = 'k'", '"t.v" = "VARCHAR"'),
+        ({"a.b": "k"}, {"a.b": 7}, 'length(v."a.b") = 1', '"t.v.a.b" = "VARCHAR"'),
         ({"zip": 1}, {"zip": "1"}, "v.zip = 1", '"t.v.zip" = "VARCHAR"'),
         ({"zip": 1}, [{"zip": 1}], "v.zip = 1", '"t.v" = "VARCHAR"'),
         ([1], ["1"], "list_contains(v, 1)", '"t.v" = "VARCHAR[]"'),
@@ -156,6 +162,23 @@ def test_a_condition_does_not_hide_a_late_value(with_late, pushdown, usual, late
     with pytest.raises(plait.DataError) as caught:
         with_late(usual, late, pushdown).execute(f"SELECT count(*) FROM t WHERE {condition}").fetchall()
     assert key.removesuffix('[]"') in str(caught.value)
+
+
+@pytest.mark.parametrize("index", ["v.zip", "$**"])
+def test_guards_leave_an_or_to_the_indexes(make_mongodb, collection, connect, index):
+    url = make_mongodb(t=[{"v": {"zip": n / 2}} for n in range(100)])
+    name = collection(url).create_index(index)
+    assert connect(url, "largest").execute("SELECT count(*) FROM t WHERE v.zip > 48").fetchall() == [(3,)]
+    (use,) = collection(url).aggregate([{"$indexStats": {}}, {"$match": {"name": name}}])
+    assert use["accesses"]["ops"] > 0
+
+
+@pytest.mark.parametrize("pushdown", PUSHDOWNS)
+def test_undefined_is_null(make_mongodb, collection, connect, pushdown):
+    url = make_mongodb(t=[{"v": 1}, {"v": None}])
+    undefined = bson.encode({"_id": 1, "v": None}).replace(b"\x0av\0", b"\x06v\0")
+    collection(url).insert_one(RawBSONDocument(undefined))
+    assert connect(url, pushdown).execute("SELECT count(*) FROM t WHERE v IS NULL").fetchall() == [(2,)]
 
 
 @pytest.mark.parametrize("pushdown", PUSHDOWNS)

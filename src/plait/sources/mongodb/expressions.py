@@ -164,7 +164,7 @@ class Expressions:
             case "not":
                 return _strict([self.value(args[0])], lambda truth: {"$not": [truth]})
             case "is_null":
-                return {"$in": [{"$type": [self.held(args[0])]}, ["missing", "null"]]}
+                return {"$in": [{"$type": [self.held(args[0])]}, ["missing", "null", "undefined"]]}
             case "not_distinct":
                 return {"$eq": [{"$ifNull": [self.value(each), None]} for each in args]}
             case "in" | "in_integers":

@@ -63,7 +63,7 @@ def _on_field(path: str, shape: Shape, call: Call, truth: bool) -> Json | None:
         if truth == (op == "<>"):
             return {path: {"$nin": [*values, None]}}
         return {path: {"$eq": values[0]} if len(values) == 1 else {"$in": values}}
-    if not values or (isinstance(values[0], float) and math.isnan(values[0])):
+    if (shape.is_object_id and isinstance(values[0], str)) or (isinstance(values[0], float) and math.isnan(values[0])):
         return None
     op = op if truth else _OPPOSITES[op]
     found = {path: {OPERATORS[op]: values[0]}}
@@ -71,7 +71,7 @@ def _on_field(path: str, shape: Shape, call: Call, truth: bool) -> Json | None:
 
 
 def _as_stored(values: list[object], shape: Shape) -> list[object]:
-    """Without the texts that no ObjectId is read as."""
+    """A text that is no ObjectId is still sought, so that a guard sees any document which holds it."""
     if not shape.is_object_id:
         return values
-    return [bson.ObjectId(text) for text in map(str, values) if _OBJECT_ID.fullmatch(text)]
+    return [bson.ObjectId(text) if _OBJECT_ID.fullmatch(text) else text for text in map(str, values)]

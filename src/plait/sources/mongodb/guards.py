@@ -4,7 +4,7 @@ Any document may hold anything, and the reader never sees a value that is only c
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import bson
 
@@ -39,6 +39,24 @@ def of_values(place: Place, number: int) -> Json | None:
     type_ = (place.shape.item or place.shape).type
     is_narrow = type_ == types.DATE or (types.family(type_) is types.Family.EXACT and type_ not in _SURE)
     return _strictly(place, number) if is_narrow and place.path is not None else None
+
+
+def deferred(condition: Json, indexed: Container[str]) -> Json:
+    """The same filter, which the server tests after `of_types`. An `$or` would come first, but a negation does not.
+
+    One that indexes can serve is left to them.
+    """
+    if "$and" in condition:
+        return {"$and": [deferred(each, indexed) for each in condition["$and"]]}
+    is_early = "$or" in condition and not _is_served(condition, indexed)
+    return {"$nor": [{"$nor": condition["$or"]}]} if is_early else condition
+
+
+def _is_served(condition: Json, indexed: Container[str]) -> bool:
+    ((key, parts),) = condition.items()
+    if key in ("$and", "$or"):
+        return (any if key == "$and" else all)(_is_served(each, indexed) for each in parts)
+    return key in indexed
 
 
 def refusal(message: str, places: Sequence[Place], source: str) -> errors.DataError | None:

@@ -9,6 +9,7 @@ from plait.algebra.tables import Table
 from plait.sources.dialect import Inexact
 from plait.sources.mongodb import filters, guards, shapes
 from plait.sources.mongodb.expressions import Expressions, Json, choice, is_computable, is_given, require
+from plait.sources.mongodb.schema import Layout
 from plait.sources.mongodb.shapes import Place, place_of
 
 _MOST_SORT_KEYS = 16
@@ -33,8 +34,8 @@ def pipeline(query: Select, *, guarded: bool = True) -> Pipeline:
     are_bare = all(isinstance(each.value, Call) and each.value.op in AGGREGATES for each in query.outputs)
     require(query.group != () or (are_bare and not query.having))
     conditions = [filters.matching(part) for each in query.where for part in conjuncts(each)]
-    places, checks = _guards(query) if guarded else ([], [])
-    stages: list[Json] = [{"$match": {"$and": [*conditions, *checks]}}] if conditions or checks else []
+    places, conditions = _guarded(query, scan.table, conditions) if guarded else ([], conditions)
+    stages: list[Json] = [{"$match": {"$and": conditions}}] if conditions else []
     printer = Expressions()
     if query.group is not None:
         stage, printer = _grouping(query)
@@ -132,7 +133,9 @@ def _sortable_path(key: SortKey) -> str | None:
     return place.path if place.shape.is_required or key.nulls_first != key.descending else None
 
 
-def _guards(query: Select) -> tuple[list[Place], list[Json]]:
+def _guarded(query: Select, table: Table, conditions: list[Json]) -> tuple[list[Place], list[Json]]:
+    """The fields that are guarded, and the conditions among their guards. Expressions are tested in this order."""
+    assert isinstance(table.layout, Layout)
     outputs = [output.value for output in query.outputs]
     arrives = query.limit is None and not query.having
     seen = {place for each in outputs if arrives and (place := place_of(each)) and not place.parent}
@@ -142,6 +145,8 @@ def _guards(query: Select) -> tuple[list[Place], list[Json]]:
         derived = [each for each in derived if not isinstance(each, Ref)]
     places = list(dict.fromkeys(place for each in (*deciding, *derived) for place in _places_in(each)))
     checks = [guards.of_types(place, number) for number, place in enumerate(places)]
+    indexed = table.layout.indexed
+    checks += conditions if indexed is None else [guards.deferred(each, indexed) for each in conditions]
     checks += [guards.of_values(place, number) for number, place in enumerate(places) if place not in seen]
     return places, [each for each in checks if each is not None]
 

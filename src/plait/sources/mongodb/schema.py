@@ -1,6 +1,6 @@
 """Lists collections, and describes one by a sample of its documents."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +30,8 @@ class Layout:
     keeps_collation: bool
     """A view cannot be asked under another collation than its own."""
     is_capped: bool
+    indexed: frozenset[str] | None
+    """The paths, at any depth, that are part of an index. None if any may be: in a view, or by a wildcard."""
 
 
 def listing(client: MongoClient[Any], session: ClientSession, config: SourceConfig) -> Listing:
@@ -64,8 +66,10 @@ def table(
     columns = tuple(_column(name, member, kept) for member in members)
     # Different shards may hold the same _id, and the texts of different values may be equal.
     is_keyed = not is_sharded and any(each.key == "_id" and each.shape.is_required for each in members)
-    indexes = () if is_view else _indexes(collection, session, members)
-    layout = Layout(bool(kept), bool(options.get("capped")))
+    listed = [] if is_view else list(collection.list_indexes(session))
+    indexes, paths = _indexes(listed, members), frozenset(path for index in listed for path in index["key"])
+    are_known = not is_view and not any(path.endswith("$**") for path in paths)
+    layout = Layout(bool(kept), bool(options.get("capped")), paths if are_known else None)
     return Table(name, columns, ("_id",) * is_keyed, (), is_view, rows, indexes, layout=layout)
 
 
@@ -127,12 +131,10 @@ def _column(table: TableName, member: Member, collation: str) -> Column:
     )
 
 
-def _indexes(
-    collection: Collection[Any], session: ClientSession, members: tuple[Member, ...]
-) -> tuple[tuple[str, ...], ...]:
+def _indexes(listed: Sequence[Mapping[str, Any]], members: tuple[Member, ...]) -> tuple[tuple[str, ...], ...]:
     """Those that can look up any value of a column, where text compares byte by byte."""
     by_key, found = {each.key: each for each in members}, []
-    for index in collection.list_indexes(session):
+    for index in listed:
         if "partialFilterExpression" in index or index.get("hidden"):
             continue
         names = []
