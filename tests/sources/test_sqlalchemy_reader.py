@@ -6,10 +6,12 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
+from sqlalchemy.dialects import oracle
 
 import plait
 from plait.algebra.tables import ForeignKey
 from plait.extension import check_conformance
+from plait.sources import sqlalchemy_reader
 from tests.sources.reading import describe
 
 SLOW = {"megabytes_per_second": 0.01}
@@ -116,3 +118,8 @@ def test_a_database_that_cannot_be_opened_is_named(connect, shop):
 def test_a_missing_driver_or_dialect_is_named(connect, url, words):
     with pytest.raises(plait.ProgrammingError, match=words):
         connect(f"{url}reader@127.0.0.1:1/shop").execute("FROM s.t")
+
+
+def test_oracles_numbers_keep_their_fractions():
+    found = map(sqlalchemy_reader._arrow_type, [oracle.NUMBER(10, 2), oracle.NUMBER(), sa.INTEGER()])
+    assert list(found) == [pa.decimal128(10, 2), pa.decimal128(38, 10), pa.int64()]

@@ -132,7 +132,7 @@ def _arrow_type(type_: sa.types.TypeEngine[Any]) -> pa.DataType:
     match type_:
         case sa.Boolean():
             return pa.bool_()
-        case sa.Integer():
+        case sa.Integer() if not isinstance(type_, sa.Numeric):  # Oracle's NUMBER is both, whatever its scale.
             return pa.int64()
         case sa.Float():
             return pa.float64()
