@@ -3,7 +3,7 @@
 import threading
 from collections import Counter, deque
 
-from plait.cancellation import POLL_SECONDS, Cancellation
+from plait.cancellation import Cancellation
 from plait.sources.session import Session
 
 
@@ -12,8 +12,9 @@ class Slots:
 
     def __init__(self, count: int) -> None:
         self.count = self.free = count
-        self._changed = threading.Condition()
-        self._queue: deque[object] = deque()
+        self._lock = threading.Lock()
+        self._queue: deque[threading.Event] = deque()
+        """A thousand may wait, so only the first is ever woken."""
 
     @property
     def is_awaited(self) -> bool:
@@ -21,27 +22,42 @@ class Slots:
 
     def reserve(self, cancellation: Cancellation, count: int = 1) -> None:
         """All at once, and in the order of asking."""
-        with self._changed:
-            self._queue.append(ticket := object())
-            try:
-                while self._queue[0] is not ticket or self.free < count:
-                    cancellation.check()
-                    self._changed.wait(POLL_SECONDS)
+        with self._lock:
+            if not self._queue and self.free >= count:
                 self.free -= count
-            finally:
-                self._queue.remove(ticket)
-                self._changed.notify_all()
+                return
+            self._queue.append(turn := threading.Event())
+        try:
+            with cancellation.calling(turn.set):
+                while not self._takes(turn, count):
+                    cancellation.check()
+                    turn.wait()
+        finally:
+            with self._lock:
+                self._queue.remove(turn)
+                self._wake_first()
 
     def reserve_spare(self) -> bool:
-        with self._changed:
+        with self._lock:
             is_spare = self.free > 0 and not self._queue
             self.free -= is_spare
             return is_spare
 
     def release(self, count: int = 1) -> None:
-        with self._changed:
+        with self._lock:
             self.free += count
-            self._changed.notify_all()
+            self._wake_first()
+
+    def _takes(self, turn: threading.Event, count: int) -> bool:
+        with self._lock:
+            turn.clear()
+            is_served = self._queue[0] is turn and self.free >= count
+            self.free -= count * is_served
+            return is_served
+
+    def _wake_first(self) -> None:
+        if self._queue:
+            self._queue[0].set()
 
 
 class Connections:

@@ -57,6 +57,7 @@ class Permits:
         total.reserve(cancellation, count)
         self._total, self._cancellation = total, cancellation
         self._changed = threading.Condition()
+        self._turn = threading.Lock()
         self._reserved = self._free = count
         self.waiting = 0
 
@@ -64,6 +65,8 @@ class Permits:
         """Returns what gives it back."""
         with self._changed:
             self.waiting += 1
+        # A thousand may wait, so only one at a time looks for a spare.
+        with self._turn, self._changed:
             try:
                 while not self._free:
                     if self._total.reserve_spare():
