@@ -6,7 +6,7 @@ A check takes a value and the words that name its place, and returns the value i
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
 
@@ -39,6 +39,15 @@ def table(value: object, place: str) -> Mapping[str, object]:
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise wrong(place, "a table of names and values", value)
     return value
+
+
+def dotted_tables(section: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """The entries of a section of tables. TOML reads an unquoted key such as `Customer.Phone` as one within another."""
+    for key, value in section.items():
+        if isinstance(value, Mapping) and value and all(isinstance(each, Mapping) for each in value.values()):
+            yield from ((f"{key}.{rest}", leaf) for rest, leaf in dotted_tables(value))
+        else:
+            yield key, value
 
 
 def known_keys(keys: Iterable[str], known: Collection[str], what: str, place: str = "") -> None:

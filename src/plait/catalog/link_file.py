@@ -1,6 +1,5 @@
 """Reads `[links]` of the federation file."""
 
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 from plait import errors
@@ -11,20 +10,11 @@ from plait.unify.links import Link, Path
 
 def read_links(section: object, file: str) -> tuple[Link, ...]:
     links: dict[str, Link] = {}
-    for name, value in _dotted(entries.table(section, f"[links] in {file}")):
+    for name, value in entries.dotted_tables(entries.table(section, f"[links] in {file}")):
         if fold(name) in links:
             raise errors.ProgrammingError(f'[links] in {file} gives "{name}" twice.')
         links[fold(name)] = _link(name, value, file)
     return tuple(links.values())
-
-
-def _dotted(table: Mapping[str, object]) -> Iterator[tuple[str, object]]:
-    """TOML reads the unquoted key `gsdb.gene.locus` as tables within tables."""
-    for key, value in table.items():
-        if isinstance(value, Mapping) and value and all(isinstance(each, Mapping) for each in value.values()):
-            yield from ((f"{key}.{rest}", leaf) for rest, leaf in _dotted(value))
-        else:
-            yield key, value
 
 
 def _link(name: str, value: object, file: str) -> Link:

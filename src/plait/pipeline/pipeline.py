@@ -89,12 +89,9 @@ class Pipeline:
         assert isinstance(plan, Plan)
         return plan
 
-    def bound(self, sql: str, cancellation: Cancellation, warn: Warn) -> Bound:
-        with self.binders.borrowed() as binder:
-            return _bind(read_statement(sql), None, self.catalog.for_one_query(), binder, cancellation, warn)
-
     def columns(self, sql: str, cancellation: Cancellation, warn: Warn) -> Columns | None:
-        return self.bound(sql, cancellation, warn).columns
+        with self.binders.borrowed() as binder:
+            return _bind(read_statement(sql), None, self.catalog.for_one_query(), binder, cancellation, warn).columns
 
     def close(self) -> None:
         self.catalog.close()

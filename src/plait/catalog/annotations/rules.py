@@ -1,7 +1,6 @@
 """Reads `[resolve]` and `[[identity]]` of the federation file."""
 
 import datetime
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 from plait import errors
@@ -13,22 +12,13 @@ from plait.unify.concepts.declarations import AGGREGATES, Identity, Override, Ru
 
 def read_rules(resolve: object, identities: object, file: str) -> Rules:
     rules: dict[str, Rule] = {}
-    for name, value in _dotted(entries.table(resolve, f"[resolve] in {file}")):
+    for name, value in entries.dotted_tables(entries.table(resolve, f"[resolve] in {file}")):
         if fold(name) in rules:
             raise errors.ProgrammingError(f'[resolve] in {file} has two rules for "{name}". Join them in one line.')
         rules[fold(name)] = _rule(name, value, file)
     if not isinstance(identities, list):
         raise errors.ProgrammingError(f"[identity] in {file} must be written [[identity]], once for each table.")
     return Rules(rules, tuple(_identity(each, f"[[identity]] {n} in {file}") for n, each in enumerate(identities, 1)))
-
-
-def _dotted(table: Mapping[str, object]) -> Iterator[tuple[str, object]]:
-    """TOML reads the unquoted key `Customer.Phone` as a table within a table."""
-    for key, value in table.items():
-        if isinstance(value, Mapping) and value and all(isinstance(each, Mapping) for each in value.values()):
-            yield from ((f"{key}.{rest}", leaf) for rest, leaf in _dotted(value))
-        else:
-            yield key, value
 
 
 def _rule(name: str, value: object, file: str) -> Rule:
