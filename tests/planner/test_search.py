@@ -11,10 +11,10 @@ from plait.algebra.tables import Column, Storage, Table, TableName
 from plait.languages import syntax
 from plait.languages.binder import Binder
 from plait.planner.constants import Constants
-from plait.planner.plan import Fetch
 from plait.planner.planning import plan_query
 from plait.planner.resolve import resolve
 from plait.planner.schedule import Scheduler
+from plait.planner.steps import Fetch
 from plait.sources.dialect import Offer
 from plait.sources.duckdb_dialect import DuckDBDialect
 from plait.unify.labels import label_expressions

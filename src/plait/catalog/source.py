@@ -56,6 +56,8 @@ class Source:
         self._costing: Costing | None = None
         self.times_chosen = 0
         """How often it was chosen among balanced replicas."""
+        self.received = (0, 0)
+        """The rows and bytes that all queries so far have read from it."""
 
     @property
     def config(self) -> SourceConfig:
@@ -87,6 +89,10 @@ class Source:
                     tables[fold(table.name)].append(table)
                 contents = self._contents = Contents(dict(tables), listing.default_schemas, session.dialect)
         return contents
+
+    def count_received(self, rows: int, size: int) -> None:
+        with self._lock:
+            self.received = (self.received[0] + rows, self.received[1] + size)
 
     def known(self, names: Sequence[TableName]) -> list[Table]:
         tables = self._tables

@@ -142,6 +142,10 @@ class Connection:
         )
         return Result(job, given, self._settings.timezone, owner=self)
 
+    def _received(self) -> dict[str, tuple[int, int]]:
+        """The rows and bytes that have come from each source so far. It may be asked from any thread."""
+        return {source.name: source.received for source in self._pipeline.catalog.sources}
+
     def _survey(self) -> list[inspection.Listed]:
         return self._call(lambda cancellation, _: inspection.list_tables(self._pipeline, cancellation))
 

@@ -13,7 +13,7 @@ from plait.cancellation import POLL_SECONDS, Cancellation
 from plait.catalog.connections import Slots
 from plait.catalog.source import Source
 from plait.execution.reading import Reading
-from plait.planner.plan import Compute, Fetch, Spread, Step
+from plait.planner.steps import Compute, Fetch, Spread, Step
 
 
 def fitted(steps: tuple[Step, ...], limit: int) -> tuple[Step, ...]:

@@ -10,7 +10,7 @@ from plait.catalog.corrections import Observation
 from plait.catalog.source import Source
 from plait.execution.reading import Deliver, Reading
 from plait.execution.stopwatch import Stopwatch
-from plait.planner.plan import Fetch, Measurement
+from plait.planner.steps import Fetch, Measurement
 from plait.sources.dialect import Dialect
 from plait.sources.session import Warn
 
@@ -33,6 +33,7 @@ class Fetcher:
 
         def counted(piece: int, batch: pa.RecordBatch) -> None:
             sizes.append((batch.num_rows, batch.nbytes))
+            self.sources[fetch.source].count_received(batch.num_rows, batch.nbytes)
             arrived = time.perf_counter()
             deliver(piece, batch)
             pauses.append(time.perf_counter() - arrived)

@@ -14,7 +14,7 @@ from plait.algebra.ranges import Unordered, ordered
 from plait.algebra.regions import Axis, among, extent
 from plait.algebra.tables import Table
 from plait.execution.keys import Keys
-from plait.planner.plan import KeyFilter
+from plait.planner.steps import KeyFilter
 from plait.unify.fragments.tables import Fragment, fragmentation
 
 _INDEXED_SHARE = 0.03

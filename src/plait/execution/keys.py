@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from plait.algebra import types
 from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, combine, confined
-from plait.planner.plan import Fetch, KeyFilter
+from plait.planner.steps import Fetch, KeyFilter
 from plait.sources.dialect import Dialect
 
 Integers = npt.NDArray[np.int64]

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from plait.cancellation import Cancellation
 from plait.catalog.source import Source
-from plait.planner.plan import Fetch, Measurement
+from plait.planner.steps import Fetch, Measurement
 from plait.sources.decoding import schema_of
 from plait.sources.session import Warn
 

@@ -22,7 +22,7 @@ from plait.execution.keys import Keys, with_keys
 from plait.execution.spread import Spreading, Surroundings
 from plait.execution.workbench import Workbench
 from plait.languages.binder import Columns
-from plait.planner.plan import Compute, Fetch, Measurement, Spread, Step
+from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
 from plait.sources.decoding import schema_of
 from plait.sources.session import Warn
 

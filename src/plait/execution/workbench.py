@@ -16,7 +16,7 @@ from plait.execution.engines import Engines, over_spill_limit
 from plait.execution.intervals import exportable
 from plait.execution.keys import Keys, integer_keys
 from plait.languages.binder import Columns, as_text
-from plait.planner.plan import Compute
+from plait.planner.steps import Compute
 
 BATCH_ROWS = 122_880
 BATCH_BYTES = 16 << 20

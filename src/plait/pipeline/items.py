@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.languages.binder import Columns
-from plait.planner.plan import Measurement
+from plait.planner.steps import Measurement
 
 
 @dataclass(frozen=True)

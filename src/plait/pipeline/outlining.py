@@ -13,7 +13,9 @@ from plait.cancellation import Cancellation, at_once
 from plait.catalog.advice import offer_of
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import tables_in
-from plait.planner.plan import Fetch, Plan, Spread, Subquery
+from plait.pipeline.binding import Bound
+from plait.planner.plan import Plan, Subquery
+from plait.planner.steps import Fetch, Spread
 from plait.sources.dialect import Offer
 from plait.sources.file_sets import ReadsFiles
 from plait.unify.fragments.localising import Localiser, apart
@@ -21,7 +23,7 @@ from plait.unify.fragments.pieces import Piece
 from plait.unify.fragments.tables import Path, fragmentation
 
 
-def outlined(plan: Plan, catalog: Catalog, cancellation: Cancellation) -> Plan:
+def outlined(plan: Plan, bound: Bound, catalog: Catalog, cancellation: Cancellation) -> Plan:
     outliner = _Outliner(catalog, cancellation)
     fetches = [step for step in plan._steps if isinstance(step, Fetch)]
     outliner.describe([piece for step in fetches if isinstance(step, Spread) for piece in step.pieces])

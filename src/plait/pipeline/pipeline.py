@@ -30,7 +30,8 @@ from plait.pipeline.temporary import change_table
 from plait.pipeline.translating import Translated, read_as_sql
 from plait.planner.constants import Constants
 from plait.planner.look_up import plan_look_up
-from plait.planner.plan import Fetch, Plan
+from plait.planner.plan import Plan
+from plait.planner.steps import Fetch
 from plait.sources.session import Warn
 
 _EXPLAINED = (("explain_key", "VARCHAR"), ("explain_value", "VARCHAR"))
@@ -40,6 +41,7 @@ _EXPLAINED = (("explain_key", "VARCHAR"), ("explain_value", "VARCHAR"))
 class _Prepared:
     plan: Plan
     columns: Columns | None
+    bound: Bound | None = None
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class Pipeline:
             bound = _bind(statement, attempt.given, attempt.catalog, binder, attempt.cancellation, attempt.warn)
             advice = FragmentAdvice(attempt.catalog, bound.tables, attempt.cancellation)
             plan = prepare(bound, binder, advice, attempt.pushdown, attempt.warn, explained=statement.explain)
-        return _Prepared(plan, bound.columns)
+        return _Prepared(plan, bound.columns, bound)
 
     def _prepare_look_up(self, tree: Node, attempt: _Attempt) -> _Prepared | None:
         path, catalog, cancellation = syntax.path(tree["from_table"]), attempt.catalog, attempt.cancellation
@@ -140,7 +142,9 @@ class Pipeline:
         prepared, report = self._prepare(statement, attempt), Report()
         for item in self._run(prepared, attempt) if statement.analyze else ():
             report = item.report if isinstance(item, Header) else report
-        plan = outlined(prepared.plan, attempt.catalog, attempt.cancellation)._with_measurements(report.steps)
+        assert prepared.bound is not None
+        plan = outlined(prepared.plan, prepared.bound, attempt.catalog, attempt.cancellation)
+        plan = plan._with_measurements(report.steps)
         return replace(plan, _joins=statement.joins, _sql=statement.text) if isinstance(statement, Translated) else plan
 
     def _run(self, prepared: _Prepared, attempt: _Attempt) -> Items:

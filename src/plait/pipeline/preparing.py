@@ -9,10 +9,11 @@ from plait.languages import syntax
 from plait.languages.binder import Binder, empty_query
 from plait.pipeline.binding import Bound
 from plait.planner.constants import Constants
-from plait.planner.plan import Compute, Fetch, Plan
+from plait.planner.plan import Plan
 from plait.planner.planning import plan_copies, plan_query
 from plait.planner.resolve import resolve
 from plait.planner.sources import Sources
+from plait.planner.steps import Compute, Fetch
 from plait.sources.decoding import PLACEHOLDER
 from plait.sources.session import Warn
 from plait.unify.names import rename

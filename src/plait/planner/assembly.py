@@ -14,9 +14,9 @@ from plait.planner.key_graph import value_of
 from plait.planner.links import own_clauses
 from plait.planner.local_query import Delivery, LocalWriter
 from plait.planner.parts import Part
-from plait.planner.plan import Compute, Fetch, KeyFilter, Step
 from plait.planner.schedule import Schedule, Scheduler, Stage, Transfer
 from plait.planner.sources import Sources
+from plait.planner.steps import Compute, Fetch, KeyFilter, Step
 from plait.planner.streaming import streamed_parts
 from plait.unify.names import STEP_PREFIX
 

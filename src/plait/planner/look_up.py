@@ -13,7 +13,8 @@ from plait.languages.binder import Columns
 from plait.languages.syntax import Node
 from plait.planner.coercion import Unlowerable, comparison
 from plait.planner.constants import Constants
-from plait.planner.plan import Fetch, Plan
+from plait.planner.plan import Plan
+from plait.planner.steps import Fetch
 from plait.sources.dialect import Dialect
 from plait.unify.names import STEP_PREFIX
 

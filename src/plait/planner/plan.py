@@ -1,101 +1,11 @@
 """A plan: an immutable graph of steps, which the executor runs and `explain` shows."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from plait.algebra.costs import Work
-from plait.algebra.queries import Ref, Select
-from plait.unify.fragments.pieces import Piece
+from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
 from plait.unify.fragments.tables import fragmentation
-
-
-@dataclass(frozen=True)
-class KeyFilter:
-    """A slot for the rows of an earlier step. How they are sent is decided when their number is known."""
-
-    step: str
-    targets: tuple[Ref, ...]
-    domain: float
-    """How many keys the table is thought to have."""
-    share: float
-    """The share of them that the fetch's estimates expect to be sent."""
-    look_ups: float
-    """Up to this many keys, finding each in an index is quicker than reading the table."""
-    saving: float
-    """The seconds that a filter would save if it kept no row, and no index helped."""
-    byte_seconds: float
-    """What it costs to send one byte."""
-    keeps_null: bool = False
-    """A row whose key is NULL may be wanted too, as in INTERSECT."""
-
-
-@dataclass(frozen=True)
-class Fetch:
-    """One query to one source."""
-
-    name: str
-    source: str
-    query: Select
-    text: str
-    keys: tuple[KeyFilter, ...] = ()
-    rows: float = 0
-    work: Work = field(default_factory=Work)
-    seconds: float = 0
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(each.step for each in self.keys))
-
-    @property
-    def sources(self) -> frozenset[str]:
-        return frozenset([self.source])
-
-
-@dataclass(frozen=True)
-class Spread(Fetch):
-    """A fetch from fragmented tables. What each piece's source is asked is settled when that source is reached."""
-
-    pieces: tuple[Piece, ...] = ()
-
-    @functools.cached_property
-    def sources(self) -> frozenset[str]:
-        """All that might be asked."""
-        return frozenset(name for piece in self.pieces for each in piece.fragments.values() for name in each.replicas)
-
-
-@dataclass(frozen=True)
-class Compute:
-    """One DuckDB query over the results of other steps, which it reads as tables of their names."""
-
-    name: str
-    text: str
-    inputs: tuple[str, ...]
-    parameters: Mapping[str, object] = field(default_factory=dict)
-    gives_keys: bool = False
-    """Its rows go to key filters, not to other queries."""
-    column: str | None = None
-    """Set if all it does is to take the distinct values of this column of its one input."""
-    streamed: tuple[str, ...] = ()
-    """Inputs that it reads once, and can begin on before they are complete. Joins must keep their written order."""
-
-
-Step = Fetch | Compute
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """What one step did."""
-
-    name: str
-    source: str | None
-    """None for local work."""
-    query: str
-    rows: int
-    bytes: int
-    seconds: float
-    worker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -160,7 +70,7 @@ class Plan:
         for each in measurements:
             if other := found.get(name := each.name.partition(".")[0]):
                 rows, size, seconds = other.rows + each.rows, other.bytes + each.bytes, max(other.seconds, each.seconds)
-                each = replace(each, rows=rows, bytes=size, seconds=seconds)
+                each = replace(each, rows=rows, bytes=size, seconds=seconds, _began=min(other._began, each._began))
             found[name] = each
         return replace(self, _measured=found)
 
@@ -173,11 +83,13 @@ class Plan:
         if self._sql is not None:
             lines += ["The equivalent SQL:", *(f"    {line}" for line in self._sql.splitlines()), ""]
         for step in map(self._described, self._steps):
-            lines.append(f"{step['name']}  {step.get('fragments') or step['source'] or 'here'}")
+            places = [step.get("fragments") or step["source"], step["workers"] and f"on {', '.join(step['workers'])}"]
+            lines.append(f"{step['name']}  {' '.join(filter(None, places)) or 'here'}")
             lines += [f"    {line}" for line in step["query"].splitlines()]
             lines += [
                 f"    with {', '.join(each['columns'])} among the keys of {each['step']}" for each in step["keys"]
             ]
+            lines += [f"    with {name} partitioned by {', '.join(by)}" for name, by in step["partitioned"].items()]
             lines += [f"    {kind}: {_figures(**step[kind])}" for kind in ("estimated", "measured") if step[kind]]
             for each in step.get("subqueries", ()):
                 lines += [f"    {each['fragments']}", *(f"        {line}" for line in each["query"].splitlines())]
@@ -203,6 +115,8 @@ class Plan:
             "query": step.text,
             "inputs": list(step.inputs),
             "keys": keys,
+            "workers": list(step.workers),
+            "partitioned": {name: list(by) for name, by in step.hashed.items()} if isinstance(step, Compute) else {},
             "estimated": fetch
             and {"rows": round(fetch.rows), "bytes": round(fetch.work.bytes), "seconds": round(fetch.seconds, 4)},
             "measured": measured

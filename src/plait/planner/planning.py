@@ -15,13 +15,14 @@ from plait.planner.estimator import row_bytes
 from plait.planner.notes import notes
 from plait.planner.parts import Divider
 from plait.planner.placement import Placer
-from plait.planner.plan import Compute, Fetch, Plan, Spread, Step
+from plait.planner.plan import Plan
 from plait.planner.profiles import ASSUMED_ROWS, profiles
 from plait.planner.rules import simplify
 from plait.planner.scan_limit import check_scans
 from plait.planner.schedule import Scheduler
 from plait.planner.search import cheapest
 from plait.planner.sources import Sources
+from plait.planner.steps import Compute, Fetch, Spread, Step
 from plait.unify.fragments.pieces import pieces
 from plait.unify.fragments.tables import FRAGMENTED
 from plait.unify.names import STEP_PREFIX

@@ -1,0 +1,109 @@
+"""The steps of a plan, and what running one gives."""
+
+import functools
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from plait.algebra.costs import Work
+from plait.algebra.queries import Ref, Select
+from plait.unify.fragments.pieces import Piece
+
+
+@dataclass(frozen=True)
+class KeyFilter:
+    """A slot for the rows of an earlier step. How they are sent is decided when their number is known."""
+
+    step: str
+    targets: tuple[Ref, ...]
+    domain: float
+    """How many keys the table is thought to have."""
+    share: float
+    """The share of them that the fetch's estimates expect to be sent."""
+    look_ups: float
+    """Up to this many keys, finding each in an index is quicker than reading the table."""
+    saving: float
+    """The seconds that a filter would save if it kept no row, and no index helped."""
+    byte_seconds: float
+    """What it costs to send one byte."""
+    keeps_null: bool = False
+    """A row whose key is NULL may be wanted too, as in INTERSECT."""
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """One query to one source."""
+
+    name: str
+    source: str
+    query: Select
+    text: str
+    keys: tuple[KeyFilter, ...] = ()
+    rows: float = 0
+    work: Work = field(default_factory=Work)
+    seconds: float = 0
+    workers: tuple[str, ...] = ()
+    """On a cluster, where it runs."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each.step for each in self.keys))
+
+    @property
+    def sources(self) -> frozenset[str]:
+        return frozenset([self.source])
+
+
+@dataclass(frozen=True)
+class Spread(Fetch):
+    """A fetch from fragmented tables. What each piece's source is asked is settled when that source is reached."""
+
+    pieces: tuple[Piece, ...] = ()
+
+    @functools.cached_property
+    def sources(self) -> frozenset[str]:
+        """All that might be asked."""
+        return frozenset(name for piece in self.pieces for each in piece.fragments.values() for name in each.replicas)
+
+
+@dataclass(frozen=True)
+class Compute:
+    """One DuckDB query over the results of other steps, which it reads as tables of their names."""
+
+    name: str
+    text: str
+    inputs: tuple[str, ...]
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    gives_keys: bool = False
+    """Its rows go to key filters, not to other queries."""
+    column: str | None = None
+    """Set if all it does is to take the distinct values of this column of its one input."""
+    streamed: tuple[str, ...] = ()
+    """Inputs that it reads once, and can begin on before they are complete. Joins must keep their written order."""
+    workers: tuple[str, ...] = ()
+    """On a cluster, where it runs. Each of several gives a part of the rows."""
+    hashed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The inputs that are divided among the workers by these columns. Each gets the whole of any other."""
+
+
+Step = Fetch | Compute
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What one step did."""
+
+    name: str
+    source: str | None
+    """None for local work."""
+    query: str
+    rows: int
+    bytes: int
+    seconds: float
+    worker: str | None = None
+    _began: float = field(default=0, repr=False, compare=False)
+    """By the clock, as `time.time` gives it."""
+
+    def __post_init__(self) -> None:
+        if not self._began:
+            object.__setattr__(self, "_began", time.time() - self.seconds)
