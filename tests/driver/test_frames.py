@@ -1,5 +1,7 @@
 import datetime
 
+import duckdb
+import pyarrow as pa
 import pytest
 
 import plait
@@ -35,3 +37,53 @@ def test_repeated_names_and_empty_results_keep_their_columns(con):
 def test_a_column_that_a_frame_cannot_hold_is_named(con, method):
     with pytest.raises(plait.DataError, match='cannot hold the column "either"'):
         getattr(con.execute("SELECT 1, union_value(a := 1) AS either"), method)()
+
+
+TYPED = """
+    SELECT range::TINYINT AS small, range::FLOAT AS f, 1.50 AS price, [[range]] AS nested, [1, 2]::INT[2] AS pair,
+        CASE WHEN range > 3 THEN {'k': 'v'} END AS late, TIMESTAMP_NS '2020-01-01 00:00:00.000000001' AS ns,
+        TIMESTAMPTZ '2020-01-01 00:00:00Z' AS zoned, uuid '00000000-0000-0000-0000-000000000001' AS id
+    FROM range(?)
+"""
+
+
+@pytest.mark.parametrize("rows", [0, 5])
+@pytest.mark.parametrize("door", [lambda con: con, lambda con: con.cursor()], ids=["connection", "cursor"])
+def test_polars_reads_the_database_with_its_own_types(con, door, rows):
+    query = f"SELECT *, INTERVAL 1 DAY AS gap FROM ({TYPED})"
+    frame = polars.read_database(query, door(con), execute_options={"parameters": [rows]})
+    expected = con.execute(query, [rows]).fetch_polars()
+    assert frame.schema == expected.schema and frame.equals(expected) and len(frame) == rows
+    assert (frame["small"].dtype, frame["ns"].dtype) == (polars.Int8, polars.Datetime("ns"))
+    assert (frame["zoned"].dtype.time_zone, frame["gap"].dtype) == ("Europe/Oslo", polars.Duration("us"))
+
+
+def test_the_batches_of_polars_have_their_size_and_one_schema(con):
+    frames = list(polars.read_database(TYPED.replace("?", "5"), con, iter_batches=True, batch_size=2))
+    assert [len(frame) for frame in frames] == [2, 2, 1]
+    assert polars.concat(frames).equals(con.execute(TYPED, [5]).fetch_polars())
+    frames = list(polars.read_database("FROM range(300000)", con, iter_batches=True, batch_size=150_000))
+    assert [(len(frame), frame["range"][0]) for frame in frames] == [(150_000, 0), (150_000, 150_000)]
+    with pytest.raises(plait.ProgrammingError, match="batch_size"):
+        list(polars.read_database("SELECT 1", con, iter_batches=True, batch_size=-1))
+
+
+def test_a_cursor_is_an_arrow_stream_of_its_unread_rows(con):
+    whole = con.execute(TYPED, [5]).fetch_arrow_table()
+    assert polars.DataFrame(con.execute(TYPED, [5])).equals(polars.DataFrame(whole))
+    cursor = con.execute(TYPED, [5])
+    cursor.fetchone()
+    assert pa.table(cursor) == whole.slice(1) and cursor.fetchall() == []
+    wanted = pa.schema({"n": pa.int64()})
+    assert pa.RecordBatchReader.from_stream(con.execute("SELECT 1 AS n"), schema=wanted).read_all().schema == wanted
+    with duckdb.connect() as other:
+        assert other.from_arrow(con.execute("FROM range(5)")).sum("range").fetchall() == [(10,)]
+
+
+@pytest.mark.parametrize("take", [pa.table, polars.DataFrame])
+def test_a_stream_that_fails_is_never_just_shorter(con, take):
+    cursor = con.execute("SELECT CASE WHEN range < 2_000_000 THEN true ELSE error('too far') END FROM range(2_100_000)")
+    with pytest.raises(Exception, match="too far"):
+        take(cursor)
+    with pytest.raises(plait.DataError, match="too far"):
+        cursor.fetchall()

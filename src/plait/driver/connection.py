@@ -23,7 +23,7 @@ from plait.catalog.settings import Settings, settings_from
 from plait.driver.cursor import Cursor, Parameters
 from plait.driver.result import Result
 from plait.execution.engines import duckdb_memory
-from plait.pipeline import annotating, inspection
+from plait.pipeline import annotating, inspection, reflection, temporary
 from plait.pipeline.job import Job, Work
 from plait.pipeline.pipeline import Pipeline
 from plait.planner.plan import Plan
@@ -114,6 +114,11 @@ class Connection:
         with self._lock:
             self._pipeline.catalog.refresh()
 
+    def register(self, name: str, data: object) -> None:
+        """Copy a pandas or Polars frame, or Arrow data, into a temporary table. It replaces any of that name."""
+        name = entries.text(name, "the name of a table")
+        self._call(functools.partial(temporary.register, name, data, self._pipeline.catalog))
+
     def commit(self) -> None:
         """Has no effect: no transaction outlasts a query."""
         self._check_open()
@@ -131,8 +136,12 @@ class Connection:
     def __exit__(self, *_: Any) -> None:
         self.close()
 
+    @property
+    def _is_closed(self) -> bool:
+        return not self._closing.alive
+
     def _check_open(self) -> None:
-        if not self._closing.alive:
+        if self._is_closed:
             raise errors.InterfaceError("The connection is closed.")
 
     def _start(self, operation: str, parameters: Parameters) -> Result:
@@ -148,6 +157,12 @@ class Connection:
 
     def _survey(self) -> list[inspection.Listed]:
         return self._call(lambda cancellation, _: inspection.list_tables(self._pipeline, cancellation))
+
+    def _reflect(self, question: Callable[[reflection.Reflection], _Item]) -> _Item:
+        def answer(cancellation: Cancellation, warn: Warn) -> tuple[_Item]:
+            return (question(reflection.Reflection(self._pipeline, cancellation, warn)),)
+
+        return self._call(answer)[0]  # In a tuple, as None would end the job.
 
     def _check(self, reads_data: bool) -> list[inspection.Finding]:
         return self._call(functools.partial(inspection.check, self._pipeline, reads_data))

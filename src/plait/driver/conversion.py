@@ -52,7 +52,7 @@ def empty(schema: pa.Schema) -> pa.RecordBatch:
     return pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
-def numbered(batch: pa.RecordBatch) -> pa.Table:
+def numbered(batch: pa.RecordBatch | pa.Table) -> pa.Table:
     fields = [field.with_name(f"c{place}") for place, field in enumerate(batch.schema)]
     return pa.Table.from_arrays(batch.columns, schema=pa.schema(fields))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.algebra import types
-from plait.driver import frames
+from plait.driver import frames, notebook
 from plait.driver.result import Result, Row
 from plait.pipeline.items import Report
 
@@ -52,6 +52,7 @@ class Cursor:
     def execute(self, operation: str, parameters: Parameters = None) -> Self:
         self._check_open()
         self._drop_result()
+        frames.introduce_to_polars()
         self._result = self.connection._start(operation, parameters)
         return self
 
@@ -99,6 +100,10 @@ class Cursor:
         if self._result is not None:
             self._result.close()
 
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """The unread rows, for any library that takes Arrow's C stream interface."""
+        return self.fetch_record_batch().__arrow_c_stream__(requested_schema)
+
     def __iter__(self) -> Self:
         return self
 
@@ -112,6 +117,20 @@ class Cursor:
 
     def __exit__(self, *_: Any) -> None:
         self.close()
+
+    def _repr_html_(self) -> str | None:
+        """For notebooks. The rows that it shows stay unread."""
+        if self._result is None or not self._result.is_open or self.connection._is_closed:
+            return None
+        return notebook.html_of(self._result)
+
+    def _polars_table(self) -> pa.Table:
+        return frames.for_polars(self.fetch_arrow_table())
+
+    def _polars_tables(self, rows: int) -> Iterator[pa.Table]:
+        if rows < 1:
+            raise errors.ProgrammingError(f"batch_size must be 1 or more, not {rows}.")
+        return map(frames.for_polars, frames.in_tables(self.fetch_record_batch(), rows))
 
     def _check_open(self) -> None:
         self.connection._check_open()

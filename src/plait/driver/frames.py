@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,13 @@ _MICROSECONDS = (
     " + datepart('hour', v) * 3600000000 + datepart('minute', v) * 60000000 + datepart('microsecond', v) AS BIGINT)"
     " FROM intervals"
 )
+_FOR_POLARS = {
+    "fetch_all": "_polars_table",
+    "fetch_batches": "_polars_tables",
+    "exact_batch_size": True,
+    "repeat_batch_calls": False,
+    "minimum_version": None,
+}
 
 
 def to_pandas(fetch: Callable[[], pa.Table]) -> pandas.DataFrame:
@@ -45,6 +53,36 @@ def to_polars(fetch: Callable[[], pa.Table]) -> polars.DataFrame:
     columns = _columns(table, module.from_arrow, "Polars")
     frame: polars.DataFrame = module.DataFrame(dict(zip(distinct_names(table.column_names), columns, strict=True)))
     return frame
+
+
+def introduce_to_polars() -> None:
+    """Have `polars.read_database` take Arrow from a cursor.
+
+    It does so only for the drivers in a table of its own, and has no public way to add one. From any other it takes
+    Python rows and guesses their types, which is slow, and wrong for nested lists and for a batch of only NULLs.
+    """
+    if drivers := getattr(sys.modules.get("polars.io.database._arrow_registry"), "ARROW_DRIVER_REGISTRY", None):
+        drivers.setdefault("plait", [_FOR_POLARS])
+
+
+def for_polars(table: pa.Table) -> pa.Table:
+    """Arrow from which Polars makes the frame that `to_polars` gives."""
+    return to_polars(lambda: table).to_arrow(compat_level=_optional("polars").CompatLevel.newest())
+
+
+def in_tables(batches: pa.RecordBatchReader, rows: int) -> Iterator[pa.Table]:
+    """Each of so many rows, but for the last."""
+    held: list[pa.RecordBatch] = []
+    wanted = rows
+    for batch in batches:
+        while batch.num_rows >= wanted:
+            yield pa.Table.from_batches([*held, batch.slice(0, wanted)])
+            batch, held, wanted = batch.slice(wanted), [], rows
+        if batch.num_rows:
+            held.append(batch)
+            wanted -= batch.num_rows
+    if held:
+        yield pa.Table.from_batches(held)
 
 
 def _columns(table: pa.Table, convert: Callable[[pa.ChunkedArray], Any], library: str) -> list[Any]:

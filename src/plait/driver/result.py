@@ -28,7 +28,7 @@ class Result:
 
         `owner` is kept alive, since a stream may outlast every other reference to its connection.
         """
-        self._job, self._given, self._timezone, self._owner = job, given, timezone, owner
+        self._job, self._given, self.timezone, self._owner = job, given, timezone, owner
         self._stop = weakref.finalize(self, job.close)
         self._batches: deque[pa.RecordBatch] = deque()
         self._rows: deque[Row] = deque()
@@ -43,6 +43,25 @@ class Result:
         while not self.is_complete and self.rows_seen < BATCH_ROWS and self._bytes_seen < BATCH_BYTES // 2:
             self._receive()
         self._is_shown = True
+
+    @property
+    def is_open(self) -> bool:
+        return self._stop.alive
+
+    @property
+    def unread(self) -> int:
+        """How many rows have arrived and not been given out."""
+        return sum(batch.num_rows for batch in self._batches) - self._taken
+
+    def peek(self, count: int) -> pa.Table:
+        """The next rows, which stay unread. They keep the extension types that only DuckDB reads."""
+        try:
+            while not self.is_complete and self.unread < count:
+                self._receive()
+        except BaseException as error:
+            self._fail(error)
+            raise
+        return pa.Table.from_batches(list(self._batches), self.header.schema).slice(self._taken, count)
 
     def rows(self, count: int | None) -> list[Row]:
         rows: list[Row] = []
@@ -101,12 +120,12 @@ class Result:
             raise
 
     def _arrow(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        return conversion.to_arrow(batch, self.header.columns, self._timezone)
+        return conversion.to_arrow(batch, self.header.columns, self.timezone)
 
     def _convert(self) -> bool:
         if (batch := self._first()) is not None:
             self._rows += conversion.to_rows(
-                batch.slice(self._taken, _ROWS_AT_ONCE), self.header.columns, self._timezone
+                batch.slice(self._taken, _ROWS_AT_ONCE), self.header.columns, self.timezone
             )
         return batch is not None
 

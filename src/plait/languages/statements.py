@@ -18,6 +18,7 @@ _READ_ONLY = "Plait only reads: it runs SELECT, EXPLAIN, DESCRIBE and SHOW TABLE
 _MARK = "/*plait-pivot*/"
 _ENDS_PIVOT_COLUMNS = frozenset({"USING", "GROUP", "ORDER", "LIMIT", "UNION", "INTERSECT", "EXCEPT", ")", ";", ""})
 _STARTS_QUERY = frozenset({"SELECT", "FROM", "WITH", "VALUES"})
+_STARTS_OTHER_READ = frozenset({"PIVOT", "UNPIVOT", "EXPLAIN", "DESCRIBE", "SUMMARIZE", "SHOW"})
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,12 @@ def read_statement(sql: str) -> Statement:
     for node in syntax.walk(statement.tree):
         _refuse_effects(node)
     return statement
+
+
+def is_query(text: str) -> bool:
+    """Whether a text that might also be a table's name begins as a query does, and goes on."""
+    words = [each.word for each in tokens(text) if each.word != "("] if is_text(text) else []
+    return len(words) > 1 and words[0] in _STARTS_QUERY | _STARTS_OTHER_READ
 
 
 def without_stand_ins(text: str) -> str:

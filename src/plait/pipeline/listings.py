@@ -83,7 +83,7 @@ def _listed(node: Node, catalog: Catalog, cancellation: Cancellation, warn: Warn
         contents = catalog.source(source).contents(cancellation, anew=True)
         tables = contents.all_tables()
         if schema:
-            schemas = {each or "main" for each in (*contents.default_schemas, *(table.schema for table in tables))}
+            schemas = schemas_of(contents)
             if fold(schema[0]) not in map(fold, schemas):
                 hint = errors.suggestion(schema[0], schemas)
                 raise errors.ProgrammingError(f'Source "{source}" has no tables in a schema "{schema[0]}".{hint}')
@@ -91,7 +91,7 @@ def _listed(node: Node, catalog: Catalog, cancellation: Cancellation, warn: Warn
         return ["name"], [[table.name] for table in tables if table in contents.by_default(table.name)]
     if subject not in ("tables", "schemas", "__show_tables_expanded"):
         raise errors.NotSupportedError(f"Plait shows TABLES, ALL TABLES, SCHEMAS and DATABASES, not {subject.upper()}.")
-    listed = _reachable(catalog, cancellation, warn)
+    listed = reachable(catalog, cancellation, warn)
     if subject == "tables":
         names = [contents.shortest(table) for contents in listed.values() for table in contents.all_tables()]
         return ["name"], [[name] for name in (*names, *catalog.own_names)]
@@ -102,7 +102,11 @@ def _listed(node: Node, catalog: Catalog, cancellation: Cancellation, warn: Warn
     return ["database", "schema", "name"], [*rows, *((None, None, name) for name in catalog.own_names)]
 
 
-def _reachable(catalog: Catalog, cancellation: Cancellation, warn: Warn) -> dict[Source, Contents]:
+def schemas_of(contents: Contents) -> set[str]:
+    return {each or "main" for each in (*contents.default_schemas, *(it.schema for it in contents.all_tables()))}
+
+
+def reachable(catalog: Catalog, cancellation: Cancellation, warn: Warn) -> dict[Source, Contents]:
     found = survey(catalog.sources, cancellation, anew=True)
     for error in found.values():
         if isinstance(error, errors.Error):

@@ -7,11 +7,23 @@ import pyarrow as pa
 
 from plait import errors
 from plait.algebra import types
-from plait.algebra.tables import fold
+from plait.algebra.tables import Table, fold
+from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.languages.temporary import Change
 from plait.pipeline.items import Header, Items, Report, given_rows
+from plait.sources.frames import copy_of
+from plait.sources.session import Warn
 from plait.sources.temporary import TEMPORARY, stored
+
+
+def register(name: str, data: object, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Table:
+    """If it fails, a table of that name stays as it was."""
+    table = copy_of(name, data, catalog.workspace, cancellation, warn)
+    cancellation.check()
+    catalog.temporary_tables[fold(name)] = table
+    catalog.source(TEMPORARY).forget()
+    return table
 
 
 def change_table(change: Change, catalog: Catalog, rows: Callable[[str], Items]) -> Items:

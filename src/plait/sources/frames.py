@@ -1,0 +1,63 @@
+"""Reads a pandas or Polars frame, or Arrow data, into a temporary table. DuckDB reads it, so the types are DuckDB's."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator
+from typing import cast
+
+import pyarrow as pa
+
+from plait import embedded, errors
+from plait.algebra.tables import Table
+from plait.cancellation import Cancellation
+from plait.sources.session import Warn, Workspace
+from plait.sources.temporary import stored
+
+_FRAMES = frozenset(itertools.product(("pandas", "polars"), ("DataFrame", "LazyFrame", "Series")))
+"""By name, so that neither library is imported."""
+_ALL_ROWS = 1 << 62
+_BATCH_ROWS = 32_768
+
+
+def copy_of(name: str, data: object, room: Workspace, cancellation: Cancellation, warn: Warn) -> Table:
+    def checked(batches: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+        with _reading(name):
+            for batch in batches:
+                cancellation.check()
+                yield batch
+
+    readable = _readable(data)
+    with embedded.open_instance(timezone=room.timezone, arrow_lossless_conversion=True) as instance:
+        # By a sample, a column of Python objects may get a type to which the others would be rounded.
+        instance.execute(f"SET GLOBAL pandas_analyze_sample = {_ALL_ROWS}")
+        with _reading(name):
+            relation = instance.register(name, readable).sql(f"FROM {embedded.quote_name(name)}")
+            typed = list(zip(relation.columns, relation.types, strict=True))
+            batches = relation.to_arrow_reader(_BATCH_ROWS)
+        with batches:
+            table = stored(name, [(each, str(type_)) for each, type_ in typed], batches.schema, checked(batches), room)
+    for column, type_ in typed:
+        if type_.id == "enum" and (members := cast(list[str], type_.children[0][1])) != sorted(members):
+            warn(f'The categories of "{name}.{column}" become text, which does not sort in their order.')
+    return table
+
+
+@contextlib.contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except embedded.FAILURES as error:
+        reason = re.sub(r" Detail: Python exception.*", "", embedded.message_of(error)).rstrip(".")
+        raise errors.DataError(f'The data for "{name}" cannot be read: {reason}.') from None
+
+
+def _readable(data: object) -> object:
+    if any((kind.__module__.partition(".")[0], kind.__name__) in _FRAMES for kind in type(data).__mro__):
+        return data
+    if hasattr(data, "__arrow_c_stream__"):
+        # DuckDB would ask for the stream several times, and some objects can give theirs only once.
+        return data.__arrow_c_stream__()
+    raise errors.ProgrammingError(
+        f"register takes a pandas or Polars frame, or an Arrow table or stream, not {type(data).__name__}."
+    )
