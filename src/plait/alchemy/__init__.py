@@ -1,0 +1,1 @@
+"""The SQLAlchemy dialect `plait://`, which SQLAlchemy finds by an entry point."""
