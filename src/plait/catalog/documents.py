@@ -6,6 +6,11 @@ from pathlib import Path
 
 from plait import errors
 
+_LOOKALIKES = {
+    **dict.fromkeys("\u00a0\u202f", " That is a no-break space. Write a plain one."),
+    **dict.fromkeys("\u201c\u201d\u201e\u2018\u2019", " That is a curly quote. Write a straight one."),
+}
+
 
 def file_bytes(file: Path, what: str) -> bytes:
     try:
@@ -27,9 +32,12 @@ def file_text(file: Path, what: str) -> str:
 
 
 def toml_document(file: Path, what: str) -> dict[str, object]:
+    text = re.sub(r"\r\n?", "\n", file_text(file, what))
     try:
-        return tomllib.loads(re.sub(r"\r\n?", "\n", file_text(file, what)))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         # The parser names the fault and its line, and quotes no value.
         hint = " Put a text that has backslashes in single quotes." if re.search(r"\\|hex", str(error)) else ""
+        if at := re.search(r"line (\d+), column (\d+)", str(error)):
+            hint = _LOOKALIKES.get(text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 : int(at[2])], hint)
         raise errors.ProgrammingError(f"The {what} {file} is not valid TOML: {error}.{hint}") from None

@@ -184,3 +184,18 @@ def test_a_broken_rule_names_the_cause(tmp_path, text, complaint):
     (file := tmp_path / "federation.toml").write_text(text)
     with pytest.raises(plait.ProgrammingError, match=re.escape(complaint)):
         plait.connect(file)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [('scope =\u00a0"A"', "no-break space"), ("scope = \u201cA\u201d", "curly")]
+)
+def test_what_a_word_processor_changed_is_named(tmp_path, text, cause):
+    (file := tmp_path / "a.toml").write_text(f"# Ours\n{text}", encoding="utf-8")
+    with pytest.raises(plait.ProgrammingError, match=f"line 2.*{cause}"):
+        read_annotation(file)
+
+
+def test_the_blanks_in_a_scope_do_not_matter(tmp_path):
+    (tmp_path / "a.toml").write_text('scope = "The\u00a0Firm "', encoding="utf-8")
+    (tmp_path / "a.xml").write_text(PARTS.replace("Organization", "The\n  Firm"), encoding="latin-1")
+    assert read_annotation(tmp_path / "a.toml").scope == read_annotation(tmp_path / "a.xml").tables[0].scope

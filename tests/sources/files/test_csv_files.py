@@ -75,12 +75,14 @@ def test_what_would_be_a_guess_is_an_error(source, content, advice):
         ("-12", -12),
         ("TRUE", True),
         ("1e3", 1000.0),
+        *((each, -1234.5) for each in ("\u22121234.5", "(1,234.50)", "1.234,5-", "-$1,234.5", "$ (1,234.5)")),
+        *((each, 1234.0) for each in ("1\u00a0234", "1\u2019234", "£1234", "1.234,00 €", "1234000,0e-3")),
         ("2024-01-31T10:00", datetime(2024, 1, 31, 10)),
         ("31.01.2024 10:00", datetime(2024, 1, 31, 10)),
         ("2024-01-31 10:00:00+01", datetime(2024, 1, 31, 9, tzinfo=UTC)),
         ("10:30:00", time(10, 30)),
         *((code, code) for code in ("00123", "+4712345678", "12345678901234567890", "192.168.100.200", "123 456 789")),
-        *((text, text) for text in ("2024-02-30", "0x1F", "1_000", "1.2.10", " padded ")),
+        *((text, text) for text in ("2024-02-30", "0x1F", "1_000", "1.2.10", " padded ", "(1)", "12-", "12%", "$")),
     ],
 )
 def test_a_column_gets_the_type_that_loses_nothing(source, written, value):
@@ -94,6 +96,7 @@ def test_a_column_gets_the_type_that_loses_nothing(source, written, value):
         ("1", "1.5", "DOUBLE"),
         ("1", "007", "VARCHAR"),
         ("1.5", "n/a", "VARCHAR"),
+        ("$1.5", "€1.5", "VARCHAR"),
         ("1.5", "9007199254740993", "VARCHAR"),
         ("2024-01-31", "2024-01-31 10:00:00", "VARCHAR"),
         ("31/01/2024", "01/31/2024", "VARCHAR"),
@@ -115,6 +118,7 @@ def test_a_late_value_that_does_not_fit_names_the_override(source, usual, late, 
     [
         ("1.10", "VARCHAR", {}, "1.10"),
         ("007", "INTEGER", {}, 7),
+        ("($1,234.56)", "DECIMAL(8, 2)", {}, Decimal("-1234.56")),
         ("12345678901234567.89", "DECIMAL(20, 2)", {}, Decimal("12345678901234567.89")),
         ("1.234,56", "DECIMAL(8, 2)", {}, Decimal("1234.56")),
         ("1,234", "DECIMAL(8, 3)", {"decimal": ","}, Decimal("1.234")),
@@ -140,6 +144,15 @@ def test_one_stray_value_makes_text_with_a_warning(source):
     with pytest.warns(plait.Warning, match='null = "n/a"'):
         assert source(files).execute("FROM t").fetchall() == [("1",), ("2",), ("n/a",)]
     assert source(files, csv={"null": "n/a"}).execute("FROM t").fetchall() == [(1,), (2,), (None,)]
+
+
+def test_a_few_stray_values_are_warned_of_too(source):
+    with pytest.warns(plait.Warning, match="f.t.v is read as text"):
+        source({"t.csv": "v\n1\n2\n3\nn/a\n?\n"}).execute("FROM t").fetchall()
+
+
+def test_amounts_in_several_currencies_stay_text(source):
+    assert source({"t.csv": "v\n$1.5\n€2\n"}).execute("FROM t").fetchall() == [("$1.5",), ("€2",)]
 
 
 def test_a_table_has_its_own_options_over_those_of_the_source(source):

@@ -56,6 +56,18 @@ def test_a_table_may_begin_anywhere_and_have_gaps(source):
     assert rows_of(source, [[], [None, "a", None, "b"], [None, 1, None, 2], [], [None, 3]]) == [(1, 2), (3, None)]
 
 
+def test_merged_cells_and_codes_are_read_as_they_are_shown(source):
+    book = openpyxl.load_workbook(
+        io.BytesIO(workbook(t=[["area", "zip"], ["North", 150], [None, 4021], [None, 10115]]))
+    )
+    book["t"].merge_cells("A2:A3")
+    for cell in book["t"]["B"]:
+        cell.number_format = "00000"
+    book.save(stored := io.BytesIO())
+    rows = source({"t.xlsx": stored.getvalue()}).execute("FROM t").fetchall()
+    assert rows == [("North", "00150"), ("North", "04021"), (None, "10115")]
+
+
 def test_a_title_is_not_taken_for_the_header(source):
     rows = [["Sales\nof May"], [], ["item", "n"], ["k", 1], ["z", 2]]
     with pytest.raises(plait.DataError, match=r"book\.xlsx: row 1 .*skip_rows = 2"):

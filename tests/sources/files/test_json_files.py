@@ -21,13 +21,22 @@ def test_arrays_and_lines_are_read(source, name, content):
 
 def test_values_keep_their_kind(source):
     content = """
-        {"code": "007", "day": "2024-01-31", "other": "01-02-2024", "a/b": {"c d": [1, null]}, "mixed": 1}
+        {"code": "007", "day": "2024-01-31", "other": "10.11.12", "a/b": {"c d": [1, null]}, "mixed": 1}
         {"code": "", "day": null, "a/b": {"e": true}, "mixed": "x"}
     """
     assert source({"t.json": content}).execute("FROM t").fetchall() == [
-        ("007", date(2024, 1, 31), "01-02-2024", {"c d": [1, None], "e": None}, "1"),
+        ("007", date(2024, 1, 31), "10.11.12", {"c d": [1, None], "e": None}, "1"),
         ("", None, None, {"c d": None, "e": True}, '"x"'),
     ]
+
+
+def test_dates_are_spelled_as_in_csv(source):
+    files = {"t.jsonl": '{"a": "31.01.2024", "b": "01/02/2024"}\n{"a": "", "b": null}'}
+    assert source(files).execute("SELECT a FROM t").fetchall() == [(date(2024, 1, 31),), (None,)]
+    with pytest.raises(plait.DataError, match='date_format = "%d/%m/%Y"'):
+        source(files).execute("SELECT b FROM t").fetchall()
+    assert source(files, csv={"date_format": "%m/%d/%Y"}).execute("SELECT b FROM t").fetchone() == (date(2024, 1, 2),)
+    assert source(files, types={"t.b": "VARCHAR"}).execute("SELECT b FROM t").fetchone() == ("01/02/2024",)
 
 
 @pytest.mark.parametrize(
@@ -56,6 +65,7 @@ def test_a_late_value_that_does_not_fit_names_the_override(source, usual, late):
         ('[{"n": 1},', "not closed"),
         ('[{"n": 1}, 2]', "not an object"),
         ("[]", "no columns"),
+        ('[{"n": 1}]'.encode("utf-16"), "Save it as UTF-8"),
         ('{"n": 1}\n{"n', "not valid"),
     ],
 )

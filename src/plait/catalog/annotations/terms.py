@@ -34,7 +34,12 @@ def concept(value: object, place: str) -> str:
 
 
 def scope(value: object, place: str) -> str:
-    return composed(entries.text(value, place))
+    return plain(entries.text(value, place))
+
+
+def plain(name: str) -> str:
+    """Two scopes that look the same are the same, whatever blanks were typed."""
+    return " ".join(composed(name).split())
 
 
 def columns(value: object, place: str) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from plait.catalog.annotations import terms
 from plait.catalog.annotations.xml_file import Element, read_xml
-from plait.languages.conceptual import composed
 from plait.unify.concepts.declarations import Annotation, DeclaredKey, TableEntry, Term
 
 
@@ -25,7 +24,7 @@ def _table(table: Element) -> TableEntry:
         (schema, name) if schema else (name,),
         found,
         _fields(key),
-        composed(key.text("keyScopeName")) or None,
+        terms.plain(key.text("keyScopeName")) or None,
         tuple(_foreign_key(each) for each in table.all("FOREIGNKEY") if each.children),
         _count(table, "numTuples"),
         tuple(
@@ -53,7 +52,7 @@ def _term(field: Element, concept: str) -> Term | None:
 def _foreign_key(key: Element) -> DeclaredKey:
     columns = terms.columns(_fields(key), f"<FIELDS> of {key.place}")
     table = tuple(map(_unquoted, key.required("toTableName").split(".")))
-    return DeclaredKey(columns, table, composed(key.text("keyScopeName")) or None)
+    return DeclaredKey(columns, table, terms.plain(key.text("keyScopeName")) or None)
 
 
 def _fields(key: Element) -> tuple[str, ...]:

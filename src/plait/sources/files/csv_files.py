@@ -61,19 +61,8 @@ class Csv(Format):
         return Rows(" UNION ALL ".join(self._scan(group, keys) for group in alike.values()), [k in held for k in keys])
 
     def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
-        form = field.form
-        assert isinstance(form, csv_types.Form)
-        if form.doubt and csv_types.depends_on_spelling(form, column.type):
-            reason, option = form.doubt
-            as_text = decoding.override(Column(column.name, "VARCHAR", storage=column.storage)).partition(" under ")[0]
-            raise errors.DataError(
-                f"{self.table}.{column.name} holds {reason}. Say how it is written, as in "
-                f"{setting(self.table, option)}, or read it as text with {as_text}.",
-                self.table.source,
-            )
-        if is_overridden(column):
-            return csv_types.overriding(raw, form, column.type, self.options, refusals.of(column, raw))
-        return spellings.strictly(raw, form.spelling.value(raw), refusals.of(column, raw)) if form.spelling else raw
+        assert isinstance(field.form, csv_types.Form)
+        return from_text(self, raw, field.form, column, refusals)
 
     def remark(self, field: Field, column: Column) -> str | None:
         form = field.form
@@ -81,7 +70,7 @@ class Csv(Format):
             return None
         option = setting(self.table, f'null = "{form.stray.strip()[:40]}"')
         return (
-            f"{self.table}.{column.name} is read as text only because it holds {form.stray[:40]!r}. "
+            f"{self.table}.{column.name} is read as text because it holds {form.stray[:40]!r}. "
             f"If that stands for a missing value, set {option}."
         )
 
@@ -153,6 +142,22 @@ class Csv(Format):
         if len(files) == 1 and len(lengths) < 1000:
             return len(lengths)
         return self.plain_bytes(files) * (len(lengths) + 1) / (sum(lengths) + len(header.names) * 8)
+
+
+def from_text(reader: Format, raw: str, form: csv_types.Form, column: Column, refusals: Refusals) -> str:
+    """`Format.value` for a column of texts that are written in this form."""
+    table = reader.table
+    if form.doubt and csv_types.depends_on_spelling(form, column.type):
+        reason, option = form.doubt
+        as_text = decoding.override(Column(column.name, "VARCHAR", storage=column.storage)).partition(" under ")[0]
+        raise errors.DataError(
+            f"{table}.{column.name} holds {reason}. Say how it is written, as in {setting(table, option)}, "
+            f"or read it as text with {as_text}.",
+            table.source,
+        )
+    if is_overridden(column):
+        return csv_types.overriding(raw, form, column.type, reader.options, refusals.of(column, raw))
+    return spellings.strictly(raw, form.spelling.value(raw), refusals.of(column, raw)) if form.spelling else raw
 
 
 def setting(table: TableName, option: str) -> str:

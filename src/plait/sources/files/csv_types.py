@@ -9,6 +9,8 @@ from plait.sources.config import CsvOptions
 from plait.sources.files import spellings
 from plait.sources.files.spellings import COMMA, INTEGER, NUMBER, POINT, Spelling, Survey
 
+_DATES = (*spellings.ISO, *spellings.PLAIN_ORDER, *spellings.DAY_FIRST, *spellings.MONTH_FIRST)
+
 
 @dataclass(frozen=True)
 class Form:
@@ -18,7 +20,7 @@ class Form:
     doubt: tuple[str, str] | None = None
     """Why the spelling would be a guess, and the option that settles it."""
     stray: str | None = None
-    """The one value that makes text of a column of numbers or dates."""
+    """One of the few values that make text of a column of numbers or dates."""
 
     @property
     def type(self) -> str:
@@ -28,36 +30,40 @@ class Form:
 def candidates(options: CsvOptions) -> list[Spelling]:
     """In order of preference."""
     numbers = {None: [NUMBER, POINT, COMMA], ".": [NUMBER, POINT], ",": [COMMA]}[options.decimal]
-    common = [spellings.BOOLEAN, INTEGER, *numbers, *spellings.ISO]
-    given = spellings.given(options.date_format) if options.date_format else ()
-    return [
-        *given,
-        *common,
-        *spellings.PLAIN_ORDER,
-        *spellings.DAY_FIRST,
-        *spellings.MONTH_FIRST,
-        *spellings.SHORT_YEAR,
-    ]
+    return [*_given(options), spellings.BOOLEAN, INTEGER, *numbers, *_DATES, *spellings.SHORT_YEAR]
+
+
+def date_candidates(options: CsvOptions) -> list[Spelling]:
+    """For a value that its file calls text. There "10.11.12" is as likely a version as a date."""
+    return [*_given(options), *_DATES]
+
+
+def _given(options: CsvOptions) -> tuple[Spelling, ...]:
+    return spellings.given(options.date_format) if options.date_format else ()
 
 
 def form_of(survey: Survey, options: CsvOptions, delimiters: set[str]) -> Form:
-    fitting = [each for each in survey.fitting if survey.has_one_mark or not each.mark]
+    may_be_amounts = (survey.has_one_mark or survey.is_typeset) and len(survey.currencies) <= 1
+    fitting = [each for each in survey.fitting if may_be_amounts or not each.mark]
     if not fitting:
         is_code = survey.stray is None or re.fullmatch(r"\+?[0-9]+", survey.stray)
         return Form(stray=None if is_code else survey.stray)
     best, example = fitting[0], survey.example.strip()
-    if best.type == types.DOUBLE and options.decimal is None and COMMA in fitting:
+    chosen = best.in_currency("".join(survey.currencies)) if best.mark else best
+    if best.type == types.DOUBLE and options.decimal is None and COMMA in fitting and survey.has_one_mark:
         if best == POINT or (best == NUMBER and ";" in delimiters):
-            return Form(best, (f"{example!r}, whose mark may be decimal or set the thousands apart", 'decimal = ","'))
-        if best == COMMA and "," in delimiters:
-            return Form(best, (f"{example!r}, which may be a number with a decimal comma or a list", 'decimal = ","'))
+            mark, other = ",." if "," in example else ".,"
+            reason = f'{example!r}, whose mark may be decimal (decimal = "{mark}") or set the thousands apart'
+            return Form(chosen, (reason, f'decimal = "{other}"'))
+        if best == COMMA and "," in delimiters and not survey.is_typeset:
+            return Form(chosen, (f"{example!r}, which may be a number with a decimal comma or a list", 'decimal = ","'))
     is_either = best in spellings.DAY_FIRST and any(each in spellings.MONTH_FIRST for each in fitting)
     if is_either or best in spellings.SHORT_YEAR:
         mark = re.sub(r"\d", "", example)[0]
         parts = ("%d", "%b" if example.split(mark)[1].isalpha() else "%m", "%Y" if is_either else "%y")
         reason = f"{example!r}, a date whose parts may stand in several orders"
         return Form(best, (reason, f'date_format = "{mark.join(parts)}"'))
-    return Form(best)
+    return Form(chosen)
 
 
 def depends_on_spelling(form: Form, type_: str) -> bool:
@@ -73,11 +79,12 @@ def overriding(raw: str, form: Form, type_: str, options: CsvOptions, refusal: s
             digits = (
                 f"CASE WHEN regexp_full_match({raw}, ' *[-+]?[0-9]+(,[0-9]+)? *') THEN replace({raw}, ',', '.') END"
             )
-            grouped = POINT.text(raw) if spelling == POINT else f"coalesce({digits}, {COMMA.text(raw)})"
+            written = spelling if spelling and spelling.mark else COMMA.in_currency("")
+            grouped = written.text(raw) if written.mark == "." else f"coalesce({digits}, {written.text(raw)})"
             return spellings.strictly(raw, grouped, refusal)
         return f"nullif(trim({raw}), '')"
     if _kind(type_) == "date":
-        spelled = [spelling] if spelling else spellings.given(options.date_format)[-1:] if options.date_format else []
+        spelled = [spelling] if spelling else _given(options)[-1:]
         # DuckDB's cast would read 01/02/03 as a day in the year 1.
         iso = f"CASE WHEN regexp_matches({raw}, '^ *(-?infinity|[0-9]{{4}})') THEN {raw} END"
         texts = [*(f"CAST({each.text(raw)} AS VARCHAR)" for each in spelled), iso]

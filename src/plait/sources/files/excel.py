@@ -5,6 +5,7 @@ import csv
 import datetime
 import io
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +14,13 @@ from typing import Any
 from plait import errors
 from plait.sources.files.csv_files import Csv
 from plait.sources.files.discovery import File
-from plait.sources.files.format import Field, Rows
+from plait.sources.files.format import CHUNK_BYTES, Field, Rows
 
 _COPIED_ROWS = 4096
 _EXACT_IN_DOUBLE = 2**53
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
+_CODE_FORMAT = re.compile(r"0(?:0|\\?[- ])*0")
+"""Shows a number with leading zeros, as `00000` shows a postcode."""
 
 
 class Unreadable(Exception):
@@ -59,7 +63,9 @@ class Excel(Csv):
         return File(path, "csv", None)
 
     def _chunks(self, file: File) -> Iterator[bytes]:
-        rows = [[self._spelled(value) for value in row] for row in self._values(file)]
+        values = list(self._values(file))
+        self._fill_merged(file, values)
+        rows = [[self._spelled(value) for value in row] for row in values]
         # skip_rows counts lines, so a title or a name must not break its line.
         first = next((at for at, row in enumerate(rows) if at >= (self.options.skip_rows or 0) and any(row)), 0)
         for row in rows[: first + (self.options.header is not False)]:
@@ -77,17 +83,32 @@ class Excel(Csv):
             blanks |= {
                 cell.coordinate for cell in row if cell.value is None and cell.data_type == "n" and _exists(cell)
             }
-            yield [cell.value for cell in row]
+            yield [_as_shown(cell) for cell in row]
         # A program that writes formulas may leave their results out, which must not pass for empty cells.
         for row in self._cells(file, data_only=False) if blanks else ():
             if cell := next((cell for cell in row if cell.data_type == "f" and cell.coordinate in blanks), None):
                 raise Unreadable(f"the formula in {cell.coordinate} has no result. Open the workbook and save it.")
 
-    def _cells(self, file: File, *, data_only: bool) -> Iterator[Sequence[Any]]:
+    def _fill_merged(self, file: File, rows: list[list[Any]]) -> None:
+        """A cell that is merged downwards holds for each of its rows."""
+        with self._sheet(file, data_only=True) as sheet:
+            ranges = _merged_ranges(sheet)
+        for column, first, _, last in ranges:
+            top = rows[first - 1][column - 1 : column] if first <= len(rows) else []
+            for row in rows[first:last] if top else ():
+                if any(value is not None for value in row):
+                    row += [None] * (column - len(row))
+                    row[column - 1] = top[0]
+
+    @contextlib.contextmanager
+    def _sheet(self, file: File, *, data_only: bool) -> Iterator[Any]:
         with _workbook(Path(file.path), data_only=data_only) as workbook:
             if file.sheet not in workbook.sheetnames:
                 raise self.session.config.changed(f'{file.path} has no sheet "{file.sheet}"')
-            sheet = workbook[file.sheet]
+            yield workbook[file.sheet]
+
+    def _cells(self, file: File, *, data_only: bool) -> Iterator[Sequence[Any]]:
+        with self._sheet(file, data_only=data_only) as sheet:
             # Some programs state a smaller size than the sheet has.
             sheet.reset_dimensions()
             for row in sheet.iter_rows():
@@ -110,6 +131,25 @@ class Excel(Csv):
                 minutes, seconds = divmod(round(abs(value).total_seconds()), 60)
                 return f"{'-' * (value.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
         return str(value)
+
+
+def _as_shown(cell: Any) -> Any:
+    """A code keeps the zeros that its format gives it."""
+    if type(cell.value) is not int or cell.value < 0 or not _CODE_FORMAT.fullmatch(cell.number_format):
+        return cell.value
+    return str(cell.value).zfill(cell.number_format.count("0"))
+
+
+def _merged_ranges(sheet: Any) -> set[tuple[int, int, int, int]]:
+    """The first column and row of each, and the last. A sheet that openpyxl streams does not list them."""
+    from openpyxl.utils import range_boundaries
+
+    found, last = set[bytes](), b""
+    with sheet._get_source() as xml:
+        while chunk := xml.read(CHUNK_BYTES):
+            found.update(_MERGED.findall(last + chunk) if b"mergeCell" in last + chunk else ())
+            last = chunk[-100:]
+    return {range_boundaries(each.decode()) for each in found}
 
 
 def _exists(cell: object) -> bool:

@@ -15,7 +15,8 @@ from plait.algebra import types
 from plait.algebra.tables import Column, fold
 from plait.embedded import quote_name, quote_text
 from plait.sources.duckdb_session import Refusals, is_overridden, text_list
-from plait.sources.files import spellings
+from plait.sources.files import csv_types, spellings
+from plait.sources.files.csv_files import from_text
 from plait.sources.files.discovery import File
 from plait.sources.files.format import SAMPLE_ROWS, Field, Format, Rows, path_list, sampled
 
@@ -37,7 +38,7 @@ class _Array:
     element: "_Shape"
 
 
-_Shape = str | _Object | _Array | spellings.Spelling
+_Shape = str | _Object | _Array
 
 
 class Json(Format):
@@ -60,11 +61,12 @@ class Json(Format):
             }
         if not structure:
             raise self.unreadable(files[0], "it holds no object with a key, so it has no columns.")
-        shapes = {key: _shape(each, 1) for key, each in structure.items()}
+        shapes: dict[str, _Shape | csv_types.Form] = {key: _shape(each, 1) for key, each in structure.items()}
         if texts := [key for key, shape in shapes.items() if shape == types.VARCHAR]:
             strings = f"SELECT json_extract_string(json, {_pointers(texts)}) AS texts FROM ({sample})"
-            for index, survey in spellings.survey(self.session, strings, spellings.ISO).items():
-                shapes[texts[index]] = next(iter(survey.fitting), types.VARCHAR)
+            surveys = spellings.survey(self.session, strings, csv_types.date_candidates(self.options))
+            for index in (index for index, survey in surveys.items() if survey.fitting):
+                shapes[texts[index]] = csv_types.form_of(surveys[index], self.options, set())
         # DuckDB prints a name in quotes only where it has to.
         nulls = ", ".join(f"NULL::{_type(shape)} AS f{index}" for index, shape in enumerate(shapes.values()))
         printed = self.session.types_of(f"(SELECT {nulls})").values()
@@ -84,6 +86,8 @@ class Json(Format):
         )
 
     def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
+        if isinstance(field.form, csv_types.Form) and column.type != _JSON:
+            return from_text(self, f"({raw} ->> '$')", field.form, column, refusals)
         if is_overridden(column):
             return f"nullif({raw}::VARCHAR, 'null')" if column.type == _JSON else f"({raw} ->> '$')"
         assert isinstance(field.form, _Shape)
@@ -99,7 +103,10 @@ class Json(Format):
 
     def _start(self, file: File) -> bytes:
         with self.opened(file) as stream:
-            return stream.read(_EDGE_BYTES)
+            start = stream.read(_EDGE_BYTES)
+        if b"\0" in start[:4]:
+            raise self.unreadable(file, "it is not UTF-8 text. Save it as UTF-8.")
+        return start
 
     def _is_array(self, file: File) -> bool:
         return self._start(file).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
@@ -155,7 +162,7 @@ def _shape(structure: object, depth: int) -> _Shape:
     return _JSON
 
 
-def _type(shape: _Shape) -> str:
+def _type(shape: _Shape | csv_types.Form) -> str:
     if isinstance(shape, _Object):
         return f"STRUCT({', '.join(f'{quote_name(key)} {_type(member)}' for key, member in shape.members)})"
     if isinstance(shape, _Array):
@@ -179,8 +186,6 @@ def _converted(value: str, shape: _Shape, refusal: str, depth: int) -> str:
         element = _converted(f"e{depth}", shape.element, refusal, depth + 1)
         elements = f"list_transform(json_extract({value}, '$[*]'), lambda e{depth}: {element})"
         fitted = f"CASE WHEN starts_with({text}, '[') THEN {elements} END"
-    elif isinstance(shape, spellings.Spelling):
-        fitted = shape.value(f"({value} ->> '$')")
     else:
         fitted = {
             types.BOOLEAN: spellings.BOOLEAN.value(text),

@@ -6,7 +6,7 @@ have turned down is refused. DuckDB's cast alone would round 1.5 to an integer a
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from plait.algebra import types
 from plait.embedded import quote_text
@@ -18,7 +18,7 @@ class Spelling:
     type: str
     pattern: str
     mark: str | None = None
-    """The decimal mark of a number that may have its thousands set apart."""
+    """The decimal mark of a number as accountants write it: with groups of digits, a currency sign, or in brackets."""
     formats: tuple[str, ...] = ()
     """For `strptime`."""
 
@@ -26,7 +26,9 @@ class Spelling:
         """The text `raw` as DuckDB's cast reads it, or NULL if it is spelled otherwise."""
         plain = raw
         if self.mark:
-            plain = f"replace(regexp_replace({raw}, '[^-0-9eE{self.mark}]', '', 'g'), ',', '.')"
+            sign = f"CASE WHEN regexp_matches({raw}, '^[^0-9]*[{_MINUS}(]|- *$') THEN '-' ELSE '' END"
+            digits = f"regexp_replace({raw}, '^[^0-9]+|[^0-9]+$|[^-0-9eE{self.mark}]', '', 'g')"
+            plain = f"{sign} || replace({digits}, ',', '.')"
         elif self.formats:
             plain = f"try_strptime(trim({raw}), {text_list(self.formats)})"
         return f"CASE WHEN regexp_full_match({raw}, {quote_text(f' *(?:{self.pattern}) *')}) THEN {plain} END"
@@ -34,19 +36,27 @@ class Spelling:
     def value(self, raw: str) -> str:
         return f"TRY_CAST({f'trim({self.text(raw)})' if self is BOOLEAN else self.text(raw)} AS {self.type})"
 
+    def in_currency(self, sign: str) -> "Spelling":
+        """The same with no other currency sign than this, which may be empty."""
+        return replace(self, pattern=self.pattern.replace(_CURRENCY, re.escape(sign)))
+
 
 # A DOUBLE holds 15 digits. More before the decimal mark are taken for a code, as are leading zeros and "+47".
 _WHOLE = "(?:0|[1-9][0-9]{0,14})"
 _EXPONENT = "(?:[eE][-+]?[0-9]{1,3})?"
+_MINUS, _CURRENCY, _NARROW = "-\u2212", r"\p{Sc}", "\u00a0\u202f"
 _DAY = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"\d\d:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
 _ENDLESS = "-?infinity"
+_MOST_STRAYS = 3
 _CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 
 def _grouped(mark: str, separator: str) -> Spelling:
-    groups = f"[1-9][0-9]{{0,2}}(?:[{separator} '\u00a0\u202f][0-9]{{3}}){{1,4}}"
-    return Spelling(types.DOUBLE, f"-?(?:{_WHOLE}|{groups})(?:[{mark}][0-9]+)?{_EXPONENT}", mark)
+    groups = f"[1-9][0-9]{{0,2}}(?:[{separator} '\u2019{_NARROW}][0-9]{{3}}){{1,4}}"
+    before, after = f"(?:{_CURRENCY}[ {_NARROW}]*)?", f"(?:[ {_NARROW}]*{_CURRENCY})?"
+    number = f"{before}(?:{_WHOLE}|{groups})(?:[{mark}][0-9]+)?{_EXPONENT}{after}"
+    return Spelling(types.DOUBLE, rf"{before}(?:[{_MINUS}]?{number}|\({number}\)|{number}-)", mark)
 
 
 def _calendar(pattern: str, *formats: str) -> tuple[Spelling, Spelling]:
@@ -106,10 +116,13 @@ class Survey:
     fitting: tuple[Spelling, ...] = ()
     """The spellings that read every value."""
     stray: str | None = None
-    """The one value that keeps a spelling from reading them all."""
+    """One of the few values that keep a spelling from reading them all."""
     example: str = ""
     has_one_mark: bool = False
     """Whether a value has just one point or just one comma, as an address or a telephone number has not."""
+    is_typeset: bool = False
+    """Whether a value has a character that only numbers are written with."""
+    currencies: tuple[str, ...] = ()
 
 
 def survey(session: DuckDBSession, sample: str, spellings: Sequence[Spelling]) -> dict[int, Survey]:
@@ -123,16 +136,20 @@ def survey(session: DuckDBSession, sample: str, spellings: Sequence[Spelling]) -
             SELECT i, v, regexp_full_match(v, '[^.]*[.][^.]*|[^,]*,[^,]*') AS marked, {misfits}
             FROM (SELECT DISTINCT i, v FROM cells WHERE trim(v) <> '')
         )
-        SELECT i, count(*), [{counts}], [{strays}], coalesce(min(v) FILTER (marked), min(v)), bool_or(marked)
+        SELECT i, count(*), [{counts}], [{strays}], coalesce(min(v) FILTER (marked), min(v)), bool_or(marked),
+            bool_or(regexp_matches(v, '[\u2212\u2019{_NARROW}{_CURRENCY}]')),
+            list(DISTINCT regexp_extract(v, '{_CURRENCY}'))
         FROM tried GROUP BY i""")
     return {
         position: Survey(
             fitting=tuple(spelling for spelling, count in zip(spellings, misfit, strict=True) if not count),
-            stray=next((text for text, count in zip(texts, misfit, strict=True) if count == 1 < total - 1), None),
+            stray=texts[misfit.index(min(misfit))] if min(misfit) <= _MOST_STRAYS and 2 * min(misfit) < total else None,
             example=example,
             has_one_mark=marked,
+            is_typeset=is_typeset,
+            currencies=tuple(filter(None, signs)),
         )
-        for position, total, misfit, texts, example, marked in rows
+        for position, total, misfit, texts, example, marked, is_typeset, signs in rows
     }
 
 
