@@ -7,10 +7,11 @@ from itertools import count
 
 from plait import errors
 from plait.languages.opm.parser import parse
-from plait.languages.opm.tree import Query
+from plait.languages.opm.tree import Item, Path, Query, Range
 from plait.languages.opm.words import Word, words_of
 
 _COLON = re.compile(r':(?<=[\w`]:)(?:[^\W\d]|[`"])')
+_ATTRIBUTE = re.compile(r"\b(\w++):(\w++)\.")
 _LONGEST_NAME = 256
 _SET_OPERATORS = ("UNION", "INTERSECT", "EXCEPT")
 _AFTER_FROM = frozenset({"WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "QUALIFY", "WINDOW", "USING"})
@@ -26,22 +27,28 @@ class _Select:
     is_later_branch: bool
     end: int = 0
     is_in_from: bool = False
-    is_opm: bool = False
+    classes: tuple[Sequence[Word], ...] = ()
+    """The entries of FROM that make it an OPM query, each up to the word after its class."""
 
 
 def replace_queries(text: str, is_source: IsSource, translate: Callable[[Query], str]) -> str | None:
     """None if no FROM clause has `Source:Class`.
 
     DuckDB reads `x: t` as the table t under the alias x. It keeps that meaning unless x is a source, no blank stands
-    beside the colon, and t is a name that does not begin with a source's.
+    beside the colon, and t is a name that does not begin with a source's. An alias hides t, so with `x:t.a` in the
+    text x is a source, if a mistyped one.
     """
-    if ":" not in text or not any(_may_follow_source(text, each.start(), is_source) for each in _COLON.finditer(text)):
+    if ":" not in text:
+        return None
+    mentioned = set(_ATTRIBUTE.findall(text))
+    if not mentioned and not any(_may_follow_source(text, each.start(), is_source) for each in _COLON.finditer(text)):
         return None
 
     def is_class(words: Sequence[Word]) -> bool:
-        source, colon, name, after = words
+        source, _, name, after = words
+        is_mentioned = (source.value, name.value) in mentioned and after.key != "."
         is_qualified = after.key == "." and is_source(name.value)
-        return source.end == colon.start and colon.end == name.start and is_source(source.value) and not is_qualified
+        return _is_tight(words) and (is_source(source.value) or is_mentioned) and not is_qualified
 
     return _replaced(text, *_parsed(text, is_class), translate)
 
@@ -51,8 +58,27 @@ def replace_near_misses(text: str, translate: Callable[[Query], str]) -> str | N
     try:
         found = _parsed(text, lambda _: True)
     except errors.ProgrammingError:
+        for select in _selects(words_of(text), _is_tight):
+            for entry in select.classes:
+                _require_source(entry, translate)
         return None
     return _replaced(text, *found, translate)
+
+
+def _is_tight(words: Sequence[Word]) -> bool:
+    source, colon, name, _ = words
+    return source.end == colon.start and colon.end == name.start
+
+
+def _require_source(entry: Sequence[Word], translate: Callable[[Query], str]) -> None:
+    """In a query with a second mistake, `x:t` may be an alias, unless it follows IN or x is much like a source."""
+    source, _, name, _ = entry[-4:]
+    class_ = Range(None, Path(f"{source.text}:{name.text}", source.value, (name.value,)))
+    try:
+        translate(Query(False, [Item("*", Path("*", None, (), True))], [class_], None, [], None, None))
+    except errors.ProgrammingError as error:
+        if str(error).startswith("There is no source") and (entry[1].key == "IN" or "Did you mean" in str(error)):
+            raise error from None
 
 
 def _may_follow_source(text: str, colon: int, is_source: IsSource) -> bool:
@@ -67,7 +93,7 @@ def _parsed(text: str, is_class: Callable[[Sequence[Word]], bool]) -> tuple[list
     """Each `?` gets its number, since the SQL may use the parameters in another order."""
     numbers = count(1)
     words = [each._replace(key=f"${next(numbers)}") if each.text == "?" else each for each in words_of(text)]
-    found = sorted((each for each in _selects(words, is_class) if each.is_opm), key=lambda each: each.start)
+    found = sorted((each for each in _selects(words, is_class) if each.classes), key=lambda each: each.start)
     return words, {each: parse(text, words[each.start : each.end + 1]) for each in found}
 
 
@@ -109,7 +135,9 @@ def _selects(words: Sequence[Word], is_class: Callable[[Sequence[Word]], bool]) 
             begins_from = key == "FROM" and words[place - 1].key != "DISTINCT"
             select.is_in_from = begins_from or (select.is_in_from and key not in _AFTER_FROM)
             if begins_from or (select.is_in_from and key == ","):
-                select.is_opm = select.is_opm or _names_class(words[place + 1 : place + 7], is_class)
+                entry = words[place + 1 : place + 7]
+                entry = entry if len(entry) > 1 and entry[1].key == "IN" else entry[:4]
+                select.classes += (entry,) * _names_class(entry, is_class)
         elif key == "SELECT":
             before = [each.key for each in words[max(place - 2, 0) : place]]
             is_later = any(each in _SET_OPERATORS for each in before) and before[-1] != "("
@@ -124,7 +152,7 @@ def _selects(words: Sequence[Word], is_class: Callable[[Sequence[Word]], bool]) 
 
 
 def _names_class(words: Sequence[Word], is_class: Callable[[Sequence[Word]], bool]) -> bool:
-    entry = words[2:] if len(words) > 1 and words[1].key == "IN" else words[:4]
+    entry = words[-4:]
     if len(entry) < 4 or not entry[0].is_name or entry[1].key != ":" or entry[3].key == "(":
         return False
     return (entry[2].is_name or entry[2].text.startswith('"')) and is_class(entry)
