@@ -14,8 +14,10 @@ from plait.algebra.queries import Call, Ref
 from plait.languages import syntax
 from plait.planner.blocks import Block, Group, Input, Query, SetOperation, Tree, Use, selects, uses
 from plait.planner.clauses import Clause
+from plait.planner.contents import Contents
 from plait.planner.lowering import Lowering
 from plait.planner.nulls import is_null
+from plait.planner.unnesting import only_unnests
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,19 @@ class Computed:
 
     owner: Input
     tree: Tree
+
+
+@dataclass(frozen=True)
+class Inside:
+    """The values at these fields of a table's column, through its lists. A row stays if any of them is among the keys.
+
+    No edge leads from it.
+    """
+
+    owner: Input
+    index: int
+    fields: tuple[str, ...]
+    type: str
 
 
 Origin = Value | Computed
@@ -53,8 +68,8 @@ class KeyGraph:
     ) -> None:
         """`collates`: the query names a collation, so a text of unknown origin may not compare by its bytes."""
         self._clauses, self._lowering, self._collates = clauses, lowering, collates
-        self._into: dict[Origin, dict[Origin, None]] = defaultdict(dict)
-        self._origins: dict[Value, list[Origin]] = {}
+        self._into: dict[Origin | Inside, dict[Origin, None]] = defaultdict(dict)
+        self._origins: dict[Value | Inside, list[Origin]] = {}
         self.pairs: dict[tuple[Input, Input], dict[int, int]] = defaultdict(dict)
         """For a confining and a confined input, the columns that must match in one row: the confined one's first."""
         self._matching_null: set[Origin] = set()
@@ -67,19 +82,22 @@ class KeyGraph:
     def confined(self) -> list[Value]:
         return [each for each in self._into if isinstance(each, Value)]
 
-    def origins(self, value: Value) -> list[Origin]:
+    def confined_inside(self) -> list[Inside]:
+        return [each for each in self._into if isinstance(each, Inside) and not self.matches_null(each)]
+
+    def origins(self, value: Value | Inside) -> list[Origin]:
         """Everything that confines a column, nearest first."""
         if value not in self._origins:
-            found: list[Origin] = [value]
-            seen = set(found)
+            found = [origin for origin in self._into.get(value, ()) if origin != value]
+            seen = {value, *found}
             for each in found:
                 fresh = [origin for origin in self._into.get(each, ()) if origin not in seen]
                 found += fresh
                 seen.update(fresh)
-            self._origins[value] = found[1:]
+            self._origins[value] = found
         return self._origins[value]
 
-    def matches_null(self, value: Value) -> bool:
+    def matches_null(self, value: Value | Inside) -> bool:
         """Whether an edge on the way to this column takes NULL for a value, so that such rows must stay."""
         return bool(self._matching_null) and not self._matching_null.isdisjoint([value, *self.origins(value)])
 
@@ -131,13 +149,38 @@ class KeyGraph:
         if syntax.kind(tree) != "COMPARISON" or tree["type"] != "COMPARE_EQUAL":
             return
         for x, y in ((tree["left"], tree["right"]), (tree["right"], tree["left"])):
-            inputs = {use.input for use in uses(x)}
-            is_column = isinstance(x, Use) and self._key_type(x) is not None
-            if len(inputs) == 1 and not is_column and self._key_type(y) and y.input in own - inputs:
-                # Where an outer join or a grouping set leaves the input out, `coalesce(x, 0)` is a key of no row.
-                input_ = inputs.pop()
-                if input_ in own or _is_in_every_row(input_) or is_null(x, {input_}):
-                    self._into[value_of(y)][Computed(input_, x)] = None
+            inputs, keys = {use.input for use in uses(x)}, self._lowering.contents(y)
+            if len(inputs) != 1 or keys is None or not types.is_key(keys.type) or keys.use.input not in own - inputs:
+                continue
+            input_, type_ = inputs.pop(), self._key_type(x)
+            origin: Origin
+            if type_ is not None:
+                if isinstance(y, Use) or not types.are_comparable(type_, keys.type):
+                    continue
+                origin = value_of(x)
+            # Where an outer join or a grouping set leaves the input out, `coalesce(x, 0)` is a key of no row.
+            elif input_ in own or _is_in_every_row(input_) or is_null(x, {input_}):
+                origin = Computed(input_, x)
+            else:
+                continue
+            for target in [value_of(y)] if isinstance(y, Use) else self._inside(keys):
+                self._into[target][origin] = None
+
+    def _inside(self, keys: Contents) -> Iterator[Inside]:
+        """Where tables hold these values, behind any subqueries whose rows can be thinned out by them."""
+        input_, index = keys.use.input, keys.use.index
+        if input_.table is not None:
+            yield Inside(input_, index, keys.fields, keys.type)
+        elif input_.query is not None:
+            for branch in selects(input_.query) or ():
+                if (inner := self._filterable(branch, index)) is not None:
+                    yield from self._inside(Contents(inner.use, (*inner.fields, *keys.fields), keys.type))
+
+    def _filterable(self, block: Block, index: int) -> Contents | None:
+        """What a result column is made of, if a row of that input gives only rows with its own values there."""
+        contents = self._lowering.contents(block.items[index].tree)
+        is_own = contents is not None and contents.use.input in block.group.members
+        return contents if is_own and (block.can_filter_on(index) or only_unnests(block)) else None
 
     def _add_result(self, query: Query, index: int, reader: Value | None, *, is_private: bool = True) -> None:
         """Edges between a query's result column, what it is made of, and its one reader."""
@@ -150,12 +193,11 @@ class KeyGraph:
                 self._into[result][reader] = None
         for branch in selects(query) or ():
             column = branch.items[index].tree
-            if not isinstance(column, Use) or column.input.block is not branch:
-                continue
-            if branch is query:
+            if branch is query and isinstance(column, Use) and column.input.block is branch:
                 self._into[result][value_of(column)] = None
-            if is_private and column.input in branch.group.members and branch.can_filter_on(index):
-                self._into[value_of(column)][result] = None
+            if is_private and (keys := self._filterable(branch, index)):
+                for target in [value_of(column)] if isinstance(column, Use) else self._inside(keys):
+                    self._into[target][result] = None
 
     def _add_subquery(self, tree: Tree, own: set[Input]) -> None:
         is_negated = syntax.kind(tree) == "OPERATOR" and tree["type"] == "OPERATOR_NOT"

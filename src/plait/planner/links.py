@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from plait.algebra.nested import KEYS_WITHIN, Within
 from plait.algebra.queries import Ref, Select, Subquery, outer_refs, walk
+from plait.algebra.tables import Column
 from plait.languages import syntax
 from plait.planner.analysis import Analysis
 from plait.planner.blocks import Block, Input, Query, SetOperation, Tree, Use, blocks, uses
 from plait.planner.clauses import Clause
 from plait.planner.estimator import HAVING_SHARE
-from plait.planner.key_graph import Computed, Origin, Value, value_of
+from plait.planner.key_graph import Computed, Inside, Origin, Value, value_of
 from plait.planner.parts import Part
 from plait.planner.placement import Placement
 from plait.planner.profiles import GUESSED_SHARE, Profile
@@ -48,13 +50,16 @@ class Linker:
         self._inputs = {each.name: each for each in analysis.group_of}
         self._ctes = {each.cte for each in analysis.group_of}
         self._around: dict[Query, frozenset[Block | None]] = {}
-        self._origins: dict[Value, list[Origin]] = {}
-        self._targets: dict[str, dict[int, Ref]] = {}
-        for value in analysis.graph.confined():
+        self._origins: dict[Value | Inside, list[Origin]] = {}
+        self._targets: dict[str, dict[Value | Inside, Ref]] = {}
+        confined: list[Value | Inside] = [*analysis.graph.confined(), *analysis.graph.confined_inside()]
+        for value in confined:
             if isinstance(input_ := value.owner, Input) and input_.table is not None:
                 offer, ref = sources.offer(input_.table.name.source), analysis.lowering.ref(input_, value.index)
+                if ref is not None and isinstance(value, Inside):
+                    ref = _within(ref, value) if KEYS_WITHIN in offer.dialect.operators else None
                 if ref is not None and "key_filter" not in offer.forbid and offer.dialect.can_filter(ref):
-                    self._targets.setdefault(input_.name, {})[value.index] = ref
+                    self._targets.setdefault(input_.name, {})[value] = ref
                     self._origins[value] = self._promising(analysis.graph.origins(value))
 
     def _promising(self, origins: list[Origin]) -> list[Origin]:
@@ -77,8 +82,8 @@ class Linker:
     def _into(self, alias: str, part: Part, placement: Placement, holders: Mapping[Input, Part]) -> Iterator[Link]:
         graph, input_, refs = self._analysis.graph, self._inputs[alias], self._targets.get(alias, {})
         partners: dict[Input, Part] = {}
-        for index, ref in refs.items():
-            for origin in self._origins[Value(input_, index)]:
+        for value, ref in refs.items():
+            for origin in self._origins[value]:
                 provider, key = self._provider(origin, placement, holders)
                 if isinstance(provider, Part) and provider is not part:
                     assert isinstance(origin.owner, Input)
@@ -88,9 +93,9 @@ class Linker:
                     yield self._from_query(provider, key, ref, placement)
         for partner, provider in partners.items():
             pairs = {
-                refs[ours]: Use(partner, theirs)
+                refs[Value(input_, ours)]: Use(partner, theirs)
                 for ours, theirs in graph.pairs.get((partner, input_), {}).items()
-                if ours in refs and Value(partner, theirs) in provider.columns
+                if Value(input_, ours) in refs and Value(partner, theirs) in provider.columns
             }
             if len(pairs) > 1:
                 yield self._from_part(provider, tuple(pairs.values()), tuple(pairs), placement)
@@ -177,6 +182,11 @@ class Linker:
         is_primary = {target.column.name for target in targets} == set(profile.table.primary_key)
         rows = profile.rows if is_primary else min(each.rows for each in (profile, *tables) if each)
         return max(min(math.prod(sizes), rows), *sizes), None not in theirs
+
+
+def _within(column: Ref, inside: Inside) -> Within:
+    name = ".".join((column.column.name, *inside.fields))
+    return Within(column.alias, Column(name, inside.type), column, inside.fields)
 
 
 def _receivers(query: Select) -> list[str]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from plait.algebra import types
+from plait.algebra.nested import Within
 from plait.algebra.queries import Call, Expr, Literal, Ref, Select, Subquery, combine
 from plait.algebra.tables import Column
 from plait.algebra.types import Family
@@ -16,6 +17,7 @@ from plait.languages.syntax import Node
 from plait.planner.blocks import Block, Input, Query, Tree, Use, selects
 from plait.planner.coercion import MIRRORED, Unlowerable, alike, as_type, comparison, double, require
 from plait.planner.constants import NULL, STRING, Constants, is_constant
+from plait.planner.contents import Contents, contents_of
 
 _COMPARISONS = {
     "COMPARE_EQUAL": "=",
@@ -73,12 +75,16 @@ class Lowering:
         return Ref(input_.name, column)
 
     def origin(self, ref: Ref) -> Use:
-        return self._origins[ref.alias, ref.column.name]
+        return self._origins[ref.alias, (ref.outer if isinstance(ref, Within) else ref).column.name]
+
+    def contents(self, tree: Tree) -> Contents | None:
+        return contents_of(tree, lambda use: ref.type if (ref := self.ref(use.input, use.index)) else None)
 
     def type_of(self, query: Query, index: int) -> str | None:
         """The type of a result column, if every branch gives it that type without a cast."""
         if (query, index) not in self._types:
-            values = [None if each.is_open else self.value(each.items[index].tree) for each in selects(query) or ()]
+            trees = [None if each.is_open else each.items[index].tree for each in selects(query) or ()]
+            values = [tree and (self.value(tree) or self.contents(tree)) for tree in trees]
             found = {None if value is None else value.type for value in values}
             self._types[query, index] = found.pop() if len(found) == 1 else None
         return self._types[query, index]

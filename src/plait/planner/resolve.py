@@ -30,6 +30,7 @@ from plait.planner.blocks import (
 )
 from plait.planner.from_clause import FromResolver, scope_of
 from plait.planner.scopes import Scope, Visible, fix, keep_all
+from plait.planner.unnesting import UNNESTS, ItemTypes, unnests
 
 _MAX_COPIED_NODES = 200
 _SHORT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,23}")
@@ -50,7 +51,7 @@ def resolve(tree: Node, tables: Mapping[str, Table], moment: str) -> Query:
 class _Resolver:
     def __init__(self, tree: Node, tables: Mapping[str, Table], moment: str) -> None:
         self.lambda_parameters: set[str] = set()
-        self._moment = moment
+        self._moment, self._types = moment, ItemTypes()
         self._from = FromResolver(tree, tables, self.query, self._tree)
         self._grouped: dict[tuple[Block, str], Query | None] = {}
         """The subqueries in each block's GROUP BY, by their text."""
@@ -115,6 +116,9 @@ class _Resolver:
             _group_by_all(block)
         elif not (block.has_one_grouping or block.is_open) and len({*map(fingerprint, block.keys)}) < len(block.keys):
             fix(block, "its grouping sets spell one key in two ways")
+        # After the other reasons, each of which would say less about the block's rows.
+        if any(map(unnests, block.items)):
+            fix(block, UNNESTS)
         if block.is_open:
             fix(block, "only DuckDB knows its columns")
         return block
@@ -145,8 +149,7 @@ class _Resolver:
                 scope.labels[fold(name)] = item
             if any(syntax.kind(each) == "STAR" for each in syntax.walk(tree)) or not name:
                 block.is_open, item.name = True, node["alias"]
-            if functions.calls(tree, functions.SET_RETURNING):
-                fix(block, "it unnests")
+            if unnests(item) and not self._types.is_one_column(item):
                 block.is_open = True
         return spelled
 
@@ -285,7 +288,8 @@ class _Resolver:
             scope.doubt(each["column_names"][:1])
             return {**each, "is_parameter": True}
 
-        return {**node, "expr": self._tree(syntax.rebuild(node["expr"], parameter), scope)}
+        marked = syntax.rebuild(node, parameter)
+        return {**marked, "expr": self._tree(marked["expr"], scope)}
 
     def _clock(self, name: str) -> Tree | None:
         if name not in functions.CLOCKS:
@@ -352,6 +356,8 @@ def _is_all(node: Node) -> bool:
 
 def _group_by_all(block: Block) -> None:
     """Spell out GROUP BY ALL, unless an item mixes aggregates with other columns."""
+    if any(map(unnests, block.items)):
+        fix(block, "GROUP BY ALL meets an item that unnests")
     keys = []
     for index, item in enumerate(block.items):
         outside = list(syntax.walk(item.tree, lambda node: not functions.is_aggregate(node)))

@@ -19,19 +19,23 @@ def url(make_mongodb, mongodb):
         return {key: value for key, value in fields.items() if value is not None or chance.random() < 0.5}
 
     def person(n):
+        friend = bson.ObjectId(f"{n % 3:024x}")
         home = sparse(town=chance.choice(TOWNS), geo=chance.choice([None, {"lat": n % 5 / 2}, {}]))
         return sparse(
             _id=n,
             home=home if n % 9 else None,
-            tags=chance.choice([None, [], ["a"], ["b", None], ["a", "b"]]),
-            friends=[bson.ObjectId(f"{n % 3:024x}")],
+            tags=chance.choice([None, [], ["a"], ["b", None], ["a", "b"], "a", "b"]),
+            friends=[friend] if n % 2 else friend,
             age=chance.choice([None, *range(20, 25)]),
             owed=chance.choice([None, bson.Decimal128("0.10"), bson.Decimal128("7.25"), 3]),
+            trips=[{"to": n, "stops": [n + 1, None]}, {}] if n % 2 else {"to": n, "stops": n + 1},
+            grid=[[n]],
             wide=bson.Decimal128("9" * 34),
             either=chance.choice([1, "1", "k", None]),
         )
 
-    url = make_mongodb(person=[person(n) for n in range(200)], word=[{"w": each} for each in ("k", "K", "z")])
+    words = [{"w": each} for each in ("k", "K", "z")]
+    url = make_mongodb(person=[person(n) for n in range(200)], word=words, wanted=[{"n": 7}, {"n": 8}])
     with mongodb.connect() as client:
         database = client[url.rpartition("/")[2].partition("?")[0]]
         database.command("create", "blind", viewOn="word", pipeline=[], collation={"locale": "en", "strength": 1})
@@ -115,6 +119,26 @@ def test_keys_travel_into_a_collection(ask, connect, url):
     cursor = connect(url, "cost", cost=SLOW).execute(query)
     assert [row[0] for row in cursor.fetchall()] == sorted(wanted)
     assert [step.rows for step in cursor.report.steps if step.source] == [len(wanted)] * 2
+
+
+@pytest.mark.parametrize(
+    ("inner", "rows"),
+    [
+        ("SELECT _id, unnest(trips).to AS k FROM person", 2),
+        ("SELECT _id, t.to AS k FROM (SELECT _id, unnest(trips) AS t FROM person)", 2),
+        ("SELECT _id, unnest(flatten(list_transform(trips, lambda t: t.stops))) AS k FROM person", 2),
+        ("SELECT _id, unnest(list_transform(trips, lambda t: t.to + 1)) AS k FROM person", 200),
+        ("SELECT _id, unnest(flatten(grid)) AS k FROM person", 200),
+        ("SELECT _id, trips[1].to AS k FROM person", 200),
+        ("SELECT row_number() OVER (ORDER BY _id) AS _id, unnest(trips).to AS k FROM person", 200),
+        ("SELECT _id, unnest(trips).to AS k FROM person ORDER BY _id, k LIMIT 11", 200),
+    ],
+)
+def test_keys_travel_into_arrays_where_each_row_stands_alone(ask, connect, url, inner, rows):
+    query = f"SELECT u.* FROM ({inner}) u JOIN wanted ON k = n ORDER BY ALL"
+    cursor = connect(url, "cost", cost=SLOW).execute(query)
+    assert cursor.fetchall() == [tuple(row.values()) for row in ask(query)[0].to_pylist()] != []
+    assert [step.rows for step in cursor.report.steps if '"person"' in step.query] == [rows]
 
 
 def test_the_groups_of_a_nested_field_are_estimated(connect, url):

@@ -35,9 +35,10 @@ def check(values, wanted):
         assert {name.decode() for name in fields.names()} == {k for e in wanted if isinstance(e, dict) for k in e}
         for key in KEYS:
             check(fields[key.encode()], [each.get(key) if isinstance(each, dict) else None for each in wanted])
-    if lists := [each for each in wanted if isinstance(each, list)]:
+    if any(isinstance(each, list) for each in wanted):
+        lists = [each if isinstance(each, list) else [each] * (each is not None) for each in wanted]
         offsets, items = values.items()
-        assert list(offsets[1:] - offsets[:-1]) == [len(each) if isinstance(each, list) else 0 for each in wanted]
+        assert list(offsets[1:] - offsets[:-1]) == [len(each) for each in lists]
         check(items, [item for each in lists for item in each])
 
 

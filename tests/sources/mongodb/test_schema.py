@@ -1,6 +1,7 @@
 """What a sample makes of a collection, and what becomes of the documents that it missed."""
 
 import datetime
+import re
 from decimal import Decimal
 
 import bson
@@ -59,9 +60,41 @@ def test_types_widen_and_keep_their_values(make_mongodb, connect):
     second = {"big": 0.5, "d": 2**62, "nan": 1, "list": "a", "doc": {"n": 2.5, "s": "k"}}
     cursor = connect(make_mongodb(t=[first, second])).execute("SELECT * EXCLUDE (_id) FROM t ORDER BY d")
     assert cursor.fetchall() == [
-        ("9007199254740993", Decimal("1.5"), "NaN", '["a"]', {"n": 1.0, "s": None}),
-        ("0.5", Decimal(2**62), "1", "a", {"n": 2.5, "s": "k"}),
+        ("9007199254740993", Decimal("1.5"), "NaN", ["a"], {"n": 1.0, "s": None}),
+        ("0.5", Decimal(2**62), "1", ["a"], {"n": 2.5, "s": "k"}),
     ]
+
+
+@pytest.mark.parametrize("pushdown", PUSHDOWNS)
+def test_among_arrays_a_single_value_is_a_list_of_one(make_mongodb, connect, pushdown):
+    documents = [
+        {"_id": 1, "tags": "a", "loci": {"at": 1}, "mixed": 1, "grid": [1, [2]]},
+        {"_id": 2, "tags": ["b", "a"], "loci": [{"at": [2, 1]}, {}], "mixed": ["k"], "grid": 3},
+        {"_id": 3, "tags": "b", "loci": [], "mixed": None},
+        {"_id": 4},
+    ]
+    connection = connect(make_mongodb(t=documents), pushdown)
+    assert connection.execute("FROM t ORDER BY _id").fetchall() == [
+        (1, ["a"], [{"at": [1]}], ["1"], [[1], [2]]),
+        (2, ["b", "a"], [{"at": [2, 1]}, {"at": None}], ["k"], [[3]]),
+        (3, ["b"], [], None, None),
+        (4, None, None, None, None),
+    ]
+    for condition, wanted in {'tags = "a"': [1, 2], 'NOT tags = "a"': [3, 4], "loci.at = 1": [1, 2]}.items():
+        found = connection.execute(f"SELECT _id FROM s:t WHERE {condition} ORDER BY _id").fetchall()
+        assert [each for (each,) in found] == wanted
+
+
+@pytest.mark.parametrize("pushdown", PUSHDOWNS)
+def test_a_late_single_value_fits_a_list(with_late, pushdown):
+    assert with_late([1], 7, pushdown).execute("SELECT v FROM t WHERE list_contains(v, 7)").fetchall() == [([7],)]
+
+
+def test_a_late_array_is_not_hidden_in_text(with_late):
+    with pytest.raises(plait.DataError, match=r'"t\.v" = "VARCHAR\[\]"'):
+        with_late(None, ["k"], "largest").execute('SELECT n FROM s:t WHERE v = "k"').fetchall()
+    connection = with_late(None, ["k"], "largest", types={"t.v": "VARCHAR[]"})
+    assert connection.execute('SELECT n FROM s:t WHERE v = "k"').fetchall() == [(2,)]
 
 
 def test_keys_that_sql_cannot_tell_apart_are_numbered(make_mongodb, connect):
@@ -115,10 +148,10 @@ def test_types_fix_a_schema(make_mongodb, connect):
 MISFITS = [
     (1, "seven", "'seven'", "VARCHAR"),
     (1, 2.5, "2.5", "DOUBLE"),
-    (1, [1], r"\[1\]|array", "VARCHAR"),
+    (1, [1], r"\[1\]|array", "BIGINT[]"),
     (0.5, 2**53 + 1, "9007199254740993", "VARCHAR"),
     ("k", 7, "7", "VARCHAR"),
-    ("k", ["k"], r"\[.k.\]|array", "VARCHAR"),
+    ("k", ["k"], r"\[.k.\]|array", "VARCHAR[]"),
     (bson.ObjectId(), "k", "'k'", "VARCHAR"),
     (bson.Decimal128("1.5"), bson.Decimal128("1.55"), "1.55", "VARCHAR"),
     (datetime.datetime(2024, 1, 1), "2024-01-02", "'2024-01-02'", "VARCHAR"),
@@ -136,7 +169,7 @@ def test_a_late_value_that_does_not_fit_is_named(with_late, pushdown, usual, lat
         "SELECT n FROM t ORDER BY v, n LIMIT 1",
         "SELECT count(*) FROM t WHERE v IS NOT NULL",
     ]:
-        with pytest.raises(plait.DataError, match=rf's\.t\.v .*({shown}).*"t\.v" = "{instead}"') as caught:
+        with pytest.raises(plait.DataError, match=rf's\.t\.v .*({shown}).*"t\.v" = "{re.escape(instead)}"') as caught:
             connection.execute(query).fetchall()
         assert caught.value.source == "s"
     assert len(with_late(usual, late, pushdown, types={"t.v": instead}).execute("SELECT v FROM t").fetchall()) == 41
@@ -155,13 +188,33 @@ def test_a_late_value_that_does_not_fit_is_named(with_late, pushdown, usual, lat
         ({"zip": 1}, {"zip": "1"}, "v.zip = 1", '"t.v.zip" = "VARCHAR"'),
         ({"zip": 1}, [{"zip": 1}], "v.zip = 1", '"t.v" = "VARCHAR"'),
         ([1], ["1"], "list_contains(v, 1)", '"t.v" = "VARCHAR[]"'),
-        ([1], 1, "list_contains(v, 1)", '"t.v" = "VARCHAR"'),
+        ([1], "1", "list_contains(v, 1)", '"t.v" = "VARCHAR[]"'),
+        ([1], [[1]], "list_contains(v, 1)", '"t.v" = "'),
     ],
 )
 def test_a_condition_does_not_hide_a_late_value(with_late, pushdown, usual, late, condition, key):
     with pytest.raises(plait.DataError) as caught:
         with_late(usual, late, pushdown).execute(f"SELECT count(*) FROM t WHERE {condition}").fetchall()
-    assert key.removesuffix('[]"') in str(caught.value)
+    assert key in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "path"),
+    [
+        ({"k": 1}, {"k": "7"}, "v.k"),
+        ([1], ["7"], "v"),
+        ([{"k": 1}], [{"k": "7"}], "v.k"),
+        ([{"k": 1}], [[{"k": 7}]], "v.k"),
+        ([{"k": [1]}], [{"k": [1]}, {"k": [[7]]}], "v.k"),
+    ],
+)
+def test_keys_do_not_hide_a_late_value(with_late, make_source, usual, late, path):
+    connection = with_late(usual, late, "cost", cost={"megabytes_per_second": 0.0001})
+    connection.attach("o", make_source("sqlite", "CREATE TABLE w (id INTEGER)", "INSERT INTO w VALUES (7)"))
+    query = f"SELECT t.n FROM s:t, o:w WHERE t.{path} = w.id"
+    assert any(step.get("keys") for step in connection.explain(query).to_dict()["steps"])
+    with pytest.raises(plait.DataError, match=r"s\.t\.v"):
+        connection.execute(query).fetchall()
 
 
 @pytest.mark.parametrize("index", ["v.zip", "$**"])

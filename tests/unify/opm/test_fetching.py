@@ -38,6 +38,23 @@ CASES = {
     "a step back": ("SELECT !locus[Gene].name FROM HGD:Gene WHERE id = 7", ["name 7"], 1, 1),
     "a condition at the far end": ('SELECT name FROM GSDB:Gene WHERE locus.reason = "reason 7"', ["name 7"], 1, 1),
     "a condition behind an array": ("SELECT id FROM GSDB:Paper WHERE !refs[Gene].id = 7", [14, 15], 2, 1),
+    "back to a nested field": ("SELECT !lab[HGD:Gene].reason FROM GSDB:Lab WHERE id = 7", ["reason 7"], 1, 1),
+    "back through an array": ("SELECT !refs[Gene].reason FROM GSDB:Paper WHERE id = 15", ["reason 7"], 1, 1),
+    "back through nested documents": ("SELECT !map[Gene].id FROM HGD:Map WHERE _id = 7", [6, 7], 0, 1 + 2),
+    "a link after that": ("SELECT !refs[Gene].lab.city FROM GSDB:Paper WHERE id = 15", ["city 7"], 1 + 1, 1),
+    "a condition back through an array": (
+        'SELECT title FROM GSDB:Paper WHERE id = 15 AND !refs[Gene].reason != "x"',
+        ["title 15"],
+        1,
+        1,
+    ),
+    "objects that are referred to": ("SELECT _id FROM HGD:Map WHERE _id = 7 AND !map[Gene] IS NOT NULL", [7], 0, 1 + 2),
+    "a join to an array": (
+        "SELECT g.id FROM p IN GSDB:Paper, g IN HGD:Gene WHERE g.refs = p.id AND p.id = 15",
+        [7],
+        1,
+        1,
+    ),
 }
 
 

@@ -44,14 +44,17 @@ class Reader:
 
     def read(self, values: Values) -> pa.Array:
         shape, present = self.shape, values.present()
+        if shape.item is not None:
+            return self._lists(values, shape.item)
+        # As text, an array would hide its items from every condition.
+        if Tag.array in present and shape == Shape(types.VARCHAR):
+            raise self._unfit(values, values.tags == Tag.array)
         if shape.tags and not present <= shape.tags:
             raise self._unfit(values, ~np.isin(values.tags, [*shape.tags, Tag.null]))
         if shape.is_required and (values.tags == Tag.null).any():
             raise self.unfit(None)
         if shape.members:
             return self._structs(values)
-        if shape.item is not None:
-            return self._lists(values, shape.item)
         if not present:
             return pa.nulls(len(values), decoding.arrow_type(shape.type))
         is_native = shape.tags or (shape.type == types.VARCHAR and present == {Tag.string})
@@ -68,15 +71,21 @@ class Reader:
             )
         return decoding.unfit(ref, value, self.source, instead=instead + "[]" * self.depth)
 
+    def roomier(self, tag: int) -> str:
+        """The type to advise for a value of this BSON type that does not fit."""
+        if tag == Tag.array and not self.shape.members:
+            return f"{self.shape.type}[]"
+        is_fraction = tag == Tag.double and types.family(self.shape.type) is types.Family.EXACT
+        return types.DOUBLE if is_fraction else types.VARCHAR
+
     def _ref(self, instead: str | None = None) -> Ref:
         name = ".".join(self.place.names) if self.place else ""
         storage = Storage(self.place.table, name, "") if self.place else None
         return Ref("", Column(name, (instead or self.shape.type) + "[]" * self.depth, storage=storage))
 
     def _unfit(self, values: Values, is_bad: npt.NDArray[np.bool_]) -> errors.DataError:
-        value = self._decoded(values, int(is_bad.argmax()))
-        is_fraction = isinstance(value, float) and types.family(self.shape.type) is types.Family.EXACT
-        return self.unfit(value, types.DOUBLE if is_fraction else types.VARCHAR)
+        row = int(is_bad.argmax())
+        return self.unfit(self._decoded(values, row), self.roomier(values.tags[row]))
 
     def _structs(self, values: Values) -> pa.Array:
         assert self.place is not None
@@ -95,9 +104,8 @@ class Reader:
         offsets, items = values.items()
         target = decoding.arrow_type(self.shape.type)
         children = _as_type(replace(self, shape=item, depth=self.depth + 1).read(items), target.value_type)
-        return pa.ListArray.from_arrays(
-            pa.array(offsets, pa.int32()), children, target, mask=pa.array(values.tags == Tag.null)
-        )
+        is_null = pa.array(values.are_absent())
+        return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), children, target, mask=is_null)
 
     def _quickly(self, values: Values, present: set[int]) -> pa.Array | None:
         """None if a value is unusual."""

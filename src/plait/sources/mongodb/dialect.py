@@ -7,10 +7,12 @@ from collections.abc import Iterable
 import bson
 
 from plait.algebra.costs import Costs
-from plait.algebra.queries import Call, Expr, Literal, Select, walk
+from plait.algebra.nested import KEYS_WITHIN, Within
+from plait.algebra.queries import Call, Expr, Literal, Ref, Select, walk
 from plait.sources.dialect import CALENDAR, LOGIC, STRINGS, Dialect
 from plait.sources.mongodb import filters, pipelines
-from plait.sources.mongodb.expressions import Expressions
+from plait.sources.mongodb.expressions import Expressions, is_computable
+from plait.sources.mongodb.shapes import is_many, place_of
 
 _MOST_DEPTH = 12
 """A command may be nested 200 levels deep, and an operator takes up to a dozen."""
@@ -19,7 +21,7 @@ _MOST_DEPTH = 12
 class MongoDialect(Dialect):
     """It prints JSON and no SQL, so of `Dialect` it keeps only the questions that the planner asks."""
 
-    operators = LOGIC | CALENDAR | STRINGS | {"in_integers"}
+    operators = LOGIC | CALENDAR | STRINGS | {"in_integers", KEYS_WITHIN}
     max_tables = 1
     max_statement_bytes = 3 << 20
     """Of JSON. A command has room for 16 MB of BSON, in which a short key is several times as long."""
@@ -31,6 +33,13 @@ class MongoDialect(Dialect):
 
     def can_sort(self, expr: Expr) -> bool:
         return self.is_exact(expr)
+
+    def can_filter(self, ref: Ref) -> bool:
+        """The server's paths do not enter an array directly within an array, and such a field has no place here."""
+        if not isinstance(ref, Within):
+            return super().can_filter(ref)
+        place = place_of(ref)
+        return place is not None and place.path is not None and is_computable(place)
 
     def can_run(self, query: Select) -> bool:
         return self._prints(pipelines.pipeline, query)
@@ -44,8 +53,11 @@ class MongoDialect(Dialect):
         return [_shown(filters.matching(each)) for each in conditions]
 
     def _computed_anywhere(self, expr: Expr) -> object:
-        size = sum(len(node.text or "") + 8 for node in walk(expr) if isinstance(node, Literal))
+        nodes = list(walk(expr))
+        size = sum(len(node.text or "") + 8 for node in nodes if isinstance(node, Literal))
         self.require(size <= self.max_statement_bytes and _is_within(expr, _MOST_DEPTH))
+        if any(map(is_many, nodes)):
+            return filters.matching(expr)
         return Expressions(pipelines.aggregates([expr])[1]).value(expr)
 
 

@@ -17,7 +17,7 @@ from plait.algebra.queries import COMPARISONS, Call, Expr, Literal
 from plait.algebra.types import Family
 from plait.sources.dialect import Dialect, Inexact, payload
 from plait.sources.mongodb import patterns
-from plait.sources.mongodb.shapes import Place, place_of
+from plait.sources.mongodb.shapes import Place, is_many, place_of
 
 Json = Any
 OPERATORS = {"=": "$eq", "<>": "$ne", "<": "$lt", "<=": "$lte", ">": "$gt", ">=": "$gte", "not_distinct": "$eq"}
@@ -101,6 +101,10 @@ def choice(condition: Json, then: Json, otherwise: Json) -> Json:
     return {"$cond": [condition, then, otherwise]}
 
 
+def as_array(value: Json) -> Json:
+    return choice({"$isArray": [value]}, value, [value])
+
+
 def _with(values: Sequence[Json], body: Callable[..., Json]) -> Json:
     """Lets `body` mention each value several times, while it is written once."""
     bound = {f"v{at}": each for at, each in enumerate(values) if isinstance(each, dict) and "$literal" not in each}
@@ -123,7 +127,7 @@ class Expressions:
             return {"$literal": constant(expr)}
         require(types.family(expr.type) is not Family.OTHER)
         if (place := place_of(expr)) is not None:
-            require(is_computable(place))
+            require(is_computable(place) and not is_many(expr))
             held = self._known.get(expr) or stored(place)
             return {"$toString": held} if place.shape.is_object_id else held
         if expr in self._known:
@@ -200,7 +204,10 @@ class Expressions:
         place = place_of(items)
         if place is None or place.shape.item is None or not is_computable(place):
             raise Inexact
-        held = self.held(items)
-        if place.shape.item.is_object_id:
-            held = {"$map": {"input": held, "in": {"$toString": "$$this"}}}
-        return _strict([held], lambda each: {"$in": [self.value(sought), each]})
+        are_ids = place.shape.item.is_object_id
+
+        def contains(held: Json) -> Json:
+            texts = {"$map": {"input": as_array(held), "in": {"$toString": "$$this"}}}
+            return {"$in": [self.value(sought), texts if are_ids else as_array(held)]}
+
+        return _strict([self.held(items)], contains)

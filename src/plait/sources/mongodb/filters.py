@@ -10,7 +10,7 @@ from plait.algebra.queries import COMPARISONS, Call, Expr, Literal
 from plait.sources.dialect import payload
 from plait.sources.mongodb import expressions, patterns
 from plait.sources.mongodb.expressions import OPERATORS, Expressions, Json
-from plait.sources.mongodb.shapes import Shape, place_of
+from plait.sources.mongodb.shapes import Shape, is_many, place_of
 
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _OBJECT_ID = re.compile("[0-9a-f]{24}")
@@ -29,9 +29,11 @@ def matching(condition: Expr, truth: bool = True) -> Json:
             return matching(Call("=", (condition, Literal("true", types.BOOLEAN))), truth)
         case Call(_, (field, *rest)) if all(isinstance(each, Literal) for each in rest):
             place = place_of(field)
-            is_plain = place is not None and place.path is not None and expressions.is_computable(place)
-            if place and place.path and is_plain and (found := _on_field(place.path, place.shape, condition, truth)):
-                return found
+            if place and place.path and expressions.is_computable(place):
+                # A filter on a path holds if any element meets it.
+                shape = place.shape.item if place.shape.item and is_many(field) else place.shape
+                if found := _on_field(place.path, shape, condition, truth):
+                    return found
     return _as_expression(condition, truth)
 
 
@@ -43,7 +45,7 @@ def _on_field(path: str, shape: Shape, call: Call, truth: bool) -> Json | None:
     op = call.op
     if shape.item is not None:
         if op == "list_contains" and truth:
-            return {path: {"$elemMatch": {"$in": _as_stored(expressions.listed(call), shape.item)}}}
+            return {path: {"$in": _as_stored(expressions.listed(call), shape.item)}}
         return None
     if op == "is_null":
         return {path: {"$eq" if truth else "$ne": None}}

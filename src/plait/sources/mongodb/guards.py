@@ -11,9 +11,9 @@ import bson
 from plait import errors
 from plait.algebra import types
 from plait.sources.mongodb import arrays
-from plait.sources.mongodb.expressions import Json, choice, stored
+from plait.sources.mongodb.expressions import Json, as_array, choice, stored
 from plait.sources.mongodb.raw import Tag
-from plait.sources.mongodb.shapes import Place, Shape
+from plait.sources.mongodb.shapes import Place, Shape, list_of
 
 _REFUSED = re.compile(r"plait unfit (\d+) (\w+) (.*) plait", re.DOTALL)
 _SHOWN_CHARACTERS = 50
@@ -29,9 +29,11 @@ def of_types(place: Place, number: int) -> Json:
     shape, path = place.shape, place.path
     sure = {*_SURE.get((shape.item or shape).type, (shape.item or shape).tags), *[Tag.null] * (not shape.is_required)}
     # `$type` also looks into arrays, so one test for all other types is quicker than tests for these and for no array.
-    others = {"$type": [code for code in _TYPE_CODES if code not in sure]}
-    usual = {"$not": others} if shape.item is None else {"$type": "array", "$not": {"$elemMatch": others}}
-    return {"$or": [{path: usual}, _strictly(place, number)]}
+    others = [code for code in _TYPE_CODES if code not in sure and (code != Tag.array or shape.item is None)]
+    usual: Json = {path: {"$not": {"$type": others}}}
+    if shape.item is not None:
+        usual = {"$and": [usual, {path: {"$not": {"$elemMatch": {"$type": "array"}}}}]}
+    return {"$or": [usual, _strictly(place, number)]}
 
 
 def of_values(place: Place, number: int) -> Json | None:
@@ -64,9 +66,12 @@ def refusal(message: str, places: Sequence[Place], source: str) -> errors.DataEr
     if (found := _REFUSED.search(message)) is None or int(found[1]) >= len(places):
         return None
     place, kind, text = places[int(found[1])], found[2], found[3]
-    is_fraction = kind == "double" and types.family(place.shape.type) is types.Family.EXACT
+    shape = place.shape
+    reader = arrays.Reader(source, shape.item or shape, place, print, depth=int(shape.item is not None))
+    if kind == "array" and (shape.item or place.arrays):
+        return reader.unfit(_Shown("another kind of value in an array"))
     shown = text if kind == "string" else _Shown(text or f"a value of type {kind}")
-    return arrays.Reader(source, place.shape, place, print).unfit(shown, types.DOUBLE if is_fraction else types.VARCHAR)
+    return reader.unfit(shown, reader.roomier(Tag.__members__.get(kind, Tag.string)))
 
 
 class _Shown(str):
@@ -80,10 +85,16 @@ def _strictly(place: Place, number: int) -> Json:
     text = {"$convert": {"input": value, "to": "string", "onError": "", "onNull": ""}}
     shown = {"$substrCP": [text, 0, _SHOWN_CHARACTERS]}
     failure = {"$toInt": {"$concat": [f"plait unfit {number} ", {"$type": value}, " ", shown, " plait"]}}
-    return {"$expr": choice(_fits(value, place.shape), True, failure)}
+    shape = place.shape
+    for _ in range(place.arrays):
+        shape = list_of(shape)
+    return {"$expr": choice(_fits(value, shape), True, failure)}
 
 
 def _fits(value: Json, shape: Shape) -> Json:
+    if shape.item is not None:
+        items = as_array({"$ifNull": [value, []]})
+        return {"$allElementsTrue": [{"$map": {"input": items, "in": _fits("$$this", shape.item)}}]}
     kind = {"$type": value}
     is_null = False if shape.is_required else {"$in": [kind, ["missing", "null"]]}
     return choice({"$in": [kind, [tag.name for tag in sorted(shape.tags)]]}, _is_in_range(value, shape), is_null)
@@ -91,8 +102,6 @@ def _fits(value: Json, shape: Shape) -> Json:
 
 def _is_in_range(value: Json, shape: Shape) -> Json:
     type_ = shape.type
-    if shape.item is not None:
-        return {"$allElementsTrue": [{"$map": {"input": value, "in": _fits("$$this", shape.item)}}]}
     if type_ == types.DATE:
         return {"$eq": [{"$mod": [{"$toLong": value}, arrays.DAY_MILLISECONDS]}, 0]}
     if type_ == types.DOUBLE:

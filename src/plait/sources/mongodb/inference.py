@@ -55,9 +55,9 @@ def _shape(values: Values, declared: Declared, depth: int) -> Shape:
         with embedded.scratch() as cursor:
             return _declared(values, cursor.sqltype(declared[""]))
     present = values.present()
-    if present in ({Tag.object}, {Tag.array}) and depth > _MOST_DEPTH:
+    if (present == {Tag.object} or Tag.array in present) and depth > _MOST_DEPTH:
         return Shape("JSON")
-    if present == {Tag.array}:
+    if Tag.array in present:
         return shapes.list_of(_shape(values.items()[1], declared, depth + 1))
     if present == {Tag.object} or (declared and not present):
         found = members(values, {dotted[1:]: type_ for dotted, type_ in declared.items()}, depth)

@@ -156,4 +156,4 @@ def _places_in(expr: Expr) -> Iterator[Place]:
     for node in walk(expr):
         place = place_of(node)
         if place and (place.shape.members or is_computable(place)):
-            yield place
+            yield from place.lineage()

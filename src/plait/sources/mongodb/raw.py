@@ -25,6 +25,7 @@ class Tag(enum.IntEnum):
     object = 3
     array = 4
     binData = 5
+    undefined = 6
     objectId = 7
     bool = 8
     date = 9
@@ -77,6 +78,9 @@ class Values:
         is_uniform = len(self) and self.tags.min() == self.tags.max()
         return set((self.tags[:1] if is_uniform else np.unique(self.tags)).tolist()) - {Tag.null}
 
+    def are_absent(self) -> npt.NDArray[np.bool_]:
+        return np.isin(self.tags, [Tag.null, Tag.undefined])
+
     def numbers(self, type_: str, offset: int = 0) -> npt.NDArray[Any]:
         """What stands at each value, read as a NumPy type."""
         return _read(self.data, type_, self.starts + offset if offset else self.starts)
@@ -112,8 +116,10 @@ class Values:
         return Fields(self, list(self._steps(Tag.object)))
 
     def items(self) -> tuple[Places, Values]:
-        """The items of all the arrays, and where those of each begin."""
-        steps = _joined(list(self._steps(Tag.array)))
+        """The items of all the arrays, and where those of each begin. Any other value is an array of itself."""
+        singles = np.flatnonzero((self.tags != Tag.array) & ~self.are_absent())
+        starts = self.starts[singles]
+        steps = _joined([*self._steps(Tag.array), _Step(singles, self.tags[singles], starts, starts)])
         order = np.argsort(steps.starts, kind="stable")
         offsets = np.append(0, np.cumsum(np.bincount(steps.owners, minlength=len(self))))
         return offsets, Values(self.data, steps.tags[order], steps.starts[order])
@@ -226,9 +232,7 @@ def _walk(data: bytes, owner: int, at: int) -> Iterator[tuple[int, int, int, int
 
 
 def _joined(steps: list[_Step]) -> _Step:
-    nothing = np.zeros(0, np.int64)
-    parts = [_Step(nothing, nothing.astype(np.uint8), nothing, nothing), *steps]
-    return _Step(*(np.concatenate(each) for each in list(zip(*parts, strict=True))[:4]))  # type: ignore[arg-type]
+    return _Step(*(np.concatenate(each) for each in list(zip(*steps, strict=True))[:4]))  # type: ignore[arg-type]
 
 
 def _by_name(data: bytes, step: _Step) -> Iterator[tuple[bytes, _Step]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from plait.algebra import types
+from plait.algebra.nested import Within
 from plait.algebra.queries import Call, Expr, Literal, Ref
 from plait.algebra.tables import Storage, TableName, fold
 from plait.embedded import quote_name
@@ -29,6 +30,7 @@ class Shape:
     """Without any, every value is converted by way of its text, and the server cannot compute with it."""
     members: tuple[Member, ...] = ()
     item: Shape | None = None
+    """Of a list, which also takes a single value as its one item."""
     is_declared: bool = False
     """By `types`, and not by the sample."""
     is_required: bool = False
@@ -63,6 +65,8 @@ class Place:
     shape: Shape
     parent: Place | None = None
     is_collated: bool = False
+    arrays: int = 0
+    """How many arrays lie on the way to it."""
 
     @property
     def path(self) -> str | None:
@@ -72,16 +76,36 @@ class Place:
 
     def member(self, member: Member) -> Place:
         names, keys = (*self.names, member.name), (*self.keys, member.key)
-        return Place(self.table, names, keys, member.shape, self, self.is_collated)
+        arrays = self.arrays + (self.shape.item is not None)
+        return Place(self.table, names, keys, member.shape, self, self.is_collated, arrays)
+
+    def lineage(self) -> list[Place]:
+        """The fields that hold it, and then itself."""
+        return [*self.parent.lineage(), self] if self.parent else [self]
 
 
 def place_of(expr: Expr) -> Place | None:
     match expr:
+        case Within(outer=outer, fields=fields):
+            place = place_of(outer)
+            for field_ in fields:
+                place = place and _member(place, place.shape.item or place.shape, field_)
+            return place
         case Ref(_, column) if isinstance(stored := column.storage, Stored):
             return Place(stored.table, (column.name,), (stored.name,), stored.shape, None, bool(stored.collation))
         case Call("field", (inner, Literal(str(name)))) if parent := place_of(inner):
-            return next((parent.member(each) for each in parent.shape.members if fold(each.name) == fold(name)), None)
+            return _member(parent, parent.shape, name)
     return None
+
+
+def _member(parent: Place, documents: Shape, name: str) -> Place | None:
+    return next((parent.member(each) for each in documents.members if fold(each.name) == fold(name)), None)
+
+
+def is_many(expr: Expr) -> bool:
+    """Whether it stands for the elements of arrays, which only a filter can search."""
+    place = place_of(expr) if isinstance(expr, Within) else None
+    return place is not None and (place.arrays > 0 or place.shape.item is not None)
 
 
 def scalar(type_: str) -> Shape:

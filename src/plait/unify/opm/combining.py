@@ -81,6 +81,8 @@ class _Combiner:
         many = [each for each in sides if many_steps(Test("", (each,)), self._rows[each.root].select.taken)]
         for value in sides:
             rows = self._rows[value.root]
+            if many == [value] and rows.take_keys(value):
+                continue
             numbers += [rows.number()] if value in many else []
             rows.take([value])
             if many == [value]:

@@ -59,7 +59,7 @@ def way_of(test: Test[Value], taken: set[Step | Mark], script: Script) -> Way:
     steps = many_steps(test, taken)
     joins = [each for each in steps if isinstance(each, Objects)]
     elements = [each for each in steps if isinstance(each, Value)]
-    # The planner takes no keys from a SELECT with a lambda.
+    # A condition with a lambda does not narrow the keys that its table gives.
     is_searched = not elements or not script.has_joins or (len(elements) == 1 and bool(_sought(test, elements[0])))
     if not joins:
         return Way.PLAIN if not steps else Way.SEARCH if is_searched else Way.SPREAD
@@ -140,15 +140,13 @@ def _test(test: Test[Value], way: Way, rows: Rows, is_negated: bool) -> str:
 
 def _among(test: Test[Value], objects: Objects, outer: Select) -> str:
     found = Rows(outer.script, objects)
-    restrict(found, test)
+    # That the objects are there at all is what IN says.
+    if values(test)[0] not in objects.ends:
+        restrict(found, test)
     keys, (end, *others) = ", ".join(map(outer.sql, objects.keys)), objects.ends
-    if end.is_many and not others:
-        # The planner would not look behind a bare column for the keys.
-        found.take([end.parent])
-        ends = found.unnested(end)
-    else:
+    if others or not found.take_keys(end):
         found.take(objects.ends)
-        ends = ", ".join(map(found.select.sql, objects.ends))
+    ends = ", ".join(map(found.select.sql, objects.ends))
     return f"{f'({keys})' if others else keys} IN ({_inline(found.select, ends)})"
 
 

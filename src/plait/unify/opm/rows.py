@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from plait.algebra import types
 from plait.algebra.tables import fold
 from plait.languages.conceptual import spelled
 from plait.unify.opm.steps import Objects, Step, Value, lineage
@@ -70,7 +71,6 @@ class Select:
     grouping: str = ""
     order: str = ""
     has_subquery: bool = False
-    is_sealed: bool = False
 
     def sql(self, value: Value | Mark) -> str:
         holder = value if isinstance(value, Mark) else value.holder
@@ -106,14 +106,7 @@ class Select:
         return [*lines, *filter(None, [self.grouping, self.order])]
 
     def stage(self) -> list[str]:
-        lines = self.lines(
-            sql if sql.endswith(f".{name}") else f"{sql} AS {name}" for name, sql in self.outputs.items()
-        )
-        if not self.is_sealed:
-            return lines
-        # The planner cannot tell the columns of a SELECT that unnests. Behind an empty branch that names them,
-        # it computes the SELECT first and takes the keys from that.
-        return [f"SELECT {', '.join(f'NULL AS {name}' for name in self.outputs)} WHERE false UNION ALL", *lines]
+        return self.lines(sql if sql.endswith(f".{name}") else f"{sql} AS {name}" for name, sql in self.outputs.items())
 
 
 class Rows:
@@ -122,8 +115,6 @@ class Rows:
     def __init__(self, script: Script, objects: Objects) -> None:
         self._script, self.select = script, Select(script)
         self.select.join(objects, "")
-        self.has_hidden_filter = False
-        """The SELECT reads more objects than it keeps, so a join in it would get too many keys."""
 
     def take(self, steps: Iterable[Step]) -> None:
         """Gives a row for each value of these steps, and one with NULL where there is none."""
@@ -136,9 +127,26 @@ class Rows:
             depths[step] = max(depths.get(each, 0) for each in holders) + isinstance(step, Value)
         for step in sorted(pending, key=depths.__getitem__):
             if isinstance(step, Value):
-                self._close({step: self.unnested(step)}, is_sealed=True)
+                self._close({step: self._unnested(step)})
             elif step not in self.select.taken:
                 self._join(step)
+
+    def take_keys(self, value: Value) -> bool:
+        """Gives a row for each different value that is not NULL, if only arrays make it many-valued.
+
+        No row is numbered for this, so keys can pass back through it. The steps on the way cannot be used afterwards.
+        """
+        steps = lineage([value], self.select.taken)
+        elements = [each for each in steps if isinstance(each, Value)]
+        before = steps[: len(steps) - len(elements)]
+        if not elements or any(each.is_many for each in before) or not types.is_key(value.type):
+            return False
+        self.take(before)
+        self._end_joins()
+        keys = _listed(value, elements, Select(self._script, self.select))
+        self.select.taken.update(elements)
+        self._close({value: f"unnest(list_distinct({keys}))"})
+        return True
 
     def merge(self, other: Rows) -> None:
         ours, theirs = self.select, other.select
@@ -148,7 +156,6 @@ class Rows:
         ours.own |= theirs.own
         ours.taken |= theirs.taken
         ours.has_subquery |= theirs.has_subquery
-        self.has_hidden_filter |= other.has_hidden_filter
 
     def number(self) -> Mark:
         """Tells the present rows apart, so that they can be restored after steps have multiplied them."""
@@ -177,40 +184,53 @@ class Rows:
         self.select.order = clauses
         self._close({})
 
-    def unnested(self, element: Value) -> str:
+    def _end_joins(self) -> None:
+        """The planner sends no join of a SELECT that unnests."""
+        if len(self.select.tables) > 1 or self.select.has_subquery:
+            self._close({})
+
+    def _unnested(self, element: Value) -> str:
         """The select item that gives a row for each element."""
         assert isinstance(element.parent, Value)
-        if len(self.select.tables) > 1 or self.select.has_subquery:
-            # The planner sends no join of a SELECT that unnests.
-            self._close({})
+        self._end_joins()
         array = as_list(self.select.sql(element.parent), element.parent)
         return f"unnest({array if element in self._script.required else padded(array)})"
 
     def _join(self, objects: Objects) -> None:
-        if self.has_hidden_filter:
-            self._close({}, is_sealed=True)
         kind = "JOIN" if objects in self._script.required else "LEFT JOIN"
         if not objects.is_found_by_element:
             self.select.join(objects, kind)
             return
         found = Rows(self._script, objects)
-        number = found.number()
-        found.take(objects.ends)
-        found.keep_one([number, *objects.ends])
+        if len(objects.ends) > 1 or not found.take_keys(objects.ends[0]):
+            number = found.number()
+            found.take(objects.ends)
+            found.keep_one([number, *objects.ends])
         (stage,) = found.select.inputs
         self.select.inputs.append(stage)
         self.select.taken |= stage.taken
         self.select.add(stage.name, kind, objects)
-        self.has_hidden_filter = True
 
-    def _close(self, made: Mapping[Value | Mark, str], *, is_sealed: bool = False) -> None:
+    def _close(self, made: Mapping[Value | Mark, str]) -> None:
         stage, script = self.select, self._script
-        stage.name, stage.is_sealed = script.alias(f"rows_{len(script.stages) + 1}"), is_sealed
+        stage.name = script.alias(f"rows_{len(script.stages) + 1}")
         stage.outputs |= {script.column(each): sql for each, sql in made.items()}
         script.stages.append(stage)
         own: dict[Step | Mark, str] = {each: f"{stage.name}.{script.column(each)}" for each in made}
         self.select = Select(script, tables=[stage.name], own=own, inputs=[stage], taken={*stage.taken, *made})
-        self.has_hidden_filter = False
+
+
+def _listed(value: Value, elements: Sequence[Value], select: Select) -> str:
+    """One list of the values in all these elements, each of which lies within the one before."""
+    element, *deeper = elements
+    assert isinstance(element.parent, Value)
+    array = as_list(select.sql(element.parent), element.parent)
+    if element is value:
+        return array
+    select.own[element] = name = select.script.alias("v")
+    inner = _listed(value, deeper, select) if deeper else select.sql(value)
+    lists = f"list_transform({array}, lambda {name}: {inner})"
+    return f"flatten({lists})" if deeper else lists
 
 
 def as_list(sql: str, array: Value) -> str:

@@ -207,3 +207,12 @@ SELECT sum(a.m * b.m), sum(b.m * 2), avg(b.k * a.m) FROM a LEFT JOIN b USING (j)
 SELECT s, sum(m * (1 - k) * (j + 1)), sum(m * m), sum(k * m) FILTER (j > 1), count(id) FROM a GROUP BY ROLLUP (s)
 SELECT sum(m * k), avg((m + 1) * j), count(id) FROM e
 SELECT sum(u.m * c.m) FROM (SELECT k, m FROM a UNION ALL SELECT k, m FROM b) u JOIN c USING (k)
+-- Keys pass into and out of a SELECT that unnests, whose columns are known only if it unnests lists
+SELECT a.id, u.id FROM a JOIN (SELECT id, unnest(l) AS x FROM n) u ON a.k = u.x
+SELECT c.id, u.x FROM c JOIN (SELECT id, unnest([k, j]) AS x FROM a) u USING (id) WHERE c.id < 3
+SELECT c.id, u.x FROM c JOIN (SELECT id, unnest([k, j]) AS x FROM a ORDER BY id DESC, x LIMIT 15) u USING (id)
+SELECT c.id, u.x FROM c JOIN (SELECT id, unnest([row_number() OVER (ORDER BY id DESC)]) AS x FROM a) u USING (id)
+SELECT c.id, u.x FROM c JOIN (SELECT k, unnest(list(id)) AS x FROM a GROUP BY k) u ON u.k = c.id
+SELECT a.id, u.t FROM a JOIN (SELECT unnest(st) AS x, id FROM n) u USING (k)
+SELECT x FROM (SELECT unnest(s) AS x, 1 AS x FROM (SELECT {y: k} AS s FROM a))
+SELECT a.id FROM a WHERE s IN (SELECT unnest([st.t COLLATE NOCASE]) FROM n)
