@@ -1,4 +1,7 @@
-"""Finds out, for `explain`, into which subqueries and files the fetches of a plan will fall."""
+"""Finds out, for `explain`, into which subqueries and files the fetches of a plan will fall.
+
+It also keeps the query with the plan, for its pictures.
+"""
 
 import contextlib
 import functools
@@ -16,6 +19,7 @@ from plait.catalog.lookup import tables_in
 from plait.pipeline.binding import Bound
 from plait.planner.plan import Plan, Subquery
 from plait.planner.steps import Fetch, Spread
+from plait.planner.written import Whole, Written
 from plait.sources.dialect import Offer
 from plait.sources.file_sets import ReadsFiles
 from plait.unify.fragments.localising import Localiser, apart
@@ -27,7 +31,17 @@ def outlined(plan: Plan, bound: Bound, catalog: Catalog, cancellation: Cancellat
     outliner = _Outliner(catalog, cancellation)
     fetches = [step for step in plan._steps if isinstance(step, Fetch)]
     outliner.describe([piece for step in fetches if isinstance(step, Spread) for piece in step.pieces])
-    return replace(plan, _subqueries={step.name: tuple(outliner.subqueries(step)) for step in fetches})
+    subqueries = {step.name: tuple(outliner.subqueries(step)) for step in fetches}
+    return replace(plan, _subqueries=subqueries, _written=_written(bound))
+
+
+def _written(bound: Bound) -> Written:
+    names = {table: f"plait table {place}" for place, table in enumerate(dict.fromkeys(bound.tables))}
+    wholes = {
+        name: Whole(table.name, tuple((column.name, column.type) for column in table.columns), table.rows)
+        for table, name in names.items()
+    }
+    return Written(bound.statement.text, bound.text(names.__getitem__), wholes, bound.parameters, bound.columns)
 
 
 class _Outliner:

@@ -1,10 +1,14 @@
 """A plan: an immutable graph of steps, which the executor runs and `explain` shows."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
+from plait import errors
+from plait.planner.figures import size
 from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
+from plait.planner.written import Written
 from plait.unify.fragments.tables import fragmentation
 
 
@@ -34,17 +38,18 @@ class Cost:
 
 @dataclass(frozen=True)
 class Plan:
-    """Only `cost`, `to_dict` and `str` are public."""
+    """Only `cost`, `to_dict`, `to_svg` and `str` are public."""
 
     _steps: tuple[Step, ...]
     """Each after those that it needs. The last one gives the result."""
     _notes: tuple[str, ...] = ()
     """Why work stayed here."""
     _subqueries: Mapping[str, tuple[Subquery, ...]] = field(default_factory=dict)
-    _measured: Mapping[str, Measurement] = field(default_factory=dict)
+    _measurements: tuple[Measurement, ...] = ()
     _joins: tuple[str, ...] = ()
     _sql: str | None = None
     """For a conceptual query, the joins chosen and the equivalent SQL."""
+    _written: Written | None = None
 
     @property
     def cost(self) -> Cost:
@@ -65,18 +70,36 @@ class Plan:
         )
 
     def _with_measurements(self, measurements: Sequence[Measurement]) -> "Plan":
+        return replace(self, _measurements=tuple(measurements))
+
+    @functools.cached_property
+    def _measured(self) -> Mapping[str, Measurement]:
         """The subqueries of one step are added up."""
         found: dict[str, Measurement] = {}
-        for each in measurements:
+        for each in self._measurements:
             if other := found.get(name := each.name.partition(".")[0]):
-                rows, size, seconds = other.rows + each.rows, other.bytes + each.bytes, max(other.seconds, each.seconds)
-                each = replace(each, rows=rows, bytes=size, seconds=seconds, _began=min(other._began, each._began))
+                rows, bytes_ = other.rows + each.rows, other.bytes + each.bytes
+                began = min(other._began, each._began)
+                seconds = max(other._began + other.seconds, each._began + each.seconds) - began
+                each = replace(each, rows=rows, bytes=bytes_, seconds=seconds, _began=began)
             found[name] = each
-        return replace(self, _measured=found)
+        return found
 
     def to_dict(self) -> dict[str, Any]:
         plan = {"steps": [*map(self._described, self._steps)], "cost": asdict(self.cost), "notes": list(self._notes)}
         return plan if self._sql is None else {"joins": list(self._joins), "sql": self._sql, **plan}
+
+    def to_svg(self, stage: Literal["parsed", "initial", "final"] = "final") -> str:
+        """A picture of the plan, of the plan before optimisation ("initial"), or of the syntax tree ("parsed")."""
+        # Only a picture needs these, and every query needs this module.
+        from plait.planner.stages.picture import STAGES, picture
+
+        if stage not in STAGES:
+            raise errors.ProgrammingError(f'A stage is "parsed", "initial" or "final", not {stage!r}.')
+        return picture(self, stage)
+
+    def _repr_svg_(self) -> str:
+        return self.to_svg()
 
     def __str__(self) -> str:
         lines = ["The joins chosen:", *(f"    {join}" for join in self._joins), ""] if self._joins else []
@@ -93,11 +116,13 @@ class Plan:
             lines += [f"    {kind}: {_figures(**step[kind])}" for kind in ("estimated", "measured") if step[kind]]
             for each in step.get("subqueries", ()):
                 lines += [f"    {each['fragments']}", *(f"        {line}" for line in each["query"].splitlines())]
+        return "\n".join([*lines, "", *self._notes, self._summary()])
+
+    def _summary(self) -> str:
         cost = self.cost
         counts = [_counted(cost.subqueries, "subquery", "subqueries"), _counted(cost.sources, "source")]
         counts += [_counted(*each) for each in ((cost.fragments, "fragment"), (cost.files, "file")) if each[0]]
-        summary = f"Cost: {', '.join(counts)}; estimated {_figures(cost.rows, cost.bytes, cost.seconds)}"
-        return "\n".join([*lines, "", *self._notes, summary])
+        return f"Cost: {', '.join(counts)}; estimated {_figures(cost.rows, cost.bytes, cost.seconds)}"
 
     def __repr__(self) -> str:
         return str(self)
@@ -123,15 +148,18 @@ class Plan:
             and {"rows": measured.rows, "bytes": measured.bytes, "seconds": round(measured.seconds, 4)},
         }
 
-    def _pieces(self, step: Spread) -> dict[str, Any]:
+    def _fragments(self, step: Spread) -> str:
         counts = []
         for scan in step.query.scans():
             read = {piece.fragments[scan.alias] for piece in step.pieces}
             total = _counted(len(fragmentation(scan.table).fragments), "fragment")
             counts.append(f"{len(read):,} of {total} of {scan.table.name.name}")
+        return ", ".join(counts)
+
+    def _pieces(self, step: Spread) -> dict[str, Any]:
         found = self._subqueries.get(step.name, ())
         subqueries = [{"source": each.source, "fragments": each.label, "query": each.text()} for each in found]
-        return {"fragments": ", ".join(counts), "subqueries": subqueries}
+        return {"fragments": self._fragments(step), "subqueries": subqueries}
 
 
 def _counted(count: int, one: str, many: str = "") -> str:
@@ -139,12 +167,4 @@ def _counted(count: int, one: str, many: str = "") -> str:
 
 
 def _figures(rows: int, bytes: int, seconds: float) -> str:
-    size = next(
-        (
-            f"{bytes / 1000**power:.1f} {unit}"
-            for power, unit in ((3, "GB"), (2, "MB"), (1, "kB"))
-            if bytes >= 1000**power
-        ),
-        f"{bytes} B",
-    )
-    return f"{_counted(rows, 'row')}, {size}, {seconds:.3f} s"
+    return f"{_counted(rows, 'row')}, {size(bytes)}, {seconds:.3f} s"

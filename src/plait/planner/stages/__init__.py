@@ -1,0 +1,1 @@
+"""A query at each stage of its planning, as a diagram: parsed, initial and final."""
