@@ -182,6 +182,7 @@ MOMENT = datetime.datetime(2020, 1, 2, 3, 4, 5, 6, datetime.timezone(datetime.ti
         (sa.literal(decimal.Decimal("1.00"), sa.Numeric(9, 2)) / 8, decimal.Decimal("0.125")),
         (sa.cast("0.1234567", sa.Numeric), decimal.Decimal("0.1234567")),
         (sa.cast("0.1", sa.Float), 0.1),
+        (sa.try_cast("x", sa.Integer), None),
         (sa.literal("Abc").regexp_match("^a", flags="i"), True),
         (~sa.literal("abc").regexp_match("b"), False),
         (sa.literal("Abc").icontains("aB"), True),

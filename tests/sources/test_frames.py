@@ -163,8 +163,9 @@ def test_it_keeps_to_the_limits_of_a_query(tmp_path):
         with pytest.raises(plait.OperationalError, match="spill_limit"):
             con.register("t", reader(endless()))
         assert not list(tmp_path.rglob("*.table"))
-        with pytest.raises(plait.ProgrammingError, match="name of a table"):
-            con.register("", pa.table({"n": [1]}))
+        for name in ("", None, "\ud800"):
+            with pytest.raises(plait.ProgrammingError, match="name of a table"):
+                con.register(name, pa.table({"n": [1]}))
     with plait.connect() as con:
         with pytest.raises(plait.OperationalError, match="cancelled"):
             con.register("t", reader(endless(con.cancel)))

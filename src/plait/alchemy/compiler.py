@@ -60,6 +60,9 @@ class StatementCompiler(PGCompiler):
     def visit_match_op_binary(self, binary: Any, operator: Any, **kw: Any) -> str:
         raise exc.CompileError("Plait has no full-text search. Use contains() or regexp_match().")
 
+    def visit_try_cast(self, cast: Any, **kw: Any) -> str:
+        return f"TRY_{self.visit_cast(cast, **kw)}"
+
     def for_update_clause(self, select: Any, **kw: Any) -> str:
         raise exc.CompileError("Plait only reads, and locks no rows. Leave out with_for_update().")
 

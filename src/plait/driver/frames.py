@@ -67,7 +67,7 @@ def introduce_to_polars() -> None:
 
 def for_polars(table: pa.Table) -> pa.Table:
     """Arrow from which Polars makes the frame that `to_polars` gives."""
-    return to_polars(lambda: table).to_arrow(compat_level=_optional("polars").CompatLevel.newest())
+    return pa.table(_columns(table, lambda values: values, "Polars"), names=distinct_names(table.column_names))
 
 
 def in_tables(batches: pa.RecordBatchReader, rows: int) -> Iterator[pa.Table]:

@@ -3,7 +3,8 @@
 A schema is `(source,)`, `(source, schema)`, or `()` for the names that need no qualifier.
 """
 
-from collections import Counter
+import functools
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from plait import errors
@@ -106,39 +107,30 @@ class Reflection:
         return {table.name: table for table in contents.all_tables() if _is_in(table, schema, contents)}
 
     def _unqualified(self) -> dict[str, TableName]:
-        """A table whose plain name is ambiguous or hidden goes by `source_table`."""
-        tables = [
-            table
-            for source, contents in reachable(self._catalog, self._cancellation, self._warn).items()
-            for table in contents.all_tables()
-            if _is_in(table, (source.name,), contents)
-        ]
-        named = {table: name for table in tables if (name := self._plain_name(table))}
-        counts = Counter(named.values())
-        return {name: table for table, name in named.items() if counts[name] == 1}
+        listed = reachable(self._catalog, self._cancellation, self._warn).values()
+        return {name: it for contents in listed for it in _defaults(contents) if (name := self._plain_name(it))}
 
     def _plain_name(self, table: TableName) -> str | None:
-        for name in (table.name, f"{table.source}_{table.name}"):
-            if not self._is_own((name,)) and {each.source for each in self._meanings((name,))} == {table.source}:
-                return name
-        return None
+        """A table whose own name is ambiguous or hidden goes by `source_table`."""
+        usable = (it for it in _spellings(table) if self._sources_of[fold(it)] == {table.source})
+        return next((name for name in usable if not self._is_own((name,))), None)
 
-    def _meanings(self, path: Path) -> list[TableName]:
-        """The tables that a name might mean, among those that have been listed."""
-        *schema, name = path
-        listed = {source.name: each for source in self._holders(path) if (each := source.listed)}
-        if schema:
-            namesakes = ((table, each) for each in listed.values() for table in each.tables.get(fold(name), ()))
-            return [table for table, contents in namesakes if _is_in(table, tuple(schema), contents)]
-        return [
-            table
-            for source, contents in listed.items()
-            for spelling in {fold(name), fold(name).removeprefix(f"{fold(source)}_")}
-            for table in contents.by_default(spelling)
-        ]
+    @functools.cached_property
+    def _sources_of(self) -> defaultdict[str, set[str]]:
+        """Where each plain name finds a table. It is first used once the sources have been listed."""
+        found = defaultdict(set)
+        for table in (it for source in self._catalog.sources if source.listed for it in _defaults(source.listed)):
+            for name in _spellings(table):
+                found[fold(name)].add(table.source)
+        return found
 
-    def _holders(self, path: Path) -> list[Source]:
-        return self._catalog.sources if len(path) == 1 else list(filter(None, [self._catalog.attached(path[0])]))
+    def _is_missing(self, path: Path) -> bool:
+        """Rather than ambiguous, or perhaps in a source that could not be listed."""
+        if len(path) == 1:
+            return all(source.is_listed for source in self._catalog.sources) and not self._sources_of[fold(path[0])]
+        if (source := self._catalog.attached(path[0])) is None or (contents := source.listed) is None:
+            return source is None
+        return not any(_is_in(table, path[:-1], contents) for table in contents.tables.get(fold(path[-1]), ()))
 
     def _are_views(self, tables: list[TableName]) -> dict[TableName, bool]:
         """It leaves out what cannot be read, such as a view of a table that is gone."""
@@ -159,7 +151,7 @@ class Reflection:
                 return find_tables(catalog, [path], self._cancellation)[path]
             return table
         except errors.ProgrammingError:
-            if self._meanings(path) or not all(source.is_listed for source in self._holders(path)):
+            if not self._is_missing(path):
                 raise
             return None
 
@@ -174,6 +166,14 @@ class Reflection:
         return Reference(
             key.columns, schema if is_beside else _schema_of(target, contents), target.name, key.referenced
         )
+
+
+def _defaults(contents: Contents) -> list[TableName]:
+    return [table for name in contents.tables for table in contents.by_default(name)]
+
+
+def _spellings(table: TableName) -> tuple[str, str]:
+    return table.name, f"{table.source}_{table.name}"
 
 
 def _is_in(table: TableName, schema: Path, contents: Contents) -> bool:

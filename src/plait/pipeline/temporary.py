@@ -10,6 +10,7 @@ from plait.algebra import types
 from plait.algebra.tables import Table, fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
+from plait.languages.statements import is_text
 from plait.languages.temporary import Change
 from plait.pipeline.items import Header, Items, Report, given_rows
 from plait.sources.frames import copy_of
@@ -19,6 +20,8 @@ from plait.sources.temporary import TEMPORARY, stored
 
 def register(name: str, data: object, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Table:
     """If it fails, a table of that name stays as it was."""
+    if not is_text(name):
+        raise errors.ProgrammingError("The name of a table holds a character that is not text.")
     table = copy_of(name, data, catalog.workspace, cancellation, warn)
     cancellation.check()
     catalog.temporary_tables[fold(name)] = table

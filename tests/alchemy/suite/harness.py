@@ -19,8 +19,11 @@ from sqlalchemy.testing import config
 registry.register("plait.plait", "plait.alchemy.dialect", "PlaitDialect")
 
 SCHEMA = "test_schema"
-_writer = sa.create_engine(os.environ["WRITER_URL"], isolation_level="AUTOCOMMIT").connect()
-_writer = _writer.execution_options(schema_translate_map={f"db.{SCHEMA}": SCHEMA})
+_writer = sa.create_engine(
+    os.environ["WRITER_URL"],
+    isolation_level="AUTOCOMMIT",
+    execution_options={"schema_translate_map": {f"db.{SCHEMA}": SCHEMA}},
+)
 _WRITES = re.compile(r"\s*(CREATE|DROP|INSERT|UPDATE|DELETE)\b", re.IGNORECASE)
 _COMBINATIONS = 3
 """Of each test, unless PLAIT_WHOLE_SUITE is set. Some have nearly a hundred, and each makes its tables anew."""
@@ -35,24 +38,29 @@ class _Connection(sa.Connection):
     def execute(self, statement, parameters=None, **options):
         text = statement.text if isinstance(statement, sa.TextClause) else ""
         if getattr(statement, "is_dml", False) or _WRITES.match(text):
-            return _writer.execute(statement, parameters, **options)
+            return _write(sa.Connection.execute, statement, parameters, **options)
         if isinstance(statement, sa.schema.ExecutableDDLElement):
-            return _changing(_writer.execute, statement)
+            return _changing(sa.Connection.execute, statement)
         return super().execute(statement, parameters, **options)
 
     def exec_driver_sql(self, statement, *args, **options):
         if _WRITES.match(statement):
-            return _changing(_writer.exec_driver_sql, statement, *args, **options)
+            return _changing(sa.Connection.exec_driver_sql, statement, *args, **options)
         return super().exec_driver_sql(statement, *args, **options)
 
     def _run_ddl_visitor(self, *args, **kwargs):
-        _changing(_writer._run_ddl_visitor, *args, **kwargs)
+        _changing(sa.Connection._run_ddl_visitor, *args, **kwargs)
 
 
-def _changing(write, *args, **kwargs):
+def _write(method, *args, **kwargs):
+    with sa.Connection(_writer) as connection:
+        return method(connection, *args, **kwargs)
+
+
+def _changing(method, *args, **kwargs):
     """The tests use one name for many tables, and a connection remembers what it has seen."""
     try:
-        return write(*args, **kwargs)
+        return _write(method, *args, **kwargs)
     finally:
         for connection in _open:
             if not connection._is_closed:
@@ -69,7 +77,7 @@ def _without_source(connection, cursor, statement, parameters, context, executem
 def pytest_sessionstart():
     sa.Engine._connection_cls = _Connection
     config.test_schema = config._current.test_schema = f"db.{SCHEMA}"
-    _writer.execute(sa.schema.CreateSchema(SCHEMA))
+    _write(sa.Connection.execute, sa.schema.CreateSchema(SCHEMA))
 
 
 @pytest.hookimpl(trylast=True)

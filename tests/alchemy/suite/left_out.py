@@ -16,7 +16,14 @@ LEFT_OUT = {
         r"ExceptionTest\.test_integrity_error",
         r"JSONTest\.test_round_trip_custom_json",
     ],
-    "Text has no length in DuckDB.": [r"ComponentReflectionTestExtra\.test_string_length_reflection"],
+    "Text has no length in DuckDB.": [r"ComponentReflectionTestExtra\.test_(string_length|varchar)_reflection"],
+    "DuckDB reads a number in JSON as a DOUBLE, which has fewer digits than this one.": [
+        r"JSONTest\.test_\w+_typed_\w+\[_decimal1"
+    ],
+    "Plait reflects no indexes, and SQLAlchemy 2.0 does not skip these for that.": [
+        "HasIndexTest",
+        r"QuotedNameArgumentTest\.test_get_indexes",
+    ],
     "Plait does not read the queries of a source's views, which are not in its SQL.": [
         r"\w+\.test_get_view_definition\[",
     ],

@@ -12,7 +12,7 @@ _HAS = """
     regexp_replace supports_bitwise_and supports_bitwise_not supports_bitwise_or supports_bitwise_shift
     supports_bitwise_xor supports_distinct_on table_value_constructor time_timezone timestamp_microseconds tuple_in
     unicode_ddl uuid_data_type views window_functions window_range window_range_numeric window_range_non_numeric
-    float_or_double_precision_behaves_generically repeated_column_foreign_keys
+    float_or_double_precision_behaves_generically repeated_column_foreign_keys legacy_unconditional_json_extract
 """
 _LACKS = {
     "Plait reflects no indexes, and of constraints only the columns of primary and foreign keys.": """
