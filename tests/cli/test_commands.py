@@ -74,6 +74,10 @@ def test_a_warning_goes_to_standard_error(run):
         ("query --timeout soon 'SELECT 1'", 2, "number of seconds"),
         ("query -o out.xls 'SELECT 1'", 2, "must end in"),
         ("query -o out.csv --format jsonl 'SELECT 1'", 2, "does not go with"),
+        ("explain -o plan.png 'SELECT 1'", 2, "must end in .svg"),
+        ("explain --stage parsed 'SELECT 1'", 2, "name its file"),
+        ("explain --stage initial --analyze -o plan.svg 'SELECT 1'", 2, "does not go with"),
+        ("concepts -s a=a.csv -o schema.svg", 1, 'No source has "annotations"'),
         ("tables -s a=a.csv -s a=b.csv", 2, "twice"),
         ("tables -s mysql://me:hunter2@db/shop?ssl=true", 2, "a name and a URL"),
         ("tables mysql://me:hunter2@db/shop", 2, "Unrecognized"),
@@ -97,7 +101,7 @@ def test_the_demo_leaves_files_that_its_suggestions_query(run):
     status, output, complaint = run("demo", "my demo")
     assert (status, complaint, "Bergen" in output) == (0, "", True)
     assert '"Product.Price" = { prefer = ["stock"], overrides = [{ key = ["003"], source = "chain" }] }' in output
-    for line in output.splitlines()[-3:]:
+    for line in output.splitlines()[-4:-1]:
         words = shlex.split(line)
         assert run(*words[words.index("-f") - 1 :])[::2] == (0, "")
 

@@ -1,6 +1,9 @@
+import os
+import resource
 from decimal import Decimal
 from pathlib import Path
 
+import duckdb
 import pyarrow.parquet as pq
 import pytest
 
@@ -33,3 +36,38 @@ def test_a_replaced_file_keeps_its_link_and_its_permissions(run):
     Path("link.csv").symlink_to(private)
     run("query", "-o", "link.csv", "SELECT 1 AS a")
     assert (private.read_text(), private.stat().st_mode & 0o777) == ("a\n1\n", 0o600)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+def test_every_type_can_be_exported(run, name):
+    assert run("query", "-o", name, "SELECT * REPLACE (hugeint // 2 AS hugeint) FROM test_all_types()") == (0, "", "")
+    columns = run("query", "--format", "csv", "SELECT count(*) FROM (DESCRIBE FROM test_all_types())")[1].split()[1]
+    read = {
+        "out.csv": "read_csv('{}', all_varchar = true, header = true)",
+        "out.jsonl": "read_json('{}', maximum_depth = 1)",
+    }
+    assert duckdb.sql(f"FROM {read.get(name, '{!r}').format(name)}").shape == (3, int(columns))
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_running_out_of_room_leaves_no_file(run, name):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        outcome = run("query", "-o", name, "SELECT md5(range::TEXT) FROM range(100000)")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert outcome == (1, "", f"Error: Cannot write {name}: File too large.\n")
+    assert list(Path().iterdir()) == []
+
+
+def test_a_number_beyond_parquets_digits_is_refused(run):
+    status, _, complaint = run("query", "-o", "out.parquet", f"SELECT [{10**38}] AS n")
+    assert (status, '"n" holds a number too long' in complaint, list(Path().iterdir())) == (1, True, [])
+
+
+def test_a_file_is_replaced_only_if_it_may_be_written(run):
+    Path("out.csv").touch(0o444)
+    # The superuser may write anything.
+    expected = (0, "a\n1\n") if os.geteuid() == 0 else (1, "")
+    assert (run("query", "-o", "out.csv", "SELECT 1 AS a")[0], Path("out.csv").read_text()) == expected

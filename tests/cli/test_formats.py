@@ -60,3 +60,12 @@ def test_a_table_is_aligned_unambiguous_and_free_of_controls(run):
 
 def test_a_long_table_is_whole(run):
     assert run("query", "FROM range(5000)")[1].split()[2:] == list(map(str, range(5000)))
+
+
+def test_a_column_widens_for_later_rows(run):
+    lines = run("query", "SELECT repeat('x', 1 + range // 1500 * 5) AS a, 'y' AS b FROM range(2000)")[1].splitlines()
+    assert (lines[2], lines[1002], lines[-1]) == ("x  y", "x       y", "xxxxxx  y")
+
+
+def test_a_plan_is_not_squeezed_into_a_cell(run):
+    assert run("query", "EXPLAIN SELECT 1") == run("explain", "SELECT 1")

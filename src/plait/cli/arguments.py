@@ -1,21 +1,19 @@
-"""The commands and their flags."""
+"""The commands and their flags. Only the command that is named gets its flags, so that the help comes at once."""
 
 import argparse
 import re
 from collections.abc import Sequence
-from dataclasses import fields
-from decimal import Decimal
 from pathlib import Path
 from typing import NoReturn
 
 from plait import errors
-from plait.catalog.settings import Settings, checked_settings
 
 DEFAULT_FILE = "federation.toml"
 _COMMANDS = {
     "demo": "write a small federation and query it",
     "query": "run a query and print or save its result",
     "explain": "show what each source would be asked",
+    "shell": "type queries, with completion and history",
     "tables": "list the tables of every source",
     "concepts": "list the attributes, and where each lives",
     "annotate": "draft an annotation file for a source",
@@ -23,6 +21,7 @@ _COMMANDS = {
     "check": "validate the federation and reach every source",
     "calibrate": "measure what work costs in each source, for better plans",
 }
+FORMATS = ("table", "records", "csv", "jsonl")
 _EXTENSIONS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _NUMBER = re.compile(r"(?!-0$)-?(?:0|[1-9][0-9]*)(\.[0-9]+)?")
 _MOST_DIGITS = 38
@@ -34,14 +33,18 @@ class UsageError(Exception):
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        # The message may quote a misplaced argument, and that may be a URL with a password.
-        message = re.sub(r"(?<=:/).*|(?<=password=).*|(?<=:)\S*@.*", "...", message, flags=re.DOTALL)
+        message = without_passwords(message)
         raise UsageError(f'{message[0].upper()}{message[1:].removesuffix(".")}. See "{self.prog} --help".')
 
 
-def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+def without_passwords(text: str) -> str:
+    """A message may quote a misplaced argument, and that may be a URL with a password."""
+    return re.sub(r"(?<=:/).*|(?<=password=).*|(?<=:)\S*@.*", "...", text, flags=re.DOTALL)
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Adds `settings` and `sources` as `connect` takes them, and settles `format`."""
-    parser = _parser()
+    parser = _parser(next((each for each in argv if each in _COMMANDS), None))
     given = parser.parse_args(argv)
     if given.version:
         from importlib.metadata import version
@@ -54,6 +57,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         given.settings, given.sources = _settings(given), _sources(given.source)
     if given.command == "query":
         given.format = _format(given.format, given.output)
+    if given.command == "explain":
+        _check_explaining(given)
     if given.command == "calibrate" and given.synthetic and not given.names:
         raise UsageError(
             "--synthetic writes a temporary table, so name the source: plait calibrate --synthetic SOURCE."
@@ -61,53 +66,108 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return given
 
 
-def _parser() -> _Parser:
+def parse_explaining(words: Sequence[str]) -> argparse.Namespace:
+    """The flags of the shell's `.explain`."""
+    parser = _Parser(prog="plait explain", add_help=False, allow_abbrev=False)
+    _add_explaining(parser)
+    _check_explaining(given := parser.parse_args(words))
+    return given
+
+
+def picture_file(name: str) -> Path:
+    if not name.lower().endswith(".svg"):
+        raise UsageError(f"A picture is SVG, so the name {without_passwords(name)} must end in .svg.")
+    return Path(name).expanduser()
+
+
+def format_of(file: Path, otherwise: str = "") -> str:
+    if (implied := _EXTENSIONS.get(file.suffix.lower())) is None:
+        raise UsageError(f"The name {without_passwords(file.name)} must end in .csv, .jsonl or .parquet{otherwise}.")
+    return implied
+
+
+def _parser(named: str | None) -> _Parser:
     parser = _Parser(prog="plait", description="One SQL query over many live databases.", allow_abbrev=False)
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     choice = parser.add_subparsers(dest="command", metavar="COMMAND")
-    commands = {
-        name: choice.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
-        for name, summary in _COMMANDS.items()
-    }
-    demo = commands.pop("demo")
-    demo.add_argument(
-        "folder", nargs="?", type=Path, default="plait-demo", metavar="FOLDER", help="default: plait-demo"
-    )
-    for command in commands.values():
-        _add_federation(command)
-    for command in (commands["query"], commands["explain"]):
-        command.add_argument("sql", nargs="?", metavar="SQL", help="default: standard input")
-        command.add_argument(
-            "--param",
-            action="append",
-            default=[],
-            type=_parameter,
-            metavar="VALUE",
-            help="the value of the next ?: a number if written like 42 or -1.5, else text; '42' in quotes is text",
-        )
-    commands["query"].add_argument("--format", choices=("table", "csv", "jsonl"), help="default: table")
-    commands["query"].add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="write a .csv, .jsonl or .parquet file instead"
-    )
-    commands["explain"].add_argument("--analyze", action="store_true", help="run the query and show what each step did")
-    commands["annotate"].add_argument("name", metavar="SOURCE", help="or SOURCE.SCHEMA, for another than the default")
-    commands["conflicts"].add_argument("concept", metavar="CONCEPT")
-    commands["conflicts"].add_argument(
-        "--format", choices=("table", "csv", "jsonl"), default="table", help="default: table"
-    )
-    commands["check"].add_argument("--vocabulary", type=Path, metavar="FILE", help="the agreed terms, one on each line")
-    commands["check"].add_argument(
-        "--data", action="store_true", help="also count the rows that are in the wrong fragment"
-    )
-    calibrate = commands["calibrate"]
-    calibrate.add_argument("names", nargs="*", metavar="SOURCE", help="default: every source")
-    calibrate.add_argument(
-        "--synthetic", action="store_true", help="measure on a temporary table, which is written to each named source"
-    )
+    for name, summary in _COMMANDS.items():
+        command = choice.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
+        if name == named:
+            _add_flags(name, command)
     return parser
 
 
+def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    if name != "demo":
+        _add_federation(command)
+    match name:
+        case "demo":
+            add("folder", nargs="?", type=Path, default="plait-demo", metavar="FOLDER", help="default: plait-demo")
+        case "query":
+            _add_query(command)
+            add("--format", choices=FORMATS, help="default: table")
+            add("-o", "--output", type=Path, metavar="FILE", help="write a .csv, .jsonl or .parquet file instead")
+        case "explain":
+            _add_query(command)
+            _add_explaining(command)
+        case "shell":
+            add("--format", choices=FORMATS, default="table", help="default: table")
+            add("--no-history", action="store_true", help="neither read nor write the history file")
+        case "concepts":
+            add("-o", "--output", type=picture_file, metavar="FILE.svg", help="draw the global schema instead")
+        case "annotate":
+            add("name", metavar="SOURCE", help="or SOURCE.SCHEMA, for another than the default")
+        case "conflicts":
+            add("concept", metavar="CONCEPT")
+            add("--format", choices=FORMATS, default="table", help="default: table")
+        case "check":
+            add("--vocabulary", type=Path, metavar="FILE", help="the agreed terms, one on each line")
+            add("--data", action="store_true", help="also count the rows that are in the wrong fragment")
+        case "calibrate":
+            add("names", nargs="*", metavar="SOURCE", help="default: every source")
+            add(
+                "--synthetic",
+                action="store_true",
+                help="measure on a temporary table, which is written to each named source",
+            )
+
+
+def _add_query(command: argparse.ArgumentParser) -> None:
+    command.add_argument("sql", nargs="?", metavar="SQL", help="default: standard input")
+    command.add_argument(
+        "--param",
+        action="append",
+        default=[],
+        type=_parameter,
+        metavar="VALUE",
+        help="the value of the next ?: a number if written like 42 or -1.5, else text; '42' in quotes is text",
+    )
+
+
+def _add_explaining(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--analyze", action="store_true", help="run the query and show what each step did")
+    command.add_argument("-o", "--output", type=picture_file, metavar="FILE.svg", help="draw the plan instead")
+    command.add_argument(
+        "--stage",
+        choices=("parsed", "initial", "final"),
+        help="what to draw: the syntax tree, the plan before optimisation, or the one that runs (default)",
+    )
+
+
+def _check_explaining(given: argparse.Namespace) -> None:
+    if given.stage not in (None, "final"):
+        if given.output is None:
+            raise UsageError(f"--stage {given.stage} is a picture, so name its file: -o plan.svg.")
+        if given.analyze:
+            raise UsageError(f"--analyze measures the final plan, so it does not go with --stage {given.stage}.")
+
+
 def _add_federation(command: argparse.ArgumentParser) -> None:
+    from dataclasses import fields
+
+    from plait.catalog.settings import Settings
+
     command.add_argument("-f", "--federation", metavar="FILE", help=f"default: {DEFAULT_FILE}, if there is one here")
     command.add_argument(
         "-s", "--source", action="append", default=[], metavar="NAME=URL", help="a database, file, glob or folder"
@@ -120,12 +180,18 @@ def _add_federation(command: argparse.ArgumentParser) -> None:
 
 
 def _parameter(text: str) -> object:
+    from decimal import Decimal
+
     if (number := _NUMBER.fullmatch(text)) and sum(map(str.isdigit, text)) <= _MOST_DIGITS:
         return Decimal(text) if number[1] else int(text)
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] == "'" else text
 
 
 def _settings(given: argparse.Namespace) -> dict[str, object]:
+    from dataclasses import fields
+
+    from plait.catalog.settings import Settings, checked_settings
+
     flags = {each.name: value for each in fields(Settings) if (value := getattr(given, each.name)) is not None}
     try:
         return checked_settings(flags, Path())
@@ -148,9 +214,6 @@ def _sources(pairs: Sequence[str]) -> dict[str, str]:
 def _format(asked: str | None, output: Path | None) -> str:
     if output is None:
         return asked or "table"
-    implied = _EXTENSIONS.get(output.suffix.lower())
-    if asked and implied and asked != implied:
+    if asked and _EXTENSIONS.get(output.suffix.lower(), asked) != asked:
         raise UsageError(f"--format {asked} does not go with a file named {output.name}.")
-    if (chosen := asked or implied) is None:
-        raise UsageError(f"The name {output.name} must end in .csv, .jsonl or .parquet, unless --format is given.")
-    return chosen
+    return asked or format_of(output, ", unless --format is given")

@@ -10,9 +10,9 @@ from pathlib import Path
 import plait
 from plait import errors
 from plait.catalog.federation import COST_KEYS
-from plait.cli import concepts, demo, export, formats
+from plait.cli import concepts, queries
 from plait.cli.arguments import DEFAULT_FILE, UsageError
-from plait.cli.terminal import tell, visible, visible_lines
+from plait.cli.terminal import tell, visible
 
 _NO_SOURCES = (
     f'There is no {DEFAULT_FILE} in this folder. Name a file with -f or a source with -s, or try "plait demo".'
@@ -28,11 +28,12 @@ def run(given: Namespace) -> int:
     is_empty = file is None and not given.sources
     if "sql" in given:
         given.sql = _sql(given.sql)
-    elif is_empty:
+    elif is_empty and given.command != "shell":
         raise errors.ProgrammingError(_NO_SOURCES)
     commands = {
         "query": _query,
         "explain": _explain,
+        "shell": _shell,
         "tables": _tables,
         "check": _check,
         "calibrate": _calibrate,
@@ -64,25 +65,23 @@ def _sql(argument: str | None) -> str:
     return sql
 
 
-def _result(connection: plait.Connection, sql: str, parameters: list[object]) -> formats.Result:
-    cursor = connection.execute(sql, parameters)
-    columns = [(column[0], str(column[1])) for column in cursor.description or ()]
-    return formats.Result(columns, cursor._open_result().reader(lossless=True), connection._settings.timezone)
-
-
 def _query(connection: plait.Connection, given: Namespace) -> int:
     if given.output is None:
-        sys.stdout.writelines(formats.text(_result(connection, given.sql, given.param), given.format))
+        queries.show(connection, given.sql, given.param, given.format)
     else:
-        # The file comes first, so that no query is run for a place that cannot be written.
-        with export.replacing(given.output) as file:
-            export.write(_result(connection, given.sql, given.param), given.format, file)
+        queries.save(connection, given.sql, given.param, given.output, given.format)
     return 0
 
 
 def _explain(connection: plait.Connection, given: Namespace) -> int:
-    print(visible_lines(str(connection.explain(given.sql, given.param, analyze=given.analyze))))
+    sys.stdout.writelines(queries.explanation(connection, given.sql, given.param, given))
     return 0
+
+
+def _shell(connection: plait.Connection, given: Namespace) -> int:
+    from plait.cli import shell
+
+    return shell.run(connection, given)
 
 
 def _tables(connection: plait.Connection, given: Namespace) -> int:
@@ -121,17 +120,19 @@ def _calibrate(connection: plait.Connection, given: Namespace) -> int:
 
 
 def _demo(folder: Path) -> int:
+    from plait.cli import demo
+
     file = demo.write(folder)
     print(f"A federation of a SQLite database, a Parquet file and a CSV file is in {folder}.")
     with plait.connect(file) as connection:
         print(f"\nThe query:\n\n{demo.QUERY}\n\nIts plan:\n\n{connection.explain(demo.QUERY)}\n\nIts answer:\n")
-        sys.stdout.writelines(formats.text(_result(connection, demo.QUERY, []), "table"))
+        queries.show(connection, demo.QUERY, [], "table")
         print(f"\nThe sources are annotated, so a query needs no tables or joins:\n\n{demo.CONCEPTUAL_QUERY}\n")
-        sys.stdout.writelines(formats.text(_result(connection, demo.CONCEPTUAL_QUERY, []), "table"))
+        queries.show(connection, demo.CONCEPTUAL_QUERY, [], "table")
         print(f"\nWhere the sources disagree about a {demo.DISPUTED}:\n")
         concepts.conflicts(connection, Namespace(concept=demo.DISPUTED, format="table"))
     flag = f"-f {shlex.quote(str(file))}"
-    commands = (f"tables {flag}", f"concepts {flag}", f'query {flag} "{demo.NEXT_QUERY}"')
+    commands = (f"tables {flag}", f"concepts {flag}", f'query {flag} "{demo.NEXT_QUERY}"', f"shell {flag}")
     print("\nGo on with:\n", *(f"  {_program()} {each}" for each in commands), sep="\n")
     return 0
 

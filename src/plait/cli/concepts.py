@@ -2,29 +2,47 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 import plait
 from plait import errors
 from plait.catalog.documents import file_text
-from plait.cli import formats
+from plait.cli import export, formats
 from plait.cli.terminal import tell, visible
-from plait.unify.concepts.conflicts import Comparison
+
+if TYPE_CHECKING:
+    from plait.unify.concepts.conflicts import Comparison
 
 _BATCH_ROWS = 1000
 
 
 def list_concepts(connection: plait.Connection, given: Namespace) -> int:
-    attributes = connection._attributes()
-    if not attributes:
-        raise errors.ProgrammingError('No source has "annotations". Draft them with: plait annotate SOURCE')
-    width = max(map(len, attributes))
-    sys.stdout.writelines(f"{visible(name):<{width}}  {visible(', '.join(it))}\n" for name, it in attributes.items())
+    if given.output is None:
+        sys.stdout.writelines(listing(connection, lambda _: True))
+    else:
+        draw(connection, given.output)
     return 0
+
+
+def listing(connection: plait.Connection, is_wanted: Callable[[str], bool]) -> list[str]:
+    attributes = {name: places for name, places in _attributes(connection).items() if is_wanted(name)}
+    width = max(map(len, attributes), default=0)
+    return [f"{visible(name):<{width}}  {visible(', '.join(places))}\n" for name, places in attributes.items()]
+
+
+def draw(connection: plait.Connection, path: Path) -> None:
+    from plait.pipeline.schema_picture import schema_picture
+
+    _attributes(connection)
+    with export.replacing(path) as file:
+        file.write(
+            connection._call(lambda cancellation, _: schema_picture(connection._pipeline, cancellation)).encode()
+        )
 
 
 def annotate(connection: plait.Connection, given: Namespace) -> int:
@@ -60,13 +78,19 @@ def check_annotations(connection: plait.Connection, vocabulary: Path | None) -> 
     return not any(each.is_error for each in remarks)
 
 
+def _attributes(connection: plait.Connection) -> dict[str, list[str]]:
+    if not (attributes := connection._attributes()):
+        raise errors.ProgrammingError('No source has "annotations". Draft them with: plait annotate SOURCE')
+    return attributes
+
+
 def _terms(file: Path) -> list[str]:
     lines = (line.partition("#")[0].strip() for line in file_text(file, "vocabulary").splitlines())
     return list(filter(None, lines))
 
 
 def _batches(
-    connection: plait.Connection, comparison: Comparison, sources: list[str], names: list[str]
+    connection: plait.Connection, comparison: "Comparison", sources: list[str], names: list[str]
 ) -> Iterator[pa.RecordBatch]:
     cursor = connection.execute(comparison.sql)
     while rows := cursor.fetchmany(_BATCH_ROWS):

@@ -1,6 +1,7 @@
 """Writes a result to a file, which appears only when it is whole."""
 
 import contextlib
+import errno
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
+from plait import errors
 from plait.algebra.tables import distinct_names
 from plait.cli import formats
 from plait.driver import conversion
@@ -31,6 +33,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     # The name is hidden, so that a source on this folder does not take the file for a table.
     partial = target.with_name(f".plait-{uuid.uuid4().hex}")
     try:
+        # Renaming would pass over the protection of the earlier file.
+        if target.exists() and not os.access(target, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
         with open(partial, "xb") as file:
             if target.exists():
                 shutil.copymode(target, partial)
@@ -77,6 +82,9 @@ def _parquet(result: formats.Result, file: BinaryIO) -> None:
         for batch, converted in result.computed(texts):
             batch = plain(batch)
             columns = [(converted if is_text else batch).column(place) for place, is_text in enumerate(as_text)]
+            for (name, type_), values in zip(result.columns, columns, strict=True):
+                if "HUGEINT" in type_:
+                    _check_digits(name, values)
             group.append(pa.Table.from_arrays(columns, schema=schema))
             if (size := size + group[-1].nbytes) >= _ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(group))
@@ -85,7 +93,17 @@ def _parquet(result: formats.Result, file: BinaryIO) -> None:
             writer.write_table(pa.concat_tables(group))
 
 
+def _check_digits(name: str, values: pa.Array) -> None:
+    """A HUGEINT becomes a decimal of 38 digits. It may have 39, which Arrow would write and no reader could trust."""
+    try:
+        values.validate(full=True)
+    except pa.ArrowInvalid:
+        raise errors.DataError(f'"{name}" holds a number too long for Parquet. Cast it to VARCHAR or DOUBLE.') from None
+
+
 def _fits_parquet(type_: pa.DataType) -> bool:
     if pa.types.is_interval(type_) or pa.types.is_union(type_) or isinstance(type_, pa.OpaqueType):
+        return False
+    if pa.types.is_struct(type_) and not type_.num_fields:
         return False
     return all(_fits_parquet(type_.field(index).type) for index in range(type_.num_fields))

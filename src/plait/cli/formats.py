@@ -1,8 +1,7 @@
-"""A result as a table, as CSV or as JSON Lines. DuckDB writes the values, as Python's types cannot hold them all."""
+"""A result as a table, records, CSV or JSON Lines. DuckDB writes the values, as Python's types cannot hold them all."""
 
 import itertools
 import json
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +12,13 @@ from duckdb.sqltypes import DuckDBPyType
 from plait import embedded
 from plait.algebra import types
 from plait.algebra.tables import distinct_names
-from plait.cli.terminal import visible
+from plait.cli.terminal import visible, visible_lines, width
 from plait.driver import conversion
 from plait.embedded import quote_text
 
 _MEASURED_ROWS = 1000
 _WIDEST_PADDING = 80
+_PLAN = [("explain_key", "VARCHAR"), ("explain_value", "VARCHAR")]
 _FLOATS = ("float", "double")
 
 
@@ -36,7 +36,8 @@ class Result:
 
     def computed(self, expressions: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, pa.Table]]:
         """Each batch, with the values of the expressions for its rows."""
-        with embedded.open_instance(timezone=self.timezone) as instance:
+        with embedded.scratch() as instance:
+            instance.execute(f"SET SESSION TimeZone = {quote_text(self.timezone)}")
             for batch in self.batches:
                 stream = conversion.numbered(batch).__arrow_c_stream__()
                 with embedded.translating():
@@ -44,9 +45,13 @@ class Result:
                 yield batch, table
 
 
-def text(result: Result, format_: str) -> Iterator[str]:
-    """Whole lines, as the rows arrive."""
-    return {"table": _table, "csv": _csv, "jsonl": _json_lines}[format_](result)
+def text(result: Result, format_: str, *, cuts: bool = False) -> Iterator[str]:
+    """Whole lines, as the rows arrive. `cuts` lets a table shorten the values that would push others out of line."""
+    if format_ in ("table", "records") and list(result.columns) == _PLAN:
+        return (visible_lines(f"{plan}\n") for batch in result.batches for plan in batch.column(1).to_pylist())
+    if format_ == "table":
+        return _table(result, cuts)
+    return {"records": _records, "csv": _csv, "jsonl": _json_lines}[format_](result)
 
 
 def _is_number(type_: str) -> bool:
@@ -75,7 +80,7 @@ def _csv(result: Result) -> Iterator[str]:
 
 
 def _json_lines(result: Result) -> Iterator[str]:
-    with embedded.open_instance(threads=1) as instance:
+    with embedded.scratch() as instance:
         parsed = [instance.sqltype(type_) for _, type_ in result.columns]
     names = distinct_names(name for name, _ in result.columns)
     return _lines(result, [_json_object(list(zip(names, result.values(), parsed, strict=True)), 0)])
@@ -121,22 +126,48 @@ def _json(value: str, type_: DuckDBPyType, depth: int) -> str:
     return f"CASE WHEN {value} IS NULL THEN 'null' ELSE {written} END"
 
 
-def _table(result: Result) -> Iterator[str]:
-    """The first rows decide the widths, so that a long result need not be held."""
+def _blocks(result: Result) -> Iterator[list[list[str]]]:
+    """Rows of cells. The first block comes even if it is empty."""
     tables = (table for _, table in result.computed([f"{value}::VARCHAR" for value in result.values()]))
     rows = (
         [_cell(value) for value in row]
         for table in tables
-        for row in zip(*(column.to_pylist() for column in table.columns), strict=True)
+        for batch in table.to_batches(_MEASURED_ROWS)
+        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
     )
+    yield list(itertools.islice(rows, _MEASURED_ROWS))
+    while block := list(itertools.islice(rows, _MEASURED_ROWS)):
+        yield block
+
+
+def _table(result: Result, cuts: bool) -> Iterator[str]:
+    """A long result is not held: a column widens from the block of rows that needs it."""
     names = [visible(name) for name, _ in result.columns]
-    first = list(itertools.islice(rows, _MEASURED_ROWS))
-    widths = [min(max(map(_width, column)), _WIDEST_PADDING) for column in zip(names, *first, strict=True)]
-    to_right = [_is_number(type_) for _, type_ in result.columns]
-    for row in itertools.chain([names, ["-" * width for width in widths]], first, rows):
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+    widths, to_right = [0] * len(names), [_is_number(type_) for _, type_ in result.columns]
+
+    def line(row: list[str]) -> str:
+        row = [*map(_cut, row[:-1]), row[-1]] if cuts else row
+        gaps = [" " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)]
         cells = [gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, to_right, strict=True)]
-        yield "  ".join(cells).rstrip(" ") + "\n"
+        return "  ".join(cells).rstrip(" ") + "\n"
+
+    for number, block in enumerate(_blocks(result)):
+        needed = (min(max(map(width, column)), _WIDEST_PADDING) for column in zip(names, *block, strict=True))
+        widths[:] = map(max, widths, needed)
+        heading = [] if number else [names, ["-" * room for room in widths]]
+        yield "".join(map(line, [*heading, *block]))
+
+
+def _records(result: Result) -> Iterator[str]:
+    """Each value on a line of its own."""
+    names = [visible(name) for name, _ in result.columns]
+    labels = [name + " " * (max(map(width, names)) - width(name) + 2) for name in names]
+    numbers = itertools.count(1)
+    for block in _blocks(result):
+        yield "".join(
+            f"-- {next(numbers)}\n" + "".join(f"{label}{cell}\n" for label, cell in zip(labels, row, strict=True))
+            for row in block
+        )
 
 
 def _cell(value: str | None) -> str:
@@ -145,8 +176,8 @@ def _cell(value: str | None) -> str:
     return visible(quote_text(value) if value in ("", "NULL") or value != value.strip(" ") else value)
 
 
-def _width(cell: str) -> int:
-    if cell.isascii():
-        return len(cell)
-    spacing = (each for each in cell if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
+def _cut(cell: str) -> str:
+    if width(cell) <= _WIDEST_PADDING:
+        return cell
+    ends = itertools.accumulate(map(width, cell))
+    return cell[: sum(1 for _ in itertools.takewhile(lambda end: end < _WIDEST_PADDING, ends))] + "…"

@@ -3,15 +3,13 @@
 import contextlib
 import io
 import os
-import signal
 import sys
-import threading
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from plait import errors
-from plait.cli import arguments
-from plait.cli.terminal import tell
+from plait.cli import arguments, loading, signals
+from plait.cli.failures import explained
+from plait.cli.terminal import reporting_warnings, tell
 
 _FAILED = 1
 _WRONG_USAGE = 2
@@ -20,38 +18,34 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Without `argv`, the process is the command's own."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     try:
-        with _reporting_warnings() as categories, _stopping_on_termination():
+        with reporting_warnings() as categories, signals.interrupting_on_termination():
             status = _run(argv)
             sys.stdout.flush()
             return status or (_PARTIAL if errors.PartialResultWarning in categories else 0)
-    except arguments.UsageError as error:
-        tell(f"Error: {error}")
-        return _WRONG_USAGE
-    except errors.Error as error:
-        tell(f"Error: {error}")
     except KeyboardInterrupt:
         tell("Error: The command was cancelled.")
         return _INTERRUPTED
     except BrokenPipeError:
         _drop_output()
         return 0
-    except OSError as error:
-        tell(f"Error: Cannot write {error.filename or 'the result'}: {error.strerror or error}.")
-        _drop_output()
     except Exception as error:
-        tell(f"Error: A fault in Plait ended the command ({type(error).__name__}: {error}).")
-    return _FAILED
+        tell(f"Error: {explained(error)}")
+        _drop_output()
+        return _WRONG_USAGE if isinstance(error, arguments.UsageError) else _FAILED
 
 
 def _run(argv: Sequence[str] | None) -> int:
     try:
-        given = arguments.parse(argv)
+        given = arguments.parse(sys.argv[1:] if argv is None else argv)
     except SystemExit:
         # The parser has printed the help or the version.
         return 0
+    if argv is None:
+        loading.load_engine()
     from plait.cli import commands
 
     return commands.run(given)
@@ -64,31 +58,3 @@ def _drop_output() -> None:
     except OSError:
         with open(os.devnull, "wb") as nowhere, contextlib.suppress(OSError):
             os.dup2(nowhere.fileno(), sys.stdout.fileno())
-
-
-@contextlib.contextmanager
-def _reporting_warnings() -> Iterator[set[type[Warning]]]:
-    """Gives the categories of those that are shown."""
-    categories = set()
-
-    def show(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
-        categories.add(category)
-        tell(f"Warning: {message}")
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", errors.Warning)
-        warnings.showwarning = show
-        yield categories
-
-
-@contextlib.contextmanager
-def _stopping_on_termination() -> Iterator[None]:
-    """SIGTERM then ends a command as Ctrl-C does: the servers stop, and no temporary file is left."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,58 @@
+"""Prints, saves and explains a query, for the commands and for the shell."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+import plait
+from plait.cli import export, formats
+from plait.cli.progress import Progress
+from plait.cli.terminal import visible_lines
+
+
+def result_of(cursor: plait.Cursor) -> formats.Result:
+    columns = [(column[0], str(column[1])) for column in cursor.description or ()]
+    return formats.Result(columns, cursor._open_result().reader(lossless=True), cursor.connection._settings.timezone)
+
+
+def print_texts(texts: Iterable[str], progress: Progress) -> None:
+    """A terminal gets no control character, even in a format that keeps them."""
+    is_terminal = sys.stdout.isatty()
+    for text in filter(None, texts):
+        with progress.making_way(sys.stdout):
+            sys.stdout.write(visible_lines(text) if is_terminal else text)
+            sys.stdout.flush()
+
+
+def show(connection: plait.Connection, sql: str, parameters: list[object], format_: str) -> None:
+    with Progress(connection) as progress, connection.execute(sql, parameters) as cursor:
+        print_texts(formats.text(result_of(cursor), format_), progress)
+
+
+def save(connection: plait.Connection, sql: str, parameters: list[object], path: Path, format_: str) -> int:
+    """Gives the number of rows."""
+    # The file comes first, so that no query is run for a place that cannot be written.
+    with (
+        export.replacing(path) as file,
+        Progress(connection) as progress,
+        connection.execute(sql, parameters) as cursor,
+    ):
+        if file.isatty() or not file.seekable():
+            progress.stop()
+        export.write(result_of(cursor), format_, file)
+        return cursor.rowcount
+
+
+def explanation(connection: plait.Connection, sql: str, parameters: list[object], given: Namespace) -> list[str]:
+    """The text to print, which is none if `given` asks for a picture."""
+
+    def plan() -> plait.Plan:
+        with Progress(connection):
+            return connection.explain(sql, parameters, analyze=given.analyze)
+
+    if given.output is None:
+        return [visible_lines(f"{plan()}\n")]
+    with export.replacing(given.output) as file:
+        file.write(plan().to_svg(stage=given.stage or "final").encode())
+    return []

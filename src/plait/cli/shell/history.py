@@ -1,0 +1,65 @@
+"""What was typed, in a file that only its owner can read, and without what may hold a password."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+
+from plait.cli.terminal import tell
+
+_SECRET = re.compile(
+    r"""
+      :/[^:]*:.*@ | :\S*@                                        # a login in a URL, also in a mistyped one
+    | (?:password|passwd|pwd|secret|token|_?api_?key)\w*["`]?\s*(?:[=:'(]|(?:to|i?like|in|match)\b)
+    | \bpassword\s+["$] | \bidentified\b.*\bby\b | \bcreate\b.*\bsecret\b
+    | [.\\]attach\b[^\n]*[@?]
+    """,
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+
+
+def location() -> Path:
+    folder = os.environ.get("XDG_STATE_HOME", "")
+    if not os.path.isabs(folder):
+        folder = os.environ.get("LOCALAPPDATA", "") or os.path.expanduser("~/.local/state")
+    return Path(folder, "plait", "history")
+
+
+def is_private(text: str) -> bool:
+    """As in other shells, a leading blank asks not to be remembered."""
+    return text.startswith(" ") or not text.strip() or _SECRET.search(text) is not None
+
+
+def open_history() -> History:
+    file = location()
+    try:
+        file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        file.touch(0o600)
+        file.chmod(0o600)
+        return _Discreet(file)
+    except OSError as error:
+        tell(f"Warning: The history cannot be kept in {file}: {error.strerror}.")
+        return InMemoryHistory()
+
+
+class _Discreet(FileHistory):
+    """A private entry can still be recalled until the shell ends."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(file)
+        self._file, self._earlier = file, list(super().load_history_strings())
+
+    def load_history_strings(self) -> Iterable[str]:
+        return self._earlier
+
+    def store_string(self, string: str) -> None:
+        if is_private(string):
+            return
+        try:
+            # If the file was removed meanwhile, the new one must be as private.
+            self._file.touch(0o600)
+            super().store_string(string)
+        except OSError:
+            pass  # A full disk should not keep a query from running.

@@ -1,0 +1,34 @@
+"""DuckDB's keywords and functions."""
+
+import functools
+
+from plait import embedded
+
+_COMMON = """
+    ALL ANALYZE BY CUBE CURRENT DATE DOUBLE DROP ESCAPE EXCLUDE EXPLAIN FILTER FIRST FOLLOWING LAST MATCH MATERIALIZED
+    NULLS OVER PARTITION PRECEDING RECURSIVE REPLACE ROLLUP ROWS SCHEMAS SETS TABLES TEMP UNBOUNDED
+"""
+"""Of the several hundred that may also be names, such as `day` and `name`, those that seldom are."""
+
+
+@functools.cache
+def reserved() -> frozenset[str]:
+    """As a name, each needs quotes."""
+    return _words("SELECT upper(keyword_name) FROM duckdb_keywords() WHERE keyword_category != 'unreserved'")
+
+
+@functools.cache
+def keywords() -> frozenset[str]:
+    return frozenset(word for word in reserved() if not word.startswith("XML")) | frozenset(_COMMON.split())
+
+
+def functions() -> frozenset[str]:
+    return _words(
+        "SELECT function_name FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate', 'macro', 'window')"
+        " AND regexp_full_match(function_name, '[a-z]\\w*') AND NOT regexp_matches(function_name, '^(pg|icu|has)_')"
+    )
+
+
+def _words(query: str) -> frozenset[str]:
+    with embedded.scratch() as cursor:
+        return frozenset(word for (word,) in cursor.execute(query).fetchall())
