@@ -40,7 +40,9 @@ class Canvas:
     def __init__(self, places: Iterable[str]) -> None:
         """The first places get colours of their own, and the others share one."""
         self.places = list(dict.fromkeys(places))
-        self.colours = dict(zip((place for place in self.places if place != HERE), _COLOURS, strict=False))
+        # By name, so that a source has one colour at every stage of a plan.
+        named = sorted([place for place in self.places if place != HERE][: len(_COLOURS)])
+        self.colours = dict(zip(named, _COLOURS, strict=False))
         self._parts: list[str] = []
 
     def colour(self, place: str) -> str:
@@ -56,8 +58,8 @@ class Canvas:
     def group(self, part: str, tip: str = "", **attributes: str | float) -> Iterator[None]:
         self._parts.append(f"<g{_attributes({'data_part': part, **attributes})}>")
         if tip:
-            shown = "\n".join(map(_escaped, tip[:_MOST_TIP].split("\n")))
-            self._parts.append(f"<title>{shown}{'…' * (len(tip) > _MOST_TIP)}</title>")
+            lines = (tip[:_MOST_TIP] + "…" * (len(tip) > _MOST_TIP)).split("\n")
+            self._parts.append("<title>{}</title>".format("\n".join(map(_escaped, lines))))
         yield
         self._parts.append("</g>")
 
@@ -80,6 +82,8 @@ class Canvas:
         frame: dict[str, str | float] = {"width": width, "height": height, "viewBox": f"0 0 {width:g} {height:g}"}
         frame |= {"font_family": _FONTS, "font_size": 12, "fill": INK, "role": "img", "aria_label": title}
         frame["style"] = "max-width:100%;height:auto;font-variant-ligatures:none"
+        # Notebooks would otherwise set whatever stands between two dollar signs as a formula.
+        frame["class"] = "tex2jax_ignore mathjax_ignore"
         ground = {**Rectangle(0.5, 0.5, width - 1, height - 1)._asdict(), "rx": 8, "fill": "#fafbfc", "stroke": RULE}
         start = f'<svg xmlns="http://www.w3.org/2000/svg"{_attributes(frame)}>'
         return "\n".join([start, f"<rect{_attributes(ground)}/>", *self._parts, "</svg>\n"])

@@ -12,7 +12,7 @@ from plait.pictures.lettering import cells, clipped, counted, line_cells, paragr
 
 _MARGIN, _LEAST_WIDTH = 24, 520
 _PAD, _HEADING, _AROUND_SECTION, _STRIPE = 10, 24, 5, 5
-_POINT, _LOOP = 8, 20
+_POINT, _LOOP = 8, 26
 _DASHES = "6 4"
 _NOTE_CELLS, _MOST_STRIPES = 140, 12
 
@@ -129,8 +129,8 @@ def _curve(route: Sequence[Point], is_sideways: bool) -> str:
 
 def _loop(canvas: Canvas, area: Rectangle, colour: str) -> None:
     """It fits in the gap beside its box."""
-    x, y = area.x + area.width, area.y + 8
-    corners = ((x, y + 22), (x + _LOOP + 4, y + 22), (x + _LOOP + 4, y), (x + _POINT, y))
+    x, y = area.x + area.width, area.y + 6
+    corners = ((x, y + 14), (x + _LOOP, y + 18), (x + _LOOP, y), (x + _POINT, y))
     start, *rest = (f"{number(x)} {number(y)}" for x, y in corners)
     canvas.add("path", d=f"M{start}C{' '.join(rest)}", fill="none", stroke=colour, stroke_width=1.6)
     _point(canvas, (x, y), (-_POINT, 0), colour)

@@ -106,7 +106,16 @@ def _ranks(sizes: Sequence[Size], edges: Sequence[Edge], breadth: float) -> list
                 if not unranked_heads[tail]:
                     ready.append(tail)
         rank += 1
-    return ranks
+    # A vertex that leads nowhere may as well lie right after its tails.
+    for each in sorted({edge.head for edge in edges} - {edge.tail for edge in edges}):
+        rank = min(ranks[tail] for tail in tails[each]) - 1
+        if (
+            sum(size.breadth for size, its in zip(sizes, ranks, strict=True) if its == rank) + sizes[each].breadth
+            <= breadth
+        ):
+            ranks[each] = rank
+    used = sorted(set(ranks))
+    return [bisect.bisect_left(used, rank) for rank in ranks]
 
 
 def _chain(tail: Vertex, head: Vertex, label: Size | None) -> list[Vertex]:

@@ -11,7 +11,7 @@ from plait.pictures.positions import as_tree, balance, nearest
 
 _BREADTH = 1250
 """What a page shows without making the text too small."""
-_CORNER, _BETWEEN_PORTS = 22, 18
+_CORNER, _BETWEEN_PORTS, _LEAST_BEND = 22, 18, 5
 _LEAST_GAP, _MOST_GAP = 30, 110
 
 Point = tuple[float, float]
@@ -84,6 +84,10 @@ def _ends(graph: Layered, *, is_spread: bool) -> list[list[float]]:
             ports, nearest(wishes, offsets, box.centre - reach, box.centre + reach), strict=True
         ):
             found[number][end] = at
+    for along in found if is_spread else ():
+        for end, beside in ((0, 1), (-1, -2)):
+            if abs(along[end] - along[beside]) < _LEAST_BEND:
+                along[end] = along[beside]
     return found
 
 

@@ -87,7 +87,12 @@ def left_out(count: int, noun: str) -> Line:
 def column_lines(columns: Sequence[tuple[str, str]], most: int = 18) -> list[Line]:
     """Names with their types, one to a line."""
     shown = columns if len(columns) <= most else columns[: most - 1]
-    lines = [line(clipped(name, _NAME_CELLS), right=clipped(type_, _TYPE_CELLS)) for name, type_ in shown]
+    names = [clipped(name, _NAME_CELLS) for name, _ in shown]
+    width = max(map(cells, names), default=0) + 2
+    lines = [
+        Line([Span(name + " " * (width - cells(name))), Span(clipped(type_, _TYPE_CELLS), "faint")])
+        for name, (_, type_) in zip(names, shown, strict=True)
+    ]
     return lines if shown is columns else [*lines, left_out(len(columns) - len(shown), "column")]
 
 

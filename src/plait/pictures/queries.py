@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 
 from plait.pictures.diagram import Line, Span, Style
-from plait.pictures.lettering import clipped, filled, left_out
+from plait.pictures.lettering import clipped, filled, left_out, line_cells
 
-_WIDTHS = (44, 56, 72, 92)
+_WIDTHS = (56, 72, 92)
 _MOST_LINES = 32
 _MOST_CHARACTERS = _WIDTHS[-1] * _MOST_LINES
 _TOKEN_CELLS = 120
 _KEPT_ITEMS, _MOST_ITEMS = 5, 12
-_DEEPEST = 5
+_DEEPEST, _HANG = 5, 2
 
 _TEXT = r"'[^']*+(?:''[^']*+)*+'"
 _VALUE = rf"""(?:(?:[A-Za-z_]\w*+ ?)?{_TEXT}(?:::\w++)?|CAST\({_TEXT} AS \w++\)|-?\d[\d.]*+|NULL|"[^"]*+"(?![.:]))"""
@@ -39,11 +39,26 @@ def query_lines(text: str) -> list[Line]:
     """The longer a query is, the wider its lines."""
     clauses, unread = _clauses(text)
     for width in _WIDTHS:
-        wrapped = (each for it in clauses for each in filled(it.words, width, 2 * min(it.depth, _DEEPEST), hang=2))
+        wrapped = (each for clause in clauses for each in _wrapped(clause, width))
         if len(lines := list(wrapped)) <= width // 5:
             break
     unread += sum(len(span.text) for each in lines[_MOST_LINES:] for span in each.left)
     return [*lines[:_MOST_LINES], left_out(unread, "character")] if unread else lines
+
+
+def _wrapped(clause: _Clause, width: int) -> Iterator[Line]:
+    """An item of a list, or a condition with its AND, stays on one line if it fits on one."""
+    indent, phrases = 2 * min(clause.depth, _DEEPEST), [clause.words[:1]]
+    for before, word in pairwise(clause.words):
+        is_join = word[0].text in _JOINS and before[-1].text not in _JOINS
+        if is_join or word[0].text in ("AND", "OR", "ON") or before[-1].text.endswith(","):
+            phrases.append([])
+        phrases[-1].append(word)
+    words: list[list[Span]] = []
+    for phrase in filter(None, phrases):
+        whole = [span for word in phrase for span in (Span(" "), *word)][1:]
+        words += [whole] if line_cells(Line(whole)) <= width - indent - _HANG else phrase
+    return filled(words, width, indent, _HANG)
 
 
 def _clauses(text: str) -> tuple[list[_Clause], int]:

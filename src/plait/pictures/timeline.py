@@ -8,7 +8,7 @@ from plait.pictures.diagram import Lane, Span
 from plait.pictures.layout import Rectangle
 from plait.pictures.lettering import cells
 
-_LANE, _LEAST_AXIS, _LEAST_BAR, _PER_TICK = 19, 300, 2, 80
+_LANE, _LEAST_AXIS, _LEAST_BAR, _PER_TICK = 19, 300, 2, 64
 
 
 def least_width(lanes: Sequence[Lane]) -> float:

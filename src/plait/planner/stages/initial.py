@@ -65,16 +65,18 @@ class _Drawer:
     def query(self, query: Node, scope: _Scope) -> _Result:
         if self._is_full(scope):
             return self._left_out("… a subquery", self._columns(query, scope))
+        given = self._written.columns if scope.depth == 0 else None
         scope = self._with_ctes(query, replace(scope, depth=scope.depth + 1))
         query = {**query, "cte_map": {"map": []}}
+        columns = given or self._columns(query, scope)
         if query["type"] == "SELECT_NODE":
-            result = self._select(query, scope)
+            result = self._select(query, scope, columns)
             scope = replace(scope, around=(*scope.around, query["from_table"]))
         else:
             parts, more = _first(wording.branches(query))
             inputs = [self.query(each, scope) for each in parts]
             inputs += [self._left_out(f"… {counted(more, 'more branch', 'more branches')}")] if more else []
-            result = self._add(wording.set_operation_name(query), inputs, self._columns(query, scope), is_typed=True)
+            result = self._add(wording.set_operation_name(query), inputs, columns, is_typed=True)
         for name, words, expressions in _modifiers(query):
             result = self._add(name, [result], result.columns, scope, words, expressions)
         return result
@@ -93,8 +95,7 @@ class _Drawer:
                 inner = scope
                 if body["type"] == "RECURSIVE_CTE_NODE":
                     inner = replace(scope, ctes={**scope.ctes, fold(name): _Result("", self._defined(entry, scope))})
-                    body = {**body, "type": "SET_OPERATION_NODE", "children": wording.branches(body)}
-                    body |= {"setop_type": "UNION", "setop_all": body["union_all"]}
+                    body = _as_union(body)
                 result = self.query(body, inner)
                 columns = tuple(zip(aliases, (type_ for _, type_ in result.columns), strict=False))
                 result = self._add("WITH", [result], columns + result.columns[len(columns) :], remark=name)
@@ -104,10 +105,9 @@ class _Drawer:
     def _defined(self, entry: Node, scope: _Scope) -> Columns:
         return self._columns({**_everything(syntax.table(entry["key"], "")), "cte_map": {"map": [entry]}}, scope)
 
-    def _select(self, query: Node, scope: _Scope) -> _Result:
+    def _select(self, query: Node, scope: _Scope, columns: Columns) -> _Result:
         table, items = query["from_table"], query["select_list"]
         result = None if table["type"] == "EMPTY" else self._table(table, scope)
-        columns = self._columns({**query, "where_clause": None}, scope)
         inside = replace(scope, around=(*scope.around, table))
         if query["sample"]:
             words = wording.sample_size(query["sample"])
@@ -120,7 +120,8 @@ class _Drawer:
         grouping, groups = _grouping(query)
         is_aggregated = grouping or query["having"] or any(map(functions.is_aggregate, _own_nodes(items)))
         name, words = "AGGREGATE" if is_aggregated else "PROJECT", f"{words}\n{grouping}".strip()
-        result = self._add(name, [result], columns, inside, words, [*expressions, *groups], is_typed=True)
+        is_typed = any(syntax.kind(item) != "STAR" for item in items)
+        result = self._add(name, [result], columns, inside, words, [*expressions, *groups], is_typed=is_typed)
         for clause in ("having", "qualify"):
             if query[clause]:
                 result = self._add(clause.upper(), [result], columns, inside, "{}", [query[clause]])
@@ -231,7 +232,7 @@ class _Drawer:
         # In place, since a copy would recurse as deep as an expression is.
         for holder, (label, _) in zip(holders, found, strict=True):
             holder["node"] = syntax.select([syntax.column(f"plait {label}")])
-        texts = map(_bare, expressions, syntax.show_expressions(expressions))
+        texts = map(_bare, expressions, wording.printed(expressions))
         for holder, (_, subquery) in zip(holders, found, strict=True):
             holder["node"] = subquery
         lines = (each.format(*islice(texts, each.count("{}"))) for each in words.splitlines())
@@ -251,6 +252,11 @@ class _Drawer:
 def _first(items: Sequence[_Item]) -> tuple[Sequence[_Item], int]:
     """Those to draw, and how many others there are."""
     return (items, 0) if len(items) <= _MOST_INPUTS else (items[:_KEPT_INPUTS], len(items) - _KEPT_INPUTS)
+
+
+def _as_union(recursive: Node) -> Node:
+    union = syntax.parse(f"SELECT 1 {wording.set_operation_name(recursive)} SELECT 1")
+    return {**union, "children": wording.branches(recursive)}
 
 
 def _is_open(node: Node, known: Callable[[str], Columns]) -> bool:
@@ -293,7 +299,7 @@ def _holes(expressions: Sequence[Node]) -> str:
 def _select_list(items: Sequence[Node]) -> tuple[str, list[Node]]:
     """Bare columns are left to the box's list of columns. A label that only repeats its expression is none."""
     lines, expressions = [], []
-    for item, text in zip(items, syntax.show_expressions(items), strict=True):
+    for item, text in zip(items, wording.printed(items), strict=True):
         if item["alias"] not in ("", text):
             lines.append("{} AS {}")
             expressions += [item, syntax.column(item["alias"])]

@@ -158,9 +158,9 @@ def _expression(node: Node) -> _Twig:
         case "CONSTANT" if node["literal"]["kind"] == "STRING":
             return _Twig(quote_text(node["literal"]["text"]), "value")
         case "CONSTANT" | "PARAMETER" | "STAR" | "POSITIONAL_REFERENCE":
-            return _Twig(syntax.show_expressions([node])[0], "plain" if node["class"] == "STAR" else "value")
+            return _Twig(wording.printed([node])[0], "plain" if node["class"] == "STAR" else "value")
         case "CAST":
-            (text,) = syntax.show_expressions([{**node, "child": syntax.null()}])
+            (text,) = wording.printed([{**node, "child": syntax.null()}])
             return _Twig(text.replace("(NULL", "", 1).removesuffix(")"), "keyword", [node["child"]])
         case "COLLATE":
             return _Twig(f"COLLATE {node['collation']}", "keyword", [node["child"]])

@@ -1,9 +1,21 @@
 """The words for the nodes of DuckDB's syntax tree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from plait import errors
 from plait.languages import syntax
 from plait.languages.syntax import Node
+
+
+def printed(expressions: Sequence[Node]) -> list[str]:
+    """DuckDB parses deeper expressions than it prints."""
+    try:
+        return syntax.show_expressions(expressions)
+    except (errors.ProgrammingError, RecursionError):
+        if len(expressions) == 1:
+            return ["… too deep to print"]
+        middle = len(expressions) // 2
+        return printed(expressions[:middle]) + printed(expressions[middle:])
 
 
 def join_name(join: Node) -> str:

@@ -8,7 +8,6 @@ from plait.pictures.diagram import Arrow, Box, Diagram, Line, Span, line
 from plait.pictures.lettering import clipped, counted, left_out, listed
 from plait.unify.concepts.graph import Edge, Graph
 from plait.unify.concepts.holdings import is_link
-from plait.unify.concepts.schema import Place
 
 _MOST_CONCEPTS, _MOST_ARROWS, _MOST_ATTRIBUTES = 48, 96, 24
 _MOST_TABLES, _MOST_COLUMNS, _MOST_DOTS = 5, 2, 4
@@ -47,13 +46,8 @@ def _connecting(graph: Graph) -> list[Edge]:
     """Without the edges of tables that have no concept and lead nowhere."""
     edges = graph.edges
     while True:
-        degrees = Counter(concept for edge in edges for concept in (edge.concept, edge.target))
-        dead_ends = {concept for concept, count in degrees.items() if count == 1 and is_link(concept)}
-        dead_ends |= {
-            edge.concept
-            for edge in edges
-            if edge.concept == edge.target and is_link(edge.concept) and degrees[edge.concept] == 2
-        }
+        degrees = Counter(end for edge in edges if edge.concept != edge.target for end in (edge.concept, edge.target))
+        dead_ends = {end for edge in edges for end in (edge.concept, edge.target) if is_link(end) and degrees[end] < 2}
         if not dead_ends:
             return edges
         edges = [edge for edge in edges if edge.concept not in dead_ends and edge.target not in dead_ends]
@@ -68,18 +62,21 @@ def _arrow(graph: Graph, concept: str, target: str, roles: Sequence[str]) -> Arr
 def _box(graph: Graph, concept: str, edges: Sequence[Edge]) -> Box:
     holdings, attributes = graph.holdings.get(concept, []), graph.schema.concepts.get(concept, {})
     tables = {str(each.site): each.site.source for each in holdings}
-    sources = [*tables.values(), *(place.source for places in attributes.values() for place in places)]
+    sources = [*tables.values()] or [place.source for places in attributes.values() for place in places]
     where = [Line([Span("● ", place=source), Span(clipped(name, 2 * _CELLS))]) for name, source in tables.items()]
     keys, targets = {name for each in holdings for name in each.key}, {edge.role: edge.target for edge in edges}
     lines = []
     for name, places in attributes.items():
         spelled = Span(clipped(places[0].term.attribute, _CELLS), "strong" if name in keys else "plain")
         target = _leading_to(graph, name.partition(".")[0], targets.get(name.partition(".")[0]))
-        lines.append(Line([spelled, *target], list(_columns(places))))
+        found = [(place.term.value or place.term.column, place.source) for place in places]
+        lines.append(Line([spelled, *target], list(_columns(found))))
     for edge in edges:
         if not any(name.partition(".")[0] == edge.role for name in attributes):
             role = Span(clipped(graph.roles[edge], _CELLS))
-            lines.append(Line([role, *_leading_to(graph, edge.role, edge.target)], [Span("foreign key", "faint")]))
+            held = ((it, it.references[edge.role]) for it in holdings if edge.role in it.references)
+            found = [(", ".join(it.fields[name].column for name in to.fields), it.site.source) for it, to in held]
+            lines.append(Line([role, *_leading_to(graph, edge.role, edge.target)], list(_columns(found))))
     heading = line(clipped(graph.names[concept], _CELLS), "strong", "link table" if is_link(concept) else "")
     sections = [_few(where, _MOST_TABLES, "table"), _few(lines, _MOST_ATTRIBUTES, "attribute")]
     return Box(concept, heading, sections, list(dict.fromkeys(sources)), is_faint=is_link(concept))
@@ -91,13 +88,13 @@ def _leading_to(graph: Graph, role: str, target: str | None) -> list[Span]:
     return [Span(" →" if role == fold(graph.names[target]) else f" → {clipped(graph.names[target], _CELLS)}", "faint")]
 
 
-def _columns(places: Sequence[Place]) -> Iterator[Span]:
+def _columns(found: Sequence[tuple[str, str]]) -> Iterator[Span]:
     """Each name that the attribute has in the sources, with a dot for each source that uses it."""
     sources: dict[str, dict[str, None]] = defaultdict(dict)
-    for place in places:
-        sources[place.term.value or place.term.column][place.source] = None
+    for column, source in found:
+        sources[column][source] = None
     for number, (column, holders) in enumerate(list(sources.items())[:_MOST_COLUMNS]):
-        yield Span(f"{', ' * (number > 0)}{clipped(column, _CELLS)} ", "faint")
+        yield Span(f"{'  ' * (number > 0)}{clipped(column, _CELLS)} ", "faint")
         if len(holders) > _MOST_DOTS:
             yield Span(f"in {len(holders):,}", "faint")
         else:
