@@ -14,16 +14,17 @@ def lines(text):
 def test_clauses_begin_lines_and_subqueries_are_indented():
     query = (
         "SELECT extract(year FROM d), LEFT(s, 1), 'a FROM  b' FROM t LEFT JOIN u ON a IS NOT DISTINCT FROM b "
-        "WHERE x IN (SELECT y FROM v) ORDER BY 1"
+        "WHERE x IN (SELECT y FROM v WHERE p AND q) AND z ORDER BY 1"
     )
     assert lines(query) == [
-        "SELECT extract(year FROM d), LEFT(s, 1),",
-        "  'a FROM  b'",
+        "SELECT extract(year FROM d), LEFT(s, 1), 'a FROM  b'",
         "FROM t",
         "LEFT JOIN u ON a IS NOT DISTINCT FROM b",
         "WHERE x IN",
         "  (SELECT y",
-        "  FROM v)",
+        "  FROM v",
+        "  WHERE p AND q)",
+        "  AND z",
         "ORDER BY 1",
     ]
 

@@ -66,12 +66,14 @@ def _clauses(text: str) -> tuple[list[_Clause], int]:
     clauses, size, before = [_Clause(0)], 0, ""
     is_query = [True]
     """For each open parenthesis. Within any other, as in `extract(year FROM day)`, no clause begins."""
+    has_left = False
+    """A subquery has ended within the last clause, so what follows is not part of it."""
     for is_spaced, span, end in _tokens(text):
         word = span.text
         if word == "(":
             is_query.append(False)
         elif word == ")" and len(is_query) > 1:
-            is_query.pop()
+            has_left |= is_query.pop()
         elif word == "SELECT":
             is_query[-1] = True
         continues = before in ("DISTINCT", "OUTER", "NOT") or (before in _JOINS and word in _JOINS)
@@ -79,6 +81,10 @@ def _clauses(text: str) -> tuple[list[_Clause], int]:
             # A subquery's parenthesis goes with it.
             opening = [clauses[-1].words.pop()] if clauses[-1].words and before == "(" and not is_spaced else []
             clauses.append(_Clause(sum(is_query) - 1, opening))
+            has_left = False
+        elif has_left and word in ("AND", "OR"):
+            clauses.append(_Clause(sum(is_query)))
+            has_left = False
         if is_spaced or not clauses[-1].words:
             clauses[-1].words.append([])
         clauses[-1].words[-1].append(span)

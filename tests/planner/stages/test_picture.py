@@ -28,7 +28,7 @@ def test_tpch_is_readable_and_whole(scattered, name, pushdown):
     with plait.connect(sources=scattered, pushdown=pushdown) as con:
         plan = con.explain(tpch.QUERIES[name].sql, analyze=pushdown == "cost")
     for drawn in pictures(plan) if pushdown == "cost" else [Picture(plan.to_svg())]:
-        assert drawn.crossings() <= 2 and drawn.width < 1800 and "too large" not in drawn.notes
+        assert drawn.crossings() <= 1 and drawn.width < 1800 and "too large" not in drawn.notes
     for step in plan.to_dict()["steps"]:
         assert step["name"] in drawn.text
         assert step["name"] not in drawn.boxes or step["query"].replace(" ", "") in drawn.boxes[
