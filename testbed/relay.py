@@ -26,12 +26,12 @@ _LEAD_SECONDS = 0.004
 
 
 class Relay:
-    """Listens on `.port` and forwards to `server_port`. "Up" is towards the server."""
+    """Listens on `.port`, or takes a `listener`, and forwards to `server_port`. "Up" is towards the server."""
 
-    def __init__(self, server_port: int, link: Link | None = None) -> None:
+    def __init__(self, server_port: int, link: Link | None = None, listener: socket.socket | None = None) -> None:
         self._server_port = server_port
         self._link = link
-        self._listener = socket.create_server((_HOST, 0))
+        self._listener = listener or socket.create_server((_HOST, 0))
         self.port: int = self._listener.getsockname()[1]
         self.connections = 0
         self._counts: dict[Direction, int] = {"up": 0, "down": 0}

@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from plait import errors
 
@@ -36,6 +36,22 @@ class Cancellation:
     def check(self) -> None:
         if self.reason is not None:
             raise self.reason
+
+    def wait(self) -> NoReturn:
+        """Until it is cancelled."""
+        is_cancelled = threading.Event()
+        with self.calling(is_cancelled.set):
+            is_cancelled.wait()
+        raise self.reason or cancelled()
+
+    @contextlib.contextmanager
+    def failing(self) -> Iterator[None]:
+        """A failure of the work inside stops all the rest."""
+        try:
+            yield
+        except BaseException as error:
+            self.cancel(error)
+            self.check()
 
     @contextlib.contextmanager
     def calling(self, stop: Callable[[], object]) -> Iterator[None]:

@@ -1,7 +1,8 @@
 """The exception classes of PEP 249, and the wording that errors share."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class Warning(UserWarning):
@@ -36,12 +37,27 @@ class OperationalError(DatabaseError):
     """A source cannot be reached or read, a resource ran out, or the query timed out or was cancelled."""
 
 
+class Unwanted(OperationalError):
+    """Stops the steps whose rows the result can do without."""
+
+    def __init__(self, message: str = "The result needs no more rows.", source: str | None = None) -> None:
+        super().__init__(message, source)
+
+
 class Outage(OperationalError):
     """The connection to a source was lost. Another attempt, or a replica, may succeed."""
 
 
 class Unreachable(Outage):
     """No connection to a source could be made."""
+
+
+class Elsewhere(Outage):
+    """A source is down, and what could stand in for it is near another worker."""
+
+
+class WorkerLost(Outage):
+    """A worker of the cluster has died, or does not answer."""
 
 
 class IntegrityError(DatabaseError):
@@ -58,6 +74,17 @@ class ProgrammingError(DatabaseError):
 
 class NotSupportedError(ProgrammingError):
     """A statement that Plait refuses, such as one that would write."""
+
+
+@contextlib.contextmanager
+def needing(extra: str, module: str, subject: str) -> Iterator[None]:
+    """For an import of what an optional dependency provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name != module:
+            raise
+        raise ProgrammingError(f'{subject} needs the extra "{extra}": pip install "plait[{extra}]".') from None
 
 
 def nearest(wrong: str, known: Iterable[str]) -> str | None:

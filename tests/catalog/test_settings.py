@@ -30,7 +30,7 @@ def test_a_value_takes_its_final_form_and_keeps_it(name, written, expected):
     ("name", "written", "message"),
     [
         ("memory_limt", "1GB", 'Did you mean "memory_limit"'),
-        ("colour", "red", "Use pushdown, "),
+        ("shade", "red", "Use pushdown, "),
         ("memory_limit", "lots", 'such as "500MB"'),
         ("memory_limit", "500", 'such as "500MB"'),
         ("memory_limit", 500, '"1MB" or more'),

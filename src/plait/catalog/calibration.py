@@ -1,5 +1,6 @@
 """`plait calibrate`: chooses a table in each source, samples it, and keeps the coefficients."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
@@ -36,14 +37,14 @@ def calibrate(catalog: Catalog, names: Sequence[str], is_synthetic: bool, cancel
     outcomes = []
     for source in dict.fromkeys([catalog.source(name) for name in names] or catalog.sources):
         try:
-            outcomes.append(_calibrate(source, is_synthetic, cancellation))
+            outcomes.append(source.beside(functools.partial(_calibrate, is_synthetic), cancellation))
         except errors.Error as error:
             cancellation.check()
             outcomes.append(Outcome(source.name, error))
     return outcomes
 
 
-def _calibrate(source: Source, is_synthetic: bool, cancellation: Cancellation) -> Outcome:
+def _calibrate(is_synthetic: bool, source: Source, cancellation: Cancellation) -> Outcome:
     costing, config = source.costing, source.config
     # A join reads its table twice.
     most = min(MOST_ROWS, (config.max_scan_rows or 2 * MOST_ROWS) // 2)

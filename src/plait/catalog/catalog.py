@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import threading
+from collections.abc import Callable
 from dataclasses import replace
 
 from plait import errors
@@ -12,18 +14,22 @@ from plait.catalog.connections import Connections
 from plait.catalog.federation import Federation, SourceEntry
 from plait.catalog.fragment_file import DeclaredTable
 from plait.catalog.outages import Outages
+from plait.catalog.pool import Pool
 from plait.catalog.settings import Settings
 from plait.catalog.source import Source
 from plait.sources.config import SourceConfig
 from plait.sources.session import Workspace
 from plait.sources.temporary import TEMPORARY, TemporarySession
 
+Make = Callable[[SourceEntry, Pool], Source]
+
 _TEMPORARY = SourceEntry(TEMPORARY, SourceConfig(TEMPORARY, "temporary tables"), connect=TemporarySession)
 
 
 class Catalog:
-    def __init__(self, federation: Federation, workspace: Workspace, settings: Settings) -> None:
-        self.workspace, self.settings = workspace, settings
+    def __init__(self, federation: Federation, workspace: Workspace, settings: Settings, make: Make = Source) -> None:
+        self.workspace, self.settings, self._make = workspace, settings, make
+        self._lock = threading.Lock()
         self._connections = Connections(settings.max_total_connections)
         self._sources: dict[str, Source] = {}
         for entry in federation.sources:
@@ -98,11 +104,13 @@ class Catalog:
         return source
 
     def attach(self, entry: SourceEntry) -> None:
-        self._hold({**self._sources, fold(entry.name): self._new_source(entry)})
+        with self._lock:
+            self._hold({**self._sources, fold(entry.name): self._new_source(entry)})
 
     def detach(self, name: str) -> None:
-        source = self.source(name)
-        self._hold({key: each for key, each in self._sources.items() if each is not source})
+        with self._lock:
+            source = self.source(name)
+            self._hold({key: each for key, each in self._sources.items() if each is not source})
         source.close()
 
     def refresh(self) -> None:
@@ -112,7 +120,8 @@ class Catalog:
             for source in self.sources:
                 source.read_annotation()
         finally:
-            self._hold(self._sources)
+            with self._lock:
+                self._hold(self._sources)
 
     def close(self) -> None:
         for source in (*self.sources, self._temporary):
@@ -122,7 +131,7 @@ class Catalog:
     def _new_source(self, entry: SourceEntry) -> Source:
         if other := self.attached(entry.name):
             raise errors.ProgrammingError(f'There is already a source "{other.name}".', other.name)
-        return Source(entry, self.workspace, self._connections)
+        return self._make(entry, Pool(entry, self.workspace, self._connections))
 
     def _hold(self, sources: dict[str, Source]) -> None:
         self._sources, self.concepts, self.made = sources, Concepts(sources, self.concepts.rules), {}

@@ -32,13 +32,20 @@ class _FragmentDialect(DuckDBDialect):
     detour = 0.01
     """Its indexes stand for fragments that are skipped, and the others are scanned."""
 
+    def __init__(self, catalog: Catalog) -> None:
+        super().__init__()
+        self._on_cluster, self._outages = catalog.settings.cluster is not None, catalog.outages
+
     def can_run(self, query: Select) -> bool:
-        """Whether the tables are fragmented alike, and most of the pieces lie in one source each."""
-        found = pieces(query, only_alike=True)
-        return found is not None and 2 * sum(bool(piece.sources) for piece in found) >= len(found)
+        """Whether the tables are fragmented alike, and most of the pieces lie in one source each.
 
-
-_OFFER = Offer(_FragmentDialect())
+        On a cluster all must, in one that is up, as no worker may be near both halves of a piece.
+        """
+        if (found := pieces(query, only_alike=True)) is None:
+            return False
+        if self._on_cluster:
+            return all(len(each.fragments) == 1 or self._outages.available(each.sources) for each in found)
+        return 2 * sum(bool(piece.sources) for piece in found) >= len(found)
 
 
 class FragmentAdvice:
@@ -48,11 +55,12 @@ class FragmentAdvice:
         self._catalog, self._cancellation = catalog, cancellation
         names = {table.name.source for table in tables} - {FRAGMENTED}
         self._plain = Advice({name: catalog.source(name) for name in sorted(names)}, cancellation)
+        self._offer = Offer(_FragmentDialect(catalog))
         self._may_get_keys = len(tables) > 1
         self._sampled: list[str] = []
 
     def offer(self, source: str) -> Offer:
-        return _OFFER if source == FRAGMENTED else self._plain.offer(source)
+        return self._offer if source == FRAGMENTED else self._plain.offer(source)
 
     def costs(self, source: str) -> Costs:
         if source != FRAGMENTED:

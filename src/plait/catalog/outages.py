@@ -6,14 +6,26 @@ from collections.abc import Iterable
 from plait import errors
 from plait.algebra.tables import Table
 
+_MOST_LOST_WORKERS = 3
+"""A query that itself kills its workers must not go on to kill them all."""
+
 
 class Outages:
     def __init__(self, *, allows_partial: bool = False) -> None:
         self.allows_partial = allows_partial
         self.down: dict[str, errors.Outage] = {}
         self._lost: set[str] = set()
+        self._lost_workers = 0
         self._lock = threading.Lock()
         self.begin_attempt()
+
+    def __getstate__(self) -> dict[str, object]:
+        """Each worker of a cluster gets a copy."""
+        with self._lock:
+            return {**vars(self), "down": dict(self.down), "missing": list(self.missing), "_lock": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
     def begin_attempt(self) -> None:
         self._known = set(self.down)
@@ -27,6 +39,11 @@ class Outages:
 
     def deserves_retry(self, error: errors.Outage) -> bool:
         """A source gets a second chance after a lost connection. Once it is down, the query may go round it."""
+        if isinstance(error, errors.WorkerLost):
+            self._lost_workers += 1
+            return self._lost_workers < _MOST_LOST_WORKERS
+        if isinstance(error, errors.Elsewhere):
+            return self.down.keys() != self._known
         source = error.source or ""
         if source in self._known:
             return False

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from plait import errors
 from plait.cancellation import Cancellation
@@ -24,6 +24,7 @@ class Pool:
     def __init__(self, entry: SourceEntry, workspace: Workspace, connections: Connections) -> None:
         self._entry, self._workspace, self._connections = entry, workspace, connections
         self.slots, self.total = Slots(entry.written.max_connections), connections.slots
+        self.connect: Callable[[], Session] = self._wrapped
         self._closed = False
         self._failure, self._rests_until, self._used_at = "", 0.0, 0.0
 
@@ -82,13 +83,16 @@ class Pool:
         self._closed = True
         self._connections.close(self)
 
+    def _wrapped(self) -> Session:
+        config = self._entry.config()
+        return (self._entry.connect or wrapper_for(config))(config, self._workspace)
+
     def _connect(self) -> Session:
         if (began := time.monotonic()) < self._rests_until:
             rest = f"It is tried again in {self._rests_until - began:.0f} seconds, or after refresh()."
             raise errors.Unreachable(f"{self._failure} {rest}", self._entry.name)
         try:
-            config = self._entry.config()
-            return (self._entry.connect or wrapper_for(config))(config, self._workspace)
+            return self.connect()
         except errors.OperationalError as error:
             self._note_failure(error, began)
             raise errors.Unreachable(str(error), self._entry.name) from None

@@ -5,6 +5,7 @@ The command line reads this module to print its help, so DuckDB is imported only
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -52,6 +53,14 @@ def _zone(value: object, place: str) -> str:
     raise entries.wrong(place, 'the name of a time zone, such as "Europe/Oslo"', name, errors.suggestion(name, zones))
 
 
+def _cluster(value: object, place: str) -> object:
+    """Whoever has a client has imported Dask."""
+    is_client = "distributed" in sys.modules and isinstance(value, sys.modules["distributed"].Client)
+    if not is_client and not (isinstance(value, str) and value.strip()):
+        raise entries.wrong(place, 'a Dask scheduler\'s address, such as "tcp://127.0.0.1:8786", or a Client', value)
+    return value
+
+
 def _setting(default: object, check: entries.Check, metavar: str, summary: str) -> Any:
     return field(default=default, metadata={"check": check, "metavar": metavar, "help": summary})
 
@@ -71,6 +80,7 @@ class Settings:
     max_total_connections: int = _setting(64, _count, "COUNT", "open at once, to all sources together (default: 64)")
     max_files_per_subquery: int | None = _setting(None, _count, "COUNT", "a scan of more files is split")
     on_unavailable: str = _setting("fail", _OUTAGES, "MODE", "when a source is down: fail (default) or partial")
+    cluster: Any = _setting(None, _cluster, "ADDRESS", "a Dask scheduler, whose workers run the query")  # noqa: RUF009
 
 
 def checked_settings(values: Mapping[str, object], folder: Path) -> dict[str, Any]:

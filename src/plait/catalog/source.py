@@ -5,19 +5,20 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from plait.algebra.queries import Select
 from plait.algebra.tables import Column, Table, TableName, fold
 from plait.cancellation import Cancellation
 from plait.catalog.annotations import read_annotation
-from plait.catalog.connections import Connections
 from plait.catalog.costing import Costing
 from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
 from plait.sources.config import SourceConfig
 from plait.sources.dialect import Dialect
-from plait.sources.session import Session, Workspace
+from plait.sources.session import Session
 
+_Answer = TypeVar("_Answer")
 Borrow = Callable[[Cancellation], AbstractContextManager[Session]]
 """Lends a session that a running query holds already, where the pool might have no other."""
 
@@ -46,9 +47,9 @@ class Contents:
 class Source:
     """Nothing is asked until it is needed, and every answer is kept until `forget`."""
 
-    def __init__(self, entry: SourceEntry, workspace: Workspace, connections: Connections) -> None:
+    def __init__(self, entry: SourceEntry, pool: Pool) -> None:
         self.name, self.annotation = entry.name, entry.annotation
-        self._entry, self.pool = entry, Pool(entry, workspace, connections)
+        self._entry, self.pool = entry, pool
         self._lock = threading.Lock()
         self._contents: Contents | None = None
         self._tables: dict[TableName, Table] = {}
@@ -93,6 +94,16 @@ class Source:
     def count_received(self, rows: int, size: int) -> None:
         with self._lock:
             self.received = (self.received[0] + rows, self.received[1] + size)
+
+    def take_received(self) -> tuple[int, int]:
+        """For a worker, which passes the count on to its client."""
+        with self._lock:
+            received, self.received = self.received, (0, 0)
+        return received
+
+    def beside(self, work: "Callable[[Source, Cancellation], _Answer]", cancellation: Cancellation) -> _Answer:
+        """Calls in the process that has the source's sessions. On a cluster, `work` and its answer are pickled."""
+        return work(self, cancellation)
 
     def known(self, names: Sequence[TableName]) -> list[Table]:
         tables = self._tables

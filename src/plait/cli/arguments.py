@@ -20,6 +20,7 @@ _COMMANDS = {
     "conflicts": "show where sources disagree about the objects of a concept",
     "check": "validate the federation and reach every source",
     "calibrate": "measure what work costs in each source, for better plans",
+    "worker": "start a worker of a Dask cluster, which offers sources",
 }
 FORMATS = ("table", "records", "csv", "jsonl")
 _EXTENSIONS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
@@ -54,7 +55,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if given.command is None:
         raise UsageError(f'Name a command: {errors.either(_COMMANDS)}. See "plait --help".')
     if given.command != "demo":
-        given.settings, given.sources = _settings(given), _sources(given.source)
+        given.settings, given.sources = _settings(given), _sources(vars(given).get("source", ()))
     if given.command == "query":
         given.format = _format(given.format, given.output)
     if given.command == "explain":
@@ -99,9 +100,11 @@ def _parser(named: str | None) -> _Parser:
 
 def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    if name != "demo":
+    if name not in ("demo", "worker"):
         _add_federation(command)
     match name:
+        case "worker":
+            _add_worker(command)
         case "demo":
             add("folder", nargs="?", type=Path, default="plait-demo", metavar="FOLDER", help="default: plait-demo")
         case "query":
@@ -163,17 +166,40 @@ def _check_explaining(given: argparse.Namespace) -> None:
             raise UsageError(f"--analyze measures the final plan, so it does not go with --stage {given.stage}.")
 
 
+def _add_worker(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("scheduler", metavar="SCHEDULER", help="its address, such as tcp://127.0.0.1:8786")
+    _add_file(command)
+    add("--near", action="extend", nargs="*", metavar="SOURCE", help="those to offer (default: all in the file)")
+    add("--name", help="in plans and reports (default: its address)")
+    add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    add("--port", type=int, default=0, help="default: any that is free")
+    add("--tls-ca-file", type=Path, metavar="FILE", help="the authority that signs every certificate")
+    add("--tls-cert", type=Path, metavar="FILE", help="this worker's certificate")
+    add("--tls-key", type=Path, metavar="FILE", help="its private key")
+    add("--insecure", action="store_true", help="allow other addresses than loopback without TLS")
+    _add_settings(command, ("memory_limit", "spill_directory", "spill_limit", "max_total_connections"))
+
+
+def _add_file(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-f", "--federation", metavar="FILE", help=f"default: {DEFAULT_FILE}, if there is one here")
+
+
 def _add_federation(command: argparse.ArgumentParser) -> None:
+    _add_file(command)
+    command.add_argument(
+        "-s", "--source", action="append", default=[], metavar="NAME=URL", help="a database, file, glob or folder"
+    )
+    _add_settings(command)
+
+
+def _add_settings(command: argparse.ArgumentParser, only: Sequence[str] = ()) -> None:
     from dataclasses import fields
 
     from plait.catalog.settings import Settings
 
-    command.add_argument("-f", "--federation", metavar="FILE", help=f"default: {DEFAULT_FILE}, if there is one here")
-    command.add_argument(
-        "-s", "--source", action="append", default=[], metavar="NAME=URL", help="a database, file, glob or folder"
-    )
     group = command.add_argument_group("settings")
-    for each in fields(Settings):
+    for each in (each for each in fields(Settings) if each.name in only or not only):
         group.add_argument(
             f"--{each.name.replace('_', '-')}", metavar=each.metadata["metavar"], help=each.metadata["help"]
         )
@@ -192,7 +218,7 @@ def _settings(given: argparse.Namespace) -> dict[str, object]:
 
     from plait.catalog.settings import Settings, checked_settings
 
-    flags = {each.name: value for each in fields(Settings) if (value := getattr(given, each.name)) is not None}
+    flags = {each.name: value for each in fields(Settings) if (value := getattr(given, each.name, None)) is not None}
     try:
         return checked_settings(flags, Path())
     except errors.ProgrammingError as error:

@@ -25,7 +25,9 @@ def run(given: Namespace) -> int:
     file = given.federation
     if file is None and os.path.lexists(DEFAULT_FILE):
         file = DEFAULT_FILE
-    is_empty = file is None and not given.sources
+    if given.command == "worker":
+        return _worker(file, given)
+    is_empty = file is None and not given.sources and "cluster" not in given.settings
     if "sql" in given:
         given.sql = _sql(given.sql)
     elif is_empty and given.command != "shell":
@@ -48,6 +50,14 @@ def run(given: Namespace) -> int:
             if not is_empty:
                 raise
             raise errors.ProgrammingError(f"{error} {_NO_SOURCES}") from None
+
+
+def _worker(file: str | None, given: Namespace) -> int:
+    with errors.needing("cluster", "distributed", "A worker"):
+        from plait.cluster.serving import Listener, serve
+    listener = Listener(given.host, given.port, given.tls_ca_file, given.tls_cert, given.tls_key, given.insecure)
+    serve(given.scheduler, file, given.near, given.name, listener, given.settings)
+    return 0
 
 
 def _sql(argument: str | None) -> str:

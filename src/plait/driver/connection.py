@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -17,7 +17,6 @@ import pyarrow as pa
 from plait import errors
 from plait.cancellation import Cancellation
 from plait.catalog import calibration, entries
-from plait.catalog.catalog import Catalog
 from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entries, source_entry
 from plait.catalog.settings import Settings, settings_from
 from plait.driver.cursor import Cursor, Parameters
@@ -25,6 +24,7 @@ from plait.driver.result import Result
 from plait.execution.engines import duckdb_memory
 from plait.pipeline import annotating, inspection, reflection, temporary
 from plait.pipeline.job import Job, Work
+from plait.pipeline.opening import opened
 from plait.pipeline.pipeline import Pipeline
 from plait.planner.plan import Plan
 from plait.sources.kinds import wrapper_for
@@ -52,7 +52,7 @@ def connect(
     given = entries.table({} if sources is None else sources, '"sources"')
     entries.distinct(given, "sources")
     added = [entry for name, value in given.items() for entry in source_entries(name, value, Path())]
-    return Connection(file.with_sources(added), settings_from({**file.settings, **settings}, Path()))
+    return Connection(file, added, settings_from({**file.settings, **settings}, Path()))
 
 
 class Connection:
@@ -68,15 +68,18 @@ class Connection:
     InternalError, ProgrammingError = errors.InternalError, errors.ProgrammingError
     NotSupportedError = errors.NotSupportedError
 
-    def __init__(self, federation: Federation, settings: Settings) -> None:
+    def __init__(self, file: Federation, given: Sequence[SourceEntry], settings: Settings) -> None:
         folder = _spill_folder(settings)
         workspace = Workspace(duckdb_memory(settings) // 2, folder, settings.spill_limit, settings.timezone)
         self._settings = settings
-        self._pipeline = Pipeline(Catalog(federation, workspace, settings))
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(shutil.rmtree, folder, ignore_errors=True)
+            self._pipeline = opened(file, given, workspace, settings)
+            on_failure.pop_all()
         self._lock = threading.Lock()
         self._jobs: list[Job[Any]] = []
         self._closing = weakref.finalize(self, _close, self._pipeline, self._jobs, folder, os.getpid())
-        _load_drivers(federation.sources)
+        _load_drivers([*file.sources, *given])
 
     def cursor(self) -> Cursor:
         self._check_open()
@@ -110,9 +113,7 @@ class Connection:
 
     def refresh(self) -> None:
         """Forget what the sources have said about their tables and statistics, and read their annotations again."""
-        self._check_open()
-        with self._lock:
-            self._pipeline.catalog.refresh()
+        self._call(lambda cancellation, _: self._pipeline.refresh(cancellation))
 
     def register(self, name: str, data: object) -> None:
         """Copy a pandas or Polars frame, or Arrow data, into a temporary table. It replaces any of that name."""

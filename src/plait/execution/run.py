@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future, wait
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -19,6 +19,7 @@ from plait.execution.channel import Channel
 from plait.execution.engines import Engines
 from plait.execution.fetching import Fetcher
 from plait.execution.keys import Keys, with_keys
+from plait.execution.reading import Deliver
 from plait.execution.spread import Spreading, Surroundings
 from plait.execution.workbench import Workbench
 from plait.languages.binder import Columns
@@ -26,23 +27,28 @@ from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
 from plait.sources.decoding import schema_of
 from plait.sources.session import Warn
 
+Results = Generator[tuple[Columns, pa.Schema] | pa.RecordBatch, None, None]
+
+
+@dataclass(frozen=True)
+class Around:
+    """What a run uses, and whom it tells."""
+
+    sources: Mapping[str, Source]
+    engines: Engines
+    outages: Outages
+    cancellation: Cancellation
+    warn: Warn
+    measured: Callable[[Measurement], None]
+
 
 class Run:
-    def __init__(
-        self,
-        steps: tuple[Step, ...],
-        sources: Mapping[str, Source],
-        engines: Engines,
-        outages: Outages,
-        cancellation: Cancellation,
-        warn: Warn,
-        measured: Callable[[Measurement], None],
-    ) -> None:
-        self._plan = fitted(steps, engines.settings.max_total_connections)
+    def __init__(self, steps: tuple[Step, ...], around: Around) -> None:
+        self._plan = fitted(steps, around.engines.settings.max_total_connections)
         *self._steps, last = self._plan
         assert isinstance(last, Compute)
-        self._last, self._sources, self._engines, self._outages = last, sources, engines, outages
-        self._outer, self._warn, self._measured = cancellation, warn, measured
+        self._last, self._sources, self._engines, self._outages = last, around.sources, around.engines, around.outages
+        self._outer, self._warn, self._measured = around.cancellation, around.warn, around.measured
         self._cancellation = Cancellation()
         """Also stops the fetches that a finished result no longer needs."""
         self._running: dict[str, Future[None]] = {}
@@ -52,7 +58,7 @@ class Run:
         self._lock = threading.Lock()
         self._is_reading = False
 
-    def result(self) -> Generator[tuple[Columns, pa.Schema] | pa.RecordBatch, None, None]:
+    def result(self) -> Results:
         """First the columns, then the rows. When it ends, in whatever way, nothing of the run is left."""
         with contextlib.ExitStack() as cleanup:
             cleanup.enter_context(self._outer.calling(lambda: self._cancellation.cancel(self._outer.reason)))
@@ -61,23 +67,24 @@ class Run:
             self._dialects = {name: self._sources[name].contents(self._outer).dialect for name in plain}
             self._bench = Workbench(self._engines, self._cancellation)
             cleanup.callback(self._bench.close)
-            memory_limit = self._engines.settings.memory_limit
-            self._admission = Admission(self._plan, self._sources, memory_limit, self._cancellation)
-            cleanup.callback(self._admission.close)
+            self._admit(cleanup)
             self._fetcher = Fetcher(self._sources, self._admission.readings, self._warn, self._measured)
-            for name in self._last.streamed:
+            for name in filter(self._unfetched.__contains__, self._last.streamed):
                 cleanup.callback(self._open_channel(self._unfetched[name]).close)
             cleanup.callback(self._stop_steps)
             self._start_steps()
             self._is_reading = True
-            yield from self._final_step()
+            yield from self._finish()
+
+    def _admit(self, cleanup: contextlib.ExitStack) -> None:
+        self._admission = Admission(self._plan, self._sources, self._engines.settings.memory_limit, self._cancellation)
+        cleanup.callback(self._admission.close)
 
     def _open_channel(self, fetch: Fetch) -> Channel:
         must_hurry, engines = functools.partial(self._must_hurry, fetch), self._engines
         channel = self._channels[fetch.name] = Channel(
             schema_of(fetch.query), self._cancellation, must_hurry, engines.folder, engines.settings.spill_limit
         )
-        self._bench.stream(fetch.name, channel)
         return channel
 
     def _must_hurry(self, stream: Fetch) -> bool:
@@ -94,58 +101,56 @@ class Run:
         return any((permits and permits.waiting) or each.sources & stream.sources for each in others)
 
     def _start_steps(self) -> None:
-        if len(self._steps) == 1 and not self._channels:
+        streamed = self._last.streamed
+        if len(self._steps) == 1 and not streamed:
             self._step(self._steps[0])
             return
-        for step in sorted(self._steps, key=lambda step: step.name in self._channels):
+        for step in sorted(self._steps, key=lambda step: step.name in streamed and isinstance(step, Fetch)):
             self._running[step.name] = in_thread(functools.partial(self._step, step))
-        wait([future for name, future in self._running.items() if name not in self._channels])
+        wait([future for name, future in self._running.items() if name not in streamed])
         self._cancellation.check()
 
     def _stop_steps(self) -> None:
         ended = {name for name, channel in self._channels.items() if channel.has_ended}
         if any(not future.done() and name not in ended for name, future in self._running.items()):
-            self._cancellation.cancel(errors.OperationalError("The result needs no more rows."))
+            self._cancellation.cancel(errors.Unwanted())
         wait(self._running.values())
 
     def _step(self, step: Step) -> None:
-        try:
-            wait([self._running[name] for name in awaited(step, self._plan)])
+        with self._cancellation.failing():
+            self._await_inputs(step)
             self._cancellation.check()
-            if isinstance(step, Fetch):
-                self._fetch(step)
-            else:
+            if not isinstance(step, Fetch):
                 self._compute(step)
-        except BaseException as error:
-            self._cancellation.cancel(error)
-            self._cancellation.check()
-
-    def _fetch(self, step: Fetch) -> None:
-        keys, channel = [self._keys[each.step] for each in step.keys], self._channels.get(step.name)
-
-        def deliver(piece: int, batch: pa.RecordBatch) -> None:
-            if channel is None:
-                self._bench.add(step.name, piece, batch)
+            elif channel := self._channels.get(step.name):
+                self._fetch(step, lambda _, batch: channel.put(batch))
+                channel.end()
             else:
-                channel.put(batch)
+                self._store(step)
 
+    def _await_inputs(self, step: Step) -> None:
+        wait([self._running[name] for name in awaited(step, self._plan)])
+
+    def _store(self, step: Fetch) -> None:
         self._bench.declare(step.name, schema_of(step.query))
+        self._fetch(step, functools.partial(self._bench.add, step.name))
+
+    def _fetch(self, step: Fetch, deliver: Deliver) -> None:
+        keys, is_streamed = [self._keys[each.step] for each in step.keys], step.name in self._channels
         if isinstance(step, Spread):
             most_files = self._engines.settings.max_files_per_subquery
             around = Surroundings(self._fetcher, self._bench, self._outages, most_files, self._cancellation)
-            Spreading(step, around, deliver, is_streamed=channel is not None).run(keys)
+            Spreading(step, around, deliver, is_streamed=is_streamed).run(keys)
         else:
             dialect = self._dialects[step.source]
             if (query := with_keys(step, keys, dialect) if keys else step.query) is not None:
                 fetch, is_estimated = replace(step, query=query, text="") if keys else step, bool(query.expected_rows)
-                self._fetcher.fetch(fetch, dialect, deliver, is_streamed=channel is not None, is_estimated=is_estimated)
+                self._fetcher.fetch(fetch, dialect, deliver, is_streamed=is_streamed, is_estimated=is_estimated)
             self._admission.readings[step.source].unclaim()
         with self._lock:
             del self._unfetched[step.name]
             if not self._unfetched:
                 self._admission.close()
-        if channel is not None:
-            channel.end()
 
     def _compute(self, step: Compute) -> None:
         began = time.perf_counter()
@@ -156,7 +161,12 @@ class Run:
             rows, size = self._bench.keep(step), 0
         self._measured(Measurement(step.name, None, step.text, rows, size, time.perf_counter() - began))
 
-    def _final_step(self) -> Generator[tuple[Columns, pa.Schema] | pa.RecordBatch, None, None]:
+    def _finish(self) -> Results:
+        for name, channel in self._channels.items():
+            self._bench.stream(name, channel)
+        yield from self._final_step()
+
+    def _final_step(self) -> Results:
         rows = size = 0
         seconds, began = 0.0, time.perf_counter()
         with contextlib.closing(self._bench.result(self._last)) as items:

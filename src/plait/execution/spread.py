@@ -1,10 +1,9 @@
 """Runs a fetch from fragmented tables: each piece at a source that holds it, and all the sources at once."""
 
-import contextlib
 import functools
 import itertools
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -94,7 +93,10 @@ class Spreading:
         while pending:
             task = pending.popleft()
             fragments = task.piece.fragments.values()
-            if names := self._outages.available(task.piece.sources):
+            if available := self._outages.available(task.piece.sources):
+                if not (names := [name for name in available if name in self._step.sources]):
+                    cause = next((it for name, it in self._outages.down.items() if name in self._step.sources), None)
+                    raise errors.Elsewhere(str(cause or "A fragment has moved."), cause.source if cause else None)
                 is_balanced = len(names) > 1 and all(each.is_balanced for each in fragments)
                 name = balanced(names, self._sources, self._work, given) if is_balanced else names[0]
                 given[name] += 1
@@ -134,7 +136,7 @@ class Spreading:
         """If the source cannot be reached, its tasks go elsewhere or fail at once, and wait for no other lane."""
         source, reading, cancellation = self._sources[name], self._readings[name], self._around.cancellation
         fragments = [each for task in tasks for each in task.piece.fragments.values()]
-        with self._failing():
+        with self._around.cancellation.failing():
             try:
                 has_choice = self._outages.allows_partial or any(len(each.replicas) > 1 for each in fragments)
                 with reading.session(cancellation, is_doubted=has_choice) as session:
@@ -182,7 +184,7 @@ class Spreading:
             return by_files(session, query, self._around.most_files)
 
     def _read_all(self, name: str, queue: deque[tuple[_Task, Localised, Select]], offer: Offer) -> None:
-        with self._failing():
+        with self._around.cancellation.failing():
             while not self._has_enough():
                 try:
                     task, localised, query = queue.popleft()
@@ -203,15 +205,6 @@ class Spreading:
             rows = batch.num_rows
             columns = [_repeated(it, rows) if isinstance(it, Literal) else batch[it] for it in localised.columns]
             task.deliver(task.number, _as_rows_of(task.query, columns, rows))
-
-    @contextlib.contextmanager
-    def _failing(self) -> Iterator[None]:
-        """One failure stops all the other sources."""
-        try:
-            yield
-        except BaseException as error:
-            self._around.cancellation.cancel(error)
-            self._around.cancellation.check()
 
 
 def _is_ruled_out(task: _Task) -> bool:

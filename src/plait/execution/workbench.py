@@ -141,7 +141,7 @@ class Workbench:
         try:
             with self._engine.result().cursor() as cursor, self._cancellation.calling(interrupt):
                 try:
-                    for name in step.inputs if step else ():
+                    for name in (each.name for each in step.tables) if step else ():
                         with self._lock:
                             if name in self._streams or name in self._held:
                                 cursor.register(name, self._streams.get(name) or self._table(name))

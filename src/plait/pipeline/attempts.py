@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator
 from contextlib import closing
 from itertools import islice
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from plait import errors
 from plait.cancellation import Cancellation
@@ -12,12 +12,16 @@ from plait.catalog.outages import Outages
 from plait.pipeline.items import Restart
 from plait.sources.session import Warn
 
+if TYPE_CHECKING:
+    from plait.cluster.cluster import Cluster
+
 _Item = TypeVar("_Item")
 
 
 def attempts(
     attempt: Callable[[Catalog, str], Generator[_Item, None, None]],
     catalog: Catalog,
+    cluster: "Cluster | None",
     cancellation: Cancellation,
     warn: Warn,
     is_shown: Callable[[], bool] | None = None,
@@ -30,6 +34,8 @@ def attempts(
     outages = Outages(allows_partial=catalog.settings.on_unavailable == "partial")
     pushdown, changes = catalog.settings.pushdown, len(catalog.sources)
     while True:
+        if cluster is not None:
+            cluster.discover(catalog, cancellation, if_stale=True)
         outages.begin_attempt()
         current, has_begun = catalog.for_one_query(outages), False
         try:
@@ -54,6 +60,9 @@ def attempts(
             warn(f"Whole tables are fetched, because DuckDB failed on the rewritten query: {error}")
             pushdown = "copy"
         except errors.Error as error:
+            is_mistake = not has_begun and type(error) is errors.ProgrammingError
+            if is_mistake and cluster is not None and cluster.discover(catalog, cancellation):
+                continue  # It may have named a source of a worker that has only just joined.
             if has_begun or (changes := changes - 1) < 0 or not current.forget_changed(error, cancellation):
                 raise
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -12,7 +13,7 @@ from plait.catalog.fragment_advice import FragmentAdvice
 from plait.catalog.lookup import find_tables
 from plait.execution.engines import Engines
 from plait.execution.look_up import look_up
-from plait.execution.run import Run
+from plait.execution.run import Around, Run
 from plait.languages import syntax
 from plait.languages.binder import Binder, Columns
 from plait.languages.parameters import named
@@ -34,6 +35,9 @@ from plait.planner.plan import Plan
 from plait.planner.steps import Fetch
 from plait.sources.session import Warn
 
+if TYPE_CHECKING:
+    from plait.cluster.cluster import Cluster, Placed
+
 _EXPLAINED = (("explain_key", "VARCHAR"), ("explain_value", "VARCHAR"))
 
 
@@ -42,6 +46,7 @@ class _Prepared:
     plan: Plan
     columns: Columns | None
     bound: Bound | None = None
+    placed: "Placed | None" = None
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,8 @@ class _Attempt:
 
 
 class Pipeline:
-    def __init__(self, catalog: Catalog) -> None:
-        self.catalog, self._timezone = catalog, catalog.settings.timezone
+    def __init__(self, catalog: Catalog, cluster: "Cluster | None" = None) -> None:
+        self.catalog, self._cluster, self._timezone = catalog, cluster, catalog.settings.timezone
         self._engines = Engines(catalog.settings, catalog.workspace.spill_directory)
         self.binders, self._look_ups = Binders(self._timezone), LookUps()
 
@@ -79,7 +84,7 @@ class Pipeline:
                 return change_table(change, catalog, lambda query: self._rows(query, attempt))
             return self._rows(sql, attempt)
 
-        return attempts(once, self.catalog, cancellation, warn, is_shown)
+        return attempts(once, self.catalog, self._cluster, cancellation, warn, is_shown)
 
     def plan(self, sql: str, given: object, analyze: bool, cancellation: Cancellation, warn: Warn) -> Plan:
         def once(catalog: Catalog, pushdown: str) -> Generator[Plan, None, None]:
@@ -87,7 +92,7 @@ class Pipeline:
             statement = attempt.read(sql)
             yield self._explain(replace(statement, explain=True, analyze=analyze or statement.analyze), attempt)
 
-        (plan,) = attempts(once, self.catalog, cancellation, warn)
+        (plan,) = attempts(once, self.catalog, self._cluster, cancellation, warn)
         assert isinstance(plan, Plan)
         return plan
 
@@ -95,7 +100,15 @@ class Pipeline:
         with self.binders.borrowed() as binder:
             return _bind(read_statement(sql), None, self.catalog.for_one_query(), binder, cancellation, warn).columns
 
+    def refresh(self, cancellation: Cancellation) -> Catalog:
+        if self._cluster is not None:
+            self._cluster.discover(self.catalog, cancellation, anew=True)
+        self.catalog.refresh()
+        return self.catalog
+
     def close(self) -> None:
+        if self._cluster is not None:
+            self._cluster.close()
         self.catalog.close()
         self._engines.close()
         self.binders.close()
@@ -103,7 +116,7 @@ class Pipeline:
     def _rows(self, sql: str, attempt: _Attempt) -> Items:
         statement = None
         tree = self._look_ups.recall(sql) or self._look_ups.recognise(statement := attempt.read(sql))
-        if tree and (prepared := self._prepare_look_up(tree, attempt)):
+        if tree and self._cluster is None and (prepared := self._prepare_look_up(tree, attempt)):
             return self._look_up(prepared, attempt)
         statement = statement or attempt.read(sql)
         if statement.explain:
@@ -117,8 +130,12 @@ class Pipeline:
         with self.binders.borrowed() as binder:
             bound = _bind(statement, attempt.given, attempt.catalog, binder, attempt.cancellation, attempt.warn)
             advice = FragmentAdvice(attempt.catalog, bound.tables, attempt.cancellation)
-            plan = prepare(bound, binder, advice, attempt.pushdown, attempt.warn, explained=statement.explain)
-        return _Prepared(plan, bound.columns, bound)
+            modes = {"explained": statement.explain, "on_cluster": self._cluster is not None}
+            plan = prepare(bound, binder, advice, attempt.pushdown, attempt.warn, **modes)
+            if self._cluster is None:
+                return _Prepared(plan, bound.columns, bound)
+            placed = self._cluster.placed(plan._steps, attempt.catalog, binder, attempt.cancellation)
+        return _Prepared(replace(plan, _steps=placed.steps), bound.columns, bound, placed)
 
     def _prepare_look_up(self, tree: Node, attempt: _Attempt) -> _Prepared | None:
         path, catalog, cancellation = syntax.path(tree["from_table"]), attempt.catalog, attempt.cancellation
@@ -151,8 +168,8 @@ class Pipeline:
         steps, outages = prepared.plan._steps, attempt.catalog.outages
         names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
         sources, report = {name: attempt.catalog.source(name) for name in names}, Report(missing=outages.missing)
-        run = Run(steps, sources, self._engines, outages, attempt.cancellation, attempt.warn, report.steps.append)
-        with closing(run.result()) as items:
+        around = Around(sources, self._engines, outages, attempt.cancellation, attempt.warn, report.steps.append)
+        with closing(Run(steps, around).result() if prepared.placed is None else prepared.placed.run(around)) as items:
             for item in items:
                 yield Header(prepared.columns or item[0], item[1], report) if isinstance(item, tuple) else item
 

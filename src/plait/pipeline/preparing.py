@@ -22,7 +22,9 @@ _MOST_CTES = 200
 """Each CTE counts towards DuckDB's limit on nesting."""
 
 
-def prepare(bound: Bound, binder: Binder, advice: Sources, pushdown: str, warn: Warn, *, explained: bool) -> Plan:
+def prepare(
+    bound: Bound, binder: Binder, advice: Sources, pushdown: str, warn: Warn, *, explained: bool, on_cluster: bool
+) -> Plan:
     def copies(reason: str) -> Plan:
         return plan_copies(bound.tables, bound.text, bound.parameters, advice, f"Whole tables are fetched: {reason}.")
 
@@ -31,7 +33,8 @@ def prepare(bound: Bound, binder: Binder, advice: Sources, pushdown: str, warn: 
     try:
         moment = datetime.datetime.now(datetime.UTC).isoformat(" ")
         query = resolve(bound.statement.tree, bound.tables_by_name(), moment)
-        plan = plan_query(query, Constants(binder, bound.parameters), advice, pushdown, explained=explained)
+        constants = Constants(binder, bound.parameters)
+        plan = plan_query(query, constants, advice, pushdown, explained=explained, on_cluster=on_cluster)
         _check_columns(plan, bound, binder)
     except RecursionError:
         return copies("the query is nested too deeply to analyse")

@@ -75,7 +75,7 @@ def split(
             counts = early(partial)
         else:
             counts = syntax.expression("CASE WHEN v IS NOT NULL THEN n END", v=value, n=weight())
-        return _total(counts)
+        return total_count(counts)
 
     def with_summed_factor(value: Tree) -> Tree | None:
         """A product of exact numbers, with the early sum of one factor in that factor's place."""
@@ -114,7 +114,7 @@ def split(
         if is_simple and name in ("min", "max") and is_early(node):
             merged[id(node)] = syntax.expression(f"{name}(v)", v=early(node))
         elif is_simple and is_final and name == "count" and node["distinct"] and is_early(node):
-            merged[id(node)] = _total(early(node))
+            merged[id(node)] = total_count(early(node))
         elif ignores_duplicates(node) and not functions.calls(node, functions.VOLATILE):
             result.is_all_early = False
         elif not is_simple or name not in _ADDITIVE:
@@ -128,29 +128,28 @@ def split(
                 return None
             total = sum_of(value, type_ := sum_type(lowered.type))
             if name != "sum":
-                total = _average(total, count_of(value), types.DOUBLE if _is_divided(node, block) else type_)
+                divides = is_divided(node, block.aggregates(), has_groups=bool(block.keys or free_uses(block)))
+                total = average(total, count_of(value), types.DOUBLE if divides else type_)
             merged[id(node)] = total
     return result
 
 
-def _total(counts: Tree) -> Tree:
+def total_count(counts: Tree) -> Tree:
     return syntax.expression("CAST(coalesce(sum(n), 0) AS BIGINT)", n=counts)
 
 
-def _is_divided(average: Node, block: Block) -> bool:
+def is_divided(call: Node, aggregates: list[Node], *, has_groups: bool) -> bool:
     """Whether DuckDB's optimizer turns this `avg` into a division of two doubles: without groups, or beside a sum or
     count that it can share."""
-    if average["filter"] is not None:
+    if call["filter"] is not None:
         return False
-    if not block.keys and not free_uses(block):
+    if not has_groups:
         return True
-    shared = (
-        each for each in block.aggregates() if syntax.function_name(each) in ("sum", "count") and not each["distinct"]
-    )
-    return any(each["filter"] is None and same(each["arguments"], average["arguments"]) for each in shared)
+    shared = (each for each in aggregates if syntax.function_name(each) in ("sum", "count") and not each["distinct"])
+    return any(each["filter"] is None and same(each["arguments"], call["arguments"]) for each in shared)
 
 
-def _average(total: Tree, count: Tree, type_: str) -> Tree:
+def average(total: Tree, count: Tree, type_: str) -> Tree:
     """DuckDB divides an exact sum in extended precision. Handing it the state of an `avg` gives the same last digit."""
     if type_ == types.DOUBLE:
         return syntax.expression("CAST(s AS DOUBLE) / nullif(n, 0)", s=total, n=count)

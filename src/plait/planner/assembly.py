@@ -78,6 +78,7 @@ class _Assembler:
         step = Compute(
             self._next_name(), syntax.show(tree), inputs, used_in(tree, self._parameters), gives_keys, column, streamed
         )
+        step = replace(step, is_resolved=not any(block.fixed for block in self._placement.divisions))
         same = (
             each
             for each in self._steps.values()

@@ -7,6 +7,7 @@ from plait.algebra.costs import Work
 from plait.algebra.queries import Output, Ref, Scan, Select
 from plait.algebra.tables import Table
 from plait.languages.parameters import Parameters
+from plait.planner.aggregation import only_aggregates
 from plait.planner.analysis import Analysis
 from plait.planner.assembly import assemble
 from plait.planner.blocks import Query
@@ -28,7 +29,9 @@ from plait.unify.fragments.tables import FRAGMENTED
 from plait.unify.names import STEP_PREFIX
 
 
-def plan_query(query: Query, constants: Constants, sources: Sources, pushdown: str, *, explained: bool) -> Plan:
+def plan_query(
+    query: Query, constants: Constants, sources: Sources, pushdown: str, *, explained: bool, on_cluster: bool = False
+) -> Plan:
     """Sources are asked for estimates only if there is something to decide, or someone to read them."""
     simplify(query, constants)
     analysis = Analysis(query, constants)
@@ -39,6 +42,8 @@ def plan_query(query: Query, constants: Constants, sources: Sources, pushdown: s
         len(placement.parts) > 1 or bool(placement.choices or analysis.graph.confined())
     )
     asks = has_choice or explained or any(sources.offer(part.source).max_scan_rows for part in placement.parts)
+    # Sizes decide where a join or an aggregate runs, and on how many workers.
+    asks = asks or (on_cluster and (len(placement.parts) > 1 or any(map(only_aggregates, placement.divisions))))
     scheduler = Scheduler(analysis, profiles(divider, sources if asks else None), sources)
     schedule = cheapest(placer, scheduler) if has_choice else scheduler.schedule(placement, with_keys=False)
     _check_scans(((stage.part.source, stage.estimate.work) for stage in schedule.stages.values()), sources)

@@ -9,6 +9,9 @@ from plait.algebra.costs import Work
 from plait.algebra.queries import Ref, Select
 from plait.unify.fragments.pieces import Piece
 
+CLIENT = ""
+"""Among the places of a cluster, which are otherwise its workers' names."""
+
 
 @dataclass(frozen=True)
 class KeyFilter:
@@ -53,17 +56,40 @@ class Fetch:
     def sources(self) -> frozenset[str]:
         return frozenset([self.source])
 
+    @property
+    def places(self) -> tuple[str, ...]:
+        return self.workers or (CLIENT,)
+
 
 @dataclass(frozen=True)
 class Spread(Fetch):
     """A fetch from fragmented tables. What each piece's source is asked is settled when that source is reached."""
 
     pieces: tuple[Piece, ...] = ()
+    homes: tuple[str, ...] = ()
+    """On a cluster, the place of each piece."""
+    near: frozenset[str] | None = None
+    """For the part of the step that runs at one place, the sources that are read there."""
 
     @functools.cached_property
     def sources(self) -> frozenset[str]:
         """All that might be asked."""
-        return frozenset(name for piece in self.pieces for each in piece.fragments.values() for name in each.replicas)
+        names = frozenset(name for piece in self.pieces for each in piece.fragments.values() for name in each.replicas)
+        return names if self.near is None else names & self.near
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.homes)) or (CLIENT,)
+
+
+@dataclass(frozen=True)
+class Share:
+    """A table of a compute step with several workers: the rows of an earlier step that fall to each of them."""
+
+    name: str
+    step: str
+    columns: tuple[str, ...] | None
+    """Their hash decides. With none, a row may go to any one worker. None: each gets all."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +108,24 @@ class Compute:
     """Inputs that it reads once, and can begin on before they are complete. Joins must keep their written order."""
     workers: tuple[str, ...] = ()
     """On a cluster, where it runs. Each of several gives a part of the rows."""
-    hashed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The inputs that are divided among the workers by these columns. Each gets the whole of any other."""
+    shares: tuple[Share, ...] = ()
+    """What it reads in the place of some inputs. Each worker gets the whole of the others."""
+    is_resolved: bool = False
+    """The planner has written every column with the alias of its table, and no two tables have the same."""
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        return self.workers or (CLIENT,)
+
+    @property
+    def tables(self) -> tuple[Share, ...]:
+        shared = {share.step for share in self.shares}
+        return (*self.shares, *(Share(name, name, None) for name in self.inputs if name not in shared))
+
+    @property
+    def hashed(self) -> Mapping[str, tuple[str, ...]]:
+        """By what each divided input is divided, in words."""
+        return {share.step: share.columns or ("position",) for share in self.shares if share.columns is not None}
 
 
 Step = Fetch | Compute

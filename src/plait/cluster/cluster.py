@@ -1,0 +1,115 @@
+"""The cluster of one connection."""
+
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from plait.algebra.tables import fold
+from plait.cancellation import Cancellation
+from plait.catalog.catalog import Catalog
+from plait.catalog.federation import Federation, SourceEntry
+from plait.catalog.pool import Pool
+from plait.catalog.settings import Settings
+from plait.catalog.source import Source
+from plait.cluster import homes
+from plait.cluster.assignments import assignments
+from plait.cluster.attempt import Attempt
+from plait.cluster.link import Link, Member
+from plait.cluster.members import Members, without_worker
+from plait.cluster.remote_source import RemoteSource
+from plait.cluster.site import Wishes, least
+from plait.execution.admission import fitted
+from plait.execution.run import Around, Results, Run
+from plait.languages.binder import Binder
+from plait.planner.distribution.placing import placed
+from plait.planner.steps import CLIENT, Fetch, Step
+
+
+@dataclass(frozen=True)
+class Placed:
+    steps: tuple[Step, ...]
+    homes: Mapping[str, str]
+    """The worker of each source that the client does not read itself."""
+    workers: Mapping[str, Member]
+    members: Members
+    wishes: Wishes
+
+    def run(self, around: Around) -> Results:
+        parts = assignments(self.steps, self.homes)
+        if parts.keys() == {CLIENT}:
+            return Run(parts[CLIENT].steps, around).result()
+        return Attempt(parts, self.members, self.workers, self.wishes, around).result()
+
+
+class Cluster:
+    def __init__(self, settings: Settings) -> None:
+        # The default follows the client's machine, and says nothing about the workers'.
+        memory_limit = None if settings.memory_limit == Settings.memory_limit else settings.memory_limit
+        self._wishes = Wishes(settings.timezone, memory_limit, settings.spill_limit, settings.max_files_per_subquery)
+        self._members = Members(Link(settings.cluster, settings.timeout))
+        self._remote: dict[str, SourceEntry] = {}
+        self._known: set[str] = set()
+        self._lock = threading.Lock()
+        self._load = Counter[str]()
+        try:
+            self._members.survey(Cancellation())
+        except BaseException:
+            self.close()
+            raise
+
+    def joined(self, file: Federation, given: Sequence[SourceEntry]) -> Federation:
+        """The file with the workers' sources in the place of their namesakes, except where those were `given`."""
+        own, excepted = {fold(each.name): each for each in file.sources}, {fold(each.name) for each in given}
+        for name, entry in self._members.sources.items():
+            self._known.add(name)
+            mine = own.get(fold(name))
+            if fold(name) not in excepted and (mine is None or self._members.near(name)):
+                if mine is not None:
+                    pattern, values = (mine.pattern, mine.values) if mine.pattern else (entry.pattern, entry.values)
+                    entry = replace(
+                        entry, pattern=pattern, values=values, annotation=entry.annotation or mine.annotation
+                    )
+                own[fold(name)] = self._remote[name] = entry
+        return replace(file, sources=tuple(own.values()))
+
+    def source(self, entry: SourceEntry, pool: Pool) -> Source:
+        is_remote = self._remote.get(entry.name) is entry
+        return RemoteSource(entry, self._members, self._wishes.timezone, pool) if is_remote else Source(entry, pool)
+
+    def discover(
+        self, catalog: Catalog, cancellation: Cancellation, *, anew: bool = False, if_stale: bool = False
+    ) -> bool:
+        """Attaches the sources of workers that have joined, and tells whether there are any."""
+        self._members.survey(cancellation, anew=anew, if_stale=if_stale)
+        with self._lock:
+            fresh = [it for name, it in self._members.sources.items() if name not in self._known]
+            for entry in fresh:
+                self._known.add(entry.name)
+                if catalog.attached(entry.name) is None:
+                    self._remote[entry.name] = entry
+                    catalog.attach(entry)
+        return bool(fresh)
+
+    def placed(self, steps: Sequence[Step], catalog: Catalog, binder: Binder, cancellation: Cancellation) -> Placed:
+        names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
+        remote = [name for name in names if isinstance(catalog.source(name), RemoteSource)]
+        if not all(map(self._members.near, remote)):
+            self._members.survey(cancellation)
+        offers = self._members.offers
+        near = {name: [member for member, offer in offers.items() if name in offer.near] for name in remote}
+        for name in (name for name in remote if not near[name]):
+            if any(type(step) is Fetch and step.source == name for step in steps):
+                raise without_worker(name)
+            catalog.outages.down.setdefault(name, without_worker(name))
+        connections = min(
+            [catalog.settings.max_total_connections, *(it.max_total_connections for it in offers.values())]
+        )
+        chosen = homes.chosen(steps, near, self._load)
+        steps = [homes.at_home(it, chosen, catalog) if isinstance(it, Fetch) else it for it in steps]
+        memory = {it.name: least(it.memory_limit, self._wishes.memory_limit) or 0 for it in offers.values()}
+        found = fitted(placed(steps, memory, binder), connections)
+        return Placed(found, chosen, {member.name: member for member in offers}, self._members, self._wishes)
+
+    def close(self) -> None:
+        self._members.link.close()

@@ -1,0 +1,104 @@
+"""Takes in the tables that one place reads, from whichever places send them."""
+
+import threading
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+import pyarrow as pa
+
+from plait import errors
+from plait.cancellation import Cancellation
+from plait.cluster.parcels import Parcel
+from plait.execution.channel import Channel
+from plait.execution.keys import Keys
+from plait.execution.workbench import Workbench
+
+
+class Inbox:
+    """A table is complete only when each of its senders has said so. A sender that fails says nothing."""
+
+    def __init__(self, senders: Mapping[str, int], streams: Collection[str], cancellation: Cancellation) -> None:
+        self._senders, self._streams, self._cancellation = dict(senders), streams, cancellation
+        self._changed = threading.Condition()
+        self._bench: Workbench | None = None
+        self._begun: set[str] = set()
+        self._channels: dict[str, Channel] = {}
+        self._arriving = 0
+        self.keys: dict[str, Keys] = {}
+
+    @property
+    def is_complete(self) -> bool:
+        return not any(self._senders.values())
+
+    def open(self, bench: Workbench) -> None:
+        with self._changed:
+            self._bench = bench
+            self._changed.notify_all()
+
+    def receive(self, parcel: Parcel) -> bool:
+        """Whether it was wanted. A stream makes its sender wait for its reader."""
+        with self._changed:
+            self._arriving += 1
+        try:
+            with self._cancellation.failing():
+                self._take(parcel)
+            return True
+        except BaseException:
+            return False
+        finally:
+            with self._changed:
+                self._arriving -= 1
+                self._changed.notify_all()
+
+    def mark_complete(self, table: str) -> None:
+        with self._changed:
+            self._senders[table] -= 1
+            if not self._senders[table] and table in self._channels:
+                self._channels[table].end()
+            self._changed.notify_all()
+
+    def await_tables(self, tables: Iterable[str]) -> None:
+        """Until each is complete, or has begun if it is a stream."""
+        for name in tables:
+            self._await(lambda name=name: name in self._channels or not self._senders[name])  # type: ignore[misc]
+
+    def close(self) -> None:
+        """Nothing touches the workbench afterwards."""
+        with self._changed:
+            if not self.is_complete:
+                self._cancellation.cancel(errors.Unwanted())
+            self._changed.wait_for(lambda: not self._arriving)
+            for channel in self._channels.values():
+                channel.close()
+            self.keys.clear()
+
+    def _take(self, parcel: Parcel) -> None:
+        self._await(lambda: self._bench is not None)
+        name, rows, bench = parcel.table, parcel.rows, self._bench
+        assert bench is not None
+        with self._changed:
+            if name not in self._begun and name in self._streams:
+                # The sender has a channel of its own, which spills if it must.
+                self._channels[name] = Channel(rows.schema, self._cancellation, lambda: False, "", None)
+                bench.stream(name, self._channels[name])
+            elif name not in self._begun:
+                bench.declare(name, rows.schema)
+            self._begun.add(name)
+            self._changed.notify_all()
+        if parcel.key_types is not None:
+            self.keys[name] = Keys(pa.Table.from_batches(rows.batches, rows.schema), parcel.key_types)
+        for piece, batch in zip(parcel.pieces, rows.batches, strict=False):
+            if name in self._streams:
+                self._channels[name].put(batch)
+            else:
+                bench.add(name, piece, batch)
+        if parcel.is_last:
+            self.mark_complete(name)
+
+    def _await(self, is_there: Callable[[], bool]) -> None:
+        with self._cancellation.calling(self._wake), self._changed:
+            self._changed.wait_for(lambda: is_there() or self._cancellation.reason is not None)
+        self._cancellation.check()
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify_all()

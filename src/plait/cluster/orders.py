@@ -1,0 +1,92 @@
+"""What a client asks of each worker for one attempt at a query, and what the worker tells it meanwhile."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from plait import errors
+from plait.cancellation import Cancellation
+from plait.catalog.outages import Outages
+from plait.cluster.assignments import Assignment
+from plait.cluster.jobs import Job
+from plait.cluster.link import Member
+from plait.cluster.parcels import Parcel, Rows
+from plait.cluster.part_run import PartRun
+from plait.cluster.service import Service
+from plait.cluster.site import View, Wishes
+from plait.execution.run import Around, Run
+from plait.languages.binder import Columns
+from plait.planner.steps import CLIENT, Measurement
+
+_SLICE_BYTES = 4 << 20
+"""A slow link must carry one slice of the result well within a job's lease."""
+
+
+@dataclass(frozen=True)
+class Status:
+    received: Mapping[str, tuple[int, int]]
+    """The rows and bytes that each source has given since the last status."""
+    down: Mapping[str, errors.Outage]
+    missing: list[str]
+    cuts_aggregates: bool
+
+
+@dataclass(frozen=True)
+class Heading:
+    columns: Columns
+    rows: Rows
+
+
+@dataclass(frozen=True)
+class Warned:
+    warning: str | errors.Warning
+
+
+@dataclass(frozen=True)
+class Order:
+    assignment: Assignment
+    members: Mapping[str, Member]
+    views: tuple[View, ...]
+    wishes: Wishes
+    outages: Outages
+
+    def __call__(self, service: Service, job: Job) -> None:
+        """On the worker."""
+        site, assignment, outages = service.site, self.assignment, self.outages
+        sources = {view.source: site.source(view) for view in self.views}
+
+        def status() -> Status:
+            down = {name: site.for_client(error) for name, error in dict(outages.down).items() if name in sources}
+            received = {name: source.take_received() for name, source in sources.items()}
+            return Status(received, down, list(outages.missing), outages.cuts_aggregates)
+
+        def measured(measurement: Measurement) -> None:
+            job.tell(replace(measurement, worker=site.name))
+
+        def post(place: str, parcel: Parcel, cancellation: Cancellation) -> bool:
+            if place == CLIENT:
+                site.count_traffic(sent=job.give(parcel))
+                return True
+            try:
+                return service.post(self.members[place].address, job, parcel, cancellation)
+            except OSError:
+                raise self.members[place].lost(f'worker "{site.name}" cannot reach it') from None
+
+        job.status = status
+        with site.engines(self.wishes) as engines:
+            around = Around(sources, engines, outages, job.cancellation, lambda it: job.tell(Warned(it)), measured)
+            run = Run(assignment.steps, around) if assignment.is_alone else PartRun(assignment, post, around)
+            job.inbox.set_result(run.inbox if isinstance(run, PartRun) else None)
+            with contextlib.closing(run.result()) as items:
+                for item in items:
+                    if isinstance(item, tuple):
+                        job.tell(Heading(item[0], Rows(item[1])))
+                    else:
+                        site.count_traffic(sent=sum(job.give(Rows(item.schema, (it,))) for it in _slices(item)))
+
+
+def _slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    step = max(batch.num_rows * _SLICE_BYTES // max(batch.nbytes, _SLICE_BYTES), 1)
+    return (batch.slice(start, step) for start in range(0, batch.num_rows, step))

@@ -1,0 +1,137 @@
+"""Runs one place's part of a plan."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+
+import pyarrow as pa
+
+from plait import errors
+from plait.algebra.tables import distinct_names
+from plait.cancellation import Cancellation, in_thread
+from plait.cluster.assignments import Assignment, tables_of
+from plait.cluster.inbox import Inbox
+from plait.cluster.outlet import Outlet
+from plait.cluster.parcels import Parcel, Rows
+from plait.execution.admission import awaited
+from plait.execution.channel import Channel
+from plait.execution.run import Around, Results, Run
+from plait.planner.steps import Compute, Fetch, Measurement, Step
+from plait.sources.decoding import schema_of
+
+Post = Callable[[str, Parcel, Cancellation], bool]
+"""Takes a parcel to another place, and tells whether it was wanted there."""
+
+_TURN = "the turn to reserve connections"
+_RETURNING_SECONDS = 0.05
+"""A step that has sent its last parcel may still be waiting to hear that it has arrived."""
+
+
+class PartRun(Run):
+    """Every step gives its rows to an `Outlet`, and reads from the `Inbox`, even where both are in one place."""
+
+    def __init__(self, assignment: Assignment, post: Post, around: Around) -> None:
+        super().__init__(assignment.steps, around)
+        self._assignment, self._post = assignment, post
+        senders = {**assignment.senders, _TURN: int(assignment.awaits_turn)}
+        self.inbox = Inbox(senders, self._last.streamed, self._cancellation)
+        self._keys = self.inbox.keys
+        self._pumps: list[Future[None]] = []
+
+    def result(self) -> Results:
+        """Gives nothing unless the last step runs here."""
+        with contextlib.closing(self.inbox):
+            yield from super().result()
+
+    def _admit(self, cleanup: contextlib.ExitStack) -> None:
+        cleanup.callback(self.inbox.close)
+        self.inbox.open(self._bench)
+        self.inbox.await_tables([_TURN])
+        super()._admit(cleanup)
+        if (following := self._assignment.gives_turn_to) is not None:
+            self._pumps.append(in_thread(functools.partial(self._give_turn, following)))
+
+    def _give_turn(self, place: str) -> None:
+        with self._cancellation.failing():
+            self._send(place, Parcel(_TURN, Rows(pa.schema([])), is_last=True))
+
+    def _start_steps(self) -> None:
+        for step in self._steps:
+            if step.name in self._channels:
+                self._pumps.append(in_thread(functools.partial(self._pump, step, self._channels[step.name])))
+        super()._start_steps()
+
+    def _stop_steps(self) -> None:
+        threads = [*self._running.values(), *self._pumps]
+        if not self.inbox.is_complete or wait(threads, _RETURNING_SECONDS).not_done:
+            self._cancellation.cancel(errors.Unwanted())
+        wait(threads)
+
+    def _await_inputs(self, step: Step) -> None:
+        self.inbox.await_tables(each.name for each in tables_of(step))
+        wait([self._running[name] for name in awaited(step, self._plan) - set(step.inputs)])
+
+    def _store(self, step: Fetch) -> None:
+        outlet = self._outlet(step, schema_of(step.query))
+        self._fetch(step, outlet.put)
+        outlet.flush(is_last=True)
+
+    def _pump(self, step: Step, channel: Channel) -> None:
+        """The fetch need not wait for the network, and can give up its connection by spilling."""
+        with self._cancellation.failing():
+            outlet = self._outlet(step, channel.schema)
+            outlet.flush()
+            for batch in channel:
+                outlet.put(0, batch)
+                outlet.flush()
+            outlet.flush(is_last=True)
+
+    def _compute(self, step: Compute) -> None:
+        routes, here = self._assignment.routes[step.name], self._assignment.place
+        stays = all(route.places == step.places == (here,) and route.share.name == step.name for route in routes)
+        if not step.gives_keys and (not stays or step.name in self._last.streamed):
+            self._send_rows(step)
+            return
+        super()._compute(step)
+        for place in (place for route in routes for place in route.places):
+            if place == here:
+                self.inbox.mark_complete(step.name)
+            else:
+                keys = self._keys[step.name]
+                rows = Rows(keys.table.schema, tuple(keys.table.to_batches()))
+                self._send(place, Parcel(step.name, rows, is_last=True, key_types=keys.types))
+
+    def _send_rows(self, step: Compute) -> None:
+        began, count, size = time.perf_counter(), 0, 0
+        try:
+            with contextlib.closing(self._bench.result(step)) as items:
+                columns, schema = next(items)
+                names = distinct_names(name for name, _ in columns)
+                outlet = self._outlet(step, pa.schema(map(pa.Field.with_name, schema, names)))
+                for batch in items:
+                    assert isinstance(batch, pa.RecordBatch)
+                    count, size = count + batch.num_rows, size + batch.nbytes
+                    outlet.put(0, batch.rename_columns(names))
+        finally:
+            self._measured(Measurement(step.name, None, step.text, count, size, time.perf_counter() - began))
+        outlet.flush(is_last=True)
+
+    def _finish(self) -> Results:
+        if self._assignment.gives_result:
+            self.inbox.await_tables(each.name for each in self._last.tables)
+            yield from self._final_step()
+        else:
+            wait([*self._running.values(), *self._pumps])
+            self._cancellation.check()
+
+    def _outlet(self, step: Step, schema: pa.Schema) -> Outlet:
+        assignment = self._assignment
+        return Outlet(step, assignment.place, assignment.routes[step.name], schema, self._bench, self._send)
+
+    def _send(self, place: str, parcel: Parcel) -> None:
+        is_here = place == self._assignment.place
+        if not (self.inbox.receive(parcel) if is_here else self._post(place, parcel, self._cancellation)):
+            # That place has ended, and the client knows whether it is well. It stops this one in either case.
+            self._cancellation.wait()

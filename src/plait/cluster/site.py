@@ -1,0 +1,137 @@
+"""What a worker has: its sources with their connections, and its DuckDB instances."""
+
+import contextlib
+import logging
+import shutil
+import tempfile
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar, cast
+
+from plait import errors
+from plait.catalog.connections import Connections
+from plait.catalog.federation import SourceEntry
+from plait.catalog.pool import Pool
+from plait.catalog.settings import Settings
+from plait.catalog.source import Source
+from plait.execution.engines import Engines, duckdb_memory
+from plait.sources.kinds import wrapper_for
+from plait.sources.session import Workspace
+
+_Error = TypeVar("_Error", bound=errors.Error)
+_KEPT_VIEWS, _KEPT_ENGINES = 4096, 3
+
+
+@dataclass(frozen=True)
+class View:
+    """One client's view of a source. What the source has said of its tables is kept under the `epoch`."""
+
+    source: str
+    epoch: str
+    timezone: str
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The settings of a client that hold on the workers too. It can lower their limits, but not raise them."""
+
+    timezone: str
+    memory_limit: int | None
+    spill_limit: int | None
+    max_files_per_subquery: int | None
+
+
+def least(*limits: int | None) -> int | None:
+    return min((each for each in limits if each is not None), default=None)
+
+
+class Site:
+    def __init__(
+        self, name: str, near: Sequence[SourceEntry], declared: Sequence[SourceEntry], settings: Settings, folder: Path
+    ) -> None:
+        """`declared` are all the sources of its file. Its own folder is made in `folder`."""
+        self.name, self.declared, self.settings = name, declared, settings
+        self.near = {entry.name: entry for entry in near}
+        self.folder = tempfile.mkdtemp(prefix="plait-", dir=folder)
+        self.sent = self.received = 0
+        """The bytes of rows and keys, as they travel."""
+        self._connections = Connections(settings.max_total_connections)
+        self._lock = threading.Lock()
+        self._pools: dict[tuple[str, str], Pool] = {}
+        self._views: OrderedDict[View, Source] = OrderedDict()
+        self._engines: OrderedDict[Settings, Engines] = OrderedDict()
+        self._running = 0
+        for entry in near:
+            with contextlib.suppress(errors.Error):
+                wrapper_for(entry.config())
+        with self.engines(Wishes(Settings.timezone, None, None, None)):
+            pass
+
+    def source(self, view: View) -> Source:
+        if (entry := self.near.get(view.source)) is None:
+            raise errors.Unreachable(f'Worker "{self.name}" no longer offers source "{view.source}".', view.source)
+        with self._lock:
+            if view not in self._views:
+                self._views[view] = Source(entry, self._pool(entry, view.timezone))
+                self._views[view].forget()
+            self._views.move_to_end(view)
+            if len(self._views) > _KEPT_VIEWS:
+                self._views.popitem(last=False)
+            return self._views[view]
+
+    @contextlib.contextmanager
+    def engines(self, wishes: Wishes) -> Iterator[Engines]:
+        """For one query. One that starts beside others gets only a part of the memory."""
+        with self._lock:
+            memory = self.settings.memory_limit >> self._running.bit_length()
+            settings = replace(
+                self.settings,
+                timezone=wishes.timezone,
+                memory_limit=least(memory, wishes.memory_limit) or memory,
+                spill_limit=least(self.settings.spill_limit, wishes.spill_limit),
+                max_files_per_subquery=wishes.max_files_per_subquery,
+            )
+            engines = self._engines[settings] = self._engines.get(settings) or Engines(settings, self.folder)
+            self._engines.move_to_end(settings)
+            if len(self._engines) > _KEPT_ENGINES:
+                self._engines.popitem(last=False)[1].close()
+            self._running += 1
+        try:
+            yield engines
+        finally:
+            with self._lock:
+                self._running -= 1
+
+    def for_client(self, error: _Error) -> _Error:
+        """Only its kind and words travel, as what caused it may hold anything. A source's address stays in the log."""
+        message, entry = str(error), self.near.get(error.source or "")
+        if entry is not None and isinstance(error, errors.OperationalError):
+            with contextlib.suppress(errors.Error):
+                message = entry.config().without_address(message)
+        if message != str(error):
+            logging.getLogger("distributed.worker").warning("%s", error)
+        kind = next(each for each in type(error).__mro__ if each.__module__ == errors.__name__)
+        return cast(_Error, kind(message, error.source))
+
+    def count_traffic(self, *, sent: int = 0, received: int = 0) -> None:
+        with self._lock:
+            self.sent, self.received = self.sent + sent, self.received + received
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.close()
+        for engines in self._engines.values():
+            engines.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _pool(self, entry: SourceEntry, timezone: str) -> Pool:
+        """Files are read in a time zone. The pools of one source share its `max_connections`."""
+        if (entry.name, timezone) not in self._pools:
+            memory, disk = duckdb_memory(self.settings) // 2, self.settings.spill_limit
+            pool = Pool(entry, Workspace(memory, self.folder, disk, timezone), self._connections)
+            pool.slots = next((it.slots for (name, _), it in self._pools.items() if name == entry.name), pool.slots)
+            self._pools[entry.name, timezone] = pool
+        return self._pools[entry.name, timezone]

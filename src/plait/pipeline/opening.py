@@ -1,0 +1,25 @@
+"""Sets up the pipeline of a new connection."""
+
+from collections.abc import Sequence
+
+from plait import errors
+from plait.catalog.catalog import Catalog
+from plait.catalog.federation import Federation, SourceEntry
+from plait.catalog.settings import Settings
+from plait.pipeline.pipeline import Pipeline
+from plait.sources.session import Workspace
+
+
+def opened(file: Federation, given: Sequence[SourceEntry], workspace: Workspace, settings: Settings) -> Pipeline:
+    """`given` are the sources that are named beside the file."""
+    if settings.cluster is None:
+        return Pipeline(Catalog(file.with_sources(given), workspace, settings))
+    with errors.needing("cluster", "distributed", "A cluster"):
+        from plait.cluster.cluster import Cluster
+    cluster = Cluster(settings)
+    try:
+        federation = cluster.joined(file, given).with_sources(given)
+        return Pipeline(Catalog(federation, workspace, settings, cluster.source), cluster)
+    except BaseException:
+        cluster.close()
+        raise

@@ -1,0 +1,1 @@
+"""Spreads a finished plan over the workers of a cluster."""

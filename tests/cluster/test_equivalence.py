@@ -1,0 +1,113 @@
+"""On a cluster too, a query gives the rows, names and types of one DuckDB database that holds all the tables.
+
+Setting PLAIT_RANDOM_QUERIES also runs every awkward query, and not only some.
+"""
+
+import os
+from contextlib import closing
+from unittest import mock
+
+import duckdb
+import pytest
+
+from plait.planner.distribution import partitioning
+from tests.cluster.workers import assert_nothing_is_left
+from tests.planner.equivalence.comparison import Comparison
+from tests.planner.equivalence.generator import random_query
+from tests.planner.test_equivalence import KINDS, LARGE, QUERIES, SCATTERED, fill, first_with_rows
+
+SEEDS = range(int(os.environ.get("PLAIT_RANDOM_QUERIES", "8")))
+AWKWARD = list(QUERIES)[:: 1 if "PLAIT_RANDOM_QUERIES" in os.environ else 20]
+
+# Each with the number of its steps that run on several workers.
+PARTITIONED = {
+    "SELECT a.id, b.id FROM a JOIN b USING (k)": 1,
+    "SELECT a.id, b.id FROM a JOIN b ON a.k = b.j AND a.s = b.s ORDER BY a.f, 1, 2 LIMIT 3 OFFSET 1": 1,
+    "SELECT a.id, b.id FROM a JOIN b ON a.k < b.k": 1,
+    "SELECT a.id, b.id FROM a JOIN b ON a.k = b.m": 1,
+    "SELECT a.id, b.id FROM a JOIN b ON a.f = b.f": 1,
+    "SELECT a.id, b.id FROM a LEFT JOIN b ON a.k = b.k AND b.s > a.s": 1,
+    "SELECT a.id FROM a ANTI JOIN b USING (k)": 1,
+    "SELECT x.id, y.id, b.id FROM a x JOIN b ON x.k = b.k JOIN a y ON y.j = b.k": 1,
+    "SELECT id FROM a WHERE k IN (SELECT k FROM b)": 1,
+    "SELECT id FROM a WHERE k NOT IN (SELECT k FROM b WHERE id < 4)": 1,
+    "SELECT id FROM a WHERE (k IN (SELECT k FROM b)) IS NULL": 1,
+    "SELECT id FROM a WHERE j >= (SELECT count(*) FROM b WHERE b.k = a.k)": 1,
+    "SELECT a.k, median(b.m), list(a.id + b.id ORDER BY 1 * a.id, b.id) FROM a JOIN b USING (k) GROUP BY 1": 1,
+    "SELECT count(*), sum(a.m * b.m), avg(b.m), avg(a.k), min(b.s) FROM a JOIN b USING (k)": 1,
+    "SELECT count(*), sum(a.m), avg(a.j) FROM a JOIN b USING (k) WHERE upper(a.s || b.s) = 'none'": 1,
+    "SELECT b.s, avg(a.m), count(a.j) FILTER (a.d > b.d) FROM a JOIN b USING (k) GROUP BY 1 HAVING count(*) > 1": 2,
+    "SELECT b.s, count(DISTINCT a.j) FROM a JOIN b USING (k) GROUP BY 1": 2,
+    "SELECT a.k, b.s, count(*), grouping(b.s) FROM a JOIN b USING (k) GROUP BY ROLLUP (a.k, b.s)": 1,
+    "SELECT DISTINCT b.s FROM a JOIN b USING (k)": 2,
+    "SELECT a.id, b.id, rank() OVER (ORDER BY b.s) FROM a JOIN b USING (k)": 1,
+    "SELECT k, median(m) FROM a GROUP BY k ORDER BY 2, 1 LIMIT 3": 1,
+    "SELECT n, count(*) FROM (SELECT a.id, count(b.id) n FROM a LEFT JOIN b USING (k) GROUP BY 1) GROUP BY n": 3,
+    # A row of the result would depend on more than one share, or on its worker.
+    "SELECT median(m) FROM a": 0,
+    "SELECT a.id, b.id FROM a FULL JOIN b USING (k)": 0,
+    "SELECT a.id, b.id FROM a JOIN b ON a.s COLLATE nocase = b.s": 0,
+    "SELECT a.id, b.id FROM a JOIN b USING (k) WHERE random() < 2": 0,
+    "SELECT k, list(id) FROM (SELECT k, id FROM a ORDER BY id DESC) GROUP BY k": 0,
+}
+
+
+def crowded():
+    """These few rows are then too many for one worker."""
+    return mock.patch.object(partitioning, "_HELD_SHARE", 1e-12)
+
+
+@pytest.fixture(scope="class")
+def scattered(dask, offer, make_source):
+    reference = duckdb.connect()
+    sources = {kind: fill(make_source, kind, tables, reference) for kind, tables in SCATTERED.items()}
+    offer(sources, ["postgresql", "mariadb duckdb", "sqlite"])
+    with closing(Comparison({}, reference, cluster=dask)) as comparison:
+        yield comparison
+    assert_nothing_is_left(dask)
+
+
+@pytest.fixture(scope="class")
+def replicated(dask, offer, make_source):
+    """The client reads one of the sources itself."""
+    reference, sources = duckdb.connect(), {}
+    for name, kind in KINDS.items():
+        reference.execute(f"CREATE SCHEMA {name}; USE {name}")
+        sources[name] = fill(make_source, kind, ["a", "b", "c", "e"], reference)
+    offer(sources, ["pg", "my", "duck pg"])
+    with closing(Comparison({"lite": sources["lite"]}, reference, cluster=dask)) as comparison:
+        yield comparison
+    assert_nothing_is_left(dask)
+
+
+class TestWrittenQueries:
+    @pytest.mark.parametrize("name", AWKWARD)
+    def test_an_awkward_query(self, scattered, name):
+        scattered.check(QUERIES[name], settings=(), draws=1)
+        with crowded():
+            scattered.check(QUERIES[name], settings=("smallest",), draws=0)
+
+    @pytest.mark.parametrize("sql", PARTITIONED)
+    def test_partitioning(self, scattered, sql):
+        with crowded():
+            scattered.check(sql, settings=("smallest",), draws=0)
+            steps = scattered.connections["smallest"].explain(sql).to_dict()["steps"]
+        assert sum(len(step["workers"]) > 1 for step in steps) == PARTITIONED[sql]
+
+    @pytest.mark.parametrize("name", ["list", "union"])
+    def test_a_large_query(self, scattered, name):
+        scattered.check(LARGE[name], settings=("cost",), draws=0)
+
+    def test_parameters_reach_every_stage(self, scattered):
+        sql = "SELECT b.s, sum(a.j + $1) FROM a JOIN b USING (k) WHERE upper(b.s) <> $2 GROUP BY 1 HAVING count(*) > $1"
+        with crowded():
+            scattered.check(sql, [1, "B"], settings=("copy", "smallest"), draws=1)
+
+
+class TestRandomQueries:
+    @pytest.mark.parametrize("seed", SEEDS)
+    def test_a_random_query(self, replicated, seed):
+        sql = first_with_rows(replicated, lambda each: random_query(each, list(KINDS)), seed)
+        replicated.check(sql, settings=(), draws=1)
+        with crowded():
+            replicated.check(sql, settings=("smallest",), draws=1)
