@@ -9,7 +9,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bench import concepts, databases, lookup, mongodb, options, report, rounds, targets, wire
+from bench import cluster, concepts, databases, lookup, mongodb, options, report, rounds, targets, wire
 from bench.cases import LOOKUP, WORKLOADS
 from bench.comparison import Row
 from bench.databases import Databases
@@ -36,6 +36,8 @@ def main() -> int:
                 return concepts.run(servers, chosen.concepts)
             if chosen.mongodb:
                 return mongodb.run(servers, folder, chosen.queries, chosen.timeout)
+            if chosen.cluster:
+                return cluster.run(servers, folder, chosen.cluster, chosen.queries, chosen.timeout)
             return _serve(servers, chosen.layout, folder) if chosen.serve else _benchmark(chosen, servers, folder)
     except (Unavailable, databases.Busy, PermissionError) as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from bench import mongodb
+from bench import cluster, mongodb
 from bench.cases import LOOKUP, WORKLOADS
 from bench.engines import ENGINES
 from bench.variants import VARIANTS
@@ -62,15 +62,25 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         action="store_true",
         help="only run TPC-H with orders in MongoDB, beside a whole copy; --queries takes 1 to 22 and scan",
     )
+    add(
+        "--cluster",
+        type=_some_of(cluster.PARTS),
+        nargs="?",
+        const=cluster.PARTS,
+        metavar="PARTS",
+        help=f"only run TPC-H on a Dask cluster: all (default), or some of {','.join(cluster.PARTS)}",
+    )
     add("--serve", action="store_true", help="only run the loaded servers, for other invocations or by-hand queries")
     options = parser.parse_args(arguments)
     if options.concepts:
         options.workload, options.layout = "tpch", "paper"
     workload = WORKLOADS[options.workload]
     layouts_and_cases = workload.layouts, (*workload.cases, LOOKUP)
+    numbered = [f"q{number:02}" for number in range(1, 23)]
     if options.mongodb:
-        options.workload = "tpch"
-        layouts_and_cases = [mongodb.LAYOUT], (*(f"q{number:02}" for number in range(1, 23)), mongodb.SCAN)
+        options.workload, layouts_and_cases = "tpch", ([mongodb.LAYOUT], (*numbered, mongodb.SCAN))
+    if options.cluster:
+        options.workload, layouts_and_cases = "tpch", ([cluster.LAYOUT], numbered)
     for name, choices in zip(("layout", "queries"), layouts_and_cases, strict=True):
         try:
             setattr(options, name, _some_of(choices)(getattr(options, name)))

@@ -22,10 +22,11 @@ from bench.job import Job
 _PRELOADED = ("pyarrow.compute",)
 
 
-def _peak_rss() -> int:
+def peak_rss(process: int | str = "self") -> int:
+    """Only Linux tells it of another process."""
     # On Linux, getrusage would include what the parent was using when it forked.
     if sys.platform == "linux":
-        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+        return 1024 * int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
@@ -49,7 +50,7 @@ def _timed(session: Session, keep: str | None) -> dict[str, Any]:
         if keep:
             kept.append(batch)
     seconds = time.perf_counter() - began
-    reply = {"seconds": seconds, "rows": rows, "peak_rss": _peak_rss(), "imported": sorted(_packages() - packages)}
+    reply = {"seconds": seconds, "rows": rows, "peak_rss": peak_rss(), "imported": sorted(_packages() - packages)}
     reply["fetched"] = session.fetched()
     if keep:
         _write(keep, stream.schema, kept)
