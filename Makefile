@@ -8,6 +8,9 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 # Each process starts servers of its own.
 PYTEST := -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
+# Without cached byte-code, every process that a test starts would compile Plait again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench test-lowest
 .DELETE_ON_ERROR:
 

@@ -1,5 +1,6 @@
 """A throw-away certificate authority, and a certificate from it for 127.0.0.1 and localhost."""
 
+import functools
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from ipaddress import IPv4Address
@@ -7,12 +8,13 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 _AUTHORITY = "Plait testbed authority"
 _BOTH_SIDES = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+_Key = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Certificates:
 
 def issue(folder: Path) -> Certificates:
     """Write the files into `folder`. The authority's own key is never stored, so it can sign nothing else."""
-    authority_key, key = (rsa.generate_private_key(65537, 2048) for _ in range(2))
+    authority_key, key = ec.generate_private_key(ec.SECP256R1()), _server_key()
     signs_certificates = x509.KeyUsage(
         digital_signature=False,
         content_commitment=False,
@@ -57,7 +59,12 @@ def issue(folder: Path) -> Certificates:
     return files
 
 
-def _draft(subject: str, key: rsa.RSAPrivateKey, authority_key: rsa.RSAPrivateKey) -> x509.CertificateBuilder:
+@functools.cache
+def _server_key() -> rsa.RSAPrivateKey:
+    return rsa.generate_private_key(65537, 2048)
+
+
+def _draft(subject: str, key: _Key, authority_key: _Key) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
     return (
         x509.CertificateBuilder()

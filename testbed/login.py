@@ -44,6 +44,8 @@ class Login:
             autocommit=True,
             charset="utf8mb4",
             local_infile=True,
+            # Otherwise each connection loads the system's certificates, which takes ten times as long as the login.
+            ssl_disabled=True,
             init_command="SET SESSION sql_mode = ''",
         )
 

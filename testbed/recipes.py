@@ -1,5 +1,9 @@
 """How each kind of server is initialised, run and stopped."""
 
+import base64
+import hashlib
+import hmac
+import os
 import socket
 import time
 from dataclasses import dataclass
@@ -23,6 +27,20 @@ POSTGRESQL_TUNING = {
 }
 MYSQL_TUNING = {"innodb_buffer_pool_size": "2G", "tmp_table_size": "64M", "max_heap_table_size": "64M"}
 MONGODB_TUNING = {"wiredTigerCacheSizeGB": "2"}
+# Without it, a server is made quick to set up, to log in to and to delete. Each family ignores the other's options.
+_MYSQL_HASTE = [
+    "--loose_innodb_flush_method=nosync",
+    "--loose_debug_no_sync",
+    "--loose_innodb_log_file_size=16M",
+    "--loose_innodb_redo_log_capacity=16M",
+    "--loose_auto_generate_certs=OFF",
+    "--loose_sha256_password_auto_generate_rsa_keys=OFF",
+]
+_MONGODB_HASTE = [
+    "--setParameter=diagnosticDataCollectionEnabled=false",
+    "--setParameter=scramSHA256IterationCount=5000",
+    "--wiredTigerEngineConfigString=log=(prealloc=false,file_max=10MB)",
+]
 
 
 class Recipe(Protocol):
@@ -70,7 +88,9 @@ class PostgreSQL(_Setup):
         return account.unprivileged()
 
     def prepare(self, login: Login) -> None:
-        account.hand_over(self.folder, self.folder / "password")
+        (secret := self.folder / "secret").touch(mode=0o600)
+        secret.write_text(login.password if self.tuned else _cheap_verifier(login.password))
+        account.hand_over(self.folder, secret)
         if self.tls:
             account.hand_over(self.tls.certificate, self.tls.key)
         if not account.can_enter(self.folder):
@@ -84,7 +104,7 @@ class PostgreSQL(_Setup):
             str(self.program.initializer),
             f"--pgdata={self.folder / 'data'}",
             f"--username={login.user}",
-            f"--pwfile={self.folder / 'password'}",
+            f"--pwfile={self.folder / 'secret'}",
             "--auth=scram-sha-256",
             "--encoding=UTF8",
             "--locale=C",
@@ -114,6 +134,15 @@ class PostgreSQL(_Setup):
         return [str(self.program.server), "-D", str(self.folder / "data"), *options]
 
 
+def _cheap_verifier(password: str) -> str:
+    """The password as PostgreSQL stores it for SCRAM, hashed once where it would hash 4,096 times for every login."""
+    salt = os.urandom(16)
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
+    client, server = (hmac.digest(salted, name, "sha256") for name in (b"Client Key", b"Server Key"))
+    parts = (base64.b64encode(each).decode() for each in (salt, hashlib.sha256(client).digest(), server))
+    return "SCRAM-SHA-256$1:{}${}:{}".format(*parts)
+
+
 class _MySQLFamily(_Setup):
     stop_signal = Signals.SIGTERM
     crash_signal = Signals.SIGKILL
@@ -134,7 +163,8 @@ class _MySQLFamily(_Setup):
 
     def _files(self) -> list[str]:
         as_root = ["--user=root"] if account.unprivileged() else []
-        return ["--no-defaults", f"--datadir={self.folder / 'data'}", f"--tmpdir={self.folder / 'tmp'}", *as_root]
+        folders = [f"--datadir={self.folder / 'data'}", f"--tmpdir={self.folder / 'tmp'}"]
+        return ["--no-defaults", *folders, *as_root, *([] if self.tuned else _MYSQL_HASTE)]
 
     def _serve(self, login: Login, own: dict[str, object]) -> list[str]:
         settings = own | {
@@ -168,7 +198,8 @@ class MariaDB(_MySQLFamily):
 
 class MySQL(_MySQLFamily):
     def initialize(self, login: Login) -> list[str]:
-        return [str(self.program.initializer), *self._files(), "--initialize-insecure", "--innodb_doublewrite=OFF"]
+        spared = ["--innodb_doublewrite=OFF", "--innodb_flush_log_at_trx_commit=0", "--skip_log_bin"]
+        return [str(self.program.initializer), *self._files(), "--initialize-insecure", *spared]
 
     def serve(self, login: Login) -> list[str]:
         # The X protocol would listen on a fixed port of every interface.
@@ -218,6 +249,8 @@ class MongoDB(_Setup):
             switches.append("--tlsAllowConnectionsWithoutCertificates")
         if self.tuned:
             settings |= MONGODB_TUNING
+        else:
+            switches += _MONGODB_HASTE
         return [str(self.program.server), *switches, *(f"--{name}={value}" for name, value in settings.items())]
 
     def greet(self, login: Login) -> None:

@@ -21,6 +21,7 @@ import pymongo.errors
 import pymysql
 
 from testbed import account, certificates, recipes
+from testbed.cache import CACHE, locked
 from testbed.login import HOST, Login
 from testbed.programs import ALL_KINDS, KINDS, Kind, Unavailable, find
 from testbed.watchdog import Watchdog
@@ -111,11 +112,28 @@ class Server(Login):
                 raise FileExistsError(f"{data} was not made by the testbed. Choose another folder.")
             shutil.rmtree(data)
         begun.touch()
+        if self._temporary and self.kind in ("mariadb", "mysql"):
+            self._copy_fresh_data(data)
+        else:
+            self._make_data()
+        begun.rename(done)
+
+    def _make_data(self) -> None:
         command = self._recipe.initialize(self)
         if command and self._spawn(command).wait(_PATIENCE_SECONDS) != 0:
             raise self._failure("initialise")
         self.kill()
-        begun.rename(done)
+
+    def _copy_fresh_data(self, data: Path) -> None:
+        """Making it takes these servers seconds, and it holds no account yet, so it is made once for each version."""
+        kept = CACHE / "fresh" / f"{self.kind}-{self.version}"
+        with locked(kept):
+            if not (kept / "data").exists():
+                self._make_data()
+                shutil.rmtree(kept / "unfinished", ignore_errors=True)
+                shutil.move(data, kept / "unfinished")
+                (kept / "unfinished").rename(kept / "data")
+        shutil.copytree(kept / "data", data)
 
     def _serve(self) -> bool:
         process = self._spawn(self._recipe.serve(self))

@@ -1,6 +1,7 @@
 """Real databases for the tests. A server starts when a test first asks for it."""
 
 import contextlib
+import gc
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -10,6 +11,11 @@ import pytest
 
 from testbed import firebird, servers, storage
 from testbed.servers import Kind, Server
+
+
+def pytest_collection_finish() -> None:
+    """Modules and collected tests stay to the end, so no collection of garbage need go through them."""
+    gc.freeze()
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -30,9 +31,21 @@ def printed(rows):
 
 
 @pytest.fixture(scope="module")
-def connections():
-    with contextlib.ExitStack() as stack:
-        yield {each: stack.enter_context(plait.connect(sources={}, pushdown=each)) for each in PUSHDOWNS}
+def connection():
+    with plait.connect(sources={}) as connection:
+        yield connection
+
+
+def use(connection, pushdown):
+    """A connection for each setting would log in to every source, and describe it, once for each."""
+    catalog = connection._pipeline.catalog
+    catalog.settings = replace(catalog.settings, pushdown=pushdown)
+
+
+def test_the_setting_changes(connection):
+    for pushdown in PUSHDOWNS:
+        use(connection, pushdown)
+        assert ('pushdown is "copy"' in str(connection.explain("SELECT 1"))) == (pushdown == "copy")
 
 
 @pytest.mark.parametrize(
@@ -40,7 +53,7 @@ def connections():
     [(name, kind) for name, case in CASES.items() for kind in DATABASES if statements(case, kind)]
     + [(name, "mongodb") for name, case in CASES.items() if "mongodb" in case],
 )
-def test_every_plan_gives_the_right_answer(request, make_source, connections, name, kind):
+def test_every_plan_gives_the_right_answer(request, make_source, connection, name, kind):
     case, other = CASES[name], NEIGHBOURS.get(kind, "postgresql")
     if kind != "mongodb":
         sources = {"s": make_source(kind, *statements(case, kind))}
@@ -51,11 +64,12 @@ def test_every_plan_gives_the_right_answer(request, make_source, connections, na
         sources = {"s": request.getfixturevalue("make_mongodb")(**collections)}
     if "other" in case:
         sources["o"] = make_source(other, *case["other"].split(";\n"))
-    for pushdown, connection in connections.items():
-        with contextlib.ExitStack() as attached:
-            for source, url in sources.items():
-                connection.attach(source, url)
-                attached.callback(connection.detach, source)
+    with contextlib.ExitStack() as attached:
+        for source, url in sources.items():
+            connection.attach(source, url)
+            attached.callback(connection.detach, source)
+        for pushdown in PUSHDOWNS:
+            use(connection, pushdown)
             answers = {query: printed(connection.execute(query).fetchall()) for query in case.get("answers", ())}
             assert answers == case.get("answers", {}), pushdown
             for query, words in case.get("errors", {}).items():

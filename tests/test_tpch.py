@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from types import ModuleType
 
 import duckdb
 import pytest
@@ -10,13 +11,14 @@ import pytest
 import plait
 from testbed import star, tpch
 from testbed.servers import Server
+from testbed.workloads import files
 
 WORKLOADS = {layout: workload for workload in (tpch, star) for layout in workload.LAYOUTS}
 SCALES = {tpch: 0.01, star: 0.002}
-COPIED = ("paper", "star_my")
-"""Whole tables are fetched alike from wherever they are, so one layout of each schema will do."""
+COPIED = {("paper", "q08"), ("paper", "q11"), ("star_my", "whole_star")}
+"""Whole tables are fetched alike for any query, and these have all the tables."""
 
-Federation = tuple[list[plait.Connection], duckdb.DuckDBPyConnection]
+Federation = tuple[dict[str, plait.Connection], duckdb.DuckDBPyConnection]
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +30,8 @@ def federation(postgresql: Server, mariadb: Server) -> Iterator[Callable[[str], 
         workload = WORKLOADS[layout]
         data = workload.generate(SCALES[workload])
         sources = workload.load(layout, data, postgresql, mariadb)
-        settings = ["cost", "largest", "smallest", *(["copy"] if layout in COPIED else [])]
-        connections = [stack.enter_context(plait.connect(sources=sources, pushdown=each)) for each in settings]
+        settings = ["cost", "largest", "smallest", "copy"]
+        connections = {each: stack.enter_context(plait.connect(sources=sources, pushdown=each)) for each in settings}
         return connections, stack.enter_context(workload.reference(data))
 
     with ExitStack() as stack:
@@ -44,5 +46,19 @@ def test_the_answer_is_right_under_every_setting(
 ) -> None:
     connections, reference = federation(layout)
     query = WORKLOADS[layout].QUERIES[name]
-    for connection in connections:
-        tpch.check(query, connection.execute(query.sql).fetch_arrow_table(), reference)
+    checked = []
+    for setting, connection in connections.items():
+        if setting != "copy" or (layout, name) in COPIED:
+            answer = connection.execute(query.sql).fetch_arrow_table()
+            if not any(map(answer.equals, checked)):
+                tpch.check(query, answer, reference)
+                checked.append(answer)
+
+
+@pytest.mark.parametrize("workload", SCALES, ids=["tpch", "star"])
+def test_every_query_can_be_written_over_whole_tables(workload: ModuleType) -> None:
+    data = workload.generate(SCALES[workload])
+    sources = {"files": files.parquet(tuple(data.tables), data)}
+    with plait.connect(sources=sources, pushdown="copy") as connection, workload.reference(data) as reference:
+        for query in workload.QUERIES.values():
+            tpch.check(query, connection.execute(query.sql).fetch_arrow_table(), reference)

@@ -41,7 +41,7 @@ def fill(make_source: MakeSource, kind: str, tables: list[str], reference: duckd
 
 
 def compare(make_source: MakeSource, layout: Layout, **options: Any) -> closing[Comparison]:
-    reference = duckdb.connect()
+    reference = duckdb.connect(config={"threads": 1})
     sources = {kind: fill(make_source, kind, tables, reference) for kind, tables in layout.items()}
     return closing(Comparison(sources, reference, **options))
 
@@ -61,7 +61,7 @@ def scattered(make_source: MakeSource) -> Iterator[Comparison]:
 @pytest.fixture(scope="module")
 def replicated(make_source: MakeSource) -> Iterator[Comparison]:
     """Every source has every table, so that each query can scatter them in its own way."""
-    reference, sources = duckdb.connect(), {}
+    reference, sources = duckdb.connect(config={"threads": 1}), {}
     for name, kind in KINDS.items():
         reference.execute(f"CREATE SCHEMA {name}; USE {name}")
         sources[name] = fill(make_source, kind, list(data.SIZES), reference)

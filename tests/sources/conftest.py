@@ -1,9 +1,12 @@
+import collections
 import contextlib
 import functools
 import itertools
+import re
 from dataclasses import dataclass, replace
 
 import duckdb
+import pyarrow as pa
 import pytest
 from bson import json_util
 
@@ -56,10 +59,19 @@ class Specimen:
     table: Table
     session: Session
     oracle: duckdb.DuckDBPyConnection
+    answers: dict[str, pa.Table]
+    """Shared by the specimens whose twins are equal."""
 
     @property
     def name(self):
         return self.table.name.name
+
+    def answer(self, query):
+        """DuckDB's."""
+        key = re.sub(rf"\b{self.name}\b", "twin", query)
+        if key not in self.answers:
+            self.answers[key] = self.oracle.sql(query).to_arrow_table()
+        return self.answers[key]
 
 
 def _filling(name, declared, values):
@@ -104,6 +116,7 @@ def _collections(server, names):
 def specimen(request, make_source, tmp_path_factory):
     """`specimen(stored)` gives the `Specimen` of a `StoredType`. Those of one kind share a database."""
     names = {stored: f"t{place}" for place, stored in enumerate(stored_types.ALL)}
+    answers = collections.defaultdict(dict)
     with contextlib.ExitStack() as stack:
         open_session = stack.enter_context(_sessions(tmp_path_factory.mktemp("specimens")))
         oracle = stack.enter_context(duckdb.connect(config={"threads": 1}))
@@ -128,6 +141,6 @@ def specimen(request, make_source, tmp_path_factory):
         def specimen(stored):
             url, types, tables, session = database(stored.kind)
             oracle.execute("; ".join(_filling(names[stored], stored.type, [*map(stored_types.quoted, stored.texts)])))
-            return Specimen(url, types, tables[names[stored]], session, oracle)
+            return Specimen(url, types, tables[names[stored]], session, oracle, answers[stored.type, *stored.texts])
 
         yield specimen

@@ -1,7 +1,9 @@
 """What every kind of source must do, whatever it is asked through."""
 
+import collections
 import contextlib
 import functools
+import itertools
 import secrets
 import sqlite3
 import threading
@@ -54,6 +56,31 @@ def make(request, make_source, tmp_path_factory):
 def large(make):
     """`large(kind)` gives the URL of a source with a long table and an endless view."""
     return functools.cache(lambda kind: make(kind, ";".join([DIGITS, MANY] + [ENDLESS] * (kind in DATABASES))))
+
+
+@pytest.fixture(scope="module")
+def idle_connections():
+    """By their `pushdown`. Opening one takes longer than most of these tests do."""
+    idle = collections.defaultdict(list)
+    yield idle
+    for connection in itertools.chain(*idle.values()):
+        connection.close()
+
+
+@pytest.fixture
+def connect(idle_connections):
+    """`connect(url, **keys)` gives a connection with the one source `s`."""
+    with contextlib.ExitStack() as stack:
+
+        def connect(url, pushdown="largest", **keys):
+            idle = idle_connections[pushdown]
+            connection = idle.pop() if idle else plait.connect(sources={}, pushdown=pushdown)
+            stack.callback(idle.append, connection)
+            connection.attach("s", url, **keys)
+            stack.callback(connection.detach, "s")
+            return connection
+
+        yield connect
 
 
 @pytest.fixture

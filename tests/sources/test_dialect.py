@@ -3,6 +3,7 @@
 import base64
 import itertools
 
+import pyarrow as pa
 import pytest
 
 import plait
@@ -52,7 +53,7 @@ PATTERNS = ["k", "k%", "K_", "k ", "_", "%", "", "%!%", "%!_!!", "e%", "%\\%", "
 def literals(stored, oracle):
     own = [f"CAST({quoted(text)} AS {stored.type})" for text in stored.texts]
     asked = ", ".join(f"[({each})::VARCHAR, typeof({each})]" for each in own + STRANGERS[types.family(stored.type)])
-    found = dict.fromkeys(Literal(*pair) for pair in oracle.execute(f"SELECT {asked}").fetchone())
+    found = dict.fromkeys(Literal(*pair) for pair in oracle.execute(f"SELECT {asked}").fetchall()[0])
     return [each for each in found if types.are_comparable(each.type, stored.type)]
 
 
@@ -92,17 +93,17 @@ def has_no_spelling(literal):
 def check_conditions(specimen, cases, *, negated=True):
     """Asserts that what is sent keeps the rows that it should. Returns the conditions that are not exact."""
     cases = cases + [(f"NOT ({text})", Call("not", (call,))) for text, call in cases if negated]
-    truths = specimen.oracle.execute(f"SELECT {', '.join(text for text, _ in cases)} FROM {specimen.name} ORDER BY id")
+    truths = specimen.answer(f"SELECT {', '.join(text for text, _ in cases)} FROM {specimen.name} ORDER BY id")
     wrong, inexact = {}, []
     specimen.session.begin()
     try:
-        for (text, call), holds in zip(cases, zip(*truths.fetchall(), strict=True), strict=True):
+        for (text, call), holds in zip(cases, truths.columns, strict=True):
             pushed = specimen.session.dialect.push(call)
             inexact += [call] * pushed.recheck
             if pushed.sent is not None:
                 query = select(specimen.table, "id", where=(pushed.sent,))
                 found = set(rows_of(specimen.session, query)["id"].to_pylist())
-                wanted = {place for place, truth in enumerate(holds) if truth}
+                wanted = {place for place, truth in enumerate(holds.to_pylist()) if truth}
                 if not (found >= wanted if pushed.recheck else found == wanted):
                     wrong[text] = specimen.session.dialect.statement(query), found - wanted, wanted - found
     finally:
@@ -173,9 +174,20 @@ def is_sent(made, text, asked):
         statement = made.session.dialect.statement(asked)
     except Inexact:
         return False
-    found = as_texts(made.oracle.from_arrow(read(made.session, asked)))
-    assert found == as_texts(made.oracle.sql(text)), statement
+    found = read(made.session, asked)
+    if not are_plainly_equal(found, made.answer(text)):
+        assert as_texts(made.oracle.from_arrow(found)) == as_texts(made.oracle.sql(text)), statement
     return True
+
+
+def are_plainly_equal(found, wanted):
+    """Quicker than asking DuckDB, which is left with NaN, what Arrow cannot sort, and showing a difference."""
+    keys = [(str(place), "ascending") for place in range(found.num_columns)]
+    found, wanted = (each.rename_columns([name for name, _ in keys]) for each in (found, wanted))
+    try:
+        return found.cast(wanted.schema).sort_by(keys).equals(wanted.sort_by(keys))
+    except pa.ArrowException:
+        return False
 
 
 def clauses(table, width):

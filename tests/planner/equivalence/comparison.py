@@ -1,6 +1,7 @@
 """Compares Plait with one DuckDB database that holds all the tables, under every way of planning."""
 
 import contextlib
+import functools
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -68,6 +69,7 @@ def _rounded(value: object) -> object:
     return float(f"{value:.12g}") + 0 if isinstance(value, float) else value
 
 
+@functools.cache
 def _is_ordered(sql: str) -> bool:
     with contextlib.suppress(syntax.NotAQuery):
         return syntax.modifier(syntax.parse(sql), "ORDER") is not None
