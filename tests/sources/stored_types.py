@@ -244,12 +244,13 @@ add(MONGO, "date", "TIMESTAMP", instants([*TICKS, "9999-12-31 23:59:59.999"]))
 add(MONGO, "instant", TZ, instants(TICKS, "+00"), prelude="TIMESTAMPTZ")
 add(MONGO, "day", "DATE", [(f'{{"$date": "{day}T00:00:00Z"}}', day) for day in DAYS], prelude="DATE")
 add(MONGO, "day as text", "DATE", [(f'"{day}"', day) for day in DAYS], "all", "DATE")
-MIXED = [('"k"', "k"), *bare(["7", "1.5", "true", '[1, "é"]', '{"n": null}']), *extended("oid", IDS[1:2])]
+MIXED = [('"k"', "k"), *bare(["7", "1.5", "true", '{"a": [1, "é"]}', '{"n": null}']), *extended("oid", IDS[1:2])]
 ODD = bare(['{"$minKey": 1}', '{"$regularExpression": {"pattern": "a", "options": "i"}}', '{"$code": "f()"}'])
 add(MONGO, "mixture", "VARCHAR", MIXED + ODD + instants(TICKS[1:3]), "all")
 add(MONGO, "binData", "BLOB", [('{"$binary": {"base64": "AP8=", "subType": "00"}}', r"\x00\xFF")], "all")
 add(MONGO, "uuid", "UUID", extended("uuid", [UUID]), "all")
 add(MONGO, "array", "BIGINT[]", [("[1, null]", "[1, NULL]"), ("[]", "[]"), ("[null]", "[NULL]")], "all")
+add(MONGO, "array or not", "BIGINT[]", [("[1, 2]", "[1, 2]"), ("7", "[7]")], "all")
 add(MONGO, "arrays", "BOOLEAN[][]", [("[[true], null, []]", "[[true], NULL, []]")], "all")
 NESTED = [('{"n": 1, "s": [{"k": "x"}]}', "{'n': 1, 's': [{'k': x}]}"), ("{}", "{'n': NULL, 's': NULL}")]
 add(MONGO, "object", "STRUCT(n BIGINT, s STRUCT(k VARCHAR)[])", NESTED, "all")
