@@ -1,0 +1,1 @@
+"""Hunts for wrong answers with generated federations and queries. See docs/trust.md."""

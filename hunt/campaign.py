@@ -1,0 +1,81 @@
+"""Runs a hunt on servers that are up, and prints what it finds."""
+
+import argparse
+import functools
+import itertools
+import multiprocessing
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+from unittest import mock
+
+from hunt import loading
+from hunt.ledger import FAILED, Ledger, entry, report
+from hunt.search import SEEDS_PER_FEDERATION, Finding, search
+from hunt.shrinking import Case, as_test, shrunk
+from hunt.teeth import TEETH, bite
+from hunt.trials import Failed
+from hunt.ways import all_ways, drawn_ways
+
+_Task, _Result = TypeVar("_Task"), TypeVar("_Result")
+
+
+def run(options: argparse.Namespace, servers: loading.Servers) -> bool:
+    """Whether no query failed, or with `teeth`, whether every broken condition was caught."""
+    # Plait keeps the costs that it learns in the user's cache.
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, XDG_CACHE_HOME=scratch):
+        began = time.time()
+        if options.teeth:
+            bites = functools.partial(_bite, options, servers, began + options.seconds)
+            caught = sum(_spread(bites, range(len(TEETH)), options.jobs))
+            print(f"{caught} of {len(TEETH)} broken conditions were caught, in {time.time() - began:,.0f} s")
+            return caught == len(TEETH)
+        ledger = Ledger(options.ledger or Path(scratch), (options.kinds, options.drawn))
+        done = {each.seed for each in ledger.entries() if each.outcome != FAILED}
+        pending = (seed for seed in options.seeds if seed not in done)
+        batches = [list(own) for _, own in itertools.groupby(pending, lambda seed: seed // SEEDS_PER_FEDERATION)]
+        hunts = functools.partial(_hunt, options, servers, began + options.seconds, ledger)
+        count = sum(_spread(hunts, batches, options.jobs))
+        entries = ledger.entries()
+        print(*report(entries, options.kinds), f"{count:>10,}  ran now, in {time.time() - began:,.0f} s", sep="\n")
+        return all(each.outcome != FAILED for each in entries)
+
+
+def _spread(work: Callable[[_Task], _Result], tasks: Iterable[_Task], jobs: int) -> list[_Result]:
+    if jobs == 1:
+        return list(map(work, tasks))
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        return list(pool.map(work, tasks))
+
+
+def _until(deadline: float, seeds: Sequence[int]) -> Iterator[int]:
+    return itertools.takewhile(lambda _: time.time() < deadline, seeds)
+
+
+def _hunt(
+    options: argparse.Namespace, servers: loading.Servers, deadline: float, ledger: Ledger, seeds: Sequence[int]
+) -> int:
+    count = 0
+    for finding in search(_until(deadline, seeds), options.kinds, servers, drawn_ways if options.drawn else all_ways):
+        ledger.add(entry(finding))
+        count += 1
+        if isinstance(finding.verdict, Failed):
+            print(_described(finding, finding.verdict, servers, options.shrink), flush=True)
+    return count
+
+
+def _described(finding: Finding, failure: Failed, servers: loading.Servers, seconds: float) -> str:
+    case = shrunk(Case(finding.federation, finding.query, failure), servers, seconds)
+    detail = "".join(f"# {line}\n" for line in case.failure.detail.splitlines())
+    return f"# Seed {finding.seed}: {failure.symptom}\n{detail}{as_test(case, f'seed_{finding.seed}')}"
+
+
+def _bite(options: argparse.Namespace, servers: loading.Servers, deadline: float, place: int) -> bool:
+    finding = bite(TEETH[place], _until(deadline, options.seeds), options.kinds, servers)
+    outcome = "NOT CAUGHT" if finding is None else f"caught by seed {finding.seed}"
+    print(f"{outcome:>22}  {TEETH[place].condition}", flush=True)
+    return finding is not None

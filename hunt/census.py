@@ -1,0 +1,172 @@
+"""Notes which rules fire, and what the sources are sent. It only watches calls and their results."""
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+from plait.algebra.queries import Call, Derived, Expr, LeftJoin, Select, Subquery, flattened, walk
+from plait.execution import keys
+from plait.execution.fetching import Fetcher
+from plait.execution.fragment_keys import KeySorter
+from plait.pipeline import pipeline
+from plait.planner import aggregation, analysis, assembly, clauses, planning
+from plait.planner.blocks import Group, Query
+from plait.planner.key_graph import Computed, Inside
+from plait.planner.outputs import Outputs
+from plait.planner.parts import Divider
+from plait.planner.rules import unions
+from plait.planner.schedule import Schedule
+from plait.sources.dialect import EVERYTHING
+from plait.unify.fragments.localising import Localiser
+from plait.unify.fragments.tables import fragmentation
+
+OPERATORS = tuple(sorted(EVERYTHING | {"in_bitmap", "field", "list_contains"}))
+_SUBQUERIES = {"in": "in_subquery"}
+# In their package, the functions of the same names hide these modules.
+flatten, move_conditions, prune = (
+    importlib.import_module(f"plait.planner.rules.{name}") for name in ("flatten", "move_conditions", "prune")
+)
+
+
+def _parts(schedule: Schedule) -> list[Any]:
+    return list(schedule.stages)
+
+
+def _links(schedule: Schedule) -> list[Any]:
+    return [transfer.link for stage in schedule.stages.values() for transfer in stage.transfers]
+
+
+def _joins(schedule: Schedule, *kinds: str) -> bool:
+    return any(type(each) is Group and each.kind in kinds for part in _parts(schedule) for each in part.members)
+
+
+def _sends(schedule: Schedule, holds: Callable[[Select], object]) -> bool:
+    return any(holds(part.query) for part in _parts(schedule))
+
+
+def _is(encoded: Expr | None, *ops: str) -> bool:
+    return isinstance(encoded, Call) and encoded.op in ops
+
+
+def _has(encoded: Expr | None, op: str) -> bool:
+    return encoded is not None and any(_is(each, op) for each in walk(encoded))
+
+
+def _prunes(pieces: Any, query: Select) -> bool:
+    read = {fragment for piece in pieces for fragment in piece.fragments.values()}
+    return any(not read.issuperset(fragmentation(scan.table).fragments) for scan in query.scans())
+
+
+# By the function that is watched: each rule, and whether it has fired, given the function's result and arguments.
+_WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
+    (prune, "_drop_unread"): {"drop unread columns": lambda done, *_: done},
+    (flatten, "_dissolve"): {"flatten a subquery": lambda *_: True},
+    (move_conditions, "_move"): {"move a condition into a subquery": lambda done, *_: done},
+    (Group, "dissolve"): {"make an outer join inner": lambda _, group, member, inner: member is inner},
+    (unions, "_aggregate_branches"): {"aggregate the branches of a union": lambda done, *_: done},
+    (unions, "_limit_branches"): {
+        "limit the branches of a union": lambda _, i, branches, *__: branches[0].has("LIMIT")
+    },
+    (clauses, "_consequences"): {"derive conditions from an OR": lambda found, *_: found},
+    (clauses, "_weakened"): {"weaken a condition": lambda found, *_: found},
+    (analysis, "implied"): {"carry a condition over an equality": lambda *_: True},
+    (Divider, "push"): {"send a superset": lambda pushed, *_: pushed.recheck and pushed.sent},
+    (aggregation, "average"): {"split an average": lambda *_: True},
+    (Outputs, "_with_fewer_products"): {"group by a factor": lambda part, *given: part is not given[3]},
+    (planning, "assemble"): {
+        "inner join at a source": lambda _, it, *__: _sends(
+            it, lambda query: sum(type(each) is not LeftJoin for each in query.relations) > 1
+        ),
+        "left join at a source": lambda _, it, *__: _joins(it, "LEFT"),
+        "semi or anti join at a source": lambda _, it, *__: _joins(it, "SEMI", "ANTI"),
+        "subquery in FROM at a source": lambda _, it, *__: _sends(
+            it, lambda query: any(type(each) is Derived for each in flattened(query.relations))
+        ),
+        "subquery in WHERE at a source": lambda _, it, *__: any(
+            clause.subqueries for part in _parts(it) for clause in part.settled
+        ),
+        "aggregate at a source": lambda _, it, *__: any(part.replaced for part in _parts(it)),
+        "aggregate below a join": lambda _, it, *__: any(
+            part.replaced and len(part.members) < len(part.block.group.members) for part in _parts(it)
+        ),
+        "aggregate below an outer join": lambda _, it, *__: any(
+            part.replaced and part.group.kind == "LEFT" for part in _parts(it)
+        ),
+        "deduplicate at a source": lambda _, it, *__: any(
+            part.query.group and not part.replaced for part in _parts(it)
+        ),
+        "HAVING at a source": lambda _, it, *__: _sends(it, lambda query: query.having),
+        "top N at a source": lambda _, it, *__: _sends(it, lambda query: query.order),
+        "keys from a fetch": lambda _, it, *__: any(not isinstance(link.provider, Query) for link in _links(it)),
+        "keys from a subquery": lambda _, it, *__: any(isinstance(link.provider, Query) for link in _links(it)),
+        "keys that keep NULL": lambda steps, *_: any(
+            it.keeps_null for step in steps for it in getattr(step, "keys", ())
+        ),
+        "stream a fetch": lambda steps, *_: steps[-1].streamed,
+    },
+    (analysis.KeyGraph, "origins"): {
+        "confine by computed keys": lambda found, *_: any(type(each) is Computed for each in found),
+        "confine inside a list or struct": lambda found, _, value: found and type(value) is Inside,
+    },
+    (assembly, "_shared"): {"share a fetch": lambda shared, *_: shared},
+    (pipeline, "plan_look_up"): {"look up by primary key": lambda plan, *_: plan},
+    (planning, "pieces"): {
+        "skip a fragment": _prunes,
+        "join fragment to fragment": lambda pieces, query: pieces and len(query.scans()) > 1,
+    },
+    (Localiser, "_reduced"): {"finish a piece locally": lambda *_: True},
+    (KeySorter, "for_fragments"): {"skip a fragment by keys": lambda narrowed, *_: narrowed.rules_out},
+    (keys, "_conditions"): {"no keys, so no rows": lambda _, slot, given, *__: not len(given.table)},
+    (keys, "_among_integers"): {
+        "keys as a list": lambda encoded, *_: _is(encoded, "in_integers"),
+        "keys as ranges": lambda encoded, *_: _is(encoded, "and", "or") and not _has(encoded, "in_bitmap"),
+        "keys as a bitmap": lambda encoded, *_: _has(encoded, "in_bitmap"),
+    },
+    (keys, "_among_literals"): {
+        "keys as literals": lambda encoded, *_: _is(encoded, "in"),
+        "keys as a range of dates": lambda encoded, *_: _is(encoded, "and"),
+    },
+    (keys, "_among_tuples"): {
+        "keys as tuples": lambda encoded, *_: _is(encoded, "in_tuples"),
+        "keys as an OR of tuples": lambda encoded, *_: _is(encoded, "or"),
+    },
+}
+RULES = tuple(name for rules in _WATCHED.values() for name in rules)
+
+
+def sent(operator: str, source: str) -> str:
+    return f"{operator} to {source}"
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[set[str]]:
+    """A set that gains the names in `RULES`, and those that `sent` makes."""
+    seen: set[str] = set()
+
+    def note_rules(rules: dict[str, Callable[..., object]], *given: Any) -> None:
+        seen.update([name for name, has_fired in rules.items() if has_fired(*given)])
+
+    def note_operators(_: None, fetcher: Fetcher, fetch: Any, *others: Any) -> None:
+        for node in (node for level in fetch.query.levels() for expr in level.expressions() for node in walk(expr)):
+            if isinstance(node, Call | Subquery):
+                seen.add(sent(node.op if type(node) is Call else _SUBQUERIES.get(node.kind, node.kind), fetch.source))
+
+    with contextlib.ExitStack() as patches:
+        for (owner, name), rules in _WATCHED.items():
+            patches.enter_context(_after(owner, name, functools.partial(note_rules, rules)))
+        patches.enter_context(_after(Fetcher, "fetch", note_operators))
+        yield seen
+
+
+def _after(owner: Any, name: str, note: Callable[..., None]) -> contextlib.AbstractContextManager[Any]:
+    original = getattr(owner, name)
+
+    def watched(*arguments: Any, **keywords: Any) -> Any:
+        result = original(*arguments, **keywords)
+        note(result, *arguments)
+        return result
+
+    return mock.patch.object(owner, name, watched)

@@ -1,0 +1,249 @@
+"""Seeded expressions of a given domain: all that a source may be sent, and some that none is."""
+
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hunt.trees import OPTIONAL, Node, listed, node
+from hunt.values import DOMAINS
+from plait.embedded import quote_text
+
+
+@dataclass(frozen=True)
+class Value:
+    sql: str
+    domain: str
+    identifies: bool = False
+    """Rows that are equal in all such values of a scope are equal."""
+
+
+Scope = Sequence[Value]
+
+NUMBERS = ("int", "decimal", "double", "real")
+_MOMENTS = ("date", "timestamp", "instant")
+_WEIGHTS = {
+    "int": 16,
+    "text": 7,
+    "decimal": 4,
+    "date": 3,
+    "double": 1,
+    "real": 2,
+    "timestamp": 2,
+    "instant": 1,
+    "bool": 1,
+}
+_NARROWER = {"decimal": ["int"], "real": ["int", "decimal", "double"], "timestamp": ["date"], "instant": ["timestamp"]}
+_COMPARISONS = ("=", "=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM")
+_PATTERNS = ("a%", "A%", "%a", "_", "__", "%", "", "a_", "% ", "%b%", "é%", "e_", "a", "a\\%", "a!%", "[a]", "a.", "a*")
+
+# `<domain>` is an expression, `<#domain>` a literal, and `<x|y>` a choice of words. `same` is the form's own domain.
+_CHOICES = (
+    "coalesce(<same>, <#same>)",
+    "coalesce(<same>, <same>)",
+    "CASE WHEN <bool> THEN <same> ELSE <#same> END",
+    "CASE WHEN <bool> THEN <same> WHEN <bool> THEN <same> END",
+    "if(<bool>, <same>, <same>)",
+)
+_SENDABLE = {
+    "int": (
+        "(<int> <+|-|*> <int>)",
+        "(<int> <+|-|*> <#int>)",
+        "(<int> <+|-> 1)",
+        "(<int> % <2|3|10>)",
+        "<year|month|day>(<date>)",
+        "<year|month|day>(<timestamp>)",
+        "date_part(<'year'|'month'|'day'>, <date>)",
+        "<length|len|char_length>(<text>)",
+    ),
+    "decimal": (
+        "(<decimal> <+|-|*> <decimal>)",
+        "(<decimal> <+|-|*> <int>)",
+        "(<decimal> * (1 - <decimal>))",
+        "(<int> <+|*> <#decimal>)",
+    ),
+    "real": (
+        "(<int> / <2|3|-7|0.1|1e3>)",
+        "(<decimal> / <2|3|0.3>)",
+        "CAST(<int> AS DOUBLE)",
+        "CAST(<decimal> AS DOUBLE)",
+    ),
+    "text": ("<substring|substr>(<text>, <1|1|2>, <0|1|1|2|5>)", "left(<text>, <0|1|2>)"),
+}
+# Many lie just beside what may be sent.
+_LOCAL = {
+    "int": (
+        "(<int> <%|//> <-2|2>)",
+        "date_part('dow', <date>)",
+        "year(<instant>)",
+        "strlen(<text>)",
+        "abs(<int>)",
+        "CAST(<int> AS <BIGINT|INTEGER|HUGEINT>)",
+    ),
+    "decimal": ("round(<decimal>, 1)", "(<decimal> % 2)"),
+    "double": ("(<double> + 0.5)", "(<double> * 2)"),
+    "real": ("(<real> / 2)", "(<real> + 0.1)"),
+    "text": (
+        "substring(<text>, <0|-1|2>, <2|-1>)",
+        "left(<text>, -1)",
+        "<lower|upper|trim>(<text>)",
+        "concat(<text>, <text>)",
+    ),
+    "date": ("(<date> + 1)", "CAST(<timestamp> AS DATE)", "CAST(<instant> AS DATE)"),
+    "timestamp": ("(<timestamp> + INTERVAL 1 DAY)", "CAST(<date> AS TIMESTAMP)"),
+}
+_LOCAL_CHOICE = "<nullif|greatest|least>(<same>, <same>)"
+_PATTERN = f"<{'|'.join(map(quote_text, _PATTERNS))}>"
+_SENDABLE_TESTS = (
+    f"(<text> <LIKE|LIKE|NOT LIKE> {_PATTERN})",
+    "(<text> <LIKE|NOT LIKE> <'a!%'|'a!_'|'a!!'|'%!%%'|'a%'> ESCAPE '!')",
+    "<starts_with|ends_with|contains|prefix|suffix>(<text>, <#text>)",
+    "(CAST(<timestamp> AS DATE) <=|!=|BETWEEN DATE '2020-01-01' AND> <#date>)",
+)
+_LOCAL_TESTS = ("(xor(<int>, 1) % 3 != 0)", "(sign(<int> - 2) != 1)", f"(<text> NOT ILIKE {_PATTERN})")
+_SLOT = re.compile(r"<([^<>]+)>")
+
+
+class Expressions:
+    def __init__(self, chance: random.Random) -> None:
+        self.chance, self.pick = chance, chance.choice
+        self.is_sendable = self.one_in(2)
+        """One expression that stays local keeps all around it there, so half the queries have none."""
+        self.rarity = self.pick([2.5, 4, 4, 12])
+        """One value in so many is more than a column."""
+
+    def one_in(self, count: float) -> bool:
+        return self.chance.random() * count < 1
+
+    def domain(self, *scopes: Scope) -> str:
+        """One of which every scope has a column, if there is any."""
+        shared = [name for name in _WEIGHTS if all(any(it.domain == name for it in scope) for scope in scopes)]
+        return self.chance.choices(shared, [_WEIGHTS[name] for name in shared])[0] if shared else "int"
+
+    def comparable(self, domain: str) -> str:
+        others = next((each for each in (NUMBERS, _MOMENTS) if domain in each), [domain])
+        return self.pick(others) if self.one_in(7) else domain
+
+    def literal(self, domain: str) -> Node:
+        values = DOMAINS[domain]
+        text = self.pick(values.extreme if values.extreme and self.one_in(5) else values.usual)
+        if domain in ("int", "decimal", "bool"):
+            return Node(domain, (f"({text})" if text.startswith("-") else text,))
+        return Node(domain, (quote_text(text) if domain == "text" else f"CAST('{text}' AS {values.types[0]})",))
+
+    def column(self, domain: str, scope: Scope) -> Node:
+        fitting = [each.sql for each in scope if each.domain == domain]
+        return Node(domain, (self.pick(fitting),)) if fitting else self.literal(domain)
+
+    def value(self, domain: str, scope: Scope, depth: int = 2) -> Node:
+        has_column = any(each.domain == domain for each in scope)
+        if domain in _NARROWER and self.one_in(12 if has_column else 1.5):
+            return Node(domain, (self.value(self.pick(_NARROWER[domain]), scope, depth),))
+        if domain == "bool" and depth and (not has_column or self.one_in(2)):
+            return self.condition(scope, depth - 1)
+        if not depth or not self.one_in(self.rarity):
+            return self.column(domain, scope)
+        if self.one_in(10):
+            return self.literal(domain)
+        forms = _SENDABLE[domain] if domain in _SENDABLE and self.one_in(1.6) else _CHOICES
+        if not self.is_sendable and self.one_in(2):
+            forms = (*_LOCAL.get(domain, ()), _LOCAL_CHOICE)
+        return self._filled(self.pick(forms), domain, scope, depth - 1)
+
+    def _filled(self, form: str, domain: str, scope: Scope, depth: int) -> Node:
+        def slot(text: str) -> Node | str:
+            if "|" in text:
+                return self.pick(text.split("|"))
+            name = text.removeprefix("#").replace("same", domain)
+            if text.startswith("#"):
+                return self.literal(name)
+            return self.condition(scope, 0) if name == "bool" else self.value(name, scope, depth)
+
+        return node(domain, _SLOT.sub("{}", form), *map(slot, _SLOT.findall(form)))
+
+    def link(self, ours: Scope, theirs: Scope) -> Node:
+        """A condition that joins."""
+        domain = self.domain(ours, theirs)
+        op = self.pick(["="] * 16 + ["<", "<>", ">=", "IS NOT DISTINCT FROM"])
+        if self.one_in(3):
+            namesakes = [(x, y) for x in ours for y in theirs if x.sql.partition(".")[2] == y.sql.partition(".")[2]]
+            if pairs := [(x.sql, y.sql) for x, y in namesakes if x.domain == y.domain == domain]:
+                return node("bool", f"({{}} {op} {{}})", *self.pick(pairs))
+        left, right = self.value(domain, ours, self.pick([0, 1])), self.value(self.comparable(domain), theirs, 1)
+        return node("bool", f"({{}} {op} {{}})", left, right)
+
+    def condition(self, scope: Scope, depth: int = 2) -> Node:
+        domain, negation = self.domain(scope), self.pick(["", "", "NOT "])
+        value = self.value(domain, scope, min(depth, 1))
+
+        def constant() -> Node:
+            if domain in _MOMENTS and self.one_in(4):
+                return Node(domain, (quote_text(self.pick(DOMAINS[domain].usual)),))
+            return self.literal(self.comparable(domain))
+
+        def both() -> Node:
+            return node("bool", "({} AND {})", self.condition(scope, 0), self.condition(scope, 0))
+
+        match self.chance.randrange(18 if depth else 13):
+            case 0 | 1 | 2 | 3:
+                operands = self.chance.sample([value, constant()], 2) if self.one_in(3) else [value, constant()]
+                return node("bool", f"({{}} {self.pick(_COMPARISONS)} {{}})", *operands)
+            case 4:
+                return node("bool", f"({{}} IS {self.pick(['', 'NOT '])}NULL)", value)
+            case 5 | 6:
+                items = [constant(), constant(), "NULL" if self.one_in(5) else constant()]
+                return node("bool", f"({{}} {negation}IN ({{}}))", value, listed(", ", items))
+            case 7:
+                return node("bool", f"({{}} {negation}BETWEEN {{}} AND {{}})", value, constant(), constant())
+            case 8:
+                return node("bool", f"({{}} {self.pick(_COMPARISONS)} {{}})", value, self.column(domain, scope))
+            case 9 if lists := [each.sql for each in scope if each.domain == "list"]:
+                return node("bool", f"({negation}list_contains({self.pick(lists)}, {{}}))", self.literal("int"))
+            case 9 | 10 | 11 if not self.is_sendable:
+                return self._filled(self.pick(_LOCAL_TESTS), "bool", scope, 0)
+            case 9 | 10 | 11 | 12:
+                return self._filled(self.pick(_SENDABLE_TESTS), "bool", scope, min(depth, 1))
+            case 13 | 14:
+                return node("bool", f"({negation}({{}} OR {{}}))", self.condition(scope, depth - 1), both())
+            case 15:
+                return node("bool", "({} OR {})", self.condition(scope, depth - 1), self.condition(scope, depth - 1))
+            case 16:
+                return node("bool", "({} OR {})", both(), both())
+        return node("bool", "(NOT {})" if self.is_sendable else "({} IS NOT TRUE)", self.condition(scope, depth - 1))
+
+    def aggregate(self, domain: str, scope: Scope) -> Node:
+        """No order of the rows changes its value."""
+        value, anything = self.value(domain, scope), self.value(self.domain(scope), scope, 1)
+        forms = [("min({})", value), ("max({})", value)]
+        if domain in ("int", "decimal", "double"):
+            forms += [("sum({})", value)] * 3 + [("sum(DISTINCT {})", value)] * self.one_in(2)
+        if domain == "int":
+            forms += [("count({})", anything), ("count(DISTINCT {})", anything), *[("count({})", Node("", ("*",)))] * 3]
+        if domain == "decimal":
+            product = node(domain, "{} * {}", self.column(domain, scope), self.column(self.pick(NUMBERS[:2]), scope))
+            forms += [("sum({})", product)] * 2
+        if domain == "bool":
+            forms += [("bool_or({})", value), ("bool_and({})", value)]
+        forms += [("quantile_disc({}, 0.5)", value)] * self.one_in(6)
+        template, argument = self.pick(forms)
+        only = node(OPTIONAL, " FILTER ({})", self.condition(scope, 0)) if self.one_in(8) else ""
+        return node(domain, template + "{}", argument, only)
+
+    def window(self, domain: str, scope: Scope) -> Node:
+        """One that tells peers apart is ordered by the whole row."""
+        partition = (
+            node(OPTIONAL, "PARTITION BY {} ", self.value(self.domain(scope), scope, 1)) if self.one_in(2) else ""
+        )
+        order, value = self.sort_key(self.value(self.domain(scope), scope, 1)), self.value(domain, scope, 1)
+        if self.one_in(3):
+            whole = "".join(f", {each.sql}" for each in scope if each.identifies)
+            call = "row_number()" if domain == "int" else node("", self.pick(["lag({})", "first_value({})"]), value)
+            return node(domain, f"{{}} OVER ({{}}ORDER BY {{}}{whole})", call, partition, order)
+        calls = [node("", "min({})", value), node("", "max({})", value)]
+        if domain == "int":
+            calls += [node("", "sum({})", value), *(node("", each) for each in ("rank()", "dense_rank()", "count(*)"))]
+        return node(domain, "{} OVER ({}{})", self.pick(calls), partition, node(OPTIONAL, "ORDER BY {}", order))
+
+    def sort_key(self, value: Node | str) -> Node:
+        direction = self.pick(["", "", " DESC", " NULLS FIRST", " DESC NULLS FIRST"])
+        return node("", "{}{}", value, direction and node(OPTIONAL, direction))

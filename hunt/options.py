@@ -1,0 +1,50 @@
+"""The command line of `python -m hunt`."""
+
+import argparse
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from hunt.values import KINDS
+
+
+def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m hunt", description="Compare Plait with DuckDB on generated queries."
+    )
+    add = parser.add_argument
+    add("--seeds", type=_seeds, default=range(1000), help="N, FROM:TO or FROM:TO:STEP (default: 0:1000)")
+    add("--kinds", type=_kinds, default=KINDS, help=f"the sources to use (default: {','.join(KINDS)})")
+    add("--jobs", type=_positive(int), default=1, help="processes, which share the servers (default: 1)")
+    add("--seconds", type=_positive(float), default=math.inf, help="start no query after so long")
+    add("--drawn", action="store_true", help="run only the two drawn plans of each query, and no pushdown setting")
+    add("--shrink", type=float, default=120, metavar="SECONDS", help="the time for each failure (default: 120)")
+    add("--ledger", type=Path, metavar="FOLDER", help="keep the verdicts there, and go on from those that are")
+    add("--teeth", action="store_true", help="break conditions of the planner one at a time, and hunt for each")
+    return parser.parse_args(arguments)
+
+
+def _seeds(text: str) -> range:
+    try:
+        numbers = [int(each) for each in text.split(":")]
+        seeds = range(*numbers) if len(numbers) > 1 else range(numbers[0], numbers[0] + 1)
+    except (TypeError, ValueError):
+        seeds = range(0)
+    if not seeds:
+        raise argparse.ArgumentTypeError(f"{text!r} names no seed. Write N, FROM:TO or FROM:TO:STEP.")
+    return seeds
+
+
+def _kinds(text: str) -> tuple[str, ...]:
+    if unknown := [each for each in text.split(",") if each not in KINDS]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(KINDS)}.")
+    return tuple(kind for kind in KINDS if kind in text.split(","))
+
+
+def _positive(convert: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not (value := convert(text)) > 0:
+            raise argparse.ArgumentTypeError(f"{text} is not above 0.")
+        return value
+
+    return number

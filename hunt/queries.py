@@ -1,0 +1,271 @@
+"""Seeded queries over a federation. Each has one right answer, but for the nodes `CUT` and `ROUNDED`."""
+
+import itertools
+import random
+import re
+from collections.abc import Sequence
+
+from hunt.expressions import Expressions, Scope, Value
+from hunt.federations import DOMAIN_OF, Federation, Table
+from hunt.trees import CUT, OPTIONAL, ORDER, ROUNDED, Node, listed, node
+
+_JOINS = {"": 12, "LEFT ": 10, "RIGHT ": 3, "FULL ": 2, "SEMI ": 2, "ANTI ": 2, "CROSS ": 1}
+_SET_OPERATIONS = ["UNION ALL"] * 3 + ["UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"]
+_FORMS = {"plain": 9, "distinct": 2, "grouped": 5, "total": 2, "window": 1}
+_SHAPES = {"any": 28, "subquery": 8, "over a union": 5, "probe": 6, "averages": 2, "cut": 1, "derived": 6, "look-up": 1}
+_TABLES = {"a": 8, "b": 8, "c": 8, "g": 6, "h": 3, "e": 1}
+
+
+def query(chance: random.Random, federation: Federation) -> Node:
+    return _Queries(chance, federation).statement()
+
+
+class _Queries(Expressions):
+    """`depth` is how many more levels of queries may nest, and `outer` holds the columns of those around."""
+
+    def __init__(self, chance: random.Random, federation: Federation) -> None:
+        super().__init__(chance)
+        self._tables = {table.name: table for table in federation.tables}
+        # Mostly the tables of one place, since only those can be joined there.
+        near, factor = self.pick(federation.tables).home, 10 if self.is_sendable else 1
+        self._weights = {it.name: _TABLES[it.name] * (factor if it.home == near else 1) for it in federation.tables}
+        self._cut_by = set() if isinstance(near, str) else set(re.findall(r"\w+", near[0].where))
+        self._wants_union = self._wants_subquery = False
+        """For the next table in FROM, and the next WHERE."""
+        self._derives = 2.5
+        """One table in so many is a subquery."""
+        self._numbers = itertools.count(1)
+        self._ctes: dict[str, list[str]] = {}
+
+    def statement(self) -> Node:
+        definitions = []
+        while self.one_in(10):
+            name, domains = f"w{next(self._numbers)}", self._domains()
+            definitions.append(node("", f"{name} AS ({{}})", self._query(domains, [], 0)))
+            self._ctes[name] = domains
+        parts = self._shaped(self._weighted(_SHAPES), self.pick([0, 1, 1, 1, 1, 2])).parts
+        return Node("query", (node(OPTIONAL, "WITH {} ", listed(", ", definitions)), *parts) if definitions else parts)
+
+    def _weighted(self, weights: dict[str, int]) -> str:
+        return self.chance.choices(list(weights), list(weights.values()))[0]
+
+    def _domains(self) -> list[str]:
+        return ["int", *(self.domain() for _ in range(self.pick([0, 1, 1, 2])))]
+
+    # Queries
+
+    def _shaped(self, shape: str, depth: int) -> Node:
+        match shape:
+            case "look-up":
+                return self._look_up()
+            case "probe":
+                return self._probe()
+            case "averages":
+                return self._averages(depth)
+            case "cut":
+                return node("query", "{}{}", self._select(self._domains(), [], depth)[0], node(CUT, " LIMIT 2"))
+            case "over a union":
+                self._wants_union = True
+                return self._query(self._domains(), [], 0, joins=self.pick([0, 0, 0, 1]), ordered=1.5)
+            case "derived":
+                self._derives = 1.6
+                return self._query(self._domains(), [], 1, joins=1)
+            case "subquery":
+                self._wants_subquery = True
+                return self._query(self._domains(), [], max(depth, 1), joins=self.pick([0, 0, 1]))
+        return self._query(self._domains(), [], depth, joins=self.pick([0, 1, 1, 1, 2, 2][: 6 - depth]))
+
+    def _probe(self) -> Node:
+        """Many expressions over one table, which a source computes all together or not at all."""
+        self.is_sendable, self.rarity = True, 2
+        source, own = self._table()
+        items = [node("", "count(*) FILTER ({})", self.condition(own, 1)) for _ in range(3)]
+        items += [node("", self.pick(["min({})", "max({})"]), self.value(self.domain(own), own)) for _ in range(2)]
+        key = self.column(self.domain(own), own) if self.one_in(2) else self.value(self.domain(own), own)
+        return node("query", "SELECT {}, {} FROM {} GROUP BY 1", key, listed(", ", items), source)
+
+    def _look_up(self) -> Node:
+        table = self._tables[self._weighted(_TABLES)]
+        names = self.chance.sample([column.name for column in table.columns], 4)
+        keys = [node("", f"{name} = {{}}", self.pick([*"012345", "1.0", "1.5", "'2'"])) for name in table.key]
+        where = listed(" AND ", keys or ["id = 1"])
+        return node("query", f"SELECT {{}} FROM {table.name} WHERE {{}}", listed(", ", names), where)
+
+    def _averages(self, depth: int) -> Node:
+        source, own = self._from(self.pick([0, 1, 1]), [], depth)
+        value = self.value(self.pick(["int", "decimal", "double"]), own)
+        # Terms of one sign cannot cancel, so the rounding stays small.
+        total = node(ROUNDED, self.pick(["avg({})", "avg({})", "sum(abs({}) / 10)"]), value)
+        if self.one_in(3):
+            return node("query", "SELECT {} AS c0 FROM {}", total, source)
+        return node("query", "SELECT {} AS c0, {} AS c1 FROM {} GROUP BY 1", self.column("int", own), total, source)
+
+    def _query(
+        self, domains: list[str], outer: Scope, depth: int, joins: int | None = None, ordered: float = 4
+    ) -> Node:
+        """One in `ordered` has ORDER BY."""
+        own: Scope = []
+        if self.one_in(8):
+            body = self._set_operation(domains, outer, max(depth - 1, 0), self.pick(_SET_OPERATIONS))
+        else:
+            body, own = self._select(domains, outer, depth, joins=joins)
+        if not self.one_in(ordered):
+            return Node("query", (body,))
+        # Positions, so that a query that loses a column while it shrinks is no longer valid.
+        places = self.chance.sample(range(1, len(domains) + 1), len(domains))
+        first = self.sort_key(self.column(self.domain(own), own)) if own and self.one_in(3) else None
+        keys = ", ".join(str(self.sort_key(str(place))) for place in places)
+        offset = node(OPTIONAL, f" OFFSET {self.pick('12')}") if self.one_in(3) else ""
+        limit = node(OPTIONAL, f" LIMIT {self.pick('01122233355')}{{}}", offset) if self.one_in(1.1) else ""
+        order = node(ORDER, f" ORDER BY {{}}{keys}{{}}", node(OPTIONAL, "{}, ", first) if first else "", limit)
+        return Node("query", (body, order))
+
+    def _set_operation(self, domains: list[str], outer: Scope, depth: int, op: str, form: str | None = None) -> Node:
+        branches = [self._select(domains, outer, depth, form=form)[0] for _ in range(self.pick([2, 2, 2, 3]))]
+        body = node(f"rows of {domains}", f"({{}}) {op} ({{}})", *branches[:2])
+        for branch in branches[2:]:
+            body = node(body.sort, f"({{}}) {op if form else self.pick(_SET_OPERATIONS)} ({{}})", body, branch)
+        return body
+
+    def _select(
+        self, domains: list[str], outer: Scope, depth: int, *, form: str | None = None, joins: int | None = None
+    ) -> tuple[Node, Scope]:
+        """With the columns that it may be ordered by."""
+        has_subquery, self._wants_subquery = self._wants_subquery, False
+        source, own = self._from(
+            self.pick([0, 0, 0, 1]) if joins is None else joins, outer, 0 if has_subquery else depth
+        )
+        conditions = [self._filter(own, depth) for _ in range(self.pick([0, 0, 0, 1, 1, 1, 2]))]
+        conditions[:1] = [self._subquery_test(own, depth)] if has_subquery else conditions[:1]
+        conditions += [self.link(own, outer)] if outer and self.one_in(1.2) else []
+        tail = [node(OPTIONAL, " WHERE {}", listed(" AND ", conditions))] if conditions else []
+        form, seen = form or self._weighted(_FORMS), [*own, *outer] if self.one_in(5) else own
+        if form == "total":
+            items = [self.aggregate(domain, own) for domain in domains]
+        elif form == "grouped":
+            items = self._grouped(domains, own, tail)
+        else:
+            items = [self._item(domain, seen, depth) for domain in domains]
+        if form == "window":
+            items[-1] = self.window(domains[-1], own)
+            tail += [node(OPTIONAL, " QUALIFY {} <= 2", self.window("int", own))] * self.one_in(4)
+        named = listed(", ", (node("", f"{{}} AS c{place}", item) for place, item in enumerate(items)))
+        distinct = node(OPTIONAL, "DISTINCT ") if form == "distinct" or self.one_in(30) else ""
+        select = node(f"rows of {domains}", "SELECT {}{} FROM {}{}", distinct, named, source, Node("", tuple(tail)))
+        return select, own if form == "plain" and not distinct else []
+
+    def _item(self, domain: str, scope: Scope, depth: int) -> Node:
+        if depth and self.one_in(14):
+            return self._subquery_test(scope, depth) if domain == "bool" else self._scalar(domain, scope, depth)
+        lists = [each.sql for each in scope if each.domain == "list"]
+        if domain == "int" and lists and self.one_in(12):
+            return node(domain, f"unnest({self.pick(lists)})")
+        return self.value(domain, scope)
+
+    def _grouped(self, domains: list[str], own: Scope, tail: list[Node]) -> list[Node]:
+        """The select items. The clauses are added to `tail`."""
+        drawn = {place: self.value(domain, own, 1) for place, domain in enumerate(domains) if self.one_in(1.8)}
+        keys = {place: key for place, key in drawn.items() if any(each.sql in str(key) for each in own)}
+        more = [self.column(self.domain(own), own)] if not keys or self.one_in(4) else []
+        grouping = self.pick(["{}"] * 10 + ["ROLLUP ({})", "CUBE ({})"])
+        tail.append(node(OPTIONAL, f" GROUP BY {grouping}", listed(", ", [*keys.values(), *more])))
+        if self.one_in(2.5):
+            domain = self.pick(["int", self.domain(own)])
+            having = f" HAVING {{}} {self.pick(['<', '>', '>=', '<>'])} {{}}"
+            tail.append(node(OPTIONAL, having, self.aggregate(domain, own), self.literal(domain)))
+        return [keys.get(place) or self.aggregate(domain, own) for place, domain in enumerate(domains)]
+
+    # FROM
+
+    def _from(self, joins: int, outer: Scope, depth: int) -> tuple[Node, list[Value]]:
+        if not joins:
+            return (
+                self._derived(outer, depth)
+                if self._wants_union or (depth and self.one_in(self._derives))
+                else self._table()
+            )
+        on_the_left = self.pick([joins - 1, self.chance.randrange(joins)])
+        left, ours = self._from(on_the_left, outer, depth)
+        if depth and self.one_in(25):
+            right, theirs = self._derived([*outer, *ours], depth)
+            return node("from", "({} CROSS JOIN LATERAL {})", left, right), ours + theirs
+        right, theirs = self._from(joins - 1 - on_the_left, outer, depth)
+        join = self._weighted(_JOINS)
+        scope = ours if join in ("SEMI ", "ANTI ") else ours + theirs
+        if join == "CROSS ":
+            return node("from", "({} CROSS JOIN {})", left, right), scope
+        if joins == 1 and self.one_in(6) and all(side[0].sql.endswith(".id") for side in (ours, theirs)):
+            using = listed(", ", self.chance.sample(["id", "k", "k", "j", "s"], 1) + ["d"] * self.one_in(5))
+            return node("from", f"({{}} {join}JOIN {{}} USING ({{}}))", left, right, using), scope
+        on = [self.link(ours, theirs) for _ in range(self.pick([1, 1, 1, 1, 2]))]
+        if self._cut_by and self.one_in(2):
+            # On the columns that tell fragments apart.
+            on = [node("bool", f"({x} = {y})") for x, y in _namesakes(ours, theirs, self._cut_by)] or on
+        elif self.one_in(12):
+            numbers = [[each for each in side if each.domain == "int"] for side in (ours, theirs)]
+            on = [node("bool", f"({self.pick(numbers[0]).sql} = {self.pick(numbers[1]).sql})") for _ in range(2)]
+        on += [self._filter(ours + theirs, int(depth and self.one_in(3)))] if self.one_in(4) else []
+        return node("from", f"({{}} {join}JOIN {{}} ON {{}})", left, right, listed(" AND ", on)), scope
+
+    def _table(self) -> tuple[Node, list[Value]]:
+        alias = f"t{next(self._numbers)}"
+        if self._ctes and self.one_in(2):
+            name = self.pick(list(self._ctes))
+            return node("from", f"{name} {alias}"), _results(alias, self._ctes[name])
+        table = self._tables[self._weighted(self._weights)]
+        return node("from", f"{table.name} {alias}"), _columns(alias, table)
+
+    def _derived(self, outer: Scope, depth: int) -> tuple[Node, list[Value]]:
+        alias, domains = f"t{next(self._numbers)}", self._domains()
+        outer = outer if self.one_in(2) else []
+        is_union, self._wants_union = self._wants_union or self.one_in(8), False
+        if is_union:
+            inner = self._set_operation(domains, outer, 0, "UNION ALL", "plain")
+        else:
+            inner = self._query(domains, outer, depth - 1, ordered=3)
+        return node("from", f"({{}}) {alias}", inner), _results(alias, domains)
+
+    # Subqueries
+
+    def _filter(self, scope: Scope, depth: int) -> Node:
+        if not depth or not self.one_in(2.5):
+            return self.condition(scope)
+        test = self._subquery_test(scope, depth)
+        return node("bool", "({} OR {})", test, self.condition(scope, 0)) if self.one_in(8) else test
+
+    def _subquery_test(self, scope: Scope, depth: int) -> Node:
+        domain, negation = self.domain(scope), self.pick(["", "NOT "])
+        value, outer = self.value(domain, scope, 1), self.pick([scope, [], []])
+        match self.chance.randrange(10):
+            case 0 | 1 | 2:
+                return node("bool", f"({negation}EXISTS ({{}}))", self._query(["int"], scope, depth - 1))
+            case 3 | 4 | 5 | 6:
+                inner = self._query([self.comparable(domain)], outer, depth - 1)
+                return node("bool", f"({{}} {negation}IN ({{}}))", value, inner)
+            case 7 if self.one_in(2):
+                inner = self._query([domain, "int"], [], depth - 1)
+                return node("bool", "(({}, {}) IN ({}))", value, self.column("int", scope), inner)
+            case 7:
+                op = self.pick(["< ANY", ">= ALL", "= ALL", "<> ANY"])
+                return node("bool", f"({{}} {op} ({{}}))", value, self._query([domain], outer, depth - 1))
+        return node("bool", f"({{}} {self.pick('<>=')} {{}})", value, self._scalar(domain, scope, depth))
+
+    def _scalar(self, domain: str, outer: Scope, depth: int) -> Node:
+        source, own = self._from(self.pick([0, 0, 0, 1]), outer, depth - 1)
+        where = node(OPTIONAL, " WHERE {}", self.link(own, outer)) if self.one_in(1.3) else ""
+        return node(domain, "(SELECT {} FROM {}{})", self.aggregate(domain, own), source, where)
+
+
+def _namesakes(ours: Scope, theirs: Scope, names: set[str]) -> list[tuple[str, str]]:
+    left, right = ({each.sql.partition(".")[2]: each.sql for each in side} for side in (ours, theirs))
+    return [(left[name], right[name]) for name in sorted(names & left.keys() & right.keys())]
+
+
+def _columns(alias: str, table: Table) -> list[Value]:
+    values = [Value(f"{alias}.{each.name}", DOMAIN_OF[each.name], each.name == "id") for each in table.columns]
+    fields = [Value(f"{alias}.st.k", "int"), Value(f"{alias}.st.s", "text")]
+    return values + fields * any(each.domain == "struct" for each in values)
+
+
+def _results(alias: str, domains: Sequence[str]) -> list[Value]:
+    return [Value(f"{alias}.c{place}", domain, identifies=True) for place, domain in enumerate(domains)]

@@ -1,0 +1,121 @@
+"""Conditions that the planner's soundness rests on, each with an edit that breaks it. The hunt must notice them all."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from hunt import loading
+from hunt.search import Finding, search
+from hunt.trials import Agreed, Failed, opened
+from hunt.ways import Way
+from plait.planner import aggregation, clauses, key_graph, top
+from plait.planner.blocks import Block
+from plait.planner.outputs import Outputs
+from plait.planner.rules.flatten import _can_dissolve
+from plait.planner.rules.inner_joins import make_joins_inner
+from plait.planner.rules.prune import _drop_unread
+
+
+@dataclass(frozen=True)
+class Tooth:
+    condition: str
+    function: Callable[..., Any]
+    sound: str
+    unsound: str
+    """Takes the place of `sound` in the function's source."""
+
+    @contextlib.contextmanager
+    def broken(self) -> Iterator[None]:
+        """In this process alone, and for every module that has imported the function."""
+        original, source = self.function.__code__, inspect.getsource(self.function)
+        if source.count(self.sound) != 1:
+            raise LookupError(f"{original.co_qualname} no longer has {self.sound!r} once. Update hunt/teeth.py.")
+        module = Path(original.co_filename).read_text().replace(source, source.replace(self.sound, self.unsound))
+        codes = _nested(compile(module, original.co_filename, "exec"))
+        self.function.__code__ = next(code for code in codes if code.co_qualname == original.co_qualname)
+        try:
+            yield
+        finally:
+            self.function.__code__ = original
+
+
+TEETH = (
+    Tooth(
+        "A LIMIT is not sent below a condition that is checked here",
+        Outputs._decides_rows,
+        "not any(clause.condition in block.group.conditions for clause in local)",
+        "True",
+    ),
+    Tooth(
+        "A LIMIT that is sent includes the OFFSET",
+        top.row_limit,
+        '(modifier["limit"], modifier["offset"])',
+        '(modifier["limit"],)',
+    ),
+    Tooth(
+        "An outer join becomes inner only under a condition that rejects NULL",
+        make_joins_inner,
+        "rejects(each.tree, set(subgroup.inputs()))",
+        "True",
+    ),
+    Tooth(
+        "A computed column does not leave the optional side of an outer join",
+        _can_dissolve,
+        "if not is_root or not all(",
+        "if not all(",
+    ),
+    Tooth("A column under DISTINCT is kept, though unread", _drop_unread, ' or each.has("DISTINCT")', ""),
+    Tooth("No condition or key passes below a LIMIT", Block.can_filter_on, ' or self.has("LIMIT")', ""),
+    Tooth(
+        "An OR says something of a table only if every branch does",
+        clauses._about,
+        ' and (condition.op == "and" or len(parts) == len(condition.args))',
+        "",
+    ),
+    Tooth(
+        "The right of a left or anti join sends no keys to its left",
+        key_graph.KeyGraph._add_group,
+        'subgroup.kind == "SEMI"',
+        "True",
+    ),
+    Tooth(
+        "Keys keep the NULLs that INTERSECT and EXCEPT match",
+        key_graph.KeyGraph.matches_null,
+        "bool(self._matching_null)",
+        "False",
+    ),
+    Tooth(
+        "A sum above an early aggregate is weighted by the rows of each group",
+        aggregation.split,
+        '"sum(v * n)", v=syntax.cast(value, type_), n=weight()',
+        '"sum(v)", v=syntax.cast(value, type_)',
+    ),
+)
+
+
+def bite(tooth: Tooth, seeds: Iterable[int], kinds: Sequence[str], servers: loading.Servers) -> Finding | None:
+    """The first query that gives wrong rows with the condition broken, and right ones with it whole."""
+    with contextlib.closing(search(seeds, kinds, servers, lambda seed: [Way(draw=2 * seed)])) as findings:
+        while True:
+            with tooth.broken():
+                finding = next((each for each in findings if isinstance(each.verdict, Failed)), None)
+            if finding is None or _is_caught(finding, servers):
+                return finding
+
+
+def _is_caught(finding: Finding, servers: loading.Servers) -> bool:
+    assert isinstance(finding.verdict, Failed)
+    with opened(finding.federation, servers) as trials:
+        is_sound = isinstance(trials.judge(finding.query, [finding.verdict.way]), Agreed)
+    return is_sound and finding.verdict.symptom == "wrong rows"
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from _nested(each)

@@ -1,0 +1,61 @@
+"""A query as a tree of texts, which knows the smaller queries that it can become."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
+
+OPTIONAL = "optional"
+ORDER = "order"
+"""ORDER BY with every column of the result, perhaps with a LIMIT. Rows that tie are then equal."""
+CUT = "cut"
+"""A LIMIT that may keep any rows. Only the outermost query has one."""
+ROUNDED = "rounded"
+"""A floating-point sum whose last digits depend on the plan. It is the outermost query's last column."""
+
+
+@dataclass(frozen=True)
+class Node:
+    sort: str
+    """A node may stand for another of its sort. The empty sort stands for nothing."""
+    parts: "tuple[Node | str, ...]"
+    separator: str = ""
+    """Where there is one, any part but the last that is left may be dropped."""
+
+    def __str__(self) -> str:
+        return self.separator.join(map(str, self.parts))
+
+    def children(self) -> list["Node"]:
+        return [part for part in self.parts if isinstance(part, Node)]
+
+    def descendants(self) -> Iterator["Node"]:
+        for child in self.children():
+            yield child
+            yield from child.descendants()
+
+    def has(self, sort: str) -> bool:
+        return any(child.sort == sort for child in self.children())
+
+    def without(self, sort: str) -> "Node":
+        return replace(self, parts=tuple(it for it in self.parts if isinstance(it, str) or it.sort != sort))
+
+
+def node(sort: str, template: str, *children: Node | str) -> Node:
+    """The children take the places of `{}`."""
+    parts = chain.from_iterable(zip_longest(template.split("{}"), children, fillvalue=""))
+    return Node(sort, tuple(part for part in parts if part != ""))
+
+
+def listed(separator: str, items: Iterable[Node | str], sort: str = "") -> Node:
+    return Node(sort, tuple(items), separator)
+
+
+def smaller(tree: Node) -> Iterator[Node]:
+    """Each differs from the tree in one place. Many are not valid queries, which DuckDB will tell."""
+    yield from (each for each in tree.descendants() if tree.sort == each.sort and tree.sort not in ("", OPTIONAL))
+    for place, part in enumerate(tree.parts):
+        before, after = tree.parts[:place], tree.parts[place + 1 :]
+        is_listed = bool(tree.separator) and len(tree.parts) > 1
+        if is_listed or (isinstance(part, Node) and part.sort in (OPTIONAL, ORDER, CUT)):
+            yield replace(tree, parts=before + after)
+        if isinstance(part, Node):
+            yield from (replace(tree, parts=(*before, each, *after)) for each in smaller(part))

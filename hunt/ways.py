@@ -1,0 +1,84 @@
+"""The ways to plan a query. On so few rows little pays, so some ways draw their choices instead of pricing them."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+from unittest import mock
+
+from plait.execution import keys
+from plait.planner import planning
+from plait.planner.blocks import Group, Input
+from plait.planner.clauses import Clause
+from plait.planner.parts import Choice, Part
+from plait.planner.placement import Placer
+from plait.planner.schedule import Schedule, Scheduler, Stage
+
+SETTINGS = ("copy", "smallest", "largest", "cost")
+ENCODINGS = ("list", "bitmap", "ranges")
+_MOST_BITS = 100_000
+
+
+@dataclass(frozen=True)
+class Way:
+    pushdown: str = "cost"
+    draw: int | None = None
+    """The seed of a plan that makes any legal choice, and sends every key that it may."""
+    encoding: str = "list"
+    """Keys travel as if there were too many for a list, unless this is `list`."""
+
+    @contextlib.contextmanager
+    def forced(self) -> Iterator[None]:
+        with contextlib.ExitStack() as patches:
+            if self.draw is not None:
+                patches.enter_context(mock.patch.object(planning, "cheapest", self._any_schedule))
+            if self.encoding != "list":
+                patches.enter_context(self._without_lists())
+            yield
+
+    def _any_schedule(self, placer: Placer, scheduler: Scheduler) -> Schedule:
+        def chance(subject: object) -> float:
+            # By name, so that a query keeps its plan while it shrinks.
+            return random.Random(f"{self.draw} {_named(subject)}").random()
+
+        placement = placer.place(lambda choice: chance(choice) < 0.65)
+        links, plain = scheduler._linker.links(placement), scheduler.schedule(placement, with_keys=False).stages
+        stages: dict[Part, Stage] = {}
+        for part in sorted(plain, key=lambda each: chance(each.inputs()[0])):
+            transfers = (scheduler._transfer(link, plain) for link in links[part] if link.waits <= stages.keys())
+            stages[part] = replace(plain[part], transfers=tuple(transfers))
+        return Schedule(placement, stages)
+
+    def _without_lists(self) -> contextlib.AbstractContextManager[Any]:
+        integers, literals = keys._among_integers, keys._among_literals
+
+        def among_integers(target: Any, values: Any, slot: Any, _: float, most_bits: float) -> Any:
+            return integers(target, values, slot, 0, min(most_bits, _MOST_BITS) if self.encoding == "bitmap" else 0)
+
+        def among_literals(target: Any, texts: Any, type_: str, budget: float) -> Any:
+            return literals(target, texts, type_, 0) or literals(target, texts, type_, budget)
+
+        return mock.patch.multiple(keys, _among_integers=among_integers, _among_literals=among_literals)
+
+
+def drawn_ways(seed: int) -> list[Way]:
+    return [Way(draw=2 * seed), Way(draw=2 * seed + 1, encoding=ENCODINGS[1 + (seed % 3 == 0)])]
+
+
+def all_ways(seed: int) -> list[Way]:
+    return [*map(Way, SETTINGS), *drawn_ways(seed)]
+
+
+def _named(subject: object) -> str:
+    match subject:
+        case Choice(kind, inner):
+            return f"{kind} {_named(inner)}"
+        case Input():
+            return subject.name
+        case Group():
+            return _named(frozenset(subject.inputs()))
+        case Clause():
+            return _named(subject.inputs)
+    assert isinstance(subject, frozenset)
+    return " ".join(sorted(map(_named, subject)))

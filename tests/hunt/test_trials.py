@@ -1,0 +1,73 @@
+"""The judge is shown wrong answers, by giving the oracle other rows than the source."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from hunt import loading
+from hunt.federations import Column, Federation, Table
+from hunt.trees import CUT, ORDER, ROUNDED, Node
+from hunt.trials import Agreed, Failed, Skipped, Trials
+from hunt.ways import Way
+
+COLUMNS = (Column("id", "BIGINT"), Column("r", "DOUBLE"), Column("n", "BIGINT"))
+FEDERATION = Federation((Table("a", "duckdb", COLUMNS, (("1", "0", "1"), ("2", "0.5", "1"), ("3", "nan", "2"))),))
+
+
+@pytest.fixture(scope="module")
+def judge():
+    with loading.oracle(FEDERATION) as oracle, loading.loaded(FEDERATION, oracle, {}) as file, ExitStack() as closing:
+        trials = Trials(oracle, file, closing)
+
+        def judged(change, sql, sort=""):
+            oracle.execute(f"BEGIN; {change}")
+            try:
+                return trials.judge(Node("query", (sql, Node(sort, (" LIMIT 1" * (sort == CUT),)))), [Way("largest")])
+            finally:
+                oracle.execute("ROLLBACK")
+
+        yield judged
+
+
+def test_equal_answers_agree(judge):
+    assert judge("", "FROM a") == Agreed(is_empty=False)
+    assert judge("", "FROM a WHERE id > 9") == Agreed(is_empty=True)
+    assert judge("", "FROM a WHERE id = 2", CUT) == Agreed(is_empty=False)
+    assert judge("UPDATE a SET id = -id", "SELECT n FROM a ORDER BY id") == Agreed(is_empty=False)
+
+
+@pytest.mark.parametrize(
+    ("change", "sql", "sort", "symptom"),
+    [
+        ("DELETE FROM a WHERE id = 1", "SELECT n FROM a", "", "wrong rows"),
+        ("UPDATE a SET id = -id", "SELECT n FROM a ORDER BY id", ORDER, "wrong rows"),
+        ("UPDATE a SET r = r + 1e-15", "SELECT id, r FROM a WHERE id = 2", "", "wrong rows"),
+        ("UPDATE a SET r = r + 1e-9", "SELECT id, r FROM a WHERE id = 2", ROUNDED, "wrong rows"),
+        ("UPDATE a SET n = n + 5", "SELECT n FROM a", CUT, "wrong rows"),
+        ("UPDATE a SET id = id + 9", "SELECT n FROM a WHERE id > 9", CUT, "wrong rows"),
+        ("ALTER TABLE a ALTER n TYPE INTEGER", "SELECT n FROM a", "", "wrong columns"),
+        ("ALTER TABLE a RENAME n TO m", "FROM a", "", "wrong columns"),
+        ("ALTER TABLE a RENAME n TO m", "SELECT m FROM a", "", "ProgrammingError"),
+    ],
+)
+def test_a_difference_fails(judge, change, sql, sort, symptom):
+    verdict = judge(change, sql, sort)
+    assert isinstance(verdict, Failed)
+    assert verdict.symptom == symptom
+
+
+@pytest.mark.parametrize(
+    ("change", "sql", "sort", "reason"),
+    [
+        ("UPDATE a SET r = r + 1e-15", "SELECT id, r FROM a WHERE id = 2", ROUNDED, "rounded"),
+        ("UPDATE a SET r = -r", "SELECT r FROM a WHERE id = 1", "", "-0.0"),
+        ("", "SELECT n FROM a", CUT, "LIMIT"),
+        ("", "SELECT n + 9223372036854775807 FROM a", "", "fails in DuckDB"),
+        ("UPDATE a SET n = 0", "SELECT n + 9223372036854775807 FROM a", "", "Plait alone"),
+        ("", "SELECT nothing FROM a", "", "refuses"),
+    ],
+)
+def test_what_the_promise_allows_is_no_agreement(judge, change, sql, sort, reason):
+    verdict = judge(change, sql, sort)
+    assert isinstance(verdict, Skipped)
+    assert reason in verdict.reason
