@@ -38,6 +38,8 @@ LINKS = """
 def genes(make_source, make_mongodb, tmp_path_factory):
     """Thousands of objects, so that fetching a whole class would show."""
     (file := tmp_path_factory.mktemp("genes") / "federation.toml").write_text(LINKS)
-    sources = {"GSDB": make_source("postgresql", *GSDB), "HGD": make_mongodb(Gene=GENES, Map=MAPS)}
+    urls = {"GSDB": make_source("postgresql", *GSDB), "HGD": make_mongodb(Gene=GENES, Map=MAPS)}
+    # So slow that keys pay, whatever is learned of the sources on a busy machine.
+    sources = {name: {"url": url, "cost": {"megabytes_per_second": 0.01}} for name, url in urls.items()}
     with plait.connect(file, sources=sources) as connection:
         yield connection
