@@ -1,6 +1,7 @@
 """Turns a schedule into the steps of a plan."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from plait.algebra.queries import Expr, Output, Ref, Scan, Select, substitute
@@ -37,6 +38,11 @@ class _Assembler:
         self._placement, self._analysis = schedule.placement, analysis
         self._scheduler, self._sources, self._parameters = scheduler, sources, parameters
         self._steps: dict[str, Step] = {}
+        self._alike: dict[Hashable, list[str]] = {}
+        """The fetches that read the same rows, but for their key filters."""
+        self._key_steps: dict[str, str] = {}
+        """By their text."""
+        self._is_resolved = not any(block.fixed for block in self._placement.divisions)
         self._deliveries: dict[Part, Delivery] = {}
         self._computed: dict[Query, str] = {}
         self._providers = {each.link.provider for stage in schedule.stages.values() for each in stage.transfers}
@@ -47,20 +53,23 @@ class _Assembler:
         keys = tuple(self._key_filter(stage, transfer) for transfer in stage.transfers)
         query = replace(part.query, expected_rows=stage.estimate.rows)
         fetch = Fetch("", part.source, query, "", keys, stage.estimate.rows, stage.estimate.work, stage.seconds)
-        for earlier in self._steps.values():
-            if isinstance(earlier, Fetch) and (shared := _shared(earlier, fetch, part in self._providers)):
-                self._steps[earlier.name], names = shared
-                self._deliveries[part] = Delivery(earlier.name, names)
+        alike = self._alike.setdefault(rows, []) if (rows := _rows_read(fetch)) else []
+        for name in alike:
+            earlier = self._steps[name]
+            assert isinstance(earlier, Fetch)
+            if shared := _shared(earlier, fetch, part in self._providers):
+                self._steps[name], names = shared
+                self._deliveries[part] = Delivery(name, names)
                 return
-        name = self._next_name()
+        alike.append(name := self._next_name())
         self._steps[name] = replace(fetch, name=name)
         self._deliveries[part] = Delivery(name, {output.name: output.name for output in query.outputs})
 
     def finish(self, streamed: Sequence[Part]) -> tuple[Step, ...]:
-        tree, read = self._writer.query(self._analysis.root), self._writer.read
+        tree, read = self._writer.query(self._analysis.root), Counter(self._writer.read)
         needed = {name for step in self._steps.values() for name in step.inputs}
         steps = (self._deliveries[part].step for part in streamed)
-        self._compute(tree, streamed=tuple(step for step in steps if read.count(step) == 1 and step not in needed))
+        self._compute(tree, streamed=tuple(step for step in steps if read[step] == 1 and step not in needed))
         return tuple(map(self._printed, self._steps.values()))
 
     def _printed(self, step: Step) -> Step:
@@ -75,18 +84,12 @@ class _Assembler:
         self, tree: Node, *, gives_keys: bool = False, column: str | None = None, streamed: tuple[str, ...] = ()
     ) -> str:
         inputs, self._writer.read = tuple(dict.fromkeys(self._writer.read)), []
-        step = Compute(
-            self._next_name(), syntax.show(tree), inputs, used_in(tree, self._parameters), gives_keys, column, streamed
-        )
-        step = replace(step, is_resolved=not any(block.fixed for block in self._placement.divisions))
-        same = (
-            each
-            for each in self._steps.values()
-            if isinstance(each, Compute) and each.gives_keys and each.text == step.text
-        )
-        step = next(same, step) if gives_keys else step
-        self._steps[step.name] = step
-        return step.name
+        name, text = self._next_name(), syntax.show(tree)
+        if gives_keys and self._key_steps.setdefault(text, name) != name:
+            return self._key_steps[text]
+        step = Compute(name, text, inputs, used_in(tree, self._parameters), gives_keys, column, streamed)
+        self._steps[name] = replace(step, is_resolved=self._is_resolved)
+        return name
 
     def _key_filter(self, stage: Stage, transfer: Transfer) -> KeyFilter:
         provider, conditions = transfer.link.provider, []
@@ -114,19 +117,20 @@ class _Assembler:
         return KeyFilter(step, link.targets, link.domain, narrowing.share, look_ups, saving, costs.byte, keeps_null)
 
 
+def _rows_read(fetch: Fetch) -> Hashable:
+    """Equal for fetches that differ only in aliases, columns and key filters. None unless it reads plain tables."""
+    query = fetch.query
+    if len(list(query.levels())) > 1 or not all(isinstance(each, Scan) for each in query.relations):
+        return None
+    query = _renamed(query, {scan.alias: str(place) for place, scan in enumerate(query.scans())})
+    return fetch.source, replace(query, outputs=(), where=()), frozenset(query.where)
+
+
 def _shared(earlier: Fetch, later: Fetch, gives_keys: bool) -> tuple[Fetch, dict[str, str]] | None:
-    """The earlier fetch with the later one's columns too, and their names there, if it holds the rows of both."""
-    if earlier.source != later.source or len(scans := later.query.scans()) != len(earlier.query.scans()):
-        return None
-    pairs = list(zip(scans, earlier.query.scans(), strict=True))
-    if any(ours.table is not theirs.table for ours, theirs in pairs):
-        return None
-    query = _renamed(later.query, {ours.alias: theirs.alias for ours, theirs in pairs})
-    if query is None or replace(query, outputs=(), where=()) != replace(earlier.query, outputs=(), where=()):
-        return None
-    if set(query.where) != set(earlier.query.where):
-        return None
+    """The earlier fetch with the later one's columns too, and their names there, if its key filters allow that."""
+    pairs = zip(later.query.scans(), earlier.query.scans(), strict=True)
     alias_of = {ours.alias: theirs.alias for ours, theirs in pairs}
+    query = _renamed(later.query, alias_of)
     ours = {
         (it.step, it.keeps_null, *(Ref(alias_of[ref.alias], ref.column) for ref in it.targets)) for it in later.keys
     }
@@ -143,10 +147,8 @@ def _shared(earlier: Fetch, later: Fetch, gives_keys: bool) -> tuple[Fetch, dict
     return widened, {output.name: known[output.value] for output in query.outputs}
 
 
-def _renamed(query: Select, aliases: dict[str, str]) -> Select | None:
+def _renamed(query: Select, aliases: dict[str, str]) -> Select:
     """A query over plain tables under other aliases."""
-    if len(list(query.levels())) > 1 or not all(isinstance(each, Scan) for each in query.relations):
-        return None
 
     def moved(expr: Expr) -> Expr:
         return substitute(expr, lambda node: Ref(aliases[node.alias], node.column) if isinstance(node, Ref) else None)
