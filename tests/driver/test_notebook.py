@@ -57,3 +57,9 @@ def test_without_a_result_there_is_no_table(con):
     with con.execute("SELECT 1") as cursor:
         pass
     assert cursor._repr_html_() is None and con.cursor()._repr_html_() is None
+
+
+def test_a_plan_is_shown_whole(con):
+    cursor = con.execute(f"EXPLAIN SELECT '<b>{'x' * 300}'")
+    shown = cursor._repr_html_()
+    assert f"&lt;b&gt;{'x' * 300}" in shown and "Cost: " in shown and len(cursor.fetchall()) == 1

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, pairwise
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 TAGS = {"svg", "g", "rect", "path", "polygon", "text", "tspan", "title"}
@@ -11,8 +12,7 @@ CHARACTER = 7.2
 """What most fixed-width fonts take at 12 pixels."""
 
 
-@dataclass(frozen=True)
-class Area:
+class Area(NamedTuple):
     left: float
     top: float
     right: float
@@ -43,6 +43,7 @@ class Part:
     def outline(self):
         return self.rectangles[-1].get("stroke")
 
+    @cached_property
     def points(self):
         """Along an arrow, from its tail to its tip."""
         found = []
@@ -82,8 +83,8 @@ class Picture:
 
     def crossings(self):
         """How many pairs of arrows cross."""
-        routes = [list(pairwise(each.points())) for each in self.arrows]
-        return sum(any(cross(*a, *b) for a in one for b in other) for one, other in combinations(routes, 2))
+        pieces = [(around(piece), arrow, piece) for arrow in self.arrows for piece in pairwise(arrow.points)]
+        return len({frozenset((a[1], b[1])) for a, b in meeting(pieces) if a[1] is not b[1] and cross(*a[2], *b[2])})
 
     def _check_inert(self):
         assert self.svg.isascii() and not re.search("<[!?]", self.svg)
@@ -97,31 +98,44 @@ class Picture:
         (graph,) = self.parts("graph")
         x, y = map(float, re.findall(r"[\d.]+", graph.element.get("transform")))
         framed = [*self.boxes.values(), *(each for each in self.arrows if each.areas)]
-        for one, other in combinations(framed, 2):
-            assert not one.areas[0].overlaps(other.areas[0]), (one.text, other.text)
+        for (one, text), (other, other_text) in meeting([(each.areas[0], each.text) for each in framed]):
+            assert not one.overlaps(other), (text, other_text)
         for part in framed:
             area, texts = part.areas[0], [extent_of(each) for each in part.element.iter("text")]
             assert min(area.left, area.top) > -1 and area.right + x < self.width and area.bottom + y < self.height
             assert all(area.holds(it.left, it.top) and area.holds(it.right, it.bottom) for it in texts), part.text
             assert not any(one.overlaps(other) for one, other in combinations(texts, 2)), part.text
         within = set(graph.element.iter("text"))
-        around = [extent_of(each) for each in self.root.iter("text") if each not in within]
-        assert all(each.right < self.width and each.bottom < self.height for each in around)
-        assert not any(one.overlaps(other) for one, other in combinations(around, 2))
+        outside = [extent_of(each) for each in self.root.iter("text") if each not in within]
+        assert all(each.right < self.width and each.bottom < self.height for each in outside)
+        assert not any(one.overlaps(other) for one, other in combinations(outside, 2))
 
     def _check_arrows(self):
         framed = [*self.boxes.values(), *(each for each in self.arrows if each.areas)]
         for arrow in self.arrows:
-            points = arrow.points()
+            points = arrow.points
             assert self.boxes[arrow.tail].areas[0].holds(*points[0], margin=0.5)
             assert self.boxes[arrow.head].areas[0].holds(*points[-1], margin=0.5)
-            xs, ys = zip(*points, strict=True)
-            reach = Area(min(xs) - 1, min(ys) - 1, max(xs) + 1, max(ys) + 1)
+            reach, pieces = around(points), [*map(around, pairwise(points))]
             for part in (each for each in framed if each is not arrow and each.areas[0].overlaps(reach)):
                 area = part.areas[0]
                 inner = Area(area.left + 1, area.top + 1, area.right - 1, area.bottom - 1)
-                pieces = (Area(min(a, c), min(b, d), max(a, c), max(b, d)) for (a, b), (c, d) in pairwise(points))
                 assert not any(map(inner.overlaps, pieces)), (arrow.tail, arrow.head, part.text)
+
+
+def around(points):
+    xs, ys = zip(*points, strict=True)
+    return Area(min(xs), min(ys), max(xs), max(ys))
+
+
+def meeting(items):
+    """The pairs of items whose areas, which come first in them, overlap or touch."""
+    reaching = []
+    for item in sorted(items, key=lambda each: each[0].top):
+        area = item[0]
+        reaching = [each for each in reaching if each[0].bottom >= area.top]
+        yield from ((it, item) for it in reaching if it[0].left <= area.right and area.left <= it[0].right)
+        reaching.append(item)
 
 
 def area_of(rectangle):
@@ -130,8 +144,10 @@ def area_of(rectangle):
 
 
 def extent_of(text):
-    shown = [each for each in "".join(text.itertext()) if not unicodedata.combining(each)]
-    size = sum(12 if unicodedata.east_asian_width(each) in "WF" else CHARACTER for each in shown)
+    shown = "".join(text.itertext())
+    spacing = (each for each in shown if not unicodedata.combining(each))
+    sizes = (12 if unicodedata.east_asian_width(each) in "WF" else CHARACTER for each in spacing)
+    size = CHARACTER * len(shown) if shown.isascii() else sum(sizes)
     x, y = float(text.get("x")), float(text.get("y"))
     return Area(x, y - 10, x + size, y + 3)
 
@@ -140,6 +156,6 @@ def cross(a, b, c, d):
     def side(p, q, r):
         return (q[0] - p[0]) * (r[1] - p[1]) - (q[1] - p[1]) * (r[0] - p[0])
 
-    if max(a[1], b[1]) < min(c[1], d[1]) or max(c[1], d[1]) < min(a[1], b[1]) or len({a, b, c, d}) < 4:
+    if len({a, b, c, d}) < 4:
         return False
     return (side(a, b, c) > 0) != (side(a, b, d) > 0) and (side(c, d, a) > 0) != (side(c, d, b) > 0)

@@ -12,7 +12,8 @@ from plait import errors
 from plait.catalog.federation import COST_KEYS
 from plait.cli import concepts, queries
 from plait.cli.arguments import DEFAULT_FILE, UsageError
-from plait.cli.terminal import tell, visible
+from plait.cli.terminal import tell
+from plait.wording import visible
 
 _NO_SOURCES = (
     f'There is no {DEFAULT_FILE} in this folder. Name a file with -f or a source with -s, or try "plait demo".'

@@ -13,7 +13,8 @@ import plait
 from plait import errors
 from plait.catalog.documents import file_text
 from plait.cli import export, formats
-from plait.cli.terminal import tell, visible
+from plait.cli.terminal import tell
+from plait.wording import visible
 
 if TYPE_CHECKING:
     from plait.unify.concepts.conflicts import Comparison

@@ -12,13 +12,14 @@ from duckdb.sqltypes import DuckDBPyType
 from plait import embedded
 from plait.algebra import types
 from plait.algebra.tables import distinct_names
-from plait.cli.terminal import visible, visible_lines, width
+from plait.cli.terminal import visible_lines
 from plait.driver import conversion
 from plait.embedded import quote_text
+from plait.pipeline.items import EXPLAINED
+from plait.wording import visible, width
 
 _MEASURED_ROWS = 1000
 _WIDEST_PADDING = 80
-_PLAN = [("explain_key", "VARCHAR"), ("explain_value", "VARCHAR")]
 _FLOATS = ("float", "double")
 
 
@@ -47,7 +48,7 @@ class Result:
 
 def text(result: Result, format_: str, *, cuts: bool = False) -> Iterator[str]:
     """Whole lines, as the rows arrive. `cuts` lets a table shorten the values that would push others out of line."""
-    if format_ in ("table", "records") and list(result.columns) == _PLAN:
+    if format_ in ("table", "records") and tuple(result.columns) == EXPLAINED:
         return (visible_lines(f"{plan}\n") for batch in result.batches for plan in batch.column(1).to_pylist())
     if format_ == "table":
         return _table(result, cuts)

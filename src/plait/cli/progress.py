@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any, Self
 
 import plait
-from plait.cli.terminal import counted, visible, width
+from plait.planner import figures
+from plait.wording import counted, visible, width
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -113,14 +114,7 @@ def lines(seconds: float, before: Mapping[str, tuple[int, int]], now: Mapping[st
     return [
         f"Running for {seconds:.1f} s{'' if sent else ', and no source has sent rows yet'}. Ctrl-C cancels.",
         *(
-            f"  {name}{' ' * (widest - width(name))}  {counted(rows, 'row'):>16}  {_size(size):>9}"
+            f"  {name}{' ' * (widest - width(name))}  {counted(rows, 'row'):>16}  {figures.size(size):>9}"
             for name, (rows, size) in sent.items()
         ),
     ]
-
-
-def _size(count: int) -> str:
-    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if count >= size:
-            return f"{count / size:,.1f} {unit}"
-    return f"{count} B"

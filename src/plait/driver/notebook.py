@@ -1,22 +1,24 @@
 """The first unread rows of a result, as an HTML table."""
 
 import html
-import re
 from collections.abc import Iterable
 
 from plait import embedded
 from plait.driver import conversion, values
 from plait.driver.result import Result
+from plait.pipeline.items import EXPLAINED
+from plait.wording import visible
 
 _ROWS = 20
 _CHARACTERS = 200
-# Controls but for the tab and the line feed, and the marks that reverse the direction of text.
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # Notebooks would otherwise set whatever stands between two dollar signs as a formula.
 _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
 
 
 def html_of(result: Result) -> str:
+    if result.header.columns == EXPLAINED and result.unread == 1:
+        plan = visible(str(result.peek(1).column(1)[0].as_py()), keeping="\n")
+        return f'<pre class="{_NO_FORMULAS}">{html.escape(plan)}</pre>'
     rows = _texts(result)
     sides = ["right" if type_ == values.NUMBER else "left" for _, type_ in result.header.columns]
 
@@ -57,4 +59,4 @@ def _summary(result: Result) -> str:
 
 def _text(text: str) -> str:
     shown = text if len(text) <= _CHARACTERS else text[:_CHARACTERS] + "…"
-    return html.escape(_UNSEEN.sub(lambda found: found[0].encode("unicode_escape").decode(), shown))
+    return html.escape(visible(shown, keeping="\t\n"))

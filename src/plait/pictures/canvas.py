@@ -10,7 +10,8 @@ from itertools import groupby
 
 from plait.pictures.diagram import HERE, Line, Span, Style
 from plait.pictures.layout import Rectangle
-from plait.pictures.lettering import cells, visible
+from plait.pictures.lettering import cells
+from plait.wording import visible
 
 CELL, LINE = 7.25, 16
 """The width of a character and the height of a line."""

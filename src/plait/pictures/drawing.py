@@ -8,7 +8,8 @@ from plait.pictures import timeline
 from plait.pictures.canvas import CELL, FAINT, KEYS, LINE, PAPER, RULE, Canvas, number, tint
 from plait.pictures.diagram import HERE, Arrow, Box, Diagram, Line, Span
 from plait.pictures.layout import Extent, Layout, Point, Rectangle, lay_out
-from plait.pictures.lettering import cells, clipped, counted, line_cells, paragraph
+from plait.pictures.lettering import cells, clipped, line_cells, paragraph
+from plait.wording import counted
 
 _MARGIN, _LEAST_WIDTH = 24, 520
 _PAD, _HEADING, _AROUND_SECTION, _STRIPE = 10, 24, 5, 5

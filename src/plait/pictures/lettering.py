@@ -1,32 +1,19 @@
 """Measures, shortens and wraps text. Everything is set in a fixed-width font, so a width is a number of cells."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from plait.pictures.diagram import Line, Span, Style, line
+from plait.wording import counted as counted
+from plait.wording import visible
+from plait.wording import width as width_of
 
-# What XML forbids, what would end a line, and the marks that reverse the direction of text.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MOST_MARKS = 4
 """Characters to a cell. Combining marks have no width, so a width alone would not bound a text."""
 _NAME_CELLS, _TYPE_CELLS = 40, 28
 
 
-def visible(text: str) -> str:
-    """One line, with each control character as its escape."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
 def cells(text: str) -> int:
-    shown = visible(text)
-    return len(shown) if shown.isascii() else sum(map(_cells_of, shown))
-
-
-def _cells_of(character: str) -> int:
-    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+    return width_of(visible(text))
 
 
 def line_cells(each: Line) -> int:
@@ -40,6 +27,8 @@ def clipped(text: str, most: int) -> str:
 def _fitting(text: str, most: int) -> int:
     """How many of its first characters fit."""
     used, start = 0, text[: most * _MOST_MARKS]
+    if start.isascii() and start.isprintable():
+        return min(len(start), max(most, 0))
     for place, character in enumerate(start):
         if (used := used + cells(character)) > most:
             return place
@@ -69,10 +58,6 @@ def filled(words: Iterable[Sequence[Span]], width: int, indent: int = 0, hang: i
 def paragraph(text: str, width: int, most_lines: int, style: Style = "plain", hang: int = 0) -> list[Line]:
     words = clipped(text, (width - hang) * most_lines).split(" ")
     return list(filled(([Span(word, style)] for word in words), width, hang=hang))
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
 
 
 def listed(names: Sequence[str], most: int) -> str:

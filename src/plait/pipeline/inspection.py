@@ -11,6 +11,7 @@ from plait.embedded import quote_name
 from plait.pipeline.fragment_checks import problems
 from plait.pipeline.pipeline import Pipeline
 from plait.sources.session import Warn
+from plait.wording import counted
 
 Listed = tuple[str, list[str], errors.Error | None]
 """A source, the names of its tables, and why there are none."""
@@ -35,7 +36,7 @@ def check(pipeline: Pipeline, reads_data: bool, cancellation: Cancellation, warn
     for view in sorted(pipeline.catalog.views):
         try:
             columns = pipeline.columns(f"FROM {quote_name(view)}", cancellation, warn)
-            findings.append((f"view {view}", None, f"ok, {_counted(len(columns), 'column')}" if columns else "ok"))
+            findings.append((f"view {view}", None, f"ok, {counted(len(columns), 'column')}" if columns else "ok"))
         except errors.Error as error:
             findings.append((f"view {view}", str(error), ""))
     for _, table in sorted(pipeline.catalog.fragmented.items()):
@@ -43,7 +44,7 @@ def check(pipeline: Pipeline, reads_data: bool, cancellation: Cancellation, warn
             faults = list(dict.fromkeys(problems(table, pipeline, reads_data, cancellation, warn)))
         except errors.Error as error:
             faults = [str(error)]
-        subject, summary = f"table {table.name}", f"ok, {_counted(len(table.fragments), 'fragment')}"
+        subject, summary = f"table {table.name}", f"ok, {counted(len(table.fragments), 'fragment')}"
         findings += [(subject, fault, "") for fault in faults] or [(subject, None, summary)]
     cancellation.check()
     return findings
@@ -68,8 +69,4 @@ def _check_source(source: Source, contents: Contents | errors.Error, cancellatio
             "",
         )
     if not unknown:
-        yield source.name, None, f"ok, {_counted(len(names), 'table')}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+        yield source.name, None, f"ok, {counted(len(names), 'table')}"

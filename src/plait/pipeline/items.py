@@ -10,6 +10,9 @@ from plait import errors
 from plait.languages.binder import Columns
 from plait.planner.steps import Measurement
 
+EXPLAINED = (("explain_key", "VARCHAR"), ("explain_value", "VARCHAR"))
+"""The columns of the result of EXPLAIN."""
+
 
 @dataclass(frozen=True)
 class Report:

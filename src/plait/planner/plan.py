@@ -10,6 +10,7 @@ from plait.planner.figures import size
 from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
 from plait.planner.written import Written
 from plait.unify.fragments.tables import fragmentation
+from plait.wording import counted
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,8 @@ class Plan:
 
     def _summary(self) -> str:
         cost = self.cost
-        counts = [_counted(cost.subqueries, "subquery", "subqueries"), _counted(cost.sources, "source")]
-        counts += [_counted(*each) for each in ((cost.fragments, "fragment"), (cost.files, "file")) if each[0]]
+        counts = [counted(cost.subqueries, "subquery", "subqueries"), counted(cost.sources, "source")]
+        counts += [counted(*each) for each in ((cost.fragments, "fragment"), (cost.files, "file")) if each[0]]
         return f"Cost: {', '.join(counts)}; estimated {_figures(cost.rows, cost.bytes, cost.seconds)}"
 
     def __repr__(self) -> str:
@@ -152,7 +153,7 @@ class Plan:
         counts = []
         for scan in step.query.scans():
             read = {piece.fragments[scan.alias] for piece in step.pieces}
-            total = _counted(len(fragmentation(scan.table).fragments), "fragment")
+            total = counted(len(fragmentation(scan.table).fragments), "fragment")
             counts.append(f"{len(read):,} of {total} of {scan.table.name.name}")
         return ", ".join(counts)
 
@@ -162,9 +163,5 @@ class Plan:
         return {"fragments": self._fragments(step), "subqueries": subqueries}
 
 
-def _counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
-
-
 def _figures(rows: int, bytes: int, seconds: float) -> str:
-    return f"{_counted(rows, 'row')}, {size(bytes)}, {seconds:.3f} s"
+    return f"{counted(rows, 'row')}, {size(bytes)}, {seconds:.3f} s"

@@ -14,8 +14,8 @@ from plait.cli.shell.entries import Entry, entries_of
 from plait.cli.shell.names import Names
 from plait.cli.shell.session import COMMANDS, command_named
 from plait.cli.shell.situation import Range, Scope, Situation, situation
-from plait.cli.terminal import visible
 from plait.embedded import quote_name
+from plait.wording import visible
 
 Offer = tuple[str, str]
 """A word, and what it is."""

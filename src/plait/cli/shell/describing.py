@@ -7,9 +7,9 @@ from plait import errors
 from plait.algebra.tables import Table, fold
 from plait.catalog.lookup import find_tables
 from plait.cli import concepts, formats, queries
-from plait.cli.terminal import counted, visible
 from plait.embedded import quote_name
 from plait.languages.opm.words import words_of
+from plait.wording import counted, visible
 
 _COLUMNS = """
 SELECT column_name AS column, column_type AS type,

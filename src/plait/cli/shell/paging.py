@@ -12,7 +12,8 @@ from plait import errors
 from plait.cancellation import in_thread
 from plait.cli import queries, signals
 from plait.cli.progress import Progress
-from plait.cli.terminal import tell, visible_lines, width
+from plait.cli.terminal import tell, visible_lines
+from plait.wording import width
 
 _SPARE_LINES = 2
 """For the timing and the next prompt."""

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from plait.languages import syntax
 from plait.languages.binder import Binder, Columns
 from plait.pictures.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
-from plait.pictures.lettering import clipped, column_lines, counted, left_out, listed, paragraph
+from plait.pictures.lettering import clipped, column_lines, left_out, listed, paragraph
 from plait.pictures.queries import query_lines
 from plait.planner.figures import duration, size
 from plait.planner.stages.lanes import lanes
 from plait.planner.stages.shapes import columns_of
 from plait.planner.steps import Compute, Fetch, KeyFilter, Spread, Step
+from plait.wording import counted
 
 if TYPE_CHECKING:
     from plait.planner.plan import Plan
@@ -136,7 +137,7 @@ class _Drawer:
         return self._columns[step.name]
 
     def _bound(self, step: Compute) -> Columns:
-        inputs = {name: self._columns_of(self._steps[name]) for name in step.inputs}
+        inputs = {each.name: self._columns_of(self._steps[each.step]) for each in step.tables}
         try:
             tree = syntax.parse(step.text)
         except syntax.NotAQuery:

@@ -12,12 +12,13 @@ from plait.languages.binder import Binder, Columns
 from plait.languages.statements import read_statement
 from plait.languages.syntax import Node
 from plait.pictures.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
-from plait.pictures.lettering import clipped, column_lines, counted, left_out, name_lines
+from plait.pictures.lettering import clipped, column_lines, left_out, name_lines
 from plait.pictures.queries import query_lines
 from plait.planner.stages import wording
 from plait.planner.stages.shapes import columns_of
 from plait.planner.written import Written
 from plait.unify.fragments.tables import FRAGMENTED
+from plait.wording import counted
 
 _MOST_BOXES, _DEEPEST = 80, 40
 _MOST_INPUTS, _KEPT_INPUTS = 16, 4
