@@ -8,6 +8,7 @@ import pytest
 
 PLAIT = [sys.executable, "-m", "plait"]
 UNNEEDED = {"prompt_toolkit", "pygments", "rich", "pandas.core"}
+OTHER_WORK = {"plait.unify.concepts.graph", "plait.languages.opm.parser", "plait.pictures", "plait.pipeline.inspection"}
 ENDLESS = "FROM range(1000000000000)"
 
 
@@ -18,14 +19,14 @@ def test_help_and_version_load_no_engine(flag, shown):
     assert not {"duckdb", "pyarrow", *UNNEEDED} & set(done.stderr.split())
 
 
-def test_a_query_loads_neither_the_shell_nor_pandas(make_source):
+def test_a_query_loads_only_what_it_needs(make_source):
     Path("t.csv").write_text("id,day\n1,2024-01-31\n")
     url = make_source("sqlite", "CREATE TABLE u (id INT)", "INSERT INTO u VALUES (1)")
     query = ["query", "-s", "a=t.csv", "-s", f"b={url}", "--param", "1", "FROM t JOIN u USING (id) WHERE id = ?"]
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "plait", *query], capture_output=True, text=True)
     assert done.stdout.split()[-2:] == ["1", "2024-01-31"]
     # The one attempt to import pandas is listed too, but gets to none of its modules.
-    assert not UNNEEDED & set(done.stderr.split())
+    assert not (UNNEEDED | OTHER_WORK) & set(done.stderr.split())
 
 
 def test_a_closed_pipe_ends_quietly():

@@ -80,11 +80,39 @@ def test_every_python_object_has_a_say_in_its_type(con):
     assert con.execute("SELECT min(n) FROM t").fetchall() == [(0.5,)]
 
 
-def test_categories_are_text_with_a_warning_if_that_changes_their_order(con):
+SIZES = pandas.Categorical(["it's large", "small", None, "medium"], ["small", "medium", "it's large", "unused"])
+
+
+@pytest.mark.parametrize("pushdown", ["cost", "copy"])
+def test_categories_keep_their_order_as_in_duckdb(pushdown):
+    frame = pandas.DataFrame({"n": range(4), 'a "size"': SIZES, "size": SIZES})
+    with plait.connect(pushdown=pushdown) as con, embedded.open_instance() as plain:
+        for each in (con, plain):
+            each.register("t", frame)
+            each.execute("CREATE TEMP TABLE kept AS SELECT size, [{'s': size}] AS inside FROM t")
+        for query in (
+            "FROM t ORDER BY size LIMIT 2",
+            "SELECT min(size), max(t.size) FROM t WHERE n < 9",
+            "SELECT n FROM t WHERE size > 'medium' OR size = 'none' ORDER BY n",
+            "SELECT a.n, b.n FROM t AS a JOIN t AS b ON a.size < b.size ORDER BY ALL",
+            "WITH t AS (SELECT 1 AS n) FROM t",
+            "FROM temp.kept ORDER BY inside",
+            "SELECT column_name, column_type FROM (DESCRIBE kept)",
+            "PIVOT t ON size USING sum(n) GROUP BY n ORDER BY n",
+        ):
+            ours, theirs = con.execute(query), plain.execute(query)
+            assert [it[:2] for it in ours.description] == [(it[0], str(it[1])) for it in theirs.description], query
+            assert ours.fetchall() == theirs.fetchall(), query
+        assert list(con.execute("FROM t").fetch_df()["size"].cat.categories) == list(SIZES.categories)
+
+
+def test_categories_in_the_order_of_their_bytes_are_text(con):
     con.register("t", pandas.DataFrame({"size": pandas.Categorical(["small", "large"])}))
-    with pytest.warns(plait.Warning, match='categories of "t.size" become text'):
-        con.register("t", pandas.DataFrame({"size": pandas.Categorical(["small", "large"], ["small", "large"])}))
     assert con.execute("SELECT size, typeof(size) FROM t ORDER BY size").fetchone() == ("large", "VARCHAR")
+    con.register("t", pandas.DataFrame({"size": pandas.Categorical([None], pandas.Index([], dtype="string"))}))
+    assert con.execute("FROM t").fetchall() == [(None,)]
+    with pytest.raises(plait.DataError, match="NUL"):
+        con.register("t", pandas.DataFrame({"size": pandas.Categorical([], ["b\0", "a"])}))
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +141,15 @@ def test_its_keys_travel(shop, data):
         # No key may narrow the side whose rows all stay.
         cursor = con.execute(query := "SELECT count(*), count(wanted.id) FROM orders LEFT JOIN wanted USING (id)")
         assert cursor.fetchall() == copying.execute(query).fetchall() == [(5001, 3)]
+
+
+def test_a_frame_with_ordered_categories_gives_keys_and_is_named_in_the_plan(shop):
+    with plait.connect(sources=shop) as con:
+        con.register("wanted", pandas.DataFrame({"id": [1, 2, 3, 4], "size": SIZES}))
+        cursor = con.execute(query := "SELECT id FROM orders JOIN wanted USING (id) ORDER BY size")
+        assert cursor.fetchall() == [(2,), (4,), (1,), (3,)]
+        assert [step.rows for step in cursor.report.steps if step.source] == [4]
+        assert "it joins a temporary table and shop." in str(con.explain(query))
 
 
 def test_it_is_a_copy_that_can_be_replaced_and_dropped(con):

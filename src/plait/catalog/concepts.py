@@ -1,7 +1,10 @@
 """The global schema of a connection, and its join graph, kept until the sources or their tables change."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from plait import errors
 from plait.algebra.queries import Ref, Select
@@ -9,9 +12,11 @@ from plait.algebra.tables import TableName, fold
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.source import Contents, Source
 from plait.unify.concepts.declarations import Path, Rules
-from plait.unify.concepts.graph import Graph
-from plait.unify.concepts.holdings import Described
 from plait.unify.concepts.schema import Schema
+
+if TYPE_CHECKING:
+    from plait.unify.concepts.graph import Graph
+    from plait.unify.concepts.holdings import Described
 
 
 class Concepts:
@@ -33,6 +38,8 @@ class Concepts:
 
     def graph(self, concepts: Collection[str] | None, cancellation: Cancellation) -> Graph:
         """Asks only the sources that may hold or connect the concepts. None asks every annotated source."""
+        from plait.unify.concepts.graph import Graph
+
         schema, links = self.schema, self.rules.links
         names = list(schema.annotations) if concepts is None else schema.related_sources(map(fold, concepts), links)
         known = {name: self._known(name) for name in names}
@@ -51,6 +58,8 @@ class Concepts:
         return described if contents is not None and contents is self._sources[fold(name)].listed else None
 
     def _describe(self, name: str, cancellation: Cancellation) -> Described:
+        from plait.unify.concepts.holdings import Described
+
         source = self._sources[fold(name)]
         try:
             contents = source.contents(cancellation)

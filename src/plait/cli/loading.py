@@ -12,8 +12,16 @@ def load_engine() -> None:
     # What imports make lives to the end, so no collection need look at it: not now, later, or at exit.
     gc.disable()
     try:
-        _keep_arrow_from_pandas()
-        importlib.import_module("plait.driver.connection")
+        from plait import embedded
+        from plait.cancellation import in_thread
+
+        # DuckDB opens an instance without holding the interpreter, so another core does it meanwhile.
+        opening = in_thread(lambda: embedded.scratch().close())
+        try:
+            _keep_arrow_from_pandas()
+            importlib.import_module("plait.driver.connection")
+        finally:
+            opening.exception()
     finally:
         gc.freeze()
         gc.enable()

@@ -1,5 +1,7 @@
 """PEP 249's connection: a federation, open for queries."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import os
@@ -9,28 +11,33 @@ import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from plait import errors
 from plait.cancellation import Cancellation
-from plait.catalog import calibration, entries
+from plait.catalog import entries
 from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entries, source_entry
 from plait.catalog.settings import Settings, settings_from
 from plait.driver.cursor import Cursor, Parameters
 from plait.driver.result import Result
 from plait.execution.engines import duckdb_memory
-from plait.pipeline import annotating, inspection, reflection, temporary
+from plait.pipeline import temporary
 from plait.pipeline.job import Job, Work
 from plait.pipeline.opening import opened
 from plait.pipeline.pipeline import Pipeline
 from plait.planner.plan import Plan
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Warn, Workspace
-from plait.unify.concepts.conflicts import Comparison
-from plait.unify.concepts.review import Remark
+
+if TYPE_CHECKING:
+    # What only a command or a tool needs is imported by its method, as every process pays for this module's imports.
+    from plait.catalog import calibration
+    from plait.pipeline import inspection, reflection
+    from plait.unify.concepts.conflicts import Comparison
+    from plait.unify.concepts.review import Remark
 
 SourceValue = str | os.PathLike[str] | Mapping[str, Any]
 _Item = TypeVar("_Item")
@@ -43,7 +50,7 @@ def connect(
     *,
     sources: Mapping[str, SourceValue] | None = None,
     **settings: Any,
-) -> "Connection":
+) -> Connection:
     """Open a federation file, or sources given by name, or both. No source is contacted until a query needs it.
 
     A source or a setting that is given here replaces the file's.
@@ -80,6 +87,7 @@ class Connection:
         self._jobs: list[Job[Any]] = []
         self._closing = weakref.finalize(self, _close, self._pipeline, self._jobs, folder, os.getpid())
         _load_drivers([*file.sources, *given])
+        self._pipeline.engines.await_spare()
 
     def cursor(self) -> Cursor:
         self._check_open()
@@ -118,7 +126,7 @@ class Connection:
     def register(self, name: str, data: object) -> None:
         """Copy a pandas or Polars frame, or Arrow data, into a temporary table. It replaces any of that name."""
         name = entries.text(name, "the name of a table")
-        self._call(functools.partial(temporary.register, name, data, self._pipeline.catalog))
+        self._call(lambda cancellation, _: temporary.register(name, data, self._pipeline.catalog, cancellation))
 
     def commit(self) -> None:
         """Has no effect: no transaction outlasts a query."""
@@ -157,15 +165,21 @@ class Connection:
         return {source.name: source.received for source in self._pipeline.catalog.sources}
 
     def _survey(self) -> list[inspection.Listed]:
+        from plait.pipeline import inspection
+
         return self._call(lambda cancellation, _: inspection.list_tables(self._pipeline, cancellation))
 
     def _reflect(self, question: Callable[[reflection.Reflection], _Item]) -> _Item:
+        from plait.pipeline import reflection
+
         def answer(cancellation: Cancellation, warn: Warn) -> tuple[_Item]:
             return (question(reflection.Reflection(self._pipeline, cancellation, warn)),)
 
         return self._call(answer)[0]  # In a tuple, as None would end the job.
 
     def _check(self, reads_data: bool) -> list[inspection.Finding]:
+        from plait.pipeline import inspection
+
         return self._call(functools.partial(inspection.check, self._pipeline, reads_data))
 
     def _attributes(self) -> dict[str, list[str]]:
@@ -174,15 +188,23 @@ class Connection:
         }
 
     def _draft(self, source: str) -> str:
+        from plait.pipeline import annotating
+
         return self._call(lambda cancellation, _: annotating.draft_annotation(self._pipeline, source, cancellation))
 
     def _comparisons(self, concept: str) -> list[Comparison]:
+        from plait.pipeline import annotating
+
         return self._call(lambda cancellation, _: annotating.comparisons(self._pipeline, concept, cancellation))
 
     def _review(self, vocabulary: list[str] | None) -> list[Remark]:
+        from plait.pipeline import annotating
+
         return self._call(functools.partial(annotating.check, self._pipeline, vocabulary))
 
     def _calibrate(self, names: list[str], synthetic: bool) -> list[calibration.Outcome]:
+        from plait.catalog import calibration
+
         catalog = self._pipeline.catalog
         return self._call(lambda cancellation, _: calibration.calibrate(catalog, names, synthetic, cancellation))
 

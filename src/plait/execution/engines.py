@@ -31,7 +31,11 @@ class Engines:
         # Opening an instance takes some 20 ms, which the first query should not pay.
         self._spare: Future[embedded.Instance] | None = in_thread(self._open)
         embedded.scratch().close()
-        self._spare.exception()
+
+    def await_spare(self) -> None:
+        """A process that forked while a thread is inside DuckDB would leave its child with locks that nobody frees."""
+        if (spare := self._spare) is not None:
+            spare.exception()
 
     def take(self) -> Future[embedded.Instance]:
         with self._lock:

@@ -14,10 +14,10 @@ from plait.catalog.lookup import find_tables
 from plait.languages import syntax
 from plait.languages.binder import Binder, Columns
 from plait.languages.parameters import Parameters, identifiers, used_in
-from plait.languages.statements import Statement
+from plait.languages.statements import Statement, read_statement
 from plait.pipeline.fragmented import declared_table, in_subqueries
 from plait.pipeline.partial import dispensable, without_outages
-from plait.pipeline.partial_concepts import leave_out_concepts
+from plait.pipeline.temporary import with_enums
 from plait.pipeline.translating import read_as_sql
 from plait.sources.session import Warn
 from plait.unify.labels import label_expressions
@@ -91,19 +91,32 @@ def bind(
     warn: Warn,
 ) -> Bound:
     """Changes the statement's tree in place."""
+    stored: dict[Path, Table] = {}
+
+    def view_of(path: Path) -> Statement | None:
+        """A temporary table with enums is a view of the text that is stored."""
+        inner = ("plait stored", *path[-1:])
+        if isinstance(table := catalog.own(path), Table) and (text := with_enums(table, inner)):
+            stored[inner] = table
+            return read_statement(text)
+        return _view(catalog, path, cancellation, warn)
+
     label_expressions(statement.tree)
-    names = find_names(statement, lambda path: _view(catalog, path, cancellation, warn))
+    names = find_names(statement, view_of)
     if (rest := without_outages(statement, names, catalog, cancellation)) is not statement:
         try:
             return bind(rest, parameters, catalog, binder, cancellation, warn)
         except errors.ProgrammingError as error:
             outage = catalog.outages.down[catalog.outages.missing[0]]
             raise type(outage)(f"{outage} The rest of the query fails without it: {error}", outage.source) from None
-    tables = _tables(dict.fromkeys(each.path for each in names.tables), catalog, binder, cancellation)
+    paths = dict.fromkeys(each.path for each in names.tables if each.path not in stored)
+    tables = _tables(paths, catalog, binder, cancellation) | stored
     for each in names.tables:
         each.table = tables[each.path]
         each.node["alias"] = each.node["alias"] or each.path[-1]
     if catalog.outages.allows_partial:
+        from plait.pipeline.partial_concepts import leave_out_concepts
+
         catalog.outages.dispensable = dispensable(names)
         leave_out_concepts(names, catalog)
     requalified = requalify(names)

@@ -22,10 +22,9 @@ from plait.languages.syntax import Node
 from plait.languages.temporary import read_change
 from plait.pipeline.attempts import attempts
 from plait.pipeline.binding import Binders, Bound, bind
-from plait.pipeline.items import Header, Items, Report, given_rows
+from plait.pipeline.items import EXPLAINED, Header, Items, Report, given_rows
 from plait.pipeline.listings import answer_listings
 from plait.pipeline.look_ups import LookUps
-from plait.pipeline.outlining import outlined
 from plait.pipeline.preparing import prepare
 from plait.pipeline.temporary import change_table
 from plait.pipeline.translating import Translated, read_as_sql
@@ -37,8 +36,6 @@ from plait.sources.session import Warn
 
 if TYPE_CHECKING:
     from plait.cluster.cluster import Cluster, Placed
-
-_EXPLAINED = (("explain_key", "VARCHAR"), ("explain_value", "VARCHAR"))
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class _Attempt:
 class Pipeline:
     def __init__(self, catalog: Catalog, cluster: "Cluster | None" = None) -> None:
         self.catalog, self._cluster, self._timezone = catalog, cluster, catalog.settings.timezone
-        self._engines = Engines(catalog.settings, catalog.workspace.spill_directory)
+        self.engines = Engines(catalog.settings, catalog.workspace.spill_directory)
         self.binders, self._look_ups = Binders(self._timezone), LookUps()
 
     def rows(
@@ -110,7 +107,7 @@ class Pipeline:
         if self._cluster is not None:
             self._cluster.close()
         self.catalog.close()
-        self._engines.close()
+        self.engines.close()
         self.binders.close()
 
     def _rows(self, sql: str, attempt: _Attempt) -> Items:
@@ -123,7 +120,7 @@ class Pipeline:
             batch = pa.record_batch(
                 {"explain_key": ["plan"], "explain_value": [str(self._explain(statement, attempt))]}
             )
-            return given_rows(_EXPLAINED, batch, Report())
+            return given_rows(EXPLAINED, batch, Report())
         return self._run(self._prepare(statement, attempt), attempt)
 
     def _prepare(self, statement: Statement, attempt: _Attempt) -> _Prepared:
@@ -156,6 +153,8 @@ class Pipeline:
         yield from table.to_batches()
 
     def _explain(self, statement: Statement, attempt: _Attempt) -> Plan:
+        from plait.pipeline.outlining import outlined
+
         prepared, report = self._prepare(statement, attempt), Report()
         for item in self._run(prepared, attempt) if statement.analyze else ():
             report = item.report if isinstance(item, Header) else report
@@ -168,7 +167,7 @@ class Pipeline:
         steps, outages = prepared.plan._steps, attempt.catalog.outages
         names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
         sources, report = {name: attempt.catalog.source(name) for name in names}, Report(missing=outages.missing)
-        around = Around(sources, self._engines, outages, attempt.cancellation, attempt.warn, report.steps.append)
+        around = Around(sources, self.engines, outages, attempt.cancellation, attempt.warn, report.steps.append)
         with closing(Run(steps, around).result() if prepared.placed is None else prepared.placed.run(around)) as items:
             for item in items:
                 yield Header(prepared.columns or item[0], item[1], report) if isinstance(item, tuple) else item

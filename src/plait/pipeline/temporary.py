@@ -10,23 +10,35 @@ from plait.algebra import types
 from plait.algebra.tables import Table, fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
+from plait.embedded import quote_name
 from plait.languages.statements import is_text
 from plait.languages.temporary import Change
 from plait.pipeline.items import Header, Items, Report, given_rows
 from plait.sources.frames import copy_of
-from plait.sources.session import Warn
 from plait.sources.temporary import TEMPORARY, stored
+from plait.unify.names import Path
 
 
-def register(name: str, data: object, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Table:
+def register(name: str, data: object, catalog: Catalog, cancellation: Cancellation) -> Table:
     """If it fails, a table of that name stays as it was."""
     if not is_text(name):
         raise errors.ProgrammingError("The name of a table holds a character that is not text.")
-    table = copy_of(name, data, catalog.workspace, cancellation, warn)
+    table = copy_of(name, data, catalog.workspace, cancellation, lambda _: None)
     cancellation.check()
     catalog.temporary_tables[fold(name)] = table
     catalog.source(TEMPORARY).forget()
     return table
+
+
+def with_enums(table: Table, path: Path) -> str | None:
+    """A query that gives the table at `path` its enums back, if it has any."""
+    enums = {it.name: it.storage.type for it in table.columns if it.storage is not None and it.storage.type != it.type}
+
+    def item(name: str) -> str:
+        return f"CAST({quote_name(name)} AS {enums[name]}) AS {quote_name(name)}" if name in enums else quote_name(name)
+
+    items = ", ".join(item(it.name) for it in table.columns)
+    return f"SELECT {items} FROM {'.'.join(map(quote_name, path))}" if enums else None
 
 
 def change_table(change: Change, catalog: Catalog, rows: Callable[[str], Items]) -> Items:

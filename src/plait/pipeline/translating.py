@@ -1,18 +1,20 @@
-"""Reads a statement in whichever language it is written, as SQL."""
+"""Reads a statement in whichever language it is written, as SQL.
+
+The other languages take as long to import as a small query to run, so each waits for a text that may be in it.
+"""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from plait import errors
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.languages import conceptual, syntax
-from plait.languages.opm import recognition
-from plait.languages.opm.tree import Query
 from plait.languages.statements import Statement, read_statement
-from plait.pipeline.classes import Classes
-from plait.pipeline.partial_concepts import translate_reachable
 from plait.sources.session import Warn
-from plait.unify.opm import translation as opm
+
+if TYPE_CHECKING:
+    from plait.languages.opm.tree import Query
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,14 @@ class Translated(Statement):
 
 
 def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
-    def translate_opm(query: Query) -> str:
+    if ":" not in text:
+        return _without_opm(text, catalog, cancellation, warn)
+    from plait.languages.opm import recognition
+
+    def translate_opm(query: "Query") -> str:
+        from plait.pipeline.classes import Classes
+        from plait.unify.opm import translation as opm
+
         try:
             return opm.translate(query, Classes(catalog, cancellation), catalog.links)
         except RecursionError:
@@ -61,6 +70,8 @@ def _translated(text: str, catalog: Catalog, cancellation: Cancellation, warn: W
     statement = conceptual.read_any(text)
     if not conceptual.conceptual_selects(statement.tree):
         return statement
+    from plait.pipeline.partial_concepts import translate_reachable
+
     conceptual.label_as_typed(statement.tree, text)
     translation = translate_reachable(statement.tree, catalog, cancellation)
     sql = read_statement(translation.sql)

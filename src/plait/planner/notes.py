@@ -29,6 +29,10 @@ def notes(placement: Placement, divider: Divider, pushdown: str) -> tuple[str, .
     return tuple(dict.fromkeys(found))
 
 
+def _called(source: str) -> str:
+    return "fragments" if source == FRAGMENTED else source or "a temporary table"
+
+
 def _readable(clause: Clause) -> Tree:
     def leaf(node: Tree) -> Tree | None:
         if isinstance(node, Use):
@@ -43,14 +47,14 @@ def _reason(clause: Clause, division: Division, divider: Divider, declined: str)
     parts = [part for part in division.parts if not clause.inputs.isdisjoint(part.inputs())]
     sources = sorted({part.source for part in parts})
     if len(sources) > 1:
-        return f"it joins {' and '.join(sources).replace(FRAGMENTED, 'fragments')}"
+        return f"it joins {' and '.join(map(_called, sources))}"
     if not parts or not clause.inputs <= {each for part in parts for each in part.inputs()}:
         return "it needs rows that are computed here"
     source = sources[0]
     if source == FRAGMENTED and clause.expr is not None and not any(it.kind != "aggregate" for it in division.choices):
         return "its tables are not fragmented alike in the same sources"
     if (len(parts) > 1 or clause.subqueries) and "join" in divider.offer(source).forbid:
-        return f"{source} forbids joins"
+        return f"{_called(source)} forbids joins"
     if clause.expr is None or not divider.allows(source, clause.expr):
         return (
             "its subquery does not run wholly there"
@@ -58,7 +62,8 @@ def _reason(clause: Clause, division: Division, divider: Divider, declined: str)
             else "no source is known to compute it as DuckDB does"
         )
     if (pushed := divider.push(clause, source)).recheck:
-        return f"{source} {'only narrows the rows by it' if pushed.sent else 'would not compute it as DuckDB does'}"
+        how = "only narrows the rows by it" if pushed.sent else "would not compute it as DuckDB does"
+        return f"{_called(source)} {how}"
     choice = Choice("subquery", clause) if clause.subqueries else Choice("join", clause.inputs)
     if choice in division.choices or any(each.kind == "join" and not made for each, made in division.choices.items()):
         return declined

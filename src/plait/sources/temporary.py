@@ -6,10 +6,13 @@ import uuid
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import pyarrow as pa
+from duckdb.sqltypes import DuckDBPyType
 
 from plait import embedded, errors
+from plait.algebra import types
 from plait.algebra.queries import Select
 from plait.algebra.tables import Column, Listing, Storage, Table, TableName, distinct_names
 from plait.embedded import quote_name
@@ -53,9 +56,32 @@ def stored(
             ) from None
         on_failure.pop_all()
     with embedded.scratch() as cursor:
-        kinds = [it if it == '"NULL"' else plain_type(cursor.sqltype(it)) for _, it in columns]
-    typed = (Column(each, kind, storage=Storage(table, each, kind)) for each, kind in zip(names, kinds, strict=True))
+        kinds = [_kinds(it, cursor) for _, it in columns]
+    typed = (Column(it, kind, storage=Storage(table, it, own)) for it, (kind, own) in zip(names, kinds, strict=True))
     return Table(table, tuple(typed), rows=count, layout=file)
+
+
+def _kinds(type_: str, cursor: embedded.Instance) -> tuple[str, str]:
+    """The type in which a column is fetched, and that in which queries see it.
+
+    Enums travel as text. One whose members are in byte order sorts alike, and stays text so that it can give keys.
+    """
+    if type_ == '"NULL"':
+        return type_, type_
+    # DuckDB reads a categorical without categories, but not the name that it gives to its type.
+    parsed = cursor.sqltype(types.VARCHAR if type_ == "ENUM()" else type_)
+    if not _has_own_order(parsed):
+        return plain_type(parsed), plain_type(parsed)
+    if "\0" in type_:
+        raise errors.DataError("Ordered categories cannot hold the character NUL. Make their column text.")
+    return plain_type(parsed), type_
+
+
+def _has_own_order(type_: DuckDBPyType) -> bool:
+    if type_.id == "enum":
+        return (members := cast(list[str], type_.children[0][1])) != sorted(members)
+    children = type_.children if type_.id in ("struct", "tuple", "list", "array", "map", "union") else ()
+    return any(_has_own_order(each) for _, each in children if isinstance(each, DuckDBPyType))
 
 
 class TemporarySession(DuckDBSession):
