@@ -204,6 +204,8 @@ def test_a_value_comes_back_as_it_was_sent(connection, inline):
         "it's \\ 100% $1 ?",
         b"\x00\xff'\\",
         decimal.Decimal("-1.50"),
+        float("-inf"),
+        0.25,
         True,
         TOKEN,
         MOMENT,

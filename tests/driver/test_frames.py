@@ -20,6 +20,12 @@ def test_pandas_keeps_long_integers_beside_nulls(con):
     assert (str(frame.n.dtype), str(frame.small.dtype), frame.iloc[1].isna().all()) == ("Int64", "UInt8", True)
 
 
+def test_pandas_gets_a_sum_of_integers_as_integers_if_they_fit(con):
+    frame = con.execute(f"SELECT sum(2) AS a, sum(NULL::INT) AS b, sum({LONG}) AS c FROM range(2)").fetch_df()
+    assert [*map(str, frame.dtypes)] == ["int64", "Int64", "object"]
+    assert (frame.a[0], frame.c[0]) == (4, 2 * LONG)
+
+
 def test_polars_takes_intervals_as_durations(con):
     assert con.execute(MIXED).fetch_polars().rows() == [(LONG, "a", GAP, [LONG, None], 1), (None,) * 5]
 

@@ -7,6 +7,7 @@ value is converted by what it is, and the conversion is left out where the resul
 import datetime
 import decimal
 import json
+import math
 import re
 import uuid
 from collections.abc import Callable
@@ -101,6 +102,11 @@ class _Numeric(types.Numeric[Any]):
         return None if is_decimal(str(coltype)) else _unless_null(convert)
 
 
+class _Float(types.Float[Any]):
+    def literal_processor(self, dialect: Any) -> Processor:
+        return lambda value: str(float(value)) if math.isfinite(float(value)) else f"'{float(value)}'::DOUBLE"
+
+
 class _Uuid(types.Uuid[Any]):
     def result_processor(self, dialect: Any, coltype: Any) -> Processor:
         def convert(value: Any) -> uuid.UUID | str:
@@ -179,7 +185,7 @@ IMPLEMENTATIONS: dict[type[TypeEngine[Any]], type[TypeEngine[Any]]] = {
     types.Boolean: _Boolean,
     types.Numeric: _Numeric,
     # In SQLAlchemy 2.0 a Float is a Numeric.
-    types.Float: types.Float,
+    types.Float: _Float,
     types.Uuid: _Uuid,
     types.JSON: _Json,
     types.JSON.JSONIndexType: _JsonIndex,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from plait import embedded, errors
 from plait.algebra.tables import distinct_names
+from plait.algebra.types import HUGEINT
 
 if TYPE_CHECKING:
     import pandas
@@ -31,7 +33,7 @@ _FOR_POLARS = {
 }
 
 
-def to_pandas(fetch: Callable[[], pa.Table]) -> pandas.DataFrame:
+def to_pandas(fetch: Callable[[], pa.Table], types: Sequence[str]) -> pandas.DataFrame:
     module = _optional("pandas")
 
     def column(values: pa.ChunkedArray) -> Any:
@@ -44,6 +46,10 @@ def to_pandas(fetch: Callable[[], pa.Table]) -> pandas.DataFrame:
         return values.to_pandas()
 
     table = fetch()
+    for place in (place for place, type_ in enumerate(types) if type_ == HUGEINT):
+        # Every sum of integers has this type, which Arrow makes a decimal, and pandas a column that it cannot plot.
+        with contextlib.suppress(pa.ArrowInvalid):
+            table = table.set_column(place, table.column_names[place], table.column(place).cast(pa.int64()))
     frame = module.concat(_columns(table, column, "pandas"), axis=1, ignore_index=True)
     return frame.set_axis(table.column_names, axis=1)
 
