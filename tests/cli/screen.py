@@ -15,6 +15,7 @@ UP, ENTER, TAB, CTRL_C, CTRL_D, CTRL_R, CTRL_U = "\x1b[A", "\r", "\t", "\x03", "
 class Terminal:
     def __init__(self, *arguments, redirection="", lines=24, **variables):
         self.screen, self.output = pyte.Screen(80, lines), b""
+        self._shown = [""] * lines
         self._stream = pyte.ByteStream(self.screen)
         inherited = {name: value for name, value in os.environ.items() if name not in _PERSONAL}
         self.process = pexpect.spawn(
@@ -34,16 +35,16 @@ class Terminal:
 
     @property
     def lines(self):
-        return "\n".join(line.rstrip() for line in self.screen.display).rstrip("\n").split("\n")
+        return "\n".join(self._shown).rstrip("\n").split("\n")
 
     @property
     def current_line(self):
-        return self.screen.display[self.screen.cursor.y].rstrip()
+        return self._shown[self.screen.cursor.y]
 
     def type(self, keys):
         self.process.send(keys)
 
-    def wait(self, condition, seconds=60):
+    def wait(self, condition, seconds=40):
         """For a text to show, or a function to be true."""
         is_met = condition if callable(condition) else lambda: condition in "\n".join(self.lines)
         deadline = time.monotonic() + seconds
@@ -82,6 +83,10 @@ class Terminal:
             with contextlib.suppress(pexpect.TIMEOUT):
                 self.output += (data := self.process.read_nonblocking(1 << 16, 0.05))
                 self._stream.feed(data)
+                # pyte's own `display` goes through every cell of the screen.
+                while self.screen.dirty:
+                    cells = self.screen.buffer[line := self.screen.dirty.pop()]
+                    self._shown[line] = "".join(cells[at].data for at in range(max(cells, default=-1) + 1)).rstrip()
         except pexpect.EOF:
             return False
         return True

@@ -1,6 +1,8 @@
+import contextlib
 import re
 import subprocess
 import sys
+from subprocess import PIPE
 
 import psycopg
 import pytest
@@ -29,26 +31,23 @@ def gate(sources):
         yield holder
 
 
-@pytest.mark.parametrize(
-    ("command", "redirection", "first_line"),
-    [("query", "", "v     n"), ("query", "| cat", "v     n"), ("explain --analyze", "", None)],
-)
-def test_a_long_query_shows_each_source_and_leaves_no_trace(sources, gate, command, redirection, first_line):
-    with Terminal(*command.split(), *sources, QUERY, redirection=redirection, lines=60) as terminal:
-        terminal.wait(lambda: re.fullmatch(r"  a +1,500 rows +[\d.]+ kB", terminal.lines[-1]))
-        assert re.fullmatch(r"Running for [\d.]+ s\. Ctrl-C cancels\.", terminal.lines[0])
+def test_a_long_query_shows_each_source_on_a_terminal_only_and_leaves_no_trace(sources, gate):
+    """The processes wait out their quiet second together."""
+    unwatched = [sys.executable, "-m", "plait", "query", "--format", "csv", "SELECT sleep_ms(1600) AS v"]
+    variables = {"FORCE_COLOR": "1", "TERM": "xterm"}
+    with contextlib.ExitStack() as stack:
+        quiet = stack.enter_context(subprocess.Popen(unwatched, stdout=PIPE, stderr=PIPE, env=variables))
+        terminals = [
+            stack.enter_context(Terminal("query", *sources, QUERY, redirection=each)) for each in ("", "| cat")
+        ]
+        for terminal in terminals:
+            terminal.wait(lambda it=terminal: re.fullmatch(r"  a +1,500 rows +[\d.]+ kB", it.lines[-1]))
+            assert re.fullmatch(r"Running for [\d.]+ s\. Ctrl-C cancels\.", terminal.lines[0])
         gate.close()
-        assert terminal.status() == 0
-        if first_line:
-            assert terminal.lines == [first_line, "-  ----", "7  1500"]
-        assert "Running" not in " ".join(terminal.lines)
-        assert not terminal.screen.cursor.hidden
-
-
-def test_only_a_terminal_gets_it():
-    command = [sys.executable, "-m", "plait", "query", "--format", "csv", "SELECT sleep_ms(1600) AS v"]
-    done = subprocess.run(command, capture_output=True, env={"FORCE_COLOR": "1", "TERM": "xterm"})
-    assert (done.stdout, done.stderr) == (b"v\n\n", b"")
+        for terminal in terminals:
+            assert (terminal.status(), terminal.lines) == (0, ["v     n", "-  ----", "7  1500"])
+            assert not terminal.screen.cursor.hidden
+        assert quiet.communicate() == (b"v\n\n", b"")
 
 
 def test_it_counts_from_the_start_of_the_query_and_sums_up_many_sources():

@@ -33,19 +33,19 @@ def test_typing_with_no_sources_and_recalling_it_later():
         shell.wait("dropped")
         shell.prompt()
         shell.ask(".attach chain shops.csv", ".attach")
-        shell.type("SELECT * FROM chain.sho" + TAB)
-        shell.wait("chain.shops")
-        shell.type(" AS s WHERE s.ci")
+        shell.type("SELECT * FROM chain.sho" + TAB + " AS s WHERE s.ci")
+        shell.wait("chain.shops AS s")
         shell.wait("VARCHAR")
         shell.type(TAB + ENTER + " > '' ORDER BY 1;" + ENTER)
         shell.wait("2 rows in")
         shell.prompt()
         assert shell.lines[-6:-2] == ["code  city", "----  -------", "007   東京", r"7     \x1b[2J"]
 
-        shell.ask(".attach far postgresql://me:hunter2@127.0.0.1:1/db", "hunter2")
+        shell.ask(".attach far postgresql://me:hunter2@127.0.0.1:1/db", "Error: ")
+        assert " ".join(shell.lines).count("hunter2") == 1
         shell.type(UP)
         shell.wait(lambda: "hunter2" in shell.current_line)
-        shell.clear()
+        shell.ask("SELECT count(*) + 40 FROM shops;", "42")
         shell.type(CTRL_D)
         assert shell.status() == 0
 
@@ -63,10 +63,28 @@ def test_typing_with_no_sources_and_recalling_it_later():
     assert Path("out.csv").read_text() == 'v,n\n"a;\nb",1\n'
 
 
-def test_ctrl_c_stops_the_server_and_keeps_the_shell(postgresql):
+def test_leaving_the_pager_and_ctrl_c_stop_the_server_and_keep_the_shell(postgresql):
     database = Database(postgresql)
-    with Terminal("shell", "--no-history", "--spill-directory", ".", "-s", f"s={database.url}") as shell:
+    # Like a person, it reads one screen and takes its time.
+    pager = """sh -c 'head -n 3; echo "more? $LESS"; read answer < /dev/tty'"""
+    with Terminal("shell", "--no-history", "--spill-directory", ".", "-s", f"s={database.url}", PAGER=pager) as shell:
         shell.prompt()
+        shell.ask("FROM s.t;", "10 rows in")
+        assert "more?" not in " ".join(shell.lines)
+
+        shell.clear()
+        shell.type("SELECT pad, 'end' AS last FROM s.endless;" + ENTER)
+        shell.wait("more? -SX")
+        assert f"{'x' * 79}…\n  end" in "\n".join(shell.lines)
+        assert not database.is_idle()
+        shell.type(ENTER)
+        shell.wait("The query was stopped")
+        shell.wait(database.is_idle)
+        shell.prompt()
+
+        shell.ask(".pager off", ".pager")
+        shell.ask("FROM range(100);", "100 rows in")
+
         shell.ask("CREATE TEMP TABLE kept AS FROM s.t;", "1 row in")
         shell.type("FROM s.slow; SELECT 'after' || 'wards';" + ENTER)
         shell.wait(database.is_sleeping)
@@ -78,8 +96,10 @@ def test_ctrl_c_stops_the_server_and_keeps_the_shell(postgresql):
         assert not re.search("Running for|afterwards", " ".join(shell.lines))
         shell.ask("SELECT sum(id) * 100 FROM kept JOIN s.t USING (id);", "5500")
 
-        shell.type("FROM s.slow;" + ENTER)
+        shell.clear()
+        shell.type(".explain --analyze FROM s.slow;" + ENTER)
         shell.wait(database.is_sleeping)
+        shell.wait("Running for")
         assert len(list(Path().glob("plait-*"))) == 1
         # As when its window is closed.
         shell.process.ptyproc.fileobj.close()
@@ -105,28 +125,6 @@ def test_a_silent_source_holds_up_neither_typing_nor_the_others(make_source, pos
             relay.resume()
             shell.wait("distant")
             assert relay.connections == 1
-
-
-def test_an_endless_result_is_paged_and_ends_with_its_pager(postgresql):
-    database = Database(postgresql)
-    # Like a person, it reads one screen and takes its time.
-    Path("pager").write_text('head -n 3; echo "more? $LESS"; read answer < /dev/tty')
-    with Terminal("shell", "-s", f"s={database.url}", PAGER="sh pager") as shell:
-        shell.prompt()
-        shell.ask("FROM s.t;", "10 rows in")
-        assert "more?" not in " ".join(shell.lines)
-
-        shell.clear()
-        shell.type("SELECT pad, 'end' AS last FROM s.endless;" + ENTER)
-        shell.wait("more? -SX")
-        assert f"{'x' * 79}…\n  end" in "\n".join(shell.lines)
-        assert not database.is_idle()
-        shell.type(ENTER)
-        shell.wait("The query was stopped")
-        shell.wait(database.is_idle)
-        shell.prompt()
-
-        shell.ask(".pager off", ".pager")
-        shell.ask("FROM range(100);", "100 rows in")
-        shell.type("exit" + ENTER)
-        assert shell.status() == 0
+            shell.clear()
+            shell.type("exit" + ENTER)
+            assert shell.status() == 0

@@ -54,14 +54,14 @@ def test_each_statement_is_answered_before_the_next_is_read():
 
 
 def test_listing(script, shop):
-    assert script(".sources\n.tables\n\\dt CUST\n.concepts *.n")[1].splitlines() == [
+    assert script(".sources\n.tables\n\\dt+ CUST\n.concepts *.n")[1].splitlines() == [
         "shop",
         "shop.customers",
         "shop.order items",
         "shop.customers",
         "Customer.Name  shop.customers.name",
     ]
-    status, output, complaint = script(".attach gone gone.csv\n.tables cust\n.detach gone\n.refresh\n.tables cust")
+    status, output, complaint = script(".tables cust\n.detach gone\n.refresh\n.tables cust", "-s", "gone=gone.csv")
     assert (status, output, complaint.count('Warning: Source "gone"')) == (0, "shop.customers\n" * 2, 1)
 
 
@@ -108,6 +108,7 @@ def test_every_result_gets_its_warning(script):
         (".timing off\n.tabels", 'Line 2 of standard input: There is no command ".tabels". Did you mean ".tables"?'),
         (b"\nSELECT\n'\xe6';", "Line 3 of standard input is not UTF-8 text."),
         ("SELECT 'open", "Line 1"),
+        (".attach gone gone.csv", 'Source "gone"'),
         (".attach mysql://me:hunter2@db/shop", "Write: .attach NAME URL"),
         (".attach mysql://me:hunter2@db/shop shop", "not a URL"),
         (".detach mysql://me:hunter2@db/shop", "There is no source"),

@@ -4,8 +4,9 @@ import contextlib
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import create_app_session
+from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.enums import DEFAULT_BUFFER
-from prompt_toolkit.filters import has_focus, has_selection
+from prompt_toolkit.filters import has_completions, has_focus, has_selection
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
@@ -18,7 +19,8 @@ from plait.cli.shell.entries import entries_of, is_complete
 from plait.cli.shell.highlighting import Highlighter
 from plait.cli.shell.names import Names
 from plait.cli.shell.session import Quit, Session
-from plait.cli.terminal import counted, reporting_warnings, tell
+from plait.cli.terminal import reporting_warnings, tell
+from plait.wording import counted
 
 _PROMPT, _CONTINUATION = "plait> ", "  ...> "
 _MENU_LINES = 6
@@ -112,5 +114,15 @@ def _keys() -> KeyBindings:
         else:
             # Copying the margin would change a text that is pasted, or that spans lines.
             buffer.newline(copy_margin=False)
+
+    @keys.add("tab", filter=is_editing & ~has_completions)
+    def _(event: KeyPressEvent) -> None:
+        """Completion in the background would lose a Tab that comes in one burst with other keys."""
+        buffer, request = event.current_buffer, CompleteEvent(completion_requested=True)
+        match list(buffer.completer.get_completions(buffer.document, request)):
+            case [only]:
+                buffer.apply_completion(only)
+            case _:
+                buffer.start_completion(insert_common_part=True)
 
     return keys

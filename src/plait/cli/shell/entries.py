@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from plait.languages.opm.words import words_of
 
 ARGUMENT = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s;])+"""
-_COMMAND = re.compile(r"[.\\]([A-Za-z]+|\?)|(?i:(quit|exit|help))(?=[ \t\r;]*(?:\n|\Z))")
+_COMMAND = re.compile(r"[.\\]([A-Za-z]+|\?)\+?|(?i:(quit|exit|help))(?=[ \t\r;]*(?:\n|\Z))")
 _BEFORE_QUERY = {
     # In SQL, `--analyze` would begin a comment.
     "explain": re.compile(rf"(?:[ \t]+(?:(?:-o|--output|--stage)[ \t]+{ARGUMENT}|-{ARGUMENT}))*"),

@@ -1,5 +1,6 @@
 """Runs the shell's statements and commands, whether they are typed or come from a script."""
 
+import contextlib
 import re
 import sys
 import time
@@ -16,7 +17,8 @@ from plait.cli.failures import explained
 from plait.cli.progress import Progress
 from plait.cli.shell import describing, paging
 from plait.cli.shell.entries import ARGUMENT, Entry, entries_of
-from plait.cli.terminal import counted, tell, visible
+from plait.cli.terminal import tell
+from plait.wording import counted, visible
 
 _DEEPEST_SCRIPT = 16
 
@@ -150,7 +152,14 @@ class Session:
             self._scripts -= 1
 
     def _attach(self, entry: Entry) -> None:
-        self.connection.attach(*_words(entry, 2))
+        """A mistyped source is not kept, since it would fail every query with a plain name."""
+        name, url = _words(entry, 2)
+        self.connection.attach(name, url)
+        source = self.connection._pipeline.catalog.source(name)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.connection.detach, name)
+            self.connection._call(lambda cancellation, _: source.contents(cancellation))
+            on_failure.pop_all()
 
     def _detach(self, entry: Entry) -> None:
         self.connection.detach(arguments.without_passwords(*_words(entry, 1)))
