@@ -33,7 +33,7 @@ LAYOUT = "scattered"
 PARTS = ("small", "slow", "workers")
 _NEAR = {1: ["pg my pg2"], 2: ["pg", "my pg2"], 3: ["pg", "my", "pg2"], 4: ["pg", "my", "pg2", ""]}
 _WANTED_SPEED, _WANTED_ADDED_MS, _ROUNDS = 1.5, 100, 30
-_MEMORY_LIMIT = "500MB"
+_MEMORY_LIMIT = "250MB"
 _LOOK_UP = Query("look-up", "SELECT c_name FROM customer WHERE c_custkey = 7")
 # No source can do any of it, and no key narrows it.
 _LARGE_JOIN = Query(

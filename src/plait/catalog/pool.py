@@ -11,7 +11,8 @@ from plait.catalog.federation import SourceEntry
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Session, Workspace
 
-_NOTICED_SECONDS = 0.5
+_NOTICED_SECONDS = 2
+"""A server that is starting or stopping may take a second to refuse, and is soon back."""
 _REST_RATIO, _LONGEST_REST = 10, 60
 """A source that kept a caller waiting in vain is left alone for so many times as long. A refusal costs nothing."""
 _TRUSTED_SECONDS = 2
@@ -98,5 +99,5 @@ class Pool:
             raise errors.Unreachable(str(error), self._entry.name) from None
 
     def _note_failure(self, error: errors.Error, began: float) -> None:
-        if (waited := time.monotonic() - began) > _NOTICED_SECONDS:
+        if (waited := time.monotonic() - began) > min(_NOTICED_SECONDS, self._entry.written.connect_timeout / 2):
             self._failure, self._rests_until = str(error), began + waited + min(waited * _REST_RATIO, _LONGEST_REST)

@@ -1,6 +1,7 @@
 """One query's sessions on one source, all on one snapshot."""
 
 import contextlib
+import functools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.algebra.queries import Select
-from plait.cancellation import POLL_SECONDS, Cancellation, at_once
+from plait.cancellation import POLL_SECONDS, Cancellation, at_once, in_thread
 from plait.catalog.source import Source
 from plait.execution.stopwatch import Stopwatch
 from plait.sources.session import Session, Warn
@@ -124,7 +125,10 @@ class Reading:
             assert session is not None
             return session
         try:
-            session = self._join([self._permits.take()], is_doubted)
+            with contextlib.ExitStack() as held:
+                session = self._join(held, [self._permits.take()], None, is_doubted)
+                with self._changed:
+                    self._open.enter_context(held.pop_all())
             if self._claims > 1 and self._most > 1:
                 self._snapshot = session.share()
             return session
@@ -136,8 +140,10 @@ class Reading:
                 self._changed.notify_all()
 
     def _take_if(self, is_needed: Callable[[], bool]) -> Session | None:
-        while True:
-            with self._changed:
+        """Whichever session is free first: one that it has, or one that is joining."""
+        has_asked = False
+        with self._changed:
+            while True:
                 self._cancellation.check()
                 if self._failure is not None:
                     raise self._failure
@@ -145,14 +151,24 @@ class Reading:
                     return None
                 if self._idle:
                     return self._idle.pop()
-                if not (self._snapshot and self._may_grow and (releases := self._spare_slots())):
-                    self._changed.wait(POLL_SECONDS)
-                    continue
+                if self._snapshot and self._may_grow and not has_asked and (releases := self._spare_slots()):
+                    has_asked = True
+                    in_thread(functools.partial(self._grow, releases, self._snapshot))
+                self._changed.wait(POLL_SECONDS)
+
+    def _grow(self, releases: list[Callable[[], None]], snapshot: str) -> None:
+        """Nothing waits for this. A pooler may keep the session in a queue until the first one has ended."""
+        with contextlib.ExitStack() as held:
             try:
-                return self._join(releases, is_doubted=False)
-            except errors.OperationalError:
+                session = self._join(held, releases, snapshot, is_doubted=False)
+            except errors.Error:
                 # The server may have no connection left, and one is enough.
                 self._may_grow = False
+                return
+            with self._changed:
+                if self._snapshot == snapshot:
+                    self._open.enter_context(held.pop_all())
+                    self._put_back(session)
 
     def _spare_slots(self) -> list[Callable[[], None]]:
         """What releases them."""
@@ -163,21 +179,23 @@ class Reading:
             return []
         return [self._pool.slots.release, release]
 
-    def _join(self, releases: list[Callable[[], None]], is_doubted: bool) -> Session:
-        """Open the session of reserved slots."""
-        with contextlib.ExitStack() as held:
-            for release in releases:
-                held.callback(release)
-            session = self._pool.open(is_doubted=is_doubted)
-            held.callback(self._finish, session)
-            held.enter_context(self._cancellation.calling(session.cancel))
-            try:
-                session.begin(self._snapshot)
-            except errors.OperationalError as error:
-                self._cancellation.check()
-                raise errors.Unreachable(str(error), error.source) from None
-            with self._changed:
-                self._open.enter_context(held.pop_all())
+    def _join(
+        self, held: contextlib.ExitStack, releases: list[Callable[[], None]], snapshot: str | None, is_doubted: bool
+    ) -> Session:
+        """Open the session of reserved slots. `held` gets what ends it."""
+        for release in releases:
+            held.callback(release)
+        session = self._pool.open(is_doubted=is_doubted)
+        held.callback(self._finish, session)
+        held.enter_context(self._cancellation.calling(session.cancel))
+        try:
+            session.begin(snapshot)
+            if snapshot is not None:
+                # Only an answer shows that it has a server to itself, and is on the snapshot.
+                session.share()
+        except errors.OperationalError as error:
+            self._cancellation.check()
+            raise errors.Unreachable(str(error), error.source) from None
         return session
 
     def _finish(self, session: Session) -> None:

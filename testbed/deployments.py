@@ -1,0 +1,92 @@
+"""PostgreSQL as production often has it: behind PgBouncer, or as a read-only standby."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import psycopg
+
+from testbed import account
+from testbed.login import HOST, Login
+from testbed.programs import Unavailable, find
+from testbed.servers import free_port
+from testbed.watchdog import Watchdog
+
+_PATIENCE_SECONDS = 60
+
+
+def find_pgbouncer() -> str:
+    if (program := shutil.which("pgbouncer", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))) is None:
+        raise Unavailable("PgBouncer was not found. Install it, or run `python -m testbed.install`, which needs apt.")
+    return program
+
+
+@contextlib.contextmanager
+def pooled(server: Login, size: int) -> Iterator[Login]:
+    """In transaction mode, with so many connections to each database."""
+    program, login = find_pgbouncer(), _like(server)
+    with _folder() as folder:
+        (folder / "users").write_text(f'"{server.user}" "{server.password}"\n')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={HOST} port={server.port}\n"
+            f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {login.port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\ndefault_pool_size = {size}\n"
+        )
+        with _running([program, "pgbouncer.ini"], folder, login):
+            yield login
+
+
+@contextlib.contextmanager
+def standby(server: Login) -> Iterator[Login]:
+    """It has all that the server has now, and follows it."""
+    programs, login = find("postgresql").server.parent, _like(server)
+    with _folder() as folder:
+        copying = ["--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"]
+        command = [programs / "pg_basebackup", *copying, f"--dbname={server.url('postgres')}"]
+        subprocess.run(command, cwd=folder, check=True, **account.unprivileged())
+        settings = [f"--listen_addresses={HOST}", f"--port={login.port}", "--unix_socket_directories="]
+        with _running([programs / "postgres", "-D", "data", "--max_connections=200", *settings], folder, login):
+            yield login
+
+
+def _like(server: Login) -> Login:
+    return Login(server.kind, free_port(), server.user, server.password)
+
+
+@contextlib.contextmanager
+def _folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="plait-deployment-", dir="/tmp") as name:
+        account.hand_over(Path(name))
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def _running(command: Sequence[str | Path], folder: Path, login: Login) -> Iterator[None]:
+    with (log := folder / "log").open("wb") as output:
+        process = subprocess.Popen(
+            command, cwd=folder, stdout=output, stderr=output, start_new_session=True, **account.unprivileged()
+        )
+    watchdog, deadline = Watchdog(signal.SIGQUIT, folder), time.monotonic() + _PATIENCE_SECONDS
+    watchdog.watch(process.pid)
+    try:
+        while not _answers(login):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{command[0]} did not start. Its log ends:\n{log.read_text()[-3000:]}")
+            time.sleep(0.05)
+        yield
+    finally:
+        process.send_signal(signal.SIGQUIT)
+        process.wait()
+        watchdog.dismiss()
+
+
+def _answers(login: Login) -> bool:
+    with contextlib.suppress(psycopg.OperationalError):
+        return bool(login.execute(None, "SELECT 1"))
+    return False
