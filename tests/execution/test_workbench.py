@@ -41,3 +41,16 @@ def test_a_spill_directory_that_cannot_be_made_is_named(tmp_path):
 def test_wide_rows_come_in_batches_of_bounded_size(big):
     with plait.connect(sources=big) as con:
         assert con.execute("FROM s.big").fetch_record_batch().read_next_batch().nbytes < 32 << 20
+
+
+def test_a_join_does_not_begin_with_a_column_of_few_values(make_source):
+    """Joined by `side` first, there would be five billion rows."""
+    tables = {
+        "a": "SELECT range::INT AS id, (range % 2)::INT AS side FROM range(100000)",
+        "b": "SELECT range::INT AS id, (range % 2)::INT AS side FROM range(100000)",
+        "ab": "SELECT (range % 100000)::INT AS a, (range % 100000)::INT AS b FROM range(400000)",
+    }
+    url = make_source("duckdb", *(f"CREATE TABLE {name} AS {rows}" for name, rows in tables.items()))
+    with plait.connect(sources={"s": url}, pushdown="smallest", timeout=30) as con:
+        query = "SELECT count(*) FROM a, b, ab WHERE a.id = ab.a AND b.id = ab.b AND a.side = b.side"
+        assert con.execute(query).fetchall() == [(400_000,)]

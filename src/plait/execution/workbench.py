@@ -21,6 +21,7 @@ from plait.planner.steps import Compute
 BATCH_ROWS = 122_880
 BATCH_BYTES = 16 << 20
 _INTERRUPT_SECONDS = 0.01
+_COUNTED_ROWS, _COUNTED_BYTES = 2000, 1 << 20
 _WIDER_THAN_BIGINT = ("UBIGINT", types.HUGEINT)
 
 
@@ -144,7 +145,7 @@ class Workbench:
                     for name in (each.name for each in step.tables) if step else ():
                         with self._lock:
                             if name in self._streams or name in self._held:
-                                cursor.register(name, self._streams.get(name) or self._table(name))
+                                _give(cursor, name, self._streams.get(name) or self._table(name), step)
                     yield cursor
                 finally:
                     is_open = False
@@ -159,3 +160,14 @@ class Workbench:
         if str(error).startswith("Out of Memory"):
             return errors.OperationalError(f"The query needs more than its memory_limit: {embedded.message_of(error)}")
         return embedded.translate(error)
+
+
+def _give(cursor: embedded.Instance, name: str, rows: Channel | pa.Table, step: Compute | None) -> None:
+    """DuckDB takes every column of an Arrow table for unique, and may begin a join of several with one that has two
+    values. It counts the values of its own tables, so a small input is copied, unless it is too short to do harm."""
+    has_order = step is not None and len(step.inputs) > 2 and not step.streamed
+    if has_order and isinstance(rows, pa.Table) and len(rows) >= _COUNTED_ROWS and rows.nbytes <= _COUNTED_BYTES:
+        cursor.register("held", rows)
+        cursor.execute(f"CREATE TEMP TABLE {name} AS FROM held")
+    else:
+        cursor.register(name, rows)
