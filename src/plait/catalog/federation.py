@@ -242,6 +242,12 @@ def _null(value: object, place: str) -> str:
     return "" if value == "" else entries.text(value, place)
 
 
+def _labels(value: object, place: str) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple):
+        raise entries.wrong(place, 'a list such as ["Total"]', value)
+    return tuple(entries.text(each, f"each of {place}") for each in value)
+
+
 def _csv(value: object, place: str) -> CsvOptions:
     options: dict[str, Any] = entries.checked(value, place, _CSV_KEYS)
     return CsvOptions(**options)
@@ -263,6 +269,7 @@ _CSV_KEYS: dict[str, entries.Check] = {
     "date_format": _date_format,
     "null": _null,
     "header": entries.flag,
+    "ignore_rows": _labels,
 }
 COST_KEYS: dict[str, tuple[str, Callable[[float], float], Callable[[float], float]]] = {
     "startup_ms": ("startup", lambda ms: ms / 1e3, lambda seconds: seconds * 1e3),

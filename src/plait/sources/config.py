@@ -45,6 +45,7 @@ class CsvOptions:
     date_format: str | None = None
     null: str | None = None
     header: bool | None = None
+    ignore_rows: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

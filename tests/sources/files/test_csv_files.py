@@ -31,6 +31,7 @@ PLAIN = f"{HEADER}\n{FIRST}\n{SECOND}\n"
         (f"{HEADER}\n{FIRST}\n  \n{SECOND}", {}),
         (f"sep=,\n{PLAIN}", {}),
         (f"Prices\n\n{PLAIN}", {"skip_rows": 2}),
+        (f"{HEADER}\n,EUR,\n{FIRST}\n{SECOND}\nTotal,3,\n\nMade by us\n", {"ignore_rows": ["EUR", "Total", "Made *"]}),
         (f"{FIRST}\n{SECOND}\n", {"header": False}),
         (f'"the\ncode",price,day\r\n{FIRST}\r\n{SECOND}\r\n', {}),
         ("code;price;day\n007;1.234,5;31.01.2024\nMalmö;2;01.02.2024\n", {}),
@@ -49,6 +50,9 @@ def test_files_as_people_save_them(source, content, options):
     [
         (f"Prices\n\n{PLAIN}", "tables.t.csv = { skip_rows = 2 } under [sources.f]"),
         (f"Prices,,\n{PLAIN}", "skip_rows = 1"),
+        (f"{PLAIN}Total,1236.5,\n", 'ignore_rows = ["Total"]'),
+        pytest.param("a,b\n" + "x,1\n" * 2000 + "Sum,2000\n", 'ignore_rows = ["Sum"]', id="totals of a long file"),
+        (f"{HEADER}\n,EUR,\n{FIRST}\n{SECOND}\nTotal,3,\n,,\nAll net,,\n", 'ignore_rows = ["EUR", "All net", "Total"]'),
         (f"{FIRST}\n{SECOND}\n", "header = false"),
         (PLAIN.encode("cp1252"), "encoding = "),
         (PLAIN.encode("utf-16-le"), "encoding = "),
@@ -149,6 +153,12 @@ def test_one_stray_value_makes_text_with_a_warning(source):
 def test_a_few_stray_values_are_warned_of_too(source):
     with pytest.warns(plait.Warning, match="f.t.v is read as text"):
         source({"t.csv": "v\n1\n2\n3\nn/a\n?\n"}).execute("FROM t").fetchall()
+
+
+@pytest.mark.parametrize(("name", "options"), [("Total Energies", {}), ("Total", {"ignore_rows": []})])
+def test_a_last_row_may_only_look_like_totals(source, name, options):
+    connection = source({"t.csv": f"firm,n\nShell,1\n{name},2\n"}, csv=options)
+    assert connection.execute("FROM t").fetchall() == [("Shell", 1), (name, 2)]
 
 
 def test_amounts_in_several_currencies_stay_text(source):

@@ -68,6 +68,13 @@ def test_merged_cells_and_codes_are_read_as_they_are_shown(source):
     assert rows == [("North", "00150"), ("North", "04021"), (None, "10115")]
 
 
+def test_totals_are_not_taken_for_data(source):
+    rows = [["item", "n"], ["k", 1], ["z", 2], ["Total", 3]]
+    with pytest.raises(plait.DataError, match=r'ignore_rows = \["Total"\]'):
+        rows_of(source, rows)
+    assert rows_of(source, rows, csv={"ignore_rows": ["Total"]}) == [("k", 1), ("z", 2)]
+
+
 def test_a_title_is_not_taken_for_the_header(source):
     rows = [["Sales\nof May"], [], ["item", "n"], ["k", 1], ["z", 2]]
     with pytest.raises(plait.DataError, match=r"book\.xlsx: row 1 .*skip_rows = 2"):

@@ -15,13 +15,14 @@ from plait.algebra.tables import Column, TableName, fold
 from plait.embedded import quote_text
 from plait.sources import decoding
 from plait.sources.duckdb_session import Refusals, is_overridden
-from plait.sources.files import csv_types, spellings
+from plait.sources.files import csv_extras, csv_types, spellings
 from plait.sources.files.csv_header import Header, Unclear, read_header, records
 from plait.sources.files.discovery import File
 from plait.sources.files.format import SAMPLE_ROWS, Field, Format, Rows, path_list, sampled
 
 _COPIED_ROWS = 4096
 _BUFFER_BYTES = 4 << 20
+_END_BYTES = 4096
 
 
 class Csv(Format):
@@ -92,7 +93,16 @@ class Csv(Format):
 
     def _header(self, file: File) -> Header | None:
         with self._text(file) as text:
-            return read_header(text, self.options, tabs=file.extension == "tsv")
+            return read_header(text, self.options, lambda: self._last_lines(file), tabs=file.extension == "tsv")
+
+    def _last_lines(self, file: File) -> list[str]:
+        """None of a compressed file, whose end lies behind all of it."""
+        if file.compression:
+            return []
+        with self.opened(file) as stream:
+            # On the boundary of a character, in any encoding of fixed width.
+            stream.seek(max(self.session.size(file) - _END_BYTES, 0) // 4 * 4)
+            return stream.read().decode(self.options.encoding or "utf-8", "replace").splitlines()[1:]
 
     def _scan(self, group: Sequence[tuple[int, File, Header]], keys: Sequence[str], limit: int | None = None) -> str:
         """Reads files that have the same header and compression."""
@@ -122,7 +132,8 @@ class Csv(Format):
     def _regular_copy(self, file: File, header: Header, limit: int | None) -> Path:
         def chunks(text: TextIO) -> Iterator[bytes]:
             rows = records(text, header.delimiter, header.skipped, is_padded=header.is_padded, strict=True)
-            filled = itertools.islice((row for row in rows if not row.is_blank), limit)
+            kept = (row for row in rows if not row.is_blank and not csv_extras.is_ignored(row.cells, self.options))
+            filled = itertools.islice(kept, limit)
             width = len(header.names)
             # An empty first line shows DuckDB the line end before any that stands in quotes.
             yield b"\r\n"

@@ -3,12 +3,14 @@
 import collections
 import csv
 import itertools
+import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from plait.algebra.tables import distinct_names
 from plait.sources.config import CsvOptions
+from plait.sources.files import csv_extras
 
 _DELIMITERS = (",", ";", "\t", "|")
 _HEAD_LINES = 200
@@ -68,8 +70,8 @@ def records(
         raise Unclear(f"a quote in line {line + 1} is not closed where its field ends.") from None
 
 
-def read_header(text: Iterable[str], options: CsvOptions, *, tabs: bool) -> Header | None:
-    """None if the file is empty. `tabs` says that its name promises them."""
+def read_header(text: Iterable[str], options: CsvOptions, end: Callable[[], list[str]], *, tabs: bool) -> Header | None:
+    """None if the file is empty. `end` gives its last lines, and `tabs` says that its name promises them."""
     skipped = options.skip_rows or 0
     lines = list(itertools.islice(text, skipped + _HEAD_LINES))
     if lines and "\0" in lines[0]:
@@ -92,11 +94,19 @@ def read_header(text: Iterable[str], options: CsvOptions, *, tabs: bool) -> Head
         # The last record may be cut off where the head ends.
         _require_header(rows[:-1] if len(lines) >= _HEAD_LINES and rows[1:] else rows, options)
         names, skipped = _names(rows), first.last_line
+    if options.ignore_rows is None and (data := [row.cells for row in rows if row.first_line > skipped]):
+        last = [row.cells for row in every if row.first_line > skipped]
+        if len(lines) == (options.skip_rows or 0) + _HEAD_LINES:
+            # A field that spans lines cannot be told from here.
+            whole = (line if line.count('"') % 2 == 0 else "?" for line in end())
+            last = [row.cells for row in records(whole, delimiter, 0, is_padded=is_padded)]
+        _require_data(csv_extras.suspects(data, last, options.null))
     # DuckDB takes the first line end for the file's, also if it stands in quotes.
     ends = {lines[0], *(lines[record.last_line - 1] for record in every)}
     is_regular = (
         len({line[len(line.rstrip("\r\n")) :] for line in ends} - {""}) <= 1
         and not is_padded
+        and not options.ignore_rows
         and first.first_line == first.last_line
         and not any(each.is_blank and any(each.cells) for each in every)
         and all(len(each.cells) in (0, len(names)) for each in every if each.is_blank and each.first_line > skipped)
@@ -149,6 +159,13 @@ def _require_header(rows: Sequence[Record], options: CsvOptions) -> None:
     if value := next((cell for cell in first.cells if _DATA.fullmatch(cell.strip())), None):
         reason = f"line {first.first_line} holds {value!r}, so it may be data rather than names"
         raise Unclear(f"{reason} (header = true reads it as names).", "header = false")
+
+
+def _require_data(suspects: dict[str, str]) -> None:
+    if suspects:
+        found = " and ".join(f"{kind} in the row that begins with {label[:40]!r}" for label, kind in suspects.items())
+        labels = json.dumps([each if len(each) <= 40 else f"{each[:40]}*" for each in suspects], ensure_ascii=False)
+        raise Unclear(f"it seems to have {found} (ignore_rows = [] reads every row).", f"ignore_rows = {labels}")
 
 
 def _names(rows: Sequence[Record]) -> list[str | None]:
