@@ -80,7 +80,7 @@ def main() -> int:
         last / max(column[:_SETTLED_STAGES]) for column, last in zip(zip(*stages, strict=True), stages[-1], strict=True)
     ]
     print(
-        f"Every answer was right. Since the third line, memory grew by a factor of {growth[0]:.2f}, descriptors {growth[1]:.2f}."
+        f"Every answer was right. Against the first three lines: memory {growth[0]:.2f}, descriptors {growth[1]:.2f}."
     )
     return int(max(growth) > _MOST_GROWTH)
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from testbed import firebird, storage
+from testbed import deployments, firebird, storage
 from testbed.programs import ALL_KINDS, Kind, Unavailable, find, prefix
 
 # These core packages hold the programs without setting up a system service.
@@ -17,6 +17,7 @@ _DEBIAN = {
     "postgresql": ["postgresql"],
     "mariadb": ["mariadb-server-core", "mariadb-client-core"],
     "firebird": ["firebird3.0-server-core", "libfbclient2"],
+    "pgbouncer": ["pgbouncer"],
 }
 # The package called mariadb there is a Python driver, not the server.
 _CONDA_FORGE = {
@@ -35,6 +36,7 @@ def _server(kind: Kind) -> str:
 _FINDERS: dict[str, Callable[[], object]] = {
     **{kind: functools.partial(_server, kind) for kind in ALL_KINDS},
     "firebird": firebird.find,
+    "pgbouncer": deployments.find_pgbouncer,
     "rclone": storage.find,
 }
 

@@ -123,13 +123,12 @@ class PostgreSQL(_Setup):
             "timezone": "America/St_Johns",
             "fsync": "off",
             "full_page_writes": "off",
-            "wal_level": "minimal",
-            "max_wal_senders": 0,
         }
         if self.tls:
             settings |= {"ssl": "on", "ssl_cert_file": self.tls.certificate, "ssl_key_file": self.tls.key}
         if self.tuned:
-            settings |= POSTGRESQL_TUNING
+            # Loading is quicker without the log that a standby needs.
+            settings |= POSTGRESQL_TUNING | {"wal_level": "minimal", "max_wal_senders": 0}
         options = [f"--{name}={value}" for name, value in settings.items()]
         return [str(self.program.server), "-D", str(self.folder / "data"), *options]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import duckdb
 import pytest
 
-from testbed import firebird, servers, storage
+from testbed import deployments, firebird, servers, storage
 from testbed.servers import Kind, Server
 
 
@@ -79,6 +79,12 @@ def make_firebird(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable
         # Only Firebird's own account may use its usual folder for locks.
         patch.setenv("FIREBIRD_LOCK", str(tmp_path_factory.mktemp("locks")))
         yield lambda *statements: firebird.create(tmp_path_factory.mktemp("firebird") / "data.fdb", *statements)
+
+
+@pytest.fixture(scope="session")
+def pgbouncer() -> None:
+    with _required():
+        deployments.find_pgbouncer()
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,6 @@ import pytest
 import plait
 from plait.sources.postgres import splitting
 from testbed import deployments, servers
-from tests.conftest import _required
 from tests.execution.watching import eventually
 
 ROWS = 20_000
@@ -71,17 +70,18 @@ def test_on_a_server(request, kind):
 
 
 @pytest.mark.parametrize("size", [8, 1])
-def test_behind_pgbouncer_in_transaction_mode(postgresql, size):
+def test_behind_pgbouncer_in_transaction_mode(postgresql, pgbouncer, size):
     """A pool of one has no second connection to give while the first holds the snapshot."""
     database = accounts(postgresql)
-    with _required(), deployments.pooled(postgresql, size) as pooler:
+    with deployments.pooled(postgresql, size) as pooler:
         assert_the_total_holds(pooler.url(database), postgresql, database)
         assert pooler.execute(database, "SHOW jit") == postgresql.execute(database, "SHOW jit")
 
 
+@pytest.mark.usefixtures("postgresql")
 def test_on_a_standby():
     """Its primary is a server of its own, as all of that is copied."""
-    with _required(), servers.start("postgresql", tls=False) as primary:
+    with servers.start("postgresql", tls=False) as primary:
         database = accounts(primary)
         with deployments.standby(primary) as standby:
             assert standby.execute(None, "SELECT pg_is_in_recovery()") == [(True,)]

@@ -14,7 +14,8 @@ FULL_FOLDER = """
 import pathlib, resource, sys, time, plait
 
 url, folder = sys.argv[1:]
-with plait.connect(sources={"s": {"url": url, "max_connections": 1}}, memory_limit="100MB", spill_directory=folder) as con:
+sources = {"s": {"url": url, "max_connections": 1}}
+with plait.connect(sources=sources, memory_limit="100MB", spill_directory=folder) as con:
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, resource.RLIM_INFINITY))
 
     def hurried():

@@ -73,6 +73,7 @@ class Run:
                 cleanup.callback(self._open_channel(self._unfetched[name]).close)
             cleanup.callback(self._stop_steps)
             self._start_steps()
+            cleanup.enter_context(self._cancellation.calling(self._give_up_connections))
             self._is_reading = True
             yield from self._finish()
 
@@ -115,6 +116,11 @@ class Run:
         if any(not future.done() and name not in ended for name, future in self._running.items()):
             self._cancellation.cancel(errors.Unwanted())
         wait(self._running.values())
+
+    def _give_up_connections(self) -> None:
+        """A stream may fail while its reader is away, perhaps waiting for another query that needs them."""
+        wait(self._running.values())
+        self._admission.close()
 
     def _step(self, step: Step) -> None:
         with self._cancellation.failing():
