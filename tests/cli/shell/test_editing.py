@@ -26,7 +26,7 @@ def test_typing_with_no_sources_and_recalling_it_later():
         colours = [shell.screen.buffer[line][column].fg for line, column in ((0, 7), (0, 15), (1, 7), (1, 13))]
         assert colours == ["blue", "green", "green", "default"]
 
-        shell.ask("SELECT 41 + 1; SELEC 2; SELECT 40 + 3;", "Error: Syntax error")
+        shell.ask("SELECT 41 + length('\t'); SELEC 2; SELECT 40 + 3;", "Error: Syntax error")
         assert ("42" in " ".join(shell.lines), "43" in " ".join(shell.lines)) == (True, False)
 
         shell.type("SELECT 'dropped" + CTRL_C)

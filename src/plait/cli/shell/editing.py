@@ -20,6 +20,7 @@ from plait.cli.shell.highlighting import Highlighter
 from plait.cli.shell.names import Names
 from plait.cli.shell.session import Quit, Session
 from plait.cli.terminal import reporting_warnings, tell
+from plait.languages.opm.words import words_of
 from plait.wording import counted
 
 _PROMPT, _CONTINUATION = "plait> ", "  ...> "
@@ -119,6 +120,10 @@ def _keys() -> KeyBindings:
     def _(event: KeyPressEvent) -> None:
         """Completion in the background would lose a Tab that comes in one burst with other keys."""
         buffer, request = event.current_buffer, CompleteEvent(completion_requested=True)
+        if any(word.kind == "open" and word.text[0] == "'" for word in words_of(buffer.document.text_before_cursor)):
+            # Some terminals paste by typing, and a text must keep its tabs.
+            buffer.insert_text("\t")
+            return
         match list(buffer.completer.get_completions(buffer.document, request)):
             case [only]:
                 buffer.apply_completion(only)
