@@ -27,6 +27,8 @@ _writer = sa.create_engine(
 _WRITES = re.compile(r"\s*(CREATE|DROP|INSERT|UPDATE|DELETE)\b", re.IGNORECASE)
 _COMBINATIONS = 3
 """Of each test, unless PLAIT_WHOLE_SUITE is set. Some have nearly a hundred, and each makes its tables anew."""
+_REPEATS = re.compile(r"\w+(Historic|Microseconds|CoercedToDateTime)Test\.test_(null|round_trip_decorated)")
+"""These classes change only the value that their parents test, and `test_round_trip` sends and reads that value."""
 _open = set()
 
 
@@ -82,11 +84,13 @@ def pytest_sessionstart():
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    combinations = defaultdict(list)
+    combinations, is_whole = defaultdict(list), os.environ.get("PLAIT_WHOLE_SUITE")
     for item in items:
-        owner = item.cls.__name__.partition("_")[0]
-        if not any(re.match(it, f"{owner}.{item.name}") for patterns in LEFT_OUT.values() for it in patterns):
+        name = f"{item.cls.__name__.partition('_')[0]}.{item.name}"
+        if not is_whole and _REPEATS.match(name):
+            continue
+        if not any(re.match(it, name) for patterns in LEFT_OUT.values() for it in patterns):
             combinations[item.cls, item.originalname].append(item)
-    most = len(items) if os.environ.get("PLAIT_WHOLE_SUITE") else _COMBINATIONS
+    most = len(items) if is_whole else _COMBINATIONS
     chosen = {it for each in combinations.values() for it in random.Random(0).sample(each, min(most, len(each)))}
     items[:] = [item for item in items if item in chosen]
