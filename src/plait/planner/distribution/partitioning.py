@@ -1,7 +1,7 @@
 """Runs a join or an aggregate that is too large for one worker on several."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from plait.languages import syntax
 from plait.languages.binder import Columns
@@ -12,30 +12,35 @@ from plait.planner.distribution.draft import Draft, travels
 from plait.planner.distribution.stages import Stages
 from plait.planner.distribution.ties import Division, division
 from plait.planner.distribution.trees import Name
-from plait.planner.steps import Share
-from plait.unify.names import rename
+from plait.planner.steps import CLIENT, Share
+from plait.unify.names import STEP_PREFIX, rename
 
 _HELD_SHARE = 1 / 3
 """Of a worker's memory, what fetched rows may take before they spill."""
 
 
-def room(draft: Draft) -> float:
-    """The most input that one worker should take."""
-    return min(draft.workers.values()) * _HELD_SHARE if len(draft.workers) > 1 else math.inf
+def fits(steps: Sequence[str], draft: Draft) -> bool:
+    """Whether the place that holds most of their rows should take them all.
+
+    The client always should: it spills sooner than it could send its rows through the scheduler.
+    """
+    home = draft.home(steps)
+    return home == CLIENT or len(draft.workers) < 2 or draft.size(steps) <= draft.workers[home] * _HELD_SHARE
 
 
 def partition(select: Node, draft: Draft, *, is_merging: bool = False) -> None:
     """Leaves the upper stage in the query's place, where a way is found. `is_merging`: it is one already."""
-    size = draft.size(draft.read_by(select))
-    if not (size > room(draft) or is_merging) or not _is_understood(select) or (names := draft.bound(select)) is None:
+    read = draft.read_by(select)
+    if (fits(read, draft) and not is_merging) or not _is_understood(select) or (names := draft.bound(select)) is None:
         return
+    size, room = draft.size(read), min(draft.workers.values()) * _HELD_SHARE
     keys, joins = _keys(select), len(draft.read_by([select["from_table"], select["where_clause"]])) > 1
     if not (joins or keys or (select["group_sets"] and not is_merging)) or not _settle_subqueries(select, draft):
         return
     read = draft.read_by(select)
-    held, count = draft.held(read), min(max(math.ceil(size / room(draft)), 2), len(draft.workers))
+    held, count = draft.held(read), min(max(math.ceil(size / room), 2), len(draft.workers))
     workers = sorted(sorted(draft.workers, key=lambda name: (-held[name], name))[:count])
-    if (divided := division(select, keys, draft, room(draft), count)) is None:
+    if (divided := division(select, keys, draft, room, count)) is None:
         return
     divided_size = draft.size(table["table_name"] for table, _ in divided.tables)
     if 2 * divided_size < draft.size(read) or (is_merging and not divided.keeps_groups):
@@ -59,6 +64,8 @@ def _types(columns: Columns | None) -> list[str]:
 
 def _ways(select: Node, names: Columns, step: str, divided: Division, joins: bool) -> Iterator[Stages]:
     if way := stages.finished(select, names, step, keeps_groups=divided.keeps_groups):
+        yield way
+    if (computed := stages.computed_keys(select)) and (way := stages.partly_aggregated(select, names, step, computed)):
         yield way
     if way := stages.partly_aggregated(select, names, step):
         yield way
@@ -119,7 +126,9 @@ def _with_shares(lower: Node, step: str, divided: Division) -> tuple[Node, list[
         if node.get("type") != "BASE_TABLE" or node["table_name"] not in steps:
             return None
         key, copy = (node["table_name"], columns.get(id(node))), dict(node)
-        rename(copy, shares.setdefault(key, Share(f"{step}_{len(shares) + 1}", *key)).name)
+        namesakes = sum(name == key[0] for name, _ in shares)
+        name = f"{key[0]}_for_{step.removeprefix(STEP_PREFIX)}{f'_{namesakes + 1}' if namesakes else ''}"
+        rename(copy, shares.setdefault(key, Share(name, *key)).name)
         return copy
 
     return syntax.rebuild(lower, shared), list(shares.values())

@@ -9,7 +9,7 @@ from plait.languages.syntax import Node
 from plait.planner.distribution import trees
 from plait.planner.distribution.cutting import GROUPED_SHARE, cut, filter_at_home, is_worth_cutting, reduces
 from plait.planner.distribution.draft import Draft, travels
-from plait.planner.distribution.partitioning import partition, room
+from plait.planner.distribution.partitioning import fits, partition
 from plait.planner.steps import CLIENT, Compute, Fetch, Step
 
 _MOST_INPUTS = 200
@@ -32,7 +32,7 @@ def placed(steps: Sequence[Step], workers: Mapping[str, int], binder: Binder) ->
 
 def _is_at_ease(steps: Sequence[str], draft: Draft) -> bool:
     """Whether their rows lie in one place, and fit there."""
-    return len(draft.held(steps)) <= 1 and draft.size(steps) <= room(draft)
+    return len(draft.held(steps)) <= 1 and fits(steps, draft)
 
 
 def _place_together(steps: Sequence[Step], draft: Draft) -> list[str]:
@@ -93,11 +93,11 @@ def _divide(query: Node, draft: Draft) -> None:
     if _is_at_ease(draft.read_by(query), draft):
         return
     for each in trees.subqueries(trees.clauses(query)):
-        if draft.size(draft.read_by(each)) > room(draft) or not (is_worth_cutting(each, draft) and cut(each, draft)):
+        if not (fits(draft.read_by(each), draft) and is_worth_cutting(each, draft) and cut(each, draft)):
             _divide(each, draft)
     if query["type"] == "SELECT_NODE":
         read = draft.read_by(query)
-        filter_at_home(query, draft.home(read) if draft.size(read) <= room(draft) else None, draft)
+        filter_at_home(query, draft.home(read) if fits(read, draft) else None, draft)
         partition(query, draft)
 
 

@@ -1,7 +1,7 @@
 """The ways to divide a SELECT into a lower stage, which each worker runs on its share, and an upper one over all their
 rows. The lower stage's columns are c0, c1 and so on."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,18 +58,34 @@ def finished(select: Node, names: Columns, step: str, *, keeps_groups: bool) -> 
     return Stages(lower, lambda _: upper, GROUPED_SHARE if is_aggregated or distinct else 1, is_final)
 
 
-def partly_aggregated(select: Node, names: Columns, step: str) -> Stages | None:
-    """Each worker groups by the columns that are read outside aggregates, for the reason given in `aggregation`."""
+def computed_keys(select: Node) -> list[Node]:
+    """The expressions over columns that a plain GROUP BY has. With grouping sets, only DuckDB knows which are NULL."""
+    keys = [trees.meaning(select, each) for each in select["group_expressions"]]
+    if len(select["group_sets"]) != 1 or functions.calls(keys, functions.SET_RETURNING):
+        return []
+    return [key for key in keys if not trees.name_of(key) and any(map(trees.name_of, syntax.walk(key)))]
+
+
+def partly_aggregated(select: Node, names: Columns, step: str, computed: Sequence[Node] = ()) -> Stages | None:
+    """Each worker groups by what is read outside aggregates, for the reason given in `aggregation`.
+
+    That is columns, and the `computed` keys, which make fewer groups than their columns would.
+    """
     found = trees.aggregates(select)
     if not found or not all(map(_splits, found)) or trees.subqueries(trees.results(select)):
         return None
-    outside = syntax.walk(trees.results(select), lambda node: not functions.is_aggregate(node))
-    keys = list(dict.fromkeys(filter(None, map(trees.name_of, outside))))
+    whole = set(map(fingerprint, computed))
+
+    def is_key(node: Any) -> bool:
+        return bool(trees.name_of(node) or (whole and fingerprint(node) in whole))
+
+    outside = syntax.walk(trees.results(select), lambda node: not (functions.is_aggregate(node) or is_key(node)))
+    keys = {fingerprint(node): {**node, "alias": ""} for node in outside if is_key(node)}
     # Without keys a worker gives a row even for no input, as only a query without GROUP BY expects.
     if select["group_sets"] and not keys:
         return None
-    items: list[Node] = [syntax.column(*key) for key in keys]
-    places: dict[Hashable, int] = {}
+    items: list[Node] = list(keys.values())
+    places: dict[Hashable, int] = {key: place for place, key in enumerate(keys)}
     for partial in (each for node in found for each in _partials(node)):
         if places.setdefault(fingerprint(partial), len(items)) == len(items):
             items.append(partial)
@@ -79,7 +95,7 @@ def partly_aggregated(select: Node, names: Columns, step: str) -> Stages | None:
     def upper(columns: Columns) -> Node | None:
         def merged(node: Any) -> Node | None:
             if not functions.is_aggregate(node):
-                return None if (key := trees.name_of(node)) is None else _column(step, keys.index(key))
+                return _column(step, places[fingerprint(node)]) if is_key(node) else None
             first, *rest = (places[fingerprint(each)] for each in _partials(node))
             if (name := syntax.function_name(node)) in _COUNTS:
                 return dict(aggregation.total_count(_column(step, first)))
