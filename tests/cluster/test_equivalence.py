@@ -10,6 +10,7 @@ from unittest import mock
 import duckdb
 import pytest
 
+from plait.cluster.part_run import PartRun
 from plait.planner.distribution import partitioning
 from tests.cluster.workers import assert_nothing_is_left
 from tests.planner.equivalence.comparison import Comparison
@@ -39,6 +40,10 @@ PARTITIONED = {
     "SELECT b.s, avg(a.m), count(a.j) FILTER (a.d > b.d) FROM a JOIN b USING (k) GROUP BY 1 HAVING count(*) > 1": 2,
     "SELECT b.s, count(DISTINCT a.j) FROM a JOIN b USING (k) GROUP BY 1": 2,
     "SELECT a.k, b.s, count(*), grouping(b.s) FROM a JOIN b USING (k) GROUP BY ROLLUP (a.k, b.s)": 1,
+    "SELECT hex(a.j + b.j) || '!', sum(a.j + b.j) FROM a JOIN b USING (k) GROUP BY hex(a.j + b.j), 1 + 1 ORDER BY 1": 2,
+    "SELECT hex(j) AS j, k, count(*), grouping(k) FROM a GROUP BY 1, 2 HAVING length(hex(a.j)) > 0": 1,
+    "SELECT a.j / 2, count(*) FROM a JOIN b USING (k) GROUP BY 1": 1,
+    "SELECT a.j, hex(a.j), count(*) FROM a JOIN b USING (k) GROUP BY CUBE (a.j, hex(a.j))": 1,
     "SELECT DISTINCT b.s FROM a JOIN b USING (k)": 2,
     "SELECT a.id, b.id, rank() OVER (ORDER BY b.s) FROM a JOIN b USING (k)": 1,
     "SELECT k, median(m) FROM a GROUP BY k ORDER BY 2, 1 LIMIT 3": 1,
@@ -93,6 +98,30 @@ class TestWrittenQueries:
             scattered.check(sql, settings=("smallest",), draws=0)
             steps = scattered.connections["smallest"].explain(sql).to_dict()["steps"]
         assert sum(len(step["workers"]) > 1 for step in steps) == PARTITIONED[sql]
+
+    def test_workers_group_by_a_computed_key_and_not_by_its_columns(self, scattered):
+        with crowded():
+            cursor = scattered.connections["smallest"].execute("SELECT hex(id) = '1', count(*) FROM a GROUP BY 1")
+        assert sorted(cursor.fetchall()) == [(False, 11), (True, 1)]
+        assert max(step.rows for step in cursor.report.steps if not step.source) <= 2
+
+    def test_a_stream_without_rows_does_not_hold_up_its_last_sender(self, scattered, join):
+        send_rows = PartRun._send_rows
+
+        def last(run, step):
+            if run._assignment.gives_result:
+                run.inbox.await_tables([step.name])
+            send_rows(run, step)
+
+        con = join(pushdown="smallest", timeout=20)
+        with crowded(), mock.patch.object(PartRun, "_send_rows", last):
+            assert con.execute("SELECT a.id FROM a JOIN b USING (k) WHERE a.id + b.id < 0").fetchall() == []
+
+    def test_a_cte_is_not_taken_for_duckdbs_view_of_its_name(self, scattered):
+        inner = "SELECT count(*) + sum(b.id) FROM b, sqlite_master"
+        sql = f"WITH sqlite_master AS MATERIALIZED (FROM a) SELECT ({inner}), (SELECT count(*) FROM sqlite_master)"
+        with crowded():
+            scattered.check(sql, settings=("smallest",), draws=0)
 
     @pytest.mark.parametrize("name", ["list", "union"])
     def test_a_large_query(self, scattered, name):

@@ -231,6 +231,14 @@ def test_large_inputs_are_hashed_and_a_small_side_is_broadcast(offer, make_sourc
     assert not any(step["partitioned"] for step in join().explain(sql).to_dict()["steps"])
 
 
+def test_rows_that_lie_on_the_client_stay_there(two_sites, join):
+    con = join(memory_limit="1MB")
+    con.register("own", pa.table({"id": range(100_000)}))
+    cursor = con.execute("SELECT count(*) FROM own x JOIN own y ON x.id = y.id + 1 JOIN shop.t ON x.id % 10 < t.id")
+    assert cursor.fetchall() == [(549_990,)]
+    assert {step.source for step in cursor.report.steps if step.worker} == {"shop"}
+
+
 def test_a_worker_spills_beyond_its_own_limit(offer, make_source, join, dask):
     rows = "CREATE VIEW big AS SELECT range AS id, repeat(md5(CAST(range AS VARCHAR)), 32) AS pad FROM range(200000)"
     offer({"s": make_source("duckdb", rows)}, ["s"], memory_limit="100MB")

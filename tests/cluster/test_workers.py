@@ -97,6 +97,9 @@ def test_the_survey_over_three_sites(scheduler, started, tmp_path, postgresql):
         assert_nothing_is_left(scheduler)
         workers[0].process.send_signal(signal.SIGTERM)
         assert (workers[0].process.wait(30), [*workers[0].folder.rglob("plait-*")]) == (0, [])
+        said = workers[0].log.read_text()
+        assert f'Worker "at MySurvey" listens at tcp://127.0.0.1:{ports["MySurvey"]} and offers MySurvey.' in said
+        assert "INFO" not in said
 
 
 def test_workers_that_die(scheduler, started, tmp_path, postgresql):
@@ -144,8 +147,12 @@ def test_workers_that_die(scheduler, started, tmp_path, postgresql):
         with pytest.raises(plait.OperationalError, match='"shop" cannot be reached: no worker is near it') as caught:
             con.execute("FROM shop.t")
         assert caught.value.source == "shop"
-        started(scheduler, "new", "-f", file).await_joining(scheduler)
-        assert places(con.execute("FROM shop.t")) == {"shop": ["new"]}
+        (left,) = last.folder.glob("plait-*/")
+        (again := started(scheduler, last.name, "-f", file)).await_joining(scheduler)
+        assert (places(con.execute("FROM shop.t")), left.exists()) == ({"shop": [last.name]}, False)
+    scheduler.cluster.close()
+    assert again.process.wait(30) == 1
+    assert "has gone, or has dismissed this worker" in again.log.read_text()
 
 
 def test_a_client_without_a_certificate_is_refused(started, tmp_path, make_source):

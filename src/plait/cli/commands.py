@@ -13,6 +13,7 @@ from plait.catalog.federation import COST_KEYS
 from plait.cli import concepts, queries
 from plait.cli.arguments import DEFAULT_FILE, UsageError
 from plait.cli.terminal import tell
+from plait.pipeline.attempts import NO_OFFERS
 from plait.wording import visible
 
 _NO_SOURCES = (
@@ -45,6 +46,8 @@ def run(given: Namespace) -> int:
         "conflicts": concepts.conflicts,
     }
     with plait.connect(file, sources=given.sources, **given.settings) as connection:
+        if "cluster" in given.settings and given.command in ("tables", "check") and not connection._received():
+            raise errors.OperationalError(NO_OFFERS)
         try:
             return commands[given.command](connection, given)
         except errors.ProgrammingError as error:
@@ -57,7 +60,7 @@ def _worker(file: str | None, given: Namespace) -> int:
     with errors.needing("cluster", "distributed", "A worker"):
         from plait.cluster.serving import Listener, serve
     listener = Listener(given.host, given.port, given.tls_ca_file, given.tls_cert, given.tls_key, given.insecure)
-    serve(given.scheduler, file, given.near, given.name, listener, given.settings)
+    serve(given.scheduler, file, given.near, given.name, listener, given.settings, tell)
     return 0
 
 

@@ -69,7 +69,7 @@ class Attempt:
             finally:
                 self._cancellation.cancel(errors.Unwanted())
                 wait(parts)
-        if self._lost is not None:
+        if self._lost is not None and around.outages.allows_partial:
             # It has not had its last word, which might have been that rows are missing.
             raise self._lost
 

@@ -77,19 +77,14 @@ class Cluster:
         is_remote = self._remote.get(entry.name) is entry
         return RemoteSource(entry, self._members, self._wishes.timezone, pool) if is_remote else Source(entry, pool)
 
-    def discover(
-        self, catalog: Catalog, cancellation: Cancellation, *, anew: bool = False, if_stale: bool = False
-    ) -> bool:
+    def keep_fresh(self, catalog: Catalog, cancellation: Cancellation) -> None:
+        self._members.keep_fresh(cancellation)
+        self._attach_new(catalog)
+
+    def discover(self, catalog: Catalog, cancellation: Cancellation, *, anew: bool = False) -> bool:
         """Attaches the sources of workers that have joined, and tells whether there are any."""
-        self._members.survey(cancellation, anew=anew, if_stale=if_stale)
-        with self._lock:
-            fresh = [it for name, it in self._members.sources.items() if name not in self._known]
-            for entry in fresh:
-                self._known.add(entry.name)
-                if catalog.attached(entry.name) is None:
-                    self._remote[entry.name] = entry
-                    catalog.attach(entry)
-        return bool(fresh)
+        self._members.survey(cancellation, anew=anew)
+        return self._attach_new(catalog)
 
     def placed(self, steps: Sequence[Step], catalog: Catalog, binder: Binder, cancellation: Cancellation) -> Placed:
         names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
@@ -113,3 +108,13 @@ class Cluster:
 
     def close(self) -> None:
         self._members.link.close()
+
+    def _attach_new(self, catalog: Catalog) -> bool:
+        with self._lock:
+            fresh = [it for name, it in self._members.sources.items() if name not in self._known]
+            for entry in fresh:
+                self._known.add(entry.name)
+                if catalog.attached(entry.name) is None:
+                    self._remote[entry.name] = entry
+                    catalog.attach(entry)
+        return bool(fresh)

@@ -21,8 +21,8 @@ class Inbox:
         self._changed = threading.Condition()
         self._bench: Workbench | None = None
         self._begun: set[str] = set()
-        self._channels: dict[str, Channel] = {}
         self._arriving = 0
+        self.channels: dict[str, Channel] = {}
         self.keys: dict[str, Keys] = {}
 
     @property
@@ -52,14 +52,14 @@ class Inbox:
     def mark_complete(self, table: str) -> None:
         with self._changed:
             self._senders[table] -= 1
-            if not self._senders[table] and table in self._channels:
-                self._channels[table].end()
+            if not self._senders[table] and table in self.channels:
+                self.channels[table].end()
             self._changed.notify_all()
 
     def await_tables(self, tables: Iterable[str]) -> None:
         """Until each is complete, or has begun if it is a stream."""
-        for name in tables:
-            self._await(lambda name=name: name in self._channels or not self._senders[name])  # type: ignore[misc]
+        names = list(tables)
+        self._await(lambda: all(name in self.channels or not self._senders[name] for name in names))
 
     def close(self) -> None:
         """Nothing touches the workbench afterwards."""
@@ -67,7 +67,7 @@ class Inbox:
             if not self.is_complete:
                 self._cancellation.cancel(errors.Unwanted())
             self._changed.wait_for(lambda: not self._arriving)
-            for channel in self._channels.values():
+            for channel in self.channels.values():
                 channel.close()
             self.keys.clear()
 
@@ -78,8 +78,7 @@ class Inbox:
         with self._changed:
             if name not in self._begun and name in self._streams:
                 # The sender has a channel of its own, which spills if it must.
-                self._channels[name] = Channel(rows.schema, self._cancellation, lambda: False, "", None)
-                bench.stream(name, self._channels[name])
+                self.channels[name] = Channel(rows.schema, self._cancellation, lambda: False, "", None)
             elif name not in self._begun:
                 bench.declare(name, rows.schema)
             self._begun.add(name)
@@ -88,7 +87,7 @@ class Inbox:
             self.keys[name] = Keys(pa.Table.from_batches(rows.batches, rows.schema), parcel.key_types)
         for piece, batch in zip(parcel.pieces, rows.batches, strict=False):
             if name in self._streams:
-                self._channels[name].put(batch)
+                self.channels[name].put(batch)
             else:
                 bench.add(name, piece, batch)
         if parcel.is_last:

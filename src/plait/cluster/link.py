@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,11 +59,24 @@ class Link:
     """The seconds after which a worker, or the scheduler, that has not answered is taken to be gone."""
 
     def __init__(self, cluster: Any, timeout: float | None) -> None:
-        self._is_own = isinstance(cluster, str)
-        client = _connected(cluster, min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS)) if self._is_own else cluster
-        if client.asynchronous:
+        self._address = cluster if isinstance(cluster, str) else None
+        """Set while the Client is Plait's own, and wanted."""
+        self._patience = min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS)
+        self._reviving = threading.Lock()
+        self._client = cluster if self._address is None else _connected(self._address, self._patience)
+        if self._client.asynchronous:
             raise errors.ProgrammingError("Plait cannot use an asynchronous Client. Give its scheduler's address.")
-        self._client = client
+
+    def revive(self) -> bool:
+        """Whether it had to connect again. Dask's Client waits only briefly for a scheduler to come back."""
+        with self._reviving:
+            if (address := self._address) is None or self._client.status != "closed":
+                return False
+            self._client.close()
+            self._client = _connected(address, self._patience)
+            if self._address is None:
+                self._client.close()
+            return True
 
     def addresses(self, cancellation: Cancellation) -> set[str]:
         """Of all the scheduler's workers."""
@@ -95,7 +109,7 @@ class Link:
             if cancellation.reason is not None:
                 stopped_at = stopped_at or time.monotonic()
                 if time.monotonic() - stopped_at > _STOPPING_SECONDS:
-                    cancellation.check()
+                    raise member.lost("it did not stop when it was told to")
 
         with cancellation.calling(stop):
             while True:
@@ -112,18 +126,17 @@ class Link:
                     elif each.error is None:
                         return each.value
                     else:
-                        raise (
-                            (cancellation.reason or each.error)
-                            if isinstance(each.error, errors.Unwanted)
-                            else each.error
-                        )
+                        if isinstance(each.error, errors.Unwanted):
+                            cancellation.check()
+                        raise each.error
 
     def post(self, member: Member, job: str, parcel: Parcel, cancellation: Cancellation) -> bool:
         """A stream's parcel waits for as long as the result is not read."""
         return bool(self._ask(member, "receive", job, pickle.dumps(parcel), cancellation, float("inf")))
 
     def close(self) -> None:
-        if self._is_own:
+        if self._address is not None:
+            self._address = None
             self._client.close()
 
     def _ask(
@@ -161,7 +174,7 @@ class Link:
 
     def _call(self, call: Callable[[Any], Any], cancellation: Cancellation, while_waiting: Callable[[], None]) -> Any:
         if self._client.scheduler is None or self._client.status != "running":
-            raise ConnectionError("the Client is closed")
+            raise ConnectionError(f"Dask's Client is {self._client.status}.")
         return awaited(call(self._client.scheduler), self._client.loop.asyncio_loop, cancellation, while_waiting)
 
     def _deadline(self, seconds: float | None = None) -> Callable[[], None]:

@@ -1,5 +1,6 @@
 """Which workers there are, and which sources each is near. Dask knows the first, and each worker the second."""
 
+import functools
 import math
 import threading
 import time
@@ -7,14 +8,14 @@ import uuid
 from collections.abc import Mapping
 
 from plait import errors
-from plait.cancellation import Cancellation, at_once
+from plait.cancellation import Cancellation, at_once, in_thread
 from plait.catalog.federation import SourceEntry
 from plait.cluster.link import Link, Member, Silent
 from plait.cluster.offers import VERSIONS, WorkerOffer, offer
 
 _FRESH_SECONDS = 5
-_REST_SECONDS = 60
-"""How long a worker that did not answer, or does not run Plait, is left alone."""
+_REST_SECONDS = 30
+"""How long a worker that has made no offer is left alone, while nothing is missing."""
 
 
 class Members:
@@ -24,50 +25,72 @@ class Members:
         self.sources: Mapping[str, SourceEntry] = {}
         """All that were ever offered. One whose workers have gone is down, not unknown."""
         self._lock = threading.Lock()
-        self._due: dict[str, float] = {}
-        """When each address that has been asked is asked again."""
-        self._surveyed_at = 0.0
+        self._resting: dict[str, float] = {}
+        """Until when, by address."""
+        self._silent: set[str] = set()
+        self._surveyed_at = -math.inf
+        self._is_doubted = False
+        """A worker was lost or had changed, so the others' offers may have changed too."""
 
-    def survey(self, cancellation: Cancellation, *, anew: bool = False, if_stale: bool = False) -> None:
-        """Asks only the workers that are new, unless `anew`."""
-        if if_stale and time.monotonic() - self._surveyed_at < _FRESH_SECONDS:
-            return
-        present, now = self.link.addresses(cancellation), time.monotonic()
-        fresh = sorted(address for address in present if anew or self._due.get(address, 0) <= now)
-        answers = at_once(lambda address: self._offer_at(address, cancellation), fresh)
-        with self._lock:
-            kept = {each: it for each, it in self.offers.items() if each.address in present - set(fresh)}
-            added = {Member(it.name, address): it for address, it in zip(fresh, answers, strict=True) if it}
-            self.offers = dict(sorted((kept | added).items(), key=lambda pair: pair[0].name))
-            told = [(entry.name in it.near, entry) for it in added.values() for entry in it.sources]
-            near = {name for it in self.offers.values() for name in it.near}
-            self.sources = {
-                **self.sources,
-                **{entry.name: entry for is_near, entry in told if is_near or entry.name not in near},
-            }
-            answered = {each.address for each in self.offers}
-            due = {**self._due, **dict.fromkeys(fresh, time.monotonic() + _REST_SECONDS)}
-            self._due = {each: math.inf if each in answered else due.get(each, 0) for each in present}
-            self._surveyed_at = time.monotonic()
+    def keep_fresh(self, cancellation: Cancellation) -> None:
+        """Before each query. It costs a round trip every few seconds."""
+        if self.link.revive() or self._is_doubted or time.monotonic() - self._surveyed_at >= _FRESH_SECONDS:
+            self._survey(cancellation, spared=self._answered() | self._resting_now())
+
+    def survey(self, cancellation: Cancellation, *, anew: bool = False) -> None:
+        """When something is missing. Dask lists a worker before its plugin is set up, so none is spared a question."""
+        self.link.revive()
+        self._survey(cancellation, spared=set() if anew else self._answered())
 
     def near(self, source: str) -> list[Member]:
         return [member for member, it in self.offers.items() if source in it.near]
 
     def drop(self, member: Member, error: errors.WorkerLost) -> None:
-        """One that was only cut off for a moment comes back with the next survey. A silent one would hold that up."""
-        with self._lock:
-            self.offers = {each: it for each, it in self.offers.items() if each != member}
-            self._due[member.address] = time.monotonic() + _REST_SECONDS * isinstance(error, Silent)
-            self._surveyed_at = 0
+        """One that was only cut off for a moment comes back with the next survey."""
+        self._note(member.address, error)
+        self._is_doubted = True
 
-    def _offer_at(self, address: str, cancellation: Cancellation) -> WorkerOffer | None:
+    def _answered(self) -> set[str]:
+        return {member.address for member in self.offers}
+
+    def _resting_now(self) -> set[str]:
+        with self._lock:
+            return {address for address, until in self._resting.items() if until > time.monotonic()}
+
+    def _survey(self, cancellation: Cancellation, spared: set[str]) -> None:
+        present, resting = self.link.addresses(cancellation), self._resting_now()
+        with self._lock:
+            self.offers = {each: it for each, it in self.offers.items() if each.address in present}
+            self._silent &= present
+            spared, self._is_doubted = set() if self._is_doubted else spared, False
+            awaited, unawaited = present - spared - self._silent, self._silent - resting
+            self._resting = {address: until for address, until in self._resting.items() if address in present}
+            self._resting |= dict.fromkeys(awaited | unawaited, time.monotonic() + _REST_SECONDS)
+        # A worker that has been silent holds up no further query. It counts again from when it answers.
+        for address in unawaited:
+            in_thread(functools.partial(self._ask, Cancellation(), address))
+        at_once(functools.partial(self._ask, cancellation), sorted(awaited))
+        self._surveyed_at = time.monotonic()
+
+    def _ask(self, cancellation: Cancellation, address: str) -> None:
         try:
             found: WorkerOffer = self.link.follow(Member(address, address), uuid.uuid4().hex, offer, cancellation)
-        except errors.WorkerLost:
-            return None
+        except errors.WorkerLost as error:
+            self._note(address, error)
+            return
         if found.versions != VERSIONS:
             raise errors.OperationalError(f'Worker "{found.name}" runs {found.versions}, and this client {VERSIONS}.')
-        return found
+        self._note(address, found)
+
+    def _note(self, address: str, answer: WorkerOffer | errors.WorkerLost) -> None:
+        with self._lock:
+            offers = {each: it for each, it in self.offers.items() if each.address != address}
+            self._silent = self._silent | {address} if isinstance(answer, Silent) else self._silent - {address}
+            if isinstance(answer, WorkerOffer):
+                offers[Member(answer.name, address)] = answer
+                told = (it for it in answer.sources if it.name in answer.near or it.name not in self.sources)
+                self.sources = {**self.sources, **{entry.name: entry for entry in told}}
+            self.offers = dict(sorted(offers.items(), key=lambda pair: pair[0].name))
 
 
 def without_worker(source: str) -> errors.Unreachable:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from plait.cancellation import at_once
 from plait.cluster.assignments import Route
 from plait.cluster.parcels import Parcel, Rows
 from plait.embedded import quote_name
@@ -45,8 +46,7 @@ class Outlet:
                     self._flush(route.share.name, place, is_last=False)
 
     def flush(self, *, is_last: bool = False) -> None:
-        for table, place in self._waiting:
-            self._flush(table, place, is_last=is_last)
+        at_once(lambda way: self._flush(*way, is_last=is_last), list(self._waiting))
 
     def _flush(self, table: str, place: str, *, is_last: bool) -> None:
         with self._lock:
@@ -62,7 +62,9 @@ class Outlet:
             yield self._place, batch
         else:
             numbers = self._hashed(batch, columns, len(places)) if columns else np.arange(len(batch)) % len(places)
-            yield from ((place, batch.filter(pa.array(numbers == number))) for number, place in enumerate(places))
+            order = np.argsort(numbers.astype(np.uint16), kind="stable")
+            ends = np.cumsum(np.bincount(numbers, minlength=len(places)))
+            yield from zip(places, map(batch.take, np.split(order, ends[:-1])), strict=True)
 
     def _hashed(self, batch: pa.RecordBatch, columns: Sequence[str], count: int) -> np.ndarray:
         """Integers of any width hash alike. The second hash keeps a share from filling few slots of a hash table."""

@@ -25,6 +25,7 @@ Post = Callable[[str, Parcel, Cancellation], bool]
 """Takes a parcel to another place, and tells whether it was wanted there."""
 
 _TURN = "the turn to reserve connections"
+_BEGUN = "the start of this place's own streams"
 _RETURNING_SECONDS = 0.05
 """A step that has sent its last parcel may still be waiting to hear that it has arrived."""
 
@@ -35,7 +36,8 @@ class PartRun(Run):
     def __init__(self, assignment: Assignment, post: Post, around: Around) -> None:
         super().__init__(assignment.steps, around)
         self._assignment, self._post = assignment, post
-        senders = {**assignment.senders, _TURN: int(assignment.awaits_turn)}
+        streams = sum(isinstance(step, Compute) and step.name in self._last.streamed for step in self._steps)
+        senders = {**assignment.senders, _TURN: int(assignment.awaits_turn), _BEGUN: streams}
         self.inbox = Inbox(senders, self._last.streamed, self._cancellation)
         self._keys = self.inbox.keys
         self._pumps: list[Future[None]] = []
@@ -51,11 +53,8 @@ class PartRun(Run):
         self.inbox.await_tables([_TURN])
         super()._admit(cleanup)
         if (following := self._assignment.gives_turn_to) is not None:
-            self._pumps.append(in_thread(functools.partial(self._give_turn, following)))
-
-    def _give_turn(self, place: str) -> None:
-        with self._cancellation.failing():
-            self._send(place, Parcel(_TURN, Rows(pa.schema([])), is_last=True))
+            turn = Parcel(_TURN, Rows(pa.schema([])), is_last=True)
+            self._pumps.append(in_thread(functools.partial(self._send, following, turn)))
 
     def _start_steps(self) -> None:
         for step in self._steps:
@@ -108,6 +107,8 @@ class PartRun(Run):
         try:
             with contextlib.closing(self._bench.result(step)) as items:
                 columns, schema = next(items)
+                if step.name in self._last.streamed:
+                    self.inbox.mark_complete(_BEGUN)
                 names = distinct_names(name for name, _ in columns)
                 outlet = self._outlet(step, pa.schema(map(pa.Field.with_name, schema, names)))
                 for batch in items:
@@ -120,7 +121,10 @@ class PartRun(Run):
 
     def _finish(self) -> Results:
         if self._assignment.gives_result:
-            self.inbox.await_tables(each.name for each in self._last.tables)
+            # Any query that starts on the workbench waits for the first rows of its streams, even one that makes them.
+            self.inbox.await_tables([_BEGUN, *(each.name for each in self._last.tables)])
+            for name, channel in self.inbox.channels.items():
+                self._bench.stream(name, channel)
             yield from self._final_step()
         else:
             wait([*self._running.values(), *self._pumps])
@@ -132,6 +136,8 @@ class PartRun(Run):
 
     def _send(self, place: str, parcel: Parcel) -> None:
         is_here = place == self._assignment.place
-        if not (self.inbox.receive(parcel) if is_here else self._post(place, parcel, self._cancellation)):
+        with self._cancellation.failing():
+            is_wanted = self.inbox.receive(parcel) if is_here else self._post(place, parcel, self._cancellation)
+        if not is_wanted:
             # That place has ended, and the client knows whether it is well. It stops this one in either case.
             self._cancellation.wait()

@@ -45,21 +45,24 @@ class Plugin(WorkerPlugin):
     async def setup(self, worker: Worker) -> None:
         if not self._is_insecure:
             check_privacy(worker.listen_address, "Pass insecure=True")
-        self._service = Service(worker, await asyncio.to_thread(self._site, worker))
+        self._service = Service(worker, await asyncio.to_thread(self._site_at, worker))
 
     async def teardown(self, worker: Worker) -> None:
         if hasattr(self, "_service"):
             await self._service.close()
 
-    def _site(self, worker: Worker) -> Site:
+    def _site_at(self, worker: Worker) -> Site:
         names = self._near.get(str(worker.name), []) if isinstance(self._near, dict) else self._near
         file = Federation() if self._file is None or names == [] else read_federation(self._file)
         # Dask stops a worker that comes close to its own limit.
         limit = {"memory_limit": it // 2} if (it := worker.memory_manager.memory_limit) else {}
         settings = replace(settings_from({**limit, **file.settings, **self._settings}, Path()), cluster=None)
         folder = settings.spill_directory or Path(worker.local_directory)
-        folder.mkdir(parents=True, exist_ok=True)
-        return Site(str(worker.name), near_sources(file, names), file.sources, settings, folder)
+        near = near_sources(file, names)
+        try:
+            return Site(str(worker.name) or worker.address, near, file.sources, settings, folder)
+        except OSError as error:
+            raise errors.OperationalError(f"Cannot use {folder} as spill_directory: {error.strerror}.") from None
 
 
 def near_sources(file: Federation, names: Iterable[str] | None) -> list[SourceEntry]:

@@ -1,5 +1,6 @@
 """A source that only a worker can reach, as the client sees it while it plans."""
 
+import contextlib
 import functools
 import uuid
 from collections.abc import Callable, Generator, Sequence
@@ -168,8 +169,11 @@ def _in_session(question: Callable[[Source, Session], _Answer], source: Source, 
 
 
 def _listing(source: Source, session: Session) -> tuple[Listing, Dialect, Costs]:
+    """The worker keeps it too, so the first query need not ask again."""
     source.costing.ping(session)
-    return session.list_tables(), session.dialect, source.costing.costs(session.dialect.costs)
+    found = source.contents(Cancellation(), anew=True, borrow=lambda _: contextlib.nullcontext(session))
+    listing = Listing(tuple(found.all_tables()), found.default_schemas)
+    return listing, found.dialect, source.costing.costs(found.dialect.costs)
 
 
 def _describe(names: Sequence[TableName], _: Source, session: Session) -> list[Table]:

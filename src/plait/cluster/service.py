@@ -1,7 +1,6 @@
 """A worker's side of the conversation: it starts, follows and stops jobs, and passes parcels on."""
 
 import asyncio
-import logging
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +12,10 @@ from plait.cancellation import Cancellation, in_thread
 from plait.cluster.calls import HANDLER, awaited
 from plait.cluster.jobs import End, Job
 from plait.cluster.parcels import Parcel
-from plait.cluster.site import Site
+from plait.cluster.site import Site, log
 
 _REMEMBERED_JOBS = 10_000
 _CLOSING_SECONDS = 2
-_log = logging.getLogger("distributed.worker")
 
 Work = Callable[["Service", Job], object]
 
@@ -84,8 +82,10 @@ class Service:
         except errors.Error as error:
             job.end(End(error=self.site.for_client(error)))
         except BaseException as error:
-            _log.exception("Plait failed")
-            job.end(End(error=errors.InternalError(f'Worker "{self.site.name}" failed: {error!r}')))
+            # Nobody has vetted its words for addresses and passwords.
+            log.exception("Plait failed")
+            message = f'Worker "{self.site.name}" failed with {type(error).__name__}. Its log has the details.'
+            job.end(End(error=errors.InternalError(message)))
 
     def _expire(self, name: str) -> None:
         if (job := self.jobs.get(name)) is None:

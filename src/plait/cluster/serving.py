@@ -1,22 +1,26 @@
 """Runs a Dask worker in this process, for `plait worker`."""
 
 import asyncio
+import logging
 import signal
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import dask.config
 from distributed import Security, Worker
 from distributed.comm.addressing import get_address_host_port, normalize_address, parse_address, unparse_host_port
 
 from plait import errors
 from plait.catalog.federation import read_federation
 from plait.cluster.plugin import Plugin, check_privacy, near_sources
+from plait.cluster.site import Site
+from plait.planner.figures import size
 
+Tell = Callable[[str], None]
 _JOINING_SECONDS = 60
-_REMEDY = "Give --insecure"
 
 
 @dataclass(frozen=True)
@@ -43,52 +47,64 @@ def serve(
     name: str | None,
     listener: Listener,
     settings: Mapping[str, Any],
+    tell: Tell,
 ) -> None:
-    """Until the scheduler closes, or a signal comes. Mistakes are found before anything listens."""
+    """Until a signal comes. Mistakes are found before anything listens."""
     security = listener.security()
-    has_tls = bool(security.tls_ca_file and security.tls_worker_cert)
-    try:
-        scheduler = normalize_address(scheduler if "://" in scheduler or not has_tls else f"tls://{scheduler}")
-        get_address_host_port(scheduler)
-    except (ValueError, AssertionError):
-        raise errors.ProgrammingError(
-            "A scheduler's address is of the form tcp://HOST:PORT or tls://HOST:PORT."
-        ) from None
+    scheduler = _checked(scheduler, has_tls=bool(security.tls_ca_file and security.tls_worker_cert))
     protocol = parse_address(scheduler)[0]
-    if has_tls != (protocol == "tls"):
-        raise errors.ProgrammingError("TLS needs a tls:// scheduler, and --tls-ca-file, --tls-cert and --tls-key.")
-    # A scheduler can make a worker run any code, too.
-    for address in (
-        () if listener.is_insecure else (scheduler, f"{protocol}://{unparse_host_port(listener.host, listener.port)}")
-    ):
-        check_privacy(address, _REMEDY)
+    if not listener.is_insecure:
+        # A scheduler can make a worker run any code, too.
+        for address in (scheduler, f"{protocol}://{unparse_host_port(listener.host, listener.port)}"):
+            check_privacy(address, "Give --insecure")
     if file is not None:
         near_sources(read_federation(file), near)
     elif near:
         raise errors.ProgrammingError("--near needs a federation file. Name it with -f.")
+    plugin = Plugin(file, near, insecure=listener.is_insecure, **settings)
     options = {"name": name, "host": listener.host, "port": listener.port, "protocol": protocol, "security": security}
-    folder = settings.get("spill_directory")
-    options["local_directory"] = folder and str(folder)
-    plugin = Plugin(
-        file, near, insecure=listener.is_insecure, **{**settings, "spill_directory": None} if folder else settings
-    )
+    logging.getLogger("distributed").setLevel(dask.config.get("logging.distributed", "warning").upper())
+    tell(f"Joining the scheduler at {scheduler}.")
     try:
-        asyncio.run(_work(scheduler, plugin, options))
+        asyncio.run(_work(scheduler, plugin, options, tell))
     except (OSError, RuntimeError, ValueError, ssl.SSLError) as error:
         if isinstance(cause := error.__cause__ or error, errors.Error):
             raise cause from None
-        raise errors.OperationalError(
-            f"The worker cannot join the scheduler at {scheduler}: {cause or error}"
-        ) from None
+        how = str(cause) or f"it has not answered for {_JOINING_SECONDS} seconds."
+        raise errors.OperationalError(f"The worker cannot join the scheduler at {scheduler}: {how}") from None
 
 
-async def _work(scheduler: str, plugin: Plugin, options: Mapping[str, Any]) -> None:
+def _checked(scheduler: str, *, has_tls: bool) -> str:
+    try:
+        address = normalize_address(scheduler if "://" in scheduler or not has_tls else f"tls://{scheduler}")
+        get_address_host_port(address)
+    except (ValueError, AssertionError):
+        message = "A scheduler's address is of the form tcp://HOST:PORT or tls://HOST:PORT."
+        raise errors.ProgrammingError(message) from None
+    if has_tls != address.startswith("tls://"):
+        raise errors.ProgrammingError("TLS needs a tls:// scheduler, and --tls-ca-file, --tls-cert and --tls-key.")
+    return address
+
+
+async def _work(scheduler: str, plugin: Plugin, options: Mapping[str, Any], tell: Tell) -> None:
     # Plait keeps to its own memory limit. Dask's status pages have no login, so they never leave loopback.
     fixed: dict[str, Any] = {"memory_limit": 0, "dashboard_address": "127.0.0.1:0", "death_timeout": _JOINING_SECONDS}
+    closing: list[asyncio.Task[Any]] = []
     async with Worker(scheduler, plugins=(plugin,), **fixed, **options) as worker:
-        closing: list[asyncio.Task[Any]] = []
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(
                 number, lambda: closing.append(asyncio.create_task(worker.close(reason="signal")))
             )
+        tell(_introduction(plugin._service.site, worker.address))
         await worker.finished()
+    if not closing:
+        # As a failure, so that a service manager starts it again.
+        raise errors.OperationalError(f"The scheduler at {scheduler} has gone, or has dismissed this worker.")
+
+
+def _introduction(site: Site, address: str) -> str:
+    offered = f"offers {', '.join(site.near)}" if site.near else "offers no source, and only computes"
+    return (
+        f'Worker "{site.name}" listens at {address} and {offered}.\n'
+        f"A query may use {size(site.settings.memory_limit)} of memory, and spills to {site.folder}."
+    )

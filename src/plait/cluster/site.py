@@ -2,8 +2,6 @@
 
 import contextlib
 import logging
-import shutil
-import tempfile
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -11,18 +9,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar, cast
 
+from distributed.diskutils import WorkSpace
+
 from plait import errors
 from plait.catalog.connections import Connections
 from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
 from plait.catalog.settings import Settings
 from plait.catalog.source import Source
+from plait.cluster.redaction import without_address
 from plait.execution.engines import Engines, duckdb_memory
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Workspace
 
 _Error = TypeVar("_Error", bound=errors.Error)
 _KEPT_VIEWS, _KEPT_ENGINES = 4096, 3
+log = logging.getLogger("distributed.worker")
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ class Site:
         """`declared` are all the sources of its file. Its own folder is made in `folder`."""
         self.name, self.declared, self.settings = name, declared, settings
         self.near = {entry.name: entry for entry in near}
-        self.folder = tempfile.mkdtemp(prefix="plait-", dir=folder)
+        # This also removes what workers that were killed have left there.
+        self._directory = WorkSpace(str(folder)).new_work_dir(prefix="plait-")  # type: ignore[no-untyped-call]
+        self.folder: str = self._directory.dir_path
         self.sent = self.received = 0
         """The bytes of rows and keys, as they travel."""
         self._connections = Connections(settings.max_total_connections)
@@ -65,14 +69,17 @@ class Site:
         self._engines: OrderedDict[Settings, Engines] = OrderedDict()
         self._running = 0
         for entry in near:
-            with contextlib.suppress(errors.Error):
+            try:
                 wrapper_for(entry.config())
+            except errors.Error as error:
+                log.warning("%s", error)
         with self.engines(Wishes(Settings.timezone, None, None, None)):
             pass
 
     def source(self, view: View) -> Source:
         if (entry := self.near.get(view.source)) is None:
-            raise errors.Unreachable(f'Worker "{self.name}" no longer offers source "{view.source}".', view.source)
+            # The client then asks for this worker's offer again, and turns to another.
+            raise errors.WorkerLost(f'Worker "{self.name}" no longer offers source "{view.source}".')
         with self._lock:
             if view not in self._views:
                 self._views[view] = Source(entry, self._pool(entry, view.timezone))
@@ -92,7 +99,7 @@ class Site:
                 timezone=wishes.timezone,
                 memory_limit=least(memory, wishes.memory_limit) or memory,
                 spill_limit=least(self.settings.spill_limit, wishes.spill_limit),
-                max_files_per_subquery=wishes.max_files_per_subquery,
+                max_files_per_subquery=least(self.settings.max_files_per_subquery, wishes.max_files_per_subquery),
             )
             engines = self._engines[settings] = self._engines.get(settings) or Engines(settings, self.folder)
             self._engines.move_to_end(settings)
@@ -110,9 +117,9 @@ class Site:
         message, entry = str(error), self.near.get(error.source or "")
         if entry is not None and isinstance(error, errors.OperationalError):
             with contextlib.suppress(errors.Error):
-                message = entry.config().without_address(message)
+                message = without_address(message, entry.config().address())
         if message != str(error):
-            logging.getLogger("distributed.worker").warning("%s", error)
+            log.warning("%s", error)
         kind = next(each for each in type(error).__mro__ if each.__module__ == errors.__name__)
         return cast(_Error, kind(message, error.source))
 
@@ -125,7 +132,7 @@ class Site:
             pool.close()
         for engines in self._engines.values():
             engines.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self._directory.release()
 
     def _pool(self, entry: SourceEntry, timezone: str) -> Pool:
         """Files are read in a time zone. The pools of one source share its `max_connections`."""

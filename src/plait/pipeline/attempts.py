@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from plait.cluster.cluster import Cluster
 
 _Item = TypeVar("_Item")
+NO_OFFERS = "No worker of the cluster offers a source."
 
 
 def attempts(
@@ -35,7 +36,7 @@ def attempts(
     pushdown, changes = catalog.settings.pushdown, len(catalog.sources)
     while True:
         if cluster is not None:
-            cluster.discover(catalog, cancellation, if_stale=True)
+            cluster.keep_fresh(catalog, cancellation)
         outages.begin_attempt()
         current, has_begun = catalog.for_one_query(outages), False
         try:
@@ -63,6 +64,8 @@ def attempts(
             is_mistake = not has_begun and type(error) is errors.ProgrammingError
             if is_mistake and cluster is not None and cluster.discover(catalog, cancellation):
                 continue  # It may have named a source of a worker that has only just joined.
+            if is_mistake and cluster is not None and not catalog.sources:
+                raise errors.ProgrammingError(f"{error} {NO_OFFERS}") from None
             if has_begun or (changes := changes - 1) < 0 or not current.forget_changed(error, cancellation):
                 raise
 

@@ -1,0 +1,116 @@
+"""Workers and schedulers that come and go. They are threads of this process."""
+
+import asyncio
+from unittest import mock
+
+import pytest
+
+import plait
+from plait.cli import main
+from plait.cluster import members
+from plait.cluster.link import Link
+from plait.cluster.service import Service
+from plait.worker import Plugin
+from testbed import cluster
+from testbed.servers import free_port
+from tests.cluster.workers import places
+from tests.execution.watching import eventually
+from tests.fragments.federations import fragment, write
+
+
+@pytest.fixture
+def file(tmp_path, make_source):
+    return write(
+        tmp_path,
+        {name: make_source("sqlite", "CREATE TABLE t (id INTEGER)", "INSERT INTO t VALUES (1)") for name in "xy"},
+    )
+
+
+@pytest.fixture
+def pair():
+    with cluster.start(2) as client:
+        yield client
+
+
+def test_a_plugin_that_comes_late_or_changes_is_noticed(pair, file, capsys):
+    with plait.connect(cluster=pair) as con:
+        with pytest.raises(plait.ProgrammingError, match="No worker of the cluster offers a source"):
+            con.execute("FROM x.t")
+        assert main(["check", "--cluster", pair.scheduler.address]) == 1
+        assert "No worker of the cluster" in capsys.readouterr().err
+        for place in "01":
+            pair.register_plugin(Plugin(file, {place: "x"}))
+            assert places(con.execute("FROM x.t")) == {"x": [place]}
+
+
+def test_a_silent_worker_holds_up_one_survey_and_then_comes_back(pair, file):
+    pair.register_plugin(Plugin(file))
+    silent, is_released = pair.cluster.workers[0], False
+    handle = silent.handlers["plait"]
+
+    async def hang(verb, job, body=None):
+        while not is_released:
+            await asyncio.sleep(0.02)
+        return await handle(verb, job, body)
+
+    silent.handlers["plait"] = hang
+    with mock.patch.object(members, "_REST_SECONDS", 0):
+        with mock.patch.object(Link, "silence", 2):
+            con = plait.connect(cluster=pair, timeout=20)
+        with con:
+            con.refresh()
+            assert places(con.execute("FROM x.t")) == {"x": ["1"]}
+            is_released = True
+            eventually(lambda: places(con.execute("FROM x.t")) == {"x": ["0"]})
+
+
+@pytest.mark.parametrize("on_unavailable", ["fail", "partial"])
+def test_the_only_worker_of_a_fragment_shuts_down_during_a_query(pair, file, tmp_path, on_unavailable):
+    pair.register_plugin(Plugin(file, {0: "x", 1: "y"}))
+    parts = [fragment(f"{name}.t", constants={"part": name}) for name in "xy"]
+    (folder := tmp_path / "client").mkdir()
+    leaving, run = pair.cluster.workers[1], Service._run
+
+    def leave(service, job, packed):
+        if service.site.name == "1" and b"Order" in packed:
+            leaving.loop.add_callback(leaving.close)
+            eventually(lambda: job.cancellation.reason)
+        run(service, job, packed)
+
+    own = write(folder, {}, tables={"whole": {"fragments": parts}})
+    with (
+        plait.connect(own, cluster=pair, on_unavailable=on_unavailable) as con,
+        mock.patch.object(Service, "_run", leave),
+    ):
+        if on_unavailable == "fail":
+            with pytest.raises(plait.OperationalError, match='"y" cannot be reached: no worker is near it'):
+                con.execute("FROM whole")
+        else:
+            with pytest.warns(plait.PartialResultWarning, match="lacks the rows of y"):
+                assert con.execute("FROM whole").fetchall() == [(1, "x")]
+
+
+def test_a_connection_outlives_its_scheduler(file):
+    port = free_port()
+    with cluster.start(1, scheduler_port=port) as first:
+        first.register_plugin(Plugin(file))
+        con = plait.connect(cluster=first.scheduler.address, timeout=20)
+        assert con.execute("FROM x.t").fetchall() == [(1,)]
+    with con:
+        link = con._pipeline._cluster._members.link
+        # As when it has waited in vain for the scheduler.
+        link._client.close()
+        with mock.patch.object(link, "_patience", 0.2), pytest.raises(plait.OperationalError, match="Cannot reach"):
+            con.execute("FROM x.t")
+        with cluster.start(1, scheduler_port=port) as second:
+            second.register_plugin(Plugin(file))
+            assert con.execute("FROM x.t").fetchall() == [(1,)]
+            con.close()
+
+
+def test_a_fault_on_a_worker_keeps_its_words_there(pair, file):
+    pair.register_plugin(Plugin(file))
+    fault = mock.patch("plait.cluster.site.Site.source", side_effect=KeyError("secret"))
+    with plait.connect(cluster=pair, pushdown="copy") as con, fault, pytest.raises(plait.InternalError) as caught:
+        con.execute("FROM x.t")
+    assert str(caught.value) == 'Worker "0" failed with KeyError. Its log has the details.'
