@@ -1,12 +1,16 @@
 """The commands and their flags. Only the command that is named gets its flags, so that the help comes at once."""
 
+from __future__ import annotations
+
 import argparse
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from plait import errors
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 DEFAULT_FILE = "federation.toml"
 _COMMANDS = {
@@ -78,7 +82,7 @@ def parse_explaining(words: Sequence[str]) -> argparse.Namespace:
 def picture_file(name: str) -> Path:
     if not name.lower().endswith(".svg"):
         raise UsageError(f"A picture is SVG, so the name {without_passwords(name)} must end in .svg.")
-    return Path(name).expanduser()
+    return _path(name).expanduser()
 
 
 def format_of(file: Path, otherwise: str = "") -> str:
@@ -106,11 +110,11 @@ def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
         case "worker":
             _add_worker(command)
         case "demo":
-            add("folder", nargs="?", type=Path, default="plait-demo", metavar="FOLDER", help="default: plait-demo")
+            add("folder", nargs="?", type=_path, default="plait-demo", metavar="FOLDER", help="default: plait-demo")
         case "query":
             _add_query(command)
             add("--format", choices=FORMATS, help="default: table")
-            add("-o", "--output", type=Path, metavar="FILE", help="write a .csv, .jsonl or .parquet file instead")
+            add("-o", "--output", type=_path, metavar="FILE", help="write a .csv, .jsonl or .parquet file instead")
         case "explain":
             _add_query(command)
             _add_explaining(command)
@@ -125,7 +129,7 @@ def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
             add("concept", metavar="CONCEPT")
             add("--format", choices=FORMATS, default="table", help="default: table")
         case "check":
-            add("--vocabulary", type=Path, metavar="FILE", help="the agreed terms, one on each line")
+            add("--vocabulary", type=_path, metavar="FILE", help="the agreed terms, one on each line")
             add("--data", action="store_true", help="also count the rows that are in the wrong fragment")
         case "calibrate":
             add("names", nargs="*", metavar="SOURCE", help="default: every source")
@@ -174,9 +178,9 @@ def _add_worker(command: argparse.ArgumentParser) -> None:
     add("--name", help="in plans and reports (default: its address)")
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     add("--port", type=int, default=0, help="default: any that is free")
-    add("--tls-ca-file", type=Path, metavar="FILE", help="the authority that signs every certificate")
-    add("--tls-cert", type=Path, metavar="FILE", help="this worker's certificate")
-    add("--tls-key", type=Path, metavar="FILE", help="its private key")
+    add("--tls-ca-file", type=_path, metavar="FILE", help="the authority that signs every certificate")
+    add("--tls-cert", type=_path, metavar="FILE", help="this worker's certificate")
+    add("--tls-key", type=_path, metavar="FILE", help="its private key")
     add("--insecure", action="store_true", help="allow other addresses than loopback without TLS")
     _add_settings(command, ("memory_limit", "spill_directory", "spill_limit", "max_total_connections"))
 
@@ -205,6 +209,12 @@ def _add_settings(command: argparse.ArgumentParser, only: Sequence[str] = ()) ->
         )
 
 
+def _path(text: str) -> Path:
+    from pathlib import Path
+
+    return Path(text)
+
+
 def _parameter(text: str) -> object:
     from decimal import Decimal
 
@@ -220,7 +230,7 @@ def _settings(given: argparse.Namespace) -> dict[str, object]:
 
     flags = {each.name: value for each in fields(Settings) if (value := getattr(given, each.name, None)) is not None}
     try:
-        return checked_settings(flags, Path())
+        return checked_settings(flags, _path("."))
     except errors.ProgrammingError as error:
         raise UsageError(error) from None
 
