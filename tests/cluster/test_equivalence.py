@@ -120,8 +120,7 @@ class TestWrittenQueries:
     def test_a_cte_is_not_taken_for_duckdbs_view_of_its_name(self, scattered):
         inner = "SELECT count(*) + sum(b.id) FROM b, sqlite_master"
         sql = f"WITH sqlite_master AS MATERIALIZED (FROM a) SELECT ({inner}), (SELECT count(*) FROM sqlite_master)"
-        with crowded():
-            scattered.check(sql, settings=("smallest",), draws=0)
+        scattered.check(sql, settings=("smallest",), draws=0)
 
     @pytest.mark.parametrize("name", ["list", "union"])
     def test_a_large_query(self, scattered, name):
