@@ -164,6 +164,7 @@ LARGE = {
     "join": "SELECT count(*) FROM a t0 " + " ".join(f"JOIN {'abc'[n % 3]} t{n} USING (id)" for n in range(1, 60)),
     "union": " UNION ALL ".join(f"SELECT k FROM {'abc'[n % 3]} WHERE id > {n % 10}" for n in range(200)),
     "aggregates": f"SELECT {', '.join(f'sum(k + {n})' for n in range(300))} FROM a",
+    "a sum of many terms": f"SELECT k * 2, id{' + k' * 150} FROM a",
     "derived": _nest(30, "SELECT greatest(k, k, 1) AS k FROM ({}) ORDER BY k"),
     "doubling": _nest(30, "SELECT k + k - k AS k FROM ({}) GROUP BY ALL"),
     "subqueries": _nest(15, "SELECT k FROM b WHERE k IN (SELECT k FROM a WHERE k IN ({}))"),

@@ -150,6 +150,15 @@ def test_a_frame_with_ordered_categories_gives_keys_and_is_named_in_the_plan(sho
         assert cursor.fetchall() == [(2,), (4,), (1,), (3,)]
         assert [step.rows for step in cursor.report.steps if step.source] == [4]
         assert "it joins a temporary table and shop." in str(con.explain(query))
+        con.register("wanted", pandas.DataFrame({"code": pandas.Categorical(["c7", "c9"], ["c9", "c7"])}))
+        cursor = con.execute("SELECT id FROM orders JOIN wanted ON orders.code = wanted.code ORDER BY wanted.code")
+        assert cursor.fetchall() == [(9,), (7,)]
+        assert [step.rows for step in cursor.report.steps if step.source] == [2]
+
+
+def test_a_column_of_a_type_that_duckdb_lacks_is_named(con):
+    with pytest.raises(plait.DataError, match='column "month", of period'):
+        con.register("t", pandas.DataFrame({"n": [1], "month": pandas.period_range("2020", periods=1, freq="M")}))
 
 
 def test_it_is_a_copy_that_can_be_replaced_and_dropped(con):

@@ -78,7 +78,8 @@ class Workbench:
             return integer_keys(values)
         with self._cursor(step) as cursor:
             relation = cursor.sql(step.text, params=dict(step.parameters) or None)
-            found = tuple(map(str, relation.types))
+            # DuckDB compares an enum with text as text.
+            found = tuple(types.VARCHAR if it.id == "enum" else str(it) for it in relation.types)
             names = [f"#{place}" for place in range(1, len(found) + 1)]
             values = (
                 f"CAST({name} AS BIGINT)"

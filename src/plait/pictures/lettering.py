@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from plait.pictures.diagram import Line, Span, Style, line
-from plait.wording import counted as counted
-from plait.wording import visible
+from plait.wording import counted, visible
 from plait.wording import width as width_of
 
 _MOST_MARKS = 4

@@ -23,7 +23,7 @@ def register(name: str, data: object, catalog: Catalog, cancellation: Cancellati
     """If it fails, a table of that name stays as it was."""
     if not is_text(name):
         raise errors.ProgrammingError("The name of a table holds a character that is not text.")
-    table = copy_of(name, data, catalog.workspace, cancellation, lambda _: None)
+    table = copy_of(name, data, catalog.workspace, cancellation)
     cancellation.check()
     catalog.temporary_tables[fold(name)] = table
     catalog.source(TEMPORARY).forget()

@@ -4,14 +4,14 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
 import pyarrow as pa
 
 from plait import embedded, errors
 from plait.algebra.tables import Table
 from plait.cancellation import Cancellation
-from plait.sources.session import Warn, Workspace
+from plait.sources.session import Workspace
 from plait.sources.temporary import stored
 
 _FRAMES = frozenset(itertools.product(("pandas", "polars"), ("DataFrame", "LazyFrame", "Series")))
@@ -20,7 +20,7 @@ _ALL_ROWS = 1 << 62
 _BATCH_ROWS = 32_768
 
 
-def copy_of(name: str, data: object, room: Workspace, cancellation: Cancellation, warn: Warn) -> Table:
+def copy_of(name: str, data: object, room: Workspace, cancellation: Cancellation) -> Table:
     def checked(batches: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
         with _reading(name):
             for batch in batches:
@@ -31,24 +31,24 @@ def copy_of(name: str, data: object, room: Workspace, cancellation: Cancellation
     with embedded.open_instance(timezone=room.timezone, arrow_lossless_conversion=True) as instance:
         # By a sample, a column of Python objects may get a type to which the others would be rounded.
         instance.execute(f"SET GLOBAL pandas_analyze_sample = {_ALL_ROWS}")
-        with _reading(name):
+        with _reading(name, data):
             relation = instance.register(name, readable).sql(f"FROM {embedded.quote_name(name)}")
-            typed = list(zip(relation.columns, relation.types, strict=True))
+            typed = list(zip(relation.columns, map(str, relation.types), strict=True))
             batches = relation.to_arrow_reader(_BATCH_ROWS)
         with batches:
-            table = stored(name, [(each, str(type_)) for each, type_ in typed], batches.schema, checked(batches), room)
-    for column, type_ in typed:
-        if type_.id == "enum" and (members := cast(list[str], type_.children[0][1])) != sorted(members):
-            warn(f'The categories of "{name}.{column}" become text, which does not sort in their order.')
-    return table
+            return stored(name, typed, batches.schema, checked(batches), room)
 
 
 @contextlib.contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _reading(name: str, data: object = None) -> Iterator[None]:
     try:
         yield
     except embedded.FAILURES as error:
         reason = re.sub(r" Detail: Python exception.*", "", embedded.message_of(error)).rstrip(".")
+        if (unknown := re.fullmatch("Data type '(.*)' not recognized", reason)) and hasattr(data, "columns"):
+            column = next((each for each, type_ in cast(Any, data).dtypes.items() if str(type_) == unknown[1]), None)
+            if column is not None:
+                reason = f'DuckDB has no type for its column "{column}", of {unknown[1]}. Convert it, as by astype(str)'
         raise errors.DataError(f'The data for "{name}" cannot be read: {reason}.') from None
 
 

@@ -1,5 +1,8 @@
 """Fixes the name of each result column before anything rewrites the expression that DuckDB names it after."""
 
+import contextlib
+
+from plait import errors
 from plait.languages import syntax
 from plait.languages.syntax import Node
 
@@ -13,8 +16,10 @@ def label_expressions(tree: Node) -> None:
         # `alias(x)` would give its own label in place of its argument's.
         if syntax.function_name(item) != "alias"
     ]
-    for item, name in zip(unnamed, syntax.show_expressions(unnamed), strict=True):
-        item["alias"] = name
+    # A tree that is too deep to be printed is not rewritten either.
+    with contextlib.suppress(errors.ProgrammingError):
+        for item, name in zip(unnamed, syntax.show_expressions(unnamed), strict=True):
+            item["alias"] = name
 
 
 def has_star(item: Node) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from plait.algebra.tables import fold
 from plait.pictures.diagram import Arrow, Box, Diagram, Line, Span, line
-from plait.pictures.lettering import clipped, counted, left_out, listed
+from plait.pictures.lettering import clipped, left_out, listed
 from plait.unify.concepts.graph import Edge, Graph
 from plait.unify.concepts.holdings import is_link
+from plait.wording import counted
 
 _MOST_CONCEPTS, _MOST_ARROWS, _MOST_ATTRIBUTES = 48, 96, 24
 _MOST_TABLES, _MOST_COLUMNS, _MOST_DOTS = 5, 2, 4
