@@ -77,14 +77,14 @@ class NotSupportedError(ProgrammingError):
 
 
 @contextlib.contextmanager
-def needing(extra: str, module: str, subject: str) -> Iterator[None]:
-    """For an import of what an optional dependency provides."""
+def needing_dask(subject: str) -> Iterator[None]:
+    """For an import of `plait.cluster`."""
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name != module:
+        if error.name not in ("dask", "distributed"):
             raise
-        raise ProgrammingError(f'{subject} needs the extra "{extra}": pip install "plait[{extra}]".') from None
+        raise ProgrammingError(f'{subject} needs the extra "cluster": pip install "plait[cluster]".') from None
 
 
 def nearest(wrong: str, known: Iterable[str]) -> str | None:

@@ -267,3 +267,21 @@ def test_a_scheduler_that_is_not_there():
 def test_a_worker_names_the_source_that_its_file_lacks(dask, shop, tmp_path):
     with pytest.raises(plait.ProgrammingError, match=r'no source "shp"\. Did you mean "shop"'):
         dask.register_plugin(Plugin(write(tmp_path, {"shop": shop.url}), "shp"))
+
+
+def test_a_long_statement_is_abridged_for_the_report(offer, shop, crm, join):
+    offer({"shop": shop.url, "crm": crm.url}, ["shop", "crm"])
+    wanted = ", ".join(str(n * n) for n in range(1, 2000))
+    cursor = join().execute(f"SELECT count(*) FROM shop.n WHERE id IN ({wanted})")
+    assert cursor.fetchall() == [(100,)]
+    (sent_there,) = asked(cursor)["shop"]
+    assert (len(sent_there) < 4100, "more characters" in sent_there) == (True, True)
+
+
+def test_a_scan_of_many_files_is_split_on_their_worker(offer, join, tmp_path):
+    (folder := tmp_path / "parts").mkdir()
+    for number in range(5):
+        (folder / f"{number}.csv").write_text(f"n\n{number}\n")
+    offer({"files": str(tmp_path)}, ["", "files"])
+    cursor = join(max_files_per_subquery=2).execute("SELECT sum(n) FROM files.parts")
+    assert (cursor.fetchall(), len(asked(cursor)["files"]), places(cursor)) == ([(10,)], 3, {"files": ["1"]})

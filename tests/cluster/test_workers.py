@@ -5,6 +5,7 @@ import random
 import signal
 import socket
 import ssl
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -209,3 +210,17 @@ def test_insecure_allows_another_address(capsys):
     with mock.patch("plait.cluster.serving.Worker", side_effect=OSError("stopped here")) as worker:
         assert main(["worker", "tcp://127.0.0.1:1", "--host", "0.0.0.0", "--insecure"]) == 1
     assert ("stopped here" in capsys.readouterr().err, worker.call_args.kwargs["host"]) == (True, "0.0.0.0")
+
+
+@pytest.mark.parametrize("arguments", [["worker", "tcp://127.0.0.1:1"], ["tables", "--cluster", "tcp://127.0.0.1:1"]])
+def test_without_dask_the_extra_is_named(capsys, arguments):
+    class WithoutDask:
+        def find_spec(self, name, *_):
+            if name in ("dask", "distributed"):
+                raise ModuleNotFoundError(name=name)
+
+    with mock.patch.dict(sys.modules), mock.patch.object(sys, "meta_path", [WithoutDask(), *sys.meta_path]):
+        for name in [name for name in sys.modules if name.startswith(("dask", "distributed", "plait.cluster."))]:
+            del sys.modules[name]
+        assert main(arguments) == 1
+    assert 'pip install "plait[cluster]"' in capsys.readouterr().err

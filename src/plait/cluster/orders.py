@@ -20,6 +20,7 @@ from plait.execution.run import Around, Run
 from plait.languages.binder import Columns
 from plait.planner.steps import CLIENT, Measurement
 
+_SHOWN_CHARACTERS = 2000
 _SLICE_BYTES = 4 << 20
 """A slow link must carry one slice of the result well within a job's lease."""
 
@@ -63,7 +64,7 @@ class Order:
             return Status(received, down, list(outages.missing), outages.cuts_aggregates)
 
         def measured(measurement: Measurement) -> None:
-            job.tell(replace(measurement, worker=site.name))
+            job.tell(replace(measurement, worker=site.name, query=_abridged(measurement.query)))
 
         def post(place: str, parcel: Parcel, cancellation: Cancellation) -> bool:
             if place == CLIENT:
@@ -85,6 +86,13 @@ class Order:
                         job.tell(Heading(item[0], Rows(item[1])))
                     else:
                         site.count_traffic(sent=sum(job.give(Rows(item.schema, (it,))) for it in _slices(item)))
+
+
+def _abridged(statement: str) -> str:
+    """A statement may hold megabytes of keys, and those are not for the client's link."""
+    if (excess := len(statement) - 2 * _SHOWN_CHARACTERS) <= 0:
+        return statement
+    return f"{statement[:_SHOWN_CHARACTERS]} ... {excess:,} more characters ... {statement[-_SHOWN_CHARACTERS:]}"
 
 
 def _slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:

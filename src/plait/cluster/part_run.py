@@ -25,7 +25,6 @@ Post = Callable[[str, Parcel, Cancellation], bool]
 """Takes a parcel to another place, and tells whether it was wanted there."""
 
 _TURN = "the turn to reserve connections"
-_BEGUN = "the start of this place's own streams"
 _RETURNING_SECONDS = 0.05
 """A step that has sent its last parcel may still be waiting to hear that it has arrived."""
 
@@ -36,8 +35,7 @@ class PartRun(Run):
     def __init__(self, assignment: Assignment, post: Post, around: Around) -> None:
         super().__init__(assignment.steps, around)
         self._assignment, self._post = assignment, post
-        streams = sum(isinstance(step, Compute) and step.name in self._last.streamed for step in self._steps)
-        senders = {**assignment.senders, _TURN: int(assignment.awaits_turn), _BEGUN: streams}
+        senders = {**assignment.senders, _TURN: int(assignment.awaits_turn)}
         self.inbox = Inbox(senders, self._last.streamed, self._cancellation)
         self._keys = self.inbox.keys
         self._pumps: list[Future[None]] = []
@@ -107,8 +105,6 @@ class PartRun(Run):
         try:
             with contextlib.closing(self._bench.result(step)) as items:
                 columns, schema = next(items)
-                if step.name in self._last.streamed:
-                    self.inbox.mark_complete(_BEGUN)
                 names = distinct_names(name for name, _ in columns)
                 outlet = self._outlet(step, pa.schema(map(pa.Field.with_name, schema, names)))
                 for batch in items:
@@ -121,8 +117,7 @@ class PartRun(Run):
 
     def _finish(self) -> Results:
         if self._assignment.gives_result:
-            # Any query that starts on the workbench waits for the first rows of its streams, even one that makes them.
-            self.inbox.await_tables([_BEGUN, *(each.name for each in self._last.tables)])
+            self.inbox.await_tables(each.name for each in self._last.tables)
             for name, channel in self.inbox.channels.items():
                 self._bench.stream(name, channel)
             yield from self._final_step()

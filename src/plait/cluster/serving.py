@@ -21,6 +21,8 @@ from plait.planner.figures import size
 
 Tell = Callable[[str], None]
 _JOINING_SECONDS = 60
+_QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+"""Dask's profiler and its watch on the event loop would take some 5% of a core, also from an idle worker."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ def serve(
     logging.getLogger("distributed").setLevel(dask.config.get("logging.distributed", "warning").upper())
     tell(f"Joining the scheduler at {scheduler}.")
     try:
-        asyncio.run(_work(scheduler, plugin, options, tell))
+        with dask.config.set(_QUIET):
+            asyncio.run(_work(scheduler, plugin, options, tell))
     except (OSError, RuntimeError, ValueError, ssl.SSLError) as error:
         if isinstance(cause := error.__cause__ or error, errors.Error):
             raise cause from None

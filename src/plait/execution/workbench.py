@@ -115,7 +115,9 @@ class Workbench:
             relation = cursor.sql(step.text, params=dict(step.parameters) or None)
             columns = tuple(zip(relation.columns, map(str, relation.types), strict=True))
             # The result's rows are taken to be as wide as those of all its inputs together.
-            width = sum(self._row_bytes.values()) + row_bytes(list(self._streams.values()))
+            with self._lock:
+                stored = sum(self._row_bytes.values())
+            width = stored + row_bytes([self._streams[name] for name in step.streamed if name in self._streams])
             rows = max(min(int(BATCH_BYTES / max(width, 1)), BATCH_ROWS), 1)
             with exportable(relation).to_arrow_reader(rows) as reader:
                 yield columns, reader.schema

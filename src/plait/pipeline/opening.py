@@ -14,7 +14,7 @@ def opened(file: Federation, given: Sequence[SourceEntry], workspace: Workspace,
     """`given` are the sources that are named beside the file."""
     if settings.cluster is None:
         return Pipeline(Catalog(file.with_sources(given), workspace, settings))
-    with errors.needing("cluster", "distributed", "A cluster"):
+    with errors.needing_dask("A cluster"):
         from plait.cluster.cluster import Cluster
     cluster = Cluster(settings)
     try:

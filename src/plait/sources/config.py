@@ -18,7 +18,6 @@ _SERVER_URLS = (
     re.compile(r"[^:]+://(?P<user>[^:/?]*):(?P<password>.*)@" + _AFTER_LOGIN, re.DOTALL),
 )
 _HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]*)\]|(?P<plain>[^:]*))(?::(?P<port>[0-9]{1,5}))?")
-_NUMERIC_HOST = r"\d{1,3}(?:\.\d{1,3}){3}|[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}"
 _SECRET_OPTIONS = ("password", "sslpassword", "session_token", "tlsCertificateKeyFilePassword")
 
 
@@ -89,13 +88,6 @@ class SourceConfig:
             # Only whole words: hiding a short password inside other words would show what it is.
             message = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", message)
         return kind(" ".join(message.split()), self.name)
-
-    def without_address(self, message: str) -> str:
-        """For the clients of a cluster. A driver may also name the address that it found for a host."""
-        hosts = address.hosts if (address := self._parsed_address()) else ()
-        if not (words := [re.escape(word) for host in hosts for word in host if word]):
-            return message
-        return re.sub(rf'(?<![\w.])(?<!ource ")(?:{"|".join(words)}|{_NUMERIC_HOST})(?!\w)', "***", message)
 
     def changed(self, how: str) -> errors.OperationalError:
         """The error for a table that is no longer as it was described."""
