@@ -29,11 +29,11 @@ def run(options: argparse.Namespace, servers: loading.Servers) -> bool:
     # Plait keeps the costs that it learns in the user's cache.
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, XDG_CACHE_HOME=scratch):
         began = time.time()
-        if options.teeth:
-            bites = functools.partial(_bite, options, servers, began + options.seconds)
-            caught = sum(_spread(bites, range(len(TEETH)), options.jobs))
-            print(f"{caught} of {len(TEETH)} broken conditions were caught, in {time.time() - began:,.0f} s")
-            return caught == len(TEETH)
+        if options.teeth is not None:
+            numbers = options.teeth or range(1, len(TEETH) + 1)
+            caught = sum(_spread(functools.partial(_bite, options, servers), numbers, options.jobs))
+            print(f"{caught} of {len(numbers)} broken conditions were caught, in {time.time() - began:,.0f} s")
+            return caught == len(numbers)
         ledger = Ledger(options.ledger or Path(scratch), (options.kinds, options.drawn))
         done = {each.seed for each in ledger.entries() if each.outcome != FAILED}
         pending = (seed for seed in options.seeds if seed not in done)
@@ -74,8 +74,9 @@ def _described(finding: Finding, failure: Failed, servers: loading.Servers, seco
     return f"# Seed {finding.seed}: {failure.symptom}\n{detail}{as_test(case, f'seed_{finding.seed}')}"
 
 
-def _bite(options: argparse.Namespace, servers: loading.Servers, deadline: float, place: int) -> bool:
-    finding = bite(TEETH[place], _until(deadline, options.seeds), options.kinds, servers)
+def _bite(options: argparse.Namespace, servers: loading.Servers, number: int) -> bool:
+    tooth = TEETH[number - 1]
+    finding = bite(tooth, _until(time.time() + options.seconds, options.seeds), options.kinds, servers)
     outcome = "NOT CAUGHT" if finding is None else f"caught by seed {finding.seed}"
-    print(f"{outcome:>22}  {TEETH[place].condition}", flush=True)
+    print(f"{number:>2}  {outcome:<20}  {tooth.condition}", flush=True)
     return finding is not None

@@ -181,10 +181,7 @@ class Expressions:
                 return Node(domain, (quote_text(self.pick(DOMAINS[domain].usual)),))
             return self.literal(self.comparable(domain))
 
-        def both() -> Node:
-            return node("bool", "({} AND {})", self.condition(scope, 0), self.condition(scope, 0))
-
-        match self.chance.randrange(18 if depth else 13):
+        match self.chance.randrange(17 if depth else 13):
             case 0 | 1 | 2 | 3:
                 operands = self.chance.sample([value, constant()], 2) if self.one_in(3) else [value, constant()]
                 return node("bool", f"({{}} {self.pick(_COMPARISONS)} {{}})", *operands)
@@ -204,12 +201,16 @@ class Expressions:
             case 9 | 10 | 11 | 12:
                 return self._filled(self.pick(_SENDABLE_TESTS), "bool", scope, min(depth, 1))
             case 13 | 14:
-                return node("bool", f"({negation}({{}} OR {{}}))", self.condition(scope, depth - 1), both())
+                return node("bool", f"({negation}{{}})", self.disjunction(scope))
             case 15:
                 return node("bool", "({} OR {})", self.condition(scope, depth - 1), self.condition(scope, depth - 1))
-            case 16:
-                return node("bool", "({} OR {})", both(), both())
         return node("bool", "(NOT {})" if self.is_sendable else "({} IS NOT TRUE)", self.condition(scope, depth - 1))
+
+    def disjunction(self, scope: Scope) -> Node:
+        """An OR of ANDs, whose branches may have a condition in common."""
+        shared = [self.link(scope, scope)] * self.one_in(6)
+        branches = [[self.condition(scope, 0) for _ in range(count)] + shared for count in (self.pick([1, 2]), 2)]
+        return node("bool", "(({}) OR ({}))", *(listed(" AND ", each) for each in branches))
 
     def aggregate(self, domain: str, scope: Scope) -> Node:
         """No order of the rows changes its value."""

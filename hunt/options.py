@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from hunt.teeth import TEETH
 from hunt.values import KINDS
 
 
@@ -16,11 +17,17 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     add("--seeds", type=_seeds, default=range(1000), help="N, FROM:TO or FROM:TO:STEP (default: 0:1000)")
     add("--kinds", type=_kinds, default=KINDS, help=f"the sources to use (default: {','.join(KINDS)})")
     add("--jobs", type=_positive(int), default=1, help="processes, which share the servers (default: 1)")
-    add("--seconds", type=_positive(float), default=math.inf, help="start no query after so long")
+    add(
+        "--seconds",
+        type=_positive(float),
+        default=math.inf,
+        help="start no query after so long; with --teeth, for each",
+    )
     add("--drawn", action="store_true", help="run only the two drawn plans of each query, and no pushdown setting")
     add("--shrink", type=float, default=120, metavar="SECONDS", help="the time for each failure (default: 120)")
     add("--ledger", type=Path, metavar="FOLDER", help="keep the verdicts there, and go on from those that are")
-    add("--teeth", action="store_true", help="break conditions of the planner one at a time, and hunt for each")
+    teeth = {"nargs": "*", "type": int, "choices": range(1, len(TEETH) + 1), "metavar": "N"}
+    add("--teeth", **teeth, help="break these conditions of the planner, or all, one at a time, and hunt for each")
     return parser.parse_args(arguments)
 
 

@@ -12,7 +12,17 @@ from hunt.trees import CUT, OPTIONAL, ORDER, ROUNDED, Node, listed, node
 _JOINS = {"": 12, "LEFT ": 10, "RIGHT ": 3, "FULL ": 2, "SEMI ": 2, "ANTI ": 2, "CROSS ": 1}
 _SET_OPERATIONS = ["UNION ALL"] * 3 + ["UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"]
 _FORMS = {"plain": 9, "distinct": 2, "grouped": 5, "total": 2, "window": 1}
-_SHAPES = {"any": 28, "subquery": 8, "over a union": 5, "probe": 6, "averages": 2, "cut": 1, "derived": 6, "look-up": 1}
+_SHAPES = {
+    "any": 22,
+    "open join": 16,
+    "subquery": 8,
+    "over a union": 4,
+    "set operation": 3,
+    "probe": 6,
+    "averages": 2,
+    "cut": 1,
+    "look-up": 1,
+}
 _TABLES = {"a": 8, "b": 8, "c": 8, "g": 6, "h": 3, "e": 1}
 
 
@@ -67,13 +77,27 @@ class _Queries(Expressions):
             case "over a union":
                 self._wants_union = True
                 return self._query(self._domains(), [], 0, joins=self.pick([0, 0, 0, 1]), ordered=1.5)
-            case "derived":
-                self._derives = 1.6
-                return self._query(self._domains(), [], 1, joins=1)
+            case "open join":
+                return self._open_join()
+            case "set operation":
+                self.rarity = 12
+                body = self._set_operation(
+                    [self.domain()] * self.pick([1, 1, 2]), [], 0, self.pick(_SET_OPERATIONS[3:])
+                )
+                return Node("query", (body,))
             case "subquery":
                 self._wants_subquery = True
                 return self._query(self._domains(), [], max(depth, 1), joins=self.pick([0, 0, 1]))
         return self._query(self._domains(), [], depth, joins=self.pick([0, 1, 1, 1, 2, 2][: 6 - depth]))
+
+    def _open_join(self) -> Node:
+        """It shows columns of every table, so that no wrong row hides behind an aggregate or a limit."""
+        self._derives = self.pick([1.3, 1.3, 2, 20])
+        source, own = self._from(self.pick([1, 1, 1, 2]), [], 1)
+        shown = [each.sql for each in own if each.identifies and self.one_in(1.5)] or [own[0].sql]
+        items = listed(", ", (f"{sql} AS c{place}" for place, sql in enumerate(shown)))
+        where = node(OPTIONAL, " WHERE {}", self.disjunction(own) if self.one_in(2) else self.condition(own))
+        return node("query", "SELECT {} FROM {}{}", items, source, where if self.one_in(2) else "")
 
     def _probe(self) -> Node:
         """Many expressions over one table, which a source computes all together or not at all."""
@@ -133,7 +157,7 @@ class _Queries(Expressions):
         """With the columns that it may be ordered by."""
         has_subquery, self._wants_subquery = self._wants_subquery, False
         source, own = self._from(
-            self.pick([0, 0, 0, 1]) if joins is None else joins, outer, 0 if has_subquery else depth
+            self.pick([0, 0, 0, 0, 1]) if joins is None else joins, outer, 0 if has_subquery else depth
         )
         conditions = [self._filter(own, depth) for _ in range(self.pick([0, 0, 0, 1, 1, 1, 2]))]
         conditions[:1] = [self._subquery_test(own, depth)] if has_subquery else conditions[:1]
@@ -221,8 +245,17 @@ class _Queries(Expressions):
         is_union, self._wants_union = self._wants_union or self.one_in(8), False
         if is_union:
             inner = self._set_operation(domains, outer, 0, "UNION ALL", "plain")
+        elif self.one_in(3):
+            # What a rule may dissolve or prune, were it not for DISTINCT, or for a value where a join finds no row.
+            source, own = self._table()
+            domains = ["int", self.domain(own)]
+            items = [self.column(domain, own) for domain in domains]
+            is_distinct = self.one_in(2)
+            if not is_distinct:
+                items[1] = node(domains[1], "coalesce({}, {})", items[1], self.literal(domains[1]))
+            inner = node("query", f"SELECT {'DISTINCT ' * is_distinct}{{}} AS c0, {{}} AS c1 FROM {{}}", *items, source)
         else:
-            inner = self._query(domains, outer, depth - 1, ordered=3)
+            inner = self._query(domains, outer, depth - 1, ordered=2.5)
         return node("from", f"({{}}) {alias}", inner), _results(alias, domains)
 
     # Subqueries
