@@ -1,4 +1,4 @@
-# Each target makes the environment that it needs. ARGS goes to pytest or the benchmark.
+# Each target makes the environment that it needs. ARGS goes to pytest, the benchmark or the hunt.
 
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
@@ -11,7 +11,7 @@ PYTEST := -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 # Without cached byte-code, every process that a test starts would compile Plait again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench test-lowest
+.PHONY: demo test lint bench fuzz test-lowest
 .DELETE_ON_ERROR:
 
 demo: .venv/.plain
@@ -31,6 +31,11 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m testbed.install postgresql mariadb
 	$(BIN)/python -m bench $(ARGS)
+
+# It goes on where it stopped, as long as the code is the same.
+fuzz: .venv/.dev
+	$(BIN)/python -m testbed.install postgresql mariadb mysql mongodb
+	$(BIN)/python -m hunt --seeds 0:220000 --jobs $$(getconf _NPROCESSORS_ONLN) --ledger .cache/hunt $(ARGS)
 
 test-lowest: $(LOWEST)/.dev
 	-$(LOWEST)/bin/python -m testbed.install

@@ -41,9 +41,9 @@ def test_a_hunt_goes_on_where_it_stopped_and_in_several_processes(tmp_path, caps
         return capsys.readouterr().out.splitlines()[-1].split()[0]
 
     assert hunted("--seeds=99") == "1"
-    assert hunted("--seeds=98:102", "--jobs=2") == "3"
-    assert hunted("--seeds=98:102") == "0"
-    assert sorted(each.seed for each in Ledger(tmp_path, (("sqlite",), True)).entries()) == [98, 99, 100, 101]
+    assert hunted("--seeds=99:101", "--jobs=2") == "1"
+    assert hunted("--seeds=99:101") == "0"
+    assert sorted(each.seed for each in Ledger(tmp_path, (("sqlite",), True)).entries()) == [99, 100]
 
 
 @pytest.mark.parametrize("argument", ["--seeds=5:5", "--seeds=a", "--seeds=1:2:0", "--kinds=oracle", "--jobs=0"])

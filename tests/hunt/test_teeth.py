@@ -20,7 +20,8 @@ def test_a_tooth_changes_the_planner_and_puts_it_back(tooth):
 
 
 def test_the_hunt_catches_a_broken_condition():
-    assert bite(OFFSET, range(300), ["sqlite"], {}) is not None
+    (tooth,) = (tooth for tooth in TEETH if "outer join becomes inner" in tooth.condition)
+    assert bite(tooth, range(300), ["sqlite"], {}) is not None
 
 
 def test_a_failure_shrinks_to_a_test_that_fails_until_the_fault_is_gone(load, answer):
