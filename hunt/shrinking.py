@@ -94,7 +94,7 @@ def _simpler_tables(table: Table) -> Iterator[Table]:
 
 
 def as_test(case: Case, name: str) -> str:
-    """For tests/hunt/test_found.py."""
+    """For tests/hunt/, whose fixture `answer` it uses."""
     with loading.oracle(case.federation) as oracle:
         rows = Answer([], oracle.execute(str(case.query)).fetchall()).texts(is_ordered=case.query.has(ORDER))
     ordered = ", is_ordered=True" * case.query.has(ORDER)
