@@ -6,6 +6,7 @@ from pathlib import Path
 
 from plait import errors
 
+MOST_BYTES = 50_000_000
 _LOOKALIKES = {
     **dict.fromkeys("\u00a0\u202f", " That is a no-break space. Write a plain one."),
     **dict.fromkeys("\u201c\u201d\u201e\u2018\u2019", " That is a curly quote. Write a straight one."),
@@ -14,7 +15,8 @@ _LOOKALIKES = {
 
 def file_bytes(file: Path, what: str) -> bytes:
     try:
-        return file.read_bytes()
+        with file.open("rb") as opened:
+            content = opened.read(MOST_BYTES + 1)
     except FileNotFoundError:
         hint = errors.suggestion(
             file.name, (each.name for each in file.parent.glob("*") if each.suffix in (".toml", ".xml"))
@@ -22,6 +24,9 @@ def file_bytes(file: Path, what: str) -> bytes:
         raise errors.ProgrammingError(f"The {what} {file} does not exist.{hint}") from None
     except OSError as error:
         raise errors.ProgrammingError(f"The {what} {file} cannot be read: {error.strerror}.") from None
+    if len(content) > MOST_BYTES:
+        raise errors.ProgrammingError(f"The {what} {file} is larger than {MOST_BYTES // 10**6} MB.")
+    return content
 
 
 def file_text(file: Path, what: str) -> str:
@@ -35,6 +40,8 @@ def toml_document(file: Path, what: str) -> dict[str, object]:
     text = re.sub(r"\r\n?", "\n", file_text(file, what))
     try:
         return tomllib.loads(text)
+    except RecursionError:
+        raise errors.ProgrammingError(f"The {what} {file} is nested too deeply.") from None
     except tomllib.TOMLDecodeError as error:
         # The parser names the fault and its line, and quotes no value.
         hint = " Put a text that has backslashes in single quotes." if re.search(r"\\|hex", str(error)) else ""

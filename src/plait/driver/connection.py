@@ -24,6 +24,7 @@ from plait.catalog.settings import Settings, settings_from
 from plait.driver.cursor import Cursor, Parameters
 from plait.driver.result import Result
 from plait.execution.engines import duckdb_memory
+from plait.languages.limits import check_length
 from plait.pipeline import temporary
 from plait.pipeline.job import Job, Work
 from plait.pipeline.opening import opened
@@ -229,6 +230,7 @@ class Connection:
 def _text(operation: object) -> str:
     if not isinstance(operation, str):
         raise errors.ProgrammingError(f"A query is a text, not {type(operation).__name__}.")
+    check_length(operation)
     return operation
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import duckdb
 
 from plait import errors
-from plait.languages import functions, syntax
+from plait.languages import functions, limits, syntax
 from plait.languages.syntax import Node
 
 _QUERY_NODES = frozenset({"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"})
@@ -52,6 +52,7 @@ def read_statement(sql: str) -> Statement:
         statement = _without_tree(sql)
     for node in syntax.walk(statement.tree):
         _refuse_effects(node)
+        limits.check_joins(node)
     return statement
 
 

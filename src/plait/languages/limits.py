@@ -1,0 +1,25 @@
+"""Refuses a query that is far larger than any in real use, before time is spent on it. DuckDB bounds its nesting."""
+
+from plait import errors
+from plait.languages.syntax import Node
+
+MOST_CHARACTERS = 10_000_000
+MOST_JOINED = 200
+"""DuckDB takes seconds to order a join of so many tables, and minutes not long after."""
+
+
+def check_length(text: str) -> None:
+    if len(text) > MOST_CHARACTERS:
+        raise errors.ProgrammingError(
+            f"The query has more than {MOST_CHARACTERS:,} characters. Put its values in a file or a registered table."
+        )
+
+
+def check_joins(node: Node) -> None:
+    """For any node of a tree."""
+    pending, count = [node["from_table"]] if "from_table" in node else [], 0
+    while pending:
+        if (source := pending.pop())["type"] == "JOIN":
+            pending += source["left"], source["right"]
+        elif (count := count + 1) > MOST_JOINED:
+            raise errors.ProgrammingError(f"A FROM clause joins more than {MOST_JOINED} tables.")
