@@ -15,6 +15,7 @@ import psycopg
 from testbed import account
 from testbed.login import HOST, Login
 from testbed.programs import Unavailable, find
+from testbed.recipes import PostgreSQL
 from testbed.servers import free_port
 from testbed.watchdog import Watchdog
 
@@ -38,7 +39,7 @@ def pooled(server: Login, size: int) -> Iterator[Login]:
             f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {login.port}\nunix_socket_dir =\n"
             f"auth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\ndefault_pool_size = {size}\n"
         )
-        with _running([program, "pgbouncer.ini"], folder, login):
+        with _running([program, "pgbouncer.ini"], folder, login, signal.SIGKILL):
             yield login
 
 
@@ -51,7 +52,8 @@ def standby(server: Login) -> Iterator[Login]:
         command = [programs / "pg_basebackup", *copying, f"--dbname={server.url('postgres')}"]
         subprocess.run(command, cwd=folder, check=True, **account.unprivileged())
         settings = [f"--listen_addresses={HOST}", f"--port={login.port}", "--unix_socket_directories="]
-        with _running([programs / "postgres", "-D", "data", "--max_connections=200", *settings], folder, login):
+        command = [programs / "postgres", "-D", "data", "--max_connections=200", *settings]
+        with _running(command, folder, login, PostgreSQL.crash_signal):
             yield login
 
 
@@ -67,12 +69,12 @@ def _folder() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _running(command: Sequence[str | Path], folder: Path, login: Login) -> Iterator[None]:
+def _running(command: Sequence[str | Path], folder: Path, login: Login, ending: signal.Signals) -> Iterator[None]:
     with (log := folder / "log").open("wb") as output:
         process = subprocess.Popen(
             command, cwd=folder, stdout=output, stderr=output, start_new_session=True, **account.unprivileged()
         )
-    watchdog, deadline = Watchdog(signal.SIGQUIT, folder), time.monotonic() + _PATIENCE_SECONDS
+    watchdog, deadline = Watchdog(ending, folder), time.monotonic() + _PATIENCE_SECONDS
     watchdog.watch(process.pid)
     try:
         while not _answers(login):
@@ -81,7 +83,7 @@ def _running(command: Sequence[str | Path], folder: Path, login: Login) -> Itera
             time.sleep(0.05)
         yield
     finally:
-        process.send_signal(signal.SIGQUIT)
+        process.send_signal(ending)
         process.wait()
         watchdog.dismiss()
 
