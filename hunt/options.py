@@ -14,7 +14,7 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
         prog="python -m hunt", description="Compare Plait with DuckDB on generated queries."
     )
     add = parser.add_argument
-    add("--seeds", type=_seeds, default=range(1000), help="N, FROM:TO or FROM:TO:STEP (default: 0:1000)")
+    add("--seeds", type=seeds, default=range(1000), help="N, FROM:TO or FROM:TO:STEP (default: 0:1000)")
     add("--kinds", type=_kinds, default=KINDS, help=f"the sources to use (default: {','.join(KINDS)})")
     add("--jobs", type=_positive(int), default=1, help="processes, which share the servers (default: 1)")
     add(
@@ -31,15 +31,15 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
-def _seeds(text: str) -> range:
+def seeds(text: str) -> range:
     try:
         numbers = [int(each) for each in text.split(":")]
-        seeds = range(*numbers) if len(numbers) > 1 else range(numbers[0], numbers[0] + 1)
+        named = range(*numbers) if len(numbers) > 1 else range(numbers[0], numbers[0] + 1)
     except (TypeError, ValueError):
-        seeds = range(0)
-    if not seeds:
+        named = range(0)
+    if not named:
         raise argparse.ArgumentTypeError(f"{text!r} names no seed. Write N, FROM:TO or FROM:TO:STEP.")
-    return seeds
+    return named
 
 
 def _kinds(text: str) -> tuple[str, ...]:
