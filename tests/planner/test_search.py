@@ -16,7 +16,7 @@ from plait.planner.resolve import resolve
 from plait.planner.schedule import Scheduler
 from plait.planner.steps import Fetch
 from plait.sources.dialect import Offer
-from plait.sources.duckdb_dialect import DuckDBDialect
+from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.unify.labels import label_expressions
 
 NEAR = Costs()

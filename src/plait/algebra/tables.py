@@ -55,6 +55,14 @@ class Column:
     storage: Storage | None = None
     """None for a column that a subquery computes."""
 
+    @property
+    def stored_name(self) -> str:
+        return (self.storage or self).name
+
+    @property
+    def is_overridden(self) -> bool:
+        return self.storage is not None and self.storage.overridden
+
 
 @dataclass(frozen=True)
 class ForeignKey:

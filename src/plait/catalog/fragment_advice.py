@@ -15,7 +15,7 @@ from plait.catalog.advice import Advice
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import known_table, tables_in
 from plait.sources.dialect import Offer
-from plait.sources.duckdb_dialect import DuckDBDialect
+from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.unify.fragments.localising import Localiser
 from plait.unify.fragments.pieces import Piece, pieces, survivors
 from plait.unify.fragments.tables import FRAGMENTED, Fragment, fragmentation

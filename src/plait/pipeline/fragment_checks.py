@@ -15,7 +15,7 @@ from plait.catalog.lookup import tables_in
 from plait.embedded import quote_name
 from plait.pipeline.fragmented import declared_table
 from plait.pipeline.pipeline import Pipeline
-from plait.sources.duckdb_dialect import DuckDBDialect
+from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.sources.session import Warn
 from plait.unify.fragments.localising import stored_column
 from plait.unify.fragments.tables import Fragment, Path, fragmentation

@@ -79,7 +79,7 @@ def decode(values: pa.Array, of: Expr, source: str, *, through: str | None = Non
 
 
 def _arrow_can_cast(values: pa.Array, of: Expr) -> bool:
-    if isinstance(of, Ref) and of.column.storage and of.column.storage.overridden:
+    if isinstance(of, Ref) and of.column.is_overridden:
         return of.type == types.VARCHAR
     if types.is_decimal(of.type):
         # Arrow wraps around on a number that is far too long.

@@ -249,7 +249,7 @@ class Dialect:
 
     def stored(self, ref: Ref) -> str:
         """The bare column."""
-        return f"{self.name(ref.alias)}.{self.name((ref.column.storage or ref.column).name)}"
+        return f"{self.name(ref.alias)}.{self.name(ref.column.stored_name)}"
 
     def nested(self, query: Select) -> str:
         outputs = [f"{self.output(query, each.value)} AS {self.name(each.name)}" for each in query.outputs]

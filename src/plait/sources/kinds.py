@@ -20,7 +20,7 @@ _WRAPPERS = {
     "mysql": "mysql",
     "mariadb": "mysql",
     "sqlite": "sqlite",
-    "duckdb": "duckdb_file",
+    "duckdb": "duckdb.database",
     "mongodb": "mongodb",
     "s3": "files.s3",
 }
@@ -70,7 +70,7 @@ def _reader(config: SourceConfig, kind: str, driver: str) -> object:
             message = f'Source "{config.name}" needs {added[kind].value}, which cannot be loaded: {error}.'
             raise config.error(errors.ProgrammingError, message) from None
     has_sqlalchemy = importlib.util.find_spec("sqlalchemy") is not None
-    if has_sqlalchemy and (module := _module("sqlalchemy_reader", config)).has_dialect(kind + driver):
+    if has_sqlalchemy and (module := _module("readers.sqlalchemy_reader", config)).has_dialect(kind + driver):
         return module.SQLAlchemyReader
     known = [*_WRAPPERS, *added]
     needed = "its dialect for SQLAlchemy" if has_sqlalchemy else 'the extra: pip install "plait[sqlalchemy]"'

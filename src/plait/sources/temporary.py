@@ -16,7 +16,7 @@ from plait.algebra import types
 from plait.algebra.queries import Select
 from plait.algebra.tables import Column, Listing, Storage, Table, TableName, distinct_names
 from plait.embedded import quote_name
-from plait.sources.duckdb_session import DuckDBSession, Refusals, plain_type
+from plait.sources.duckdb.session import DuckDBSession, Refusals, plain_type
 from plait.sources.session import Warn, Workspace
 
 TEMPORARY = ""

@@ -14,7 +14,7 @@ from plait import errors
 from plait.algebra.tables import Column, TableName, fold
 from plait.embedded import quote_text
 from plait.sources import decoding
-from plait.sources.duckdb_session import Refusals, is_overridden
+from plait.sources.duckdb.session import Refusals
 from plait.sources.files import csv_extras, csv_types, spellings
 from plait.sources.files.csv_header import Header, Unclear, read_header, records
 from plait.sources.files.discovery import File
@@ -67,7 +67,7 @@ class Csv(Format):
 
     def remark(self, field: Field, column: Column) -> str | None:
         form = field.form
-        if not isinstance(form, csv_types.Form) or form.stray is None or is_overridden(column):
+        if not isinstance(form, csv_types.Form) or form.stray is None or column.is_overridden:
             return None
         option = setting(self.table, f'null = "{form.stray.strip()[:40]}"')
         return (
@@ -166,7 +166,7 @@ def from_text(reader: Format, raw: str, form: csv_types.Form, column: Column, re
             f"or read it as text with {as_text}.",
             table.source,
         )
-    if is_overridden(column):
+    if column.is_overridden:
         return csv_types.overriding(raw, form, column.type, reader.options, refusals.of(column, raw))
     return spellings.strictly(raw, form.spelling.value(raw), refusals.of(column, raw)) if form.spelling else raw
 

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from plait import errors
 from plait.sources.config import CsvOptions, SourceConfig
+from plait.sources.paths import missing
 
 _FORMATS = {"csv": "CSV", "tsv": "CSV", "parquet": "Parquet", "json": "JSON", "jsonl": "JSON", "ndjson": "JSON"}
 _WORKBOOKS = ("xlsx", "xlsm")
@@ -107,16 +108,6 @@ def is_data(path: Path, root: Path) -> bool:
 
 def is_partition(folder: str) -> bool:
     return _PARTITION.fullmatch(folder) is not None
-
-
-def missing(config: SourceConfig, path: Path) -> errors.OperationalError:
-    """The error for a path that does not exist, with the nearest name to its first missing part."""
-    absent = next((each for each in reversed(path.parents) if not os.path.exists(each)), path)
-    try:
-        hint = errors.suggestion(absent.name, set(os.listdir(absent.parent)) - {absent.name})
-    except OSError:
-        hint = ""
-    return errors.OperationalError(f'Source "{config.name}" names {path}, which does not exist.{hint}', config.name)
 
 
 def _matching(config: SourceConfig, path: Path) -> Place:

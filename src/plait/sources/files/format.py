@@ -13,7 +13,7 @@ import pyarrow as pa
 from plait import errors
 from plait.algebra.tables import Column, TableName
 from plait.sources.config import CsvOptions
-from plait.sources.duckdb_session import Refusals, text_list
+from plait.sources.duckdb.session import Refusals, text_list
 from plait.sources.files.discovery import File
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from pathlib import Path
 from plait.algebra import types
 from plait.algebra.tables import Column, fold
 from plait.embedded import quote_name, quote_text
-from plait.sources.duckdb_session import Refusals, is_overridden, text_list
+from plait.sources.duckdb.session import Refusals, text_list
 from plait.sources.files import csv_types, spellings
 from plait.sources.files.csv_files import from_text
 from plait.sources.files.discovery import File
@@ -88,7 +88,7 @@ class Json(Format):
     def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
         if isinstance(field.form, csv_types.Form) and column.type != _JSON:
             return from_text(self, f"({raw} ->> '$')", field.form, column, refusals)
-        if is_overridden(column):
+        if column.is_overridden:
             return f"nullif({raw}::VARCHAR, 'null')" if column.type == _JSON else f"({raw} ->> '$')"
         assert isinstance(field.form, _Shape)
         return _converted(raw, field.form, refusals.of(column, f"({raw} ->> '$')"), 0)

@@ -6,7 +6,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from plait.algebra.tables import Column, fold
 from plait.embedded import quote_name
-from plait.sources.duckdb_session import Refusals, plain_type, typed_value
+from plait.sources.duckdb.session import Refusals, plain_type, typed_value
 from plait.sources.files.discovery import File
 from plait.sources.files.format import Field, Format, Rows, path_list
 

@@ -6,7 +6,7 @@ from plait.algebra import types
 from plait.algebra.queries import Expr, Ref, Select, Subquery, conjuncts, walk
 from plait.algebra.tables import Column, Table, fold
 from plait.embedded import quote_name
-from plait.sources.duckdb_session import DuckDBSession, Refusals, is_overridden, stored_name, text_list
+from plait.sources.duckdb.session import DuckDBSession, Refusals, text_list
 from plait.sources.files import spellings
 from plait.sources.files.discovery import File
 from plait.sources.files.format import Field
@@ -31,7 +31,7 @@ def count(files: Sequence[File], field: Field) -> int:
 def value(files: Sequence[File], field: Field, column: Column, refusals: Refusals) -> str:
     """The column's value for the file at the position `file`."""
     texts = f"{text_list([_text(file, field.key) for file in files])}::VARCHAR[]"
-    if isinstance(field.form, spellings.Spelling) and not is_overridden(column):
+    if isinstance(field.form, spellings.Spelling) and not column.is_overridden:
         converted = spellings.strictly("v", field.form.value("v"), refusals.of(column, "v"))
         texts = f"(SELECT list_transform({texts}, lambda v: {converted}))"
     return f"({texts})[file::BIGINT + 1]"
@@ -52,7 +52,7 @@ def needed(
 
     def is_decided(node: Expr) -> bool:
         if isinstance(node, Ref):
-            return node.alias == alias and stored_name(node.column) in fields
+            return node.alias == alias and node.column.stored_name in fields
         return not isinstance(node, Subquery)
 
     conditions = [part for each in level.where for part in conjuncts(each) if all(map(is_decided, walk(part)))]
@@ -61,7 +61,7 @@ def needed(
         return list(files)
     refusals = Refusals(table.name.source)
     values = [
-        f"{value(files, fields[stored_name(column)], column, refusals)} AS {quote_name(stored_name(column))}"
+        f"{value(files, fields[column.stored_name], column, refusals)} AS {quote_name(column.stored_name)}"
         for column in columns
     ]
     holds = " AND ".join(session.dialect.conditions(conditions))

@@ -13,8 +13,8 @@ from plait.algebra.queries import Ref, Scan, Select
 from plait.algebra.tables import Column, Listing, Storage, Table, TableName, distinct_names, fold
 from plait.embedded import quote_name
 from plait.sources.config import CsvOptions, SourceConfig
-from plait.sources.duckdb_dialect import DuckDBDialect
-from plait.sources.duckdb_session import DuckDBSession, Refusals, gone, stored_name
+from plait.sources.duckdb.dialect import DuckDBDialect
+from plait.sources.duckdb.session import DuckDBSession, Refusals, gone
 from plait.sources.file_sets import FileSet
 from plait.sources.files import csv_files, discovery, excel, partitions
 from plait.sources.files.discovery import File, Place
@@ -86,7 +86,7 @@ class FileSession(DuckDBSession):
         def values(query: Select) -> int | None:
             match query:
                 case Select(relations=(Scan(Table(layout=Layout() as layout)),), group=(Ref(_, column),)):
-                    return dict(layout.values).get(stored_name(column))
+                    return dict(layout.values).get(column.stored_name)
             return None
 
         return list(map(values, queries))
@@ -108,8 +108,8 @@ class FileSession(DuckDBSession):
         else:
             # With no file there would be nothing to bind the query to, and its conditions are applied anyway.
             files = partitions.needed(self, files, table, partition, query) or files[:1]
-        held = [column for column in columns if stored_name(column) in stored]
-        fields = [stored[stored_name(column)] for column in held]
+        held = [column for column in columns if column.stored_name in stored]
+        fields = [stored[column.stored_name] for column in held]
         rows = reader.rows(files, fields)
         values: dict[Column, str] = {}
         for index, (column, field) in enumerate(zip(held, fields, strict=True)):
@@ -120,9 +120,9 @@ class FileSession(DuckDBSession):
                 warn(remark)
         for column in columns:
             if column not in values:
-                values[column] = partitions.value(files, partition[stored_name(column)], column, refusals)
+                values[column] = partitions.value(files, partition[column.stored_name], column, refusals)
         # The names are given outside, so that a column called `f1` or `file` hides nothing.
-        names = ", ".join(quote_name(stored_name(column)) for column in values) or "_"
+        names = ", ".join(quote_name(column.stored_name) for column in values) or "_"
         return f"FROM (SELECT {', '.join(values.values()) or '1'} FROM ({rows.select})) AS converted({names})"
 
     def files(self, query: Select, scan: Scan) -> FileSet:

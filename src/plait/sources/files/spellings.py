@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from plait.algebra import types
 from plait.embedded import quote_text
-from plait.sources.duckdb_session import DuckDBSession, text_list
+from plait.sources.duckdb.session import DuckDBSession, text_list
 
 
 @dataclass(frozen=True)

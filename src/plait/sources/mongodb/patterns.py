@@ -1,7 +1,6 @@
 """LIKE as a regular expression for the server's PCRE, in which a dot matches any character."""
 
-import re
-
+from plait.sources import like
 from plait.sources.dialect import Dialect
 
 _MOST_BYTES = 8000
@@ -17,12 +16,7 @@ def regex(pattern: str) -> str:
 
 def steps(pattern: str) -> list[str]:
     """What must be found in the text, one after the other."""
-    pieces = [""]
-    for token in re.findall("!?.", pattern, re.DOTALL):
-        if token == "%":
-            pieces.append("")
-        else:
-            pieces[-1] += "." if token == "_" else _plain(token[-1])
+    pieces = like.pieces(pattern, ".", _plain)
     if len(pieces) == 1:
         return [rf"^{pieces[0]}\z"]
     first, *middle, last = pieces

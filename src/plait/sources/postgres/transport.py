@@ -128,7 +128,7 @@ def _width(value: Expr) -> int | None:
 
 
 def _is_overridden(value: Expr) -> bool:
-    return isinstance(value, Ref) and value.column.storage is not None and value.column.storage.overridden
+    return isinstance(value, Ref) and value.column.is_overridden
 
 
 def _stored(value: Expr) -> Stored:

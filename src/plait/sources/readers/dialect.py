@@ -45,7 +45,7 @@ class ReaderDialect(Dialect):
 def columns_of(query: Select) -> list[str]:
     """As the reader names them. Rows are counted by a column, since not every Arrow table keeps a length without."""
     columns = [each.value.column for each in query.outputs if isinstance(each.value, Ref)]
-    return list(dict.fromkeys((each.storage or each).name for each in columns or query.scans()[0].table.columns[:1]))
+    return list(dict.fromkeys(each.stored_name for each in columns or query.scans()[0].table.columns[:1]))
 
 
 def _shown(filter_: Filter) -> str:

@@ -45,7 +45,7 @@ def filters_of(condition: Expr) -> Iterator[Filter]:
     for call in _simple(condition):
         ref = call.args[0]
         assert isinstance(ref, Ref)
-        name, values = (ref.column.storage or ref.column).name, _values(call) or []
+        name, values = ref.column.stored_name, _values(call) or []
         is_exact = types.family(ref.type) is Family.EXACT
         if call.op in _LISTS:
             held = (_held(each, ref.type) for each in values) if is_exact else values

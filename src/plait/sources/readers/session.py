@@ -1,7 +1,6 @@
-"""The session around a `Reader`: its types, its errors and its time limit."""
+"""The session around a `Reader`: its types and its errors."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 
 import pyarrow as pa
@@ -12,23 +11,23 @@ from plait.algebra.queries import Ref, Select
 from plait.algebra.tables import Column, ForeignKey, Listing, Table, TableName, distinct_names
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
-from plait.sources.duckdb_session import plain_type
+from plait.sources.duckdb.session import plain_type
 from plait.sources.readers import filters
 from plait.sources.readers.dialect import ReaderDialect, columns_of
 from plait.sources.readers.protocol import Description, Entry, Reader
 from plait.sources.session import Warn, Workspace
+from plait.sources.stoppable import StoppableSession
 
 Open = Callable[[Entry], Reader]
 
 
-class ReaderSession:
+class ReaderSession(StoppableSession):
     """There is no snapshot, so each table is read in one scan."""
 
     dialect = ReaderDialect()
 
     def __init__(self, open_reader: Open, config: SourceConfig, workspace: Workspace) -> None:
-        self._config = config
-        self._stopped: str | None = None
+        super().__init__(config)
         with self._calling("Cannot connect to source {}"):
             self._reader = open_reader(
                 Entry(config.name, config.url, config.password, config.folder, config.connect_timeout)
@@ -36,27 +35,12 @@ class ReaderSession:
 
     def list_tables(self) -> Listing:
         with self._calling():
-            return Listing(tuple(TableName(self._config.name, "", name) for name in self._reader.tables()), ("",))
+            return Listing(tuple(TableName(self.config.name, "", name) for name in self._reader.tables()), ("",))
 
     def describe(self, names: Sequence[TableName]) -> list[Table]:
         present = set(self.list_tables().tables)
         with self._calling():
             return [_table(name, self._reader.describe(name.name)) for name in names if name in present]
-
-    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
-        return [None] * len(queries)
-
-    def ping(self) -> None:
-        pass
-
-    def begin(self, snapshot: str | None = None) -> None:
-        pass
-
-    def share(self) -> str | None:
-        return None
-
-    def split(self, query: Select) -> Sequence[Select]:
-        return [query]
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         table, refs = query.scans()[0].table, [each.value for each in query.outputs if isinstance(each.value, Ref)]
@@ -79,22 +63,12 @@ class ReaderSession:
                     columns = [self._converted(batch, ref, table) for ref in refs]
                 yield decoding.batch_of(query, columns, batch.num_rows)
 
-    def end(self) -> None:
-        pass
-
-    def cancel(self) -> None:
-        self._stop("was cancelled")
-
-    def is_usable(self) -> bool:
-        return self._stopped is None
-
     def close(self) -> None:
-        self._stopped = self._stopped or "was cancelled"
+        self._retire()
         with contextlib.suppress(Exception):
             self._reader.close()
 
-    def _stop(self, reason: str) -> None:
-        self._stopped = self._stopped or reason
+    def _interrupt(self) -> None:
         with contextlib.suppress(Exception):
             self._reader.cancel()
 
@@ -102,46 +76,28 @@ class ReaderSession:
         try:
             batches.close()
         except Exception:
-            self._stopped = self._stopped or "was cancelled"
-
-    @contextlib.contextmanager
-    def _time_limit(self) -> Iterator[None]:
-        if (seconds := self._config.statement_timeout) is None:
-            yield
-            return
-        timer = threading.Timer(seconds, self._stop, [f"timed out after its statement_timeout of {seconds:g} s"])
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
+            self._retire()
 
     @contextlib.contextmanager
     def _calling(self, failure: str = "Source {} failed") -> Iterator[None]:
         """A reader that is stopped may just return, which must not pass for the end of its rows."""
-        self._raise_if_stopped()
+        self.raise_if_stopped()
         try:
             yield
         except Exception as error:
-            self._raise_if_stopped()
+            self.raise_if_stopped()
             if isinstance(error, errors.Error):
-                raise self._config.error(type(error), str(error)) from None
+                raise self.config.error(type(error), str(error)) from None
             kind = errors.Outage if isinstance(error, ConnectionError) else errors.OperationalError
-            what = failure.format(f'"{self._config.name}"')
-            raise self._config.error(kind, f"{what}: {type(error).__name__}: {str(error).rstrip('.')}.") from None
-        self._raise_if_stopped()
-
-    def _raise_if_stopped(self) -> None:
-        if self._stopped is not None:
-            message = f'The query on source "{self._config.name}" {self._stopped}.'
-            raise self._config.error(errors.OperationalError, message)
+            what = failure.format(f'"{self.config.name}"')
+            raise self.config.error(kind, f"{what}: {type(error).__name__}: {str(error).rstrip('.')}.") from None
+        self.raise_if_stopped()
 
     def _converted(self, batch: pa.RecordBatch, ref: Ref, table: Table) -> pa.Array:
         stored, target = ref.column.storage, decoding.arrow_type(ref.type)
         assert stored is not None and isinstance(table.layout, pa.Schema)
         if stored.name not in batch.schema.names:
-            raise self._config.changed(f'{table.name.name} no longer has the column "{stored.name}"')
+            raise self.config.changed(f'{table.name.name} no longer has the column "{stored.name}"')
         values = batch.column(stored.name)
         values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
         if values.type == target:
@@ -150,7 +106,7 @@ class ReaderSession:
             return _cast(values, ref.type).cast(target)
         is_text = values.type in (pa.string(), pa.binary())
         texts = values if is_text else _cast(values, types.VARCHAR)
-        return decoding.decode(texts, ref, self._config.name)
+        return decoding.decode(texts, ref, self.config.name)
 
 
 def _cast(values: pa.Array, type_: str) -> pa.Array:

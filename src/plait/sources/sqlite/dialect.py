@@ -14,6 +14,7 @@ from plait.algebra.costs import Costs
 from plait.algebra.queries import COMPARISONS, Call, Derived, Expr, Literal, Ref, Select, Subquery, flattened
 from plait.algebra.types import Family
 from plait.embedded import quote_text
+from plait.sources import like
 from plait.sources.dialect import EVERYTHING, Dialect, payload
 from plait.sources.sqlite.types import ENFORCED, LOOSE, Stored, scale_of
 from plait.sources.sqlite.values import DIGITS_IN_DOUBLE, EXACT_IN_DOUBLE
@@ -21,7 +22,6 @@ from plait.sources.sqlite.values import DIGITS_IN_DOUBLE, EXACT_IN_DOUBLE
 _CALENDAR = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
 _PARTS = {"year": "1, 4", "month": "6, 2", "day": "9, 2"}
 _INTEGER_DIGITS = 18
-_GLOB = {"%": "*", "_": "?"}
 _FITS = {
     types.BIGINT: "typeof({0}) IN ('integer', 'null')",
     types.VARCHAR: "typeof({0}) IN ('text', 'null')",
@@ -105,7 +105,7 @@ class SQLiteDialect(Dialect):
         return f"plait_read({self.stored(ref)}, {', '.join(map(self.text, about))})"
 
     def transported(self, expr: Expr) -> str:
-        if isinstance(expr, Ref) and expr.type == "BLOB" and expr.column.storage and expr.column.storage.overridden:
+        if isinstance(expr, Ref) and expr.type == "BLOB" and expr.column.is_overridden:
             return f"CAST({self.stored(expr)} AS BLOB)"
         return super().transported(expr)
 
@@ -239,8 +239,7 @@ def _is_sum(expr: Expr) -> bool:
 
 def _glob(pattern: str) -> str:
     """GLOB, unlike SQLite's LIKE, respects case."""
-    tokens = re.findall("!?.", pattern, re.DOTALL)
-    return "".join(_GLOB.get(token) or re.sub(r"[*?\[]", r"[\g<0>]", token[-1]) for token in tokens)
+    return "*".join(like.pieces(pattern, "?", lambda each: f"[{each}]" if each in "*?[" else each))
 
 
 def _nesting(expr: Expr) -> int:

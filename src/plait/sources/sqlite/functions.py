@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Callable
 
+from plait.sources import like
 from plait.sources.sqlite import values
 from plait.sources.sqlite.values import Value
 
@@ -43,12 +44,8 @@ def _joined_sum(high: int | None, low: int) -> Value:
 @functools.lru_cache(maxsize=16)
 def _pieces(pattern: str) -> list[re.Pattern[str]]:
     """What stands between the `%` of a LIKE pattern."""
-    pieces = [r"\A"]
-    for token in re.findall("!?.", pattern, re.DOTALL):
-        if token == "%":
-            pieces.append("")
-        else:
-            pieces[-1] += "." if token == "_" else re.escape(token[-1])
+    pieces = like.pieces(pattern, ".", re.escape)
+    pieces[0] = r"\A" + pieces[0]
     pieces[-1] += r"\Z"
     return [re.compile(piece, re.DOTALL) for piece in pieces]
 

@@ -16,10 +16,10 @@ from plait import errors
 from plait.algebra.queries import Ref, Select
 from plait.algebra.tables import Listing, Table, TableName
 from plait.sources.config import SourceConfig
+from plait.sources.paths import database_file
 from plait.sources.session import BATCH_BYTES, Warn, Workspace
 from plait.sources.sqlite import functions, schema, transport
 from plait.sources.sqlite.dialect import SQLiteDialect
-from plait.sources.sqlite.location import locate
 from plait.sources.sqlite.values import Value
 
 _BUSY_SECONDS = 0.05
@@ -37,7 +37,7 @@ def connect(config: SourceConfig, workspace: Workspace) -> "SQLiteSession":
 class SQLiteSession:
     def __init__(self, config: SourceConfig) -> None:
         self._config = config
-        self._path = locate(config)
+        self._path = database_file(config, "sqlite")
         self._identity = _identity(self._path)
         self._in_use = threading.RLock()
         self._closed = self._cancelled = False

@@ -25,7 +25,7 @@ from plait.algebra.queries import (
 from plait.algebra.tables import Column, Table, TableName, distinct_names, fold
 from plait.embedded import quote_name
 from plait.sources.dialect import Inexact, Offer
-from plait.sources.duckdb_dialect import DuckDBDialect
+from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.unify.fragments.pieces import Piece, sorted_conditions
 
 FETCHED = "fetched"

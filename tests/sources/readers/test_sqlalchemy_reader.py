@@ -11,7 +11,7 @@ from sqlalchemy.dialects import oracle
 import plait
 from plait.algebra.tables import ForeignKey
 from plait.extension import check_conformance
-from plait.sources import sqlalchemy_reader
+from plait.sources.readers import sqlalchemy_reader
 from tests.sources.reading import describe
 
 SLOW = {"megabytes_per_second": 0.01}

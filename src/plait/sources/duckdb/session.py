@@ -1,4 +1,4 @@
-"""What files and DuckDB files share: a private DuckDB instance that runs their fetches."""
+"""A private DuckDB instance that runs the fetches of a DuckDB file, of other files, or of temporary tables."""
 
 import contextlib
 import os
@@ -20,8 +20,9 @@ from plait.algebra.tables import Column, Table
 from plait.embedded import quote_text
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
-from plait.sources.duckdb_dialect import DuckDBDialect
+from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.sources.session import BATCH_BYTES, Warn, Workspace
+from plait.sources.stoppable import StoppableSession
 
 _ASSUMED_VALUE_BYTES = 64
 _REFUSED = re.compile(r"(?:Invalid Input Error: )+unfit (\d+) (.*)", re.DOTALL)
@@ -49,13 +50,13 @@ class Refusals:
         return decoding.unfit(Ref("", column), value, self._source, instead=instead)
 
 
-class DuckDBSession:
+class DuckDBSession(StoppableSession):
     """A subclass lists and describes its tables, and gives the subquery that reads one."""
 
     dialect = DuckDBDialect()
 
     def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
-        self.config = config
+        super().__init__(config)
         self.workspace = workspace
         self._spill = os.path.join(workspace.spill_directory, f"source-{uuid.uuid4().hex}")
         limit = {} if workspace.spill_bytes is None else {"max_temp_directory_size": f"{workspace.spill_bytes}B"}
@@ -68,7 +69,6 @@ class DuckDBSession:
             temp_directory=self._spill,
             **limit,
         )
-        self._stopped: str | None = None
         self._busy = False
         self._closing = threading.Lock()
 
@@ -83,24 +83,6 @@ class DuckDBSession:
     def reworded(self, message: str) -> errors.Error | None:
         """A better error than DuckDB's `message`, if there is one."""
         return None
-
-    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
-        return [None] * len(queries)
-
-    def ping(self) -> None:
-        pass
-
-    def begin(self, snapshot: str | None = None) -> None:
-        pass
-
-    def share(self) -> str | None:
-        return None
-
-    def split(self, query: Select) -> Sequence[Select]:
-        return [query]
-
-    def end(self) -> None:
-        pass
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         refusals = Refusals(self.config.name)
@@ -133,47 +115,21 @@ class DuckDBSession:
             bound = self._instance.sql(f"SELECT * FROM {relation}")
             return dict(zip(bound.columns, bound.types, strict=True))
 
-    def raise_if_stopped(self) -> None:
-        if self._stopped is not None:
-            raise self.config.error(
-                errors.OperationalError, f'The query on source "{self.config.name}" {self._stopped}.'
-            )
-
-    def cancel(self) -> None:
-        self._stop("was cancelled")
-
-    def is_usable(self) -> bool:
-        return self._stopped is None
-
     def close(self) -> None:
-        self._stopped = self._stopped or "was cancelled"
+        self._retire()
         with self._closing, contextlib.suppress(duckdb.Error):
             self._instance.close()
         shutil.rmtree(self._spill, ignore_errors=True)
 
-    def _stop(self, reason: str) -> None:
-        self._stopped = self._stopped or reason
-        threading.Thread(target=self._interrupt, daemon=True).start()
-
     def _interrupt(self) -> None:
+        threading.Thread(target=self._interrupt_until_idle, daemon=True).start()
+
+    def _interrupt_until_idle(self) -> None:
         # DuckDB forgets an interrupt that comes just before its statement starts.
         while self._busy:
             with self._closing, contextlib.suppress(duckdb.Error):
                 self._instance.interrupt()
             time.sleep(_INTERRUPT_SECONDS)
-
-    @contextlib.contextmanager
-    def _time_limit(self) -> Iterator[None]:
-        if (seconds := self.config.statement_timeout) is None:
-            yield
-            return
-        timer = threading.Timer(seconds, self._stop, [f"timed out after its statement_timeout of {seconds:g} s"])
-        timer.daemon = True
-        timer.start()
-        try:
-            yield
-        finally:
-            timer.cancel()
 
     @contextlib.contextmanager
     def _running(self, refusals: Refusals | None = None) -> Iterator[None]:
@@ -193,17 +149,9 @@ class DuckDBSession:
             self._busy = False
 
     def _converted(self, values: pa.Array, of: Expr) -> pa.Array:
-        if isinstance(of, Ref) and is_overridden(of.column):
+        if isinstance(of, Ref) and of.column.is_overridden:
             return decoding.decode(values, of, self.config.name)
         return values.cast(decoding.arrow_type(of.type))
-
-
-def is_overridden(column: Column) -> bool:
-    return column.storage is not None and column.storage.overridden
-
-
-def stored_name(column: Column) -> str:
-    return (column.storage or column).name
 
 
 def plain_type(type_: duckdb.sqltypes.DuckDBPyType) -> str:
@@ -216,7 +164,7 @@ def plain_type(type_: duckdb.sqltypes.DuckDBPyType) -> str:
 
 def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Column, refusals: Refusals) -> str:
     """The expression that reads a stored value, whose type may have changed since the column was described."""
-    if is_overridden(column):
+    if column.is_overridden:
         return value if present.id == "blob" else f"CAST({value} AS VARCHAR)"
     if plain_type(present) == column.type:
         return value if str(present) == column.type else f"CAST({value} AS {column.type})"
@@ -228,7 +176,7 @@ def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Colum
 def gone(table: Table, column: Column) -> errors.OperationalError:
     source = table.name.source
     return errors.OperationalError(
-        f'{source}.{table.name.name} no longer has the column "{stored_name(column)}". Call refresh() to read it anew.',
+        f'{source}.{table.name.name} no longer has the column "{column.stored_name}". Call refresh() to read it anew.',
         source,
     )
 
@@ -242,5 +190,5 @@ def _columns_used(query: Select) -> dict[Table, list[Column]]:
     used: dict[Table, dict[str, Column]] = {table: {} for table in tables.values()}
     for node in (node for level in query.levels() for expr in level.expressions() for node in walk(expr)):
         if isinstance(node, Ref) and node.alias in tables:
-            used[tables[node.alias]][stored_name(node.column)] = node.column
+            used[tables[node.alias]][node.column.stored_name] = node.column
     return {table: list(columns.values()) for table, columns in used.items()}

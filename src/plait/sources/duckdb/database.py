@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 from plait import errors
 from plait.algebra import types
@@ -16,29 +15,15 @@ from plait.algebra.queries import Select
 from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, TableName
 from plait.embedded import quote_name, quote_text
 from plait.sources.config import SourceConfig
-from plait.sources.duckdb_session import DuckDBSession, Refusals, gone, plain_type, stored_name, typed_value
-from plait.sources.files.discovery import missing
+from plait.sources.duckdb.session import DuckDBSession, Refusals, gone, plain_type, typed_value
+from plait.sources.paths import database_file, missing
 from plait.sources.session import Session, Warn, Workspace
 
 _HERE = "database_name = current_database()"
 
 
 def connect(config: SourceConfig, workspace: Workspace) -> Session:
-    return DuckDBFileSession(config, workspace, _path(config))
-
-
-def _path(config: SourceConfig) -> Path:
-    url = re.fullmatch(r"[^:]+:///(.+)", config.url, re.DOTALL)
-    if url is None:
-        raise config.error(
-            errors.ProgrammingError,
-            f'The URL of source "{config.name}" must be duckdb:///relative/path or duckdb:////absolute/path.',
-        )
-    written, unescaped = (config.folder.absolute() / os.path.expanduser(text) for text in (url[1], unquote(url[1])))
-    path = written if os.path.exists(written) else unescaped
-    if not os.path.exists(path):
-        raise missing(config, path)
-    return path
+    return DuckDBFileSession(config, workspace, database_file(config, "duckdb"))
 
 
 class DuckDBFileSession(DuckDBSession):
@@ -96,7 +81,7 @@ class DuckDBFileSession(DuckDBSession):
         present = self.types_of(stored)
         values = []
         for column in columns:
-            if (name := stored_name(column)) not in present:
+            if (name := column.stored_name) not in present:
                 raise gone(table, column)
             value = typed_value(quote_name(name), present[name], column, refusals)
             if column.type == types.VARCHAR and present[name].id != "blob":

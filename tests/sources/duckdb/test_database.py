@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import threading
 
 import duckdb
 import pytest
@@ -8,20 +7,6 @@ import pytest
 import plait
 from plait.algebra.queries import Output, Ref, Scan, Select
 from plait.algebra.tables import ForeignKey, TableName
-from plait.catalog.federation import source_entry
-from plait.sources import duckdb_file
-from plait.sources.session import Workspace
-
-ENDLESS = "CREATE VIEW endless AS SELECT sum(hash(i)) AS n FROM range(1000000000000000) AS t(i)"
-
-
-@pytest.fixture
-def open_session(tmp_path):
-    def open_session(url):
-        config = source_entry("d", url, tmp_path).config()
-        return duckdb_file.connect(config, Workspace(100_000_000, str(tmp_path), None, "UTC"))
-
-    return open_session
 
 
 def can_write(url):
@@ -39,8 +24,8 @@ def test_schemas_views_keys_and_counts(make_source, open_session):
             "CREATE VIEW v AS FROM data.s.shop",
         )
     )
-    view, sale, shop = session.describe([*session.list_tables().tables, TableName("d", "main", "gone")])
-    assert (str(view.name), view.is_view, shop.is_view) == ("d.main.v", True, False)
+    view, sale, shop = session.describe([*session.list_tables().tables, TableName("s", "main", "gone")])
+    assert (str(view.name), view.is_view, shop.is_view) == ("s.main.v", True, False)
     assert (shop.primary_key, shop.rows) == (("id",), 2)
     assert [(column.type, column.nullable) for column in shop.columns] == [("INTEGER", False), ("VARCHAR[]", True)]
     assert sale.foreign_keys == (ForeignKey(("shop",), shop.name, ("id",)),)
@@ -101,17 +86,3 @@ def test_a_wrong_path_is_explained_and_creates_nothing(open_session, tmp_path, u
     with pytest.raises(plait.DatabaseError, match=message):
         open_session(url).list_tables()
     assert [path.name for path in tmp_path.iterdir()] == ["shop.duckdb"]
-
-
-def test_a_running_statement_can_be_cancelled(make_source):
-    with plait.connect(sources={"d": make_source("duckdb", ENDLESS)}) as connection:
-        connection.explain("FROM endless")
-        threading.Timer(0.3, connection.cancel).start()
-        with pytest.raises(plait.OperationalError, match="cancelled"):
-            connection.execute("FROM endless").fetchall()
-
-
-def test_the_statement_timeout_applies(make_source):
-    source = {"url": make_source("duckdb", ENDLESS), "statement_timeout": 0.1}
-    with plait.connect(sources={"d": source}) as connection, pytest.raises(plait.OperationalError, match="timed out"):
-        connection.execute("FROM endless").fetchall()

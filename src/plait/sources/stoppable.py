@@ -1,0 +1,70 @@
+"""What the sessions without a server of their own share: Plait keeps their time limit, and they have no snapshot."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+
+from plait import errors
+from plait.algebra.queries import Select
+from plait.sources.config import SourceConfig
+
+
+class StoppableSession:
+    """A subclass lists, describes and reads, and says how a read is interrupted."""
+
+    def __init__(self, config: SourceConfig) -> None:
+        self.config = config
+        self._stopped: str | None = None
+
+    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
+        return [None] * len(queries)
+
+    def ping(self) -> None:
+        pass
+
+    def begin(self, snapshot: str | None = None) -> None:
+        pass
+
+    def share(self) -> str | None:
+        return None
+
+    def split(self, query: Select) -> Sequence[Select]:
+        return [query]
+
+    def end(self) -> None:
+        pass
+
+    def cancel(self) -> None:
+        self._stop("was cancelled")
+
+    def is_usable(self) -> bool:
+        return self._stopped is None
+
+    def raise_if_stopped(self) -> None:
+        if self._stopped is not None:
+            message = f'The query on source "{self.config.name}" {self._stopped}.'
+            raise self.config.error(errors.OperationalError, message)
+
+    def _interrupt(self) -> None:
+        """From another thread. Never raises."""
+        raise NotImplementedError
+
+    def _retire(self, reason: str = "was cancelled") -> None:
+        self._stopped = self._stopped or reason
+
+    def _stop(self, reason: str) -> None:
+        self._retire(reason)
+        self._interrupt()
+
+    @contextlib.contextmanager
+    def _time_limit(self) -> Iterator[None]:
+        if (seconds := self.config.statement_timeout) is None:
+            yield
+            return
+        timer = threading.Timer(seconds, self._stop, [f"timed out after its statement_timeout of {seconds:g} s"])
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
