@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy import orm
 
 import plait
-from tests.fragments.federations import asked, write
+from tests.federations import asked, write
 
 
 class Base(orm.DeclarativeBase):

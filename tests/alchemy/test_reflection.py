@@ -7,7 +7,7 @@ from sqlalchemy import orm
 from sqlalchemy.ext.automap import automap_base
 
 import plait
-from tests.fragments.federations import write
+from tests.federations import write
 
 
 @pytest.fixture(scope="module")

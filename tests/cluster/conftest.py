@@ -6,7 +6,7 @@ import plait
 from plait.worker import Plugin
 from testbed import cluster as clusters
 from tests.cluster.workers import assert_nothing_is_left
-from tests.fragments.federations import write
+from tests.federations import write
 
 
 @pytest.fixture(scope="module")

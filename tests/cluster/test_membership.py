@@ -15,7 +15,7 @@ from testbed import cluster
 from testbed.servers import free_port
 from tests.cluster.workers import places
 from tests.execution.watching import eventually
-from tests.fragments.federations import fragment, write
+from tests.federations import fragment, write
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from plait.worker import Plugin
 from testbed.servers import free_port
 from tests.cluster.workers import assert_nothing_is_left, leftovers, places, sent
 from tests.execution.watching import Database, eventually
-from tests.fragments.federations import asked, fragment, write
+from tests.federations import asked, fragment, write
 
 JOIN = "SELECT t.label, count(*) FROM shop.t JOIN crm.n USING (id) WHERE t.label < 'n3' GROUP BY 1 ORDER BY 1"
 JOINED = [("n1", 1), ("n10", 1), ("n2", 1)]

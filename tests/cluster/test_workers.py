@@ -20,7 +20,7 @@ from testbed import certificates, cluster, namespaces, servers
 from testbed.cluster import WorkerProcess
 from tests.cluster.workers import assert_nothing_is_left, places, sent
 from tests.execution.watching import Database, eventually
-from tests.fragments.federations import toml
+from tests.federations import toml
 
 SURVEY = """
 SELECT regionType, avg(age) as avgAge

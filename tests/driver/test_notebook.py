@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 import plait
-from tests.fragments.federations import write
+from tests.federations import write
 
 
 def shown(cursor):

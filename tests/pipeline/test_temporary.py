@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 import plait
-from tests.fragments.federations import FAR, asked
+from tests.federations import FAR, asked
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import pytest
 
 import plait
-from tests.fragments.federations import asked, checked, write
+from tests.federations import asked, checked, write
 
 ROWS = 2_000_000
 

@@ -9,7 +9,7 @@ import pytest
 
 import plait
 from plait import embedded
-from tests.fragments.federations import FAR, asked
+from tests.federations import FAR, asked
 
 
 @pytest.fixture(scope="module")

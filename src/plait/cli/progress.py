@@ -11,8 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any, Self
 
 import plait
-from plait.planner import figures
-from plait.wording import counted, visible, width
+from plait.wording import counted, size, visible, width
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -103,18 +102,18 @@ class Progress:
 def lines(seconds: float, before: Mapping[str, tuple[int, int]], now: Mapping[str, tuple[int, int]]) -> list[str]:
     """`before` and `now` are each source's rows and bytes since the connection was made."""
     sent = {
-        visible(name): (rows - earlier[0], size - earlier[1])
-        for name, (rows, size) in now.items()
-        if (rows, size) != (earlier := before.get(name, (0, 0)))
+        visible(name): (rows - earlier[0], bytes_ - earlier[1])
+        for name, (rows, bytes_) in now.items()
+        if (rows, bytes_) != (earlier := before.get(name, (0, 0)))
     }
     if len(sent) > _MOST_SOURCES:
         others = [sent.pop(name) for name in sorted(sent, key=lambda name: -sent[name][1])[_MOST_SOURCES - 1 :]]
-        sent[f"{len(others)} others"] = sum(rows for rows, _ in others), sum(size for _, size in others)
+        sent[f"{len(others)} others"] = sum(rows for rows, _ in others), sum(bytes_ for _, bytes_ in others)
     widest = max(map(width, sent), default=0)
     return [
         f"Running for {seconds:.1f} s{'' if sent else ', and no source has sent rows yet'}. Ctrl-C cancels.",
         *(
-            f"  {name}{' ' * (widest - width(name))}  {counted(rows, 'row'):>16}  {figures.size(size):>9}"
-            for name, (rows, size) in sent.items()
+            f"  {name}{' ' * (widest - width(name))}  {counted(rows, 'row'):>16}  {size(bytes_):>9}"
+            for name, (rows, bytes_) in sent.items()
         ),
     ]

@@ -17,7 +17,7 @@ from plait import errors
 from plait.catalog.federation import read_federation
 from plait.cluster.plugin import Plugin, check_privacy, near_sources
 from plait.cluster.site import Site
-from plait.planner.figures import size
+from plait.wording import size
 
 Tell = Callable[[str], None]
 _JOINING_SECONDS = 60

@@ -6,11 +6,10 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from plait import errors
-from plait.planner.figures import size
 from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
 from plait.planner.written import Written
 from plait.unify.fragments.tables import fragmentation
-from plait.wording import counted
+from plait.wording import counted, size
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class Plan:
     def to_svg(self, stage: Literal["parsed", "initial", "final"] = "final") -> str:
         """A picture of the plan, of the plan before optimisation ("initial"), or of the syntax tree ("parsed")."""
         # Only a picture needs these, and every query needs this module.
-        from plait.planner.stages.picture import STAGES, picture
+        from plait.planner.diagrams.picture import STAGES, picture
 
         if stage not in STAGES:
             raise errors.ProgrammingError(f'A stage is "parsed", "initial" or "final", not {stage!r}.')

@@ -6,7 +6,7 @@ import pytest
 
 import plait
 from testbed.relay import Relay
-from tests.fragments.federations import asked, checked, fragment, write
+from tests.federations import asked, checked, fragment, write
 
 BOUNDS = {"pg": "id < 100", "my": "id >= 100 AND id < 200", "lite": "id >= 200 OR id IS NULL"}
 KINDS = {"pg": "postgresql", "my": "mariadb", "lite": "sqlite"}

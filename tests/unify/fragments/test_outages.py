@@ -9,7 +9,7 @@ import plait
 from plait.cli import main
 from testbed import servers
 from testbed.relay import Relay
-from tests.fragments.federations import asked, fragment, write
+from tests.federations import asked, fragment, write
 
 ROWS = 60_000
 TOTAL = [(ROWS, ROWS * (ROWS + 1) // 2)]

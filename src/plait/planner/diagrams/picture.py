@@ -7,9 +7,9 @@ from plait.cancellation import in_thread
 from plait.languages.binder import Binder
 from plait.pictures.diagram import Diagram
 from plait.pictures.drawing import draw
-from plait.planner.stages.final import final_diagram
-from plait.planner.stages.initial import initial_diagram
-from plait.planner.stages.parsed import parsed_diagram
+from plait.planner.diagrams.final import final_diagram
+from plait.planner.diagrams.initial import initial_diagram
+from plait.planner.diagrams.parsed import parsed_diagram
 
 if TYPE_CHECKING:
     from plait.planner.plan import Plan

@@ -5,7 +5,7 @@ import pytest
 
 import plait
 from testbed import sky
-from tests.fragments.federations import asked, checked, fragment, write
+from tests.federations import asked, checked, fragment, write
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import pytest
 
 import plait
-from tests.fragments.federations import write
+from tests.federations import write
 
 
 @pytest.fixture(scope="package")

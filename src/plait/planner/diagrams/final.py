@@ -8,11 +8,10 @@ from plait.languages.binder import Binder, Columns
 from plait.pictures.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
 from plait.pictures.lettering import clipped, column_lines, left_out, listed, paragraph
 from plait.pictures.queries import query_lines
-from plait.planner.figures import duration, size
-from plait.planner.stages.lanes import lanes
-from plait.planner.stages.shapes import columns_of
+from plait.planner.diagrams.lanes import lanes
+from plait.planner.diagrams.shapes import columns_of
 from plait.planner.steps import Compute, Fetch, KeyFilter, Spread, Step
-from plait.wording import counted
+from plait.wording import counted, duration, size
 
 if TYPE_CHECKING:
     from plait.planner.plan import Plan

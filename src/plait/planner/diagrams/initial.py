@@ -14,8 +14,8 @@ from plait.languages.syntax import Node
 from plait.pictures.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
 from plait.pictures.lettering import clipped, column_lines, left_out, name_lines
 from plait.pictures.queries import query_lines
-from plait.planner.stages import wording
-from plait.planner.stages.shapes import columns_of
+from plait.planner.diagrams import phrases
+from plait.planner.diagrams.shapes import columns_of
 from plait.planner.written import Written
 from plait.unify.fragments.tables import FRAGMENTED
 from plait.wording import counted
@@ -74,10 +74,10 @@ class _Drawer:
             result = self._select(query, scope, columns)
             scope = replace(scope, around=(*scope.around, query["from_table"]))
         else:
-            parts, more = _first(wording.branches(query))
+            parts, more = _first(phrases.branches(query))
             inputs = [self.query(each, scope) for each in parts]
             inputs += [self._left_out(f"… {counted(more, 'more branch', 'more branches')}")] if more else []
-            result = self._add(wording.set_operation_name(query), inputs, columns, is_typed=True)
+            result = self._add(phrases.set_operation_name(query), inputs, columns, is_typed=True)
         for name, words, expressions in _modifiers(query):
             result = self._add(name, [result], result.columns, scope, words, expressions)
         return result
@@ -111,7 +111,7 @@ class _Drawer:
         result = None if table["type"] == "EMPTY" else self._table(table, scope)
         inside = replace(scope, around=(*scope.around, table))
         if query["sample"]:
-            words = wording.sample_size(query["sample"])
+            words = phrases.sample_size(query["sample"])
             result = self._add("SAMPLE", [result], result.columns if result else (), scope, words)
         if query["where_clause"]:
             conditions = syntax.conjuncts(query["where_clause"])
@@ -142,14 +142,14 @@ class _Drawer:
         else:
             result = self._operator(table, scope, self._columns(_everything(table), scope))
         if table.get("sample"):
-            return self._add("SAMPLE", [result], result.columns, scope, wording.sample_size(table["sample"]))
+            return self._add("SAMPLE", [result], result.columns, scope, phrases.sample_size(table["sample"]))
         return result
 
     def _operator(self, table: Node, scope: _Scope, columns: Columns) -> _Result:
         remark = _as(table.get("alias", ""))
         match table["type"]:
             case "JOIN":
-                (parts, more), inputs, beside = _first(wording.joined(table)), [], scope
+                (parts, more), inputs, beside = _first(phrases.joined(table)), [], scope
                 for each in parts:
                     inputs.append(self._table(each, beside))
                     beside = replace(beside, around=(*beside.around, each))
@@ -157,7 +157,7 @@ class _Drawer:
                 using = [*map(syntax.column, table["using_columns"])]
                 words = "ON {}" if table["condition"] else f"USING ({_holes(using)})" if using else ""
                 shown = using or [*filter(None, [table["condition"]])]
-                return self._add(wording.join_name(table), inputs, columns, beside, words, shown, remark)
+                return self._add(phrases.join_name(table), inputs, columns, beside, words, shown, remark)
             case "SUBQUERY":
                 return self._add("RENAME", [self.query(table["subquery"]["node"], scope)], columns, remark=remark)
             case "TABLE_FUNCTION":
@@ -233,7 +233,7 @@ class _Drawer:
         # In place, since a copy would recurse as deep as an expression is.
         for holder, (label, _) in zip(holders, found, strict=True):
             holder["node"] = syntax.select([syntax.column(f"plait {label}")])
-        texts = map(_bare, expressions, wording.printed(expressions))
+        texts = map(_bare, expressions, phrases.printed(expressions))
         for holder, (_, subquery) in zip(holders, found, strict=True):
             holder["node"] = subquery
         lines = (each.format(*islice(texts, each.count("{}"))) for each in words.splitlines())
@@ -256,8 +256,8 @@ def _first(items: Sequence[_Item]) -> tuple[Sequence[_Item], int]:
 
 
 def _as_union(recursive: Node) -> Node:
-    union = syntax.parse(f"SELECT 1 {wording.set_operation_name(recursive)} SELECT 1")
-    return {**union, "children": wording.branches(recursive)}
+    union = syntax.parse(f"SELECT 1 {phrases.set_operation_name(recursive)} SELECT 1")
+    return {**union, "children": phrases.branches(recursive)}
 
 
 def _is_open(node: Node, known: Callable[[str], Columns]) -> bool:
@@ -300,7 +300,7 @@ def _holes(expressions: Sequence[Node]) -> str:
 def _select_list(items: Sequence[Node]) -> tuple[str, list[Node]]:
     """Bare columns are left to the box's list of columns. A label that only repeats its expression is none."""
     lines, expressions = [], []
-    for item, text in zip(items, wording.printed(items), strict=True):
+    for item, text in zip(items, phrases.printed(items), strict=True):
         if item["alias"] not in ("", text):
             lines.append("{} AS {}")
             expressions += [item, syntax.column(item["alias"])]
@@ -311,7 +311,7 @@ def _select_list(items: Sequence[Node]) -> tuple[str, list[Node]]:
 
 
 def _grouping(query: Node) -> tuple[str, list[Node]]:
-    sets = list(wording.grouping_sets(query))
+    sets = list(phrases.grouping_sets(query))
     if query["aggregate_handling"] == "FORCE_AGGREGATES":
         return "GROUP BY ALL", []
     if len(sets) > 1:
@@ -326,8 +326,8 @@ def _modifiers(query: Node) -> Iterator[tuple[str, str, list[Node]]]:
         targets = distinct["distinct_on_targets"]
         yield "DISTINCT", f"ON ({_holes(targets)})" if targets else "", targets
     if order := syntax.modifier(query, "ORDER"):
-        keys = [] if wording.is_by_all(order["orders"]) else [each["expression"] for each in order["orders"]]
-        words = (f"{'{}' if keys else 'ALL'} {wording.direction(each)}".strip() for each in order["orders"])
+        keys = [] if phrases.is_by_all(order["orders"]) else [each["expression"] for each in order["orders"]]
+        words = (f"{'{}' if keys else 'ALL'} {phrases.direction(each)}".strip() for each in order["orders"])
         yield "SORT", f"ORDER BY {', '.join(words)}", keys
     if limit := syntax.modifier(query, "LIMIT"):
         given = [

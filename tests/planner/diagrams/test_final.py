@@ -5,7 +5,7 @@ import pytest
 
 import plait
 from plait.planner.steps import Compute, Measurement, Share
-from tests.fragments.federations import fragment, write
+from tests.federations import fragment, write
 from tests.pictures.reading import Picture
 
 JOIN = "SELECT name, sum(total) AS spent FROM customer c JOIN orders o ON o.customer = c.id WHERE city = ? GROUP BY 1"

@@ -11,7 +11,7 @@ from plait.languages.statements import read_statement, without_stand_ins
 from plait.languages.syntax import Node
 from plait.pictures.diagram import Arrow, Box, Diagram, Line, Span, Style
 from plait.pictures.lettering import clipped
-from plait.planner.stages import wording
+from plait.planner.diagrams import phrases
 
 _MOST_NODES, _MOST_BRANCHES, _KEPT_BRANCHES, _DEEPEST = 400, 24, 8, 24
 _CELLS = 40
@@ -74,7 +74,7 @@ def _twig(node: Any) -> _Twig:
     reader: Callable[[Node], _Twig] = _query if "cte_map" in node else _expression if "class" in node else _table
     twig, columns = reader(node), ", ".join(node.get("column_name_alias", ()))
     alias = f"AS {node['alias']}{columns and f'({columns})'}" if node.get("alias") else ""
-    sample = _clause(f"SAMPLE {wording.sample_size(node['sample'])}") if node.get("sample") else None
+    sample = _clause(f"SAMPLE {phrases.sample_size(node['sample'])}") if node.get("sample") else None
     return replace(twig, below=[*twig.below, sample], remark=" ".join(filter(None, [twig.remark, alias])))
 
 
@@ -90,8 +90,8 @@ def _query(query: Node) -> _Twig:
     named = (_Twig(each["key"], "plain", [each["value"]["query_node"]]) for each in query["cte_map"]["map"])
     before, after = _optional("WITH", *named), list(_modifiers(query))
     if query["type"] != "SELECT_NODE":
-        return _clause(wording.set_operation_name(query), before, *wording.branches(query), *after)
-    distinct, sets = syntax.modifier(query, "DISTINCT"), list(wording.grouping_sets(query))
+        return _clause(phrases.set_operation_name(query), before, *phrases.branches(query), *after)
+    distinct, sets = syntax.modifier(query, "DISTINCT"), list(phrases.grouping_sets(query))
     groups = [_Twig("( )", "keyword", each) for each in sets] if len(sets) > 1 else query["group_expressions"]
     return _clause(
         "query",
@@ -111,15 +111,15 @@ def _query(query: Node) -> _Twig:
 def _modifiers(query: Node) -> Iterator[_Twig | None]:
     if order := syntax.modifier(query, "ORDER"):
         orders = order["orders"]
-        is_by_all = wording.is_by_all(orders)
-        yield _clause(f"ORDER BY ALL {wording.direction(orders[0])}".strip()) if is_by_all else _order(orders)
+        is_by_all = phrases.is_by_all(orders)
+        yield _clause(f"ORDER BY ALL {phrases.direction(orders[0])}".strip()) if is_by_all else _order(orders)
     if limit := syntax.modifier(query, "LIMIT"):
         yield _optional("LIMIT %" if limit["limit_type"] == "PERCENTAGE" else "LIMIT", limit["limit"])
         yield _optional("OFFSET", limit["offset"])
 
 
 def _order(orders: Sequence[Node]) -> _Twig | None:
-    keys = ((wording.direction(each), each["expression"]) for each in orders)
+    keys = ((phrases.direction(each), each["expression"]) for each in orders)
     return _optional("ORDER BY", *(_Twig(words, "keyword", [key]) if words else key for words, key in keys))
 
 
@@ -130,7 +130,7 @@ def _table(table: Node) -> _Twig:
         case "JOIN":
             using = (_Twig(name, "plain") for name in table["using_columns"])
             how = _optional("ON", table["condition"]), _optional("USING", *using)
-            return _clause(wording.join_name(table), *wording.joined(table), *how)
+            return _clause(phrases.join_name(table), *phrases.joined(table), *how)
         case "SUBQUERY":
             return _twig(table["subquery"]["node"])
         case "TABLE_FUNCTION":
@@ -158,9 +158,9 @@ def _expression(node: Node) -> _Twig:
         case "CONSTANT" if node["literal"]["kind"] == "STRING":
             return _Twig(quote_text(node["literal"]["text"]), "value")
         case "CONSTANT" | "PARAMETER" | "STAR" | "POSITIONAL_REFERENCE":
-            return _Twig(wording.printed([node])[0], "plain" if node["class"] == "STAR" else "value")
+            return _Twig(phrases.printed([node])[0], "plain" if node["class"] == "STAR" else "value")
         case "CAST":
-            (text,) = wording.printed([{**node, "child": syntax.null()}])
+            (text,) = phrases.printed([{**node, "child": syntax.null()}])
             return _Twig(text.replace("(NULL", "", 1).removesuffix(")"), "keyword", [node["child"]])
         case "COLLATE":
             return _Twig(f"COLLATE {node['collation']}", "keyword", [node["child"]])

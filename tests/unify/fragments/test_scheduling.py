@@ -8,7 +8,7 @@ import pytest
 
 import plait
 from plait.sources.postgres.session import PostgresSession
-from tests.fragments.federations import asked, fragment, write
+from tests.federations import asked, fragment, write
 
 SHARDS = 4
 QUERIES = {

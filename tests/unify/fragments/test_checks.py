@@ -4,7 +4,7 @@ import pytest
 
 import plait
 from plait.cli import main
-from tests.fragments.federations import fragment, write
+from tests.federations import fragment, write
 
 
 @pytest.fixture

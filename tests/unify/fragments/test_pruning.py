@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 import plait
-from tests.fragments.federations import asked, fragment, write
+from tests.federations import asked, fragment, write
 
 COLUMNS = {"k": "INTEGER", "x": "DOUBLE", "s": "VARCHAR", "day": "DATE", "price": "DECIMAL(6,2)", "flag": "BOOLEAN"}
 VALUES = {

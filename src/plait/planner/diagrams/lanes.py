@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 
 from plait.pictures.diagram import Bar, Lane
 from plait.pictures.lettering import clipped
-from plait.planner.figures import duration
 from plait.planner.steps import Measurement
-from plait.wording import counted
+from plait.wording import counted, duration
 
 _MOST_LANES_OF_STEP, _MOST_LANES, _MOST_BARS = 8, 64, 40
 

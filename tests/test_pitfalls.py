@@ -1,4 +1,4 @@
-"""Wrong answers that federated engines are known for. `faults.toml` holds the cases and explains their form."""
+"""Wrong answers that federated engines are known for. `pitfalls.toml` holds the cases and explains their form."""
 
 import contextlib
 import re
@@ -13,7 +13,7 @@ import plait
 from testbed.servers import KINDS as SERVERS
 from tests.sources.reading import collections_of
 
-CASES = tomllib.loads(Path(__file__).with_name("faults.toml").read_text(encoding="utf-8"))
+CASES = tomllib.loads(Path(__file__).with_name("pitfalls.toml").read_text(encoding="utf-8"))
 DATABASES = [*SERVERS, "sqlite", "duckdb"]
 NEIGHBOURS = dict(zip(DATABASES, DATABASES[1:] + DATABASES[:1], strict=True))
 PUSHDOWNS = ["copy", "smallest", "largest", "cost"]
