@@ -1,4 +1,4 @@
-"""Plait answers one query from many live databases. This module and `extension` are its whole public surface.
+"""Plait answers one query from many live databases. Its public modules are this one, `extension` and `worker`.
 
 The driver is imported when it is first used, so that the command line starts quickly.
 """

@@ -44,15 +44,26 @@ def open_instance(*, timezone: str = "UTC", **config: str | bool | int) -> Insta
     return instance
 
 
-def scratch(*, lossless: bool = True) -> Instance:
+def scratch(*, timezone: str | None = None, lossless: bool = True) -> Instance:
     """A new connection to an instance that parses, binds and converts for the whole process. It holds no data."""
-    return _shared(os.getpid(), lossless).cursor()
+    cursor = _shared(os.getpid(), lossless).cursor()
+    if timezone is not None:
+        cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
+    return cursor
 
 
 @functools.cache
 def _shared(process: int, lossless: bool) -> Instance:
     """A forked child must neither use its parent's instance nor close it."""
     return open_instance(arrow_lossless_conversion=lossless, threads=1)
+
+
+@functools.cache
+def reserved_words() -> frozenset[str]:
+    """In lower case. As a name, each needs quotes."""
+    with scratch() as cursor:
+        query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'"
+        return frozenset(word for (word,) in cursor.execute(query).fetchall())
 
 
 def quote_name(name: str) -> str:

@@ -1,6 +1,5 @@
 """Writes SQLAlchemy's statements in DuckDB's SQL, whose grammar is PostgreSQL's with the differences that are here."""
 
-import functools
 from typing import Any
 
 from sqlalchemy import exc, types
@@ -23,20 +22,13 @@ def schema_path(schema: str | None) -> tuple[str, ...]:
 class Preparer(compiler.IdentifierPreparer):
     def __init__(self, dialect: Any) -> None:
         super().__init__(dialect)
-        self.reserved_words = _keywords()
+        self.reserved_words = set(embedded.reserved_words())
 
     def quote_schema(self, schema: str, force: Any = None) -> str:
         # A name that must not be quoted is a placeholder of `schema_translate_map`.
         if "." not in schema or getattr(schema, "quote", None) is False:
             return self.quote(schema)
         return ".".join(map(self.quote, schema_path(schema)))
-
-
-@functools.cache
-def _keywords() -> set[str]:
-    with embedded.scratch() as cursor:
-        query = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'"
-        return {word for (word,) in cursor.execute(query).fetchall()}
 
 
 class StatementCompiler(PGCompiler):

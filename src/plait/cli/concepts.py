@@ -14,7 +14,7 @@ from plait import errors
 from plait.catalog.documents import file_text
 from plait.cli import export, formats
 from plait.cli.terminal import tell
-from plait.wording import visible
+from plait.wording import counted, visible
 
 if TYPE_CHECKING:
     from plait.unify.concepts.conflicts import Comparison
@@ -37,13 +37,8 @@ def listing(connection: plait.Connection, is_wanted: Callable[[str], bool]) -> l
 
 
 def draw(connection: plait.Connection, path: Path) -> None:
-    from plait.pipeline.schema_picture import schema_picture
-
-    _attributes(connection)
     with export.replacing(path) as file:
-        file.write(
-            connection._call(lambda cancellation, _: schema_picture(connection._pipeline, cancellation)).encode()
-        )
+        file.write(connection._schema_picture().encode())
 
 
 def annotate(connection: plait.Connection, given: Namespace) -> int:
@@ -69,7 +64,7 @@ def check_annotations(connection: plait.Connection, vocabulary: Path | None) -> 
     """Whether they and the links passed."""
     remarks = connection._review(None if vocabulary is None else _terms(vocabulary))
     count = len(connection._attributes())
-    summaries = {"annotations": f"ok, {count} attribute{'s' * (count != 1)}" if count else None}
+    summaries = {"annotations": f"ok, {counted(count, 'attribute')}" if count else None}
     for subject in dict.fromkeys([*summaries, *(each.subject for each in remarks)]):
         own = [each for each in remarks if each.subject == subject and each.text]
         if summary := summaries.get(subject, "ok"):

@@ -14,6 +14,7 @@ from plait.algebra import types
 from plait.algebra.tables import distinct_names
 from plait.cli.terminal import visible_lines
 from plait.driver import conversion
+from plait.driver.values import NUMBER
 from plait.embedded import quote_text
 from plait.pipeline.items import EXPLAINED
 from plait.wording import visible, width
@@ -37,8 +38,7 @@ class Result:
 
     def computed(self, expressions: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, pa.Table]]:
         """Each batch, with the values of the expressions for its rows."""
-        with embedded.scratch() as instance:
-            instance.execute(f"SET SESSION TimeZone = {quote_text(self.timezone)}")
+        with embedded.scratch(timezone=self.timezone) as instance:
             for batch in self.batches:
                 stream = conversion.numbered(batch).__arrow_c_stream__()
                 with embedded.translating():
@@ -55,10 +55,6 @@ def text(result: Result, format_: str, *, cuts: bool = False) -> Iterator[str]:
     return {"records": _records, "csv": _csv, "jsonl": _json_lines}[format_](result)
 
 
-def _is_number(type_: str) -> bool:
-    return types.family(type_) is types.Family.EXACT or type_ in (types.DOUBLE, "FLOAT", "UHUGEINT", "BIGNUM")
-
-
 def _lines(result: Result, parts: Sequence[str], heading: str = "") -> Iterator[str]:
     # The heading waits for the first rows, so that a query that fails at once prints nothing.
     for _, table in result.computed([f"concat({', '.join(parts)}, chr(10))"]):
@@ -73,7 +69,7 @@ def _csv(result: Result) -> Iterator[str]:
         return f"""CASE WHEN {value} = '' OR regexp_matches({value}, '[,"\\r\\n]') THEN {quoted} ELSE {value} END"""
 
     fields = [
-        value if _is_number(type_) or type_ == types.DATE else field(f"{value}::VARCHAR")
+        value if type_ == NUMBER or type_ == types.DATE else field(f"{value}::VARCHAR")
         for value, (_, type_) in zip(result.values(), result.columns, strict=True)
     ]
     names = (embedded.quote_name(name) if set(name) & set(',"\r\n') else name for name, _ in result.columns)
@@ -115,7 +111,7 @@ def _json(value: str, type_: DuckDBPyType, depth: int) -> str:
         written = joined(f"map_entries({value})", entry, "{}")
     elif type_.id in _FLOATS:
         written = f"""CASE WHEN isfinite({value}) THEN {value}::VARCHAR ELSE '"' || {value} || '"' END"""
-    elif _is_number(str(type_)) or type_.id == "boolean":
+    elif str(type_) == NUMBER or type_.id == "boolean":
         written = f"{value}::VARCHAR"
     elif str(type_) == "JSON":
         # A line break can stand only between the tokens of a JSON text.
@@ -144,7 +140,7 @@ def _blocks(result: Result) -> Iterator[list[list[str]]]:
 def _table(result: Result, cuts: bool) -> Iterator[str]:
     """A long result is not held: a column widens from the block of rows that needs it."""
     names = [visible(name) for name, _ in result.columns]
-    widths, to_right = [0] * len(names), [_is_number(type_) for _, type_ in result.columns]
+    widths, to_right = [0] * len(names), [type_ == NUMBER for _, type_ in result.columns]
 
     def line(row: list[str]) -> str:
         row = [*map(_cut, row[:-1]), row[-1]] if cuts else row

@@ -173,10 +173,9 @@ class Connection:
     def _reflect(self, question: Callable[[reflection.Reflection], _Item]) -> _Item:
         from plait.pipeline import reflection
 
-        def answer(cancellation: Cancellation, warn: Warn) -> tuple[_Item]:
-            return (question(reflection.Reflection(self._pipeline, cancellation, warn)),)
-
-        return self._call(answer)[0]  # In a tuple, as None would end the job.
+        return self._call(
+            lambda cancellation, warn: question(reflection.Reflection(self._pipeline, cancellation, warn))
+        )
 
     def _check(self, reads_data: bool) -> list[inspection.Finding]:
         from plait.pipeline import inspection
@@ -187,6 +186,11 @@ class Connection:
         return {
             name: [*map(str, places)] for name, places in self._pipeline.catalog.concepts.schema.attributes().items()
         }
+
+    def _schema_picture(self) -> str:
+        from plait.pipeline.schema_picture import schema_picture
+
+        return self._call(lambda cancellation, _: schema_picture(self._pipeline, cancellation))
 
     def _draft(self, source: str) -> str:
         from plait.pipeline import annotating
@@ -219,12 +223,12 @@ class Connection:
     def _call(self, function: Callable[[Cancellation, Warn], _Item]) -> _Item:
         """Call in a job, so that `cancel`, `timeout` and Ctrl-C apply."""
 
-        def work(cancellation: Cancellation, warn: Warn) -> Generator[_Item, None, None]:
-            yield function(cancellation, warn)
+        def work(cancellation: Cancellation, warn: Warn) -> Generator[tuple[_Item], None, None]:
+            yield (function(cancellation, warn),)  # A bare None would mean that the job has ended.
 
         answer = self._job(work).next()
         assert answer is not None
-        return answer
+        return answer[0]
 
 
 def _text(operation: object) -> str:

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from plait import embedded
 from plait.algebra import types
-from plait.embedded import quote_text
 from plait.languages.binder import Columns
 
 _FEW_VALUES = 1000
@@ -22,9 +21,8 @@ def to_rows(batch: pa.RecordBatch, columns: Columns, timezone: str) -> list[tupl
         # Arrow refuses a date that Python cannot hold, where DuckDB has a way.
         with contextlib.suppress(OverflowError, ValueError):
             return list(zip(*(values.to_pylist() for values in batch.columns), strict=True))
-    with embedded.translating(), embedded.scratch() as cursor:
-        if any(word in type_ for _, type_ in columns for word in ("TIME ZONE", "TIMESTAMPTZ", "VARIANT")):
-            cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
+    is_zoned = any(word in type_ for _, type_ in columns for word in ("TIME ZONE", "TIMESTAMPTZ", "VARIANT"))
+    with embedded.translating(), embedded.scratch(timezone=timezone if is_zoned else None) as cursor:
         relation = cursor.from_arrow(numbered(batch))
         if any("TUPLE(" in type_ for _, type_ in columns):
             # Arrow has no struct without names.
@@ -40,8 +38,7 @@ def to_arrow(batch: pa.RecordBatch, columns: Columns, timezone: str) -> pa.Recor
     """Between steps, some types travel as extensions that only DuckDB reads."""
     arrays = batch.columns
     if special := [place for place, field in enumerate(batch.schema) if _is_extended(field)]:
-        with embedded.translating(), embedded.scratch(lossless=False) as cursor:
-            cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
+        with embedded.translating(), embedded.scratch(timezone=timezone, lossless=False) as cursor:
             table = cursor.from_arrow(numbered(batch.select(special))).to_arrow_table(max(batch.num_rows, 1))
         for place, values in zip(special, table.columns, strict=True):
             arrays[place] = values.combine_chunks()

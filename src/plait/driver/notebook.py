@@ -44,8 +44,7 @@ def _texts(result: Result) -> list[tuple[str | None, ...]]:
         f"left(CAST(CAST(c{place} AS {type_}) AS VARCHAR), {_CHARACTERS + 1})"
         for place, (_, type_) in enumerate(result.header.columns)
     )
-    with embedded.translating(), embedded.scratch() as cursor:
-        cursor.execute(f"SET SESSION TimeZone = {embedded.quote_text(result.timezone)}")
+    with embedded.translating(), embedded.scratch(timezone=result.timezone) as cursor:
         return cursor.from_arrow(table).project(", ".join(texts)).fetchall()
 
 

@@ -97,11 +97,10 @@ class Pipeline:
         with self.binders.borrowed() as binder:
             return _bind(read_statement(sql), None, self.catalog.for_one_query(), binder, cancellation, warn).columns
 
-    def refresh(self, cancellation: Cancellation) -> Catalog:
+    def refresh(self, cancellation: Cancellation) -> None:
         if self._cluster is not None:
             self._cluster.discover(self.catalog, cancellation, anew=True)
         self.catalog.refresh()
-        return self.catalog
 
     def close(self) -> None:
         if self._cluster is not None:

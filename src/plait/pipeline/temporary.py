@@ -19,7 +19,7 @@ from plait.sources.temporary import TEMPORARY, stored
 from plait.unify.names import Path
 
 
-def register(name: str, data: object, catalog: Catalog, cancellation: Cancellation) -> Table:
+def register(name: str, data: object, catalog: Catalog, cancellation: Cancellation) -> None:
     """If it fails, a table of that name stays as it was."""
     if not is_text(name):
         raise errors.ProgrammingError("The name of a table holds a character that is not text.")
@@ -27,7 +27,6 @@ def register(name: str, data: object, catalog: Catalog, cancellation: Cancellati
     cancellation.check()
     catalog.temporary_tables[fold(name)] = table
     catalog.source(TEMPORARY).forget()
-    return table
 
 
 def with_enums(table: Table, path: Path) -> str | None:

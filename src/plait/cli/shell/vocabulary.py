@@ -13,8 +13,7 @@ _COMMON = """
 
 @functools.cache
 def reserved() -> frozenset[str]:
-    """As a name, each needs quotes."""
-    return _words("SELECT upper(keyword_name) FROM duckdb_keywords() WHERE keyword_category != 'unreserved'")
+    return frozenset(map(str.upper, embedded.reserved_words()))
 
 
 @functools.cache
@@ -23,12 +22,9 @@ def keywords() -> frozenset[str]:
 
 
 def functions() -> frozenset[str]:
-    return _words(
+    query = (
         "SELECT function_name FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate', 'macro', 'window')"
         " AND regexp_full_match(function_name, '[a-z]\\w*') AND NOT regexp_matches(function_name, '^(pg|icu|has)_')"
     )
-
-
-def _words(query: str) -> frozenset[str]:
     with embedded.scratch() as cursor:
         return frozenset(word for (word,) in cursor.execute(query).fetchall())
