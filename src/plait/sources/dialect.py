@@ -104,6 +104,10 @@ class Dialect:
         """Whether the source computes all of a query that another one will build on."""
         return self._prints(self.nested, query)
 
+    def can_answer(self, query: Select) -> bool:
+        """Whether the rows of a whole statement need no further work. Its outputs may be of any type."""
+        return all(map(self.is_exact, query.where)) and self._prints(self.statement, query)
+
     def push(self, condition: Expr) -> Pushdown:
         if self.is_exact(condition):
             return Pushdown(condition, recheck=False)

@@ -11,6 +11,7 @@ import pytest
 import plait
 from plait.extension import Description, Filter, Reader
 from plait.sources import kinds
+from tests.federations import fragment, write
 
 ROWS = pa.table(
     {
@@ -77,6 +78,25 @@ def test_filters_are_of_the_columns_type_and_only_where_they_are_safe(serve, ora
     found = connection.execute(f"SELECT n FROM s.t WHERE {condition}").fetchall()
     assert found == oracle.execute(f"SELECT n FROM t WHERE {condition}").fetchall() != []
     assert repr(seen) == repr([Filter(*each) for each in filters])
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT n FROM {}",
+        "SELECT n FROM {} WHERE label = 'a'",
+        "SELECT label, count(*), sum(n) FROM {} GROUP BY label ORDER BY label",
+        "SELECT n FROM {} ORDER BY n DESC LIMIT 1",
+        "SELECT n + 1 FROM {}",
+    ],
+)
+@pytest.mark.parametrize("where", [None, "n > 1"])
+def test_a_fragment_gets_the_work_that_the_reader_does_not_do(serve, oracle, tmp_path, query, where):
+    serve(lambda _: ROWS.to_batches())
+    file = write(tmp_path, {"s": "made://host/db"}, tables={"whole": {"fragments": [fragment("s.t", where)]}})
+    wanted = oracle.execute(query.format(f"(FROM t WHERE {where or 'true'})")).fetchall()
+    with plait.connect(file, pushdown="largest") as connection:
+        assert connection.execute(query.format("whole")).fetchall() == wanted
 
 
 def test_any_arrow_type_is_read(serve):

@@ -30,6 +30,9 @@ class ReaderDialect(Dialect):
         are_columns = all(isinstance(output.value, Ref) for output in query.outputs)
         return is_scan and are_columns and not (query.where or query.order) and query.group is None
 
+    def can_answer(self, query: Select) -> bool:
+        return self.can_run(query)
+
     def push(self, condition: Expr) -> Pushdown:
         return Pushdown(filters.weakened(condition), recheck=True)
 
