@@ -15,7 +15,8 @@ _QUERY_NODES = frozenset({"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NO
 _READ_ONLY = "Plait only reads: it runs SELECT, EXPLAIN, DESCRIBE and SHOW TABLES, not {}."
 
 # DuckDB gives no tree for a PIVOT that takes its columns from the data. With these stand-ins it does.
-_MARK = "/*plait-pivot*/"
+# The text between two marks is cut out before it runs, so a mark holds a NUL, which no query may.
+_MARK = "/*\0*/"
 _ENDS_PIVOT_COLUMNS = frozenset({"USING", "GROUP", "ORDER", "LIMIT", "UNION", "INTERSECT", "EXCEPT", ")", ";", ""})
 _STARTS_QUERY = frozenset({"SELECT", "FROM", "WITH", "VALUES"})
 _STARTS_OTHER_READ = frozenset({"PIVOT", "UNPIVOT", "EXPLAIN", "DESCRIBE", "SUMMARIZE", "SHOW"})

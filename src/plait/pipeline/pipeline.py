@@ -17,7 +17,7 @@ from plait.execution.run import Around, Run
 from plait.languages import syntax
 from plait.languages.binder import Binder, Columns
 from plait.languages.parameters import named
-from plait.languages.statements import Statement, read_statement
+from plait.languages.statements import Statement, read_statement, without_stand_ins
 from plait.languages.syntax import Node
 from plait.languages.temporary import read_change
 from plait.pipeline.attempts import attempts
@@ -160,7 +160,9 @@ class Pipeline:
         assert prepared.bound is not None
         plan = outlined(prepared.plan, prepared.bound, attempt.catalog, attempt.cancellation)
         plan = plan._with_measurements(report.steps)
-        return replace(plan, _joins=statement.joins, _sql=statement.text) if isinstance(statement, Translated) else plan
+        if not isinstance(statement, Translated):
+            return plan
+        return replace(plan, _joins=statement.joins, _sql=without_stand_ins(statement.text))
 
     def _run(self, prepared: _Prepared, attempt: _Attempt) -> Items:
         steps, outages = prepared.plan._steps, attempt.catalog.outages
