@@ -1,4 +1,4 @@
-"""Finds the file that the URL of a SQLite or DuckDB database names, and explains a path that does not exist."""
+"""Finds the file that the URL of a SQLite or DuckDB database names, and says why a path cannot be read."""
 
 import os
 import re
@@ -25,6 +25,23 @@ def database_file(config: SourceConfig, kind: str) -> Path:
     if not os.path.isfile(path):
         raise missing(config, path)
     return path
+
+
+def require_plain(config: SourceConfig, path: Path, *, is_normalised: bool) -> None:
+    """Refuses a path that DuckDB would misread. Where it normalises one, it takes a backslash for a separator."""
+    if is_normalised and any("\\" in part for part in path.parts[1:]):
+        reason = "DuckDB would take the backslash for a separator, and read another file"
+    elif readable(str(path)) != str(path):
+        reason = "its name is not UTF-8"
+    else:
+        return
+    message = f'Source "{config.name}" cannot read {readable(str(path))}: {reason}. Rename it.'
+    raise config.error(errors.OperationalError, message)
+
+
+def readable(name: str) -> str:
+    """A file's name, with a replacement character for each byte that is not UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def missing(config: SourceConfig, path: Path) -> errors.OperationalError:

@@ -16,14 +16,16 @@ from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, Ta
 from plait.embedded import quote_name, quote_text
 from plait.sources.config import SourceConfig
 from plait.sources.duckdb.session import DuckDBSession, Refusals, gone, plain_type, typed_value
-from plait.sources.paths import database_file, missing
+from plait.sources.paths import database_file, missing, require_plain
 from plait.sources.session import Session, Warn, Workspace
 
 _HERE = "database_name = current_database()"
 
 
 def connect(config: SourceConfig, workspace: Workspace) -> Session:
-    return DuckDBFileSession(config, workspace, database_file(config, "duckdb"))
+    path = database_file(config, "duckdb")
+    require_plain(config, path, is_normalised=True)
+    return DuckDBFileSession(config, workspace, path)
 
 
 class DuckDBFileSession(DuckDBSession):

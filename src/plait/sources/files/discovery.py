@@ -13,6 +13,7 @@ from plait import errors
 from plait.sources.config import CsvOptions, SourceConfig
 from plait.sources.paths import missing
 
+WILDCARD = re.compile(r"[*?\[]")
 _FORMATS = {"csv": "CSV", "tsv": "CSV", "parquet": "Parquet", "json": "JSON", "jsonl": "JSON", "ndjson": "JSON"}
 _WORKBOOKS = ("xlsx", "xlsm")
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd"}
@@ -114,7 +115,7 @@ def _matching(config: SourceConfig, path: Path) -> Place:
     # The pattern starts at the first part that does not exist, so the folders above it may have any name.
     folder = next(each for each in path.parents if os.path.exists(each))
     place = Place(folder, str(path.relative_to(folder)))
-    if not re.search(r"[*?\[]", str(place.pattern)):
+    if not WILDCARD.search(str(place.pattern)):
         raise missing(config, path)
     if not files_at(place):
         raise errors.OperationalError(f'Source "{config.name}" names {path}, which matches no data file.', config.name)

@@ -1,7 +1,6 @@
 """What the file formats have in common."""
 
 import contextlib
-import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from plait import errors
 from plait.algebra.tables import Column, TableName
 from plait.sources.config import CsvOptions
 from plait.sources.duckdb.session import Refusals, text_list
-from plait.sources.files.discovery import File
+from plait.sources.files.discovery import WILDCARD, File
 
 if TYPE_CHECKING:
     from plait.sources.files.session import FileSession
@@ -124,7 +123,7 @@ class Format:
 
 def path_list(paths: Iterable[Path | str]) -> str:
     """DuckDB takes every path for a pattern."""
-    return text_list([re.sub(r"[*?\[]", r"[\g<0>]", str(path)) for path in paths])
+    return text_list([WILDCARD.sub(r"[\g<0>]", str(path)) for path in paths])
 
 
 def sampled(count: int) -> list[int]:

@@ -21,6 +21,7 @@ from plait.sources.files.discovery import File, Place
 from plait.sources.files.format import Field, Format
 from plait.sources.files.json_files import Json
 from plait.sources.files.parquet import Parquet
+from plait.sources.paths import readable, require_plain
 from plait.sources.session import Session, Warn, Workspace
 
 _FORMATS: dict[str, type[Format]] = {"CSV": csv_files.Csv, "JSON": Json, "Parquet": Parquet, "Excel": excel.Excel}
@@ -167,6 +168,8 @@ class FileSession(DuckDBSession):
 
     def files_at(self, place: Place) -> list[File]:
         files = discovery.files_at(place)
+        for path in (file.path for file in files if isinstance(file.path, Path) and file.sheet is None):
+            require_plain(self.config, path, is_normalised=discovery.WILDCARD.search(str(path)) is not None)
         if files:
             self.size(files[0])  # Raises if the one file of a table is gone.
         return files
@@ -192,7 +195,7 @@ class FileSession(DuckDBSession):
 
     def _places(self) -> dict[str, Place]:
         with _reaching(self.config.name):
-            places = self.tables()
+            places = {readable(name): place for name, place in self.tables().items()}
         for name in self.config.table_csv:
             if fold(name) not in map(fold, places) and (hint := errors.suggestion(name, places)):
                 message = f'Source "{self.config.name}" has options for the table "{name}", which it lacks.{hint}'
