@@ -159,8 +159,8 @@ def test_a_lost_idle_session_is_replaced(mongodb, connect, url):
         assert connection.execute("FROM one").fetchall() == [(1,)]
 
 
-@pytest.mark.parametrize("size", [100_000, 20_000_000])
-def test_a_broken_read_is_no_shorter_result(mongodb, open_session, url, size):
+@pytest.mark.parametrize("size", [10, 100_000, 20_000_000])
+def test_a_broken_read_is_no_shorter_result_and_leaves_no_cursor(mongodb, client, open_session, url, size):
     with Relay(mongodb.port) as relay:
         session = open_session(through(relay, url))
         query = select(describe(session, "t"), "_id", "s")
@@ -168,6 +168,8 @@ def test_a_broken_read_is_no_shorter_result(mongodb, open_session, url, size):
         with pytest.raises(Outage, match='source "s" was lost') as caught:
             read(session, query)
         assert (caught.value.source, session.is_usable()) == ("s", False)
+        session.close()
+        wait_until(lambda: not operations(client, ns=f"{database_of(client, url).name}.t"))
 
 
 def test_cancel_stops_the_pipeline(client, open_session, endless):

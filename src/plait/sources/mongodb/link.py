@@ -51,6 +51,8 @@ class Link:
         self._config, self._heartbeats = config, _Heartbeats()
         self._running: dict[Future[Any], Any] = {}
         """The calls that are under way, each with the name of its logical session."""
+        self._latest: Any = None
+        """The name of the last call's logical session, which may still have a cursor open."""
         self._is_connected = self._is_cancelled = self._is_broken = False
         self.client = _client(config, self._heartbeats)
         try:
@@ -69,7 +71,7 @@ class Link:
 
     def start(self, work: Callable[[], _Result], session: ClientSession) -> Future[_Result]:
         self._check_cancelled()
-        name = session.session_id
+        name = self._latest = session.session_id
         future = in_thread(work)
         self._running[future] = name
         future.add_done_callback(self._running.pop)
@@ -98,17 +100,26 @@ class Link:
         """A statement that has not reached the server yet outlives the first attempt."""
         give_up = time.monotonic() + _CANCEL_SECONDS
         while (running := self._unfinished()) and not self._is_broken and time.monotonic() < give_up:
-            with contextlib.suppress(PyMongoError), pymongo.timeout(_CANCEL_SECONDS):
-                self.client.admin.command(
-                    "killSessions", list(running.values()), read_preference=self.client.read_preference
-                )
+            self._kill(list(running.values()))
             concurrent.futures.wait(running, POLL_SECONDS)
 
     def is_usable(self) -> bool:
         return not (self._is_cancelled or self._is_broken or self._unfinished())
 
     def close(self) -> None:
+        is_cut_short = self._latest is not None and not self.is_usable()
         self.cancel()
+        if is_cut_short:
+            # A cursor outlives its connection by ten minutes. The server may be gone, so nothing waits for this.
+            in_thread(lambda: self._kill([self._latest])).add_done_callback(lambda _: self._close_client())
+        else:
+            self._close_client()
+
+    def _kill(self, sessions: list[Any]) -> None:
+        with contextlib.suppress(PyMongoError), pymongo.timeout(_CANCEL_SECONDS):
+            self.client.admin.command("killSessions", sessions, read_preference=self.client.read_preference)
+
+    def _close_client(self) -> None:
         # The driver takes leave of the server, and would wait for one that is gone.
         with pymongo.timeout(POLL_SECONDS if self._is_broken else _CANCEL_SECONDS):
             self.client.close()
@@ -172,6 +183,8 @@ def _client(config: SourceConfig, heartbeats: _Heartbeats) -> pymongo.MongoClien
         "serverselectiontimeoutms": milliseconds,
         # Streaming would hold one more connection to each server.
         "servermonitoringmode": "poll",
+        # The driver's second try would leave the cursor of its first one open. Plait starts the query again itself.
+        "retryreads": False,
     }
     for name, value in address.options.items():
         if name.lower() not in common.URI_OPTIONS_VALIDATOR_MAP:
