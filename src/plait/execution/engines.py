@@ -3,6 +3,7 @@
 import os
 import threading
 import uuid
+import weakref
 from concurrent.futures import Future
 
 from plait import embedded, errors
@@ -28,8 +29,9 @@ class Engines:
         self.settings, self.folder = settings, folder
         self._lock = threading.Lock()
         self._closed = False
+        self._spill_folders = weakref.WeakKeyDictionary[Future[embedded.Instance], str]()
         # Opening an instance takes some 20 ms, which the first query should not pay.
-        self._spare: Future[embedded.Instance] | None = in_thread(self._open)
+        self._spare: Future[embedded.Instance] | None = self._opening()
         embedded.scratch().close()
 
     def await_spare(self) -> None:
@@ -40,9 +42,11 @@ class Engines:
     def take(self) -> Future[embedded.Instance]:
         with self._lock:
             spare, self._spare = self._spare, None
-        return spare or in_thread(self._open)
+        return spare or self._opening()
 
     def give_back(self, engine: Future[embedded.Instance], *, is_clean: bool) -> None:
+        # One that has spilled keeps a file in its folder until it is closed.
+        is_clean = is_clean and not os.path.exists(self._spill_folders[engine])
         with self._lock:
             if is_clean and self._spare is None and not self._closed:
                 self._spare = engine
@@ -55,7 +59,13 @@ class Engines:
         if spare is not None:
             _close(spare)
 
-    def _open(self) -> embedded.Instance:
+    def _opening(self) -> Future[embedded.Instance]:
+        folder = os.path.join(self.folder, uuid.uuid4().hex)
+        engine = in_thread(lambda: self._open(folder))
+        self._spill_folders[engine] = folder
+        return engine
+
+    def _open(self, folder: str) -> embedded.Instance:
         settings, memory = self.settings, duckdb_memory(self.settings)
         limit = {} if settings.spill_limit is None else {"max_temp_directory_size": f"{settings.spill_limit}B"}
         return embedded.open_instance(
@@ -63,7 +73,7 @@ class Engines:
             arrow_lossless_conversion=True,
             memory_limit=f"{memory}B",
             threads=max(min(_cores(), memory // _MEMORY_PER_THREAD), 1),
-            temp_directory=os.path.join(self.folder, uuid.uuid4().hex),
+            temp_directory=folder,
             **limit,
         )
 
