@@ -14,7 +14,7 @@ from plait import errors
 from plait.cancellation import Cancellation, in_thread
 from plait.catalog.outages import Outages
 from plait.catalog.source import Source
-from plait.execution.admission import Admission, awaited, fitted
+from plait.execution.admission import Admission, awaited
 from plait.execution.channel import Channel
 from plait.execution.engines import Engines
 from plait.execution.fetching import Fetcher
@@ -44,7 +44,8 @@ class Around:
 
 class Run:
     def __init__(self, steps: tuple[Step, ...], around: Around) -> None:
-        self._plan = fitted(steps, around.engines.settings.max_total_connections)
+        """The steps are `fitted` to `max_total_connections` already."""
+        self._plan = steps
         *self._steps, last = self._plan
         assert isinstance(last, Compute)
         self._last, self._sources, self._engines, self._outages = last, around.sources, around.engines, around.outages

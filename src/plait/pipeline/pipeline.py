@@ -11,6 +11,7 @@ from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.fragment_advice import FragmentAdvice
 from plait.catalog.lookup import find_tables
+from plait.execution.admission import fitted
 from plait.execution.engines import Engines
 from plait.execution.look_up import look_up
 from plait.execution.run import Around, Run
@@ -169,7 +170,11 @@ class Pipeline:
         names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
         sources, report = {name: attempt.catalog.source(name) for name in names}, Report(missing=outages.missing)
         around = Around(sources, self.engines, outages, attempt.cancellation, attempt.warn, report.steps.append)
-        with closing(Run(steps, around).result() if prepared.placed is None else prepared.placed.run(around)) as items:
+        if prepared.placed is None:
+            items = Run(fitted(steps, self.engines.settings.max_total_connections), around).result()
+        else:
+            items = prepared.placed.run(around)
+        with closing(items):
             for item in items:
                 yield Header(prepared.columns or item[0], item[1], report) if isinstance(item, tuple) else item
 

@@ -1,4 +1,4 @@
-"""Tells why work stayed here."""
+"""Tells why work was not sent to a source. It stays "in Plait", which on a cluster may be any worker."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ _MAX_SHOWN = 100
 
 
 def notes(placement: Placement, divider: Divider, pushdown: str) -> tuple[str, ...]:
-    declined = "it is estimated to be quicker here" if pushdown == "cost" else f'pushdown is "{pushdown}"'
+    declined = "it is estimated to be quicker in Plait" if pushdown == "cost" else f'pushdown is "{pushdown}"'
     found = []
     for block, division in placement.divisions.items():
         if block.fixed and division.parts:
@@ -24,7 +24,7 @@ def notes(placement: Placement, divider: Divider, pushdown: str) -> tuple[str, .
             texts = syntax.show_expressions([_readable(clause) for clause in division.clauses])
             for clause, text in zip(division.clauses, texts, strict=True):
                 shown = text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
-                found.append(f"{shown} is checked here: {_reason(clause, division, divider, declined)}.")
+                found.append(f"{shown} is checked in Plait: {_reason(clause, division, divider, declined)}.")
             found += _about_aggregation(block, division, divider, declined)
     return tuple(dict.fromkeys(found))
 
@@ -49,7 +49,7 @@ def _reason(clause: Clause, division: Division, divider: Divider, declined: str)
     if len(sources) > 1:
         return f"it joins {' and '.join(map(_called, sources))}"
     if not parts or not clause.inputs <= {each for part in parts for each in part.inputs()}:
-        return "it needs rows that are computed here"
+        return "it needs rows that are computed in Plait"
     source = sources[0]
     if source == FRAGMENTED and clause.expr is not None and not any(it.kind != "aggregate" for it in division.choices):
         return "its tables are not fragmented alike in the same sources"
@@ -67,7 +67,7 @@ def _reason(clause: Clause, division: Division, divider: Divider, declined: str)
     choice = Choice("subquery", clause) if clause.subqueries else Choice("join", clause.inputs)
     if choice in division.choices or any(each.kind == "join" and not made for each, made in division.choices.items()):
         return declined
-    return "it must follow an outer join that runs here"
+    return "it must follow an outer join that runs in Plait"
 
 
 def _about_aggregation(block: Block, division: Division, divider: Divider, declined: str) -> Iterator[str]:
@@ -75,8 +75,8 @@ def _about_aggregation(block: Block, division: Division, divider: Divider, decli
         return
     forbidding = [part.source for part in division.parts if "aggregate" in divider.offer(part.source).forbid]
     if any(choice.kind == "aggregate" for choice in division.choices):
-        yield f"Rows are aggregated here: {declined}."
+        yield f"Rows are aggregated in Plait: {declined}."
     elif forbidding:
-        yield f"Rows are aggregated here: {forbidding[0]} forbids it."
+        yield f"Rows are aggregated in Plait: {forbidding[0]} forbids it."
     else:
-        yield "Rows are aggregated here: no source can reduce them and keep the answer exact."
+        yield "Rows are aggregated in Plait: no source can reduce them and keep the answer exact."

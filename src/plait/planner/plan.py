@@ -43,7 +43,7 @@ class Plan:
     _steps: tuple[Step, ...]
     """Each after those that it needs. The last one gives the result."""
     _notes: tuple[str, ...] = ()
-    """Why work stayed here."""
+    """Why work was not sent to a source."""
     _subqueries: Mapping[str, tuple[Subquery, ...]] = field(default_factory=dict)
     _measurements: tuple[Measurement, ...] = ()
     _joins: tuple[str, ...] = ()
