@@ -1,4 +1,4 @@
-"""Dask clusters on loopback: a scheduler in this process, with workers in it too, or each in a process of its own."""
+"""Dask clusters on loopback: a scheduler and workers in this process, or each in a process of its own."""
 
 import contextlib
 import logging
@@ -13,9 +13,9 @@ from typing import Any
 
 from distributed import Client, LocalCluster
 
+from testbed.login import HOST
 from testbed.watchdog import Watchdog
 
-_LOOPBACK = "127.0.0.1:0"
 _PATIENCE_SECONDS = 120
 
 
@@ -28,34 +28,56 @@ def start(workers: int = 0, **options: Any) -> Iterator[Client]:
         "threads_per_worker": 1,
         "memory_limit": 0,
         "protocol": "tcp",
-        "host": "127.0.0.1",
+        "host": HOST,
         "dashboard_address": None,
         "worker_dashboard_address": None,
-        "scheduler_kwargs": {"dashboard": False, "dashboard_address": _LOOPBACK},
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": f"{HOST}:0"},
         "silence_logs": logging.CRITICAL,
     }
     with LocalCluster(**settings | options) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
-class WorkerProcess:
-    """A `plait worker`. It has a cache folder of its own, and spills into `folder`."""
-
-    def __init__(self, scheduler: str, name: str, folder: Path, arguments: Sequence[str | Path]) -> None:
-        self.name, self.folder, self.log = name, folder / name, folder / f"{name}.log"
-        command = [sys.executable, "-m", "plait", "worker", scheduler, "--name", name, *arguments]
-        environment = os.environ | {"XDG_CACHE_HOME": str(folder / f"{name}.cache")}
-        with self.log.open("wb") as log:
+class _Process:
+    def __init__(self, arguments: Sequence[str | Path], log: Path, **environment: str) -> None:
+        self.log = log
+        with log.open("wb") as output:
             self.process = subprocess.Popen(
-                [*command, "--spill-directory", self.folder],
+                [sys.executable, "-m", *arguments],
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=environment,
+                stdout=output,
+                stderr=output,
+                env=os.environ | environment,
                 start_new_session=True,
             )
         self._watchdog = Watchdog(signal.SIGKILL, None)
         self._watchdog.watch(self.process.pid)
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self._watchdog.dismiss()
+
+
+class SchedulerProcess(_Process):
+    """A `dask scheduler`. Clients and workers wait for it to listen."""
+
+    def __init__(self, port: int, folder: Path) -> None:
+        self.address = f"tcp://{HOST}:{port}"
+        options = [f"--host={HOST}", f"--port={port}", "--no-dashboard", f"--dashboard-address={HOST}:0"]
+        super().__init__(["distributed.cli.dask_scheduler", *options], folder / "scheduler.log")
+
+    def client(self) -> Client:
+        return Client(self.address, timeout=_PATIENCE_SECONDS, set_as_default=False)
+
+
+class WorkerProcess(_Process):
+    """A `plait worker`. It has a cache folder of its own, and spills into `folder`."""
+
+    def __init__(self, scheduler: str, name: str, folder: Path, arguments: Sequence[str | Path]) -> None:
+        self.name, self.folder = name, folder / name
+        command = ["plait", "worker", scheduler, "--name", name, *arguments, "--spill-directory", self.folder]
+        super().__init__(command, folder / f"{name}.log", XDG_CACHE_HOME=str(folder / f"{name}.cache"))
 
     def await_joining(self, client: Client) -> str:
         """Returns its address."""
@@ -66,8 +88,3 @@ class WorkerProcess:
                     return str(address)
             time.sleep(0.05)
         raise RuntimeError(f"Worker {self.name} did not join. Its log ends:\n{self.log.read_text()[-3000:]}")
-
-    def close(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        self._watchdog.dismiss()

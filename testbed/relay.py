@@ -10,7 +10,7 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -35,7 +35,7 @@ class Relay:
         self.port: int = self._listener.getsockname()[1]
         self.connections = 0
         self._counts: dict[Direction, int] = {"up": 0, "down": 0}
-        self._cut_at: int | None = None
+        self._due: tuple[int, Callable[[], object]] | None = None
         self._stalled = False
         self._closed = False
         self._live: set[socket.socket] = set()
@@ -63,10 +63,13 @@ class Relay:
         with self._state:
             self._drop(*self._live)
 
-    def cut_after(self, size: int) -> None:
-        """Deliver exactly `size` more bytes from the server, then `cut`, once."""
+    def after(self, size: int, action: Callable[[], object]) -> None:
+        """Deliver exactly `size` more bytes from the server, then call `action`, once. That connection waits for it."""
         with self._state:
-            self._cut_at = self.bytes_down + size
+            self._due = self.bytes_down + size, action
+
+    def cut_after(self, size: int) -> None:
+        self.after(size, self.cut)
 
     def stall(self) -> None:
         """Deliver nothing, on open connections or new ones, until `resume`."""
@@ -148,16 +151,18 @@ class Relay:
             self._state.wait_for(lambda: not self._stalled or target not in self._live)
             if target not in self._live:
                 raise ConnectionAbortedError
-            last = False
-            if direction == "down" and self._cut_at is not None and self.bytes_down + len(block) >= self._cut_at:
-                block, last, self._cut_at = block[: self._cut_at - self.bytes_down], True, None
+            action, rest = None, b""
+            if direction == "down" and self._due and (room := self._due[0] - self.bytes_down) <= len(block):
+                block, rest, action, self._due = block[:room], block[room:], self._due[1], None
             # Counted before it is sent, so that whoever has received a byte finds it in the count.
             self._counts[direction] += len(block)
         try:
             target.sendall(block)
         finally:
-            if last:
-                self.cut()
+            if action:
+                action()
+        if rest:
+            self._deliver(rest, target, direction)
 
     def _drop(self, *ends: socket.socket) -> None:
         with self._state:

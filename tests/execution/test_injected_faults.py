@@ -1,13 +1,17 @@
-"""One of each fault that `python -m bench.faults` injects by the thousand, and a spill folder that is full."""
+"""The quick ones of the faults that `python -m hunt.faults` injects, and each way to find the spill folder full."""
 
+import contextlib
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
-from bench import faults
+from hunt.faults.campaign import Outcome, campaign
+from hunt.faults.kinds import FAULTS, Failed
+from hunt.faults.queries import SHORT
 
-QUICK = [each for each in faults.FAULTS if not each.__name__.startswith("server")]
+RIGHT, RETRIED, ERROR = Outcome.RIGHT, Outcome.RETRIED, Outcome.ERROR
 
 # A limit on the size of files stands in for a full disk, which only root could make.
 FULL_FOLDER = """
@@ -39,16 +43,41 @@ with plait.connect(sources=sources, memory_limit="100MB", spill_directory=folder
 
 
 @pytest.fixture(scope="module")
-def campaign(postgresql, mariadb):
-    with faults.campaign(postgresql, mariadb) as running:
+def running(postgresql, mariadb):
+    with campaign([postgresql, mariadb]) as running:
         yield running
 
 
-@pytest.mark.parametrize("site", [0, 1], ids=["postgresql", "mariadb"])
-@pytest.mark.parametrize("fault", QUICK, ids=lambda fault: fault.__name__)
-def test_a_fault_gives_the_right_answer_or_an_error_and_leaves_nothing(campaign, fault, site):
-    outcome = campaign.inject(fault, campaign.sites[site], seed=site)
-    assert outcome == "right" or fault not in (faults.link_cut, faults.column_retyped)
+@pytest.mark.parametrize("victim", [0, 1], ids=["postgresql", "mariadb"])
+@pytest.mark.parametrize(
+    ("fault", "outcomes"),
+    [
+        ("link_cut", {RETRIED, ERROR}),
+        ("link_stalled", {RIGHT, ERROR}),
+        ("sessions_killed", {RIGHT, RETRIED, ERROR}),
+        ("column_dropped", {ERROR}),
+        ("column_retyped", {RETRIED}),
+        ("permission_withdrawn", {RIGHT, ERROR}),
+    ],
+)
+def test_a_fault_gives_the_right_answer_or_an_error_and_leaves_nothing(running, fault, outcomes, victim):
+    # Its plan does not vary, so the fault always comes in time.
+    streams = [each for each in SHORT if "UNION" in each]
+    assert running.inject(replace(FAULTS[fault], queries=streams), running.victims[victim], seed=victim) in outcomes
+
+
+def test_a_query_that_has_spilled_leaves_no_file(running):
+    assert running.inject(FAULTS["spill_folder_full"], running.victims[0], seed=0) is ERROR
+
+
+def test_a_wrong_answer_is_noticed(running):
+    @contextlib.contextmanager
+    def unannounced(scene):
+        with scene.victim.retyped():
+            yield
+
+    with pytest.raises(Failed, match="wrong answer"):
+        running.inject(replace(FAULTS["column_retyped"], context=unannounced), running.victims[0], seed=0)
 
 
 def test_a_full_spill_folder(make_source, tmp_path):

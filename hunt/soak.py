@@ -1,4 +1,4 @@
-"""Many threads, each with a connection, run many queries: `python -m bench.soak`. Memory and descriptors stay flat."""
+"""Many threads, each with a connection, run many queries: `python -m hunt.soak`. Memory and descriptors stay flat."""
 
 import argparse
 import itertools
@@ -55,7 +55,7 @@ def _ask(con: plait.Connection, chance: random.Random) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench.soak", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m hunt.soak", description=__doc__)
     parser.add_argument("--queries", type=int, default=20_000, help="of all threads together (default: 20000)")
     each = -(-parser.parse_args().queries // (_STAGES * _THREADS))
     process, seeds, stages = psutil.Process(), itertools.count(), []

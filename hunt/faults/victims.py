@@ -1,0 +1,171 @@
+"""A database of each kind, with a reader of its own, behind a relay, and what its administrator can do to it."""
+
+import abc
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import pymysql
+
+from hunt.faults.queries import PADDING, ROWS
+from testbed.relay import Relay
+from testbed.servers import Server
+
+_HALVED = "UPDATE t SET n = n + 0.5 WHERE n < 30"
+"""Values that the old type cannot hold show whether a query still goes by it."""
+
+
+class Victim(abc.ABC):
+    """A change to a table lasts for a `with` block, and gives the statements that make it in DuckDB."""
+
+    def __init__(self, server: Server, relay: Relay) -> None:
+        self.server, self.relay, self.name = server, relay, server.kind
+        self._database = server.create_database()
+        self._reader, self._admin = f"reader_{self._database}", server.connect(self._database)
+        self._fill()
+        self.permit(True)
+        self.url = relay.url(server.url(self._database).replace(f"//{server.user}:", f"//{self._reader}:"))
+
+    def restart(self) -> None:
+        self.close()
+        self.server.restart()
+        self._admin = self.server.connect(self._database)
+
+    def close(self) -> None:
+        self._admin.close()
+
+    @abc.abstractmethod
+    def _fill(self) -> None: ...
+
+    @abc.abstractmethod
+    def permit(self, may_read: bool) -> None: ...
+
+    @abc.abstractmethod
+    def kill_sessions(self) -> None: ...
+
+    @abc.abstractmethod
+    def busy(self) -> list[Any]:
+        """The reader's statements, transactions and cursors."""
+
+    @abc.abstractmethod
+    def without_column(self) -> contextlib.AbstractContextManager[str]: ...
+
+    @abc.abstractmethod
+    def retyped(self) -> contextlib.AbstractContextManager[str]: ...
+
+
+class _Relational(Victim):
+    _IDENTIFIED: str
+    _RETYPE: str
+
+    def _run(self, *statements: str) -> list[Any]:
+        with self._admin.cursor() as cursor:
+            for statement in statements:
+                cursor.execute(statement)
+            return list(cursor.fetchall()) if cursor.description else []
+
+    def _fill(self) -> None:
+        self._run(
+            *(f"CREATE TABLE {table} (n int PRIMARY KEY, s varchar(12))" for table in "tu"),
+            *(f"INSERT INTO {table} VALUES {', '.join(map(str, ROWS))}" for table in "tu"),
+            f"CREATE VIEW wide AS SELECT n, concat(s, repeat('x', {PADDING})) AS s FROM u",
+            f"CREATE USER {self._reader} {self._IDENTIFIED} '{self.server.password}'",
+            *(f"GRANT SELECT ON {table} TO {self._reader}" for table in ("u", "wide")),
+        )
+
+    def permit(self, may_read: bool) -> None:
+        self._run(f"GRANT SELECT ON t TO {self._reader}" if may_read else f"REVOKE SELECT ON t FROM {self._reader}")
+
+    @contextlib.contextmanager
+    def without_column(self) -> Iterator[str]:
+        self._run(change := "ALTER TABLE t DROP COLUMN s")
+        yield change
+        self._run("ALTER TABLE t ADD COLUMN s varchar(12)", "UPDATE t SET s = concat('row ', n)")
+
+    @contextlib.contextmanager
+    def retyped(self) -> Iterator[str]:
+        self._run(f"{self._RETYPE} decimal(9, 1)", _HALVED)
+        yield f"ALTER TABLE t ALTER n TYPE decimal(9, 1); {_HALVED}"
+        self._run("UPDATE t SET n = floor(n) WHERE n < 30", f"{self._RETYPE} int")
+
+
+class _PostgreSQL(_Relational):
+    _IDENTIFIED, _RETYPE = "PASSWORD", "ALTER TABLE t ALTER n TYPE"
+
+    def kill_sessions(self) -> None:
+        self._run(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{self._reader}'")
+
+    def busy(self) -> list[Any]:
+        return self._run(f"SELECT query FROM pg_stat_activity WHERE usename = '{self._reader}' AND state <> 'idle'")
+
+
+class _MySQL(_Relational):
+    _IDENTIFIED, _RETYPE = "IDENTIFIED BY", "ALTER TABLE t MODIFY n"
+
+    def kill_sessions(self) -> None:
+        for number, *_ in self._sessions("true"):
+            # It may have ended meanwhile.
+            with contextlib.suppress(pymysql.OperationalError):
+                self._run(f"KILL {number}")
+
+    def busy(self) -> list[Any]:
+        return self._sessions(
+            "command <> 'Sleep' OR id IN (SELECT trx_mysql_thread_id FROM information_schema.innodb_trx)"
+        )
+
+    def _sessions(self, condition: str) -> list[Any]:
+        own = f"user = '{self._reader}' AND ({condition})"
+        return self._run(f"SELECT id, command, info FROM information_schema.processlist WHERE {own}")
+
+
+class _MongoDB(Victim):
+    def __init__(self, server: Server, relay: Relay) -> None:
+        super().__init__(server, relay)
+        # The driver would otherwise learn the server's own address, and pass the relay by.
+        self.url += "&directConnection=true"
+
+    def _fill(self) -> None:
+        database = self._admin[self._database]
+        for table in "tu":
+            database[table].insert_many({"n": n, "s": s} for n, s in ROWS)
+        padded = {"$set": {"s": {"$concat": ["$s", "x" * PADDING]}}}
+        database.create_collection("wide", viewOn="u", pipeline=[padded])
+        self._admin.admin.command("createUser", self._reader, pwd=self.server.password, roles=[])
+
+    def permit(self, may_read: bool) -> None:
+        verb = "grantRolesToUser" if may_read else "revokeRolesFromUser"
+        self._admin.admin.command(verb, self._reader, roles=[{"role": "read", "db": self._database}])
+
+    def kill_sessions(self) -> None:
+        self._admin.admin.command("killAllSessions", [{"user": self._reader, "db": "admin"}])
+
+    def busy(self) -> list[Any]:
+        own = [{"effectiveUsers.user": self._reader}, {"type": "idleCursor", "ns": {"$regex": self._database}}]
+        everything = {"$currentOp": {"allUsers": True, "idleCursors": True}}
+        shown = {"$project": {"type": 1, "ns": 1, "op": 1}}
+        return list(self._admin.admin.aggregate([everything, {"$match": {"$or": own}}, shown]))
+
+    @contextlib.contextmanager
+    def without_column(self) -> Iterator[str]:
+        """A field that is absent is NULL."""
+        self._update({}, {"$unset": "s"})
+        yield "UPDATE t SET s = NULL"
+        self._update({}, {"$set": {"s": {"$concat": ["row ", {"$toString": "$n"}]}}})
+
+    @contextlib.contextmanager
+    def retyped(self) -> Iterator[str]:
+        self._update({"n": {"$lt": 30}}, {"$set": {"n": {"$add": ["$n", 0.5]}}})
+        yield f"ALTER TABLE t ALTER n TYPE double; {_HALVED}"
+        self._update({"n": {"$lt": 30}}, {"$set": {"n": {"$toInt": "$n"}}})
+
+    def _update(self, condition: dict[str, Any], stage: dict[str, Any]) -> None:
+        self._admin[self._database].t.update_many(condition, [stage])
+
+
+_BY_KIND = {"postgresql": _PostgreSQL, "mariadb": _MySQL, "mysql": _MySQL, "mongodb": _MongoDB}
+
+
+@contextlib.contextmanager
+def victim_on(server: Server) -> Iterator[Victim]:
+    with Relay(server.port) as relay, contextlib.closing(_BY_KIND[server.kind](server, relay)) as victim:
+        yield victim
