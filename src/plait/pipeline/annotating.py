@@ -8,13 +8,17 @@ import pyarrow as pa
 from plait import errors
 from plait.algebra.tables import fold
 from plait.cancellation import Cancellation
+from plait.catalog.catalog import Catalog
 from plait.catalog.concepts import short_path
-from plait.pipeline.link_checks import link_trials, review_links
+from plait.pipeline.classes import Classes
 from plait.pipeline.pipeline import Pipeline
 from plait.sources.session import Warn
-from plait.unify.concepts import conflicts, review
+from plait.unify.concepts import conflicts
 from plait.unify.concepts.drafting import draft
-from plait.unify.concepts.review import Remark
+from plait.unify.concepts.graph import Graph
+from plait.unify.concepts.review import Remark, review
+from plait.unify.concepts.trials import Trial, key_trials, link_trials
+from plait.unify.references import References
 
 
 def draft_annotation(pipeline: Pipeline, name: str, cancellation: Cancellation) -> str:
@@ -44,17 +48,27 @@ def comparisons(pipeline: Pipeline, concept: str, cancellation: Cancellation) ->
 def check(pipeline: Pipeline, vocabulary: Sequence[str] | None, cancellation: Cancellation, warn: Warn) -> list[Remark]:
     catalog = pipeline.catalog
     graph = catalog.concepts.graph(None, cancellation)
-    remarks = list(review.review(graph, catalog.concepts.rules, [each.name for each in catalog.sources], vocabulary))
-    remarks += _tried(pipeline, review.trials(graph), cancellation, warn)
-    remarks += review_links(catalog.for_one_query(), graph, cancellation)
+    remarks = list(review(graph, catalog.concepts.rules, [each.name for each in catalog.sources], vocabulary))
+    remarks += _tried(pipeline, key_trials(graph), cancellation, warn)
+    remarks += _review_links(catalog.for_one_query(), graph, cancellation)
     remarks += (each._replace(is_error=False) for each in _tried(pipeline, link_trials(graph), cancellation, warn))
     cancellation.check()
     return list(dict.fromkeys(remarks))
 
 
-def _tried(
-    pipeline: Pipeline, trials: Iterator[review.Trial], cancellation: Cancellation, warn: Warn
-) -> Iterator[Remark]:
+def _review_links(catalog: Catalog, graph: Graph, cancellation: Cancellation) -> Iterator[Remark]:
+    """A link without a fault gets a remark without a text."""
+    references = References(catalog.links, Classes(catalog, cancellation))
+    for link in catalog.links:
+        try:
+            references.declared(link)
+        except errors.Error as error:
+            yield Remark(str(error), subject=f"link {link}")
+        else:
+            yield Remark(str(graph.linked.left_out.get(link, "")), is_error=False, subject=f"link {link}")
+
+
+def _tried(pipeline: Pipeline, trials: Iterator[Trial], cancellation: Cancellation, warn: Warn) -> Iterator[Remark]:
     for sql, complaint in trials:
         try:
             with closing(pipeline.rows(sql, None, cancellation, warn)) as items:

@@ -11,8 +11,8 @@ from plait.embedded import quote_name
 from plait.languages import functions, syntax
 from plait.languages.syntax import Node
 
-_KEPT_SIDES = {"INNER": ("left", "right"), "SEMI": ("left", "right"), "LEFT": ("left",), "ANTI": ("left",)}
-_KEPT_SIDES["RIGHT"] = ("right",)
+_BOTH = ("left", "right")
+_KEPT_SIDES = {"INNER": _BOTH, "SEMI": _BOTH, "LEFT": ("left",), "ANTI": ("left",), "RIGHT": ("right",)}
 
 
 @dataclass(frozen=True, eq=False)

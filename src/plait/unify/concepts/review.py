@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -13,9 +13,7 @@ from plait.unify.concepts.declarations import Rules
 from plait.unify.concepts.doubts import clashing_references, clashing_types
 from plait.unify.concepts.graph import Graph
 from plait.unify.concepts.holdings import HIDDEN, Holding, Site, is_link
-from plait.unify.concepts.pairs import paired_keys
 from plait.unify.concepts.partition import partition
-from plait.unify.concepts.rows import Rows, is_present
 from plait.unify.concepts.rule_faults import rule_faults
 from plait.unify.concepts.schema import Schema
 from plait.unify.concepts.words import are_near, essence
@@ -26,10 +24,6 @@ class Remark(NamedTuple):
     is_error: bool = True
     """Otherwise it may be meant."""
     subject: str = "annotations"
-
-
-Trial = tuple[str, Callable[[str], str]]
-"""A query that should give no row, and the complaint about a value that it gives."""
 
 
 def review(graph: Graph, rules: Rules, sources: Sequence[str], vocabulary: Sequence[str] | None) -> Iterator[Remark]:
@@ -48,31 +42,6 @@ def review(graph: Graph, rules: Rules, sources: Sequence[str], vocabulary: Seque
             *_apart(graph),
         ]
     yield from (Remark(each, is_error=False) for each in doubtful)
-
-
-def trials(graph: Graph) -> Iterator[Trial]:
-    """For what only the rows can show: a key that no primary key guards, and pairs that contradict each other."""
-    for concept in (each for each in graph.holdings if each not in graph.faults and not is_link(each)):
-        for holding in graph.holdings[concept]:
-            with contextlib.suppress(errors.Error):
-                yield from _repeated_key(graph, holding)
-        for population in (each for each in graph.populations[concept] if each.pairings):
-            pairs = paired_keys(population, graph.names[concept], [f"key {n}" for n in range(population.width)])
-            yield f"SELECT count(*) FROM ({pairs}) HAVING count(*) < 0", str
-
-
-def _repeated_key(graph: Graph, holding: Holding) -> Iterator[Trial]:
-    site, terms = holding.site, [holding.fields[name] for name in holding.key]
-    primary = {*map(fold, site.table.primary_key if site.table else ())}
-    if holding.is_repeated or not terms or (primary and primary <= {fold(it.column) for it in terms if not it.value}):
-        return
-    key = Rows(graph, holding).key()
-    columns = ", ".join(each.sql for each in key)
-    yield (
-        f"SELECT concat_ws(', ', {columns}) FROM {site.sql} WHERE {is_present(key)} "
-        f"GROUP BY {columns} HAVING count(*) > 1 LIMIT 1",
-        lambda value: str(site.error(f'gives {site} a key that is not unique: {value} repeats. Correct its "key".')),
-    )
 
 
 def _stale(site: Site) -> Iterator[str]:
