@@ -58,3 +58,24 @@ def test_the_sources_that_answered_give_the_objects(con, sql, rows):
 def test_what_only_the_missing_source_can_tell_is_an_error(con, sql):
     with pytest.raises(plait.OperationalError, match='"crm"'):
         con.execute(sql)
+
+
+@pytest.mark.filterwarnings("ignore:.* otherwise than by")
+def test_a_path_whose_reference_is_missing_takes_no_other_way(make_source, tmp_path):
+    terms = 'scope = "firm"\ntables.t = {{ key = ["id"], columns = {{ id = "{}.Id", x = {} }} }}'
+    sources = {}
+    for name, concept, meaning, rows in [
+        ("billing", "Order", '{ name = "Order.Payer.Id", refers = "Customer" }', "(1, 8)"),
+        ("crm", "Customer", '"Customer.Age"', "(7, 70), (8, 80)"),
+        ("shop", "Order", '"Order.Customer.Id"', "(1, 7)"),
+    ]:
+        (tmp_path / name).write_text(terms.format(concept, meaning))
+        url = make_source("sqlite", "CREATE TABLE t (id int, x int)", f"INSERT INTO t VALUES {rows}")
+        sources[name] = {"url": url, "annotations": tmp_path / name}
+    with plait.connect(sources=sources, on_unavailable="partial") as con:
+        assert con.execute("SELECT Order.Customer.Age").fetchall() == [(70,)]
+        Path(sources["shop"]["url"].removeprefix("sqlite:///")).unlink()
+        with pytest.raises(plait.OperationalError, match='"shop"'):
+            con.execute("SELECT Order.Customer.Age")
+        with pytest.warns(plait.PartialResultWarning):
+            assert con.execute("SELECT Order.Payer.Age").fetchall() == [(80,)]

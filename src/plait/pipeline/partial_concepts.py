@@ -10,8 +10,9 @@ from plait.catalog.catalog import Catalog
 from plait.catalog.concepts import Concepts
 from plait.languages.syntax import Node
 from plait.unify import partial
-from plait.unify.concepts.declarations import TableEntry
+from plait.unify.concepts.declarations import Path, TableEntry
 from plait.unify.concepts.graph import Edge, Graph
+from plait.unify.concepts.paths import Step, route
 from plait.unify.concepts.schema import Schema
 from plait.unify.concepts.translation import Translation, translate
 from plait.unify.names import Names
@@ -22,16 +23,16 @@ def translate_reachable(query: Node, catalog: Catalog, cancellation: Cancellatio
     concepts, outages, annotations = catalog.concepts, catalog.outages, catalog.concepts.schema.annotations
     down = sorted(annotations.keys() & outages.down.keys()) if outages.allows_partial else []
     if not down:
-        return translate(query, concepts.schema, lambda names: concepts.graph(names, cancellation))
+        return translate(query, concepts.schema, lambda paths: concepts.graph(_starts(paths), cancellation))
     rest = Concepts({fold(source.name): source for source in catalog.sources}, concepts.rules)
     rest.schema = Schema({name: each for name, each in annotations.items() if name not in down})
     linked = {fold(path[0]) for link in catalog.links for path in (link.table, *link.to)}
 
-    def graph_of(names: Collection[str]) -> Graph:
-        graph, named = rest.graph(names, cancellation), {*map(fold, names)}
+    def graph_of(paths: Collection[Path]) -> Graph:
+        graph = rest.graph(named := _starts(paths), cancellation)
         # The graph has no edge for a link whose tables could not be described.
         is_unlinked = len(named) > 1 and not linked.isdisjoint(map(fold, down))
-        if is_unlinked or not _between(concepts.graph(names, cancellation), named) <= set(graph.edges):
+        if is_unlinked or not _joins_alike(graph, concepts.graph(named, cancellation), paths):
             raise outages.down[down[0]]
         return graph
 
@@ -58,6 +59,21 @@ def leave_out_concepts(names: Names, catalog: Catalog) -> None:
 
 def _concepts(table: TableEntry) -> set[str]:
     return {fold(term.concept) for term in table.terms}
+
+
+def _starts(paths: Collection[Path]) -> set[str]:
+    return {fold(path[0]) for path in paths}
+
+
+def _joins_alike(graph: Graph, whole: Graph, paths: Collection[Path]) -> bool:
+    """Without its reference, a word of a path would be read as a concept further off."""
+    return _between(whole, _starts(paths)) <= set(graph.edges) and all(
+        steps == _steps(whole, path) for path in paths if (steps := _steps(graph, path))
+    )
+
+
+def _steps(graph: Graph, path: Path) -> tuple[Step, ...]:
+    return route(graph, path, to_object=True).steps
 
 
 def _between(graph: Graph, concepts: set[str]) -> set[Edge]:

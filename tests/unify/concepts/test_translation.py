@@ -121,6 +121,8 @@ CASES = {
     "SELECT Order.Id WHERE Order.Total > (SELECT avg(Order.Total))": "VALUES (10), (11), (13), (15)",
     "SELECT Customer.Name WHERE Customer.Id IN (SELECT ps_part FROM stock.partsupp)": """
         VALUES ('Ann'), ('Bo'), ('Idle')""",
+    "SELECT sum(Order.Total) WHERE Quantity > 0 AND Order.Id IN (SELECT Order.Id WHERE Part.Id = 2)": "SELECT 17",
+    "SELECT Customer.Order_Customer.Id WHERE Customer.Name = 'Bo'": "VALUES (12), (16)",
     "SELECT Customer.Name EXCEPT SELECT Order.Customer.Name": "SELECT 'Idle'",
     "SELECT Part.Name.upper(), list_transform([1], lambda x: x + Part.Price) WHERE Part.Id = 3": "SELECT 'COG', [41]",
     "SELECT Part.Price * 2 AS twice WHERE twice > 30 AND current_date > DATE '2000-01-01'": "SELECT 80",

@@ -63,8 +63,12 @@ class Attribute:
     def inputs(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
         if self.aspect == "value" and _key_place(population, [self.attribute]) is not None:
             return {}
-        name = graph.spelling(self.concept, self.attribute)
-        return {name: rows.value(self.attribute), **resolution.inputs(graph.rule(self.concept, self.attribute), rows)}
+        columns = {graph.spelling(self.concept, self.attribute): rows.value(self.attribute)}
+        if refers := self._refers(graph, population):
+            reference = self._reference(graph, rows.holding)
+            is_whole = is_present([*map(rows.value, reference.fields)]) if reference else "false"
+            columns[refers] = Value(is_whole, "BOOLEAN")
+        return columns | resolution.inputs(graph.rule(self.concept, self.attribute), rows)
 
     def merged(self, graph: Graph, population: Population) -> dict[str, str]:
         rule, column = (
@@ -79,12 +83,26 @@ class Attribute:
         elif not resolution.picks_a_version(rule) and any(each.is_repeated for each in holders.values()):
             sql = resolution.over_holders(rule, column, holders)
         else:
-            (sql,) = resolution.winner(rule, [column], [column])
+            (sql,) = resolution.winner(rule, [column], [column], self._refers(graph, population))
         if self.aspect == "provenance":
             sql = resolution.provenance(rule, column, sql, {n: self._place(each) for n, each in holders.items()})
         elif self.aspect == "versions":
             sql = resolution.versions(column, {place: each.site.source for place, each in holders.items()})
         return {self.name(graph): sql}
+
+    def _refers(self, graph: Graph, population: Population) -> str | None:
+        """A column that tells whether a row has a reference, where it may have this part of one and yet have none.
+
+        Only such a row can give the reference that is followed, and the part must come from the same one.
+        """
+        found = [self._reference(graph, each) for each in population.holdings if self.attribute in each.fields]
+        is_needed = any(found) and any(each is None or len(each.fields) > 1 for each in found)
+        return f"{HIDDEN}refers {self.attribute}" if is_needed else None
+
+    def _reference(self, graph: Graph, holding: Holding) -> Reference | None:
+        """That of which the attribute is a part."""
+        found = (each for each in holding.references.values() if self.attribute in each.fields)
+        return next((each for each in found if each.space in graph.by_space), None)
 
     def _place(self, holding: Holding) -> str:
         term = holding.fields[self.attribute]

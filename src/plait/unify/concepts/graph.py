@@ -56,7 +56,7 @@ class Population:
 
 
 class Graph:
-    """Nothing in it depends on the order in which sources were declared."""
+    """Nothing in it depends on the order in which sources and rules were declared."""
 
     def __init__(self, schema: Schema, rules: Rules, described: Mapping[str, Described], attached: Collection[str]):
         """`described` is in the order of the sources' names, and `attached` has every source's folded name."""
@@ -65,6 +65,7 @@ class Graph:
         self.faults: dict[str, errors.Error] = {}
         """For a concept, why its objects cannot be read."""
         identities = [each for each in rules.identities if len(each.through) == 1 or fold(each.through[0]) in attached]
+        identities.sort(key=lambda each: each.through)
         everything = find_holdings(schema.annotations, described)
         self.names = {concept: schema.spelling(concept) for concept in schema.concepts}
         paired = {(fold(each.concept), fold(source)) for each in identities for source in each.keys}

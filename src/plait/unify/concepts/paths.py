@@ -72,7 +72,12 @@ def word(graph: Graph, step: Step) -> str:
     name = graph.names[edge.concept]
     rivals = [each for each in graph.edges if (each.concept, each.target) == (edge.concept, edge.target)]
     is_role = any(each[:2] == (edge.target, fold(name)) for each in graph.edges)
-    return name if len(rivals) == 1 and not is_role and edge.concept != edge.target else f"{name}_{graph.roles[edge]}"
+    return name if len(rivals) == 1 and not is_role and edge.concept != edge.target else _by_role(graph, edge)
+
+
+def _by_role(graph: Graph, edge: Edge) -> str:
+    """The word for a step back that keeps its meaning when another reference is annotated."""
+    return f"{graph.names[edge.concept]}_{graph.roles[edge]}"
 
 
 def walks(tree: Iterable[Edge], start: str) -> dict[str, tuple[Step, ...]]:
@@ -111,7 +116,9 @@ def _steps(graph: Graph, concept: str, rest: Sequence[str], before: Sequence[str
     name = fold(rest[0])
     back = [Step(edge, False) for edge in graph.edges if edge.target == concept]
     readings: list[tuple[Step, ...]] = [(Step(edge, True),) for edge in graph.edges if edge[:2] == (concept, name)]
-    readings = readings or [(step,) for step in back if fold(word(graph, step)) == name]
+    readings = readings or [
+        (step,) for step in back if name in map(fold, (word(graph, step), _by_role(graph, step.edge)))
+    ]
     if not readings and (other := graph.concept(name)) not in (None, concept):
         assert other is not None
         readings = [walks(tree, concept)[other] for tree in best_trees(graph, frozenset((concept, other)))]

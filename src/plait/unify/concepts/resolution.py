@@ -33,14 +33,15 @@ def inputs(rule: Rule, rows: Rows) -> dict[str, Value]:
     return columns
 
 
-def winner(rule: Rule, columns: Sequence[str], required: Sequence[str]) -> list[str]:
-    """The values of the best row among those that have the required ones."""
+def winner(rule: Rule, columns: Sequence[str], required: Sequence[str], favoured: str | None = None) -> list[str]:
+    """The values of the best row among those that have the required ones. The column `favoured` outranks the rule."""
     names = [*map(quote_name, columns)]
     if rule.aggregate is not None:
         if len(names) > 1:
             raise errors.ProgrammingError(f'[resolve] cannot aggregate the reference "{rule.name}". Use "prefer".')
         return [f"{rule.aggregate}({names[0]})"]
-    order = [f"{quote_name(_column(rule, 'overridden'))} DESC"] if rule.overrides else []
+    order = [f"{quote_name(favoured)} DESC"] if favoured else []
+    order += [f"{quote_name(_column(rule, 'overridden'))} DESC"] if rule.overrides else []
     order += [f"{quote_name(_column(rule, 'latest'))} DESC NULLS LAST"] if rule.latest is not None else []
     order += [quote_name(_column(rule, "preference"))] if rule.prefer else []
     present = " AND ".join(f"{quote_name(each)} IS NOT NULL" for each in required)

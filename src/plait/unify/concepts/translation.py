@@ -11,6 +11,7 @@ from plait.languages.syntax import Node
 from plait.unify.concepts import grouping, paths
 from plait.unify.concepts.columns import Attribute
 from plait.unify.concepts.cuts import find_cuts
+from plait.unify.concepts.declarations import Path
 from plait.unify.concepts.doubts import doubts, repeating_windows, seeming_correlations
 from plait.unify.concepts.graph import Graph
 from plait.unify.concepts.grouping import First, Repeats
@@ -33,8 +34,8 @@ class Translation:
     warnings: list[str] = field(default_factory=list)
 
 
-def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[str]], Graph]) -> Translation:
-    """Changes the tree in place. `graph_of` gives a graph for the concepts with which a query's paths begin."""
+def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[Path]], Graph]) -> Translation:
+    """Changes the tree in place. `graph_of` gives a graph for the paths of one SELECT."""
     translation, clauses = Translation(), list[str]()
 
     def visit(node: Node, around: Sequence[Mention]) -> None:
@@ -46,17 +47,18 @@ def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[str]],
             translation.warnings += [*question.warnings, *seeming_correlations(question, around)]
             select.update(question.node)
             if mentions := question.mentions():
-                clauses.append(_from_clause(question, graph_of([each.words[0] for each in mentions]), translation))
+                clauses.append(_from_clause(question, graph_of([each.words for each in mentions]), translation))
                 select.update(question.node, from_table=syntax.table(f"{_STAND_IN}{len(clauses) - 1}", ""))
             select.update({clause: _with_subqueries(select[clause], question) for clause in CLAUSES})
             items = zip(select["select_list"], question.labels, strict=True)
             select["select_list"] = [{**item, "alias": label} for item, label in items]
 
+    def filled(sql: str) -> str:
+        """A FROM clause into which WHERE has moved has the stand-ins of its subqueries."""
+        return re.sub(f' FROM "{_STAND_IN}(\\d+)" ?', lambda it: f"\nFROM {filled(clauses[int(it[1])])}\n", sql)
+
     visit(query, [])
-    printed = syntax.show(query)
-    translation.sql = re.sub(
-        f' FROM "{_STAND_IN}(\\d+)" ?', lambda it: f"\nFROM {clauses[int(it[1])]}\n", printed
-    ).strip()
+    translation.sql = filled(syntax.show(query)).strip()
     translation.warnings = list(dict.fromkeys(translation.warnings))
     return translation
 
