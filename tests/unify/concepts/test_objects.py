@@ -1,169 +1,11 @@
-"""One concept in several sources, against a plain statement of the rules in Python."""
+"""One concept in several sources: what is fetched, and rules that do not fit. `hunt/concepts` tries their meaning."""
 
-import random
 import re
-from collections import Counter, defaultdict
 from contextlib import nullcontext
 
 import pytest
 
 import plait
-
-TERMS = """
-[tables.customer]
-key = ["id"]
-columns.id = "Customer.Id"
-columns.phone = "Customer.Phone"
-columns.cap = "Customer.Cap"
-columns.seen = "Customer.Seen"
-columns.town = "Customer.Town.Id"
-[tables.orders]
-columns = { id = "Order.Id", customer = "Order.Customer.Id", total = "Order.Total" }
-scope = "SOURCE orders"
-[tables.town.columns]
-id = "Town.Id"
-name = "Town.Name"
-"""
-
-
-class Model:
-    """Three sources with the same tables, and what the rules say about their rows."""
-
-    def __init__(self, seed):
-        rng = self.rng = random.Random(seed)
-
-        def maybe(*values):
-            return rng.choice([None, *values])
-
-        self.scopes = dict(zip("abc", ["XXX", "XXY", "XYZ", "XYZ", "XYY"][seed % 5], strict=True))
-        self.towns = {s: {key: f"{s}{key}" for key in rng.sample(range(3), 2)} for s in "abc"}
-        self.customers = {
-            s: [
-                {
-                    "id": key,
-                    "phone": maybe("p", "q", "r"),
-                    "cap": maybe(1, 2, 3),
-                    "seen": maybe(1, 2),
-                    "town": maybe(0, 1, 2),
-                }
-                for key in [*rng.sample(range(7), 5), *[None] * (seed % 2) * 2]
-            ]
-            for s in "abc"
-        }
-        self.orders = [(s, key, maybe(*range(8)), rng.randint(1, 3)) for s in "abc" for key in range(6)]
-        self.is_keyed = seed % 2 == 0
-        self.prefer = rng.sample(["a", "b", "c", "gone"], rng.randint(0, 3))
-        self.is_latest, self.aggregate = rng.random() < 0.4, rng.choice([min, max, sum])
-        self.overrides = [(rng.choice("abc"), key) for key in rng.sample(range(7), 3)]
-        links = [[], [("b", "c")], [("a", "b"), ("b", "c")], [("a", "c")], [("a", "b")]][seed % 5]
-        self.pairs = {link: list(zip(rng.sample(range(8), 4), rng.sample(range(8), 4), strict=True)) for link in links}
-
-    def source(self, s, kind):
-        def insert(table, rows):
-            return f"INSERT INTO {table} VALUES {', '.join(map(repr, rows))}".replace("None", "NULL")
-
-        statements = [
-            (
-                f"CREATE TABLE customer (id INT {'PRIMARY KEY' * self.is_keyed}, phone VARCHAR(3), cap INT,"
-                f" seen INT, town INT)"
-            ),
-            "CREATE TABLE orders (id INT PRIMARY KEY, customer INT, total INT)",
-            "CREATE TABLE town (id INT PRIMARY KEY, name VARCHAR(3))",
-            insert("customer", [tuple(row.values()) for row in self.customers[s]]),
-            insert("orders", [row[1:] for row in self.orders if row[0] == s]),
-            insert("town", self.towns[s].items()),
-        ]
-        for (one, other), pairs in self.pairs.items():
-            statements += [
-                f"CREATE TABLE {one}{other} (x INT, y INT)",
-                insert(one + other, [*pairs, pairs[0], (3, None)]),
-            ]
-        return kind, ";".join(statements), f'scope = "{self.scopes[s]}"' + TERMS.replace("SOURCE", s)
-
-    def rules(self):
-        overrides = ", ".join(f'{{ key = [{key}], source = "{s}" }}' for s, key in self.overrides)
-        latest = 'latest = "Customer.Seen", ' * self.is_latest
-        return f"""[resolve]
-            "Customer.Phone" = {{ {latest}prefer = {self.prefer}, overrides = [{overrides}] }}
-            Customer.Cap = {{ aggregate = "{self.aggregate.__name__}" }}
-            "Customer.Town.Id" = {{ prefer = ["c"] }}
-            """ + "".join(
-            f'[[identity]]\nconcept = "Customer"\nthrough = "c.{x}{y}"\nkeys = {{ {x} = ["x"], {y} = ["y"] }}\n'
-            for x, y in self.pairs
-        )
-
-    def identity(self, source, key):
-        same = {(self.scopes[source], key)}
-        pairs = [{(self.scopes[x], a), (self.scopes[y], b)} for (x, y), rows in self.pairs.items() for a, b in rows]
-        for pair in pairs * 3:
-            same |= pair if pair & same else set()
-        return frozenset(same)
-
-    def objects(self):
-        rows = defaultdict(dict)
-        for source in "abc":
-            for row in self.customers[source]:
-                rows[object() if row["id"] is None else self.identity(source, row["id"])][source] = row
-        return {identity: self._resolved(each) for identity, each in rows.items()}
-
-    def _resolved(self, rows):
-        def rank(s):
-            seen = -(rows[s]["seen"] or 0) * self.is_latest
-            return (s, rows[s]["id"]) not in self.overrides, seen, [*self.prefer, s].index(s), s
-
-        phone = next((rows[s]["phone"] for s in sorted(rows, key=rank) if rows[s]["phone"]), None)
-        caps = [row["cap"] for row in rows.values() if row["cap"]]
-        home = next((s for s in "cab" if s in rows and rows[s]["town"] is not None), None)
-        towns = (self.towns[s].get(rows[home]["town"]) for s in "abc" if home and self.scopes[s] == self.scopes[home])
-        return {
-            "id": next(iter(rows.values()))["id"],
-            "phone": phone,
-            "cap": self.aggregate(caps) if caps else None,
-            "town": next(filter(None, towns), None),
-            "provenance": [f"{s}.customer.phone" for s in rows if phone and rows[s]["phone"] == phone],
-            "versions": {s: row["phone"] for s, row in rows.items()},
-        }
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_objects_are_merged_resolved_and_joined_as_the_rules_say(connect, seed):
-    model = Model(seed)
-    kinds = ["postgresql", "mariadb", "sqlite"] if seed < 5 else ["duckdb", "sqlite", "sqlite"]
-    sources = list(zip("abc", kinds, strict=True))
-    con = connect(model.rules(), **{s: model.source(s, kind) for s, kind in model.rng.sample(sources, 3)})
-    objects = model.objects()
-    everyone = list(objects.values())
-    orders = [(total, objects.get(model.identity(s, key))) for s, _, key, total in model.orders]
-
-    def check(query, right):
-        assert Counter(map(repr, con.execute(query).fetchall())) == Counter(map(repr, right)), query
-
-    check(
-        (
-            "SELECT Customer.Id, Customer.Phone, Customer.Cap, Town.Name, provenance(Customer.Phone),"
-            " versions(Customer.Phone)"
-        ),
-        [tuple(each.values()) for each in everyone],
-    )
-    for condition, holds in {
-        "Customer.Phone = 'p' AND Customer.Cap >= 2": lambda it: it["phone"] == "p" and (it["cap"] or 0) >= 2,
-        "Customer.Phone NOT IN ('p') OR Customer.Cap = 3": lambda it: it["phone"] in ("q", "r") or it["cap"] == 3,
-        "coalesce(Customer.Phone, 'p') = 'p'": lambda it: it["phone"] in (None, "p"),
-    }.items():
-        check(
-            f"SELECT Customer.Id, Customer.Phone WHERE {condition}",
-            [(it["id"], it["phone"]) for it in everyone if holds(it)],
-        )
-    check(
-        "SELECT Order.Total, Customer.Phone, Town.Name",
-        [(n, it and it["phone"], it and it["town"]) for n, it in orders],
-    )
-    check("SELECT Order.Total WHERE Customer.Phone = 'q'", [(n,) for n, it in orders if it and it["phone"] == "q"])
-    buyers = {id(it): it for _, it in orders if it}.values()
-    check(
-        "SELECT sum(Customer.Cap), sum(Order.Total)",
-        [(sum(it["cap"] or 0 for it in buyers), sum(n for n, _ in orders))],
-    )
 
 
 def people(kind, scope, *rows, key="id INT", columns='id = "Customer.Id", name = "Customer.Name"'):
@@ -247,6 +89,24 @@ def test_an_aggregate_rule_takes_one_version_from_a_table_that_repeats_an_object
         b=("sqlite", own, f'scope = "X"\ntables.t.columns = {{ {columns} }}'),
     )
     assert con.execute("SELECT Customer.Id, Customer.Cap ORDER BY 1").fetchall() == [(7, 11), (8, None)]
+
+
+@pytest.mark.parametrize(("scope", "branch"), [("X", "NULL"), ("Y", "1")], ids=["incomplete", "in no scope"])
+def test_the_key_of_a_reference_is_that_of_the_object_which_it_leads_to(connect, scope, branch):
+    orders = "CREATE TABLE orders (id INT PRIMARY KEY, who INT, branch INT); INSERT INTO orders VALUES "
+    terms = """tables.orders.scope = "Orders"
+        tables.orders.columns = { id = "Order.Id", who = "Order.Customer.Id", branch = "Order.Customer.Branch" }"""
+    con = connect(
+        a=("sqlite", f"{orders} (1, 7, {branch}), (2, 9, NULL)", f'scope = "{scope}"\n{terms}'),
+        b=("sqlite", f"{orders} (1, 8, 2)", f'scope = "X"\n{terms}'),
+        c=(
+            "sqlite",
+            "CREATE TABLE t (id INT, branch INT, PRIMARY KEY (id, branch)); INSERT INTO t VALUES (7, 2), (8, 2)",
+            'scope = "X"\ntables.t.columns = { id = "Customer.Id", branch = "Customer.Branch" }',
+        ),
+    )
+    query = "SELECT Order.Customer.Id, Order.Customer.Branch, Customer.Id ORDER BY Order.Id"
+    assert con.execute(query).fetchall() == [(8, 2, 8), (9, None, None)]
 
 
 def test_a_rule_for_the_latest_of_an_unknown_attribute_gives_a_warning(connect):

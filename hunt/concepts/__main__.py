@@ -1,0 +1,60 @@
+"""`python -m hunt.concepts`: starts the servers, hunts, and counts what was reached."""
+
+import argparse
+import contextlib
+import os
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from unittest import mock
+
+from hunt.concepts.loading import KINDS
+from hunt.concepts.trials import Finding, search
+from hunt.options import seeds
+from testbed import servers
+from testbed.programs import ALL_KINDS
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m hunt.concepts", description="Compare conceptual queries with their meaning in plain Python."
+    )
+    parser.add_argument("--seeds", type=seeds, default=range(1000), help="N, FROM:TO or FROM:TO:STEP (default: 0:1000)")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, help="the sources to use (default: all)")
+    parser.add_argument("--every", type=int, default=8, metavar="N", help="run each Nth on the sources (default: 8)")
+    chosen = parser.parse_args(arguments)
+    if chosen.every < 1:
+        parser.error("--every must be above 0.")
+    kinds = [each for each in KINDS if each in chosen.kinds]
+    with contextlib.ExitStack() as running:
+        # Plait keeps the costs that it learns in the user's cache.
+        cache = running.enter_context(tempfile.TemporaryDirectory())
+        running.enter_context(mock.patch.dict(os.environ, XDG_CACHE_HOME=cache))
+        try:
+            started = {kind: running.enter_context(servers.start(kind)) for kind in kinds if kind in ALL_KINDS}
+        except servers.Unavailable as error:
+            sys.exit(f"{error} Or leave it out of --kinds.")
+        return 1 if _report(search(chosen.seeds, kinds, started, chosen.every)) else 0
+
+
+def _report(findings: Iterable[Finding]) -> int:
+    """The number of failures."""
+    outcomes, reached = Counter({"agreed": 0, "were rightly refused": 0, "failed": 0}), Counter[str]()
+    for each in findings:
+        if each.failure:
+            print(f"Seed {each.seed}: {each.question}\n{each.failure}\n", flush=True)
+        else:
+            reached.update(each.features)
+        outcomes["failed" if each.failure else "were rightly refused" if each.is_refused else "agreed"] += 1
+    lines = [
+        *sorted(reached.items(), key=lambda each: each[0].lower()),
+        ("queries", outcomes.total()),
+        *outcomes.items(),
+    ]
+    print(*(f"{count:>10,}  {name}" for name, count in lines), sep="\n")
+    return outcomes["failed"]
+
+
+if __name__ == "__main__":
+    sys.exit(main())
