@@ -3,12 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+Path = tuple[str, ...]
+"""The parts of a dotted name."""
+
 _ASCII_LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
 
 
 def fold(name: str) -> str:
     """A name as DuckDB compares it: only ASCII letters lose their case."""
     return name.lower() if name.isascii() else name.translate(_ASCII_LOWER)
+
+
+def folded(path: Iterable[str]) -> Path:
+    return tuple(map(fold, path))
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from plait import errors
 from plait.algebra.queries import Ref, Select
-from plait.algebra.tables import TableName, fold
+from plait.algebra.tables import Path, TableName, fold
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.source import Contents, Source
-from plait.unify.concepts.declarations import Path, Rules
+from plait.unify.concepts.declarations import Rules
 from plait.unify.concepts.schema import Schema
 
 if TYPE_CHECKING:

@@ -9,11 +9,10 @@ from typing import Any
 from plait import errors
 from plait.algebra import types
 from plait.algebra.queries import Literal
-from plait.algebra.tables import fold
+from plait.algebra.tables import Path, fold
 from plait.catalog import entries, patterns
 from plait.catalog.patterns import Values
 from plait.catalog.type_names import checked_type
-from plait.unify.fragments.tables import Path
 
 MOST_FRAGMENTS = 100_000
 _PART = r'"(?:[^"]|"")+"|[^."]+'

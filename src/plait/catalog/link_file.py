@@ -3,9 +3,9 @@
 from typing import Any
 
 from plait import errors
-from plait.algebra.tables import fold
+from plait.algebra.tables import Path, fold
 from plait.catalog import entries
-from plait.unify.links import Link, Path
+from plait.unify.links import Link
 
 
 def read_links(section: object, file: str) -> tuple[Link, ...]:

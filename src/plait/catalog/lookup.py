@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from plait import errors
-from plait.algebra.tables import Table, TableName, fold
+from plait.algebra.tables import Path, Table, TableName, fold
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.catalog import Catalog
 from plait.catalog.source import Borrow, Contents, Source
 
-Path = tuple[str, ...]
 Survey = dict[Source, Contents | errors.Error]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from plait import errors
-from plait.algebra.tables import Table
+from plait.algebra.tables import Path, Table
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import find_tables
@@ -21,7 +21,7 @@ from plait.pipeline.temporary import with_enums
 from plait.pipeline.translating import read_as_sql
 from plait.sources.session import Warn
 from plait.unify.labels import label_expressions
-from plait.unify.names import Names, Path, find_names, rename
+from plait.unify.names import Names, find_names, rename
 from plait.unify.original_text import original_text
 from plait.unify.qualifiers import Requalified, requalify
 

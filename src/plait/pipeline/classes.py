@@ -4,14 +4,13 @@ from collections.abc import Collection
 from contextlib import closing
 
 from plait import errors
-from plait.algebra.tables import Table, TableName, fold
+from plait.algebra.tables import Path, Table, TableName, fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import find_tables
 from plait.catalog.source import Contents
 from plait.languages.binder import Binder
 from plait.pipeline.fragmented import declared_table
-from plait.unify.links import Path
 
 
 class Classes:

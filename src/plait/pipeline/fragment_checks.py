@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.algebra.regions import Axis, Region, overlapping
-from plait.algebra.tables import Table
+from plait.algebra.tables import Path, Table
 from plait.cancellation import Cancellation
 from plait.catalog.fragment_file import DeclaredTable
 from plait.catalog.lookup import tables_in
@@ -18,7 +18,7 @@ from plait.pipeline.pipeline import Pipeline
 from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.sources.session import Warn
 from plait.unify.fragments.localising import stored_column
-from plait.unify.fragments.tables import Fragment, Path, fragmentation
+from plait.unify.fragments.tables import Fragment, fragmentation
 
 _MOST_OVERLAPS = 20
 

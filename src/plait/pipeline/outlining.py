@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from plait import errors
 from plait.algebra.queries import Select
-from plait.algebra.tables import Table
+from plait.algebra.tables import Path, Table
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.advice import offer_of
 from plait.catalog.catalog import Catalog
@@ -24,7 +24,7 @@ from plait.sources.dialect import Offer
 from plait.sources.file_sets import ReadsFiles
 from plait.unify.fragments.localising import Localiser, apart
 from plait.unify.fragments.pieces import Piece
-from plait.unify.fragments.tables import Path, fragmentation
+from plait.unify.fragments.tables import fragmentation
 
 
 def outlined(plan: Plan, bound: Bound, catalog: Catalog, cancellation: Cancellation) -> Plan:

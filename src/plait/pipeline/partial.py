@@ -3,14 +3,14 @@
 from collections import defaultdict
 
 from plait import errors
-from plait.algebra.tables import Table, fold
+from plait.algebra.tables import Path, Table, fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import known_table, survey
 from plait.languages import syntax
 from plait.languages.statements import Statement, read_statement
 from plait.unify import partial
-from plait.unify.names import Names, Path
+from plait.unify.names import Names
 
 
 def without_outages(statement: Statement, names: Names, catalog: Catalog, cancellation: Cancellation) -> Statement:

@@ -1,17 +1,17 @@
 """Translates a conceptual query without the sources that are down, where that only takes objects away."""
 
-from collections import Counter
 from collections.abc import Collection
 
 from plait import errors
-from plait.algebra.tables import fold
+from plait.algebra.tables import Path, fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.concepts import Concepts
 from plait.languages.syntax import Node
 from plait.unify import partial
-from plait.unify.concepts.declarations import Path, TableEntry
-from plait.unify.concepts.graph import Edge, Graph
+from plait.unify.concepts import steiner
+from plait.unify.concepts.declarations import TableEntry
+from plait.unify.concepts.graph import Graph
 from plait.unify.concepts.paths import Step, route
 from plait.unify.concepts.schema import Schema
 from plait.unify.concepts.translation import Translation, translate
@@ -67,21 +67,11 @@ def _starts(paths: Collection[Path]) -> set[str]:
 
 def _joins_alike(graph: Graph, whole: Graph, paths: Collection[Path]) -> bool:
     """Without its reference, a word of a path would be read as a concept further off."""
-    return _between(whole, _starts(paths)) <= set(graph.edges) and all(
+    needed = steiner.between(whole.edges, starts) if len(starts := _starts(paths)) > 1 else ()
+    return set(needed) <= set(graph.edges) and all(
         steps == _steps(whole, path) for path in paths if (steps := _steps(graph, path))
     )
 
 
 def _steps(graph: Graph, path: Path) -> tuple[Step, ...]:
     return route(graph, path, to_object=True).steps
-
-
-def _between(graph: Graph, concepts: set[str]) -> set[Edge]:
-    """The edges that a path from one of the concepts to another might use."""
-    edges = set(graph.edges) if len(concepts) > 1 else set()
-    while True:
-        degrees = Counter(end for edge in edges for end in (edge.concept, edge.target))
-        leaves = {concept for concept, degree in degrees.items() if degree == 1} - concepts
-        if not leaves:
-            return edges
-        edges = {edge for edge in edges if leaves.isdisjoint((edge.concept, edge.target))}

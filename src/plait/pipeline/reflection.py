@@ -8,9 +8,9 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from plait import errors
-from plait.algebra.tables import Column, ForeignKey, Table, TableName, fold
+from plait.algebra.tables import Column, ForeignKey, Path, Table, TableName, fold
 from plait.cancellation import Cancellation, at_once
-from plait.catalog.lookup import Path, find_tables
+from plait.catalog.lookup import find_tables
 from plait.catalog.source import Contents, Source
 from plait.embedded import quote_name
 from plait.languages.statements import is_query

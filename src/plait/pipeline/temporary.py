@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.algebra import types
-from plait.algebra.tables import Table, fold
+from plait.algebra.tables import Path, Table, fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.embedded import quote_name
@@ -16,7 +16,6 @@ from plait.languages.temporary import Change
 from plait.pipeline.items import Header, Items, Report, given_rows
 from plait.sources.frames import copy_of
 from plait.sources.temporary import TEMPORARY, stored
-from plait.unify.names import Path
 
 
 def register(name: str, data: object, catalog: Catalog, cancellation: Cancellation) -> None:

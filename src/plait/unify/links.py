@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-Path = tuple[str, ...]
+from plait.algebra.tables import Path
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from plait import errors
-from plait.algebra.tables import Table, fold
+from plait.algebra.tables import Path, Table, fold
 from plait.languages import syntax
 from plait.languages.statements import Statement
 from plait.languages.syntax import Node
 
-Path = tuple[str, ...]
 STEP_PREFIX = "step_"
 """Begins the names of a plan's steps, which no CTE may hide."""
 MAX_VIEW_USES = 2000

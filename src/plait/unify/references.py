@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from plait import errors
-from plait.algebra.tables import Table, TableName, fold
+from plait.algebra.tables import Path, Table, TableName, fold, folded
 from plait.languages.binder import Typed, result_type
-from plait.unify.links import Link, Path
+from plait.unify.links import Link
 from plait.unify.nesting import Members, fields_of, innermost
 
 
@@ -37,10 +37,6 @@ class Reference:
 
 def columns_of(table: Table) -> Members:
     return {fold(column.name): (column.name, column.type) for column in table.columns}
-
-
-def folded(path: Sequence[str]) -> Path:
-    return tuple(map(fold, path))
 
 
 class References:

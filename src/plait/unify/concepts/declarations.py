@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from plait.algebra.tables import Path
 from plait.unify.links import Link
-
-Path = tuple[str, ...]
 
 AGGREGATES = ("min", "max", "sum", "avg", "median")
 

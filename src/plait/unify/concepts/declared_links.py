@@ -5,16 +5,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from plait import errors
-from plait.algebra.tables import Column, Table, TableName, distinct_names, fold
+from plait.algebra.tables import Column, Path, Table, TableName, distinct_names, fold, folded
 from plait.languages.conceptual import spelled
 from plait.languages.opm import tree
-from plait.unify.concepts.declarations import Path, TableEntry
+from plait.unify.concepts.declarations import TableEntry
 from plait.unify.concepts.holdings import HIDDEN, Described, Holding, Site, Space, hidden, private_scope
 from plait.unify.concepts.references import ForeignKey
 from plait.unify.links import Link
 from plait.unify.nesting import element_of, fields_of
 from plait.unify.opm.translation import translate
-from plait.unify.references import Reference, References, columns_of, folded
+from plait.unify.references import Reference, References, columns_of
 
 
 @dataclass

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from plait.algebra.tables import Table, TableName, distinct_names, fold
+from plait.algebra.tables import Path, Table, TableName, distinct_names, fold
 from plait.unify.concepts import toml_text
-from plait.unify.concepts.declarations import Path
 from plait.unify.concepts.schema import Schema
 from plait.unify.concepts.words import essence, singular, term, words
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from plait import errors
-from plait.algebra.tables import fold
-from plait.unify.concepts.declarations import Identity, Path, Rule, Rules
+from plait.algebra.tables import Path, fold
+from plait.unify.concepts.declarations import Identity, Rule, Rules
 from plait.unify.concepts.declared_links import link_holdings
 from plait.unify.concepts.holdings import HIDDEN, Described, Holding, Space, find_holdings, is_link, private_scope
 from plait.unify.concepts.partition import partition

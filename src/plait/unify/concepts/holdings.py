@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from plait import errors
-from plait.algebra.tables import Column, Table, fold
+from plait.algebra.tables import Column, Path, Table, fold
 from plait.embedded import quote_name
 from plait.languages.conceptual import spelled
 from plait.languages.row_values import type_over
-from plait.unify.concepts.declarations import Annotation, Path, TableEntry, Term
+from plait.unify.concepts.declarations import Annotation, TableEntry, Term
 
 HIDDEN = "#"
 """Marks the names that no annotation gave, and that no query can use."""

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from plait.algebra.tables import TableName, fold
+from plait.algebra.tables import TableName, fold, folded
 from plait.unify.concepts.declarations import DeclaredKey, Term
 from plait.unify.concepts.holdings import HIDDEN, Holding, Reference, Space, hidden, is_link, private_scope
 
@@ -97,11 +97,11 @@ def _foreign_keys(holding: Holding, targets: _Targets) -> Iterator[ForeignKey]:
     site = holding.site
     for key in site.table.foreign_keys if site.table else ():
         if target := targets.by_table.get(key.table):
-            yield ForeignKey(tuple(map(fold, key.columns)), target, tuple(map(fold, key.referenced)))
+            yield ForeignKey(folded(key.columns), target, folded(key.referenced))
     for declared in site.entry.foreign_keys:
         target = targets.declared(holding, declared)
         if target is not None and len(target.site.key) == len(declared.columns):
-            yield ForeignKey(tuple(map(fold, declared.columns)), target, tuple(map(fold, target.site.key)))
+            yield ForeignKey(folded(declared.columns), target, folded(target.site.key))
 
 
 def _annotated_role(key: ForeignKey, roles: Mapping[str, Mapping[str, Term]], names: Mapping[str, str]) -> str | None:

@@ -1,7 +1,7 @@
 """Finds every smallest tree that connects some concepts. The search is exact, since a tie must be noticed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from itertools import islice
 
 from plait import errors
@@ -17,7 +17,7 @@ _MOST_TREES = 6
 
 def smallest_trees(edges: Collection[Edge], terminals: frozenset[str]) -> list[Tree]:
     """Those in which one root reaches every terminal by many-to-one steps, if there are any. Otherwise the others."""
-    edges = _without_dead_ends(sorted(edge for edge in edges if edge.concept != edge.target), terminals)
+    edges = between(edges, terminals)
     parents: dict[str, set[str]] = defaultdict(set)
     neighbours: dict[str, set[str]] = defaultdict(set)
     for edge in edges:
@@ -44,7 +44,9 @@ def is_rooted(tree: Tree) -> bool:
     return len({edge.target for edge in tree}) == len(tree)
 
 
-def _without_dead_ends(edges: list[Edge], terminals: frozenset[str]) -> list[Edge]:
+def between(edges: Collection[Edge], terminals: Set[str]) -> list[Edge]:
+    """Those that a tree between the terminals might use, in order."""
+    edges = sorted(edge for edge in edges if edge.concept != edge.target)
     while True:
         neighbours = defaultdict(set)
         for edge in edges:

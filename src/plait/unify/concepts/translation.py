@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from plait.algebra.tables import Path
 from plait.embedded import quote_name
 from plait.languages import conceptual, syntax
 from plait.languages.syntax import Node
 from plait.unify.concepts import grouping, paths
 from plait.unify.concepts.columns import Attribute
 from plait.unify.concepts.cuts import find_cuts
-from plait.unify.concepts.declarations import Path
 from plait.unify.concepts.doubts import doubts, repeating_windows, seeming_correlations
 from plait.unify.concepts.graph import Graph
 from plait.unify.concepts.grouping import First, Repeats

@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 
 from plait.algebra.queries import Expr, Literal
 from plait.algebra.regions import Axis, Region
-from plait.algebra.tables import Column, Table, TableName
+from plait.algebra.tables import Column, Path, Table, TableName
 
 FRAGMENTED = "@fragments"
 """No real source can have this name."""
 ALIAS = "t"
-Path = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,12 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from plait import errors
-from plait.algebra.tables import Table, fold
+from plait.algebra.tables import Path, Table, fold, folded
 from plait.languages.conceptual import spelled
 from plait.languages.opm.tree import Back
-from plait.unify.links import Path
 from plait.unify.nesting import Members, element_of, fields_of
 from plait.unify.opm.steps import Objects, Step, Value
-from plait.unify.references import Reference, References, Tables, columns_of, folded
+from plait.unify.references import Reference, References, Tables, columns_of
 
 Scope = Hashable
 """Paths of one scope go through the same element of an array, and the same one of many objects."""

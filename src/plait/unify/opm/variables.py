@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from plait import errors
-from plait.algebra.tables import fold
+from plait.algebra.tables import fold, folded
 from plait.languages.opm.tree import Back, Path, Range
 from plait.unify.opm.paths import Walker
 from plait.unify.opm.steps import Objects, Step
-from plait.unify.references import Tables, folded
+from plait.unify.references import Tables
 
 Steps = Sequence[str | Back]
 
