@@ -7,6 +7,8 @@ import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+ASSUMED_ROWS = 100_000
+"""Of a table about which nothing can be found out."""
 _MANY_GROUPS = 500_000
 COUNTING = 0.3
 """What `count(*)` weighs beside a key or another aggregate."""

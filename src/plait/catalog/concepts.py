@@ -10,7 +10,7 @@ from plait import errors
 from plait.algebra.queries import Ref, Select
 from plait.algebra.tables import Path, TableName, fold
 from plait.cancellation import Cancellation, at_once
-from plait.catalog.source import Contents, Source
+from plait.catalog.source import Contents, Source, best_spelled
 from plait.unify.concepts.declarations import Rules
 from plait.unify.concepts.schema import Schema
 
@@ -111,5 +111,5 @@ def _find(contents: Contents, path: Path) -> TableName | None:
     matches = contents.by_default(name)
     if schema and any(fold(each.schema) == fold(schema[0]) for each in contents.all_tables()):
         matches = [each for each in contents.tables.get(fold(name), ()) if fold(each.schema) == fold(schema[0])]
-    matches = [each for each in matches if each.name == name] or matches
+    matches = best_spelled(name, matches)
     return matches[0] if len(matches) == 1 else None

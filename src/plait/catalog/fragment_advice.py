@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from plait import errors
-from plait.algebra.costs import Costs
+from plait.algebra.costs import ASSUMED_ROWS, Costs
 from plait.algebra.queries import Ref, Scan, Select
 from plait.algebra.tables import Table
 from plait.cancellation import Cancellation, at_once
@@ -21,7 +21,6 @@ from plait.unify.fragments.pieces import Piece, pieces, survivors
 from plait.unify.fragments.tables import FRAGMENTED, Fragment, fragmentation
 
 _UNKNOWN_COSTS = Costs(byte=1 / 50e6)
-_ASSUMED_ROWS = 100_000
 _NEARLY_UNIQUE = 0.2
 """A column with more values per row than this is taken to have other values in each fragment."""
 
@@ -119,7 +118,7 @@ class _Sample:
     def scaled(self, queries: Sequence[Select], answers: Mapping[Select, float]) -> dict[Select, float]:
         count, whole = len(self._fragments), next(query for query in queries if not (query.where or query.group))
         found = {query: answers[asked] for query, asked in self.questions.items() if asked in answers}
-        rows = self.stored.rows if self.stored and self.stored.rows is not None else found.get(whole, _ASSUMED_ROWS)
+        rows = self.stored.rows if self.stored and self.stored.rows is not None else found.get(whole, ASSUMED_ROWS)
         axes = {axis.column for axis in fragmentation(self._table).axes}
         scaled = {query: found[query] * count for query in found if query.where} | {whole: rows * count}
         for query in (query for query in queries if query.group):

@@ -7,6 +7,8 @@ from plait.algebra.tables import Path, fold
 from plait.catalog import entries
 from plait.unify.links import Link
 
+_TARGET = "source.table.column"
+
 
 def read_links(section: object, file: str) -> tuple[Link, ...]:
     links: dict[str, Link] = {}
@@ -41,6 +43,3 @@ def _path(value: object, place: str, least: int, form: str) -> Path:
     if len(parts) < least or not all(parts):
         raise entries.wrong(place, f'of the form "{form}"', value)
     return parts
-
-
-_TARGET = "source.table.column"

@@ -8,7 +8,7 @@ from plait import errors
 from plait.algebra.tables import Path, Table, TableName, fold
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.catalog import Catalog
-from plait.catalog.source import Borrow, Contents, Source
+from plait.catalog.source import Borrow, Contents, Source, best_spelled
 
 Survey = dict[Source, Contents | errors.Error]
 
@@ -53,7 +53,7 @@ def known_table(catalog: Catalog, path: Path) -> Table | None:
     """The table that a qualified name means, if its source need not be asked."""
     if (source := catalog.attached(path[0])) is None or source.listed is None:
         return None
-    return next(iter(source.known(_best(path[-1], _matches(path, source.listed)))), None)
+    return next(iter(source.known(best_spelled(path[-1], _matches(path, source.listed)))), None)
 
 
 def survey(sources: Sequence[Source], cancellation: Cancellation, *, anew: bool = False) -> Survey:
@@ -115,7 +115,7 @@ def _qualified(path: Path, contents: Contents | errors.Error) -> TableName:
     if isinstance(contents, errors.Error):
         raise contents
     namesakes, written = contents.tables.get(fold(path[-1]), ()), ".".join(path)
-    if matches := _best(path[-1], _matches(path, contents)):
+    if matches := best_spelled(path[-1], _matches(path, contents)):
         if len(matches) > 1:
             choices = errors.either(f'{table.source}.{table.schema}."{table.name}"' for table in sorted(matches))
             raise errors.ProgrammingError(f'"{written}" is ambiguous. Write {choices.replace("..", ".")}.', path[0])
@@ -131,7 +131,7 @@ def _plain(name: str, catalog: Catalog, found: Survey) -> TableName:
         table: contents
         for source, contents in listed.items()
         for spelling in [name, *([name[len(source.name) + 1 :]] if source in prefixed else [])]
-        for table in _best(spelling, contents.by_default(spelling))
+        for table in best_spelled(spelling, contents.by_default(spelling))
     }
     if len(matches) > 1:
         sources = {table.source for table in matches}
@@ -155,11 +155,6 @@ def _plain(name: str, catalog: Catalog, found: Survey) -> TableName:
     for source in prefixed:
         hint = hint or _nearest(name[len(source.name) + 1 :], [listed[source]])
     raise _Missing(f'There is no table "{name}".{hint}')
-
-
-def _best(name: str, matches: list[TableName]) -> list[TableName]:
-    """Case matters only between names that differ by nothing else."""
-    return [table for table in matches if table.name == name] or matches
 
 
 def _write(choices: Iterable[str]) -> str:

@@ -45,8 +45,8 @@ def _zone(value: object, place: str) -> str:
         return name
     from plait import embedded
 
-    with embedded.open_instance(threads=1) as instance:
-        zones: list[str] = [row[0] for row in instance.execute("SELECT name FROM pg_timezone_names()").fetchall()]
+    with embedded.scratch() as cursor:
+        zones: list[str] = [row[0] for row in cursor.execute("SELECT name FROM pg_timezone_names()").fetchall()]
     for zone in zones:
         if zone.lower() == name.lower():
             return zone

@@ -44,6 +44,11 @@ class Contents:
         return next(filter(None, in_schemas), [])
 
 
+def best_spelled(name: str, matches: list[TableName]) -> list[TableName]:
+    """Case matters only between names that differ by nothing else."""
+    return [table for table in matches if table.name == name] or matches
+
+
 class Source:
     """Nothing is asked until it is needed, and every answer is kept until `forget`."""
 

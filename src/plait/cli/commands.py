@@ -9,7 +9,7 @@ from pathlib import Path
 
 import plait
 from plait import errors
-from plait.catalog.federation import COST_KEYS
+from plait.catalog.source_keys import COST_KEYS
 from plait.cli import concepts, queries
 from plait.cli.arguments import DEFAULT_FILE, UsageError
 from plait.cli.terminal import tell

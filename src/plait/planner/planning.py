@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from plait.algebra.costs import Work
+from plait.algebra.costs import ASSUMED_ROWS, Work
 from plait.algebra.queries import Output, Ref, Scan, Select
 from plait.algebra.tables import Table
 from plait.languages.parameters import Parameters
@@ -17,7 +17,7 @@ from plait.planner.notes import notes
 from plait.planner.parts import Divider
 from plait.planner.placement import Placer
 from plait.planner.plan import Plan
-from plait.planner.profiles import ASSUMED_ROWS, profiles
+from plait.planner.profiles import profiles
 from plait.planner.rules import simplify
 from plait.planner.scan_limit import check_scans
 from plait.planner.schedule import Scheduler

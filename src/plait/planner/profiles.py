@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from plait.algebra import types
+from plait.algebra.costs import ASSUMED_ROWS
 from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, conjuncts, field_key, free_refs, substitute
 from plait.algebra.tables import Table
 from plait.languages import syntax
@@ -15,7 +16,6 @@ from plait.planner.key_graph import Origin, Value
 from plait.planner.parts import Divider
 from plait.planner.sources import Sources
 
-ASSUMED_ROWS = 100_000
 _GUESSES = {"=": 0.05, "not_distinct": 0.05, "is_null": 0.05, "like": 0.1, "<>": 0.95}
 GUESSED_SHARE = 1 / 3
 _SEARCHABLE = frozenset({"=", "in", "<", "<=", ">", ">="})

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from plait import errors
+from plait.algebra.costs import ASSUMED_ROWS
 from plait.algebra.queries import Call, Literal, Ref, Select, conjuncts
-from plait.planner.profiles import ASSUMED_ROWS
 from plait.sources.dialect import Offer
 
 _SEARCHES = frozenset({"=", "in", "in_integers", "<", "<=", ">", ">="})
