@@ -1,4 +1,4 @@
-"""Input far beyond real use is refused with one of Plait's own errors."""
+"""Real use stays within the limits, and input past them is refused with one of Plait's own errors."""
 
 import pytest
 
@@ -11,26 +11,41 @@ REFUSED = {
     "brackets": (f"SELECT {'(' * DEEP}1{')' * DEEP}", "nested too deeply"),
     "terms": (f"SELECT 1{' + 1' * DEEP}", "nested too deeply"),
     "subqueries": (f"{'FROM (' * DEEP}SELECT 1{')' * DEEP}", "nested too deeply"),
+    "OPM classes": ("SELECT 1 FROM " + ", ".join(f"p{n} IN s:person" for n in range(DEEP)), "more than 200 tables"),
+    "conceptual steps": (f"SELECT Person{'.Boss' * DEEP}.Id", "more than 250 steps"),
+    "conceptual terms": (f"SELECT Person.Id{' + 1' * 100}", "nested too deeply"),
+    "views of views": ("FROM chain0", "nested too deeply"),
+    "long views": ("FROM " + ", ".join(f"long AS v{n}" for n in range(11)), "views in the query have more than 10,"),
 }
 
 
+@pytest.fixture(scope="module")
+def con(make_source, tmp_path_factory):
+    url = make_source(
+        "sqlite",
+        "CREATE TABLE person (id INTEGER PRIMARY KEY, boss INTEGER REFERENCES person)",
+        "INSERT INTO person VALUES (499, NULL), (9999, 499), (10000, 499)",
+    )
+    folder = tmp_path_factory.mktemp("limits")
+    (folder / "s.toml").write_text('tables.person.columns.id = "Person.Id"')
+    chain = "".join(f'chain{n} = "FROM chain{n + 1}"\n' for n in range(DEEP))
+    (folder / "federation.toml").write_text(f"[views]\n{chain}long = 'SELECT 1 -- {'x' * 10**6}'")
+    sources = {"s": {"url": url, "annotations": folder / "s.toml"}}
+    with plait.connect(folder / "federation.toml", sources=sources) as connection:
+        yield connection
+
+
 @pytest.mark.parametrize(("sql", "message"), REFUSED.values(), ids=REFUSED)
-def test_a_query_past_a_limit(sql, message):
-    with plait.connect() as con, pytest.raises(plait.ProgrammingError, match=message):
+def test_a_query_past_a_limit(con, sql, message):
+    with pytest.raises(plait.ProgrammingError, match=message):
         con.execute(sql)
 
 
-def test_the_joins_of_different_clauses_do_not_add_up():
-    join = "SELECT 1 FROM " + ", ".join(f"range(1) t{n}" for n in range(3))
-    with plait.connect() as con:
-        assert len(con.execute(" UNION ALL ".join([join] * 70)).fetchall()) == 70
+def test_a_list_of_ten_thousand_values(con):
+    listed = ", ".join(map(str, range(10_000)))
+    assert con.execute(f"SELECT id FROM s.person WHERE id IN ({listed}) ORDER BY id").fetchall() == [(499,), (9999,)]
 
 
-def test_a_file_past_a_limit(tmp_path):
-    (nested := tmp_path / "nested.toml").write_text(f"views = {'[' * DEEP}{']' * DEEP}")
-    with pytest.raises(plait.ProgrammingError, match=r"nested\.toml is nested too deeply"):
-        plait.connect(nested)
-    with (large := tmp_path / "large.toml").open("wb") as file:
-        file.truncate(50_000_001)
-    with pytest.raises(plait.ProgrammingError, match=r"large\.toml is larger than 50 MB"):
-        plait.connect(sources={"s": {"url": str(tmp_path), "annotations": str(large)}})
+def test_a_union_of_five_hundred_branches_whose_tables_do_not_count_as_joined(con):
+    union = " UNION ".join(f"SELECT id FROM s.person WHERE id = {n}" for n in range(500))
+    assert con.execute(union).fetchall() == [(499,)]

@@ -18,6 +18,7 @@ Check = Callable[[object, str], object]
 _SIZE = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*(?:([kmgt])(i?))?b\s*", re.IGNORECASE)
 # Timers and servers overflow beyond a signed 32-bit count of milliseconds.
 _MAX_SECONDS = 2_000_000
+_LONGEST_SHOWN = 200
 
 
 def wrong(place: str, expected: str, value: object, hint: str = "") -> errors.ProgrammingError:
@@ -31,7 +32,10 @@ def _shown(value: object) -> str:
     if isinstance(value, list | tuple):
         return "a list"
     if isinstance(value, str):
-        return "a URL" if "://" in value or "@" in value else f'"{value}"' if value.isprintable() else repr(value)
+        if "://" in value or "@" in value:
+            return "a URL"
+        cut = value if len(value) <= _LONGEST_SHOWN else f"{value[:_LONGEST_SHOWN]}..."
+        return f'"{cut}"' if cut.isprintable() else repr(cut)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -158,9 +158,8 @@ def _with_quotes(sql: str) -> str:
         for word, dot in ((before, after), (after, before))
         if dot.word == "." and _WORD.fullmatch(word.word) and spelled(word.word) != word.word
     }
-    for word in sorted(dotted, key=lambda each: -each.start):
-        data = b'%s"%s"%s' % (data[: word.start], data[word.start : word.end], data[word.end :])
-    return data.decode()
+    cuts = [0, *sorted(edge for word in dotted for edge in (word.start, word.end)), len(data)]
+    return b'"'.join(data[start:end] for start, end in pairwise(cuts)).decode()
 
 
 def _outermost(words: list[Token]) -> Iterator[Token]:
@@ -186,7 +185,9 @@ def _item_texts(sql: str, *, after_ctes: bool) -> list[str]:
     for place in range(skipped, len(words)):
         is_name = "." in (*texts[place - 1 : place], *texts[place + 1 : place + 2])
         is_clause = texts[place] in _CLAUSES or texts[place : place + 2] in (["GROUP", "BY"], ["ORDER", "BY"])
-        if (is_clause and not is_name) or texts[: place + 1].count(")") > texts[: place + 1].count("("):
+        # Of a pair of brackets only the two are left, side by side.
+        is_closed = texts[place] == ")" and texts[place - 1 : place] != ["("]
+        if (is_clause and not is_name) or is_closed:
             break
         if texts[place] == ",":
             items.append([])

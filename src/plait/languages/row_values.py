@@ -15,6 +15,8 @@ def normalized(text: str) -> str:
         syntax.parse(f"SELECT {text}")
     except syntax.NotAQuery:
         raise errors.ProgrammingError("It is not an expression.") from None
+    except RecursionError:
+        raise errors.ProgrammingError(syntax.TOO_DEEP) from None
     except errors.ProgrammingError as error:
         raise errors.ProgrammingError(str(error).replace(' at or near ")" on line 2', " at its end")) from None
     if query["type"] != plain["type"] or len(query["select_list"]) != 1 or query["from_table"]["type"] != "EMPTY":
@@ -22,7 +24,7 @@ def normalized(text: str) -> str:
     (value,) = query["select_list"]
     for node in syntax.walk(value):
         name = syntax.function_name(node)
-        is_local = name not in functions.AGGREGATES | functions.SET_RETURNING
+        is_local = name not in functions.AGGREGATES and name not in functions.SET_RETURNING
         if not is_local or syntax.kind(node) in ("SUBQUERY", "WINDOW", "PARAMETER", "STAR"):
             raise errors.ProgrammingError("It may only compute one value from the columns of one row.")
     return syntax.show_expressions([value])[0]

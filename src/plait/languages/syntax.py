@@ -56,7 +56,8 @@ def _call(function: str, argument: str) -> str:
         try:
             return str(cursor.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0])
         except duckdb.Error as error:
-            raise errors.ProgrammingError(embedded.message_of(error)) from None
+            message = embedded.message_of(error)
+            raise errors.ProgrammingError(TOO_DEEP if "maximum nesting depth" in message else message) from None
 
 
 def _syntax_error(sql: str, answer: Node) -> str:

@@ -11,7 +11,7 @@ from plait.algebra.tables import Path, Table
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import find_tables
-from plait.languages import syntax
+from plait.languages import limits, syntax
 from plait.languages.binder import Binder, Columns
 from plait.languages.parameters import Parameters, identifiers, used_in
 from plait.languages.statements import Statement, read_statement
@@ -92,14 +92,19 @@ def bind(
 ) -> Bound:
     """Changes the statement's tree in place."""
     stored: dict[Path, Table] = {}
+    characters = 0
 
     def view_of(path: Path) -> Statement | None:
         """A temporary table with enums is a view of the text that is stored."""
+        nonlocal characters
         inner = ("plait stored", *path[-1:])
         if isinstance(table := catalog.own(path), Table) and (text := with_enums(table, inner)):
             stored[inner] = table
             return read_statement(text)
-        return _view(catalog, path, cancellation, warn)
+        if len(path) > 1 or (text := catalog.view(path[0])) is None:
+            return None
+        limits.check_length_of_views(characters := characters + len(text))
+        return _view(path[0], text, catalog, cancellation, warn)
 
     label_expressions(statement.tree)
     names = find_names(statement, view_of)
@@ -156,14 +161,12 @@ def _check_views(names: Names, requalified: list[Requalified], binder: Binder) -
             raise errors.ProgrammingError(f'In view "{each.path[0]}": {error}') from None
 
 
-def _view(catalog: Catalog, path: Path, cancellation: Cancellation, warn: Warn) -> Statement | None:
-    if len(path) > 1 or (text := catalog.view(path[0])) is None:
-        return None
+def _view(name: str, text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
     try:
         view = read_as_sql(text, catalog, cancellation, warn)
     except errors.Error as error:
-        raise type(error)(f'In view "{path[0]}": {error}', error.source) from None
+        raise type(error)(f'In view "{name}": {error}', error.source) from None
     if view.explain or identifiers(view.tree):
-        raise errors.ProgrammingError(f'View "{path[0]}" must be a SELECT without parameters.')
+        raise errors.ProgrammingError(f'View "{name}" must be a SELECT without parameters.')
     label_expressions(view.tree)
     return view

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.parsers import expat
 
 from plait import errors
-from plait.catalog.documents import file_bytes
+from plait.catalog.documents import MOST_LEVELS, file_bytes, too_deep
 
 
 @dataclass
@@ -15,14 +15,18 @@ class Element:
     tag: str
     place: str
     children: list["Element"] = field(default_factory=list)
-    content: str = ""
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def content(self) -> str:
+        return "".join(self.pieces).strip()
 
     def all(self, tag: str) -> list["Element"]:
         return [child for child in self.children if child.tag.lower() == tag.lower()]
 
     def text(self, tag: str) -> str:
         """Empty where there is no such child."""
-        found = list(dict.fromkeys(filter(None, (child.content.strip() for child in self.all(tag)))))
+        found = list(dict.fromkeys(filter(None, (child.content for child in self.all(tag)))))
         if len(found) > 1:
             raise errors.ProgrammingError(f"{self.place} has more than one <{tag}>. Remove all but one.")
         return found[0] if found else ""
@@ -37,12 +41,14 @@ def read_xml(file: Path, what: str, root: str) -> Element:
     parser, open_ = expat.ParserCreate(), [Element("", "")]
 
     def start(name: str, _: object) -> None:
+        if len(open_) > MOST_LEVELS:
+            raise too_deep(file, what)
         tag = name.rpartition(":")[2]
         open_.append(Element(tag, f"<{tag}> on line {parser.CurrentLineNumber} of {file}"))
         open_[-2].children.append(open_[-1])
 
     def characters(text: str) -> None:
-        open_[-1].content += text
+        open_[-1].pieces.append(text)
 
     def refuse(name: str, *_: object) -> None:
         raise errors.ProgrammingError(

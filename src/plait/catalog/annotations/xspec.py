@@ -38,7 +38,7 @@ def _table(table: Element) -> TableEntry:
 def _count(element: Element, tag: str) -> float | None:
     """Anything but a positive number, such as 0 or -1, stands for one that was not counted."""
     text = element.text(tag)
-    return float(text) or None if re.fullmatch(r"[0-9]{1,18}(\.0*)?", text) else None
+    return (float(text) or None) if re.fullmatch(r"[0-9]{1,18}(\.0*)?", text) else None
 
 
 def _term(field: Element, concept: str) -> Term | None:
@@ -56,7 +56,7 @@ def _foreign_key(key: Element) -> DeclaredKey:
 
 
 def _fields(key: Element) -> tuple[str, ...]:
-    names = (each.content.strip() for fields in key.all("FIELDS") for each in fields.all("fieldName"))
+    names = (each.content for fields in key.all("FIELDS") for each in fields.all("fieldName"))
     return tuple(dict.fromkeys(map(_unquoted, filter(None, names))))
 
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from plait import errors
 from plait.embedded import quote_text
+from plait.languages import limits
 from plait.languages.opm import tree
 from plait.languages.opm.tree import Back, Constant, Item, Logic, Ordering, Path, Query, Range, Test
 from plait.languages.opm.words import Word
@@ -24,7 +25,6 @@ _ADVICE = {
     ),
 }
 _MAX_NESTING = 64
-_MAX_STEPS = 250
 _LONGEST_SHOWN = 40
 
 
@@ -44,6 +44,7 @@ class _Parser:
         items = self._listed(self._item)
         self._expect("FROM", "a comma or FROM")
         ranges = self._listed(self._range)
+        limits.check_joined(len(ranges))
         condition = self._logic("OR", 0) if self._take("WHERE") else None
         order = []
         if self._take("ORDER"):
@@ -173,8 +174,7 @@ class _Parser:
         if source is not None or self._next.key != "!":
             steps.append(self._name("a class" if source else expected, may_be_text=source is not None))
         while (has_dot := self._take(".")) or self._next.key == "!":
-            if len(steps) >= _MAX_STEPS:
-                raise errors.ProgrammingError(f"A path has more than {_MAX_STEPS} steps.")
+            limits.check_steps(len(steps) + 1)
             if self._take("!"):
                 steps.append(self._back())
             elif may_have_star and has_dot and self._take("*"):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 
 from plait import errors
@@ -27,7 +27,7 @@ class _Select:
     is_later_branch: bool
     end: int = 0
     is_in_from: bool = False
-    classes: tuple[Sequence[Word], ...] = ()
+    classes: list[Sequence[Word]] = field(default_factory=list)
     """The entries of FROM that make it an OPM query, each up to the word after its class."""
 
 
@@ -137,7 +137,8 @@ def _selects(words: Sequence[Word], is_class: Callable[[Sequence[Word]], bool]) 
             if begins_from or (select.is_in_from and key == ","):
                 entry = words[place + 1 : place + 7]
                 entry = entry if len(entry) > 1 and entry[1].key == "IN" else entry[:4]
-                select.classes += (entry,) * _names_class(entry, is_class)
+                if _names_class(entry, is_class):
+                    select.classes.append(entry)
         elif key == "SELECT":
             before = [each.key for each in words[max(place - 2, 0) : place]]
             is_later = any(each in _SET_OPERATORS for each in before) and before[-1] != "("

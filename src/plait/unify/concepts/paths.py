@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from plait import errors
 from plait.algebra.tables import fold
+from plait.languages import limits
 from plait.unify.concepts import steiner
 from plait.unify.concepts.graph import Edge, Graph
 from plait.unify.concepts.holdings import is_link
@@ -31,6 +32,7 @@ class Route:
 
 def route(graph: Graph, words: Sequence[str], *, to_object: bool = False) -> Route:
     """`to_object`: follow the last reference even where its own column holds the attribute."""
+    limits.check_steps(len(words))
     written = ".".join(words)
     if (start := graph.concept(words[0])) is None:
         raise _unknown(graph, written, f'There is no concept "{words[0]}".')
