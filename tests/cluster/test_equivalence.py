@@ -1,6 +1,6 @@
 """On a cluster too, a query gives the rows, names and types of one DuckDB database that holds all the tables.
 
-Setting PLAIT_RANDOM_QUERIES also runs every awkward query, and not only some.
+Setting PLAIT_RANDOM_QUERIES runs every awkward query, and not only some.
 """
 
 import os
@@ -11,13 +11,10 @@ import duckdb
 import pytest
 
 from plait.cluster.part_run import PartRun
-from plait.planner.distribution import partitioning
-from tests.cluster.workers import assert_nothing_is_left
+from tests.cluster.workers import assert_nothing_is_left, crowded
 from tests.planner.equivalence.comparison import Comparison
-from tests.planner.equivalence.generator import random_query
-from tests.planner.test_equivalence import KINDS, LARGE, QUERIES, SCATTERED, fill, first_with_rows
+from tests.planner.test_equivalence import LARGE, QUERIES, SCATTERED, fill
 
-SEEDS = range(int(os.environ.get("PLAIT_RANDOM_QUERIES", "8")))
 AWKWARD = list(QUERIES)[:: 1 if "PLAIT_RANDOM_QUERIES" in os.environ else 20]
 
 # Each with the number of its steps that run on several workers.
@@ -57,12 +54,7 @@ PARTITIONED = {
 }
 
 
-def crowded():
-    """These few rows are then too many for one worker."""
-    return mock.patch.object(partitioning, "_HELD_SHARE", 1e-12)
-
-
-@pytest.fixture(scope="class")
+@pytest.fixture(scope="module")
 def scattered(dask, offer, make_source):
     reference = duckdb.connect()
     sources = {kind: fill(make_source, kind, tables, reference) for kind, tables in SCATTERED.items()}
@@ -72,70 +64,53 @@ def scattered(dask, offer, make_source):
     assert_nothing_is_left(dask)
 
 
-@pytest.fixture(scope="class")
-def replicated(dask, offer, make_source):
-    """The client reads one of the sources itself."""
-    reference, sources = duckdb.connect(), {}
-    for name, kind in KINDS.items():
-        reference.execute(f"CREATE SCHEMA {name}; USE {name}")
-        sources[name] = fill(make_source, kind, ["a", "b", "c", "e"], reference)
-    offer(sources, ["pg", "my", "duck pg"])
-    with closing(Comparison({"lite": sources["lite"]}, reference, cluster=dask)) as comparison:
-        yield comparison
-    assert_nothing_is_left(dask)
+@pytest.mark.parametrize("name", AWKWARD)
+def test_an_awkward_query(scattered, name):
+    scattered.check(QUERIES[name], settings=(), draws=1)
+    with crowded():
+        scattered.check(QUERIES[name], settings=("smallest",), draws=0)
 
 
-class TestWrittenQueries:
-    @pytest.mark.parametrize("name", AWKWARD)
-    def test_an_awkward_query(self, scattered, name):
-        scattered.check(QUERIES[name], settings=(), draws=1)
-        with crowded():
-            scattered.check(QUERIES[name], settings=("smallest",), draws=0)
-
-    @pytest.mark.parametrize("sql", PARTITIONED)
-    def test_partitioning(self, scattered, sql):
-        with crowded():
-            scattered.check(sql, settings=("smallest",), draws=0)
-            steps = scattered.connections["smallest"].explain(sql).to_dict()["steps"]
-        assert sum(len(step["workers"]) > 1 for step in steps) == PARTITIONED[sql]
-
-    def test_workers_group_by_a_computed_key_and_not_by_its_columns(self, scattered):
-        with crowded():
-            cursor = scattered.connections["smallest"].execute("SELECT hex(id) = '1', count(*) FROM a GROUP BY 1")
-        assert sorted(cursor.fetchall()) == [(False, 11), (True, 1)]
-        assert max(step.rows for step in cursor.report.steps if not step.source) <= 2
-
-    def test_a_stream_without_rows_does_not_hold_up_its_last_sender(self, scattered, join):
-        send_rows = PartRun._send_rows
-
-        def last(run, step):
-            if run._assignment.gives_result:
-                run.inbox.await_tables([step.name])
-            send_rows(run, step)
-
-        con = join(pushdown="smallest", timeout=20)
-        with crowded(), mock.patch.object(PartRun, "_send_rows", last):
-            assert con.execute("SELECT a.id FROM a JOIN b USING (k) WHERE a.id + b.id < 0").fetchall() == []
-
-    def test_a_cte_is_not_taken_for_duckdbs_view_of_its_name(self, scattered):
-        inner = "SELECT count(*) + sum(b.id) FROM b, sqlite_master"
-        sql = f"WITH sqlite_master AS MATERIALIZED (FROM a) SELECT ({inner}), (SELECT count(*) FROM sqlite_master)"
+@pytest.mark.parametrize("sql", PARTITIONED)
+def test_partitioning(scattered, sql):
+    with crowded():
         scattered.check(sql, settings=("smallest",), draws=0)
-
-    @pytest.mark.parametrize("name", ["list", "union"])
-    def test_a_large_query(self, scattered, name):
-        scattered.check(LARGE[name], settings=("cost",), draws=0)
-
-    def test_parameters_reach_every_stage(self, scattered):
-        sql = "SELECT b.s, sum(a.j + $1) FROM a JOIN b USING (k) WHERE upper(b.s) <> $2 GROUP BY 1 HAVING count(*) > $1"
-        with crowded():
-            scattered.check(sql, [1, "B"], settings=("copy", "smallest"), draws=1)
+        steps = scattered.connections["smallest"].explain(sql).to_dict()["steps"]
+    assert sum(len(step["workers"]) > 1 for step in steps) == PARTITIONED[sql]
 
 
-class TestRandomQueries:
-    @pytest.mark.parametrize("seed", SEEDS)
-    def test_a_random_query(self, replicated, seed):
-        sql = first_with_rows(replicated, lambda each: random_query(each, list(KINDS)), seed)
-        replicated.check(sql, settings=(), draws=1)
-        with crowded():
-            replicated.check(sql, settings=("smallest",), draws=1)
+def test_workers_group_by_a_computed_key_and_not_by_its_columns(scattered):
+    with crowded():
+        cursor = scattered.connections["smallest"].execute("SELECT hex(id) = '1', count(*) FROM a GROUP BY 1")
+    assert sorted(cursor.fetchall()) == [(False, 11), (True, 1)]
+    assert max(step.rows for step in cursor.report.steps if not step.source) <= 2
+
+
+def test_a_stream_without_rows_does_not_hold_up_its_last_sender(scattered, join):
+    send_rows = PartRun._send_rows
+
+    def last(run, step):
+        if run._assignment.gives_result:
+            run.inbox.await_tables([step.name])
+        send_rows(run, step)
+
+    con = join(pushdown="smallest", timeout=20)
+    with crowded(), mock.patch.object(PartRun, "_send_rows", last):
+        assert con.execute("SELECT a.id FROM a JOIN b USING (k) WHERE a.id + b.id < 0").fetchall() == []
+
+
+def test_a_cte_is_not_taken_for_duckdbs_view_of_its_name(scattered):
+    inner = "SELECT count(*) + sum(b.id) FROM b, sqlite_master"
+    sql = f"WITH sqlite_master AS MATERIALIZED (FROM a) SELECT ({inner}), (SELECT count(*) FROM sqlite_master)"
+    scattered.check(sql, settings=("smallest",), draws=0)
+
+
+@pytest.mark.parametrize("name", ["list", "union"])
+def test_a_large_query(scattered, name):
+    scattered.check(LARGE[name], settings=("cost",), draws=0)
+
+
+def test_parameters_reach_every_stage(scattered):
+    sql = "SELECT b.s, sum(a.j + $1) FROM a JOIN b USING (k) WHERE upper(b.s) <> $2 GROUP BY 1 HAVING count(*) > $1"
+    with crowded():
+        scattered.check(sql, [1, "B"], settings=("copy", "smallest"), draws=1)

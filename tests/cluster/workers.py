@@ -1,6 +1,14 @@
 """Looks into the workers."""
 
+from unittest import mock
+
+from plait.planner.distribution import partitioning
 from tests.execution.watching import eventually
+
+
+def crowded():
+    """Even a few rows are then too many for one worker."""
+    return mock.patch.object(partitioning, "_HELD_SHARE", 1e-12)
 
 
 def leftovers(client):

@@ -1,6 +1,6 @@
 """Whatever the plan, a query gives the rows, names and types of one DuckDB database that holds all the tables.
 
-For a longer search, set PLAIT_RANDOM_QUERIES to the number of queries that each generator should make.
+For a longer search, set PLAIT_RANDOM_QUERIES to the number of queries over namesakes.
 """
 
 import datetime
@@ -16,7 +16,6 @@ import pytest
 
 from tests.planner.equivalence import data
 from tests.planner.equivalence.comparison import SETTINGS, Comparison
-from tests.planner.equivalence.generator import random_query
 from tests.planner.equivalence.namesakes import query_of_namesakes
 
 MakeSource = Callable[..., str]
@@ -24,7 +23,6 @@ Layout = dict[str, list[str]]
 
 TOGETHER = {"duckdb": ["a", "b", "c", "e", "p", "n", "odd"]}
 SCATTERED = {"postgresql": ["a", "p"], "mariadb": ["b"], "sqlite": ["c", "e"], "duckdb": ["n", "odd"]}
-KINDS = {"duck": "duckdb", "lite": "sqlite", "pg": "postgresql", "my": "mariadb"}
 SEEDS = range(int(os.environ.get("PLAIT_RANDOM_QUERIES", "20")))
 QUERIES = {
     f"{path.stem}:{number}": line
@@ -55,17 +53,6 @@ def together(make_source: MakeSource) -> Iterator[Comparison]:
 @pytest.fixture(scope="module")
 def scattered(make_source: MakeSource) -> Iterator[Comparison]:
     with compare(make_source, SCATTERED) as comparison:
-        yield comparison
-
-
-@pytest.fixture(scope="module")
-def replicated(make_source: MakeSource) -> Iterator[Comparison]:
-    """Every source has every table, so that each query can scatter them in its own way."""
-    reference, sources = duckdb.connect(config={"threads": 1}), {}
-    for name, kind in KINDS.items():
-        reference.execute(f"CREATE SCHEMA {name}; USE {name}")
-        sources[name] = fill(make_source, kind, list(data.SIZES), reference)
-    with closing(Comparison(sources, reference)) as comparison:
         yield comparison
 
 
@@ -123,20 +110,11 @@ def test_parameters(scattered: Comparison, sql: str, parameters: Any) -> None:
     scattered.check(sql, parameters, settings=("copy", "largest"))
 
 
-def first_with_rows(comparison: Comparison, generate: Callable[[int], str], seed: int) -> str:
-    queries = (generate(seed * 1000 + attempt) for attempt in range(1000))
-    return next(sql for sql in queries if len(sql) < 1000 and comparison.has_rows(sql))
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_query(replicated: Comparison, seed: int) -> None:
-    sql = first_with_rows(replicated, lambda each: random_query(each, list(KINDS)), seed)
-    replicated.check(sql, settings=(SETTINGS[seed % len(SETTINGS)],))
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_query_of_namesakes(together: Comparison, seed: int) -> None:
-    together.check(first_with_rows(together, query_of_namesakes, seed), settings=("largest",), draws=0)
+    queries = (query_of_namesakes(seed * 1000 + attempt) for attempt in range(1000))
+    sql = next(each for each in queries if len(each) < 1000 and together.has_rows(each))
+    together.check(sql, settings=("largest",), draws=0)
 
 
 @pytest.mark.parametrize(

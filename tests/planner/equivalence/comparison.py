@@ -2,23 +2,17 @@
 
 import contextlib
 import functools
-import random
+import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
 import duckdb
 
 import plait
+from hunt.ways import SETTINGS, Way
 from plait.languages import syntax
-from plait.planner import planning
-from plait.planner.parts import Part
-from plait.planner.placement import Placer
-from plait.planner.schedule import Schedule, Scheduler, Stage
-
-SETTINGS = ("copy", "smallest", "largest", "cost")
 
 
 @dataclass
@@ -39,13 +33,13 @@ class Comparison:
         """`draws` is the number of plans that are drawn at random, beside those that the settings choose."""
         expected = _answer(self.reference.execute(sql, parameters), sql)
         self.sent = []
-        plans = [(each, contextlib.nullcontext()) for each in settings]
-        for setting, planner in plans + [("cost", _drawn(f"{draw} {sql}")) for draw in range(draws)]:
-            with planner, self.connections[setting].execute(sql, parameters) as cursor:
+        drawn = (Way(draw=zlib.crc32(sql.encode()) + number) for number in range(draws))
+        for way in (*map(Way, settings), *drawn):
+            with way.forced(), self.connections[way.pushdown].execute(sql, parameters) as cursor:
                 found = _answer(cursor, sql)
                 self.sent += [step.query for step in cursor.report.steps if step.source]
                 steps = "\n".join(f"{step.name} {step.source}: {step.query}" for step in cursor.report.steps)
-            assert found == expected, f"{sql}\nunder {setting}:\n{steps}\n{found}\n{expected}"
+            assert found == expected, f"{sql}\nunder {way}:\n{steps}\n{found}\n{expected}"
 
     def has_rows(self, sql: str) -> bool:
         """Whether DuckDB runs the query, and its answer could show a mistake."""
@@ -74,22 +68,3 @@ def _is_ordered(sql: str) -> bool:
     with contextlib.suppress(syntax.NotAQuery):
         return syntax.modifier(syntax.parse(sql), "ORDER") is not None
     return False
-
-
-@contextlib.contextmanager
-def _drawn(seed: str) -> Iterator[None]:
-    """On so few rows, little pays. This planner makes any legal choice, and sends every key that it may."""
-    chance = random.Random(seed)
-
-    def any_schedule(placer: Placer, scheduler: Scheduler) -> Schedule:
-        made: dict[object, bool] = {}
-        placement = placer.place(lambda choice: made.setdefault(choice, chance.random() < 0.65))
-        links, plain = scheduler._linker.links(placement), scheduler.schedule(placement, with_keys=False).stages
-        stages: dict[Part, Stage] = {}
-        for part in chance.sample(list(plain), len(plain)):
-            transfers = (scheduler._transfer(link, plain) for link in links[part] if link.waits <= stages.keys())
-            stages[part] = replace(plain[part], transfers=tuple(transfers))
-        return Schedule(placement, stages)
-
-    with mock.patch.object(planning, "cheapest", any_schedule):
-        yield
