@@ -65,6 +65,9 @@ def test_explain(prefix: str, analyze: bool, query: str) -> None:
     "sql",
     [
         "PIVOT t ON x",
+        "PIVOT t CROSS JOIN u NATURAL LEFT JOIN v ON CASE WHEN x IN (1, 2) THEN y END OFFSET 1",
+        "PIVOT t ON x IN ((SELECT 1) UNION (SELECT 2))",
+        "PIVOT t ON x || '_' || y, x IS NULL, [x, y], (x, y), x NOT IN (1), USING sum(z)",
         "PIVOT t ON x -- why\n USING sum(y)",
         "PIVOT t JOIN u ON t.k = u.k ON x, coalesce(y, 1) IN (1, 2), z GROUP BY w",
         "SELECT 'é' FROM (PIVOT t ON x IN (SELECT x FROM u) USING sum(y));",

@@ -17,7 +17,11 @@ _READ_ONLY = "Plait only reads: it runs SELECT, EXPLAIN, DESCRIBE and SHOW TABLE
 # DuckDB gives no tree for a PIVOT that takes its columns from the data. With these stand-ins it does.
 # The text between two marks is cut out before it runs, so a mark holds a NUL, which no query may.
 _MARK = "/*\0*/"
-_ENDS_PIVOT_COLUMNS = frozenset({"USING", "GROUP", "ORDER", "LIMIT", "UNION", "INTERSECT", "EXCEPT", ")", ";", ""})
+_ENDS_PIVOT_COLUMNS = frozenset(
+    {"USING", "GROUP", "ORDER", "LIMIT", "OFFSET", "FETCH", "UNION", "INTERSECT", "EXCEPT", ")", ";", ""}
+)
+_JOINS_WITHOUT_ON = frozenset({"CROSS", "NATURAL", "POSITIONAL"})
+_CLOSING = frozenset(")]}")
 _STARTS_QUERY = frozenset({"SELECT", "FROM", "WITH", "VALUES"})
 _STARTS_OTHER_READ = frozenset({"PIVOT", "UNPIVOT", "EXPLAIN", "DESCRIBE", "SUMMARIZE", "SHOW"})
 
@@ -102,14 +106,14 @@ def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
     """Where a PIVOT needs a list of values, and the text that makes one."""
     depths, depth = [], 0
     for each in words:
-        depth -= each.word == ")"
+        depth -= each.word in _CLOSING
         depths.append(depth)
-        depth += each.word == "("
+        depth += each.word in ("(", "[", "{")
 
     def level(start: int) -> Iterator[int]:
         """The tokens after `start` within the same parentheses, and the one that closes them."""
         for place in range(start + 1, len(words)):
-            if depths[place] < depths[start] or (depths[place] == depths[start] and words[place].word != ")"):
+            if depths[place] < depths[start] or (depths[place] == depths[start] and words[place].word not in _CLOSING):
                 yield place
             if depths[place] < depths[start]:
                 return
@@ -117,21 +121,25 @@ def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
     for start, each in enumerate(words):
         if each.word not in ("PIVOT", "PIVOT_WIDER"):
             continue
-        joins, in_columns, listed = 0, False, False
+        joins, cases, first, listed = 0, 0, 0, False
         for place in level(start):
             word = words[place].word
-            if not in_columns:
-                in_columns = word == "ON" and not joins
-                joins = 0 if word in ("ON", "USING") else joins + (word == "JOIN")
-            elif word == "IN":
+            if not first:
+                first = place + 1 if word == "ON" and not joins else 0
+                joins = 0 if word in ("ON", "USING") else joins + (word == "JOIN") - (word in _JOINS_WITHOUT_ON)
+            elif word == "CASE" or cases:
+                cases += (word == "CASE") - (word == "END")
+            elif word == "IN" and words[place - 1].word != "NOT":
                 listed = True
-                if words[place + 1].word == "(" and words[place + 2].word in _STARTS_QUERY:
+                if next(it.word for it in words[place + 1 :] if it.word != "(") in _STARTS_QUERY:
                     yield words[place + 1].end, "0, ("
-                    yield words[list(level(place + 2))[-1]].start, ")"
+                    yield words[depths.index(depths[place], place + 2)].start, ")"
             elif word == "," or word in _ENDS_PIVOT_COLUMNS:
-                if not listed:
-                    yield words[place - 1].end, " IN (0)"
-                listed = False
+                if not listed and first < place:
+                    # After a bare `a || b`, DuckDB would take IN for an operator.
+                    yield words[first].start, "("
+                    yield words[place - 1].end, ") IN (0)"
+                first, listed = place + 1, False
                 if word != ",":
                     break
 

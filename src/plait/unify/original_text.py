@@ -1,11 +1,11 @@
 """The user's own text with only its table names replaced, for a query whose tree cannot be printed back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from plait.algebra.tables import Table
 from plait.embedded import quote_name
-from plait.languages.statements import Statement, tokens, without_stand_ins
-from plait.unify.names import Names, TableRef
+from plait.languages.statements import Statement, Token, tokens, without_stand_ins
+from plait.unify.names import Names, Path, TableRef
 from plait.unify.qualifiers import Requalified
 
 
@@ -22,6 +22,13 @@ def original_text(
 
     def replace_table(reference: TableRef, text: str) -> None:
         location = reference.node["query_location"]
+        if location not in places:
+            # In `TABLE t` and `SUMMARIZE t`, the name has no place in the tree, and can take no alias.
+            for keyword, place in _after_keywords(words, reference.path):
+                start = words[place - (keyword == "TABLE")].start
+                end = words[place + 2 * (len(reference.path) - 1)].end
+                edits[start] = (end, f"FROM {text} AS {quote_name(reference.node['alias'])}")
+            return
         if reference.aliased and words[min(places[location] + 1, len(words) - 1)].word == ":":
             location = words[places[location] + 2].start
         alias = "" if reference.aliased else f" AS {quote_name(reference.node['alias'])}"
@@ -43,6 +50,15 @@ def original_text(
     for start, (end, text) in sorted(edits.items(), reverse=True):
         data = data[:start] + text.encode() + data[end:]
     return _up_to_last_word(without_stand_ins(data.decode()))
+
+
+def _after_keywords(words: list[Token], path: Path) -> Iterator[tuple[str, int]]:
+    wanted = [each for part in path for each in (part.upper(), ".")][:-1]
+    for place, keyword in enumerate(words, 1):
+        if keyword.word in ("TABLE", "SUMMARIZE"):
+            found = [each.word.strip('"').replace('""', '"') for each in words[place : place + len(wanted) + 1]]
+            if found[: len(wanted)] == wanted and found[len(wanted) :] != ["."]:
+                yield keyword.word, place
 
 
 def _up_to_last_word(sql: str) -> str:
