@@ -85,6 +85,18 @@ def test_a_missing_row_can_have_a_key(scattered: Comparison, sql: str) -> None:
 
 
 @pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT a.id, c.id FROM a JOIN c ON a.k = c.k WHERE #1 > 6",
+        "SELECT c.id FROM p JOIN c ON pid = c.id WHERE digits.length() = 1",
+        "SELECT a.id FROM a JOIN c ON c.id = a.k + a.j.abs()",
+    ],
+)
+def test_a_column_that_only_its_block_can_find_stays_out_of_the_keys(scattered: Comparison, sql: str) -> None:
+    scattered.check(sql, settings=(), draws=6)
+
+
+@pytest.mark.parametrize(
     ("sql", "parameters"),
     [
         ("SELECT id, ? FROM a WHERE k = ? OR s = ?", [1.5, 1, "a"]),

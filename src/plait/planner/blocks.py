@@ -293,7 +293,9 @@ def is_row_value(tree: Tree) -> bool:
     """Whether an expression depends on the current row alone, so that it can be copied or moved."""
     return not any(
         isinstance(node, Query)
-        or syntax.kind(node) in ("WINDOW", "STAR", "COLLATE")
+        or syntax.kind(node) in ("WINDOW", "STAR", "COLLATE", "POSITIONAL_REFERENCE")
+        # In `text.upper()`, the schema is a column that only its own block can find.
+        or (syntax.kind(node) == "FUNCTION" and node["schema"])
         or (type(node) is dict and node.get("type") == "GROUPING_FUNCTION")
         or syntax.function_name(node) in _NOT_ROW_VALUES
         for node in syntax.walk(tree)

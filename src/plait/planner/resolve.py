@@ -248,10 +248,18 @@ class _Resolver:
             len(parts) > _MAX_COPIED_NODES
             or syntax.kind(found.tree) in ("CONSTANT", "PARAMETER")
             or any(isinstance(each, Query) or syntax.function_name(each) in special for each in parts)
+            or self._is_caught(found.tree, scope)
         ):
             fix(scope.block, f'it reuses the label "{found.name}"')
             return node
         return found.tree
+
+    def _is_caught(self, tree: Tree, scope: Scope) -> bool:
+        """Whether a column in a copy, as it is spelled, could be taken for a lambda's parameter or another label."""
+        if any(use.written and fold(use.written["column_names"][0]) in self.lambda_parameters for use in uses(tree)):
+            return True
+        outside = syntax.walk(tree, lambda node: not functions.is_aggregate(node)) if scope.labels_first else ()
+        return any(type(it) is Use and it.written and not isinstance(scope.find(it.written), Use) for it in outside)
 
     def _function(self, node: Node, scope: Scope) -> Tree:
         name = syntax.function_name(node)
@@ -265,7 +273,8 @@ class _Resolver:
         if name in functions.NAMED_BY_ARGUMENT:
             for argument, written in zip(resolved["arguments"], node["arguments"], strict=True):
                 if not argument.get("name") and syntax.kind(written["expression"]) == "COLUMN_REF":
-                    if name == "struct_pack" and isinstance(argument["expression"], Use):
+                    is_label = isinstance(inner.find(written["expression"]), Item)
+                    if name == "struct_pack" and isinstance(argument["expression"], Use) and not is_label:
                         argument["name"] = written["expression"]["column_names"][-1]
                     else:
                         argument["expression"] = scope.doubt(

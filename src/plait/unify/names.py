@@ -27,11 +27,18 @@ class TableRef:
 
 
 @dataclass(frozen=True)
+class FromClause:
+    tables: list[TableRef] = field(default_factory=list)
+    others: set[str] = field(default_factory=set)
+    """The folded aliases of its views, CTEs, subqueries and the like."""
+
+
+@dataclass(frozen=True)
 class ColumnRef:
     """A column or a star with a qualifier, and the tables around it, innermost FROM first."""
 
     node: Node
-    scopes: tuple[list[TableRef], ...]
+    scopes: tuple[FromClause, ...]
     text: Statement
 
 
@@ -43,8 +50,7 @@ class Names:
     tables: list[TableRef] = field(default_factory=list)
     views: list[TableRef] = field(default_factory=list)
     columns: list[ColumnRef] = field(default_factory=list)
-    scopes: list[list[TableRef]] = field(default_factory=list)
-    """The tables of each FROM clause."""
+    scopes: list[FromClause] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -58,7 +64,7 @@ class _Cte:
 @dataclass(frozen=True)
 class _Context:
     text: Statement
-    scopes: tuple[list[TableRef], ...] = ()
+    scopes: tuple[FromClause, ...] = ()
     views: tuple[str, ...] = ()
 
 
@@ -93,6 +99,8 @@ class _Finder:
         elif tree.get("type") == "BASE_TABLE":
             self._table(tree, ctes, context)
         else:
+            if "class" not in tree and tree.get("alias") and context.scopes:
+                context.scopes[0].others.add(fold(tree["alias"]))
             if len(tree.get("column_names", ())) > 1 or tree.get("relation_name"):
                 self.names.columns.append(ColumnRef(tree, context.scopes, context.text))
             for child in syntax.children(tree):
@@ -110,7 +118,7 @@ class _Finder:
                 body["cte_name"], cte.visible = entry["key"], ctes
             own.append(cte)
         if query["type"] == "SELECT_NODE":
-            context = _Context(context.text, ([], *context.scopes), context.views)
+            context = _Context(context.text, (FromClause(), *context.scopes), context.views)
             self.names.scopes.append(context.scopes[0])
         for child in syntax.children({key: value for key, value in query.items() if key != "cte_map"}):
             self.visit(child, self._in_first_half(query, ctes) if child is query.get("left") else ctes, context)
@@ -127,6 +135,7 @@ class _Finder:
         path = syntax.path(node)
         if [fold(part) for part in path[:-1]] in ([], ["recurring"]) and (cte := ctes.get(fold(path[-1]))):
             rename(node, cte.entry["key"])
+            context.scopes[0].others.add(fold(node["alias"]))
             if not cte.used:
                 cte.used = True
                 self.visit(cte.entry["value"]["query_node"], cte.visible, cte.context)
@@ -134,7 +143,7 @@ class _Finder:
         reference = TableRef(node, path, bool(node["alias"]), context.text, view=self._view_of(path))
         if reference.view is None:
             self.names.tables.append(reference)
-            context.scopes[0].append(reference)
+            context.scopes[0].tables.append(reference)
             return
         name = fold(path[-1])
         if name in context.views:
@@ -155,6 +164,7 @@ class _Finder:
             }
         )
         rename(node, key)
+        context.scopes[0].others.add(fold(node["alias"]))
 
     def _unique(self, name: str) -> str:
         base = f"my_{name}" if fold(name).startswith((STEP_PREFIX, "plait ")) else name

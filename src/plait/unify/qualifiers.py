@@ -19,10 +19,14 @@ class Requalified:
 def requalify(names: Names) -> list[Requalified]:
     """Changes the tree in place, once the tables are known, and tells what it changed."""
     long = [column for column in names.columns if len(column.node.get("column_names", ())) > 2]
-    has_namesakes = any(len({fold(each.node["alias"]) for each in scope}) < len(scope) for scope in names.scopes)
-    if not has_namesakes and not any((found := _meant(column)) and found[1] > 1 for column in long):
+    qualified = [(column, found[0]) for column in long if (found := _meant(column)) and found[1] > 1]
+    has_namesakes = any(len({fold(it.node["alias"]) for it in each.tables}) < len(each.tables) for each in names.scopes)
+    if not has_namesakes and not qualified:
         return []
     _separate_namesakes(names)
+    for column, reference in qualified:
+        if any(fold(reference.node["alias"]) in scope.others for scope in column.scopes):
+            reference.node["alias"] = str(_table(reference).name)
     changes = []
     for column in names.columns:
         if (found := _meant(column)) is None:
@@ -52,7 +56,9 @@ def _meant(column: ColumnRef) -> tuple[TableRef, int] | None:
     written = [fold(part) for part in column.node.get("column_names") or (column.node["relation_name"], "*")]
     for scope in column.scopes:
         for parts in (3, 2, 1):
-            found = [reference for reference in scope if _has(reference, written[:parts], written[parts : parts + 1])]
+            if parts == 1 and written[0] in scope.others:
+                return None
+            found = [each for each in scope.tables if _has(each, written[:parts], written[parts : parts + 1])]
             if len(found) > 1 and len({each.table for each in found}) > 1:
                 choices = errors.either(f"{'.'.join(each.path)}.{written[parts]}" for each in found)
                 raise errors.ProgrammingError(f'"{".".join(written)}" is ambiguous. Write {choices}.')

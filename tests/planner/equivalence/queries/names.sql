@@ -39,6 +39,11 @@ SELECT count(*) FROM b GROUP BY ALL HAVING j > 0
 SELECT k % 2, count(*) FROM b GROUP BY ALL HAVING k % 2 = 0
 SELECT k % 2 AS x, count(*) FROM b GROUP BY ALL HAVING x = 0
 SELECT k, j FROM a SEMI JOIN b a(j) USING (k)
+SELECT k + 1 AS x, [k + x FOR k IN [10, 20]] FROM a
+SELECT k + 1 AS x, sum(j) AS k FROM a FULL JOIN (SELECT 1) ON true GROUP BY x HAVING x > 1
+SELECT k AS x, struct_pack(x) FROM a
+SELECT 1, a FROM "o d""d" ORDER BY "1" DESC
+SELECT "1" FROM "o d""d" WHERE EXISTS (SELECT 1 FROM b WHERE b.k = "1")
 -- Names of columns
 SELECT K, A.j, "S", k+1, -k, count(*) OVER (), k::TEXT, (k), 'x', NULL, [k], k IS NULL FROM a
 SELECT k, k, a.k AS K FROM a
