@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -52,12 +53,24 @@ def show_expressions(expressions: Sequence[Node]) -> list[str]:
 
 
 def _call(function: str, argument: str) -> str:
-    with embedded.scratch() as cursor:
-        try:
-            return str(cursor.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0])
-        except duckdb.Error as error:
-            message = embedded.message_of(error)
-            raise errors.ProgrammingError(TOO_DEEP if "maximum nesting depth" in message else message) from None
+    idle = _idle_cursors(os.getpid())
+    try:
+        cursor = idle.pop()
+    except IndexError:
+        cursor = embedded.scratch().execute("PRAGMA disable_optimizer")
+    try:
+        return str(cursor.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0])
+    except duckdb.Error as error:
+        message = embedded.message_of(error)
+        raise errors.ProgrammingError(TOO_DEEP if "maximum nesting depth" in message else message) from None
+    finally:
+        idle.append(cursor)
+
+
+@functools.cache
+def _idle_cursors(process: int) -> list[embedded.Instance]:
+    """A new one, or one that optimizes, takes twice as long over a call."""
+    return []
 
 
 def _syntax_error(sql: str, answer: Node) -> str:

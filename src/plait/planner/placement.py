@@ -37,7 +37,7 @@ class Placement:
 
 class Placer:
     def __init__(self, divider: Divider) -> None:
-        self._divider = divider
+        self.divider = divider
         self._outputs: dict[Block, Outputs] = {}
         self._known: dict[Block, list[Division]] = {}
 
@@ -54,7 +54,7 @@ class Placer:
                 placement.within[query] = own + [part for each in inner for part in visit(each)]
             return placement.within[query]
 
-        visit(self._divider.analysis.root)
+        visit(self.divider.analysis.root)
         return placement
 
     def _division(self, block: Block, choose: Choose) -> Division:
@@ -67,11 +67,11 @@ class Placer:
         def noted(choice: Choice) -> bool:
             return choices.setdefault(choice, choose(choice))
 
-        parts = self._divider.divide(block, noted)
-        clauses = local_clauses(block, parts, self._divider.analysis)
+        parts = self.divider.divide(block, noted)
+        clauses = local_clauses(block, parts, self.divider.analysis)
         if parts:
             if block not in self._outputs:
-                self._outputs[block] = Outputs(block, self._divider)
+                self._outputs[block] = Outputs(block, self.divider)
             self._outputs[block].complete(parts, clauses, noted)
         known.append(Division(parts, clauses, local_queries(block, parts, clauses), choices))
         return known[-1]

@@ -33,10 +33,8 @@ def plan_query(
     query: Query, constants: Constants, sources: Sources, pushdown: str, *, explained: bool, on_cluster: bool = False
 ) -> Plan:
     """Sources are asked for estimates only if there is something to decide, or someone to read them."""
-    simplify(query, constants)
-    analysis = Analysis(query, constants)
-    divider = Divider(analysis, sources)
-    placer = Placer(divider)
+    placer = _placer(query, constants, sources)
+    divider, analysis = placer.divider, placer.divider.analysis
     placement = placer.place(lambda _: pushdown != "smallest")
     has_choice = pushdown == "cost" and (
         len(placement.parts) > 1 or bool(placement.choices or analysis.graph.confined())
@@ -80,6 +78,12 @@ def plan_copies(
     _check_scans(((fetch.source, fetch.work) for fetch in fetches), sources)
     result = Compute(f"{STEP_PREFIX}{len(names) + 1}", text_with(names.__getitem__), tuple(names.values()), parameters)
     return Plan((*map(_in_pieces, fetches), result), (note,))
+
+
+def _placer(query: Query, constants: Constants, sources: Sources) -> Placer:
+    """All that depends on no setting and no estimate."""
+    simplify(query, constants)
+    return Placer(Divider(Analysis(query, constants), sources))
 
 
 def _unestimated(step: Step) -> Step:
