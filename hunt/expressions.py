@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hunt.parameters import marker
 from hunt.trees import OPTIONAL, Node, listed, node
 from hunt.values import DOMAINS
 from plait.embedded import quote_text
@@ -111,6 +112,7 @@ class Expressions:
         """One expression that stays local keeps all around it there, so half the queries have none."""
         self.rarity = self.pick([2.5, 4, 4, 12])
         """One value in so many is more than a column."""
+        self._has_parameters = self.one_in(6)
 
     def one_in(self, count: float) -> bool:
         return self.chance.random() * count < 1
@@ -127,6 +129,8 @@ class Expressions:
     def literal(self, domain: str) -> Node:
         values = DOMAINS[domain]
         text = self.pick(values.extreme if values.extreme and self.one_in(5) else values.usual)
+        if self._has_parameters and self.one_in(2) and (parameter := marker(domain, text)):
+            return Node(domain, (parameter,))
         if domain in ("int", "decimal", "bool"):
             return Node(domain, (f"({text})" if text.startswith("-") else text,))
         return Node(domain, (quote_text(text) if domain == "text" else f"CAST('{text}' AS {values.types[0]})",))

@@ -23,7 +23,7 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
         default=math.inf,
         help="start no query after so long; with --teeth, for each",
     )
-    add("--drawn", action="store_true", help="run only the two drawn plans of each query, and no pushdown setting")
+    add("--drawn", action="store_true", help="run only the drawn plan of each query, and no pushdown setting")
     add("--shrink", type=float, default=120, metavar="SECONDS", help="the time for each failure (default: 120)")
     add("--ledger", type=Path, metavar="FOLDER", help="keep the verdicts there, and go on from those that are")
     teeth = {"nargs": "*", "type": int, "choices": range(1, len(TEETH) + 1), "metavar": "N"}

@@ -46,15 +46,31 @@ class _Queries(Expressions):
         """One table in so many is a subquery."""
         self._numbers = itertools.count(1)
         self._ctes: dict[str, list[str]] = {}
+        self._keywords = ["", "", "RECURSIVE "]
+        self._aliases: list[str] = []
+        """Of the tables."""
 
     def statement(self) -> Node:
         definitions = []
         while self.one_in(10):
             name, domains = f"w{next(self._numbers)}", self._domains()
-            definitions.append(node("", f"{name} AS ({{}})", self._query(domains, [], 0)))
+            body = self._recursion(name, domains) if self.one_in(5) else self._query(domains, [], 0)
+            definitions.append(node("", f"{name} AS ({{}})", body))
             self._ctes[name] = domains
         parts = self._shaped(self._weighted(_SHAPES), self.pick([0, 1, 1, 1, 1, 2])).parts
-        return Node("query", (node(OPTIONAL, "WITH {} ", listed(", ", definitions)), *parts) if definitions else parts)
+        ctes = [node(OPTIONAL, f"WITH {self.pick(self._keywords)}{{}} ", listed(", ", definitions))] * bool(definitions)
+        whole = Node("query", (*ctes, *parts))
+        # Its columns may then be ambiguous, or mean those of a nearer table.
+        return whole.unqualified(self.pick(self._aliases)) if self._aliases and self.one_in(3) else whole
+
+    def _recursion(self, name: str, domains: list[str]) -> Node:
+        """It ends, since it only collects the distinct values of columns."""
+        self._keywords = ["RECURSIVE "]
+        first, _ = self._select(domains, [], 0, form="plain", joins=0)
+        source, own = self._table()
+        items = listed(", ", (self.column(domain, own) for domain in domains))
+        on = self.link(_results("r", domains), own)
+        return node("", f"({{}}) UNION SELECT {{}} FROM {name} r JOIN {{}} ON {{}}", first, items, source, on)
 
     def _weighted(self, weights: dict[str, int]) -> str:
         return self.chance.choices(list(weights), list(weights.values()))[0]
@@ -96,6 +112,9 @@ class _Queries(Expressions):
         source, own = self._from(self.pick([1, 1, 1, 2]), [], 1)
         shown = [each.sql for each in own if each.identifies and self.one_in(1.5)] or [own[0].sql]
         items = listed(", ", (f"{sql} AS c{place}" for place, sql in enumerate(shown)))
+        if self.one_in(6):
+            alias = self.pick(own).sql.partition(".")[0]
+            items = node("", self.pick(["*", "*", f"{alias}.*", "COLUMNS('^(id|k|s|c0)$')"]))
         where = node(OPTIONAL, " WHERE {}", self.disjunction(own) if self.one_in(2) else self.condition(own))
         return node("query", "SELECT {} FROM {}{}", items, source, where if self.one_in(2) else "")
 
@@ -213,11 +232,15 @@ class _Queries(Expressions):
         if depth and self.one_in(25):
             right, theirs = self._derived([*outer, *ours], depth)
             return node("from", "({} CROSS JOIN LATERAL {})", left, right), ours + theirs
+        if self.one_in(30):
+            return self._as_of(left, ours)
         right, theirs = self._from(joins - 1 - on_the_left, outer, depth)
         join = self._weighted(_JOINS)
         scope = ours if join in ("SEMI ", "ANTI ") else ours + theirs
         if join == "CROSS ":
             return node("from", "({} CROSS JOIN {})", left, right), scope
+        if joins == 1 and self.one_in(15) and ours[0].sql.partition(".")[2] == theirs[0].sql.partition(".")[2]:
+            return node("from", f"({{}} NATURAL {join}JOIN {{}})", left, right), scope
         if joins == 1 and self.one_in(6) and all(side[0].sql.endswith(".id") for side in (ours, theirs)):
             using = listed(", ", self.chance.sample(["id", "k", "k", "j", "s"], 1) + ["d"] * self.one_in(5))
             return node("from", f"({{}} {join}JOIN {{}} USING ({{}}))", left, right, using), scope
@@ -231,12 +254,21 @@ class _Queries(Expressions):
         on += [self._filter(ours + theirs, int(depth and self.one_in(3)))] if self.one_in(4) else []
         return node("from", f"({{}} {join}JOIN {{}} ON {{}})", left, right, listed(" AND ", on)), scope
 
-    def _table(self) -> tuple[Node, list[Value]]:
+    def _as_of(self, left: Node, ours: list[Value]) -> tuple[Node, list[Value]]:
+        """By `id`, which no two rows share."""
+        right, theirs = self._table(is_stored=True)
+        nearest = node("", f"{{}} {self.pick(['>=', '>', '<=', '<'])} {theirs[0].sql}", self.column("int", ours))
+        equal = node(OPTIONAL, " AND {} = {}", self.column("int", ours), self.column("int", theirs))
+        template = f"({{}} ASOF {self.pick(['', 'LEFT '])}JOIN {{}} ON {{}}{{}})"
+        return node("from", template, left, right, nearest, equal if self.one_in(2) else ""), ours + theirs
+
+    def _table(self, *, is_stored: bool = False) -> tuple[Node, list[Value]]:
         alias = f"t{next(self._numbers)}"
-        if self._ctes and self.one_in(2):
+        if self._ctes and not is_stored and self.one_in(2):
             name = self.pick(list(self._ctes))
             return node("from", f"{name} {alias}"), _results(alias, self._ctes[name])
         table = self._tables[self._weighted(self._weights)]
+        self._aliases.append(alias)
         return node("from", f"{table.name} {alias}"), _columns(alias, table)
 
     def _derived(self, outer: Scope, depth: int) -> tuple[Node, list[Value]]:

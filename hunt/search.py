@@ -12,7 +12,7 @@ from hunt.trees import Node
 from hunt.trials import Answer, Skipped, Trials, Verdict, opened
 from hunt.ways import Way, all_ways
 
-SEEDS_PER_FEDERATION = 100
+SEEDS_PER_FEDERATION = 200
 _DRAFTS = 4
 
 
@@ -35,19 +35,19 @@ def search(
     """It patches Plait while it runs a query, so a process runs one search at a time."""
     for number, own in itertools.groupby(seeds, lambda seed: seed // SEEDS_PER_FEDERATION):
         drawn = federation(number, kinds)
-        with opened(drawn, servers) as trials:
+        with opened(drawn, servers) as trials, census.watching() as seen:
             for seed in own:
                 tree, expected = _telling_query(seed, drawn, trials)
-                with census.watching() as seen:
-                    verdict = trials.judge(tree, ways(seed), expected)
+                seen.clear()
+                verdict = trials.judge(tree, ways(seed), expected)
                 yield Finding(seed, drawn, tree, verdict, frozenset(seen))
 
 
 def _telling_query(seed: int, drawn: Federation, trials: Trials) -> tuple[Node, Answer | Skipped]:
-    """An empty answer shows few mistakes, so such a query gives way to another, a few times."""
+    """An error or an empty answer shows few mistakes, so such a query gives way to another, a few times."""
     chance = random.Random(f"query {seed}")
     for _ in range(_DRAFTS):
         expected = trials.expected(tree := query(chance, drawn))
-        if not isinstance(expected, Answer) or expected.rows:
+        if isinstance(expected, Answer) and expected.rows:
             break
     return tree, expected

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from hunt import loading
 from hunt.federations import Column, Federation, Table
+from hunt.parameters import parameters
 from hunt.trees import ORDER, Node, smaller
 from hunt.trials import Answer, Failed, opened
 from hunt.values import declarations
@@ -96,12 +97,13 @@ def _simpler_tables(table: Table) -> Iterator[Table]:
 def as_test(case: Case, name: str) -> str:
     """For tests/hunt/, whose fixture `answer` it uses."""
     with loading.oracle(case.federation) as oracle:
-        rows = Answer([], oracle.execute(str(case.query)).fetchall()).texts(is_ordered=case.query.has(ORDER))
+        answer = Answer([], oracle.execute(sql := str(case.query), parameters(sql)).fetchall())
+    rows = answer.texts(is_ordered=case.query.has(ORDER))
     ordered = ", is_ordered=True" * case.query.has(ORDER)
     return (
         f"def test_{name}(answer):\n"
         f"    federation = {_code(case.federation)}\n"
-        f"    sql = {str(case.query)!r}\n"
+        f"    sql = {sql!r}\n"
         f"    assert answer(federation, sql, {_code(case.failure.way)}{ordered}) == {rows!r}\n"
     )
 

@@ -99,7 +99,7 @@ TEETH = (
 
 def bite(tooth: Tooth, seeds: Iterable[int], kinds: Sequence[str], servers: loading.Servers) -> Finding | None:
     """The first query that gives wrong rows with the condition broken, and right ones with it whole."""
-    with contextlib.closing(search(seeds, kinds, servers, lambda seed: [Way(draw=2 * seed)])) as findings:
+    with contextlib.closing(search(seeds, kinds, servers, lambda seed: [Way(draw=seed)])) as findings:
         while True:
             with tooth.broken():
                 finding = next((each for each in findings if isinstance(each.verdict, Failed)), None)

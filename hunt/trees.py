@@ -1,5 +1,6 @@
 """A query as a tree of texts, which knows the smaller queries that it can become."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
@@ -37,6 +38,11 @@ class Node:
 
     def without(self, sort: str) -> "Node":
         return replace(self, parts=tuple(it for it in self.parts if isinstance(it, str) or it.sort != sort))
+
+    def unqualified(self, alias: str) -> "Node":
+        pattern = re.compile(rf"\b{alias}\.(?!\*)")
+        parts = (pattern.sub("", it) if isinstance(it, str) else it.unqualified(alias) for it in self.parts)
+        return replace(self, parts=tuple(parts))
 
 
 def node(sort: str, template: str, *children: Node | str) -> Node:

@@ -6,8 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import duckdb
@@ -15,6 +14,8 @@ import duckdb
 import plait
 from hunt import loading
 from hunt.federations import Federation
+from hunt.parameters import parameters
+from hunt.sharing import Fetched, SamePlan, Shared
 from hunt.trees import CUT, ORDER, ROUNDED, Node
 from hunt.ways import Way
 
@@ -62,21 +63,21 @@ def opened(federation: Federation, servers: loading.Servers) -> Iterator["Trials
     with (
         loading.oracle(federation) as oracle,
         loading.loaded(federation, oracle, servers) as file,
-        contextlib.ExitStack() as connections,
+        plait.connect(file, timeout=_TIMEOUT_SECONDS) as connection,
     ):
-        yield Trials(oracle, file, connections)
+        yield Trials(oracle, connection)
 
 
 class Trials:
-    """On one loaded federation, with a connection kept for each `pushdown`."""
+    """On one loaded federation."""
 
-    def __init__(self, oracle: duckdb.DuckDBPyConnection, file: Path, closing: contextlib.ExitStack) -> None:
-        self._oracle, self._file, self._closing = oracle, file, closing
-        self._connections: dict[str, plait.Connection] = {}
+    def __init__(self, oracle: duckdb.DuckDBPyConnection, connection: plait.Connection) -> None:
+        self._oracle, self._connection = oracle, connection
+        self._fetched: Fetched = {}
 
     def expected(self, query: Node | str) -> Answer | Skipped:
         try:
-            return _answer(self._oracle.execute(str(query)))
+            return _answer(self._oracle.execute(sql := str(query), parameters(sql)))
         except (duckdb.DataError, duckdb.InvalidInputException):
             return Skipped("an expression fails in DuckDB")
         except duckdb.Error:
@@ -88,23 +89,26 @@ class Trials:
         if isinstance(expected, Skipped):
             return expected
         verdict: Verdict = Agreed(is_empty=not expected.rows)
-        for way in ways:
-            found = self._judge(query, expected, way)
-            if isinstance(found, Failed):
-                return found
-            verdict = found or verdict
+        with (shared := Shared(self._fetched)).patched():
+            for way in ways:
+                shared.encoding = way.encoding
+                found = self._judge(query, expected, way)
+                if isinstance(found, Failed):
+                    return found
+                verdict = found or verdict
         return verdict
 
     def _judge(self, query: Node, expected: Answer, way: Way) -> Skipped | Failed | None:
-        if way.pushdown not in self._connections:
-            connection = plait.connect(self._file, pushdown=way.pushdown, timeout=_TIMEOUT_SECONDS)
-            self._connections[way.pushdown] = self._closing.enter_context(connection)
+        catalog = self._connection._pipeline.catalog
+        catalog.settings = replace(catalog.settings, pushdown=way.pushdown)
         try:
             with way.forced(), warnings.catch_warnings():
                 # Plait warns where it has noticed a fault of its own, and has fetched whole tables instead.
                 warnings.simplefilter("error", plait.Warning)
-                with self._connections[way.pushdown].execute(str(query)) as cursor:
+                with self._connection.execute(sql := str(query), parameters(sql)) as cursor:
                     found = _answer(cursor)
+        except SamePlan:
+            return None
         except Exception as error:
             if isinstance(error, plait.DataError) and _OVERFLOW.search(str(error)):
                 return Skipped("an expression overflows in Plait alone, as it may on a discarded row")

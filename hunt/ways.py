@@ -63,7 +63,7 @@ class Way:
 
 
 def drawn_ways(seed: int) -> list[Way]:
-    return [Way(draw=2 * seed), Way(draw=2 * seed + 1, encoding=ENCODINGS[1 + (seed % 3 == 0)])]
+    return [Way(draw=seed, encoding=ENCODINGS[seed % len(ENCODINGS)])]
 
 
 def all_ways(seed: int) -> list[Way]:

@@ -11,19 +11,15 @@ from hunt.search import SEEDS_PER_FEDERATION, search
 from hunt.trees import Node
 from hunt.trials import Agreed, Failed
 from hunt.values import KINDS
-from hunt.ways import SETTINGS, Way, drawn_ways
+from hunt.ways import Way
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_generated_queries_agree(kind, servers_for):
     first = KINDS.index(kind) * SEEDS_PER_FEDERATION
-
-    def ways(seed):
-        return [drawn_ways(seed)[seed % 2]] + [Way(SETTINGS[KINDS.index(kind) % len(SETTINGS)])] * (seed == first)
-
-    findings = list(search(range(first, first + 6), [kind], servers_for([kind]), ways))
+    findings = list(search(range(first, first + 12), [kind], servers_for([kind])))
     assert [(each.seed, str(each.query), each.verdict) for each in findings if isinstance(each.verdict, Failed)] == []
-    assert sum(isinstance(each.verdict, Agreed) for each in findings) >= 3
+    assert sum(isinstance(each.verdict, Agreed) for each in findings) >= 9
 
 
 def test_a_seed_decides_everything():

@@ -1,9 +1,8 @@
 """The judge is shown wrong answers, by giving the oracle other rows than the source."""
 
-from contextlib import ExitStack
-
 import pytest
 
+import plait
 from hunt import loading
 from hunt.federations import Column, Federation, Table
 from hunt.trees import CUT, ORDER, ROUNDED, Node
@@ -16,8 +15,12 @@ FEDERATION = Federation((Table("a", "duckdb", COLUMNS, (("1", "0", "1"), ("2", "
 
 @pytest.fixture(scope="module")
 def judge():
-    with loading.oracle(FEDERATION) as oracle, loading.loaded(FEDERATION, oracle, {}) as file, ExitStack() as closing:
-        trials = Trials(oracle, file, closing)
+    with (
+        loading.oracle(FEDERATION) as oracle,
+        loading.loaded(FEDERATION, oracle, {}) as file,
+        plait.connect(file) as connection,
+    ):
+        trials = Trials(oracle, connection)
 
         def judged(change, sql, sort=""):
             oracle.execute(f"BEGIN; {change}")

@@ -1,0 +1,85 @@
+"""Does only once what the ways of a query, or the queries of a federation, would do alike.
+
+The sources do not change while they are hunted, so the same plan, or the same statement, can only give the same rows.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+from unittest import mock
+
+import pyarrow as pa
+
+from plait.algebra.queries import Select
+from plait.execution.reading import Deliver, Reading
+from plait.languages import syntax
+from plait.pipeline import pipeline, preparing
+from plait.planner import planning
+from plait.planner.plan import Plan
+from plait.planner.steps import Compute, Step
+
+Fetched = dict[Hashable, list[tuple[int, pa.RecordBatch]]]
+
+
+class SamePlan(Exception):
+    """Ends a query whose plan has been run already."""
+
+
+class Shared:
+    """For one query. `fetched` lasts as long as its connection."""
+
+    def __init__(self, fetched: Fetched) -> None:
+        self.encoding = ""
+        """How the way that is about to run sends keys."""
+        self._fetched = fetched
+        self._plans: set[Hashable] = set()
+
+    @contextlib.contextmanager
+    def patched(self) -> Iterator[None]:
+        with (
+            mock.patch.object(syntax, "_call", functools.cache(syntax._call)),
+            mock.patch.object(pipeline, "_bind", _once(pipeline._bind)),
+            mock.patch.object(preparing, "resolve", _once(preparing.resolve)),
+            mock.patch.object(planning, "_placer", _once(planning._placer)),
+            mock.patch.object(preparing, "_check_columns", self._unless_repeated(preparing._check_columns)),
+            mock.patch.object(Reading, "fetch", self._remembering(Reading.fetch)),
+        ):
+            yield
+
+    def _unless_repeated(self, check: Callable[..., None]) -> Callable[..., None]:
+        def checked(plan: Plan, *others: Any) -> None:
+            if (outline := tuple(map(self._without_estimates, plan._steps))) in self._plans:
+                raise SamePlan
+            self._plans.add(outline)
+            check(plan, *others)
+
+        return checked
+
+    def _without_estimates(self, step: Step) -> Hashable:
+        if isinstance(step, Compute):
+            return step.text, step.column, step.streamed
+        return step.query, *((each.step, each.targets, each.keeps_null, self.encoding) for each in step.keys)
+
+    def _remembering(self, fetch: Callable[..., None]) -> Callable[..., None]:
+        def remembered(reading: Reading, query: Select, deliver: Deliver, *others: Any) -> None:
+            if query not in self._fetched:
+                batches: list[tuple[int, pa.RecordBatch]] = []
+                fetch(reading, query, lambda *batch: batches.append(batch), *others)
+                self._fetched[query] = batches
+            for batch in self._fetched[query]:
+                deliver(*batch)
+
+        return remembered
+
+
+def _once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Later calls get the result of the first, whatever their arguments."""
+    results = []
+
+    def first(*arguments: Any) -> Any:
+        if not results:
+            results.append(function(*arguments))
+        return results[0]
+
+    return first
