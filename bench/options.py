@@ -29,20 +29,20 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--queries", default="all", help=f"such as 1,q09,small,large,large-500MB,{LOOKUP} (default: all)")
     add(
         "--engines",
-        type=_some_of(ENGINES),
+        type=some_of(ENGINES),
         default=[name for name, engine in ENGINES.items() if not engine.is_optional],
         help=f"{','.join(ENGINES)} (default: plait,duckdb); if duckdb is left out, its saved figures are shown",
     )
     add(
         "--variants",
-        type=_some_of(VARIANTS),
+        type=some_of(VARIANTS),
         default=[],
         help=f"also run Plait with a technique turned off: all, or some of {','.join(VARIANTS)}",
     )
     add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="one of Plait's settings")
     add(
         "--link",
-        type=_some_of(LINKS),
+        type=some_of(LINKS),
         default=["loopback"],
         help="loopback (default), slow (100 Mbit/s with a 10 ms round trip), or all, which every target needs",
     )
@@ -64,7 +64,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     )
     add(
         "--cluster",
-        type=_some_of(cluster.PARTS),
+        type=some_of(cluster.PARTS),
         nargs="?",
         const=cluster.PARTS,
         metavar="PARTS",
@@ -83,7 +83,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         options.workload, layouts_and_cases = "tpch", ([cluster.LAYOUT], numbered)
     for name, choices in zip(("layout", "queries"), layouts_and_cases, strict=True):
         try:
-            setattr(options, name, _some_of(choices)(getattr(options, name)))
+            setattr(options, name, some_of(choices)(getattr(options, name)))
         except argparse.ArgumentTypeError as error:
             parser.error(f"argument --{name}: {error}")
     if options.variants and "plait" not in options.engines:
@@ -93,7 +93,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     return options
 
 
-def _some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
+def some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
     def convert(text: str) -> list[str]:
         if text == "all":
             return list(choices)
