@@ -49,3 +49,8 @@ def test_a_list_of_ten_thousand_values(con):
 def test_a_union_of_five_hundred_branches_whose_tables_do_not_count_as_joined(con):
     union = " UNION ".join(f"SELECT id FROM s.person WHERE id = {n}" for n in range(500))
     assert con.execute(union).fetchall() == [(499,)]
+
+
+def test_a_condition_that_is_deeper_than_the_source_can_parse(con):
+    condition = f"{'(id = 499 OR id > 0 AND ' * 30}id = 9999{')' * 30}"
+    assert con.execute(f"SELECT id FROM s:person WHERE {condition} ORDER BY id").fetchall() == [(499,), (9999,)]

@@ -328,8 +328,10 @@ class Dialect:
         if isinstance(condition, Call) and condition.op in ("and", "or") and condition.op in self.operators:
             parts = [part for arg in condition.args if (part := self._superset(arg)) is not None]
             complete = condition.op == "and" or len(parts) == len(condition.args)
-            return combine(condition.op, parts) if parts and complete else None
-        widened = self.widen(condition)
+            # Parts that are each exact may together be too deep or too large.
+            widened = combine(condition.op, parts) if parts and complete else None
+        else:
+            widened = self.widen(condition)
         return widened if widened is not None and self.is_exact(widened) else None
 
     @staticmethod
