@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from hunt.readers.inputs import Input, drawn
@@ -13,7 +13,7 @@ Judge = Callable[[Input], Outcome]
 _LONGEST_SHOWN = 1000
 
 
-def run(judge: Judge, readers: Sequence[str], seeds: range, shrink_seconds: float) -> bool:
+def run(judge: Judge, readers: Sequence[str], seeds: Iterable[int], shrink_seconds: float) -> bool:
     """Whether nothing failed. Of the inputs that fail in one way, only the first is shrunk."""
     counts: dict[str, Counter[str]] = {reader: Counter() for reader in readers}
     faults: dict[tuple[str, str], list[int]] = {}
