@@ -13,7 +13,7 @@ from plait.cluster.service import Service
 from plait.worker import Plugin
 from testbed import cluster
 from testbed.servers import free_port
-from tests.cluster.workers import places
+from tests.cluster.workers import event_loops, places
 from tests.execution.watching import eventually
 from tests.federations import fragment, write
 
@@ -91,7 +91,7 @@ def test_the_only_worker_of_a_fragment_shuts_down_during_a_query(pair, file, tmp
 
 
 def test_a_connection_outlives_its_scheduler(file):
-    port = free_port()
+    port, loops = free_port(), event_loops()
     with cluster.start(1, scheduler_port=port) as first:
         first.register_plugin(Plugin(file))
         con = plait.connect(cluster=first.scheduler.address, timeout=20)
@@ -99,13 +99,14 @@ def test_a_connection_outlives_its_scheduler(file):
     with con:
         link = con._pipeline._cluster._members.link
         # As when it has waited in vain for the scheduler.
-        link._client.close()
+        link._client.sync(link._client._close)
         with mock.patch.object(link, "_patience", 0.2), pytest.raises(plait.OperationalError, match="Cannot reach"):
             con.execute("FROM x.t")
         with cluster.start(1, scheduler_port=port) as second:
             second.register_plugin(Plugin(file))
             assert con.execute("FROM x.t").fetchall() == [(1,)]
             con.close()
+    assert event_loops() <= loops
 
 
 def test_a_fault_on_a_worker_keeps_its_words_there(pair, file):

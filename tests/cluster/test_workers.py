@@ -17,8 +17,8 @@ import plait
 from plait.cli import main
 from plait.cluster.link import Link
 from testbed import certificates, cluster, namespaces, servers
-from testbed.cluster import WorkerProcess
-from tests.cluster.workers import assert_nothing_is_left, places, sent
+from testbed.cluster import SchedulerProcess, WorkerProcess
+from tests.cluster.workers import assert_nothing_is_left, event_loops, places, sent
 from tests.execution.watching import Database, eventually
 from tests.federations import toml
 
@@ -54,7 +54,7 @@ def started(tmp_path):
     """`started(client, name, *arguments)` gives a worker that is starting."""
     with contextlib.ExitStack() as stack:
         yield lambda client, name, *arguments: stack.enter_context(
-            contextlib.closing(WorkerProcess(client.scheduler.address, name, tmp_path, arguments))
+            WorkerProcess(client.scheduler.address, name, tmp_path, arguments)
         )
 
 
@@ -149,11 +149,24 @@ def test_workers_that_die(scheduler, started, tmp_path, postgresql):
             con.execute("FROM shop.t")
         assert caught.value.source == "shop"
         (left,) = last.folder.glob("plait-*/")
-        (again := started(scheduler, last.name, "-f", file)).await_joining(scheduler)
+        started(scheduler, last.name, "-f", file).await_joining(scheduler)
         assert (places(con.execute("FROM shop.t")), left.exists()) == ({"shop": [last.name]}, False)
-    scheduler.cluster.close()
-    assert again.process.wait(30) == 1
-    assert "has gone, or has dismissed this worker" in again.log.read_text()
+
+
+def test_a_scheduler_that_is_killed_during_a_query(started, tmp_path, postgresql):
+    shop, loops = Database(postgresql), event_loops()
+    with SchedulerProcess(servers.free_port(), tmp_path) as scheduler:
+        with scheduler.client() as client:
+            (worker := started(client, "w", "-f", federation(tmp_path, "shop", shop=shop.url))).await_joining(client)
+        with plait.connect(cluster=scheduler.address, timeout=60) as con, ThreadPoolExecutor(1) as thread:
+            answer = thread.submit(con.execute, "FROM shop.slow")
+            eventually(shop.is_sleeping)
+            scheduler.process.kill()
+            with pytest.raises(plait.OperationalError, match="Dask scheduler was lost"):
+                answer.result()
+    assert (worker.process.wait(30), [*worker.folder.glob("plait-*")]) == (1, [])
+    assert "has gone, or has dismissed this worker" in worker.log.read_text()
+    eventually(lambda: not shop.sessions() and event_loops() <= loops)
 
 
 def test_a_client_without_a_certificate_is_refused(started, tmp_path, make_source):

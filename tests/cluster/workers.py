@@ -1,5 +1,6 @@
 """Looks into the workers."""
 
+import threading
 from unittest import mock
 
 from plait.planner.distribution import partitioning
@@ -23,6 +24,11 @@ def leftovers(client):
 
 def assert_nothing_is_left(client):
     eventually(lambda: not leftovers(client))
+
+
+def event_loops():
+    """The threads of this process's Dask clients."""
+    return {thread for thread in threading.enumerate() if thread.name == "IO loop"}
 
 
 def sent(client):

@@ -39,6 +39,12 @@ class Member:
         return kind(f'Worker "{self.name}" was lost' + (f": {how}." if how else "."))
 
 
+def _close(client: Any) -> None:
+    client.close()
+    # A Client that has closed itself, as it does when its scheduler stays away, keeps the thread of its event loop.
+    client._loop_runner.stop()
+
+
 def _connected(address: str, seconds: float) -> Any:
     # A client that fails must be closed here. The collector would do it in any thread, and could block Dask's own.
     client = _Client.__new__(_Client)
@@ -46,7 +52,7 @@ def _connected(address: str, seconds: float) -> Any:
         client.__init__(address, timeout=seconds, set_as_default=False)
     except BaseException as error:
         with contextlib.suppress(Exception):
-            client.close()
+            _close(client)
         if not isinstance(error, Exception):
             raise
         cause = "Dask's configuration names no certificate." if "ssl_context" in str(error) else error
@@ -72,10 +78,10 @@ class Link:
         with self._reviving:
             if (address := self._address) is None or self._client.status != "closed":
                 return False
-            self._client.close()
+            _close(self._client)
             self._client = _connected(address, self._patience)
             if self._address is None:
-                self._client.close()
+                _close(self._client)
             return True
 
     def addresses(self, cancellation: Cancellation) -> set[str]:
@@ -137,7 +143,7 @@ class Link:
     def close(self) -> None:
         if self._address is not None:
             self._address = None
-            self._client.close()
+            _close(self._client)
 
     def _ask(
         self,
