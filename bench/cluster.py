@@ -2,12 +2,10 @@
 
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +21,7 @@ from bench.databases import Databases, write_federation
 from bench.engines import ENGINES
 from bench.measure import Bench
 from bench.worker import peak_rss
-from testbed.cluster import WorkerProcess
+from testbed.cluster import SchedulerProcess, WorkerProcess
 from testbed.relay import Link, Relay
 from testbed.servers import free_port
 from testbed.workloads.answers import check, reference
@@ -45,12 +43,8 @@ _LARGE_JOIN = Query(
 
 @dataclass(frozen=True)
 class _Cluster:
-    port: int
+    scheduler: SchedulerProcess
     client: Client
-
-    @property
-    def address(self) -> str:
-        return f"tcp://127.0.0.1:{self.port}"
 
     def usage(self) -> list[tuple[int, int, int]]:
         """Each worker's peak memory, and the bytes of rows and keys that it has sent and received."""
@@ -88,23 +82,18 @@ def run(databases: Databases, folder: Path, parts: Sequence[str], cases: Sequenc
 
 @contextmanager
 def _started(file: Path, workers: int, *arguments: str) -> Iterator[_Cluster]:
-    port = free_port()
-    command = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", "127.0.0.1", "--port", str(port)]
-    command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="plait-bench-")))
-        scheduler = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
-        stack.callback(scheduler.kill)
-        address = f"tcp://127.0.0.1:{port}"
+        scheduler = stack.enter_context(SchedulerProcess(free_port(), folder))
         flags = (["-f", file, *arguments, "--near", *near.split()] for near in _NEAR[workers])
         started = [
-            stack.enter_context(closing(WorkerProcess(address, str(number), folder, each)))
+            stack.enter_context(WorkerProcess(scheduler.address, str(number), folder, each))
             for number, each in enumerate(flags, 1)
         ]
-        client = stack.enter_context(Client(address, set_as_default=False))
+        client = stack.enter_context(scheduler.client())
         for worker in started:
             worker.await_joining(client)
-        yield _Cluster(port, client)
+        yield _Cluster(scheduler, client)
 
 
 def _timed(con: plait.Connection, query: Query, answers: duckdb.DuckDBPyConnection | None) -> float:
@@ -118,7 +107,7 @@ def _timed(con: plait.Connection, query: Query, answers: duckdb.DuckDBPyConnecti
 
 def _small_queries(file: Path, cluster: _Cluster, answers: duckdb.DuckDBPyConnection) -> None:
     print(f"\nWarm, on loopback, the median of {_ROUNDS} turns (wanted: under {_WANTED_ADDED_MS} ms added).")
-    with plait.connect(file) as embedded, plait.connect(cluster=cluster.address) as remote:
+    with plait.connect(file) as embedded, plait.connect(cluster=cluster.scheduler.address) as remote:
         for query in (_LOOK_UP, CASES["small"].query):
             for con in (embedded, remote):
                 _timed(con, query, answers)
@@ -133,7 +122,7 @@ def _slow_link(
     engine, totals = replace(ENGINES["plait"], is_repeated=False), []
     print("\nThe client behind the slow link, in a fresh process for each figure.")
     print(f"{'':<6}{'embedded s':>12}{'wire MB':>9}{'cluster s':>12}{'wire MB':>9}")
-    with wire.connect(databases, LAYOUT, "slow") as direct, Relay(cluster.port, Link(100, 10)) as relay:
+    with wire.connect(databases, LAYOUT, "slow") as direct, Relay(cluster.scheduler.port, Link(100, 10)) as relay:
         through = wire.Wire({}, lambda: relay.bytes_up + relay.bytes_down)
         ways = [(direct, {}), (through, {"cluster": f"tcp://127.0.0.1:{relay.port}"})]
         benches = [Bench(LAYOUT, "slow", way, answers, settings, timeout, "") for way, settings in ways]
@@ -159,7 +148,7 @@ def _row(name: str, cells: Sequence[float]) -> str:
 def _usage(file: Path, count: int, name: str, queries: Sequence[Query], answers: duckdb.DuckDBPyConnection) -> None:
     with _started(file, count, "--memory-limit", _MEMORY_LIMIT) as cluster:
         idle = max(peak for peak, _, _ in cluster.usage())
-        with plait.connect(cluster=cluster.address) as con:
+        with plait.connect(cluster=cluster.scheduler.address) as con:
             seconds = sum(_timed(con, query, answers) for query in queries)
         peak, sent, received = (
             " / ".join(f"{each / 1e6:.0f}" for each in column) for column in zip(*cluster.usage(), strict=True)

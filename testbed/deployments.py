@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,12 +13,10 @@ import psycopg
 
 from testbed import account
 from testbed.login import HOST, Login
+from testbed.processes import Process
 from testbed.programs import Unavailable, find
 from testbed.recipes import PostgreSQL
 from testbed.servers import free_port
-from testbed.watchdog import Watchdog
-
-_PATIENCE_SECONDS = 60
 
 
 def find_pgbouncer() -> str:
@@ -70,22 +67,9 @@ def _folder() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _running(command: Sequence[str | Path], folder: Path, login: Login, ending: signal.Signals) -> Iterator[None]:
-    with (log := folder / "log").open("wb") as output:
-        process = subprocess.Popen(
-            command, cwd=folder, stdout=output, stderr=output, start_new_session=True, **account.unprivileged()
-        )
-    watchdog, deadline = Watchdog(ending, folder), time.monotonic() + _PATIENCE_SECONDS
-    watchdog.watch(process.pid)
-    try:
-        while not _answers(login):
-            if process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"{command[0]} did not start. Its log ends:\n{log.read_text()[-3000:]}")
-            time.sleep(0.05)
+    with Process(command, folder / "log", ending, folder, cwd=folder, **account.unprivileged()) as process:
+        process.wait_until(lambda: _answers(login))
         yield
-    finally:
-        process.send_signal(ending)
-        process.wait()
-        watchdog.dismiss()
 
 
 def _answers(login: Login) -> bool:

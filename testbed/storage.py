@@ -7,18 +7,14 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from signal import Signals
 
 from testbed.login import HOST
+from testbed.processes import Process
 from testbed.programs import Unavailable, prefix
 from testbed.servers import free_port
-from testbed.watchdog import Watchdog
-
-_PATIENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -53,25 +49,14 @@ def start() -> Iterator[Storage]:
         storage = Storage(Path(home, "buckets"), free_port(), "tester", secrets.token_hex(12))
         storage.folder.mkdir()
         options = [f"--addr={HOST}:{storage.port}", f"--auth-key={storage.key},{storage.secret}", "--dir-cache-time=0"]
-        watchdog = Watchdog(Signals.SIGKILL, Path(home))
-        with subprocess.Popen(
-            [program, "serve", "s3", "--read-only", "--config=", "--log-level=ERROR", *options, storage.folder],
-            env={"PATH": os.defpath, "HOME": home},
-            start_new_session=True,
-        ) as process:
-            try:
-                watchdog.watch(process.pid)
-                _wait_for(storage.port, process)
-                yield storage
-            finally:
-                process.kill()
-                watchdog.dismiss()
+        command = [program, "serve", "s3", "--read-only", "--config=", "--log-level=ERROR", *options, storage.folder]
+        environment = {"PATH": os.defpath, "HOME": home}
+        with Process(command, Path(home, "log"), temporary=Path(home), env=environment) as process:
+            process.wait_until(lambda: _listens(storage.port))
+            yield storage
 
 
-def _wait_for(port: int, process: "subprocess.Popen[bytes]") -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while process.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(ConnectionError), socket.create_connection((HOST, port)):
-            return
-        time.sleep(0.02)
-    raise RuntimeError("rclone did not start.")
+def _listens(port: int) -> bool:
+    with contextlib.suppress(ConnectionError), socket.create_connection((HOST, port)):
+        return True
+    return False

@@ -1,9 +1,6 @@
 """One Trino node from conda-forge, on loopback, with a catalog for each source that is a server."""
 
-import signal
-import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,14 +10,13 @@ from bench.engines import Service, trino
 from testbed import install
 from testbed.cache import CACHE, locked
 from testbed.login import HOST
+from testbed.processes import Process
 from testbed.programs import Unavailable
 from testbed.servers import free_port
-from testbed.watchdog import Watchdog
 
 _VERSION = "434"
 _CONNECTORS = {"postgresql": "postgresql", "mysql": "mariadb"}
 _JVM = ("-Xmx8G", "-XX:+ExitOnOutOfMemoryError", "-XX:ReservedCodeCacheSize=512M", "-Djdk.attach.allowAttachSelf=true")
-_PATIENCE_SECONDS = 180
 
 
 @contextmanager
@@ -31,25 +27,13 @@ def serve(urls: dict[str, str]) -> Iterator[Service]:
         folder = Path(name)
         _configure(folder, home, port, urls)
         command = [str(java), *_JVM, "-cp", f"{home}/lib/*", "-Dconfig=etc/config.properties"]
-        watchdog = Watchdog(signal.SIGKILL, folder)
-        with (
-            (folder / "server.log").open("w") as output,
-            subprocess.Popen(
-                [*command, "io.trino.server.TrinoServer"],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                cwd=folder,
-                start_new_session=True,
-            ) as process,
-        ):
+        command += ["io.trino.server.TrinoServer"]
+        with Process(command, folder / "server.log", temporary=folder, cwd=folder) as server:
             try:
-                watchdog.watch(process.pid)
-                _wait_until_ready(process, port, folder)
-                yield Service(f"{HOST}:{port}", process.pid)
-            finally:
-                process.kill()
-                watchdog.dismiss()
+                server.wait_until(lambda: _is_ready(server.log, port, folder), pause=0.2)
+            except RuntimeError as error:
+                raise Unavailable(f"Trino: {error}") from None
+            yield Service(f"{HOST}:{port}", server.process.pid)
 
 
 def _install() -> tuple[Path, Path]:
@@ -99,16 +83,12 @@ def _write_properties(path: Path, properties: dict[str, object]) -> None:
     path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
 
 
-def _wait_until_ready(process: "subprocess.Popen[bytes]", port: int, folder: Path) -> None:
-    """The node takes work for a catalog only some seconds after its start, so ask each until it answers."""
-    log = folder / "server.log"
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while process.poll() is None and time.monotonic() < deadline:
-        if "SERVER STARTED" in log.read_text(errors="replace"):
-            with suppress(trino.QueryFailed):
-                for catalog in (folder / "etc" / "catalog").iterdir():
-                    probe = f"SELECT * FROM TABLE({catalog.stem}.system.query(query => 'SELECT 1 AS one'))"
-                    list(trino.pages(f"{HOST}:{port}", probe))
-                return
-        time.sleep(0.2)
-    raise Unavailable(f"Trino did not start. Its log ends:\n{log.read_text(errors='replace')[-3000:]}")
+def _is_ready(log: Path, port: int, folder: Path) -> bool:
+    """The node takes work for a catalog only some seconds after its start, so each is asked."""
+    if "SERVER STARTED" in log.read_text(errors="replace"):
+        with suppress(trino.QueryFailed):
+            for catalog in (folder / "etc" / "catalog").iterdir():
+                probe = f"SELECT * FROM TABLE({catalog.stem}.system.query(query => 'SELECT 1 AS one'))"
+                list(trino.pages(f"{HOST}:{port}", probe))
+            return True
+    return False
