@@ -16,7 +16,7 @@ from plait.catalog.federation import source_entry
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Session, Workspace
 from tests.sources import stored_types
-from tests.sources.reading import own_tables
+from tests.sources.reading import collections_of, own_tables
 
 
 @contextlib.contextmanager
@@ -48,6 +48,34 @@ def connect():
             return stack.enter_context(plait.connect(sources={"s": {"url": url, **keys}}, pushdown=pushdown))
 
         yield connect
+
+
+def _in_dialect(kind, script):
+    return (script.replace('"', "`") if kind in ("mariadb", "mysql") else script).split(";")
+
+
+@pytest.fixture(scope="session")
+def make_tables(request, make_source, tmp_path_factory):
+    """`make_tables(kind, script)` gives the URL of a source with those tables. DuckDB runs it for kinds without SQL."""
+
+    def make(kind, script):
+        if kind == "mongodb":
+            return request.getfixturevalue("make_mongodb")(**collections_of(script))
+        if kind not in stored_types.FILES:
+            return make_source(kind, *_in_dialect(kind, script))
+        folder = tmp_path_factory.mktemp(kind)
+        with duckdb.connect() as writer:
+            for (name,) in writer.execute(f"{script}; SHOW TABLES").fetchall():
+                writer.execute(f'COPY "{name}" TO ? (FORMAT {kind})', [str(folder / f"{name}.{kind}")])
+        return str(folder)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def shared(make_tables):
+    """The same for tests that change nothing, which get one source for each script."""
+    return functools.cache(make_tables)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 DATABASES = ("postgresql", "mariadb", "mysql", "sqlite", "duckdb")
+FILES = ("csv", "json", "parquet")
 TZ = "TIMESTAMP WITH TIME ZONE"
 
 Value = str | tuple[str, str | None]

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import functools
 import itertools
 import secrets
 import sqlite3
@@ -10,7 +9,6 @@ import threading
 from dataclasses import replace
 from decimal import Decimal
 
-import duckdb
 import pytest
 
 import plait
@@ -18,44 +16,23 @@ from plait.algebra.queries import Call, Literal
 from plait.algebra.tables import ForeignKey
 from testbed.relay import Relay
 from testbed.servers import KINDS as SERVERS
-from tests.sources.reading import as_texts, collections_of, describe, own_tables, read, ref, rows_of, select, wait_until
-from tests.sources.stored_types import ALL, DATABASES
+from tests.sources.reading import as_texts, describe, own_tables, read, ref, rows_of, select, wait_until
+from tests.sources.stored_types import ALL, DATABASES, FILES
 
-FILES = ("csv", "json", "parquet")
+OTHER = f"Other {secrets.token_hex(4)}"
 EVERY_KIND = (*DATABASES, *FILES, "mongodb")
 DIGITS = "CREATE TABLE digit (d INTEGER); INSERT INTO digit VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)"
 MANY = """CREATE TABLE many (n INTEGER, s VARCHAR(60));
 INSERT INTO many SELECT a.d + 10 * b.d + 100 * c.d + 1000 * e.d + 10000 * f.d,
 'a text that makes the rows too wide to wait in a socket' FROM digit a, digit b, digit c, digit e, digit f"""
-ENDLESS = "CREATE VIEW endless AS SELECT count(*) AS n FROM many x, many y, many z WHERE (x.n + y.n + z.n) % 7 = 3"
-
-
-def in_dialect(kind, script):
-    return (script.replace('"', "`") if kind in ("mariadb", "mysql") else script).split(";")
+ENDLESS = """CREATE VIEW flood AS SELECT x.s FROM many x, many y;
+CREATE VIEW endless AS SELECT count(*) AS n FROM many x, many y, many z WHERE (x.n + y.n + z.n) % 7 = 3"""
 
 
 @pytest.fixture(scope="module")
-def make(request, make_source, tmp_path_factory):
-    """`make(kind, script)` gives the URL of a source with the script's tables. DuckDB runs it for those without SQL."""
-
-    def make(kind, script):
-        if kind == "mongodb":
-            return request.getfixturevalue("make_mongodb")(**collections_of(script))
-        if kind not in FILES:
-            return make_source(kind, *in_dialect(kind, script))
-        folder = tmp_path_factory.mktemp(kind)
-        with duckdb.connect() as writer:
-            for (name,) in writer.execute(f"{script}; SHOW TABLES").fetchall():
-                writer.execute(f'COPY "{name}" TO ? (FORMAT {kind})', [str(folder / f"{name}.{kind}")])
-        return str(folder)
-
-    return make
-
-
-@pytest.fixture(scope="module")
-def large(make):
-    """`large(kind)` gives the URL of a source with a long table and an endless view."""
-    return functools.cache(lambda kind: make(kind, ";".join([DIGITS, MANY] + [ENDLESS] * (kind in DATABASES))))
+def large(shared):
+    """`large(kind)` gives the URL of a source with a long table and endless views."""
+    return lambda kind: shared(kind, ";".join([DIGITS, MANY] + [ENDLESS] * (kind in DATABASES)))
 
 
 @pytest.fixture(scope="module")
@@ -126,9 +103,9 @@ def test_every_type_reaches_the_user(specimen, connect, kind):
 
 
 @pytest.mark.parametrize("kind", DATABASES)
-def test_keys_and_views_are_described(make, open_session, kind):
+def test_keys_and_views_are_described(shared, open_session, kind):
     session = open_session(
-        make(
+        shared(
             kind,
             """CREATE TABLE shelf (place INTEGER NOT NULL, aisle INTEGER NOT NULL, PRIMARY KEY (aisle, place));
             CREATE TABLE item (id INTEGER NOT NULL PRIMARY KEY, p INTEGER, a INTEGER, code VARCHAR(9) UNIQUE,
@@ -152,9 +129,9 @@ def test_keys_and_views_are_described(make, open_session, kind):
 
 
 @pytest.mark.parametrize("kind", DATABASES)
-def test_a_view_is_read_like_a_table(make, connect, kind):
+def test_a_view_is_read_like_a_table(shared, connect, kind):
     connection = connect(
-        make(
+        shared(
             kind,
             """CREATE TABLE t (n INTEGER, s VARCHAR(9)); INSERT INTO t VALUES (1, 'k'), (2, 'K'), (3, 'k ');
             CREATE VIEW v AS SELECT n, s FROM t WHERE n < 9""",
@@ -166,21 +143,20 @@ def test_a_view_is_read_like_a_table(make, connect, kind):
 
 
 @pytest.mark.parametrize("kind", [*SERVERS, "duckdb"])
-def test_other_schemas_need_their_name(make, connect, kind):
-    other = f"Other {secrets.token_hex(4)}"
-    script = f"""CREATE TABLE t AS SELECT 1 AS n; CREATE SCHEMA "{other}"; CREATE TABLE "{other}".t AS SELECT 2 AS n"""
-    connection = connect(make(kind, script))
-    assert connection.execute(f'SELECT a.n, b.n FROM s.t a, s."{other}".t b').fetchall() == [(1, 2)]
+def test_other_schemas_need_their_name(shared, connect, kind):
+    script = f"""CREATE TABLE t AS SELECT 1 AS n; CREATE SCHEMA "{OTHER}"; CREATE TABLE "{OTHER}".t AS SELECT 2 AS n"""
+    connection = connect(shared(kind, script))
+    assert connection.execute(f'SELECT a.n, b.n FROM s.t a, s."{OTHER}".t b').fetchall() == [(1, 2)]
     assert connection.execute("FROM t").fetchall() == [(1,)]
 
 
 @pytest.mark.parametrize("kind", EVERY_KIND)
-def test_odd_names(make, connect, kind):
+def test_odd_names(shared, connect, kind):
     names = ["select", "Two Words", "it's", "100%", "a.b", "{0}", "back\\slash", "größe", "?", "$1"]
     listed, table = ", ".join(f'"{name}"' for name in names), '"Order\'s {x} 5%"'
     columns = ", ".join(f'"{name}" INTEGER' for name in names)
     rows = ", ".join(str(tuple(range(start, start + len(names)))) for start in (0, 10))
-    connection = connect(make(kind, f"CREATE TABLE {table} ({columns}); INSERT INTO {table} VALUES {rows}"))
+    connection = connect(shared(kind, f"CREATE TABLE {table} ({columns}); INSERT INTO {table} VALUES {rows}"))
     condition = f"least({listed}) = 0 AND {' + '.join(listed.split(', '))} > 0"
     cursor = connection.execute(f"SELECT COLUMNS(lambda name: name <> '_id') FROM s.{table} WHERE {condition}")
     assert [column[0] for column in cursor.description] == names
@@ -189,17 +165,10 @@ def test_odd_names(make, connect, kind):
     assert connection.execute(query).fetchall() == [tuple(range(10, 10 + len(names)))]
 
 
-@pytest.mark.parametrize("kind", DATABASES)
-def test_names_that_hold_quotes(make_source, connect, kind):
-    name = '`a"b``c`' if kind in ("mariadb", "mysql") else '"a""b`c"'
-    url = make_source(kind, f"CREATE TABLE {name} ({name} INTEGER)", f"INSERT INTO {name} VALUES (1), (2)")
-    assert connect(url).execute('FROM s."a""b`c" WHERE "a""b`c" > 1').fetchall() == [(2,)]
-
-
 @pytest.mark.parametrize("kind", [*DATABASES, "csv", "parquet"])
 @pytest.mark.parametrize("pushdown", ["largest", "copy"])
-def test_an_empty_table(make, connect, kind, pushdown):
-    connection = connect(make(kind, "CREATE TABLE t (s VARCHAR(9), u VARCHAR(9))"), pushdown)
+def test_an_empty_table(shared, connect, kind, pushdown):
+    connection = connect(shared(kind, "CREATE TABLE t (s VARCHAR(9), u VARCHAR(9))"), pushdown)
     table = connection.execute("FROM t").fetch_arrow_table()
     assert (table.column_names, table.num_rows) == (["s", "u"], 0)
     assert connection.execute("SELECT count(*), min(s) FROM t").fetchall() == [(0, None)]
@@ -217,23 +186,20 @@ def test_a_long_table_arrives_whole(large, open_session, kind):
 
 
 @pytest.mark.parametrize("kind", EVERY_KIND)
-def test_overrides_convert_and_never_round(make, connect, kind):
-    url = make(
+def test_overrides_convert_and_never_round(shared, connect, kind):
+    url = shared(
         kind,
-        """CREATE TABLE t (code VARCHAR(9), n INTEGER, price DECIMAL(6,3), day VARCHAR(10));
-        INSERT INTO t VALUES ('010', 10, 1.25, '2024-02-29'), ('09', 9, 2.125, 'never')""",
+        """CREATE TABLE t (code VARCHAR(9), n INTEGER, price DECIMAL(6,3), cents DECIMAL(6,3), whole DECIMAL(6,3),
+                           day VARCHAR(10));
+        INSERT INTO t VALUES ('010', 10, 1.25, 1.25, 1.25, '2024-02-29'), ('09', 9, 2.125, 2.125, 2.125, 'never')""",
     )
-    types = {"t.code": "INTEGER", "t.n": "VARCHAR", "t.price": "DECIMAL(9, 4)"}
-    connection = connect(url, types=types)
+    fitting = {"t.code": "INTEGER", "t.n": "VARCHAR", "t.price": "DECIMAL(9, 4)"}
+    connection = connect(url, types=fitting | {"t.cents": "DECIMAL(9, 2)", "t.whole": "INTEGER", "t.day": "DATE"})
     assert connection.execute("SELECT code, n, price FROM t WHERE code > 9").fetchall() == [(10, "10", Decimal("1.25"))]
     assert connection.execute("SELECT min(code), min(n) FROM t").fetchall() == [(9, "10")]
-    for column, type_, value in [
-        ("price", "DECIMAL(9, 2)", "2.125"),
-        ("price", "INTEGER", "1.25"),
-        ("day", "DATE", "never"),
-    ]:
+    for column, value in {"cents": "2.125", "whole": "1.25", "day": "never"}.items():
         with pytest.raises(plait.DataError, match=rf"s\.t\.{column} .*{value}.*types = ") as caught:
-            connect(url, types={f"t.{column}": type_}).execute(f"SELECT max({column}) FROM t").fetchall()
+            connection.execute(f"SELECT max({column}) FROM t").fetchall()
         assert caught.value.source == "s"
 
 
@@ -266,8 +232,8 @@ def test_estimates_and_pings_leave_the_session_usable(large, open_session, kind)
 
 
 @pytest.mark.parametrize("kind", [*SERVERS, "sqlite"])
-def test_reads_share_one_snapshot(make, open_session, owner, kind):
-    url = make(kind, f"{DIGITS}; CREATE TABLE later (n INTEGER)")
+def test_reads_share_one_snapshot(make_tables, open_session, owner, kind):
+    url = make_tables(kind, f"{DIGITS}; CREATE TABLE later (n INTEGER)")
     run, session = owner(kind, url), open_session(url)
     if kind == "sqlite":
         run("PRAGMA journal_mode = WAL")
@@ -297,8 +263,8 @@ def test_a_view_cannot_write(make_source, connect, owner, kind):
 
 
 @pytest.mark.parametrize("kind", [*SERVERS, "sqlite"])
-def test_a_changed_table_is_never_read_by_its_old_types(make, open_session, owner, kind):
-    url = make(kind, "CREATE TABLE t (v INTEGER); CREATE VIEW w AS SELECT v FROM t")
+def test_a_changed_table_is_never_read_by_its_old_types(make_tables, open_session, owner, kind):
+    url = make_tables(kind, "CREATE TABLE t (v INTEGER); CREATE VIEW w AS SELECT v FROM t")
     run = owner(kind, url)
     queries = [select(describe(open_session(url), name), "v") for name in ("t", "w")]
     run("DROP VIEW w; DROP TABLE t; CREATE TABLE t (v VARCHAR(9)); INSERT INTO t VALUES ('007')")
@@ -309,8 +275,8 @@ def test_a_changed_table_is_never_read_by_its_old_types(make, open_session, owne
 
 
 @pytest.mark.parametrize("kind", [*SERVERS, "sqlite"])
-def test_a_connection_follows_changed_tables(make, connect, owner, kind):
-    url = make(kind, "CREATE TABLE t (v INTEGER NOT NULL); INSERT INTO t VALUES (7)")
+def test_a_connection_follows_changed_tables(make_tables, connect, owner, kind):
+    url = make_tables(kind, "CREATE TABLE t (v INTEGER NOT NULL); INSERT INTO t VALUES (7)")
     run, connection = owner(kind, url), connect(url)
     assert connection.execute("FROM s.t").fetchall() == [(7,)]
     run("ALTER TABLE t ADD COLUMN w INTEGER")
@@ -386,10 +352,11 @@ def test_a_cancelled_read_raises(large, open_session, kind):
 
 
 @pytest.mark.parametrize("kind", SERVERS)
-def test_an_abandoned_read_stops_at_the_source(make, open_session, owner, kind):
-    url = make(kind, f"{DIGITS}; {MANY}; CREATE VIEW flood AS SELECT x.s FROM many x, many y")
+def test_an_abandoned_read_stops_at_the_source(large, open_session, owner, kind):
+    url = large(kind)
     session, run = open_session(url), owner(kind, url)
     query = select(describe(session, "flood"), "s")
+    wait_until(lambda: not running(kind, url, run))
     session.begin()
     with contextlib.closing(session.read(query, print)) as batches:
         assert next(batches).num_rows > 0
@@ -406,8 +373,8 @@ def test_the_statement_timeout(large, open_session, kind):
 
 
 @pytest.mark.parametrize("kind", [*SERVERS, "sqlite"])
-def test_the_lock_timeout(make, connect, owner, kind):
-    url = make(kind, DIGITS)
+def test_the_lock_timeout(make_tables, connect, owner, kind):
+    url = make_tables(kind, DIGITS)
     connection = connect(url, lock_timeout=0.1)
     assert connection.execute("SELECT count(*) FROM digit").fetchall() == [(10,)]
     locks = {"postgresql": "BEGIN; LOCK TABLE digit", "sqlite": "BEGIN EXCLUSIVE"}

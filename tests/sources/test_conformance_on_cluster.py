@@ -13,7 +13,7 @@ from plait.worker import Plugin
 from testbed import cluster
 from tests.federations import toml
 from tests.sources import test_conformance
-from tests.sources.test_conformance import large, make, owner  # noqa: F401
+from tests.sources.test_conformance import large, owner  # noqa: F401
 
 globals().update(
     (name, test)

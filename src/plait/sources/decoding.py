@@ -31,6 +31,8 @@ _ARROW_TYPES = {
     types.TIMESTAMPTZ: pa.timestamp("us", "UTC"),
 }
 _SHOWN_CHARACTERS = 60
+EXACT_IN_DOUBLE = 2**53
+"""Up to here, a DOUBLE holds every integer."""
 PLACEHOLDER = pa.field("_", pa.null())
 """The one column of a query without outputs, whose rows are only counted."""
 

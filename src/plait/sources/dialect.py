@@ -60,6 +60,11 @@ def payload(keys: Call) -> str:
     return last.text or ""
 
 
+def has_small_bounds(substring: Call) -> bool:
+    """Whether its start and length add up within 32 bits, in which databases compute them."""
+    return all(isinstance(arg, Literal) and int(arg.text or 0) < 2**30 for arg in substring.args[1:])
+
+
 @dataclass(frozen=True)
 class Pushdown:
     """What of a condition is sent, if anything, and whether its rows must be checked again."""
@@ -205,9 +210,7 @@ class Dialect:
             case "like":
                 return f"({self.value(args[0])} LIKE {self.value(args[1])} ESCAPE '!')"
             case "case":
-                arms = zip(args[:-1:2], args[1::2], strict=True)
-                whens = " ".join(f"WHEN {self.value(when)} THEN {self.value(then)}" for when, then in arms)
-                return f"CASE {whens} ELSE {self.value(args[-1])} END"
+                return self.case(call, self.value)
             case "double":
                 return f"CAST({self.value(args[0])} AS DOUBLE PRECISION)"
             case "count":
@@ -250,6 +253,11 @@ class Dialect:
 
     def values(self, exprs: Iterable[Expr]) -> str:
         return ", ".join(map(self.value, exprs))
+
+    def case(self, call: Call, result: Callable[[Expr], str]) -> str:
+        arms = zip(call.args[:-1:2], call.args[1::2], strict=True)
+        whens = " ".join(f"WHEN {self.value(when)} THEN {result(then)}" for when, then in arms)
+        return f"CASE {whens} ELSE {result(call.args[-1])} END"
 
     def stored(self, ref: Ref) -> str:
         """The bare column."""

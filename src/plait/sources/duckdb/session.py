@@ -174,6 +174,7 @@ def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Colum
 
 
 def gone(table: Table, column: Column) -> errors.OperationalError:
+    """The error for a column that its table no longer has."""
     source = table.name.source
     return errors.OperationalError(
         f'{source}.{table.name.name} no longer has the column "{column.stored_name}". Call refresh() to read it anew.',

@@ -1,4 +1,4 @@
-"""The wrapper for CSV, Parquet and JSON files."""
+"""The wrapper for CSV, Parquet, JSON and Excel files."""
 
 from plait.sources.files.session import connect
 

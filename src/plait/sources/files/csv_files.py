@@ -20,7 +20,7 @@ from plait.sources.files.csv_header import Header, Unclear, read_header, records
 from plait.sources.files.discovery import File
 from plait.sources.files.format import SAMPLE_ROWS, Field, Format, Rows, path_list, sampled
 
-_COPIED_ROWS = 4096
+COPIED_ROWS = 4096
 _BUFFER_BYTES = 4 << 20
 _END_BYTES = 4096
 
@@ -137,7 +137,7 @@ class Csv(Format):
             width = len(header.names)
             # An empty first line shows DuckDB the line end before any that stands in quotes.
             yield b"\r\n"
-            while batch := list(itertools.islice(filled, _COPIED_ROWS)):
+            while batch := list(itertools.islice(filled, COPIED_ROWS)):
                 for row in batch:
                     if len(row.cells) < width or any(row.cells[width:]):
                         raise Unclear(_ragged(row.first_line, len(row.cells), width))

@@ -88,8 +88,8 @@ def files_at(place: Place) -> list[File]:
         matches = (Path(each) for each in sorted(glob.glob(place.pattern, root_dir=place.path, recursive=True)))
         roots = [place.path / match for match in matches if not any(map(_is_hidden, match.parts))]
         ending = _parts(Path(place.pattern))[1]
-        named = [root for root in roots if ending and not root.is_dir()]
-        paths = list(dict.fromkeys([*named, *(path for root in roots for path in _data_under(root, set()))]))
+        chosen = [root for root in roots if ending and not root.is_dir()]
+        paths = list(dict.fromkeys([*chosen, *(path for root in roots for path in _data_under(root, set()))]))
     else:
         paths = list(_data_under(place.path, set())) if place.path.is_dir() else [place.path]
     return [file_of(path, place, path) for path in paths]

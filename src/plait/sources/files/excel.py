@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from plait import errors
-from plait.sources.files.csv_files import Csv
+from plait.sources.decoding import EXACT_IN_DOUBLE
+from plait.sources.files.csv_files import COPIED_ROWS, Csv
 from plait.sources.files.discovery import File
 from plait.sources.files.format import CHUNK_BYTES, Field, Rows
 
-_COPIED_ROWS = 4096
-_EXACT_IN_DOUBLE = 2**53
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
 _CODE_FORMAT = re.compile(r"0(?:0|\\?[- ])*0")
 """Shows a number with leading zeros, as `00000` shows a postcode."""
@@ -73,7 +72,7 @@ class Excel(Csv):
         # A sheet's rows end at their last cell, and its table may begin in any column.
         used = sorted({at for row in rows[self.options.skip_rows or 0 :] for at, text in enumerate(row) if text})
         padded = ([row[at] if at < len(row) else "" for at in used] for row in rows)
-        while batch := list(itertools.islice(padded, _COPIED_ROWS)):
+        while batch := list(itertools.islice(padded, COPIED_ROWS)):
             csv.writer(written := io.StringIO()).writerows(batch)
             yield written.getvalue().encode()
 
@@ -121,7 +120,7 @@ class Excel(Csv):
                 return ""
             case bool():
                 return str(value).lower()
-            case float() if value.is_integer() and abs(value) <= _EXACT_IN_DOUBLE:
+            case float() if value.is_integer() and abs(value) <= EXACT_IN_DOUBLE:
                 return str(int(value))
             case float():
                 return repr(value).replace(".", self.options.decimal or ".")

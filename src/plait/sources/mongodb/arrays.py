@@ -17,12 +17,12 @@ from plait.algebra import types
 from plait.algebra.queries import Ref
 from plait.algebra.tables import Column, Storage
 from plait.sources import decoding
+from plait.sources.decoding import EXACT_IN_DOUBLE
 from plait.sources.mongodb.raw import Fields, Tag, Values
 from plait.sources.mongodb.shapes import Place, Shape
 from plait.sources.session import Warn
 
 DAY_MILLISECONDS = 86_400_000
-EXACT_IN_DOUBLE = 2**53
 _MOST_MILLISECONDS = (2**63 - 2) // 1000
 EXPONENT_BIAS = 6176
 _QUICK_DIGITS = 18

@@ -10,6 +10,7 @@ import bson
 
 from plait import errors
 from plait.algebra import types
+from plait.sources.decoding import EXACT_IN_DOUBLE
 from plait.sources.mongodb import arrays
 from plait.sources.mongodb.expressions import Json, as_array, choice, stored
 from plait.sources.mongodb.raw import Tag
@@ -105,7 +106,7 @@ def _is_in_range(value: Json, shape: Shape) -> Json:
     if type_ == types.DATE:
         return {"$eq": [{"$mod": [{"$toLong": value}, arrays.DAY_MILLISECONDS]}, 0]}
     if type_ == types.DOUBLE:
-        is_exact = _between(value, -arrays.EXACT_IN_DOUBLE, arrays.EXACT_IN_DOUBLE)
+        is_exact = _between(value, -EXACT_IN_DOUBLE, EXACT_IN_DOUBLE)
         return {"$or": [{"$ne": [{"$type": value}, "long"]}, is_exact]}
     if types.is_integer(type_):
         return choice(_between(value, *types.limits(type_)), {"$eq": [{"$mod": [value, 1]}, 0]}, False)

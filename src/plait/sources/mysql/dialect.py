@@ -30,7 +30,7 @@ from plait.algebra.queries import (
 )
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.sources.dialect import EVERYTHING, Dialect, payload
+from plait.sources.dialect import EVERYTHING, Dialect, has_small_bounds, payload
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, Stored
 
@@ -130,7 +130,7 @@ class MySQLDialect(Dialect):
             case "length":
                 return f"char_length({self.value(args[0])})"
             case "substring":
-                self.require(all(isinstance(arg, Literal) and int(arg.text or 0) < 2**30 for arg in args[1:]))
+                self.require(has_small_bounds(call))
             case "min" | "max":
                 return f"{op}({self.value(args[0])})"
             case "sum":

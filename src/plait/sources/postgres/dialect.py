@@ -8,7 +8,7 @@ from plait.algebra.costs import Costs
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Scan, Select, combine
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.sources.dialect import EVERYTHING, Dialect, payload
+from plait.sources.dialect import CALENDAR, EVERYTHING, Dialect, has_small_bounds, payload
 from plait.sources.postgres.types import KINDS, LOOSE_SCALE, Stored
 
 NOT_A_NUMBER = "plait found NaN in "
@@ -115,13 +115,13 @@ class PostgresDialect(Dialect):
                 f"{self.value(arg)}::{name}" if types.is_integer(arg.type) else self.value(arg) for arg in args
             )
             return f"({left} {op} {right})"
-        if op in ("year", "month", "day"):
+        if op in CALENDAR:
             moment = self.value(args[0])
             # DuckDB counts 1 BC as year 0, and gives infinity no parts.
             shift = f" + ({moment} < '0001-01-01')::int4" if op == "year" else ""
             return f"CASE WHEN isfinite({moment}) THEN date_part('{op}', {moment})::int8{shift} END"
         if op == "substring":
-            self.require(all(isinstance(arg, Literal) and int(arg.text or 0) < 2**30 for arg in args[1:]))
+            self.require(has_small_bounds(call))
         self.require(op not in ("min", "max") or call.type != types.BOOLEAN)
         return super().call(call)
 

@@ -15,11 +15,11 @@ from plait.algebra.queries import COMPARISONS, Call, Derived, Expr, Literal, Ref
 from plait.algebra.types import Family
 from plait.embedded import quote_text
 from plait.sources import like
-from plait.sources.dialect import EVERYTHING, Dialect, payload
-from plait.sources.sqlite.types import ENFORCED, LOOSE, Stored, scale_of
-from plait.sources.sqlite.values import DIGITS_IN_DOUBLE, EXACT_IN_DOUBLE
+from plait.sources.decoding import EXACT_IN_DOUBLE
+from plait.sources.dialect import EVERYTHING, Dialect, has_small_bounds, payload
+from plait.sources.sqlite.types import CALENDAR_TYPES, ENFORCED, LOOSE, Stored, scale_of
+from plait.sources.sqlite.values import DIGITS_IN_DOUBLE
 
-_CALENDAR = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
 _PARTS = {"year": "1, 4", "month": "6, 2", "day": "9, 2"}
 _INTEGER_DIGITS = 18
 _FITS = {
@@ -77,7 +77,7 @@ class SQLiteDialect(Dialect):
             return f"({column} COLLATE BINARY)" if ref.type == types.VARCHAR else column
         elif ref.type == types.BOOLEAN:
             is_normal, normal = f"{column} IS NULL OR +{column} IN (0, 1)", column
-        elif ref.type in _CALENDAR:
+        elif ref.type in CALENDAR_TYPES:
             # The modifier makes SQLite turn 31 February into a day in March.
             again = f"{'date' if ref.type == types.DATE else 'datetime'}({column}, '+0 days')"
             is_normal, normal = f"{column} IS NULL OR {column} > '0001-' AND {column} = {again} COLLATE BINARY", column
@@ -145,9 +145,7 @@ class SQLiteDialect(Dialect):
             case "coalesce":
                 return f"coalesce({', '.join(self._scaled(arg, scale) for arg in args)}, NULL)"
             case "case":
-                arms = zip(args[:-1:2], args[1::2], strict=True)
-                whens = " ".join(f"WHEN {self.value(when)} THEN {self._scaled(then, scale)}" for when, then in arms)
-                return f"CASE {whens} ELSE {self._scaled(args[-1], scale)} END"
+                return self.case(call, lambda result: self._scaled(result, scale))
             case "double":
                 return f"({self.value(args[0])} / {10 ** scale_of(args[0].type)}.0)"
             case "sum" if call.type == types.DOUBLE:
@@ -168,7 +166,7 @@ class SQLiteDialect(Dialect):
             self.require(len(pattern) <= _MAX_PATTERN and not re.search("[\ufffd-\uffff]", pattern))
             native = f"{text} GLOB {self.text(_glob(pattern))}"
         else:
-            self.require(all(int(number or 0) < 2**30 for number in literals))
+            self.require(has_small_bounds(call))
             native = f"{'substr' if literals else 'length'}({self.values(call.args)})"
         # SQLite's functions take a NUL for the end of a text.
         return f"CASE WHEN instr({text}, char(0)) THEN plait_{call.op}({self.values(call.args)}) ELSE {native} END"
@@ -184,7 +182,7 @@ class SQLiteDialect(Dialect):
         match condition:
             case Call(op, (Ref(_, column) as ref, *others)) if column.storage and column.storage.collation and others:
                 texts = [other.text for other in others if isinstance(other, Literal) and other.text is not None]
-                if ref.type in _CALENDAR and len(texts) == len(others):
+                if ref.type in CALENDAR_TYPES and len(texts) == len(others):
                     return self._calendar_hint(op, ref, texts)
                 if ref.type == types.VARCHAR and column.storage.type != LOOSE:
                     return self._text_hint(op, ref, others, texts)

@@ -17,10 +17,8 @@ from plait.algebra import types
 from plait.algebra.queries import Expr, Ref, Select
 from plait.sources import decoding
 from plait.sources.sqlite import values
-from plait.sources.sqlite.types import LOOSE
+from plait.sources.sqlite.types import CALENDAR_TYPES, LOOSE
 from plait.sources.sqlite.values import Value
-
-_CALENDAR = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
 
 
 def batch_of(query: Select, rows: Sequence[tuple[Value, ...]], source: str) -> pa.RecordBatch:
@@ -43,7 +41,7 @@ def _from_stored(column: Sequence[Value], of: Ref, source: str) -> pa.Array:
     assert storage is not None
     with contextlib.suppress(pa.ArrowInvalid, pa.ArrowTypeError):
         inferred = pa.array(column)
-        if storage.overridden and inferred.type == pa.string() and of.type not in _CALENDAR:
+        if storage.overridden and inferred.type == pa.string() and of.type not in CALENDAR_TYPES:
             return decoding.decode(inferred, of, source)
         if (converted := _at_once(inferred, of.type)) is not None:
             return converted
@@ -67,7 +65,12 @@ def _at_once(column: pa.Array, type_: str) -> pa.Array | None:
         return pa.nulls(len(column), target)
     if is_integer and type_ == types.BOOLEAN and pc.min(column).as_py() >= 0 and pc.max(column).as_py() <= 1:
         return column.cast(target)
-    if is_text and type_ in _CALENDAR and pc.min(column).as_py() > "0001-01-02" and pc.max(column).as_py() < "9999":
+    if (
+        is_text
+        and type_ in CALENDAR_TYPES
+        and pc.min(column).as_py() > "0001-01-02"
+        and pc.max(column).as_py() < "9999"
+    ):
         with contextlib.suppress(pa.ArrowInvalid):
             return column.cast(target if type_ == types.DATE else pa.timestamp("us")).cast(target)
         return None if type_ == types.DATE else column.cast(pa.timestamp("us", "UTC")).cast(target)
@@ -84,10 +87,10 @@ def _at_once(column: pa.Array, type_: str) -> pa.Array | None:
 
 def _text_for(value: Value, type_: str) -> str | None:
     """The text from which DuckDB's cast makes a value of `type_`."""
-    if isinstance(value, int | float) and (type_ in _CALENDAR or types.is_decimal(type_)):
+    if isinstance(value, int | float) and (type_ in CALENDAR_TYPES or types.is_decimal(type_)):
         normal = values.normal(value, type_)
         return _decimal_text(normal, type_) if isinstance(normal, int) else values.as_text(normal)
-    if isinstance(value, str) and type_ in _CALENDAR:
+    if isinstance(value, str) and type_ in CALENDAR_TYPES:
         # DuckDB's cast would drop an offset from UTC.
         with contextlib.suppress(ValueError):
             value = values.normal(value, type_)
@@ -98,7 +101,7 @@ def _from_normal(column: Sequence[Value], of: Expr, source: str) -> pa.Array:
     target = decoding.arrow_type(of.type)
     if of.type == types.TIMESTAMPTZ:
         return pa.array(column, pa.string()).cast(pa.timestamp("us")).cast(target)
-    if of.type in (*_CALENDAR, "TIME"):
+    if of.type in (*CALENDAR_TYPES, "TIME"):
         return decoding.decode(pa.array(column, pa.string()), of, source)
     if of.type in (types.VARCHAR, "BLOB"):
         return pa.array(column, target)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from plait.algebra import types
 from plait.algebra.tables import Storage
 
+CALENDAR_TYPES = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
 LOOSE = "loose"
 """The column is read as text, but may hold numbers."""
 TYPED = "typed"

@@ -9,10 +9,10 @@ from datetime import UTC, datetime, time, timedelta
 from decimal import Context, Decimal
 
 from plait.algebra import types
+from plait.sources.decoding import EXACT_IN_DOUBLE
 
 Value = int | float | str | bytes | None
 
-EXACT_IN_DOUBLE = 2**53
 DIGITS_IN_DOUBLE = 15
 JULIAN_DAYS = (1721425.5, 5373484.5)
 """The years 1 to 9999. Any other number in a column of dates counts seconds since 1970."""
