@@ -90,6 +90,7 @@ def test_a_missing_row_can_have_a_key(scattered: Comparison, sql: str) -> None:
         "SELECT a.id, c.id FROM a JOIN c ON a.k = c.k WHERE #1 > 6",
         "SELECT c.id FROM p JOIN c ON pid = c.id WHERE digits.length() = 1",
         "SELECT a.id FROM a JOIN c ON c.id = a.k + a.j.abs()",
+        "SELECT id FROM a WHERE id IN (SELECT pid + k.abs() FROM p)",
     ],
 )
 def test_a_column_that_only_its_block_can_find_stays_out_of_the_keys(scattered: Comparison, sql: str) -> None:

@@ -61,5 +61,10 @@ def is_aggregate(tree: Any) -> bool:
     return syntax.function_name(tree) in AGGREGATES
 
 
+def is_chained(tree: Any) -> bool:
+    """In `text.upper()`, what stands as the function's schema may be a column, which only DuckDB resolves."""
+    return syntax.kind(tree) == "FUNCTION" and bool(tree["schema"])
+
+
 def calls(tree: Any, names: frozenset[str]) -> bool:
     return any(syntax.function_name(node) in names for node in syntax.walk(tree))

@@ -149,6 +149,11 @@ class Block:
     def has_one_grouping(self) -> bool:
         return len(self.node["group_sets"]) <= 1
 
+    def could_lose_key(self, copied: Tree) -> bool:
+        """DuckDB reads `(a AND b) AND c` as one list, in which it no longer finds the key `a AND b`."""
+        is_grouped = self.node["group_expressions"] or self.node["aggregate_handling"] == "FORCE_AGGREGATES"
+        return bool(is_grouped) and syntax.kind(copied) == "CONJUNCTION"
+
     def has(self, modifier: str) -> bool:
         return syntax.modifier(self.node, modifier) is not None
 
@@ -294,8 +299,7 @@ def is_row_value(tree: Tree) -> bool:
     return not any(
         isinstance(node, Query)
         or syntax.kind(node) in ("WINDOW", "STAR", "COLLATE", "POSITIONAL_REFERENCE")
-        # In `text.upper()`, the schema is a column that only its own block can find.
-        or (syntax.kind(node) == "FUNCTION" and node["schema"])
+        or functions.is_chained(node)
         or (type(node) is dict and node.get("type") == "GROUPING_FUNCTION")
         or syntax.function_name(node) in _NOT_ROW_VALUES
         for node in syntax.walk(tree)

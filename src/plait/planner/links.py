@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from plait.algebra.nested import KEYS_WITHIN, Within
 from plait.algebra.queries import Ref, Select, Subquery, outer_refs, walk
 from plait.algebra.tables import Column
-from plait.languages import syntax
+from plait.languages import functions, syntax
 from plait.planner.analysis import Analysis
 from plait.planner.blocks import Block, Input, Query, SetOperation, Tree, Use, blocks, uses
 from plait.planner.clauses import Clause
@@ -137,7 +137,7 @@ class Linker:
                     found.add(node.input.block)
                 elif isinstance(node, Query):
                     found |= self._read_around(node)
-                elif syntax.kind(node) == "COLUMN_REF" and not node.get("is_parameter"):
+                elif (syntax.kind(node) == "COLUMN_REF" and not node.get("is_parameter")) or functions.is_chained(node):
                     found.add(None)
             inputs = query.group.inputs() if isinstance(query, Block) else ()
             if any(each.table is None and each.node["type"] == "BASE_TABLE" for each in inputs):

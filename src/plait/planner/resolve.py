@@ -249,6 +249,7 @@ class _Resolver:
             or syntax.kind(found.tree) in ("CONSTANT", "PARAMETER")
             or any(isinstance(each, Query) or syntax.function_name(each) in special for each in parts)
             or self._is_caught(found.tree, scope)
+            or scope.block.could_lose_key(found.tree)
         ):
             fix(scope.block, f'it reuses the label "{found.name}"')
             return node
@@ -273,9 +274,8 @@ class _Resolver:
         if name in functions.NAMED_BY_ARGUMENT:
             for argument, written in zip(resolved["arguments"], node["arguments"], strict=True):
                 if not argument.get("name") and syntax.kind(written["expression"]) == "COLUMN_REF":
-                    is_label = isinstance(inner.find(written["expression"]), Item)
-                    if name == "struct_pack" and isinstance(argument["expression"], Use) and not is_label:
-                        argument["name"] = written["expression"]["column_names"][-1]
+                    if name == "struct_pack" and isinstance(argument["expression"], Use):
+                        argument["name"] = argument["expression"].name
                     else:
                         argument["expression"] = scope.doubt(
                             written["expression"]["column_names"], written["expression"]

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from plait.algebra.tables import Table
+from plait.algebra.tables import Path, Table
 from plait.embedded import quote_name
 from plait.languages.statements import Statement, Token, tokens, without_stand_ins
-from plait.unify.names import Names, Path, TableRef
+from plait.unify.names import Names, TableRef
 from plait.unify.qualifiers import Requalified
 
 

@@ -71,6 +71,7 @@ def _has(reference: TableRef, qualifier: list[str], column: list[str]) -> bool:
     table = _table(reference)
     source, schema, name = map(fold, (table.name.source, table.name.schema, table.name.name))
     spellings = [[fold(reference.path[-1])], [source, name], [schema, name], [source, schema, name]]
+    spellings.append([*map(fold, reference.path)])
     if qualifier not in ([[fold(reference.node["alias"])]] if reference.aliased else spellings):
         return False
     return bool(column) and (len(qualifier) > 1 or column[0] in ("*", *(fold(each.name) for each in table.columns)))

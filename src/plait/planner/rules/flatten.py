@@ -51,6 +51,8 @@ def _can_dissolve(input_: Input, inner: Block, group: Group) -> bool:
     trees = [inner.items[place].tree for place in computed]
     if not is_root or not all(is_row_value(tree) and _has_column(tree, inner) for tree in trees):
         return False
+    if any(map(block.could_lose_key, trees)):
+        return False
     # In a subquery, a grouped expression is not recognised and an aggregate may change its owner.
     if any(use.input is input_ and use.index in computed for use in uses(nested(block.trees()))):
         return False

@@ -41,7 +41,9 @@ SELECT k % 2 AS x, count(*) FROM b GROUP BY ALL HAVING x = 0
 SELECT k, j FROM a SEMI JOIN b a(j) USING (k)
 SELECT k + 1 AS x, [k + x FOR k IN [10, 20]] FROM a
 SELECT k + 1 AS x, sum(j) AS k FROM a FULL JOIN (SELECT 1) ON true GROUP BY x HAVING x > 1
-SELECT k AS x, struct_pack(x) FROM a
+SELECT k AS x, struct_pack(x), to_json(struct_pack(a."J")) FROM a
+SELECT j > 1 AND k > 0 AS y, count(*) FROM a GROUP BY y HAVING y AND count(*) > 0
+SELECT y OR k > 0, count(*) FROM (SELECT j > 1 OR lower(s) = 'a' AS y, k FROM a) GROUP BY y, k
 SELECT 1, a FROM "o d""d" ORDER BY "1" DESC
 SELECT "1" FROM "o d""d" WHERE EXISTS (SELECT 1 FROM b WHERE b.k = "1")
 -- Names of columns
