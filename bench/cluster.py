@@ -22,7 +22,7 @@ from bench.engines import ENGINES
 from bench.measure import Bench
 from bench.worker import peak_rss
 from testbed.cluster import SchedulerProcess, WorkerProcess
-from testbed.relay import Link, Relay
+from testbed.relay import Relay
 from testbed.servers import free_port
 from testbed.workloads.answers import check, reference
 from testbed.workloads.queries import Query
@@ -122,8 +122,8 @@ def _slow_link(
     engine, totals = replace(ENGINES["plait"], is_repeated=False), []
     print("\nThe client behind the slow link, in a fresh process for each figure.")
     print(f"{'':<6}{'embedded s':>12}{'wire MB':>9}{'cluster s':>12}{'wire MB':>9}")
-    with wire.connect(databases, LAYOUT, "slow") as direct, Relay(cluster.scheduler.port, Link(100, 10)) as relay:
-        through = wire.Wire({}, lambda: relay.bytes_up + relay.bytes_down)
+    with wire.connect(databases, LAYOUT, "slow") as direct, Relay(cluster.scheduler.port, wire.slow_link()) as relay:
+        through = wire.Wire({}, lambda: relay.bytes_both_ways)
         ways = [(direct, {}), (through, {"cluster": f"tcp://127.0.0.1:{relay.port}"})]
         benches = [Bench(LAYOUT, "slow", way, answers, settings, timeout, "") for way, settings in ways]
         for case in cases:

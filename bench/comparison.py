@@ -12,7 +12,7 @@ FIRST, WARM = 0, 1
 
 
 def is_good(figure: Figure | None) -> bool:
-    return figure is not None and not (figure.error or figure.wrong)
+    return figure is not None and not figure.fault
 
 
 def in_mean(rows: dict[str, Row]) -> dict[str, Row]:

@@ -32,6 +32,10 @@ class Figure:
     wrong: str | None = None
 
     @property
+    def fault(self) -> str | None:
+        return self.wrong or self.error
+
+    @property
     def verdict(self) -> str | None:
         return "WRONG" if self.wrong else "FAILED" if self.error else None
 

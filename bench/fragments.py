@@ -6,7 +6,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -18,8 +17,9 @@ import plait
 from bench import process
 from bench.engines import ENGINES
 from bench.job import Job
+from bench.wire import slow_link
 from testbed import servers, sky
-from testbed.relay import Link, Relay
+from testbed.relay import Relay
 
 _SEARCHES = {
     "a box of 16 tiles": "SELECT id FROM star WHERE ra BETWEEN 10 AND 40 AND dec BETWEEN 1 AND 20",
@@ -71,8 +71,7 @@ def _sharded(folder: Path) -> Iterator[str]:
     )
     file.write_text(f"tables.sale.fragments = [{', '.join(fragments)}]")
     tables = {f"sale_{shard}": f"s{shard}" for shard in range(_SHARDS)}
-    link = Link(megabits_per_second=100, round_trip_ms=10)
-    with servers.start("postgresql", tuned=True, tls=False) as server, Relay(server.port, link) as relay:
+    with servers.start("postgresql", tuned=True, tls=False) as server, Relay(server.port, slow_link()) as relay:
         for shard in range(_SHARDS):
             server.execute(server.create_database(f"s{shard}"), _LOAD.format(shard=shard), "VACUUM ANALYZE")
         server.execute(None, "CHECKPOINT")
@@ -101,12 +100,11 @@ def _at_shards(server: servers.Server, sql: str) -> float:
 
 def _measure(name: str, job: Job, relay: Relay, folder: Path) -> tuple[float, int, list[Any]]:
     """The seconds, the bytes, and all the values of the answer."""
-    engine, answer, before = ENGINES[name], folder / "answer.arrows", relay.bytes_up + relay.bytes_down
-    with process.fresh([engine.python(), "-m", "bench.worker", engine.module], 600) as worker:
-        worker.ask(asdict(job))
+    engine, answer, before = ENGINES[name], folder / "answer.arrows", relay.bytes_both_ways
+    with process.engine(engine.python(), engine.module, job, timeout=600) as (worker, _):
         seconds = worker.ask({"timed": True, "keep": str(answer)})["seconds"]
     values = [value for column in pa.ipc.open_stream(answer.read_bytes()).read_all() for value in column.to_pylist()]
-    return seconds, relay.bytes_up + relay.bytes_down - before, values
+    return seconds, relay.bytes_both_ways - before, values
 
 
 def _is_same(ours: Any, theirs: Any) -> bool:

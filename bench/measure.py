@@ -1,7 +1,7 @@
 """Run one case on one engine in a fresh process, and check its answers."""
 
 import tempfile
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +33,15 @@ class Bench:
 
     def measure(self, engine: Engine, case: Case, service: Service | None = None) -> Figure:
         figure = Figure(engine.name, self.layout, self.link, case.name, self.began)
+        job = self._job(engine, case, service)
         with tempfile.TemporaryDirectory(prefix="plait-bench-") as name:
             folder = Path(name)
             answers = [folder / "first.arrows", folder / "warm.arrows"]
             if not engine.is_repeated or (engine.is_peer and not self.repeats_peers):
                 del answers[1]
             try:
-                with process.fresh([engine.python(), "-m", "bench.worker", engine.module], self.timeout) as worker:
-                    figure = replace(figure, version=worker.ask(asdict(self._job(engine, case, service)))["version"])
+                with process.engine(engine.python(), engine.module, job, self.timeout) as (worker, version):
+                    figure = replace(figure, version=version)
                     runs = [self._run(worker, None if case.is_large else answer) for answer in answers]
                     if case.is_large:
                         # Keeping or summing millions of rows would show in the memory or the time.

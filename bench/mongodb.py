@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -71,7 +71,7 @@ def _queries(bench: Bench, cases: list[Case], types: dict[str, dict[str, str]]) 
         print(f"\n{'':<6}{'first s':>9}{'wire MB':>9}{'copy s':>9}{'wire MB':>9}{'speed':>9}")
     for case in cases:
         ours, copy = (bench.measure(engine, case) for engine in engines)
-        if fault := ours.wrong or ours.error or copy.wrong or copy.error:
+        if fault := ours.fault or copy.fault:
             print(f"{case.name:<6}{ours.verdict or copy.verdict}: {fault}", flush=True)
             continue
         first, whole = ours.runs[FIRST], copy.runs[FIRST]
@@ -94,11 +94,10 @@ def _scan(bench: Bench, columns: str, types: dict[str, dict[str, str]]) -> bool:
     for _ in range(_SCANS):
         figure = bench.measure(replace(ENGINES["plait"], types=types, is_repeated=False), case)
         if figure.verdict:
-            print(f"{SCAN} {figure.verdict}: {figure.wrong or figure.error}")
+            print(f"{SCAN} {figure.verdict}: {figure.fault}")
             return False
-        command = [environments.pymongoarrow(), "-m", "bench.worker", "bench.engines.mongo_arrow"]
-        with process.fresh(command, bench.timeout) as worker:
-            version = worker.ask(asdict(job))["version"]
+        python = environments.pymongoarrow()
+        with process.engine(python, "bench.engines.mongo_arrow", job, bench.timeout) as (worker, version):
             reply = worker.ask({"timed": True, "keep": None})
         if reply["rows"] != figure.runs[FIRST].rows:
             print(f"{SCAN} WRONG: {version} read {reply['rows']} rows")

@@ -49,20 +49,21 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--timeout", type=_positive, default=600.0, metavar="SECONDS", help="for one run of one query (default: 600)")
     add("--no-warm-peers", action="store_true", help="skip the peers' warm runs, which take minutes on the slow link")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
-    add(
+    only = parser.add_mutually_exclusive_group().add_argument
+    only(
         "--concepts",
-        type=lambda text: [int(_positive(each)) for each in text.split(",")],
+        type=_counts,
         nargs="?",
         const=[10, 100, 1000],
         metavar="SCHEMAS",
         help="only measure conceptual queries, and the integration of so many schemas (default: 10,100,1000)",
     )
-    add(
+    only(
         "--mongodb",
         action="store_true",
         help="only run TPC-H with orders in MongoDB, beside a whole copy; --queries takes 1 to 22 and scan",
     )
-    add(
+    only(
         "--cluster",
         type=some_of(cluster.PARTS),
         nargs="?",
@@ -70,7 +71,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         metavar="PARTS",
         help=f"only run TPC-H on a Dask cluster: all (default), or some of {','.join(cluster.PARTS)}",
     )
-    add("--serve", action="store_true", help="only run the loaded servers, for other invocations or by-hand queries")
+    only("--serve", action="store_true", help="only run the loaded servers, for other invocations or by-hand queries")
     options = parser.parse_args(arguments)
     if options.concepts:
         options.workload, options.layout = "tpch", "paper"
@@ -114,6 +115,12 @@ def _positive(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+
+
+def _counts(text: str) -> list[int]:
+    if not all(each.strip().isdecimal() and int(each) for each in text.split(",")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of positive whole numbers")
+    return [int(each) for each in text.split(",")]
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -7,8 +7,11 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+
+from bench.job import Job
 
 _CHECKOUT = Path(__file__).parent.parent
 
@@ -57,3 +60,10 @@ def fresh(command: Sequence[str | Path], timeout: float) -> Iterator[Worker]:
                     process.communicate(timeout=10)
             finally:
                 process.kill()
+
+
+@contextmanager
+def engine(python: Path, module: str, job: Job, timeout: float) -> Iterator[tuple[Worker, str]]:
+    """A fresh `bench.worker` that has opened this module's engine for the job, and the engine's version."""
+    with fresh([python, "-m", "bench.worker", module], timeout) as worker:
+        yield worker, worker.ask(asdict(job))["version"]

@@ -120,7 +120,7 @@ def notes(figures: Sequence[Figure], began: str, other_faults: Sequence[str] = (
             yield f"{engine} imported these while the clock ran: {', '.join(imported)}"
     shown = set()
     for figure in figures:
-        if fault := figure.wrong or figure.error:
+        if fault := figure.fault:
             detail = "as above" if fault in shown else fault
             yield f"{figure.verdict} {figure.engine}, {figure.layout}, {figure.link}, {figure.case}: {detail}"
             shown.add(fault)

@@ -31,13 +31,17 @@ def connect(databases: Databases, layout: str, link: str) -> Iterator[Wire]:
         yield Wire(urls, loopback_bytes)
         return
     sources = [source for source in LAYOUTS[layout] if source.is_server]
-    shared = Link(megabits_per_second=100, round_trip_ms=10)
+    shared = slow_link()
     with ExitStack() as stack:
         relays = {source.name: stack.enter_context(Relay(databases.server(source).port, shared)) for source in sources}
         yield Wire(
             urls | {name: relay.url(urls[name]) for name, relay in relays.items()},
-            lambda: sum(relay.bytes_up + relay.bytes_down for relay in relays.values()),
+            lambda: sum(relay.bytes_both_ways for relay in relays.values()),
         )
+
+
+def slow_link() -> Link:
+    return Link(megabits_per_second=100, round_trip_ms=10)
 
 
 def loopback_bytes() -> int:

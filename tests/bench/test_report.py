@@ -43,6 +43,13 @@ def test_the_workload_decides_the_layouts_and_queries(capsys: pytest.CaptureFixt
     assert "'1' is not one of anti_join" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("given", ["--mongodb --concepts", "--serve --cluster", "--concepts 0.5", "--concepts 10,0"])
+def test_options_that_cannot_be_followed_are_refused(given: str, capsys: pytest.CaptureFixture[str]) -> None:
+    with pytest.raises(SystemExit):
+        options.parse(given.split())
+    assert "error: argument --c" in capsys.readouterr().err
+
+
 def test_a_variant_that_fails_has_no_total_and_a_mean_of_the_rest() -> None:
     rows = {"q01": row("q01", 1, 4, other="copy"), "q02": row("q02", 1, 99, other="copy")}
     rows["q02"]["copy"] = replace(rows["q02"]["copy"], runs=[], error="timed out")
