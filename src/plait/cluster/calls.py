@@ -16,7 +16,7 @@ def awaited(
     call: Coroutine[Any, Any, Any],
     loop: asyncio.AbstractEventLoop,
     cancellation: Cancellation,
-    while_waiting: Callable[[], object] = tuple,
+    while_waiting: Callable[[], object] = lambda: None,
 ) -> Any:
     """`while_waiting` is called now and then, and may give the call up by raising."""
     try:

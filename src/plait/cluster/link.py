@@ -99,7 +99,7 @@ class Link:
         job: str,
         work: Work,
         cancellation: Cancellation,
-        hear: Callable[[Any], object] = repr,
+        hear: Callable[[Any], object] = lambda _: None,
         has_room: Callable[[], bool] = lambda: True,
     ) -> Any:
         """Starts a job, gives its news to `hear`, and returns its value. `has_room` may wait for a second or two."""

@@ -96,7 +96,7 @@ class Reading:
         self._open.close()
 
     def _read(self, session: Session | None, pieces: deque[tuple[int, Select]], deliver: Deliver, warn: Warn) -> None:
-        try:
+        with self._cancellation.failing():
             session = session or self._take_if(lambda: bool(pieces))
             while session is not None:
                 with self._changed:
@@ -108,9 +108,6 @@ class Reading:
                     for batch in batches:
                         self._cancellation.check()
                         deliver(number, batch)
-        except BaseException as error:
-            self._cancellation.cancel(error)
-            raise
 
     def _put_back(self, session: Session) -> None:
         with self._changed:

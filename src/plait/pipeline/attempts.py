@@ -61,13 +61,22 @@ def attempts(
             warn(f"Whole tables are fetched, because DuckDB failed on the rewritten query: {error}")
             pushdown = "copy"
         except errors.Error as error:
-            is_mistake = not has_begun and type(error) is errors.ProgrammingError
-            if is_mistake and cluster is not None and cluster.discover(catalog, cancellation):
-                continue  # It may have named a source of a worker that has only just joined.
-            if is_mistake and cluster is not None and not catalog.sources:
-                raise errors.ProgrammingError(f"{error} {NO_OFFERS}") from None
-            if has_begun or (changes := changes - 1) < 0 or not current.forget_changed(error, cancellation):
+            if has_begun:
                 raise
+            if cluster is not None and _has_new_sources(cluster, error, catalog, cancellation):
+                continue
+            if (changes := changes - 1) < 0 or not current.forget_changed(error, cancellation):
+                raise
+
+
+def _has_new_sources(cluster: "Cluster", error: errors.Error, catalog: Catalog, cancellation: Cancellation) -> bool:
+    """What looks like a mistake may name a source of a worker that has only just joined."""
+    if type(error) is not errors.ProgrammingError:
+        return False
+    has_found = cluster.discover(catalog, cancellation)
+    if not catalog.sources:
+        raise errors.ProgrammingError(f"{error} {NO_OFFERS}") from None
+    return has_found
 
 
 def _tell_missing(outages: Outages, warn: Warn) -> None:
