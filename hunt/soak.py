@@ -3,86 +3,124 @@
 import argparse
 import itertools
 import random
+import sqlite3
 import sys
+import tempfile
 import threading
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
 
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import plait
+from hunt.faults import leftovers
+from hunt.faults.kinds import Failed
+from hunt.faults.queries import ROWS
+from hunt.faults.victims import victim_on
 from testbed import servers
+from testbed.cache import private_cache
+from testbed.programs import ALL_KINDS
 from testbed.servers import Server
 
-_THREADS, _ROWS, _STAGES = 16, 2000, 10
-_SETTLED_STAGES = 3
-"""Caches of estimates, and the allocators' arenas, fill during these."""
+_STAGES, _SETTLED_STAGES = 10, 3
+"""Pools, caches of estimates and the allocators' arenas fill during the first."""
 _MOST_GROWTH = 1.1
 
 
-def _filled(server: Server) -> str:
-    numbers = f"generate_series(1, {_ROWS}) AS n(seq)" if server.kind == "postgresql" else f"seq_1_to_{_ROWS}"
-    database = server.create_database()
-    server.execute(
-        database, "CREATE TABLE t (n int PRIMARY KEY, v int)", f"INSERT INTO t SELECT seq, seq * 2 FROM {numbers}"
-    )
-    return server.url(database)
+class Usage(NamedTuple):
+    queries: int
+    megabytes: float
+    descriptors: int
+    threads: int
 
 
-def _ask(con: plait.Connection, chance: random.Random) -> None:
+def stages(started: Sequence[Server], threads: int, queries: int) -> Iterator[Usage]:
+    """After each tenth of the queries, when nothing of them is left. Or raises `Failed`."""
+    each, process, seeds = -(-queries // (_STAGES * threads)), psutil.Process(), itertools.count()
+    with tempfile.TemporaryDirectory(prefix="plait-soak-") as folder, ExitStack() as stack:
+        victims, spilled = [stack.enter_context(victim_on(server)) for server in started], Path(folder, "spilled")
+        urls = {victim.name: victim.url(is_relayed=False) for victim in victims} | _files(Path(folder))
+        own = [stack.enter_context(plait.connect(sources=urls, spill_directory=spilled)) for _ in range(threads)]
+        pool = stack.enter_context(ThreadPoolExecutor(threads))
+
+        def work(con: plait.Connection, seed: int) -> None:
+            chance = random.Random(seed)
+            for _ in range(each):
+                _ask(con, chance, *chance.sample([*urls], 2))
+
+        for stage in range(1, _STAGES + 1):
+            list(pool.map(work, own, seeds))
+            leftovers.await_none(lambda: leftovers.of_queries(victims, spilled))
+            megabytes = process.memory_info().rss / 1e6
+            yield Usage(stage * each * threads, megabytes, process.num_fds(), threading.active_count())
+
+
+def growth(usages: Sequence[Usage]) -> dict[str, float]:
+    """The end against the most of the first stages."""
+    columns = dict(zip(Usage._fields, zip(*usages, strict=True), strict=True))
+    return {name: values[-1] / max(values[:_SETTLED_STAGES]) for name, values in columns.items() if name != "queries"}
+
+
+def _files(folder: Path) -> dict[str, str]:
+    with closing(sqlite3.connect(folder / "t.db")) as database, database:
+        database.execute("CREATE TABLE t (n INTEGER PRIMARY KEY, s TEXT)")
+        database.executemany("INSERT INTO t VALUES (?, ?)", ROWS)
+    pq.write_table(pa.table([*zip(*ROWS, strict=True)], names=["n", "s"]), folder / "t.parquet")
+    return {"sqlite": f"sqlite:///{folder / 't.db'}", "parquet": str(folder / "t.parquet")}
+
+
+def _ask(con: plait.Connection, chance: random.Random, source: str, other: str) -> None:
     """Constants differ, so that nothing which is kept by query can hide. Some queries fail, or are left unread."""
-    n, kind = chance.randint(1, _ROWS), chance.random()
+    (n, s), kind = chance.choice(ROWS), chance.random()
     if kind < 0.4:
-        found, wanted = con.execute(f"SELECT v FROM {chance.choice(['pg', 'my'])}.t WHERE n = ?", [n]), [(2 * n,)]
+        _expect(con, f"SELECT s FROM {source}.t WHERE n = ?", [n], s)
     elif kind < 0.7:
-        found, wanted = (
-            con.execute(f"SELECT sum(b.v) FROM pg.t a JOIN my.t b USING (n) WHERE a.n <= {n}"),
-            [(n * n + n,)],
-        )
+        join = f"{source}.t AS a JOIN {other}.t AS b USING (n)"
+        _expect(con, f"SELECT sum(b.n) FROM {join} WHERE a.n <= {n} AND a.s = b.s", [], n * (n + 1) // 2)
     elif kind < 0.9:
-        found, wanted = con.execute(f"SELECT count(*) FROM my.t WHERE v > {2 * n}"), [(_ROWS - n,)]
+        _expect(con, f"SELECT count(s) FROM {source}.t WHERE n > {n}", [], len(ROWS) - n)
     elif kind < 0.95:
-        con.execute(f"SELECT a.v FROM pg.t a, range({n + 200})").fetchone()
-        return
+        con.execute(f"SELECT n FROM {source}.t, range({n + 200})").fetchone()
     else:
         try:
-            con.execute(f"SELECT CAST('x' || v AS INTEGER) FROM pg.t WHERE n >= {n}")
+            con.execute(sql := f"SELECT CAST(s AS INTEGER) FROM {source}.t WHERE n >= {n}")
         except plait.DataError:
             return
-        raise AssertionError("A cast that cannot succeed did.")
-    if (rows := found.fetchall()) != wanted:
-        raise AssertionError(f"{rows} in place of {wanted}")
+        raise Failed(f"No error from {sql}")
+
+
+def _expect(con: plait.Connection, sql: str, parameters: Sequence[object], value: object) -> None:
+    if (rows := con.execute(sql, parameters).fetchall()) != [(value,)]:
+        raise Failed(f"{rows} in place of {value!r} from {sql} with {parameters}")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m hunt.soak", description=__doc__)
     parser.add_argument("--queries", type=int, default=20_000, help="of all threads together (default: 20000)")
-    each = -(-parser.parse_args().queries // (_STAGES * _THREADS))
-    process, seeds, stages = psutil.Process(), itertools.count(), []
-    with ExitStack() as stack:
-        kinds: dict[str, servers.Kind] = {"pg": "postgresql", "my": "mariadb"}
-        urls = {name: _filled(stack.enter_context(servers.start(kind, tls=False))) for name, kind in kinds.items()}
-        connections = [stack.enter_context(plait.connect(sources=urls)) for _ in range(_THREADS)]
-        threads = stack.enter_context(ThreadPoolExecutor(_THREADS))
-
-        def work(con: plait.Connection) -> None:
-            chance = random.Random(next(seeds))
-            for _ in range(each):
-                _ask(con, chance)
-
-        print(f"{'queries':>8}{'MB':>8}{'descriptors':>13}{'threads':>9}")
-        for stage in range(1, _STAGES + 1):
-            list(threads.map(work, connections))
-            stages.append((process.memory_info().rss / 1e6, process.num_fds()))
-            counts = f"{stages[-1][0]:>8.0f}{stages[-1][1]:>13}{threading.active_count():>9}"
-            print(f"{stage * each * _THREADS:>8}{counts}", flush=True)
-    growth = [
-        last / max(column[:_SETTLED_STAGES]) for column, last in zip(zip(*stages, strict=True), stages[-1], strict=True)
-    ]
-    print(
-        f"Every answer was right. Against the first three lines: memory {growth[0]:.2f}, descriptors {growth[1]:.2f}."
-    )
-    return int(max(growth) > _MOST_GROWTH)
+    parser.add_argument("--threads", type=int, default=16, help="(default: 16)")
+    chosen, usages = parser.parse_args(), []
+    if min(chosen.queries, chosen.threads) < 1:
+        parser.error("--queries and --threads must be 1 or more")
+    try:
+        with private_cache(), ExitStack() as stack:
+            started = [stack.enter_context(servers.start(kind, tls=False)) for kind in ALL_KINDS]
+            print("".join(f"{name:>13}" for name in Usage._fields))
+            for usage in stages(started, chosen.threads, chosen.queries):
+                usages.append(usage)
+                print("".join(f"{each:>13,.0f}" for each in usage), flush=True)
+    except (servers.Unavailable, Failed) as error:
+        sys.exit(str(error))
+    grown = growth(usages)
+    print("Every answer was right, and no statement, transaction, thread or temporary file was left.")
+    print(f"The last line against the first {_SETTLED_STAGES}:", ", ".join(f"{it} {grown[it]:.2f}" for it in grown))
+    if too_much := [name for name in grown if grown[name] > _MOST_GROWTH]:
+        sys.exit(f"Not flat: {', '.join(too_much)}.")
+    return 0
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@
 
 import fcntl
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 
 def _locate() -> Path:
@@ -18,6 +20,13 @@ def _locate() -> Path:
 
 # Fixed at import, because tests point XDG_CACHE_HOME at empty folders.
 CACHE = _locate()
+
+
+@contextmanager
+def private_cache() -> Iterator[None]:
+    """Keeps the costs that Plait learns out of the user's cache, and those that it has learned there away from it."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, XDG_CACHE_HOME=folder):
+        yield
 
 
 @contextmanager

@@ -63,5 +63,4 @@ class WorkerProcess(Process):
             workers = client.scheduler_info(n_workers=-1)["workers"]
             return next((address for address, worker in workers.items() if worker["name"] == self.name), "")
 
-        self.wait_until(address)
-        return address()
+        return self.wait_until(address)

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from signal import Signals
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from testbed.watchdog import Watchdog
 
+_Sign = TypeVar("_Sign")
 _PATIENCE_SECONDS = 180
 
 
@@ -30,13 +31,15 @@ class Process:
         self._watchdog = Watchdog(ending, temporary)
         self._watchdog.watch(self.process.pid)
 
-    def wait_until(self, is_ready: Callable[[], object], pause: float = 0.05) -> None:
+    def wait_until(self, is_ready: Callable[[], _Sign], pause: float = 0.05) -> _Sign:
+        """Returns its first true answer."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not is_ready():
+        while not (sign := is_ready()):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 said = self.log.read_text(errors="replace")[-3000:]
                 raise RuntimeError(f"The program did not start. {self.log} ends:\n{said}")
             time.sleep(pause)
+        return sign
 
     def close(self) -> None:
         self.process.send_signal(self._ending)

@@ -1,5 +1,6 @@
 """How each kind of server is initialised, run and stopped."""
 
+import abc
 import base64
 import hashlib
 import hmac
@@ -9,7 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from signal import Signals
-from typing import Any, Protocol
+from typing import Any, ClassVar
 
 import pymongo
 
@@ -43,42 +44,39 @@ _MONGODB_HASTE = [
 ]
 
 
-class Recipe(Protocol):
+@dataclass(frozen=True)
+class Recipe(abc.ABC):
     """The command lines of a server whose files are in one folder."""
 
-    @property
-    def stop_signal(self) -> Signals: ...
-
-    @property
-    def crash_signal(self) -> Signals: ...
-
-    @property
-    def run_as(self) -> dict[str, Any]: ...
-
-    def prepare(self, login: Login) -> None:
-        """Write the files that the commands read."""
-
-    def initialize(self, login: Login) -> list[str]:
-        """Empty if there is nothing to run."""
-
-    def serve(self, login: Login) -> list[str]: ...
-
-    def greet(self, login: Login) -> None:
-        """Log in to the server, or raise if it is not ready."""
-
-
-@dataclass(frozen=True)
-class _Setup:
     program: Program
     folder: Path
     tls: Certificates | None
     tuned: bool
 
+    stop_signal: ClassVar = Signals.SIGTERM
+    crash_signal: ClassVar = Signals.SIGKILL
+
+    @property
+    def run_as(self) -> dict[str, Any]:
+        return {}
+
+    @abc.abstractmethod
+    def prepare(self, login: Login) -> None:
+        """Write the files that the commands read."""
+
+    @abc.abstractmethod
+    def initialize(self, login: Login) -> list[str]:
+        """Empty if there is nothing to run."""
+
+    @abc.abstractmethod
+    def serve(self, login: Login) -> list[str]: ...
+
     def greet(self, login: Login) -> None:
+        """Log in to the server, or raise if it is not ready."""
         login.connect().close()
 
 
-class PostgreSQL(_Setup):
+class PostgreSQL(Recipe):
     stop_signal = Signals.SIGINT
     # SIGKILL would leave the backends answering, and the shared memory allocated.
     crash_signal = Signals.SIGQUIT
@@ -142,14 +140,7 @@ def _cheap_verifier(password: str) -> str:
     return "SCRAM-SHA-256$1:{}${}:{}".format(*parts)
 
 
-class _MySQLFamily(_Setup):
-    stop_signal = Signals.SIGTERM
-    crash_signal = Signals.SIGKILL
-
-    @property
-    def run_as(self) -> dict[str, Any]:
-        return {}
-
+class _MySQLFamily(Recipe):
     def prepare(self, login: Login) -> None:
         script = self.folder / "accounts.sql"
         script.touch(mode=0o600)
@@ -206,15 +197,8 @@ class MySQL(_MySQLFamily):
         return self._serve(login, own if self.tls else own | {"tls_version": ""})
 
 
-class MongoDB(_Setup):
+class MongoDB(Recipe):
     """A replica set of one member, since only a replica set has snapshots."""
-
-    stop_signal = Signals.SIGTERM
-    crash_signal = Signals.SIGKILL
-
-    @property
-    def run_as(self) -> dict[str, Any]:
-        return {}
 
     def prepare(self, login: Login) -> None:
         secrets = {"members.key": login.password}

@@ -52,6 +52,14 @@ class Relay:
     def bytes_down(self) -> int:
         return self._counts["down"]
 
+    @property
+    def bytes_both_ways(self) -> int:
+        return self.bytes_up + self.bytes_down
+
+    @property
+    def open_connections(self) -> int:
+        return len(self._live) // 2
+
     def url(self, server_url: str) -> str:
         """The server's URL, changed to go through this relay."""
         parts = urlsplit(server_url)

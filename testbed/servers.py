@@ -12,7 +12,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from signal import Signals
 
@@ -28,7 +28,7 @@ from testbed.watchdog import Watchdog
 
 __all__ = ["KINDS", "Kind", "Server", "Unavailable", "free_port", "start"]
 
-_RECIPES: dict[Kind, Callable[..., recipes.Recipe]] = {
+_RECIPES: dict[Kind, type[recipes.Recipe]] = {
     "postgresql": recipes.PostgreSQL,
     "mariadb": recipes.MariaDB,
     "mysql": recipes.MySQL,

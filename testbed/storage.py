@@ -31,10 +31,8 @@ class Storage:
 
 def find() -> str:
     program = shutil.which("rclone", path=prefix("rclone") / "bin") or shutil.which("rclone")
-    if (
-        program is None
-        or subprocess.run([program, "serve", "s3", "--help"], capture_output=True).stdout.find(b"--auth-key") < 0
-    ):
+    usage = subprocess.run([program, "serve", "s3", "--help"], capture_output=True).stdout if program else b""
+    if program is None or b"--auth-key" not in usage:
         raise Unavailable(
             "rclone 1.65 or later was not found. Install it and put it on PATH, "
             "or run `python -m testbed.install`, which needs micromamba, mamba or conda."

@@ -2,19 +2,20 @@
 
 import argparse
 import contextlib
-import os
 import random
 import sys
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from unittest import mock
 
 from hunt import faults, options
-from hunt.faults.campaign import Outcome, campaign
+from hunt.faults.campaign import Campaign, Outcome, campaign
 from hunt.faults.kinds import FAULTS, Failed, Fault
+from hunt.faults.victims import Victim
 from testbed import servers
+from testbed.cache import private_cache
 from testbed.programs import ALL_KINDS
+
+_MOST_DRAWS, _TOLD_EVERY = 10, 50
 
 
 def _deck() -> list[tuple[Fault, int]]:
@@ -25,10 +26,22 @@ def _deck() -> list[tuple[Fault, int]]:
 
 
 def _table(heading: str, rows: Mapping[str, Counter[Outcome]]) -> Iterator[str]:
-    yield f"{heading:<22}{'faults':>9}{'hit':>9}" + "".join(f"{each.value:>9}" for each in [*Outcome][1:])
+    yield f"{heading:<22}{'hit':>9}" + "".join(f"{each.value:>9}" for each in Outcome)
     for name, counts in [*sorted(rows.items()), ("all", sum(rows.values(), Counter()))]:
-        numbers = [counts.total(), counts.total() - counts[Outcome.MISSED], *(counts[it] for it in [*Outcome][1:])]
+        numbers = [counts.total() - counts[Outcome.MISSED], *(counts[each] for each in Outcome)]
         yield f"{name:<22}" + "".join(f"{each:>9,}" for each in numbers)
+
+
+def _outcomes(running: Campaign, fault: Fault, victim: Victim, seed: int) -> Iterator[Outcome]:
+    """A fault that comes too late shows nothing, so it is drawn again."""
+    try:
+        for draw in range(_MOST_DRAWS):
+            yield (outcome := running.inject(fault, victim, seed + (draw << 32)))
+            if outcome is not Outcome.MISSED:
+                return
+        raise Failed(f"It missed its query {_MOST_DRAWS} times.")
+    except Failed as failure:
+        raise Failed(f"Seed {seed}, {fault.name} at {victim.name}: {failure}") from failure
 
 
 def main() -> int:
@@ -37,27 +50,22 @@ def main() -> int:
     add("--seeds", type=options.seeds, default=range(len(deck)), help=f"N or FROM:TO[:STEP] (default: 0:{len(deck)})")
     add("--only", nargs="+", choices=FAULTS, default=FAULTS, metavar="FAULT", help=f"of {', '.join(FAULTS)}")
     chosen = parser.parse_args()
+    cards = [(seed, *card) for seed in chosen.seeds if (card := deck[seed % len(deck)])[0].name in chosen.only]
+    if not cards:
+        parser.error("none of these seeds has one of these faults")
     by_fault, by_victim = (defaultdict[str, Counter[Outcome]](Counter) for _ in range(2))
-    with contextlib.ExitStack() as stack:
-        # Plait keeps the costs that it learns in the user's cache.
-        cache = stack.enter_context(tempfile.TemporaryDirectory())
-        stack.enter_context(mock.patch.dict(os.environ, XDG_CACHE_HOME=cache))
-        try:
+    try:
+        with private_cache(), contextlib.ExitStack() as stack:
             started = [stack.enter_context(servers.start(kind, tls=False)) for kind in ALL_KINDS]
-        except servers.Unavailable as error:
-            sys.exit(str(error))
-        running = stack.enter_context(campaign(started))
-        for seed in chosen.seeds:
-            fault, place = deck[seed % len(deck)]
-            if fault.name not in chosen.only:
-                continue
-            try:
-                outcome = running.inject(fault, victim := running.victims[place], seed)
-            except Failed as failure:
-                print(f"Seed {seed}, {fault.name} at {victim.name}: {failure}", flush=True)
-                return 1
-            by_fault[fault.name][outcome] += 1
-            by_victim[victim.name][outcome] += 1
+            running = stack.enter_context(campaign(started))
+            for count, (seed, fault, place) in enumerate(cards, 1):
+                for outcome in _outcomes(running, fault, victim := running.victims[place], seed):
+                    by_fault[fault.name][outcome] += 1
+                    by_victim[victim.name][outcome] += 1
+                if count % _TOLD_EVERY == 0:
+                    print(f"{count:,} of {len(cards):,}", file=sys.stderr, flush=True)
+    except (servers.Unavailable, Failed) as error:
+        sys.exit(str(error))
     print(*_table("fault", by_fault), "", *_table("victim", by_victim), sep="\n")
     print("\nNo answer was wrong, no query hung, and nothing was left behind.")
     return 0

@@ -2,21 +2,25 @@
 
 import contextlib
 import enum
+import faulthandler
 import functools
+import math
 import random
 import re
+import sys
 import tempfile
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import pyarrow as pa
+
 import plait
-from hunt.faults import queries
+from hunt.faults import leftovers, queries
 from hunt.faults.cluster import Cluster
 from hunt.faults.kinds import Client, Failed, Fault, Scene
 from hunt.faults.victims import Victim, victim_on
@@ -24,25 +28,32 @@ from plait.cancellation import in_thread
 from plait.catalog.catalog import Catalog
 from testbed.servers import Server
 
-_HANG_SECONDS, _TIDYING_SECONDS = 60, 20
+_HANG_SECONDS = 60
+_Rows = list[tuple[Any, ...]]
+_READERS: tuple[Callable[[plait.Cursor], _Rows], ...] = (
+    plait.Cursor.fetchall,
+    list,
+    lambda cursor: [row for batch in cursor.fetch_record_batch() for row in _rows_of(batch)],
+)
+"""The last two are handed rows before the end, and a query that started again would give those twice."""
 
 
 class Outcome(enum.Enum):
-    MISSED = "missed"
-    """The query had ended before the fault came."""
     RIGHT = "right"
     RETRIED = "retried"
     """Right, after Plait had started the query again."""
     ERROR = "error"
+    MISSED = "missed"
+    """The query had ended before the fault came."""
 
 
 class Campaign:
     """Its connections last from fault to fault."""
 
-    def __init__(self, victims: Sequence[Victim], folder: Path, cleanup: contextlib.ExitStack) -> None:
-        self.victims, self._cleanup = victims, cleanup
-        self._spilled, self._workers_folder = folder / "spilled", folder / "workers"
-        self._urls = {each.name: each.url for each in victims}
+    def __init__(self, victims: Sequence[Victim], folder: Path, clients: contextlib.ExitStack) -> None:
+        self.victims, self._clients = victims, clients
+        self.spilled, self._workers_folder = folder / "spilled", folder / "workers"
+        self._urls = {each.name: each.url() for each in victims}
         self._connection = functools.cache(self._connect)
         self._cluster: Cluster | None = None
         self._sizes: dict[tuple[str, Victim], int] = {}
@@ -53,24 +64,25 @@ class Campaign:
         query, other = chance.choice(fault.queries), chance.choice([it for it in self.victims if it is not victim])
         sql, strikes, has_ended = query.format(victim=victim.name, other=other.name), [], threading.Event()
 
-        def during(action: Callable[[], object]) -> None:
-            size = self._size(con, sql, query, victim)
+        def during(action: Callable[[], object], within: float = 1) -> None:
+            size = math.ceil(self._size(con, sql, query, victim) * within)
             # A statement's first bytes are few, and as telling as its rows.
             moment = chance.choice([chance.randrange(size), int(size ** chance.random()) - 1])
             strikes.append(_strike(victim, moment, action, has_ended))
 
         with fault.context(Scene(victim, other, con, self._started_cluster, chance, during)) as change:
             with _counted_attempts() as attempts:
-                found = _asked(con, sql)
+                found = _asked(con, sql, chance.choice(_READERS))
             has_ended.set()
             is_hit = all(not each.cancel() and each.result(_HANG_SECONDS) for each in strikes)
         if isinstance(found, plait.Error):
-            cause = fault.cause.format(victim=victim.name, folder=re.escape(str(self._spilled)))
-            if not (is_hit and re.search(cause, str(found))) or victim.server.password in str(found):
+            cause = fault.cause.format(victim=victim.name, folder=re.escape(str(self.spilled)))
+            is_clear = is_hit and re.search(cause, str(found)) and not isinstance(found, plait.InternalError)
+            if not is_clear or victim.server.password in str(found):
                 raise Failed(f"An error that does not name the cause, or shows the password: {found!r} from {sql}")
         else:
             _check(found, query, sql, change or "")
-        self._await_tidiness([victim, other], fault.client)
+        leftovers.await_none(lambda: self._leftovers([victim, other], fault.client))
         _check(_asked(con, sql), query, f"{sql}, afterwards")
         if isinstance(found, plait.Error):
             return Outcome.ERROR
@@ -89,33 +101,27 @@ class Campaign:
             settings: dict[str, Any] = {"cluster": self._started_cluster().address}
         else:
             settings = {"sources": self._urls} | ({"memory_limit": "100MB"} if client == "cramped" else {})
-        return self._cleanup.enter_context(plait.connect(spill_directory=self._spilled, **settings))
+        return self._clients.enter_context(plait.connect(spill_directory=self.spilled, **settings))
 
     def _started_cluster(self) -> Cluster:
         if self._cluster is None:
             self._cluster = Cluster(self._urls, self._workers_folder)
-            self._cleanup.callback(self._cluster.close)
+            self._clients.callback(self._cluster.close)
         return self._cluster
 
-    def _await_tidiness(self, victims: Sequence[Victim], client: Client) -> None:
-        deadline = time.monotonic() + _TIDYING_SECONDS
-        while left := [
-            *(thread for thread in threading.enumerate() if thread.name == "plait"),
-            *(path for path in self._spilled.rglob("*") if path.is_file()),
-            *(statement for victim in victims for statement in victim.busy()),
-            *(self._started_cluster().leftovers() if client == "clustered" else ()),
-        ]:
-            if time.monotonic() > deadline:
-                raise Failed(f"Left behind: {left}")
-            # InnoDB renews its list of transactions only after a tenth of a second without a reader.
-            time.sleep(0.15)
+    def _leftovers(self, victims: Sequence[Victim], client: Client) -> list[object]:
+        on_workers = self._started_cluster().leftovers() if client == "clustered" else []
+        return leftovers.of_queries(victims, self.spilled) + on_workers
 
 
 @contextlib.contextmanager
 def campaign(servers: Sequence[Server]) -> Iterator[Campaign]:
-    """On two servers or more, of different kinds."""
+    """On two servers or more, of different kinds. It raises `Failed` if a session outlives its connection."""
     with tempfile.TemporaryDirectory(prefix="plait-faults-") as folder, contextlib.ExitStack() as cleanup:
-        yield Campaign([cleanup.enter_context(victim_on(server)) for server in servers], Path(folder), cleanup)
+        victims = [cleanup.enter_context(victim_on(server)) for server in servers]
+        with contextlib.ExitStack() as clients:
+            yield Campaign(victims, Path(folder), clients)
+        leftovers.await_none(lambda: [f"a session at {each.name}" for each in victims if each.relay.open_connections])
 
 
 def _strike(victim: Victim, size: int, action: Callable[[], object], has_ended: threading.Event) -> Future[bool]:
@@ -139,16 +145,23 @@ def _counted_attempts() -> contextlib.AbstractContextManager[mock.Mock]:
     return mock.patch.object(Catalog, "for_one_query", autospec=True, side_effect=Catalog.for_one_query)
 
 
-def _asked(con: plait.Connection, sql: str) -> list[tuple[Any, ...]] | plait.Error:
+def _asked(con: plait.Connection, sql: str, read: Callable[[plait.Cursor], _Rows] = _READERS[0]) -> _Rows | plait.Error:
+    if not wait([answer := in_thread(lambda: read(con.execute(sql)))], _HANG_SECONDS).done:
+        faulthandler.dump_traceback(sys.__stderr__ or 2)
+        raise Failed(f"It hung: {sql}")
     try:
-        return in_thread(lambda: con.execute(sql).fetchall()).result(_HANG_SECONDS)
+        return answer.result()
     except plait.Error as error:
         return error
-    except TimeoutError:
-        raise Failed(f"It hung: {sql}") from None
+    except Exception as error:
+        raise Failed(f"An error that is not Plait's own: {error!r} from {sql}") from error
 
 
-def _check(found: list[tuple[Any, ...]] | plait.Error, query: str, shown: str, change: str = "") -> None:
+def _rows_of(batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
+    return zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _check(found: _Rows | plait.Error, query: str, shown: str, change: str = "") -> None:
     if isinstance(found, plait.Error):
         raise Failed(f"{found!r} from {shown}")
     if Counter(found) != queries.answer(query, change):

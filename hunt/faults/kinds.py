@@ -6,7 +6,7 @@ import resource
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 import plait
 from hunt.faults.cluster import Cluster
@@ -20,6 +20,11 @@ class Failed(AssertionError):
     pass
 
 
+class During(Protocol):
+    def __call__(self, action: Callable[[], object], within: float = 1) -> None:
+        """Calls once the victim has sent a random part, up to this share, of what it sends for the query."""
+
+
 @dataclass(frozen=True)
 class Scene:
     victim: Victim
@@ -28,8 +33,7 @@ class Scene:
     con: plait.Connection
     cluster: Callable[[], Cluster]
     chance: random.Random
-    during: Callable[[Callable[[], object]], None]
-    """Calls once the victim has sent a random part of what it sends for the query."""
+    during: During
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Fault:
 FAULTS: dict[str, Fault] = {}
 _SOURCE = r'[Ss]ource "{victim}"'
 _MIXED = (*SHORT * 3, *LONG)
+_EARLY = 0.1
+"""Later on, the rest of a long answer may lie in the sockets' buffers, and a server's end would do no harm."""
 
 
 def _fault(
@@ -60,7 +66,7 @@ def _fault(
     return note
 
 
-@_fault(80, _SOURCE, _MIXED)
+@_fault(74, _SOURCE, _MIXED)
 def _link_cut(scene: Scene) -> Iterator[None]:
     scene.during(scene.victim.relay.cut)
     yield
@@ -80,24 +86,24 @@ def _link_stalled(scene: Scene) -> Iterator[None]:
 
 @_fault(54, _SOURCE, (*SHORT, *LONG))
 def _sessions_killed(scene: Scene) -> Iterator[None]:
-    scene.during(scene.victim.kill_sessions)
+    scene.during(scene.victim.kill_sessions, scene.chance.choice([_EARLY, 1]))
     yield
 
 
-@_fault(2, _SOURCE, LONG)
+@_fault(5, _SOURCE, LONG)
 def _server_killed(scene: Scene) -> Iterator[None]:
-    scene.during(scene.victim.server.kill)
+    scene.during(scene.victim.server.kill, _EARLY)
     yield
     scene.victim.restart()
 
 
-@_fault(2, _SOURCE, LONG)
+@_fault(5, _SOURCE, LONG)
 def _server_restarted(scene: Scene) -> Iterator[None]:
-    scene.during(scene.victim.restart)
+    scene.during(scene.victim.restart, _EARLY)
     yield
 
 
-@_fault(14, r"\bs\b", SHORT)
+@_fault(14, r'column.*"s"|"s".*not found', SHORT)
 def _column_dropped(scene: Scene) -> Iterator[str]:
     with scene.victim.without_column() as change:
         yield change

@@ -8,6 +8,7 @@ from typing import Any
 import pymysql
 
 from hunt.faults.queries import PADDING, ROWS
+from testbed.login import Login
 from testbed.relay import Relay
 from testbed.servers import Server
 
@@ -20,16 +21,21 @@ class Victim(abc.ABC):
 
     def __init__(self, server: Server, relay: Relay) -> None:
         self.server, self.relay, self.name = server, relay, server.kind
-        self._database = server.create_database()
-        self._reader, self._admin = f"reader_{self._database}", server.connect(self._database)
+        self.database = server.create_database()
+        self._reader, self._admin = f"reader_{self.database}", server.connect(self.database)
         self._fill()
         self.permit(True)
-        self.url = relay.url(server.url(self._database).replace(f"//{server.user}:", f"//{self._reader}:"))
+        self.reader = Login(server.kind, server.port, self._reader, server.password)
+
+    def url(self, *, is_relayed: bool = True) -> str:
+        # MongoDB's driver would otherwise learn the server's own address, and pass the relay by.
+        url = self.reader.url(self.database) + "&directConnection=true" * (self.name == "mongodb")
+        return self.relay.url(url) if is_relayed else url
 
     def restart(self) -> None:
         self.close()
         self.server.restart()
-        self._admin = self.server.connect(self._database)
+        self._admin = self.server.connect(self.database)
 
     def close(self) -> None:
         self._admin.close()
@@ -119,13 +125,8 @@ class _MySQL(_Relational):
 
 
 class _MongoDB(Victim):
-    def __init__(self, server: Server, relay: Relay) -> None:
-        super().__init__(server, relay)
-        # The driver would otherwise learn the server's own address, and pass the relay by.
-        self.url += "&directConnection=true"
-
     def _fill(self) -> None:
-        database = self._admin[self._database]
+        database = self._admin[self.database]
         for table in "tu":
             database[table].insert_many({"n": n, "s": s} for n, s in ROWS)
         padded = {"$set": {"s": {"$concat": ["$s", "x" * PADDING]}}}
@@ -134,13 +135,13 @@ class _MongoDB(Victim):
 
     def permit(self, may_read: bool) -> None:
         verb = "grantRolesToUser" if may_read else "revokeRolesFromUser"
-        self._admin.admin.command(verb, self._reader, roles=[{"role": "read", "db": self._database}])
+        self._admin.admin.command(verb, self._reader, roles=[{"role": "read", "db": self.database}])
 
     def kill_sessions(self) -> None:
         self._admin.admin.command("killAllSessions", [{"user": self._reader, "db": "admin"}])
 
     def busy(self) -> list[Any]:
-        own = [{"effectiveUsers.user": self._reader}, {"type": "idleCursor", "ns": {"$regex": self._database}}]
+        own = [{"effectiveUsers.user": self._reader}, {"type": "idleCursor", "ns": {"$regex": self.database}}]
         everything = {"$currentOp": {"allUsers": True, "idleCursors": True}}
         shown = {"$project": {"type": 1, "ns": 1, "op": 1}}
         return list(self._admin.admin.aggregate([everything, {"$match": {"$or": own}}, shown]))
@@ -159,7 +160,7 @@ class _MongoDB(Victim):
         self._update({"n": {"$lt": 30}}, {"$set": {"n": {"$toInt": "$n"}}})
 
     def _update(self, condition: dict[str, Any], stage: dict[str, Any]) -> None:
-        self._admin[self._database].t.update_many(condition, [stage])
+        self._admin[self.database].t.update_many(condition, [stage])
 
 
 _BY_KIND = {"postgresql": _PostgreSQL, "mariadb": _MySQL, "mysql": _MySQL, "mongodb": _MongoDB}

@@ -3,13 +3,17 @@
 import contextlib
 import subprocess
 import sys
+import threading
+import time
 from dataclasses import replace
 
 import pytest
 
+from hunt.faults import leftovers
 from hunt.faults.campaign import Outcome, campaign
 from hunt.faults.kinds import FAULTS, Failed
 from hunt.faults.queries import SHORT
+from plait.cancellation import in_thread
 
 RIGHT, RETRIED, ERROR = Outcome.RIGHT, Outcome.RETRIED, Outcome.ERROR
 
@@ -78,6 +82,37 @@ def test_a_wrong_answer_is_noticed(running):
 
     with pytest.raises(Failed, match="wrong answer"):
         running.inject(replace(FAULTS["column_retyped"], context=unannounced), running.victims[0], seed=0)
+
+
+@pytest.mark.parametrize("victim", [0, 1], ids=["postgresql", "mariadb"])
+def test_a_transaction_that_is_left_is_noticed(running, victim):
+    victim = running.victims[victim]
+    with victim.reader.connect(victim.database) as session, session.cursor() as cursor:
+        cursor.execute("BEGIN")
+        cursor.execute("SELECT count(*) FROM t")
+        time.sleep(0.15)  # InnoDB's list is stale for so long.
+        assert victim.busy()
+
+
+def test_a_thread_and_a_file_that_are_left_are_noticed(running, monkeypatch):
+    is_over, file = threading.Event(), running.spilled / "forgotten"
+
+    @contextlib.contextmanager
+    def untidy(_):
+        in_thread(is_over.wait)
+        file.touch()
+        yield
+
+    monkeypatch.setattr(leftovers, "_TIDYING_SECONDS", 0)
+    with pytest.raises(Failed, match=r"Left behind: .*Thread\(plait.*forgotten"):
+        running.inject(replace(FAULTS["link_cut"], context=untidy, queries=SHORT), running.victims[0], seed=0)
+    is_over.set()
+    file.unlink()
+
+
+def test_an_error_that_names_another_cause_is_noticed(running):
+    with pytest.raises(Failed, match="does not name the cause"):
+        running.inject(replace(FAULTS["column_dropped"], cause="denied"), running.victims[0], seed=0)
 
 
 def test_a_full_spill_folder(make_source, tmp_path):
