@@ -21,8 +21,12 @@ _MAX_SECONDS = 2_000_000
 _LONGEST_SHOWN = 200
 
 
+def mistake(place: str, complaint: str) -> errors.ProgrammingError:
+    return errors.ProgrammingError(f"{place[0].upper()}{place[1:]} {complaint}")
+
+
 def wrong(place: str, expected: str, value: object, hint: str = "") -> errors.ProgrammingError:
-    return errors.ProgrammingError(f"{place[0].upper()}{place[1:]} must be {expected}, not {_shown(value)}.{hint}")
+    return mistake(place, f"must be {expected}, not {_shown(value)}.{hint}")
 
 
 def _shown(value: object) -> str:

@@ -92,7 +92,7 @@ def _table(name: str, value: object) -> DeclaredTable:
 def _fragment(value: object, place: str) -> DeclaredFragment:
     keys: dict[str, Any] = entries.checked(value, place, _FRAGMENT_KEYS)
     if "from" not in keys:
-        raise errors.ProgrammingError(f'{place[0].upper()}{place[1:]} has no "from".')
+        raise entries.mistake(place, 'has no "from".')
     return DeclaredFragment(keys.pop("from"), **keys)
 
 

@@ -107,7 +107,7 @@ def _existing(names: Collection[TableName], tables: Mapping[TableName, Table]) -
 def _matches(path: Path, contents: Contents) -> list[TableName]:
     if len(path) == 2:
         return contents.by_default(path[1])
-    matches = [it for it in contents.tables.get(fold(path[-1]), ()) if fold(it.schema or "main") == fold(path[1])]
+    matches = contents.in_schema(path[1], path[-1])
     return [table for table in matches if table.schema == path[1]] or matches
 
 

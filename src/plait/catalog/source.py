@@ -37,6 +37,10 @@ class Contents:
         """The shortest qualified name that means this table."""
         return f"{table.source}.{table.name}" if table in self.by_default(table.name) else str(table)
 
+    def in_schema(self, schema: str, name: str) -> list[TableName]:
+        """The tables of this name there. A source without schemas has `main`."""
+        return [table for table in self.tables.get(fold(name), ()) if fold(table.schema or "main") == fold(schema)]
+
     def by_default(self, name: str) -> list[TableName]:
         """The tables of this name in the first default schema that has any."""
         namesakes = self.tables.get(fold(name), ())

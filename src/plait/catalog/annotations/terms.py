@@ -48,7 +48,7 @@ def columns(value: object, place: str) -> tuple[str, ...]:
         raise entries.wrong(place, 'a list of one or more columns, such as ["id"]', value)
     found = tuple(entries.text(each, f"each of {place}") for each in names)
     if len({*map(fold, found)}) < len(found):
-        raise errors.ProgrammingError(f"{place[0].upper()}{place[1:]} names a column twice.")
+        raise entries.mistake(place, "names a column twice.")
     return found
 
 

@@ -67,7 +67,7 @@ class Names:
             if (contents := self.contents(source)) is None:
                 continue
             if len(qualifiers) > 1:
-                found = [it for it in contents.tables.get(name, ()) if fold(it.schema or "main") == qualifiers[1]]
+                found = contents.in_schema(qualifiers[1], name)
             else:
                 found = contents.by_default(name) or contents.by_default(name.removeprefix(f"{fold(source.name)}_"))
             yield from ((source, table) for table in found)

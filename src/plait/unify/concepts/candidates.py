@@ -13,7 +13,7 @@ from plait.algebra import types
 from plait.embedded import quote_name
 from plait.languages.conceptual import spelled
 from plait.unify.concepts import resolution
-from plait.unify.concepts.columns import Attribute, identity_name, reference_of
+from plait.unify.concepts.columns import Attribute, identity_columns, identity_name, reference_of
 from plait.unify.concepts.graph import Edge, Graph, Population
 from plait.unify.concepts.holdings import HIDDEN, Holding, Space
 from plait.unify.concepts.pairs import paired_columns
@@ -56,7 +56,7 @@ def cut_conditions(graph: Graph, population: Population, cuts: Iterable[Cut]) ->
         for space in dict.fromkeys(each.space for each in population.holdings):
             with contextlib.suppress(_Uncut):
                 if queries := writer.keys(space, cut):
-                    found[space].append(_is_among(_identity(population.places(space)), queries))
+                    found[space].append(_is_among(identity_columns(population.places(space)), queries))
     return found
 
 
@@ -103,7 +103,7 @@ class _Writer:
                 self._count([pairing.through])
                 if theirs := self.keys(other, cut, visited):
                     ours = paired_columns(population, pairing, space)
-                    items = ", ".join(map(" AS ".join, zip(ours, _identity(range(len(ours))), strict=True)))
+                    items = ", ".join(map(" AS ".join, zip(ours, identity_columns(range(len(ours))), strict=True)))
                     condition = _is_among(paired_columns(population, pairing, other), theirs)
                     queries.append(f"SELECT {items} FROM {'.'.join(map(spelled, pairing.through))} WHERE {condition}")
         return queries
@@ -161,8 +161,8 @@ class _Writer:
             key = {identity_name(place): value for place, value in enumerate(read(rows))}
             branches.append(rows.select(key | dict(zip(names, tested(rows), strict=True))))
             width = len(key)
-        union = indented(UNION.join(branches))
-        return [f"SELECT {', '.join(_identity(range(width)))} FROM {union} WHERE {condition}"] if branches else []
+        items, union = ", ".join(identity_columns(range(width))), indented(UNION.join(branches))
+        return [f"SELECT {items} FROM {union} WHERE {condition}"] if branches else []
 
     def _count(self, tables: Iterable[object]) -> None:
         self._read += tables
@@ -196,10 +196,6 @@ def _require_comparable(keys: Iterable[Sequence[Value]]) -> None:
     for values in zip(*keys, strict=True):
         if len(found := {each.type or "" for each in values}) > 1 and not types.are_comparable(*found):
             raise _Uncut
-
-
-def _identity(places: range) -> list[str]:
-    return [quote_name(identity_name(place)) for place in places]
 
 
 def _is_among(values: Iterable[str], queries: Sequence[str]) -> str:

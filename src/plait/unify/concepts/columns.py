@@ -1,6 +1,6 @@
 """What a query may want of an object, as SQL over one row, and over all the rows of one object."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -10,7 +10,6 @@ from plait.unify.concepts import resolution
 from plait.unify.concepts.declarations import Rule
 from plait.unify.concepts.graph import Edge, Graph, Population
 from plait.unify.concepts.holdings import HIDDEN, Holding, Reference
-from plait.unify.concepts.resolution import HOLDER
 from plait.unify.concepts.rows import NULL, Rows, Value, is_present
 from plait.unify.concepts.rule_faults import rule_faults
 
@@ -19,6 +18,11 @@ Aspect = Literal["value", "provenance", "versions"]
 
 def identity_name(place: int) -> str:
     return f"{HIDDEN}key {place}"
+
+
+def identity_columns(places: Iterable[int]) -> list[str]:
+    """As SQL."""
+    return [quote_name(identity_name(place)) for place in places]
 
 
 class Wanted(Protocol):
@@ -46,8 +50,7 @@ class Attribute:
 
     def null(self, graph: Graph) -> Value:
         """Where no table has the attribute. With a type, it lets the planner see through a union."""
-        holding = next(each for each in graph.holdings[self.concept] if self.attribute in each.fields)
-        type_ = holding.site.read(holding.fields[self.attribute])[1]
+        type_ = graph.holders(self.concept, self.attribute)[0].type_of(self.attribute)
         return Value(f"CAST(NULL AS {type_})", type_) if self.aspect == "value" else NULL
 
     def of_row(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
@@ -71,13 +74,11 @@ class Attribute:
         return columns | resolution.inputs(graph.rule(self.concept, self.attribute), rows)
 
     def merged(self, graph: Graph, population: Population) -> dict[str, str]:
-        rule, column = (
-            _fitting_rule(graph, population, self.concept, self.attribute),
-            graph.spelling(self.concept, self.attribute),
-        )
+        rule = _fitting_rule(graph, population, self.concept, self.attribute)
+        column = graph.spelling(self.concept, self.attribute)
         holders = {place: each for place, each in enumerate(population.holdings) if self.attribute in each.fields}
         if (places := _key_place(population, [self.attribute])) is not None:
-            sql = quote_name(identity_name(places[0]))
+            (sql,) = identity_columns(places)
         elif len(holders) < 2 and rule.aggregate is None and rule.latest is None:
             sql = f"min({quote_name(column)})"
         elif not resolution.picks_a_version(rule) and any(each.is_repeated for each in holders.values()):
@@ -171,7 +172,7 @@ class Pointer:
 
     def merged(self, graph: Graph, population: Population) -> dict[str, str]:
         if (places := self._in_key(graph, population)) is not None:
-            values = [quote_name(identity_name(place)) for place in places]
+            values = identity_columns(places)
         else:
             required = self.names if self.is_plain else self.names[:1]
             values = resolution.winner(_fitting_rule(graph, population, *self.edge[:2]), self.names, required)
@@ -191,10 +192,6 @@ def reference_of(graph: Graph, holding: Holding, edge: Edge) -> Reference | None
         if reference and reference.space.concept == edge.target and reference.space in graph.by_space
         else None
     )
-
-
-def holder_column(place: int) -> dict[str, Value]:
-    return {HOLDER: Value(str(place), "INTEGER")}
 
 
 def _fitting_rule(graph: Graph, population: Population, concept: str, attribute: str) -> Rule:

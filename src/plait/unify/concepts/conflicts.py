@@ -8,7 +8,7 @@ from typing import Any
 from plait.algebra.tables import fold
 from plait.embedded import quote_name
 from plait.unify.concepts import toml_text
-from plait.unify.concepts.columns import Attribute, Identity, Wanted, identity_name
+from plait.unify.concepts.columns import Attribute, Identity, Wanted, identity_columns
 from plait.unify.concepts.declarations import Override, Rule
 from plait.unify.concepts.graph import Graph, Population
 from plait.unify.concepts.objects import relation
@@ -75,20 +75,17 @@ def _comparison(graph: Graph, concept: str, population: Population) -> Compariso
     items = [*map(texts, keys)]
     for name in shared:
         items += [disputed[name], texts(name), f"CAST({quote_name(graph.spelling(concept, name))} AS VARCHAR)"]
-    has_key = " OR ".join(f"{each} IS NOT NULL" for each in _identity(population))
+    identity = identity_columns(range(population.width))
+    has_key = " OR ".join(f"{each} IS NOT NULL" for each in identity)
     sql = (
         f"SELECT {', '.join(items)} FROM {relation(graph, [population], wanted, is_referred=True).sql} "
         f"WHERE ({' OR '.join(disputed.values())}) AND ({has_key}) "
-        f"ORDER BY {', '.join(_identity(population))}"
+        f"ORDER BY {', '.join(identity)}"
     )
     places: dict[str, list[int]] = {}
     for holding in population.holdings:
         places.setdefault(holding.site.source, [*map(keys.index, holding.key)])
     return Comparison(sql, places, {graph.spelling(concept, name): graph.rule(concept, name) for name in shared})
-
-
-def _identity(population: Population) -> list[str]:
-    return [quote_name(identity_name(place)) for place in range(population.width)]
 
 
 def _is_shared(population: Population, attribute: str) -> bool:

@@ -64,7 +64,7 @@ def _steps_to(end: Role, joins: Sequence[Join]) -> dict[Role, tuple[Step, ...]]:
     found: dict[Role, tuple[Step, ...]] = {end: ()}
     for role in (pending := [end]):
         for join in joins:
-            other = join.many if join.one is role else join.one if join.many is role else None
+            other = join.across(role)
             if other is not None and other not in found:
                 found[other] = (Step(join.edge, join.one is role), *found[role])
                 pending.append(other)
@@ -81,8 +81,7 @@ def _can_cut(graph: Graph, condition: Any) -> bool:
 
 
 def _is_picked(graph: Graph, wanted: Attribute) -> bool:
-    holders = (each for each in graph.holdings[wanted.concept] if wanted.attribute in each.fields)
-    found = {each.site.read(each.fields[wanted.attribute])[1] for each in holders}
+    found = {each.type_of(wanted.attribute) for each in graph.holders(wanted.concept, wanted.attribute)}
     is_exact = len(found) == 1 or types.are_comparable(*found)
     return (
         wanted.aspect == "value"

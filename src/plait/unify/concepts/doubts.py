@@ -66,7 +66,7 @@ def seeming_correlations(subquery: Question, around: Sequence[Mention]) -> Itera
 
 
 def clashing_types(graph: Graph, wanted: Attribute) -> str | None:
-    holders = [each for each in graph.holdings.get(wanted.concept, ()) if wanted.attribute in each.fields]
+    holders = graph.holders(wanted.concept, wanted.attribute)
     return _clash(wanted.name(graph), ((each, wanted.attribute) for each in holders))
 
 
@@ -103,7 +103,7 @@ def _clashing_keys(graph: Graph, concept: str) -> Iterator[str]:
 def _clash(name: str, fields: Iterable[tuple[Holding, str]]) -> str | None:
     kinds: dict[str, str] = {}
     for holding, field in fields:
-        type_ = holding.site.read(holding.fields[field])[1]
+        type_ = holding.type_of(field)
         kinds.setdefault(_kind(type_), f"{type_} in {holding.site}")
     if len(kinds) < 2:
         return None

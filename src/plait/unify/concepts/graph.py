@@ -126,6 +126,9 @@ class Graph:
         """The concept or the link table of that name."""
         return next((name for name in (fold(word), HIDDEN + fold(word)) if name in self.holdings), None)
 
+    def holders(self, concept: str, attribute: str) -> list[Holding]:
+        return [each for each in self.holdings.get(concept, ()) if attribute in each.fields]
+
     def require(self, concept: str) -> None:
         """A holding that cannot be read may have objects that no other has."""
         if concept in self.faults:

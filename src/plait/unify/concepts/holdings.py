@@ -134,6 +134,9 @@ class Holding:
     def concept(self) -> str:
         return self.space.concept
 
+    def type_of(self, attribute: str) -> str:
+        return self.site.read(self.fields[attribute])[1]
+
     def may_lack_key(self) -> bool:
         terms = (self.fields[name] for name in self.key)
         return any(term.value is not None or self.site.column(term.column).nullable for term in terms)

@@ -25,6 +25,10 @@ class Join:
     edge: Edge
     one: Role
 
+    def across(self, role: Role) -> Role | None:
+        """The other end, if this is one."""
+        return self.one if self.many is role else self.many if self.one is role else None
+
 
 @dataclass(eq=False)
 class JoinTree:

@@ -43,12 +43,18 @@ def column_sql(column: Column) -> str:
     return ".".join(map(spelled, column))
 
 
+def slot_name(graph: Graph, slot: Slot) -> str:
+    """Of its column in a subquery that has several roles."""
+    role, attribute = slot
+    return f"{role.name}: {attribute.name(graph)}"
+
+
 def joined(graph: Graph, tree: JoinTree, demand: Demand) -> Joined:
     worlds = _worlds(graph, tree)
     if len(worlds) == 1 and all(worlds[0].values()):
         return _World(graph, tree, worlds[0], demand, is_alone=True).joined()
     alias = f"{tree.roles[0].name} joined"
-    slots = {(role, each): f"{role.name}: {each.name(graph)}" for role, each in demand.slots}
+    slots = {slot: slot_name(graph, slot) for slot in demand.slots}
     serials = {role: f"{role.name}: {SERIAL}" for role in demand.counted}
     branches = []
     for number, world in enumerate(worlds):
@@ -152,7 +158,7 @@ class _World:
         for kind in ("JOIN", "LEFT JOIN"):
             for role in order:
                 for join in self._pointers:
-                    other = join.one if join.many is role else join.many if join.one is role else None
+                    other = join.across(role)
                     if other is not None and other not in order and (other in required) == (kind == "JOIN"):
                         order.append(other)
                         yield f"{kind} {self._named(other)} ON {' AND '.join(self._conditions(join))}"

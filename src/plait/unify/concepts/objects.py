@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from plait.embedded import quote_name
 from plait.languages.conceptual import spelled
 from plait.unify.concepts.candidates import Cut, cut_conditions, reference_conditions
-from plait.unify.concepts.columns import Identity, Wanted, holder_column, identity_name
+from plait.unify.concepts.columns import Identity, Wanted, identity_columns
 from plait.unify.concepts.graph import Graph, Population
 from plait.unify.concepts.holdings import HIDDEN, Space
+from plait.unify.concepts.resolution import HOLDER
 from plait.unify.concepts.rows import UNION, Rows, Value, aligned, indented, is_present
 
 SERIAL = f"{HIDDEN}serial"
@@ -50,7 +51,7 @@ def relation(
         names = list(merged)
     sql = indented(UNION.join(queries))
     if is_numbered:
-        sql, names = f"(SELECT *, row_number() OVER () AS {quote_name(SERIAL)} FROM {sql})", [*names, SERIAL]
+        sql, names = _numbered(sql), [*names, SERIAL]
     return Relation(sql, {name: name for name in names})
 
 
@@ -75,13 +76,13 @@ def _merged(
     items = aligned(
         [
             Identity(population.width).of_row(graph, population, rows)
-            | holder_column(place)
+            | {HOLDER: Value(str(place), "INTEGER")}
             | {name: value for each in wanted for name, value in each.inputs(graph, population, rows).items()}
             for place, rows in enumerate(every)
         ]
     )
     select = "SELECT " + (", ".join(f"{sql} AS {quote_name(name)}" for name, sql in merged.items()) or "1")
-    key = ", ".join(quote_name(identity_name(place)) for place in range(population.width))
+    key = ", ".join(identity_columns(range(population.width)))
     keyless = [not is_referred and rows.holding.may_lack_key() for rows in every]
     by_space: dict[Space, list[str]] = defaultdict(list)
     for rows, columns, may_lack in zip(every, items, keyless, strict=True):
@@ -97,9 +98,13 @@ def _merged(
         for rows, columns, may_lack in zip(every, items, keyless, strict=True)
         if may_lack and not rows.holding.is_repeated
     ]:
-        numbered = f"(SELECT *, row_number() OVER () AS {quote_name(SERIAL)} FROM {indented(UNION.join(alone))})"
+        numbered = _numbered(indented(UNION.join(alone)))
         queries.append(f"{select}\nFROM {numbered}\nGROUP BY {key}, {quote_name(SERIAL)}")
     return queries
+
+
+def _numbered(sql: str) -> str:
+    return f"(SELECT *, row_number() OVER () AS {quote_name(SERIAL)} FROM {sql})"
 
 
 def _from_where(branches: Sequence[str], conditions: Sequence[str]) -> str:

@@ -47,7 +47,7 @@ def paired_columns(population: Population, pairing: Pairing, space: Space) -> li
 def _key_types(population: Population, space: Space) -> list[str | None]:
     """Where a space's tables agree on them. As another type, a pair's key would not be grouped with its object's."""
     holdings = [each for each in population.holdings if each.space == space]
-    found = ([each.site.read(each.fields[name])[1] for name in sorted(each.key)] for each in holdings)
+    found = ([each.type_of(name) for name in sorted(each.key)] for each in holdings)
     widened = [{types.BIGINT if it in _SMALL_INTEGERS else it for it in each} for each in zip(*found, strict=True)]
     return [each.pop() if len(each) == 1 else None for each in widened] or [None] * population.widths[space]
 

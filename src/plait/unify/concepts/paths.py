@@ -147,7 +147,7 @@ def _holds_key(graph: Graph, edge: Edge, attribute: str) -> bool:
 
 
 def _is_struct(graph: Graph, concept: str, attribute: str) -> bool:
-    types = [each.site.read(each.fields[attribute])[1] for each in graph.holdings[concept] if attribute in each.fields]
+    types = [each.type_of(attribute) for each in graph.holders(concept, attribute)]
     return bool(types) and all(each.startswith(("STRUCT", "JSON")) for each in types)
 
 

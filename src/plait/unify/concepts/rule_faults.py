@@ -11,13 +11,14 @@ from plait.languages.binder import Typed, result_type
 from plait.unify.concepts.declarations import Rule
 from plait.unify.concepts.graph import Population
 from plait.unify.concepts.holdings import Holding, Space
+from plait.wording import counted
 
 
 def rule_faults(rule: Rule, population: Population, attribute: str) -> Iterator[str]:
     chosen: dict[tuple[Space, tuple[str, ...]], str] = {}
     for holding in population.holdings:
         if rule.aggregate is not None and attribute in holding.fields:
-            type_ = holding.site.read(holding.fields[attribute])[1]
+            type_ = holding.type_of(attribute)
             if result_type(f"{rule.aggregate}({{}})", (Typed(type_),)) is None:
                 where = f"{type_} in {holding.site}"
                 yield f'[resolve] cannot take the {rule.aggregate} of "{rule.name}", which is {where}.'
@@ -32,8 +33,8 @@ def rule_faults(rule: Rule, population: Population, attribute: str) -> Iterator[
 
 def _misfit(key: tuple[str, ...], holding: Holding) -> str | None:
     if len(key) != len(holding.key):
-        return f"has {len(holding.key)} column{'s' * (len(holding.key) != 1)}"
-    found = [holding.site.read(holding.fields[name])[1] for name in holding.key]
+        return f"has {counted(len(holding.key), 'column')}"
+    found = [holding.type_of(name) for name in holding.key]
     return None if all(map(_is_value, key, found)) else f"is {', '.join(found)}"
 
 

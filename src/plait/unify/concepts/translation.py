@@ -17,7 +17,7 @@ from plait.unify.concepts.graph import Graph
 from plait.unify.concepts.grouping import First, Repeats
 from plait.unify.concepts.holdings import HIDDEN
 from plait.unify.concepts.join_tree import JoinTree, Role, choose_joins
-from plait.unify.concepts.joining import Column, Demand, Slot, column_sql, joined
+from plait.unify.concepts.joining import Column, Demand, Slot, column_sql, joined, slot_name
 from plait.unify.concepts.leaves import Use, uses_in, with_columns
 from plait.unify.concepts.mentions import CLAUSES, Mention, Question, Subquery, read_question, replace_mentions
 from plait.unify.concepts.rows import indented
@@ -88,7 +88,7 @@ def _from_clause(question: Question, graph: Graph, translation: Translation) -> 
     sql = ",\n".join(part.sql for part in parts)
     if repeats.partitions:
         identities = {role: each for part in parts for role, each in part.identities.items()}
-        names = {slot: f"{slot[0].name}: {slot[1].name(graph)}" for slot in slots}
+        names = {slot: slot_name(graph, slot) for slot in slots}
         sql = _marking_firsts(question, sql, repeats, columns, names, identities)
         columns = {slot: (_ROWS, name) for slot, name in names.items()}
     for clause in CLAUSES:
