@@ -36,6 +36,8 @@ def test_a_value_takes_its_final_form_and_keeps_it(name, written, expected):
         ("memory_limit", 500, '"1MB" or more'),
         ("spill_limit", True, "not true"),
         ("spill_directory", 3, "must be a text"),
+        ("max_total_connections", 0, "of 1 or more, not 0"),
+        ("max_total_connections", 2**31, "below 2,147,483,648, not"),
         ("timeout", 0, "above 0"),
         ("timeout", float("nan"), "above 0"),
         ("timezone", "Europe/Olso", 'Did you mean "Europe/Oslo"'),

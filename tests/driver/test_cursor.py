@@ -1,9 +1,14 @@
+import functools
 import gc
 import random
 
 import pytest
 
 import plait
+
+
+def nested(depth):
+    return functools.reduce(lambda inner, _: [inner], range(depth), 1)
 
 
 def test_the_module_is_as_pep_249_asks():
@@ -56,6 +61,8 @@ def test_executemany_keeps_the_last_result(con):
     [
         (lambda cursor: cursor.fetchone(), "no query has run"),
         (lambda cursor: cursor.execute(b"SELECT 1"), "A query is a text, not bytes"),
+        (lambda cursor: cursor.execute("SELECT ?", [nested(201)]), "nested more than 200 levels"),
+        (lambda cursor: cursor.execute("SELECT $a", {"a": nested(3000)}), "nested more than 200 levels"),
         (lambda cursor: cursor.execute("SELECT 1").fetchmany(-1), "whole number of 0 or more, not -1"),
         (lambda cursor: cursor.execute("SELECT ?"), "takes 1 parameter, but got 0"),
         (lambda cursor: cursor.execute("SELECT ?", "a"), "a list or a tuple, not str"),

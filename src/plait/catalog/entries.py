@@ -107,7 +107,8 @@ def one_of(*choices: str) -> Callable[[object, str], str]:
 def at_least(minimum: int, below: int = 2**31) -> Callable[[object, str], int]:
     def check(value: object, place: str) -> int:
         if isinstance(value, bool) or not isinstance(value, int) or not minimum <= value < below:
-            raise wrong(place, f"a whole number of {minimum} or more", value)
+            is_large = isinstance(value, int) and value >= below
+            raise wrong(place, f"a whole number {f'below {below:,}' if is_large else f'of {minimum} or more'}", value)
         return value
 
     return check
@@ -115,7 +116,7 @@ def at_least(minimum: int, below: int = 2**31) -> Callable[[object, str], int]:
 
 def positive(value: object, place: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e15:
-        raise wrong(place, "a number above 0", value)
+        raise wrong(place, "a number above 0 and below 1e15", value)
     return float(value)
 
 

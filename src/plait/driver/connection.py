@@ -44,6 +44,7 @@ SourceValue = str | os.PathLike[str] | Mapping[str, Any]
 _Item = TypeVar("_Item")
 _CLOSING_SECONDS = 1.5
 """The process may end next, so a distant server gets time to hear that its statement should stop."""
+_DEEPEST_PARAMETER = 200
 
 
 def connect(
@@ -238,12 +239,14 @@ def _text(operation: object) -> str:
     return operation
 
 
-def _plain(given: object) -> object:
+def _plain(given: object, depth: int = 0) -> object:
     """A number that is taken from a data frame is NumPy's, which DuckDB does not know."""
+    if depth > _DEEPEST_PARAMETER + 1:
+        raise errors.ProgrammingError(f"A parameter is nested more than {_DEEPEST_PARAMETER} levels deep.")
     if isinstance(given, Mapping):
-        return {name: _plain(value) for name, value in given.items()}
+        return {name: _plain(value, depth + 1) for name, value in given.items()}
     if isinstance(given, list | tuple):
-        return (list if isinstance(given, list) else tuple)(map(_plain, given))
+        return (list if isinstance(given, list) else tuple)([_plain(each, depth + 1) for each in given])
     return given.item() if isinstance(given, np.generic) and given.dtype.kind in "biuf" else given
 
 

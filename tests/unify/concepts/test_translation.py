@@ -164,6 +164,7 @@ def test_order_limit_and_parameters(con):
     assert con.execute(query, [3, 2]).fetchall() == [("Ann", 20), ("Bo", 2.5)]
     query = "SELECT Order.Id WHERE Customer.Name = $name ORDER BY Order.Date DESC OFFSET 1"
     assert con.execute(query, {"name": "Ann"}).fetchall() == [(11,), (10,)]
+    assert con.execute("SELECT Part.Name ORDER BY #1 LIMIT 2").fetchall() == [("bolt",), ("cog",)]
 
 
 def test_columns_are_labelled_as_typed(con):
@@ -228,6 +229,13 @@ def test_the_paths_that_an_ambiguity_offers_settle_it(con):
         ("SELECT Customer", '"Customer" is a concept. Name one of its attributes, such as Customer.Id.'),
         ("SELECT Order.Holiday.Name", "nothing connects Order with Holiday"),
         ("SELECT *, Part.Name", 'A conceptual query has no "*"'),
+        ("SELECT Part.Name WHERE #1 = 2", 'A conceptual query has no column "#1"'),
+        ("SELECT Part.Name ORDER BY -#1", 'A conceptual query has no column "#1"'),
+        pytest.param(
+            "SELECT Part.Id AS a0, " + ", ".join(f"a{n} + a{n} AS a{n + 1}" for n in range(50)),
+            "uses the aliases of its items more than 2,000 times",
+            id="doubling aliases",
+        ),
         ("SELECT provenance(lower(Part.Name))", "provenance() takes one attribute"),
         ("SELECT Order.Date,, 1", 'Syntax error at or near ","'),
         ("SELECT Order.Date FROM orders", 'Syntax error at or near "."'),

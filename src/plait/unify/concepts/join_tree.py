@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from plait import errors
 from plait.algebra.tables import distinct_names
+from plait.languages import limits
 from plait.unify.concepts import steiner
 from plait.unify.concepts.graph import Edge, Graph
 from plait.unify.concepts.partition import partition
@@ -60,16 +61,16 @@ def choose_joins(graph: Graph, routes: Mapping[Route, str]) -> tuple[list[JoinTr
     for route, written in routes.items():
         examples.setdefault(route.start, written.partition(".")[2])
     together = ([each for each in examples if each in concepts] for concepts, _ in graph.regions)
-    trees, ends = [], dict[Route, Role]()
+    trees, ends = list[JoinTree](), dict[Route, Role]()
     for terminals in partition(examples, ((group[0], each) for group in together for each in group)):
         edges = _only_tree(graph, terminals, examples)
         concepts = dict.fromkeys((*terminals, *(end for edge in sorted(edges) for end in (edge.concept, edge.target))))
         roles = {concept: Role(concept, graph.names[concept]) for concept in concepts}
         joins = [Join(roles[edge.concept], edge, roles[edge.target]) for edge in sorted(edges)]
         trees.append(tree := JoinTree(list(roles.values()), joins))
-        ends |= {
-            route: _follow(graph, tree, roles[route.start], route.steps) for route in routes if route.start in terminals
-        }
+        for route in (each for each in routes if each.start in terminals):
+            ends[route] = _follow(graph, tree, roles[route.start], route.steps)
+            limits.check_joined(sum(len(each.roles) for each in trees))
     everyone = [role for tree in trees for role in tree.roles]
     for role, name in zip(everyone, distinct_names(each.name for each in everyone), strict=True):
         role.name = name

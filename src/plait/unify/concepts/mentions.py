@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from plait import errors
 from plait.algebra.tables import fold
@@ -13,6 +13,8 @@ from plait.unify.concepts.schema import Schema
 
 CLAUSES = ("select_list", "where_clause", "group_expressions", "having", "qualify", "modifiers")
 _ASPECTS = ("provenance", "versions")
+_MOST_ALIAS_USES = 2000
+"""Each use is a copy of its item, so items that each use the one before twice would double the query."""
 _IGNORING_REPEATS = frozenset(
     [
         "min",
@@ -86,11 +88,7 @@ def read_question(select: Node, schema: Schema) -> Question:
     items = [each for item in select["select_list"] for each in _expanded(item, schema)]
     printed = syntax.show_expressions([each for each in items if not _label(each)])
     labels = [_label(item) or printed.pop(0) for item in items]
-    values = []
-    for item in items:
-        values.append(reader.read(item))
-        if item["alias"]:
-            reader.aliases.setdefault(fold(item["alias"]), (len(values), values[-1]))
+    values = [reader.item(item, position) for position, item in enumerate(items, 1)]
     node = {
         **select,
         "select_list": values,
@@ -120,27 +118,45 @@ def _expanded(item: Node, schema: Schema) -> Iterator[Node]:
         yield {**syntax.column(concept, *schema.spelling(fold(concept), attribute).split(".")[1:]), "alias": ""}
 
 
+class _Named(NamedTuple):
+    """A selected item with an alias."""
+
+    position: int
+    value: Any
+    alias_uses: int
+    """Of earlier items, within it."""
+
+
 class _Reader:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self.aliases: dict[str, tuple[int, Any]] = {}
-        """The position and the value of each named item."""
+        self._aliases: dict[str, _Named] = {}
+        self._alias_uses = 0
         self.subqueries: list[Node] = []
         self.warnings: list[str] = []
+
+    def item(self, item: Node, position: int) -> Any:
+        before = self._alias_uses
+        value = self.read(item)
+        if item["alias"]:
+            self._aliases.setdefault(fold(item["alias"]), _Named(position, value, self._alias_uses - before))
+        return value
 
     def group_key(self, key: Node) -> Any:
         """A named number stays a number, and becomes no position."""
         value = self.read(key)
         if syntax.kind(value) == "CONSTANT" and syntax.kind(key) == "COLUMN_REF":
-            return syntax.integer(self.aliases[fold(key["column_names"][0])][0])
+            return syntax.integer(self._aliases[fold(key["column_names"][0])].position)
         return value
 
     def modifier(self, modifier: Node) -> Node:
         def key(tree: Node) -> Any:
             names = tree.get("column_names", ())
-            if len(names) == 1 and fold(names[0]) in self.aliases:
-                return syntax.integer(self.aliases[fold(names[0])][0])
-            return tree if syntax.kind(tree) == "STAR" else self.read(tree, aliases_first=True)
+            if len(names) == 1 and fold(names[0]) in self._aliases:
+                return syntax.integer(self._aliases[fold(names[0])].position)
+            return (
+                tree if syntax.kind(tree) in ("STAR", "POSITIONAL_REFERENCE") else self.read(tree, aliases_first=True)
+            )
 
         return cast(Node, syntax.rebuild(modifier, lambda tree: key(tree) if syntax.kind(tree) else None))
 
@@ -163,6 +179,9 @@ class _Reader:
             raise errors.ProgrammingError(
                 'A conceptual query has no "*". Name attributes, or write Concept.* as an item.'
             )
+        if syntax.kind(tree) == "POSITIONAL_REFERENCE":
+            # It would read a column of whichever table stands for a concept, annotated or not.
+            raise errors.ProgrammingError(f'A conceptual query has no column "#{tree["index"]}". Name an attribute.')
         if (name := syntax.function_name(tree)) in _ASPECTS:
             arguments = self.read(syntax.arguments(tree), local)
             if len(arguments) != 1 or not isinstance(arguments[0], Mention) or arguments[0].aspect != "value":
@@ -194,8 +213,9 @@ class _Reader:
             return Mention(tuple(conceptual.composed(".".join(words)).split(".")), is_counted=counted)
         (word,) = words
         meanings = self._schema.meanings(word)
-        if fold(word) in self.aliases and (aliases_first or len(meanings) != 1):
-            return _recounted(self.aliases[fold(word)][1]) if counted else self.aliases[fold(word)][1]
+        if fold(word) in self._aliases and (aliases_first or len(meanings) != 1):
+            value = self._use(self._aliases[fold(word)])
+            return _recounted(value) if counted else value
         if fold(word) in conceptual.VALUE_WORDS and not meanings:
             return syntax.column(word)
         if "." in word and not meanings:
@@ -215,6 +235,14 @@ class _Reader:
         hint = errors.suggestion(word, (*self._schema.words(), *self._schema.attributes()))
         hint = hint or " A text needs single quotes, and a query in SQL needs FROM."
         raise errors.ProgrammingError(f'There is no attribute "{word}".{hint}')
+
+    def _use(self, named: _Named) -> Any:
+        self._alias_uses += 1 + named.alias_uses
+        if self._alias_uses > _MOST_ALIAS_USES:
+            raise errors.ProgrammingError(
+                f"The query uses the aliases of its items more than {_MOST_ALIAS_USES:,} times."
+            )
+        return named.value
 
     def _refuse_correlation(self, query: Node) -> None:
         """Such a name might be taken for a column of whichever table stands for the concept."""
