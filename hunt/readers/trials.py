@@ -12,7 +12,7 @@ import plait
 from hunt.readers import samples
 from hunt.readers.fence import Outside, fenced
 from hunt.readers.inputs import QUERY_READERS, Input
-from plait.catalog import cost_file
+from plait.catalog.costs import cost_file
 from plait.sources.config import SourceConfig
 
 RESULT, UNREAD, REFUSED, FENCED, FAILED = KINDS = ("result", "unread", "refused", "fenced", "failed")

@@ -11,7 +11,7 @@ from plait.algebra.queries import Select
 from plait.algebra.tables import Column, Table, TableName, fold
 from plait.cancellation import Cancellation
 from plait.catalog.annotations import read_annotation
-from plait.catalog.costing import Costing
+from plait.catalog.costs.costing import Costing
 from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
 from plait.sources.config import SourceConfig

@@ -14,7 +14,7 @@ from plait.algebra.costs import Costs
 from plait.algebra.queries import Scan, Select
 from plait.algebra.tables import Listing, Table, TableName
 from plait.cancellation import Cancellation
-from plait.catalog.costing import Costing
+from plait.catalog.costs.costing import Costing
 from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
 from plait.catalog.source import Source

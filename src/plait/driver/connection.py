@@ -35,10 +35,10 @@ from plait.sources.session import Warn, Workspace
 
 if TYPE_CHECKING:
     # What only a command or a tool needs is imported by its method, as every process pays for this module's imports.
-    from plait.catalog import calibration
+    from plait.catalog.costs import calibration
     from plait.pipeline import inspection, reflection
-    from plait.unify.concepts.conflicts import Comparison
-    from plait.unify.concepts.review import Remark
+    from plait.unify.annotating.conflicts import Comparison
+    from plait.unify.annotating.review import Remark
 
 SourceValue = str | os.PathLike[str] | Mapping[str, Any]
 _Item = TypeVar("_Item")
@@ -209,7 +209,7 @@ class Connection:
         return self._call(functools.partial(annotating.check, self._pipeline, vocabulary))
 
     def _calibrate(self, names: list[str], synthetic: bool) -> list[calibration.Outcome]:
-        from plait.catalog import calibration
+        from plait.catalog.costs import calibration
 
         catalog = self._pipeline.catalog
         return self._call(lambda cancellation, _: calibration.calibrate(catalog, names, synthetic, cancellation))

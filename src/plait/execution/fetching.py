@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from plait.catalog.corrections import Observation
+from plait.catalog.costs.corrections import Observation
 from plait.catalog.source import Source
 from plait.execution.reading import Deliver, Reading
 from plait.execution.stopwatch import Stopwatch

@@ -13,11 +13,11 @@ from plait.catalog.concepts import short_path
 from plait.pipeline.classes import Classes
 from plait.pipeline.pipeline import Pipeline
 from plait.sources.session import Warn
-from plait.unify.concepts import conflicts
-from plait.unify.concepts.drafting import draft
+from plait.unify.annotating import conflicts
+from plait.unify.annotating.drafting import draft
+from plait.unify.annotating.review import Remark, review
+from plait.unify.annotating.trials import Trial, key_trials, link_trials
 from plait.unify.concepts.graph import Graph
-from plait.unify.concepts.review import Remark, review
-from plait.unify.concepts.trials import Trial, key_trials, link_trials
 from plait.unify.references import References
 
 

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from plait.algebra.costs import Costs, Work
-from plait.catalog.cost_file import Learned
+from plait.catalog.costs.cost_file import Learned
 
 LEAST_SECONDS = 0.05
 """A shorter fetch is mostly overhead and noise."""

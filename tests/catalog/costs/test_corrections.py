@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from plait.algebra.costs import Costs, Work
-from plait.catalog.corrections import Observation, corrected
-from plait.catalog.cost_file import Learned
+from plait.catalog.costs.corrections import Observation, corrected
+from plait.catalog.costs.cost_file import Learned
 
 ASSUMED = Costs(startup=0, scan=1e-7, lookup=1e-6, join=1e-7, aggregate=1e-7, value=1e-7)
 # Each is expected to take one second.

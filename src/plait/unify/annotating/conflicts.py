@@ -7,7 +7,7 @@ from typing import Any
 
 from plait.algebra.tables import fold
 from plait.embedded import quote_name
-from plait.unify.concepts import toml_text
+from plait.unify.annotating import toml_text
 from plait.unify.concepts.columns import Attribute, Identity, Wanted, identity_columns
 from plait.unify.concepts.declarations import Override, Rule
 from plait.unify.concepts.graph import Graph, Population

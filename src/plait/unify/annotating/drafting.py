@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from plait.algebra.tables import Path, Table, TableName, distinct_names, fold
-from plait.unify.concepts import toml_text
+from plait.unify.annotating import toml_text
+from plait.unify.annotating.words import essence, singular, term, words
 from plait.unify.concepts.schema import Schema
-from plait.unify.concepts.words import essence, singular, term, words
 
 
 @dataclass(frozen=True)

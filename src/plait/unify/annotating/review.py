@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from plait import errors
 from plait.algebra.tables import fold
+from plait.unify.annotating.words import are_near, essence
 from plait.unify.concepts.columns import Attribute
 from plait.unify.concepts.declarations import Rules
 from plait.unify.concepts.doubts import clashing_references, clashing_types
@@ -16,7 +17,6 @@ from plait.unify.concepts.holdings import HIDDEN, Holding, Site, is_link
 from plait.unify.concepts.partition import partition
 from plait.unify.concepts.rule_faults import rule_faults
 from plait.unify.concepts.schema import Schema
-from plait.unify.concepts.words import are_near, essence
 
 
 class Remark(NamedTuple):

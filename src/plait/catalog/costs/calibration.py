@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field
 from plait import errors
 from plait.algebra.tables import Table
 from plait.cancellation import Cancellation
-from plait.catalog import cost_file, samples
 from plait.catalog.catalog import Catalog
-from plait.catalog.samples import Sampler, Subject
+from plait.catalog.costs import cost_file, samples
+from plait.catalog.costs.samples import Sampler, Subject
 from plait.catalog.source import Source
 from plait.sources import synthetic
 from plait.sources.session import Session

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from plait.catalog import cost_file
-from plait.catalog.cost_file import Learned
+from plait.catalog.costs import cost_file
+from plait.catalog.costs.cost_file import Learned
 from plait.sources.config import SourceConfig
 
 LEARNED = Learned({"scan": 2e-7, "byte": 0}, 0.01, {"join": [2.5]})
@@ -79,7 +79,8 @@ def test_only_the_latest_sources_are_kept(cost_path):
 
 def test_processes_that_write_at_once_never_show_half_a_file(cost_path):
     cost_file.write("kept", LEARNED)
-    code = "from plait.catalog.cost_file import *; [write(str(n % 50), Learned({'scan': n / 1e9})) for n in range(200)]"
+    code = "from plait.catalog.costs.cost_file import *\n"
+    code += "for n in range(200): write(str(n % 50), Learned({'scan': n / 1e9}))"
     writers = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(2)]
     while any(writer.poll() is None for writer in writers):
         assert cost_file.read("kept") == LEARNED

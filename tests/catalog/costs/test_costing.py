@@ -5,9 +5,9 @@ import pytest
 
 import plait
 from plait.algebra.costs import Costs
-from plait.catalog import cost_file
-from plait.catalog.cost_file import Learned
-from plait.catalog.costing import Costing
+from plait.catalog.costs import cost_file
+from plait.catalog.costs.cost_file import Learned
+from plait.catalog.costs.costing import Costing
 from plait.sources.config import SourceConfig
 from testbed.relay import Link, Relay
 

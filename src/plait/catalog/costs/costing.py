@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from plait.algebra.costs import Costs
-from plait.catalog import cost_file
-from plait.catalog.corrections import LEAST_BANDWIDTH, Observation, corrected
-from plait.catalog.cost_file import Learned
+from plait.catalog.costs import cost_file
+from plait.catalog.costs.corrections import LEAST_BANDWIDTH, Observation, corrected
+from plait.catalog.costs.cost_file import Learned
 from plait.sources.config import SourceConfig
 from plait.sources.session import Session
 
