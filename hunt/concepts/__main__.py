@@ -2,9 +2,12 @@
 
 import argparse
 import contextlib
+import itertools
+import math
 import os
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from unittest import mock
@@ -23,6 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--seeds", type=seeds, default=range(1000), help="N, FROM:TO or FROM:TO:STEP (default: 0:1000)")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, help="the sources to use (default: all)")
     parser.add_argument("--every", type=int, default=8, metavar="N", help="run each Nth on the sources (default: 8)")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="start no seed after so long")
     chosen = parser.parse_args(arguments)
     if chosen.every < 1:
         parser.error("--every must be above 0.")
@@ -35,7 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             started = {kind: running.enter_context(servers.start(kind)) for kind in kinds if kind in ALL_KINDS}
         except servers.Unavailable as error:
             sys.exit(f"{error} Or leave it out of --kinds.")
-        return 1 if _report(search(chosen.seeds, kinds, started, chosen.every)) else 0
+        deadline = time.monotonic() + chosen.seconds
+        in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, chosen.seeds)
+        return 1 if _report(search(in_time, kinds, started, chosen.every)) else 0
 
 
 def _report(findings: Iterable[Finding]) -> int:
