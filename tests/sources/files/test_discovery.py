@@ -91,6 +91,21 @@ def test_a_condition_on_folders_leaves_the_other_files_unread(source, put):
     assert connection.execute("FROM t WHERE y > 1").fetchall() == [(2, 2)]
 
 
+def test_a_condition_may_choose_only_empty_files(source, put):
+    connection = source({"t/file=1/0.csv": "", "t/file=2/0.csv": "n\n1\n"})
+    assert [connection.execute("FROM t WHERE file = ?", [n]).fetchall() for n in (1, 2, 3)] == [[], [(1, 2)], []]
+    put({"t/file=2/0.csv": ""})
+    with pytest.raises(plait.DataError, match="it is empty"):
+        connection.execute("SELECT count(*) FROM t").fetchall()
+
+
+@pytest.mark.parametrize("url", ["**/*.parquet", "t/*.parquet", "t/y=*"])
+def test_a_glob_does_not_reach_into_a_delta_table(source, url):
+    files = {"t/1.parquet": {"n": [1]}, "t/y=1/2.parquet": {"n": [2]}, "t/_delta_log/0.json": "{}"}
+    with pytest.raises(plait.OperationalError, match="Delta table"):
+        source(files, url).execute("FROM f.f")
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [

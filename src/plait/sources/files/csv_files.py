@@ -57,7 +57,8 @@ class Csv(Format):
             if header := self._header(file):
                 alike.setdefault((header, file.compression), []).append((index, file, header))
         if not alike:
-            raise self.unreadable(files[0], "it is empty.")
+            nulls = "".join(f"NULL::VARCHAR AS f{index}, " for index in range(len(keys)))
+            return Rows(f"SELECT {nulls}0 AS file LIMIT 0", [False] * len(keys), are_files_empty=True)
         held = {fold(name) for group in alike.values() for name in group[0][2].names if name}
         return Rows(" UNION ALL ".join(self._scan(group, keys) for group in alike.values()), [k in held for k in keys])
 

@@ -108,10 +108,17 @@ def read_header(text: Iterable[str], options: CsvOptions, end: Callable[[], list
         and not is_padded
         and not options.ignore_rows
         and first.first_line == first.last_line
+        and all(_is_one_record(line, delimiter) for line in lines[: first.first_line - 1])
         and not any(each.is_blank and any(each.cells) for each in every)
         and all(len(each.cells) in (0, len(names)) for each in every if each.is_blank and each.first_line > skipped)
     )
     return Header(tuple(names), delimiter, skipped, is_padded, is_regular)
+
+
+def _is_one_record(line: str, delimiter: str) -> bool:
+    """Whether its quotes all enclose whole fields. DuckDB skips records, where `skip_rows` counts lines."""
+    mark = re.escape(delimiter)
+    return '"' not in re.sub(rf'(?:^|(?<={mark}))"[^"]*"(?={mark}|[\r\n]|$)', "", line)
 
 
 def _filled(rows: Iterable[Record]) -> list[Record]:

@@ -87,6 +87,8 @@ def files_at(place: Place) -> list[File]:
     if place.pattern is not None:
         matches = (Path(each) for each in sorted(glob.glob(place.pattern, root_dir=place.path, recursive=True)))
         roots = [place.path / match for match in matches if not any(map(_is_hidden, match.parts))]
+        for folder in {folder for root in roots for folder in root.parents if folder.is_relative_to(place.path)}:
+            _refuse_delta(folder)
         ending = _parts(Path(place.pattern))[1]
         chosen = [root for root in roots if ending and not root.is_dir()]
         paths = list(dict.fromkeys([*chosen, *(path for root in roots for path in _data_under(root, set()))]))
@@ -172,12 +174,16 @@ def _data_under(path: Path, entered: set[Path]) -> Iterator[Path]:
     if not path.is_dir():
         if _parts(path)[1] in _FORMATS and (path.is_file() or not path.exists()):
             yield path
-    elif (path / "_delta_log").is_dir():
-        raise OSError(None, "it is a Delta table, whose files may hold deleted rows", str(path))
     elif (real := path.resolve()) not in entered:
+        _refuse_delta(path)
         entered.add(real)
         for child in _visible(path):
             yield from _data_under(child, entered)
+
+
+def _refuse_delta(folder: Path) -> None:
+    if (folder / "_delta_log").is_dir():
+        raise OSError(None, "it is a Delta table, whose files may hold deleted rows", str(folder))
 
 
 def _partition(folders: tuple[str, ...]) -> tuple[tuple[str, str | None], ...]:

@@ -41,6 +41,8 @@ class Rows:
     """Has the columns `f0`, `f1`, ... for the fields asked for, and `file` for the position of the row's file."""
     present: Sequence[bool]
     """Whether any file still has each field."""
+    are_files_empty: bool = False
+    """Whether they lack even a header, which only some of a table's files may."""
 
 
 class Format:

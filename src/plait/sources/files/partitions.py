@@ -56,17 +56,16 @@ def needed(
         return not isinstance(node, Subquery)
 
     conditions = [part for each in level.where for part in conjuncts(each) if all(map(is_decided, walk(part)))]
-    columns = {node.column for each in conditions for node in walk(each) if isinstance(node, Ref)}
+    columns = list({node.column for each in conditions for node in walk(each) if isinstance(node, Ref)})
     if not columns:
         return list(files)
     refusals = Refusals(table.name.source)
-    values = [
-        f"{value(files, fields[column.stored_name], column, refusals)} AS {quote_name(column.stored_name)}"
-        for column in columns
-    ]
+    values = ", ".join(value(files, fields[column.stored_name], column, refusals) for column in columns)
+    # The names are given outside, so that a column called `file` hides nothing.
+    names = ", ".join(quote_name(column.stored_name) for column in columns)
     holds = " AND ".join(session.dialect.conditions(conditions))
     kept = session.fetch(
-        f"SELECT (SELECT {holds} FROM (SELECT {', '.join(values)}) AS {quote_name(alias)}) "
+        f"SELECT (SELECT {holds} FROM (SELECT {values}) AS {quote_name(alias)}({names})) "
         f"FROM range({len(files)}) AS files(file) ORDER BY file",
         refusals,
     )

@@ -112,6 +112,8 @@ class FileSession(DuckDBSession):
         held = [column for column in columns if column.stored_name in stored]
         fields = [stored[column.stored_name] for column in held]
         rows = reader.rows(files, fields)
+        if rows.are_files_empty and len(files) == len(every):
+            raise reader.unreadable(files[0], "it is empty.")
         values: dict[Column, str] = {}
         for index, (column, field) in enumerate(zip(held, fields, strict=True)):
             if not rows.present[index] and len(files) == len(every):
