@@ -95,7 +95,9 @@ def cast(values: pa.Array, of: Expr, source: str, *, through: str | None = None)
     with embedded.scratch() as cursor:
         cursor.register("sent", pa.table({"v": values}))
         converted = f"SELECT v, TRY(CAST({through or 'v'} AS {of.type})) AS c FROM sent"
-        is_bad = f"v IS NOT NULL AND (c IS NULL OR {'false' if through else _loses(of.type)})"
+        is_checked = through is None or (isinstance(of, Ref) and of.column.is_overridden)
+        loses = _loses(of.type, f"TRY({through})" if through else "v", "c") if is_checked else "false"
+        is_bad = f"v IS NOT NULL AND (c IS NULL OR {loses})"
         try:
             table = cursor.sql(f"SELECT c, {is_bad} FROM ({converted})").to_arrow_table()
         except duckdb.Error as error:
@@ -105,15 +107,21 @@ def cast(values: pa.Array, of: Expr, source: str, *, through: str | None = None)
     return table.column(0).combine_chunks().cast(arrow_type(of.type))
 
 
-def _loses(type_: str) -> str:
-    """A condition under which the text `v` says more than its cast `c`."""
+def _loses(type_: str, text: str, cast: str) -> str:
+    """A condition under which the expression `text` says more than its `cast`."""
+    if type_.endswith("[]"):
+        if (item := _loses(type_.removesuffix("[]"), "pair[1]", "pair[2]")) == "false":
+            return item
+        pairs = f"list_zip(TRY_CAST({text} AS VARCHAR[]), {cast})"
+        return f"list_contains(list_transform({pairs}, lambda pair: {item}), true)"
     if types.family(type_) is types.Family.EXACT:
         return (
-            "CASE WHEN regexp_matches(v, '[0-9.][eE]') THEN TRY_CAST(v AS DOUBLE) <> c::VARCHAR::DOUBLE "
-            rf"ELSE regexp_matches(v, '\.[0-9]{{{types.digits(type_)[1]}}}0*[1-9]') END"
+            f"CASE WHEN regexp_matches({text}, '[0-9.][eE]') "
+            f"THEN TRY_CAST({text} AS DOUBLE) <> {cast}::VARCHAR::DOUBLE "
+            rf"ELSE regexp_matches({text}, '\.(_?[0-9]){{{types.digits(type_)[1]}}}[0_]*[1-9]') END"
         )
     if type_ == types.DATE:
-        return "coalesce(TRY_CAST(v AS TIMESTAMP) <> TRY_CAST(c AS TIMESTAMP), false)"
+        return f"coalesce(TRY_CAST({text} AS TIMESTAMP) <> TRY_CAST({cast} AS TIMESTAMP), false)"
     return "false"
 
 

@@ -31,6 +31,9 @@ PLAIN = f"{HEADER}\n{FIRST}\n{SECOND}\n"
         (f"{HEADER}\n{FIRST}\n  \n{SECOND}", {}),
         (f"sep=,\n{PLAIN}", {}),
         (f"Prices\n\n{PLAIN}", {"skip_rows": 2}),
+        (f'"Prices, net",2024\n{PLAIN}', {"skip_rows": 1}),
+        (f'"Prices\nof May"\n{PLAIN}', {"skip_rows": 2}),
+        (f'Disks of 3.5","new\n{PLAIN}', {"skip_rows": 1}),
         (f"{HEADER}\n,EUR,\n{FIRST}\n{SECOND}\nTotal,3,\n\nMade by us\n", {"ignore_rows": ["EUR", "Total", "Made *"]}),
         (f"{FIRST}\n{SECOND}\n", {"header": False}),
         (f'"the\ncode",price,day\r\n{FIRST}\r\n{SECOND}\r\n', {}),
@@ -122,6 +125,7 @@ def test_a_late_value_that_does_not_fit_names_the_override(source, usual, late, 
     [
         ("1.10", "VARCHAR", {}, "1.10"),
         ("007", "INTEGER", {}, 7),
+        ("[[1.0, NULL], []]", "INTEGER[][]", {}, [[1, None], []]),
         ("($1,234.56)", "DECIMAL(8, 2)", {}, Decimal("-1234.56")),
         ("12345678901234567.89", "DECIMAL(20, 2)", {}, Decimal("12345678901234567.89")),
         ("1.234,56", "DECIMAL(8, 2)", {}, Decimal("1234.56")),
@@ -137,7 +141,16 @@ def test_an_override_converts_the_text_as_written(source, written, type_, option
     assert connection.execute("SELECT v FROM t").fetchall() == [(value,)]
 
 
-@pytest.mark.parametrize(("written", "type_"), [("1.5", "INTEGER"), ("1.255", "DECIMAL(4, 2)"), ("01/02/03", "DATE")])
+@pytest.mark.parametrize(
+    ("written", "type_"),
+    [
+        ("1.5", "INTEGER"),
+        ("1.255", "DECIMAL(4, 2)"),
+        ("1.2_5", "DECIMAL(4, 1)"),
+        ("[[1.5]]", "INTEGER[][]"),
+        ("01/02/03", "DATE"),
+    ],
+)
 def test_an_override_neither_rounds_nor_guesses(source, written, type_):
     with pytest.raises(plait.DataError, match=re.escape(written)):
         source({"t.csv": f"v\n{written}\n"}, types={"t.v": type_}).execute("FROM t").fetchall()
