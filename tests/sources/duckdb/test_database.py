@@ -86,3 +86,12 @@ def test_a_wrong_path_is_explained_and_creates_nothing(open_session, tmp_path, u
     with pytest.raises(plait.DatabaseError, match=message):
         open_session(url).list_tables()
     assert [path.name for path in tmp_path.iterdir()] == ["shop.duckdb"]
+
+
+def test_a_column_may_lose_its_not_null(make_source, connect):
+    url = make_source("duckdb", "CREATE TABLE t (n INTEGER NOT NULL)", "INSERT INTO t VALUES (1)")
+    connection = connect(url)
+    assert connection.execute("SELECT count(n) FROM t").fetchall() == [(1,)]
+    with duckdb.connect(url.removeprefix("duckdb:///")) as writer:
+        writer.execute("CREATE OR REPLACE TABLE t AS FROM t UNION ALL SELECT NULL")
+    assert connection.execute("SELECT count(n) FROM t").fetchall() == [(1,)]

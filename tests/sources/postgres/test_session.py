@@ -1,5 +1,6 @@
 import pytest
 
+import plait
 from plait.algebra.queries import Call, Literal
 from tests.sources.reading import describe, ref, rows_of, select
 
@@ -88,3 +89,21 @@ def test_estimates_come_from_the_statistics(make_source, open_session):
 def test_columns_that_differ_only_by_case_are_both_there(make_source, connect):
     url = make_source("postgresql", 'CREATE TABLE t AS SELECT 1 AS id, 2 AS "ID"')
     assert connect(url).execute("SELECT id, id_1 FROM t WHERE id_1 = 2").fetchall() == [(1, 2)]
+
+
+def test_a_parents_constraints_say_nothing_of_its_children(make_source, postgresql, connect, open_session):
+    url = make_source("postgresql", "CREATE TABLE t (n int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+    connection = connect(url)
+    assert connection.execute("SELECT count(n) FROM t").fetchall() == [(1,)]
+    child = "CREATE TABLE child () INHERITS (t)", "ALTER TABLE child ALTER n DROP NOT NULL"
+    postgresql.execute(url.rpartition("/")[2], *child, "INSERT INTO child VALUES (1), (NULL)")
+    assert connection.execute("SELECT count(n) FROM t").fetchall() == [(2,)]
+    assert describe(open_session(url), "t").primary_key == ()
+
+
+def test_an_override_does_not_round_the_items_of_an_array(make_source, connect):
+    url = make_source("postgresql", "CREATE TABLE t AS SELECT ARRAY[1.0, NULL] AS whole, ARRAY[1.5] AS half")
+    connection = connect(url, types={"t.whole": "INTEGER[]", "t.half": "INTEGER[]"})
+    assert connection.execute("SELECT whole FROM t").fetchall() == [([1, None],)]
+    with pytest.raises(plait.DataError, match=r"s\.t\.half .*1\.5"):
+        connection.execute("SELECT half FROM t").fetchall()

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from plait import errors
 from plait.algebra import types
@@ -81,6 +82,10 @@ class DuckDBFileSession(DuckDBSession):
     def relation(self, table: Table, columns: Sequence[Column], query: Select, refusals: Refusals, warn: Warn) -> str:
         stored = self._qualified(table.name)
         present = self.types_of(stored)
+        # The plan may rest on NOT NULL for a column that it does not read.
+        required = {column.stored_name for column in table.columns if not column.nullable}
+        if required and not required <= _required(self._constraints(table.name)):
+            raise self.config.changed(f"{table.name.name} no longer has the same columns")
         values = []
         for column in columns:
             if (name := column.stored_name) not in present:
@@ -102,17 +107,20 @@ class DuckDBFileSession(DuckDBSession):
         )
         return {TableName(self.config.name, schema, name): count for schema, name, count in rows}
 
-    def _table(self, name: TableName, rows: int | None) -> Table:
-        constraints = self.fetch(
+    def _constraints(self, name: TableName) -> list[tuple[Any, ...]]:
+        return self.fetch(
             "SELECT constraint_type, constraint_column_names, referenced_table, referenced_column_names "
             f"FROM duckdb_constraints() WHERE {_HERE} AND schema_name = {quote_text(name.schema)} "
             f"AND table_name = {quote_text(name.name)} ORDER BY constraint_index"
         )
 
+    def _table(self, name: TableName, rows: int | None) -> Table:
+        constraints = self._constraints(name)
+
         def keys(*kinds: str) -> tuple[tuple[str, ...], ...]:
             return tuple(tuple(columns) for kind, columns, _, _ in constraints if kind in kinds)
 
-        required = {column for key in keys("NOT NULL") for column in key}
+        required = _required(constraints)
         return Table(
             name,
             tuple(
@@ -140,3 +148,7 @@ class DuckDBFileSession(DuckDBSession):
         return self.config.error(
             errors.OperationalError, f'Source "{self.config.name}" cannot open {self._path}: {reason}.'
         )
+
+
+def _required(constraints: list[tuple[Any, ...]]) -> set[str]:
+    return {column for kind, columns, _, _ in constraints if kind == "NOT NULL" for column in columns}

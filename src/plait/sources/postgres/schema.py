@@ -22,7 +22,7 @@ SELECT json_build_array(current_schemas(false), (
 CHANGED = "plait found other columns in "
 """Begins the text with which a check of a table fails. The table's name follows."""
 _STAMP = """(SELECT encode(sha256(convert_to(array_agg(
-  (attname, atttypid, atttypmod, attcollation, attnotnull) ORDER BY attnum)::text, 'UTF8')), 'hex')
+  (attname, atttypid, atttypmod, attcollation, attnotnull) ORDER BY attnum)::text || c.relhassubclass, 'UTF8')), 'hex')
  FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)"""
 
 # `base` follows domains and arrays down to the type that they are made of.
@@ -58,7 +58,7 @@ SELECT json_build_object(
    SELECT c.oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits, tree WHERE inhparent = tree.oid)
   SELECT json_agg(json_build_array(h.relam = 2, pg_relation_size(h.oid), pg_relation_size(nullif(h.reltoastrelid, 0))))
   FROM tree JOIN pg_catalog.pg_class h ON h.oid = tree.oid WHERE h.relkind <> 'p'),
- 'stamp', {stamp}, 'whole', has_table_privilege(c.oid, 'SELECT'))
+ 'stamp', {stamp}, 'parent', c.relkind = 'r' AND c.relhassubclass, 'whole', has_table_privilege(c.oid, 'SELECT'))
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE (n.nspname, c.relname) IN ({names}) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
 """
@@ -105,13 +105,14 @@ def table(source: str, answer: bytes, version: int) -> Table:
     found: dict[str, Any] = json.loads(answer)
     name = TableName(source, found["schema"], found["name"])
     attributes = found["columns"] or []
+    # Nothing enforces the constraints of a foreign table, nor those of a parent on the tables that inherit from it.
+    is_enforced = found["kind"] != "f" and not found["parent"]
     columns = {}
     for attribute, shown in zip(attributes, distinct_names(attribute[1] for attribute in attributes), strict=True):
         number, stored_name, required, base, modifier, dimensions, own_collation = attribute
         type_, stored = mapped(base, modifier, dimensions)
         storage = Stamped(name, stored_name, str(stored), "own" if own_collation else "", stamp=found["stamp"])
-        # Nothing enforces NOT NULL on a foreign table.
-        columns[number] = Column(shown, type_, not required or found["kind"] == "f", storage)
+        columns[number] = Column(shown, type_, not (required and is_enforced), storage)
 
     def named(numbers: list[int]) -> tuple[str, ...]:
         """Up to the first expression, whose number is 0."""
@@ -122,7 +123,7 @@ def table(source: str, answer: bytes, version: int) -> Table:
     return Table(
         name,
         tuple(columns.values()),
-        primary_key=next((key for primary, key in indexes if primary), ()),
+        primary_key=next((key for primary, key in indexes if primary and is_enforced), ()),
         foreign_keys=tuple(
             ForeignKey(named(numbers), TableName(source, schema, other), tuple(referenced))
             for numbers, schema, other, referenced in found["references"] or ()
