@@ -105,6 +105,9 @@ def test_a_connection_outlives_its_scheduler(file):
         with cluster.start(1, scheduler_port=port) as second:
             second.register_plugin(Plugin(file))
             assert con.execute("FROM x.t").fetchall() == [(1,)]
+            # As when the scheduler has come back during a pause between its own tries.
+            link._client.status = "connecting"
+            assert con.execute("FROM x.t").fetchall() == [(1,)]
             con.close()
     assert event_loops() <= loops
 

@@ -74,9 +74,9 @@ class Link:
             raise errors.ProgrammingError("Plait cannot use an asynchronous Client. Give its scheduler's address.")
 
     def revive(self) -> bool:
-        """Whether it had to connect again. Dask's Client waits only briefly for a scheduler to come back."""
+        """Whether it had to connect again. Dask's Client tries that itself, but with long pauses, and only briefly."""
         with self._reviving:
-            if (address := self._address) is None or self._client.status != "closed":
+            if (address := self._address) is None or self._client.status == "running":
                 return False
             _close(self._client)
             self._client = _connected(address, self._patience)
