@@ -214,13 +214,13 @@ def _pair(files):
 )
 def test_a_mistake_is_refused_before_anything_listens(capsys, monkeypatch, tmp_path, arguments, message):
     monkeypatch.chdir(tmp_path)
-    with mock.patch("plait.cluster.serving.Worker", side_effect=AssertionError("It would have listened.")):
+    with mock.patch("plait.cluster.worker_process.Worker", side_effect=AssertionError("It would have listened.")):
         assert main(["worker", *arguments]) == 1
     assert message in capsys.readouterr().err
 
 
 def test_insecure_allows_another_address(capsys):
-    with mock.patch("plait.cluster.serving.Worker", side_effect=OSError("stopped here")) as worker:
+    with mock.patch("plait.cluster.worker_process.Worker", side_effect=OSError("stopped here")) as worker:
         assert main(["worker", "tcp://127.0.0.1:1", "--host", "0.0.0.0", "--insecure"]) == 1
     assert ("stopped here" in capsys.readouterr().err, worker.call_args.kwargs["host"]) == (True, "0.0.0.0")
 

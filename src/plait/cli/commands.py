@@ -58,7 +58,7 @@ def run(given: Namespace) -> int:
 
 def _worker(file: str | None, given: Namespace) -> int:
     with errors.needing_dask("A worker"):
-        from plait.cluster.serving import Listener, serve
+        from plait.cluster.worker_process import Listener, serve
     listener = Listener(given.host, given.port, given.tls_ca_file, given.tls_cert, given.tls_key, given.insecure)
     serve(given.scheduler, file, given.near, given.name, listener, given.settings, tell)
     return 0
