@@ -30,7 +30,7 @@ def oracle(federation: Federation) -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
     database.execute(f"SET TimeZone = '{federation.timezone}'")
     for table in federation.tables:
-        database.execute("; ".join(_statements(_bare(table), "duckdb")))
+        database.execute("; ".join(_statements(_bare(_identified(table)), "duckdb")))
     return database
 
 
@@ -165,16 +165,24 @@ def _fill_server(server: Login, database: str, tables: Sequence[Table], has_stat
     server.execute(database, *statements)
 
 
+def _identified(table: Table) -> Table:
+    """MongoDB gives every document an `_id`, which a star shows and a natural join compares."""
+    if table.home != "mongodb":
+        return table
+    rows = tuple((f"{place:024x}", *row) for place, row in enumerate(table.rows))
+    return replace(table, columns=(Column("_id", types.VARCHAR), *table.columns), rows=rows)
+
+
 def _fill_mongodb(server: Login, database: str, tables: Sequence[Table], _: bool) -> None:
     with server.connect() as client:
-        for table in tables:
+        for table in map(_identified, tables):
             collection = client[database].create_collection(table.name)
             documents = [
                 {
-                    column.name: None if value is None else _bson(value, column.type)
+                    column.name: None if value is None else _bson(value, column)
                     for column, value in zip(table.columns, row, strict=True)
-                    # A field may be null or absent.
-                    if value is not None or place % 2
+                    # A field may be null or absent. The first document gives the order of all.
+                    if value is not None or place % 2 == 0
                 }
                 for place, row in enumerate(table.rows)
             ]
@@ -184,7 +192,10 @@ def _fill_mongodb(server: Login, database: str, tables: Sequence[Table], _: bool
                 collection.create_index(column.name)
 
 
-def _bson(value: str, type_: str) -> object:
+def _bson(value: str, column: Column) -> object:
+    type_ = column.type
+    if column.name == "_id":
+        return bson.ObjectId(value)
     if type_ in (types.DATE, types.TIMESTAMP):
         return datetime.datetime.fromisoformat(value)
     if types.is_decimal(type_):
