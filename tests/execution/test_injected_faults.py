@@ -13,6 +13,7 @@ from hunt.faults import leftovers
 from hunt.faults.campaign import Outcome, campaign
 from hunt.faults.kinds import FAULTS, Failed
 from hunt.faults.queries import SHORT
+from hunt.faults.victims import victim_on
 from plait.cancellation import in_thread
 
 RIGHT, RETRIED, ERROR = Outcome.RIGHT, Outcome.RETRIED, Outcome.ERROR
@@ -92,6 +93,14 @@ def test_a_transaction_that_is_left_is_noticed(running, victim):
         cursor.execute("SELECT count(*) FROM t")
         time.sleep(0.15)  # InnoDB's list is stale for so long.
         assert victim.busy()
+
+
+def test_a_cursor_that_is_left_is_noticed(mongodb):
+    with victim_on(mongodb) as victim, victim.reader.connect(victim.database) as client:
+        cursor = client[victim.database].t.find(batch_size=2)
+        next(cursor)
+        assert "idleCursor" in [each["type"] for each in victim.busy()]
+        cursor.close()
 
 
 def test_a_thread_and_a_file_that_are_left_are_noticed(running, monkeypatch):
