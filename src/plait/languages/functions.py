@@ -31,8 +31,8 @@ VOLATILE = _names(
     """
 )
 SET_RETURNING = _names("unnest unlist generate_subscripts regexp_split_to_table")
-NAMED_BY_ARGUMENT = _names("alias struct_pack struct_insert struct_update union_value")
-"""Their result depends on how a column that is their argument is spelled."""
+NAMED_BY_ARGUMENT = _names("alias struct_pack")
+"""Their result depends on how an argument without a name is spelled."""
 OF_THE_INSTANCE = _names(
     """
     age ago current_localtime current_setting format_type get_block_size get_current_time pg_conf_load_time
@@ -47,6 +47,13 @@ CLOCKS = {
     **dict.fromkeys(("localtimestamp", "current_localtimestamp"), "CAST(moment AS TIMESTAMP)"),
 }
 """Each as an expression of the moment at which the query starts."""
+
+WITHOUT_PARENTHESES = {
+    **{name: name for name in _names("current_catalog current_role current_schema current_user session_user user")},
+    "current_time": "get_current_time",
+    "localtime": "current_localtime",
+}
+"""Beside the clocks, the bare names that call a function unless they are columns."""
 
 TABLE_FUNCTIONS = _names(
     """

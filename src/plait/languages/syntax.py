@@ -14,6 +14,16 @@ Node = dict[str, Any]
 
 TOO_DEEP = "The query is nested too deeply."
 _BETWEEN_ITEMS = "\x1f plait \x1f"
+_STAR_OPTIONS = (
+    "relation_name",
+    "exclude_list",
+    "replace_list",
+    "qualified_exclude_list",
+    "rename_list",
+    "columns",
+    "expr",
+    "alias",
+)
 
 
 class NotAQuery(Exception):
@@ -146,6 +156,16 @@ def arguments(function: Node) -> list[Any]:
     return [argument["expression"] for argument in function["arguments"]]
 
 
+def operands(tree: Any) -> list[Any]:
+    """What `(x, y) IN (SELECT ...)` or `x IN (SELECT ...)` compares with the subquery's columns."""
+    return arguments(tree) if function_name(tree) == "row" else [tree]
+
+
+def star_options(star: Node) -> set[str]:
+    """How a star differs from a bare `*`."""
+    return {option for option in _STAR_OPTIONS if star[option]}
+
+
 def path(table: Node) -> tuple[str, ...]:
     return tuple(table["qualified_name"].get("path", ()))
 
@@ -181,6 +201,12 @@ def null() -> Node:
 
 def column(*names: str) -> Node:
     return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": list(names)}
+
+
+def field(struct: Any, path: Sequence[str]) -> Any:
+    for name in path:
+        struct = {**expression("(s).f"), "children": [struct, text(name)]}
+    return struct
 
 
 def cast(value: Any, type_: str) -> Any:

@@ -110,6 +110,7 @@ def split(
     for node in block.aggregates():
         name, arguments = syntax.function_name(node), syntax.arguments(node)
         is_simple = len(arguments) <= 1 and not node["order_bys"]["orders"] and not node["export_state"]
+        is_simple = is_simple and not any(each.get("name") for each in node["arguments"])
         is_simple = is_simple and is_row_value([*arguments, node["filter"]])
         if is_simple and name in ("min", "max") and is_early(node):
             merged[id(node)] = syntax.expression(f"{name}(v)", v=early(node))

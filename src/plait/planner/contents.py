@@ -24,10 +24,7 @@ def contents_of(tree: Tree, type_of: Callable[[Use], str | None]) -> Contents | 
             return Contents(node, (), type_) if (type_ := type_of(node)) else None
         if syntax.kind(node) == "COLUMN_REF":
             name, *fields = node["column_names"]
-            found = parameters.get(fold(name))
-            for field in fields:
-                found = found and _field(found, field)
-            return found
+            return None if fields else parameters.get(fold(name))
         name, operands = _call(node)
         if not operands or (inner := read(operands[0], parameters)) is None:
             return None

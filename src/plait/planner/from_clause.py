@@ -103,7 +103,7 @@ class FromResolver:
             inner.group, inner.written = source.group, {"from_table": source.written, "where_clause": []}
             for each in source.inputs:
                 keep_all(each)
-            _doubt_columns({**node, "source": None}, scope)
+            scope.doubt_columns({**node, "source": None})
             return Input({**node, "source": inner}, node["alias"], None, block)
         columns = None
         if node["type"] == "EXPRESSION_LIST":
@@ -124,7 +124,7 @@ class FromResolver:
         scope = scope_of(block, replace(scope_of(block, outer, before), lateral=True) if before else outer, both)
         on = [Condition(each) for each in syntax.conjuncts(self._tree(node["condition"], scope))]
         written = {**node, "left": left.written, "right": right.written, "condition": on}
-        _doubt_columns(node.get("ranking_expression"), scope)
+        scope.doubt_columns(node.get("ranking_expression"))
         if node["alias"] or node["sample"]:
             fix(block, "it names or samples a join")
         equalities = self._using(node, block, left, right, both)
@@ -184,12 +184,6 @@ def scope_of(block: Block, outer: Scope | None, source: From | None) -> Scope:
     if source is None:
         return Scope(block, outer)
     return Scope(block, outer, source.inputs, source.visible, is_open=source.is_open)
-
-
-def _doubt_columns(tree: Node | None, scope: Scope) -> None:
-    for node in syntax.walk(tree):
-        if syntax.kind(node) == "COLUMN_REF":
-            scope.doubt(node["column_names"])
 
 
 def _beside(left: From | None, right: From) -> From:

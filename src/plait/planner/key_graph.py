@@ -209,7 +209,7 @@ class KeyGraph:
             self._add_equalities(query.group, own, set(query.group.own_inputs()))
         if node["subquery_type"] != "ANY" or node["comparison_type"] != "COMPARE_EQUAL":
             return
-        operands = syntax.arguments(node["child"]) if syntax.function_name(node["child"]) == "row" else [node["child"]]
+        operands = syntax.operands(node["child"])
         if len(operands) != len(query.names or [None]) or (is_negated and not _is_never_null(operands, query, own)):
             return
         for index, operand in enumerate(operands):

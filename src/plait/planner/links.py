@@ -220,8 +220,7 @@ def _is_looked_up(part: Part, placement: Placement) -> bool:
         tree = clause.condition.tree if clause.condition and clause.inputs <= set(part.inputs()) else None
         if tree and syntax.kind(tree) == "SUBQUERY" and tree.get("comparison_type") == "COMPARE_EQUAL":
             value = tree["child"]
-            operands = syntax.arguments(value) if syntax.function_name(value) == "row" else [value]
-            if uses(value) and not all(isinstance(each, Use) for each in operands):
+            if uses(value) and not all(isinstance(each, Use) for each in syntax.operands(value)):
                 return True
     return False
 

@@ -148,7 +148,7 @@ class LocalWriter:
         source, conditions = self._joined(block.group, division.parts, local)
         return {
             **self._tree(block.node, aggregating),
-            "select_list": [{**self._tree(item.tree, aggregating), "alias": _label(item)} for item in block.items],
+            "select_list": [{**self._tree(item.tree, aggregating), "alias": item.name} for item in block.items],
             "from_table": source,
             "where_clause": self._conjunction(conditions),
         }
@@ -171,8 +171,3 @@ class LocalWriter:
         if member.query is not None:
             return syntax.derived(self.query(member.query), member.name, member.columns or ())
         return {**self._tree(member.node), "alias": member.name}
-
-
-def _label(item: Item) -> str:
-    """DuckDB would take `user AS user` for a label that refers to itself."""
-    return item.label if syntax.kind(item.tree) == "COLUMN_REF" else item.name

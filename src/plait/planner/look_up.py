@@ -19,16 +19,6 @@ from plait.sources.dialect import Dialect
 from plait.unify.names import STEP_PREFIX
 
 _CLAUSES = ("modifiers", "group_expressions", "group_sets", "having", "qualify", "sample")
-_STAR_OPTIONS = (
-    "relation_name",
-    "exclude_list",
-    "replace_list",
-    "qualified_exclude_list",
-    "rename_list",
-    "columns",
-    "expr",
-    "alias",
-)
 _PLAIN_TYPES = ("FLOAT", "BLOB", "TIME", "UUID", "JSON")
 """With the types that have a family, those that a source's reader gives as DuckDB's result would."""
 
@@ -87,4 +77,4 @@ def plan_look_up(query: Node, table: Table, constants: Constants, dialect: Diale
 
 
 def _is_star(item: Node) -> bool:
-    return syntax.kind(item) == "STAR" and not any(item[option] for option in _STAR_OPTIONS)
+    return syntax.kind(item) == "STAR" and not syntax.star_options(item)

@@ -155,9 +155,11 @@ class _Resolver:
 
     def _star(self, node: Node, scope: Scope) -> list[Item] | None:
         """The columns of a plain `*` or `table.*`, where they are certain."""
-        if syntax.kind(node) != "STAR" or node["columns"] or node["expr"] or node["alias"]:
-            return None
-        if node["qualified_exclude_list"] or node["rename_list"] or node["replace_list"] or scope.is_open:
+        if (
+            syntax.kind(node) != "STAR"
+            or scope.is_open
+            or syntax.star_options(node) - {"relation_name", "exclude_list"}
+        ):
             return None
         visible = scope.visible
         if node["relation_name"]:
@@ -238,7 +240,10 @@ class _Resolver:
             return node
         found = scope.find(node)
         if found is None:
-            return self._clock(fold(node["column_names"][0])) or node
+            # As a call, it cannot be taken for a column or a label that a rewrite brings near.
+            name = fold(node["column_names"][0])
+            call = functions.WITHOUT_PARENTHESES.get(name)
+            return syntax.expression(f'"{call}"()') if call else self._clock(name) or node
         if not isinstance(found, Item):
             return found
         # A constant that is copied would be typed by its new use, or taken for an ordinal.
@@ -272,14 +277,8 @@ class _Resolver:
         inner = replace(scope, labels_first=False) if name in functions.AGGREGATES else scope
         resolved = {key: self._tree(value, inner) for key, value in node.items()}
         if name in functions.NAMED_BY_ARGUMENT:
-            for argument, written in zip(resolved["arguments"], node["arguments"], strict=True):
-                if not argument.get("name") and syntax.kind(written["expression"]) == "COLUMN_REF":
-                    if name == "struct_pack" and isinstance(argument["expression"], Use):
-                        argument["name"] = argument["expression"].name
-                    else:
-                        argument["expression"] = scope.doubt(
-                            written["expression"]["column_names"], written["expression"]
-                        )
+            pairs = zip(resolved["arguments"], node["arguments"], strict=True)
+            resolved["arguments"] = [_keeping_name(name, argument, written, inner) for argument, written in pairs]
         if name in functions.AGGREGATES:
             owners = {use.input.block for use in uses(resolved)}
             if scope.block not in owners and any(each.block in owners for each in scope.chain()):
@@ -294,8 +293,12 @@ class _Resolver:
         def parameter(each: Node) -> Node | None:
             if syntax.kind(each) != "COLUMN_REF" or fold(each["column_names"][0]) not in names:
                 return None
-            scope.doubt(each["column_names"][:1])
-            return {**each, "is_parameter": True}
+            name, *fields = each["column_names"]
+            scope.doubt([name])
+            if scope.may_mean(fold(name)):
+                return {**each, "is_parameter": True}
+            # In `x.f`, though not in `(x).f`, a column x that a rewrite brings near would win over the parameter.
+            return dict(syntax.field({**each, "column_names": [name], "is_parameter": True}, fields))
 
         marked = syntax.rebuild(node, parameter)
         return {**marked, "expr": self._tree(marked["expr"], scope)}
@@ -305,6 +308,19 @@ class _Resolver:
             return None
         moment = syntax.expression("CAST(text AS TIMESTAMPTZ)", text=syntax.text(self._moment))
         return syntax.expression(functions.CLOCKS[name], moment=moment)
+
+
+def _keeping_name(function: str, argument: Node, written: Node, scope: Scope) -> Node:
+    """DuckDB names an argument after its column or after its spelling, depending on the clause."""
+    if argument.get("name"):
+        return argument
+    tree = written["expression"]
+    found = scope.find(tree) if syntax.kind(tree) == "COLUMN_REF" else None
+    if function == "struct_pack" and isinstance(found, Use) and found.name == tree["column_names"][-1]:
+        return {**argument, "name": found.name}
+    fix(scope.block, f"{function} takes a name from the spelling of its argument")
+    scope.doubt_columns(tree)
+    return argument if nested(argument) else written
 
 
 def _result_names(block: Block, scope: Scope) -> dict[str, Item | None]:
@@ -359,8 +375,7 @@ def _with_own_block(operation: SetOperation) -> Block | None:
 
 
 def _is_all(node: Node) -> bool:
-    lists = ("expr", "relation_name", "exclude_list", "replace_list", "qualified_exclude_list", "rename_list")
-    return syntax.kind(node) == "STAR" and node["columns"] and not any(node[key] for key in lists)
+    return syntax.kind(node) == "STAR" and syntax.star_options(node) == {"columns"}
 
 
 def _group_by_all(block: Block) -> None:

@@ -87,15 +87,20 @@ class Scope:
                 fix(block, reason)
         return node
 
+    def doubt_columns(self, tree: Node | None) -> None:
+        for node in syntax.walk(tree):
+            if syntax.kind(node) == "COLUMN_REF":
+                self.doubt(node["column_names"])
+
+    def may_mean(self, name: str) -> bool:
+        """Whether a folded name could be a column or a table, here or further out."""
+        return self._has_input(name) or any(scope._has_column(name) for scope in self.chain())
+
     def _used(self, use: Use, node: Node, parts: int) -> Tree:
         if self.lateral:
             fix(self.block, "it has a lateral join")
         names = node["column_names"]
-        tree: Tree = Use(use.input, use.index, {**node, "column_names": names[:parts]})
-        for name in names[parts:]:
-            tree = syntax.expression("(s).f", s=tree)
-            tree["children"][1] = syntax.text(name)
-        return tree
+        return syntax.field(Use(use.input, use.index, {**node, "column_names": names[:parts]}), names[parts:])
 
     def _has_input(self, name: str) -> bool:
         return any(fold(each.alias) == name for scope in self.chain() for each in scope.inputs)

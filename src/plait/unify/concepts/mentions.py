@@ -260,7 +260,7 @@ class _Reader:
 
 def _with_field_names(tree: Node) -> Node:
     """`struct_pack(Customer.Name)` has a field `Name`, whichever column holds that attribute."""
-    if not (name := syntax.function_name(tree)).startswith("struct_") or name not in functions.NAMED_BY_ARGUMENT:
+    if (name := syntax.function_name(tree)) not in ("struct_pack", "struct_insert", "struct_update"):
         return tree
     start = int(name != "struct_pack")
     fields = [

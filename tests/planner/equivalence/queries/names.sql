@@ -121,6 +121,9 @@ SELECT list_transform(l, lambda x: list_transform(l, lambda y: x * y + id)) FROM
 SELECT id + 1 AS x, list_transform(l, lambda x: x + 1) FROM n
 SELECT to_json(st) -> 'k', to_json(st) ->> '$.t', to_json(l) -> id FROM n
 SELECT struct_pack(k, a.j, x := s), struct_insert({'z': 1}, y := k), union_value(n := k), MAP {id: s} FROM a
+SELECT k AS x FROM a GROUP BY k HAVING to_json(struct_pack(x)) LIKE '%x%'
+SELECT to_json(struct_pack("K")) FROM a GROUP BY k
+SELECT struct_pack(max(k)), alias(sum(k)) FROM a
 SELECT json_object('k', k), to_json(row(k, j)), array_value(k, k) FROM a
 -- Names that a rewritten query could catch
 SELECT id, (SELECT k FROM (SELECT st.k FROM range(1)), range(1)) FROM n
@@ -152,3 +155,7 @@ SELECT id, (SELECT count(*) FROM (SELECT k) x(z), b WHERE b.k = z) FROM a
 SELECT id, (SELECT max(a) FROM "o d""d" WHERE a < k) FROM a
 SELECT id, (SELECT max(x) FROM (SELECT {'k': 1} AS a, 5 AS x) WHERE a.k < y) FROM (SELECT id, k AS y FROM a)
 SELECT id, (SELECT max(j) AS a FROM b WHERE b.k = y) FROM (SELECT id, k AS y FROM a)
+SELECT y, x.user FROM (SELECT user || s AS y FROM a), (SELECT 'q' AS user) x
+SELECT id, s AS user FROM (SELECT id, s FROM a WHERE user = 'duckdb')
+SELECT x, y FROM (SELECT list_transform([{'id': id}], lambda x: x.id) AS y FROM a), (SELECT DISTINCT {'id': id} AS x FROM c)
+SELECT n.id, x FROM (SELECT id FROM n WHERE [x.upper() FOR x IN [st.t]] = ['A']) n, (SELECT DISTINCT s AS x FROM c)

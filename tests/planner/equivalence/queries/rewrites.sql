@@ -159,6 +159,7 @@ SELECT sum(CASE WHEN k > 1 THEN 1 ELSE 0 END), sum(CASE WHEN k > 1 THEN 0.5 END)
 SELECT avg(k) = (SELECT avg(k + 0 * abs(k)) FROM a), avg(m) = (SELECT avg(m + 0 * abs(k) * 0) FROM a WHERE true) FROM a
 SELECT sum(1::TINYINT), avg(1::SMALLINT), avg(1.5), sum(1e0), sum(2::UBIGINT), avg(1::HUGEINT), sum(1.5::DECIMAL(38, 20)) FROM a JOIN b USING (k)
 SELECT sum(k) EXPORT_STATE IS NULL, count(k ORDER BY j), sum(k ORDER BY j), any_value(k ORDER BY id) FROM a
+SELECT sum(arg := k) FROM a
 SELECT main.sum(k), system.main.count(k), k.sum() FROM a
 SELECT sum(k), count(*) FROM a JOIN b USING (k) WHERE random() >= 0
 SELECT count(DISTINCT uuid()) FROM a JOIN b USING (k)
