@@ -1,7 +1,7 @@
 """A source's entry in the federation, with its variables filled in."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +18,7 @@ _SERVER_URLS = (
     re.compile(r"[^:]+://(?P<user>[^:/?]*):(?P<password>.*)@" + _AFTER_LOGIN, re.DOTALL),
 )
 _HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]*)\]|(?P<plain>[^:]*))(?::(?P<port>[0-9]{1,5}))?")
-_SECRET_OPTIONS = ("password", "sslpassword", "session_token", "tlsCertificateKeyFilePassword")
+_SECRET_OPTION = re.compile(r"(?:password|pwd|secret|token)=([^&]*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,10 @@ class Address:
     database: str
     password: str = field(repr=False)
     options: Mapping[str, str] = field(repr=False)
+
+    @property
+    def place(self) -> str:
+        return ", ".join(":".join(filter(None, host)) for host in self.hosts)
 
 
 @dataclass(frozen=True)
@@ -72,22 +76,35 @@ class SourceConfig:
     def address(self) -> Address:
         address = self._parsed_address()
         if address is None:
-            raise errors.ProgrammingError(
-                f'The URL of source "{self.name}" is not of the form kind://user:password@host:port/database.',
-                self.name,
-            )
+            raise self.wrong_url()
         return address
 
     def error(self, kind: type[_Error], message: str) -> _Error:
         """An error of this source. `message` may quote a driver: it is put on one line and loses any password."""
-        address = self._parsed_address()
-        secrets = [self.password]
-        if address is not None:
-            secrets += [address.password, *(address.options.get(option) for option in _SECRET_OPTIONS)]
-        for secret in filter(None, secrets):
+        for secret in self._secrets():
             # Only whole words: hiding a short password inside other words would show what it is.
             message = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", message)
         return kind(" ".join(message.split()), self.name)
+
+    def wrong_url(
+        self, how: str = "is not of the form kind://user:password@host:port/database."
+    ) -> errors.ProgrammingError:
+        return self.error(errors.ProgrammingError, f'The URL of source "{self.name}" {how}')
+
+    def unknown_option(self, option: str, known: Iterable[str], otherwise: str = "") -> errors.ProgrammingError:
+        """`otherwise` is the advice if no known option is near."""
+        return self.wrong_url(f'has the unknown option "{option}".{errors.suggestion(option, known) or otherwise}')
+
+    def unconnected(self, place: str, why: str, hint: str = "") -> errors.OperationalError:
+        message = f'Cannot connect to source "{self.name}"{place and f" at {place}"}: {why.rstrip(".")}.{hint}'
+        return self.error(errors.OperationalError, message)
+
+    def lost(self, why: str = "") -> errors.Outage:
+        reason = why and f": {why.rstrip('.')}"
+        return self.error(errors.Outage, f'The connection to source "{self.name}" was lost{reason}.')
+
+    def cancelled(self) -> errors.OperationalError:
+        return self.error(errors.OperationalError, f"The statement on {self.name} was cancelled.")
 
     def changed(self, how: str) -> errors.OperationalError:
         """The error for a table that is no longer as it was described."""
@@ -99,6 +116,12 @@ class SourceConfig:
         message = f'Source "{self.name}" needs the extra "{extra}": pip install "plait[{extra}]".'
         return self.error(errors.ProgrammingError, message)
 
+    def _secrets(self) -> list[str]:
+        """Longest first. Another package's driver may quote the URL as it is written, even one of no known form."""
+        written = [url["password"] or "" for form in _SERVER_URLS if (url := form.fullmatch(self.url))]
+        written += _SECRET_OPTION.findall(self.url)
+        return sorted({self.password or "", *written, *map(unquote, written)} - {""}, key=len, reverse=True)
+
     def _parsed_address(self) -> Address | None:
         for form in _SERVER_URLS:
             if (url := form.fullmatch(self.url)) is None:
@@ -108,6 +131,8 @@ class SourceConfig:
                 continue
             pairs = (option.partition("=") for option in (url["options"] or "").split("&") if option)
             options = {unquote(key): unquote(value) for key, _, value in pairs}
+            if any("@" in key for key in options):
+                continue
             in_url = options.pop("password", "") or unquote(url["password"] or "")
             return Address(
                 hosts=tuple((unquote(host["bracketed"] or host["plain"] or ""), host["port"] or "") for host in hosts),

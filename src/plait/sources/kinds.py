@@ -35,16 +35,13 @@ def wrapper_for(config: SourceConfig) -> Connect:
     scheme = _SCHEME.match(config.url)
     kind, slashes = (scheme[1].lower(), scheme[3]) if scheme else ("", "")
     if kind in _WRAPPERS and len(slashes) < 2:
-        raise config.error(errors.ProgrammingError, f'The URL of source "{config.name}" must begin "{kind}://".')
+        raise config.wrong_url(f'must begin "{kind}://".')
     if scheme and len(slashes) >= 2 and kind not in _WRAPPERS:
         reader = _reader(config, kind, scheme[2] or "")
         return functools.partial(_module("readers.session", config).ReaderSession, reader)
-    if kind not in _WRAPPERS and re.search(r":.*@|password=", config.url):
+    if kind not in _WRAPPERS and re.search(r"(?i):.*@|password=|pwd=", config.url):
         # Such a text is a server's URL with a slip in it, and an error about a missing file would show its password.
-        raise config.error(
-            errors.ProgrammingError,
-            f'The URL of source "{config.name}" is not of the form kind://user:password@host:port/database.',
-        )
+        raise config.wrong_url()
     connect: Connect = _module(_WRAPPERS.get(kind, "files"), config).connect
     return connect
 
