@@ -22,6 +22,7 @@ import plait
 from plait.embedded import quote_name, quote_text
 from plait.languages.statements import read_statement
 from tests.federations import fragment, write
+from tests.sources.stored_types import FILES
 
 TEXTS = [
     *("'", "''", '"', "`", "\\", "\\\\", "\\'", "a\\", "\\n", "\\x41", "a\r\nb", "\x1a", "\u02bc", "\u00a0"),
@@ -41,7 +42,6 @@ TABLE, SCHEMA, NUMBER, TEXT = f"t{ODD}", f"{secrets.token_hex(4)}{ODD}", f"n{ODD
 IN_PATHS = ODD.replace("\\", "")
 """A path with both a backslash and a wildcard is refused."""
 
-FILES = ("csv", "json", "parquet")
 KINDS = ("postgresql", "mariadb", "mysql", "sqlite", "duckdb", "mongodb", "firebird", *FILES)
 
 

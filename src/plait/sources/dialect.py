@@ -43,9 +43,10 @@ SUBQUERIES = frozenset({"exists", "in_subquery", "scalar"})
 KEY_LISTS = frozenset({"in_integers", "in_tuples"})
 EVERYTHING = LOGIC | ARITHMETIC | CALENDAR | STRINGS | SUBQUERIES | AGGREGATES | KEY_LISTS
 """But for `in_bitmap`, which has no standard spelling."""
+ORDINARY_MOMENT = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?(\+00)?")
+"""The literal of a date or timestamp in the years 1 to 9999, which every source and Python can hold."""
 
 _INFIX = COMPARISONS | {"+", "-", "*", "%", "/"}
-_ORDINARY_YEAR = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d|$)")
 _Printed = TypeVar("_Printed")
 
 
@@ -159,7 +160,7 @@ class Dialect:
             return text if "e" in text else f"{text}e0"
         if family in (Family.EXACT, Family.BOOLEAN):
             return f"({text})" if text.startswith("-") else text
-        self.require(_ORDINARY_YEAR.match(text) is not None and "(BC)" not in text)
+        self.require(ORDINARY_MOMENT.fullmatch(text) is not None)
         return f"{literal.type} {quote_text(text)}"
 
     def text(self, text: str) -> str:

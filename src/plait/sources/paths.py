@@ -14,10 +14,7 @@ _JOURNALS = ("-wal", "-shm", "-journal", ".wal")
 def database_file(config: SourceConfig, kind: str) -> Path:
     url = re.fullmatch(r"[^:]+:///(.+)", config.url, re.DOTALL)
     if url is None:
-        raise config.error(
-            errors.ProgrammingError,
-            f'The URL of source "{config.name}" must be {kind}:///relative/path or {kind}:////absolute/path.',
-        )
+        raise config.wrong_url(f"must be {kind}:///relative/path or {kind}:////absolute/path.")
     written, unescaped = (config.folder.absolute() / os.path.expanduser(text) for text in (url[1], unquote(url[1])))
     path = written if os.path.exists(written) else unescaped
     if os.path.isdir(path):

@@ -17,9 +17,20 @@ from plait.sources.dialect import Dialect
 
 BATCH_BYTES = 8 << 20
 """About how much a reader may collect before it hands a batch on."""
+_BATCH_VALUES = 100_000
+CANCEL_SECONDS = 2
+"""How long a server is given to stop a statement."""
+GRACE_SECONDS = 3
+"""How long past its own statement timeout a server may stay silent."""
 
 Warn = Callable[[str | errors.Warning], None]
 """Takes a message, or a warning of a category of its own."""
+
+
+def next_batch_rows(last: pa.RecordBatch) -> int:
+    """How many rows to ask a driver for. Only earlier rows tell how wide the next are, so batches grow by steps."""
+    fitting = BATCH_BYTES * last.num_rows // max(last.nbytes, 1)
+    return max(1, min(last.num_rows * 8, fitting, _BATCH_VALUES // last.num_columns))
 
 
 @dataclass(frozen=True)

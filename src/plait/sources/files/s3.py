@@ -163,15 +163,11 @@ def _file_system(config: SourceConfig) -> fs.S3FileSystem:
     address = config.address()
     options = dict(address.options)
     if unknown := next((name for name in options if name not in _OPTIONS), None):
-        hint = errors.suggestion(unknown, _OPTIONS) or f" Use {errors.either(_OPTIONS)}."
-        raise config.error(
-            errors.ProgrammingError, f'The URL of source "{config.name}" has the unknown option "{unknown}".{hint}'
-        )
+        raise config.unknown_option(unknown, _OPTIONS, f" Use {errors.either(_OPTIONS)}.")
     (bucket, port), *others = address.hosts
     if "region" not in options or not bucket or port or others or bool(address.user) != bool(address.password):
-        raise config.error(
-            errors.ProgrammingError,
-            f'The URL of source "{config.name}" is not of the form s3://key:secret@bucket/path?region=NAME. '
+        raise config.wrong_url(
+            "is not of the form s3://key:secret@bucket/path?region=NAME. "
             "A public bucket needs no key and secret, and another service than Amazon's also &endpoint=URL.",
         )
     login = {"access_key": address.user, "secret_key": address.password, "session_token": options.get("session_token")}

@@ -15,14 +15,13 @@ import bson
 from plait.algebra import types
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal
 from plait.algebra.types import Family
-from plait.sources.dialect import Dialect, Inexact, payload
+from plait.sources.dialect import ORDINARY_MOMENT, Dialect, Inexact, payload
 from plait.sources.mongodb import patterns
 from plait.sources.mongodb.shapes import Place, is_many, place_of
 
 Json = Any
 OPERATORS = {"=": "$eq", "<>": "$ne", "<": "$lt", "<=": "$lte", ">": "$gt", ">=": "$gte", "not_distinct": "$eq"}
 _UNARY = {"year": "$year", "month": "$month", "day": "$dayOfMonth", "double": "$toDouble"}
-_MOMENT = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?(\+00)?")
 _FINER_THAN_MILLISECONDS = re.compile(r"(?<=\.\d{3})\d*[1-9]\d*")
 _DECIMAL_DIGITS = 34
 require = Dialect.require
@@ -59,7 +58,7 @@ def constant(literal: Literal) -> object:
             return int(number)
         require(len("".join(map(str, number.as_tuple().digits)).rstrip("0")) <= _DECIMAL_DIGITS)
         return bson.Decimal128(number)
-    require(_MOMENT.fullmatch(text) is not None and not _is_too_fine(literal))
+    require(ORDINARY_MOMENT.fullmatch(text) is not None and not _is_too_fine(literal))
     return datetime.datetime.fromisoformat(text.removesuffix("+00"))
 
 

@@ -17,10 +17,8 @@ from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailu
 from plait import errors
 from plait.cancellation import POLL_SECONDS, in_thread
 from plait.sources.config import SourceConfig
+from plait.sources.session import CANCEL_SECONDS, GRACE_SECONDS
 
-_CANCEL_SECONDS = 2
-_GRACE_SECONDS = 3
-"""How long past its own statement timeout a server may stay silent."""
 _TIMED_OUT, _SNAPSHOT_TOO_OLD = 50, 239
 _SERVER_LEAVES = frozenset({91, 189, 10107, 11600, 11602, 13435, 13436})
 """The codes with which a server says that it shuts down, or is no longer the primary."""
@@ -79,7 +77,7 @@ class Link:
 
     def wait(self, future: Future[_Result], *, brief: bool = False, explain: Explain | None = None) -> _Result:
         began, limit = time.monotonic(), self._config.statement_timeout
-        patience = self._config.connect_timeout if brief else (limit or math.inf) + _GRACE_SECONDS
+        patience = self._config.connect_timeout if brief else (limit or math.inf) + GRACE_SECONDS
         while not concurrent.futures.wait([future], POLL_SECONDS).done:
             self._check_cancelled()
             if (refusal := self._refusal(began)) is not None:
@@ -98,7 +96,7 @@ class Link:
 
     def stop_statements(self) -> None:
         """A statement that has not reached the server yet outlives the first attempt."""
-        give_up = time.monotonic() + _CANCEL_SECONDS
+        give_up = time.monotonic() + CANCEL_SECONDS
         while (running := self._unfinished()) and not self._is_broken and time.monotonic() < give_up:
             self._kill(list(running.values()))
             concurrent.futures.wait(running, POLL_SECONDS)
@@ -116,12 +114,12 @@ class Link:
             self._close_client()
 
     def _kill(self, sessions: list[Any]) -> None:
-        with contextlib.suppress(PyMongoError), pymongo.timeout(_CANCEL_SECONDS):
+        with contextlib.suppress(PyMongoError), pymongo.timeout(CANCEL_SECONDS):
             self.client.admin.command("killSessions", sessions, read_preference=self.client.read_preference)
 
     def _close_client(self) -> None:
         # The driver takes leave of the server, and would wait for one that is gone.
-        with pymongo.timeout(POLL_SECONDS if self._is_broken else _CANCEL_SECONDS):
+        with pymongo.timeout(POLL_SECONDS if self._is_broken else CANCEL_SECONDS):
             self.client.close()
 
     def _unfinished(self) -> dict[Future[Any], Any]:
@@ -135,14 +133,11 @@ class Link:
 
     def _check_cancelled(self) -> None:
         if self._is_cancelled:
-            raise self._config.error(errors.OperationalError, f"The statement on {self._config.name} was cancelled.")
+            raise self._config.cancelled()
 
     def _lost(self, why: str) -> errors.Error:
-        self._is_broken, name = True, self._config.name
-        if self._is_connected:
-            return self._config.error(errors.Outage, f'The connection to source "{name}" was lost: {why}.')
-        where = ", ".join(":".join(filter(None, host)) for host in self._config.address().hosts)
-        return self._config.error(errors.OperationalError, f'Cannot connect to source "{name}" at {where}: {why}.')
+        self._is_broken, config = True, self._config
+        return config.lost(why) if self._is_connected else config.unconnected(config.address().place, why)
 
     def _translated(self, error: PyMongoError, explain: Explain | None) -> errors.Error:
         code, name = error.code if isinstance(error, OperationFailure) else None, self._config.name
@@ -188,10 +183,7 @@ def _client(config: SourceConfig, heartbeats: _Heartbeats) -> pymongo.MongoClien
     }
     for name, value in address.options.items():
         if name.lower() not in common.URI_OPTIONS_VALIDATOR_MAP:
-            hint = errors.suggestion(name, common.URI_OPTIONS_VALIDATOR_MAP)
-            raise config.error(
-                errors.ProgrammingError, f'The URL of source "{config.name}" has the unknown option "{name}".{hint}'
-            )
+            raise config.unknown_option(name, common.URI_OPTIONS_VALIDATOR_MAP)
         options[name.lower()] = str(config.folder / value) if name.lower() in _FILE_OPTIONS else value
     if address.user:
         options |= {"username": address.user, "password": address.password or None}
@@ -204,4 +196,4 @@ def _client(config: SourceConfig, heartbeats: _Heartbeats) -> pymongo.MongoClien
             f"{scheme}://{hosts}/{quote(address.database, safe='')}", event_listeners=[heartbeats], **options
         )
     except (ConfigurationError, ValueError, TypeError, OSError) as error:
-        raise config.error(errors.ProgrammingError, f'The URL of source "{config.name}" is wrong: {error}') from None
+        raise config.wrong_url(f"is wrong: {error}") from None

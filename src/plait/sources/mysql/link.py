@@ -20,11 +20,8 @@ from asyncmy.errors import MySQLError
 from plait import errors
 from plait.sources.config import SourceConfig
 from plait.sources.mysql.login import read_login
-from plait.sources.session import BATCH_BYTES
+from plait.sources.session import BATCH_BYTES, CANCEL_SECONDS, GRACE_SECONDS
 
-_CANCEL_SECONDS = 2
-_GRACE_SECONDS = 3
-"""How long past its own statement timeout a server may stay silent."""
 _BATCH_VALUES = 200_000
 """Each value is a Python object for a moment, and many times its size on the wire."""
 _UNKNOWN_DATABASE = 1049
@@ -62,7 +59,7 @@ class Link:
 
     def answers(self, statements: Sequence[str]) -> list[Rows]:
         """The rows of those statements that return any, in one round trip. Each is due within the connect timeout."""
-        return self._call(self._answers(statements, self._config.connect_timeout + _GRACE_SECONDS), None)
+        return self._call(self._answers(statements, self._config.connect_timeout + GRACE_SECONDS), None)
 
     def stream(self, statements: Sequence[str], check: Callable[[list[Rows]], None]) -> Generator[Rows, None, None]:
         """The rows of the last statement, in batches. `check` first sees the rows of those others that return any."""
@@ -70,11 +67,12 @@ class Link:
         step, waited = self._first_batch(statements, check), 0.0
         while True:
             began = time.monotonic()
-            rows = self._call(step, limit and limit + _GRACE_SECONDS)
+            rows = self._call(step, limit and limit + GRACE_SECONDS)
             waited += time.monotonic() - began
             if not self._running and limit and waited >= limit:
                 # MySQL may end a statement that ran out of time as if it had succeeded, with made-up values.
-                raise self._error(f'Source "{self._config.name}" timed out after {limit:g} seconds.')
+                message = f'Source "{self._config.name}" timed out after {limit:g} seconds.'
+                raise self._config.error(errors.OperationalError, message)
             try:
                 if rows:
                     yield rows
@@ -133,7 +131,7 @@ class Link:
                 if (refusal := _refusal(error)) is not None:
                     raise refusal from None
                 self.close()
-                raise self._lost() from None
+                raise self._config.lost() from None
             except BaseException:
                 self.close()
                 raise
@@ -147,7 +145,7 @@ class Link:
         if self._running and not self._cancelled:
             self._kill()
             with contextlib.suppress(errors.Error, Refusal):
-                self._call(self._drain(), _CANCEL_SECONDS)
+                self._call(self._drain(), CANCEL_SECONDS)
 
     def _kill(self) -> None:
         async def kill() -> None:
@@ -159,20 +157,14 @@ class Link:
                 await other.abort()
 
         with contextlib.closing(asyncio.new_event_loop()) as loop, contextlib.suppress(MySQLError, OSError):
-            _complete(loop, _within(_CANCEL_SECONDS, kill()))
+            _complete(loop, _within(CANCEL_SECONDS, kill()))
 
     def _stop_waiting(self) -> None:
         if self._cancelled and self._connection is not None:
             self._connection.close()
 
     def _ended(self) -> errors.Error:
-        return self._error(f"The statement on {self._config.name} was cancelled.") if self._cancelled else self._lost()
-
-    def _lost(self) -> errors.Error:
-        return self._config.error(errors.Outage, f'The connection to source "{self._config.name}" was lost.')
-
-    def _error(self, message: str) -> errors.Error:
-        return self._config.error(errors.OperationalError, message)
+        return self._config.cancelled() if self._cancelled else self._config.lost()
 
     # On the loop
 
@@ -187,7 +179,7 @@ class Link:
             if error.args[:1] == (_UNKNOWN_DATABASE,):
                 with contextlib.suppress(MySQLError, OSError):
                     hint = errors.suggestion(self._login.database, await _within(limit, self._databases()))
-        raise self._error(f'Cannot connect to source "{self._config.name}" at {self._login.place}: {reason}.{hint}')
+        raise self._config.unconnected(self._login.place, reason, hint)
 
     async def _databases(self) -> list[str]:
         other = await replace(self._login, database="").connect()

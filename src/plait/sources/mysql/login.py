@@ -89,13 +89,13 @@ class _Connection(Connection):
 def read_login(config: SourceConfig) -> Login:
     address = config.address()
     if len(address.hosts) > 1:
-        raise _mistake(config, "names several hosts, and MySQL takes one.")
+        raise config.wrong_url("names several hosts, and MySQL takes one.")
     options = {}
     for written, value in address.options.items():
         name = written.replace("_", "-").replace("sslmode", "ssl-mode")
         if name not in _OPTIONS:
             known = [option.replace("-", "_") for option in _OPTIONS] if "_" in written else _OPTIONS
-            raise _mistake(config, f'has the unknown option "{written}".{errors.suggestion(written, known)}')
+            raise config.unknown_option(written, known)
         options[name] = value
     mode, (host, port) = _mode(config, options), address.hosts[0]
     return Login(
@@ -118,7 +118,7 @@ def _mode(config: SourceConfig, options: Mapping[str, str]) -> str:
     mode = _POSTGRES_MODES.get(mode, mode)
     if mode not in _MODES:
         hint = errors.suggestion(mode, _MODES) or f" Use {errors.either(_MODES)}."
-        raise _mistake(config, f'has the unknown ssl-mode "{written}".{hint}')
+        raise config.wrong_url(f'has the unknown ssl-mode "{written}".{hint}')
     return mode
 
 
@@ -126,9 +126,9 @@ def _context(config: SourceConfig, mode: str, options: Mapping[str, str]) -> ssl
     files = {name: _path(config, options.get(name)) for name in ("ssl-ca", "ssl-cert", "ssl-key")}
     for name, path in files.items():
         if path and not os.path.isfile(path):
-            raise _mistake(config, f"gives {name} as {path}, which is not a file.")
+            raise config.wrong_url(f"gives {name} as {path}, which is not a file.")
     if files["ssl-key"] and not files["ssl-cert"]:
-        raise _mistake(config, "gives ssl-key without ssl-cert.")
+        raise config.wrong_url("gives ssl-key without ssl-cert.")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = mode == "VERIFY_IDENTITY"
     try:
@@ -143,13 +143,9 @@ def _context(config: SourceConfig, mode: str, options: Mapping[str, str]) -> ssl
             context.load_cert_chain(files["ssl-cert"], files["ssl-key"], password="")
     except OSError:
         named = errors.either(name for name, path in files.items() if path)
-        raise _mistake(config, f"gives a file as {named} that cannot be read as unencrypted PEM.") from None
+        raise config.wrong_url(f"gives a file as {named} that cannot be read as unencrypted PEM.") from None
     return context
 
 
 def _path(config: SourceConfig, written: str | None) -> str | None:
     return str(config.folder / os.path.expanduser(written)) if written else None
-
-
-def _mistake(config: SourceConfig, what: str) -> errors.Error:
-    return config.error(errors.ProgrammingError, f'The URL of source "{config.name}" {what}')

@@ -16,13 +16,10 @@ from psycopg import pq
 from psycopg.pq.abc import PGresult
 
 from plait import errors
+from plait.cancellation import POLL_SECONDS
 from plait.sources.config import SourceConfig
-from plait.sources.session import BATCH_BYTES
+from plait.sources.session import BATCH_BYTES, CANCEL_SECONDS, GRACE_SECONDS
 
-_POLL_SECONDS = 0.1
-_CANCEL_SECONDS = 2
-_GRACE_SECONDS = 3
-"""How long past its own statement timeout a server may stay silent."""
 _SESSION_ENDED = ("08", "57P01", "57P02", "57P03")
 
 Rows = list[tuple[bytes | None, ...]]
@@ -100,12 +97,12 @@ class Link:
     def _stop_statement(self) -> None:
         if self._pg.transaction_status == pq.TransactionStatus.ACTIVE and not self._unanswered:
             with contextlib.suppress(psycopg.Error):
-                self._connection.cancel_safe(timeout=_CANCEL_SECONDS)
+                self._connection.cancel_safe(timeout=CANCEL_SECONDS)
 
     @contextlib.contextmanager
     def _exchange(self, sql: str, brief: bool) -> Iterator[None]:
         limit = self._config.connect_timeout if brief else self._config.statement_timeout
-        self._patience = limit and limit + _GRACE_SECONDS
+        self._patience = limit and limit + GRACE_SECONDS
         try:
             self._settle()
             self._check_cancelled()
@@ -116,7 +113,7 @@ class Link:
                 self._selector.modify(self._pg.socket, selectors.EVENT_READ)
             yield
         except psycopg.Error as error:
-            raise self._lost(str(error).partition("\n")[0]) from None
+            raise self._config.lost(str(error).partition("\n")[0]) from None
 
     def _settle(self) -> None:
         if self._unanswered:
@@ -143,7 +140,7 @@ class Link:
                 yield result
         if refusal is not None:
             if not refusal.state or refusal.state.startswith(_SESSION_ENDED):
-                raise self._lost(str(refusal) or "it closed unexpectedly")
+                raise self._config.lost(str(refusal) or "it closed unexpectedly")
             raise refusal
 
     def _copied(self, prefix: bytes) -> Iterator[bytearray]:
@@ -163,21 +160,16 @@ class Link:
     def _receive(self) -> None:
         since = time.monotonic()
         self._check_cancelled()
-        while not self._selector.select(_POLL_SECONDS):
+        while not self._selector.select(POLL_SECONDS):
             self._check_cancelled()
             if self._patience and time.monotonic() - since > self._patience:
                 self._cancelled = True
-                raise self._lost(f"it timed out after {self._patience:g} seconds without an answer")
+                raise self._config.lost(f"it timed out after {self._patience:g} seconds without an answer")
         self._pg.consume_input()
 
     def _check_cancelled(self) -> None:
         if self._cancelled:
-            raise self._config.error(errors.OperationalError, f"The statement on {self._config.name} was cancelled.")
-
-    def _lost(self, why: str) -> errors.Error:
-        return self._config.error(
-            errors.Outage, f'The connection to source "{self._config.name}" was lost: {why.rstrip(".")}.'
-        )
+            raise self._config.cancelled()
 
 
 def _open(config: SourceConfig) -> psycopg.Connection[tuple[object, ...]]:
@@ -185,11 +177,7 @@ def _open(config: SourceConfig) -> psycopg.Connection[tuple[object, ...]]:
     known = [option.keyword.decode() for option in pq.Conninfo.get_defaults()]
     for option in address.options:
         if option not in known:
-            raise config.error(
-                errors.ProgrammingError,
-                f'The URL of source "{config.name}" has the unknown option "{option}".'
-                + errors.suggestion(option, known),
-            )
+            raise config.unknown_option(option, known)
     parameters = {
         "host": ",".join(host for host, _ in address.hosts),
         "port": ",".join(port for _, port in address.hosts),
@@ -213,8 +201,4 @@ def _open(config: SourceConfig) -> psycopg.Connection[tuple[object, ...]]:
         return psycopg.connect(conninfo, autocommit=True)
     except psycopg.Error as error:
         reason = str(error).partition("\n")[0].rpartition(" failed: ")[2].removeprefix("FATAL: ").strip()
-        where = ", ".join(":".join(filter(None, host)) for host in address.hosts)
-        raise config.error(
-            errors.OperationalError,
-            f'Cannot connect to source "{config.name}"{f" at {where}" if where else ""}: {reason.rstrip(".")}.',
-        ) from None
+        raise config.unconnected(address.place, reason) from None

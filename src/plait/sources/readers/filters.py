@@ -6,7 +6,6 @@ A reader can then hand them to its database without a cast that might round or o
 import datetime
 import decimal
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +14,9 @@ from plait.algebra import types
 from plait.algebra.queries import Call, Expr, Literal, Ref, combine
 from plait.algebra.tables import Storage
 from plait.algebra.types import Family
-from plait.sources.dialect import payload
+from plait.sources.dialect import ORDINARY_MOMENT, payload
 from plait.sources.readers.protocol import Filter
 
-_MOMENT = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?(\+00)?")
 _EXACTLY = decimal.Context(prec=2 * types.MAX_PRECISION)
 _LISTS = ("=", "in", "in_integers")
 _BOUNDS = ("<", "<=", ">", ">=")
@@ -105,7 +103,7 @@ def _value(literal: Literal) -> Any:
         return decimal.Decimal(text)
     if family is Family.BOOLEAN:
         return text == "true"
-    if not _MOMENT.fullmatch(text):
+    if not ORDINARY_MOMENT.fullmatch(text):
         return None
     return (datetime.date if family is Family.DATE else datetime.datetime).fromisoformat(text)
 

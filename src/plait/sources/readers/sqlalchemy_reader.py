@@ -16,12 +16,12 @@ import sqlalchemy as sa
 from plait import errors
 from plait.algebra import types
 from plait.sources.readers.protocol import Description, Entry, Filter, Reader, Reference
-from plait.sources.session import BATCH_BYTES
+from plait.sources.session import next_batch_rows
 
 _MOST_KEYS = 900
 """In one statement. Oracle takes 1,000 in a list, and SQL Server 2,100 parameters."""
 _MOST_DIGITS = 18
-_BATCH_VALUES, _FIRST_ROWS = 100_000, 64
+_FIRST_ROWS = 64
 _SAFE_YEARS = range(1901, 9999)
 _SECOND = datetime.timedelta(seconds=1)
 _LOOSE_SCALE = 10
@@ -101,8 +101,7 @@ class SQLAlchemyReader(Reader):
                     values = zip(columns, zip(*rows, strict=True), strict=True)
                     batch = pa.record_batch({str(name): _array(each, declared[name]) for name, each in values})
                     yield batch
-                    fitting = BATCH_BYTES * len(rows) // max(batch.nbytes, 1)
-                    count = max(1, min(count * 8, fitting, _BATCH_VALUES // len(columns)))
+                    count = next_batch_rows(batch)
 
     def close(self) -> None:
         self._engine.dispose()

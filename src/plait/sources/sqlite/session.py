@@ -17,7 +17,7 @@ from plait.algebra.queries import Ref, Select
 from plait.algebra.tables import Listing, Table, TableName
 from plait.sources.config import SourceConfig
 from plait.sources.paths import database_file
-from plait.sources.session import BATCH_BYTES, Warn, Workspace
+from plait.sources.session import Warn, Workspace, next_batch_rows
 from plait.sources.sqlite import functions, schema, transport
 from plait.sources.sqlite.dialect import SQLiteDialect
 from plait.sources.sqlite.values import Value
@@ -25,7 +25,7 @@ from plait.sources.sqlite.values import Value
 _BUSY_SECONDS = 0.05
 """SQLite's own wait for a lock cannot be interrupted, so it is kept short and repeated."""
 _STEPS_PER_CHECK = 100_000
-_FIRST_ROWS, _BATCH_VALUES = 16, 100_000
+_FIRST_ROWS = 16
 
 _Result = TypeVar("_Result")
 
@@ -106,9 +106,7 @@ class SQLiteSession:
                 paused = time.monotonic()
                 yield batch
                 self._deadline += time.monotonic() - paused
-                # Only the rows so far tell how wide the next ones are, so batches grow by steps.
-                fitting = BATCH_BYTES * len(rows) // max(batch.nbytes, 1)
-                count = max(1, min(count * 8, fitting, _BATCH_VALUES // batch.num_columns))
+                count = next_batch_rows(batch)
         finally:
             self._deadline = math.inf
             with self._in_use, contextlib.suppress(sqlite3.Error):
@@ -189,8 +187,8 @@ class SQLiteSession:
     def _translated(self, error: sqlite3.Error) -> errors.Error:
         name, code = self._config.name, _code(error)
         if self._cancelled:
-            message = f"The statement on {name} was cancelled."
-        elif code == sqlite3.SQLITE_BUSY:
+            return self._config.cancelled()
+        if code == sqlite3.SQLITE_BUSY:
             message = f'Source "{name}" timed out: a writer keeps {self._path} locked.'
         elif code == sqlite3.SQLITE_INTERRUPT and self._must_stop():
             message = f'Source "{name}" timed out after {self._config.statement_timeout:g} seconds.'

@@ -77,7 +77,9 @@ def _at_once(column: pa.Array, type_: str) -> pa.Array | None:
     if types.is_decimal(type_) and (is_integer or column.type == pa.float64()):
         precision, scale = types.digits(type_)
         numbers = column.cast(pa.float64()).fill_null(0).to_numpy()
-        if scale <= values.DIGITS_IN_DOUBLE and abs(numbers).max() < 10.0 ** (min(precision, 15) - scale):
+        if scale <= values.DIGITS_IN_DOUBLE and abs(numbers).max() < 10.0 ** (
+            min(precision, values.DIGITS_IN_DOUBLE) - scale
+        ):
             places = np.rint(numbers * 10**scale)
             if (places / 10**scale == numbers).all():
                 missing = column.is_null().to_numpy(zero_copy_only=False)
