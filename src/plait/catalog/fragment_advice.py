@@ -26,7 +26,7 @@ _NEARLY_UNIQUE = 0.2
 
 
 class _FragmentDialect(DuckDBDialect):
-    """It allows every expression: what a fragment's own source cannot compute is computed here."""
+    """It allows what DuckDB's does: what a fragment's own source cannot compute is computed here."""
 
     detour = 0.01
     """Its indexes stand for fragments that are skipped, and the others are scanned."""
@@ -40,7 +40,7 @@ class _FragmentDialect(DuckDBDialect):
 
         On a cluster all must, in one that is up, as no worker may be near both halves of a piece.
         """
-        if (found := pieces(query, only_alike=True)) is None:
+        if not super().can_run(query) or (found := pieces(query, only_alike=True)) is None:
             return False
         if self._on_cluster:
             return all(len(each.fragments) == 1 or self._outages.available(each.sources) for each in found)
