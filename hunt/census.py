@@ -11,8 +11,8 @@ from plait.algebra.queries import Call, Derived, Expr, LeftJoin, Select, Subquer
 from plait.execution import keys
 from plait.execution.fetching import Fetcher
 from plait.execution.fragment_keys import KeySorter
-from plait.pipeline import pipeline
-from plait.planner import aggregation, analysis, assembly, clauses, planning
+from plait.pipeline import pipeline, preparing
+from plait.planner import aggregation, analysis, assembly, clauses, planning, streaming
 from plait.planner.blocks import Group, Query
 from plait.planner.key_graph import Computed, Inside
 from plait.planner.outputs import Outputs
@@ -107,6 +107,8 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
         ),
         "stream a fetch": lambda steps, *_: steps[-1].streamed,
     },
+    (streaming, "_put_first"): {"stream into a join": lambda done, *_: done},
+    (preparing, "plan_copies"): {"give up, and fetch whole tables": lambda _, *given: '"copy"' not in given[-1]},
     (analysis.KeyGraph, "origins"): {
         "confine by computed keys": lambda found, *_: any(type(each) is Computed for each in found),
         "confine inside a list or struct": lambda found, _, value: found and type(value) is Inside,

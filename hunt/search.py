@@ -9,7 +9,7 @@ from hunt import census, loading
 from hunt.federations import Federation, federation
 from hunt.queries import query
 from hunt.trees import Node
-from hunt.trials import Answer, Skipped, Trials, Verdict, opened
+from hunt.trials import FAILS, Answer, Skipped, Trials, Verdict, opened
 from hunt.ways import Way, all_ways
 
 SEEDS_PER_FEDERATION = 200
@@ -44,10 +44,13 @@ def search(
 
 
 def _telling_query(seed: int, drawn: Federation, trials: Trials) -> tuple[Node, Answer | Skipped]:
-    """An error or an empty answer shows few mistakes, so such a query gives way to another, a few times."""
+    """An error or an empty answer shows few mistakes, so such a query gives way to another, a few times.
+
+    For one seed in four an error stays, since a source may overflow without a word.
+    """
     chance = random.Random(f"query {seed}")
     for _ in range(_DRAFTS):
         expected = trials.expected(tree := query(chance, drawn))
-        if isinstance(expected, Answer) and expected.rows:
+        if expected.rows if isinstance(expected, Answer) else (expected == FAILS and seed % 4 == 0):
             break
     return tree, expected

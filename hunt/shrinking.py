@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from typing import TypeVar
 
+import duckdb
+
 from hunt import loading
 from hunt.federations import Column, Federation, Table
 from hunt.parameters import parameters
@@ -50,7 +52,7 @@ def shrunk(case: Case, servers: loading.Servers, seconds: float) -> Case:
     before = None
     while before != (before := (case.federation, case.query)) and time.monotonic() < deadline:
         with opened(case.federation, servers) as trials:
-            ways = [*map(Way, SETTINGS[:3]), replace(case.failure.way, encoding="list")]
+            ways = [*map(Way, SETTINGS[:3]), replace(case.failure.way, encoding="list", is_shared=True)]
             any(keep(trials.judge(case.query, [way]), case.federation, case.query) for way in ways)
             descend(
                 lambda: list(dict.fromkeys(smaller(case.query))),
@@ -95,17 +97,15 @@ def _simpler_tables(table: Table) -> Iterator[Table]:
 
 
 def as_test(case: Case, name: str) -> str:
-    """For tests/hunt/, whose fixture `answer` it uses."""
-    with loading.oracle(case.federation) as oracle:
-        answer = Answer([], oracle.execute(sql := str(case.query), parameters(sql)).fetchall())
-    rows = answer.texts(is_ordered=case.query.has(ORDER))
-    ordered = ", is_ordered=True" * case.query.has(ORDER)
-    return (
-        f"def test_{name}(answer):\n"
-        f"    federation = {_code(case.federation)}\n"
-        f"    sql = {sql!r}\n"
-        f"    assert answer(federation, sql, {_code(case.failure.way)}{ordered}) == {rows!r}\n"
-    )
+    """For tests/hunt/, whose fixtures it uses."""
+    sql, way, is_ordered = str(case.query), _code(case.failure.way), case.query.has(ORDER)
+    try:
+        with loading.oracle(case.federation) as oracle:
+            rows = Answer([], oracle.execute(sql, parameters(sql)).fetchall()).texts(is_ordered=is_ordered)
+        fixture, check = "answer", f"assert answer(federation, sql, {way}{', is_ordered=True' * is_ordered}) == {rows}"
+    except duckdb.Error:
+        fixture, check = "load", f"with pytest.raises(plait.Error):\n        load(federation).run(sql, {way})"
+    return f"def test_{name}({fixture}):\n    federation = {_code(case.federation)}\n    sql = {sql!r}\n    {check}\n"
 
 
 def _code(value: object) -> str:

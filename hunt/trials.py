@@ -1,7 +1,6 @@
 """Runs a query in Plait and in the oracle, and judges the two answers."""
 
 import contextlib
-import math
 import re
 import warnings
 from collections import Counter
@@ -13,14 +12,14 @@ import duckdb
 
 import plait
 from hunt import loading
+from hunt.allowances import allowance, evaluations, loosely, tried
 from hunt.federations import Federation
 from hunt.parameters import parameters
 from hunt.sharing import Fetched, SamePlan, Shared
-from hunt.trees import CUT, ORDER, ROUNDED, Node
+from hunt.trees import CUT, ORDER, Node
 from hunt.ways import Way
 
 _TIMEOUT_SECONDS = 60
-_TOLERANCE = 1e-12
 _OVERFLOW = re.compile(r"overflow|out of range|Could not cast value|Casting value .* failed", re.IGNORECASE)
 
 
@@ -57,6 +56,10 @@ class Failed:
 
 Verdict = Agreed | Skipped | Failed
 
+FAILS = Skipped("an expression fails in both")
+_INVALID = Skipped("both refuse the query")
+_BEYOND_DUCKDB = Skipped("DuckDB cannot run the query")
+
 
 @contextlib.contextmanager
 def opened(federation: Federation, servers: loading.Servers) -> Iterator["Trials"]:
@@ -74,93 +77,101 @@ class Trials:
     def __init__(self, oracle: duckdb.DuckDBPyConnection, connection: plait.Connection) -> None:
         self._oracle, self._connection = oracle, connection
         self._fetched: Fetched = {}
+        self._steps = ""
+        """Of the last run."""
 
     def expected(self, query: Node | str) -> Answer | Skipped:
         try:
             return _answer(self._oracle.execute(sql := str(query), parameters(sql)))
         except (duckdb.DataError, duckdb.InvalidInputException):
-            return Skipped("an expression fails in DuckDB")
+            return FAILS
+        except duckdb.BinderException:
+            return _INVALID
+        except duckdb.FatalException:
+            raise
         except duckdb.Error:
-            return Skipped("DuckDB refuses the query")
+            return _BEYOND_DUCKDB
+
+    def run(self, sql: str, way: Way) -> Answer:
+        catalog = self._connection._pipeline.catalog
+        catalog.settings = replace(catalog.settings, pushdown=way.pushdown)
+        with way.forced(), warnings.catch_warnings():
+            # Plait warns where it has noticed a fault of its own, and has fetched whole tables instead.
+            warnings.simplefilter("error", plait.Warning)
+            with self._connection.execute(sql, parameters(sql)) as cursor:
+                found = _answer(cursor)
+        self._steps = "".join(f"\n{step.name} {step.source or 'here'}: {step.query}" for step in cursor.report.steps)
+        return found
 
     def judge(self, query: Node, ways: Sequence[Way], expected: Answer | Skipped | None = None) -> Verdict:
         """A query agrees only if it does in every way. `expected` saves asking the oracle again."""
         expected = expected or self.expected(query)
-        if isinstance(expected, Skipped):
-            return expected
-        verdict: Verdict = Agreed(is_empty=not expected.rows)
-        with (shared := Shared(self._fetched)).patched():
-            for way in ways:
+        if expected == _BEYOND_DUCKDB:
+            return _BEYOND_DUCKDB
+        skipped, shared = None, Shared(self._fetched)
+        with shared.patched() if all(way.is_shared for way in ways) else contextlib.nullcontext():
+            for way in ways[:1] if expected == _INVALID else ways:
                 shared.encoding = way.encoding
-                found = self._judge(query, expected, way)
-                if isinstance(found, Failed):
+                if isinstance(found := self._judge(query, expected, way), Failed):
                     return found
-                verdict = found or verdict
-        return verdict
+                skipped = skipped or found
+        return skipped or (Agreed(is_empty=not expected.rows) if isinstance(expected, Answer) else expected)
 
-    def _judge(self, query: Node, expected: Answer, way: Way) -> Skipped | Failed | None:
-        catalog = self._connection._pipeline.catalog
-        catalog.settings = replace(catalog.settings, pushdown=way.pushdown)
+    def _judge(self, query: Node, expected: Answer | Skipped, way: Way) -> Skipped | Failed | None:
         try:
-            with way.forced(), warnings.catch_warnings():
-                # Plait warns where it has noticed a fault of its own, and has fetched whole tables instead.
-                warnings.simplefilter("error", plait.Warning)
-                with self._connection.execute(sql := str(query), parameters(sql)) as cursor:
-                    found = _answer(cursor)
+            found = self.run(str(query), way)
         except SamePlan:
             return None
         except Exception as error:
-            if isinstance(error, plait.DataError) and _OVERFLOW.search(str(error)):
-                return Skipped("an expression overflows in Plait alone, as it may on a discarded row")
+            if isinstance(expected, Skipped) and isinstance(error, plait.DataError | plait.ProgrammingError):
+                return None
+            if isinstance(error, plait.DataError) and _OVERFLOW.search(str(error)) and self._can_fail(query):
+                return Skipped("an expression fails in Plait alone, and in DuckDB on a row that the query discards")
             return Failed(way, type(error).__name__, str(error))
+        if expected == _INVALID:
+            return Failed(way, "no error", self._steps)
+        if isinstance(expected, Skipped):
+            if isinstance(lenient := self.expected(tried(query)), Skipped):
+                return Skipped("an expression fails in DuckDB alone, even under TRY")
+            verdict = self._compare(tried(query), found, replace(lenient, columns=found.columns), way)
+            return verdict or Skipped("an expression fails in DuckDB alone, and Plait's answer is that under TRY")
+        return self._compare(query, found, expected, way)
+
+    def _compare(self, query: Node, found: Answer, expected: Answer, way: Way) -> Skipped | Failed | None:
         if found.columns != expected.columns:
             return Failed(way, "wrong columns", f"{found.columns} in place of {expected.columns}")
-        if query.has(CUT) and (uncut := self.expected(query.without(CUT))) != expected:
-            if isinstance(uncut, Skipped):
-                return uncut
-            is_among = Counter(_loosely(found.rows)) <= Counter(_loosely(uncut.rows))
-            if is_among and len(found.rows) == len(expected.rows):
+        if query.has(CUT) and len(found.rows) == len(expected.rows):
+            if isinstance(uncut := self.expected(tried(query.without(CUT))), Skipped):
+                return Skipped("a LIMIT without a total order kept a right number of rows")
+            if len(uncut.rows) > len(found.rows) and Counter(loosely(found.rows)) <= Counter(loosely(uncut.rows)):
                 return Skipped("a LIMIT without a total order kept a right number of right rows")
-        elif found.texts(is_ordered=query.has(ORDER)) == expected.texts(is_ordered=query.has(ORDER)):
+        if _are_equal(query, found, expected):
             return None
-        if reason := allowance(query, found, expected) or self._doubt(query, found):
+        if reason := allowance(query, found.rows, expected.rows):
             return Skipped(reason)
-        steps = "".join(f"\n{step.name} {step.source or 'here'}: {step.query}" for step in cursor.report.steps)
-        return Failed(way, "wrong rows", _difference(found, expected) + steps)
+        with self._unoptimized():
+            if isinstance(plain := self.expected(query), Answer) and _are_equal(query, found, plain):
+                return Skipped("DuckDB gives Plait's answer only without its optimizer")
+        return Failed(way, "wrong rows", _difference(found, expected) + self._steps)
 
-    def _doubt(self, query: Node, found: Answer) -> str | None:
+    def _can_fail(self, query: Node) -> bool:
+        """Whether the user's own expressions do, and not only what a rewrite or a source has made of them."""
+        with self._unoptimized():
+            return any(self.expected(each) == FAILS for each in (query, *evaluations(query)))
+
+    @contextlib.contextmanager
+    def _unoptimized(self) -> Iterator[None]:
         self._oracle.execute("PRAGMA disable_optimizer")
-        plain = self.expected(query)
+        yield
         self._oracle.execute("PRAGMA enable_optimizer")
-        is_ordered = query.has(ORDER)
-        if isinstance(plain, Answer) and plain.texts(is_ordered=is_ordered) == found.texts(is_ordered=is_ordered):
-            return "DuckDB gives Plait's answer only without its optimizer"
-        return None
-
-
-def allowance(query: Node, found: Answer, expected: Answer) -> str | None:
-    """Why the promise allows two answers to differ as they do, if it does."""
-    ours, theirs = _loosely(found.rows), _loosely(expected.rows)
-    if ours == theirs or (not query.has(ORDER) and sorted(ours) == sorted(theirs)):
-        return "0.0 and -0.0 are equal, and either stands for both"
-    if query.has(ROUNDED) and len(ours) == len(theirs):
-        # The sum is the last column, and the others are its group's key.
-        pairs = zip(*(sorted(each.rows, key=lambda row: repr(row[:-1])) for each in (found, expected)), strict=True)
-        if all(row[:-1] == other[:-1] and _is_close(row[-1], other[-1]) for row, other in pairs):
-            return "a floating-point sum is rounded differently"
-    return None
 
 
 def _answer(cursor: Any) -> Answer:
     return Answer([(name, str(type_)) for name, type_, *_ in cursor.description], cursor.fetchall())
 
 
-def _loosely(rows: list[tuple[Any, ...]]) -> list[str]:
-    return [repr(tuple(value + 0 if isinstance(value, float) else value for value in row)) for row in rows]
-
-
-def _is_close(ours: float | None, theirs: float | None) -> bool:
-    return ours is theirs if ours is None or theirs is None else math.isclose(ours, theirs, rel_tol=_TOLERANCE)
+def _are_equal(query: Node, found: Answer, expected: Answer) -> bool:
+    return found.texts(is_ordered=query.has(ORDER)) == expected.texts(is_ordered=query.has(ORDER))
 
 
 def _difference(found: Answer, expected: Answer) -> str:

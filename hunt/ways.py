@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
 
-from plait.execution import keys
-from plait.planner import planning
+from plait.execution import keys, run
+from plait.execution.workbench import Workbench
+from plait.planner import planning, streaming
 from plait.planner.blocks import Group, Input
 from plait.planner.clauses import Clause
 from plait.planner.parts import Choice, Part
@@ -18,6 +19,7 @@ from plait.planner.schedule import Schedule, Scheduler, Stage
 SETTINGS = ("copy", "smallest", "largest", "cost")
 ENCODINGS = ("list", "bitmap", "ranges")
 _MOST_BITS = 100_000
+_SEEDS_PER_UNSHARED = 25
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,17 @@ class Way:
     """The seed of a plan that makes any legal choice, and sends every key that it may."""
     encoding: str = "list"
     """Keys travel as if there were too many for a list, unless this is `list`."""
+    is_shared: bool = True
+    """Whether it may skip what has been done alike. If a drawn plan may not, its rows also find no room in memory."""
 
     @contextlib.contextmanager
     def forced(self) -> Iterator[None]:
         with contextlib.ExitStack() as patches:
             if self.draw is not None:
                 patches.enter_context(mock.patch.object(planning, "cheapest", self._any_schedule))
+                patches.enter_context(mock.patch.multiple(streaming, _FEW_ROWS=self.draw % 2 * 10, _MANY_ROWS=0))
+            if self.draw is not None and not self.is_shared:
+                patches.enter_context(mock.patch.object(run, "Workbench", _FullWorkbench))
             if self.encoding != "list":
                 patches.enter_context(self._without_lists())
             yield
@@ -62,12 +69,20 @@ class Way:
         return mock.patch.multiple(keys, _among_integers=among_integers, _among_literals=among_literals)
 
 
+class _FullWorkbench(Workbench):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._room = 0
+
+
 def drawn_ways(seed: int) -> list[Way]:
-    return [Way(draw=seed, encoding=ENCODINGS[seed % len(ENCODINGS)])]
+    encoding = ENCODINGS[seed % len(ENCODINGS)]
+    return [Way(draw=seed, encoding=encoding, is_shared=bool(seed % _SEEDS_PER_UNSHARED))]
 
 
 def all_ways(seed: int) -> list[Way]:
-    return [*map(Way, SETTINGS), *drawn_ways(seed)]
+    (drawn,) = drawn_ways(seed)
+    return [*(Way(each, is_shared=drawn.is_shared) for each in SETTINGS), drawn]
 
 
 def _named(subject: object) -> str:

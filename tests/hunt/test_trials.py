@@ -5,12 +5,15 @@ import pytest
 import plait
 from hunt import loading
 from hunt.federations import Column, Federation, Table
-from hunt.trees import CUT, ORDER, ROUNDED, Node
+from hunt.trees import CUT, ORDER, ROUNDED, Node, node
 from hunt.trials import Agreed, Failed, Skipped, Trials
 from hunt.ways import Way
 
 COLUMNS = (Column("id", "BIGINT"), Column("r", "DOUBLE"), Column("n", "BIGINT"))
 FEDERATION = Federation((Table("a", "duckdb", COLUMNS, (("1", "0", "1"), ("2", "0.5", "1"), ("3", "nan", "2"))),))
+NEGATIVE_ZERO = "DELETE FROM a; INSERT INTO a VALUES (1, '-0.0', 1)"
+TABLE = node("from", "a t1")
+OVERFLOW = node("int", "({} + 9223372036854775806)", node("int", "t1.n"))
 
 
 @pytest.fixture(scope="module")
@@ -23,11 +26,12 @@ def judge():
         trials = Trials(oracle, connection)
 
         def judged(change, sql, sort=""):
-            oracle.execute(f"BEGIN; {change}")
+            # An error would end a transaction.
+            oracle.execute(f"CREATE TABLE kept AS FROM a; {change}")
             try:
                 return trials.judge(Node("query", (sql, Node(sort, (" LIMIT 1" * (sort == CUT),)))), [Way("largest")])
             finally:
-                oracle.execute("ROLLBACK")
+                oracle.execute("DROP TABLE a; ALTER TABLE kept RENAME TO a")
 
         yield judged
 
@@ -51,6 +55,10 @@ def test_equal_answers_agree(judge):
         ("ALTER TABLE a ALTER n TYPE INTEGER", "SELECT n FROM a", "", "wrong columns"),
         ("ALTER TABLE a RENAME n TO m", "FROM a", "", "wrong columns"),
         ("ALTER TABLE a RENAME n TO m", "SELECT m FROM a", "", "ProgrammingError"),
+        ("ALTER TABLE a RENAME n TO m", "SELECT n FROM a", "", "no error"),
+        (NEGATIVE_ZERO, "SELECT r FROM a WHERE id = 1", "", "wrong rows"),
+        ("UPDATE a SET n = 0", node("", "SELECT {} FROM {}", OVERFLOW, TABLE), "", "DataError"),
+        ("UPDATE a SET n = 3", node("", "SELECT {} FROM {} WHERE id = 1", OVERFLOW, TABLE), "", "wrong rows"),
     ],
 )
 def test_a_difference_fails(judge, change, sql, sort, symptom):
@@ -63,11 +71,17 @@ def test_a_difference_fails(judge, change, sql, sort, symptom):
     ("change", "sql", "sort", "reason"),
     [
         ("UPDATE a SET r = r + 1e-15", "SELECT id, r FROM a WHERE id = 2", ROUNDED, "rounded"),
-        ("UPDATE a SET r = -r", "SELECT r FROM a WHERE id = 1", "", "-0.0"),
+        (NEGATIVE_ZERO, "SELECT DISTINCT r FROM a WHERE id = 1", "", "-0.0"),
         ("", "SELECT n FROM a", CUT, "LIMIT"),
-        ("", "SELECT n + 9223372036854775807 FROM a", "", "fails in DuckDB"),
-        ("UPDATE a SET n = 0", "SELECT n + 9223372036854775807 FROM a", "", "Plait alone"),
-        ("", "SELECT nothing FROM a", "", "refuses"),
+        ("", "SELECT n + 9223372036854775807 FROM a", "", "fails in both"),
+        (
+            "UPDATE a SET id = 4 WHERE n = 2",
+            node("", "SELECT {} FROM {} WHERE id = 3", OVERFLOW, TABLE),
+            "",
+            "Plait alone",
+        ),
+        ("INSERT INTO a VALUES (1, 0, 2)", node("", "SELECT max({}) FROM {} WHERE id = 1", OVERFLOW, TABLE), "", "TRY"),
+        ("", "SELECT nothing FROM a", "", "refuse"),
     ],
 )
 def test_what_the_promise_allows_is_no_agreement(judge, change, sql, sort, reason):

@@ -1,0 +1,60 @@
+"""Where the promise lets Plait differ from DuckDB, and how to tell that a difference is only that."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from hunt.trees import ORDER, ROUNDED, Node
+from hunt.values import DOMAINS
+
+Rows = list[tuple[Any, ...]]
+
+_TOLERANCE = 1e-12
+_CHOOSES_AMONG_EQUALS = re.compile(r"JOIN|GROUP BY|ORDER BY|DISTINCT|UNION|INTERSECT|EXCEPT|(min|max|sum|avg|disc)\(")
+_ARITHMETIC = re.compile(r" [-+*] |abs\(|CAST\(")
+_ALIAS = re.compile(r"\bt\d+\b")
+
+
+def allowance(query: Node, found: Rows, expected: Rows) -> str | None:
+    """Why two answers may differ as they do, if they may."""
+    ours, theirs = loosely(found), loosely(expected)
+    is_alike = ours == theirs or (not query.has(ORDER) and sorted(ours) == sorted(theirs))
+    if is_alike and _CHOOSES_AMONG_EQUALS.search(str(query)):
+        return "0.0 and -0.0 are equal, and either stands for both"
+    if query.has(ROUNDED) and len(ours) == len(theirs):
+        # The sum is the last column, and the others are its group's key.
+        pairs = zip(*(sorted(each, key=lambda row: repr(row[:-1])) for each in (found, expected)), strict=True)
+        if all(row[:-1] == other[:-1] and _is_close(row[-1], other[-1]) for row, other in pairs):
+            return "a floating-point sum is rounded differently"
+    return None
+
+
+def loosely(rows: Rows) -> list[str]:
+    """As text, without the sign of a zero."""
+    return [repr(tuple(value + 0 if isinstance(value, float) else value for value in row)) for row in rows]
+
+
+def tried(query: Node) -> Node:
+    """Its arithmetic gives NULL where it would fail. If only discarded rows fail, the answer is the same."""
+    inner = replace(query, parts=tuple(part if isinstance(part, str) else tried(part) for part in query.parts))
+    own = "".join(part for part in query.parts if isinstance(part, str))
+    may_fail = query.sort in DOMAINS and query.children() and _ARITHMETIC.search(own)
+    return Node(query.sort, ("TRY(", inner, ")")) if may_fail else inner
+
+
+def evaluations(query: Node) -> Iterator[str]:
+    """Queries that each compute one of its expressions on all the rows of its tables. Not all are valid."""
+    ctes = next((str(each) for each in query.children() if str(each).startswith("WITH")), "")
+    sources = (str(each) for each in query.descendants() if each.sort == "from")
+    tables = {alias: text for text in sources if _ALIAS.fullmatch(alias := text.rpartition(" ")[2])}
+    for text in dict.fromkeys(str(each) for each in query.descendants() if each.sort in DOMAINS and each.children()):
+        named = [alias for alias in tables if alias in _ALIAS.findall(text)]
+        # A column without an alias may belong to any other table.
+        for aliases in dict.fromkeys(tuple(dict.fromkeys([*named, other])) for other in (*named[:1], *tables)):
+            yield f"{ctes}SELECT {text} FROM {', '.join(tables[alias] for alias in aliases)}"
+
+
+def _is_close(ours: float | None, theirs: float | None) -> bool:
+    return ours is theirs if ours is None or theirs is None else math.isclose(ours, theirs, rel_tol=_TOLERANCE)
