@@ -141,6 +141,22 @@ def test_an_override_may_have_a_date_for_its_key(connect, day, name):
         assert con.execute("SELECT Customer.Name").fetchall() == [(name,)]
 
 
+def test_overrides_give_a_composite_key_in_the_order_of_their_source(connect):
+    def cells(name, key):
+        rows = f"(1, 2, '{name}'), (2, 1, '{name}')"
+        statements = f"CREATE TABLE t (x INT, y INT, v TEXT, PRIMARY KEY ({key})); INSERT INTO t VALUES {rows}"
+        return "sqlite", statements, 'scope = "X"\ntables.t.columns = { x = "Cell.X", y = "Cell.Y", v = "Cell.V" }'
+
+    def values(key_in_b):
+        overrides = f'{{ key = [1, 2], source = "a" }}, {{ key = {key_in_b}, source = "b" }}'
+        con = connect(f'[resolve]\n"Cell.V".overrides = [{overrides}]', a=cells("a", "x, y"), b=cells("b", "y, x"))
+        return con.execute("SELECT Cell.X, Cell.V ORDER BY 1").fetchall()
+
+    assert values([1, 2]) == [(1, "a"), (2, "b")]
+    with pytest.raises(plait.ProgrammingError, match="with both a and b"):
+        values([2, 1])
+
+
 def test_an_identity_table_must_have_its_columns(connect):
     rules = '[[identity]]\nconcept = "Customer"\nthrough = "a.customer"\nkeys = { a = ["id"], b = ["nam"] }'
     con = connect(rules, a=people("sqlite", "A", (1, "a")), b=people("sqlite", "B", (1, "b")))

@@ -15,7 +15,7 @@ from plait.wording import counted
 
 
 def rule_faults(rule: Rule, population: Population, attribute: str) -> Iterator[str]:
-    chosen: dict[tuple[Space, tuple[str, ...]], str] = {}
+    chosen: dict[tuple[Space, frozenset[tuple[str, str]]], str] = {}
     for holding in population.holdings:
         if rule.aggregate is not None and attribute in holding.fields:
             type_ = holding.type_of(attribute)
@@ -26,7 +26,10 @@ def rule_faults(rule: Rule, population: Population, attribute: str) -> Iterator[
             start = f'[resolve] overrides "{rule.name}" for the key {", ".join(override.key)}'
             if complaint := _misfit(override.key, holding):
                 yield f"{start}, but the key of {holding.site} {complaint}."
-            other = chosen.setdefault((holding.space, override.key), holding.site.source)
+                continue
+            # Each source lists the parts of a key in its own order.
+            parts = frozenset(zip(holding.key, override.key, strict=True))
+            other = chosen.setdefault((holding.space, parts), holding.site.source)
             if other != holding.site.source:
                 yield f"{start} with both {other} and {holding.site.source}. Remove one."
 
