@@ -98,6 +98,17 @@ def test_a_column_that_only_its_block_can_find_stays_out_of_the_keys(scattered: 
 
 
 @pytest.mark.parametrize(
+    "sql",
+    [
+        "WITH w AS MATERIALIZED (SELECT s FROM b JOIN p ON s = digits) SELECT count(*) FROM w WHERE s::INT > 0",
+        "SELECT a.id FROM a JOIN b ON b.id = a.s::INT WHERE regexp_matches(a.s, '^[0-9]+$')",
+    ],
+)
+def test_a_guarded_cast_does_not_fail(scattered: Comparison, sql: str) -> None:
+    scattered.check(sql, settings=(), draws=4)
+
+
+@pytest.mark.parametrize(
     ("sql", "parameters"),
     [
         ("SELECT id, ? FROM a WHERE k = ? OR s = ?", [1.5, 1, "a"]),

@@ -40,11 +40,15 @@ class FromResolver:
         self._ctes: dict[str, tuple[list[str] | None, Query | None]] = {}
 
     def define(self, entry: Node, outer: Scope | None) -> Node | None:
-        """A CTE with one reader becomes a derived table there, unless it could see other columns from there."""
+        """A CTE with one reader becomes a derived table there, unless it could see other columns from there.
+
+        MATERIALIZED is how a query keeps a condition from rows on which it would fail.
+        """
         name, value = entry["key"], entry["value"]
         body = value["query_node"]
         if (
             self._readers[name] == 1
+            and value["materialized"] != "CTE_MATERIALIZE_ALWAYS"
             and body["type"] != "RECURSIVE_CTE_NODE"
             and not any(scope.inputs for scope in (outer.chain() if outer else ()))
             and not functions.calls(body, functions.VOLATILE)

@@ -47,6 +47,12 @@ class LocalWriter:
                 return syntax.column(f"c{node.index}")
             return syntax.column("k", self._deliveries[provider].names[provider.columns[value_of(node)]])
 
+        def item(key: Tree) -> Tree:
+            if isinstance(key, int):
+                return syntax.column(f"c{key}")
+            # The query may never compute it for this row, as where a condition or a join guards a cast.
+            return column(key) or syntax.expression("TRY(v)", v=syntax.rebuild(key, column))
+
         step = self._deliveries[provider].step if isinstance(provider, Part) else self._computed[provider]
         table = self._step(step, "k")
         if not isinstance(provider, Part):
@@ -54,9 +60,8 @@ class LocalWriter:
                 each if isinstance(each, int) else each.index for each in syntax.walk(keys[0]) if type(each) is not dict
             ]
             table["column_name_alias"] = [f"c{place}" for place in range(max(places) + 1)]
-        items = [syntax.column(f"c{key}") if isinstance(key, int) else syntax.rebuild(key, column) for key in keys]
         return {
-            **syntax.select(items),
+            **syntax.select([*map(item, keys)]),
             "modifiers": [{"type": "DISTINCT_MODIFIER", "distinct_on_targets": []}],
             "from_table": table,
             "where_clause": syntax.conjunction([syntax.rebuild(each, column) for each in conditions]),
