@@ -28,7 +28,7 @@ from testbed.programs import ALL_KINDS
 from testbed.servers import Server
 
 _STAGES, _SETTLED_STAGES = 10, 3
-"""Pools, caches of estimates and the allocators' arenas fill during the first."""
+"""Pools and the allocators' arenas fill during the first. Kept estimates add a kilobyte a query, up to their bound."""
 _MOST_GROWTH = 1.1
 
 
