@@ -77,6 +77,7 @@ class Subquery:
 
 
 Expr = Ref | Literal | Call | Subquery
+COUNT_ROWS = Call("count", (), types.BIGINT)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,11 @@ class TableName:
     def __str__(self) -> str:
         return ".".join(part for part in (self.source, self.schema, self.name) if part)
 
+    @property
+    def shown_schema(self) -> str:
+        """A source without schemas has `main`, as DuckDB does."""
+        return self.schema or "main"
+
 
 @dataclass(frozen=True)
 class Storage:

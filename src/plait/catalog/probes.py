@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from plait.algebra import types
 from plait.algebra.queries import (
+    COUNT_ROWS,
     Call,
     Derived,
     Expr,
@@ -24,24 +25,23 @@ from plait.sources.session import Session
 SAMPLE_ROWS = 2000
 COUNTED_ROWS = 200_000
 """A table of unknown size is counted this far. One that is longer is taken for five times as long."""
-_ALL = Call("count", (), types.BIGINT)
 
 
 def probe(session: Session, table: Table, queries: Sequence[Select]) -> dict[Select, float]:
     """`queries` are as for `Session.estimate`, and all read `table`."""
     scan = queries[0].scans()[0]
     counts = {query: count for query in queries if (count := _count_for(query)) and session.dialect.is_exact(count)}
-    found = _measure(session, scan, [_ALL, *counts.values()], SAMPLE_ROWS)
-    sampled = found[_ALL]
+    found = _measure(session, scan, [COUNT_ROWS, *counts.values()], SAMPLE_ROWS)
+    sampled = found[COUNT_ROWS]
     if sampled < SAMPLE_ROWS:
         return {
-            query: found[counts.get(query, _ALL)]
+            query: found[counts.get(query, COUNT_ROWS)]
             for query in queries
             if query in counts or not (query.where or query.group)
         }
     rows = table.rows
     if rows is None:
-        rows = _measure(session, scan, [_ALL], COUNTED_ROWS)[_ALL]
+        rows = _measure(session, scan, [COUNT_ROWS], COUNTED_ROWS)[COUNT_ROWS]
         rows *= 5 if rows == COUNTED_ROWS else 1
     scale = max(rows / sampled, 1)
     unsure = [count for query, count in counts.items() if query.group and 50 < found[count] < 0.999 * sampled]

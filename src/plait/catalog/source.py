@@ -39,7 +39,7 @@ class Contents:
 
     def in_schema(self, schema: str, name: str) -> list[TableName]:
         """The tables of this name there. A source without schemas has `main`."""
-        return [table for table in self.tables.get(fold(name), ()) if fold(table.schema or "main") == fold(schema)]
+        return [table for table in self.tables.get(fold(name), ()) if fold(table.shown_schema) == fold(schema)]
 
     def by_default(self, name: str) -> list[TableName]:
         """The tables of this name in the first default schema that has any."""

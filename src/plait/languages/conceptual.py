@@ -62,7 +62,7 @@ def conceptual_selects(query: Node) -> list[Node]:
     parts = [entry["value"]["query_node"] for entry in query["cte_map"]["map"]]
     if query["type"] == "SET_OPERATION_NODE":
         others = {key: value for key, value in query.items() if key not in ("cte_map", "modifiers")}
-        parts += [each for each in syntax.children(others) if "cte_map" in each]
+        parts += [each for each in syntax.children(others) if syntax.is_query(each)]
     elif query["type"] == "SELECT_NODE" and (table := query["from_table"])["type"] in ("SHOW_REF", "SUBQUERY"):
         parts += filter(None, [table["query"] if table["type"] == "SHOW_REF" else table["subquery"]["node"]])
     return [*(select for each in parts for select in conceptual_selects(each)), *[query] * is_conceptual(query)]

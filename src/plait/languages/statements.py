@@ -146,7 +146,7 @@ def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
 
 def _refuse_effects(node: Node) -> None:
     type_ = node.get("type")
-    if "cte_map" in node and type_ not in _QUERY_NODES:
+    if syntax.is_query(node) and type_ not in _QUERY_NODES:
         raise errors.NotSupportedError(_READ_ONLY.format(str(type_).partition("_")[0]))
     if type_ == "TABLE_FUNCTION" and (name := syntax.function_name(node["function"])) not in functions.TABLE_FUNCTIONS:
         hint = errors.suggestion(name, functions.TABLE_FUNCTIONS) or " To read a file, declare it as a source."

@@ -148,6 +148,11 @@ def kind(tree: Any) -> str:
     return tree.get("class", "") if type(tree) is dict else ""
 
 
+def is_query(tree: Any) -> bool:
+    """Whether it is a whole SELECT, set operation or recursion."""
+    return type(tree) is dict and "cte_map" in tree
+
+
 def function_name(tree: Any) -> str:
     return str(tree["function_name"]).lower() if kind(tree) == "FUNCTION" else ""
 

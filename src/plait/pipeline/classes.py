@@ -36,7 +36,7 @@ class Classes:
         if not schema:
             return bool(contents.by_default(name))
         namesakes = contents.tables.get(fold(name), ())
-        return any([fold(each.schema or "main")] == [*map(fold, schema)] for each in namesakes)
+        return any([fold(each.shown_schema)] == [*map(fold, schema)] for each in namesakes)
 
     def path(self, table: TableName) -> Path:
         if self._catalog.attached(table.source) is None:

@@ -47,7 +47,7 @@ def _shows(tree: object, ctes: list[Node]) -> Iterator[tuple[Node, list[Node]]]:
         for each in tree:
             yield from _shows(each, ctes)
     elif isinstance(tree, dict):
-        for cte in tree["cte_map"]["map"] if "cte_map" in tree else ():
+        for cte in tree["cte_map"]["map"] if syntax.is_query(tree) else ():
             yield from _shows(cte, ctes)
             ctes = [*ctes, cte]
         yield from _shows([value for key, value in tree.items() if key != "cte_map"], ctes)
@@ -87,7 +87,7 @@ def _listed(node: Node, catalog: Catalog, cancellation: Cancellation, warn: Warn
             if fold(schema[0]) not in map(fold, schemas):
                 hint = errors.suggestion(schema[0], schemas)
                 raise errors.ProgrammingError(f'Source "{source}" has no tables in a schema "{schema[0]}".{hint}')
-            return ["name"], [[table.name] for table in tables if fold(table.schema or "main") == fold(schema[0])]
+            return ["name"], [[table.name] for table in tables if fold(table.shown_schema) == fold(schema[0])]
         return ["name"], [[table.name] for table in tables if table in contents.by_default(table.name)]
     if subject not in ("tables", "schemas", "__show_tables_expanded"):
         raise errors.NotSupportedError(f"Plait shows TABLES, ALL TABLES, SCHEMAS and DATABASES, not {subject.upper()}.")
@@ -97,8 +97,8 @@ def _listed(node: Node, catalog: Catalog, cancellation: Cancellation, warn: Warn
         return ["name"], [[name] for name in (*names, *catalog.own_names)]
     tables = [table for contents in listed.values() for table in contents.all_tables()]
     if subject == "schemas":
-        return ["database_name", "schema_name"], sorted({(table.source, table.schema or "main") for table in tables})
-    rows: Rows = [(table.source, table.schema or "main", table.name) for table in tables]
+        return ["database_name", "schema_name"], sorted({(table.source, table.shown_schema) for table in tables})
+    rows: Rows = [(table.source, table.shown_schema, table.name) for table in tables]
     return ["database", "schema", "name"], [*rows, *((None, None, name) for name in catalog.own_names)]
 
 

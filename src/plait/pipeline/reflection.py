@@ -179,7 +179,7 @@ def _spellings(table: TableName) -> tuple[str, str]:
 def _is_in(table: TableName, schema: Path, contents: Contents) -> bool:
     if len(schema) == 1:
         return table in contents.by_default(table.name)
-    return fold(table.schema or "main") == fold(schema[1])
+    return fold(table.shown_schema) == fold(schema[1])
 
 
 def _schema_of(table: TableName, contents: Contents) -> Path:

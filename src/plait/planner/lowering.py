@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from plait.algebra import types
 from plait.algebra.nested import Within
-from plait.algebra.queries import Call, Expr, Literal, Ref, Select, Subquery, combine
+from plait.algebra.queries import COUNT_ROWS, Call, Expr, Literal, Ref, Select, Subquery, combine
 from plait.algebra.tables import Column
 from plait.algebra.types import Family
 from plait.embedded import quote_text
@@ -327,10 +327,10 @@ class Lowering:
     def _aggregate(self, node: Node) -> Expr:
         name, argument = syntax.function_name(node).removesuffix("_star"), filtered_argument(node)
         if argument is None:
-            return Call("count", (), types.BIGINT)
+            return COUNT_ROWS
         value = self._lower(argument)
         if name == "count" and not node["distinct"] and isinstance(value, Literal) and value.text is not None:
-            return Call("count", (), types.BIGINT)
+            return COUNT_ROWS
         require(value.type not in (STRING, NULL))
         if name == "count":
             return Call("count_distinct" if node["distinct"] else "count", (value,), types.BIGINT)

@@ -94,8 +94,8 @@ class _Resolver:
         block = Block({**node, "select_list": [], "from_table": None, "where_clause": None})
         source = self._from.resolve(node["from_table"], block, outer, None)
         scope = scope_of(block, outer, source)
-        for each in syntax.walk(node["group_expressions"], lambda each: "cte_map" not in each):
-            if "cte_map" in each:
+        for each in syntax.walk(node["group_expressions"], lambda each: not syntax.is_query(each)):
+            if syntax.is_query(each):
                 self._grouped[block, syntax.show(each)] = None
         scope.labels = {fold(item["alias"]): None for item in node["select_list"] if item["alias"]}
         spelled = self._select_list(node["select_list"], block, scope)
@@ -209,7 +209,7 @@ class _Resolver:
         return syntax.rebuild(tree, lambda node: self._expression(node, scope))
 
     def _expression(self, node: Node, scope: Scope) -> Tree | None:
-        if "cte_map" in node:
+        if syntax.is_query(node):
             return self._subquery(node, scope)
         match syntax.kind(node):
             case "COLUMN_REF":

@@ -17,7 +17,7 @@ def label_expressions(tree: Node) -> None:
         for item in node.get("select_list", ())
         if not item["alias"] and item["class"] not in ("COLUMN_REF", "POSITIONAL_REFERENCE") and not has_star(item)
         # `alias(x)` would give its own label in place of its argument's.
-        if syntax.function_name(item) != "alias"
+        if not any(syntax.function_name(each) == "alias" for each in syntax.walk(item))
     ]
     # A tree that is too deep to be printed is not rewritten either.
     with contextlib.suppress(errors.ProgrammingError):
@@ -34,4 +34,4 @@ def _column_names(nodes: Iterable[Node]) -> set[str]:
 
 def has_star(item: Node) -> bool:
     """Whether a select item stands for any number of columns. `count(*)` has no star in DuckDB's tree."""
-    return any(syntax.kind(node) == "STAR" for node in syntax.walk(item, lambda node: "cte_map" not in node))
+    return any(syntax.kind(node) == "STAR" for node in syntax.walk(item, lambda node: not syntax.is_query(node)))

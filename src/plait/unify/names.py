@@ -94,7 +94,7 @@ class _Finder:
         """For each recursive CTE, its name as written and the CTE that this meant before, as in its first half."""
 
     def visit(self, tree: Any, ctes: Mapping[str, _Cte], context: _Context) -> None:
-        if "cte_map" in tree:
+        if syntax.is_query(tree):
             self._query(tree, ctes, context)
         elif tree.get("type") == "BASE_TABLE":
             self._table(tree, ctes, context)

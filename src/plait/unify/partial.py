@@ -82,13 +82,13 @@ def drop_branches(lost: Sequence[Place]) -> bool:
 
 
 def _ctes(node: Node) -> list[Node]:
-    return list(node["cte_map"]["map"]) if "cte_map" in node else []
+    return list(node["cte_map"]["map"]) if syntax.is_query(node) else []
 
 
 def _below(node: Node, place: Place) -> Iterator[tuple[Node, Place]]:
     """The nodes below one, each with its place. Whatever is not known to be safe is not."""
     kept: list[tuple[Node, Place]] = []
-    if "cte_map" in node and syntax.modifier(node, "LIMIT"):
+    if syntax.is_query(node) and syntax.modifier(node, "LIMIT"):
         if place.is_condition:
             place = _UNSAFE
         elif syntax.modifier(node, "ORDER"):
@@ -120,7 +120,7 @@ def _below(node: Node, place: Place) -> Iterator[tuple[Node, Place]]:
 
 
 def _is_relation(node: Node) -> bool:
-    return "cte_map" in node or node.get("type") == "BASE_TABLE"
+    return syntax.is_query(node) or node.get("type") == "BASE_TABLE"
 
 
 def _conditions(condition: Any, place: Place) -> list[tuple[Node, Place]]:
@@ -133,7 +133,7 @@ def _conditions(condition: Any, place: Place) -> list[tuple[Node, Place]]:
 
 
 def _aggregates(select: Node) -> bool:
-    results = syntax.walk([select["select_list"], select["modifiers"]], lambda each: "cte_map" not in each)
+    results = syntax.walk([select["select_list"], select["modifiers"]], lambda each: not syntax.is_query(each))
     return bool(
         select["having"]
         or select["qualify"]

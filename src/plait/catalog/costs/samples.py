@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from plait.algebra import types
 from plait.algebra.costs import COUNTING, aggregated_values
-from plait.algebra.queries import Call, Derived, Expr, Literal, Output, Ref, Scan, Select
+from plait.algebra.queries import COUNT_ROWS, Call, Derived, Expr, Literal, Output, Ref, Scan, Select
 from plait.algebra.tables import Column, Table
 from plait.sources.config import SourceConfig
 from plait.sources.session import Session
@@ -28,7 +28,6 @@ _WIDE_BYTES, _WIDE_ROWS = 1000, 32_000
 _READERS = 2
 """How many pieces of a fetch are taken to run at full speed beside each other."""
 _UNLIKELY = {types.VARCHAR: "plait", types.DATE: "1971-02-03", types.TIMESTAMPTZ: "1971-02-03 00:00:00+00"}
-_COUNT = Call("count", (), types.BIGINT)
 
 
 @dataclass(frozen=True)
@@ -120,8 +119,10 @@ class Sampler:
         (relation, ref), rows = self._rows_of(column), self._subject.rows
         groups = min(rows // _ROWS_PER_GROUP, types.limits(ref.type)[1])
         group = Call("%", (ref, Literal(str(groups), ref.type)), ref.type)
-        outputs = (Output("a", Call("sum", (ref,), types.HUGEINT)), Output("n", _COUNT))
-        query = Select(outputs, (relation,), group=(group,), having=(Call("<", (_COUNT, Literal("1", types.BIGINT))),))
+        outputs = (Output("a", Call("sum", (ref,), types.HUGEINT)), Output("n", COUNT_ROWS))
+        query = Select(
+            outputs, (relation,), group=(group,), having=(Call("<", (COUNT_ROWS, Literal("1", types.BIGINT))),)
+        )
         if self._session.dialect.can_run(query):
             # The key, the sum, the comparison and the count.
             units = aggregated_values(rows, groups, 3 + COUNTING)
@@ -152,7 +153,7 @@ class Sampler:
         # Counting another column makes the server visit each row, not only the index.
         others = [Ref("t", each) for each in self._subject.table.columns if each is not column]
         visits = [Call("max", (each,), each.type) for each in others]
-        values = (_COUNT, *[each for each in visits if self._session.dialect.is_exact(each)][-1:])
+        values = (COUNT_ROWS, *[each for each in visits if self._session.dialect.is_exact(each)][-1:])
         outputs = tuple(Output(f"c{place}", each) for place, each in enumerate(values))
         condition = Call("in_integers", (ref, Literal(listed, types.VARCHAR)))
         if self._session.dialect.can_run(query := Select(outputs, (self._scan,), (condition,), group=())):
@@ -203,7 +204,7 @@ def _number(counted: _Timed) -> int:
 
 
 def _counted(relation: Scan | Derived, *conditions: Expr) -> Select:
-    return Select((Output("n", _COUNT),), (relation,), conditions, group=())
+    return Select((Output("n", COUNT_ROWS),), (relation,), conditions, group=())
 
 
 def _first_rows(table: Table, column: Column, rows: int, alias: str) -> tuple[Derived, Ref]:

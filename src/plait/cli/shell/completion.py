@@ -100,7 +100,7 @@ class Completions(Completer):
             return
         tables = [table for _, namesakes in sorted(contents.tables.items()) for table in namesakes]
         if schemas:
-            yield from ((it.name, "table") for it in tables if fold(it.schema or "main") == fold(schemas[0]))
+            yield from ((it.name, "table") for it in tables if fold(it.shown_schema) == fold(schemas[0]))
         else:
             yield from ((it.name, "table") for it in tables if it.schema in contents.default_schemas)
             others = {it.schema for it in tables} - set(contents.default_schemas)

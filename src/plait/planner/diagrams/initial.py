@@ -279,7 +279,7 @@ def _lateral(query: Node, around: Sequence[Node]) -> Node:
 
 
 def _own_nodes(expressions: Sequence[Node]) -> Iterator[Node]:
-    return syntax.walk(list(expressions), lambda node: "cte_map" not in node)
+    return syntax.walk(list(expressions), lambda node: not syntax.is_query(node))
 
 
 def _bare(expression: Node, text: str) -> str:

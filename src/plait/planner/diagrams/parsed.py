@@ -71,7 +71,7 @@ def parsed_diagram(text: str, *, is_translated: bool) -> Diagram:
 def _twig(node: Any) -> _Twig:
     if isinstance(node, _Twig):
         return node
-    reader: Callable[[Node], _Twig] = _query if "cte_map" in node else _expression if "class" in node else _table
+    reader: Callable[[Node], _Twig] = _query if syntax.is_query(node) else _expression if "class" in node else _table
     twig, columns = reader(node), ", ".join(node.get("column_name_alias", ()))
     alias = f"AS {node['alias']}{columns and f'({columns})'}" if node.get("alias") else ""
     sample = _clause(f"SAMPLE {phrases.sample_size(node['sample'])}") if node.get("sample") else None
@@ -200,6 +200,6 @@ def _within(tree: list[Any]) -> list[Node]:
     """The outermost expressions and queries."""
 
     def is_twig(node: Node) -> bool:
-        return "class" in node or "cte_map" in node
+        return "class" in node or syntax.is_query(node)
 
     return [node for node in syntax.walk(tree, lambda node: not is_twig(node)) if is_twig(node)]

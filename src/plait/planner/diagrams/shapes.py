@@ -16,7 +16,7 @@ def columns_of(binder: Binder, query: Node, tables: Callable[[str], Columns], pa
     """`tables` gives the columns of what it reads. There are none if the part means nothing outside its query."""
     try:
         nodes = list(syntax.walk(copy := json.loads(json.dumps(query))))
-        own = {fold(entry["key"]) for node in nodes if "cte_map" in node for entry in node["cte_map"]["map"]}
+        own = {fold(entry["key"]) for node in nodes if syntax.is_query(node) for entry in node["cte_map"]["map"]}
         for node in nodes:
             if node.get("type") == "BASE_TABLE" and fold(node["table_name"]) not in own:
                 columns = tuple(Column(*each) for each in tables(node["table_name"]))

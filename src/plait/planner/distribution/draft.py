@@ -77,7 +77,7 @@ class Draft:
     def bound(self, query: Node) -> Columns | None:
         """None if it means nothing by itself, as a correlated subquery does."""
         # An outer CTE may have the name of one of DuckDB's own views.
-        own = {entry["key"] for node in syntax.walk(query) if trees.is_query(node) for entry in node["cte_map"]["map"]}
+        own = {entry["key"] for node in syntax.walk(query) if syntax.is_query(node) for entry in node["cte_map"]["map"]}
         if {table["table_name"] for table in trees.tables(query)} - own - self._columns.keys():
             return None
         return self.bound_with(query, self._columns)

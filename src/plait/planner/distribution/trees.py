@@ -20,17 +20,13 @@ class Reading:
     """The table's column that each of the entry's is, if it is no expression."""
 
 
-def is_query(node: Any) -> bool:
-    return type(node) is dict and "cte_map" in node
-
-
 def own_nodes(tree: Any) -> Iterator[Node]:
     """The nodes of a tree, down to the queries in it."""
-    return syntax.walk(tree, lambda node: not is_query(node))
+    return syntax.walk(tree, lambda node: not syntax.is_query(node))
 
 
 def subqueries(tree: Any) -> list[Node]:
-    return [node for node in own_nodes(tree) if is_query(node)]
+    return [node for node in own_nodes(tree) if syntax.is_query(node)]
 
 
 def clauses(query: Node) -> list[Any]:

@@ -100,7 +100,7 @@ class _Tables:
             folded(path): table
             for each in described.values()
             for table in each.tables.values()
-            for path in (self._paths[table.name], (table.name.source, table.name.schema or "main", table.name.name))
+            for path in (self._paths[table.name], (table.name.source, table.name.shown_schema, table.name.name))
         }
 
     def find(self, paths: Collection[Path]) -> dict[Path, Table]:

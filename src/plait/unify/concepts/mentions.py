@@ -168,7 +168,7 @@ class _Reader:
             return [self.read(each, local, aliases_first=aliases_first, counted=counted) for each in tree]
         if type(tree) is not dict:
             return tree
-        if "cte_map" in tree:
+        if syntax.is_query(tree):
             self._refuse_correlation(tree)
             self.subqueries.append(tree)
             return Subquery(len(self.subqueries) - 1)

@@ -7,6 +7,7 @@ from typing import Any
 
 from plait.algebra import ranges, types
 from plait.algebra.queries import (
+    COUNT_ROWS,
     Call,
     Derived,
     Expr,
@@ -30,7 +31,6 @@ from plait.unify.fragments.pieces import Piece, sorted_conditions
 
 FETCHED = "fetched"
 _TRUE = Literal("true", types.BOOLEAN)
-_COUNT = Call("count", (), types.BIGINT)
 _COMPARISONS = {
     "=": (operator.eq, "="),
     "<>": (operator.ne, "<>"),
@@ -106,7 +106,7 @@ class Localiser:
         group = query.group and tuple(key for key in query.group if not isinstance(key, Literal))
         counter = len(outputs) if query.group and not group else None
         if counter is not None:
-            outputs.append(Output(distinct_names([*(each.name for each in outputs), "rows"])[-1], _COUNT))
+            outputs.append(Output(distinct_names([*(each.name for each in outputs), "rows"])[-1], COUNT_ROWS))
         order = tuple(key for key in query.order if not isinstance(key.value, Literal))
         query = replace(query, outputs=tuple(outputs), group=group, order=order)
         offer.dialect.require(offer.dialect.can_answer(query))

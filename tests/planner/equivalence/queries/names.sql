@@ -124,6 +124,7 @@ SELECT struct_pack(k, a.j, x := s), struct_insert({'z': 1}, y := k), union_value
 SELECT k AS x FROM a GROUP BY k HAVING to_json(struct_pack(x)) LIKE '%x%'
 SELECT to_json(struct_pack("K")) FROM a GROUP BY k
 SELECT struct_pack(max(k)), alias(sum(k)) FROM a
+SELECT alias(sum(k)) || '' FROM a
 SELECT json_object('k', k), to_json(row(k, j)), array_value(k, k) FROM a
 -- Names that a rewritten query could catch
 SELECT id, (SELECT k FROM (SELECT st.k FROM range(1)), range(1)) FROM n
