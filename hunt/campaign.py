@@ -4,14 +4,12 @@ import argparse
 import functools
 import itertools
 import multiprocessing
-import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
-from unittest import mock
 
 from hunt import loading
 from hunt.ledger import FAILED, Ledger, entry, report
@@ -20,14 +18,14 @@ from hunt.shrinking import Case, as_test, shrunk
 from hunt.teeth import TEETH, bite
 from hunt.trials import Failed
 from hunt.ways import all_ways, drawn_ways
+from testbed.cache import private_cache
 
 _Task, _Result = TypeVar("_Task"), TypeVar("_Result")
 
 
 def run(options: argparse.Namespace, servers: loading.Servers) -> bool:
     """Whether no query failed, or with `teeth`, whether every broken condition was caught."""
-    # Plait keeps the costs that it learns in the user's cache.
-    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, XDG_CACHE_HOME=scratch):
+    with tempfile.TemporaryDirectory() as scratch, private_cache():
         began = time.time()
         if options.teeth is not None:
             numbers = options.teeth or range(1, len(TEETH) + 1)

@@ -239,7 +239,7 @@ class _Queries(Expressions):
         scope = ours if join in ("SEMI ", "ANTI ") else ours + theirs
         if join == "CROSS ":
             return node("from", "({} CROSS JOIN {})", left, right), scope
-        if joins == 1 and self.one_in(15) and ours[0].sql.partition(".")[2] == theirs[0].sql.partition(".")[2]:
+        if joins == 1 and self.one_in(15) and _can_join_naturally(ours, theirs):
             return node("from", f"({{}} NATURAL {join}JOIN {{}})", left, right), scope
         if joins == 1 and self.one_in(6) and all(side[0].sql.endswith(".id") for side in (ours, theirs)):
             using = listed(", ", self.chance.sample(["id", "k", "k", "j", "s"], 1) + ["d"] * self.one_in(5))
@@ -324,6 +324,12 @@ class _Queries(Expressions):
 def _namesakes(ours: Scope, theirs: Scope, names: set[str]) -> list[tuple[str, str]]:
     left, right = ({each.sql.partition(".")[2]: each.sql for each in side} for side in (ours, theirs))
     return [(left[name], right[name]) for name in sorted(names & left.keys() & right.keys())]
+
+
+def _can_join_naturally(ours: Scope, theirs: Scope) -> bool:
+    """Whether they have columns of one name, and all such can be compared."""
+    left, right = ({each.sql.partition(".")[2]: each.domain for each in side} for side in (ours, theirs))
+    return bool(names := left.keys() & right.keys()) and all(left[name] == right[name] for name in names)
 
 
 def _columns(alias: str, table: Table) -> list[Value]:

@@ -11,6 +11,7 @@ from unittest import mock
 
 import pyarrow as pa
 
+import plait
 from plait.algebra.queries import Select
 from plait.execution.reading import Deliver, Reading
 from plait.languages import syntax
@@ -22,8 +23,8 @@ from plait.planner.steps import Compute, Step
 Fetched = dict[Hashable, list[tuple[int, pa.RecordBatch]]]
 
 
-class SamePlan(Exception):
-    """Ends a query whose plan has been run already."""
+class SamePlan(plait.Error):
+    """Ends a query whose plan has been run already. A cursor would keep the frames of an error that is not Plait's."""
 
 
 class Shared:

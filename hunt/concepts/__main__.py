@@ -4,18 +4,16 @@ import argparse
 import contextlib
 import itertools
 import math
-import os
 import sys
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from unittest import mock
 
 from hunt.concepts.loading import KINDS
 from hunt.concepts.trials import Finding, search
 from hunt.options import seeds
 from testbed import servers
+from testbed.cache import private_cache
 from testbed.programs import ALL_KINDS
 
 
@@ -32,9 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error("--every must be above 0.")
     kinds = [each for each in KINDS if each in chosen.kinds]
     with contextlib.ExitStack() as running:
-        # Plait keeps the costs that it learns in the user's cache.
-        cache = running.enter_context(tempfile.TemporaryDirectory())
-        running.enter_context(mock.patch.dict(os.environ, XDG_CACHE_HOME=cache))
+        running.enter_context(private_cache())
         try:
             started = {kind: running.enter_context(servers.start(kind)) for kind in kinds if kind in ALL_KINDS}
         except servers.Unavailable as error:
