@@ -78,7 +78,7 @@ def test_a_clock_is_an_expression_of_one_moment(name: str) -> None:
         assert connection.sql(sql).fetchall() == [(True, True)]
 
 
-@pytest.mark.parametrize(("name", "function"), functions.WITHOUT_PARENTHESES.items())
+@pytest.mark.parametrize(("name", "function"), sorted(functions.WITHOUT_PARENTHESES.items()))
 def test_a_bare_name_calls_a_function(name: str, function: str) -> None:
     with duckdb.connect() as connection:
         assert connection.sql(f'SELECT {name} = "{function}"()').fetchall() == [(True,)]
