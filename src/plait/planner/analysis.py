@@ -34,6 +34,7 @@ class Analysis:
         self.graph = KeyGraph(self.blocks, operations, self.clauses, self.lowering, collates=collates)
         self._carry_conditions()
         self._expressed = {}
+        self.lowering.forget_unknown_types()
         for block in reversed(self.blocks):
             for clause in (clause for group in block.group.groups() for clause in self.clauses[group]):
                 if clause.subqueries and clause.condition is not None:

@@ -89,6 +89,10 @@ class Lowering:
             self._types[query, index] = found.pop() if len(found) == 1 else None
         return self._types[query, index]
 
+    def forget_unknown_types(self) -> None:
+        """Once `express` answers, a column that is a subquery may have one."""
+        self._types = {column: type_ for column, type_ in self._types.items() if type_}
+
     def _lower(self, tree: Tree) -> Expr:
         if isinstance(tree, Use):
             ref = self.ref(tree.input, tree.index)
