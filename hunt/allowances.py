@@ -1,8 +1,9 @@
 """Where the promise lets Plait differ from DuckDB, and how to tell that a difference is only that."""
 
+import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,7 @@ _TOLERANCE = 1e-12
 _CHOOSES_AMONG_EQUALS = re.compile(r"JOIN|GROUP BY|ORDER BY|DISTINCT|UNION|INTERSECT|EXCEPT|(min|max|sum|avg|disc)\(")
 _ARITHMETIC = re.compile(r" [-+*] |abs\(|CAST\(")
 _ALIAS = re.compile(r"\bt\d+\b")
+_COLUMN = re.compile(r"\bt\d+(?:\.\w+)+")
 
 
 def allowance(query: Node, found: Rows, expected: Rows) -> str | None:
@@ -49,11 +51,20 @@ def evaluations(query: Node) -> Iterator[str]:
     ctes = next((str(each) for each in query.children() if str(each).startswith("WITH")), "")
     sources = (str(each) for each in query.descendants() if each.sort == "from")
     tables = {alias: text for text in sources if _ALIAS.fullmatch(alias := text.rpartition(" ")[2])}
-    for text in dict.fromkeys(str(each) for each in query.descendants() if each.sort in DOMAINS and each.children()):
+    texts = dict.fromkeys(str(each) for each in query.descendants() if each.sort in DOMAINS and each.children())
+    for text in itertools.chain(texts, _carried(texts, str(query), tables)):
         named = [alias for alias in tables if alias in _ALIAS.findall(text)]
         # A column without an alias may belong to any other table.
         for aliases in dict.fromkeys(tuple(dict.fromkeys([*named, other])) for other in (*named[:1], *tables)):
             yield f"{ctes}SELECT {text} FROM {', '.join(tables[alias] for alias in aliases)}"
+
+
+def _carried(texts: Iterable[str], sql: str, aliases: Iterable[str]) -> Iterator[str]:
+    """DuckDB carries an expression of one column over to the columns that a join may make equal to it."""
+    partners = set(_COLUMN.findall(sql))
+    for text in (text for text in texts if _ARITHMETIC.search(text) and len(set(_COLUMN.findall(text))) == 1):
+        namesakes = {_ALIAS.sub(alias, _COLUMN.findall(text)[0]) for alias in aliases}
+        yield from (_COLUMN.sub(other, text) for other in sorted(partners | namesakes))
 
 
 def _is_close(ours: float | None, theirs: float | None) -> bool:

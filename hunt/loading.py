@@ -27,7 +27,9 @@ _DISTANT = {"startup_ms": 1, "megabytes_per_second": 0.001}
 
 
 def oracle(federation: Federation) -> duckdb.DuckDBPyConnection:
-    database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    # Some queries meet a bug in DuckDB, and none changes a table.
+    config = {"threads": 1, "autoinstall_known_extensions": False, "disable_database_invalidation": True}
+    database = duckdb.connect(config=config)
     database.execute(f"SET TimeZone = '{federation.timezone}'")
     for table in federation.tables:
         database.execute("; ".join(_statements(_bare(_identified(table)), "duckdb")))

@@ -1,6 +1,7 @@
 """Runs a query in Plait and in the oracle, and judges the two answers."""
 
 import contextlib
+import itertools
 import re
 import warnings
 from collections import Counter
@@ -88,7 +89,7 @@ class Trials:
         except duckdb.BinderException:
             return _INVALID
         except duckdb.FatalException:
-            raise
+            raise  # Every later query would be skipped.
         except duckdb.Error:
             return _BEYOND_DUCKDB
 
@@ -157,7 +158,14 @@ class Trials:
     def _can_fail(self, query: Node) -> bool:
         """Whether the user's own expressions do, and not only what a rewrite or a source has made of them."""
         with self._unoptimized():
-            return any(self.expected(each) == FAILS for each in (query, *evaluations(query)))
+            return any(map(self._overflows, itertools.chain([str(query)], evaluations(query))))
+
+    def _overflows(self, sql: str) -> bool:
+        try:
+            self._oracle.execute(sql, parameters(sql)).fetchall()
+        except duckdb.Error as error:
+            return _OVERFLOW.search(str(error)) is not None
+        return False
 
     @contextlib.contextmanager
     def _unoptimized(self) -> Iterator[None]:
