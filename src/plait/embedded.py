@@ -54,8 +54,11 @@ def scratch(*, timezone: str | None = None, lossless: bool = True) -> Instance:
 
 @functools.cache
 def _shared(process: int, lossless: bool) -> Instance:
-    """A forked child must neither use its parent's instance nor close it."""
-    return open_instance(arrow_lossless_conversion=lossless, threads=1)
+    """A forked child must neither use its parent's instance nor close it.
+
+    It holds nothing that a bug in DuckDB could spoil, so one query that meets such a bug need not end all others.
+    """
+    return open_instance(arrow_lossless_conversion=lossless, threads=1, disable_database_invalidation=True)
 
 
 @functools.cache

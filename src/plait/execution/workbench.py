@@ -153,9 +153,12 @@ class Workbench:
                 finally:
                     is_open = False
         except embedded.FAILURES as error:
+            failure = self._translated(error)
+            # After a bug of its own, DuckDB refuses every further query to the instance.
+            self._is_changed |= isinstance(failure, errors.InternalError)
             # DuckDB loses the class of a stream's failure, and the cancellation has kept it.
             self._cancellation.check()
-            raise self._translated(error) from None
+            raise failure from None
 
     def _translated(self, error: BaseException) -> errors.Error:
         if "max_temp_directory_size" in str(error):

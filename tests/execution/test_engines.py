@@ -1,0 +1,20 @@
+from unittest import mock
+
+import duckdb
+import pytest
+
+import plait
+from plait.execution import workbench
+
+
+@pytest.mark.parametrize(
+    ("error", "is_kept"),
+    [(duckdb.ConversionException("Conversion Error: x"), True), (duckdb.InternalException("INTERNAL Error: x"), False)],
+)
+def test_an_instance_that_met_a_bug_in_duckdb_is_not_used_again(error, is_kept):
+    with plait.connect() as con:
+        first = con._pipeline.engines._spare
+        with mock.patch.object(workbench, "exportable", side_effect=error), pytest.raises(plait.DatabaseError):
+            con.execute("SELECT 1")
+        assert con.execute("SELECT 2").fetchall() == [(2,)]
+        assert (con._pipeline.engines._spare is first) == is_kept
