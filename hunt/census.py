@@ -12,13 +12,15 @@ from plait.execution import keys
 from plait.execution.fetching import Fetcher
 from plait.execution.fragment_keys import KeySorter
 from plait.pipeline import pipeline, preparing
-from plait.planner import aggregation, analysis, assembly, clauses, planning, streaming
+from plait.planner import planning
+from plait.planner.assembling import assembly, streaming
 from plait.planner.blocks import Group, Query
-from plait.planner.key_graph import Computed, Inside
-from plait.planner.outputs import Outputs
-from plait.planner.parts import Divider
+from plait.planner.meaning import aggregation, analysis, clauses
+from plait.planner.meaning.key_graph import Computed, Inside
+from plait.planner.placing.outputs import Outputs
+from plait.planner.placing.parts import Divider
 from plait.planner.rules import unions
-from plait.planner.schedule import Schedule
+from plait.planner.scheduling.schedule import Schedule
 from plait.sources.dialect import EVERYTHING
 from plait.unify.fragments.localising import Localiser
 from plait.unify.fragments.tables import fragmentation

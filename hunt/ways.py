@@ -9,12 +9,13 @@ from unittest import mock
 
 from plait.execution import keys, run
 from plait.execution.workbench import Workbench
-from plait.planner import planning, streaming
+from plait.planner import planning
+from plait.planner.assembling import streaming
 from plait.planner.blocks import Group, Input
-from plait.planner.clauses import Clause
-from plait.planner.parts import Choice, Part
-from plait.planner.placement import Placer
-from plait.planner.schedule import Schedule, Scheduler, Stage
+from plait.planner.meaning.clauses import Clause
+from plait.planner.placing.parts import Choice, Part
+from plait.planner.placing.placement import Placer
+from plait.planner.scheduling.schedule import Schedule, Scheduler, Stage
 
 SETTINGS = ("copy", "smallest", "largest", "cost")
 ENCODINGS = ("list", "bitmap", "ranges")

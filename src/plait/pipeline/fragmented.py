@@ -15,7 +15,7 @@ from plait.catalog.catalog import Catalog
 from plait.catalog.fragment_file import DeclaredFragment, DeclaredTable
 from plait.catalog.lookup import tables_in
 from plait.languages.binder import Binder
-from plait.planner.fragment_conditions import Read, read_conditions
+from plait.planner.meaning.fragment_conditions import Read, read_conditions
 from plait.sources.decoding import decode
 from plait.unify.fragments.tables import ALIAS, Fragment, Fragmentation, fragmented_table
 

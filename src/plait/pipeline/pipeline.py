@@ -29,8 +29,8 @@ from plait.pipeline.look_ups import LookUps
 from plait.pipeline.preparing import prepare
 from plait.pipeline.temporary import change_table
 from plait.pipeline.translating import Translated, read_as_sql
-from plait.planner.constants import Constants
 from plait.planner.look_up import plan_look_up
+from plait.planner.meaning.constants import Constants
 from plait.planner.plan import Plan
 from plait.planner.steps import Fetch
 from plait.sources.session import Warn

@@ -8,10 +8,10 @@ from plait.embedded import quote_name
 from plait.languages import syntax
 from plait.languages.binder import Binder, empty_query
 from plait.pipeline.binding import Bound
-from plait.planner.constants import Constants
+from plait.planner.meaning.constants import Constants
 from plait.planner.plan import Plan
 from plait.planner.planning import plan_copies, plan_query
-from plait.planner.resolve import resolve
+from plait.planner.resolving.resolve import resolve
 from plait.planner.sources import Sources
 from plait.planner.steps import Compute, Fetch
 from plait.sources.decoding import PLACEHOLDER

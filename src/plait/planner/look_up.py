@@ -11,8 +11,8 @@ from plait.algebra.tables import Table, distinct_names, fold
 from plait.languages import syntax
 from plait.languages.binder import Columns
 from plait.languages.syntax import Node
-from plait.planner.coercion import Unlowerable, comparison
-from plait.planner.constants import Constants
+from plait.planner.meaning.coercion import Unlowerable, comparison
+from plait.planner.meaning.constants import Constants
 from plait.planner.plan import Plan
 from plait.planner.steps import Fetch
 from plait.sources.dialect import Dialect

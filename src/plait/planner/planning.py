@@ -7,21 +7,21 @@ from plait.algebra.costs import ASSUMED_ROWS, Work
 from plait.algebra.queries import Output, Ref, Scan, Select
 from plait.algebra.tables import Table
 from plait.languages.parameters import Parameters
-from plait.planner.aggregation import only_aggregates
-from plait.planner.analysis import Analysis
-from plait.planner.assembly import assemble
+from plait.planner.assembling.assembly import assemble
 from plait.planner.blocks import Query
-from plait.planner.constants import Constants
-from plait.planner.estimator import row_bytes
-from plait.planner.notes import notes
-from plait.planner.parts import Divider
-from plait.planner.placement import Placer
+from plait.planner.meaning.aggregation import only_aggregates
+from plait.planner.meaning.analysis import Analysis
+from plait.planner.meaning.constants import Constants
+from plait.planner.placing.notes import notes
+from plait.planner.placing.parts import Divider
+from plait.planner.placing.placement import Placer
 from plait.planner.plan import Plan
-from plait.planner.profiles import profiles
 from plait.planner.rules import simplify
 from plait.planner.scan_limit import check_scans
-from plait.planner.schedule import Scheduler
-from plait.planner.search import cheapest
+from plait.planner.scheduling.estimator import row_bytes
+from plait.planner.scheduling.profiles import profiles
+from plait.planner.scheduling.schedule import Scheduler
+from plait.planner.scheduling.search import cheapest
 from plait.planner.sources import Sources
 from plait.planner.steps import Compute, Fetch, Spread, Step
 from plait.unify.fragments.pieces import pieces

@@ -9,10 +9,10 @@ from plait.algebra import types
 from plait.languages import functions, syntax
 from plait.languages.binder import Columns
 from plait.languages.syntax import Node
-from plait.planner import aggregation
 from plait.planner.blocks import fingerprint
 from plait.planner.distribution import trees
 from plait.planner.distribution.cutting import GROUPED_SHARE, alias_of, over
+from plait.planner.meaning import aggregation
 
 _MERGES = {"min": "min", "max": "max", "bool_and": "bool_and", "bool_or": "bool_or", "sum": "sum"}
 _COUNTS, _AVERAGES = ("count", "count_star"), ("avg", "mean")

@@ -17,8 +17,8 @@ from plait.planner.blocks import (
     union_branches,
     uses,
 )
-from plait.planner.constants import Constants, is_constant
-from plait.planner.lowering import Lowering
+from plait.planner.meaning.constants import Constants, is_constant
+from plait.planner.meaning.lowering import Lowering
 
 
 def move_conditions(query: Query, constants: Constants) -> None:

@@ -3,7 +3,6 @@
 from plait.algebra import types
 from plait.algebra.tables import distinct_names
 from plait.languages import syntax
-from plait.planner import aggregation
 from plait.planner.blocks import (
     Block,
     Input,
@@ -17,10 +16,11 @@ from plait.planner.blocks import (
     union_branches,
     uses,
 )
-from plait.planner.constants import Constants, is_constant
-from plait.planner.lowering import Lowering
+from plait.planner.meaning import aggregation
+from plait.planner.meaning.constants import Constants, is_constant
+from plait.planner.meaning.lowering import Lowering
+from plait.planner.meaning.top import row_limit
 from plait.planner.rules.move_conditions import inside
-from plait.planner.top import row_limit
 
 
 def reduce_unions(query: Query, constants: Constants) -> None:

@@ -13,7 +13,7 @@ from plait.algebra.types import Family
 from plait.languages import functions, syntax
 from plait.languages.syntax import Node
 from plait.planner.blocks import Block, Tree, Use, fingerprint, free_uses, is_row_value, same, uses
-from plait.planner.lowering import Lowering, filtered_argument, sum_type
+from plait.planner.meaning.lowering import Lowering, filtered_argument, sum_type
 
 _IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
 _SUMMABLE_DIGITS = 25

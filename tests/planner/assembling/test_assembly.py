@@ -1,5 +1,5 @@
 import plait
-from plait.planner import assembly
+from plait.planner.assembling import assembly
 
 
 def test_a_fetch_is_compared_only_with_those_that_read_the_same_rows(make_source, monkeypatch):

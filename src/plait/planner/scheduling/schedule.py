@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from plait.algebra.costs import Costs
 from plait.algebra.queries import Select
-from plait.planner.analysis import Analysis
-from plait.planner.estimator import Estimate, Estimator, Narrowing
-from plait.planner.links import Link, Linker
-from plait.planner.parts import Part
-from plait.planner.placement import Placement
-from plait.planner.profiles import Profile
+from plait.planner.meaning.analysis import Analysis
+from plait.planner.placing.parts import Part
+from plait.planner.placing.placement import Placement
+from plait.planner.scheduling.estimator import Estimate, Estimator, Narrowing
+from plait.planner.scheduling.links import Link, Linker
+from plait.planner.scheduling.profiles import Profile
 from plait.planner.sources import Sources
 
 _KEY_BYTES = 7

@@ -7,13 +7,13 @@ from plait.algebra import types
 from plait.algebra.queries import Call, Expr, Literal, Output, Ref, Select, Subquery, aliases, walk
 from plait.algebra.tables import distinct_names
 from plait.languages import functions, syntax
-from plait.planner import aggregation
 from plait.planner.blocks import Block, Group, Input, Tree, Use, same, uses
-from plait.planner.clauses import Clause
-from plait.planner.express import is_of_aggregates
-from plait.planner.key_graph import Value, value_of
-from plait.planner.parts import Choice, Choose, Divider, Fetched, Part
-from plait.planner.top import row_limit, sort_keys
+from plait.planner.meaning import aggregation
+from plait.planner.meaning.clauses import Clause
+from plait.planner.meaning.express import is_of_aggregates
+from plait.planner.meaning.key_graph import Value, value_of
+from plait.planner.meaning.top import row_limit, sort_keys
+from plait.planner.placing.parts import Choice, Choose, Divider, Fetched, Part
 from plait.unify.fragments.tables import FRAGMENTED
 
 

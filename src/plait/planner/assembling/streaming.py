@@ -2,9 +2,9 @@
 
 from plait.algebra.queries import Call
 from plait.planner.blocks import Block, Input, Query, SetOperation, nested
-from plait.planner.parts import Part
-from plait.planner.placement import Placement
-from plait.planner.schedule import Schedule, Stage
+from plait.planner.placing.parts import Part
+from plait.planner.placing.placement import Placement
+from plait.planner.scheduling.schedule import Schedule, Stage
 
 _FEW_ROWS = 10
 _MANY_ROWS = 20_000

@@ -10,10 +10,10 @@ from plait.algebra.costs import ASSUMED_ROWS
 from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, conjuncts, field_key, free_refs, substitute
 from plait.algebra.tables import Table
 from plait.languages import syntax
-from plait.planner import aggregation
 from plait.planner.blocks import Input, uses
-from plait.planner.key_graph import Origin, Value
-from plait.planner.parts import Divider
+from plait.planner.meaning import aggregation
+from plait.planner.meaning.key_graph import Origin, Value
+from plait.planner.placing.parts import Divider
 from plait.planner.sources import Sources
 
 _GUESSES = {"=": 0.05, "not_distinct": 0.05, "is_null": 0.05, "like": 0.1, "<>": 0.95}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from plait.algebra import types
 from plait.algebra.queries import Call, Expr, Literal
 from plait.algebra.types import Family
-from plait.planner.constants import NULL, STRING, Constants
+from plait.planner.meaning.constants import NULL, STRING, Constants
 
 _DIGITS_IN_DOUBLE = 15
 _MIDNIGHT = " 00:00:00"

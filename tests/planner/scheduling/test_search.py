@@ -10,10 +10,10 @@ from plait.algebra.costs import Costs
 from plait.algebra.tables import Column, Storage, Table, TableName
 from plait.languages import syntax
 from plait.languages.binder import Binder
-from plait.planner.constants import Constants
+from plait.planner.meaning.constants import Constants
 from plait.planner.planning import plan_query
-from plait.planner.resolve import resolve
-from plait.planner.schedule import Scheduler
+from plait.planner.resolving.resolve import resolve
+from plait.planner.scheduling.schedule import Scheduler
 from plait.planner.steps import Fetch
 from plait.sources.dialect import Offer
 from plait.sources.duckdb.dialect import DuckDBDialect

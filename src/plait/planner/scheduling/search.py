@@ -1,8 +1,8 @@
 """Looks for the cheapest placement by changing one choice at a time."""
 
-from plait.planner.parts import Choice
-from plait.planner.placement import Placer
-from plait.planner.schedule import Schedule, Scheduler
+from plait.planner.placing.parts import Choice
+from plait.planner.placing.placement import Placer
+from plait.planner.scheduling.schedule import Schedule, Scheduler
 
 _TRIALS_PER_SECOND = 100
 """The search may take a few percent of the time that the best plan so far would."""

@@ -31,7 +31,7 @@ from plait.algebra.queries import (
     is_grouped_in_key_order,
     walk,
 )
-from plait.planner.profiles import Profile, guessed_share
+from plait.planner.scheduling.profiles import Profile, guessed_share
 from plait.sources.dialect import Dialect
 
 Key = tuple[str, str]

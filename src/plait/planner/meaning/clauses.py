@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from plait.algebra.queries import Call, Expr, aliases, combine, conjuncts, free_refs
 from plait.languages import syntax
 from plait.planner.blocks import Condition, Group, Input, Query, Tree, Use, free_uses, is_row_value, nested
-from plait.planner.lowering import Lowering
+from plait.planner.meaning.lowering import Lowering
 
 
 @dataclass(eq=False)

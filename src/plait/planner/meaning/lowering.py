@@ -15,9 +15,9 @@ from plait.languages import syntax
 from plait.languages.binder import Typed, result_type
 from plait.languages.syntax import Node
 from plait.planner.blocks import Block, Input, Query, Tree, Use, selects
-from plait.planner.coercion import MIRRORED, Unlowerable, alike, as_type, comparison, double, require
-from plait.planner.constants import NULL, STRING, Constants, is_constant
-from plait.planner.contents import Contents, contents_of
+from plait.planner.meaning.coercion import MIRRORED, Unlowerable, alike, as_type, comparison, double, require
+from plait.planner.meaning.constants import NULL, STRING, Constants, is_constant
+from plait.planner.meaning.contents import Contents, contents_of
 
 _COMPARISONS = {
     "COMPARE_EQUAL": "=",

@@ -9,7 +9,7 @@ from plait.algebra.tables import Table, distinct_names, fold
 from plait.languages import functions, syntax
 from plait.languages.syntax import Node
 from plait.planner.blocks import Block, Condition, Group, Input, Query, Use
-from plait.planner.scopes import Scope, Visible, fix, keep_all, place_of
+from plait.planner.resolving.scopes import Scope, Visible, fix, keep_all, place_of
 
 _DESCRIPTIONS = {"PIVOT": "a pivot", "TABLE_FUNCTION": "a table function", "EXPRESSION_LIST": "a list of values"}
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from plait.languages import syntax
 from plait.languages.syntax import Node
 from plait.planner.blocks import Block, Condition, Group, Input, Item, Position, Query, SetOperation, Tree, Use
-from plait.planner.key_graph import Value, value_of
-from plait.planner.parts import Fetched, Part
-from plait.planner.placement import Placement
+from plait.planner.meaning.key_graph import Value, value_of
+from plait.planner.placing.parts import Fetched, Part
+from plait.planner.placing.placement import Placement
 
 
 @dataclass(frozen=True)

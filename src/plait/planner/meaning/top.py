@@ -4,7 +4,7 @@ from plait.algebra import types
 from plait.algebra.queries import Literal, SortKey
 from plait.languages import syntax
 from plait.planner.blocks import Block
-from plait.planner.lowering import Lowering
+from plait.planner.meaning.lowering import Lowering
 
 _MAX_LIMIT = 2**62
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from plait.algebra.queries import Expr, Literal, Select, Subquery, walk
-from plait.planner.analysis import Analysis
 from plait.planner.blocks import Block, Group, Input, Query, Tree, nested
-from plait.planner.clauses import Clause
-from plait.planner.express import express_group, joined, relation_of
-from plait.planner.key_graph import Value
+from plait.planner.meaning.analysis import Analysis
+from plait.planner.meaning.clauses import Clause
+from plait.planner.meaning.express import express_group, joined, relation_of
+from plait.planner.meaning.key_graph import Value
 from plait.planner.sources import Sources
 from plait.sources.dialect import Offer, Pushdown
 from plait.unify.fragments.tables import FRAGMENTED

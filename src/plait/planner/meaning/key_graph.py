@@ -13,11 +13,11 @@ from plait.algebra import types
 from plait.algebra.queries import Call, Ref
 from plait.languages import syntax
 from plait.planner.blocks import Block, Group, Input, Query, SetOperation, Tree, Use, selects, uses
-from plait.planner.clauses import Clause
-from plait.planner.contents import Contents
-from plait.planner.lowering import Lowering
-from plait.planner.nulls import is_null
-from plait.planner.unnesting import only_unnests
+from plait.planner.meaning.clauses import Clause
+from plait.planner.meaning.contents import Contents
+from plait.planner.meaning.lowering import Lowering
+from plait.planner.meaning.nulls import is_null
+from plait.planner.resolving.unnesting import only_unnests
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from plait.languages import syntax
 from plait.planner.blocks import Block, Query, Tree, Use
-from plait.planner.clauses import Clause
-from plait.planner.parts import Choice, Divider
-from plait.planner.placement import Division, Placement
+from plait.planner.meaning.clauses import Clause
+from plait.planner.placing.parts import Choice, Divider
+from plait.planner.placing.placement import Division, Placement
 from plait.unify.fragments.tables import FRAGMENTED
 
 _MAX_SHOWN = 100

@@ -9,16 +9,16 @@ from plait.algebra.tables import distinct_names
 from plait.languages import syntax
 from plait.languages.parameters import Parameters, used_in
 from plait.languages.syntax import Node
-from plait.planner.analysis import Analysis
+from plait.planner.assembling.local_query import Delivery, LocalWriter
+from plait.planner.assembling.streaming import streamed_parts
 from plait.planner.blocks import Query, Use, queries
-from plait.planner.key_graph import value_of
-from plait.planner.links import own_clauses
-from plait.planner.local_query import Delivery, LocalWriter
-from plait.planner.parts import Part
-from plait.planner.schedule import Schedule, Scheduler, Stage, Transfer
+from plait.planner.meaning.analysis import Analysis
+from plait.planner.meaning.key_graph import value_of
+from plait.planner.placing.parts import Part
+from plait.planner.scheduling.links import own_clauses
+from plait.planner.scheduling.schedule import Schedule, Scheduler, Stage, Transfer
 from plait.planner.sources import Sources
 from plait.planner.steps import Compute, Fetch, KeyFilter, Step
-from plait.planner.streaming import streamed_parts
 from plait.unify.names import STEP_PREFIX
 
 

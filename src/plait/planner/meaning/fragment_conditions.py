@@ -12,9 +12,9 @@ from plait.languages import functions, syntax
 from plait.languages.binder import Binder
 from plait.languages.syntax import Node
 from plait.planner.blocks import Block, Condition, Group, Input, Tree, Use, is_row_value, uses
-from plait.planner.clauses import clauses_of
-from plait.planner.constants import STRING, Constants
-from plait.planner.lowering import Lowering
+from plait.planner.meaning.clauses import clauses_of
+from plait.planner.meaning.constants import STRING, Constants
+from plait.planner.meaning.lowering import Lowering
 from plait.unify.fragments.tables import ALIAS
 
 

@@ -8,16 +8,16 @@ from plait.algebra.nested import KEYS_WITHIN, Within
 from plait.algebra.queries import Ref, Select, Subquery, outer_refs, walk
 from plait.algebra.tables import Column
 from plait.languages import functions, syntax
-from plait.planner.analysis import Analysis
 from plait.planner.blocks import Block, Input, Query, SetOperation, Tree, Use, blocks, uses
-from plait.planner.clauses import Clause
-from plait.planner.estimator import HAVING_SHARE
-from plait.planner.key_graph import Computed, Inside, Origin, Value, value_of
-from plait.planner.parts import Part
-from plait.planner.placement import Placement
-from plait.planner.profiles import GUESSED_SHARE, Profile
+from plait.planner.meaning.analysis import Analysis
+from plait.planner.meaning.clauses import Clause
+from plait.planner.meaning.key_graph import Computed, Inside, Origin, Value, value_of
+from plait.planner.meaning.top import row_limit
+from plait.planner.placing.parts import Part
+from plait.planner.placing.placement import Placement
+from plait.planner.scheduling.estimator import HAVING_SHARE
+from plait.planner.scheduling.profiles import GUESSED_SHARE, Profile
 from plait.planner.sources import Sources
-from plait.planner.top import row_limit
 
 _NEAREST = 6
 

@@ -19,9 +19,9 @@ from plait.algebra.queries import (
 )
 from plait.languages import syntax
 from plait.planner.blocks import Block, Group, Input, Query
-from plait.planner.clauses import Clause
-from plait.planner.lowering import Lowering
-from plait.planner.top import row_limit, sort_keys
+from plait.planner.meaning.clauses import Clause
+from plait.planner.meaning.lowering import Lowering
+from plait.planner.meaning.top import row_limit, sort_keys
 
 Clauses = Mapping[Group, list[Clause]]
 Express = Callable[[Query], Select | None]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from plait.planner.blocks import Block, Query, nested
-from plait.planner.clauses import Clause
-from plait.planner.outputs import Outputs
-from plait.planner.parts import Choice, Choose, Divider, Part, local_clauses, local_queries
+from plait.planner.meaning.clauses import Clause
+from plait.planner.placing.outputs import Outputs
+from plait.planner.placing.parts import Choice, Choose, Divider, Part, local_clauses, local_queries
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,9 @@ from plait.planner.blocks import (
     same,
     uses,
 )
-from plait.planner.from_clause import FromResolver, scope_of
-from plait.planner.scopes import Scope, Visible, fix, keep_all
-from plait.planner.unnesting import UNNESTS, ItemTypes, unnests
+from plait.planner.resolving.from_clause import FromResolver, scope_of
+from plait.planner.resolving.scopes import Scope, Visible, fix, keep_all
+from plait.planner.resolving.unnesting import UNNESTS, ItemTypes, unnests
 
 _MAX_COPIED_NODES = 200
 _SHORT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,23}")

@@ -6,11 +6,11 @@ from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Select,
 from plait.algebra.types import are_comparable
 from plait.languages import syntax
 from plait.planner.blocks import Block, Group, Input, Query, SetOperation, deep, nested
-from plait.planner.clauses import Clause, clauses_of, implied
-from plait.planner.constants import Constants
-from plait.planner.express import express
-from plait.planner.key_graph import KeyGraph, Value, value_of
-from plait.planner.lowering import Lowering
+from plait.planner.meaning.clauses import Clause, clauses_of, implied
+from plait.planner.meaning.constants import Constants
+from plait.planner.meaning.express import express
+from plait.planner.meaning.key_graph import KeyGraph, Value, value_of
+from plait.planner.meaning.lowering import Lowering
 
 
 class Analysis:

@@ -1,0 +1,1 @@
+"""Which work goes to which source: the parts of a query, under given choices."""

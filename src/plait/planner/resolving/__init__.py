@@ -1,0 +1,1 @@
+"""Ties each name of a bound tree to its column, which turns the tree into blocks."""
