@@ -1,4 +1,4 @@
-"""The server's own plans for what the dialect prints."""
+"""What the servers make of what the dialect prints."""
 
 import pytest
 
@@ -31,3 +31,24 @@ def test_indexes_are_used_where_they_help(request, make_source, open_session, ki
     assert index_for(select(table, "k", group=(ref(table, "k"),))) == "k"
     total = Output("total", Call("sum", (ref(table, "plain"),), "HUGEINT"))
     assert index_for(Select((total,), (Scan(table, "t"),), group=(ref(table, "k"),))) is None
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "mysql"])
+@pytest.mark.parametrize("encoding", ["latin1", "utf16", "utf8mb3", "utf8mb4"])
+def test_the_greatest_text_of_a_group_keeps_its_letters(make_source, connect, kind, encoding):
+    con = connect(
+        make_source(
+            kind,
+            f"CREATE TABLE t (g DOUBLE, s VARCHAR(9) CHARACTER SET {encoding})",
+            "INSERT INTO t VALUES (1, 'é'), (1, 'a'), (2, 'ß'), (3, NULL)",
+        ),
+        pushdown="largest",
+    )
+    for sql, last, is_sent in [
+        ("SELECT max(s) FROM t GROUP BY g ORDER BY g", None, encoding.startswith("utf8")),
+        ("SELECT max(coalesce(s, '😀')) FROM t GROUP BY g ORDER BY g", "😀", encoding == "utf8mb4"),
+        ("SELECT max(x.s) FROM t JOIN (SELECT DISTINCT g, s FROM t) x USING (g) GROUP BY g ORDER BY g", None, False),
+    ]:
+        cursor = con.execute(sql)
+        assert cursor.fetchall() == [("é",), ("ß",), (last,)]
+        assert ("max(" in cursor.report.steps[0].query) == is_sent

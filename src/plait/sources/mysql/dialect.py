@@ -132,6 +132,7 @@ class MySQLDialect(Dialect):
             case "substring":
                 self.require(has_small_bounds(call))
             case "min" | "max":
+                self.require(call.type != types.VARCHAR or _keeps_encoding(args[0]))
                 return f"{op}({self.value(args[0])})"
             case "sum":
                 # Where DuckDB's sum of doubles is infinite, the server's is 0 or an error.
@@ -297,6 +298,17 @@ def _lures_into_index(key: Expr, query: Select) -> bool:
 
 def _is_correlated(expr: Expr) -> bool:
     return any(isinstance(node, Subquery) and outer_refs(node.query) for node in walk(expr))
+
+
+def _keeps_encoding(text: Expr) -> bool:
+    """`min` and `max` take a group's first text to be in the character set of the column that was read for it.
+
+    That of a subquery's column is not known here.
+    """
+    if stored := _stored(text):
+        return stored.collation.startswith("utf8")
+    read = (_stored(node) for node in walk(text) if isinstance(node, Ref | Subquery) and node.type == types.VARCHAR)
+    return all(stored is not None and stored.collation.startswith("utf8mb4") for stored in read)
 
 
 def _is_short(expr: Expr) -> bool:
