@@ -169,7 +169,7 @@ def _fill_server(server: Login, database: str, tables: Sequence[Table], has_stat
 
 def _identified(table: Table) -> Table:
     """MongoDB gives every document an `_id`, which a star shows and a natural join compares."""
-    if table.home != "mongodb":
+    if table.home != "mongodb" or not table.rows:
         return table
     rows = tuple((f"{place:024x}", *row) for place, row in enumerate(table.rows))
     return replace(table, columns=(Column("_id", types.VARCHAR), *table.columns), rows=rows)
