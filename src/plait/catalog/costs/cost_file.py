@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from plait.algebra.costs import Costs
+from plait.catalog.user_files import user_file
 from plait.sources.config import SourceConfig
 
 VERSION = 1
@@ -33,10 +34,7 @@ class Learned:
 
 
 def location() -> Path:
-    folder = os.environ.get("XDG_CACHE_HOME", "")
-    if not os.path.isabs(folder):
-        folder = os.environ.get("LOCALAPPDATA", "") or os.path.expanduser("~/.cache")
-    return Path(folder, "plait", "costs.json")
+    return user_file("costs.json", "XDG_CACHE_HOME", "~/.cache")
 
 
 def key_of(config: SourceConfig) -> str:

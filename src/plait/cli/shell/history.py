@@ -1,12 +1,12 @@
 """What was typed, in a file that only its owner can read, and without what may hold a password."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
+from plait.catalog.user_files import user_file
 from plait.cli.terminal import tell
 
 _SECRET = re.compile(
@@ -21,10 +21,7 @@ _SECRET = re.compile(
 
 
 def location() -> Path:
-    folder = os.environ.get("XDG_STATE_HOME", "")
-    if not os.path.isabs(folder):
-        folder = os.environ.get("LOCALAPPDATA", "") or os.path.expanduser("~/.local/state")
-    return Path(folder, "plait", "history")
+    return user_file("history", "XDG_STATE_HOME", "~/.local/state")
 
 
 def is_private(text: str) -> bool:
