@@ -321,15 +321,19 @@ class _Queries(Expressions):
         return node(domain, "(SELECT {} FROM {}{})", self.aggregate(domain, own), source, where)
 
 
+def _by_name(scope: Scope) -> dict[str, Value]:
+    return {each.sql.partition(".")[2]: each for each in scope}
+
+
 def _namesakes(ours: Scope, theirs: Scope, names: set[str]) -> list[tuple[str, str]]:
-    left, right = ({each.sql.partition(".")[2]: each.sql for each in side} for side in (ours, theirs))
-    return [(left[name], right[name]) for name in sorted(names & left.keys() & right.keys())]
+    left, right = _by_name(ours), _by_name(theirs)
+    return [(left[name].sql, right[name].sql) for name in sorted(names & left.keys() & right.keys())]
 
 
 def _can_join_naturally(ours: Scope, theirs: Scope) -> bool:
     """Whether they have columns of one name, and all such can be compared."""
-    left, right = ({each.sql.partition(".")[2]: each.domain for each in side} for side in (ours, theirs))
-    return bool(names := left.keys() & right.keys()) and all(left[name] == right[name] for name in names)
+    left, right = _by_name(ours), _by_name(theirs)
+    return bool(names := left.keys() & right.keys()) and all(left[name].domain == right[name].domain for name in names)
 
 
 def _columns(alias: str, table: Table) -> list[Value]:
