@@ -82,9 +82,8 @@ def test_a_failed_query_leaves_no_earlier_rows(con):
     assert cursor.description is None
 
 
-def test_a_late_failure_is_raised_by_every_later_fetch(con):
-    cursor = con.execute("SELECT CASE WHEN range < 2000000 THEN range ELSE error('late') END FROM range(3000000)")
-    for fetch in (cursor.fetch_arrow_table, cursor.fetchall, cursor.fetchone):
+def test_a_late_failure_is_raised_by_every_later_fetch(failing_late):
+    for fetch in (failing_late.fetch_arrow_table, failing_late.fetchall, failing_late.fetchone):
         with pytest.raises(plait.DataError, match=r"^late$"):
             fetch()
 

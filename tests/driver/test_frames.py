@@ -87,9 +87,8 @@ def test_a_cursor_is_an_arrow_stream_of_its_unread_rows(con):
 
 
 @pytest.mark.parametrize("take", [pa.table, polars.DataFrame])
-def test_a_stream_that_fails_is_never_just_shorter(con, take):
-    cursor = con.execute("SELECT CASE WHEN range < 2_000_000 THEN true ELSE error('too far') END FROM range(2_100_000)")
-    with pytest.raises(Exception, match="too far"):
-        take(cursor)
-    with pytest.raises(plait.DataError, match="too far"):
-        cursor.fetchall()
+def test_a_stream_that_fails_is_never_just_shorter(failing_late, take):
+    with pytest.raises(Exception, match=r"\blate\b"):
+        take(failing_late)
+    with pytest.raises(plait.DataError, match=r"^late$"):
+        failing_late.fetchall()
