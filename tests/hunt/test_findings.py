@@ -1,6 +1,9 @@
 """Cases that the hunt has found and shrunk."""
 
+import pytest
+
 from hunt.federations import Column, Federation, Fragment, Table
+from hunt.parameters import marker
 from hunt.ways import Way
 
 
@@ -17,3 +20,10 @@ def test_a_joined_subquery_with_a_column_that_is_a_subquery(answer):
     federation = Federation((Table("a", "duckdb", columns, (("1",), ("2",))), Table("b", "duckdb", columns, (("1",),))))
     sql = "SELECT t.n FROM (SELECT j, (SELECT count(*) FROM a) AS n FROM b) t LEFT JOIN a ON t.j = a.j"
     assert answer(federation, sql, Way("largest")) == ["(2,)"]
+
+
+@pytest.mark.parametrize("value", [sign * 2**bits + step for sign in (1, -1) for bits in (31, 63) for step in (-1, 0)])
+def test_a_number_at_the_limit_of_its_type_has_the_type_that_duckdb_gives_it(answer, value):
+    federation = Federation((Table("a", "duckdb", (Column("j", "INTEGER"),), (("1",),)),))
+    sql = f"SELECT j, min({marker('int', str(value))}), max({value}) FROM a GROUP BY j"
+    assert answer(federation, sql, Way("largest")) == [f"(1, {value}, {value})"]

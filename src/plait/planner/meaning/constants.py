@@ -49,7 +49,7 @@ class Constants:
         given = self.parameters[fold(tree["identifier"])] if syntax.kind(tree) == "PARAMETER" else None
         if type(given) is not list or set(map(type, given)) not in ({int}, {str}):
             return None
-        found = [Literal(each, types.VARCHAR) if type(each) is str else integer(each) for each in given]
+        found = [Literal(each, types.VARCHAR) if type(each) is str else _integer(each) for each in given]
         return None if None in found else [value for value in found if value]
 
     def converted(self, literals: Sequence[Literal], type_: str) -> list[Literal] | None:
@@ -87,14 +87,18 @@ def is_constant(tree: Tree) -> bool:
     ) and is_row_value(tree)
 
 
-def integer(value: int) -> Literal | None:
-    fitting = (type_ for type_ in (types.INTEGER, types.BIGINT) if abs(value) <= types.limits(type_)[1])
-    return next((Literal(str(value), type_) for type_ in fitting), None)
+def _integer(value: int, *, typed_as: int | None = None) -> Literal | None:
+    for type_ in (types.INTEGER, types.BIGINT):
+        least, most = types.limits(type_)
+        if least <= (value if typed_as is None else typed_as) <= most:
+            return Literal(str(value), type_)
+    return None
 
 
 def _written(kind: str, text: str) -> Literal | None:
     if kind == "INTEGER" and text.removeprefix("-").isdigit() and len(text) < 20:
-        return integer(int(text))
+        # Only a parameter can be the least INTEGER: written out, it is a BIGINT with a sign.
+        return _integer(int(text), typed_as=abs(int(text)))
     if kind == "NUMERIC" and (match := _DECIMAL.fullmatch(text)) and len(text) < types.MAX_PRECISION:
         return Literal(text, types.decimal(len(match[1] + match[2]), len(match[2])))
     if kind == "NULL_LITERAL":
@@ -104,7 +108,7 @@ def _written(kind: str, text: str) -> Literal | None:
 
 def _given(value: object) -> Literal | None:
     if type(value) is int:
-        return integer(value)
+        return _integer(value)
     if type(value) is datetime.date and 1 < value.year < 9999:
         return Literal(value.isoformat(), types.DATE)
     return Literal(value, STRING) if type(value) is str else Literal(None, NULL) if value is None else None
