@@ -37,7 +37,8 @@ class Workbench:
         self._held: dict[str, list[tuple[int, pa.RecordBatch]]] = {}
         self._schemas: dict[str, pa.Schema] = {}
         self._streams: dict[str, Channel] = {}
-        self._is_changed = False
+        self._is_reusable = True
+        """Whether another query may have the engine after this one."""
         self._row_bytes: dict[str, float] = {}
 
     def declare(self, step: str, schema: pa.Schema) -> None:
@@ -54,7 +55,7 @@ class Workbench:
                 return
             with self._cursor() as cursor:
                 if step in self._held:
-                    self._is_changed = True
+                    self._is_reusable = False
                     cursor.register("held", self._table(step))
                     cursor.execute(f"CREATE TABLE {step} AS FROM held")
                     self._room += sum(each.get_total_buffer_size() for _, each in self._held.pop(step))
@@ -66,7 +67,7 @@ class Workbench:
 
     def keep(self, step: Compute) -> int:
         """Store the result of a subquery with its exact types, and count its rows."""
-        self._is_changed = True
+        self._is_reusable = False
         with self._cursor(step) as cursor:
             created = cursor.execute(f"CREATE TABLE {step.name} AS {step.text}", dict(step.parameters) or None)
             return int(created.fetchall()[0][0])
@@ -110,7 +111,7 @@ class Workbench:
         """First the columns, then the rows."""
         with self._cursor(step) as cursor:
             if step.streamed and len(step.inputs) > 1:
-                self._is_changed = True
+                self._is_reusable = False
                 cursor.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
             relation = cursor.sql(step.text, params=dict(step.parameters) or None)
             columns = tuple(zip(relation.columns, map(str, relation.types), strict=True))
@@ -125,7 +126,7 @@ class Workbench:
 
     def close(self) -> None:
         self._held.clear()
-        self._engines.give_back(self._engine, is_clean=not self._is_changed and self._cancellation.reason is None)
+        self._engines.give_back(self._engine, is_clean=self._is_reusable and self._cancellation.reason is None)
 
     def _table(self, step: str) -> pa.Table:
         batches = [batch for _, batch in sorted(self._held[step], key=lambda pair: pair[0])]
@@ -155,7 +156,7 @@ class Workbench:
         except embedded.FAILURES as error:
             failure = self._translated(error)
             # After a bug of its own, DuckDB refuses every further query to the instance.
-            self._is_changed |= isinstance(failure, errors.InternalError)
+            self._is_reusable &= not isinstance(failure, errors.InternalError)
             # DuckDB loses the class of a stream's failure, and the cancellation has kept it.
             self._cancellation.check()
             raise failure from None
