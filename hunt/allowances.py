@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from hunt.trees import ORDER, ROUNDED, Node
+from hunt.trees import ORDER, ROUNDED, Node, node
 from hunt.values import DOMAINS
 
 Rows = list[tuple[Any, ...]]
@@ -15,6 +15,7 @@ Rows = list[tuple[Any, ...]]
 _TOLERANCE = 1e-12
 _CHOOSES_AMONG_EQUALS = re.compile(r"JOIN|GROUP BY|ORDER BY|DISTINCT|UNION|INTERSECT|EXCEPT|(min|max|sum|avg|disc)\(")
 _ARITHMETIC = re.compile(r" [-+*] |abs\(|CAST\(")
+_WIDENED = "({} * CAST(1 AS DECIMAL(38, 0)))"
 _ALIAS = re.compile(r"\bt\d+\b")
 _COLUMN = re.compile(r"\bt\d+(?:\.\w+)+")
 
@@ -41,9 +42,20 @@ def loosely(rows: Rows) -> list[str]:
 def tried(query: Node) -> Node:
     """Its arithmetic gives NULL where it would fail. If only discarded rows fail, the answer is the same."""
     inner = replace(query, parts=tuple(part if isinstance(part, str) else tried(part) for part in query.parts))
+    return Node(query.sort, ("TRY(", inner, ")")) if _computes(query) else inner
+
+
+def widened(query: Node) -> Node:
+    """Its arithmetic on decimals has 38 digits, and the same scale."""
+    parts = tuple(part if isinstance(part, str) else widened(part) for part in query.parts)
+    if query.sort == "decimal" and _computes(query):
+        parts = tuple(part if isinstance(part, str) else node("", _WIDENED, part) for part in parts)
+    return replace(query, parts=parts)
+
+
+def _computes(query: Node) -> bool:
     own = "".join(part for part in query.parts if isinstance(part, str))
-    may_fail = query.sort in DOMAINS and query.children() and _ARITHMETIC.search(own)
-    return Node(query.sort, ("TRY(", inner, ")")) if may_fail else inner
+    return query.sort in DOMAINS and bool(query.children() and _ARITHMETIC.search(own))
 
 
 def evaluations(query: Node) -> Iterator[str]:

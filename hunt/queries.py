@@ -89,7 +89,9 @@ class _Queries(Expressions):
             case "averages":
                 return self._averages(depth)
             case "cut":
-                return node("query", "{}{}", self._select(self._domains(), [], depth)[0], node(CUT, " LIMIT 2"))
+                plain_join = {"form": "plain", "joins": self.pick([1, 1, 2])} if self.one_in(2) else {}
+                select, _ = self._select(self._domains(), [], 0 if plain_join else depth, **plain_join)
+                return node("query", "{}{}", select, node(CUT, f" LIMIT {self.pick([2, 2, 1000])}"))
             case "over a union":
                 self._wants_union = True
                 return self._query(self._domains(), [], 0, joins=self.pick([0, 0, 0, 1]), ordered=1.5)

@@ -13,7 +13,7 @@ import duckdb
 
 import plait
 from hunt import loading
-from hunt.allowances import allowance, evaluations, loosely, tried
+from hunt.allowances import allowance, evaluations, loosely, tried, widened
 from hunt.federations import Federation
 from hunt.parameters import parameters
 from hunt.sharing import Fetched, SamePlan, Shared
@@ -132,11 +132,19 @@ class Trials:
         if expected == _INVALID:
             return Failed(way, "no error", self._steps)
         if isinstance(expected, Skipped):
-            if isinstance(lenient := self.expected(tried(query)), Skipped):
-                return Skipped("an expression fails in DuckDB alone, even under TRY")
-            verdict = self._compare(tried(query), found, replace(lenient, columns=found.columns), way)
-            return verdict or Skipped("an expression fails in DuckDB alone, and Plait's answer is that under TRY")
+            return self._judge_without_overflow(query, found, way)
         return self._compare(query, found, expected, way)
+
+    def _judge_without_overflow(self, query: Node, found: Answer, way: Way) -> Skipped | Failed:
+        verdict: Skipped | Failed = Skipped("an expression fails in DuckDB alone, even under TRY")
+        for variant, how in ((tried(query), "under TRY"), (tried(widened(query)), "of wider decimals")):
+            if isinstance(lenient := self.expected(variant), Skipped):
+                break
+            compared = self._compare(variant, found, replace(lenient, columns=found.columns), way)
+            verdict = compared or Skipped(f"an expression fails in DuckDB alone, and Plait's answer is that {how}")
+            if isinstance(verdict, Skipped):
+                break
+        return verdict
 
     def _compare(self, query: Node, found: Answer, expected: Answer, way: Way) -> Skipped | Failed | None:
         if found.columns != expected.columns:

@@ -88,3 +88,17 @@ def test_what_the_promise_allows_is_no_agreement(judge, change, sql, sort, reaso
     verdict = judge(change, sql, sort)
     assert isinstance(verdict, Skipped)
     assert reason in verdict.reason
+
+
+@pytest.mark.parametrize(("stored", "verdict"), [("99999999.99", Skipped), ("99999999.98", Failed)])
+def test_a_decimal_that_duckdb_cannot_hold_must_be_exact(servers_for, stored, verdict):
+    federation = Federation((Table("a", "mysql", (Column("m", "DECIMAL(10,2)"),), (("99999999.99",),)),))
+    value = node("decimal", "t1.m")
+    query = node("query", "SELECT sum({}) FROM {}", node("decimal", "({} * {})", value, value), TABLE)
+    with (
+        loading.oracle(federation) as oracle,
+        loading.loaded(federation, oracle, servers_for(["mysql"])) as file,
+        plait.connect(file) as connection,
+    ):
+        oracle.execute(f"UPDATE a SET m = {stored}")
+        assert isinstance(Trials(oracle, connection).judge(query, [Way("largest")]), verdict)
