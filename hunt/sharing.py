@@ -48,6 +48,9 @@ class Shared:
         ):
             yield
 
+    def forget_plans(self) -> None:
+        self._plans.clear()
+
     def _unless_repeated(self, check: Callable[..., None]) -> Callable[..., None]:
         def checked(plan: Plan, *others: Any) -> None:
             if (outline := tuple(map(self._without_estimates, plan._steps))) in self._plans:

@@ -18,7 +18,7 @@ from hunt.federations import Federation
 from hunt.parameters import parameters
 from hunt.sharing import Fetched, SamePlan, Shared
 from hunt.trees import CUT, ORDER, Node
-from hunt.ways import Way
+from hunt.ways import Way, without_optimizer
 
 _TIMEOUT_SECONDS = 60
 _OVERFLOW = re.compile(r"overflow|out of range|Could not cast value|Casting value .* failed", re.IGNORECASE)
@@ -60,6 +60,8 @@ Verdict = Agreed | Skipped | Failed
 FAILS = Skipped("an expression fails in both")
 _INVALID = Skipped("both refuse the query")
 _BEYOND_DUCKDB = Skipped("DuckDB cannot run the query")
+_BEYOND_OPTIMIZER = Skipped("DuckDB's optimizer fails on the rewritten query, which is right without it")
+_STUMBLED = "DuckDB failed on the rewritten query"
 
 
 @contextlib.contextmanager
@@ -113,7 +115,12 @@ class Trials:
         with shared.patched() if all(way.is_shared for way in ways) else contextlib.nullcontext():
             for way in ways[:1] if expected == _INVALID else ways:
                 shared.encoding = way.encoding
-                if isinstance(found := self._judge(query, expected, way), Failed):
+                found = self._judge(query, expected, way)
+                if isinstance(found, Failed) and _STUMBLED in found.detail:
+                    shared.forget_plans()
+                    with without_optimizer():
+                        found = self._judge(query, expected, way) or _BEYOND_OPTIMIZER
+                if isinstance(found, Failed):
                     return found
                 skipped = skipped or found
         return skipped or (Agreed(is_empty=not expected.rows) if isinstance(expected, Answer) else expected)

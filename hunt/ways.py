@@ -76,6 +76,20 @@ class _FullWorkbench(Workbench):
         self._room = 0
 
 
+def without_optimizer() -> contextlib.AbstractContextManager[Any]:
+    """In the DuckDB that runs Plait's local steps."""
+    opened = Workbench._cursor
+
+    @contextlib.contextmanager
+    def unoptimized(workbench: Workbench, *arguments: Any) -> Iterator[Any]:
+        workbench._is_reusable = False
+        with opened(workbench, *arguments) as cursor:
+            cursor.execute("PRAGMA disable_optimizer")
+            yield cursor
+
+    return mock.patch.object(Workbench, "_cursor", unoptimized)
+
+
 def drawn_ways(seed: int) -> list[Way]:
     encoding = ENCODINGS[seed % len(ENCODINGS)]
     return [Way(draw=seed, encoding=encoding, is_shared=bool(seed % _SEEDS_PER_UNSHARED))]

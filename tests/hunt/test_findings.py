@@ -27,3 +27,12 @@ def test_a_number_at_the_limit_of_its_type_has_the_type_that_duckdb_gives_it(ans
     federation = Federation((Table("a", "duckdb", (Column("j", "INTEGER"),), (("1",),)),))
     sql = f"SELECT j, min({marker('int', str(value))}), max({value}) FROM a GROUP BY j"
     assert answer(federation, sql, Way("largest")) == [f"(1, {value}, {value})"]
+
+
+@pytest.mark.filterwarnings("ignore:Whole tables are fetched, because DuckDB failed")
+def test_a_rewritten_query_that_the_optimizer_of_duckdb_2_0_fails_on_is_answered(load):
+    columns = (Column("id", "INTEGER"), Column("k", "INTEGER"), Column("f", "DOUBLE"))
+    rows = (("1", "0", "1"), ("2", "0", "2"))
+    trials = load(Federation(tuple(Table(name, "duckdb", columns, rows) for name in "abc")))
+    sql = "SELECT a.id, t.id FROM a, LATERAL (SELECT c.id FROM b JOIN c ON b.f >= c.f WHERE b.id = a.id) t"
+    assert sorted(trials._connection.execute(sql).fetchall()) == [(1, 1), (2, 1), (2, 2)]

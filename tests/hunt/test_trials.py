@@ -8,6 +8,7 @@ from hunt.federations import Column, Federation, Table
 from hunt.trees import CUT, ORDER, ROUNDED, Node, node
 from hunt.trials import Agreed, Failed, Skipped, Trials
 from hunt.ways import Way
+from plait.execution.workbench import Workbench
 
 COLUMNS = (Column("id", "BIGINT"), Column("r", "DOUBLE"), Column("n", "BIGINT"))
 FEDERATION = Federation((Table("a", "duckdb", COLUMNS, (("1", "0", "1"), ("2", "0.5", "1"), ("3", "nan", "2"))),))
@@ -102,3 +103,21 @@ def test_a_decimal_that_duckdb_cannot_hold_must_be_exact(servers_for, stored, ve
     ):
         oracle.execute(f"UPDATE a SET m = {stored}")
         assert isinstance(Trials(oracle, connection).judge(query, [Way("largest")]), verdict)
+
+
+@pytest.mark.parametrize(
+    ("is_optimizer_at_fault", "change", "verdict"),
+    [(True, "", Skipped), (True, "UPDATE a SET n = 7", Failed), (False, "", Failed)],
+)
+def test_a_bug_in_duckdb_excuses_only_a_plan_that_is_right(judge, monkeypatch, is_optimizer_at_fault, change, verdict):
+    result = Workbench.result
+
+    def stumbling(workbench, step):
+        with workbench._cursor() as cursor:
+            is_optimized = "1 + 1" not in cursor.execute("EXPLAIN SELECT 1 + 1 FROM range(2)").fetchall()[0][1]
+        if "step_1" in step.text and (is_optimized or not is_optimizer_at_fault):
+            raise plait.InternalError("Failed to bind")
+        yield from result(workbench, step)
+
+    monkeypatch.setattr(Workbench, "result", stumbling)
+    assert isinstance(judge(change, "SELECT reverse(n::VARCHAR) FROM a"), verdict)
