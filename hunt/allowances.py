@@ -4,7 +4,6 @@ import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from hunt.trees import ORDER, ROUNDED, Node, node
@@ -15,7 +14,7 @@ Rows = list[tuple[Any, ...]]
 _TOLERANCE = 1e-12
 _CHOOSES_AMONG_EQUALS = re.compile(r"JOIN|GROUP BY|ORDER BY|DISTINCT|UNION|INTERSECT|EXCEPT|(min|max|sum|avg|disc)\(")
 _ARITHMETIC = re.compile(r" [-+*] |abs\(|CAST\(")
-_WIDENED = "({} * CAST(1 AS DECIMAL(38, 0)))"
+_IN_38_DIGITS = "({} * CAST(1 AS DECIMAL(38, 0)))"
 _ALIAS = re.compile(r"\bt\d+\b")
 _COLUMN = re.compile(r"\bt\d+(?:\.\w+)+")
 
@@ -41,16 +40,26 @@ def loosely(rows: Rows) -> list[str]:
 
 def tried(query: Node) -> Node:
     """Its arithmetic gives NULL where it would fail. If only discarded rows fail, the answer is the same."""
-    inner = replace(query, parts=tuple(part if isinstance(part, str) else tried(part) for part in query.parts))
+    inner = query.with_each(tried)
     return Node(query.sort, ("TRY(", inner, ")")) if _computes(query) else inner
 
 
 def widened(query: Node) -> Node:
-    """Its arithmetic on decimals has 38 digits, and the same scale."""
-    parts = tuple(part if isinstance(part, str) else widened(part) for part in query.parts)
-    if query.sort == "decimal" and _computes(query):
-        parts = tuple(part if isinstance(part, str) else node("", _WIDENED, part) for part in parts)
-    return replace(query, parts=parts)
+    """Its arithmetic on decimals has 38 digits. On a row where those are too few, a condition takes doubles."""
+    if query.sort == "bool" and query.has("decimal") and "SELECT" not in str(query):
+        exact, rough = (_all_converted(each, query) for each in (_IN_38_DIGITS, "CAST({} AS DOUBLE)"))
+        return Node("bool", (f"(coalesce(TRY({exact}), {tried(rough)}))",))
+    return _converted(_IN_38_DIGITS, query.with_each(widened))
+
+
+def _all_converted(template: str, query: Node) -> Node:
+    return _converted(template, query.with_each(lambda child: _all_converted(template, child)))
+
+
+def _converted(template: str, query: Node) -> Node:
+    """If it is arithmetic on decimals, each operand is put into the template."""
+    is_arithmetic = query.sort == "decimal" and _computes(query)
+    return query.with_each(lambda child: node("", template, child)) if is_arithmetic else query
 
 
 def _computes(query: Node) -> bool:

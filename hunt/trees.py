@@ -1,7 +1,7 @@
 """A query as a tree of texts, which knows the smaller queries that it can become."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
@@ -38,6 +38,10 @@ class Node:
 
     def without(self, sort: str) -> "Node":
         return replace(self, parts=tuple(it for it in self.parts if isinstance(it, str) or it.sort != sort))
+
+    def with_each(self, change: Callable[["Node"], "Node"]) -> "Node":
+        """With each of its children changed."""
+        return replace(self, parts=tuple(it if isinstance(it, str) else change(it) for it in self.parts))
 
     def unqualified(self, alias: str) -> "Node":
         pattern = re.compile(rf"\b{alias}\.(?!\*)")

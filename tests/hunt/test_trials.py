@@ -15,6 +15,7 @@ FEDERATION = Federation((Table("a", "duckdb", COLUMNS, (("1", "0", "1"), ("2", "
 NEGATIVE_ZERO = "DELETE FROM a; INSERT INTO a VALUES (1, '-0.0', 1)"
 TABLE = node("from", "a t1")
 OVERFLOW = node("int", "({} + 9223372036854775806)", node("int", "t1.n"))
+SQUARE = node("decimal", "({} * {})", node("decimal", "t1.m"), node("decimal", "t1.m"))
 
 
 @pytest.fixture(scope="module")
@@ -91,17 +92,24 @@ def test_what_the_promise_allows_is_no_agreement(judge, change, sql, sort, reaso
     assert reason in verdict.reason
 
 
-@pytest.mark.parametrize(("stored", "verdict"), [("99999999.99", Skipped), ("99999999.98", Failed)])
-def test_a_decimal_that_duckdb_cannot_hold_must_be_exact(servers_for, stored, verdict):
-    federation = Federation((Table("a", "mysql", (Column("m", "DECIMAL(10,2)"),), (("99999999.99",),)),))
-    value = node("decimal", "t1.m")
-    query = node("query", "SELECT sum({}) FROM {}", node("decimal", "({} * {})", value, value), TABLE)
+@pytest.mark.parametrize(
+    ("type_", "value", "total", "other"),
+    [
+        ("DECIMAL(10,2)", "99999999.99", node("", "sum({})", SQUARE), "99999999.98"),
+        ("DECIMAL(30,10)", "9007199254740993", node("", "count(*) FILTER {}", node("bool", "({} > 9)", SQUARE)), "3"),
+    ],
+)
+@pytest.mark.parametrize("verdict", [Skipped, Failed])
+def test_a_decimal_that_duckdb_cannot_hold_must_be_exact(servers_for, type_, value, total, other, verdict):
+    rows = ((value,), (value,))
+    federation = Federation((Table("a", "mysql", (Column("m", type_),), rows),))
+    query = node("query", "SELECT {} FROM {}", total, TABLE)
     with (
         loading.oracle(federation) as oracle,
         loading.loaded(federation, oracle, servers_for(["mysql"])) as file,
         plait.connect(file) as connection,
     ):
-        oracle.execute(f"UPDATE a SET m = {stored}")
+        oracle.execute(f"UPDATE a SET m = {value if verdict is Skipped else other} WHERE rowid = 0")
         assert isinstance(Trials(oracle, connection).judge(query, [Way("largest")]), verdict)
 
 
@@ -115,7 +123,7 @@ def test_a_bug_in_duckdb_excuses_only_a_plan_that_is_right(judge, monkeypatch, i
     def stumbling(workbench, step):
         with workbench._cursor() as cursor:
             is_optimized = "1 + 1" not in cursor.execute("EXPLAIN SELECT 1 + 1 FROM range(2)").fetchall()[0][1]
-        if "step_1" in step.text and (is_optimized or not is_optimizer_at_fault):
+        if step.is_resolved and (is_optimized or not is_optimizer_at_fault):
             raise plait.InternalError("Failed to bind")
         yield from result(workbench, step)
 
