@@ -135,6 +135,8 @@ class Trials:
                 return None
             if isinstance(error, plait.DataError) and _OVERFLOW.search(str(error)) and self._can_fail(query):
                 return Skipped("an expression fails in Plait alone, and in DuckDB on a row that the query discards")
+            if isinstance(error, plait.InternalError) and self._meets_bug(str(query)):
+                return Skipped("DuckDB meets a bug of its own in Plait, and in the oracle without its optimizer")
             return Failed(way, type(error).__name__, str(error))
         if expected == _INVALID:
             return Failed(way, "no error", self._steps)
@@ -173,14 +175,20 @@ class Trials:
     def _can_fail(self, query: Node) -> bool:
         """Whether the user's own expressions do, and not only what a rewrite or a source has made of them."""
         with self._unoptimized():
-            return any(map(self._overflows, itertools.chain([str(query)], evaluations(query))))
+            failures = map(self._failure, itertools.chain([str(query)], evaluations(query)))
+            return any(_OVERFLOW.search(str(each)) for each in failures)
 
-    def _overflows(self, sql: str) -> bool:
+    def _meets_bug(self, sql: str) -> bool:
+        """The oracle's statistics may spare it a bug that the same query meets on fetched rows."""
+        with self._unoptimized():
+            return isinstance(self._failure(sql), duckdb.InternalException)
+
+    def _failure(self, sql: str) -> duckdb.Error | None:
         try:
             self._oracle.execute(sql, parameters(sql)).fetchall()
         except duckdb.Error as error:
-            return _OVERFLOW.search(str(error)) is not None
-        return False
+            return error
+        return None
 
     @contextlib.contextmanager
     def _unoptimized(self) -> Iterator[None]:

@@ -129,3 +129,11 @@ def test_a_bug_in_duckdb_excuses_only_a_plan_that_is_right(judge, monkeypatch, i
 
     monkeypatch.setattr(Workbench, "result", stumbling)
     assert isinstance(judge(change, "SELECT reverse(n::VARCHAR) FROM a"), verdict)
+
+
+def test_an_internal_error_that_the_oracle_does_not_meet_fails(judge, monkeypatch):
+    def failing(*_):
+        raise plait.InternalError("Failed to bind")
+
+    monkeypatch.setattr(Workbench, "result", failing)
+    assert judge("", "SELECT reverse(n::VARCHAR) FROM a").symptom == "InternalError"
