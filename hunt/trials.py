@@ -158,6 +158,14 @@ class Trials:
     def _compare(self, query: Node, found: Answer, expected: Answer, way: Way) -> Skipped | Failed | None:
         if found.columns != expected.columns:
             return Failed(way, "wrong columns", f"{found.columns} in place of {expected.columns}")
+        if isinstance(verdict := self._compare_rows(query, found, expected, way), Failed):
+            with self._unoptimized():
+                plain = self.expected(query)
+                if isinstance(plain, Answer) and not isinstance(self._compare_rows(query, found, plain, way), Failed):
+                    return Skipped("DuckDB gives Plait's answer only without its optimizer")
+        return verdict
+
+    def _compare_rows(self, query: Node, found: Answer, expected: Answer, way: Way) -> Skipped | Failed | None:
         if query.has(CUT) and len(found.rows) == len(expected.rows):
             if isinstance(uncut := self.expected(tried(query.without(CUT))), Skipped):
                 return Skipped("a LIMIT without a total order kept a right number of rows")
@@ -167,9 +175,6 @@ class Trials:
             return None
         if reason := allowance(query, found.rows, expected.rows):
             return Skipped(reason)
-        with self._unoptimized():
-            if isinstance(plain := self.expected(query), Answer) and _are_equal(query, found, plain):
-                return Skipped("DuckDB gives Plait's answer only without its optimizer")
         return Failed(way, "wrong rows", _difference(found, expected) + self._steps)
 
     def _can_fail(self, query: Node) -> bool:
