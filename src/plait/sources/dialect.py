@@ -290,7 +290,7 @@ class Dialect:
         if query.having:
             clauses.append(f"HAVING {' AND '.join(map(self.value, query.having))}")
         if query.order:
-            order = (self.sort_key(key, nullable=_may_be_null(key.value, query)) for key in query.order)
+            order = (self.sort_key(key, nullable=may_be_null(key.value, query)) for key in query.order)
             clauses.append(f"ORDER BY {', '.join(order)}")
         if query.limit is not None:
             clauses.append(f"LIMIT {query.limit}")
@@ -311,8 +311,12 @@ class Dialect:
 
     def conditions(self, conditions: Iterable[Expr]) -> list[str]:
         """A hint is cheap and keeps few other rows, so the exact form that it stands for is tested last."""
-        parts = [(self.index_hint(part), self.value(part)) for each in conditions for part in conjuncts(each)]
+        parts = [(self.index_hint(part), self.condition(part)) for each in conditions for part in conjuncts(each)]
         return [hint or exact for hint, exact in parts] + [exact for hint, exact in parts if hint]
+
+    def condition(self, expr: Expr) -> str:
+        """A value that may be FALSE in place of NULL."""
+        return self.value(expr)
 
     @staticmethod
     def _computed(query: Select, outermost: bool) -> list[Expr]:
@@ -352,7 +356,7 @@ class Dialect:
         return True
 
 
-def _may_be_null(expr: Expr, query: Select) -> bool:
+def may_be_null(expr: Expr, query: Select) -> bool:
     is_required = isinstance(expr, Ref) and expr.column.storage is not None and not expr.column.nullable
     return not is_required or any(isinstance(relation, LeftJoin) for relation in query.relations)
 

@@ -52,3 +52,46 @@ def test_the_greatest_text_of_a_group_keeps_its_letters(make_source, connect, ki
         cursor = con.execute(sql)
         assert cursor.fetchall() == [("é",), ("ß",), (last,)]
         assert ("max(" in cursor.report.steps[0].query) == is_sent
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "mysql"])
+@pytest.mark.parametrize(
+    ("sought", "value", "offered", "item", "is_safe"),
+    [
+        ("BIGINT", "-1", "BIGINT UNSIGNED", "y", False),
+        ("INT", "100000000", "MEDIUMINT", "y", False),
+        ("DECIMAL(15,1)", "1000", "DECIMAL(4,1)", "y", False),
+        ("DOUBLE", "-1", "DOUBLE UNSIGNED", "y", False),
+        ("BIGINT", "100000000000", "BIGINT", "CASE WHEN y = 1 THEN 1 END", False),
+        ("BIGINT", "100000000000", "BIGINT", "y", True),
+        ("VARCHAR(9)", "'abcdefg'", "VARCHAR(1)", "y", True),
+    ],
+)
+def test_not_in_finds_the_null_of_a_narrower_column(make_source, connect, kind, sought, value, offered, item, is_safe):
+    source = make_source(
+        kind,
+        f"CREATE TABLE a (x {sought}, INDEX (x))",
+        f"CREATE TABLE b (y {offered}, required {offered} NOT NULL, INDEX (y))",
+        f"INSERT INTO a VALUES {', '.join([f'({value})'] * 4)}",
+        "INSERT INTO b VALUES (1, 1), (NULL, 1), (1, 1)",
+    )
+    pushed, copied = connect(source, pushdown="largest"), connect(source, pushdown="copy")
+    for test, count, is_cast in [
+        (f"NOT IN (SELECT {item} FROM b)", 0, not is_safe and kind == "mariadb"),
+        (f"IN (SELECT {item} FROM b) IS NULL", 4, not is_safe and kind == "mariadb"),
+        (f"IN (SELECT {item} FROM b)", 0, False),
+        ("NOT IN (SELECT required FROM b)", 4, False),
+    ]:
+        cursor = pushed.execute(sql := f"SELECT count(*) FROM a WHERE x {test}")
+        assert cursor.fetchall() == copied.execute(sql).fetchall() == [(count,)]
+        sent = cursor.report.steps[0].query
+        assert " IN (SELECT " in sent and (" IN (SELECT CAST(" in sent) == is_cast
+
+
+def test_not_in_finds_the_null_of_a_timestamp_that_could_not_be_so_early(make_source, connect):
+    source = make_source(
+        "mariadb", "CREATE TABLE t (x TIMESTAMP NULL)", "INSERT INTO t VALUES ('2020-01-01'), (NULL), (NULL), (NULL)"
+    )
+    sql = "SELECT count(*) FROM t WHERE coalesce(x, TIMESTAMPTZ '1900-01-01 00:00:00+00') NOT IN (SELECT x FROM t)"
+    cursor = connect(source, pushdown="largest").execute(sql)
+    assert cursor.fetchall() == [(0,)] and " IN (SELECT CAST(" in cursor.report.steps[0].query

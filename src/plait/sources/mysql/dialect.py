@@ -30,7 +30,7 @@ from plait.algebra.queries import (
 )
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.sources.dialect import EVERYTHING, Dialect, has_small_bounds, payload
+from plait.sources.dialect import EVERYTHING, Dialect, has_small_bounds, may_be_null, payload
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, Stored
 
@@ -245,11 +245,30 @@ class MySQLDialect(Dialect):
         self.require(_is_short(expr))
         return super().output(query, expr)
 
+    def condition(self, expr: Expr) -> str:
+        return self._uncast(expr) if isinstance(expr, Subquery) else self.value(expr)
+
     def subquery(self, subquery: Subquery) -> str:
+        """Where the subquery's column could not hold the value that is sought, MariaDB says FALSE without looking for
+        a NULL there. The operand is cast too, or the subquery would run again for each row."""
+        if (
+            subquery.operand is None
+            or not self.is_mariadb
+            or not (wide := _roomy_type(subquery.operand, subquery.query))
+        ):
+            return self._uncast(subquery)
+        query = subquery.query
+        self._require_exact_in(subquery.operand, query)
+        offered = f"CAST({self.output(query, query.outputs[0].value)} AS {wide})"
+        return f"(CAST({self.value(subquery.operand)} AS {wide}) IN ({self.select(query, [offered])}))"
+
+    def _uncast(self, subquery: Subquery) -> str:
         if subquery.operand is not None:
-            self.require(subquery.query.limit is None)
-            self.require(_places(subquery.operand) == _places(subquery.query.outputs[0].value))
+            self._require_exact_in(subquery.operand, subquery.query)
         return super().subquery(subquery)
+
+    def _require_exact_in(self, operand: Expr, query: Select) -> None:
+        self.require(query.limit is None and _places(operand) == _places(query.outputs[0].value))
 
     def relations(self, relations: tuple[Relation, ...]) -> str:
         for relation in flattened(relations):
@@ -298,6 +317,20 @@ def _lures_into_index(key: Expr, query: Select) -> bool:
 
 def _is_correlated(expr: Expr) -> bool:
     return any(isinstance(node, Subquery) and outer_refs(node.query) for node in walk(expr))
+
+
+def _roomy_type(sought: Expr, query: Select) -> str | None:
+    """None if no cast is needed. Only a declaration tells, since an expression gets the narrowest type that will do."""
+    offered = query.outputs[0].value
+    ours, theirs = _stored(sought), _stored(offered)
+    if not may_be_null(offered, query) or (ours and theirs and ours.declared_type == theirs.declared_type):
+        return None
+    roomy = {
+        Family.EXACT: f"DECIMAL(65, {_places(offered)})",
+        Family.DOUBLE: "DOUBLE",
+        Family.TIMESTAMPTZ: "DATETIME(6)",
+    }
+    return roomy.get(types.family(offered.type))
 
 
 def _keeps_encoding(text: Expr) -> bool:

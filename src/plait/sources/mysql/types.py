@@ -18,6 +18,10 @@ class Stored(Storage):
     declaration: tuple[str, ...] = ()
     """The column's row in information_schema."""
 
+    @property
+    def declared_type(self) -> str:
+        return self.declaration[1]
+
 
 @dataclass(frozen=True)
 class Kind:
