@@ -95,3 +95,19 @@ def test_not_in_finds_the_null_of_a_timestamp_that_could_not_be_so_early(make_so
     sql = "SELECT count(*) FROM t WHERE coalesce(x, TIMESTAMPTZ '1900-01-01 00:00:00+00') NOT IN (SELECT x FROM t)"
     cursor = connect(source, pushdown="largest").execute(sql)
     assert cursor.fetchall() == [(0,)] and " IN (SELECT CAST(" in cursor.report.steps[0].query
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "mysql"])
+@pytest.mark.parametrize("type_", ["DATE", "DATETIME(6)", "TIMESTAMP(6) NULL"])
+def test_not_in_finds_the_null_among_grouped_dates(make_source, connect, kind, type_):
+    rows = "(1, '2020-01-02'), (2, '2020-01-03'), (3, NULL)"
+    source = make_source(kind, f"CREATE TABLE t (g INT, x {type_})", f"INSERT INTO t VALUES {rows}")
+    pushed, copied = connect(source, pushdown="largest"), connect(source, pushdown="copy")
+    for inner, kept in [
+        ("SELECT max(x) FROM t WHERE g = 9", []),
+        ("SELECT max(x) FROM t WHERE g = 1", [(2,)]),
+        ("SELECT max(x) FROM t WHERE g > 1 GROUP BY g", []),
+    ]:
+        cursor = pushed.execute(sql := f"SELECT g FROM t WHERE x NOT IN ({inner})")
+        assert cursor.fetchall() == copied.execute(sql).fetchall() == kept
+        assert " IN (SELECT " in cursor.report.steps[0].query

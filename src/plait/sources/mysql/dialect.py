@@ -249,18 +249,13 @@ class MySQLDialect(Dialect):
         return self._uncast(expr) if isinstance(expr, Subquery) else self.value(expr)
 
     def subquery(self, subquery: Subquery) -> str:
-        """Where the subquery's column could not hold the value that is sought, MariaDB says FALSE without looking for
-        a NULL there. The operand is cast too, or the subquery would run again for each row."""
-        if (
-            subquery.operand is None
-            or not self.is_mariadb
-            or not (wide := _roomy_type(subquery.operand, subquery.query))
-        ):
+        operand, query = subquery.operand, subquery.query
+        if operand is None or not self.is_mariadb or not (cast := _cast_that_shows_null(operand, query)):
             return self._uncast(subquery)
-        query = subquery.query
-        self._require_exact_in(subquery.operand, query)
-        offered = f"CAST({self.output(query, query.outputs[0].value)} AS {wide})"
-        return f"(CAST({self.value(subquery.operand)} AS {wide}) IN ({self.select(query, [offered])}))"
+        self._require_exact_in(operand, query)
+        # With the operand in another type, the subquery would run again for each row.
+        sought, offered = cast.format(self.value(operand)), cast.format(self.output(query, query.outputs[0].value))
+        return f"({sought} IN ({self.select(query, [offered])}))"
 
     def _uncast(self, subquery: Subquery) -> str:
         if subquery.operand is not None:
@@ -319,18 +314,19 @@ def _is_correlated(expr: Expr) -> bool:
     return any(isinstance(node, Subquery) and outer_refs(node.query) for node in walk(expr))
 
 
-def _roomy_type(sought: Expr, query: Select) -> str | None:
-    """None if no cast is needed. Only a declaration tells, since an expression gets the narrowest type that will do."""
+def _cast_that_shows_null(sought: Expr, query: Select) -> str | None:
+    """MariaDB's IN overlooks a NULL among grouped dates, and in a column that could not hold the value sought.
+
+    Only a declaration tells what a column can hold, since an expression gets the narrowest type that will do.
+    """
     offered = query.outputs[0].value
-    ours, theirs = _stored(sought), _stored(offered)
+    family, ours, theirs = types.family(offered.type), _stored(sought), _stored(offered)
+    if family in (Family.DATE, Family.TIMESTAMP, Family.TIMESTAMPTZ):
+        return "CAST(CAST({} AS DATETIME(6)) AS DECIMAL(20, 6))"
     if not may_be_null(offered, query) or (ours and theirs and ours.declared_type == theirs.declared_type):
         return None
-    roomy = {
-        Family.EXACT: f"DECIMAL(65, {_places(offered)})",
-        Family.DOUBLE: "DOUBLE",
-        Family.TIMESTAMPTZ: "DATETIME(6)",
-    }
-    return roomy.get(types.family(offered.type))
+    widest = {Family.EXACT: f"DECIMAL(65, {_places(offered)})", Family.DOUBLE: "DOUBLE"}.get(family)
+    return widest and f"CAST({{}} AS {widest})"
 
 
 def _keeps_encoding(text: Expr) -> bool:
