@@ -36,3 +36,20 @@ def test_a_rewritten_query_that_the_optimizer_of_duckdb_2_0_fails_on_is_answered
     trials = load(Federation(tuple(Table(name, "duckdb", columns, rows) for name in "abc")))
     sql = "SELECT a.id, t.id FROM a, LATERAL (SELECT c.id FROM b JOIN c ON b.f >= c.f WHERE b.id = a.id) t"
     assert sorted(trials._connection.execute(sql).fetchall()) == [(1, 1), (2, 1), (2, 2)]
+
+
+@pytest.mark.parametrize("pushdown", ["copy", "smallest", "largest"])
+@pytest.mark.parametrize(
+    "test",
+    [
+        "b.j IN (FROM a)",
+        "EXISTS (FROM a u WHERE u.j = b.j)",
+        "b.j IN (WITH w AS (FROM a) FROM w)",
+        "b.j IN (VALUES (1), (5))",
+    ],
+)
+def test_a_semi_join_on_a_subquery_reads_all_of_its_right_side(load, pushdown, test):
+    columns = (Column("j", "BIGINT"),)
+    tables = Table("a", "duckdb", columns, (("1",),)), Table("b", "sqlite", columns, (("2",), ("1",)))
+    sql = f"SELECT a.j FROM a semi join b ON {test} OR b.j = 3"
+    assert load(Federation(tables)).run(sql, Way(pushdown)).rows == [(1,)]

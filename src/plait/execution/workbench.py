@@ -39,6 +39,7 @@ class Workbench:
         self._streams: dict[str, Channel] = {}
         self._is_reusable = True
         """Whether another query may have the engine after this one."""
+        self._disabled: set[str] = set()
         self._row_bytes: dict[str, float] = {}
 
     def declare(self, step: str, schema: pa.Schema) -> None:
@@ -111,8 +112,7 @@ class Workbench:
         """First the columns, then the rows."""
         with self._cursor(step) as cursor:
             if step.streamed and len(step.inputs) > 1:
-                self._is_reusable = False
-                cursor.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+                self._disable(cursor, "join_order", "build_side_probe_side")
             relation = cursor.sql(step.text, params=dict(step.parameters) or None)
             columns = tuple(zip(relation.columns, map(str, relation.types), strict=True))
             # The result's rows are taken to be as wide as those of all its inputs together.
@@ -127,6 +127,12 @@ class Workbench:
     def close(self) -> None:
         self._held.clear()
         self._engines.give_back(self._engine, is_clean=self._is_reusable and self._cancellation.reason is None)
+
+    def _disable(self, cursor: embedded.Instance, *optimizers: str) -> None:
+        """For the whole engine."""
+        self._is_reusable = False
+        self._disabled.update(optimizers)
+        cursor.execute(f"SET disabled_optimizers = '{','.join(self._disabled)}'")
 
     def _table(self, step: str) -> pa.Table:
         batches = [batch for _, batch in sorted(self._held[step], key=lambda pair: pair[0])]
@@ -146,6 +152,8 @@ class Workbench:
         try:
             with self._engine.result().cursor() as cursor, self._cancellation.calling(interrupt):
                 try:
+                    if step and _may_have_subquery_in_semi_join(step):
+                        self._disable(cursor, "statistics_propagation")
                     for name in (each.name for each in step.tables) if step else ():
                         with self._lock:
                             if name in self._streams or name in self._held:
@@ -167,6 +175,11 @@ class Workbench:
         if str(error).startswith("Out of Memory"):
             return errors.OperationalError(f"The query needs more than its memory_limit: {embedded.message_of(error)}")
         return embedded.translate(error)
+
+
+def _may_have_subquery_in_semi_join(step: Compute) -> bool:
+    """If such an ON names only the right side, DuckDB 2.0 may test it on that side's first row alone."""
+    return "(SELECT " in step.text.partition(" SEMI JOIN ")[2].partition(" ON ")[2]
 
 
 def _give(cursor: embedded.Instance, name: str, rows: Channel | pa.Table, step: Compute | None) -> None:
