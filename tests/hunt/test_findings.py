@@ -53,3 +53,15 @@ def test_a_semi_join_on_a_subquery_reads_all_of_its_right_side(load, pushdown, t
     tables = Table("a", "duckdb", columns, (("1",),)), Table("b", "sqlite", columns, (("2",), ("1",)))
     sql = f"SELECT a.j FROM a semi join b ON {test} OR b.j = 3"
     assert load(Federation(tables)).run(sql, Way(pushdown)).rows == [(1,)]
+
+
+@pytest.mark.parametrize("pushdown", ["copy", "smallest", "largest"])
+@pytest.mark.parametrize(
+    "right",
+    ["b ON sign(b.j - 2) != 1", "b ON b.j IN (1, 7)", "(FROM b WHERE sign(j - 2) != 1) ON true"],
+)
+def test_a_semi_join_below_an_outer_join_reads_all_of_its_right_side(load, pushdown, right):
+    columns = (Column("j", "BIGINT"),)
+    tables = Table("a", "duckdb", columns, (("2",),)), Table("b", "sqlite", columns, (("3",), ("1",)))
+    sql = f"SELECT a.j FROM a t LEFT JOIN (a SEMI JOIN {right}) ON t.j = a.j WHERE a.j IS DISTINCT FROM 5 OR t.j < 0"
+    assert load(Federation(tables)).run(sql, Way(pushdown)).rows == [(2,)]

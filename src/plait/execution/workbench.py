@@ -126,11 +126,13 @@ class Workbench:
 
     def close(self) -> None:
         self._held.clear()
-        self._engines.give_back(self._engine, is_clean=self._is_reusable and self._cancellation.reason is None)
+        is_clean = self._is_reusable and self._cancellation.reason is None
+        if is_clean and self._disabled:
+            self._engine.result().execute("RESET disabled_optimizers")
+        self._engines.give_back(self._engine, is_clean=is_clean)
 
     def _disable(self, cursor: embedded.Instance, *optimizers: str) -> None:
-        """For the whole engine."""
-        self._is_reusable = False
+        """For the whole engine, until the query ends."""
         self._disabled.update(optimizers)
         cursor.execute(f"SET disabled_optimizers = '{','.join(self._disabled)}'")
 
@@ -152,7 +154,9 @@ class Workbench:
         try:
             with self._engine.result().cursor() as cursor, self._cancellation.calling(interrupt):
                 try:
-                    if step and _may_have_subquery_in_semi_join(step):
+                    if step and " SEMI JOIN " in step.text:
+                        # If the ON is true, or names only the right side, DuckDB 2.0 puts a LIMIT 1 on that side.
+                        # Ordering the joins may then lift the side's conditions above the limit.
                         self._disable(cursor, "statistics_propagation")
                     for name in (each.name for each in step.tables) if step else ():
                         with self._lock:
@@ -175,11 +179,6 @@ class Workbench:
         if str(error).startswith("Out of Memory"):
             return errors.OperationalError(f"The query needs more than its memory_limit: {embedded.message_of(error)}")
         return embedded.translate(error)
-
-
-def _may_have_subquery_in_semi_join(step: Compute) -> bool:
-    """If such an ON names only the right side, DuckDB 2.0 may test it on that side's first row alone."""
-    return "(SELECT " in step.text.partition(" SEMI JOIN ")[2].partition(" ON ")[2]
 
 
 def _give(cursor: embedded.Instance, name: str, rows: Channel | pa.Table, step: Compute | None) -> None:
