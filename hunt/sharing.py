@@ -12,15 +12,17 @@ from unittest import mock
 import pyarrow as pa
 
 import plait
-from plait.algebra.queries import Select
+from plait.algebra.queries import Expr, Ref, Select
 from plait.execution.reading import Deliver, Reading
 from plait.languages import syntax
 from plait.pipeline import pipeline, preparing
 from plait.planner import planning
 from plait.planner.plan import Plan
 from plait.planner.steps import Compute, Step
+from plait.sources import decoding
 
-Fetched = dict[Hashable, list[tuple[int, pa.RecordBatch]]]
+Fetched = dict[Hashable, Any]
+"""The batches of each statement, and the values of each column of text that DuckDB has cast."""
 
 
 class SamePlan(plait.Error):
@@ -45,6 +47,7 @@ class Shared:
             mock.patch.object(planning, "_placer", _once(planning._placer)),
             mock.patch.object(preparing, "_check_columns", self._unless_repeated(preparing._check_columns)),
             mock.patch.object(Reading, "fetch", self._remembering(Reading.fetch)),
+            mock.patch.object(decoding, "cast", self._casting_once(decoding.cast)),
         ):
             yield
 
@@ -73,6 +76,15 @@ class Shared:
                 self._fetched[query] = batches
             for batch in self._fetched[query]:
                 deliver(*batch)
+
+        return remembered
+
+    def _casting_once(self, cast: Callable[..., pa.Array]) -> Callable[..., pa.Array]:
+        def remembered(texts: pa.Array, of: Expr, source: str, *, through: str | None = None) -> pa.Array:
+            key = tuple(texts.to_pylist()), of.column if isinstance(of, Ref) else of.type, through
+            if key not in self._fetched:
+                self._fetched[key] = cast(texts, of, source, through=through)
+            return self._fetched[key]
 
         return remembered
 
