@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hunt.trees import ORDER, ROUNDED, Node, node
+from hunt.trees import OPTIONAL, ORDER, ROUNDED, Node, node
 from hunt.values import DOMAINS
 
 Rows = list[tuple[Any, ...]]
@@ -68,9 +68,23 @@ def _computes(query: Node) -> bool:
 
 
 def evaluations(query: Node) -> Iterator[str]:
-    """Queries that each compute one of its expressions on all the rows of its tables. Not all are valid."""
-    ctes = next((str(each) for each in query.children() if str(each).startswith("WITH")), "")
-    sources = (str(each) for each in query.descendants() if each.sort == "from")
+    """Queries that each compute one of its expressions on all the rows of its tables. Not all are valid.
+
+    Those of a subquery include the rows that its own conditions discard, since an outer condition may come first.
+    """
+    yield from _evaluations(query, query)
+    yield from _evaluations(query, _unfiltered(query))
+
+
+def _unfiltered(query: Node) -> Node:
+    if query.sort == OPTIONAL and str(query).startswith((" WHERE ", " HAVING ", " QUALIFY ")):
+        return Node("", ())
+    return query.with_each(_unfiltered)
+
+
+def _evaluations(query: Node, on: Node) -> Iterator[str]:
+    ctes = next((str(each) for each in on.children() if str(each).startswith("WITH")), "")
+    sources = (str(each) for each in on.descendants() if each.sort == "from")
     tables = {alias: text for text in sources if _ALIAS.fullmatch(alias := text.rpartition(" ")[2])}
     texts = dict.fromkeys(str(each) for each in query.descendants() if each.sort in DOMAINS and each.children())
     for text in itertools.chain(texts, _carried(texts, str(query), tables)):

@@ -4,8 +4,9 @@ import pytest
 
 import plait
 from hunt import loading
+from hunt.allowances import evaluations
 from hunt.federations import Column, Federation, Table
-from hunt.trees import CUT, ORDER, ROUNDED, Node, node
+from hunt.trees import CUT, OPTIONAL, ORDER, ROUNDED, Node, node
 from hunt.trials import Agreed, Failed, Skipped, Trials
 from hunt.ways import Way
 from plait.execution.workbench import Workbench
@@ -15,6 +16,7 @@ FEDERATION = Federation((Table("a", "duckdb", COLUMNS, (("1", "0", "1"), ("2", "
 NEGATIVE_ZERO = "DELETE FROM a; INSERT INTO a VALUES (1, '-0.0', 1)"
 TABLE = node("from", "a t1")
 OVERFLOW = node("int", "({} + 9223372036854775806)", node("int", "t1.n"))
+GROUPS = node("from", "(SELECT n FROM a GROUP BY n{}) t1", node(OPTIONAL, " HAVING max(id) < 3"))
 SQUARE = node("decimal", "({} * {})", node("decimal", "t1.m"), node("decimal", "t1.m"))
 
 
@@ -60,6 +62,7 @@ def test_equal_answers_agree(judge):
         ("ALTER TABLE a RENAME n TO m", "SELECT n FROM a", "", "no error"),
         (NEGATIVE_ZERO, "SELECT r FROM a WHERE id = 1", "", "wrong rows"),
         ("UPDATE a SET n = 0", node("", "SELECT {} FROM {}", OVERFLOW, TABLE), "", "DataError"),
+        ("UPDATE a SET n = 0", node("", "SELECT n FROM {} WHERE sign({}) = 1", GROUPS, OVERFLOW), "", "DataError"),
         ("UPDATE a SET n = 3", node("", "SELECT {} FROM {} WHERE id = 1", OVERFLOW, TABLE), "", "wrong rows"),
     ],
 )
@@ -137,3 +140,8 @@ def test_an_internal_error_that_the_oracle_does_not_meet_fails(judge, monkeypatc
 
     monkeypatch.setattr(Workbench, "result", failing)
     assert judge("", "SELECT reverse(n::VARCHAR) FROM a").symptom == "InternalError"
+
+
+def test_an_expression_may_fail_on_a_row_that_a_subquery_discards():
+    query = node("", "SELECT n FROM {} WHERE sign({}) = 1", GROUPS, OVERFLOW)
+    assert "SELECT (t1.n + 9223372036854775806) FROM (SELECT n FROM a GROUP BY n) t1" in evaluations(query)
