@@ -3,12 +3,16 @@
 import gzip
 import random
 import secrets
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import fs
 
 import plait
+from plait.sources.files.bucket import _MARKS, Bucket
 from testbed.relay import Relay
 
 
@@ -89,6 +93,63 @@ def test_a_broken_read_is_no_shorter_result(s3, wide, connect, table):
     with pytest.raises(plait.OperationalError, match="NETWORK_CONNECTION") as caught:
         connection.execute(query).fetchall()
     assert caught.value.source == "s"
+
+
+@pytest.mark.parametrize("table", ["parts", "j", "p"])
+def test_a_link_that_is_cut_within_any_reply_changes_no_answer(s3, bucket, connect, table):
+    files = {"parts/1.csv": "n\n60\n", "parts/2.csv": "n\n10\n", "j.json": '{"n": 70}', "p.parquet": {"n": [70]}}
+    with Relay(s3.port) as relay:
+        connection = connect(s3.url(bucket(files), relay.port))
+        for _ in range(2):
+            before = relay.bytes_down
+            assert connection.execute(f"SELECT sum(n) FROM {table}").fetchall() == [(70,)]
+        # The headers of each reply are longer than a step.
+        for size in range(0, relay.bytes_down - before, 400):
+            relay.cut_after(size)
+            assert connection.execute(f"SELECT sum(n) FROM {table}").fetchall() == [(70,)], size
+
+
+@pytest.fixture
+def file_system(connect):
+    return lambda url: Bucket(connect(url)._pipeline.catalog.source("s").config)
+
+
+def test_a_listing_that_is_cut_within_its_last_page_is_whole(s3, bucket, file_system):
+    name = bucket({f"t/{number}.csv": "n\n" for number in range(1001)})
+    with Relay(s3.port) as relay:
+        storage, before = file_system(s3.url(name, relay.port)), relay.bytes_down
+        storage._arrow.get_file_info(fs.FileSelector(name, recursive=True))
+        listing = relay.bytes_down - before
+        for short in range(600, 1600, 300):
+            relay.cut_after(listing - short)
+            assert len(storage.objects(Path(name))) == 1001
+
+
+def test_each_thread_reads_where_it_has_sought(s3, bucket, file_system):
+    name = bucket({"t.csv": "0123456789"})
+    with file_system(s3.url(name)).open(f"{name}/t.csv") as file, ThreadPoolExecutor(1) as other:
+        file.seek(2)
+        assert other.submit(lambda: (file.seek(5), file.read(2))).result() == (5, b"56")
+        assert file.read(2) == b"23"
+        assert other.submit(file.read, 99).result() == b"456789"
+        assert file.read(1) == b""
+
+
+def test_bytes_that_look_unwritten_are_read(s3, bucket, file_system):
+    name = bucket({"t.csv": b"".join(_MARKS)})
+    with file_system(s3.url(name)).open(f"{name}/t.csv") as file:
+        assert [file.read(1), file.read(7), file.read(8)] == [_MARKS[0][:1], _MARKS[0][1:], _MARKS[1]]
+
+
+def test_a_file_that_is_read_in_many_ranges_at_once_gives_its_rows(s3, wide, bucket, connect):
+    pads = pq.read_table(s3.folder / wide / "t.parquet")["pad"].to_pylist()
+    lines = "".join(f'{{"pad": "{number}{pad}"}}\n' for number in range(4) for pad in pads)
+    assert connect(s3.url(bucket({"j.json": lines}))).execute("SELECT count(DISTINCT pad) FROM j").fetchall() == [
+        (160_000,)
+    ]
+    connection = connect(s3.url(wide))
+    for _ in range(10):
+        assert connection.execute("SELECT count(DISTINCT pad) FROM t").fetchall() == [(40_000,)]
 
 
 def test_the_secret_may_stand_apart_and_is_never_shown(s3, wide, connect):

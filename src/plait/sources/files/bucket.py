@@ -1,0 +1,149 @@
+"""S3-compatible storage as a file system for DuckDB. Arrow fetches the ranges that DuckDB asks for.
+
+If a connection ends within the headers of a reply, Arrow reports success: a listing then ends early, an object has no
+bytes, and a range leaves its buffer as it was. So such answers are asked for a second time.
+"""
+
+import contextlib
+import datetime
+import io
+import re
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import fsspec
+import pyarrow as pa
+from pyarrow import fs
+
+from plait import errors
+from plait.sources.config import SourceConfig
+
+SCHEME = "s3://"
+_OPTIONS = ("region", "endpoint", "session_token")
+_FULL_PAGE = 999
+"""A page of a listing has 1,000 keys, and Arrow leaves out that of the folder itself."""
+_MARKS = (b"\xa5" * 8, b"\x5a" * 8)
+"""One that is still at the end of a buffer was not overwritten, or is what the range ends in. It cannot end in both."""
+
+_Answer = TypeVar("_Answer")
+
+
+class Bucket(fsspec.AbstractFileSystem):  # type: ignore[misc]
+    """What DuckDB asks of a file system. It loses the class of an exception, so the last one is kept here."""
+
+    protocol, cachable = "s3", False
+
+    def __init__(self, config: SourceConfig) -> None:
+        super().__init__()
+        self._config, self._arrow = config, _file_system(config)
+        self.failure: errors.Error | None = None
+
+    def objects(self, root: Path) -> list[Path]:
+        with self.asking():
+            if len(root.parts) > 1 and self._arrow.get_file_info(str(root)).is_file:
+                return [root]
+            selector = fs.FileSelector(str(root), allow_not_found=True, recursive=True)
+            listed = self._arrow.get_file_info(selector)
+            if not 0 < len(listed) < _FULL_PAGE:
+                listed = max(self._arrow.get_file_info(selector), listed, key=len)
+        return sorted(Path(each.path) for each in listed if each.is_file)
+
+    @classmethod
+    def _strip_protocol(cls, path: str) -> str:
+        return path.removeprefix(SCHEME)
+
+    def glob(self, path: str, *_: object, **__: object) -> list[str]:
+        """DuckDB is given only whole names, in which it takes these brackets for escapes."""
+        return [re.sub(r"\[([*?\[])\]", r"\1", self._strip_protocol(path))]
+
+    def info(self, path: str, **_: object) -> dict[str, Any]:
+        with self.asking():
+            found = _again_if_empty(self._arrow.get_file_info, self._strip_protocol(path), lambda each: each.size)
+        if not found.is_file:
+            raise FileNotFoundError(2, "No such object", path)
+        return {"name": found.path, "size": found.size, "type": "file", "mtime": found.mtime}
+
+    def modified(self, path: str) -> datetime.datetime:
+        moment: datetime.datetime = self.info(path)["mtime"]
+        return moment
+
+    def _open(self, path: str, *_: object, **__: object) -> "_Object":
+        with self.asking():
+            return _Object(_again_if_empty(self._arrow.open_input_file, path, lambda each: each.size()), self)
+
+    @contextlib.contextmanager
+    def asking(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            is_lost = isinstance(error, ConnectionError) or "NETWORK_CONNECTION" in str(error)
+            kind = errors.Outage if is_lost else errors.OperationalError
+            self.failure = self._config.error(kind, f'Source "{self._config.name}" failed: {str(error).rstrip(".")}.')
+            raise self.failure from None
+
+
+def _again_if_empty(ask: Callable[[str], _Answer], path: str, size: Callable[[_Answer], int | None]) -> _Answer:
+    return ask(path) if size(answer := ask(path)) == 0 else answer
+
+
+class _Object(io.RawIOBase):
+    """DuckDB's threads share one. Each seeks and then reads, with no lock around the two."""
+
+    def __init__(self, stored: pa.NativeFile, bucket: Bucket) -> None:
+        self._stored, self._bucket = stored, bucket
+        self._position = 0
+        self._sought: dict[int, int] = {}
+        """Where the next read of a thread begins, if it has been seeking since its last."""
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        thread = threading.get_ident()
+        position: int = offset + (0, self._sought.get(thread, self._position), self._stored.size())[whence]
+        self._position = self._sought[thread] = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        start = self._sought.pop(threading.get_ident(), self._position)
+        if wanted := memoryview(buffer)[: max(self._stored.size() - start, 0)]:
+            with self._bucket.asking():
+                self._fill(wanted, start)
+        self._position = start + len(wanted)
+        return len(wanted)
+
+    def _fill(self, buffer: memoryview, start: int) -> None:
+        for mark in (each[: len(buffer)] for each in _MARKS):
+            buffer[-len(mark) :] = mark
+            count = self._stored.get_stream(start, len(buffer)).readinto(buffer)
+            if count == len(buffer) and buffer[-len(mark) :] != mark:
+                return
+        raise ConnectionError(f"the {len(buffer):,} bytes that were asked for did not arrive")
+
+
+def _file_system(config: SourceConfig) -> fs.S3FileSystem:
+    """Whatever is not passed here, Amazon's library looks for in the environment and on the network."""
+    address = config.address()
+    options = dict(address.options)
+    if unknown := next((name for name in options if name not in _OPTIONS), None):
+        raise config.unknown_option(unknown, _OPTIONS, f" Use {errors.either(_OPTIONS)}.")
+    (bucket, port), *others = address.hosts
+    if "region" not in options or not bucket or port or others or bool(address.user) != bool(address.password):
+        raise config.wrong_url(
+            "is not of the form s3://key:secret@bucket/path?region=NAME. "
+            "A public bucket needs no key and secret, and another service than Amazon's also &endpoint=URL.",
+        )
+    login = {"access_key": address.user, "secret_key": address.password, "session_token": options.get("session_token")}
+    return fs.S3FileSystem(
+        **(login if address.user else {"anonymous": True}),
+        region=options["region"],
+        endpoint_override=options.get("endpoint"),
+        connect_timeout=config.connect_timeout,
+        request_timeout=config.statement_timeout or config.connect_timeout,
+        retry_strategy=fs.AwsDefaultS3RetryStrategy(max_attempts=2),
+    )
