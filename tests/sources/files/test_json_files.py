@@ -72,3 +72,8 @@ def test_a_late_value_that_does_not_fit_names_the_override(source, usual, late):
 def test_a_broken_file_is_no_shorter_table(source, content, message):
     with pytest.raises(plait.DataError, match=message):
         source({"t.json": content}).execute("SELECT count(*) FROM t").fetchall()
+
+
+def test_late_keys_do_not_hide_each_other(source):
+    content = '{"a": 1}\n' * SAMPLE_ROWS + '{"b": 2}\n' * SAMPLE_ROWS + '{"c": 3}\n'
+    assert source({"t.jsonl": content}).execute("FROM t ORDER BY c LIMIT 1").fetchall() == [(None, None, 3)]

@@ -54,11 +54,8 @@ class Json(Format):
             # A key that only some records have is a column too, so keys are sought far beyond the sample.
             early = f"SELECT json FROM ({self._records(list(enumerate(files)))}) LIMIT {_KEY_ROWS}"
             unseen = f"NOT list_has_all({text_list(list(structure))}::VARCHAR[], json_keys(json))"
-            structure |= {
-                key: shape
-                for key, shape in self._structure(f"FROM ({early}) WHERE {unseen} LIMIT {SAMPLE_ROWS}")[0].items()
-                if key not in structure
-            }
+            late = self._structure(f"FROM ({early}) WHERE {unseen}")[0]
+            structure |= {key: shape for key, shape in late.items() if key not in structure}
         if not structure:
             raise self.unreadable(files[0], "it holds no object with a key, so it has no columns.")
         shapes: dict[str, _Shape | csv_types.Form] = {key: _shape(each, 1) for key, each in structure.items()}
