@@ -10,6 +10,7 @@ from plait.sources.files.format import SAMPLE_ROWS
     ("name", "content"),
     [
         ("t.json", '[{"n": 1},\n {"n": 2}]\n'),
+        pytest.param("t.json", '[{"n": 1}, {"n": 2}]' + " " * 5000, id="padded"),
         ("t.json", '\ufeff[{"n": 1}, {"n": 2}]'),
         ("t.json", '{\n "n": 1\n}\n{\n "n": 2\n}'),
         ("t.jsonl", '\ufeff{"n": 1}\r\n\r\n  {"n": 2}'),
@@ -63,6 +64,7 @@ def test_a_late_value_that_does_not_fit_names_the_override(source, usual, late):
     ("content", "message"),
     [
         ('[{"n": 1},', "not closed"),
+        pytest.param('[{"n": 1},' + " " * 5000, "not closed", id="padded"),
         ('[{"n": 1}, 2]', "not an object"),
         ("[]", "no columns"),
         ('[{"n": 1}]'.encode("utf-16"), "Save it as UTF-8"),

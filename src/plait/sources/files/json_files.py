@@ -114,14 +114,14 @@ class Json(Format):
             self.require_whole(file)
             return
         end = b""
-        if file.compression:
-            for chunk in self.chunks(file):
-                end = chunk.rstrip() or end
-        else:
+        if not file.compression:
             with self.opened(file) as stream:
                 stream.seek(max(self.session.size(file) - _EDGE_BYTES, 0))
                 end = stream.read().rstrip()
-        if end and not end.endswith(b"]"):
+        if not end:
+            for chunk in self.chunks(file):
+                end = chunk.rstrip() or end
+        if not end.endswith(b"]"):
             raise self.unreadable(file, "its array is not closed at the end of the file.")
 
     def _records(self, files: Sequence[tuple[int, File]]) -> str:
