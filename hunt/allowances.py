@@ -67,13 +67,12 @@ def _computes(query: Node) -> bool:
     return query.sort in DOMAINS and bool(query.children() and _ARITHMETIC.search(own))
 
 
-def evaluations(query: Node) -> Iterator[str]:
+def evaluations(query: Node) -> Iterable[str]:
     """Queries that each compute one of its expressions on all the rows of its tables. Not all are valid.
 
     Those of a subquery include the rows that its own conditions discard, since an outer condition may come first.
     """
-    yield from _evaluations(query, query)
-    yield from _evaluations(query, _unfiltered(query))
+    return dict.fromkeys(sql for on in (query, _unfiltered(query)) for sql in _evaluations(query, on))
 
 
 def _unfiltered(query: Node) -> Node:

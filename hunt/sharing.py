@@ -6,6 +6,7 @@ The sources do not change while they are hunted, so the same plan, or the same s
 import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
@@ -21,8 +22,12 @@ from plait.planner.plan import Plan
 from plait.planner.steps import Compute, Step
 from plait.sources import decoding
 
-Fetched = dict[Hashable, Any]
-"""The batches of each statement, and the values of each column of text that DuckDB has cast."""
+
+@dataclass(frozen=True)
+class Fetched:
+    batches: dict[Select, list[tuple[int, pa.RecordBatch]]] = field(default_factory=dict)
+    casts: dict[Hashable, pa.Array] = field(default_factory=dict)
+    """What DuckDB has made of each column of text."""
 
 
 class SamePlan(plait.Error):
@@ -70,11 +75,11 @@ class Shared:
 
     def _remembering(self, fetch: Callable[..., None]) -> Callable[..., None]:
         def remembered(reading: Reading, query: Select, deliver: Deliver, *others: Any) -> None:
-            if query not in self._fetched:
+            if query not in self._fetched.batches:
                 batches: list[tuple[int, pa.RecordBatch]] = []
                 fetch(reading, query, lambda *batch: batches.append(batch), *others)
-                self._fetched[query] = batches
-            for batch in self._fetched[query]:
+                self._fetched.batches[query] = batches
+            for batch in self._fetched.batches[query]:
                 deliver(*batch)
 
         return remembered
@@ -82,9 +87,9 @@ class Shared:
     def _casting_once(self, cast: Callable[..., pa.Array]) -> Callable[..., pa.Array]:
         def remembered(texts: pa.Array, of: Expr, source: str, *, through: str | None = None) -> pa.Array:
             key = tuple(texts.to_pylist()), of.column if isinstance(of, Ref) else of.type, through
-            if key not in self._fetched:
-                self._fetched[key] = cast(texts, of, source, through=through)
-            return self._fetched[key]
+            if key not in self._fetched.casts:
+                self._fetched.casts[key] = cast(texts, of, source, through=through)
+            return self._fetched.casts[key]
 
         return remembered
 

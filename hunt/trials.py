@@ -79,7 +79,7 @@ class Trials:
 
     def __init__(self, oracle: duckdb.DuckDBPyConnection, connection: plait.Connection) -> None:
         self._oracle, self._connection = oracle, connection
-        self._fetched: Fetched = {}
+        self._fetched = Fetched()
         self._steps = ""
         """Of the last run."""
 
