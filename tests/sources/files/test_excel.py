@@ -110,3 +110,16 @@ def test_an_old_format_or_a_missing_reader_is_named(source, monkeypatch):
     for url in ("", "t.xlsx"):
         with pytest.raises(plait.ProgrammingError, match=r'pip install "plait\[excel\]"'):
             source(files, url).execute("FROM f.t")
+
+
+@pytest.mark.parametrize("keys", [{}, {"csv": {"decimal": ","}}, {"types": {"t.price": "DECIMAL(8, 3)"}}])
+def test_a_number_keeps_its_value_among_texts_with_a_decimal_comma(source, keys):
+    rows = [[None, "weight", "price"], [None, 1.125, "1.234,50 €"], [], [None, 2, "2.125"], [None, 3, -2.125]]
+    assert rows_of(source, rows, **keys) == [(1.125, 1234.5), (2, 2125), (3, -2.125)]
+
+
+def test_a_number_keeps_its_value_where_texts_with_a_decimal_comma_were(source, put):
+    connection = source({"book.xlsx": workbook(t=[["price"], ["2,50 €"]])}, "book.xlsx")
+    assert connection.execute("FROM t").fetchall() == [(2.5,)]
+    put({"book.xlsx": workbook(t=[["price"], [2.125], [2.5]])})
+    assert connection.execute("FROM t").fetchall() == [(2.125,), (2.5,)]

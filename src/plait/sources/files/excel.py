@@ -6,14 +6,17 @@ import datetime
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from plait import errors
+from plait.algebra.tables import fold
+from plait.sources.config import CsvOptions
 from plait.sources.decoding import EXACT_IN_DOUBLE
 from plait.sources.files.csv_files import COPIED_ROWS, Csv
+from plait.sources.files.csv_types import Form
 from plait.sources.files.discovery import File
 from plait.sources.files.format import CHUNK_BYTES, Field, Rows
 
@@ -24,6 +27,17 @@ _CODE_FORMAT = re.compile(r"0(?:0|\\?[- ])*0")
 
 class Unreadable(Exception):
     pass
+
+
+@dataclass(frozen=True)
+class _Version:
+    """What a sheet's copy was made from."""
+
+    modified: int
+    size: int
+    options: CsvOptions
+    fractions: dict[int, set[int]] = field(default_factory=dict, compare=False)
+    """By column of the copy, the rows whose cell is a number with a fraction, which a text may be spelled like."""
 
 
 def sheet_names(path: Path) -> list[str]:
@@ -37,7 +51,7 @@ class Excel(Csv):
         return super().describe([self._as_csv(file) for file in files])
 
     def rows(self, files: Sequence[File], fields: Sequence[Field]) -> Rows:
-        return super().rows([self._as_csv(file) for file in files], fields)
+        return super().rows([self._with_commas(file, fields) for file in files], fields)
 
     def unreadable(self, file: File, reason: str) -> errors.DataError:
         """A line of the copy is the row with that number."""
@@ -48,10 +62,10 @@ class Excel(Csv):
         # The copy's spelling is Plait's own, whatever the source's CSV files are like.
         self.options = replace(self.options, delimiter=",", encoding=None)
         status = Path(file.path).stat()
-        version = status.st_mtime_ns, status.st_size, self.options
+        version = _Version(status.st_mtime_ns, status.st_size, self.options)
         if (kept := self.session.kept.get(file)) is None or kept[0] != version:
             try:
-                copy = self.copy(file, self._chunks(file))
+                copy = self.copy(file, _csv_chunks(self._texts(file, version.fractions)))
             except ModuleNotFoundError:
                 raise self.session.config.lacks("excel") from None
             except Unreadable as error:
@@ -61,20 +75,44 @@ class Excel(Csv):
         self.copies[path] = file
         return File(path, "csv", None)
 
-    def _chunks(self, file: File) -> Iterator[bytes]:
+    def _with_commas(self, file: File, fields: Sequence[Field]) -> File:
+        """The copy, with its numbers respelled in each column whose texts have a decimal comma. There 2.125 is 2125."""
+        copy = self._as_csv(file)
+        version, _ = self.session.kept[file]
+        assert isinstance(version, _Version)
+        keys = {fold(each.key) for each in fields if isinstance(each.form, Form) and _has_comma(each.form)}
+        names = header.names if keys and not self.options.decimal and (header := self._header(copy)) else ()
+        columns = [at for at, name in enumerate(names) if name and fold(name) in keys and at in version.fractions]
+
+        def respelled(rows: Iterable[list[str]]) -> Iterator[list[str]]:
+            for number, row in enumerate(rows):
+                for at in (at for at in columns if number in version.fractions[at]):
+                    row[at] = row[at].replace(".", ",")
+                yield row
+
+        if not columns:
+            return copy
+        with open(copy.path, encoding="utf-8", newline="") as text:
+            return File(self.copy(file, _csv_chunks(respelled(csv.reader(text)))), "csv", None)
+
+    def _texts(self, file: File, fractions: dict[int, set[int]]) -> Iterator[list[str]]:
+        """The rows of the copy. Fills in `fractions`."""
         values = list(self._values(file))
         self._fill_merged(file, values)
         rows = [[self._spelled(value) for value in row] for row in values]
         # skip_rows counts lines, so a title or a name must not break its line.
         first = next((at for at, row in enumerate(rows) if at >= (self.options.skip_rows or 0) and any(row)), 0)
-        for row in rows[: first + (self.options.header is not False)]:
+        start = first + (self.options.header is not False)
+        for row in rows[:start]:
             row[:] = (" ".join(text.splitlines()) for text in row)
         # A sheet's rows end at their last cell, and its table may begin in any column.
         used = sorted({at for row in rows[self.options.skip_rows or 0 :] for at, text in enumerate(row) if text})
-        padded = ([row[at] if at < len(row) else "" for at in used] for row in rows)
-        while batch := list(itertools.islice(padded, COPIED_ROWS)):
-            csv.writer(written := io.StringIO()).writerows(batch)
-            yield written.getvalue().encode()
+        for number, row in enumerate(rows):
+            texts = [row[at] if at < len(row) else "" for at in used]
+            for column, at in enumerate(used if number >= start else ()):
+                if "." in texts[column] and isinstance(values[number][at], float):
+                    fractions.setdefault(column, set()).add(number)
+            yield texts
 
     def _values(self, file: File) -> Iterator[list[Any]]:
         blanks = set()
@@ -130,6 +168,16 @@ class Excel(Csv):
                 minutes, seconds = divmod(round(abs(value).total_seconds()), 60)
                 return f"{'-' * (value.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
         return str(value)
+
+
+def _has_comma(form: Form) -> bool:
+    return form.spelling is not None and form.spelling.mark == ","
+
+
+def _csv_chunks(rows: Iterator[list[str]]) -> Iterator[bytes]:
+    while batch := list(itertools.islice(rows, COPIED_ROWS)):
+        csv.writer(written := io.StringIO()).writerows(batch)
+        yield written.getvalue().encode()
 
 
 def _as_shown(cell: Any) -> Any:
