@@ -1,6 +1,7 @@
 import datetime
 import io
 import sys
+import zipfile
 from decimal import Decimal
 
 import openpyxl
@@ -123,3 +124,25 @@ def test_a_number_keeps_its_value_where_texts_with_a_decimal_comma_were(source, 
     assert connection.execute("FROM t").fetchall() == [(2.5,)]
     put({"book.xlsx": workbook(t=[["price"], [2.125], [2.5]])})
     assert connection.execute("FROM t").fetchall() == [(2.125,), (2.5,)]
+
+
+def with_shared_string(book, text):
+    """Moves the text to where Excel keeps it. openpyxl writes it into its cell."""
+    main = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+    with zipfile.ZipFile(io.BytesIO(book)) as old, zipfile.ZipFile(stored := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            xml = old.read(name).decode().replace(f'"inlineStr"><is><t>{text}</t></is>', '"s"><v>0</v>')
+            assert text not in xml
+            part = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{kind}"/>'
+            new.writestr(name, xml.replace("</Types>", f"{part}</Types>"))
+        new.writestr("xl/sharedStrings.xml", f'<sst xmlns="{main}"><si><t>{text}</t></si></sst>')
+    return stored.getvalue()
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_escapes_are_their_characters(source, is_shared):
+    text = "a_x000D_\nb_x000d_c _x005F_x000D_ x005F_ _xD83D__xDE00_"
+    book = workbook(t=[["first_x000D_\nname"], [text]])
+    connection = source({"t.xlsx": with_shared_string(book, text) if is_shared else book})
+    assert connection.execute('SELECT "first name" FROM t').fetchall() == [("a\r\nb\rc _x000D_ x005F_ \U0001f600",)]

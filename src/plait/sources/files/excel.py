@@ -21,6 +21,8 @@ from plait.sources.files.discovery import File
 from plait.sources.files.format import CHUNK_BYTES, Field, Rows
 
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
+_ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
+"""UTF-16 code units, for what XML cannot hold. `_x005F_` is the underscore of a text that looks like one."""
 _CODE_FORMAT = re.compile(r"0(?:0|\\?[- ])*0")
 """Shows a number with leading zeros, as `00000` shows a postcode."""
 
@@ -156,6 +158,8 @@ class Excel(Csv):
         match value:
             case None:
                 return ""
+            case str():
+                return _ESCAPES.sub(_unescaped, value)
             case bool():
                 return str(value).lower()
             case float() if value.is_integer() and abs(value) <= EXACT_IN_DOUBLE:
@@ -168,6 +172,10 @@ class Excel(Csv):
                 minutes, seconds = divmod(round(abs(value).total_seconds()), 60)
                 return f"{'-' * (value.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
         return str(value)
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    return bytes.fromhex(re.sub("[_x]", "", escapes[0])).decode("utf-16-be", "replace")
 
 
 def _has_comma(form: Form) -> bool:
@@ -203,13 +211,30 @@ def _exists(cell: object) -> bool:
     return hasattr(cell, "coordinate")
 
 
+def _shared_strings(reader: Any) -> Iterator[str]:
+    """As they are stored. openpyxl drops each `x005F_`, after which a text cannot be told from an escape."""
+    from openpyxl.cell.text import Text
+    from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+    from openpyxl.xml.functions import iterparse
+
+    if (part := reader.package.find(SHARED_STRINGS)) is not None:
+        with reader.archive.open(part.PartName[1:]) as xml:
+            for _, node in iterparse(xml):
+                if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                    yield Text.from_tree(node).content
+                    node.clear()
+
+
 @contextlib.contextmanager
 def _workbook(path: Path, *, data_only: bool) -> Iterator[Any]:
     import openpyxl
 
     with path.open("rb") as stored:
         try:
-            with contextlib.closing(openpyxl.load_workbook(stored, read_only=True, data_only=data_only)) as workbook:
+            reader = openpyxl.reader.excel.ExcelReader(stored, read_only=True, data_only=data_only)
+            reader.read_strings = lambda: reader.shared_strings.extend(_shared_strings(reader))
+            reader.read()
+            with contextlib.closing(reader.wb) as workbook:
                 yield workbook
         except (errors.Error, Unreadable):
             raise
