@@ -1,8 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
 import pytest
 
 import plait
 from plait.algebra.queries import Call, Literal
-from tests.sources.reading import describe, ref, rows_of, select
+from tests.sources.reading import describe, ref, rows_of, select, wait_until
 
 ROWS = 20_000
 FILL = f"INSERT INTO t SELECT n, n % 10 FROM generate_series(1, {ROWS}) AS n"
@@ -107,3 +110,98 @@ def test_an_override_does_not_round_the_items_of_an_array(make_source, connect):
     assert connection.execute("SELECT whole FROM t").fetchall() == [([1, None],)]
     with pytest.raises(plait.DataError, match=r"s\.t\.half .*1\.5"):
         connection.execute("SELECT half FROM t").fetchall()
+
+
+LATE = ["CREATE TABLE late (n int NOT NULL, k int)", f"INSERT INTO late SELECT n + {ROWS}, k FROM t", "ANALYZE"]
+ATTACHABLE = [
+    "CREATE TABLE t (n int PRIMARY KEY, k int) PARTITION BY RANGE (n)",
+    f"CREATE TABLE early PARTITION OF t FOR VALUES FROM (1) TO ({ROWS + 1})",
+    FILL,
+    *LATE,
+]
+ATTACH = f"ALTER TABLE t ATTACH PARTITION late FOR VALUES FROM ({ROWS + 1}) TO (MAXVALUE)"
+
+
+def reads_of(session, cut):
+    """Several reads of `t` on a snapshot that this begins."""
+    table = describe(session, "t")
+    among = Call("in_integers", (ref(table, "n"), Literal(",".join(map(str, range(2 * ROWS + 1))), "VARCHAR")))
+    clauses = {"keys": {"where": (among,)}, "groups": {"group": (ref(table, "n"),)}}.get(cut, {})
+    query = select(table, "n", **clauses)
+    session.begin()
+    reads = [query, query] if cut == "fetches" else session.split(query)
+    assert len(reads) > 1
+    return reads
+
+
+def numbers(session, reads):
+    return sorted(n for each in reads for n in rows_of(session, each)["n"].to_pylist())
+
+
+@pytest.mark.parametrize("cut", ["pages", "keys", "groups", "fetches"])
+def test_a_partition_attached_between_reads_is_a_change(make_source, postgresql, open_session, cut):
+    session = open_session(url := make_source("postgresql", *ATTACHABLE))
+    first, *others = reads_of(session, cut)
+    rows_of(session, first)
+    postgresql.execute(url.rpartition("/")[2], ATTACH)
+    with pytest.raises(plait.OperationalError, match=r"partition .*refresh\(\)"):
+        numbers(session, others)
+    session.end()
+    assert set(numbers(session, reads_of(session, cut))) == set(range(1, 2 * ROWS + 1))
+
+
+@pytest.mark.parametrize("cut", ["pages", "keys", "groups", "fetches"])
+def test_a_first_child_gained_between_reads_is_not_read(make_source, postgresql, open_session, cut):
+    session = open_session(url := make_source("postgresql", *PLAIN, *LATE))
+    first, *others = reads_of(session, cut)
+    found = numbers(session, [first])
+    postgresql.execute(url.rpartition("/")[2], "ALTER TABLE late INHERIT t")
+    assert set(found + numbers(session, others)) == set(range(1, ROWS + 1))
+
+
+def test_a_table_that_others_inherit_from_is_read_in_one_statement(make_source, open_session):
+    session = open_session(make_source("postgresql", *PLAIN, *LATE, "ALTER TABLE late INHERIT t"))
+    table = describe(session, "t")
+    among = Call("in_integers", (ref(table, "n"), Literal(",".join(map(str, range(ROWS))), "VARCHAR")))
+    session.begin()
+    assert [len(session.split(select(table, "n", where=where))) for where in [(), (among,)]] == [1, 1]
+    assert numbers(session, [select(table, "n")]) == list(range(1, 2 * ROWS + 1))
+
+
+def test_a_partition_is_read_whole_or_not_at_all_while_it_is_detached(make_source, postgresql, open_session):
+    url = make_source("postgresql", *ATTACHABLE, ATTACH)
+    before, during = open_session(url), open_session(url)
+    first, *others = reads_of(before, "pages")
+    found = numbers(before, [first])
+    with postgresql.connect(url.rpartition("/")[2]) as writer:
+        # It waits for the reader, and so stays half done.
+        writer.execute("SET lock_timeout = '200ms'")
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            writer.execute("ALTER TABLE t DETACH PARTITION late CONCURRENTLY")
+    assert sorted(found + numbers(before, others)) == list(range(1, 2 * ROWS + 1))
+    assert numbers(during, reads_of(during, "pages")) == list(range(1, ROWS + 1))
+
+
+def test_a_partition_detached_since_the_snapshot_is_a_change(make_source, postgresql, open_session):
+    session = open_session(url := make_source("postgresql", *ATTACHABLE, ATTACH))
+    reads = reads_of(session, "pages")
+    session.share()
+    postgresql.execute(url.rpartition("/")[2], "ALTER TABLE t DETACH PARTITION late")
+    with pytest.raises(plait.OperationalError, match="partition"):
+        numbers(session, reads)
+
+
+def test_a_partition_attached_as_a_read_starts_is_a_change(make_source, postgresql, open_session):
+    session = open_session(url := make_source("postgresql", *ATTACHABLE))
+    first, *_ = reads_of(session, "fetches")
+    session.share()
+    with ThreadPoolExecutor() as pool, postgresql.connect(url.rpartition("/")[2]) as writer:
+        with writer.transaction():
+            # The read passes its checks, and then waits for this index.
+            writer.execute("REINDEX INDEX early_pkey")
+            reading = pool.submit(rows_of, session, first)
+            waiting = "SELECT FROM pg_locks WHERE relation = 'early_pkey'::regclass AND NOT granted"
+            wait_until(lambda: writer.execute(waiting).rowcount)
+            writer.execute(ATTACH)
+        with pytest.raises(plait.OperationalError, match="partition"):
+            reading.result()

@@ -6,9 +6,11 @@ from decimal import Context, Decimal
 from plait.algebra import types
 from plait.algebra.costs import Costs
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Scan, Select, combine
+from plait.algebra.tables import Table
 from plait.algebra.types import Family
 from plait.embedded import quote_text
 from plait.sources.dialect import CALENDAR, EVERYTHING, Dialect, has_small_bounds, payload
+from plait.sources.postgres.schema import Heap
 from plait.sources.postgres.types import KINDS, LOOSE_SCALE, Stored
 
 NOT_A_NUMBER = "plait found NaN in "
@@ -183,6 +185,15 @@ class PostgresDialect(Dialect):
                     return None
         column, complaint = self.stored(ref), self.text(f"{NOT_A_NUMBER}{ref.alias} {ref.column.name} ")
         return f"({column} <> 'NaN' OR ({complaint} || {column})::int4 IS NULL)"
+
+
+class ReadingDialect(PostgresDialect):
+    """For a read that follows the check of its tables' columns, which also fails if a table has gained a child."""
+
+    def table(self, table: Table) -> str:
+        """A child that is newer than the snapshot passes that check, and would be read."""
+        is_childless = isinstance(table.layout, Heap) and table.layout.children is None and table.columns
+        return f"ONLY {super().table(table)}" if is_childless else super().table(table)
 
 
 def _has_own_collation(ref: Ref) -> bool:

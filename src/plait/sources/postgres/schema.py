@@ -3,13 +3,13 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, TableName, distinct_names
 from plait.sources.postgres.types import mapped
 
 PAGE_BYTES = 8192
-_TID_RANGE_VERSION = 140000
+_TID_RANGE_VERSION = _CONCURRENT_DETACH_VERSION = 140000
 
 LIST_TABLES = """
 SELECT json_build_array(current_schemas(false), (
@@ -21,6 +21,7 @@ SELECT json_build_array(current_schemas(false), (
 
 CHANGED = "plait found other columns in "
 """Begins the text with which a check of a table fails. The table's name follows."""
+REPARTITIONED = "plait found other partitions in "
 _STAMP = """(SELECT encode(sha256(convert_to(array_agg(
   (attname, atttypid, atttypmod, attcollation, attnotnull) ORDER BY attnum)::text || c.relhassubclass, 'UTF8')), 'hex')
  FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)"""
@@ -79,6 +80,8 @@ class Heap:
     """The pages of the largest partition: how far ranges of `ctid` must reach."""
     toast_bytes: int
     splittable: bool
+    children: Literal["partitions", "heirs"] | None
+    """The server finds them anew for each statement, whatever its snapshot."""
 
 
 def listing(source: str, answer: bytes) -> Listing:
@@ -98,6 +101,18 @@ def check_statement(table: Table, quoted_name: str) -> str:
         f"SELECT ('{CHANGED}' || relname)::int4 FROM pg_catalog.pg_class c "
         f"WHERE oid = {quoted_name}::regclass AND {_STAMP} <> '{stamp}'; "
         for stamp in stamps
+    )
+
+
+def partitions_statement(quoted_name: str, version: int) -> str:
+    """Fails if the table's partitions, which `pg_partition_tree` finds as a read does, are not the snapshot's."""
+    attached = " AND NOT inhdetachpending" if version >= _CONCURRENT_DETACH_VERSION else ""
+    return (
+        f"WITH RECURSIVE tree(oid) AS (SELECT {quoted_name}::regclass::oid UNION ALL "
+        f"SELECT inhrelid FROM pg_catalog.pg_inherits, tree WHERE inhparent = tree.oid{attached}) "
+        f"SELECT ('{REPARTITIONED}' || coalesce(oid, relid::oid))::int4 "
+        f"FROM tree FULL JOIN pg_catalog.pg_partition_tree({quoted_name}) ON oid = relid::oid "
+        "WHERE oid IS NULL OR relid IS NULL; "
     )
 
 
@@ -141,7 +156,13 @@ def _heap(found: dict[str, Any], version: int) -> Heap | None:
     heaps = found["heaps"] or []
     pages = [(size or 0) // PAGE_BYTES for _, size, _ in heaps]
     splittable = version >= _TID_RANGE_VERSION and found["whole"] and all(plain for plain, _, _ in heaps)
-    return Heap(sum(pages), max(pages, default=0), sum(toast or 0 for _, _, toast in heaps), splittable)
+    return Heap(
+        sum(pages),
+        max(pages, default=0),
+        sum(toast or 0 for _, _, toast in heaps),
+        splittable,
+        "partitions" if found["kind"] == "p" else "heirs" if found["parent"] else None,
+    )
 
 
 def _rows(found: dict[str, Any], heap: Heap | None, columns: int) -> float | None:

@@ -13,7 +13,7 @@ from plait.algebra.tables import Listing, Table, TableName
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
 from plait.sources.postgres import schema, splitting, transport
-from plait.sources.postgres.dialect import NOT_A_NUMBER, PostgresDialect
+from plait.sources.postgres.dialect import NOT_A_NUMBER, PostgresDialect, ReadingDialect
 from plait.sources.postgres.link import Link, Refusal
 from plait.sources.postgres.schema import PAGE_BYTES, Heap
 from plait.sources.session import Warn, Workspace
@@ -43,7 +43,8 @@ class PostgresSession:
     def __init__(self, config: SourceConfig) -> None:
         self._config = config
         self._link = Link(config)
-        self.dialect = PostgresDialect(self._link.parameter("server_encoding"))
+        encoding = self._link.parameter("server_encoding")
+        self.dialect, self._reading = PostgresDialect(encoding), ReadingDialect(encoding)
         timeouts = {
             "statement_timeout": config.statement_timeout,
             "lock_timeout": config.lock_timeout,
@@ -56,6 +57,8 @@ class PostgresSession:
         """Statements that travel with the next one, to save their round trip."""
         self._checked: set[Table] = set()
         self._avoids_hashing = self._has_begun = False
+        self._has_other_reads = False
+        """Whether the snapshot has served a read, or is shared with another session."""
 
     def list_tables(self) -> Listing:
         return schema.listing(self._config.name, self._ask_alone(schema.LIST_TABLES)[0])
@@ -79,9 +82,10 @@ class PostgresSession:
         joining = f"SET TRANSACTION SNAPSHOT {self.dialect.text(snapshot)}; " if snapshot else ""
         self._opening = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {joining}{self._settings}"
         self._checked.clear()
-        self._avoids_hashing, self._has_begun = False, True
+        self._avoids_hashing, self._has_begun, self._has_other_reads = False, True, snapshot is not None
 
     def share(self) -> str | None:
+        self._has_other_reads = True
         return self._ask("SELECT pg_export_snapshot()")[0].decode()
 
     def split(self, query: Select) -> Sequence[Select]:
@@ -94,11 +98,15 @@ class PostgresSession:
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         carrier = transport.Transport(query, self._config.name, warn)
-        select = self.dialect.statement(query)
+        select = self._reading.statement(query)
         # Values travel as text, so nothing else would show that a column has another type now.
         for table in {scan.table for scan in query.scans()} - self._checked:
             self._opening += schema.check_statement(table, self.dialect.text(self.dialect.table(table)))
             self._checked.add(table)
+        # Before the read, the check keeps partitions from leaving. After it, it finds one that came in between.
+        check = self._partitions_check(query) if self._has_other_reads else ""
+        self._opening += check
+        self._has_other_reads = True
         # The server tends to underrate such groups by far, and its hash table then spills.
         if (avoids := is_grouped_in_key_order(query)) != self._avoids_hashing:
             self._opening += f"SET LOCAL enable_hashagg TO {'off' if avoids else 'DEFAULT'}; "
@@ -107,13 +115,13 @@ class PostgresSession:
             if (capacity := _packed_capacity(query)) is not None:
                 # An answer that turns out too large to pack is read again as rows, from the same snapshot.
                 bounded = select if _is_closed_range(query) else f"SELECT * FROM ({select}) AS q LIMIT {capacity + 1}"
-                answer = b"".join(self._link.copy(self._opened(carrier.packed_statement(bounded))))
+                answer = b"".join(self._link.copy(self._opened(f"{carrier.packed_statement(bounded)}; {check}")))
                 rows = carrier.packed_rows(answer)
                 if rows <= capacity or _is_closed_range(query):
                     if rows:
                         yield carrier.from_packed(answer)
                     return
-            pieces = self._link.copy(self._opened(carrier.rows_statement(select)), transport.CSV_PREFIX)
+            pieces = self._link.copy(self._opened(f"{carrier.rows_statement(select)}; {check}"), transport.CSV_PREFIX)
             try:
                 yield from map(carrier.from_rows, pieces)
             except (GeneratorExit, errors.DataError):
@@ -152,6 +160,14 @@ class PostgresSession:
         self._has_begun = False
         return self._ask(f"{sql}; ROLLBACK")
 
+    def _partitions_check(self, query: Select) -> str:
+        """It locks every partition, so a snapshot's only read goes without: one statement agrees with itself."""
+        return "".join(
+            schema.partitions_statement(self.dialect.text(self.dialect.table(table)), self._link.version)
+            for table in {scan.table for scan in query.scans()}
+            if isinstance(table.layout, Heap) and table.layout.children == "partitions"
+        )
+
     def _bounds(self, query: Select) -> tuple[int, int] | None:
         (batch,) = self.read(query, lambda _: None)
         low, high = (values[0].as_py() for values in batch.columns)
@@ -183,6 +199,8 @@ class PostgresSession:
             return self._config.error(errors.Outage, f'The connection to source "{name}" was lost, with its snapshot.')
         if schema.CHANGED in message:
             return self._config.changed("a table no longer has the same columns")
+        if schema.REPARTITIONED in message:
+            return self._config.changed("a partition was attached or detached during the query")
         if refusal.state in ("42P01", "42703", "42883", "42804"):
             return self._config.changed(message)
         kind = errors.DataError if refusal.state.startswith("22") else errors.OperationalError

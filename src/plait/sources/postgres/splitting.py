@@ -78,4 +78,7 @@ def by_groups(query: Select, connections: int, bounds: Callable[[Select], tuple[
 
 def _only_scan(query: Select) -> Scan | None:
     scans = query.scans()
-    return scans[0] if query.relations == tuple(scans) and len(scans) == 1 and query.limit is None else None
+    if query.relations != tuple(scans) or len(scans) != 1 or query.limit is not None:
+        return None
+    # Nothing would show that a table came to inherit from this one between two pieces.
+    return None if isinstance(heap := scans[0].table.layout, Heap) and heap.children == "heirs" else scans[0]
