@@ -190,3 +190,9 @@ def test_repeated_and_missing_names_are_numbered(source):
     cursor = source({"t.csv": ",id,ID, f0 ,file\n1,2,3,4,5\n"}).execute("FROM t")
     assert [column[0] for column in cursor.description] == ["column0", "id", "ID_1", "f0", "file"]
     assert cursor.fetchall() == [(1, 2, 3, 4, 5)]
+
+
+@pytest.mark.parametrize("rows", [2, 300])
+def test_a_row_of_blanks_is_left_out_wherever_it_stands(source, rows):
+    connection = source({"t.csv": "a,b\n" + ",x\n" * rows + " \t,\xa0\n,x\n"})
+    assert connection.execute("SELECT count(*) FROM t").fetchall() == [(rows + 1,)]

@@ -147,3 +147,21 @@ def test_a_wrong_path_is_explained(source, url, message):
     connection = source({"exports/orders.csv": "n\n1\n", "shop.db": ""}, url)
     with pytest.raises(plait.DatabaseError, match=message):
         connection.execute("FROM f.orders")
+
+
+@pytest.mark.parametrize("url", ["t", "t/**"])
+def test_a_hidden_name_is_ignored_unless_it_is_a_partition(source, url):
+    names = ["_d=1/a.csv", "._d=1.tmp/a.csv", "_d=1/_old=1.csv"]
+    connection = source({f"t/{name}": "n\n7\n" for name in names}, url)
+    assert connection.execute(f"FROM {tables(connection)[0]}").fetchall() == [(7, 1)]
+
+
+@pytest.mark.parametrize(("name", "line"), [("t.csv.gz", b"n\n"), ("t.jsonl.gz", b'{"n": 1}\n')])
+def test_a_gzip_file_with_a_wrong_checksum_is_refused(source, put, name, line):
+    last = b"123456\n" if line == b"n\n" else b'{"n": 123456}\n'
+    packed = gzip.compress(line + last * 400_000, compresslevel=0)
+    connection = source({name: packed})
+    assert connection.execute("SELECT max(n) FROM t").fetchall() == [(123456,)]
+    put({name: b"923456".join(packed.rsplit(b"123456", 1))})
+    with pytest.raises(plait.DataError, match="it is damaged"):
+        connection.execute("SELECT max(n) FROM t").fetchall()

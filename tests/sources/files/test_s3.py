@@ -1,6 +1,7 @@
 """Files in a bucket are read as those in a folder are."""
 
 import gzip
+import os
 import random
 import secrets
 from concurrent.futures import ThreadPoolExecutor
@@ -60,7 +61,13 @@ def test_a_prefix_is_a_folder(s3, bucket, connect):
 
 @pytest.mark.parametrize(
     ("path", "table", "rows"),
-    [("x/packed.csv.gz", "packed", 1), ("x/sales", "sales", 3), ("x/*/year=*3", "s", 2), ("**/*.parquet", "s", 3)],
+    [
+        ("x/packed.csv.gz", "packed", 1),
+        ("x/sales", "sales", 3),
+        ("x/*/year=*3", "s", 2),
+        ("**/*.parquet", "s", 3),
+        ("x/**.json", "s", 1),
+    ],
 )
 def test_a_url_may_name_one_table(s3, bucket, connect, path, table, rows):
     connection = connect(s3.url(f"{bucket(FILES)}/{path}"))
@@ -73,6 +80,40 @@ def test_each_query_sees_new_objects(s3, bucket, put, connect):
     assert connection.execute("SELECT sum(n) FROM t").fetchall() == [(1,)]
     put({s3.folder / name / "t/a.csv": "n\n10\n20\n", s3.folder / name / "t/b.csv": "n\n5\n"})
     assert connection.execute("SELECT sum(n) FROM t").fetchall() == [(35,)]
+
+
+def test_an_object_that_is_replaced_while_it_is_read_gives_no_mixture(s3, bucket, connect):
+    def write(path, value):
+        table = pa.table({"n": [value] * 400_000})
+        pq.write_table(table, path, row_group_size=20_000, compression="none", use_dictionary=False)
+
+    write(stored := s3.folder / (name := bucket({})) / "t.parquet", 1)
+    os.utime(stored, (1e9, 1e9))
+    write(newer := stored.with_suffix(".new"), 2)
+    with Relay(s3.port) as relay:
+        connection = connect(s3.url(name, relay.port))
+        assert connection.execute("SELECT DISTINCT n FROM t").fetchall() == [(1,)]
+        relay.after(1_500_000, lambda: newer.replace(stored))
+        with pytest.raises(plait.OperationalError, match=r"t\.parquet changed while it was read"):
+            connection.execute("SELECT DISTINCT n FROM t").fetchall()
+        assert connection.execute("SELECT DISTINCT n FROM t").fetchall() == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("table", "key", "words"), [("t", "t//a.csv", "has an empty part"), ("u", "u.csv/a.csv", "and a prefix")]
+)
+def test_a_key_that_no_path_could_have_fails_its_table(s3, bucket, connect, monkeypatch, table, key, words):
+    """The server keeps its objects in a folder, so the key is added to its listing."""
+    name, objects = bucket({"t/a.csv": "n\n1\n", "u.csv": "n\n2\n", "v.csv": "n\n3\n"}), Bucket.objects
+
+    def extra(root):
+        return {f"{name}/{key}": 0} if f"{name}/{key}".startswith(f"{root}/") else {}
+
+    monkeypatch.setattr(Bucket, "objects", lambda self, root: objects(self, root) | extra(root))
+    connection = connect(s3.url(name))
+    with pytest.raises(plait.OperationalError, match=words):
+        connection.execute(f"FROM s.{table}")
+    assert connection.execute("FROM s.v").fetchall() == [(3,)]
 
 
 def test_only_the_needed_parts_of_parquet_travel(s3, wide, connect):

@@ -39,16 +39,18 @@ class Bucket(fsspec.AbstractFileSystem):  # type: ignore[misc]
         super().__init__()
         self._config, self._arrow = config, _file_system(config)
         self.failure: errors.Error | None = None
+        self.opened: set[str] = set()
 
-    def objects(self, root: Path) -> list[Path]:
+    def objects(self, root: Path) -> dict[str, object]:
+        """The version of each, by its bucket and key."""
         with self.asking():
-            if len(root.parts) > 1 and self._arrow.get_file_info(str(root)).is_file:
-                return [root]
+            if len(root.parts) > 1 and (single := self._arrow.get_file_info(str(root))).is_file:
+                return {str(root): _version(single if single.size else self._arrow.get_file_info(str(root)))}
             selector = fs.FileSelector(str(root), allow_not_found=True, recursive=True)
             listed = self._arrow.get_file_info(selector)
             if not 0 < len(listed) < _FULL_PAGE:
                 listed = max(self._arrow.get_file_info(selector), listed, key=len)
-        return sorted(Path(each.path) for each in listed if each.is_file)
+        return {each.path: _version(each) for each in listed if each.is_file}
 
     @classmethod
     def _strip_protocol(cls, path: str) -> str:
@@ -70,6 +72,7 @@ class Bucket(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return moment
 
     def _open(self, path: str, *_: object, **__: object) -> "_Object":
+        self.opened.add(path)
         with self.asking():
             return _Object(_again_if_empty(self._arrow.open_input_file, path, lambda each: each.size()), self)
 
@@ -82,6 +85,10 @@ class Bucket(fsspec.AbstractFileSystem):  # type: ignore[misc]
             kind = errors.Outage if is_lost else errors.OperationalError
             self.failure = self._config.error(kind, f'Source "{self._config.name}" failed: {str(error).rstrip(".")}.')
             raise self.failure from None
+
+
+def _version(found: fs.FileInfo) -> object:
+    return found.size, found.mtime_ns
 
 
 def _again_if_empty(ask: Callable[[str], _Answer], path: str, size: Callable[[_Answer], int | None]) -> _Answer:

@@ -7,6 +7,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
@@ -15,14 +16,15 @@ from plait.algebra.tables import Column, TableName, fold
 from plait.embedded import quote_text
 from plait.sources import decoding
 from plait.sources.duckdb.session import Refusals
-from plait.sources.files import csv_extras, csv_types, spellings
+from plait.sources.files import csv_extras, csv_seams, csv_types, spellings
 from plait.sources.files.csv_header import Header, Unclear, read_header, records
 from plait.sources.files.discovery import File
 from plait.sources.files.format import SAMPLE_ROWS, Field, Format, Rows, path_list, sampled
 
 COPIED_ROWS = 4096
-_BUFFER_BYTES = 4 << 20
 _END_BYTES = 4096
+_VISIBLE = r"[^\t-\r\x1c-\x1f\x85\pZ]"
+"""What `str.strip` leaves."""
 
 
 class Csv(Format):
@@ -53,8 +55,8 @@ class Csv(Format):
         keys = [fold(field.key) for field in fields]
         alike: dict[object, list[tuple[int, File, Header]]] = {}
         for index, file in enumerate(files):
-            self.require_whole(file)
             if header := self._header(file):
+                header = self._as_checked(file, header)
                 alike.setdefault((header, file.compression), []).append((index, file, header))
         if not alike:
             nulls = "".join(f"NULL::VARCHAR AS f{index}, " for index in range(len(keys)))
@@ -94,7 +96,20 @@ class Csv(Format):
 
     def _header(self, file: File) -> Header | None:
         with self._text(file) as text:
-            return read_header(text, self.options, lambda: self._last_lines(file), tabs=file.extension == "tsv")
+            header = read_header(text, self.options, lambda: self._last_lines(file), tabs=file.extension == "tsv")
+        return replace(header, is_regular=False) if header and not self._is_utf8 else header
+
+    def _as_checked(self, file: File, header: Header) -> Header:
+        """This or else the copy reads a compressed file to its end, and so tests its checksum."""
+
+        def check() -> Header:
+            with self.opened(file) as stream:
+                if csv_seams.are_plain(stream, header, self.session.raise_if_stopped):
+                    return replace(header, has_plain_seams=True)
+            with self._text(file) as text:
+                return replace(header, is_regular=csv_seams.are_rows_whole(text, header, self.session.raise_if_stopped))
+
+        return self.session.checked(file, check, header) if header.is_regular else header
 
     def _last_lines(self, file: File) -> list[str]:
         """None of a compressed file, whose end lies behind all of it."""
@@ -108,7 +123,7 @@ class Csv(Format):
     def _scan(self, group: Sequence[tuple[int, File, Header]], keys: Sequence[str], limit: int | None = None) -> str:
         """Reads files that have the same header and compression."""
         _, file, header = group[0]
-        if header.is_regular and self._is_utf8:
+        if header.is_regular:
             paths = [file.path for _, file, _ in group]
             form = f"delim = {quote_text(header.delimiter)}, skip = {header.skipped}"
             form += f", compression = '{file.compression or 'none'}'"
@@ -120,10 +135,11 @@ class Csv(Format):
         values = [f"{self._nullified(by_key.get(key, 'NULL::VARCHAR'))} AS f{index}" for index, key in enumerate(keys)]
         values.append(f"{[index for index, _, _ in group]}[file_index::BIGINT + 1] AS file")
         columns = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
+        filled = " ".join(f"WHEN regexp_matches({cell}, '{_VISIBLE}') THEN true" for cell in cells)
         return (
             f"SELECT {', '.join(values)} FROM read_csv({path_list(paths)}, {form}, columns = {{{columns}}}, "
             """auto_detect = false, header = false, quote = '"', escape = '"', hive_partitioning = false, """
-            f"buffer_size = {_BUFFER_BYTES}) WHERE coalesce({', '.join(cells)}) IS NOT NULL"
+            f"buffer_size = {csv_seams.BUFFER_BYTES}, parallel = {header.has_plain_seams}) WHERE CASE {filled} END"
         )
 
     def _nullified(self, cell: str) -> str:
@@ -142,6 +158,8 @@ class Csv(Format):
                 for row in batch:
                     if len(row.cells) < width or any(row.cells[width:]):
                         raise Unclear(_ragged(row.first_line, len(row.cells), width))
+                    if csv_seams.is_too_long(row.cells):
+                        raise Unclear(_too_long(row.first_line))
                 csv.writer(written := io.StringIO()).writerows(row.cells[:width] for row in batch)
                 yield written.getvalue().encode()
 
@@ -189,12 +207,16 @@ def reason_of(message: str, table: TableName) -> str | None:
     if "Invalid unicode" in message:
         return _undecodable(table, "UTF-8")
     if "Maximum line size" in message:
-        return f"line {line[1]} is longer than 2 MB, or has a quote that is not closed."
+        return _too_long(int(line[1]))
     return f"a quote in line {line[1]} is not closed where its field ends."
 
 
 def _ragged(line: int, found: int, expected: int) -> str:
     return f"line {line} has {'more' if found > expected else 'fewer'} fields than the {expected} of the header."
+
+
+def _too_long(line: int) -> str:
+    return f"line {line} is longer than 2 MB, or has a quote that is not closed."
 
 
 def _undecodable(table: TableName, encoding: str) -> str:

@@ -39,6 +39,8 @@ class Header:
     """Whether a space follows each delimiter."""
     is_regular: bool
     """Whether DuckDB can read the file as it is."""
+    has_plain_seams: bool = False
+    """Whether it is known that several threads can."""
 
 
 @dataclass(frozen=True)

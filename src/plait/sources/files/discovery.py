@@ -86,7 +86,7 @@ def files_at(place: Place) -> list[File]:
     """Looked up for each query, so that it sees the files that were added."""
     if place.pattern is not None:
         matches = (Path(each) for each in sorted(glob.glob(place.pattern, root_dir=place.path, recursive=True)))
-        roots = [place.path / match for match in matches if not any(map(_is_hidden, match.parts))]
+        roots = [place.path / each for each in matches if not _is_hidden(each, is_folder=(place.path / each).is_dir())]
         for folder in {folder for root in roots for folder in root.parents if folder.is_relative_to(place.path)}:
             _refuse_delta(folder)
         ending = _parts(Path(place.pattern))[1]
@@ -106,7 +106,7 @@ def is_workbook(path: Path) -> bool:
 
 
 def is_data(path: Path, root: Path) -> bool:
-    return _parts(path)[1] in _FORMATS and not any(map(_is_hidden, path.relative_to(root).parts))
+    return _parts(path)[1] in _FORMATS and not _is_hidden(path.relative_to(root), is_folder=False)
 
 
 def is_partition(folder: str) -> bool:
@@ -154,12 +154,14 @@ def _stem(path: Path) -> str:
     return stem if extension in _FORMATS or is_workbook(path) else path.name
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith((".", "_", "~$")) and not _PARTITION.fullmatch(name)
+def _is_hidden(inner: Path, *, is_folder: bool) -> bool:
+    """Whether it is, or a folder above it. A partition's key may begin with an underscore."""
+    keys = {name for name in inner.parts[: None if is_folder else -1] if name.startswith("_") and is_partition(name)}
+    return any(name.startswith((".", "_", "~$")) and name not in keys for name in inner.parts)
 
 
 def _visible(folder: Path) -> list[Path]:
-    return sorted(child for child in folder.iterdir() if not _is_hidden(child.name))
+    return sorted(child for child in folder.iterdir() if not _is_hidden(Path(child.name), is_folder=child.is_dir()))
 
 
 def _holds_data(path: Path) -> bool:

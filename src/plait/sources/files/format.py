@@ -102,10 +102,9 @@ class Format:
         return sum(self.session.size(file) * (_ASSUMED_COMPRESSION if file.compression else 1) for file in files)
 
     def require_whole(self, file: File) -> None:
-        """DuckDB takes a Zstandard file that breaks off for a shorter one."""
-        if file.compression == "zstd":
-            for _ in self.chunks(file):
-                pass
+        """DuckDB takes a Zstandard file that breaks off for a shorter one, and ignores gzip's checksum."""
+        if file.compression:
+            self.session.checked(file, lambda: all(self.chunks(file)))
 
     def copy(self, file: File, chunks: Iterable[bytes]) -> Path:
         """A temporary file, for data that DuckDB would not read rightly as it is stored."""

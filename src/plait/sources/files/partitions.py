@@ -37,6 +37,14 @@ def value(files: Sequence[File], field: Field, column: Column, refusals: Refusal
     return f"({texts})[file::BIGINT + 1]"
 
 
+def filled(stored: str, files: Sequence[File], field: Field, column: Column) -> str:
+    """A column that some files store. Where one does not, its folder may give the value."""
+    texts = [_text(file, field.key) for file in files]
+    if not any(texts) or column.is_overridden:
+        return stored
+    return f"coalesce({stored}, (TRY_CAST({text_list(texts)} AS {column.type}[]))[file::BIGINT + 1])"
+
+
 def needed(
     session: DuckDBSession, files: Sequence[File], table: Table, fields: dict[str, Field], query: Select
 ) -> list[File]:

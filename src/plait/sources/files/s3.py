@@ -1,7 +1,9 @@
 """A session on files in S3-compatible storage."""
 
+import contextlib
 import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +19,7 @@ from plait.sources.session import Session, Workspace
 
 _BUFFER_BYTES = 256 << 10
 _WILDCARD = re.compile(r"[*\[]")
+_STARS_IN_NAME = re.compile(r"\*{2,}(?=[^/])|(?<=[^/])\*{2,}")
 
 
 def connect(config: SourceConfig, workspace: Workspace) -> Session:
@@ -36,6 +39,21 @@ class BucketSession(FileSession):
         self._instance.register_filesystem(self._bucket)
         address = config.address()
         self._root = Path(address.hosts[0][0], address.database)
+        self._listed: dict[Path, dict[str, object]] = {}
+        """What the present read has found at each place."""
+        self._prefixes: set[Path] = set()
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """An object is read in ranges, and Arrow cannot tie those to one version of it."""
+        self._listed.clear()
+        self._bucket.opened.clear()
+        with super().reading():
+            yield
+        for path, before in self._listed.items():
+            now = self._bucket.objects(path) if (read := self._bucket.opened & before.keys()) else {}
+            if changed := next((key for key in read if now.get(key, before[key]) != before[key]), None):
+                raise self._refusal(changed, "changed while it was read. Run the query again")
 
     def reworded(self, message: str) -> errors.Error | None:
         failure, self._bucket.failure = self._bucket.failure, None
@@ -47,6 +65,10 @@ class BucketSession(FileSession):
     def size(self, file: File) -> int:
         return int(self._bucket.size(file.path))
 
+    def version(self, file: File) -> object:
+        key = str(file.path).removeprefix(SCHEME)
+        return next((objects[key] for objects in self._listed.values() if key in objects), object())
+
     def tables(self) -> dict[str, Place]:
         """As in a folder. A prefix is known only by the objects under it."""
         root = self._root
@@ -54,25 +76,35 @@ class BucketSession(FileSession):
             found = {self.config.name: Place(Path(*root.parts[:wild]), str(Path(*root.parts[wild:])))}
             found = found if self.files_at(found[self.config.name]) else {}
         else:
-            found = _tables_at(root, self._bucket.objects(root))
+            objects = sorted(map(Path, self._bucket.objects(root)))
+            found = _tables_at(root, objects)
+            self._prefixes = {each for path in objects if discovery.is_data(path, root) for each in path.parents}
         if not found:
             message = f'Source "{self.config.name}" finds no CSV, Parquet or JSON file at {SCHEME}{root}.'
             raise self.config.error(errors.OperationalError, message)
         return found
 
     def files_at(self, place: Place) -> list[File]:
-        objects = self._bucket.objects(place.path)
+        keys = self._bucket.objects(place.path)
+        self._listed.setdefault(place.path, keys)
+        if str(place.path) in keys and place.path in self._prefixes:
+            raise self._refusal(place.path, "is both an object and a prefix of others. Name the object, or use a glob")
+        objects = sorted(map(Path, keys))
         if log := next((path.parent for path in objects if path.parent.name == "_delta_log"), None):
-            message = f"{SCHEME}{log.parent} is a Delta table, whose files may hold deleted rows."
-            raise self.config.error(errors.OperationalError, message)
+            raise self._refusal(log.parent, "is a Delta table, whose files may hold deleted rows")
         paths = [path for path in objects if discovery.is_data(path, place.path)]
         if place.pattern is not None:
-            matches = re.compile(glob_translate(place.pattern)).match
+            matches = re.compile(glob_translate(_STARS_IN_NAME.sub("*", place.pattern))).match
             inner = {path: path.relative_to(place.path) for path in paths}
             paths = [
                 path for path, own in inner.items() if any(matches(str(each)) for each in (own, *own.parents[:-1]))
             ]
+        if odd := next((key for key in keys if str(Path(key)) != key and Path(key) in paths), None):
+            raise self._refusal(odd, 'has an empty part or "." in its key, which cannot be read. Rename it')
         return [discovery.file_of(path, place, f"{SCHEME}{path}") for path in paths]
+
+    def _refusal(self, key: Path | str, reason: str) -> errors.Error:
+        return self.config.error(errors.OperationalError, f"{SCHEME}{key} {reason}.")
 
 
 def _tables_at(root: Path, objects: list[Path]) -> dict[str, Place]:

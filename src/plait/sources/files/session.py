@@ -3,10 +3,10 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar, cast
 
 from plait import embedded, errors
 from plait.algebra.queries import Ref, Scan, Select
@@ -24,6 +24,7 @@ from plait.sources.files.parquet import Parquet
 from plait.sources.paths import readable, require_plain
 from plait.sources.session import Session, Warn, Workspace
 
+_Verdict = TypeVar("_Verdict")
 _FORMATS: dict[str, type[Format]] = {"CSV": csv_files.Csv, "JSON": Json, "Parquet": Parquet, "Excel": excel.Excel}
 
 
@@ -69,6 +70,7 @@ class FileSession(DuckDBSession):
         self._in_use: list[tuple[Format, Sequence[File]]] = []
         self.kept: dict[File, tuple[object, Path]] = {}
         """Copies that are slow to make, each with the version of the file that it was made from."""
+        self._verdicts: dict[File, tuple[object, object]] = {}
 
     def is_usable(self) -> bool:
         """A folder that has gone, as an unmounted one does, is a source that is down."""
@@ -118,7 +120,8 @@ class FileSession(DuckDBSession):
         for index, (column, field) in enumerate(zip(held, fields, strict=True)):
             if not rows.present[index] and len(files) == len(every):
                 raise gone(table, column)
-            values[column] = reader.value(f"f{index}", field, column, refusals)
+            value = reader.value(f"f{index}", field, column, refusals)
+            values[column] = partitions.filled(value, files, field, column)
             if remark := reader.remark(field, column):
                 warn(remark)
         for column in columns:
@@ -155,6 +158,13 @@ class FileSession(DuckDBSession):
         path = self.kept[file][1] if file in self.kept else copy.with_suffix(".kept")
         self.kept[file] = version, copy.replace(path)
 
+    def checked(self, file: File, check: Callable[[], _Verdict], given: object = None) -> _Verdict:
+        """The verdict of the one check that its format has. It is kept until the file changes, or what is `given`."""
+        version = self.version(file), given
+        if file not in self._verdicts or self._verdicts[file][0] != version:
+            self._verdicts[file] = version, check()
+        return cast("_Verdict", self._verdicts[file][1])
+
     # Where the files are
 
     def tables(self) -> dict[str, Place]:
@@ -181,6 +191,10 @@ class FileSession(DuckDBSession):
 
     def size(self, file: File) -> int:
         return os.path.getsize(file.path)
+
+    def version(self, file: File) -> object:
+        status = os.stat(file.path)
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def _sheets(self, path: Path) -> list[str]:
         """In a folder, a workbook that cannot be opened is listed whole, and reading it says what is wrong."""
