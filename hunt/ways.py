@@ -16,6 +16,7 @@ from plait.planner.meaning.clauses import Clause
 from plait.planner.placing.parts import Choice, Part
 from plait.planner.placing.placement import Placer
 from plait.planner.scheduling.schedule import Schedule, Scheduler, Stage
+from plait.sources.duckdb.session import DuckDBSession
 
 SETTINGS = ("copy", "smallest", "largest", "cost")
 ENCODINGS = ("list", "bitmap", "ranges")
@@ -76,9 +77,10 @@ class _FullWorkbench(Workbench):
         self._room = 0
 
 
-def without_optimizer() -> contextlib.AbstractContextManager[Any]:
-    """In the DuckDB that runs Plait's local steps."""
-    opened = Workbench._cursor
+@contextlib.contextmanager
+def without_optimizer() -> Iterator[None]:
+    """In the DuckDB that runs Plait's local steps, and in those that read files."""
+    opened, read = Workbench._cursor, DuckDBSession.read
 
     @contextlib.contextmanager
     def unoptimized(workbench: Workbench, *arguments: Any) -> Iterator[Any]:
@@ -87,7 +89,18 @@ def without_optimizer() -> contextlib.AbstractContextManager[Any]:
             cursor.execute("PRAGMA disable_optimizer")
             yield cursor
 
-    return mock.patch.object(Workbench, "_cursor", unoptimized)
+    def read_unoptimized(session: DuckDBSession, *arguments: Any) -> Iterator[Any]:
+        session.fetch("PRAGMA disable_optimizer")
+        try:
+            yield from read(session, *arguments)
+        finally:
+            session.fetch("PRAGMA enable_optimizer")
+
+    with (
+        mock.patch.object(Workbench, "_cursor", unoptimized),
+        mock.patch.object(DuckDBSession, "read", read_unoptimized),
+    ):
+        yield
 
 
 def drawn_ways(seed: int) -> list[Way]:

@@ -4,6 +4,8 @@ import pytest
 
 from hunt.federations import Column, Federation, Fragment, Table
 from hunt.parameters import marker
+from hunt.trees import node
+from hunt.trials import Failed
 from hunt.ways import Way
 
 
@@ -36,6 +38,14 @@ def test_a_rewritten_query_that_the_optimizer_of_duckdb_2_0_fails_on_is_answered
     trials = load(Federation(tuple(Table(name, "duckdb", columns, rows) for name in "abc")))
     sql = "SELECT a.id, t.id FROM a, LATERAL (SELECT c.id FROM b JOIN c ON b.f >= c.f WHERE b.id = a.id) t"
     assert sorted(trials._connection.execute(sql).fetchall()) == [(1, 1), (2, 1), (2, 2)]
+
+
+@pytest.mark.filterwarnings("ignore:Whole tables are fetched, because DuckDB failed")
+def test_a_sent_condition_that_the_optimizer_of_duckdb_2_0_fails_on_is_answered_and_passes(load):
+    trials = load(Federation((Table("a", "duckdb", (Column("j", "UBIGINT"),), (("1",), (str(2**63),))),)))
+    sql = f"SELECT k FROM (SELECT j + 1 AS k FROM a) WHERE k > {2**63}"
+    assert not isinstance(trials.judge(node("query", sql), [Way("largest")]), Failed)
+    assert trials._connection.execute(sql).fetchall() == [(2**63 + 1,)]
 
 
 @pytest.mark.parametrize("pushdown", ["copy", "smallest", "largest"])
