@@ -43,8 +43,10 @@ class Header:
     """Whether it is known that several threads can."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Record:
+    """Not frozen, since that would slow the reading of each row."""
+
     cells: list[str]
     first_line: int
     last_line: int

@@ -48,8 +48,8 @@ def are_rows_whole(text: Iterable[str], header: Header, raise_if_stopped: Callab
             raise_if_stopped()
         if len(row.cells) != len(header.names) or is_too_long(row.cells):
             return False
-        ends.add(_end(line))
-    return len(ends - {""}) <= 1
+        ends.add(line[-2:])
+    return len(set(map(_end, ends)) - {""}) <= 1
 
 
 def is_too_long(cells: Iterable[str]) -> bool:
