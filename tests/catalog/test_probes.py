@@ -1,6 +1,8 @@
 import pytest
 
 import plait
+from plait.catalog.probes import SAMPLE_FILES
+from plait.sources.files.session import FileSession
 
 
 @pytest.fixture(scope="module")
@@ -18,3 +20,33 @@ def con(make_source):
 )
 def test_a_sample_stands_in_for_statistics(con, condition, least, most):
     assert least <= con.explain(f"FROM t WHERE {condition}").cost.rows <= most
+
+
+@pytest.fixture
+def days(tmp_path):
+    """Forty partitions of 100 rows, of which a tenth are of each kind."""
+    for day in range(40):
+        (tmp_path / f"t/day={day:02}x").mkdir(parents=True)
+        rows = "".join(f"{n % 10}\n" for n in range(100))
+        (tmp_path / f"t/day={day:02}x/part.csv").write_text(f"kind\n{rows}")
+    with plait.connect(sources={"s": tmp_path}) as connection:
+        yield connection
+
+
+@pytest.mark.parametrize(
+    ("condition", "share"),
+    [("day = '00x'", 1 / 40), ("day = '39x'", 1 / 40), ("day >= '10x'", 30 / 40), ("kind = 3", 1 / 10),
+     ("day >= '20x' AND kind = 3", 1 / 20), ("day = 'none'", 0)],
+)  # fmt: skip
+def test_a_sample_is_taken_in_the_partitions_that_a_condition_leaves(days, condition, share):
+    whole = days.explain("FROM t").cost.rows
+    assert days.explain(f"FROM t WHERE {condition}").cost.rows == pytest.approx(share * whole, rel=0.15, abs=1)
+
+
+@pytest.mark.parametrize(("condition", "most"), [("day = '39x' AND kind = 3", 1), ("kind = 3", SAMPLE_FILES)])
+def test_a_sample_opens_few_files(days, monkeypatch, condition, most):
+    days.explain("FROM t")
+    opened, original = set(), FileSession.open
+    monkeypatch.setattr(FileSession, "open", lambda self, file: opened.add(file) or original(self, file))
+    days.explain(f"FROM t WHERE {condition}")
+    assert 0 < len(opened) <= most

@@ -1,7 +1,9 @@
 """Estimates rows from the first rows of a table, where a source has no statistics. Only counts leave the source."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from plait.algebra import types
 from plait.algebra.queries import (
@@ -20,9 +22,11 @@ from plait.algebra.queries import (
     walk,
 )
 from plait.algebra.tables import Column, Table
+from plait.sources.file_sets import FileSet, ReadsFiles
 from plait.sources.session import Session
 
 SAMPLE_ROWS = 2000
+SAMPLE_FILES = 16
 COUNTED_ROWS = 200_000
 """A table of unknown size is counted this far. One that is longer is taken for five times as long."""
 
@@ -30,23 +34,42 @@ COUNTED_ROWS = 200_000
 def probe(session: Session, table: Table, queries: Sequence[Select]) -> dict[Select, float]:
     """`queries` are as for `Session.estimate`, and all read `table`."""
     scan = queries[0].scans()[0]
+    if table.files <= 1 or table.rows is None or not isinstance(session, ReadsFiles):
+        return _from_sample(session, scan, table.rows, queries)
+    # A table's first rows lie in one partition, and a scan opens each of its files before it gives a row.
+    needed = {where: session.files(Select((), (scan,), where), scan) for where in {each.where for each in queries}}
+    alike: dict[FileSet, list[Select]] = defaultdict(list)
+    for query in queries:
+        alike[needed[query.where]].append(query)
+    answers = dict.fromkeys(alike.pop(FileSet(()), ()), 0.0)
+    for part, group in alike.items():
+        first = replace(scan, part=FileSet(part.files[:SAMPLE_FILES]))
+        rows = table.rows * len(part.files) / table.files
+        answers |= _from_sample(session, first, rows, group, is_whole=len(part.files) <= SAMPLE_FILES)
+    return answers
+
+
+def _from_sample(
+    session: Session, scan: Scan, rows: float | None, queries: Sequence[Select], *, is_whole: bool = True
+) -> dict[Select, float]:
+    """Scaled to so many `rows`. `is_whole` says that the scan covers them all."""
     counts = {query: count for query in queries if (count := _count_for(query)) and session.dialect.is_exact(count)}
     found = _measure(session, scan, [COUNT_ROWS, *counts.values()], SAMPLE_ROWS)
     sampled = found[COUNT_ROWS]
-    if sampled < SAMPLE_ROWS:
+    if sampled < SAMPLE_ROWS and is_whole:
         return {
             query: found[counts.get(query, COUNT_ROWS)]
             for query in queries
             if query in counts or not (query.where or query.group)
         }
-    rows = table.rows
+    answers = {}
     if rows is None:
         rows = _measure(session, scan, [COUNT_ROWS], COUNTED_ROWS)[COUNT_ROWS]
         rows *= 5 if rows == COUNTED_ROWS else 1
-    scale = max(rows / sampled, 1)
+        answers[Select((), (scan,))] = rows
+    scale = max(rows / max(sampled, 1), 1)
     unsure = [count for query, count in counts.items() if query.group and 50 < found[count] < 0.999 * sampled]
-    fewer = _measure(session, scan, unsure, SAMPLE_ROWS // 4) if unsure else {}
-    answers = {Select((), (scan,)): rows}
+    fewer = _measure(session, scan, unsure, int(sampled) // 4) if unsure else {}
     for query, count in counts.items():
         if query.where and not found[count] and any(_is_range(node) for each in query.where for node in walk(each)):
             continue  # Tables are often in date or id order, so later rows may match where the first do not.
