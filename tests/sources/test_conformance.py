@@ -384,3 +384,15 @@ def test_the_lock_timeout(make_tables, connect, owner, kind):
         connection.execute("FROM digit").fetchall()
     run("COMMIT" if kind in locks else "UNLOCK TABLES")
     assert connection.execute("SELECT count(*) FROM digit").fetchall() == [(10,)]
+
+
+@pytest.mark.parametrize("kind", SERVERS)
+def test_a_table_that_is_reloaded_after_the_snapshot_is_a_change(make_tables, open_session, owner, kind):
+    url = make_tables(kind, f"{DIGITS}; CREATE TABLE later (n INTEGER); INSERT INTO later VALUES (1)")
+    run, session = owner(kind, url), open_session(url)
+    digit, later = select(describe(session, "digit"), "d"), select(describe(session, "later"), "n")
+    session.begin()
+    assert rows_of(session, digit).num_rows == 10
+    run("TRUNCATE later; INSERT INTO later VALUES (2)")
+    with pytest.raises(plait.OperationalError, match="has changed"):
+        rows_of(session, later)

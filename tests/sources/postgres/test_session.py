@@ -205,3 +205,59 @@ def test_a_partition_attached_as_a_read_starts_is_a_change(make_source, postgres
             writer.execute(ATTACH)
         with pytest.raises(plait.OperationalError, match="partition"):
             reading.result()
+
+
+REFILL = "INSERT INTO {} SELECT n, 0 FROM generate_series(1, 7) AS n"
+RENAME = "ALTER TABLE t RENAME TO old"
+UNDER_VIEW = ["CREATE TABLE under (n int, k int)", "CREATE VIEW t AS SELECT * FROM under", FILL]
+
+
+@pytest.mark.parametrize(
+    ("before", "change", "rows"),
+    [
+        (PLAIN, ["TRUNCATE t", REFILL.format("t")], 7),
+        (PLAIN, ["ALTER TABLE t ALTER k TYPE int USING k + 1"], ROWS),
+        (PLAIN, [RENAME, "CREATE TABLE t (LIKE old)", REFILL.format("t")], 7),
+        (PLAIN, [RENAME, "CREATE TABLE t (LIKE old)", "ALTER TABLE old INHERIT t"], ROWS),
+        (
+            PLAIN,
+            [RENAME, "CREATE TABLE t (LIKE old) PARTITION BY RANGE (n)", "ALTER TABLE t ATTACH PARTITION old DEFAULT"],
+            ROWS,
+        ),
+        ([*PLAIN, "CREATE TABLE next (LIKE t)"], [REFILL.format("next"), RENAME, "ALTER TABLE next RENAME TO t"], 7),
+        (
+            [*ATTACHABLE, "CREATE TABLE next (LIKE t)"],
+            [
+                REFILL.format("next"),
+                "ALTER TABLE t DETACH PARTITION early",
+                "ALTER TABLE t ATTACH PARTITION next DEFAULT",
+            ],
+            7,
+        ),
+        (PLAIN, ["LOCK t", "UPDATE t SET k = 1"], ROWS),
+        (ATTACHABLE, ["TRUNCATE early", REFILL.format("early")], 7),
+        (UNDER_VIEW, ["TRUNCATE under", REFILL.format("under")], 7),
+    ],
+)
+def test_a_query_that_waits_for_a_table_to_be_replaced_reads_the_new_one(
+    make_source, postgresql, connect, before, change, rows
+):
+    connection = connect(url := make_source("postgresql", *before))
+    assert connection.execute("SELECT count(k) FROM t").fetchall() == [(ROWS,)]
+    with ThreadPoolExecutor() as pool, postgresql.connect(url.rpartition("/")[2]) as writer:
+        with writer.transaction():
+            for statement in change:
+                writer.execute(statement)
+            counting = pool.submit(lambda: connection.execute("SELECT count(k) FROM t").fetchall())
+            waiting = "SELECT FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+            wait_until(lambda: writer.execute(waiting).rowcount)
+        assert counting.result() == [(rows,)]
+
+
+def test_an_index_that_is_newer_than_the_snapshot_is_no_change(make_source, postgresql, open_session):
+    session = open_session(url := make_source("postgresql", *ATTACHABLE, ATTACH, "CREATE TABLE other (n int)"))
+    table, other = describe(session, "t"), describe(session, "other")
+    session.begin()
+    rows_of(session, select(other, "n"))
+    postgresql.execute(url.rpartition("/")[2], "CREATE INDEX ON early (k)")
+    assert numbers(session, [select(table, "n")]) == list(range(1, 2 * ROWS + 1))

@@ -10,7 +10,7 @@ from plait.algebra.tables import Table
 from plait.algebra.types import Family
 from plait.embedded import quote_text
 from plait.sources.dialect import CALENDAR, EVERYTHING, Dialect, has_small_bounds, payload
-from plait.sources.postgres.schema import Heap
+from plait.sources.postgres.schema import has_others_below
 from plait.sources.postgres.types import KINDS, LOOSE_SCALE, Stored
 
 NOT_A_NUMBER = "plait found NaN in "
@@ -192,7 +192,7 @@ class ReadingDialect(PostgresDialect):
 
     def table(self, table: Table) -> str:
         """A child that is newer than the snapshot passes that check, and would be read."""
-        is_childless = isinstance(table.layout, Heap) and table.layout.children is None and table.columns
+        is_childless = table.columns and not has_others_below(table)
         return f"ONLY {super().table(table)}" if is_childless else super().table(table)
 
 

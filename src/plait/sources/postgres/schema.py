@@ -9,7 +9,7 @@ from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, Ta
 from plait.sources.postgres.types import mapped
 
 PAGE_BYTES = 8192
-_TID_RANGE_VERSION = _CONCURRENT_DETACH_VERSION = 140000
+_TID_RANGE_VERSION = 140000
 
 LIST_TABLES = """
 SELECT json_build_array(current_schemas(false), (
@@ -19,10 +19,7 @@ SELECT json_build_array(current_schemas(false), (
     AND has_schema_privilege(n.oid, 'USAGE')))
 """
 
-CHANGED = "plait found other columns in "
-"""Begins the text with which a check of a table fails. The table's name follows."""
-REPARTITIONED = "plait found other partitions in "
-_STAMP = """(SELECT encode(sha256(convert_to(array_agg(
+STAMP = """(SELECT encode(sha256(convert_to(array_agg(
   (attname, atttypid, atttypmod, attcollation, attnotnull) ORDER BY attnum)::text || c.relhassubclass, 'UTF8')), 'hex')
  FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)"""
 
@@ -91,29 +88,12 @@ def listing(source: str, answer: bytes) -> Listing:
 
 def describe_statement(names: Sequence[TableName], quote: Callable[[str], str]) -> str:
     listed = ", ".join(f"({quote(name.schema)}, {quote(name.name)})" for name in names)
-    return _DESCRIBE.format(stamp=_STAMP, names=listed)
+    return _DESCRIBE.format(stamp=STAMP, names=listed)
 
 
-def check_statement(table: Table, quoted_name: str) -> str:
-    """Statements to run before a read, which fail if the table's columns are no longer the described ones."""
-    stamps = {column.storage.stamp for column in table.columns if isinstance(column.storage, Stamped)}
-    return "".join(
-        f"SELECT ('{CHANGED}' || relname)::int4 FROM pg_catalog.pg_class c "
-        f"WHERE oid = {quoted_name}::regclass AND {_STAMP} <> '{stamp}'; "
-        for stamp in stamps
-    )
-
-
-def partitions_statement(quoted_name: str, version: int) -> str:
-    """Fails if the table's partitions, which `pg_partition_tree` finds as a read does, are not the snapshot's."""
-    attached = " AND NOT inhdetachpending" if version >= _CONCURRENT_DETACH_VERSION else ""
-    return (
-        f"WITH RECURSIVE tree(oid) AS (SELECT {quoted_name}::regclass::oid UNION ALL "
-        f"SELECT inhrelid FROM pg_catalog.pg_inherits, tree WHERE inhparent = tree.oid{attached}) "
-        f"SELECT ('{REPARTITIONED}' || coalesce(oid, relid::oid))::int4 "
-        f"FROM tree FULL JOIN pg_catalog.pg_partition_tree({quoted_name}) ON oid = relid::oid "
-        "WHERE oid IS NULL OR relid IS NULL; "
-    )
+def has_others_below(table: Table) -> bool:
+    """Whether reading it reads other tables."""
+    return not isinstance(table.layout, Heap) or table.layout.children is not None
 
 
 def table(source: str, answer: bytes, version: int) -> Table:

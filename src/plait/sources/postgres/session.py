@@ -12,7 +12,7 @@ from plait.algebra.queries import Ref, Scan, Select, is_grouped_in_key_order
 from plait.algebra.tables import Listing, Table, TableName
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
-from plait.sources.postgres import schema, splitting, transport
+from plait.sources.postgres import checks, schema, splitting, transport
 from plait.sources.postgres.dialect import NOT_A_NUMBER, PostgresDialect, ReadingDialect
 from plait.sources.postgres.link import Link, Refusal
 from plait.sources.postgres.schema import PAGE_BYTES, Heap
@@ -101,12 +101,14 @@ class PostgresSession:
         select = self._reading.statement(query)
         # Values travel as text, so nothing else would show that a column has another type now.
         for table in {scan.table for scan in query.scans()} - self._checked:
-            self._opening += schema.check_statement(table, self.dialect.text(self.dialect.table(table)))
+            self._opening += checks.of_table(table, self.dialect.table(table), self.dialect.text, self._link.version)
             self._checked.add(table)
         # Before the read, the check keeps partitions from leaving. After it, it finds one that came in between.
         check = self._partitions_check(query) if self._has_other_reads else ""
         self._opening += check
         self._has_other_reads = True
+        if any(schema.has_others_below(scan.table) for scan in query.scans()):
+            check += checks.of_tables_read(self._link.version)
         # The server tends to underrate such groups by far, and its hash table then spills.
         if (avoids := is_grouped_in_key_order(query)) != self._avoids_hashing:
             self._opening += f"SET LOCAL enable_hashagg TO {'off' if avoids else 'DEFAULT'}; "
@@ -163,7 +165,7 @@ class PostgresSession:
     def _partitions_check(self, query: Select) -> str:
         """It locks every partition, so a snapshot's only read goes without: one statement agrees with itself."""
         return "".join(
-            schema.partitions_statement(self.dialect.text(self.dialect.table(table)), self._link.version)
+            checks.of_partitions(self.dialect.text(self.dialect.table(table)), self._link.version)
             for table in {scan.table for scan in query.scans()}
             if isinstance(table.layout, Heap) and table.layout.children == "partitions"
         )
@@ -197,10 +199,8 @@ class PostgresSession:
             return self._config.error(errors.OperationalError, f'Source "{name}" timed out: {message}.')
         if refusal.state in ("22023", "42704", "55000") and "snapshot" in message:
             return self._config.error(errors.Outage, f'The connection to source "{name}" was lost, with its snapshot.')
-        if schema.CHANGED in message:
-            return self._config.changed("a table no longer has the same columns")
-        if schema.REPARTITIONED in message:
-            return self._config.changed("a partition was attached or detached during the query")
+        if change := checks.change_in(message):
+            return self._config.changed(change)
         if refusal.state in ("42P01", "42703", "42883", "42804"):
             return self._config.changed(message)
         kind = errors.DataError if refusal.state.startswith("22") else errors.OperationalError

@@ -1,0 +1,77 @@
+"""Statements that travel with a read, and fail if its tables have changed in a way that a snapshot does not hide.
+
+Each fails by casting a text to a number, so that the text stands in the server's message.
+"""
+
+from collections.abc import Callable
+
+from plait.algebra.tables import Table
+from plait.sources.postgres.schema import STAMP, Stamped
+
+_COLUMNS = "plait found other columns in "
+_PARTITIONS = "plait found other partitions in "
+_STORAGE = "plait found other storage in "
+_CHANGES = {
+    _COLUMNS: "a table no longer has the same columns",
+    _PARTITIONS: "a partition was attached or detached during the query",
+    _STORAGE: "a table was truncated, rewritten or replaced during the query",
+}
+_PARTITION_ROOT_VERSION = 120000
+_CONCURRENT_DETACH_VERSION = 140000
+
+
+def change_in(message: str) -> str | None:
+    """What a check has found, if the server's message is from one."""
+    return next((change for text, change in _CHANGES.items() if text in message), None)
+
+
+def of_table(table: Table, name: str, quote: Callable[[str], str], version: int) -> str:
+    """Locks a table before a read. Fails if it has other columns than were described, or other storage."""
+    stamps = {column.storage.stamp for column in table.columns if isinstance(column.storage, Stamped)}
+    oid = f"{quote(name)}::regclass::oid"
+    columns = "".join(
+        f"SELECT ('{_COLUMNS}' || relname)::int4 FROM pg_catalog.pg_class c "
+        f"WHERE oid = {oid} AND {STAMP} <> '{stamp}'; "
+        for stamp in stamps
+    )
+    # Given a constant, the planner would raise the error while it simplifies the statement.
+    storage = _of_storage(f"SELECT unnest(ARRAY[{oid}])", version)
+    # LOCK TABLE refuses some kinds of table, and a role that may read only some columns.
+    return f"SELECT FROM ONLY {name} WHERE false; {storage}{columns}"
+
+
+def of_tables_read(version: int) -> str:
+    """After a read, fails if a table under a view or a parent had other storage."""
+    locked = "SELECT relation FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation'"
+    return _of_storage(f"{locked} AND pg_index_has_property(relation, 'index_scan') IS NULL", version)
+
+
+def of_partitions(quoted_name: str, version: int) -> str:
+    """Fails if the table's partitions, which `pg_partition_tree` finds as a read does, are not the snapshot's."""
+    attached = " AND NOT inhdetachpending" if version >= _CONCURRENT_DETACH_VERSION else ""
+    return (
+        f"WITH RECURSIVE tree(oid) AS (SELECT {quoted_name}::regclass::oid UNION ALL "
+        f"SELECT inhrelid FROM pg_catalog.pg_inherits, tree WHERE inhparent = tree.oid{attached}) "
+        f"SELECT ('{_PARTITIONS}' || coalesce(oid, relid::oid))::int4 "
+        f"FROM tree FULL JOIN pg_catalog.pg_partition_tree({quoted_name}) ON oid = relid::oid "
+        "WHERE oid IS NULL OR relid IS NULL; "
+    )
+
+
+def _of_storage(oids: str, version: int) -> str:
+    """A snapshot sees no rows in a table that was created, truncated or rewritten after it, or filled and swapped in.
+
+    That happens where a query waits for the lock of a reload. `pg_class` tells the snapshot's state, and the server's
+    functions the present one.
+    """
+    same = [
+        "oid = relation",
+        "relfilenode IN (0, pg_relation_filenode(relation))",
+        "format('%s.%I', relnamespace::regnamespace, relname) = (pg_identify_object(tableoid, relation, 0)).identity",
+    ]
+    if version >= _PARTITION_ROOT_VERSION:
+        same.append("(relispartition OR coalesce(pg_partition_root(relation) = relation, true))")
+    return (
+        f"SELECT ('{_STORAGE}' || relation)::int4 FROM ({oids}) AS locked(relation) "
+        f"WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE {' AND '.join(same)}); "
+    )
