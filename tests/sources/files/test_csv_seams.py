@@ -96,3 +96,18 @@ def test_fields_that_span_lines_need_no_copy(tmp_path, put):
 def test_an_ordinary_file_is_read_by_several_threads(row):
     header = read_header(["a,b\r\n"], CsvOptions(), list, tabs=False)
     assert are_plain(io.BytesIO(("a,b\r\n" + row * (2 * BUFFER_BYTES // len(row) + 9)).encode()), header, lambda: None)
+
+
+@pytest.mark.parametrize("seam", ["k,v\n", '"one\ntwo",v\n', "\n"], ids=["plain", "one thread", "rewritten"])
+def test_spaces_around_quotes_mean_the_same_however_the_file_is_read(source, seam):
+    spaced = '"a b"  , "c,d"\n "e "" ,f"" \n g" ,  "h"\n5" i," j "\n'
+    rows = [("a b", "c,d"), ('e " ,f" \n g', '  "h"'), ('5" i', " j ")]
+    connection = source({"t.csv": filler("\n", 0) + seam + "k,v\n" * 10_000 + spaced})
+    assert connection.execute("FROM t WHERE a <> 'filler' AND b <> 'v'").fetchall() == rows
+
+
+def test_a_long_field_that_looks_like_rows_is_refused(source):
+    content = filler("\n", 0) + 'k,"' + "u,v\n" * 60_000 + 'u,v"\nk,v\n'
+    content = content.replace(f"filler,{'v' * 990}\n", "", 80)
+    with pytest.raises(plait.DataError, match="lines that look like rows"):
+        source({"t.csv": content}).execute("SELECT count(*) FROM t").fetchall()

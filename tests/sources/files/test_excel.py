@@ -1,5 +1,6 @@
 import datetime
 import io
+import os
 import sys
 import zipfile
 from decimal import Decimal
@@ -146,3 +147,20 @@ def test_escapes_are_their_characters(source, is_shared):
     book = workbook(t=[["first_x000D_\nname"], [text]])
     connection = source({"t.xlsx": with_shared_string(book, text) if is_shared else book})
     assert connection.execute('SELECT "first name" FROM t').fetchall() == [("a\r\nb\rc _x000D_ x005F_ \U0001f600",)]
+
+
+def test_a_number_that_means_null_does_so_among_texts_with_a_decimal_comma(source):
+    rows = [["n", "price"], [1, "5,50 €"], [2, 2.125], [3, -999.999]]
+    assert rows_of(source, rows, csv={"null": "-999.999"}) == [(1, 5.5), (2, 2.125), (3, None)]
+
+
+def test_a_workbook_that_keeps_its_size_and_time_is_read_anew(source, put, tmp_path):
+    def put_book(number):
+        put({"t.xlsx": workbook(t=[["n"], [number]]).ljust(10_000, b"\0")})
+        os.utime(tmp_path / "t.xlsx", (1e9, 1e9))
+
+    put_book(1)
+    connection = source({})
+    assert connection.execute("FROM t").fetchall() == [(1,)]
+    put_book(2)
+    assert connection.execute("FROM t").fetchall() == [(2,)]

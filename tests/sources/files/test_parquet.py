@@ -56,6 +56,36 @@ def test_columns_and_members_that_some_files_lack_are_null(source):
     assert connection.execute("SELECT count(*) FROM t").fetchall() == [(3,)]
 
 
-def test_a_folder_gives_the_value_that_its_file_lacks(source):
-    connection = source({"t/y=1/a.parquet": {"x": [1], "y": [1]}, "t/y=2/a.parquet": {"x": [2]}})
-    assert connection.execute("FROM t WHERE y = 2").fetchall() == [(2, 2)]
+def test_a_stored_file_index_does_not_hide_the_partition(source):
+    files = [{"file_index": ["x"]}, {"n": [1]}, {"n": [2]}, {"file_index": ["y"], "n": [3]}]
+    connection = source({f"t/p={p}/a.parquet": each for p, each in enumerate(files)})
+    assert connection.execute("FROM t ORDER BY p").fetchall() == [
+        ("x", None, 0),
+        (None, 1, 1),
+        (None, 2, 2),
+        ("y", 3, 3),
+    ]
+
+
+def test_a_nested_value_is_converted_once_and_not_rounded(source):
+    lists = [pa.array([[2**24 + 1]], pa.list_(pa.int32())), pa.array([[0.5]], pa.list_(pa.float32())), [[1.5]]]
+    files = {f"t/{n}.parquet": {"a": a, "b": [b]} for n, (a, b) in enumerate(zip(lists, [1, 2, 3.0], strict=True))}
+    connection = source(files | {"u/1.parquet": {"a": [[2**53 + 1]]}, "u/2.parquet": {"a": [[0.5]]}})
+    assert connection.execute("FROM t ORDER BY b").fetchall() == [([2**24 + 1], 1), ([0.5], 2), ([1.5], 3)]
+    with pytest.raises(plait.DataError, match="9007199254740993"):
+        connection.execute("FROM u").fetchall()
+
+
+def test_a_decimal_beside_doubles_is_kept_if_a_double_has_its_digits(source):
+    def files(text):
+        return {"t/1.parquet": {"n": pa.array([Decimal(text)], pa.decimal128(38, 18))}, "t/2.parquet": {"n": [0.5]}}
+
+    assert source(files("69.79")).execute("FROM t ORDER BY n").fetchall() == [(0.5,), (69.79,)]
+    with pytest.raises(plait.DataError, match=r"69\.790000000000000001"):
+        source(files("69.790000000000000001")).execute("FROM t").fetchall()
+
+
+@pytest.mark.parametrize(("types", "values"), [({}, [b"b", "é".encode()]), ({"t.v": "VARCHAR"}, ["b", "é"])])
+def test_texts_beside_blobs_are_their_bytes(source, types, values):
+    connection = source({"t/1.parquet": {"v": ["é"]}, "t/2.parquet": {"v": [b"b"]}}, types=types)
+    assert connection.execute("SELECT list(v ORDER BY v) FROM t").fetchall() == [(values,)]

@@ -169,8 +169,14 @@ def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Colum
         return value if present.id == "blob" else f"CAST({value} AS VARCHAR)"
     if plain_type(present) == column.type:
         return value if str(present) == column.type else f"CAST({value} AS {column.type})"
+    if present.id == "varchar" and column.type == "BLOB":
+        return f"encode({value})"
     cast = f"TRY_CAST({value} AS {column.type})"
     is_kept = f"TRY_CAST({cast} AS {plain_type(present)}) IS NOT DISTINCT FROM {value}"
+    if present.id == "decimal" and column.type in (types.DOUBLE, "FLOAT"):
+        # No double is 69.79 to 18 places, but the nearest one is written so.
+        written = f"CAST(CAST(CAST({value} AS VARCHAR) AS {column.type}) AS VARCHAR)"
+        is_kept += f" OR TRY_CAST({written} AS {present}) = {value}"
     return f"CASE WHEN {is_kept} THEN {cast} ELSE {refusals.of(column, value)} END"
 
 

@@ -17,7 +17,7 @@ from plait.embedded import quote_text
 from plait.sources import decoding
 from plait.sources.duckdb.session import Refusals
 from plait.sources.files import csv_extras, csv_seams, csv_types, spellings
-from plait.sources.files.csv_header import Header, Unclear, read_header, records
+from plait.sources.files.csv_header import Header, Unclear, data_records, read_header
 from plait.sources.files.discovery import File
 from plait.sources.files.format import SAMPLE_ROWS, Field, Format, Rows, path_list, sampled
 
@@ -60,9 +60,13 @@ class Csv(Format):
                 alike.setdefault((header, file.compression), []).append((index, file, header))
         if not alike:
             nulls = "".join(f"NULL::VARCHAR AS f{index}, " for index in range(len(keys)))
-            return Rows(f"SELECT {nulls}0 AS file LIMIT 0", [False] * len(keys), are_files_empty=True)
-        held = {fold(name) for group in alike.values() for name in group[0][2].names if name}
-        return Rows(" UNION ALL ".join(self._scan(group, keys) for group in alike.values()), [k in held for k in keys])
+            return Rows(f"SELECT {nulls}0 AS file LIMIT 0", [False] * len(keys), [()] * len(keys), are_files_empty=True)
+        held = [({fold(name) for name in group[0][2].names if name}, group) for group in alike.values()]
+        return Rows(
+            " UNION ALL ".join(self._scan(group, keys) for group in alike.values()),
+            [any(key in names for names, _ in held) for key in keys],
+            [{index for names, group in held if key not in names for index, _, _ in group} for key in keys],
+        )
 
     def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
         assert isinstance(field.form, csv_types.Form)
@@ -100,7 +104,10 @@ class Csv(Format):
         return replace(header, is_regular=False) if header and not self._is_utf8 else header
 
     def _as_checked(self, file: File, header: Header) -> Header:
-        """This or else the copy reads a compressed file to its end, and so tests its checksum."""
+        """The header, with what the rest of the file says about how DuckDB may read it.
+
+        A compressed file is read to its end, here or for its copy, which tests its checksum.
+        """
 
         def check() -> Header:
             with self.opened(file) as stream:
@@ -148,7 +155,7 @@ class Csv(Format):
 
     def _regular_copy(self, file: File, header: Header, limit: int | None) -> Path:
         def chunks(text: TextIO) -> Iterator[bytes]:
-            rows = records(text, header.delimiter, header.skipped, is_padded=header.is_padded, strict=True)
+            rows = data_records(text, header)
             kept = (row for row in rows if not row.is_blank and not csv_extras.is_ignored(row.cells, self.options))
             filled = itertools.islice(kept, limit)
             width = len(header.names)
@@ -200,6 +207,8 @@ def reason_of(message: str, table: TableName) -> str | None:
     """What DuckDB's message, which recommends options of its own, says about a CSV file."""
     if "CSV Parser state machine" in message:
         return "it mixes line ends, or has a quote that is not closed where its field ends."
+    if "Parallel CSV Reader" in message:
+        return "a quoted field of over 32 kB has lines that look like rows. Export the table as Parquet or JSON."
     if (line := re.search(r"CSV Error on Line: (\d+)", message)) is None:
         return None
     if counts := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):

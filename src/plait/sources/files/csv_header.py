@@ -45,7 +45,7 @@ class Header:
 
 @dataclass(slots=True)
 class Record:
-    """Not frozen, since that would slow the reading of each row."""
+    """A row of a file. It is not frozen, since that would slow the reading of each one."""
 
     cells: list[str]
     first_line: int
@@ -72,6 +72,27 @@ def records(
             yield Record(restored, line + 1, line := skipped + reader.line_num)
     except csv.Error:
         raise Unclear(f"a quote in line {line + 1} is not closed where its field ends.") from None
+
+
+def data_records(lines: Iterable[str], header: Header) -> Iterator[Record]:
+    """The rows below the header, as DuckDB splits them: it allows a space before a field's quotes, and any after."""
+    mark = re.escape(header.delimiter)
+    before = " *" if header.is_padded else " ?"
+    quoted = re.compile(rf'(?:^|(?<={mark})){before}("(?:[^"]|"")*+(?:"|\Z)) *?(?={mark}|[\r\n]|\Z)')
+    opening = ""  # A quote, while a field goes on from the line before.
+
+    def trimmed() -> Iterator[str]:
+        nonlocal opening
+        yield from itertools.islice(rest := iter(lines), header.skipped)
+        for line in rest:
+            if (' "' in line or '" ' in line) and " " not in header.delimiter:
+                line = quoted.sub(r"\1", opening + line)[len(opening) :]
+            opening = '"'
+            yield line
+
+    for record in records(trimmed(), header.delimiter, header.skipped, is_padded=header.is_padded, strict=True):
+        opening = ""
+        yield record
 
 
 def read_header(text: Iterable[str], options: CsvOptions, end: Callable[[], list[str]], *, tabs: bool) -> Header | None:

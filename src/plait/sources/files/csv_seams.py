@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
-from plait.sources.files.csv_header import Header, Unclear, records
+from plait.sources.files.csv_header import Header, Unclear, data_records, records
 
 BUFFER_BYTES = 4 << 20
 _REACH = 32 << 10
@@ -43,7 +43,7 @@ def are_rows_whole(text: Iterable[str], header: Header, raise_if_stopped: Callab
         for line in text:  # noqa: UP028
             yield line
 
-    for count, row in enumerate(records(lines(), header.delimiter, header.skipped, strict=True)):
+    for count, row in enumerate(data_records(lines(), header)):
         if count % _ROWS_BETWEEN_STOPS == 0:
             raise_if_stopped()
         if len(row.cells) != len(header.names) or is_too_long(row.cells):
@@ -53,7 +53,7 @@ def are_rows_whole(text: Iterable[str], header: Header, raise_if_stopped: Callab
 
 
 def is_too_long(cells: Iterable[str]) -> bool:
-    """A character may take four bytes."""
+    """Whether a row might not fit one buffer. Only a long one is encoded to tell."""
     row = "".join(cells)
     return len(row) * 4 > _LONGEST_ROW and len(row.encode()) > _LONGEST_ROW
 

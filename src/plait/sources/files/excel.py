@@ -31,12 +31,11 @@ class Unreadable(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Version:
     """What a sheet's copy was made from."""
 
-    modified: int
-    size: int
+    stored: object
     options: CsvOptions
     fractions: dict[int, set[int]] = field(default_factory=dict, compare=False)
     """By column of the copy, the rows whose cell is a number with a fraction, which a text may be spelled like."""
@@ -63,8 +62,7 @@ class Excel(Csv):
     def _as_csv(self, file: File) -> File:
         # The copy's spelling is Plait's own, whatever the source's CSV files are like.
         self.options = replace(self.options, delimiter=",", encoding=None)
-        status = Path(file.path).stat()
-        version = _Version(status.st_mtime_ns, status.st_size, self.options)
+        version = _Version(self.session.version(file), self.options)
         if (kept := self.session.kept.get(file)) is None or kept[0] != version:
             try:
                 copy = self.copy(file, _csv_chunks(self._texts(file, version.fractions)))
@@ -73,8 +71,11 @@ class Excel(Csv):
             except Unreadable as error:
                 raise self.unreadable(file, str(error)) from None
             self.session.keep(file, version, copy)
-        path = self.session.kept[file][1]
-        self.copies[path] = file
+        return self._kept(file, file)
+
+    def _kept(self, made_from: File, original: File) -> File:
+        path = self.session.kept[made_from][1]
+        self.copies[path] = original
         return File(path, "csv", None)
 
     def _with_commas(self, file: File, fields: Sequence[Field]) -> File:
@@ -85,17 +86,20 @@ class Excel(Csv):
         keys = {fold(each.key) for each in fields if isinstance(each.form, Form) and _has_comma(each.form)}
         names = header.names if keys and not self.options.decimal and (header := self._header(copy)) else ()
         columns = [at for at, name in enumerate(names) if name and fold(name) in keys and at in version.fractions]
+        null = (self.options.null or "").strip()
 
         def respelled(rows: Iterable[list[str]]) -> Iterator[list[str]]:
             for number, row in enumerate(rows):
                 for at in (at for at in columns if number in version.fractions[at]):
-                    row[at] = row[at].replace(".", ",")
+                    row[at] = row[at] if row[at] == null else row[at].replace(".", ",")
                 yield row
 
         if not columns:
             return copy
-        with open(copy.path, encoding="utf-8", newline="") as text:
-            return File(self.copy(file, _csv_chunks(respelled(csv.reader(text)))), "csv", None)
+        if (kept := self.session.kept.get(copy)) is None or kept[0] != (version, columns):
+            with open(copy.path, encoding="utf-8", newline="") as text:
+                self.session.keep(copy, (version, columns), self.copy(file, _csv_chunks(respelled(csv.reader(text)))))
+        return self._kept(copy, file)
 
     def _texts(self, file: File, fractions: dict[int, set[int]]) -> Iterator[list[str]]:
         """The rows of the copy. Fills in `fractions`."""

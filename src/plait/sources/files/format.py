@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -41,6 +41,8 @@ class Rows:
     """Has the columns `f0`, `f1`, ... for the fields asked for, and `file` for the position of the row's file."""
     present: Sequence[bool]
     """Whether any file still has each field."""
+    lacking: Sequence[Collection[int]]
+    """For each field, the positions of the files whose rows may lack it. Its column is NULL where they do."""
     are_files_empty: bool = False
     """Whether they lack even a header, which only some of a table's files may."""
 
@@ -104,7 +106,7 @@ class Format:
     def require_whole(self, file: File) -> None:
         """DuckDB takes a Zstandard file that breaks off for a shorter one, and ignores gzip's checksum."""
         if file.compression:
-            self.session.checked(file, lambda: all(self.chunks(file)))
+            self.session.checked(file, lambda: sum(map(len, self.chunks(file))))
 
     def copy(self, file: File, chunks: Iterable[bytes]) -> Path:
         """A temporary file, for data that DuckDB would not read rightly as it is stored."""

@@ -80,6 +80,7 @@ class Json(Format):
             f"FROM ({self._records(list(enumerate(files)))}) "
             f"WHERE CASE WHEN starts_with(json, '{{') THEN true ELSE {not_object} END)",
             [True] * len(fields),
+            [range(len(files))] * len(fields),
         )
 
     def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:

@@ -1,17 +1,18 @@
 """Parquet files, which state their own types."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from duckdb.sqltypes import DuckDBPyType
 
 from plait.algebra.tables import Column, fold
 from plait.embedded import quote_name
-from plait.sources.duckdb.session import NESTED, Refusals, plain_type, typed_value
+from plait.sources.duckdb.session import Refusals, plain_type, typed_value
 from plait.sources.files.discovery import File
 from plait.sources.files.format import Field, Format, Rows, path_list
 
 _Types = Mapping[str, DuckDBPyType]
 """By the folded names of the columns."""
+_Alike = tuple[list[File], _Types]
 
 
 class Parquet(Format):
@@ -21,6 +22,7 @@ class Parquet(Format):
     """
 
     _variants: dict[Field, list[DuckDBPyType]]
+    """The types that each field has in the files, from `rows` for `value`."""
 
     def describe(self, files: Sequence[File]) -> tuple[list[Field], float]:
         fields = [Field(name, plain_type(type_)) for name, type_ in self.session.types_of(_scan(files)).items()]
@@ -28,33 +30,30 @@ class Parquet(Format):
         return fields, self.session.fetch(f"SELECT sum(num_rows) FROM parquet_file_metadata({paths})")[0][0]
 
     def rows(self, files: Sequence[File], fields: Sequence[Field]) -> Rows:
-        groups, self._variants = list(self._alike(files, fields)), {}
-        for field in fields:
-            found = (types[fold(field.key)] for _, types in groups if fold(field.key) in types)
-            self._variants[field] = list({str(each): each for each in found}.values())
-        positions = {file: index for index, file in enumerate(files)} if any(each.partition for each in files) else {}
-        selects = (each for group, types in groups for each in self._selects(group, types, fields, positions))
-        return Rows(" UNION ALL ".join(selects), [bool(self._variants[field]) for field in fields])
+        keys = [fold(field.key) for field in fields]
+        schemas = [(same, self._types(same[0])) for same in self._by_schema(files)]
+        positions = {file: index for index, file in enumerate(files)}
+        is_located = any(file.partition for file in files)
+        self._variants = {
+            field: list({str(types[key]): types[key] for _, types in schemas if key in types}.values())
+            for field, key in zip(fields, keys, strict=True)
+        }
+        selects = (
+            self._select(sorted(group, key=positions.__getitem__), types, fields, positions if is_located else None)
+            for group, types in _scans(schemas, keys, is_located=is_located)
+        )
+        return Rows(
+            " UNION ALL ".join(selects),
+            [bool(self._variants[field]) for field in fields],
+            [{positions[file] for same, types in schemas if key not in types for file in same} for key in keys],
+        )
 
     def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
         variants = self._variants[field] or [DuckDBPyType("VARCHAR")]
         values = [typed_value(_named(raw, number), each, column, refusals) for number, each in enumerate(variants)]
+        if column.is_overridden and any(each.id == "blob" for each in variants):
+            values = [it if each.id == "blob" else f"encode({it})" for it, each in zip(values, variants, strict=True)]
         return f"coalesce({', '.join(values)})" if len(values) > 1 else values[0]
-
-    def _alike(self, files: Sequence[File], fields: Sequence[Field]) -> Iterator[tuple[list[File], _Types]]:
-        """Nested types are left to DuckDB, which matches their members by name."""
-        groups: list[tuple[dict[str, str], set[File]]] = []
-        asked = {fold(field.key) for field in fields}
-        for same in (schemas := self._by_schema(files)):
-            types = self._types(same[:1])
-            own = {key: each.id if each.id in NESTED else str(each) for key, each in types.items() if key in asked}
-            if (group := next((each for each in groups if each[0] | own == own | each[0]), None)) is None:
-                groups.append(group := ({}, set()))
-            group[0].update(own)
-            group[1].update(same)
-        for _, members in groups:
-            examples = [same[0] for same in schemas if same[0] in members]
-            yield [file for file in files if file in members], self._types(examples) if schemas[1:] else types
 
     def _by_schema(self, files: Sequence[File]) -> list[list[File]]:
         if len(files) == 1:
@@ -68,23 +67,41 @@ class Parquet(Format):
         found = self.session.fetch(f"SELECT list_sort(list(file_name)) FROM ({schemas}) GROUP BY elements ORDER BY 1")
         return [[by_path[path] for path in paths] for (paths,) in found]
 
-    def _types(self, files: Sequence[File]) -> _Types:
-        return {fold(name): type_ for name, type_ in self.session.types_of(_scan(files)).items()}
+    def _types(self, file: File) -> _Types:
+        return {fold(name): type_ for name, type_ in self.session.types_of(_scan([file])).items()}
 
-    def _selects(
-        self, files: Sequence[File], types: _Types, fields: Sequence[Field], positions: Mapping[File, int]
-    ) -> Iterator[str]:
+    def _select(
+        self, files: Sequence[File], types: _Types, fields: Sequence[Field], positions: Mapping[File, int] | None
+    ) -> str:
+        """Without `positions`, nothing asks which file a row is from."""
         values = []
         for index, field in enumerate(fields):
             own = str(types.get(fold(field.key)))
             for number, variant in enumerate(self._variants[field] or [DuckDBPyType("VARCHAR")]):
                 value = f"stored.{quote_name(field.key)}" if str(variant) == own else "NULL"
                 values.append(f"{value} AS {_named(f'f{index}', number)}")
-        # A stored column of that name hides DuckDB's own.
-        for part in ([file] for file in files) if positions and "file_index" in types else [files]:
-            at = [positions.get(file, 0) for file in part]
-            position = f"{at}[stored.file_index::BIGINT + 1]" if positions and len(part) > 1 else str(at[0])
-            yield f"SELECT {', '.join([*values, position])} AS file FROM {_scan(part)} AS stored"
+        at = [positions[file] for file in files] if positions else [0]
+        position = f"{at}[stored.file_index::BIGINT + 1]" if len(at) > 1 else str(at[0])
+        return f"SELECT {', '.join([*values, position])} AS file FROM {_scan(files)} AS stored"
+
+
+def _scans(schemas: Sequence[_Alike], keys: Sequence[str], *, is_located: bool) -> list[_Alike]:
+    """The files in groups that one scan can read: those that have one of the columns `keys` agree on its type."""
+    groups: list[_Alike] = []
+    alone: list[_Alike] = []
+    for files, types in schemas:
+        # A stored column of that name hides the one by which DuckDB tells a row's file.
+        if is_located and "file_index" in types:
+            alone += [([file], types) for file in files]
+            continue
+        own = {key: types[key] for key in keys if key in types}
+        for at, (others, theirs) in enumerate(groups):
+            if all(str(own[key]) == str(theirs[key]) for key in own.keys() & theirs.keys()):
+                groups[at] = [*others, *files], {**theirs, **own}
+                break
+        else:
+            groups.append((files, own))
+    return groups + alone
 
 
 def _named(column: str, variant: int) -> str:

@@ -1,10 +1,11 @@
 """The columns that folders named like `year=2024` give to the files under them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from plait.algebra import types
 from plait.algebra.queries import Expr, Ref, Select, Subquery, conjuncts, walk
 from plait.algebra.tables import Column, Table, fold
+from plait.algebra.types import Family
 from plait.embedded import quote_name
 from plait.sources.duckdb.session import DuckDBSession, Refusals, text_list
 from plait.sources.files import spellings
@@ -37,12 +38,34 @@ def value(files: Sequence[File], field: Field, column: Column, refusals: Refusal
     return f"({texts})[file::BIGINT + 1]"
 
 
-def filled(stored: str, files: Sequence[File], field: Field, column: Column) -> str:
-    """A column that some files store. Where one does not, its folder may give the value."""
-    texts = [_text(file, field.key) for file in files]
-    if not any(texts) or column.is_overridden:
+def given(files: Sequence[File], lacking: Collection[int], field: Field) -> list[str | None]:
+    """What each file's folder says of a column that other files store. Writers differ in whether they repeat it."""
+    return [_text(file, field.key) if index in lacking else None for index, file in enumerate(files)]
+
+
+def filled(stored: str, raw: str, texts: Sequence[str | None], column: Column, refusals: Refusals) -> str:
+    """The `stored` value, or what is `given` where a row lacks the column. A NULL that is stored stays."""
+    if not any(texts):
         return stored
-    return f"coalesce({stored}, (TRY_CAST({text_list(texts)} AS {column.type}[]))[file::BIGINT + 1])"
+    text = f"{text_list(texts)}[file::BIGINT + 1]"
+    if column.is_overridden:
+        return f"coalesce({stored}, CASE WHEN {raw} IS NULL THEN cast_to_type({text}, {stored}) END)"
+    exact = f"list_transform({text_list(texts)}, lambda v: {_exactly('v', column.type)})[file::BIGINT + 1]"
+    converted = spellings.strictly(text, exact, refusals.of(column, text))
+    return f"coalesce({stored}, CASE WHEN {raw} IS NULL THEN {converted} END)"
+
+
+def _exactly(text: str, type_: str) -> str:
+    """NULL where DuckDB's cast would guess: it takes 2.5 for 3, and 01-02-24 for a day in the year 1."""
+    cast = f"TRY_CAST({text} AS {type_})"
+    is_same = f"CAST({cast} AS VARCHAR) = {text}"
+    if types.family(type_) in (Family.EXACT, Family.DOUBLE):
+        is_same += f" OR {cast} = TRY_CAST({text} AS DOUBLE)"
+    elif type_ == types.DATE or type_.startswith(types.TIMESTAMP):
+        is_same += f" OR (regexp_matches({text}, '^[0-9]{{4}}') AND {cast} = TRY_CAST({text} AS TIMESTAMP))"
+    elif type_ == types.BOOLEAN:
+        is_same = f"CAST({cast} AS VARCHAR) = lower({text})"
+    return f"CASE WHEN {is_same} THEN {cast} END"
 
 
 def needed(

@@ -121,7 +121,8 @@ class FileSession(DuckDBSession):
             if not rows.present[index] and len(files) == len(every):
                 raise gone(table, column)
             value = reader.value(f"f{index}", field, column, refusals)
-            values[column] = partitions.filled(value, files, field, column)
+            given = partitions.given(files, rows.lacking[index], field)
+            values[column] = partitions.filled(value, f"f{index}", given, column, refusals)
             if remark := reader.remark(field, column):
                 warn(remark)
         for column in columns:
@@ -141,7 +142,9 @@ class FileSession(DuckDBSession):
     def reworded(self, message: str) -> errors.Error | None:
         for reader, files in self._in_use:
             originals = {**{file.path: file for file in files}, **reader.copies}
-            if file := _named_in(message, originals) or (files[0] if "CSV Parser" in message else None):
+            if file := _named_in(message, originals) or (
+                files[0] if re.search("CSV (Parser|Reader)", message) else None
+            ):
                 if message.startswith(("IO Error: No files", "IO Error: Cannot open")):
                     return None
                 reason = csv_files.reason_of(message, reader.table) or _reason(message)
