@@ -5,6 +5,7 @@ import pytest
 
 import plait
 from plait.algebra.queries import Call, Literal
+from testbed.login import Login
 from tests.sources.reading import describe, ref, rows_of, select, wait_until
 
 ROWS = 20_000
@@ -234,6 +235,26 @@ UNDER_VIEW = ["CREATE TABLE under (n int, k int)", "CREATE VIEW t AS SELECT * FR
             ],
             7,
         ),
+        (
+            [*ATTACHABLE, "CREATE TABLE rest PARTITION OF t DEFAULT"],
+            ["ALTER TABLE t DETACH PARTITION early", "INSERT INTO t SELECT * FROM early"],
+            ROWS,
+        ),
+        (
+            [*UNDER_VIEW, "CREATE TABLE next (LIKE t)"],
+            [REFILL.format("next"), "CREATE OR REPLACE VIEW t AS TABLE next"],
+            7,
+        ),
+        (
+            [*PLAIN, "CREATE SCHEMA next", "CREATE TABLE next.t (LIKE t)"],
+            [
+                "LOCK t",
+                REFILL.format("next.t"),
+                "ALTER SCHEMA public RENAME TO old",
+                "ALTER SCHEMA next RENAME TO public",
+            ],
+            7,
+        ),
         (PLAIN, ["LOCK t", "UPDATE t SET k = 1"], ROWS),
         (ATTACHABLE, ["TRUNCATE early", REFILL.format("early")], 7),
         (UNDER_VIEW, ["TRUNCATE under", REFILL.format("under")], 7),
@@ -261,3 +282,35 @@ def test_an_index_that_is_newer_than_the_snapshot_is_no_change(make_source, post
     rows_of(session, select(other, "n"))
     postgresql.execute(url.rpartition("/")[2], "CREATE INDEX ON early (k)")
     assert numbers(session, [select(table, "n")]) == list(range(1, 2 * ROWS + 1))
+
+
+@pytest.mark.parametrize(
+    ("before", "undone"),
+    [(UNDER_VIEW, "CREATE OR REPLACE VIEW t AS TABLE under"), (ATTACHABLE, "ALTER TABLE t DETACH PARTITION early")],
+)
+def test_a_change_that_was_rolled_back_is_none(make_source, postgresql, open_session, before, undone):
+    session = open_session(url := make_source("postgresql", *before))
+    postgresql.execute(url.rpartition("/")[2], f"BEGIN; {undone}; ROLLBACK")
+    query = select(describe(session, "t"), "n")
+    session.begin()
+    assert numbers(session, [query]) == list(range(1, ROWS + 1))
+
+
+def test_a_reload_of_what_a_policy_reads_is_a_change(make_source, postgresql, open_session):
+    url = make_source(
+        "postgresql",
+        *PLAIN,
+        "CREATE TABLE allowed AS SELECT 1 AS n",
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY",
+        "CREATE POLICY few ON t USING (n IN (TABLE allowed))",
+    )
+    database = url.rpartition("/")[2]
+    reader = f"reader_{database}"
+    postgresql.execute(database, f"CREATE ROLE {reader} LOGIN PASSWORD 'secret' IN ROLE pg_read_all_data")
+    session = open_session(Login("postgresql", postgresql.port, reader, "secret").url(database))
+    query = select(describe(session, "t"), "n")
+    session.begin()
+    session.share()
+    postgresql.execute(database, "TRUNCATE allowed; INSERT INTO allowed VALUES (2)")
+    with pytest.raises(plait.OperationalError, match="truncated"):
+        numbers(session, [query])

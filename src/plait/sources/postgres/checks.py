@@ -3,10 +3,10 @@
 Each fails by casting a text to a number, so that the text stands in the server's message.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from plait.algebra.tables import Table
-from plait.sources.postgres.schema import STAMP, Stamped
+from plait.sources.postgres.schema import STAMP, Heap, Stamped, has_others_below
 
 _COLUMNS = "plait found other columns in "
 _PARTITIONS = "plait found other partitions in "
@@ -18,6 +18,11 @@ _CHANGES = {
 }
 _PARTITION_ROOT_VERSION = 120000
 _CONCURRENT_DETACH_VERSION = 140000
+_NOW = "txid_snapshot_xmax(txid_current_snapshot())"
+_CHANGER = f"{_NOW} + (xmax::text::int8 - {_NOW})::bit(32)::int4"
+"""`xmax` is only the low half of a transaction's id."""
+_IS_SUPERSEDED = f"CASE WHEN xmax::text <> '0' THEN txid_status({_CHANGER}) = 'committed' END"
+"""Whether a row that the snapshot sees has been changed or deleted since."""
 
 
 def change_in(message: str) -> str | None:
@@ -26,7 +31,7 @@ def change_in(message: str) -> str | None:
 
 
 def of_table(table: Table, name: str, quote: Callable[[str], str], version: int) -> str:
-    """Locks a table before a read. Fails if it has other columns than were described, or other storage."""
+    """Locks a table before a read. Fails if it has other columns or storage, or has lost a child."""
     stamps = {column.storage.stamp for column in table.columns if isinstance(column.storage, Stamped)}
     oid = f"{quote(name)}::regclass::oid"
     columns = "".join(
@@ -36,13 +41,21 @@ def of_table(table: Table, name: str, quote: Callable[[str], str], version: int)
     )
     # Given a constant, the planner would raise the error while it simplifies the statement.
     storage = _of_storage(f"SELECT unnest(ARRAY[{oid}])", version)
+    if has_others_below(table):
+        storage += (
+            f"SELECT ('{_PARTITIONS}' || inhrelid)::int4 FROM pg_catalog.pg_inherits "
+            f"WHERE inhparent = {oid} AND {_IS_SUPERSEDED}; "
+        )
     # LOCK TABLE refuses some kinds of table, and a role that may read only some columns.
     return f"SELECT FROM ONLY {name} WHERE false; {storage}{columns}"
 
 
-def of_tables_read(version: int) -> str:
-    """After a read, fails if a table under a view or a parent had other storage."""
-    locked = "SELECT relation FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation'"
+def of_tables_read(tables: Iterable[Table], version: int) -> str:
+    """After a read, fails if a table that it reached through a view, a parent or a policy had other storage."""
+    if not any(has_others_below(each) or (isinstance(each.layout, Heap) and each.layout.has_policy) for each in tables):
+        return ""
+    # Some servers withhold the view `pg_locks`.
+    locked = "SELECT relation FROM pg_catalog.pg_lock_status() WHERE pid = pg_backend_pid() AND locktype = 'relation'"
     return _of_storage(f"{locked} AND pg_index_has_property(relation, 'index_scan') IS NULL", version)
 
 
@@ -65,13 +78,15 @@ def _of_storage(oids: str, version: int) -> str:
     functions the present one.
     """
     same = [
-        "oid = relation",
-        "relfilenode IN (0, pg_relation_filenode(relation))",
-        "format('%s.%I', relnamespace::regnamespace, relname) = (pg_identify_object(tableoid, relation, 0)).identity",
+        "c.oid = relation AND n.oid = relnamespace",
+        # The rows of a refreshed materialized view are visible to every snapshot.
+        "(relfilenode IN (0, pg_relation_filenode(relation)) OR relkind = 'm')",
+        "format('%I.%I', nspname, relname) = (pg_identify_object(c.tableoid, relation, 0)).identity",
+        f"NOT EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = relation AND {_IS_SUPERSEDED})",
     ]
     if version >= _PARTITION_ROOT_VERSION:
         same.append("(relispartition OR coalesce(pg_partition_root(relation) = relation, true))")
     return (
         f"SELECT ('{_STORAGE}' || relation)::int4 FROM ({oids}) AS locked(relation) "
-        f"WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE {' AND '.join(same)}); "
+        f"WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_class c, pg_catalog.pg_namespace n WHERE {' AND '.join(same)}); "
     )

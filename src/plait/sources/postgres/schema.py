@@ -56,7 +56,8 @@ SELECT json_build_object(
    SELECT c.oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits, tree WHERE inhparent = tree.oid)
   SELECT json_agg(json_build_array(h.relam = 2, pg_relation_size(h.oid), pg_relation_size(nullif(h.reltoastrelid, 0))))
   FROM tree JOIN pg_catalog.pg_class h ON h.oid = tree.oid WHERE h.relkind <> 'p'),
- 'stamp', {stamp}, 'parent', c.relkind = 'r' AND c.relhassubclass, 'whole', has_table_privilege(c.oid, 'SELECT'))
+ 'stamp', {stamp}, 'parent', c.relkind = 'r' AND c.relhassubclass, 'whole', has_table_privilege(c.oid, 'SELECT'),
+ 'policy', c.relrowsecurity)
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE (n.nspname, c.relname) IN ({names}) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
 """
@@ -79,6 +80,7 @@ class Heap:
     splittable: bool
     children: Literal["partitions", "heirs"] | None
     """The server finds them anew for each statement, whatever its snapshot."""
+    has_policy: bool
 
 
 def listing(source: str, answer: bytes) -> Listing:
@@ -92,7 +94,7 @@ def describe_statement(names: Sequence[TableName], quote: Callable[[str], str]) 
 
 
 def has_others_below(table: Table) -> bool:
-    """Whether reading it reads other tables."""
+    """Whether its rows may lie in other tables."""
     return not isinstance(table.layout, Heap) or table.layout.children is not None
 
 
@@ -142,6 +144,7 @@ def _heap(found: dict[str, Any], version: int) -> Heap | None:
         sum(toast or 0 for _, _, toast in heaps),
         splittable,
         "partitions" if found["kind"] == "p" else "heirs" if found["parent"] else None,
+        found["policy"],
     )
 
 

@@ -107,8 +107,7 @@ class PostgresSession:
         check = self._partitions_check(query) if self._has_other_reads else ""
         self._opening += check
         self._has_other_reads = True
-        if any(schema.has_others_below(scan.table) for scan in query.scans()):
-            check += checks.of_tables_read(self._link.version)
+        check += checks.of_tables_read((scan.table for scan in query.scans()), self._link.version)
         # The server tends to underrate such groups by far, and its hash table then spills.
         if (avoids := is_grouped_in_key_order(query)) != self._avoids_hashing:
             self._opening += f"SET LOCAL enable_hashagg TO {'off' if avoids else 'DEFAULT'}; "
