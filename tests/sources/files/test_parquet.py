@@ -76,11 +76,12 @@ def test_a_nested_value_is_converted_once_and_not_rounded(source):
         connection.execute("FROM u").fetchall()
 
 
-def test_a_decimal_beside_doubles_is_kept_if_a_double_has_its_digits(source):
+@pytest.mark.parametrize("within", [lambda n: n, lambda n: [n], lambda n: {"m": n, "note": "a, 'b'"}])
+def test_a_decimal_beside_doubles_is_kept_if_a_double_has_its_digits(source, within):
     def files(text):
-        return {"t/1.parquet": {"n": pa.array([Decimal(text)], pa.decimal128(38, 18))}, "t/2.parquet": {"n": [0.5]}}
+        return {"t/1.parquet": {"n": [within(Decimal(text.ljust(21, "0")))]}, "t/2.parquet": {"n": [within(0.5)]}}
 
-    assert source(files("69.79")).execute("FROM t ORDER BY n").fetchall() == [(0.5,), (69.79,)]
+    assert source(files("69.79")).execute("FROM t ORDER BY n").fetchall() == [(within(0.5),), (within(69.79),)]
     with pytest.raises(plait.DataError, match=r"69\.790000000000000001"):
         source(files("69.790000000000000001")).execute("FROM t").fetchall()
 

@@ -33,6 +33,8 @@ def two_folders(stored, text):
         (1, "02", 2),
         (0.5, "2", 2.0),
         (False, "True", True),
+        (True, "0", False),
+        (datetime.time(10), "11%3A00%3A00.000000", datetime.time(11)),
         (DAY, "2024-02-01", datetime.date(2024, 2, 1)),
         (datetime.datetime(2024, 1, 31, 10), "2024-02-01", datetime.datetime(2024, 2, 1)),
     ],

@@ -159,8 +159,12 @@ def plain_type(type_: duckdb.sqltypes.DuckDBPyType) -> str:
     """The type that Plait gives to a DuckDB type: enums are text, at any depth."""
     if type_.id not in NESTED:
         return types.VARCHAR if type_.id in ("enum", "null", "variant") else str(type_)
-    name, enum = r'"(?:[^"]|"")*"', r"ENUM\((?:'(?:[^']|'')*'(?:, )?)*\)"
-    return re.sub(f"({name})|{enum}", lambda found: found[1] or types.VARCHAR, str(type_))
+    return _with_type(str(type_), r"ENUM\((?:'(?:[^']|'')*'(?:, )?)*\)", types.VARCHAR)
+
+
+def _with_type(type_: str, pattern: str, instead: str) -> str:
+    """Replaces the types that match, at any depth, and leaves the quoted names of members."""
+    return re.sub(f'("(?:[^"]|"")*")|{pattern}', lambda found: found[1] or instead, type_)
 
 
 def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Column, refusals: Refusals) -> str:
@@ -173,10 +177,14 @@ def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Colum
         return f"encode({value})"
     cast = f"TRY_CAST({value} AS {column.type})"
     is_kept = f"TRY_CAST({cast} AS {plain_type(present)}) IS NOT DISTINCT FROM {value}"
-    if present.id == "decimal" and column.type in (types.DOUBLE, "FLOAT"):
+    if "DECIMAL" in str(present) and (floating := re.search("DOUBLE|FLOAT", column.type)):
         # No double is 69.79 to 18 places, but the nearest one is written so.
-        written = f"CAST(CAST(CAST({value} AS VARCHAR) AS {column.type}) AS VARCHAR)"
-        is_kept += f" OR TRY_CAST({written} AS {present}) = {value}"
+        loose = _with_type(plain_type(present), r"DECIMAL\(\d+, ?\d+\)", floating[0])
+        written = f"CAST(TRY_CAST(CAST({value} AS VARCHAR) AS {loose}) AS VARCHAR)"
+        is_kept += (
+            f" OR (TRY_CAST({cast} AS {loose}) IS NOT DISTINCT FROM TRY_CAST({value} AS {loose})"
+            f" AND TRY_CAST({written} AS {plain_type(present)}) IS NOT DISTINCT FROM {value})"
+        )
     return f"CASE WHEN {is_kept} THEN {cast} ELSE {refusals.of(column, value)} END"
 
 

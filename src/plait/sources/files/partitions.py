@@ -58,14 +58,12 @@ def filled(stored: str, raw: str, texts: Sequence[str | None], column: Column, r
 def _exactly(text: str, type_: str) -> str:
     """NULL where DuckDB's cast would guess: it takes 2.5 for 3, and 01-02-24 for a day in the year 1."""
     cast = f"TRY_CAST({text} AS {type_})"
-    is_same = f"CAST({cast} AS VARCHAR) = {text}"
-    if types.family(type_) in (Family.EXACT, Family.DOUBLE):
-        is_same += f" OR {cast} = TRY_CAST({text} AS DOUBLE)"
-    elif type_ == types.DATE or type_.startswith(types.TIMESTAMP):
-        is_same += f" OR (regexp_matches({text}, '^[0-9]{{4}}') AND {cast} = TRY_CAST({text} AS TIMESTAMP))"
-    elif type_ == types.BOOLEAN:
-        is_same = f"CAST({cast} AS VARCHAR) = lower({text})"
-    return f"CASE WHEN {is_same} THEN {cast} END"
+    if types.family(type_) is Family.EXACT:
+        return f"CASE WHEN {cast} = TRY_CAST({text} AS DOUBLE) THEN {cast} END"
+    if type_ == types.DATE or type_.startswith(types.TIMESTAMP):
+        whole = f"TRY_CAST({text} AS {types.TIMESTAMP if type_ == types.DATE else type_})"
+        return f"CASE WHEN regexp_matches({text}, '^[0-9]{{4}}') AND {cast} = {whole} THEN {cast} END"
+    return f"coalesce({cast}, to_json({text}))" if type_ == "JSON" else cast
 
 
 def needed(
