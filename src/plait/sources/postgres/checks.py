@@ -81,7 +81,9 @@ def _of_storage(oids: str, version: int) -> str:
         "c.oid = relation AND n.oid = relnamespace",
         # The rows of a refreshed materialized view are visible to every snapshot.
         "(relfilenode IN (0, pg_relation_filenode(relation)) OR relkind = 'm')",
-        "format('%I.%I', nspname, relname) = (pg_identify_object(c.tableoid, relation, 0)).identity",
+        # A temporary table's schema has two names.
+        "(format('%I.%I', nspname, relname) = (pg_identify_object(c.tableoid, relation, 0)).identity "
+        "OR relpersistence = 't')",
         f"NOT EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = relation AND {_IS_SUPERSEDED})",
     ]
     if version >= _PARTITION_ROOT_VERSION:
