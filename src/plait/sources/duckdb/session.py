@@ -24,7 +24,6 @@ from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.sources.session import BATCH_BYTES, Warn, Workspace
 from plait.sources.stoppable import StoppableSession
 
-NESTED = ("struct", "list", "array", "map", "union")
 _ASSUMED_VALUE_BYTES = 64
 _REFUSED = re.compile(r"(?:Invalid Input Error: )+unfit (\d+) (.*)", re.DOTALL)
 _INTERRUPT_SECONDS = 0.01
@@ -157,7 +156,7 @@ class DuckDBSession(StoppableSession):
 
 def plain_type(type_: duckdb.sqltypes.DuckDBPyType) -> str:
     """The type that Plait gives to a DuckDB type: enums are text, at any depth."""
-    if type_.id not in NESTED:
+    if type_.id not in ("struct", "list", "array", "map", "union"):
         return types.VARCHAR if type_.id in ("enum", "null", "variant") else str(type_)
     return _with_type(str(type_), r"ENUM\((?:'(?:[^']|'')*'(?:, )?)*\)", types.VARCHAR)
 

@@ -129,7 +129,7 @@ def read_header(text: Iterable[str], options: CsvOptions, end: Callable[[], list
     # DuckDB takes the first line end for the file's, also if it stands in quotes.
     ends = {lines[0], *(lines[record.last_line - 1] for record in every)}
     is_regular = (
-        len({line[len(line.rstrip("\r\n")) :] for line in ends} - {""}) <= 1
+        end_alike(ends)
         and not is_padded
         and not options.ignore_rows
         and first.first_line == first.last_line
@@ -138,6 +138,11 @@ def read_header(text: Iterable[str], options: CsvOptions, end: Callable[[], list
         and all(len(each.cells) in (0, len(names)) for each in every if each.is_blank and each.first_line > skipped)
     )
     return Header(tuple(names), delimiter, skipped, is_padded, is_regular)
+
+
+def end_alike(lines: Iterable[str]) -> bool:
+    """Whether those that have a line end have the same one."""
+    return len({line[len(line.rstrip("\r\n")) :] for line in lines} - {""}) <= 1
 
 
 def _is_one_record(line: str, delimiter: str) -> bool:

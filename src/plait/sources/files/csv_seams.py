@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
-from plait.sources.files.csv_header import Header, Unclear, data_records, records
+from plait.sources.files.csv_header import Header, Unclear, data_records, end_alike, records
 
 BUFFER_BYTES = 4 << 20
 _REACH = 32 << 10
@@ -49,17 +49,13 @@ def are_rows_whole(text: Iterable[str], header: Header, raise_if_stopped: Callab
         if len(row.cells) != len(header.names) or is_too_long(row.cells):
             return False
         ends.add(line[-2:])
-    return len(set(map(_end, ends)) - {""}) <= 1
+    return end_alike(ends)
 
 
 def is_too_long(cells: Iterable[str]) -> bool:
     """Whether a row might not fit one buffer. Only a long one is encoded to tell."""
     row = "".join(cells)
     return len(row) * 4 > _LONGEST_ROW and len(row.encode()) > _LONGEST_ROW
-
-
-def _end(line: str) -> str:
-    return line[len(line.rstrip("\r\n")) :]
 
 
 def _is_plain(before: bytes, after: bytes, header: Header) -> bool:
@@ -71,7 +67,7 @@ def _is_plain(before: bytes, after: bytes, header: Header) -> bool:
         return False
     # The reach cuts the outer lines.
     lines = [each.decode(errors="replace") for each in (before + after).splitlines(True)[1 : None if is_last else -1]]
-    if len(set(map(_end, lines)) - {""}) > 1 or any(line.count('"') % 2 for line in lines):
+    if not end_alike(lines) or any(line.count('"') % 2 for line in lines):
         return False
     try:
         rows = [row.cells for row in records(lines, header.delimiter, 0, strict=True)]
