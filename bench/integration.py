@@ -13,7 +13,7 @@ from pathlib import Path
 import plait
 from bench import process
 from plait.cancellation import Cancellation
-from plait.pipeline.translating import read_as_sql
+from plait.engine.translating import read_as_sql
 from testbed.tpch.annotations import QUERIES, annotation
 from testbed.tpch.schema import TABLES
 

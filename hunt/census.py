@@ -8,22 +8,22 @@ from typing import Any
 from unittest import mock
 
 from plait.algebra.queries import Call, Derived, Expr, LeftJoin, Select, Subquery, flattened, walk
+from plait.engine import pipeline, preparing
 from plait.execution import keys
 from plait.execution.fetching import Fetcher
 from plait.execution.fragment_keys import KeySorter
-from plait.pipeline import pipeline, preparing
+from plait.fragments.localising import Localiser
+from plait.fragments.tables import fragmentation
 from plait.planner import planning
-from plait.planner.assembling import assembly, streaming
+from plait.planner.analyze import aggregation, analysis, clauses
+from plait.planner.analyze.key_graph import Computed, Inside
 from plait.planner.blocks import Group, Query
-from plait.planner.meaning import aggregation, analysis, clauses
-from plait.planner.meaning.key_graph import Computed, Inside
-from plait.planner.placing.outputs import Outputs
-from plait.planner.placing.parts import Divider
+from plait.planner.optimize.schedule import Schedule
+from plait.planner.physical import assembly, streaming
+from plait.planner.pushdown.outputs import Outputs
+from plait.planner.pushdown.parts import Divider
 from plait.planner.rules import unions
-from plait.planner.scheduling.schedule import Schedule
 from plait.sources.dialect import EVERYTHING
-from plait.unify.fragments.localising import Localiser
-from plait.unify.fragments.tables import fragmentation
 
 OPERATORS = tuple(sorted(EVERYTHING | {"in_bitmap", "field", "list_contains"}))
 _SUBQUERIES = {"in": "in_subquery"}

@@ -14,13 +14,13 @@ import pyarrow as pa
 
 import plait
 from plait.algebra.queries import Expr, Ref, Select
+from plait.engine import pipeline, preparing
 from plait.execution.reading import Deliver, Reading
-from plait.languages import syntax
-from plait.pipeline import pipeline, preparing
+from plait.explain.plan import Plan
 from plait.planner import planning
-from plait.planner.plan import Plan
 from plait.planner.steps import Compute, Step
 from plait.sources import decoding
+from plait.sql import syntax
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from hunt import loading
 from hunt.search import Finding, search
 from hunt.trials import Agreed, Failed, opened
 from hunt.ways import Way
+from plait.planner.analyze import aggregation, clauses, key_graph, top
 from plait.planner.blocks import Block
-from plait.planner.meaning import aggregation, clauses, key_graph, top
-from plait.planner.placing.outputs import Outputs
+from plait.planner.pushdown.outputs import Outputs
 from plait.planner.rules.flatten import _can_dissolve
 from plait.planner.rules.inner_joins import make_joins_inner
 from plait.planner.rules.prune import _drop_unread

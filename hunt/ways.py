@@ -10,12 +10,12 @@ from unittest import mock
 from plait.execution import keys, run
 from plait.execution.workbench import Workbench
 from plait.planner import planning
-from plait.planner.assembling import streaming
+from plait.planner.analyze.clauses import Clause
 from plait.planner.blocks import Group, Input
-from plait.planner.meaning.clauses import Clause
-from plait.planner.placing.parts import Choice, Part
-from plait.planner.placing.placement import Placer
-from plait.planner.scheduling.schedule import Schedule, Scheduler, Stage
+from plait.planner.optimize.schedule import Schedule, Scheduler, Stage
+from plait.planner.physical import streaming
+from plait.planner.pushdown.parts import Choice, Part
+from plait.planner.pushdown.placement import Placer
 from plait.sources.duckdb import dialect as duckdb_dialect
 from plait.sources.duckdb.session import DuckDBSession
 

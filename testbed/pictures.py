@@ -6,7 +6,7 @@ from pathlib import Path
 import plait
 from plait.cancellation import Cancellation
 from plait.cli import demo
-from plait.pipeline.schema_picture import schema_picture
+from plait.tools.schema_picture import schema_picture
 from testbed import servers
 from testbed.login import Login
 

@@ -23,7 +23,7 @@ from hunt.concepts.joins import Refused
 from hunt.concepts.meaning import Meaning, comparable
 from hunt.concepts.objects import Objects
 from plait.cancellation import Cancellation
-from plait.pipeline.translating import read_as_sql
+from plait.engine.translating import read_as_sql
 from testbed.login import Login
 
 SEEDS_PER_FEDERATION = 25

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from plait.driver.connection import Connection
     from plait.driver.cursor import Cursor
     from plait.driver.engine import Engine, connect
-    from plait.planner.plan import Plan
+    from plait.explain.plan import Plan
 
 apilevel = "2.0"
 threadsafety = 2
@@ -83,7 +83,7 @@ _LATE = {
     "Engine": "driver.engine",
     "Connection": "driver.connection",
     "Cursor": "driver.cursor",
-    "Plan": "planner.plan",
+    "Plan": "explain.plan",
 }
 
 if not TYPE_CHECKING:

@@ -5,7 +5,7 @@ import pytest
 
 import plait
 from plait.catalog.link_file import read_links
-from plait.unify.links import Link
+from plait.frontends.links import Link
 
 
 def test_a_key_needs_no_quotes():

@@ -8,7 +8,12 @@ import pytest
 
 PLAIT = [sys.executable, "-m", "plait"]
 UNNEEDED = {"prompt_toolkit", "pygments", "rich", "pandas.core"}
-OTHER_WORK = {"plait.unify.concepts.graph", "plait.languages.opm.parser", "plait.pictures", "plait.pipeline.inspection"}
+OTHER_WORK = {
+    "plait.frontends.concepts.graph",
+    "plait.frontends.opm.parser",
+    "plait.explain.svg",
+    "plait.tools.inspection",
+}
 ENDLESS = "FROM range(1000000000000)"
 
 

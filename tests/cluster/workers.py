@@ -3,7 +3,7 @@
 import threading
 from unittest import mock
 
-from plait.planner.distribution import partitioning
+from plait.planner.distribute import partitioning
 from tests.execution.watching import eventually
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from plait import errors
 from plait.driver.result import Result
+from plait.engine.items import Report, Restart, given_rows
+from plait.engine.job import Job
 from plait.execution.workbench import BATCH_ROWS
-from plait.pipeline.items import Report, Restart, given_rows
-from plait.pipeline.job import Job
 
 
 def restarted(*names):

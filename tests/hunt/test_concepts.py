@@ -5,7 +5,7 @@ import pytest
 from hunt.concepts.__main__ import main
 from hunt.concepts.loading import KINDS
 from hunt.concepts.trials import SEEDS_PER_FEDERATION, search
-from plait.unify.concepts import grouping
+from plait.frontends.concepts import grouping
 
 
 @pytest.mark.parametrize("federation", range(3))

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 import plait
-from plait.pipeline import attempts
+from plait.engine import retries as attempts
 from plait.sources.config import SourceConfig
 from plait.sources.readers.session import ReaderSession
 from plait.sources.readers.sqlalchemy_reader import SQLAlchemyReader

@@ -20,7 +20,7 @@ import sqlalchemy as sa
 
 import plait
 from plait.embedded import quote_name, quote_text
-from plait.languages.statements import read_statement
+from plait.sql.statements import read_statement
 from tests.federations import fragment, write
 from tests.sources.stored_types import FILES
 

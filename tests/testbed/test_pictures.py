@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 from testbed import pictures
-from tests.pictures.reading import Picture
+from tests.explain.svg.reading import Picture
 
 DOCS = Path(__file__).parents[2] / "docs"
 

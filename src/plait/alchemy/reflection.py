@@ -16,7 +16,7 @@ from sqlalchemy.engine.reflection import cache
 import plait
 from plait.alchemy.compiler import schema_path
 from plait.alchemy.datatypes import reflected_type
-from plait.pipeline.reflection import Described, Names, Reflection
+from plait.tools.reflection import Described, Names, Reflection
 
 _Answer = TypeVar("_Answer")
 

@@ -12,12 +12,12 @@ from plait.algebra.tables import Path, Table, TableName, fold
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.late_fields import find_fields
 from plait.catalog.source import Contents, Source, best_spelled
-from plait.unify.concepts.declarations import Rules, TableEntry
-from plait.unify.concepts.schema import Schema
+from plait.frontends.concepts.declarations import Rules, TableEntry
+from plait.frontends.concepts.schema import Schema
 
 if TYPE_CHECKING:
-    from plait.unify.concepts.graph import Graph
-    from plait.unify.concepts.holdings import Described
+    from plait.frontends.concepts.graph import Graph
+    from plait.frontends.concepts.holdings import Described
 
 
 class Concepts:
@@ -40,7 +40,7 @@ class Concepts:
 
     def graph(self, concepts: Collection[str] | None, cancellation: Cancellation) -> Graph:
         """Asks only the sources that may hold or connect the concepts. None asks every annotated source."""
-        from plait.unify.concepts.graph import Graph
+        from plait.frontends.concepts.graph import Graph
 
         schema, links = self.schema, self.rules.links
         names = list(schema.annotations) if concepts is None else schema.related_sources(map(fold, concepts), links)
@@ -61,7 +61,7 @@ class Concepts:
         return described if contents is source.listed and widenings == len(source.widenings) else None
 
     def _describe(self, name: str, cancellation: Cancellation) -> Described:
-        from plait.unify.concepts.holdings import Described
+        from plait.frontends.concepts.holdings import Described
 
         source, entries = self._sources[fold(name)], self.schema.annotations[name].tables
         widenings = len(source.widenings)

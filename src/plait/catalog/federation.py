@@ -21,10 +21,10 @@ from plait.catalog.fragment_file import DeclaredTable, expanded, read_tables
 from plait.catalog.link_file import read_links
 from plait.catalog.settings import checked_settings
 from plait.catalog.source_keys import SOURCE_KEYS
+from plait.frontends.concepts.declarations import Annotation, Rules
+from plait.frontends.links import Link
 from plait.sources.config import SourceConfig
 from plait.sources.kinds import Connect
-from plait.unify.concepts.declarations import Annotation, Rules
-from plait.unify.links import Link
 
 _SECTIONS = ("settings", "sources", "views", "tables", "links", "resolve", "identity")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")

@@ -14,11 +14,11 @@ from plait.cancellation import Cancellation, at_once
 from plait.catalog.advice import Advice
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import known_table, tables_in
+from plait.fragments.localising import Localiser
+from plait.fragments.pieces import Piece, pieces, survivors
+from plait.fragments.tables import FRAGMENTED, Fragment, fragmentation
 from plait.sources.dialect import Offer
 from plait.sources.duckdb.dialect import DuckDBDialect
-from plait.unify.fragments.localising import Localiser
-from plait.unify.fragments.pieces import Piece, pieces, survivors
-from plait.unify.fragments.tables import FRAGMENTED, Fragment, fragmentation
 
 _UNKNOWN_COSTS = Costs(byte=1 / 50e6)
 _NEARLY_UNIQUE = 0.2

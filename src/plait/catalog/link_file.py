@@ -5,7 +5,7 @@ from typing import Any
 from plait import errors
 from plait.algebra.tables import Path, fold
 from plait.catalog import entries
-from plait.unify.links import Link
+from plait.frontends.links import Link
 
 _TARGET = "source.table.column"
 

@@ -13,7 +13,7 @@ from plait.catalog.source_keys import COST_KEYS
 from plait.cli import concepts, queries
 from plait.cli.arguments import DEFAULT_FILE, UsageError
 from plait.cli.terminal import tell
-from plait.pipeline.attempts import NO_OFFERS
+from plait.engine.retries import NO_OFFERS
 from plait.wording import visible
 
 _NO_SOURCES = (

@@ -17,7 +17,7 @@ from plait.cli.terminal import tell
 from plait.wording import counted, visible
 
 if TYPE_CHECKING:
-    from plait.unify.annotating.conflicts import Comparison
+    from plait.tools.annotating.conflicts import Comparison
 
 _BATCH_ROWS = 1000
 

@@ -16,7 +16,7 @@ from plait.cli.terminal import visible_lines
 from plait.driver import conversion
 from plait.driver.values import NUMBER
 from plait.embedded import quote_text
-from plait.pipeline.items import EXPLAINED
+from plait.engine.items import EXPLAINED
 from plait.wording import visible, width
 
 _MEASURED_ROWS = 1000

@@ -25,8 +25,8 @@ from plait.cluster.part_run import PartRun
 from plait.cluster.remote_source import RemoteSource
 from plait.cluster.site import Wishes
 from plait.execution.run import Around, Results
-from plait.languages.binder import Columns
 from plait.planner.steps import CLIENT, Measurement
+from plait.sql.binder import Columns
 
 _HELD_BYTES = 8 << 20
 _RENEW_SECONDS = 1

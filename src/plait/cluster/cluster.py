@@ -21,9 +21,9 @@ from plait.cluster.remote_source import RemoteSource
 from plait.cluster.site import Wishes, least
 from plait.execution.admission import fitted
 from plait.execution.run import Around, Results, Run
-from plait.languages.binder import Binder
-from plait.planner.distribution.placing import placed
+from plait.planner.distribute.placing import placed
 from plait.planner.steps import CLIENT, Fetch, Step
+from plait.sql.binder import Binder
 
 
 @dataclass(frozen=True)

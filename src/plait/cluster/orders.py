@@ -18,8 +18,8 @@ from plait.cluster.part_run import PartRun
 from plait.cluster.service import Service
 from plait.cluster.site import View, Wishes
 from plait.execution.run import Around, Run
-from plait.languages.binder import Columns
 from plait.planner.steps import CLIENT, Measurement
+from plait.sql.binder import Columns
 
 _SHOWN_CHARACTERS = 2000
 _SLICE_BYTES = 4 << 20

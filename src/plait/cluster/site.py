@@ -18,7 +18,7 @@ from plait.catalog.pool import Pool
 from plait.catalog.settings import Settings
 from plait.catalog.source import Source
 from plait.cluster.redaction import without_address
-from plait.execution.engines import Engines, duckdb_memory
+from plait.execution.instances import Engines, duckdb_memory
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Workspace
 

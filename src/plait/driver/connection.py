@@ -20,22 +20,22 @@ from plait.catalog.federation import source_entry
 from plait.driver.cursor import Cursor, Parameters, report_of
 from plait.driver.query_log import logged
 from plait.driver.result import Result
-from plait.languages.limits import check_length
-from plait.pipeline import temporary
-from plait.pipeline.job import Job, Jobs, Work
-from plait.pipeline.opening import with_temporary_tables
-from plait.pipeline.pipeline import Pipeline
-from plait.planner.plan import Plan
+from plait.engine import temporary
+from plait.engine.job import Job, Jobs, Work
+from plait.engine.opening import with_temporary_tables
+from plait.engine.pipeline import Pipeline
+from plait.explain.plan import Plan
 from plait.sources.session import Warn
 from plait.sources.temporary import TEMPORARY
+from plait.sql.limits import check_length
 
 if TYPE_CHECKING:
     # What only a command or a tool needs is imported by its method, as every process pays for this module's imports.
     from plait.catalog.costs import calibration
     from plait.driver.engine import Engine
-    from plait.pipeline import inspection, reflection
-    from plait.unify.annotating.conflicts import Comparison
-    from plait.unify.annotating.review import Remark
+    from plait.tools import inspection, reflection
+    from plait.tools.annotating.conflicts import Comparison
+    from plait.tools.annotating.review import Remark
 
 SourceValue = str | os.PathLike[str] | Mapping[str, Any]
 _Item = TypeVar("_Item")
@@ -142,19 +142,19 @@ class Connection:
         return {source.name: source.received for source in self._pipeline.catalog.sources}
 
     def _survey(self) -> list[inspection.Listed]:
-        from plait.pipeline import inspection
+        from plait.tools import inspection
 
         return self._call(lambda cancellation, _: inspection.list_tables(self._pipeline, cancellation))
 
     def _reflect(self, question: Callable[[reflection.Reflection], _Item]) -> _Item:
-        from plait.pipeline import reflection
+        from plait.tools import reflection
 
         return self._call(
             lambda cancellation, warn: question(reflection.Reflection(self._pipeline, cancellation, warn))
         )
 
     def _check(self, reads_data: bool) -> list[inspection.Finding]:
-        from plait.pipeline import inspection
+        from plait.tools import inspection
 
         return self._call(functools.partial(inspection.check, self._pipeline, reads_data))
 
@@ -164,22 +164,22 @@ class Connection:
         }
 
     def _schema_picture(self) -> str:
-        from plait.pipeline.schema_picture import schema_picture
+        from plait.tools.schema_picture import schema_picture
 
         return self._call(lambda cancellation, _: schema_picture(self._pipeline, cancellation))
 
     def _draft(self, source: str) -> str:
-        from plait.pipeline import annotating
+        from plait.tools import annotate as annotating
 
         return self._call(lambda cancellation, _: annotating.draft_annotation(self._pipeline, source, cancellation))
 
     def _comparisons(self, concept: str) -> list[Comparison]:
-        from plait.pipeline import annotating
+        from plait.tools import annotate as annotating
 
         return self._call(lambda cancellation, _: annotating.comparisons(self._pipeline, concept, cancellation))
 
     def _review(self, vocabulary: list[str] | None) -> list[Remark]:
-        from plait.pipeline import annotating
+        from plait.tools import annotate as annotating
 
         return self._call(functools.partial(annotating.check, self._pipeline, vocabulary))
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from plait import embedded
 from plait.algebra import types
-from plait.languages.binder import Columns
+from plait.sql.binder import Columns
 
 _FEW_VALUES = 1000
 """Up to here Arrow converts sooner than DuckDB has begun."""

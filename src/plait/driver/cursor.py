@@ -13,7 +13,7 @@ from plait import errors
 from plait.algebra import types
 from plait.driver import frames, notebook
 from plait.driver.result import Result, Row
-from plait.pipeline.items import Report
+from plait.engine.items import Report
 
 if TYPE_CHECKING:
     import pandas

@@ -16,10 +16,10 @@ from plait.catalog import entries
 from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entries
 from plait.catalog.settings import Settings, settings_from
 from plait.driver.connection import Connection, SourceValue
-from plait.execution.engines import duckdb_memory
-from plait.pipeline.job import Job, Jobs, Work
-from plait.pipeline.opening import opened
-from plait.pipeline.pipeline import Pipeline
+from plait.engine.job import Job, Jobs, Work
+from plait.engine.opening import opened
+from plait.engine.pipeline import Pipeline
+from plait.execution.instances import duckdb_memory
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Workspace
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from plait import embedded
 from plait.driver import conversion, values
 from plait.driver.result import Result
-from plait.pipeline.items import EXPLAINED
+from plait.engine.items import EXPLAINED
 from plait.wording import visible
 
 _ROWS = 20

@@ -7,7 +7,7 @@ import time
 import pyarrow as pa
 
 from plait import errors
-from plait.pipeline.items import Items
+from plait.engine.items import Items
 
 log = logging.getLogger("plait")
 

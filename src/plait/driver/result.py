@@ -12,10 +12,10 @@ import pyarrow as pa
 from plait import errors
 from plait.cancellation import cancelled
 from plait.driver import conversion
+from plait.engine.items import Header, Item, Restart
+from plait.engine.job import Job
 from plait.execution.workbench import BATCH_BYTES, BATCH_ROWS
-from plait.languages.binder import Columns
-from plait.pipeline.items import Header, Item, Restart
-from plait.pipeline.job import Job
+from plait.sql.binder import Columns
 
 Row = tuple[Any, ...]
 _ROWS_AT_ONCE = 16_384

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.cancellation import POLL_SECONDS, Cancellation
-from plait.execution.engines import over_spill_limit
+from plait.execution.instances import over_spill_limit
 
 _HELD_BYTES = 32 << 20
 

@@ -14,8 +14,8 @@ from plait.algebra.ranges import Unordered, ordered
 from plait.algebra.regions import Axis, among, extent
 from plait.algebra.tables import Table
 from plait.execution.keys import Keys
+from plait.fragments.tables import Fragment, fragmentation
 from plait.planner.steps import KeyFilter
-from plait.unify.fragments.tables import Fragment, fragmentation
 
 _INDEXED_SHARE = 0.03
 """Up to so many keys per row of a table, an index is quicker than a scan."""

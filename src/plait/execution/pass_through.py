@@ -6,10 +6,10 @@ from typing import TypeVar
 import pyarrow as pa
 
 from plait.algebra import types
-from plait.languages import syntax
-from plait.languages.binder import Columns
 from plait.planner.steps import Compute, Fetch
 from plait.sources.decoding import schema_of
+from plait.sql import syntax
+from plait.sql.binder import Columns
 
 _Rows = TypeVar("_Rows", pa.Table, pa.RecordBatch)
 

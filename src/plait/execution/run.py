@@ -16,17 +16,17 @@ from plait.catalog.outages import Outages
 from plait.catalog.source import Source
 from plait.execution.admission import Admission, awaited
 from plait.execution.channel import Channel
-from plait.execution.engines import Engines
 from plait.execution.fetching import Fetcher
+from plait.execution.instances import Engines
 from plait.execution.keys import Keys, with_keys
 from plait.execution.pass_through import pass_through, selected_columns
 from plait.execution.reading import Deliver
 from plait.execution.spread import Spreading, Surroundings
 from plait.execution.workbench import Workbench
-from plait.languages.binder import Columns
 from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
 from plait.sources.decoding import schema_of
 from plait.sources.session import Warn
+from plait.sql.binder import Columns
 
 Results = Generator[tuple[Columns, pa.Schema] | pa.RecordBatch, None, None]
 

@@ -21,13 +21,13 @@ from plait.execution.keys import Keys, with_keys
 from plait.execution.reading import Deliver
 from plait.execution.replicas import balanced
 from plait.execution.workbench import Workbench
+from plait.fragments.localising import FETCHED, Localised, Localiser, apart
+from plait.fragments.pieces import Piece
 from plait.planner.scan_limit import check_scans, rows_read
 from plait.planner.steps import Compute, Fetch, Spread
 from plait.sources.decoding import batch_of, decode, schema_of
 from plait.sources.dialect import Offer
 from plait.sources.file_sets import by_files
-from plait.unify.fragments.localising import FETCHED, Localised, Localiser, apart
-from plait.unify.fragments.pieces import Piece
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,13 +13,13 @@ from plait import embedded, errors
 from plait.algebra import types
 from plait.cancellation import Cancellation
 from plait.execution.channel import Channel
-from plait.execution.engines import Engines, over_spill_limit
+from plait.execution.instances import Engines, over_spill_limit
 from plait.execution.intervals import exportable
 from plait.execution.keys import Keys, integer_keys
 from plait.execution.widths import longest_result, longest_value
-from plait.languages.binder import Columns, as_text
 from plait.planner.steps import Compute
 from plait.sources.batches import MOST_ROWS, BoundedReader
+from plait.sql.binder import Columns, as_text
 
 BATCH_ROWS = MOST_ROWS
 BATCH_BYTES = 16 << 20

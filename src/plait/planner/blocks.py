@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from plait.algebra.tables import Table
-from plait.languages import functions, syntax
-from plait.languages.syntax import Node
+from plait.sql import functions, syntax
+from plait.sql.syntax import Node
 
 Tree = Any
 """An expression node or a leaf."""

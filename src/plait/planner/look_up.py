@@ -8,15 +8,15 @@ from plait.algebra import types
 from plait.algebra.costs import Work
 from plait.algebra.queries import Expr, Output, Ref, Scan, Select
 from plait.algebra.tables import Table, distinct_names, fold
-from plait.languages import syntax
-from plait.languages.binder import Columns
-from plait.languages.syntax import Node
-from plait.planner.meaning.coercion import Unlowerable, comparison
-from plait.planner.meaning.constants import Constants
-from plait.planner.plan import Plan
+from plait.explain.plan import Plan
+from plait.planner.analyze.coercion import Unlowerable, comparison
+from plait.planner.analyze.constants import Constants
 from plait.planner.steps import Fetch
 from plait.sources.dialect import Dialect
-from plait.unify.names import STEP_PREFIX
+from plait.sql import syntax
+from plait.sql.binder import Columns
+from plait.sql.names import STEP_PREFIX
+from plait.sql.syntax import Node
 
 _CLAUSES = ("modifiers", "group_expressions", "group_sets", "having", "qualify", "sample")
 _PLAIN_TYPES = ("FLOAT", "BLOB", "TIME", "UUID", "JSON")

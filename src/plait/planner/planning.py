@@ -6,27 +6,27 @@ from dataclasses import replace
 from plait.algebra.costs import ASSUMED_ROWS, Work
 from plait.algebra.queries import Output, Ref, Scan, Select
 from plait.algebra.tables import Table
-from plait.languages.parameters import Parameters
-from plait.planner.assembling.assembly import assemble
+from plait.explain.plan import Plan
+from plait.fragments.pieces import pieces
+from plait.fragments.tables import FRAGMENTED
+from plait.planner.analyze.aggregation import only_aggregates
+from plait.planner.analyze.analysis import Analysis
+from plait.planner.analyze.constants import Constants
 from plait.planner.blocks import Query
-from plait.planner.meaning.aggregation import only_aggregates
-from plait.planner.meaning.analysis import Analysis
-from plait.planner.meaning.constants import Constants
-from plait.planner.placing.notes import notes
-from plait.planner.placing.parts import Divider
-from plait.planner.placing.placement import Placer
-from plait.planner.plan import Plan
+from plait.planner.optimize.estimator import row_bytes
+from plait.planner.optimize.profiles import profiles
+from plait.planner.optimize.schedule import Scheduler
+from plait.planner.optimize.search import cheapest
+from plait.planner.physical.assembly import assemble
+from plait.planner.pushdown.notes import notes
+from plait.planner.pushdown.parts import Divider
+from plait.planner.pushdown.placement import Placer
 from plait.planner.rules import simplify
 from plait.planner.scan_limit import check_scans
-from plait.planner.scheduling.estimator import row_bytes
-from plait.planner.scheduling.profiles import profiles
-from plait.planner.scheduling.schedule import Scheduler
-from plait.planner.scheduling.search import cheapest
 from plait.planner.sources import Sources
 from plait.planner.steps import Compute, Fetch, Spread, Step
-from plait.unify.fragments.pieces import pieces
-from plait.unify.fragments.tables import FRAGMENTED
-from plait.unify.names import STEP_PREFIX
+from plait.sql.names import STEP_PREFIX
+from plait.sql.parameters import Parameters
 
 
 def plan_query(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from plait.algebra.costs import Work
 from plait.algebra.queries import Ref, Select
-from plait.unify.fragments.pieces import Piece
+from plait.fragments.pieces import Piece
 
 CLIENT = ""
 """Among the places of a cluster, which are otherwise its workers' names."""

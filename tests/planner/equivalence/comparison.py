@@ -12,7 +12,7 @@ import duckdb
 
 import plait
 from hunt.ways import SETTINGS, Way
-from plait.languages import syntax
+from plait.sql import syntax
 
 
 @dataclass

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from plait.catalog.annotations.toml_annotation import read_toml
 from plait.catalog.annotations.xspec import read_xspec
-from plait.unify.concepts.declarations import Annotation
+from plait.frontends.concepts.declarations import Annotation
 
 
 def read_annotation(file: Path) -> Annotation:

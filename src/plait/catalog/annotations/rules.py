@@ -7,7 +7,7 @@ from plait import errors
 from plait.algebra.tables import fold
 from plait.catalog import entries
 from plait.catalog.annotations import terms
-from plait.unify.concepts.declarations import AGGREGATES, Identity, Override, Rule, Rules
+from plait.frontends.concepts.declarations import AGGREGATES, Identity, Override, Rule, Rules
 
 
 def read_rules(resolve: object, identities: object, file: str) -> Rules:

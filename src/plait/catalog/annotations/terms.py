@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from plait import errors
 from plait.algebra.tables import fold
 from plait.catalog import entries
-from plait.languages.conceptual import composed
-from plait.unify.concepts.declarations import Term
+from plait.frontends.concepts.declarations import Term
+from plait.frontends.concepts.grammar import composed
 
 _WORD = r"[^\s.#\x00-\x1f](?:[^.#\x00-\x1f]*[^\s.#\x00-\x1f])?"
 _CONCEPT, _ATTRIBUTE = re.compile(_WORD), re.compile(rf"({_WORD})\.({_WORD}(?:\.{_WORD})*)")

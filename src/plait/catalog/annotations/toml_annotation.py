@@ -8,8 +8,8 @@ from plait import errors
 from plait.catalog import entries
 from plait.catalog.annotations import terms
 from plait.catalog.documents import toml_document
-from plait.languages.row_values import normalized
-from plait.unify.concepts.declarations import Annotation, TableEntry, Term
+from plait.frontends.concepts.declarations import Annotation, TableEntry, Term
+from plait.sql.row_values import normalized
 
 
 def read_toml(file: Path) -> Annotation:

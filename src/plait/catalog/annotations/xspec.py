@@ -5,7 +5,7 @@ from pathlib import Path
 
 from plait.catalog.annotations import terms
 from plait.catalog.annotations.xml_file import Element, read_xml
-from plait.unify.concepts.declarations import Annotation, DeclaredKey, TableEntry, Term
+from plait.frontends.concepts.declarations import Annotation, DeclaredKey, TableEntry, Term
 
 
 def read_xspec(file: Path) -> tuple[str, Annotation]:

@@ -8,7 +8,7 @@ from plait.algebra.tables import Table, fold
 from plait.catalog.lookup import find_tables
 from plait.cli import concepts, formats, queries
 from plait.embedded import quote_name
-from plait.languages.opm.words import words_of
+from plait.frontends.opm.words import words_of
 from plait.wording import counted, visible
 
 _COLUMNS = """

@@ -20,7 +20,7 @@ from plait.cli.shell.highlighting import Highlighter
 from plait.cli.shell.names import Names
 from plait.cli.shell.session import Quit, Session
 from plait.cli.terminal import reporting_warnings, tell
-from plait.languages.opm.words import words_of
+from plait.frontends.opm.words import words_of
 from plait.wording import counted
 
 _PROMPT, _CONTINUATION = "plait> ", "  ...> "

@@ -6,7 +6,7 @@ A statement ends at a semicolon outside quotes and comments. A command ends with
 import re
 from dataclasses import dataclass
 
-from plait.languages.opm.words import words_of
+from plait.frontends.opm.words import words_of
 
 ARGUMENT = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s;])+"""
 _COMMAND = re.compile(r"[.\\]([A-Za-z]+|\?)\+?|(?i:(quit|exit|help))(?=[ \t\r;]*(?:\n|\Z))")

@@ -9,7 +9,7 @@ from prompt_toolkit.lexers import Lexer
 
 from plait.cli.shell import vocabulary
 from plait.cli.shell.entries import entries_of
-from plait.languages.opm.words import Word, words_of
+from plait.frontends.opm.words import Word, words_of
 
 # The terminal's own colours suit its background.
 _KEYWORD, _COMMAND, _COMMENT, _TEXT, _NUMBER = "ansiblue bold", "bold", "ansibrightblack", "ansigreen", "ansimagenta"

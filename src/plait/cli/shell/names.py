@@ -11,8 +11,8 @@ from plait.catalog.concepts import Concepts
 from plait.catalog.source import Contents, Source
 from plait.cli.shell import vocabulary
 from plait.embedded import quote_name
-from plait.languages.binder import Columns
-from plait.pipeline.pipeline import Pipeline
+from plait.engine.pipeline import Pipeline
+from plait.sql.binder import Columns
 
 _AT_ONCE = 8
 """Sources that are silent must leave connections for the queries."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from plait.algebra.tables import fold
 from plait.cli.shell import vocabulary
-from plait.languages.opm.words import Word, words_of
+from plait.frontends.opm.words import Word, words_of
 
 Wanted = Literal["keyword", "table", "value"]
 _BEFORE_TABLE = frozenset({"FROM", "JOIN", "DESCRIBE", "SUMMARIZE", "PIVOT", "UNPIVOT", "TABLE"})

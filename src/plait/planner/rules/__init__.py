@@ -1,7 +1,7 @@
 """Rewrites that hold wherever the tables are. They bring a query into the shape in which most can be sent away."""
 
+from plait.planner.analyze.constants import Constants
 from plait.planner.blocks import Query
-from plait.planner.meaning.constants import Constants
 from plait.planner.rules.flatten import flatten
 from plait.planner.rules.inner_joins import make_joins_inner
 from plait.planner.rules.move_conditions import move_conditions

@@ -1,7 +1,7 @@
 """Turns an outer join into an inner one where its unmatched rows are discarded anyway."""
 
+from plait.planner.analyze.nulls import rejects
 from plait.planner.blocks import Query, blocks, nested
-from plait.planner.meaning.nulls import rejects
 
 
 def make_joins_inner(query: Query) -> None:

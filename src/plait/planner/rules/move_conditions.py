@@ -1,7 +1,8 @@
 """Moves a condition on a subquery's result into that subquery."""
 
 from plait.algebra import types
-from plait.languages import syntax
+from plait.planner.analyze.constants import Constants, is_constant
+from plait.planner.analyze.lowering import Lowering
 from plait.planner.blocks import (
     MAX_COPIED_NODES,
     Block,
@@ -17,8 +18,7 @@ from plait.planner.blocks import (
     union_branches,
     uses,
 )
-from plait.planner.meaning.constants import Constants, is_constant
-from plait.planner.meaning.lowering import Lowering
+from plait.sql import syntax
 
 
 def move_conditions(query: Query, constants: Constants) -> None:

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from plait.languages import functions, syntax
 from plait.planner.blocks import Block, Position, Query, Use, deep, union_branches
+from plait.sql import functions, syntax
 
 
 def prune(query: Query) -> None:

@@ -2,7 +2,10 @@
 
 from plait.algebra import types
 from plait.algebra.tables import distinct_names
-from plait.languages import syntax
+from plait.planner.analyze import aggregation
+from plait.planner.analyze.constants import Constants, is_constant
+from plait.planner.analyze.lowering import Lowering
+from plait.planner.analyze.top import row_limit
 from plait.planner.blocks import (
     Block,
     Input,
@@ -16,11 +19,8 @@ from plait.planner.blocks import (
     union_branches,
     uses,
 )
-from plait.planner.meaning import aggregation
-from plait.planner.meaning.constants import Constants, is_constant
-from plait.planner.meaning.lowering import Lowering
-from plait.planner.meaning.top import row_limit
 from plait.planner.rules.move_conditions import inside
+from plait.sql import syntax
 
 
 def reduce_unions(query: Query, constants: Constants) -> None:

@@ -1,0 +1,1 @@
+"""Compiles a statement, keeps its plan, and runs it, again where that may help."""

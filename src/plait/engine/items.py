@@ -1,0 +1,48 @@
+"""What a running statement hands to its reader."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from plait import errors
+from plait.catalog.outages import Missing
+from plait.planner.steps import Measurement
+from plait.sql.binder import Columns
+
+EXPLAINED = (("explain_key", "VARCHAR"), ("explain_value", "VARCHAR"))
+"""The columns of the result of EXPLAIN."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a query did. It is complete once the last row has been fetched."""
+
+    steps: list[Measurement] = field(default_factory=list)
+    missing: Missing = field(default_factory=Missing)
+    """The sources that were left out of a partial result."""
+
+
+@dataclass(frozen=True)
+class Header:
+    columns: Columns
+    schema: pa.Schema
+    """Of the batches that follow, whose Arrow types lose nothing of DuckDB's."""
+    report: Report
+
+
+@dataclass(frozen=True)
+class Restart:
+    """All that came before is void, and a new header follows. A reader that has passed rows on must fail instead."""
+
+    cause: errors.Error
+
+
+Item: TypeAlias = Header | pa.RecordBatch | Restart
+Items = Generator[Item, None, None]
+
+
+def given_rows(columns: Columns, batch: pa.RecordBatch, report: Report) -> Items:
+    yield Header(columns, batch.schema, report)
+    yield batch

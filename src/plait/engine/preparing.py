@@ -1,0 +1,78 @@
+"""From a bound statement to a plan that is known to give the same columns."""
+
+import datetime
+import math
+
+from plait import errors
+from plait.algebra.tables import Column, Table, TableName
+from plait.embedded import quote_name
+from plait.engine.binding import Bound
+from plait.explain.plan import Plan
+from plait.planner.analyze.constants import Constants
+from plait.planner.planning import plan_copies, plan_query
+from plait.planner.resolve.resolve import resolve
+from plait.planner.sources import Sources
+from plait.planner.steps import Compute, Fetch
+from plait.sources.decoding import PLACEHOLDER
+from plait.sources.session import Warn
+from plait.sql import syntax
+from plait.sql.binder import Binder, empty_query
+from plait.sql.names import rename
+
+_MOST_CTES = 200
+"""Each CTE counts towards DuckDB's limit on nesting."""
+_LEVELS_OF_INLINED_CTES = (math.inf, 20)
+"""Inlining a long chain of CTEs or views may nest the query too deeply. It is then inlined in short stretches."""
+
+
+def prepare(
+    bound: Bound, binder: Binder, advice: Sources, pushdown: str, warn: Warn, *, explained: bool, on_cluster: bool
+) -> Plan:
+    def copies(reason: str) -> Plan:
+        return plan_copies(bound.tables, bound.text, bound.parameters, advice, f"Whole tables are fetched: {reason}.")
+
+    if pushdown == "copy" or bound.opaque:
+        return copies(bound.opaque or 'pushdown is "copy"')
+    moment = datetime.datetime.now(datetime.UTC).isoformat(" ")
+    for most_levels in _LEVELS_OF_INLINED_CTES:
+        try:
+            query = resolve(bound.statement.tree, bound.tables_by_name(), moment, most_levels)
+            constants = Constants(binder, bound.parameters)
+            plan = plan_query(query, constants, advice, pushdown, explained=explained, on_cluster=on_cluster)
+            _check_columns(plan, bound, binder)
+            return plan
+        except RecursionError:
+            continue
+        except errors.ProgrammingError as error:
+            if str(error) != syntax.TOO_DEEP:
+                warn(f"Whole tables are fetched, because of a fault in Plait's rewriting of this query: {error}")
+                return copies("the query could not be rewritten")
+    return copies("the query is nested too deeply to analyse")
+
+
+def _check_columns(plan: Plan, bound: Bound, binder: Binder) -> None:
+    """The names are those of the original query in any case."""
+    *steps, last = plan._steps
+    assert isinstance(last, Compute)
+    definitions, parameters, shapes = [], dict(last.parameters), {}
+    for step in steps:
+        if isinstance(step, Fetch):
+            columns = [(output.name, output.value.type) for output in step.query.outputs]
+            columns = columns or [(PLACEHOLDER.name, "INTEGER")]
+            if len(steps) > _MOST_CTES:
+                table = Table(TableName("", "", step.name), tuple(Column(*each) for each in columns))
+                shapes[step.name] = binder.shape_of(table)
+            else:
+                definitions.append(f"{quote_name(step.name)} AS ({empty_query(columns)})")
+        elif not step.gives_keys:
+            definitions.append(f"{quote_name(step.name)} AS ({step.text})")
+            parameters |= step.parameters
+    text = f"WITH {', '.join(definitions)} FROM ({last.text})" if definitions else last.text
+    if shapes:
+        for node in syntax.walk(tree := syntax.parse(text)):
+            if node.get("type") == "BASE_TABLE" and node["table_name"] in shapes:
+                rename(node, shapes[node["table_name"]])
+        text = syntax.show(tree)
+    found, wanted = ([type_ for _, type_ in each or ()] for each in (binder.bind(text, parameters), bound.columns))
+    if found != wanted:
+        raise errors.ProgrammingError(f"It would give {', '.join(found)} in place of {', '.join(wanted)}.")

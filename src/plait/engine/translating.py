@@ -1,0 +1,81 @@
+"""Reads a statement in whichever language it is written, as SQL.
+
+The other languages take as long to import as a small query to run, so each waits for a text that may be in it.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from plait import errors
+from plait.cancellation import Cancellation
+from plait.catalog.catalog import Catalog
+from plait.frontends.concepts import grammar as conceptual
+from plait.sources.session import Warn
+from plait.sql import syntax
+from plait.sql.statements import Statement, read_statement
+
+if TYPE_CHECKING:
+    from plait.frontends.opm.tree import Query
+
+
+@dataclass(frozen=True)
+class Translated(Statement):
+    """The SQL for a conceptual or an OPM query."""
+
+    joins: tuple[str, ...] = ()
+
+
+def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
+    if ":" not in text:
+        return _without_opm(text, catalog, cancellation, warn)
+    from plait.frontends.opm import recognition
+
+    def translate_opm(query: "Query") -> str:
+        from plait.engine.classes import Classes
+        from plait.frontends.opm import translation as opm
+
+        try:
+            return opm.translate(query, Classes(catalog, cancellation), catalog.links)
+        except RecursionError:
+            raise errors.ProgrammingError(syntax.TOO_DEEP) from None
+
+    sql = recognition.replace_queries(text, lambda name: catalog.attached(name) is not None, translate_opm)
+    if sql is None:
+        try:
+            return _without_opm(text, catalog, cancellation, warn)
+        except errors.ProgrammingError as error:
+            if not str(error).startswith("Syntax error"):
+                raise
+            if (sql := recognition.replace_near_misses(text, translate_opm)) is None:
+                raise
+    statement = _without_opm(sql, catalog, cancellation, warn)
+    if isinstance(statement, Translated):
+        return statement
+    return Translated(statement.text, statement.tree, statement.explain, statement.analyze)
+
+
+def _without_opm(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
+    if catalog.concepts.is_empty:
+        return read_statement(text)
+    try:
+        return _translated(text, catalog, cancellation, warn)
+    except errors.ProgrammingError as error:
+        # The annotation does not fit the source's tables, which may have changed since they were described.
+        if error.source is None or not catalog.source(error.source).is_listed:
+            raise
+        catalog.source(error.source).forget()
+    return _translated(text, catalog, cancellation, warn)
+
+
+def _translated(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
+    statement = conceptual.read_any(text)
+    if not conceptual.conceptual_selects(statement.tree):
+        return statement
+    from plait.engine.partial_concepts import translate_reachable
+
+    conceptual.label_as_typed(statement.tree, text)
+    translation = translate_reachable(statement.tree, catalog, cancellation)
+    sql = read_statement(translation.sql)
+    for warning in translation.warnings:
+        warn(warning)
+    return Translated(sql.text, sql.tree, statement.explain, statement.analyze, tuple(translation.joins))

@@ -1,0 +1,337 @@
+"""The plan before optimisation: the operators of the query as it is written, over whole tables."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
+
+from plait.algebra.tables import fold
+from plait.explain.diagrams import phrases
+from plait.explain.diagrams.shapes import columns_of
+from plait.explain.svg.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
+from plait.explain.svg.lettering import clipped, column_lines, left_out, name_lines
+from plait.explain.svg.queries import query_lines
+from plait.explain.written import Written
+from plait.fragments.tables import FRAGMENTED
+from plait.sql import functions, syntax
+from plait.sql.binder import Binder, Columns
+from plait.sql.statements import read_statement
+from plait.sql.syntax import Node
+from plait.wording import counted
+
+_MOST_BOXES, _DEEPEST = 80, 40
+_MOST_INPUTS, _KEPT_INPUTS = 16, 4
+_CELLS = 44
+_MOST_ITEMS = 16
+_HOLE = re.compile(r'SELECT "plait (subquery \d+)"')
+_INNER = "plait inner"
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class _Result:
+    """An operator that is drawn."""
+
+    box: str
+    columns: Columns = ()
+
+
+@dataclass(frozen=True)
+class _Scope:
+    ctes: Mapping[str, _Result]
+    around: tuple[Node, ...] = ()
+    """The FROM clauses whose columns a correlated subquery may use."""
+    depth: int = 0
+
+
+def initial_diagram(written: Written, binder: Binder) -> Diagram:
+    statement = read_statement(written.resolved)
+    drawer = _Drawer(written, binder, has_open_pivot=statement.has_open_pivot)
+    drawer.query(statement.tree, _Scope({}))
+    notes = ["The plan is too large to draw whole. Dashed boxes and READ stand for what is left out."]
+    subtitle = "The operators as they are written, over whole tables"
+    return Diagram("Initial plan", subtitle, drawer.boxes, drawer.arrows, notes if drawer.is_shortened else ())
+
+
+class _Drawer:
+    def __init__(self, written: Written, binder: Binder, *, has_open_pivot: bool) -> None:
+        self._written, self._binder, self._has_open_pivot = written, binder, has_open_pivot
+        self.boxes: list[Box] = []
+        self.arrows: list[Arrow] = []
+        self.is_shortened = False
+        self._subqueries = 0
+
+    def query(self, query: Node, scope: _Scope) -> _Result:
+        if self._is_full(scope):
+            return self._left_out("… a subquery", self._columns(query, scope))
+        given = self._written.columns if scope.depth == 0 else None
+        scope = self._with_ctes(query, replace(scope, depth=scope.depth + 1))
+        query = {**query, "cte_map": {"map": []}}
+        columns = given or self._columns(query, scope)
+        if query["type"] == "SELECT_NODE":
+            result = self._select(query, scope, columns)
+            scope = replace(scope, around=(*scope.around, query["from_table"]))
+        else:
+            parts, more = _first(phrases.branches(query))
+            inputs = [self.query(each, scope) for each in parts]
+            inputs += [self._left_out(f"… {counted(more, 'more branch', 'more branches')}")] if more else []
+            result = self._add(phrases.set_operation_name(query), inputs, columns, is_typed=True)
+        for name, words, expressions in _modifiers(query):
+            result = self._add(name, [result], result.columns, scope, words, expressions)
+        return result
+
+    def _is_full(self, scope: _Scope) -> bool:
+        return len(self.boxes) >= _MOST_BOXES or scope.depth >= _DEEPEST
+
+    def _with_ctes(self, query: Node, scope: _Scope) -> _Scope:
+        """Each is drawn once, with an arrow to each place that reads it."""
+        for entry in query["cte_map"]["map"]:
+            name, body, aliases = entry["key"], entry["value"]["query_node"], entry["value"]["aliases"]
+            if len(self.boxes) >= 2 * _MOST_BOXES // 3:
+                # The rest of the room is for the query itself. Where this is read, only its name is drawn.
+                result, self.is_shortened = _Result("", self._defined(entry, scope)), True
+            else:
+                inner = scope
+                if body["type"] == "RECURSIVE_CTE_NODE":
+                    inner = replace(scope, ctes={**scope.ctes, fold(name): _Result("", self._defined(entry, scope))})
+                    body = _as_union(body)
+                result = self.query(body, inner)
+                columns = tuple(zip(aliases, (type_ for _, type_ in result.columns), strict=False))
+                result = self._add("WITH", [result], columns + result.columns[len(columns) :], remark=name)
+            scope = replace(scope, ctes={**scope.ctes, fold(name): result})
+        return scope
+
+    def _defined(self, entry: Node, scope: _Scope) -> Columns:
+        return self._columns({**_everything(syntax.table(entry["key"], "")), "cte_map": {"map": [entry]}}, scope)
+
+    def _select(self, query: Node, scope: _Scope, columns: Columns) -> _Result:
+        table, items = query["from_table"], query["select_list"]
+        result = None if table["type"] == "EMPTY" else self._table(table, scope)
+        inside = replace(scope, around=(*scope.around, table))
+        if query["sample"]:
+            words = phrases.sample_size(query["sample"])
+            result = self._add("SAMPLE", [result], result.columns if result else (), scope, words)
+        if query["where_clause"]:
+            conditions = syntax.conjuncts(query["where_clause"])
+            words = "\nAND ".join(["{}"] * len(conditions))
+            result = self._add("FILTER", [result], result.columns if result else (), inside, words, conditions)
+        words, expressions = _select_list(items)
+        grouping, groups = _grouping(query)
+        is_aggregated = grouping or query["having"] or any(map(functions.is_aggregate, _own_nodes(items)))
+        name, words = "AGGREGATE" if is_aggregated else "PROJECT", f"{words}\n{grouping}".strip()
+        is_typed = any(syntax.kind(item) != "STAR" for item in items)
+        result = self._add(name, [result], columns, inside, words, [*expressions, *groups], is_typed=is_typed)
+        for clause in ("having", "qualify"):
+            if query[clause]:
+                result = self._add(clause.upper(), [result], columns, inside, "{}", [query[clause]])
+        return result
+
+    def _table(self, table: Node, scope: _Scope) -> _Result:
+        scope, alias = replace(scope, depth=scope.depth + 1), table.get("alias", "")
+        if table["type"] == "BASE_TABLE":
+            result = self._scan(table, scope)
+        elif table["type"] == "SUBQUERY" and not table["column_name_alias"]:
+            result = self.query(table["subquery"]["node"], scope)
+            if alias:
+                last = self.boxes[-1]
+                self.boxes[-1] = replace(last, heading=last.heading._replace(right=[Span(_as(alias), "faint")]))
+        elif self._is_full(scope):
+            return self._left_out("… more tables", self._columns(_everything(table), scope))
+        else:
+            result = self._operator(table, scope, self._columns(_everything(table), scope))
+        if table.get("sample"):
+            return self._add("SAMPLE", [result], result.columns, scope, phrases.sample_size(table["sample"]))
+        return result
+
+    def _operator(self, table: Node, scope: _Scope, columns: Columns) -> _Result:
+        remark = _as(table.get("alias", ""))
+        match table["type"]:
+            case "JOIN":
+                (parts, more), inputs, beside = _first(phrases.joined(table)), [], scope
+                for each in parts:
+                    inputs.append(self._table(each, beside))
+                    beside = replace(beside, around=(*beside.around, each))
+                inputs += [self._left_out(f"… {counted(more, 'more table')}")] if more else []
+                using = [*map(syntax.column, table["using_columns"])]
+                words = "ON {}" if table["condition"] else f"USING ({_holes(using)})" if using else ""
+                shown = using or [*filter(None, [table["condition"]])]
+                return self._add(phrases.join_name(table), inputs, columns, beside, words, shown, remark)
+            case "SUBQUERY":
+                return self._add("RENAME", [self.query(table["subquery"]["node"], scope)], columns, remark=remark)
+            case "TABLE_FUNCTION":
+                return self._add("FUNCTION", [], columns, scope, "{}", [table["function"]], remark, is_typed=True)
+            case "EXPRESSION_LIST":
+                return self._add("VALUES", [], columns, remark=counted(len(table["values"]), "row"), is_typed=True)
+            case "PIVOT":
+                on = [each for pivot in table["pivots"] for each in pivot["pivot_expressions"]]
+                parts_ = (("ON", on), ("USING", table["aggregates"]))
+                words = " ".join(f"{word} {_holes(each)}" for word, each in parts_ if each)
+                name, inputs = "UNPIVOT" if table["unpivot_names"] else "PIVOT", [self._table(table["source"], scope)]
+                return self._add(name, inputs, columns, scope, words, [*on, *table["aggregates"]], remark)
+        inputs = [self.query(table["query"], scope)] if table.get("query") else []
+        return self._add("SUMMARIZE" if table["type"] == "SHOW_REF" else table["type"], inputs, columns, remark=remark)
+
+    def _scan(self, table: Node, scope: _Scope) -> _Result:
+        name, alias = table["table_name"], table["alias"]
+        if (whole := self._written.tables.get(name)) is None:
+            cte = scope.ctes.get(fold(name), _Result(""))
+            result = cte if cte.box else self._add("READ", [], cte.columns, remark=name)
+            if table["column_name_alias"]:
+                return self._add("RENAME", [result], self._columns(_everything(table), scope), remark=_as(alias))
+            return result
+        renamed = self._columns(_everything(table), scope) if table["column_name_alias"] else whole.columns
+        place = HERE if whole.name.source == FRAGMENTED else whole.name.source
+        where = Span(clipped(place, 30) or ("fragments" if whole.name.source else "here"), "strong", place)
+        title = clipped(whole.name.name, _CELLS) + (f" {_as(alias)}" if fold(alias) != fold(whole.name.name) else "")
+        rows = (
+            [] if whole.rows is None else [Line([Span("estimated ", "faint"), Span(counted(round(whole.rows), "row"))])]
+        )
+        sections = [[line(title)], column_lines(renamed), rows]
+        self.boxes.append(Box(str(len(self.boxes)), Line([Span("SCAN", "strong")], [where]), sections, [place]))
+        return _Result(self.boxes[-1].name, renamed)
+
+    def _add(
+        self,
+        name: str,
+        inputs: Sequence[_Result | None],
+        columns: Columns,
+        scope: _Scope | None = None,
+        words: str = "",
+        expressions: Sequence[Node] = (),
+        remark: str = "",
+        *,
+        is_typed: bool = False,
+    ) -> _Result:
+        """`words` has a `{}` for each expression. A subquery in one is drawn as an input of its own."""
+        texts, subqueries = self._printed(words, expressions)
+        tails: list[tuple[_Result, list[Line]]] = [(each, []) for each in inputs if each]
+        shown, more = _first(subqueries)
+        for label, subquery in shown:
+            assert scope is not None
+            tails.append((self.query(subquery, scope), [line(label)]))
+        tails += [(self._left_out(f"… {counted(more, 'more subquery', 'more subqueries')}"), [])] if more else []
+        detail = [each for text in texts[:_MOST_ITEMS] for each in query_lines(text)]
+        detail += [left_out(len(texts) - _MOST_ITEMS, "expression")] if len(texts) > _MOST_ITEMS else []
+        listing = column_lines(columns) if is_typed else name_lines([name for name, _ in columns], _CELLS, 4)
+        heading, box = line(name, "strong", clipped(remark, _CELLS)), str(len(self.boxes))
+        self.boxes.append(Box(box, heading, [detail, listing], [HERE]))
+        self.arrows += [Arrow(tail.box, box, label=label) for tail, label in tails]
+        return _Result(box, columns)
+
+    def _left_out(self, words: str, columns: Columns = ()) -> _Result:
+        self.boxes.append(Box(str(len(self.boxes)), line(words, "faint"), is_faint=True))
+        self.is_shortened = True
+        return _Result(self.boxes[-1].name, columns)
+
+    def _printed(self, words: str, expressions: Sequence[Node]) -> tuple[list[str], list[tuple[str, Node]]]:
+        """The lines of `words`, and the subqueries by the names that they have there."""
+        holders = [node["subquery"] for node in _own_nodes(expressions) if syntax.kind(node) == "SUBQUERY"]
+        found = [(f"subquery {self._subqueries + place}", each["node"]) for place, each in enumerate(holders, 1)]
+        self._subqueries += len(found)
+        # In place, since a copy would recurse as deep as an expression is.
+        for holder, (label, _) in zip(holders, found, strict=True):
+            holder["node"] = syntax.select([syntax.column(f"plait {label}")])
+        texts = map(_bare, expressions, phrases.printed(expressions))
+        for holder, (_, subquery) in zip(holders, found, strict=True):
+            holder["node"] = subquery
+        lines = (each.format(*islice(texts, each.count("{}"))) for each in words.splitlines())
+        return [_HOLE.sub(r"\1", each) for each in lines], found
+
+    def _columns(self, query: Node, scope: _Scope) -> Columns:
+        def known(name: str) -> Columns:
+            table = self._written.tables.get(name) or scope.ctes.get(fold(name))
+            return table.columns if table else ()
+
+        if self._has_open_pivot and any(_is_open(node, known) for node in syntax.walk(query)):
+            return ()
+        found = columns_of(self._binder, query, known, self._written.parameters)
+        return found or columns_of(self._binder, _lateral(query, scope.around), known, self._written.parameters)
+
+
+def _first(items: Sequence[_Item]) -> tuple[Sequence[_Item], int]:
+    """Those to draw, and how many others there are."""
+    return (items, 0) if len(items) <= _MOST_INPUTS else (items[:_KEPT_INPUTS], len(items) - _KEPT_INPUTS)
+
+
+def _as_union(recursive: Node) -> Node:
+    union = syntax.parse(f"SELECT 1 {phrases.set_operation_name(recursive)} SELECT 1")
+    return {**union, "children": phrases.branches(recursive)}
+
+
+def _is_open(node: Node, known: Callable[[str], Columns]) -> bool:
+    """Whether its columns may come from the data."""
+    return node.get("type") == "PIVOT" or (node.get("type") == "BASE_TABLE" and not known(node["table_name"]))
+
+
+def _everything(table: Node, qualifier: str = "") -> Node:
+    star = {**syntax.expression("*"), "relation_name": qualifier}
+    return {**syntax.select([star]), "from_table": table}
+
+
+def _lateral(query: Node, around: Sequence[Node]) -> Node:
+    """The same columns, from where a correlated subquery can see the tables around it."""
+    for table in reversed(around):
+        if table["type"] != "EMPTY":
+            query = _everything(syntax.join("INNER", table, syntax.derived(query, _INNER), None), _INNER)
+    return query
+
+
+def _own_nodes(expressions: Sequence[Node]) -> Iterator[Node]:
+    return syntax.walk(list(expressions), lambda node: not syntax.is_query(node))
+
+
+def _bare(expression: Node, text: str) -> str:
+    """Without the parentheses that DuckDB prints around an operator. An OR keeps them, as it may follow an AND."""
+    is_operator = expression["class"] in ("COMPARISON", "BETWEEN", "OPERATOR") or expression.get("is_operator")
+    is_wrapped = (is_operator or expression["type"] == "CONJUNCTION_AND") and text[0] + text[-1] == "()"
+    return text[1:-1] if is_wrapped else text
+
+
+def _as(alias: str) -> str:
+    return alias and f"AS {clipped(alias, _CELLS)}"
+
+
+def _holes(expressions: Sequence[Node]) -> str:
+    return ", ".join(["{}"] * len(expressions))
+
+
+def _select_list(items: Sequence[Node]) -> tuple[str, list[Node]]:
+    """Bare columns are left to the box's list of columns. A label that only repeats its expression is none."""
+    lines, expressions = [], []
+    for item, text in zip(items, phrases.printed(items), strict=True):
+        if item["alias"] not in ("", text):
+            lines.append("{} AS {}")
+            expressions += [item, syntax.column(item["alias"])]
+        elif syntax.kind(item) != "COLUMN_REF":
+            lines.append("{}")
+            expressions.append(item)
+    return "\n".join(lines), expressions
+
+
+def _grouping(query: Node) -> tuple[str, list[Node]]:
+    sets = list(phrases.grouping_sets(query))
+    if query["aggregate_handling"] == "FORCE_AGGREGATES":
+        return "GROUP BY ALL", []
+    if len(sets) > 1:
+        words = ", ".join(f"({_holes(each)})" for each in sets)
+        return f"GROUP BY GROUPING SETS ({words})", [key for each in sets for key in each]
+    return f"GROUP BY {_holes(sets[0]) or '()'}" if sets else "", query["group_expressions"]
+
+
+def _modifiers(query: Node) -> Iterator[tuple[str, str, list[Node]]]:
+    """The name, the words and the expressions of each operator that follows the select list."""
+    if distinct := syntax.modifier(query, "DISTINCT"):
+        targets = distinct["distinct_on_targets"]
+        yield "DISTINCT", f"ON ({_holes(targets)})" if targets else "", targets
+    if order := syntax.modifier(query, "ORDER"):
+        keys = [] if phrases.is_by_all(order["orders"]) else [each["expression"] for each in order["orders"]]
+        words = (f"{'{}' if keys else 'ALL'} {phrases.direction(each)}".strip() for each in order["orders"])
+        yield "SORT", f"ORDER BY {', '.join(words)}", keys
+    if limit := syntax.modifier(query, "LIMIT"):
+        given = [
+            ("{}%" if limit["limit_type"] == "PERCENTAGE" else "{}", limit["limit"]),
+            ("OFFSET {}", limit["offset"]),
+        ]
+        yield "LIMIT", " ".join(words for words, each in given if each), [each for _, each in given if each]

@@ -1,0 +1,1 @@
+"""The query languages beside SQL, each from its grammar to SQL. No I/O."""

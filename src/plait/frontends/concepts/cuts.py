@@ -1,0 +1,121 @@
+"""Finds the conditions that may pick objects before their rows are merged.
+
+If a resolved value is always one of the versions, then an object meets a condition on it only if one of its rows does.
+That fails where the condition holds for NULL, and for two attributes together, which may come from different rows.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from plait.algebra import types
+from plait.frontends.concepts import resolution
+from plait.frontends.concepts.candidates import Cut
+from plait.frontends.concepts.columns import Attribute
+from plait.frontends.concepts.graph import Graph
+from plait.frontends.concepts.join_tree import Join, JoinTree, Role
+from plait.frontends.concepts.leaves import Use, uses_in, with_columns
+from plait.frontends.concepts.paths import Step
+from plait.sql import functions, syntax
+
+_STRICT = frozenset(
+    [
+        "~~",
+        "!~~",
+        "~~*",
+        "!~~*",
+        "contains",
+        "starts_with",
+        "ends_with",
+        "prefix",
+        "suffix",
+        "regexp_full_match",
+        "regexp_matches",
+        "lower",
+        "upper",
+        "trim",
+        "length",
+        "year",
+        "month",
+        "day",
+    ]
+)
+"""NULL in gives NULL out, and no value makes them fail."""
+_COMPARISONS = frozenset(
+    f"COMPARE_{name}"
+    for name in ("EQUAL", "NOTEQUAL", "LESSTHAN", "GREATERTHAN", "LESSTHANOREQUALTO", "GREATERTHANOREQUALTO")
+)
+
+
+def find_cuts(graph: Graph, trees: Sequence[JoinTree], condition: Any) -> dict[Role, list[Cut]]:
+    """Each such conjunct of WHERE cuts every role of its tree, since a row that meets it has all the roles between."""
+    joins, cuts = [join for tree in trees for join in tree.joins], defaultdict(list)
+    if not any(each.is_merged for tree in trees for role in tree.roles for each in graph.populations[role.concept]):
+        return {}
+    for conjunct in (each for each in syntax.conjuncts(condition) if _can_cut(graph, each)):
+        uses = uses_in(conjunct)
+        (sql,) = syntax.show_expressions([with_columns(conjunct, lambda use: (use.attribute.name(graph),))])
+        for role, steps in _steps_to(uses[0].role, joins).items():
+            cuts[role].append(Cut(tuple(dict.fromkeys(each.attribute for each in uses)), sql, steps))
+    return cuts
+
+
+def _steps_to(end: Role, joins: Sequence[Join]) -> dict[Role, tuple[Step, ...]]:
+    found: dict[Role, tuple[Step, ...]] = {end: ()}
+    for role in (pending := [end]):
+        for join in joins:
+            other = join.across(role)
+            if other is not None and other not in found:
+                found[other] = (Step(join.edge, join.one is role), *found[role])
+                pending.append(other)
+    return found
+
+
+def _can_cut(graph: Graph, condition: Any) -> bool:
+    uses = uses_in(condition)
+    return (
+        len({each.role for each in uses}) == 1
+        and all(not each.members and _is_picked(graph, each.attribute) for each in uses)
+        and _needs_a_row(condition)
+    )
+
+
+def _is_picked(graph: Graph, wanted: Attribute) -> bool:
+    found = {each.type_of(wanted.attribute) for each in graph.holders(wanted.concept, wanted.attribute)}
+    is_exact = len(found) == 1 or types.are_comparable(*found)
+    return (
+        wanted.aspect == "value"
+        and is_exact
+        and resolution.picks_a_version(graph.rule(wanted.concept, wanted.attribute))
+    )
+
+
+def _needs_a_row(condition: Any) -> bool:
+    if syntax.kind(condition) == "CONJUNCTION":
+        is_one = condition["type"] == "CONJUNCTION_OR" or len(set(uses_in(condition))) == 1
+        return is_one and all(map(_needs_a_row, condition["children"]))
+    if syntax.kind(condition) == "OPERATOR" and condition["type"] == "OPERATOR_IS_NOT_NULL":
+        return _is_strict(condition["children"][0])
+    return _is_strict(condition)
+
+
+def _is_strict(tree: Any) -> bool:
+    """Whether it computes from one attribute and constants, and is NULL where that attribute is."""
+    if isinstance(tree, Use):
+        return True
+    match syntax.kind(tree):
+        case "COMPARISON" if tree["type"] in _COMPARISONS:
+            operands = sorted((tree["left"], tree["right"]), key=_is_constant)
+        case "BETWEEN":
+            operands = [tree["input"], tree["lower"], tree["upper"]]
+        case "OPERATOR" if tree["type"] in ("COMPARE_IN", "COMPARE_NOT_IN", "OPERATOR_NOT"):
+            operands = tree["children"]
+        case "FUNCTION" if syntax.function_name(tree) in _STRICT:
+            operands = syntax.arguments(tree)
+        case _:
+            return False
+    return bool(operands) and _is_strict(operands[0]) and all(map(_is_constant, operands[1:]))
+
+
+def _is_constant(tree: Any) -> bool:
+    return all(type(each) is dict for each in syntax.walk(tree)) and not functions.calls(tree, functions.VOLATILE)

@@ -1,0 +1,137 @@
+"""What the reader of a conceptual query's result should know about it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from plait import errors
+from plait.algebra import types
+from plait.algebra.tables import fold
+from plait.frontends.concepts.columns import Attribute, reference_of
+from plait.frontends.concepts.graph import Edge, Graph
+from plait.frontends.concepts.grouping import RESULTS
+from plait.frontends.concepts.holdings import Holding, Space, is_link
+from plait.frontends.concepts.join_tree import Join, JoinTree
+from plait.frontends.concepts.leaves import roles_in, uses_in
+from plait.frontends.concepts.mentions import Mention, Question, is_counting_window, mentions_in
+from plait.frontends.concepts.partition import partition
+from plait.sql import functions, syntax
+from plait.sql.syntax import Node
+
+
+def doubts(graph: Graph, trees: Sequence[JoinTree], condition: Any, everything: Any) -> Iterator[str]:
+    tree_of = {role: tree for tree in trees for role in tree.roles}
+    linked = (
+        (tree_of[roles[0]], tree_of[role])
+        for roles in map(roles_in, syntax.conjuncts(condition) if len(trees) > 1 else ())
+        for role in roles
+    )
+    if len(groups := partition(trees, linked)) > 1:
+        names = " with ".join(group[0].roles[0].name for group in groups)
+        yield f"Nothing connects {names}, so the result is a cross product. A WHERE condition can join them."
+        for fault in graph.linked.left_out.values():
+            if isinstance(fault, errors.OperationalError):
+                raise fault  # The link might have connected them.
+            yield str(fault)
+    for join in (join for tree in trees for join in tree.joins):
+        yield from _unjoined(graph, join)
+        yield from clashing_references(graph, join.edge)
+    for concept in dict.fromkeys(role.concept for role in tree_of):
+        yield from _clashing_keys(graph, concept)
+    for attribute in dict.fromkeys(each.attribute for each in uses_in(everything) if each.attribute.aspect == "value"):
+        if clash := clashing_types(graph, attribute):
+            yield clash
+        yield from _unknown_latest(graph, attribute)
+    for source, error in graph.unreachable.items() if any(tree.joins for tree in trees) or len(trees) > 1 else ():
+        if len({term.concept for table in graph.schema.annotations[source].tables for term in table.terms}) > 1:
+            yield f"{error} The joins were chosen without its foreign keys."
+
+
+def repeating_windows(select: Node, trees: Sequence[JoinTree]) -> Iterator[str]:
+    """A window runs over the rows of the result, so unlike an aggregate it may meet an object twice."""
+    roots = [root for tree in trees for root in tree.roots]
+    results = [] if select["group_sets"] else [select[clause] for clause in RESULTS]
+    for window in filter(is_counting_window, syntax.walk(results)):
+        arguments = syntax.rebuild(window["arguments"], lambda it: {} if functions.is_aggregate(it) else None)
+        if (roles := roles_in(arguments)) and (others := [each for each in roots if each not in roles]):
+            yield f"{window['function_name']}() OVER counts each {roles[0].name} once for each {others[0].name}."
+
+
+def seeming_correlations(subquery: Question, around: Sequence[Mention]) -> Iterator[str]:
+    outer = {fold(each.words[0]) for each in around}
+    for condition in syntax.conjuncts(subquery.node["where_clause"]):
+        concepts = {fold(each.words[0]): each.words[0] for each in mentions_in(condition)}
+        if len(concepts) > 1 and (shared := sorted(outer & concepts.keys())):
+            yield f"In the subquery, {concepts[shared[0]]} is any {concepts[shared[0]]}, not that of the outer query."
+
+
+def clashing_types(graph: Graph, wanted: Attribute) -> str | None:
+    holders = graph.holders(wanted.concept, wanted.attribute)
+    return _clash(wanted.name(graph), ((each, wanted.attribute) for each in holders))
+
+
+def clashing_references(graph: Graph, edge: Edge) -> Iterator[str]:
+    for holding in graph.holdings[edge.concept]:
+        if (reference := reference_of(graph, holding, edge)) is None or reference.via is not None:
+            continue
+        target = next((it for it in graph.by_space[reference.space].holdings if it.space == reference.space), None)
+        for ours, theirs in zip(reference.fields, sorted(target.key), strict=True) if target else ():
+            assert target is not None
+            if found := _clash(graph.spelling(edge.concept, ours), [(holding, ours), (target, theirs)]):
+                yield found
+
+
+def _unknown_latest(graph: Graph, wanted: Attribute) -> Iterator[str]:
+    rule, known = graph.rule(wanted.concept, wanted.attribute), graph.attributes[wanted.concept]
+    is_merged = any(each.is_merged for each in graph.populations[wanted.concept])
+    if is_merged and rule.latest is not None and fold(rule.latest) not in known:
+        name = f"{graph.names[wanted.concept]}.{rule.latest}"
+        hint = errors.suggestion(name, (graph.spelling(wanted.concept, each) for each in sorted(known)))
+        yield f'[resolve] takes "{rule.name}" from the latest "{name}", which no source has.{hint}'
+
+
+def _clashing_keys(graph: Graph, concept: str) -> Iterator[str]:
+    by_space: dict[Space, list[Holding]] = defaultdict(list)
+    for holding in graph.holdings[concept]:
+        by_space[holding.space] += [holding] if holding.key else []
+    for holdings in (each for each in by_space.values() if len(each) > 1):
+        for name in holdings[0].key:
+            if found := _clash(graph.spelling(concept, name), ((each, name) for each in holdings)):
+                yield found
+
+
+def _clash(name: str, fields: Iterable[tuple[Holding, str]]) -> str | None:
+    kinds: dict[str, str] = {}
+    for holding, field in fields:
+        type_ = holding.type_of(field)
+        kinds.setdefault(_kind(type_), f"{type_} in {holding.site}")
+    if len(kinds) < 2:
+        return None
+    return f'{name} has types that clash: {" and ".join(kinds.values())}. Convert one with a "value" in its annotation.'
+
+
+def _kind(type_: str) -> str:
+    family = types.family(type_)
+    if family in (types.Family.EXACT, types.Family.DOUBLE) or type_ == "FLOAT":
+        return "number"
+    return "time" if type_ == types.DATE or type_.startswith("TIMESTAMP") else type_
+
+
+def _unjoined(graph: Graph, join: Join) -> Iterator[str]:
+    """A source that relates the two concepts in a way of its own would lose those pairs unnoticed."""
+    edge = join.edge
+    others = [
+        each for each in graph.edges if each != edge and {each.concept, each.target} == {edge.concept, edge.target}
+    ]
+    links = {each.concept for each in graph.edges if each.target == edge.concept and is_link(each.concept)}
+    others += [each for each in graph.edges if each.concept in links and each.target == edge.target != edge.concept]
+    if not others:
+        return
+    having = {
+        each: {it.site.source for it in graph.holdings[each.concept] if reference_of(graph, it, each)}
+        for each in (edge, *others)
+    }
+    if rivals := sorted({source for each in others for source in having[each]} - having[edge]):
+        name = f"{graph.names[edge.concept]}.{graph.roles[edge]}"
+        ends = f"{join.many.name} and {join.one.name}"
+        yield f'Source "{rivals[0]}" relates {ends} otherwise than by {name}, which was followed.'

@@ -1,0 +1,212 @@
+"""Writes a join tree as a FROM clause."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from plait.embedded import quote_name
+from plait.frontends.concepts.candidates import Cut
+from plait.frontends.concepts.columns import Attribute, Identity, Origin, Pointer, Wanted, identity_name, reference_of
+from plait.frontends.concepts.grammar import spelled
+from plait.frontends.concepts.graph import Graph, Population
+from plait.frontends.concepts.holdings import HIDDEN, Space
+from plait.frontends.concepts.join_tree import Join, JoinTree, Role, unconnected
+from plait.frontends.concepts.objects import SERIAL, Relation, relation
+from plait.frontends.concepts.partition import partition
+from plait.frontends.concepts.rows import UNION, indented
+
+Column = tuple[str, str]
+"""A relation's alias and a column's name."""
+Slot = tuple[Role, Attribute]
+World = dict[Role, list[Population]]
+"""Populations that are joined with each other and with no others."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a query reads of a tree."""
+
+    slots: Sequence[Slot]
+    counted: Sequence[Role]
+    """The roles whose objects must be told apart."""
+    cuts: Mapping[Role, Sequence[Cut]]
+
+
+@dataclass(frozen=True)
+class Joined:
+    sql: str
+    slots: dict[Slot, Column]
+    identities: dict[Role, list[Column]]
+
+
+def column_sql(column: Column) -> str:
+    return ".".join(map(spelled, column))
+
+
+def slot_name(graph: Graph, slot: Slot) -> str:
+    """Of its column in a subquery that has several roles."""
+    role, attribute = slot
+    return f"{role.name}: {attribute.name(graph)}"
+
+
+def joined(graph: Graph, tree: JoinTree, demand: Demand) -> Joined:
+    worlds = _worlds(graph, tree)
+    if len(worlds) == 1 and all(worlds[0].values()):
+        return _World(graph, tree, worlds[0], demand, is_alone=True).joined()
+    alias = f"{tree.roles[0].name} joined"
+    slots = {slot: slot_name(graph, slot) for slot in demand.slots}
+    serials = {role: f"{role.name}: {SERIAL}" for role in demand.counted}
+    branches = []
+    for number, world in enumerate(worlds):
+        each = _World(graph, tree, world, demand, is_alone=False).joined()
+        items = {
+            name: column_sql(each.slots[slot]) if slot in each.slots else slot[1].null(graph).sql
+            for slot, name in slots.items()
+        }
+        for role, name in serials.items():
+            items[name] = column_sql(each.identities[role][0]) if role in each.identities else "NULL"
+        items |= {f"{HIDDEN}world": str(number)} if serials or not items else {}
+        branches.append(
+            f"SELECT {', '.join(f'{sql} AS {quote_name(name)}' for name, sql in items.items())}\nFROM {each.sql}"
+        )
+    return Joined(
+        f"{indented(UNION.join(branches))} AS {quote_name(alias)}",
+        {slot: (alias, name) for slot, name in slots.items()},
+        {role: [(alias, f"{HIDDEN}world"), (alias, name)] for role, name in serials.items()},
+    )
+
+
+def _worlds(graph: Graph, tree: JoinTree) -> list[World]:
+    """Sources that share no keys are joined each by itself, so that each can be sent its whole join."""
+    required = tree.required()
+    alive = {role: set(graph.populations[role.concept]) for role in tree.roles}
+    while True:
+        arcs = {
+            join: [
+                (many, one)
+                for many, one in graph.arcs[join.edge]
+                if many in alive[join.many] and one in alive[join.one]
+            ]
+            for join in tree.joins
+        }
+        before = sum(map(len, alive.values()))
+        for join, pairs in arcs.items():
+            alive[join.one] &= {one for _, one in pairs}
+            if join.one in required:
+                alive[join.many] &= {many for many, _ in pairs}
+        if sum(map(len, alive.values())) == before:
+            break
+    if not all(alive.values()):
+        raise unconnected(", ".join(role.name for role in tree.roles))
+    members = [(role, each) for role in tree.roles for each in graph.populations[role.concept] if each in alive[role]]
+    links = (((join.many, many), (join.one, one)) for join, pairs in arcs.items() for many, one in pairs)
+    worlds = []
+    for group in partition(members, links):
+        worlds.append(world := World({role: [] for role in tree.roles}))
+        for role, population in group:
+            world[role].append(population)
+    return worlds
+
+
+class _World:
+    def __init__(self, graph: Graph, tree: JoinTree, world: World, demand: Demand, *, is_alone: bool) -> None:
+        self._graph, self._tree, self._world, self._demand = graph, tree, world, demand
+        self._spaces = {join: spaces for join in tree.joins if (spaces := self._referred_spaces(join))}
+        self._pointers = {join: self._pointer(join, spaces) for join, spaces in self._spaces.items()}
+        referred = {join.one for join in self._spaces}
+        self._numbered = {
+            role for role in demand.counted if world[role] and not (is_alone and self._has_key(role, role in referred))
+        }
+        wanted: dict[Role, list[Wanted]] = defaultdict(list)
+        for role, attribute in demand.slots:
+            wanted[role].append(attribute)
+        for join, pointer in self._pointers.items():
+            wanted[join.many].append(pointer)
+            wanted[join.one] += [Origin()] if len(world[join.one]) > 1 or not pointer.is_plain else []
+        for role in referred | (set(demand.counted) - self._numbered):
+            wanted[role].append(Identity(self._width(role)))
+        self._relations: dict[Role, Relation] = {
+            role: relation(
+                graph,
+                populations,
+                list(dict.fromkeys(wanted[role])),
+                demand.cuts.get(role, ()),
+                is_referred=role in referred,
+                is_numbered=role in self._numbered,
+            )
+            for role, populations in world.items()
+            if populations
+        }
+
+    def joined(self) -> Joined:
+        slots = {
+            (role, each): self._column(role, each.name(self._graph))
+            for role, each in self._demand.slots
+            if role in self._relations
+        }
+        identities = {
+            role: [self._column(role, name) for name in self._identity_names(role)]
+            for role in self._demand.counted
+            if role in self._relations
+        }
+        return Joined("\n".join(self._clauses()), slots, identities)
+
+    def _clauses(self) -> Iterator[str]:
+        required, order = self._tree.required(), self._tree.roots[:1]
+        yield self._named(order[0])
+        # Inner joins come first, so that the optional roles hang from a finished row.
+        for kind in ("JOIN", "LEFT JOIN"):
+            for role in order:
+                for join in self._pointers:
+                    other = join.across(role)
+                    if other is not None and other not in order and (other in required) == (kind == "JOIN"):
+                        order.append(other)
+                        yield f"{kind} {self._named(other)} ON {' AND '.join(self._conditions(join))}"
+
+    def _conditions(self, join: Join) -> Iterator[str]:
+        pointer, populations = self._pointers[join], self._world[join.one]
+        ours = [column_sql(self._column(join.many, name)) for name in pointer.names]
+
+        def theirs(name: str) -> str:
+            return column_sql(self._column(join.one, name))
+
+        if pointer.is_plain:
+            (space,) = self._spaces[join]
+            population = self._graph.by_space[space]
+            for place, column in zip(population.places(space), ours, strict=True):
+                yield f"{theirs(identity_name(place))} = {column}"
+            if len(populations) > 1:
+                yield f"{theirs(Origin.name)} = {population.number}"
+            return
+        has_gaps = any(each.pairings or each.width < pointer.width for each in populations)
+        yield f"{theirs(Origin.name)} = {ours[0]}"
+        for place, column in enumerate(ours[1:]):
+            yield f"{theirs(identity_name(place))} {'IS NOT DISTINCT FROM' if has_gaps else '='} {column}"
+
+    def _referred_spaces(self, join: Join) -> set[Space]:
+        holdings = (holding for population in self._world[join.many] for holding in population.holdings)
+        spaces = {each.space for holding in holdings if (each := reference_of(self._graph, holding, join.edge))}
+        return spaces if self._world[join.one] else set()
+
+    def _pointer(self, join: Join, spaces: set[Space]) -> Pointer:
+        if len(spaces) > 1:
+            return Pointer(join.edge, self._width(join.one), is_plain=False)
+        (space,) = spaces
+        return Pointer(join.edge, self._graph.by_space[space].widths[space], is_plain=True)
+
+    def _has_key(self, role: Role, is_referred: bool) -> bool:
+        """Whether its keys alone tell the role's objects apart."""
+        first, *others = self._world[role]
+        return not others and first.width > 0 and (is_referred or not any(it.may_lack_key() for it in first.holdings))
+
+    def _width(self, role: Role) -> int:
+        return max((each.width for each in self._world[role]), default=0)
+
+    def _identity_names(self, role: Role) -> list[str]:
+        return [SERIAL] if role in self._numbered else [*map(identity_name, range(self._width(role)))]
+
+    def _column(self, role: Role, name: str) -> Column:
+        return role.name, self._relations[role].columns[name]
+
+    def _named(self, role: Role) -> str:
+        return f"{self._relations[role].sql} AS {spelled(role.name)}"

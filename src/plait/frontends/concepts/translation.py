@@ -1,0 +1,159 @@
+"""From a conceptual query to the equivalent SQL."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from plait.algebra.tables import Path
+from plait.embedded import quote_name
+from plait.frontends.concepts import grammar as conceptual
+from plait.frontends.concepts import grouping, paths
+from plait.frontends.concepts.columns import Attribute
+from plait.frontends.concepts.cuts import find_cuts
+from plait.frontends.concepts.doubts import doubts, repeating_windows, seeming_correlations
+from plait.frontends.concepts.graph import Graph
+from plait.frontends.concepts.grouping import First, Repeats
+from plait.frontends.concepts.holdings import HIDDEN
+from plait.frontends.concepts.join_tree import JoinTree, Role, choose_joins
+from plait.frontends.concepts.joining import Column, Demand, Slot, column_sql, joined, slot_name
+from plait.frontends.concepts.leaves import Use, uses_in, with_columns
+from plait.frontends.concepts.mentions import CLAUSES, Mention, Question, Subquery, read_question, replace_mentions
+from plait.frontends.concepts.rows import indented
+from plait.frontends.concepts.schema import Schema
+from plait.sql import syntax
+from plait.sql.syntax import Node
+
+_STAND_IN = "\x1f plait from "
+_ROWS = "rows"
+
+
+@dataclass
+class Translation:
+    sql: str = ""
+    joins: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[Path]], Graph]) -> Translation:
+    """Changes the tree in place. `graph_of` gives a graph for the paths of one SELECT."""
+    translation, clauses = Translation(), list[str]()
+
+    def visit(node: Node, around: Sequence[Mention]) -> None:
+        conceptual.order_by_positions(node)
+        for select in conceptual.conceptual_selects(node):
+            question = read_question(select, schema)
+            for subquery in question.subqueries:
+                visit(subquery, [*around, *question.mentions()])
+            translation.warnings += [*question.warnings, *seeming_correlations(question, around)]
+            select.update(question.node)
+            if mentions := question.mentions():
+                clauses.append(_from_clause(question, graph_of([each.words for each in mentions]), translation))
+                select.update(question.node, from_table=syntax.table(f"{_STAND_IN}{len(clauses) - 1}", ""))
+            select.update({clause: _with_subqueries(select[clause], question) for clause in CLAUSES})
+            items = zip(select["select_list"], question.labels, strict=True)
+            select["select_list"] = [{**item, "alias": label} for item, label in items]
+
+    def filled(sql: str) -> str:
+        """A FROM clause into which WHERE has moved has the stand-ins of its subqueries."""
+        return re.sub(f' FROM "{_STAND_IN}(\\d+)" ?', lambda it: f"\nFROM {filled(clauses[int(it[1])])}\n", sql)
+
+    visit(query, [])
+    translation.sql = filled(syntax.show(query)).strip()
+    translation.warnings = list(dict.fromkeys(translation.warnings))
+    return translation
+
+
+def _from_clause(question: Question, graph: Graph, translation: Translation) -> str:
+    """Also rewrites the question's clauses, in place, to read the columns of that FROM clause."""
+    select = question.node
+    trees = _choose_roles(question, graph)
+    everything = [select[clause] for clause in CLAUSES]
+    translation.joins += [line for tree in trees for line in _described(graph, tree)]
+    translation.warnings += doubts(graph, trees, select["where_clause"], everything)
+    repeats = grouping.group(select, [root for tree in trees for root in tree.roots], graph)
+    translation.warnings += repeating_windows(select, trees)
+    cuts = find_cuts(graph, trees, select["where_clause"])
+    slots = list(dict.fromkeys((each.role, each.attribute) for each in uses_in(everything)))
+    parts = [
+        joined(
+            graph,
+            tree,
+            Demand(
+                [it for it in slots if it[0] in tree.roles], [it for it in repeats.roles() if it in tree.roles], cuts
+            ),
+        )
+        for tree in trees
+    ]
+    columns = {slot: column for part in parts for slot, column in part.slots.items()}
+    sql = ",\n".join(part.sql for part in parts)
+    if repeats.partitions:
+        identities = {role: each for part in parts for role, each in part.identities.items()}
+        names = {slot: slot_name(graph, slot) for slot in slots}
+        sql = _marking_firsts(question, sql, repeats, columns, names, identities)
+        columns = {slot: (_ROWS, name) for slot, name in names.items()}
+    for clause in CLAUSES:
+        tree = with_columns(select[clause], lambda use: columns[use.role, use.attribute])
+        select[clause] = syntax.rebuild(
+            tree, lambda it: syntax.column(_ROWS, _first(it.number)) if isinstance(it, First) else None
+        )
+    return sql
+
+
+def _choose_roles(question: Question, graph: Graph) -> list[JoinTree]:
+    """Also replaces each `Mention` by a `Use`."""
+    routes = {
+        each: paths.route(graph, each.words, to_object=each.is_counted and each.aspect == "value")
+        for each in question.mentions()
+    }
+    for concept in (each for route in routes.values() for each in (route.start, *(step.end for step in route.steps))):
+        graph.require(concept)
+    trees, ends = choose_joins(graph, {route: ".".join(each.words) for each, route in routes.items()})
+    for role in (role for tree in trees for role in tree.roles):
+        graph.require(role.concept)
+    uses = {
+        each: Use(ends[route], Attribute(ends[route].concept, route.attribute, each.aspect), route.members)
+        for each, route in routes.items()
+    }
+    question.node.update({clause: replace_mentions(question.node[clause], uses.__getitem__) for clause in CLAUSES})
+    return trees
+
+
+def _marking_firsts(
+    question: Question,
+    joins: str,
+    repeats: Repeats,
+    columns: dict[Slot, Column],
+    names: dict[Slot, str],
+    identities: dict[Role, list[Column]],
+) -> str:
+    """The rows that meet WHERE, which moves here, with a column for each `First`."""
+
+    def shown(trees: Sequence[Any]) -> list[str]:
+        trees = with_columns(list(trees), lambda use: columns[use.role, use.attribute])
+        return syntax.show_expressions(_with_subqueries(trees, question))
+
+    items = [f"{column_sql(columns[slot])} AS {quote_name(name)}" for slot, name in names.items()]
+    for number, (roles, values) in enumerate(repeats.partitions):
+        keys = [*(column_sql(column) for role in roles for column in identities[role]), *shown(values)]
+        items.append(f"row_number() OVER (PARTITION BY {', '.join(keys)}) = 1 AS {quote_name(_first(number))}")
+    condition, question.node["where_clause"] = question.node["where_clause"], None
+    where = "" if condition is None else f"\nWHERE {shown([condition])[0]}"
+    query = f"SELECT {', '.join(items)}\nFROM {joins}{where}"
+    return f"{indented(query)} AS {quote_name(_ROWS)}"
+
+
+def _first(number: int) -> str:
+    return f"{HIDDEN}first {number}"
+
+
+def _with_subqueries(tree: Any, question: Question) -> Any:
+    return syntax.rebuild(tree, lambda it: question.subqueries[it.number] if isinstance(it, Subquery) else None)
+
+
+def _described(graph: Graph, tree: JoinTree) -> Iterator[str]:
+    required = tree.required()
+    for join in tree.joins:
+        absent = "" if join.one in required else ", or NULL"
+        reference = f"{graph.names[join.edge.concept]}.{graph.roles[join.edge]}"
+        yield f"{join.many.name} -> {join.one.name} by {reference}{absent}"

@@ -1,0 +1,131 @@
+"""The references between tables, by foreign key or by declared link, checked against the tables."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from plait import errors
+from plait.algebra.tables import Path, Table, TableName, fold, folded
+from plait.frontends.links import Link
+from plait.frontends.nesting import Members, fields_of, innermost
+from plait.sql.binder import Typed, result_type
+
+
+class Tables(Protocol):
+    def find(self, paths: Collection[Path]) -> dict[Path, Table]:
+        """A name that means no table is an error."""
+
+    def holds(self, path: Path) -> bool:
+        """Whether a qualified name means a table."""
+
+    def path(self, table: TableName) -> Path:
+        """Its shortest qualified name. A table of the federation or the connection has only a plain one."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    table: Table
+    attribute: Path
+    """The fields that lead to the nested document which has it, if any, and its own name."""
+    on: tuple[Path, ...]
+    target: Table
+    to: tuple[Path, ...]
+    is_unique: bool
+    """Whether one key finds at most one row."""
+
+
+def columns_of(table: Table) -> Members:
+    return {fold(column.name): (column.name, column.type) for column in table.columns}
+
+
+class References:
+    """A link is checked only when it is used, so one that is broken, or whose source is down, harms no other."""
+
+    def __init__(self, links: Sequence[Link], tables: Tables) -> None:
+        self.links, self._tables = links, tables
+
+    def attributes(self, table: Table) -> dict[Path, Link]:
+        """The links that start in a table, by their attributes."""
+        found = {}
+        for link in self.links:
+            if fold(link.table[0]) == fold(table.name.source) and fold(table.name.name) in folded(link.table[1:3]):
+                with contextlib.suppress(errors.ProgrammingError):
+                    owner, within = self._split(link.table)
+                    if owner.name == table.name:
+                        found[*within, link.name] = link
+        return found
+
+    def named(self, table: Table, attribute: Path) -> list[Reference]:
+        """A link hides a foreign key, and a key of one column hides those of several."""
+        if links := [link for path, link in self.attributes(table).items() if folded(path) == folded(attribute)]:
+            return [self.declared(links[0])]
+        keys = [key for key in table.foreign_keys if len(attribute) == 1 and fold(attribute[0]) in folded(key.columns)]
+        found = []
+        for key in dict.fromkeys([key for key in keys if len(key.columns) == 1] or keys):
+            target = self._table(self._tables.path(key.table))
+            on = tuple(_stored(table, (column,))[0] for column in key.columns)
+            to = tuple(_stored(target, (column,))[0] for column in key.referenced)
+            found.append(Reference(table, attribute, on, target, to, is_unique=True))
+        return found
+
+    def declared(self, link: Link) -> Reference:
+        try:
+            return self._declared(link)
+        except errors.ProgrammingError as error:
+            raise errors.ProgrammingError(f'In link "{link}": {error}', error.source) from None
+
+    def _declared(self, link: Link) -> Reference:
+        table, within = self._split(link.table)
+        within, type_ = _stored(table, within)
+        if within and not fields_of(type_):
+            raise errors.ProgrammingError(f"{_shown(table, within)} is no nested document, so it can have no link.")
+        on = [_stored(table, (*within, *each) if fold(each[0]) in fields_of(type_) else each) for each in link.on]
+        (target, _), *_ = ends = [self._split(each) for each in link.to]
+        if any(other.name != target.name for other, _ in ends):
+            raise errors.ProgrammingError('The columns of "to" must belong to one table.')
+        if not all(path for _, path in ends):
+            key = "".join(target.primary_key[:1]) or "COLUMN"
+            raise errors.ProgrammingError(f'"to" must name a column, as in "{".".join(link.to[0])}.{key}".')
+        to = [_stored(target, path) for _, path in ends]
+        for (ours, our_type), (theirs, their_type) in zip(on, to, strict=True):
+            if result_type("{} = {}", (Typed(our_type), Typed(their_type))) is None or (
+                bool(fields_of(our_type)) != bool(fields_of(their_type))
+            ):
+                raise errors.ProgrammingError(
+                    f"{_shown(table, ours)} is {our_type} and {_shown(target, theirs)} is {their_type}, which cannot "
+                    'be compared. Name another column, or give one of them the other\'s type under "types".'
+                )
+        is_unique = bool(target.primary_key) and {(each,) for each in target.primary_key} <= {path for path, _ in to}
+        return Reference(table, (*within, link.name), (*_paths(on),), target, (*_paths(to),), is_unique)
+
+    def _split(self, path: Path) -> tuple[Table, Path]:
+        """The table with whose name a path begins, and the rest."""
+        length = 3 if len(path) > 2 and self._tables.holds(path[:3]) else 2
+        return self._table(path[:length]), path[length:]
+
+    def _table(self, path: Path) -> Table:
+        return self._tables.find([path])[path]
+
+
+def _stored(table: Table, path: Path) -> tuple[Path, str]:
+    """A column or a nested field as the table spells it, and the type of one of its values."""
+    members, type_ = columns_of(table), ""
+    spelled: list[str] = []
+    for name in path:
+        if fold(name) not in members:
+            hint = errors.suggestion(name, (each for each, _ in members.values()))
+            what = "field" if spelled else "column"
+            raise errors.ProgrammingError(f'{_shown(table, spelled)} has no {what} "{name}".{hint}', table.name.source)
+        name, type_ = members[fold(name)]
+        spelled.append(name)
+        members = fields_of(type_ := innermost(type_))
+    return tuple(spelled), type_
+
+
+def _paths(stored: Sequence[tuple[Path, str]]) -> Iterator[Path]:
+    return (path for path, _ in stored)
+
+
+def _shown(table: Table, path: Sequence[str]) -> str:
+    return ".".join((table.name.source, table.name.name, *path))

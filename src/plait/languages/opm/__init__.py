@@ -1,1 +1,0 @@
-"""The OPM language: finding its queries in a statement, and parsing them."""

@@ -1,0 +1,159 @@
+"""Splits a block's aggregates into an early part, computed per group of one input, and their merging.
+
+The input is grouped by everything else that the block reads of it. Rows of one group then join the same partners
+and land in the same final group, so one row can stand for them all, carrying their aggregates and their number.
+An aggregate over other inputs is weighted by that number.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from plait.algebra import types
+from plait.algebra.types import Family
+from plait.planner.analyze.lowering import Lowering, filtered_argument, sum_type
+from plait.planner.blocks import Block, Tree, Use, fingerprint, free_uses, is_row_value, same, uses
+from plait.sql import functions, syntax
+from plait.sql.syntax import Node
+
+_IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
+_SUMMABLE_DIGITS = 25
+"""The sum of a wider factor might overflow where no product with it does."""
+_ADDITIVE = frozenset({"count_star", "count", "sum", "avg", "mean"})
+
+
+@dataclass
+class Split:
+    merged: dict[int, Tree] = field(default_factory=dict)
+    """What replaces each aggregate, by the identity of its node."""
+    is_all_early: bool = True
+    """Only then may a group have no rows, as one without keys can: `min(1)` would count it as a row."""
+
+
+def only_aggregates(block: Block) -> bool:
+    """Whether the block's rows are seen only through GROUP BY, aggregates or DISTINCT."""
+    return block.is_aggregated() or (block.is_distinct and not block.has_windows())
+
+
+def ignores_duplicates(aggregate: Node) -> bool:
+    """`min(x, n)` does not: it lists the n least values."""
+    is_unary = len(aggregate["arguments"]) == 1
+    return bool(aggregate["distinct"]) or (is_unary and syntax.function_name(aggregate) in _IGNORE_DUPLICATES)
+
+
+def split(
+    block: Block,
+    lowering: Lowering,
+    is_early: Callable[[Tree], bool],
+    column: Callable[[Tree], Tree],
+    *,
+    is_optional: bool = False,
+    is_final: bool = False,
+    multiplies: bool = True,
+) -> Split | None:
+    """None if an aggregate cannot be split.
+
+    `is_early` tells whether an aggregate can be computed early, and `column` makes the column that will hold it.
+    `is_optional`: the input may be missing from a row. `is_final`: each early group is a whole final group.
+    Unless the input `multiplies`, it sums one factor of a product, and is grouped by the columns of the others.
+    """
+    columns: dict[Hashable, Tree] = {}
+    result = Split()
+
+    def early(partial: Tree) -> Tree:
+        if (key := fingerprint(partial)) not in columns:
+            columns[key] = column(partial)
+        return columns[key]
+
+    def weight() -> Tree:
+        count = early(syntax.expression("count(*)"))
+        return syntax.expression("coalesce(n, 1)", n=count) if is_optional else count
+
+    def count_of(value: Tree | None) -> Tree:
+        if value is None:
+            counts = weight()
+        elif is_early(partial := syntax.expression("count(v)", v=value)):
+            counts = early(partial)
+        else:
+            counts = syntax.expression("CASE WHEN v IS NOT NULL THEN n END", v=value, n=weight())
+        return total_count(counts)
+
+    def with_summed_factor(value: Tree) -> Tree | None:
+        """A product of exact numbers, with the early sum of one factor in that factor's place."""
+        # A product of integers is meant to fail when it overflows.
+        if syntax.function_name(value) != "*" or not (
+            (product := lowering.value(value)) and types.is_decimal(product.type)
+        ):
+            return None
+        left, right = syntax.arguments(value)
+        for factor, other in ((left, right), (right, left)):
+            partial, lowered = syntax.expression("sum(v)", v=factor), lowering.value(factor)
+            is_summable = (
+                lowered is not None and types.digits(lowered.type)[0] <= _SUMMABLE_DIGITS and is_early(partial)
+            )
+            if lowered and is_summable and (isinstance(factor, Use) or (multiplies and uses(factor))):
+                summed = syntax.cast(early(partial), types.decimal(types.MAX_PRECISION, types.digits(lowered.type)[1]))
+            elif (summed := with_summed_factor(factor)) is None:
+                continue
+            return syntax.expression("s * f", s=summed, f=other)
+        return None
+
+    def sum_of(value: Tree, type_: str) -> Tree:
+        is_whole = is_early(partial := syntax.expression("sum(v)", v=value))
+        if not (is_whole and multiplies) and (product := with_summed_factor(value)):
+            return syntax.cast(syntax.expression("sum(p)", p=product), type_)
+        if is_whole:
+            return syntax.expression("sum(s)", s=early(partial))
+        result.is_all_early = False
+        return syntax.expression("sum(v * n)", v=syntax.cast(value, type_), n=weight())
+
+    merged = result.merged
+    for node in block.aggregates():
+        name, arguments = syntax.function_name(node), syntax.arguments(node)
+        is_simple = len(arguments) <= 1 and not node["order_bys"]["orders"] and not node["export_state"]
+        is_simple = is_simple and not any(each.get("name") for each in node["arguments"])
+        is_simple = is_simple and is_row_value([*arguments, node["filter"]])
+        if is_simple and name in ("min", "max") and is_early(node):
+            merged[id(node)] = syntax.expression(f"{name}(v)", v=early(node))
+        elif is_simple and is_final and name == "count" and node["distinct"] and is_early(node):
+            merged[id(node)] = total_count(early(node))
+        elif ignores_duplicates(node) and not functions.calls(node, functions.VOLATILE):
+            result.is_all_early = False
+        elif not is_simple or name not in _ADDITIVE:
+            return None
+        elif name.startswith("count"):
+            merged[id(node)] = count_of(filtered_argument(node))
+        else:
+            value = filtered_argument(node)
+            lowered = lowering.value(value)
+            if lowered is None or types.family(lowered.type) not in (Family.EXACT, Family.DOUBLE):
+                return None
+            total = sum_of(value, type_ := sum_type(lowered.type))
+            if name != "sum":
+                divides = is_divided(node, block.aggregates(), has_groups=bool(block.keys or free_uses(block)))
+                total = average(total, count_of(value), types.DOUBLE if divides else type_)
+            merged[id(node)] = total
+    return result
+
+
+def total_count(counts: Tree) -> Tree:
+    return syntax.expression("CAST(coalesce(sum(n), 0) AS BIGINT)", n=counts)
+
+
+def is_divided(call: Node, aggregates: list[Node], *, has_groups: bool) -> bool:
+    """Whether DuckDB's optimizer turns this `avg` into a division of two doubles: without groups, or beside a sum or
+    count that it can share."""
+    if call["filter"] is not None:
+        return False
+    if not has_groups:
+        return True
+    shared = (each for each in aggregates if syntax.function_name(each) in ("sum", "count") and not each["distinct"])
+    return any(each["filter"] is None and same(each["arguments"], call["arguments"]) for each in shared)
+
+
+def average(total: Tree, count: Tree, type_: str) -> Tree:
+    """DuckDB divides an exact sum in extended precision. Handing it the state of an `avg` gives the same last digit."""
+    if type_ == types.DOUBLE:
+        return syntax.expression("CAST(s AS DOUBLE) / nullif(n, 0)", s=total, n=count)
+    digits = "CAST(replace(CAST(coalesce(s, 0) AS VARCHAR), '.', '') AS HUGEINT)"
+    state = f"to_aggregate_state(struct_pack(count := CAST(n AS UBIGINT), value := {digits}), 'avg', ['{type_}'])"
+    return syntax.expression(f"finalize({state})", s=total, n=count)

@@ -1,0 +1,110 @@
+"""All that is known about a simplified query before any choice is made."""
+
+from collections import defaultdict
+
+from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Select, free_refs, substitute
+from plait.algebra.types import are_comparable
+from plait.planner.analyze.clauses import Clause, clauses_of, implied
+from plait.planner.analyze.constants import Constants
+from plait.planner.analyze.express import express
+from plait.planner.analyze.key_graph import KeyGraph, Value, value_of
+from plait.planner.analyze.lowering import Lowering
+from plait.planner.blocks import Block, Group, Input, Query, SetOperation, deep, nested
+from plait.sql import syntax
+
+
+class Analysis:
+    def __init__(self, root: Query, constants: Constants) -> None:
+        self.root = root
+        self.lowering = Lowering(constants, self.express)
+        self._expressed: dict[Query, Select | None] | None = None
+        nodes = list(deep(root))
+        self.blocks = list(dict.fromkeys(node for node in nodes if isinstance(node, Block)))
+        self.group_of: dict[Input, Group] = {}
+        self.clauses: dict[Group, list[Clause]] = {}
+        for group in (group for block in self.blocks for group in block.group.groups()):
+            self.group_of |= dict.fromkeys(group.own_inputs(), group)
+            self.clauses[group] = clauses_of(group, self.lowering)
+        self.as_sets = _read_as_sets(nodes)
+        """The queries in whose result it does not matter how often a row stands."""
+        collates = any(
+            syntax.kind(node) == "COLLATE" or (type(node) is dict and node.get("collation")) for node in nodes
+        )
+        operations = [node for node in nodes if isinstance(node, SetOperation)]
+        self.graph = KeyGraph(self.blocks, operations, self.clauses, self.lowering, collates=collates)
+        self._carry_conditions()
+        self._expressed = {}
+        self.lowering.forget_unknown_types()
+        for block in reversed(self.blocks):
+            for clause in (clause for group in block.group.groups() for clause in self.clauses[group]):
+                if clause.subqueries and clause.condition is not None:
+                    clause.expr = self.lowering.condition(clause.condition.tree)
+
+    def express(self, query: Query) -> Select | None:
+        """A whole query in the algebra, if it can be said there."""
+        if self._expressed is None or not isinstance(query, Block):
+            return None
+        if query not in self._expressed:
+            self._expressed[query] = express(query, self.clauses, self.lowering, self.express)
+        return self._expressed[query]
+
+    def may_want_null(self, ref: Ref) -> bool:
+        """Whether what confines a column spares its NULLs."""
+        return ref.column.nullable and self.graph.matches_null(value_of(self.lowering.origin(ref)))
+
+    def _carry_conditions(self) -> None:
+        """A condition on one column holds for every column that it confines."""
+        known: dict[Value, list[Expr]] = defaultdict(list)
+        for group, clauses in self.clauses.items():
+            for part in (part for clause in clauses for part in clause.parts):
+                if _is_about_values(part) and len(refs := set(free_refs(part))) == 1 and group.kind != "OPAQUE":
+                    use = self.lowering.origin(refs.pop())
+                    if self.group_of[use.input] is group:
+                        known[value_of(use)].append(part)
+        for value in self.graph.confined() if known else ():
+            if not isinstance(value.owner, Input) or value.owner.table is None:
+                continue
+            ref = self.lowering.ref(value.owner, value.index)
+            assert ref is not None
+            if self.may_want_null(ref):
+                continue
+            facts = [
+                fact for origin in self.graph.origins(value) if type(origin) is Value for fact in known.get(origin, ())
+            ]
+            for fact in dict.fromkeys(_about(ref, fact) for fact in facts):
+                if fact is not None and fact not in known.get(value, ()):
+                    self.clauses[self.group_of[value.owner]].append(implied(fact, self.lowering))
+
+
+def _is_about_values(condition: Expr) -> bool:
+    """Whether a condition only compares a bare column with literals."""
+    match condition:
+        case Call("and" | "or" | "not", args):
+            return all(map(_is_about_values, args))
+        case Call(op, (Ref(), *others)) if op in COMPARISONS or op in ("in", "like"):
+            return all(isinstance(other, Literal) for other in others)
+    return False
+
+
+def _about(ref: Ref, fact: Expr) -> Expr | None:
+    found: set[str] = {ref.type}
+
+    def replacement(node: Expr) -> Expr | None:
+        if isinstance(node, Literal):
+            found.add(node.type)
+        return ref if isinstance(node, Ref) else None
+
+    moved = substitute(fact, replacement)
+    return moved if are_comparable(*found) else None
+
+
+def _read_as_sets(nodes: list[object]) -> set[Query]:
+    """`nodes` has every query before those in it."""
+    found: set[Query] = set()
+    for node in nodes:
+        if isinstance(node, dict) and syntax.kind(node) == "SUBQUERY" and node["subquery_type"] != "SCALAR":
+            found.update(nested(node["subquery"]))
+        elif isinstance(node, SetOperation) and node.is_plain:
+            is_set = not node.node["setop_all"] or (node.is_union_all and node in found)
+            found.update(node.branches if is_set else ())
+    return found

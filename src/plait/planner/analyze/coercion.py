@@ -1,0 +1,108 @@
+"""Spells out the casts that DuckDB adds between operands, where the algebra can say the same without them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+
+from plait.algebra import types
+from plait.algebra.queries import Call, Expr, Literal
+from plait.algebra.types import Family
+from plait.planner.analyze.constants import NULL, STRING, Constants
+
+_DIGITS_IN_DOUBLE = 15
+_MIDNIGHT = " 00:00:00"
+_MOMENTS = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
+MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<=", "not_distinct": "not_distinct"}
+
+
+class Unlowerable(Exception):
+    """The algebra cannot say this exactly."""
+
+
+def require(holds: object) -> None:
+    if not holds:
+        raise Unlowerable
+
+
+def comparison(op: str, left: Expr, right: Expr, constants: Constants) -> Expr:
+    if isinstance(left, Literal) and not isinstance(right, Literal):
+        op, left, right = MIRRORED[op], right, left
+    if isinstance(right, Literal) and right.text and left.type in _MOMENTS[:2] and right.type in _MOMENTS[1:]:
+        op, right = _at_precision_of(left.type, op, right, constants)
+    return Call(op, alike([left, right], constants))
+
+
+def alike(operands: Sequence[Expr], constants: Constants) -> tuple[Expr, ...]:
+    """Operands that are compared with each other, brought into one family."""
+    given = list(dict.fromkeys(each.type for each in operands if each.type not in (STRING, NULL))) or [types.VARCHAR]
+    families = set(map(types.family, given))
+    # A quoted text takes the common type of the others, which is only worked out here if it is one of theirs.
+    require(len(given) == 1 or all(each.type != STRING for each in operands))
+    target = given[0]
+    if families == {Family.EXACT, Family.DOUBLE}:
+        target = types.DOUBLE
+    elif set(given) <= set(_MOMENTS):
+        target = max(given, key=_MOMENTS.index)
+    else:
+        # In any other mixture it may be the column that DuckDB casts: the text '01' equals the number 1.
+        require(len(families) == 1)
+    converted = as_type(operands, target, constants)
+    require(types.are_comparable(*{each.type for each in converted}))
+    return converted
+
+
+def as_type(operands: Sequence[Expr], target: str, constants: Constants) -> tuple[Expr, ...]:
+    """Operands in the family of `target`, with the values that a cast to it gives them."""
+    family = types.family(target)
+    require(family is not Family.OTHER)
+    converted = list(operands)
+    literals: dict[str, dict[int, Literal]] = defaultdict(dict)
+    for place, each in enumerate(operands):
+        if types.family(each.type) is family:
+            continue
+        if not isinstance(each, Literal):
+            require(target == types.DOUBLE)
+            converted[place] = double(each)
+        elif each.text is None:
+            converted[place] = Literal(None, target)
+        else:
+            literals[each.type][place] = each
+    for by_place in literals.values():
+        values = constants.converted(list(by_place.values()), target)
+        require(values)
+        for place, value in zip(by_place, values or (), strict=True):
+            require(family is not Family.EXACT or _is_same_number(by_place[place], value))
+            converted[place] = value
+    return tuple(converted)
+
+
+def _is_same_number(written: Literal, cast: Literal) -> bool:
+    """A quoted number is rounded to its column's type. If that type is learned, the rows that would widen it must not
+    be ruled out by the rounded number."""
+    try:
+        return Decimal(written.text or "") == Decimal(cast.text or "")
+    except InvalidOperation:
+        return False
+
+
+def double(number: Expr) -> Expr:
+    """DuckDB divides a decimal by its scale, which gives the nearest DOUBLE only while both fit one exactly."""
+    require(types.family(number.type) is Family.EXACT and number.type != types.HUGEINT)
+    require(types.is_integer(number.type) or types.digits(number.type)[0] <= _DIGITS_IN_DOUBLE)
+    return Call("double", (number,), types.DOUBLE)
+
+
+def _at_precision_of(type_: str, op: str, moment: Literal, constants: Constants) -> tuple[str, Literal]:
+    """A comparison with a finer moment than the column holds, as one with a value of the column's own type."""
+    text = moment.text or ""
+    require(text[:4].isdigit() and "(BC)" not in text and text[4] == "-")
+    if moment.type == types.TIMESTAMPTZ:
+        # Where clocks change, local times and instants are not in the same order.
+        require(constants.timezone == "UTC")
+        text = text.removesuffix("+00")
+    if type_ == types.TIMESTAMP:
+        return op, Literal(text, type_)
+    if not text.endswith(_MIDNIGHT):
+        require(op[0] in "<>" and op != "<>")
+        op = "<=" if "<" in op else ">"
+    return op, Literal(text[:10], type_)

@@ -1,0 +1,120 @@
+"""The values of expressions without columns, parameters included."""
+
+import contextlib
+import datetime
+import re
+from collections.abc import Sequence
+
+from plait.algebra import types
+from plait.algebra.queries import Literal
+from plait.algebra.tables import fold
+from plait.planner.blocks import Tree, is_row_value
+from plait.sql import functions, syntax
+from plait.sql.binder import Binder
+from plait.sql.parameters import Parameters
+
+STRING = "STRING_LITERAL"
+"""The type of a quoted text, which takes the type of what it stands beside."""
+NULL = '"NULL"'
+
+_DECIMAL = re.compile(r"-?(\d+)\.(\d+)", re.ASCII)
+_SHORT_NUMBER = re.compile(r"-?[0-9.]{1,15}")
+"""Its digits and its scale fit a DOUBLE exactly, so DuckDB gives the nearest one, as Python does."""
+_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+
+
+class Constants:
+    """Common constants are read here. DuckDB evaluates the others, which takes about a millisecond each time."""
+
+    def __init__(self, binder: Binder, parameters: Parameters) -> None:
+        self._binder, self.parameters = binder, parameters
+        self._evaluated: dict[int, tuple[Tree, Literal | None]] = {}
+        self.timezone = binder.timezone
+
+    def values(self, trees: Sequence[Tree]) -> list[Literal] | None:
+        """None unless all are constants that have a value."""
+        simple = [self._simple(tree) for tree in trees]
+        others = [tree for tree, value in zip(trees, simple, strict=True) if value is None]
+        if unknown := [tree for tree in others if id(tree) not in self._evaluated]:
+            if not all(map(is_constant, unknown)):
+                return None
+            evaluated = self._binder.evaluate(unknown, self.parameters)
+            for place, tree in enumerate(unknown):
+                self._evaluated[id(tree)] = tree, evaluated[place] if evaluated else None
+        found = [value or self._evaluated[id(tree)][1] for tree, value in zip(trees, simple, strict=True)]
+        return None if None in found else [value for value in found if value]
+
+    def elements(self, tree: Tree) -> list[Literal] | None:
+        """The items of a list that is a parameter, if they are all integers or all texts."""
+        given = self.parameters[fold(tree["identifier"])] if syntax.kind(tree) == "PARAMETER" else None
+        if type(given) is not list or set(map(type, given)) not in ({int}, {str}):
+            return None
+        found = [Literal(each, types.VARCHAR) if type(each) is str else _integer(each) for each in given]
+        return None if None in found else [value for value in found if value]
+
+    def converted(self, literals: Sequence[Literal], type_: str) -> list[Literal] | None:
+        """Literals of one type as DuckDB casts them to another."""
+        if literals[0].type == STRING:
+            texts = [each.text or "" for each in literals]
+            if type_ == types.VARCHAR or (type_ == types.DATE and all(map(_is_date, texts))):
+                return [Literal(text, type_) for text in texts]
+            if type_ == types.TIMESTAMP and all(map(_is_date, texts)):
+                return [Literal(f"{text} 00:00:00", type_) for text in texts]
+            literals = [Literal(text, types.VARCHAR) for text in texts]
+        elif type_ == types.DOUBLE and all(_SHORT_NUMBER.fullmatch(each.text or "") for each in literals):
+            return [Literal(repr(float(each.text or 0) + 0), type_) for each in literals]
+        return self._binder.convert(literals, type_)
+
+    def _simple(self, tree: Tree) -> Literal | None:
+        match syntax.kind(tree):
+            case "CONSTANT":
+                return _written(tree["literal"]["kind"], tree["literal"]["text"])
+            case "PARAMETER":
+                return _given(self.parameters[fold(tree["identifier"])])
+            case "CAST" if tree["type_expr"].get("type_name", "").upper() == types.DATE:
+                child = self._simple(tree["child"])
+                if child is not None and child.type == STRING and _is_date(child.text or ""):
+                    return Literal(child.text, types.DATE)
+        return None
+
+
+def is_constant(tree: Tree) -> bool:
+    return all(
+        type(node) is dict
+        and syntax.kind(node) != "COLUMN_REF"
+        and syntax.function_name(node) not in functions.OF_THE_INSTANCE
+        for node in syntax.walk(tree)
+    ) and is_row_value(tree)
+
+
+def _integer(value: int, *, typed_as: int | None = None) -> Literal | None:
+    for type_ in (types.INTEGER, types.BIGINT):
+        least, most = types.limits(type_)
+        if least <= (value if typed_as is None else typed_as) <= most:
+            return Literal(str(value), type_)
+    return None
+
+
+def _written(kind: str, text: str) -> Literal | None:
+    if kind == "INTEGER" and text.removeprefix("-").isdigit() and len(text) < 20:
+        # Only a parameter can be the least INTEGER: written out, it is a BIGINT with a sign.
+        return _integer(int(text), typed_as=abs(int(text)))
+    if kind == "NUMERIC" and (match := _DECIMAL.fullmatch(text)) and len(text) < types.MAX_PRECISION:
+        return Literal(text, types.decimal(len(match[1] + match[2]), len(match[2])))
+    if kind == "NULL_LITERAL":
+        return Literal(None, NULL)
+    return Literal(text, STRING) if kind == "STRING" else Literal(text, types.BOOLEAN) if kind == "BOOLEAN" else None
+
+
+def _given(value: object) -> Literal | None:
+    if type(value) is int:
+        return _integer(value)
+    if type(value) is datetime.date and 1 < value.year < 9999:
+        return Literal(value.isoformat(), types.DATE)
+    return Literal(value, STRING) if type(value) is str else Literal(None, NULL) if value is None else None
+
+
+def _is_date(text: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(_DATE.fullmatch(text) and datetime.date.fromisoformat(text))
+    return False

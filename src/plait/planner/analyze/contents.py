@@ -1,0 +1,63 @@
+"""Recognises an expression that only takes values out of one column: its fields, and the items of its lists."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from plait.algebra.tables import fold
+from plait.frontends.nesting import element_of, fields_of
+from plait.planner.blocks import Tree, Use
+from plait.sql import syntax
+
+
+class Contents(NamedTuple):
+    """Whatever the expression holds, apart from NULL, stands unchanged at these fields of the row's column."""
+
+    use: Use
+    fields: tuple[str, ...]
+    type: str
+    """The expression's."""
+
+
+def contents_of(tree: Tree, type_of: Callable[[Use], str | None]) -> Contents | None:
+    def read(node: Tree, parameters: Mapping[str, Contents]) -> Contents | None:
+        if isinstance(node, Use):
+            return Contents(node, (), type_) if (type_ := type_of(node)) else None
+        if syntax.kind(node) == "COLUMN_REF":
+            name, *fields = node["column_names"]
+            return None if fields else parameters.get(fold(name))
+        name, operands = _call(node)
+        if not operands or (inner := read(operands[0], parameters)) is None:
+            return None
+        item = element_of(inner.type) if inner.type.endswith("[]") else None
+        match name, operands[1:]:
+            case "struct_extract", [{"class": "CONSTANT", "literal": {"kind": "STRING", "text": field}}]:
+                return _field(inner, field)
+            case "unnest", [] if item:
+                return inner._replace(type=item)
+            case "flatten", [] if item and item.endswith("[]"):
+                return inner._replace(type=item)
+            case "list_distinct", [] if item:
+                return inner
+            case "list_transform", [{"class": "LAMBDA", "lhs": {"column_names": [parameter]}, "expr": body}] if item:
+                # A body that read another column would give its values once for each item, and none for no item.
+                found = read(body, {fold(parameter): inner._replace(type=item)})
+                is_of_item = not any(isinstance(each, Use) for each in syntax.walk(body))
+                return found._replace(type=f"{found.type}[]") if found and is_of_item else None
+        return None
+
+    return read(tree, {})
+
+
+def _call(node: Tree) -> tuple[str, list[Tree]]:
+    if syntax.kind(node) == "OPERATOR" and node["type"] in ("STRUCT_EXTRACT", "ARRAY_EXTRACT"):
+        return "struct_extract", node["children"]
+    name = syntax.function_name(node)
+    if not name or node["schema"] or any(each.get("name") for each in node["arguments"]):
+        return "", []
+    return name, syntax.arguments(node)
+
+
+def _field(struct: Contents, name: str) -> Contents | None:
+    if (member := fields_of(struct.type).get(fold(name))) is None:
+        return None
+    return Contents(struct.use, (*struct.fields, member[0]), member[1])

@@ -1,0 +1,105 @@
+"""Says a whole block, or one side of an outer join, in the algebra. Which source could run it is not asked here."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from plait.algebra.queries import (
+    AGGREGATES,
+    Call,
+    Derived,
+    Expr,
+    LeftJoin,
+    Literal,
+    Output,
+    Relation,
+    Scan,
+    Select,
+    Subquery,
+    outer_refs,
+    walk,
+)
+from plait.planner.analyze.clauses import Clause
+from plait.planner.analyze.lowering import Lowering
+from plait.planner.analyze.top import row_limit, sort_keys
+from plait.planner.blocks import Block, Group, Input, Query
+from plait.sql import syntax
+
+Clauses = Mapping[Group, list[Clause]]
+Express = Callable[[Query], Select | None]
+
+
+def express(block: Block, clauses: Clauses, lowering: Lowering, inner: Express) -> Select | None:
+    if block.fixed or block.node["cte_map"]["map"] or block.node["qualify"] or not block.has_one_grouping:
+        return None
+    if (source := express_group(block.group, clauses, inner)) is None:
+        return None
+    live = {f"c{place}": item.tree for place, item in enumerate(block.items) if not item.is_dead}
+    outputs = _all([lowering.value(tree) for tree in live.values()])
+    having = _all([lowering.condition(tree) for tree in syntax.conjuncts(block.node["having"])])
+    keys = _all([lowering.value(tree) for tree in block.keys])
+    if outputs is None or having is None or keys is None:
+        return None
+    group = tuple(dict.fromkeys(keys)) if block.is_aggregated() else None
+    if block.has("DISTINCT"):
+        if group is not None or not block.is_distinct:
+            return None
+        group = tuple(dict.fromkeys(outputs))
+    limit, order = row_limit(block, lowering), sort_keys(block, lowering)
+    if (cut := syntax.modifier(block.node, "LIMIT")) is None:
+        order = ()
+    if order is None or (cut is not None and (limit is None or cut["offset"] is not None)):
+        return None
+    if group is not None:
+        results = [*(each for each in (*outputs, *(key.value for key in order)) if each not in group), *having]
+        if any(isinstance(key, Literal) for key in group) or not all(map(is_of_aggregates, results)):
+            return None
+        if not group and not any(is_aggregate(node) for each in outputs for node in walk(each)):
+            return None
+    return Select(tuple(map(Output, live, outputs)), source.relations, source.where, group, having, order, limit)
+
+
+def express_group(group: Group, clauses: Clauses, inner: Express) -> Select | None:
+    """The group's members and conditions, as a query without outputs."""
+    relations = [relation_of(each, inner) for each in group.own_inputs()]
+    where = [clause.expr for clause in clauses[group] if clause.condition is not None]
+    if not relations or group.kind == "OPAQUE" or None in relations or None in where:
+        return None
+    where += [clause.expr for clause in clauses[group] if clause.condition is None and clause.expr not in where]
+    query = Select((), tuple(filter(None, relations)), tuple(filter(None, where)))
+    for subgroup in group.subgroups():
+        if (side := express_group(subgroup, clauses, inner)) is None:
+            return None
+        query = joined(query, subgroup.kind, side)
+    return query
+
+
+def relation_of(input_: Input, inner: Express) -> Relation | None:
+    if input_.table is not None:
+        return Scan(input_.table, input_.name)
+    query = inner(input_.query) if input_.query is not None else None
+    return None if query is None or outer_refs(query) else Derived(query, input_.name)
+
+
+def joined(query: Select, kind: str, side: Select) -> Select:
+    """A LEFT, SEMI or ANTI join of two queries without outputs."""
+    if kind == "LEFT":
+        return Select((), (*query.relations, LeftJoin(side.relations, side.where)), query.where)
+    exists = Subquery("exists", side)
+    return Select((), query.relations, (*query.where, exists if kind == "SEMI" else Call("not", (exists,))))
+
+
+def is_aggregate(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.op in AGGREGATES
+
+
+def is_of_aggregates(expr: Expr) -> bool:
+    """Whether every column is inside an aggregate. A source may not recognise a group key inside an expression."""
+    if isinstance(expr, Call):
+        return is_aggregate(expr) or all(map(is_of_aggregates, expr.args))
+    if isinstance(expr, Subquery):
+        return not outer_refs(expr.query) and (expr.operand is None or is_of_aggregates(expr.operand))
+    return isinstance(expr, Literal)
+
+
+def _all(exprs: Iterable[Expr | None]) -> tuple[Expr, ...] | None:
+    listed = list(exprs)
+    return None if any(each is None for each in listed) else tuple(each for each in listed if each is not None)

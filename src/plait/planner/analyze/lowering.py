@@ -1,0 +1,377 @@
+"""Translates an expression of the query into the algebra, where that keeps its exact meaning."""
+
+import datetime
+import math
+import re
+from collections.abc import Callable, Sequence
+
+from plait.algebra import types
+from plait.algebra.nested import Within
+from plait.algebra.queries import COUNT_ROWS, Call, Expr, Literal, Ref, Select, Subquery, combine
+from plait.algebra.tables import Column
+from plait.algebra.types import Family
+from plait.embedded import quote_text
+from plait.planner.analyze.coercion import MIRRORED, Unlowerable, alike, as_type, comparison, double, require
+from plait.planner.analyze.constants import NULL, STRING, Constants, is_constant
+from plait.planner.analyze.contents import Contents, contents_of
+from plait.planner.blocks import Block, Input, Query, Tree, Use, selects
+from plait.sql import syntax
+from plait.sql.binder import Typed, result_type
+from plait.sql.syntax import Node
+
+_COMPARISONS = {
+    "COMPARE_EQUAL": "=",
+    "COMPARE_NOTEQUAL": "<>",
+    "COMPARE_LESSTHAN": "<",
+    "COMPARE_LESSTHANOREQUALTO": "<=",
+    "COMPARE_GREATERTHAN": ">",
+    "COMPARE_GREATERTHANOREQUALTO": ">=",
+    "COMPARE_NOT_DISTINCT_FROM": "not_distinct",
+    "COMPARE_DISTINCT_FROM": "not_distinct",
+}
+_SEARCHES = {
+    **dict.fromkeys(("starts_with", "prefix", "^@"), "{}%"),
+    **dict.fromkeys(("ends_with", "suffix"), "%{}"),
+    "contains": "%{}%",
+}
+_MEMBERSHIPS = ("contains", "list_contains", "list_has", "array_contains", "array_has")
+_LIKES = ("~~", "!~~", "like_escape", "not_like_escape")
+_DATE_PARTS = ("year", "month", "day")
+_LENGTHS = ("length", "len", "char_length", "character_length")
+
+
+class Lowering:
+    def __init__(self, constants: Constants, express: Callable[[Query], Select | None] = lambda _: None) -> None:
+        """`express` gives a subquery in the algebra, if it can be."""
+        self.constants = constants
+        self._express = express
+        self._types: dict[tuple[Query, int], str | None] = {}
+        self._origins: dict[tuple[str, str], Use] = {}
+
+    def value(self, tree: Tree) -> Expr | None:
+        try:
+            expr = self._lower(tree)
+        except Unlowerable:
+            return None
+        if isinstance(expr, Literal) and expr.type in (STRING, NULL):
+            return Literal(expr.text, types.VARCHAR) if expr.type == STRING else None
+        return expr
+
+    def condition(self, tree: Tree) -> Expr | None:
+        try:
+            return self._truth(tree)
+        except Unlowerable:
+            return None
+
+    def ref(self, input_: Input, index: int) -> Ref | None:
+        """None for a column of a subquery whose type is not known."""
+        if input_.table is not None:
+            column = input_.table.columns[index]
+        elif type_ := self._type_in_subquery(input_, index):
+            column = Column(f"c{index}", type_)
+        else:
+            return None
+        self._origins[input_.name, column.name] = Use(input_, index)
+        return Ref(input_.name, column)
+
+    def origin(self, ref: Ref) -> Use:
+        return self._origins[ref.alias, (ref.outer if isinstance(ref, Within) else ref).column.name]
+
+    def contents(self, tree: Tree) -> Contents | None:
+        return contents_of(tree, lambda use: ref.type if (ref := self.ref(use.input, use.index)) else None)
+
+    def type_of(self, query: Query, index: int) -> str | None:
+        """The type of a result column, if every branch gives it that type without a cast."""
+        if (query, index) not in self._types:
+            trees = [None if each.is_open else each.items[index].tree for each in selects(query) or ()]
+            values = [tree and (self.value(tree) or self.contents(tree)) for tree in trees]
+            found = {None if value is None else value.type for value in values}
+            self._types[query, index] = found.pop() if len(found) == 1 else None
+        return self._types[query, index]
+
+    def forget_unknown_types(self) -> None:
+        """Once `express` answers, a column that is a subquery may have one."""
+        self._types = {column: type_ for column, type_ in self._types.items() if type_}
+
+    def _type_in_subquery(self, input_: Input, index: int) -> str | None:
+        if input_.cte is None:
+            return self.type_of(input_.query, index) if input_.query else None
+        try:
+            return self.type_of(input_.cte, index)
+        except RecursionError:
+            # The chain of CTEs is too long to follow. An unknown type only keeps the work on this column local.
+            return None
+
+    def _lower(self, tree: Tree) -> Expr:
+        if isinstance(tree, Use):
+            ref = self.ref(tree.input, tree.index)
+            if ref is None:
+                raise Unlowerable
+            return ref
+        if values := self.constants.values([tree]):
+            return values[0]
+        match syntax.kind(tree):
+            case "CONJUNCTION":
+                return combine(tree["type"].rpartition("_")[2].lower(), [*map(self._truth, tree["children"])])
+            case "COMPARISON" if tree["type"] in _COMPARISONS:
+                compared = self._compare(_COMPARISONS[tree["type"]], tree["left"], tree["right"])
+                return Call("not", (compared,)) if tree["type"] == "COMPARE_DISTINCT_FROM" else compared
+            case "BETWEEN":
+                return self._between(tree["input"], tree["lower"], tree["upper"])
+            case "OPERATOR":
+                return self._operator(tree["type"], tree["children"])
+            case "CASE":
+                arms = [(check["when_expr"], check["then_expr"]) for check in tree["case_checks"]]
+                return self._case(arms, tree["else_expr"])
+            case "CAST":
+                return self._cast(tree)
+            case "FUNCTION":
+                return self._function(tree)
+            case "SUBQUERY":
+                return self._subquery(tree)
+        raise Unlowerable
+
+    def _truth(self, tree: Tree) -> Expr:
+        expr = self._lower(tree)
+        require(expr.type in (types.BOOLEAN, NULL))
+        return Literal(None, types.BOOLEAN) if expr.type == NULL else expr
+
+    def _typed(self, tree: Tree, *families: Family) -> Expr:
+        expr = self._lower(tree)
+        require(types.family(expr.type) in families)
+        return expr
+
+    def _text(self, tree: Tree) -> str:
+        expr = self._lower(tree)
+        if not isinstance(expr, Literal) or expr.text is None or expr.type not in (STRING, types.VARCHAR):
+            raise Unlowerable
+        return expr.text
+
+    def _integer(self, tree: Tree, least: int) -> Literal:
+        expr = self._lower(tree)
+        if not isinstance(expr, Literal) or not types.is_integer(expr.type) or not expr.text or int(expr.text) < least:
+            raise Unlowerable
+        return expr
+
+    def _result_type(self, template: str, trees: Sequence[Tree], operands: Sequence[Expr]) -> str:
+        given: list[Typed | str] = []
+        for tree, operand in zip(trees, operands, strict=True):
+            if operand.type in (STRING, NULL):
+                given.append("''" if operand.type == STRING else "NULL")
+            elif syntax.kind(tree) == "CONSTANT" and types.is_integer(operand.type):
+                given.append(tree["literal"]["text"])
+            else:
+                given.append(Typed(operand.type))
+        if (type_ := result_type(template, tuple(given))) is None:
+            raise Unlowerable
+        return type_
+
+    # Conditions
+
+    def _compare(self, op: str, left: Tree, right: Tree) -> Expr:
+        if _cast_type(right) == types.DATE and is_constant(left):
+            op, left, right = MIRRORED[op], right, left
+        is_day = _cast_type(left) == types.DATE and not is_constant(left)
+        if is_day and (moment := self._lower(left["child"])).type == types.TIMESTAMP:
+            return self._on_day(op, moment, self._lower(right))
+        return comparison(op, self._lower(left), self._lower(right), self.constants)
+
+    def _on_day(self, op: str, moment: Expr, day: Expr) -> Expr:
+        """`CAST(moment AS DATE) op day` as a range, which an index can serve."""
+        require(day.type in (STRING, types.DATE) and op != "not_distinct")
+        (day,) = as_type([day], types.DATE, self.constants)
+        if not isinstance(day, Literal) or not re.fullmatch(r"[1-8]\d{3}-\d\d-\d\d", day.text or ""):
+            raise Unlowerable
+        first = datetime.datetime.fromisoformat(day.text or "")
+        start, end = (Literal(str(each), types.TIMESTAMP) for each in (first, first + datetime.timedelta(1)))
+        if op not in ("=", "<>"):
+            return Call("<" if "<" in op else ">=", (moment, start if op in ("<", ">=") else end))
+        within = Call("and", (Call(">=", (moment, start)), Call("<", (moment, end))))
+        return within if op == "=" else Call("not", (within,))
+
+    def _between(self, value: Tree, lower: Tree, upper: Tree) -> Expr:
+        """All three are cast to one type, which two separate comparisons must agree with."""
+        # The value is written twice, which must not repeat at every level.
+        require(all(syntax.kind(node) != "BETWEEN" for node in syntax.walk(value)))
+        bounds = [self._lower(lower), self._lower(upper)]
+        are_moments = {each.type for each in bounds} == {types.DATE, types.TIMESTAMP} and not is_constant(value)
+        if bounds[0].type == bounds[1].type or are_moments:
+            return Call("and", (self._compare(">=", value, lower), self._compare("<=", value, upper)))
+        middle, low, high = alike([self._lower(value), *bounds], self.constants)
+        return Call(
+            "and", (comparison(">=", middle, low, self.constants), comparison("<=", middle, high, self.constants))
+        )
+
+    def _operator(self, type_: str, children: list[Tree]) -> Expr:
+        match type_:
+            case "OPERATOR_NOT":
+                return Call("not", (self._truth(children[0]),))
+            case "OPERATOR_IS_NULL":
+                return Call("is_null", (self._lower(children[0]),))
+            case "OPERATOR_IS_NOT_NULL":
+                return Call("not", (Call("is_null", (self._lower(children[0]),)),))
+            case "COMPARE_IN" | "COMPARE_NOT_IN":
+                among = self._among(children[0], self.constants.values(children[1:]))
+                return among if type_ == "COMPARE_IN" else Call("not", (among,))
+            case "STRUCT_EXTRACT" | "ARRAY_EXTRACT":
+                return self._field(*children)
+            case "OPERATOR_COALESCE":
+                type_, values = self._choices(children)
+                return Call("coalesce", values, type_) if len(values) > 1 else values[0]
+        raise Unlowerable
+
+    def _among(self, tree: Tree, literals: list[Literal] | None) -> Expr:
+        require(literals)
+        return Call("in", alike([self._lower(tree), *dict.fromkeys(literals or ())], self.constants))
+
+    def _holds(self, items: Expr, sought: Expr) -> Expr:
+        type_ = items.type.removesuffix("[]")
+        require(isinstance(sought, Literal) and sought.text is not None)
+        require(type_ == types.VARCHAR if sought.type == STRING else types.are_comparable(type_, sought.type))
+        return Call("list_contains", (items, *as_type([sought], type_, self.constants)))
+
+    def _like(self, name: str, arguments: list[Tree]) -> Expr:
+        pattern, escape = self._text(arguments[1]), self._text(arguments[2]) if len(arguments) > 2 else ""
+        require(len(escape.encode()) <= 1 and escape not in ("%", "_"))
+        pieces = re.findall(f"{re.escape(escape)}?." if escape else ".", pattern, re.DOTALL)
+        require(escape not in pieces)
+        ours = "".join(piece if piece in ("%", "_") else _escaped(piece[-1]) for piece in pieces)
+        like = Call("like", (self._typed(arguments[0], Family.TEXT), Literal(ours, types.VARCHAR)))
+        return Call("not", (like,)) if name.startswith(("!", "not")) else like
+
+    def _subquery(self, node: Node) -> Expr:
+        query = node["subquery"]["node"]
+        if (select := self._express(query)) is None:
+            raise Unlowerable
+        if node["subquery_type"] == "EXISTS":
+            return Subquery("exists", select)
+        require(isinstance(query, Block) and len(query.items) == len(select.outputs) == 1)
+        type_ = select.outputs[0].value.type
+        if node["subquery_type"] == "SCALAR":
+            require(select.group == ())
+            return Subquery("scalar", select, type=type_)
+        operand = self._lower(node["child"])
+        require(node["comparison_type"] == "COMPARE_EQUAL" and types.are_comparable(operand.type, type_))
+        return Subquery("in", select, operand)
+
+    # Values
+
+    def _choices(self, trees: Sequence[Tree]) -> tuple[str, tuple[Expr, ...]]:
+        """The type of a choice among values, and those values in its family."""
+        operands = [self._lower(tree) for tree in trees]
+        type_ = self._result_type(f"coalesce({', '.join(['{}'] * len(trees))})", trees, operands)
+        values = as_type(operands, type_, self.constants)
+        require(types.are_comparable(type_, *(each.type for each in values)))
+        return type_, values
+
+    def _case(self, arms: Sequence[tuple[Tree, Tree]], otherwise: Tree) -> Expr:
+        type_, (last, *values) = self._choices([otherwise, *(then for _, then in arms)])
+        pairs = zip((self._truth(when) for when, _ in arms), values, strict=True)
+        return Call("case", (*(part for pair in pairs for part in pair), last), type_)
+
+    def _field(self, tree: Tree, name: Tree) -> Expr:
+        struct, field = self._lower(tree), self._text(name)
+        require(not isinstance(struct, Literal) and struct.type.startswith("STRUCT(") and struct.type.endswith(")"))
+        if (type_ := result_type("struct_extract({}, {})", (Typed(struct.type), quote_text(field)))) is None:
+            raise Unlowerable
+        return Call("field", (struct, Literal(field, types.VARCHAR)), type_)
+
+    def _cast(self, node: Node) -> Expr:
+        value, type_ = self._lower(node["child"]), _cast_type(node)
+        if type_ == value.type:
+            return value
+        require(type_ == types.DOUBLE)
+        return double(value)
+
+    def _function(self, node: Node) -> Expr:
+        name, arguments = syntax.function_name(node), syntax.arguments(node)
+        require(node["schema"] in ("", "main") and not node["catalog"] and not node["export_state"])
+        require(not node["order_bys"]["orders"] and not any(each.get("name") for each in node["arguments"]))
+        match name, arguments:
+            case ("count_star" | "count" | "sum" | "min" | "max", [] | [_]):
+                return self._aggregate(node)
+            case ("+" | "-" | "*" | "%", [_, _]):
+                return self._arithmetic(name, arguments)
+            case ("/", [left, right]):
+                operands = [self._lower(left), self._lower(right)]
+                dividend, divisor = as_type(operands, types.DOUBLE, self.constants)
+                require(self._result_type("{} / {}", arguments, operands) == types.DOUBLE)
+                size = abs(float(divisor.text or 0)) if isinstance(divisor, Literal) else math.inf
+                require(isinstance(dividend, Call) and dividend.op == "double" and 1e-100 < size < 1e100)
+                return Call("/", (dividend, divisor), types.DOUBLE)
+            case ("if", [when, then, otherwise]):
+                return self._case([(when, then)], otherwise)
+            case ("contains" | "list_contains", [list_, value]) if elements := self.constants.elements(list_):
+                require(types.family(elements[0].type) is types.family(self._lower(value).type))
+                return self._among(value, elements)
+            case ("struct_extract", [struct, field]):
+                return self._field(struct, field)
+            case (_, [list_, sought]) if name in _MEMBERSHIPS and (items := self._lower(list_)).type.endswith("[]"):
+                return self._holds(items, self._lower(sought))
+            case (_, [text, sought]) if name in _SEARCHES:
+                pattern = Literal(_SEARCHES[name].format(_escaped(self._text(sought))), types.VARCHAR)
+                return Call("like", (self._typed(text, Family.TEXT), pattern))
+            case (_, [_, _, *_]) if name in _LIKES:
+                return self._like(name, arguments)
+            case ("date_part" | "datepart", [part, moment]) if self._text(part).lower() in _DATE_PARTS:
+                moments = (self._typed(moment, Family.DATE, Family.TIMESTAMP),)
+                return Call(self._text(part).lower(), moments, types.BIGINT)
+            case (_, [moment]) if name in _DATE_PARTS:
+                return Call(name, (self._typed(moment, Family.DATE, Family.TIMESTAMP),), types.BIGINT)
+            case (_, [text]) if name in _LENGTHS:
+                return Call("length", (self._typed(text, Family.TEXT),), types.BIGINT)
+            case ("substring" | "substr", [text, start, length]):
+                bounds = self._integer(start, 1), self._integer(length, 0)
+                return Call("substring", (self._typed(text, Family.TEXT), *bounds), types.VARCHAR)
+            case ("left", [text, length]):
+                bounds = Literal("1", types.INTEGER), self._integer(length, 0)
+                return Call("substring", (self._typed(text, Family.TEXT), *bounds), types.VARCHAR)
+        raise Unlowerable
+
+    def _arithmetic(self, op: str, trees: list[Tree]) -> Expr:
+        left = self._typed(trees[0], Family.EXACT)
+        right = self._integer(trees[1], 1) if op == "%" else self._typed(trees[1], Family.EXACT)
+        type_ = self._result_type(f"{{}} {op} {{}}", trees, [left, right])
+        scales = types.digits(left.type)[1], types.digits(right.type)[1]
+        require(types.family(type_) is Family.EXACT and (op != "%" or types.is_integer(left.type)))
+        require(types.digits(type_)[1] == (sum(scales) if op == "*" else max(scales)))
+        return Call(op, (left, right), type_)
+
+    def _aggregate(self, node: Node) -> Expr:
+        name, argument = syntax.function_name(node).removesuffix("_star"), filtered_argument(node)
+        if argument is None:
+            return COUNT_ROWS
+        value = self._lower(argument)
+        if name == "count" and not node["distinct"] and isinstance(value, Literal) and value.text is not None:
+            return COUNT_ROWS
+        require(value.type not in (STRING, NULL))
+        if name == "count":
+            return Call("count_distinct" if node["distinct"] else "count", (value,), types.BIGINT)
+        if name != "sum":
+            return Call(name, (value,), value.type)
+        require(not node["distinct"] and types.family(value.type) in (Family.EXACT, Family.DOUBLE))
+        return Call("sum", (value,), sum_type(value.type))
+
+
+def sum_type(type_: str) -> str:
+    if types.is_decimal(type_):
+        return types.decimal(types.MAX_PRECISION, types.digits(type_)[1])
+    return types.HUGEINT if types.is_integer(type_) else type_
+
+
+def filtered_argument(aggregate: Node) -> Tree | None:
+    """The argument of an aggregate that skips NULL, and NULL where its FILTER fails. None for a plain `count(*)`."""
+    argument = next(iter(syntax.arguments(aggregate)), None)
+    if aggregate["filter"] is None:
+        return argument
+    return syntax.expression("CASE WHEN f THEN v END", f=aggregate["filter"], v=argument or syntax.integer(1))
+
+
+def _cast_type(tree: Tree) -> str | None:
+    if syntax.kind(tree) != "CAST" or tree["type_expr"].get("children"):
+        return None
+    return str(tree["type_expr"].get("type_name", "")).upper()
+
+
+def _escaped(text: str) -> str:
+    return re.sub("[%_!]", r"!\g<0>", text)

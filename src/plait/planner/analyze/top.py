@@ -1,0 +1,33 @@
+"""Reads a block's ORDER BY and LIMIT."""
+
+from plait.algebra import types
+from plait.algebra.queries import Literal, SortKey
+from plait.planner.analyze.lowering import Lowering
+from plait.planner.blocks import Block
+from plait.sql import syntax
+
+_MAX_LIMIT = 2**62
+
+
+def row_limit(block: Block, lowering: Lowering) -> int | None:
+    """How many leading rows the block looks at, those that OFFSET skips included; None if that is not known."""
+    modifier = syntax.modifier(block.node, "LIMIT")
+    if modifier is None or modifier["limit"] is None or modifier["limit_type"] != "ROW_COUNT":
+        return None
+    total = 0
+    for tree in filter(None, (modifier["limit"], modifier["offset"])):
+        count = lowering.value(tree)
+        if not isinstance(count, Literal) or not types.is_integer(count.type) or not (count.text or "").isdigit():
+            return None
+        total += int(count.text or 0)
+    return total if total < _MAX_LIMIT else None
+
+
+def sort_keys(block: Block, lowering: Lowering) -> tuple[SortKey, ...] | None:
+    keys = []
+    for order in block.order:
+        if (value := lowering.value(block.meaning(order["expression"]))) is None:
+            return None
+        if not isinstance(value, Literal):
+            keys.append(SortKey(value, order["type"] == "DESCENDING", "FIRST" in order["null_order"]))
+    return tuple(keys)

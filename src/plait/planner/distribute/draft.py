@@ -1,0 +1,109 @@
+"""The steps that have their places so far, and what is known of their rows."""
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+
+from plait import embedded, errors
+from plait.embedded import quote_name
+from plait.planner.distribute import trees
+from plait.planner.steps import CLIENT, Compute, Fetch, Share, Spread, Step
+from plait.sources.decoding import PLACEHOLDER, arrow_type
+from plait.sql import syntax
+from plait.sql.binder import Binder, Columns, empty_query
+from plait.sql.names import STEP_PREFIX
+from plait.sql.parameters import Parameters, used_in
+from plait.sql.syntax import Node
+
+
+class Draft:
+    def __init__(self, planned: Sequence[Step], workers: Mapping[str, int], binder: Binder) -> None:
+        """`workers` has the memory that each may give to the query."""
+        self.workers, self._binder = workers, binder
+        self.steps: dict[str, Step] = {}
+        self._parameters: Parameters = {
+            name: value for step in planned if isinstance(step, Compute) for name, value in step.parameters.items()
+        }
+        self._held: dict[str, Counter[str]] = {}
+        """The estimated bytes of each step's rows, by the places that make them."""
+        self._columns: dict[str, Columns] = {}
+        self._numbers = itertools.count(len(planned))
+
+    def new_name(self) -> str:
+        return f"{STEP_PREFIX}{next(self._numbers)}"
+
+    def add_fetch(self, step: Fetch) -> None:
+        homes = Counter(step.homes if isinstance(step, Spread) and step.homes else step.places)
+        size = max(step.work.bytes, 1)
+        self._held[step.name] = Counter({place: round(size * n / homes.total()) + 1 for place, n in homes.items()})
+        columns = tuple((output.name, output.value.type) for output in step.query.outputs)
+        self.steps[step.name], self._columns[step.name] = step, columns or ((PLACEHOLDER.name, '"NULL"'),)
+
+    def add(self, step: Compute, places: Sequence[str], size: float, columns: Columns | None = None) -> None:
+        self.steps[step.name] = replace(step, workers=tuple(place for place in places if place != CLIENT))
+        self._held[step.name] = Counter({place: round(size / len(places)) + 1 for place in places})
+        if columns is not None:
+            self._columns[step.name] = columns
+
+    def compute(self, name: str, query: Node, shares: Sequence[Share] = ()) -> Compute:
+        """`query` reads steps, or these shares of them."""
+        steps = {share.name: share.step for share in shares}
+        read = (steps.get(table["table_name"], table["table_name"]) for table in trees.tables(query))
+        inputs = tuple(name for name in dict.fromkeys(read) if name in self.steps)
+        return Compute(name, syntax.show(query), inputs, used_in(query, self._parameters), shares=tuple(shares))
+
+    def read_by(self, tree: object) -> list[str]:
+        """The steps, once for each time that they are read."""
+        return [table["table_name"] for table in trees.tables(tree) if table["table_name"] in self.steps]
+
+    def held(self, steps: Iterable[str]) -> Counter[str]:
+        return sum((self._held[name] for name in steps), Counter())
+
+    def size(self, steps: Iterable[str]) -> int:
+        return self.held(steps).total()
+
+    def home(self, steps: Iterable[str]) -> str:
+        """The place to which the fewest bytes must travel. The client is the far end, so it loses a tie."""
+        held = self.held(steps)
+        return max(sorted(held, key=lambda place: (place == CLIENT, place)), key=held.__getitem__, default=CLIENT)
+
+    def columns(self, step: str) -> Columns:
+        return self._columns[step]
+
+    def bound(self, query: Node) -> Columns | None:
+        """None if it means nothing by itself, as a correlated subquery does."""
+        # An outer CTE may have the name of one of DuckDB's own views.
+        own = {entry["key"] for node in syntax.walk(query) if syntax.is_query(node) for entry in node["cte_map"]["map"]}
+        if {table["table_name"] for table in trees.tables(query)} - own - self._columns.keys():
+            return None
+        return self.bound_with(query, self._columns)
+
+    def bound_with(self, query: Node, columns: Mapping[str, Columns]) -> Columns | None:
+        names = dict.fromkeys(table["table_name"] for table in trees.tables(query) if table["table_name"] in columns)
+        definitions = ", ".join(f"{quote_name(name)} AS ({empty_query(columns[name])})" for name in names)
+        try:
+            text = f"{f'WITH {definitions} ' if names else ''}FROM ({syntax.show(query)})"
+            return self._binder.bind(text, used_in(query, self._parameters))
+        except errors.ProgrammingError:
+            return None
+
+
+def travels(columns: Columns | None) -> bool:
+    """Whether rows of these types come back from Arrow as they were."""
+    return columns is not None and all(_travels(type_) for _, type_ in columns)
+
+
+@functools.lru_cache(maxsize=1024)
+def _travels(type_: str) -> bool:
+    # Arrow's intervals are shorter, and an enum's order is not in its dictionary.
+    if any(word in type_ for word in ("INTERVAL", "ENUM", "UNION", "VARIANT", "AGGREGATE_STATE")):
+        return False
+    try:
+        with embedded.scratch() as cursor:
+            return str(cursor.from_arrow(pa.table({"c": pa.nulls(0, arrow_type(type_))})).types[0]) == type_
+    except embedded.FAILURES:
+        return False

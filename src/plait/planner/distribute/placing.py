@@ -1,0 +1,109 @@
+"""Decides where each compute step runs: at the place to which the fewest bytes must travel."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from plait.planner.distribute import trees
+from plait.planner.distribute.cutting import GROUPED_SHARE, cut, filter_at_home, is_worth_cutting, reduces
+from plait.planner.distribute.draft import Draft, travels
+from plait.planner.distribute.partitioning import fits, partition
+from plait.planner.steps import CLIENT, Compute, Fetch, Step
+from plait.sql import functions, syntax
+from plait.sql.binder import Binder
+from plait.sql.syntax import Node
+
+_MOST_INPUTS = 200
+"""Each is a CTE while a part of the query is bound, and counts towards DuckDB's limit on nesting."""
+
+
+def placed(steps: Sequence[Step], workers: Mapping[str, int], binder: Binder) -> tuple[Step, ...]:
+    """The fetches have their places already. `workers` has the memory that each may give to the query."""
+    together, draft = Draft(steps, workers, binder), Draft(steps, workers, binder)
+    fetches = _place_together(steps, together)
+    if _is_at_ease(fetches, together) or not _place_apart(steps, draft):
+        draft = together
+    *earlier, last = draft.steps.values()
+    assert isinstance(last, Compute)
+    if last.places == (CLIENT,):
+        # What the workers send to the client shares its way with their signs of life, so it cannot be held back.
+        last = replace(last, streamed=tuple(it for it in last.streamed if draft.steps[it].places == (CLIENT,)))
+    return (*earlier, last)
+
+
+def _is_at_ease(steps: Sequence[str], draft: Draft) -> bool:
+    """Whether their rows lie in one place, and fit there."""
+    return len(draft.held(steps)) <= 1 and fits(steps, draft)
+
+
+def _place_together(steps: Sequence[Step], draft: Draft) -> list[str]:
+    """No computed row leaves DuckDB. Keys still do, as they travel as text. Returns the fetches."""
+    fetches = [step for step in steps if isinstance(step, Fetch)]
+    for fetch in fetches:
+        draft.add_fetch(fetch)
+    place = draft.home(draft.steps)
+    for step in steps:
+        if isinstance(step, Fetch):
+            draft.steps[step.name] = draft.steps.pop(step.name)
+        else:
+            is_free = step.gives_keys and all(isinstance(draft.steps[name], Fetch) for name in step.inputs)
+            draft.add(step, [draft.home(step.inputs) if is_free and step.inputs else place], 0)
+    return [fetch.name for fetch in fetches]
+
+
+def _place_apart(steps: Sequence[Step], draft: Draft) -> bool:
+    """False if the rows of some step cannot travel."""
+    for step in steps:
+        if isinstance(step, Fetch):
+            draft.add_fetch(step)
+        elif step.gives_keys:
+            draft.add(step, [draft.home(step.inputs)], 0)
+        elif not _place(step, draft, is_last=step is steps[-1]):
+            return False
+    return True
+
+
+def _place(step: Compute, draft: Draft, *, is_last: bool) -> bool:
+    columns, count = None, len(draft.steps)
+    query = syntax.parse(step.text) if step.is_resolved or not is_last else None
+    collates = "COLLATE" in step.text.upper()
+    if not is_last and (query is None or collates or not travels(columns := draft.bound(query))):
+        return False
+    if query is not None and not collates and _may_divide(step, query):
+        _divide(query, draft)
+    if query is not None and len(draft.steps) > count:
+        step = draft.compute(step.name, query)
+        step = replace(step, streamed=step.inputs if is_last and _can_stream(step, query, draft) else ())
+    step = replace(step, name=draft.new_name()) if is_last else step
+    size = draft.size(step.inputs) * (GROUPED_SHARE if query and reduces(query) else 1)
+    draft.add(step, [draft.home(step.inputs)], size, columns)
+    return True
+
+
+def _may_divide(step: Compute, query: Node) -> bool:
+    """Each part of it must give the same on any worker. One whose LIMIT ends its streams early is best left whole."""
+    if not step.is_resolved or len(step.inputs) > _MOST_INPUTS or any(it.get("sample") for it in syntax.walk(query)):
+        return False
+    stops_early = step.streamed and [each["type"] for each in query["modifiers"]] == ["LIMIT_MODIFIER"]
+    if stops_early and not (query["type"] == "SELECT_NODE" and trees.is_aggregated(query)):
+        return False
+    return not functions.calls(query, functions.VOLATILE | functions.OF_THE_INSTANCE)
+
+
+def _divide(query: Node, draft: Draft) -> None:
+    if _is_at_ease(draft.read_by(query), draft):
+        return
+    for each in trees.subqueries(trees.clauses(query)):
+        if not (fits(draft.read_by(each), draft) and is_worth_cutting(each, draft) and cut(each, draft)):
+            _divide(each, draft)
+    if query["type"] == "SELECT_NODE":
+        read = draft.read_by(query)
+        filter_at_home(query, draft.home(read) if fits(read, draft) else None, draft)
+        partition(query, draft)
+
+
+def _can_stream(step: Compute, query: Node, draft: Draft) -> bool:
+    """Whether it only collects what several workers make, and nothing else reads that."""
+    is_alone = not any(set(step.inputs) & set(other.inputs) for other in draft.steps.values())
+    is_plain = query["type"] == "SELECT_NODE" and query["from_table"]["type"] == "BASE_TABLE"
+    is_collecting = len(step.inputs) == 1 and len(draft.held(step.inputs)) > 1
+    return is_alone and is_plain and is_collecting and not trees.subqueries(trees.clauses(query))

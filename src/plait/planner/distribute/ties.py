@@ -1,0 +1,146 @@
+"""Finds the inputs of a SELECT that can be divided among workers together.
+
+The *driver* is the largest table of the spine. Each row of the join holds one row of it, so the joins of its shares
+add up to the whole. Another input may be divided too if an equality *ties* it to the driver's columns: then only rows
+with the driver's hash can take part. Every other input goes to each worker whole.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from plait.algebra import types
+from plait.planner.distribute import trees
+from plait.planner.distribute.draft import Draft
+from plait.planner.distribute.trees import Name, Reading
+from plait.sql import syntax
+from plait.sql.syntax import Node
+
+_SMALL_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class _Column:
+    reading: Reading
+    name: str
+    type: str
+
+
+@dataclass(frozen=True)
+class Division:
+    tables: list[tuple[Node, tuple[str, ...]]]
+    """The driver first, each with the columns to hash. Without any, the driver's rows may go anywhere."""
+    keeps_groups: bool
+    """The rows of one group all fall to one worker."""
+
+
+def division(select: Node, keys: Sequence[Name], draft: Draft, room: float, workers: int) -> Division | None:
+    """`keys` are the columns that it groups by."""
+    ties = _Ties(select, draft)
+    if not ties.spine:
+        return None
+
+    def size(each: Reading) -> int:
+        return draft.size([each.table["table_name"]])
+
+    driver = max(ties.spine, key=size)
+    own, grouped = ties.of(driver), {ties.class_of(key) for key in keys}
+    partners = [each for each in ties.readings if each is not driver and own.keys() & ties.of(each).keys()]
+    large = [each for each in partners if size(each) * workers > min(size(driver) * _SMALL_SHARE, room)]
+    wanted = ties.of(max(large, key=size)).keys() if large else grouped
+    classes = [each for each in own if each in wanted]
+    together = [driver, *(each for each in partners if classes and ties.of(each).keys() >= set(classes))]
+    tables = [(each.table, tuple(ties.of(each)[it] for it in classes)) for each in together]
+    return Division(tables, bool(classes) and grouped.issuperset(classes))
+
+
+class _Ties:
+    """A *class* is a set of the spine's columns that WHERE makes equal, known by one of them."""
+
+    def __init__(self, select: Node, draft: Draft) -> None:
+        self._draft, self._equal = draft, dict[Name, Name]()
+        self._tied: dict[Reading, dict[Name, str]] = defaultdict(dict)
+        source, where = select["from_table"], select["where_clause"]
+        self.spine, self._columns = self._spine_of(source)
+        for left, right in _equalities(where):
+            ours, theirs = self.class_of(left), self.class_of(right)
+            if ours != theirs and _hash_alike(self._columns.get(left), self._columns.get(right)):
+                self._equal[ours] = theirs
+        for name, column in self._columns.items():
+            self._tied[column.reading].setdefault(self.class_of(name), column.name)
+        for join in trees.side_joins(source):
+            self._tie(join["right"], join["condition"])
+        for query in trees.subqueries([where, *(join["condition"] for join in trees.side_joins(source))]):
+            if query["type"] == "SELECT_NODE":
+                self._tie(query["from_table"], query["where_clause"])
+        for condition in syntax.conjuncts(where):
+            self._tie_membership(condition)
+
+    @property
+    def readings(self) -> list[Reading]:
+        return list(self._tied)
+
+    def of(self, reading: Reading) -> dict[Name, str]:
+        """Its columns, by the classes that they must equal."""
+        return self._tied.get(reading, {})
+
+    def class_of(self, name: Name) -> Name:
+        while name in self._equal:
+            name = self._equal[name]
+        return name
+
+    def _spine_of(self, source: Node) -> tuple[list[Reading], dict[Name, _Column]]:
+        readings, columns = [], dict[Name, _Column]()
+        for entry in trees.spine(source):
+            if found := self._reading(entry):
+                readings.append(found[0])
+                columns |= {(entry["alias"], name): column for name, column in self._keys(*found)}
+        return readings, columns
+
+    def _reading(self, entry: Node) -> tuple[Reading, list[str]] | None:
+        """With the names that the entry gives its columns."""
+        if entry["type"] == "BASE_TABLE" and entry["table_name"] in self._draft.steps:
+            names = [name for name, _ in self._draft.columns(entry["table_name"])]
+            return None if entry["column_name_alias"] else (Reading(entry, [*names]), names)
+        reading = trees.reading(entry["subquery"]["node"]) if entry["type"] == "SUBQUERY" else None
+        return (reading, entry["column_name_alias"]) if reading and self._draft.read_by(reading.table) else None
+
+    def _keys(self, reading: Reading, names: Sequence[str]) -> Iterator[tuple[str, _Column]]:
+        stored = dict(self._draft.columns(reading.table["table_name"]))
+        for name, column in zip(names, reading.columns, strict=False):
+            if column in stored and (types.is_key(stored[column]) or stored[column] in ("UUID", "BLOB")):
+                yield name, _Column(reading, column, stored[column])
+
+    def _tie(self, source: Node, conditions: Node | None) -> None:
+        """Rows that fail an equality with the outer row are lost to an outer join's side, or to a subquery, anyway."""
+        _, inner = self._spine_of(source)
+        for left, right in _equalities(conditions):
+            for ours, theirs in ((left, right), (right, left)):
+                self._add(inner.get(theirs), ours)
+
+    def _tie_membership(self, condition: Node) -> None:
+        """Only where WHERE demands it, as IN does not tell an absent value from a NULL there."""
+        if condition.get("subquery_type") != "ANY" or condition["comparison_type"] != "COMPARE_EQUAL":
+            return
+        reading, outer = trees.reading(condition["subquery"]["node"]), trees.name_of(condition["child"])
+        if reading and outer and len(reading.columns) == 1 and self._draft.read_by(reading.table):
+            for _, column in self._keys(reading, [""]):
+                self._add(column, outer)
+
+    def _add(self, column: _Column | None, outer: Name) -> None:
+        if column is not None and _hash_alike(column, self._columns.get(outer)):
+            self._tied[column.reading].setdefault(self.class_of(outer), column.name)
+
+
+def _equalities(conditions: Node | None) -> Iterator[tuple[Name, Name]]:
+    for each in syntax.conjuncts(conditions):
+        left, right = trees.name_of(each.get("left")), trees.name_of(each.get("right"))
+        if each["type"] == "COMPARE_EQUAL" and left and right:
+            yield left, right
+
+
+def _hash_alike(left: _Column | None, right: _Column | None) -> bool:
+    """Integers are widened before they are hashed."""
+    if left is None or right is None:
+        return False
+    return left.type == right.type or (types.is_integer(left.type) and types.is_integer(right.type))

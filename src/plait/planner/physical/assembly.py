@@ -1,0 +1,167 @@
+"""Turns a schedule into the steps of a plan."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+from plait.algebra.queries import Expr, Output, Ref, Scan, Select, substitute
+from plait.algebra.tables import distinct_names
+from plait.planner.analyze.analysis import Analysis
+from plait.planner.analyze.key_graph import value_of
+from plait.planner.blocks import Query, Use, queries
+from plait.planner.optimize.links import own_clauses
+from plait.planner.optimize.schedule import Schedule, Scheduler, Stage, Transfer
+from plait.planner.physical.local_query import Delivery, LocalWriter
+from plait.planner.physical.streaming import streamed_parts
+from plait.planner.pushdown.parts import Part
+from plait.planner.sources import Sources
+from plait.planner.steps import Compute, Fetch, KeyFilter, Step
+from plait.sql import syntax
+from plait.sql.names import STEP_PREFIX
+from plait.sql.parameters import Parameters, used_in
+from plait.sql.syntax import Node
+
+
+def assemble(
+    schedule: Schedule, analysis: Analysis, scheduler: Scheduler, sources: Sources, parameters: Parameters
+) -> tuple[Step, ...]:
+    assembler = _Assembler(schedule, analysis, scheduler, sources, parameters)
+    for stage in schedule.stages.values():
+        assembler.add(stage)
+    return assembler.finish(streamed_parts(analysis.root, schedule))
+
+
+class _Assembler:
+    def __init__(
+        self, schedule: Schedule, analysis: Analysis, scheduler: Scheduler, sources: Sources, parameters: Parameters
+    ) -> None:
+        self._placement, self._analysis = schedule.placement, analysis
+        self._scheduler, self._sources, self._parameters = scheduler, sources, parameters
+        self._steps: dict[str, Step] = {}
+        self._alike: dict[Hashable, list[str]] = {}
+        """The fetches that read the same rows, but for their key filters."""
+        self._key_steps: dict[str, str] = {}
+        """By their text."""
+        self._is_resolved = not any(block.fixed for block in self._placement.divisions)
+        self._deliveries: dict[Part, Delivery] = {}
+        self._computed: dict[Query, str] = {}
+        self._providers = {each.link.provider for stage in schedule.stages.values() for each in stage.transfers}
+        self._writer = LocalWriter(self._placement, self._deliveries, self._computed)
+
+    def add(self, stage: Stage) -> None:
+        part = stage.part
+        keys = tuple(self._key_filter(stage, transfer) for transfer in stage.transfers)
+        query = replace(part.query, expected_rows=stage.estimate.rows)
+        fetch = Fetch("", part.source, query, "", keys, stage.estimate.rows, stage.estimate.work, stage.seconds)
+        alike = self._alike.setdefault(rows, []) if (rows := _rows_read(fetch)) else []
+        for name in alike:
+            earlier = self._steps[name]
+            assert isinstance(earlier, Fetch)
+            if shared := _shared(earlier, fetch, part in self._providers):
+                self._steps[name], names = shared
+                self._deliveries[part] = Delivery(name, names)
+                return
+        alike.append(name := self._next_name())
+        self._steps[name] = replace(fetch, name=name)
+        self._deliveries[part] = Delivery(name, {output.name: output.name for output in query.outputs})
+
+    def finish(self, streamed: Sequence[Part]) -> tuple[Step, ...]:
+        tree, read = self._writer.query(self._analysis.root), Counter(self._writer.read)
+        needed = {name for step in self._steps.values() for name in step.inputs}
+        steps = (self._deliveries[part].step for part in streamed)
+        self._compute(tree, streamed=tuple(step for step in steps if read[step] == 1 and step not in needed))
+        return tuple(map(self._printed, self._steps.values()))
+
+    def _printed(self, step: Step) -> Step:
+        if isinstance(step, Compute):
+            return step
+        return replace(step, text=self._sources.offer(step.source).dialect.statement(step.query))
+
+    def _next_name(self) -> str:
+        return f"{STEP_PREFIX}{len(self._steps) + 1}"
+
+    def _compute(
+        self, tree: Node, *, gives_keys: bool = False, column: str | None = None, streamed: tuple[str, ...] = ()
+    ) -> str:
+        inputs, self._writer.read = tuple(dict.fromkeys(self._writer.read)), []
+        name, text = self._next_name(), syntax.show(tree)
+        if gives_keys and self._key_steps.setdefault(text, name) != name:
+            return self._key_steps[text]
+        step = Compute(name, text, inputs, used_in(tree, self._parameters), gives_keys, column, streamed)
+        self._steps[name] = replace(step, is_resolved=self._is_resolved)
+        return name
+
+    def _key_filter(self, stage: Stage, transfer: Transfer) -> KeyFilter:
+        provider, conditions = transfer.link.provider, []
+        if isinstance(provider, Part):
+            clauses = own_clauses(provider, self._placement, self._analysis)
+            conditions = [clause.condition.tree for clause in clauses if clause.condition]
+        else:
+            # Inner ones first, so that a subquery that gives keys is never evaluated a second time.
+            for query in reversed(list(queries(provider))):
+                if query in self._providers and query not in self._computed:
+                    self._computed[query] = self._compute(self._writer.query(query))
+        keys, column = transfer.link.keys, None
+        if isinstance(provider, Part) and not conditions and len(keys) == 1 and isinstance(keys[0], Use):
+            column = self._deliveries[provider].names[provider.columns[value_of(keys[0])]]
+        step = self._compute(self._writer.keys(provider, keys, conditions), gives_keys=True, column=column)
+        costs, narrowing = self._scheduler.costs(stage.part.source), transfer.narrowing
+        profile = self._scheduler.profiles[narrowing.alias]
+        per_key = profile.look_up_weight(narrowing.columns) * costs.lookup * (1 + profile.rows / transfer.link.domain)
+        look_ups = 2 * profile.rows * costs.scan / per_key if per_key else 0
+        estimator = self._scheduler.estimator(stage.part)
+        unfiltered = estimator.estimate(tuple(each.narrowing for each in stage.transfers if each is not transfer))
+        saving = costs.seconds(unfiltered.work._replace(statements=0, scanned=0))
+        link = transfer.link
+        keeps_null = any(map(self._analysis.may_want_null, link.targets))
+        return KeyFilter(step, link.targets, link.domain, narrowing.share, look_ups, saving, costs.byte, keeps_null)
+
+
+def _rows_read(fetch: Fetch) -> Hashable:
+    """Equal for fetches that differ only in aliases, columns and key filters. None unless it reads plain tables."""
+    query = fetch.query
+    if len(list(query.levels())) > 1 or not all(isinstance(each, Scan) for each in query.relations):
+        return None
+    query = _renamed(query, {scan.alias: str(place) for place, scan in enumerate(query.scans())})
+    return fetch.source, replace(query, outputs=(), where=()), frozenset(query.where)
+
+
+def _shared(earlier: Fetch, later: Fetch, gives_keys: bool) -> tuple[Fetch, dict[str, str]] | None:
+    """The earlier fetch with the later one's columns too, and their names there, if its key filters allow that."""
+    pairs = zip(later.query.scans(), earlier.query.scans(), strict=True)
+    alias_of = {ours.alias: theirs.alias for ours, theirs in pairs}
+    query = _renamed(later.query, alias_of)
+    ours = {
+        (it.step, it.keeps_null, *(Ref(alias_of[ref.alias], ref.column) for ref in it.targets)) for it in later.keys
+    }
+    theirs = {(it.step, it.keeps_null, *it.targets) for it in earlier.keys}
+    known = {output.value: output.name for output in earlier.query.outputs}
+    more = [output for output in query.outputs if output.value not in known]
+    # Key filters are optional, so a fetch with fewer of them will do, if it costs nothing more and loses no keys.
+    if ours != theirs and (not theirs < ours or more or gives_keys or query.limit is not None):
+        return None
+    names = distinct_names([*(output.name for output in (*earlier.query.outputs, *more))])[len(earlier.query.outputs) :]
+    added = tuple(Output(name, output.value) for name, output in zip(names, more, strict=True))
+    known |= {output.value: output.name for output in added}
+    widened = replace(earlier, query=replace(earlier.query, outputs=earlier.query.outputs + added))
+    return widened, {output.name: known[output.value] for output in query.outputs}
+
+
+def _renamed(query: Select, aliases: dict[str, str]) -> Select:
+    """A query over plain tables under other aliases."""
+
+    def moved(expr: Expr) -> Expr:
+        return substitute(expr, lambda node: Ref(aliases[node.alias], node.column) if isinstance(node, Ref) else None)
+
+    def each(exprs: tuple[Expr, ...]) -> Iterator[Expr]:
+        return map(moved, exprs)
+
+    return replace(
+        query,
+        outputs=tuple(Output(output.name, moved(output.value)) for output in query.outputs),
+        relations=tuple(replace(scan, alias=aliases[scan.alias]) for scan in query.scans()),
+        where=tuple(each(query.where)),
+        group=None if query.group is None else tuple(each(query.group)),
+        having=tuple(each(query.having)),
+        order=tuple(replace(key, value=moved(key.value)) for key in query.order),
+    )

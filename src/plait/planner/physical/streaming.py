@@ -1,0 +1,85 @@
+"""Finds the fetches that the last step can read while they are still arriving."""
+
+from plait.algebra.queries import Call
+from plait.planner.blocks import Block, Input, Query, SetOperation, nested
+from plait.planner.optimize.schedule import Schedule, Stage
+from plait.planner.pushdown.parts import Part
+from plait.planner.pushdown.placement import Placement
+
+_FEW_ROWS = 10
+_MANY_ROWS = 20_000
+_MOST_STREAMS = 8
+"""Each holds some batches that its reader has not come to."""
+
+
+def streamed_parts(root: Query, schedule: Schedule) -> list[Part]:
+    """A stream is read once, and DuckDB takes it for one row. So it may feed a query without joins, or a join whose
+    order is written here, with the stream first. That is worth it where a LIMIT may then end the fetch early.
+
+    Puts the members of such a join in their order.
+    """
+    placement = schedule.placement
+    if not placement.parts or not all(_is_simple(query, placement) for query in placement.within):
+        return []
+    stages = sorted(schedule.stages.values(), key=lambda each: -each.estimate.rows)
+    if all(_members(block, placement) <= 1 for block in placement.divisions):
+        return [stage.part for stage in stages if _is_long(stage)][:_MOST_STREAMS]
+    return [stages[0].part] if _is_long(stages[0]) and _leads_join(root, schedule, stages[0]) else []
+
+
+def _is_long(stage: Stage) -> bool:
+    return stage.part.query.limit is None and stage.estimate.rows > _FEW_ROWS
+
+
+def _leads_join(root: Query, schedule: Schedule, stage: Stage) -> bool:
+    placement, part, rows = schedule.placement, stage.part, stage.estimate.rows
+    if (
+        part.block is not root
+        or part.group is not part.block.group
+        or rows < _MANY_ROWS
+        or not _stops_early(part.block)
+    ):
+        return False
+    if any(part in transfer.link.waits for each in schedule.stages.values() for transfer in each.transfers):
+        return False
+    # The written order would hold for every join in the query, and only this block's is chosen with care.
+    if any(_members(block, placement) > 1 for block in placement.divisions if block is not root):
+        return False
+    return _put_first(part, placement)
+
+
+def _is_simple(query: Query, placement: Placement) -> bool:
+    """Whether a query reads each of its inputs once, and nothing else."""
+    if isinstance(query, SetOperation):
+        return query.is_plain and not query.node["cte_map"]["map"]
+    if query.fixed or query.node["cte_map"]["map"] or query.has_windows():
+        return False
+    return not nested(query.results()) and not any(each.subqueries for each in placement.divisions[query].clauses)
+
+
+def _members(block: Block, placement: Placement) -> int:
+    parts = placement.divisions[block].parts
+    return len(block.group.inputs()) - sum(len(part.inputs()) - 1 for part in parts)
+
+
+def _stops_early(block: Block) -> bool:
+    return block.has("LIMIT") and not (block.order or block.has("DISTINCT") or block.is_aggregated())
+
+
+def _put_first(part: Part, placement: Placement) -> bool:
+    """Each further input must be tied by an equality to those before it, or the join would be a cross product."""
+    group, division = part.group, placement.divisions[part.block]
+    ties = [
+        clause.inputs
+        for clause in division.clauses
+        if isinstance(clause.expr, Call) and clause.expr.op == "=" and clause.condition in group.conditions
+    ]
+    together = {each: other.inputs() for other in division.parts for each in other.inputs()}
+    order: list[Input] = part.inputs()
+    while rest := [each for each in group.own_inputs() if each not in order]:
+        tied = (each for each in rest for tie in ties if len(tie) > 1 and tie - set(order) == {each})
+        if (following := next(tied, None)) is None:
+            return False
+        order += together.get(following, [following])
+    group.members = [*sorted(group.own_inputs(), key=order.index), *group.subgroups()]
+    return True

@@ -1,0 +1,77 @@
+"""The parts of a whole query, under given choices."""
+
+from dataclasses import dataclass, field
+
+from plait.planner.analyze.clauses import Clause
+from plait.planner.blocks import Block, Query, nested
+from plait.planner.pushdown.outputs import Outputs
+from plait.planner.pushdown.parts import Choice, Choose, Divider, Part, local_clauses, local_queries
+
+
+@dataclass(frozen=True)
+class Division:
+    """One block's parts and what they leave."""
+
+    parts: list[Part]
+    clauses: list[Clause]
+    queries: list[Query]
+    choices: dict[Choice, bool]
+    """Those that were met on the way, and how they were made."""
+
+
+@dataclass
+class Placement:
+    divisions: dict[Block, Division] = field(default_factory=dict)
+    """Of the blocks that run here."""
+    within: dict[Query, list[Part]] = field(default_factory=dict)
+    """For each query that runs here, the parts in it at any depth."""
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for division in self.divisions.values() for part in division.parts]
+
+    @property
+    def choices(self) -> dict[Choice, bool]:
+        return {choice: made for division in self.divisions.values() for choice, made in division.choices.items()}
+
+
+class Placer:
+    def __init__(self, divider: Divider) -> None:
+        self.divider = divider
+        self._outputs: dict[Block, Outputs] = {}
+        self._known: dict[Block, list[Division]] = {}
+
+    def place(self, choose: Choose) -> Placement:
+        placement = Placement()
+
+        def visit(query: Query) -> list[Part]:
+            if query not in placement.within:
+                if isinstance(query, Block):
+                    division = placement.divisions[query] = self._division(query, choose)
+                    own, inner = division.parts, division.queries
+                else:
+                    own, inner = [], nested(query.trees())
+                placement.within[query] = own + [part for each in inner for part in visit(each)]
+            return placement.within[query]
+
+        visit(self.divider.analysis.root)
+        return placement
+
+    def _division(self, block: Block, choose: Choose) -> Division:
+        known = self._known.setdefault(block, [])
+        for division in known:
+            if all(choose(choice) == made for choice, made in division.choices.items()):
+                return division
+        choices: dict[Choice, bool] = {}
+
+        def noted(choice: Choice) -> bool:
+            return choices.setdefault(choice, choose(choice))
+
+        parts = self.divider.divide(block, noted)
+        clauses = local_clauses(block, parts, self.divider.analysis)
+        if parts:
+            if block not in self._outputs:
+                self._outputs[block] = Outputs(block, self.divider)
+            self._outputs[block].complete(parts, clauses, noted)
+        known.append(Division(parts, clauses, local_queries(block, parts, clauses), choices))
+        return known[-1]

@@ -1,0 +1,1 @@
+"""Parses, binds and prints SQL, through DuckDB. No I/O."""

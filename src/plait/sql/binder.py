@@ -1,0 +1,132 @@
+"""Asks DuckDB for names, types and the values of constants, over tables that have no rows."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import duckdb
+
+from plait import embedded, errors
+from plait.algebra import types
+from plait.algebra.queries import Literal
+from plait.algebra.tables import Table
+from plait.cancellation import checkpoint
+from plait.embedded import quote_name, quote_text
+from plait.sql import syntax
+from plait.sql.parameters import Parameters, used_in
+from plait.sql.syntax import Node
+
+Columns = tuple[tuple[str, str], ...]
+"""Names with their types."""
+
+
+@dataclass(frozen=True)
+class Typed:
+    """An operand of which only the type is known."""
+
+    type: str
+
+
+class Binder:
+    """For one thread at a time."""
+
+    def __init__(self, timezone: str) -> None:
+        self.timezone = timezone
+        self._cursor = embedded.scratch()
+        self._cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
+        self._shapes: dict[Columns, str] = {}
+
+    def shape_of(self, table: Table) -> str:
+        """The name of an empty table with the same columns."""
+        columns = tuple((column.name, column.type) for column in table.columns)
+        if columns not in self._shapes:
+            name = f"plait shape {len(self._shapes)}"
+            self._cursor.execute(f"CREATE TEMP VIEW {quote_name(name)} AS {empty_query(columns)}")
+            self._shapes[columns] = name
+        return self._shapes[columns]
+
+    def bind(self, sql: str, parameters: Parameters, known: Iterable[str] = ()) -> Columns:
+        """`known` are columns to suggest for a mistyped one, where DuckDB has none."""
+        # DuckDB cannot be interrupted while it binds.
+        checkpoint()
+        try:
+            relation = self._cursor.sql(sql, params=dict(parameters) or None)
+            return tuple(zip(relation.columns, map(str, relation.types), strict=True))
+        except (duckdb.Error, TypeError, OverflowError) as error:
+            raise errors.ProgrammingError(_mistake(embedded.message_of(error), known)) from None
+
+    def evaluate(self, constants: Sequence[Node], parameters: Parameters) -> list[Literal] | None:
+        """None if one of them fails: whether that matters is for the query itself to find out."""
+        sql = syntax.show(syntax.select([{**each, "alias": f"c{place}"} for place, each in enumerate(constants)]))
+        if "COLLATE" in sql.upper():
+            return None
+        return self._literals(
+            f"SELECT typeof(COLUMNS(*)), CAST(COLUMNS(*) AS VARCHAR) FROM ({sql})", used_in(list(constants), parameters)
+        )
+
+    def convert(self, literals: Sequence[Literal], type_: str) -> list[Literal] | None:
+        """The literals, which are all of one type, cast to `type_`; None if one cannot be."""
+        cast = f"CAST(CAST(v AS {literals[0].type}) AS {type_})"
+        try:
+            sql = f"SELECT {as_text(cast, type_)} FROM unnest(CAST(? AS VARCHAR[])) AS t(v)"
+            rows = self._cursor.execute(sql, [[each.text for each in literals]]).fetchall()
+        except duckdb.Error:
+            return None
+        return [Literal(text, type_) for (text,) in rows]
+
+    def close(self) -> None:
+        self._cursor.close()
+
+    def _literals(self, sql: str, parameters: Parameters) -> list[Literal] | None:
+        try:
+            (row,) = self._cursor.execute(sql, dict(parameters) or None).fetchall()
+        except duckdb.Error:
+            return None
+        literals = [
+            Literal(text, type_) for type_, text in zip(row[: len(row) // 2], row[len(row) // 2 :], strict=True)
+        ]
+        zoned = [each for each in literals if each.type == types.TIMESTAMPTZ]
+        in_utc = self.convert(zoned, types.TIMESTAMPTZ) if zoned else []
+        if in_utc is None:
+            return None
+        by_local = dict(zip(zoned, in_utc, strict=True))
+        return [by_local.get(each, each) for each in literals]
+
+
+def as_text(value: str, type_: str) -> str:
+    if type_ == types.TIMESTAMPTZ:
+        return f"CAST(timezone('UTC', {value}) AS VARCHAR) || CASE WHEN isfinite({value}) THEN '+00' ELSE '' END"
+    return f"CAST({value} AS VARCHAR)"
+
+
+def empty_query(columns: Iterable[tuple[str, str]]) -> str:
+    items = ", ".join(f"CAST(NULL AS {type_}) AS {quote_name(name)}" for name, type_ in columns)
+    return f"SELECT {items or 'NULL AS _'} WHERE false"
+
+
+@functools.lru_cache(maxsize=4096)
+def result_type(template: str, operands: tuple[Typed | str, ...]) -> str | None:
+    """The type of a format string of SQL over operands. A text is a literal, which DuckDB types by its use."""
+    columns = [(f"c{place}", each.type) for place, each in enumerate(operands) if isinstance(each, Typed)]
+    texts = [f"c{place}" if isinstance(each, Typed) else f"({each})" for place, each in enumerate(operands)]
+    with embedded.scratch() as cursor:
+        try:
+            return str(cursor.sql(f"SELECT {template.format(*texts)} FROM ({empty_query(columns)})").types[0])
+        except duckdb.Error:
+            return None
+
+
+def _mistake(message: str, known: Iterable[str]) -> str:
+    """DuckDB's complaints about names, as one sentence and the nearest name."""
+    if "max_expression_depth" in message:
+        return syntax.TOO_DEEP
+    unknown = re.match(r'Referenced column "?(.*?)"? (?:was )?not found (?:in|because the) FROM clause', message)
+    missing = re.match(r'(?:Table|Values list) "(.*?)" does not have a column named "(.*?)"', message)
+    candidates = [name.rpartition(".")[2] for name in re.findall(r'"(.*?)"', message.partition("Candidate")[2])]
+    if unknown:
+        return f'There is no column "{unknown[1]}".{errors.suggestion(unknown[1], candidates)}'
+    if missing:
+        nearest = errors.suggestion(missing[2], candidates or set(known) - {missing[2]})
+        return f'"{missing[1]}" has no column "{missing[2]}".{nearest}'
+    return message.partition(" Candidate functions:")[0]

@@ -1,0 +1,77 @@
+"""The functions that are not a plain map from one row's values to a value.
+
+Asking DuckDB's catalog would cost every process some 50 ms, so they are listed here, and a test compares the lists.
+"""
+
+from typing import Any
+
+from plait.sql import syntax
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+AGGREGATES = _names(
+    """
+    any_value approx_count_distinct approx_quantile approx_top_k arbitrary arg_max arg_max_null arg_max_nulls_last
+    arg_min arg_min_null arg_min_nulls_last argmax argmin array_agg avg bit_and bit_or bit_xor bitstring_agg bool_and
+    bool_or combine_aggr corr count count_if count_star countif covar_pop covar_samp decimal_average entropy favg first
+    fsum geomean geometric_mean group_concat histogram histogram_exact json_group_array json_group_object
+    json_group_structure kahan_sum kurtosis kurtosis_pop last list listagg lttb mad max max_by mean median min min_by
+    mode product quantile quantile_cont quantile_disc regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope
+    regr_sxx regr_sxy regr_syy reservoir_quantile sem skewness stddev stddev_pop stddev_samp string_agg sum
+    sum_no_overflow sumkahan var_pop var_samp variance variant_group_array variant_group_object wavg weighted_avg
+    """
+)
+VOLATILE = _names(
+    """
+    assert_true current_connection_id current_query current_query_id current_transaction_id currval error
+    gen_random_uuid nextval pg_sleep random setseed setval sleep_ms stats uuid uuidv4 uuidv7 vector_type write_log
+    """
+)
+SET_RETURNING = _names("unnest unlist generate_subscripts regexp_split_to_table")
+NAMED_BY_ARGUMENT = _names("alias struct_pack")
+"""Their result depends on how an argument without a name is spelled."""
+OF_THE_INSTANCE = _names(
+    """
+    age ago current_localtime current_setting format_type get_block_size get_current_time pg_conf_load_time
+    pg_get_constraintdef pg_get_viewdef pg_postmaster_start_time txid_current
+    """
+)
+"""Constant in a query, but not the same where Plait plans and where it runs."""
+
+CLOCKS = {
+    **dict.fromkeys(("now", "current_timestamp", "get_current_timestamp", "transaction_timestamp"), "moment"),
+    **dict.fromkeys(("today", "current_date"), "CAST(moment AS DATE)"),
+    **dict.fromkeys(("localtimestamp", "current_localtimestamp"), "CAST(moment AS TIMESTAMP)"),
+}
+"""Each as an expression of the moment at which the query starts."""
+
+WITHOUT_PARENTHESES = {
+    **{name: name for name in _names("current_catalog current_role current_schema current_user session_user user")},
+    "current_time": "get_current_time",
+    "localtime": "current_localtime",
+}
+"""Beside the clocks, the bare names that call a function unless they are columns."""
+
+TABLE_FUNCTIONS = _names(
+    """
+    duckdb_functions duckdb_keywords duckdb_types generate_series icu_calendar_names json_each json_tree
+    pg_timezone_names pragma_collations pragma_platform pragma_version range repeat repeat_row test_all_types unnest
+    """
+)
+"""Those that a query may call. The others read files, run text as SQL, or change the instance."""
+
+
+def is_aggregate(tree: Any) -> bool:
+    return syntax.function_name(tree) in AGGREGATES
+
+
+def is_chained(tree: Any) -> bool:
+    """In `text.upper()`, what stands as the function's schema may be a column, which only DuckDB resolves."""
+    return syntax.kind(tree) == "FUNCTION" and bool(tree["schema"])
+
+
+def calls(tree: Any, names: frozenset[str]) -> bool:
+    return any(syntax.function_name(node) in names for node in syntax.walk(tree))

@@ -1,0 +1,43 @@
+"""Refuses a query that is far larger than any in real use, before time is spent on it. DuckDB bounds its nesting."""
+
+from plait import errors
+from plait.sql.syntax import Node
+
+MOST_CHARACTERS = 10_000_000
+MOST_JOINED = 200
+"""DuckDB takes seconds to order a join of so many tables, and minutes not long after."""
+MOST_STEPS = 250
+"""Of an OPM or a conceptual path."""
+
+
+def check_length(text: str) -> None:
+    if len(text) > MOST_CHARACTERS:
+        raise errors.ProgrammingError(
+            f"The query has more than {MOST_CHARACTERS:,} characters. Put its values in a file or a registered table."
+        )
+
+
+def check_length_of_views(characters: int) -> None:
+    """A view counts each time that it is used."""
+    if characters > MOST_CHARACTERS:
+        raise errors.ProgrammingError(f"The views in the query have more than {MOST_CHARACTERS:,} characters in all.")
+
+
+def check_steps(count: int) -> None:
+    if count > MOST_STEPS:
+        raise errors.ProgrammingError(f"A path has more than {MOST_STEPS} steps.")
+
+
+def check_joined(count: int) -> None:
+    if count > MOST_JOINED:
+        raise errors.ProgrammingError(f"A FROM clause joins more than {MOST_JOINED} tables.")
+
+
+def check_joins(node: Node) -> None:
+    """For any node of a tree."""
+    pending, count = [node["from_table"]] if "from_table" in node else [], 0
+    while pending:
+        if (source := pending.pop())["type"] == "JOIN":
+            pending += source["left"], source["right"]
+        else:
+            check_joined(count := count + 1)

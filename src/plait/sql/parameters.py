@@ -1,0 +1,38 @@
+"""The parameters of a query, by the identifiers that DuckDB gives them, in lower case: "1" for the first `?`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from plait import errors
+from plait.algebra.tables import fold
+from plait.sql import syntax
+
+Parameters = Mapping[str, object]
+
+
+def named(tree: Any, given: object) -> dict[str, object]:
+    wanted = identifiers(tree)
+    if isinstance(given, Mapping):
+        by_name = {fold(str(name)): value for name, value in given.items()}
+        if missing := sorted(name for name in wanted if name not in by_name):
+            raise errors.ProgrammingError(f"No value was given for the parameter ${missing[0]}.")
+        return {name: by_name[name] for name in wanted}
+    if given is None:
+        given = ()
+    if isinstance(given, str | bytes) or not isinstance(given, Sequence):
+        raise errors.ProgrammingError(f"Parameters are a list or a tuple, not {type(given).__name__}.")
+    values = {str(place): value for place, value in enumerate(given, 1)}
+    if not all(name.isdigit() for name in wanted):
+        raise errors.ProgrammingError("The query names its parameters, so give their values in a dict.")
+    if (count := max(map(int, wanted), default=0)) != len(values):
+        raise errors.ProgrammingError(f"The query takes {count} parameter{'s' * (count != 1)}, but got {len(values)}.")
+    return values
+
+
+def identifiers(tree: Any) -> set[str]:
+    return {fold(node["identifier"]) for node in syntax.walk(tree) if syntax.kind(node) == "PARAMETER"}
+
+
+def used_in(tree: Any, parameters: Parameters) -> dict[str, object]:
+    """DuckDB refuses values for parameters that a statement does not have."""
+    return {name: parameters[name] for name in sorted(identifiers(tree))} if parameters else {}

@@ -1,0 +1,153 @@
+"""Reads the text of a statement, and refuses whatever is not a query."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import duckdb
+
+from plait import errors
+from plait.sql import functions, limits, syntax
+from plait.sql.syntax import Node
+
+_QUERY_NODES = frozenset({"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"})
+_READ_ONLY = "Plait only reads: it runs SELECT, EXPLAIN, DESCRIBE and SHOW TABLES, not {}."
+
+# DuckDB gives no tree for a PIVOT that takes its columns from the data. With these stand-ins it does.
+# The text between two marks is cut out before it runs, so a mark holds a NUL, which no query may.
+_MARK = "/*\0*/"
+_ENDS_PIVOT_COLUMNS = frozenset(
+    {"USING", "GROUP", "ORDER", "LIMIT", "OFFSET", "FETCH", "UNION", "INTERSECT", "EXCEPT", ")", ";", ""}
+)
+_JOINS_WITHOUT_ON = frozenset({"CROSS", "NATURAL", "POSITIONAL"})
+_CLOSING = frozenset(")]}")
+_STARTS_QUERY = frozenset({"SELECT", "FROM", "WITH", "VALUES"})
+_STARTS_OTHER_READ = frozenset({"PIVOT", "UNPIVOT", "EXPLAIN", "DESCRIBE", "SUMMARIZE", "SHOW"})
+
+
+@dataclass(frozen=True)
+class Statement:
+    text: str
+    """The query, to which the positions in `tree` refer."""
+    tree: Node
+    explain: bool = False
+    analyze: bool = False
+
+    @property
+    def has_open_pivot(self) -> bool:
+        """Whether the result's columns come from the data. `tree` is then only good for finding tables."""
+        return _MARK in self.text
+
+
+@dataclass(frozen=True)
+class Token:
+    start: int
+    """In bytes, as DuckDB counts."""
+    end: int
+    word: str
+
+
+def read_statement(sql: str) -> Statement:
+    if not is_text(sql):
+        raise errors.ProgrammingError("The query holds a character that is not text. Pass such a value as a parameter.")
+    try:
+        statement = Statement(sql, syntax.parse(sql))
+    except syntax.NotAQuery:
+        statement = _without_tree(sql)
+    for node in syntax.walk(statement.tree):
+        _refuse_effects(node)
+        limits.check_joins(node)
+    return statement
+
+
+def is_query(text: str) -> bool:
+    """Whether a text that might also be a table's name begins as a query does, and goes on."""
+    words = [each.word for each in tokens(text) if each.word != "("] if is_text(text) else []
+    return len(words) > 1 and words[0] in _STARTS_QUERY | _STARTS_OTHER_READ
+
+
+def without_stand_ins(text: str) -> str:
+    return re.sub(f"{re.escape(_MARK)}.*?{re.escape(_MARK)}", "", text)
+
+
+def tokens(sql: str) -> list[Token]:
+    data = sql.encode()
+    found = [*duckdb.tokenize(sql), (len(data), None)]
+    spans = [
+        (start, data[start:end].rstrip()) for (start, kind), (end, _) in pairwise(found) if "comment" not in str(kind)
+    ]
+    return [Token(start, start + len(word), word.decode().upper()) for start, word in spans if word]
+
+
+def is_text(sql: str) -> bool:
+    return "\0" not in sql and (sql.isascii() or not re.search("[\ud800-\udfff]", sql))
+
+
+def _without_tree(sql: str) -> Statement:
+    words = tokens(sql)
+    if words[0].word == "EXPLAIN":
+        prefix = re.match(r"EXPLAIN( ANALY[SZ]E| \( ANALY[SZ]E \))?(?= )", " ".join(each.word for each in words[:5]))
+        assert prefix is not None
+        inner = read_statement(sql.encode()[words[prefix[0].count(" ") + 1].start :].decode())
+        return Statement(inner.text, inner.tree, explain=True, analyze=bool(prefix[1]))
+    data = sql.encode()
+    for position, stand_in in sorted(_stand_ins([*words, Token(len(data), len(data), "")]), reverse=True):
+        data = data[:position] + f"{_MARK}{stand_in}{_MARK}".encode() + data[position:]
+    try:
+        return Statement(data.decode(), syntax.parse(data.decode()))
+    except syntax.NotAQuery:
+        starts = [words[0], *(after for before, after in pairwise(words) if before.word == ";")]
+        verb = next((each.word for each in starts if each.word not in _STARTS_QUERY), "this statement")
+        raise errors.NotSupportedError(_READ_ONLY.format(verb)) from None
+
+
+def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
+    """Where a PIVOT needs a list of values, and the text that makes one."""
+    depths, depth = [], 0
+    for each in words:
+        depth -= each.word in _CLOSING
+        depths.append(depth)
+        depth += each.word in ("(", "[", "{")
+
+    def level(start: int) -> Iterator[int]:
+        """The tokens after `start` within the same parentheses, and the one that closes them."""
+        for place in range(start + 1, len(words)):
+            if depths[place] < depths[start] or (depths[place] == depths[start] and words[place].word not in _CLOSING):
+                yield place
+            if depths[place] < depths[start]:
+                return
+
+    for start, each in enumerate(words):
+        if each.word not in ("PIVOT", "PIVOT_WIDER"):
+            continue
+        joins, cases, first, listed = 0, 0, 0, False
+        for place in level(start):
+            word = words[place].word
+            if not first:
+                first = place + 1 if word == "ON" and not joins else 0
+                joins = 0 if word in ("ON", "USING") else joins + (word == "JOIN") - (word in _JOINS_WITHOUT_ON)
+            elif word == "CASE" or cases:
+                cases += (word == "CASE") - (word == "END")
+            elif word == "IN" and words[place - 1].word != "NOT":
+                listed = True
+                if next(it.word for it in words[place + 1 :] if it.word != "(") in _STARTS_QUERY:
+                    yield words[place + 1].end, "0, ("
+                    yield words[depths.index(depths[place], place + 2)].start, ")"
+            elif word == "," or word in _ENDS_PIVOT_COLUMNS:
+                if not listed and first < place:
+                    # After a bare `a || b`, DuckDB would take IN for an operator.
+                    yield words[first].start, "("
+                    yield words[place - 1].end, ") IN (0)"
+                first, listed = place + 1, False
+                if word != ",":
+                    break
+
+
+def _refuse_effects(node: Node) -> None:
+    type_ = node.get("type")
+    if syntax.is_query(node) and type_ not in _QUERY_NODES:
+        raise errors.NotSupportedError(_READ_ONLY.format(str(type_).partition("_")[0]))
+    if type_ == "TABLE_FUNCTION" and (name := syntax.function_name(node["function"])) not in functions.TABLE_FUNCTIONS:
+        hint = errors.suggestion(name, functions.TABLE_FUNCTIONS) or " To read a file, declare it as a source."
+        raise errors.NotSupportedError(f'A query cannot call the table function "{name}".{hint}')
