@@ -8,7 +8,7 @@ from typing import Any
 from unittest import mock
 
 from plait.algebra.queries import Call, Derived, Expr, LeftJoin, Select, Subquery, flattened, walk
-from plait.engine import pipeline, preparing
+from plait.engine import preparing
 from plait.execution import keys
 from plait.execution.fetching import Fetcher
 from plait.execution.fragment_keys import KeySorter
@@ -116,7 +116,6 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
         "confine inside a list or struct": lambda found, _, value: found and type(value) is Inside,
     },
     (assembly, "_shared"): {"share a fetch": lambda shared, *_: shared},
-    (pipeline, "plan_look_up"): {"look up by primary key": lambda plan, *_: plan},
     (planning, "pieces"): {
         "skip a fragment": _prunes,
         "join fragment to fragment": lambda pieces, query: pieces and len(query.scans()) > 1,

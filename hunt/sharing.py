@@ -61,7 +61,7 @@ class Shared:
 
     def _unless_repeated(self, check: Callable[..., None]) -> Callable[..., None]:
         def checked(plan: Plan, *others: Any) -> None:
-            if (outline := tuple(map(self._without_estimates, plan._steps))) in self._plans:
+            if (outline := tuple(map(self._without_estimates, plan.steps))) in self._plans:
                 raise SamePlan
             self._plans.add(outline)
             check(plan, *others)

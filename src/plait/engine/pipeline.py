@@ -11,11 +11,9 @@ from plait import errors
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.fragment_advice import FragmentAdvice
-from plait.catalog.lookup import find_tables
 from plait.engine.binding import Binders, Bound, bind
 from plait.engine.items import EXPLAINED, Header, Items, Report, given_rows
 from plait.engine.listings import answer_listings
-from plait.engine.look_ups import LookUps
 from plait.engine.open_tables import UNCONVERTED, find_named_fields
 from plait.engine.preparing import prepare
 from plait.engine.retries import attempts
@@ -23,18 +21,13 @@ from plait.engine.temporary import change_table
 from plait.engine.translating import Translated, read_as_sql
 from plait.execution.admission import fitted
 from plait.execution.instances import Engines
-from plait.execution.look_up import look_up
 from plait.execution.run import Around, Run
 from plait.explain.plan import Plan
-from plait.planner.analyze.constants import Constants
-from plait.planner.look_up import plan_look_up
-from plait.planner.steps import Fetch
+from plait.planner.steps import Fetch, PhysicalPlan
 from plait.sources.session import Warn
-from plait.sql import syntax
 from plait.sql.binder import Binder, Columns
 from plait.sql.parameters import named
 from plait.sql.statements import Statement, read_statement, without_stand_ins
-from plait.sql.syntax import Node
 from plait.sql.temporary import read_change
 
 if TYPE_CHECKING:
@@ -43,7 +36,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Prepared:
-    plan: Plan
+    plan: PhysicalPlan
     columns: Columns | None
     bound: Bound | None = None
     placed: "Placed | None" = None
@@ -67,7 +60,7 @@ class Pipeline:
     def __init__(self, catalog: Catalog, cluster: "Cluster | None" = None) -> None:
         self.catalog, self._cluster, self._timezone = catalog, cluster, catalog.settings.timezone
         self.engines = Engines(catalog.settings, catalog.workspace.spill_directory)
-        self.binders, self._look_ups = Binders(self._timezone), LookUps()
+        self.binders = Binders(self._timezone)
 
     def rows(
         self,
@@ -120,11 +113,7 @@ class Pipeline:
         self.binders.close()
 
     def _rows(self, sql: str, attempt: _Attempt) -> Items:
-        statement = None
-        tree = self._look_ups.recall(sql) or self._look_ups.recognise(statement := attempt.read(sql))
-        if tree and self._cluster is None and (prepared := self._prepare_look_up(tree, attempt)):
-            return self._look_up(prepared, attempt)
-        statement = statement or attempt.read(sql)
+        statement = attempt.read(sql)
         if statement.explain:
             batch = pa.record_batch(
                 {"explain_key": ["plan"], "explain_value": [str(self._explain(statement, attempt))]}
@@ -145,26 +134,8 @@ class Pipeline:
             plan = prepare(bound, binder, advice, attempt.pushdown, attempt.warn, **modes)
             if self._cluster is None:
                 return _Prepared(plan, bound.columns, bound)
-            placed = self._cluster.placed(plan._steps, attempt.catalog, binder, attempt.cancellation)
-        return _Prepared(replace(plan, _steps=placed.steps), bound.columns, bound, placed)
-
-    def _prepare_look_up(self, tree: Node, attempt: _Attempt) -> _Prepared | None:
-        path, catalog, cancellation = syntax.path(tree["from_table"]), attempt.catalog, attempt.cancellation
-        if attempt.pushdown == "copy" or catalog.own(path) or (len(path) == 1 and catalog.view(path[0]) is not None):
-            return None
-        parameters, table = named(tree["where_clause"], attempt.given), find_tables(catalog, [path], cancellation)[path]
-        with self.binders.borrowed() as binder:
-            dialect = catalog.source(table.name.source).contents(cancellation).dialect
-            found = plan_look_up(tree, table, Constants(binder, parameters), dialect)
-        return found and _Prepared(*found)
-
-    def _look_up(self, prepared: _Prepared, attempt: _Attempt) -> Items:
-        (fetch,), report = prepared.plan._steps, Report()
-        assert isinstance(fetch, Fetch) and prepared.columns is not None
-        source = attempt.catalog.source(fetch.source)
-        table = look_up(fetch, source, self._timezone, attempt.cancellation, attempt.warn, report.steps.append)
-        yield Header(prepared.columns, table.schema, report)
-        yield from table.to_batches()
+            placed = self._cluster.placed(plan.steps, attempt.catalog, binder, attempt.cancellation)
+        return _Prepared(replace(plan, steps=placed.steps), bound.columns, bound, placed)
 
     def _explain(self, statement: Statement, attempt: _Attempt) -> Plan:
         from plait.engine.outlining import outlined
@@ -174,14 +145,16 @@ class Pipeline:
             report = item.report if isinstance(item, Header) else report
         assert prepared.bound is not None
         with attempt.cancellation.at_checkpoints():
-            plan = outlined(prepared.plan, prepared.bound, attempt.catalog, attempt.cancellation)
+            plan = outlined(
+                Plan(prepared.plan.steps, prepared.plan.notes), prepared.bound, attempt.catalog, attempt.cancellation
+            )
         plan = plan._with_measurements(report.steps)
         if not isinstance(statement, Translated):
             return plan
         return replace(plan, _joins=statement.joins, _sql=without_stand_ins(statement.text))
 
     def _run(self, prepared: _Prepared, attempt: _Attempt) -> Items:
-        steps, outages = prepared.plan._steps, attempt.catalog.outages
+        steps, outages = prepared.plan.steps, attempt.catalog.outages
         names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
         sources, report = {name: attempt.catalog.source(name) for name in names}, Report(missing=outages.missing)
         around = Around(sources, self.engines, outages, attempt.cancellation, attempt.warn, report.steps.append)

@@ -7,12 +7,11 @@ from plait import errors
 from plait.algebra.tables import Column, Table, TableName
 from plait.embedded import quote_name
 from plait.engine.binding import Bound
-from plait.explain.plan import Plan
 from plait.planner.analyze.constants import Constants
 from plait.planner.planning import plan_copies, plan_query
 from plait.planner.resolve.resolve import resolve
 from plait.planner.sources import Sources
-from plait.planner.steps import Compute, Fetch
+from plait.planner.steps import Compute, Fetch, PhysicalPlan
 from plait.sources.decoding import PLACEHOLDER
 from plait.sources.session import Warn
 from plait.sql import syntax
@@ -27,8 +26,8 @@ _LEVELS_OF_INLINED_CTES = (math.inf, 20)
 
 def prepare(
     bound: Bound, binder: Binder, advice: Sources, pushdown: str, warn: Warn, *, explained: bool, on_cluster: bool
-) -> Plan:
-    def copies(reason: str) -> Plan:
+) -> PhysicalPlan:
+    def copies(reason: str) -> PhysicalPlan:
         return plan_copies(bound.tables, bound.text, bound.parameters, advice, f"Whole tables are fetched: {reason}.")
 
     if pushdown == "copy" or bound.opaque:
@@ -50,9 +49,9 @@ def prepare(
     return copies("the query is nested too deeply to analyse")
 
 
-def _check_columns(plan: Plan, bound: Bound, binder: Binder) -> None:
+def _check_columns(plan: PhysicalPlan, bound: Bound, binder: Binder) -> None:
     """The names are those of the original query in any case."""
-    *steps, last = plan._steps
+    *steps, last = plan.steps
     assert isinstance(last, Compute)
     definitions, parameters, shapes = [], dict(last.parameters), {}
     for step in steps:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from plait.algebra.costs import ASSUMED_ROWS, Work
 from plait.algebra.queries import Output, Ref, Scan, Select
 from plait.algebra.tables import Table
-from plait.explain.plan import Plan
 from plait.fragments.pieces import pieces
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze.aggregation import only_aggregates
@@ -24,14 +23,14 @@ from plait.planner.pushdown.placement import Placer
 from plait.planner.rules import simplify
 from plait.planner.scan_limit import check_scans
 from plait.planner.sources import Sources
-from plait.planner.steps import Compute, Fetch, Spread, Step
+from plait.planner.steps import Compute, Fetch, PhysicalPlan, Spread, Step
 from plait.sql.names import STEP_PREFIX
 from plait.sql.parameters import Parameters
 
 
 def plan_query(
     query: Query, constants: Constants, sources: Sources, pushdown: str, *, explained: bool, on_cluster: bool = False
-) -> Plan:
+) -> PhysicalPlan:
     """Sources are asked for estimates only if there is something to decide, or someone to read them."""
     placer = _placer(query, constants, sources)
     divider, analysis = placer.divider, placer.divider.analysis
@@ -49,7 +48,9 @@ def plan_query(
     if not asks:
         # A guess would mislead the wrapper about how the rows should travel.
         steps = tuple(_unestimated(step) for step in steps)
-    return Plan(tuple(map(_in_pieces, steps)), notes(schedule.placement, divider, pushdown) if explained else ())
+    return PhysicalPlan(
+        tuple(map(_in_pieces, steps)), notes(schedule.placement, divider, pushdown) if explained else ()
+    )
 
 
 def plan_copies(
@@ -58,7 +59,7 @@ def plan_copies(
     parameters: Parameters,
     sources: Sources,
     note: str,
-) -> Plan:
+) -> PhysicalPlan:
     """Fetch whole tables. `text_with` gives the query, with the name of each table's step in its place."""
     names = {table: f"{STEP_PREFIX}{place}" for place, table in enumerate(dict.fromkeys(tables), 1)}
     wholes = {table: Select((), (Scan(table, "t"),)) for table in names}
@@ -77,7 +78,7 @@ def plan_copies(
         )
     _check_scans(((fetch.source, fetch.work) for fetch in fetches), sources)
     result = Compute(f"{STEP_PREFIX}{len(names) + 1}", text_with(names.__getitem__), tuple(names.values()), parameters)
-    return Plan((*map(_in_pieces, fetches), result), (note,))
+    return PhysicalPlan((*map(_in_pieces, fetches), result), (note,))
 
 
 def _placer(query: Query, constants: Constants, sources: Sources) -> Placer:

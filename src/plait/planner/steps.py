@@ -132,6 +132,14 @@ Step = Fetch | Compute
 
 
 @dataclass(frozen=True)
+class PhysicalPlan:
+    steps: tuple[Step, ...]
+    """Each comes after those that it needs. The last one gives the result."""
+    notes: tuple[str, ...] = ()
+    """Why work was not sent to a source."""
+
+
+@dataclass(frozen=True)
 class Measurement:
     """What one step did."""
 

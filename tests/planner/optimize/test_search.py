@@ -8,6 +8,7 @@ import pytest
 import plait
 from plait.algebra.costs import Costs
 from plait.algebra.tables import Column, Storage, Table, TableName
+from plait.explain.plan import Plan
 from plait.planner.analyze.constants import Constants
 from plait.planner.optimize.schedule import Scheduler
 from plait.planner.planning import plan_query
@@ -72,7 +73,7 @@ class MadeUp:
 
     def fetches(self, sql):
         """By the tables that each reads."""
-        steps = (step for step in self.plan(sql)._steps if isinstance(step, Fetch))
+        steps = (step for step in self.plan(sql).steps if isinstance(step, Fetch))
         return {" ".join(sorted(scan.table.name.name for scan in step.query.scans())): step for step in steps}
 
 
@@ -143,7 +144,7 @@ def test_max_scan_rows_counts_what_an_index_saves():
     catalog = shop(max_scan_rows=200_000)
     assert "sale" in catalog.fetches("SELECT price FROM sale JOIN item ON item.id = item WHERE brand = 1")
     for sql in ("SELECT max(id), min(item) FROM sale", "SELECT price FROM sale ORDER BY id DESC LIMIT 3"):
-        assert catalog.plan(sql).cost.rows <= 3
+        assert Plan(catalog.plan(sql).steps).cost.rows <= 3
     with pytest.raises(plait.OperationalError, match="max_scan_rows"):
         catalog.plan("SELECT price FROM sale ORDER BY day LIMIT 3")
     with pytest.raises(plait.OperationalError, match=r'about 5,000,000 rows of source "a".*200,000') as refusal:
@@ -162,7 +163,7 @@ def test_the_search_over_sixty_tables_is_bounded(shape, monkeypatch):
     monkeypatch.setattr(Scheduler, "schedule", lambda *given, **keys: trials.append(1) or schedule(*given, **keys))
     plan = catalog.plan(f"SELECT t59.c1 FROM t0 {joins} WHERE t0.c0 = 5")
     assert len(trials) <= 60
-    assert plan.cost.rows < 1000
+    assert Plan(plan.steps).cost.rows < 1000
 
 
 def test_a_near_source_is_spared_rows_even_where_that_saves_no_time():
@@ -182,7 +183,7 @@ def test_keys_between_two_wide_unions_are_counted_a_bounded_number_of_times(monk
     counts, transfer = [], Scheduler._transfer
     monkeypatch.setattr(Scheduler, "_transfer", lambda *given: counts.append(1) or transfer(*given))
     plan = catalog.plan(f"SELECT phone FROM ({union}) WHERE id IN (SELECT id FROM ({union}) WHERE city = 1)")
-    assert sum(bool(step.keys) for step in plan._steps if isinstance(step, Fetch)) == width
+    assert sum(bool(step.keys) for step in plan.steps if isinstance(step, Fetch)) == width
     assert len(counts) < 20 * width**2
 
 

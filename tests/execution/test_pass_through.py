@@ -1,4 +1,4 @@
-"""A look-up by key takes a short way, which must give what the long one gives."""
+"""A fetch that is the whole answer skips DuckDB, and must give what DuckDB would have."""
 
 import datetime
 
@@ -26,36 +26,36 @@ def connections(request, make_source):
 def outcome(con, sql, parameters=None):
     cursor = con.execute(sql, parameters)
     table = con.execute(sql, parameters).fetch_arrow_table()
-    return (repr(cursor.fetchall()), cursor.description, table.schema), len(cursor.report.steps) == 1
+    return repr(cursor.fetchall()), cursor.description, table.schema
 
 
 @pytest.mark.parametrize(
-    ("sql", "parameters", "is_short"),
+    ("sql", "parameters"),
     [
-        ("SELECT * FROM s.t WHERE id = 1", None, True),
-        ("SELECT * FROM s.t WHERE id = 2", None, True),
-        ("SELECT * FROM s.t WHERE id = -3", None, True),
-        ("SELECT * FROM s.t WHERE id = 99999999999", None, True),
-        ("SELECT * FROM s.t WHERE id = '1.4'", None, False),
-        ("SELECT NAME, x.id AS name, id FROM t AS x WHERE x.ID = ?", [1], True),
-        ("SELECT NAME, x.id AS name, id FROM t AS x WHERE x.ID = ?", ["2"], True),
-        ("SELECT NAME, x.id AS name, id FROM t AS x WHERE x.ID = ?", [None], True),
-        ('SELECT id FROM t WHERE id = 1 AND "a=1" = 7', None, True),
-        ('SELECT id FROM t WHERE id = 2 AND "a=1" = 7', None, True),
-        ("SELECT n FROM pair WHERE code = 'a=1' AND day = ?", [datetime.date(2020, 1, 1)], True),
-        ("SELECT n FROM pair WHERE code = 'a=2' AND day = ?", [datetime.date(2020, 1, 1)], True),
-        ("SELECT n FROM pair WHERE code = 'A=2' AND day = '2020-01-01'", None, True),
-        ("SELECT n FROM pair WHERE code = 'a=2'", None, False),
-        ("SELECT id + 1 FROM t WHERE id = 1", None, False),
-        ("SELECT * EXCLUDE (ok) FROM t WHERE id = 1", None, False),
-        ("SELECT t FROM t WHERE id = 1", None, False),
-        ("SELECT id AS k FROM t WHERE k = 1", None, False),
-        ("SELECT id FROM t WHERE id = 1 LIMIT 0", None, False),
+        ("SELECT * FROM s.t WHERE id = 1", None),
+        ("SELECT * FROM s.t WHERE id = 2", None),
+        ("SELECT * FROM s.t WHERE id = -3", None),
+        ("SELECT * FROM s.t WHERE id = 99999999999", None),
+        ("SELECT * FROM s.t WHERE id = '1.4'", None),
+        ("SELECT NAME, x.id AS name, id FROM t AS x WHERE x.ID = ?", [1]),
+        ("SELECT NAME, x.id AS name, id FROM t AS x WHERE x.ID = ?", ["2"]),
+        ("SELECT NAME, x.id AS name, id FROM t AS x WHERE x.ID = ?", [None]),
+        ('SELECT id FROM t WHERE id = 1 AND "a=1" = 7', None),
+        ('SELECT id FROM t WHERE id = 2 AND "a=1" = 7', None),
+        ("SELECT n FROM pair WHERE code = 'a=1' AND day = ?", [datetime.date(2020, 1, 1)]),
+        ("SELECT n FROM pair WHERE code = 'a=2' AND day = ?", [datetime.date(2020, 1, 1)]),
+        ("SELECT n FROM pair WHERE code = 'A=2' AND day = '2020-01-01'", None),
+        ("SELECT n FROM pair WHERE code = 'a=2'", None),
+        ("SELECT id + 1 FROM t WHERE id = 1", None),
+        ("SELECT * EXCLUDE (ok) FROM t WHERE id = 1", None),
+        ("SELECT t FROM t WHERE id = 1", None),
+        ("SELECT id AS k FROM t WHERE k = 1", None),
+        ("SELECT id FROM t WHERE id = 1 LIMIT 0", None),
     ],
 )
-def test_both_ways_agree(connections, sql, parameters, is_short):
+def test_both_ways_agree(connections, sql, parameters):
     short, long = connections
-    assert outcome(short, sql, parameters) == (outcome(long, sql, parameters)[0], is_short)
+    assert outcome(short, sql, parameters) == outcome(long, sql, parameters)
 
 
 @pytest.mark.parametrize(
@@ -85,4 +85,4 @@ def test_values_that_python_cannot_hold_and_zones_come_as_from_duckdb(make_sourc
             plait.connect(sources={"s": url}, timezone="Europe/Oslo") as short,
             plait.connect(sources={"s": url}, timezone="Europe/Oslo", pushdown="copy") as long,
         ):
-            assert outcome(short, sql) == (outcome(long, sql)[0], True)
+            assert outcome(short, sql) == outcome(long, sql)
