@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from plait.algebra.costs import Work
 from plait.algebra.queries import Ref, Select
 from plait.fragments.pieces import Piece
+from plait.sql.syntax import Node
 
 CLIENT = ""
 """Among the places of a cluster, which are otherwise its workers' names."""
@@ -112,6 +113,8 @@ class Compute:
     """What it reads in the place of some inputs. Each worker gets the whole of the others."""
     is_resolved: bool = False
     """The planner has written every column with the alias of its table, and no two tables have the same."""
+    tree: Node | None = field(default=None, repr=False, compare=False)
+    """What `text` was printed from. Runs share it, so copy it before a change. None if `text` is the user's own."""
 
     @property
     def places(self) -> tuple[str, ...]:

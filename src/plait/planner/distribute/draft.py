@@ -54,7 +54,8 @@ class Draft:
         steps = {share.name: share.step for share in shares}
         read = (steps.get(table["table_name"], table["table_name"]) for table in trees.tables(query))
         inputs = tuple(name for name in dict.fromkeys(read) if name in self.steps)
-        return Compute(name, syntax.show(query), inputs, used_in(query, self._parameters), shares=tuple(shares))
+        parameters = used_in(query, self._parameters)
+        return Compute(name, syntax.show(query), inputs, parameters, shares=tuple(shares), tree=query)
 
     def read_by(self, tree: object) -> list[str]:
         """The steps, once for each time that they are read."""

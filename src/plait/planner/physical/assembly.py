@@ -88,7 +88,7 @@ class _Assembler:
         if gives_keys and self._key_steps.setdefault(text, name) != name:
             return self._key_steps[text]
         step = Compute(name, text, inputs, used_in(tree, self._parameters), gives_keys, column, streamed)
-        self._steps[name] = replace(step, is_resolved=self._is_resolved)
+        self._steps[name] = replace(step, is_resolved=self._is_resolved, tree=tree)
         return name
 
     def _key_filter(self, stage: Stage, transfer: Transfer) -> KeyFilter:
