@@ -50,6 +50,10 @@ class OperationalError(DatabaseError):
     """A source cannot be reached or read, a resource ran out, or the query timed out or was cancelled."""
 
 
+class SchemaChanged(OperationalError):
+    """A table is no longer as its source described it. The query may succeed once the table is described again."""
+
+
 class TooLarge(OperationalError):
     """A source refused a statement for one of its own limits, such as that on columns. Smaller ones may succeed."""
 

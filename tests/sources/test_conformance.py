@@ -272,8 +272,9 @@ def test_a_changed_table_is_never_read_by_its_old_types(make_tables, open_sessio
     run("DROP VIEW w; DROP TABLE t; CREATE TABLE t (v VARCHAR(9)); INSERT INTO t VALUES ('007')")
     run("CREATE VIEW w AS SELECT v FROM t")
     for query in queries:
-        with pytest.raises(plait.OperationalError, match=r"has changed.*refresh\(\)"):
+        with pytest.raises(plait.OperationalError, match=r"has changed.*refresh\(\)") as caught:
             read(open_session(url), query)
+        assert isinstance(caught.value, plait.errors.SchemaChanged)
 
 
 @pytest.mark.parametrize("kind", [*SERVERS, "sqlite"])

@@ -73,11 +73,12 @@ class Catalog:
     def forget_changed(self, error: errors.Error, cancellation: Cancellation) -> bool:
         """Whether a changed table may have caused a query's error, so that the query deserves another try."""
         is_mistake = type(error) is errors.ProgrammingError
-        is_misfit = error.source is not None and (isinstance(error, errors.DataError) or "refresh()" in str(error))
+        is_misfit = error.source is not None and isinstance(error, errors.DataError | errors.SchemaChanged)
         if cancellation.reason is not None or not (is_mistake or is_misfit):
             return False
 
-        if "refresh()" in str(error) and (changed := self.attached(error.source or "")) and changed.is_listed:
+        changed = self.attached(error.source or "") if isinstance(error, errors.SchemaChanged) else None
+        if changed and changed.is_listed:
             changed.forget()
             return True
 

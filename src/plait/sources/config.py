@@ -108,10 +108,10 @@ class SourceConfig:
     def cancelled(self) -> errors.OperationalError:
         return self.error(errors.OperationalError, f"The statement on {self.name} was cancelled.")
 
-    def changed(self, how: str) -> errors.OperationalError:
+    def changed(self, how: str) -> errors.SchemaChanged:
         """The error for a table that is no longer as it was described."""
         message = f'Source "{self.name}" has changed: {how}. Call refresh() to read it anew.'
-        return self.error(errors.OperationalError, message)
+        return self.error(errors.SchemaChanged, message)
 
     def lacks(self, extra: str) -> errors.ProgrammingError:
         """The error for an optional dependency that is not installed."""

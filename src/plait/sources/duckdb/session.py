@@ -186,10 +186,10 @@ def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Colum
     return f"CASE WHEN {is_kept} THEN {cast} ELSE {refusals.of(column, value)} END"
 
 
-def gone(table: Table, column: Column) -> errors.OperationalError:
+def gone(table: Table, column: Column) -> errors.SchemaChanged:
     """The error for a column that its table no longer has."""
     source = table.name.source
-    return errors.OperationalError(
+    return errors.SchemaChanged(
         f'{source}.{table.name.name} no longer has the column "{column.stored_name}". Call refresh() to read it anew.',
         source,
     )

@@ -94,7 +94,7 @@ class SQLAlchemyReader(Reader):
             if not declared.keys() >= {*columns, *(each.column for each in filters)}:
                 declared = self._reflected(connection, table)
             if gone := [name for name in columns if name not in declared]:
-                raise errors.OperationalError(
+                raise errors.SchemaChanged(
                     f'{self.entry.name}.{table} no longer has the column "{gone[0]}". Call refresh() to read it anew.'
                 )
             # The dialect's own objects know whether a name must be quoted. Without types, no value is converted.
@@ -126,7 +126,7 @@ class SQLAlchemyReader(Reader):
                 yield connection
         except sa.exc.NoSuchTableError as error:
             message = f"{self.entry.name}.{error} no longer exists. Call refresh() to read the source anew."
-            raise errors.OperationalError(message) from None
+            raise errors.SchemaChanged(message) from None
         except sa.exc.DBAPIError as error:
             failure = failure or f'Source "{self.entry.name}" failed'
             kind = errors.Outage if error.connection_invalidated else errors.OperationalError
