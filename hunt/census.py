@@ -15,8 +15,9 @@ from plait.execution.fragment_keys import KeySorter
 from plait.fragments.localising import Localiser
 from plait.fragments.tables import fragmentation
 from plait.planner import planning
-from plait.planner.analyze import aggregation, analysis, clauses
-from plait.planner.analyze.key_graph import Computed, Inside
+from plait.planner.analyze import aggregation, analysis
+from plait.planner.analyze import predicates as predicates
+from plait.planner.analyze.key_graph import ComputedKey, NestedKey
 from plait.planner.blocks import Group, Query
 from plait.planner.optimize.schedule import Schedule
 from plait.planner.physical import assembly, streaming
@@ -34,11 +35,11 @@ flatten, move_conditions, prune = (
 
 
 def _parts(schedule: Schedule) -> list[Any]:
-    return list(schedule.stages)
+    return list(schedule.entries)
 
 
-def _links(schedule: Schedule) -> list[Any]:
-    return [transfer.link for stage in schedule.stages.values() for transfer in stage.transfers]
+def _transfers(schedule: Schedule) -> list[Any]:
+    return [reduction.transfer for entry in schedule.entries.values() for reduction in entry.reductions]
 
 
 def _joins(schedule: Schedule, *kinds: str) -> bool:
@@ -72,8 +73,8 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     (unions, "_limit_branches"): {
         "limit the branches of a union": lambda _, i, branches, *__: branches[0].has("LIMIT")
     },
-    (clauses, "_consequences"): {"derive conditions from an OR": lambda found, *_: found},
-    (clauses, "_weakened"): {"weaken a condition": lambda found, *_: found},
+    (predicates, "_consequences"): {"derive conditions from an OR": lambda found, *_: found},
+    (predicates, "_weakened"): {"weaken a condition": lambda found, *_: found},
     (analysis, "implied"): {"carry a condition over an equality": lambda *_: True},
     (Divider, "push"): {"send a superset": lambda pushed, *_: pushed.recheck and pushed.sent},
     (aggregation, "average"): {"split an average": lambda *_: True},
@@ -88,7 +89,7 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
             it, lambda query: any(type(each) is Derived for each in flattened(query.relations))
         ),
         "subquery in WHERE at a source": lambda _, it, *__: any(
-            clause.subqueries for part in _parts(it) for clause in part.settled
+            predicate.subqueries for part in _parts(it) for predicate in part.enforced
         ),
         "aggregate at a source": lambda _, it, *__: any(part.replaced for part in _parts(it)),
         "aggregate below a join": lambda _, it, *__: any(
@@ -102,8 +103,12 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
         ),
         "HAVING at a source": lambda _, it, *__: _sends(it, lambda query: query.having),
         "top N at a source": lambda _, it, *__: _sends(it, lambda query: query.order),
-        "keys from a fetch": lambda _, it, *__: any(not isinstance(link.provider, Query) for link in _links(it)),
-        "keys from a subquery": lambda _, it, *__: any(isinstance(link.provider, Query) for link in _links(it)),
+        "keys from a fetch": lambda _, it, *__: any(
+            not isinstance(transfer.provider, Query) for transfer in _transfers(it)
+        ),
+        "keys from a subquery": lambda _, it, *__: any(
+            isinstance(transfer.provider, Query) for transfer in _transfers(it)
+        ),
         "keys that keep NULL": lambda steps, *_: any(
             it.keeps_null for step in steps for it in getattr(step, "keys", ())
         ),
@@ -111,9 +116,9 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     },
     (streaming, "_put_first"): {"stream into a join": lambda done, *_: done},
     (preparing, "plan_copies"): {"give up, and fetch whole tables": lambda _, *given: '"copy"' not in given[-1]},
-    (analysis.KeyGraph, "origins"): {
-        "confine by computed keys": lambda found, *_: any(type(each) is Computed for each in found),
-        "confine inside a list or struct": lambda found, _, value: found and type(value) is Inside,
+    (analysis.KeyGraph, "reducers"): {
+        "reduce by computed keys": lambda found, *_: any(type(each) is ComputedKey for each in found),
+        "reduce inside a list or struct": lambda found, _, value: found and type(value) is NestedKey,
     },
     (assembly, "_shared"): {"share a fetch": lambda shared, *_: shared},
     (planning, "pieces"): {

@@ -12,7 +12,9 @@ from hunt import loading
 from hunt.search import Finding, search
 from hunt.trials import Agreed, Failed, opened
 from hunt.ways import Way
-from plait.planner.analyze import aggregation, clauses, key_graph, top
+from plait.planner.analyze import aggregation, key_graph
+from plait.planner.analyze import predicates as predicates
+from plait.planner.analyze import top_n as top_n
 from plait.planner.blocks import Block
 from plait.planner.pushdown.outputs import Outputs
 from plait.planner.rules.flatten import _can_dissolve
@@ -47,12 +49,12 @@ TEETH = (
     Tooth(
         "A LIMIT is not sent below a condition that is checked here",
         Outputs._decides_rows,
-        "not any(clause.condition in block.group.conditions for clause in local)",
+        "not any(predicate.condition in block.group.conditions for predicate in local)",
         "True",
     ),
     Tooth(
         "A LIMIT that is sent includes the OFFSET",
-        top.row_limit,
+        top_n.row_limit,
         '(modifier["limit"], modifier["offset"])',
         '(modifier["limit"],)',
     ),
@@ -72,7 +74,7 @@ TEETH = (
     Tooth("No condition or key passes below a LIMIT", Block.can_filter_on, ' or self.has("LIMIT")', ""),
     Tooth(
         "An OR says something of a table only if every branch does",
-        clauses._about,
+        predicates._about,
         ' and (condition.op == "and" or len(parts) == len(condition.args))',
         "",
     ),

@@ -10,9 +10,9 @@ from unittest import mock
 from plait.execution import keys, run
 from plait.execution.workbench import Workbench
 from plait.planner import planning
-from plait.planner.analyze.clauses import Clause
+from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Group, Input
-from plait.planner.optimize.schedule import Schedule, Scheduler, Stage
+from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.physical import streaming
 from plait.planner.pushdown.parts import Choice, Part
 from plait.planner.pushdown.placement import Placer
@@ -54,12 +54,19 @@ class Way:
             return random.Random(f"{self.draw} {_named(subject)}").random()
 
         placement = placer.place(lambda choice: chance(choice) < 0.65)
-        links, plain = scheduler._linker.links(placement), scheduler.schedule(placement, with_keys=False).stages
-        stages: dict[Part, Stage] = {}
+        transfers, plain = (
+            scheduler._finder.transfers(placement),
+            scheduler.schedule(placement, with_keys=False).entries,
+        )
+        entries: dict[Part, ScheduledPart] = {}
         for part in sorted(plain, key=lambda each: chance(each.inputs()[0])):
-            transfers = (scheduler._transfer(link, plain) for link in links[part] if link.waits <= stages.keys())
-            stages[part] = replace(plain[part], transfers=tuple(transfers))
-        return Schedule(placement, stages)
+            reductions = (
+                scheduler._reduction(transfer, plain)
+                for transfer in transfers[part]
+                if transfer.waits <= entries.keys()
+            )
+            entries[part] = replace(plain[part], reductions=tuple(reductions))
+        return Schedule(placement, entries)
 
     def _without_lists(self) -> contextlib.AbstractContextManager[Any]:
         integers, literals = keys._among_integers, keys._among_literals
@@ -123,7 +130,7 @@ def _named(subject: object) -> str:
             return subject.name
         case Group():
             return _named(frozenset(subject.inputs()))
-        case Clause():
+        case Predicate():
             return _named(subject.inputs)
     assert isinstance(subject, frozenset)
     return " ".join(sorted(map(_named, subject)))

@@ -226,7 +226,7 @@ def substitute(expr: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
     return expr
 
 
-def confined(query: Select, alias: str, condition: Expr) -> Select:
+def with_scan_filter(query: Select, alias: str, condition: Expr) -> Select:
     """The query with a condition on one of its tables, at whatever depth that stands."""
 
     def in_expr(expr: Expr) -> Expr:
@@ -234,7 +234,7 @@ def confined(query: Select, alias: str, condition: Expr) -> Select:
             if not isinstance(node, Subquery):
                 return None
             operand = node.operand and in_expr(node.operand)
-            return replace(node, query=confined(node.query, alias, condition), operand=operand)
+            return replace(node, query=with_scan_filter(node.query, alias, condition), operand=operand)
 
         return substitute(expr, nested)
 
@@ -246,7 +246,7 @@ def confined(query: Select, alias: str, condition: Expr) -> Select:
         if isinstance(relation, LeftJoin):
             return LeftJoin(tuple(map(in_relation, relation.relations)), in_conditions(relation.relations, relation.on))
         return (
-            replace(relation, query=confined(relation.query, alias, condition))
+            replace(relation, query=with_scan_filter(relation.query, alias, condition))
             if isinstance(relation, Derived)
             else relation
         )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from plait.algebra import types
-from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, combine, confined
+from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, combine, with_scan_filter
 from plait.planner.steps import Fetch, KeyFilter
 from plait.sources.dialect import Dialect
 
@@ -70,9 +70,9 @@ def with_keys(fetch: Fetch, keys: Sequence[Keys], dialect: Dialect) -> Select | 
             # A dialect may write a condition twice: once to be exact, and once for an index.
             size = sum(len(text.encode()) for text in dialect.conditions([condition]))
             if size <= room:
-                query, room = confined(query, alias, condition), room - size
-        share = min(len(given.table) / slot.domain, 1) if conditions else 1
-        expected = expected and expected * share / slot.share
+                query, room = with_scan_filter(query, alias, condition), room - size
+        selectivity = min(len(given.table) / slot.domain, 1) if conditions else 1
+        expected = expected and expected * selectivity / slot.selectivity
     return replace(query, expected_rows=expected)
 
 

@@ -19,9 +19,9 @@ from plait.algebra.queries import (
     Scan,
     Select,
     Subquery,
-    confined,
     substitute,
     walk,
+    with_scan_filter,
 )
 from plait.algebra.tables import Column, Table, TableName, distinct_names, fold
 from plait.embedded import quote_name
@@ -65,7 +65,7 @@ class Localiser:
         self._query = replace(query, where=piece.where)
         for alias, fragment in piece.fragments.items():
             for condition in fragment.conditions:
-                self._query = confined(self._query, alias, _under(alias, condition))
+                self._query = with_scan_filter(self._query, alias, _under(alias, condition))
         self._unseen = {
             Ref(alias, column)
             for alias, fragment in piece.fragments.items()

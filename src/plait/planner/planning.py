@@ -13,9 +13,9 @@ from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.constants import Constants
 from plait.planner.blocks import Query
 from plait.planner.optimize.estimator import row_bytes
-from plait.planner.optimize.profiles import profiles
 from plait.planner.optimize.schedule import Scheduler
 from plait.planner.optimize.search import cheapest
+from plait.planner.optimize.statistics import table_stats
 from plait.planner.physical.assembly import assemble
 from plait.planner.pushdown.notes import notes
 from plait.planner.pushdown.parts import Divider
@@ -36,14 +36,14 @@ def plan_query(
     divider, analysis = placer.divider, placer.divider.analysis
     placement = placer.place(lambda _: pushdown != "smallest")
     has_choice = pushdown == "cost" and (
-        len(placement.parts) > 1 or bool(placement.choices or analysis.graph.confined())
+        len(placement.parts) > 1 or bool(placement.choices or analysis.graph.reducible())
     )
     asks = has_choice or explained or any(sources.offer(part.source).max_scan_rows for part in placement.parts)
     # Sizes decide where a join or an aggregate runs, and on how many workers.
     asks = asks or (on_cluster and (len(placement.parts) > 1 or any(map(only_aggregates, placement.divisions))))
-    scheduler = Scheduler(analysis, profiles(divider, sources if asks else None), sources)
+    scheduler = Scheduler(analysis, table_stats(divider, sources if asks else None), sources)
     schedule = cheapest(placer, scheduler) if has_choice else scheduler.schedule(placement, with_keys=False)
-    _check_scans(((stage.part.source, stage.estimate.work) for stage in schedule.stages.values()), sources)
+    _check_scans(((entry.part.source, entry.estimate.work) for entry in schedule.entries.values()), sources)
     steps = assemble(schedule, analysis, scheduler, sources, constants.parameters)
     if not asks:
         # A guess would mislead the wrapper about how the rows should travel.

@@ -22,7 +22,7 @@ class KeyFilter:
     targets: tuple[Ref, ...]
     domain: float
     """How many keys the table is thought to have."""
-    share: float
+    selectivity: float
     """The share of them that the fetch's estimates expect to be sent."""
     look_ups: float
     """Up to this many keys, finding each in an index is quicker than reading the table."""

@@ -180,8 +180,8 @@ def test_keys_between_two_wide_unions_are_counted_a_bounded_number_of_times(monk
     for n in range(width):
         catalog.add(f"s{n}", f"t{n}", 100_000, city=5000, phone=100_000)
     union = " UNION ALL ".join(f"FROM t{n}" for n in range(width))
-    counts, transfer = [], Scheduler._transfer
-    monkeypatch.setattr(Scheduler, "_transfer", lambda *given: counts.append(1) or transfer(*given))
+    counts, reduction = [], Scheduler._reduction
+    monkeypatch.setattr(Scheduler, "_reduction", lambda *given: counts.append(1) or reduction(*given))
     plan = catalog.plan(f"SELECT phone FROM ({union}) WHERE id IN (SELECT id FROM ({union}) WHERE city = 1)")
     assert sum(bool(step.keys) for step in plan.steps if isinstance(step, Fetch)) == width
     assert len(counts) < 20 * width**2

@@ -17,20 +17,20 @@ from plait.algebra.queries import (
     outer_refs,
     walk,
 )
-from plait.planner.analyze.clauses import Clause
 from plait.planner.analyze.lowering import Lowering
-from plait.planner.analyze.top import row_limit, sort_keys
+from plait.planner.analyze.predicates import Predicate
+from plait.planner.analyze.top_n import row_limit, sort_keys
 from plait.planner.blocks import Block, Group, Input, Query
 from plait.sql import syntax
 
-Clauses = Mapping[Group, list[Clause]]
+Predicates = Mapping[Group, list[Predicate]]
 Express = Callable[[Query], Select | None]
 
 
-def express(block: Block, clauses: Clauses, lowering: Lowering, inner: Express) -> Select | None:
+def express(block: Block, predicates: Predicates, lowering: Lowering, inner: Express) -> Select | None:
     if block.fixed or block.node["cte_map"]["map"] or block.node["qualify"] or not block.has_one_grouping:
         return None
-    if (source := express_group(block.group, clauses, inner)) is None:
+    if (source := express_group(block.group, predicates, inner)) is None:
         return None
     live = {f"c{place}": item.tree for place, item in enumerate(block.items) if not item.is_dead}
     outputs = _all([lowering.value(tree) for tree in live.values()])
@@ -57,16 +57,18 @@ def express(block: Block, clauses: Clauses, lowering: Lowering, inner: Express) 
     return Select(tuple(map(Output, live, outputs)), source.relations, source.where, group, having, order, limit)
 
 
-def express_group(group: Group, clauses: Clauses, inner: Express) -> Select | None:
+def express_group(group: Group, predicates: Predicates, inner: Express) -> Select | None:
     """The group's members and conditions, as a query without outputs."""
     relations = [relation_of(each, inner) for each in group.own_inputs()]
-    where = [clause.expr for clause in clauses[group] if clause.condition is not None]
+    where = [predicate.expr for predicate in predicates[group] if predicate.condition is not None]
     if not relations or group.kind == "OPAQUE" or None in relations or None in where:
         return None
-    where += [clause.expr for clause in clauses[group] if clause.condition is None and clause.expr not in where]
+    where += [
+        predicate.expr for predicate in predicates[group] if predicate.condition is None and predicate.expr not in where
+    ]
     query = Select((), tuple(filter(None, relations)), tuple(filter(None, where)))
     for subgroup in group.subgroups():
-        if (side := express_group(subgroup, clauses, inner)) is None:
+        if (side := express_group(subgroup, predicates, inner)) is None:
             return None
         query = joined(query, subgroup.kind, side)
     return query

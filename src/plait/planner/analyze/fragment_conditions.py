@@ -9,9 +9,9 @@ from plait.algebra.tables import Column, Table, TableName, fold
 from plait.algebra.types import VARCHAR
 from plait.embedded import quote_name
 from plait.fragments.tables import ALIAS
-from plait.planner.analyze.clauses import clauses_of
 from plait.planner.analyze.constants import STRING, Constants
 from plait.planner.analyze.lowering import Lowering
+from plait.planner.analyze.predicates import predicates_of
 from plait.planner.blocks import Block, Condition, Group, Input, Tree, Use, is_row_value, uses
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
@@ -50,9 +50,9 @@ def read_conditions(texts: Mapping[str, str], columns: Mapping[str, str], binder
         _check_texts(tree, table, binder)
         (sql,) = syntax.show_expressions([node])
         binder.bind(f"FROM {quote_name(binder.shape_of(table))} WHERE {sql}", {})
-        clauses = clauses_of(Group(conditions=[Condition(tree)]), lowering)
+        predicates = predicates_of(Group(conditions=[Condition(tree)]), lowering)
         used = dict.fromkeys(table.columns[use.index] for use in uses(tree))
-        return Read(tuple(clause.expr for clause in clauses if clause.expr), sql, tuple(used))
+        return Read(tuple(predicate.expr for predicate in predicates if predicate.expr), sql, tuple(used))
 
     found = {}
     for (text, place), node in zip(texts.items(), _parsed(list(texts)), strict=True):

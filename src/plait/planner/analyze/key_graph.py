@@ -11,17 +11,17 @@ from dataclasses import dataclass
 
 from plait.algebra import types
 from plait.algebra.queries import Call, Ref
-from plait.planner.analyze.clauses import Clause
 from plait.planner.analyze.contents import Contents
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.nulls import is_null
+from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Group, Input, Query, SetOperation, Tree, Use, selects, uses
 from plait.planner.resolve.unnesting import only_unnests
 from plait.sql import syntax
 
 
 @dataclass(frozen=True)
-class Value:
+class ColumnId:
     """A column of an input, or of a query's result."""
 
     owner: Input | Query
@@ -29,7 +29,7 @@ class Value:
 
 
 @dataclass(frozen=True, eq=False)
-class Computed:
+class ComputedKey:
     """An expression over one input, whose type is known only when it runs. No edge leads to it."""
 
     owner: Input
@@ -37,7 +37,7 @@ class Computed:
 
 
 @dataclass(frozen=True)
-class Inside:
+class NestedKey:
     """The values at these fields of a table's column, through its lists. A row stays if any of them is among the keys.
 
     No edge leads from it.
@@ -49,11 +49,11 @@ class Inside:
     type: str
 
 
-Origin = Value | Computed
+Reducer = ColumnId | ComputedKey
 
 
-def value_of(use: Use) -> Value:
-    return Value(use.input, use.index)
+def column_id(use: Use) -> ColumnId:
+    return ColumnId(use.input, use.index)
 
 
 class KeyGraph:
@@ -61,45 +61,45 @@ class KeyGraph:
         self,
         blocks: Sequence[Block],
         operations: Sequence[SetOperation],
-        clauses: Mapping[Group, list[Clause]],
+        predicates: Mapping[Group, list[Predicate]],
         lowering: Lowering,
         *,
         collates: bool,
     ) -> None:
         """`collates`: the query names a collation, so a text of unknown origin may not compare by its bytes."""
-        self._clauses, self._lowering, self._collates = clauses, lowering, collates
-        self._into: dict[Origin | Inside, dict[Origin, None]] = defaultdict(dict)
-        self._origins: dict[Value | Inside, list[Origin]] = {}
+        self._predicates, self._lowering, self._collates = predicates, lowering, collates
+        self._into: dict[Reducer | NestedKey, dict[Reducer, None]] = defaultdict(dict)
+        self._reducers: dict[ColumnId | NestedKey, list[Reducer]] = {}
         self.pairs: dict[tuple[Input, Input], dict[int, int]] = defaultdict(dict)
         """For a confining and a confined input, the columns that must match in one row: the confined one's first."""
-        self._matching_null: set[Origin] = set()
+        self._matching_null: set[Reducer] = set()
         for operation in operations:
             self._add_set_operation(operation)
         for block in blocks:
             for group in block.group.groups():
                 self._add_group(group)
 
-    def confined(self) -> list[Value]:
-        return [each for each in self._into if isinstance(each, Value)]
+    def reducible(self) -> list[ColumnId]:
+        return [each for each in self._into if isinstance(each, ColumnId)]
 
-    def confined_inside(self) -> list[Inside]:
-        return [each for each in self._into if isinstance(each, Inside) and not self.matches_null(each)]
+    def reducible_nested(self) -> list[NestedKey]:
+        return [each for each in self._into if isinstance(each, NestedKey) and not self.matches_null(each)]
 
-    def origins(self, value: Value | Inside) -> list[Origin]:
+    def reducers(self, value: ColumnId | NestedKey) -> list[Reducer]:
         """Everything that confines a column, nearest first."""
-        if value not in self._origins:
-            found = [origin for origin in self._into.get(value, ()) if origin != value]
+        if value not in self._reducers:
+            found = [reducer for reducer in self._into.get(value, ()) if reducer != value]
             seen = {value, *found}
             for each in found:
-                fresh = [origin for origin in self._into.get(each, ()) if origin not in seen]
+                fresh = [reducer for reducer in self._into.get(each, ()) if reducer not in seen]
                 found += fresh
                 seen.update(fresh)
-            self._origins[value] = found
-        return self._origins[value]
+            self._reducers[value] = found
+        return self._reducers[value]
 
-    def matches_null(self, value: Value | Inside) -> bool:
+    def matches_null(self, value: ColumnId | NestedKey) -> bool:
         """Whether an edge on the way to this column takes NULL for a value, so that such rows must stay."""
-        return bool(self._matching_null) and not self._matching_null.isdisjoint([value, *self.origins(value)])
+        return bool(self._matching_null) and not self._matching_null.isdisjoint([value, *self.reducers(value)])
 
     def _add_set_operation(self, operation: SetOperation) -> None:
         """Each side of INTERSECT confines the others, and the left of EXCEPT its right, as sets and as bags."""
@@ -113,33 +113,33 @@ class KeyGraph:
                 self._add_result(branch, index, None)
             pairs = [(first, other) for other in others]
             for x, y in pairs + [(y, x) for x, y in pairs if operation.node["setop_type"] == "INTERSECT"]:
-                self._into[Value(y, index)][Value(x, index)] = None
-                self._matching_null.add(Value(y, index))
+                self._into[ColumnId(y, index)][ColumnId(x, index)] = None
+                self._matching_null.add(ColumnId(y, index))
 
     def _add_group(self, group: Group) -> None:
         own = set() if group.kind == "OPAQUE" else set(group.own_inputs())
         for input_ in group.own_inputs():
             if query := input_.query or input_.cte:
                 for index in range(len(input_.columns or ())):
-                    self._add_result(query, index, Value(input_, index), is_private=input_.query is not None)
+                    self._add_result(query, index, ColumnId(input_, index), is_private=input_.query is not None)
         self._add_equalities(group, own)
         for subgroup in group.subgroups():
             if subgroup.kind == "SEMI":
                 self._add_equalities(subgroup, own, set(subgroup.own_inputs()))
-        for clause in self._clauses[group] if own else ():
-            if clause.condition is not None and clause.subqueries:
-                self._add_subquery(clause.condition.tree, own)
-            elif clause.condition is not None and not self._collates and clause.is_row_value:
-                self._add_computed(clause.condition.tree, own)
+        for predicate in self._predicates[group] if own else ():
+            if predicate.condition is not None and predicate.subqueries:
+                self._add_subquery(predicate.condition.tree, own)
+            elif predicate.condition is not None and not self._collates and predicate.is_row_value:
+                self._add_computed(predicate.condition.tree, own)
 
-    def _add_equalities(self, group: Group, confined: set[Input], confining: set[Input] | None = None) -> None:
+    def _add_equalities(self, group: Group, reducible: set[Input], reducing: set[Input] | None = None) -> None:
         for x, y in self._equalities(group):
-            if y.input in confined and x.input is not y.input and (confining is None or x.input in confining):
-                self._into[value_of(y)][value_of(x)] = None
+            if y.input in reducible and x.input is not y.input and (reducing is None or x.input in reducing):
+                self._into[column_id(y)][column_id(x)] = None
                 self.pairs[x.input, y.input][y.index] = x.index
 
     def _equalities(self, group: Group) -> Iterator[tuple[Use, Use]]:
-        for part in (part for clause in self._clauses[group] for part in clause.parts):
+        for part in (part for predicate in self._predicates[group] for part in predicate.parts):
             match part:
                 case Call("=", (Ref() as left, Ref() as right)) if types.is_key(left.type):
                     x, y = self._lowering.origin(left), self._lowering.origin(right)
@@ -153,24 +153,24 @@ class KeyGraph:
             if len(inputs) != 1 or keys is None or not types.is_key(keys.type) or keys.use.input not in own - inputs:
                 continue
             input_, type_ = inputs.pop(), self._key_type(x)
-            origin: Origin
+            reducer: Reducer
             if type_ is not None:
                 if isinstance(y, Use) or not types.are_comparable(type_, keys.type):
                     continue
-                origin = value_of(x)
+                reducer = column_id(x)
             # Where an outer join or a grouping set leaves the input out, `coalesce(x, 0)` is a key of no row.
             elif input_ in own or _is_in_every_row(input_) or is_null(x, {input_}):
-                origin = Computed(input_, x)
+                reducer = ComputedKey(input_, x)
             else:
                 continue
-            for target in [value_of(y)] if isinstance(y, Use) else self._inside(keys):
-                self._into[target][origin] = None
+            for target in [column_id(y)] if isinstance(y, Use) else self._inside(keys):
+                self._into[target][reducer] = None
 
-    def _inside(self, keys: Contents) -> Iterator[Inside]:
+    def _inside(self, keys: Contents) -> Iterator[NestedKey]:
         """Where tables hold these values, behind any subqueries whose rows can be thinned out by them."""
         input_, index = keys.use.input, keys.use.index
         if input_.table is not None:
-            yield Inside(input_, index, keys.fields, keys.type)
+            yield NestedKey(input_, index, keys.fields, keys.type)
         elif input_.query is not None:
             for branch in selects(input_.query) or ():
                 if (inner := self._filterable(branch, index)) is not None:
@@ -182,9 +182,9 @@ class KeyGraph:
         is_own = contents is not None and contents.use.input in block.group.members
         return contents if is_own and (block.can_filter_on(index) or only_unnests(block)) else None
 
-    def _add_result(self, query: Query, index: int, reader: Value | None, *, is_private: bool = True) -> None:
+    def _add_result(self, query: Query, index: int, reader: ColumnId | None, *, is_private: bool = True) -> None:
         """Edges between a query's result column, what it is made of, and its one reader."""
-        result = Value(query, index)
+        result = ColumnId(query, index)
         if not types.is_key(self._lowering.type_of(query, index) or ""):
             return
         if reader is not None:
@@ -194,9 +194,9 @@ class KeyGraph:
         for branch in selects(query) or ():
             column = branch.items[index].tree
             if branch is query and isinstance(column, Use) and column.input.block is branch:
-                self._into[result][value_of(column)] = None
+                self._into[result][column_id(column)] = None
             if is_private and (keys := self._filterable(branch, index)):
-                for target in [value_of(column)] if isinstance(column, Use) else self._inside(keys):
+                for target in [column_id(column)] if isinstance(column, Use) else self._inside(keys):
                     self._into[target][result] = None
 
     def _add_subquery(self, tree: Tree, own: set[Input]) -> None:
@@ -218,9 +218,9 @@ class KeyGraph:
                 continue
             self._add_result(query, index, None)
             if theirs is not None:
-                self._into[Value(query, index)][value_of(operand)] = None
+                self._into[ColumnId(query, index)][column_id(operand)] = None
             if not is_negated and operand.input in own:
-                self._into[value_of(operand)][Value(query, index)] = None
+                self._into[column_id(operand)][ColumnId(query, index)] = None
 
     def _key_type(self, tree: Tree) -> str | None:
         ref = self._lowering.ref(tree.input, tree.index) if isinstance(tree, Use) else None

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from plait.algebra.costs import Costs
 from plait.algebra.queries import Select
 from plait.planner.analyze.analysis import Analysis
-from plait.planner.optimize.estimator import Estimate, Estimator, Narrowing
-from plait.planner.optimize.links import Link, Linker
-from plait.planner.optimize.profiles import Profile
+from plait.planner.optimize.estimator import Estimate, Estimator, KeyEstimate
+from plait.planner.optimize.statistics import TableStats
+from plait.planner.optimize.transfers import KeyTransfer, TransferFinder
 from plait.planner.pushdown.parts import Part
 from plait.planner.pushdown.placement import Placement
 from plait.planner.sources import Sources
@@ -21,7 +21,7 @@ _KEY_SECONDS = 0.5e-6
 """To collect, print and parse one key."""
 _STEP_SECONDS = 0.0005
 """To collect any keys at all."""
-_USEFUL_SHARE = 0.8
+_USEFUL_SELECTIVITY = 0.8
 _WAITING_WEIGHT = 0.2
 """What a second of waiting counts for, beside a second of work."""
 _FREE_SECONDS = 0.005
@@ -34,15 +34,15 @@ _ASSUMED_KEYS = 100
 
 
 @dataclass(frozen=True)
-class Transfer:
-    link: Link
-    narrowing: Narrowing
+class Reduction:
+    transfer: KeyTransfer
+    key_estimate: KeyEstimate
 
 
 @dataclass(frozen=True)
-class Stage:
+class ScheduledPart:
     part: Part
-    transfers: tuple[Transfer, ...]
+    reductions: tuple[Reduction, ...]
     estimate: Estimate
     seconds: float
     start: float = 0
@@ -51,17 +51,17 @@ class Stage:
 @dataclass(frozen=True)
 class Schedule:
     placement: Placement
-    stages: dict[Part, Stage]
+    entries: dict[Part, ScheduledPart]
     """In an order in which each can run."""
 
     @functools.cached_property
     def seconds(self) -> float:
-        return sum(stage.seconds for stage in self.stages.values())
+        return sum(entry.seconds for entry in self.entries.values())
 
 
 class Scheduler:
-    def __init__(self, analysis: Analysis, profiles: Mapping[str, Profile], sources: Sources) -> None:
-        self._analysis, self.profiles, self._sources = analysis, profiles, sources
+    def __init__(self, analysis: Analysis, table_stats: Mapping[str, TableStats], sources: Sources) -> None:
+        self._analysis, self.table_stats, self._sources = analysis, table_stats, sources
         self._estimators: dict[Part, Estimator] = {}
         self._by_query: dict[Select, Estimator] = {}
         self._costs: dict[str, Costs] = {}
@@ -73,154 +73,171 @@ class Scheduler:
         return self._costs[source]
 
     @functools.cached_property
-    def _linker(self) -> Linker:
-        return Linker(self._analysis, self.profiles, self._sources)
+    def _finder(self) -> TransferFinder:
+        return TransferFinder(self._analysis, self.table_stats, self._sources)
 
     def estimator(self, part: Part) -> Estimator:
         if part not in self._estimators:
             fresh = Estimator(
-                part.query, self.profiles, self.costs(part.source), self._sources.offer(part.source).dialect
+                part.query, self.table_stats, self.costs(part.source), self._sources.offer(part.source).dialect
             )
             self._estimators[part] = self._by_query.setdefault(part.query, fresh)
         return self._estimators[part]
 
     def schedule(self, placement: Placement, *, with_keys: bool) -> Schedule:
         if not with_keys:
-            return Schedule(placement, {part: self._stage(part, ()) for part in placement.parts})
-        orders = map(self._ordered, _unconnected(self._linker.links(placement)))
-        return Schedule(placement, {part: stage for order in orders for part, stage in order.items()})
+            return Schedule(placement, {part: self._entry(part, ()) for part in placement.parts})
+        orders = map(self._ordered, _unconnected(self._finder.transfers(placement)))
+        return Schedule(placement, {part: entry for order in orders for part, entry in order.items()})
 
-    def _ordered(self, links: Mapping[Part, list[Link]]) -> dict[Part, Stage]:
+    def _ordered(self, transfers: Mapping[Part, list[KeyTransfer]]) -> dict[Part, ScheduledPart]:
         """Next runs the part with useful keys that loses least by not waiting for the keys of others."""
-        stages = {part: self._stage(part, ()) for part in links}
-        outgoing: dict[Part, list[tuple[Link, Part]]] = defaultdict(list)
-        for target, incoming in links.items():
-            for link in incoming:
-                for provider in link.waits:
-                    outgoing[provider].append((link, target))
-        offers = {link: self._transfer(link, stages) for incoming in links.values() for link in incoming}
-        done: dict[Part, Stage] = {}
+        entries = {part: self._entry(part, ()) for part in transfers}
+        outgoing: dict[Part, list[tuple[KeyTransfer, Part]]] = defaultdict(list)
+        for target, incoming in transfers.items():
+            for transfer in incoming:
+                for provider in transfer.waits:
+                    outgoing[provider].append((transfer, target))
+        offers = {
+            transfer: self._reduction(transfer, entries) for incoming in transfers.values() for transfer in incoming
+        }
+        done: dict[Part, ScheduledPart] = {}
 
         def reconsider(part: Part) -> None:
-            arrived = [offers[link] for link in links[part] if link.waits <= done.keys()]
+            arrived = [offers[transfer] for transfer in transfers[part] if transfer.waits <= done.keys()]
             passes_on = any(target not in done for _, target in outgoing[part])
-            stages[part] = self._best_stage(part, arrived, done, _FREE_SECONDS if passes_on else 0)
-            offers.update((link, self._transfer(link, stages)) for link, target in outgoing[part] if target not in done)
+            entries[part] = self._best_entry(part, arrived, done, _FREE_SECONDS if passes_on else 0)
+            offers.update(
+                (transfer, self._reduction(transfer, entries))
+                for transfer, target in outgoing[part]
+                if target not in done
+            )
 
         def is_useful(part: Part) -> bool:
             return any(
-                target not in done and offers[link].narrowing.share < _USEFUL_SHARE for link, target in outgoing[part]
+                target not in done and offers[transfer].key_estimate.selectivity < _USEFUL_SELECTIVITY
+                for transfer, target in outgoing[part]
             )
 
         def regret(part: Part) -> tuple[float, float]:
-            ideal = self._stage(part, _narrowest([offers[link] for link in links[part]]))
-            return round(max(stages[part].seconds - ideal.seconds, 0), 3), stages[part].seconds
+            ideal = self._entry(part, _narrowest([offers[transfer] for transfer in transfers[part]]))
+            return round(max(entries[part].seconds - ideal.seconds, 0), 3), entries[part].seconds
 
-        for part in [part for part in stages if any(not link.waits for link in links[part])]:
+        for part in [part for part in entries if any(not transfer.waits for transfer in transfers[part])]:
             reconsider(part)
-        while pending := [part for part in stages if part not in done]:
+        while pending := [part for part in entries if part not in done]:
             useful = [part for part in pending if is_useful(part)]
             chosen = (
                 min(useful, key=regret)
                 if len(useful) > 1
-                else min(useful or pending, key=lambda each: stages[each].seconds)
+                else min(useful or pending, key=lambda each: entries[each].seconds)
             )
-            done[chosen] = stages[chosen]
+            done[chosen] = entries[chosen]
             served = (
-                target for link, target in outgoing[chosen] if link.waits <= done.keys() and _may_narrow(offers[link])
+                target
+                for transfer, target in outgoing[chosen]
+                if transfer.waits <= done.keys() and _may_narrow(offers[transfer])
             )
             for target in dict.fromkeys(served):
                 if target not in done:
                     reconsider(target)
         return done
 
-    def _transfer(self, link: Link, stages: Mapping[Part, Stage]) -> Transfer:
-        counts = [self.estimator(part).combinations(stages[part].estimate, refs) for part, refs in link.counted]
-        keys = (sum(counts) if counts else _ASSUMED_KEYS) * link.share
-        if isinstance(link.provider, Part):
+    def _reduction(self, transfer: KeyTransfer, entries: Mapping[Part, ScheduledPart]) -> Reduction:
+        counts = [self.estimator(part).combinations(entries[part].estimate, refs) for part, refs in transfer.counted]
+        keys = (sum(counts) if counts else _ASSUMED_KEYS) * transfer.selectivity
+        if isinstance(transfer.provider, Part):
             # Conditions drop rows, and a key goes only with the last of its rows.
-            keys = min(counts[0], stages[link.provider].estimate.rows * link.share)
-        keys = max(min(keys, link.most), 1)
-        columns = tuple(target.column.name for target in link.targets)
-        return Transfer(link, Narrowing(link.targets[0].alias, columns, keys, min(keys / link.domain, 1)))
-
-    def _stage(self, part: Part, transfers: tuple[Transfer, ...]) -> Stage:
-        estimator, costs = self.estimator(part), self.costs(part.source)
-        estimate = estimator.estimate(_independent(transfers))
-        return Stage(
-            part, transfers, estimate, estimator.seconds(estimate) + sum(_sending(each, costs) for each in transfers)
+            keys = min(counts[0], entries[transfer.provider].estimate.rows * transfer.selectivity)
+        keys = max(min(keys, transfer.most), 1)
+        columns = tuple(target.column.name for target in transfer.targets)
+        return Reduction(
+            transfer, KeyEstimate(transfer.targets[0].alias, columns, keys, min(keys / transfer.domain, 1))
         )
 
-    def _best_stage(self, part: Part, offered: list[Transfer], done: Mapping[Part, Stage], free: float) -> Stage:
+    def _entry(self, part: Part, reductions: tuple[Reduction, ...]) -> ScheduledPart:
+        estimator, costs = self.estimator(part), self.costs(part.source)
+        estimate = estimator.estimate(_independent(reductions))
+        return ScheduledPart(
+            part, reductions, estimate, estimator.seconds(estimate) + sum(_sending(each, costs) for each in reductions)
+        )
+
+    def _best_entry(
+        self, part: Part, offered: list[Reduction], done: Mapping[Part, ScheduledPart], free: float
+    ) -> ScheduledPart:
         """With those of the offered keys that are worth waiting for."""
 
-        def arrival(transfer: Transfer) -> float:
-            return max((done[each].start + done[each].seconds for each in transfer.link.waits), default=0)
+        def arrival(reduction: Reduction) -> float:
+            return max((done[each].start + done[each].seconds for each in reduction.transfer.waits), default=0)
 
-        best = self._stage(part, ())
-        for transfer in _narrowest(sorted(filter(_may_narrow, offered), key=arrival)):
-            start = max(best.start, arrival(transfer))
-            if transfer.narrowing.share < _USEFUL_SHARE:
-                stage = self._stage(part, (*best.transfers, transfer))
-                spared = (best.estimate.rows - stage.estimate.rows) * _SPARING_SECONDS if start < _SHORT_WAIT else 0
+        best = self._entry(part, ())
+        for reduction in _narrowest(sorted(filter(_may_narrow, offered), key=arrival)):
+            start = max(best.start, arrival(reduction))
+            if reduction.key_estimate.selectivity < _USEFUL_SELECTIVITY:
+                entry = self._entry(part, (*best.reductions, reduction))
+                spared = (best.estimate.rows - entry.estimate.rows) * _SPARING_SECONDS if start < _SHORT_WAIT else 0
                 if (
-                    best.seconds - stage.seconds + max(free, min(spared, _FREE_SECONDS))
+                    best.seconds - entry.seconds + max(free, min(spared, _FREE_SECONDS))
                     > min(start - best.start, best.seconds) * _WAITING_WEIGHT
                 ):
-                    best = replace(stage, start=start)
-            elif arrival(transfer) * 10 < best.seconds:
+                    best = replace(entry, start=start)
+            elif arrival(reduction) * 10 < best.seconds:
                 # The guess may be wrong, and the true number of keys will decide.
-                best = replace(best, transfers=(*best.transfers, transfer), start=start)
+                best = replace(best, reductions=(*best.reductions, reduction), start=start)
         return best
 
 
-def _unconnected(links: Mapping[Part, list[Link]]) -> list[dict[Part, list[Link]]]:
+def _unconnected(transfers: Mapping[Part, list[KeyTransfer]]) -> list[dict[Part, list[KeyTransfer]]]:
     """The links of each set of parts that exchanges no keys with the others."""
-    sets = {part: {part} for part in links}
-    for target, incoming in links.items():
-        for provider in (provider for link in incoming for provider in link.waits):
+    sets = {part: {part} for part in transfers}
+    for target, incoming in transfers.items():
+        for provider in (provider for transfer in incoming for provider in transfer.waits):
             if sets[provider] is not sets[target]:
                 smaller, larger = sorted((sets[provider], sets[target]), key=len)
                 larger |= smaller
                 sets.update(dict.fromkeys(smaller, larger))
-    found: dict[int, dict[Part, list[Link]]] = defaultdict(dict)
-    for part, incoming in links.items():
+    found: dict[int, dict[Part, list[KeyTransfer]]] = defaultdict(dict)
+    for part, incoming in transfers.items():
         found[id(sets[part])][part] = incoming
     return list(found.values())
 
 
-def _may_narrow(transfer: Transfer) -> bool:
-    return transfer.narrowing.share < _USEFUL_SHARE or not transfer.link.is_certain
+def _may_narrow(reduction: Reduction) -> bool:
+    return reduction.key_estimate.selectivity < _USEFUL_SELECTIVITY or not reduction.transfer.is_certain
 
 
-def _sending(transfer: Transfer, costs: Costs) -> float:
+def _sending(reduction: Reduction, costs: Costs) -> float:
     """As a list, or as a bitmap where that is smaller."""
-    keys, domain = transfer.narrowing.keys, transfer.link.domain
+    keys, domain = reduction.key_estimate.keys, reduction.transfer.domain
     return _STEP_SECONDS + costs.byte * min(keys * _KEY_BYTES, domain) + min(keys, domain / 10) * _KEY_SECONDS
 
 
-def _independent(transfers: tuple[Transfer, ...]) -> tuple[Narrowing, ...]:
+def _independent(reductions: tuple[Reduction, ...]) -> tuple[KeyEstimate, ...]:
     """Two columns of the same rows say much the same, so only the narrower one counts in full."""
-    narrowings, seen = [], set()
-    for each in transfers:
-        is_first = each.link.provider not in seen
-        narrowings.append(each.narrowing if is_first else each.narrowing._replace(share=each.narrowing.share**0.25))
-        seen.add(each.link.provider)
-    return tuple(narrowings)
+    key_estimates, seen = [], set()
+    for each in reductions:
+        is_first = each.transfer.provider not in seen
+        key_estimates.append(
+            each.key_estimate
+            if is_first
+            else each.key_estimate._replace(selectivity=each.key_estimate.selectivity**0.25)
+        )
+        seen.add(each.transfer.provider)
+    return tuple(key_estimates)
 
 
-def _narrowest(transfers: list[Transfer]) -> tuple[Transfer, ...]:
+def _narrowest(reductions: list[Reduction]) -> tuple[Reduction, ...]:
     """The narrowest transfers that have no column in common, narrowest first.
 
     Near ties go to a composite key, then to the earlier one.
     """
-    chosen: list[Transfer] = []
+    chosen: list[Reduction] = []
     taken: set[tuple[str, str]] = set()
-    for transfer in sorted(
-        transfers, key=lambda each: (round(math.log(each.narrowing.share, 1.2)), -len(each.link.keys))
+    for reduction in sorted(
+        reductions, key=lambda each: (round(math.log(each.key_estimate.selectivity, 1.2)), -len(each.transfer.keys))
     ):
-        columns = [(transfer.narrowing.alias, column) for column in transfer.narrowing.columns]
+        columns = [(reduction.key_estimate.alias, column) for column in reduction.key_estimate.columns]
         if taken.isdisjoint(columns):
-            chosen.append(transfer)
+            chosen.append(reduction)
             taken.update(columns)
     return tuple(chosen)

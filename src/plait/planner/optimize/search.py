@@ -26,11 +26,11 @@ def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
 
     def has_time() -> bool:
         stake = min(each.seconds for each in tried.values())
-        effort = sum(len(each.stages) ** 2 for each in tried.values()) / 10
+        effort = sum(len(each.entries) ** 2 for each in tried.values()) / 10
         return len(tried) < _LEAST_TRIALS + stake * _TRIALS_PER_SECOND and effort < _MOST_PARTS_TRIED
 
     first = trial({}, True)
-    if len(first.stages) > _MANY_PARTS and first.seconds < len(first.stages) * _PLANNING_SECONDS:
+    if len(first.entries) > _MANY_PARTS and first.seconds < len(first.entries) * _PLANNING_SECONDS:
         return first
     starts = [(trial({}, default), default) for default in (True, False)]
     for best, default in sorted(starts, key=lambda start: start[0].seconds):

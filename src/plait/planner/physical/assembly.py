@@ -7,10 +7,10 @@ from dataclasses import replace
 from plait.algebra.queries import Expr, Output, Ref, Scan, Select, substitute
 from plait.algebra.tables import distinct_names
 from plait.planner.analyze.analysis import Analysis
-from plait.planner.analyze.key_graph import value_of
+from plait.planner.analyze.key_graph import column_id
 from plait.planner.blocks import Query, Use, queries
-from plait.planner.optimize.links import own_clauses
-from plait.planner.optimize.schedule import Schedule, Scheduler, Stage, Transfer
+from plait.planner.optimize.schedule import Reduction, Schedule, ScheduledPart, Scheduler
+from plait.planner.optimize.transfers import own_predicates
 from plait.planner.physical.local_query import Delivery, LocalWriter
 from plait.planner.physical.streaming import streamed_parts
 from plait.planner.pushdown.parts import Part
@@ -26,8 +26,8 @@ def assemble(
     schedule: Schedule, analysis: Analysis, scheduler: Scheduler, sources: Sources, parameters: Parameters
 ) -> tuple[Step, ...]:
     assembler = _Assembler(schedule, analysis, scheduler, sources, parameters)
-    for stage in schedule.stages.values():
-        assembler.add(stage)
+    for entry in schedule.entries.values():
+        assembler.add(entry)
     return assembler.finish(streamed_parts(analysis.root, schedule))
 
 
@@ -45,14 +45,14 @@ class _Assembler:
         self._is_resolved = not any(block.fixed for block in self._placement.divisions)
         self._deliveries: dict[Part, Delivery] = {}
         self._computed: dict[Query, str] = {}
-        self._providers = {each.link.provider for stage in schedule.stages.values() for each in stage.transfers}
+        self._providers = {each.transfer.provider for entry in schedule.entries.values() for each in entry.reductions}
         self._writer = LocalWriter(self._placement, self._deliveries, self._computed)
 
-    def add(self, stage: Stage) -> None:
-        part = stage.part
-        keys = tuple(self._key_filter(stage, transfer) for transfer in stage.transfers)
-        query = replace(part.query, expected_rows=stage.estimate.rows)
-        fetch = Fetch("", part.source, query, "", keys, stage.estimate.rows, stage.estimate.work, stage.seconds)
+    def add(self, entry: ScheduledPart) -> None:
+        part = entry.part
+        keys = tuple(self._key_filter(entry, reduction) for reduction in entry.reductions)
+        query = replace(part.query, expected_rows=entry.estimate.rows)
+        fetch = Fetch("", part.source, query, "", keys, entry.estimate.rows, entry.estimate.work, entry.seconds)
         alike = self._alike.setdefault(rows, []) if (rows := _rows_read(fetch)) else []
         for name in alike:
             earlier = self._steps[name]
@@ -91,30 +91,34 @@ class _Assembler:
         self._steps[name] = replace(step, is_resolved=self._is_resolved, tree=tree)
         return name
 
-    def _key_filter(self, stage: Stage, transfer: Transfer) -> KeyFilter:
-        provider, conditions = transfer.link.provider, []
+    def _key_filter(self, entry: ScheduledPart, reduction: Reduction) -> KeyFilter:
+        provider, conditions = reduction.transfer.provider, []
         if isinstance(provider, Part):
-            clauses = own_clauses(provider, self._placement, self._analysis)
-            conditions = [clause.condition.tree for clause in clauses if clause.condition]
+            predicates = own_predicates(provider, self._placement, self._analysis)
+            conditions = [predicate.condition.tree for predicate in predicates if predicate.condition]
         else:
             # Inner ones first, so that a subquery that gives keys is never evaluated a second time.
             for query in reversed(list(queries(provider))):
                 if query in self._providers and query not in self._computed:
                     self._computed[query] = self._compute(self._writer.query(query))
-        keys, column = transfer.link.keys, None
+        keys, column = reduction.transfer.keys, None
         if isinstance(provider, Part) and not conditions and len(keys) == 1 and isinstance(keys[0], Use):
-            column = self._deliveries[provider].names[provider.columns[value_of(keys[0])]]
+            column = self._deliveries[provider].names[provider.columns[column_id(keys[0])]]
         step = self._compute(self._writer.keys(provider, keys, conditions), gives_keys=True, column=column)
-        costs, narrowing = self._scheduler.costs(stage.part.source), transfer.narrowing
-        profile = self._scheduler.profiles[narrowing.alias]
-        per_key = profile.look_up_weight(narrowing.columns) * costs.lookup * (1 + profile.rows / transfer.link.domain)
-        look_ups = 2 * profile.rows * costs.scan / per_key if per_key else 0
-        estimator = self._scheduler.estimator(stage.part)
-        unfiltered = estimator.estimate(tuple(each.narrowing for each in stage.transfers if each is not transfer))
+        costs, key_estimate = self._scheduler.costs(entry.part.source), reduction.key_estimate
+        stats = self._scheduler.table_stats[key_estimate.alias]
+        per_key = (
+            stats.look_up_weight(key_estimate.columns) * costs.lookup * (1 + stats.rows / reduction.transfer.domain)
+        )
+        look_ups = 2 * stats.rows * costs.scan / per_key if per_key else 0
+        estimator = self._scheduler.estimator(entry.part)
+        unfiltered = estimator.estimate(tuple(each.key_estimate for each in entry.reductions if each is not reduction))
         saving = costs.seconds(unfiltered.work._replace(statements=0, scanned=0))
-        link = transfer.link
-        keeps_null = any(map(self._analysis.may_want_null, link.targets))
-        return KeyFilter(step, link.targets, link.domain, narrowing.share, look_ups, saving, costs.byte, keeps_null)
+        transfer = reduction.transfer
+        keeps_null = any(map(self._analysis.may_want_null, transfer.targets))
+        return KeyFilter(
+            step, transfer.targets, transfer.domain, key_estimate.selectivity, look_ups, saving, costs.byte, keeps_null
+        )
 
 
 def _rows_read(fetch: Fetch) -> Hashable:

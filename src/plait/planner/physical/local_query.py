@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from plait.planner.analyze.key_graph import Value, value_of
+from plait.planner.analyze.key_graph import ColumnId, column_id
 from plait.planner.blocks import Block, Condition, Group, Input, Item, Position, Query, SetOperation, Tree, Use
 from plait.planner.pushdown.parts import Fetched, Part
 from plait.planner.pushdown.placement import Placement
@@ -45,7 +45,7 @@ class LocalWriter:
                 return None
             if not isinstance(provider, Part):
                 return syntax.column(f"c{node.index}")
-            return syntax.column("k", self._deliveries[provider].names[provider.columns[value_of(node)]])
+            return syntax.column("k", self._deliveries[provider].names[provider.columns[column_id(node)]])
 
         def item(key: Tree) -> Tree:
             if isinstance(key, int):
@@ -89,7 +89,7 @@ class LocalWriter:
             case Use(input_) if input_.block.fixed:
                 return leaf.written or syntax.column(input_.alias, leaf.name)
             case Use(input_) if part := self._holders.get(input_):
-                return self._column(part, part.columns[value_of(leaf)])
+                return self._column(part, part.columns[column_id(leaf)])
             case Use(input_):
                 return syntax.column(input_.name, leaf.name)
             case Position(index):
@@ -133,7 +133,7 @@ class LocalWriter:
         if input_.table is None:
             return dict(self._tree(input_.node))
         part = self._holders[input_]
-        names = [part.columns.get(Value(input_, index)) for index in range(len(input_.table.columns))]
+        names = [part.columns.get(ColumnId(input_, index)) for index in range(len(input_.table.columns))]
         items = [
             {**(syntax.null() if name is None else self._column(part, name)), "alias": column.name}
             for name, column in zip(names, input_.table.columns, strict=True)
@@ -149,7 +149,7 @@ class LocalWriter:
     def _rearranged(self, block: Block) -> Node:
         division = self._placement.divisions[block]
         aggregating = next((part for part in division.parts if part.replaced), None)
-        local = {clause.condition for clause in division.clauses}
+        local = {predicate.condition for predicate in division.predicates}
         source, conditions = self._joined(block.group, division.parts, local)
         return {
             **self._tree(block.node, aggregating),

@@ -2,7 +2,7 @@
 
 from plait.algebra.queries import Call
 from plait.planner.blocks import Block, Input, Query, SetOperation, nested
-from plait.planner.optimize.schedule import Schedule, Stage
+from plait.planner.optimize.schedule import Schedule, ScheduledPart
 from plait.planner.pushdown.parts import Part
 from plait.planner.pushdown.placement import Placement
 
@@ -21,18 +21,18 @@ def streamed_parts(root: Query, schedule: Schedule) -> list[Part]:
     placement = schedule.placement
     if not placement.parts or not all(_is_simple(query, placement) for query in placement.within):
         return []
-    stages = sorted(schedule.stages.values(), key=lambda each: -each.estimate.rows)
+    entries = sorted(schedule.entries.values(), key=lambda each: -each.estimate.rows)
     if all(_members(block, placement) <= 1 for block in placement.divisions):
-        return [stage.part for stage in stages if _is_long(stage)][:_MOST_STREAMS]
-    return [stages[0].part] if _is_long(stages[0]) and _leads_join(root, schedule, stages[0]) else []
+        return [entry.part for entry in entries if _is_long(entry)][:_MOST_STREAMS]
+    return [entries[0].part] if _is_long(entries[0]) and _leads_join(root, schedule, entries[0]) else []
 
 
-def _is_long(stage: Stage) -> bool:
-    return stage.part.query.limit is None and stage.estimate.rows > _FEW_ROWS
+def _is_long(entry: ScheduledPart) -> bool:
+    return entry.part.query.limit is None and entry.estimate.rows > _FEW_ROWS
 
 
-def _leads_join(root: Query, schedule: Schedule, stage: Stage) -> bool:
-    placement, part, rows = schedule.placement, stage.part, stage.estimate.rows
+def _leads_join(root: Query, schedule: Schedule, entry: ScheduledPart) -> bool:
+    placement, part, rows = schedule.placement, entry.part, entry.estimate.rows
     if (
         part.block is not root
         or part.group is not part.block.group
@@ -40,7 +40,7 @@ def _leads_join(root: Query, schedule: Schedule, stage: Stage) -> bool:
         or not _stops_early(part.block)
     ):
         return False
-    if any(part in transfer.link.waits for each in schedule.stages.values() for transfer in each.transfers):
+    if any(part in reduction.transfer.waits for each in schedule.entries.values() for reduction in each.reductions):
         return False
     # The written order would hold for every join in the query, and only this block's is chosen with care.
     if any(_members(block, placement) > 1 for block in placement.divisions if block is not root):
@@ -54,7 +54,7 @@ def _is_simple(query: Query, placement: Placement) -> bool:
         return query.is_plain and not query.node["cte_map"]["map"]
     if query.fixed or query.node["cte_map"]["map"] or query.has_windows():
         return False
-    return not nested(query.results()) and not any(each.subqueries for each in placement.divisions[query].clauses)
+    return not nested(query.results()) and not any(each.subqueries for each in placement.divisions[query].predicates)
 
 
 def _members(block: Block, placement: Placement) -> int:
@@ -70,9 +70,9 @@ def _put_first(part: Part, placement: Placement) -> bool:
     """Each further input must be tied by an equality to those before it, or the join would be a cross product."""
     group, division = part.group, placement.divisions[part.block]
     ties = [
-        clause.inputs
-        for clause in division.clauses
-        if isinstance(clause.expr, Call) and clause.expr.op == "=" and clause.condition in group.conditions
+        predicate.inputs
+        for predicate in division.predicates
+        if isinstance(predicate.expr, Call) and predicate.expr.op == "=" and predicate.condition in group.conditions
     ]
     together = {each: other.inputs() for other in division.parts for each in other.inputs()}
     order: list[Input] = part.inputs()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from plait.fragments.tables import FRAGMENTED
-from plait.planner.analyze.clauses import Clause
+from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Query, Tree, Use
 from plait.planner.pushdown.parts import Choice, Divider
 from plait.planner.pushdown.placement import Division, Placement
@@ -21,10 +21,10 @@ def notes(placement: Placement, divider: Divider, pushdown: str) -> tuple[str, .
                 f"Only the columns and conditions of single tables are sent from a SELECT where {block.fixed}."
             )
         elif division.parts:
-            texts = syntax.show_expressions([_readable(clause) for clause in division.clauses])
-            for clause, text in zip(division.clauses, texts, strict=True):
+            texts = syntax.show_expressions([_readable(predicate) for predicate in division.predicates])
+            for predicate, text in zip(division.predicates, texts, strict=True):
                 shown = text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
-                found.append(f"{shown} is checked in Plait: {_reason(clause, division, divider, declined)}.")
+                found.append(f"{shown} is checked in Plait: {_reason(predicate, division, divider, declined)}.")
             found += _about_aggregation(block, division, divider, declined)
     return tuple(dict.fromkeys(found))
 
@@ -33,38 +33,42 @@ def _called(source: str) -> str:
     return "fragments" if source == FRAGMENTED else source or "a temporary table"
 
 
-def _readable(clause: Clause) -> Tree:
+def _readable(predicate: Predicate) -> Tree:
     def leaf(node: Tree) -> Tree | None:
         if isinstance(node, Use):
             return syntax.column(node.input.name, node.name)
         return syntax.select([syntax.column("…")]) if isinstance(node, Query) else None
 
-    assert clause.condition is not None
-    return syntax.rebuild(clause.condition.tree, leaf)
+    assert predicate.condition is not None
+    return syntax.rebuild(predicate.condition.tree, leaf)
 
 
-def _reason(clause: Clause, division: Division, divider: Divider, declined: str) -> str:
-    parts = [part for part in division.parts if not clause.inputs.isdisjoint(part.inputs())]
+def _reason(predicate: Predicate, division: Division, divider: Divider, declined: str) -> str:
+    parts = [part for part in division.parts if not predicate.inputs.isdisjoint(part.inputs())]
     sources = sorted({part.source for part in parts})
     if len(sources) > 1:
         return f"it joins {' and '.join(map(_called, sources))}"
-    if not parts or not clause.inputs <= {each for part in parts for each in part.inputs()}:
+    if not parts or not predicate.inputs <= {each for part in parts for each in part.inputs()}:
         return "it needs rows that are computed in Plait"
     source = sources[0]
-    if source == FRAGMENTED and clause.expr is not None and not any(it.kind != "aggregate" for it in division.choices):
+    if (
+        source == FRAGMENTED
+        and predicate.expr is not None
+        and not any(it.kind != "aggregate" for it in division.choices)
+    ):
         return "its tables are not fragmented alike in the same sources"
-    if (len(parts) > 1 or clause.subqueries) and "join" in divider.offer(source).forbid:
+    if (len(parts) > 1 or predicate.subqueries) and "join" in divider.offer(source).forbid:
         return f"{_called(source)} forbids joins"
-    if clause.expr is None or not divider.allows(source, clause.expr):
+    if predicate.expr is None or not divider.allows(source, predicate.expr):
         return (
             "its subquery does not run wholly there"
-            if clause.subqueries
+            if predicate.subqueries
             else "no source is known to compute it as DuckDB does"
         )
-    if (pushed := divider.push(clause, source)).recheck:
+    if (pushed := divider.push(predicate, source)).recheck:
         how = "only narrows the rows by it" if pushed.sent else "would not compute it as DuckDB does"
         return f"{_called(source)} {how}"
-    choice = Choice("subquery", clause) if clause.subqueries else Choice("join", clause.inputs)
+    choice = Choice("subquery", predicate) if predicate.subqueries else Choice("join", predicate.inputs)
     if choice in division.choices or any(each.kind == "join" and not made for each, made in division.choices.items()):
         return declined
     return "it must follow an outer join that runs in Plait"

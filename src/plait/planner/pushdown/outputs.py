@@ -8,10 +8,10 @@ from plait.algebra.queries import Call, Expr, Literal, Output, Ref, Select, Subq
 from plait.algebra.tables import distinct_names
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze import aggregation
-from plait.planner.analyze.clauses import Clause
 from plait.planner.analyze.express import is_of_aggregates
-from plait.planner.analyze.key_graph import Value, value_of
-from plait.planner.analyze.top import row_limit, sort_keys
+from plait.planner.analyze.key_graph import ColumnId, column_id
+from plait.planner.analyze.predicates import Predicate
+from plait.planner.analyze.top_n import row_limit, sort_keys
 from plait.planner.blocks import Block, Group, Input, Tree, Use, same, uses
 from plait.planner.pushdown.parts import Choice, Choose, Divider, Fetched, Part
 from plait.sql import functions, syntax
@@ -35,9 +35,9 @@ class Outputs:
         self._limit = None if is_rigid or block.has_windows() else row_limit(block, self._lowering)
         self._lowered: dict[int, tuple[Tree, Expr | None]] = {}
 
-    def complete(self, parts: list[Part], local: list[Clause], choose: Choose) -> None:
+    def complete(self, parts: list[Part], local: list[Predicate], choose: Choose) -> None:
         """Gives the parts their outputs. `local` are the block's conditions that no part settles."""
-        checked = [*self._other_uses, *(use for clause in local for use in clause.uses)]
+        checked = [*self._other_uses, *(use for predicate in local for use in predicate.uses)]
         results, may_split = self._result_uses, self._can_split
         rest = sorted(parts, key=lambda part: -_size(anchor(part)))
         for part in list(rest):
@@ -70,9 +70,9 @@ class Outputs:
     def _rewritten_results(self, replaced: dict[int, Tree]) -> Tree:
         return syntax.rebuild(self._block.results(), lambda node: replaced.get(id(node)))
 
-    def _refs(self, part: Part, used: Iterable[Use]) -> dict[Value, Ref]:
+    def _refs(self, part: Part, used: Iterable[Use]) -> dict[ColumnId, Ref]:
         inputs = {each: place for place, each in enumerate(part.inputs())}
-        values = {value_of(use): use for use in used if use.input in inputs}
+        values = {column_id(use): use for use in used if use.input in inputs}
         ordered = sorted(values.items(), key=lambda pair: (inputs[pair[1].input], pair[1].index))
         return {value: ref for value, use in ordered if (ref := self._lowering.ref(use.input, use.index))}
 
@@ -207,13 +207,13 @@ class Outputs:
             return query
         return self._with_top(part, query)
 
-    def _decides_rows(self, part: Part, local: list[Clause]) -> bool:
+    def _decides_rows(self, part: Part, local: list[Predicate]) -> bool:
         """Whether each row of the part gives the block at least one row."""
         block = self._block
         others = [member for member in block.group.members if member not in part.members]
         return (
             part.group is block.group
-            and not any(clause.condition in block.group.conditions for clause in local)
+            and not any(predicate.condition in block.group.conditions for predicate in local)
             and all(isinstance(member, Group) and member.kind == "LEFT" for member in others)
             and not (self._is_aggregated or block.has("DISTINCT"))
         )
@@ -243,7 +243,7 @@ def _size(input_: Input) -> float:
     return (input_.table.rows or 0) if input_.table else 0
 
 
-def _name(value: Value) -> str:
+def _name(value: ColumnId) -> str:
     assert isinstance(value.owner, Input)
     return Use(value.owner, value.index).name
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from plait.algebra.queries import Expr, Literal, Select, Subquery, walk
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze.analysis import Analysis
-from plait.planner.analyze.clauses import Clause
 from plait.planner.analyze.express import express_group, joined, relation_of
-from plait.planner.analyze.key_graph import Value
+from plait.planner.analyze.key_graph import ColumnId
+from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Group, Input, Query, Tree, nested
 from plait.planner.sources import Sources
 from plait.sources.dialect import Offer, Pushdown
@@ -39,9 +39,9 @@ class Part:
     source: str
     members: list[Input | Group]
     query: Select
-    settled: list[Clause] = field(default_factory=list)
-    """The clauses that its rows are known to meet."""
-    columns: dict[Value, str] = field(default_factory=dict)
+    enforced: list[Predicate] = field(default_factory=list)
+    """The predicates that its rows are known to meet."""
+    columns: dict[ColumnId, str] = field(default_factory=dict)
     """The names under which it gives the columns of its inputs."""
     replaced: dict[int, Tree] = field(default_factory=dict)
     """Where it aggregates, what stands for the block's aggregates and keys, by the identity of their nodes."""
@@ -57,7 +57,7 @@ class Divider:
 
     def __init__(self, analysis: Analysis, sources: Sources) -> None:
         self.analysis, self._sources = analysis, sources
-        self._pushed: dict[tuple[Clause, str], Pushdown] = {}
+        self._pushed: dict[tuple[Predicate, str], Pushdown] = {}
         self._runs: dict[tuple[str, tuple[Input | Group, ...]], bool] = {}
 
     def offer(self, source: str) -> Offer:
@@ -67,14 +67,14 @@ class Divider:
         """The parts of one block, as yet without outputs."""
         return list(self._divide(block, block.group, choose))
 
-    def push(self, clause: Clause, source: str) -> Pushdown:
-        if (clause, source) not in self._pushed:
-            offer, expr = self.offer(source), clause.expr
+    def push(self, predicate: Predicate, source: str) -> Pushdown:
+        if (predicate, source) not in self._pushed:
+            offer, expr = self.offer(source), predicate.expr
             if expr is None or not self.allows(source, expr):
-                self._pushed[clause, source] = Pushdown(None, recheck=True)
+                self._pushed[predicate, source] = Pushdown(None, recheck=True)
             else:
-                self._pushed[clause, source] = offer.dialect.push(expr)
-        return self._pushed[clause, source]
+                self._pushed[predicate, source] = offer.dialect.push(expr)
+        return self._pushed[predicate, source]
 
     def allows(self, source: str, expr: Expr) -> bool:
         """Whether the subqueries of an expression may run at this source."""
@@ -100,12 +100,15 @@ class Divider:
     def _distributes(self, members: list[Input | Group], query: Select) -> bool:
         """Whether fragmented tables are alike, which all the conditions on them together decide."""
         inputs = {member for member in members if isinstance(member, Input)}
-        clauses = self.analysis.clauses[self.analysis.group_of[next(iter(inputs))]]
-        where = (*query.where, *(part for clause in clauses if clause.inputs <= inputs for part in clause.parts))
+        predicates = self.analysis.predicates[self.analysis.group_of[next(iter(inputs))]]
+        where = (
+            *query.where,
+            *(part for predicate in predicates if predicate.inputs <= inputs for part in predicate.parts),
+        )
         return self.offer(FRAGMENTED).dialect.can_run(replace(query, where=where))
 
     def _divide(self, block: Block, group: Group, choose: Choose) -> Iterator[Part]:
-        clauses = [] if group.kind == "OPAQUE" else self.analysis.clauses[group]
+        predicates = [] if group.kind == "OPAQUE" else self.analysis.predicates[group]
         part_of: dict[Input, Part] = {}
         for input_ in group.own_inputs():
             if (relation := relation_of(input_, self.analysis.express)) is not None:
@@ -114,23 +117,27 @@ class Divider:
                 if input_.table is not None or self._can_run(source, [input_], query):
                     part_of[input_] = Part(block, group, source, [input_], query)
         may_join = not block.fixed and group.kind != "OPAQUE"
-        for clause in clauses if may_join else ():
-            self._join(clause, part_of, choose)
+        for predicate in predicates if may_join else ():
+            self._join(predicate, part_of, choose)
         for subgroup in group.subgroups():
             if not (may_join and self._join_side(subgroup, part_of, choose)):
                 yield from self._divide(block, subgroup, choose)
         # A subquery in FROM that is joined to nothing there has parts of its own.
         parts = [part for part in dict.fromkeys(part_of.values()) if len(part.members) > 1 or part.inputs()[0].table]
         for part in parts:
-            self._filter(part, clauses, choose)
+            self._filter(part, predicates, choose)
         yield from parts
 
-    def _join(self, clause: Clause, part_of: dict[Input, Part], choose: Choose) -> None:
-        if clause.subqueries or len(clause.inputs) < 2 or not clause.inputs <= part_of.keys():
+    def _join(self, predicate: Predicate, part_of: dict[Input, Part], choose: Choose) -> None:
+        if predicate.subqueries or len(predicate.inputs) < 2 or not predicate.inputs <= part_of.keys():
             return
-        parts = list(dict.fromkeys(part for input_, part in part_of.items() if input_ in clause.inputs))
+        parts = list(dict.fromkeys(part for input_, part in part_of.items() if input_ in predicate.inputs))
         first, *others = parts
-        if not others or any(each.source != first.source for each in others) or self.push(clause, first.source).recheck:
+        if (
+            not others
+            or any(each.source != first.source for each in others)
+            or self.push(predicate, first.source).recheck
+        ):
             return
         offer = self.offer(first.source)
         tables = sum(len(part.query.scans()) for part in parts)
@@ -140,7 +147,7 @@ class Divider:
             relations = tuple(relation for part in parts for relation in part.query.relations)
             if not self._can_run(FRAGMENTED, [each for part in parts for each in part.members], Select((), relations)):
                 return
-        if not choose(Choice("join", clause.inputs)):
+        if not choose(Choice("join", predicate.inputs)):
             return
         for other in others:
             first.members += other.members
@@ -149,12 +156,12 @@ class Divider:
 
     def _join_side(self, side: Group, part_of: dict[Input, Part], choose: Choose) -> bool:
         """Take in the right side of a LEFT, SEMI or ANTI join, all or nothing."""
-        clauses = [clause for group in side.groups() for clause in self.analysis.clauses[group]]
-        partners = {each for clause in clauses for each in clause.inputs} - set(side.inputs())
+        predicates = [predicate for group in side.groups() for predicate in self.analysis.predicates[group]]
+        partners = {each for predicate in predicates for each in predicate.inputs} - set(side.inputs())
         if not partners <= part_of.keys() or len(parts := {part_of[each] for each in partners}) != 1:
             return False
         part = parts.pop()
-        if (query := express_group(side, self.analysis.clauses, self.analysis.express)) is None:
+        if (query := express_group(side, self.analysis.predicates, self.analysis.express)) is None:
             return False
         query = joined(part.query, side.kind, query)
         if not self._can_run(part.source, [*part.members, side], query) or not choose(Choice("join", side)):
@@ -164,47 +171,49 @@ class Divider:
         part_of.update(dict.fromkeys(side.inputs(), part))
         return True
 
-    def _filter(self, part: Part, clauses: list[Clause], choose: Choose) -> None:
+    def _filter(self, part: Part, predicates: list[Predicate], choose: Choose) -> None:
         inputs, where = set(part.inputs()), list(part.query.where)
-        for clause in clauses:
-            if not clause.inputs <= inputs or (clause.subqueries and (part.block.fixed or not clause.inputs)):
+        for predicate in predicates:
+            if not predicate.inputs <= inputs or (predicate.subqueries and (part.block.fixed or not predicate.inputs)):
                 continue
-            if clause.expr == Literal("true", "BOOLEAN"):
-                part.settled.append(clause)
+            if predicate.expr == Literal("true", "BOOLEAN"):
+                part.enforced.append(predicate)
                 continue
-            pushed = self.push(clause, part.source)
-            if pushed.sent is None or (clause.subqueries and not self._takes(part, clause, pushed, choose)):
+            pushed = self.push(predicate, part.source)
+            if pushed.sent is None or (predicate.subqueries and not self._takes(part, predicate, pushed, choose)):
                 continue
             if pushed.sent not in where:
                 where.append(pushed.sent)
             if not pushed.recheck and not part.block.fixed:
-                part.settled.append(clause)
+                part.enforced.append(predicate)
         part.query = replace(part.query, where=tuple(where))
 
-    def _takes(self, part: Part, clause: Clause, pushed: Pushdown, choose: Choose) -> bool:
-        """Whether a part gets a clause with subqueries."""
+    def _takes(self, part: Part, predicate: Predicate, pushed: Pushdown, choose: Choose) -> bool:
+        """Whether a part gets a predicate with subqueries."""
         if pushed.recheck or pushed.sent is None:
             return False
         query = replace(part.query, where=(*part.query.where, pushed.sent))
         is_possible = part.source != FRAGMENTED or self._distributes(part.members, query)
-        return is_possible and choose(Choice("subquery", clause))
+        return is_possible and choose(Choice("subquery", predicate))
 
 
-def local_clauses(block: Block, parts: list[Part], analysis: Analysis) -> list[Clause]:
+def local_predicates(block: Block, parts: list[Part], analysis: Analysis) -> list[Predicate]:
     """The conditions of a block that remain to be checked here."""
     taken = {
         group for part in parts for member in part.members if isinstance(member, Group) for group in member.groups()
     }
-    settled = set() if block.fixed else {clause for part in parts for clause in part.settled}
-    clauses = (clause for group in block.group.groups() if group not in taken for clause in analysis.clauses[group])
-    return [clause for clause in clauses if clause.condition is not None and clause not in settled]
+    enforced = set() if block.fixed else {predicate for part in parts for predicate in part.enforced}
+    predicates = (
+        predicate for group in block.group.groups() if group not in taken for predicate in analysis.predicates[group]
+    )
+    return [predicate for predicate in predicates if predicate.condition is not None and predicate not in enforced]
 
 
-def local_queries(block: Block, parts: list[Part], local: list[Clause]) -> list[Query]:
+def local_queries(block: Block, parts: list[Part], local: list[Predicate]) -> list[Query]:
     """The queries directly in a block that no part has taken in."""
     taken = {each for part in parts for each in part.inputs()}
     nodes = [each.node for each in block.group.inputs() if each not in taken]
     return [
         *nested([block.node["cte_map"], nodes, block.results()]),
-        *(q for clause in local for q in clause.subqueries),
+        *(q for predicate in local for q in predicate.subqueries),
     ]

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from plait.planner.analyze.clauses import Clause
+from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Query, nested
 from plait.planner.pushdown.outputs import Outputs
-from plait.planner.pushdown.parts import Choice, Choose, Divider, Part, local_clauses, local_queries
+from plait.planner.pushdown.parts import Choice, Choose, Divider, Part, local_predicates, local_queries
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Division:
     """One block's parts and what they leave."""
 
     parts: list[Part]
-    clauses: list[Clause]
+    predicates: list[Predicate]
     queries: list[Query]
     choices: dict[Choice, bool]
     """Those that were met on the way, and how they were made."""
@@ -68,10 +68,10 @@ class Placer:
             return choices.setdefault(choice, choose(choice))
 
         parts = self.divider.divide(block, noted)
-        clauses = local_clauses(block, parts, self.divider.analysis)
+        predicates = local_predicates(block, parts, self.divider.analysis)
         if parts:
             if block not in self._outputs:
                 self._outputs[block] = Outputs(block, self.divider)
-            self._outputs[block].complete(parts, clauses, noted)
-        known.append(Division(parts, clauses, local_queries(block, parts, clauses), choices))
+            self._outputs[block].complete(parts, predicates, noted)
+        known.append(Division(parts, predicates, local_queries(block, parts, predicates), choices))
         return known[-1]

@@ -5,7 +5,7 @@ from plait.algebra.tables import distinct_names
 from plait.planner.analyze import aggregation
 from plait.planner.analyze.constants import Constants, is_constant
 from plait.planner.analyze.lowering import Lowering
-from plait.planner.analyze.top import row_limit
+from plait.planner.analyze.top_n import row_limit
 from plait.planner.blocks import (
     Block,
     Input,

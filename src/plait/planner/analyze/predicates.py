@@ -10,12 +10,12 @@ from plait.sql import syntax
 
 
 @dataclass(eq=False)
-class Clause:
+class Predicate:
     expr: Expr | None
     """None where the algebra cannot say it."""
     uses: list[Use]
     condition: Condition | None = None
-    """None for a clause that only follows from others: it may be sent, but nothing depends on it."""
+    """None for a predicate that only follows from others: it may be sent, but nothing depends on it."""
     subqueries: tuple[Query, ...] = ()
 
     def __post_init__(self) -> None:
@@ -32,22 +32,22 @@ class Clause:
         return [] if self.expr is None or self.subqueries else conjuncts(self.expr)
 
 
-def clauses_of(group: Group, lowering: Lowering) -> list[Clause]:
-    """A clause with a subquery is not lowered yet, since that needs the clauses of the subquery."""
-    clauses = []
+def predicates_of(group: Group, lowering: Lowering) -> list[Predicate]:
+    """A predicate with a subquery is not lowered yet, since that needs the predicates of the subquery."""
+    predicates = []
     for condition in group.conditions:
         subqueries = tuple(nested(condition.tree))
         expr = None if subqueries else lowering.condition(condition.tree)
-        clauses.append(Clause(expr, free_uses(condition.tree), condition, subqueries))
+        predicates.append(Predicate(expr, free_uses(condition.tree), condition, subqueries))
         weaker = expr or _weakened(condition.tree, lowering)
         for part in conjuncts(weaker) if weaker else ():
             consequences = _consequences(part) if expr else [part, *_consequences(part)]
-            clauses += [implied(each, lowering) for each in dict.fromkeys(consequences)]
-    return clauses
+            predicates += [implied(each, lowering) for each in dict.fromkeys(consequences)]
+    return predicates
 
 
-def implied(expr: Expr, lowering: Lowering) -> Clause:
-    return Clause(expr, [lowering.origin(ref) for ref in free_refs(expr)])
+def implied(expr: Expr, lowering: Lowering) -> Predicate:
+    return Predicate(expr, [lowering.origin(ref) for ref in free_refs(expr)])
 
 
 def _weakened(tree: Tree, lowering: Lowering) -> Expr | None:

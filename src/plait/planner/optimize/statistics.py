@@ -25,14 +25,14 @@ from plait.algebra.queries import (
 from plait.algebra.tables import Table
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze import aggregation
-from plait.planner.analyze.key_graph import Origin, Value
+from plait.planner.analyze.key_graph import ColumnId, Reducer
 from plait.planner.blocks import Input, uses
 from plait.planner.pushdown.parts import Divider
 from plait.planner.sources import Sources
 from plait.sql import syntax
 
 _GUESSES = {"=": 0.05, "not_distinct": 0.05, "is_null": 0.05, "like": 0.1, "<>": 0.95}
-GUESSED_SHARE = 1 / 3
+GUESSED_SELECTIVITY = 1 / 3
 _SEARCHABLE = frozenset({"=", "in", "<", "<=", ">", ">="})
 _ALIAS = "t"
 _INDEX_DOUBT, _KEY_DOUBT = 30, 1000
@@ -41,7 +41,7 @@ primary key, whose rows it may expect to lie side by side."""
 
 
 @dataclass(frozen=True)
-class Profile:
+class TableStats:
     table: Table
     rows: float
     kept: float
@@ -78,7 +78,7 @@ class Profile:
             average = skewed = self.rows
             for column in itertools.takewhile(sought.__contains__, index):
                 even, common = 1 / self.distinct.get(column, self.rows), self.commonest.get(column, 0)
-                seeking = common if (share := sought[column]) is None else share
+                seeking = common if (selectivity := sought[column]) is None else selectivity
                 average, skewed = average * even, skewed * min(even + common * seeking, 1)
             reaches[index] = max(average, 1), max(skewed, 1)
         best = min(reaches.values())[0]
@@ -90,14 +90,16 @@ class Profile:
         return max(plausible, key=lambda each: each[1])
 
 
-def profiles(divider: Divider, sources: Sources | None) -> dict[str, Profile]:
+def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableStats]:
     """By the names of the inputs. Without `sources`, nothing is asked."""
     analysis = divider.analysis
     wanted: dict[Input, set[int]] = defaultdict(set)
     fields: dict[str, list[Expr]] = defaultdict(list)
     for block in analysis.blocks:
-        joins = [clause for group in block.group.groups() for clause in analysis.clauses[group]]
-        columns = [use for clause in joins if len(clause.inputs) > 1 or clause.subqueries for use in clause.uses]
+        joins = [predicate for group in block.group.groups() for predicate in analysis.predicates[group]]
+        columns = [
+            use for predicate in joins if len(predicate.inputs) > 1 or predicate.subqueries for use in predicate.uses
+        ]
         if block is not analysis.root or aggregation.only_aggregates(block):
             columns += uses(block.keys if block.is_aggregated() else [item.tree for item in block.items])
             columns += uses([node for node in syntax.walk(block.aggregates()) if syntax.function_name(node) == "*"])
@@ -107,8 +109,8 @@ def profiles(divider: Divider, sources: Sources | None) -> dict[str, Profile]:
         for use in columns:
             wanted[use.input].add(use.index)
     looked_up = _looked_up(divider)
-    drafts = {
-        input_.name: _Draft(
+    probes = {
+        input_.name: _TableProbes(
             input_.table,
             _conditions(input_, divider),
             [*(Ref(_ALIAS, input_.table.columns[i]) for i in wanted[input_]), *fields[input_.name]],
@@ -117,11 +119,11 @@ def profiles(divider: Divider, sources: Sources | None) -> dict[str, Profile]:
         for input_ in analysis.group_of
         if input_.table is not None
     }
-    questions = list(dict.fromkeys(question for draft in drafts.values() for question in draft.questions()))
+    questions = list(dict.fromkeys(question for probe in probes.values() for question in probe.questions()))
     answers = sources.rows(questions) if sources else {}
-    found = {name: draft.profile(answers, divider) for name, draft in drafts.items()}
-    for value in analysis.graph.confined():
-        _align(value, analysis.graph.origins(value), found)
+    found = {name: probe.stats(answers, divider) for name, probe in probes.items()}
+    for value in analysis.graph.reducible():
+        _align(value, analysis.graph.reducers(value), found)
     return found
 
 
@@ -132,15 +134,15 @@ def _looked_up(divider: Divider) -> dict[Input, set[int]]:
     """
     found: dict[Input, set[int]] = defaultdict(set)
     analysis = divider.analysis
-    for group, clauses in analysis.clauses.items():
-        joins = [clause for clause in clauses if len(clause.inputs) > 1 and not clause.subqueries]
-        ties = Counter(clause.inputs for clause in joins)
-        for clause in joins:
-            sources = {each.table.name.source for each in clause.inputs if each.table is not None}
-            is_subquery = group.kind in ("SEMI", "ANTI") or len({each.block for each in clause.inputs}) > 1
-            if len(sources) > 1 or FRAGMENTED in sources or not (is_subquery or ties[clause.inputs] > 1):
+    for group, predicates in analysis.predicates.items():
+        joins = [predicate for predicate in predicates if len(predicate.inputs) > 1 and not predicate.subqueries]
+        ties = Counter(predicate.inputs for predicate in joins)
+        for predicate in joins:
+            sources = {each.table.name.source for each in predicate.inputs if each.table is not None}
+            is_subquery = group.kind in ("SEMI", "ANTI") or len({each.block for each in predicate.inputs}) > 1
+            if len(sources) > 1 or FRAGMENTED in sources or not (is_subquery or ties[predicate.inputs] > 1):
                 continue
-            for use in clause.uses if isinstance(clause.expr, Call) and clause.expr.op == "=" else ():
+            for use in predicate.uses if isinstance(predicate.expr, Call) and predicate.expr.op == "=" else ():
                 if (table := use.input.table) and divider.offer(table.name.source).dialect.max_tables > 1:
                     name = table.columns[use.index].name
                     if (name,) != table.primary_key and any(name in index for index in table.indexes):
@@ -148,32 +150,32 @@ def _looked_up(divider: Divider) -> dict[Input, set[int]]:
     return found
 
 
-def _align(value: Value, origins: list[Origin], found: Mapping[str, Profile]) -> None:
+def _align(value: ColumnId, origins: list[Reducer], found: Mapping[str, TableStats]) -> None:
     """Distinct values are counted on samples, and may be far off. Near the size of a key that they match, that is
     the better figure."""
     if not isinstance(value.owner, Input) or value.owner.table is None:
         return
     distinct, column = found[value.owner.name].distinct, value.owner.table.columns[value.index].name
     for origin in origins if column in distinct and (column,) != value.owner.table.primary_key else ():
-        if isinstance(origin, Value) and isinstance(origin.owner, Input) and (table := origin.owner.table):
+        if isinstance(origin, ColumnId) and isinstance(origin.owner, Input) and (table := origin.owner.table):
             rows = found[origin.owner.name].rows
             if (table.columns[origin.index].name,) == table.primary_key and rows / 5 < distinct[column] < rows * 3:
                 distinct[column] = min(rows, found[value.owner.name].rows)
 
 
-def guessed_share(condition: Expr) -> float:
+def guessed_selectivity(condition: Expr) -> float:
     """The share of rows that meet a condition, where no statistics tell."""
     match condition:
         case Call("and", args):
-            return math.prod(map(guessed_share, args))
+            return math.prod(map(guessed_selectivity, args))
         case Call("or", args):
-            return 1 - math.prod(1 - guessed_share(arg) for arg in args)
+            return 1 - math.prod(1 - guessed_selectivity(arg) for arg in args)
         case Call("not", (arg,)):
-            return 1 - guessed_share(arg)
+            return 1 - guessed_selectivity(arg)
         case Call("in", args):
             return min(0.5, _GUESSES["="] * (len(args) - 1))
         case Call(op):
-            return _GUESSES.get(op, GUESSED_SHARE)
+            return _GUESSES.get(op, GUESSED_SELECTIVITY)
         case Literal(text):
             return float(text == "true")
     return 0.5
@@ -182,8 +184,8 @@ def guessed_share(condition: Expr) -> float:
 def _conditions(input_: Input, divider: Divider) -> list[Expr]:
     assert input_.table is not None
     group = divider.analysis.group_of[input_]
-    own = [each for each in divider.analysis.clauses[group] if each.inputs == {input_} and not each.subqueries]
-    sent = [divider.push(clause, input_.table.name.source).sent for clause in own if group.kind != "OPAQUE"]
+    own = [each for each in divider.analysis.predicates[group] if each.inputs == {input_} and not each.subqueries]
+    sent = [divider.push(predicate, input_.table.name.source).sent for predicate in own if group.kind != "OPAQUE"]
     parts = [part for each in sent if each is not None for part in conjuncts(each)]
     return list(dict.fromkeys(map(_renamed, parts)))
 
@@ -192,7 +194,7 @@ def _renamed(expr: Expr) -> Expr:
     return substitute(expr, lambda each: Ref(_ALIAS, each.column) if isinstance(each, Ref) else None)
 
 
-class _Draft:
+class _TableProbes:
     """The questions about one table, and the profile that their answers give."""
 
     def __init__(self, table: Table, conditions: list[Expr], counted: list[Expr], looked_up: list[Ref]) -> None:
@@ -230,12 +232,12 @@ class _Draft:
         filtered = [self._filtered] if self._filtered else []
         return [*size, *filtered, *self._searches, *self._groupings.values(), *self._skews.values()]
 
-    def profile(self, answers: Mapping[Select, float], divider: Divider) -> Profile:
+    def stats(self, answers: Mapping[Select, float], divider: Divider) -> TableStats:
         table = self._table
         rows = max(answers.get(self._whole, ASSUMED_ROWS) if table.rows is None else table.rows, 1)
 
         def rows_of(query: Select) -> float:
-            guess = rows * math.prod(map(guessed_share, query.where))
+            guess = rows * math.prod(map(guessed_selectivity, query.where))
             return min(max(answers.get(query, guess), 1), rows)
 
         found = self._by_key or min(map(rows_of, self._searches), default=None)
@@ -246,7 +248,7 @@ class _Draft:
         tested = len({ref for condition in self._conditions for ref in free_refs(condition)})
         detour = divider.offer(table.name.source).dialect.detour
         commonest = {name: min(answers[each] / rows, 1) for name, each in self._skews.items() if each in answers}
-        return Profile(table, rows, kept, found, tested, distinct, self._listed, detour, commonest)
+        return TableStats(table, rows, kept, found, tested, distinct, self._listed, detour, commonest)
 
     def _where(self, conditions: Iterable[Expr]) -> Select:
         return Select((), self._whole.relations, tuple(conditions))
