@@ -31,9 +31,8 @@ from plait.sql.limits import check_length
 
 if TYPE_CHECKING:
     # What only a command or a tool needs is imported by its method, as every process pays for this module's imports.
-    from plait.catalog.costs import calibration
     from plait.driver.engine import Engine
-    from plait.tools import inspection, reflection
+    from plait.tools import calibration, inspection, reflection
     from plait.tools.annotating.conflicts import Comparison
     from plait.tools.annotating.review import Remark
 
@@ -184,7 +183,7 @@ class Connection:
         return self._call(functools.partial(annotating.check, self._pipeline, vocabulary))
 
     def _calibrate(self, names: list[str], synthetic: bool) -> list[calibration.Outcome]:
-        from plait.catalog.costs import calibration
+        from plait.tools import calibration
 
         catalog = self._pipeline.catalog
         return self._call(lambda cancellation, _: calibration.calibrate(catalog, names, synthetic, cancellation))

@@ -1,1 +1,1 @@
-"""What work costs in each source: declared, learned from fetches, or measured by `plait calibrate`."""
+"""What work costs in each source: declared, learned from fetches, or saved by `plait calibrate`."""

@@ -8,11 +8,12 @@ from plait import errors
 from plait.algebra.tables import Table
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
-from plait.catalog.costs import cost_file, samples
-from plait.catalog.costs.samples import Sampler, Subject
+from plait.catalog.costs import cost_file
 from plait.catalog.source import Source
 from plait.sources import synthetic
 from plait.sources.session import Session
+from plait.tools import calibration_samples as samples
+from plait.tools.calibration_samples import Sampler, Subject
 
 MOST_ROWS = 2_000_000
 """No sample reads more of a table."""
