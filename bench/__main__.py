@@ -9,13 +9,12 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bench import cluster, concepts, databases, lookup, mongodb, options, report, rounds, targets, wire
-from bench.cases import LOOKUP, WORKLOADS
+from bench import cluster, concepts, databases, mongodb, options, report, rounds, targets, wire
+from bench.cases import WORKLOADS
 from bench.comparison import Row
 from bench.databases import Databases
 from bench.engines import ENGINES
 from bench.figures import Figure
-from bench.lookup import Lookup
 from bench.measure import Bench
 from bench.variants import VARIANTS
 from testbed.cache import CACHE
@@ -64,41 +63,34 @@ def _benchmark(chosen: Namespace, servers: Databases, folder: Path) -> int:
     method = report.method(chosen, servers.versions())
     print(method, flush=True)
     shown: list[Figure] = []
-    lookups: list[Lookup] = []
     verdicts: list[str] = []
     for layout in chosen.layout:
-        by_link, looked_up = _measure_layout(chosen, servers, layout, began, folder / "peers.json")
+        by_link = _measure_layout(chosen, servers, layout, began, folder / "peers.json")
         shown += [figure for rows in by_link.values() for row in rows.values() for figure in row.values()]
-        lookups += looked_up.values()
         # The targets hold for one workload, at one scale, with the default settings.
         if (chosen.workload, chosen.scale, chosen.set) == ("tpch", 1, []) and "plait" in chosen.engines:
-            verdicts += targets.lines(layout, by_link, looked_up.get("loopback"))
-    faults = [f"The look-up in {each.layout}, {each.link}, failed: see above." for each in lookups if each.fault]
-    print(*verdicts, "", *report.notes(shown, began, faults), sep="\n")
+            verdicts += targets.lines(layout, by_link)
+    print(*verdicts, "", *report.notes(shown, began), sep="\n")
     if chosen.json:
         record = {"began": began, "scale": chosen.scale, "settings": dict(chosen.set), "method": method}
-        chosen.json.write_text(json.dumps(record | {"figures": shown, "lookups": lookups}, indent=1, default=asdict))
+        chosen.json.write_text(json.dumps(record | {"figures": shown}, indent=1, default=asdict))
     fresh = [figure for figure in shown if figure.measured_at == began]
-    return int(any(map(_fails_the_run, fresh)) or any(each.fault for each in lookups))
+    return int(any(map(_fails_the_run, fresh)))
 
 
 def _measure_layout(
     chosen: Namespace, servers: Databases, layout: str, began: str, peers_file: Path
-) -> tuple[dict[str, dict[str, Row]], dict[str, Lookup]]:
-    """The rows and the look-up, each by link."""
-    cases = [case for case in chosen.queries if case != LOOKUP]
-    by_link, looked_up = {}, {}
+) -> dict[str, dict[str, Row]]:
+    """The rows, by link."""
+    by_link = {}
     servers.warm(layout)
     for link in chosen.link:
         with reference(servers.data) as answers, wire.connect(servers, layout, link) as way:
             bench = Bench(layout, link, way, answers, dict(chosen.set), chosen.timeout, began, not chosen.no_warm_peers)
-            by_link[link] = rounds.of_engines(bench, chosen.engines, cases, peers_file)
-            if LOOKUP in chosen.queries and "plait" in chosen.engines:
-                looked_up[link] = lookup.measure(bench, servers.data)
-                print(looked_up[link], flush=True)
+            by_link[link] = rounds.of_engines(bench, chosen.engines, chosen.queries, peers_file)
             if chosen.variants:
                 rounds.add_variants(bench, chosen.variants, by_link[link])
-    return by_link, looked_up
+    return by_link
 
 
 def _fails_the_run(figure: Figure) -> bool:

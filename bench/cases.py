@@ -35,8 +35,6 @@ class Workload:
 
 CASES = {name: Case(name, query) for name, query in (tpch.QUERIES | star.QUERIES).items()}
 CASES["large-500MB"] = Case("large-500MB", tpch.QUERIES["large"], memory_limit="500MB")
-LOOKUP = "lookup"
-"""Chosen like a case, but measured against the plain driver."""
 
 WORKLOADS = {
     "tpch": Workload("TPC-H", tpch.generate, tpch.LAYOUTS, (*tpch.QUERIES, "large-500MB")),

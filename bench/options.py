@@ -2,12 +2,12 @@
 
 import argparse
 import json
-from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 from bench import cluster, mongodb
-from bench.cases import LOOKUP, WORKLOADS
+from bench.argument_types import positive, some_of
+from bench.cases import WORKLOADS
 from bench.engines import ENGINES
 from bench.variants import VARIANTS
 from bench.wire import LINKS
@@ -24,9 +24,9 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add = parser.add_argument
     layouts = "; ".join(f"{','.join(workload.layouts)} for {name}" for name, workload in WORKLOADS.items())
     add("--workload", choices=WORKLOADS, default="tpch", help="TPC-H (default) or a star schema")
-    add("--scale", type=_positive, default=1.0, help="scale factor (default: 1)")
+    add("--scale", type=positive, default=1.0, help="scale factor (default: 1)")
     add("--layout", default="all", help=f"{layouts} (default: both)")
-    add("--queries", default="all", help=f"such as 1,q09,small,large,large-500MB,{LOOKUP} (default: all)")
+    add("--queries", default="all", help="such as 1,q09,small,large,large-500MB (default: all)")
     add(
         "--engines",
         type=some_of(ENGINES),
@@ -46,7 +46,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         default=["loopback"],
         help="loopback (default), slow (100 Mbit/s with a 10 ms round trip), or all, which every target needs",
     )
-    add("--timeout", type=_positive, default=600.0, metavar="SECONDS", help="for one run of one query (default: 600)")
+    add("--timeout", type=positive, default=600.0, metavar="SECONDS", help="for one run of one query (default: 600)")
     add("--no-warm-peers", action="store_true", help="skip the peers' warm runs, which take minutes on the slow link")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
     only = parser.add_mutually_exclusive_group().add_argument
@@ -76,7 +76,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     if options.concepts:
         options.workload, options.layout = "tpch", "paper"
     workload = WORKLOADS[options.workload]
-    layouts_and_cases = workload.layouts, (*workload.cases, LOOKUP)
+    layouts_and_cases = workload.layouts, workload.cases
     numbered = [f"q{number:02}" for number in range(1, 23)]
     if options.mongodb:
         options.workload, layouts_and_cases = "tpch", ([mongodb.LAYOUT], (*numbered, mongodb.SCAN))
@@ -92,29 +92,6 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     if options.json and not options.json.parent.is_dir():
         parser.error(f"the folder {options.json.parent} does not exist")
     return options
-
-
-def some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
-    def convert(text: str) -> list[str]:
-        if text == "all":
-            return list(choices)
-        words = [word.strip() for word in text.split(",")]
-        names = [f"q{int(word.lstrip('q')):02}" if word.lstrip("q").isdigit() else word for word in words]
-        for word, name in zip(words, names, strict=True):
-            if name not in choices:
-                raise argparse.ArgumentTypeError(f"{word!r} is not one of {', '.join(choices)}")
-        return list(dict.fromkeys(names))
-
-    return convert
-
-
-def _positive(text: str) -> float:
-    try:
-        if 0 < float(text) < float("inf"):
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
 
 
 def _counts(text: str) -> list[int]:

@@ -109,7 +109,7 @@ def _cells(figures: Sequence[Figure | None]) -> str:
     )
 
 
-def notes(figures: Sequence[Figure], began: str, other_faults: Sequence[str] = ()) -> Iterator[str]:
+def notes(figures: Sequence[Figure], began: str) -> Iterator[str]:
     for engine in ENGINES:
         own = [figure for figure in figures if figure.engine == engine]
         if versions := sorted({figure.version for figure in own} - {""}):
@@ -124,6 +124,5 @@ def notes(figures: Sequence[Figure], began: str, other_faults: Sequence[str] = (
             detail = "as above" if fault in shown else fault
             yield f"{figure.verdict} {figure.engine}, {figure.layout}, {figure.link}, {figure.case}: {detail}"
             shown.add(fault)
-    yield from other_faults
-    if figures and not (shown or other_faults):
+    if figures and not shown:
         yield "Every answer is right."

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import psutil
 
 from bench import databases, wire
+from bench.argument_types import some_of
 from bench.cases import CASES, WORKLOADS
 from bench.comparison import FIRST
 from bench.engines import ENGINES
 from bench.measure import Bench
-from bench.options import some_of
 from testbed.cache import CACHE
 from testbed.workloads.answers import reference
 

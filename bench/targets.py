@@ -7,7 +7,6 @@ from statistics import geometric_mean
 from bench import comparison
 from bench.cases import CASES, WORKLOADS
 from bench.comparison import FIRST, Row
-from bench.lookup import Lookup
 
 _PEER = "duckdb"
 _TPCH = [case for case in WORKLOADS["tpch"].cases if CASES[case].is_in_mean]
@@ -50,18 +49,10 @@ _TARGETS = (
 )
 
 
-def lines(layout: str, by_link: dict[str, dict[str, Row]], lookup: Lookup | None) -> Iterator[str]:
-    """`lookup` is the one on loopback."""
+def lines(layout: str, by_link: dict[str, dict[str, Row]]) -> Iterator[str]:
     yield "\n" + _line(f"Targets for {layout}, first runs", "wanted", "measured", "")
     for target in _TARGETS:
         yield _line(target.name, target.wanted, *_judge(target, by_link.get(target.link, {})))
-    name, wanted = "Warm look-up: milliseconds over psycopg", "at most 5"
-    if lookup is None:
-        yield _line(name, wanted, "", "not measured")
-    elif lookup.fault:
-        yield _line(name, wanted, "", "NOT MET: no right answer")
-    else:
-        yield _line(name, wanted, f"{lookup.overhead:.2f}", _verdict(lookup.overhead <= 5))
 
 
 def _judge(target: _Target, every_row: dict[str, Row]) -> tuple[str, str]:

@@ -4,7 +4,6 @@ import pytest
 
 from bench import options, report, targets, variants
 from bench.figures import Figure, Run
-from bench.lookup import Lookup
 
 
 def row(case: str, ours: float, theirs: float, other: str = "duckdb") -> report.Row:
@@ -57,8 +56,8 @@ def test_a_variant_that_fails_has_no_total_and_a_mean_of_the_rest() -> None:
     assert {"total (2), first s 2.000 FAILED", "queries compared 1", "slower, geometric mean 4.00x"} <= set(lines)
 
 
-def verdict(target: str, rows: dict[str, report.Row], lookup: Lookup | None = None) -> str:
-    [line] = [line for line in targets.lines("paper", {"loopback": rows}, lookup) if line.startswith(target)]
+def verdict(target: str, rows: dict[str, report.Row]) -> str:
+    [line] = [line for line in targets.lines("paper", {"loopback": rows}) if line.startswith(target)]
     return " ".join(line.split())
 
 
@@ -88,8 +87,3 @@ def test_the_rows_from_part_must_be_known_and_few(fetched: dict[str, int], endin
     small = row("small", 1, 30)
     small["plait"] = replace(small["plait"], runs=[Run(1, 1, 1, 1, [], fetched)] * 2)
     assert verdict("Small query: rows", {"small": small}).endswith(ending)
-
-
-def test_the_slower_way_of_looking_up_decides() -> None:
-    lookup = Lookup("paper", "loopback", "customer", {"psycopg": 0.5, "parameter": 1, "literal": 6})
-    assert verdict("Warm look-up", {}, lookup).endswith("5.50 NOT MET")
