@@ -13,8 +13,8 @@ from plait.algebra.tables import Table
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
 from plait.sources.mongodb import arrays, guards, pipelines, searches, shapes, widening
+from plait.sources.mongodb.connection import TimedOut
 from plait.sources.mongodb.expressions import Json
-from plait.sources.mongodb.link import TimedOut
 from plait.sources.mongodb.pipelines import Pipeline
 from plait.sources.mongodb.raw import Values
 from plait.sources.mongodb.runner import Runner

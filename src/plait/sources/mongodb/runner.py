@@ -7,8 +7,8 @@ from typing import Any
 from plait.algebra.tables import Table
 from plait.sources.config import SourceConfig
 from plait.sources.mongodb import raw, shapes
+from plait.sources.mongodb.connection import Explain, MongoConnection
 from plait.sources.mongodb.expressions import Json
-from plait.sources.mongodb.link import Explain, Link
 from plait.sources.mongodb.schema import layout_of
 from plait.sources.mongodb.snapshots import Snapshots
 from plait.sources.session import BATCH_BYTES
@@ -20,14 +20,14 @@ _BYTES_PER_VALUE = 8
 
 
 class Runner:
-    def __init__(self, config: SourceConfig, link: Link, snapshots: Snapshots, table: Table) -> None:
-        self._config, self._link, self._snapshots, self._table = config, link, snapshots, table
-        self._collection = link.client[table.name.schema][table.name.name]
+    def __init__(self, config: SourceConfig, connection: MongoConnection, snapshots: Snapshots, table: Table) -> None:
+        self._config, self._connection, self._snapshots, self._table = config, connection, snapshots, table
+        self._collection = connection.client[table.name.schema][table.name.name]
 
     def only(self, stages: list[Json]) -> Any:
         """The one document that the stages give, decoded, or None. It takes one round trip, and uses no snapshot."""
         options = self._options(None)
-        return self._link.ask(lambda session: next(self._collection.aggregate(stages, session, **options), None))
+        return self._connection.ask(lambda session: next(self._collection.aggregate(stages, session, **options), None))
 
     def documents(
         self,
@@ -57,24 +57,24 @@ class Runner:
         self, stages: list[Json], options: dict[str, Any], explain: Explain | None
     ) -> Generator[raw.Values, None, None]:
         """The server works on the next batch while this one is decoded."""
-        link = self._link
+        connection = self._connection
         if shapes.is_fenced(self._table):
             # The server moves no filter ahead of a limit.
             stages = [{"$limit": 2**62}, *stages]
         shared = self._snapshots.session_for(self._table)
-        session = shared or link.new_session()
-        opening = link.start(lambda: self._snapshots.open(self._collection, stages, session, **options), session)
-        cursor = link.wait(opening, explain=explain)
+        session = shared or connection.new_session()
+        opening = connection.start(lambda: self._snapshots.open(self._collection, stages, session, **options), session)
+        cursor = connection.wait(opening, explain=explain)
         batch = cursor.first
         try:
             while cursor.has_more:
-                coming = link.start(cursor.more, session)
+                coming = connection.start(cursor.more, session)
                 yield batch
-                batch = link.wait(coming, explain=explain)
+                batch = connection.wait(coming, explain=explain)
             yield batch
         finally:
-            link.stop_statements()
-            if link.is_usable():
+            connection.stop_statements()
+            if connection.is_usable():
                 cursor.close()
                 if shared is None:
                     session.end_session()

@@ -15,7 +15,7 @@ from plait.algebra.tables import Column, Listing, Table, TableName, fold
 from plait.sources.config import SourceConfig
 from plait.sources.mongodb import inference, raw
 from plait.sources.mongodb.raw import Tag
-from plait.sources.mongodb.shapes import UNKNOWN, Member, Stored
+from plait.sources.mongodb.shapes import UNKNOWN, Member, MongoType
 
 SAMPLED = 1000
 """So many documents are taken from a large collection's beginning, from its end, and at random."""
@@ -90,7 +90,7 @@ def table(
 
 
 def column(table: TableName, member: Member, layout: Layout) -> Column:
-    storage = Stored(table, member.key, "", layout.collation, shape=member.shape)
+    storage = MongoType(table, member.key, "", layout.collation, shape=member.shape)
     return Column(member.name, printed(member.shape.type), not member.shape.is_required, storage)
 
 

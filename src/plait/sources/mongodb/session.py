@@ -12,8 +12,8 @@ from plait.algebra.tables import Listing, Table, TableName
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
 from plait.sources.mongodb import estimates, reading, schema
+from plait.sources.mongodb.connection import MongoConnection
 from plait.sources.mongodb.dialect import MongoDialect
-from plait.sources.mongodb.link import Link
 from plait.sources.mongodb.runner import Runner
 from plait.sources.mongodb.snapshots import Snapshots
 from plait.sources.session import Warn, Workspace
@@ -27,16 +27,18 @@ class MongoSession:
     dialect = MongoDialect()
 
     def __init__(self, config: SourceConfig) -> None:
-        self._config, self._link = config, Link(config)
-        self._client = self._link.client
-        self._snapshots = Snapshots(self._link)
+        self._config, self._connection = config, MongoConnection(config)
+        self._client = self._connection.client
+        self._snapshots = Snapshots(self._connection)
 
     def list_tables(self) -> Listing:
-        return self._link.ask(lambda session: schema.listing(self._client, session, self._config), brief=True)
+        return self._connection.ask(lambda session: schema.listing(self._client, session, self._config), brief=True)
 
     def describe(self, names: Sequence[TableName]) -> list[Table]:
-        describe = functools.partial(schema.table, self._client, config=self._config, is_sharded=self._link.is_sharded)
-        tables = (self._link.ask(functools.partial(describe, name=name)) for name in names)
+        describe = functools.partial(
+            schema.table, self._client, config=self._config, is_sharded=self._connection.is_sharded
+        )
+        tables = (self._connection.ask(functools.partial(describe, name=name)) for name in names)
         return [table for table in tables if table is not None]
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
@@ -51,7 +53,7 @@ class MongoSession:
         return [found.get(query) for query in queries]
 
     def ping(self) -> None:
-        self._link.ask(lambda session: self._link.greet(), brief=True)
+        self._connection.ask(lambda session: self._connection.greet(), brief=True)
 
     def begin(self, snapshot: str | None = None) -> None:
         self._snapshots.begin()
@@ -69,7 +71,7 @@ class MongoSession:
                 is_empty = False
                 yield batch
         # The server takes a collection that is gone for an empty one.
-        if is_empty and not self._link.ask(lambda session: schema.exists(self._client, session, table.name)):
+        if is_empty and not self._connection.ask(lambda session: schema.exists(self._client, session, table.name)):
             raise self._config.changed(f"{table.name.name} no longer exists")
         if is_empty and query.group == () and query.limit != 0:
             yield _aggregates_of_nothing(query)
@@ -83,16 +85,16 @@ class MongoSession:
         self._snapshots.end()
 
     def cancel(self) -> None:
-        self._link.cancel()
+        self._connection.cancel()
 
     def is_usable(self) -> bool:
-        return self._link.is_usable()
+        return self._connection.is_usable()
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
 
     def _runner(self, table: Table) -> Runner:
-        return Runner(self._config, self._link, self._snapshots, table)
+        return Runner(self._config, self._connection, self._snapshots, table)
 
 
 def _aggregates_of_nothing(query: Select) -> pa.RecordBatch:

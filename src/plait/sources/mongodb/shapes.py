@@ -55,7 +55,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Stored(Storage):
+class MongoType(Storage):
     """`name` is the key in the documents. A `collation` is one that a query cannot set aside."""
 
     shape: Shape = field(default=TEXT, hash=False)
@@ -92,8 +92,8 @@ class Place:
         return [*self.parent.lineage(), self] if self.parent else [self]
 
 
-def stored(column: Column) -> Stored:
-    assert isinstance(column.storage, Stored)
+def stored(column: Column) -> MongoType:
+    assert isinstance(column.storage, MongoType)
     return column.storage
 
 
@@ -117,7 +117,7 @@ def place_of(expr: Expr) -> Place | None:
             for field_ in fields:
                 place = place and _member(place, place.shape.item or place.shape, field_)
             return place
-        case Ref(_, column) if isinstance(held := column.storage, Stored):
+        case Ref(_, column) if isinstance(held := column.storage, MongoType):
             return Place(held.table, (column.name,), (held.name,), held.shape, None, bool(held.collation))
         case Call("field", (inner, Literal(str(name)))) if parent := place_of(inner):
             return _member(parent, parent.shape, name)

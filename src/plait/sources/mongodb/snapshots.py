@@ -15,7 +15,7 @@ from pymongo.errors import ExecutionTimeout, OperationFailure
 
 from plait.algebra.tables import Table
 from plait.sources.mongodb.batches import Cursor
-from plait.sources.mongodb.link import Link
+from plait.sources.mongodb.connection import MongoConnection
 
 _CATCH_UP_SECONDS, _POLL_SECONDS = 0.5, 0.005
 _SHARDS_MILLISECONDS = 2000
@@ -28,11 +28,11 @@ TransactionExceededLifetimeLimitSeconds. Views with certain stages cause two of 
 
 
 class Snapshots:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        is_replicated = link.is_sharded or "setName" in link.hello
-        is_able = is_replicated and link.hello["maxWireVersion"] >= _SNAPSHOT_READS_WIRE_VERSION
-        self._is_wanted = is_able and link.client.read_concern.level is None
+    def __init__(self, connection: MongoConnection) -> None:
+        self._connection = connection
+        is_replicated = connection.is_sharded or "setName" in connection.hello
+        is_able = is_replicated and connection.hello["maxWireVersion"] >= _SNAPSHOT_READS_WIRE_VERSION
+        self._is_wanted = is_able and connection.client.read_concern.level is None
         self._session: ClientSession | None = None
         self._is_chosen = False
         self._time: Any = None
@@ -41,23 +41,23 @@ class Snapshots:
         """Where the majority stood when it last failed to catch up. It is not waited for until it has moved."""
 
     def begin(self) -> None:
-        self._session = self._link.new_session() if self._is_wanted else None
+        self._session = self._connection.new_session() if self._is_wanted else None
         self._is_chosen, self._time = False, None
 
     def end(self) -> None:
         session, self._session = self._session, None
         if session is not None and session.in_transaction:
             # Ending the session aborts its transaction, which takes a round trip.
-            self._link.wait(self._link.start(session.end_session, session), brief=True)
+            self._connection.wait(self._connection.start(session.end_session, session), brief=True)
         elif session is not None:
             session.end_session()
-        self._link.transaction = None
+        self._connection.transaction = None
 
     def session_for(self, table: Table) -> ClientSession | None:
         """The session that holds the query's snapshot, or None if the table must be read without it."""
         session = self._session
         if session is not None and not self._is_chosen:
-            self._link.wait(self._link.start(lambda: self._choose(session), session))
+            self._connection.wait(self._connection.start(lambda: self._choose(session), session))
             self._is_chosen = True
         is_large = (table.rows or 0) > _MOST_DOCUMENTS_IN_TRANSACTION
         return None if session is None or (session.in_transaction and is_large) else session
@@ -67,7 +67,7 @@ class Snapshots:
         concern = {"readConcern": {"level": "snapshot", "atClusterTime": self._time}} if self._time else {}
         if session is self._session and (concern or session.in_transaction):
             try:
-                if not self._link.is_sharded or _shards_keep_up(collection, session, concern):
+                if not self._connection.is_sharded or _shards_keep_up(collection, session, concern):
                     return Cursor(collection, stages, session, **concern, **options)
             except OperationFailure as error:
                 if error.code not in _REFUSALS and not _is_capped(error):
@@ -77,8 +77,8 @@ class Snapshots:
         return Cursor(collection, stages, session, **options)
 
     def _choose(self, session: ClientSession) -> None:
-        hello = self._link.greet()
-        if self._link.is_sharded or "lastWrite" not in hello:
+        hello = self._connection.greet()
+        if self._connection.is_sharded or "lastWrite" not in hello:
             self._time = hello.get("operationTime")
             return
         newest, give_up = hello["lastWrite"]["opTime"]["ts"], time.monotonic() + _CATCH_UP_SECONDS
@@ -88,10 +88,10 @@ class Snapshots:
                 if hello["isWritablePrimary"]:
                     # With a stronger write concern, even the abort would wait for the majority.
                     session.start_transaction(write_concern=WriteConcern(w=1), read_preference=ReadPreference.PRIMARY)
-                    self._link.transaction = session.session_id
+                    self._connection.transaction = session.session_id
                 return
             time.sleep(_POLL_SECONDS)
-            hello = self._link.greet()
+            hello = self._connection.greet()
         self._time = majority
 
 

@@ -39,7 +39,7 @@ from plait.sources.dialect import EVERYTHING, Dialect, has_small_bounds, leads_i
 from plait.sources.mysql import dates, hints
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.settings import ALL_ROWS, SORTED_CHARACTERS, Variables
-from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, Stored, declared_size
+from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, MySQLType, declared_size
 
 _MAX_SCALE = 30
 _WIDE = Context(prec=80)
@@ -86,7 +86,7 @@ class MySQLDialect(Dialect):
     def variables_for(self, query: Select) -> Variables:
         """The server's own if the query reads a view or a table with a virtual column, and otherwise Plait's."""
         storages = (column.storage for scan in query.scans() for column in scan.table.columns)
-        return self._defaults if any(isinstance(it, Stored) and it.is_computed for it in storages) else Variables()
+        return self._defaults if any(isinstance(it, MySQLType) and it.is_computed for it in storages) else Variables()
 
     def statement(self, query: Select) -> str:
         """The planner's questions are answered under Plait's variables, so no other `Variables` may refuse more."""
@@ -157,11 +157,11 @@ class MySQLDialect(Dialect):
     def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
         return dates.check(self.stored(ref)) if (stored := _stored(ref)) and self._may_become_zero(stored) else None
 
-    def _may_become_zero(self, stored: Stored) -> bool:
+    def _may_become_zero(self, stored: MySQLType) -> bool:
         """Under these modes, a day that does not exist turns into zeros when it is copied to a temporary table."""
         return stored.type in ("date", "datetime") and self._variables.validates_dates
 
-    def _sent(self, ref: Ref, stored: Stored) -> str:
+    def _sent(self, ref: Ref, stored: MySQLType) -> str:
         column = self.stored(ref)
         if stored.type == "char" and self._variables.pads_chars:
             return f"RTRIM({column})"
@@ -170,10 +170,10 @@ class MySQLDialect(Dialect):
             column = f"CONCAT({column})"
         return KINDS[stored.type].sent.format(column)
 
-    def _is_local_time(self, stored: Stored) -> bool:
+    def _is_local_time(self, stored: MySQLType) -> bool:
         return stored.type == "timestamp" and not self._variables.is_utc
 
-    def _seconds(self, ref: Ref, stored: Stored) -> str:
+    def _seconds(self, ref: Ref, stored: MySQLType) -> str:
         if stored.in_view and self._variables.may_repeat_hours and not self._compares_instants:
             return dates.seconds_through_view(self.stored(ref), has_lateral=self.has_lateral)
         return f"UNIX_TIMESTAMP({self.stored(ref)})"
@@ -300,7 +300,7 @@ class MySQLDialect(Dialect):
             hint = " OR ".join([hint, *dates.partly_known(column, day, has_time=stored.type == "datetime")])
         return f"({hint})"
 
-    def _sought(self, other: Expr, stored: Stored) -> str:
+    def _sought(self, other: Expr, stored: MySQLType) -> str:
         if isinstance(other, Ref):
             return self.stored(other)
         if not (stored.in_view and stored.collation):
@@ -308,7 +308,7 @@ class MySQLDialect(Dialect):
         # A view's column may be a constant too, and the server refuses to compare two of different collations.
         return f"CONVERT({self._uncollated(other)} USING {stored.character_set}) COLLATE {stored.collation}"
 
-    def _local_time_hint(self, op: str, ref: Ref, stored: Stored, others: Sequence[Expr]) -> str | None:
+    def _local_time_hint(self, op: str, ref: Ref, stored: MySQLType, others: Sequence[Expr]) -> str | None:
         column, other = self.stored(ref), others[0]
         if not isinstance(other, Ref):
             return hints.ranges(
@@ -335,7 +335,7 @@ class MySQLDialect(Dialect):
             lambda number: f"{_WIDE.add(number, 1):f}",
         )
 
-    def _can_hint(self, op: str, stored: Stored, others: list[Expr]) -> bool:
+    def _can_hint(self, op: str, stored: MySQLType, others: list[Expr]) -> bool:
         is_text = stored.type in ("char", "text") and not self._is_bytewise(stored)
         if not (stored.type in CALENDAR_KINDS or (is_text and op in ("=", "in", "like"))):
             return False
@@ -358,7 +358,7 @@ class MySQLDialect(Dialect):
         spells = _SPELLS.get(stored.character_set)
         return spells is not None and all(map(spells.fullmatch, texts)) and (op != "like" or texts[0][:1] not in "%_")
 
-    def _is_bytewise(self, stored: Stored) -> bool:
+    def _is_bytewise(self, stored: MySQLType) -> bool:
         return stored.type == "text" and stored.collation == self._collation and stored.searchable
 
     # Sorting and grouping
@@ -451,8 +451,8 @@ class MySQLDialect(Dialect):
         return super().relations(tuple(_unmerged(each) if isinstance(each, LeftJoin) else each for each in relations))
 
 
-def _stored(expr: Expr) -> Stored | None:
-    return expr.column.storage if isinstance(expr, Ref) and isinstance(expr.column.storage, Stored) else None
+def _stored(expr: Expr) -> MySQLType | None:
+    return expr.column.storage if isinstance(expr, Ref) and isinstance(expr.column.storage, MySQLType) else None
 
 
 def _kind(expr: Expr) -> str | None:

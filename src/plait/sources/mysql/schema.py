@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from plait.algebra.tables import Column, ForeignKey, Table, TableName
-from plait.sources.mysql.link import Rows
-from plait.sources.mysql.types import CALENDAR_KINDS, Stored, mapped
+from plait.sources.mysql.connection import Rows
+from plait.sources.mysql.types import CALENDAR_KINDS, MySQLType, mapped
 
 DEFAULT_DATABASE = "SELECT DATABASE()"
 DATABASES = "SELECT schema_name FROM information_schema.schemata"
@@ -59,7 +59,7 @@ def columns_statement(name: TableName, quote: Callable[[str], str]) -> str:
 def has_columns(described: Table, answer: Rows) -> bool:
     """Whether the answer to `columns_statement` is still the one that the table was described from."""
     stored = (column.storage for column in described.columns)
-    return _about(described.name, answer) == [each.declaration for each in stored if isinstance(each, Stored)]
+    return _about(described.name, answer) == [each.declaration for each in stored if isinstance(each, MySQLType)]
 
 
 def table(name: TableName, answers: Sequence[Rows]) -> Table | None:
@@ -96,7 +96,7 @@ def _column(table: TableName, field: tuple[str, ...], in_view: bool, indexes: tu
     type_, kind = mapped(declared)
     # A view's mix of collations is listed as a binary one, and the server refuses to compare it with anything.
     searchable = any(name in index for index in indexes) or (in_view and not collation.endswith("_bin"))
-    storage = Stored(
+    storage = MySQLType(
         table,
         name,
         kind,

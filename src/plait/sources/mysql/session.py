@@ -11,8 +11,8 @@ from plait.algebra.tables import Listing, Table, TableName, fold
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
 from plait.sources.mysql import dates, estimates, schema, settings, transport
+from plait.sources.mysql.connection import MySQLConnection, Refusal, Rows
 from plait.sources.mysql.dialect import MySQLDialect
-from plait.sources.mysql.link import Link, Refusal, Rows
 from plait.sources.session import Warn, Workspace
 
 _TABLES_PER_ROUND_TRIP = 500
@@ -49,7 +49,7 @@ def connect(config: SourceConfig, workspace: Workspace) -> "MySQLSession":
 class MySQLSession:
     def __init__(self, config: SourceConfig) -> None:
         self._config = config
-        self._link = Link(config)
+        self._connection = MySQLConnection(config)
         self._opening: list[str] = []
         """Travels with the next statement, to save its round trip."""
         self._variables: settings.Variables | None = None
@@ -57,15 +57,15 @@ class MySQLSession:
         self._checked: set[Table] = set()
         try:
             with self._refusals():
-                is_mariadb = "MariaDB" in self._link.version
-                [answer] = self._link.introduce(settings.first_statements(config, is_mariadb=is_mariadb))
+                is_mariadb = "MariaDB" in self._connection.version
+                [answer] = self._connection.introduce(settings.first_statements(config, is_mariadb=is_mariadb))
             self._defaults, packet_bytes = settings.read_defaults(answer)
-            self.dialect = MySQLDialect(self._link.version, self._defaults)
+            self.dialect = MySQLDialect(self._connection.version, self._defaults)
             self.dialect.max_statement_bytes = packet_bytes
             if self.dialect.has_lateral and self._defaults.may_repeat_hours:
                 # Some versions let only administrators change it.
                 with contextlib.suppress(Refusal):
-                    self._link.answers([dates.COPY_INSTANTS])
+                    self._connection.answers([dates.COPY_INSTANTS])
         except BaseException:
             self.close()
             raise
@@ -103,7 +103,7 @@ class MySQLSession:
         for query, explain in zip(searches, explains, strict=True):
             statements += [*self._switch(self.dialect.variables_for(query)), explain]
         with self._refusals():
-            plans = self._link.answers(self._opened(statements)) if searches else []
+            plans = self._connection.answers(self._opened(statements)) if searches else []
         explained = {
             query: estimates.explained_rows(plan[0][0] or b"") for query, plan in zip(searches, plans, strict=True)
         }
@@ -138,7 +138,7 @@ class MySQLSession:
         with self._refusals():
             statements = self._opened([*self._switch(variables), *questions, statement])
             try:
-                with contextlib.closing(self._link.stream(statements, check)) as batches:
+                with contextlib.closing(self._connection.stream(statements, check)) as batches:
                     for rows in batches:
                         yield transport.batch_of(query, rows, self._config.name, is_utc=variables.is_utc)
             except Refusal as refusal:
@@ -148,17 +148,17 @@ class MySQLSession:
 
     def end(self) -> None:
         if not self._opening:
-            self._link.post("ROLLBACK AND NO CHAIN NO RELEASE")
+            self._connection.post("ROLLBACK AND NO CHAIN NO RELEASE")
         self._opening = []
 
     def cancel(self) -> None:
-        self._link.cancel()
+        self._connection.cancel()
 
     def is_usable(self) -> bool:
-        return self._link.is_usable()
+        return self._connection.is_usable()
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
 
     def _raise_for_bad_date(self, query: Select) -> None:
         """The server's error names neither the column nor the value, so look for them."""
@@ -169,7 +169,7 @@ class MySQLSession:
                 continue
             name, table = self.dialect.name(stored.name), self.dialect.table(tables[stored.table])
             search = f"SELECT {name} FROM {table} WHERE {dates.fails_check(name)} LIMIT 1"
-            for [(value,)] in list(self._link.stream([search], lambda _: None)):
+            for [(value,)] in list(self._connection.stream([search], lambda _: None)):
                 raise decoding.unfit(Ref("", column), (value or b"").decode(), self._config.name) from None
 
     def _switch(self, variables: settings.Variables) -> list[str]:
@@ -188,7 +188,7 @@ class MySQLSession:
     def _ask(self, statements: Sequence[str]) -> list[Rows]:
         """Under the server's own variables, on which the types of a view's columns depend too."""
         with self._refusals():
-            return self._link.answers(self._opened([*self._switch(self._defaults), *statements]))
+            return self._connection.answers(self._opened([*self._switch(self._defaults), *statements]))
 
     @contextlib.contextmanager
     def _refusals(self) -> Iterator[None]:

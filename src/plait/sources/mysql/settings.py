@@ -11,7 +11,7 @@ import math
 from dataclasses import dataclass
 
 from plait.sources.config import SourceConfig
-from plait.sources.mysql.link import Rows
+from plait.sources.mysql.connection import Rows
 
 SORTED_CHARACTERS = 2000
 """The server sorts and groups by a prefix of a text. Under Plait's variables, the prefix is this long."""

@@ -7,7 +7,7 @@ from plait import errors
 from plait.algebra import types
 from plait.algebra.queries import Expr, Ref, Select
 from plait.sources import decoding, learning
-from plait.sources.mysql.link import Rows
+from plait.sources.mysql.connection import Rows
 from plait.sources.mysql.types import CALENDAR_KINDS
 
 

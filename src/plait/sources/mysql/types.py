@@ -8,7 +8,7 @@ from plait.algebra.tables import Storage
 
 
 @dataclass(frozen=True)
-class Stored(Storage):
+class MySQLType(Storage):
     """`type` is a key of `KINDS`."""
 
     length: int = 0

@@ -24,7 +24,7 @@ from plait.algebra.types import Family
 from plait.embedded import quote_text
 from plait.sources.dialect import CALENDAR, EVERYTHING, Dialect, has_small_bounds, leads_index, payload
 from plait.sources.postgres.schema import has_others_below
-from plait.sources.postgres.types import KINDS, Stored
+from plait.sources.postgres.types import KINDS, PostgresType
 
 NOT_A_NUMBER = "plait found NaN in "
 """Begins the text with which a guard fails. The alias and the column's name follow."""
@@ -50,9 +50,9 @@ _EXACT_MONEY_VERSION = 120000
 """Some releases before it keep only 16 digits when they cast `money` to `numeric`."""
 
 
-def stored_type(ref: Ref) -> Stored:
+def stored_type(ref: Ref) -> PostgresType:
     assert ref.column.storage is not None
-    return Stored.parse(ref.column.storage.type)
+    return PostgresType.parse(ref.column.storage.type)
 
 
 class PostgresDialect(Dialect):
@@ -219,7 +219,7 @@ class PostgresDialect(Dialect):
                 (op in COMPARISONS or op == "in")
                 and ref.column.storage is not None
                 and not ref.column.storage.overridden
-                and stored_type(ref) == Stored("loose numeric")
+                and stored_type(ref) == PostgresType("loose numeric")
                 and all(isinstance(value, Literal) for value in values)
             ):
                 return Call(op, (Call("stored", (ref,), ref.type), *values))

@@ -13,8 +13,8 @@ from plait.algebra.tables import Listing, Table, TableName
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
 from plait.sources.postgres import checks, schema, splitting, transport
+from plait.sources.postgres.connection import PostgresConnection, Refusal
 from plait.sources.postgres.dialect import NOT_A_NUMBER, PostgresDialect, ReadingDialect
-from plait.sources.postgres.link import Link, Refusal
 from plait.sources.postgres.schema import PAGE_BYTES, Heap
 from plait.sources.session import Warn, Workspace
 
@@ -37,8 +37,8 @@ def connect(config: SourceConfig, workspace: Workspace) -> "PostgresSession":
 class PostgresSession:
     def __init__(self, config: SourceConfig, packed_bytes: int) -> None:
         self._config, self._packed_bytes = config, packed_bytes
-        self._link = Link(config)
-        server = self._link.parameter("server_encoding"), self._link.version
+        self._connection = PostgresConnection(config)
+        server = self._connection.parameter("server_encoding"), self._connection.version
         self.dialect, self._reading = PostgresDialect(*server), ReadingDialect(*server)
         timeouts = {
             "statement_timeout": config.statement_timeout,
@@ -49,7 +49,7 @@ class PostgresSession:
         settings = {name: str(max(1, round(limit * 1000))) for name, limit in timeouts.items() if limit}
         # Compiling takes longer than most fetches, and a split scan would do it once per range.
         settings["jit"] = "off"
-        known = (name for name in settings if self._link.version >= _FIRST_VERSIONS.get(name, 0))
+        known = (name for name in settings if self._connection.version >= _FIRST_VERSIONS.get(name, 0))
         # Settings last for one transaction, so none leaks to another client of a pooler.
         self._settings = "".join(f"SET LOCAL {name} = '{settings[name]}'; " for name in known)
         self._opening = ""
@@ -65,8 +65,8 @@ class PostgresSession:
         return schema.listing(self._config.name, self._ask_alone(schema.LIST_TABLES)[0])
 
     def describe(self, names: Sequence[TableName]) -> list[Table]:
-        answers = self._ask_alone(schema.describe_statement(names, self.dialect.text, self._link.version))
-        return [schema.table(self._config.name, answer, self._link.version) for answer in answers]
+        answers = self._ask_alone(schema.describe_statement(names, self.dialect.text, self._connection.version))
+        return [schema.table(self._config.name, answer, self._connection.version) for answer in answers]
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
         answers = self._ask_alone("; ".join(map(self._explaining, queries)))
@@ -77,7 +77,7 @@ class PostgresSession:
         ]
 
     def ping(self) -> None:
-        self._link.rows("", brief=True)
+        self._connection.rows("", brief=True)
 
     def begin(self, snapshot: str | None = None) -> None:
         joining = f"SET TRANSACTION SNAPSHOT {self.dialect.text(snapshot)}; " if snapshot else ""
@@ -103,48 +103,54 @@ class PostgresSession:
         select, tables = self._reading.statement(query), {scan.table for scan in query.scans()}
         # Values travel as text, so nothing else would show that a column has another type now.
         for table in tables - self._checked:
-            self._opening += checks.of_table(table, self.dialect.table(table), self.dialect.text, self._link.version)
+            self._opening += checks.of_table(
+                table, self.dialect.table(table), self.dialect.text, self._connection.version
+            )
             self._checked.add(table)
         # Before the read, the check keeps partitions from leaving. After it, it finds one that came in between.
         check = self._partitions_check(query) if self._has_other_reads else ""
         self._opening += check
         self._has_other_reads = True
-        check += checks.of_tables_read(tables, self._link.version)
+        check += checks.of_tables_read(tables, self._connection.version)
         # The server tends to underrate such groups by far, and its hash table then spills.
         if (avoids := is_grouped_in_key_order(query)) != self._avoids_hashing:
             self._opening += f"SET LOCAL enable_hashagg TO {'off' if avoids else 'DEFAULT'}; "
             self._avoids_hashing = avoids
         with self._refusals(query):
             if not tables & self._unpackable and (bounds := _packed_bounds(query, self._packed_bytes)):
-                answer = b"".join(self._link.copy(self._opened(f"{carrier.packed_statement(select, bounds)}; {check}")))
+                answer = b"".join(
+                    self._connection.copy(self._opened(f"{carrier.packed_statement(select, bounds)}; {check}"))
+                )
                 if (rows := carrier.packed_rows(answer)) is not None:
                     if rows:
                         yield carrier.from_packed(answer, rows)
                     return
                 # An answer that turns out too large to pack is read again as rows, from the same snapshot.
                 self._unpackable |= tables
-            pieces = self._link.copy(self._opened(f"{carrier.rows_statement(select)}; {check}"), transport.CSV_PREFIX)
+            pieces = self._connection.copy(
+                self._opened(f"{carrier.rows_statement(select)}; {check}"), transport.CSV_PREFIX
+            )
             try:
                 yield from map(carrier.from_rows, pieces)
             except (GeneratorExit, errors.DataError):
                 # A server that is waiting to send notices no cancel, only the end of the connection.
-                self._link.cancel()
-                self._link.close()
+                self._connection.cancel()
+                self._connection.close()
                 raise
 
     def end(self) -> None:
         if not self._opening:
-            self._link.post("ROLLBACK")
+            self._connection.post("ROLLBACK")
         self._opening, self._has_begun = "", False
 
     def cancel(self) -> None:
-        self._link.cancel()
+        self._connection.cancel()
 
     def is_usable(self) -> bool:
-        return self._link.is_usable()
+        return self._connection.is_usable()
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
 
     def _opened(self, sql: str) -> str:
         opening, self._opening = self._opening, ""
@@ -152,7 +158,7 @@ class PostgresSession:
 
     def _ask(self, sql: str) -> list[bytes]:
         with self._refusals():
-            return [row[0] or b"" for row in self._link.rows(self._opened(sql), brief=True)]
+            return [row[0] or b"" for row in self._connection.rows(self._opened(sql), brief=True)]
 
     def _ask_alone(self, sql: str) -> list[bytes]:
         """Ask in a transaction of its own, unless there is one."""
@@ -165,7 +171,7 @@ class PostgresSession:
     def _partitions_check(self, query: Select) -> str:
         """It locks every partition, so a snapshot's only read goes without: one statement agrees with itself."""
         return "".join(
-            checks.of_partitions(self.dialect.text(self.dialect.table(table)), self._link.version)
+            checks.of_partitions(self.dialect.text(self.dialect.table(table)), self._connection.version)
             for table in {scan.table for scan in query.scans()}
             if isinstance(table.layout, Heap) and table.layout.children == "partitions"
         )

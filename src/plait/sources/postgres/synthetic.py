@@ -20,6 +20,6 @@ def create(session: PostgresSession, source: str, rows: int) -> tuple[Table, Tab
     opening = f"BEGIN READ WRITE; {session._settings}SET LOCAL temp_buffers = '64MB'; "
     (namespace,) = session._ask(opening + _CREATE.format(rows=rows))
     name = TableName(source, namespace.decode(), _NAME)
-    (answer,) = session._ask(schema.describe_statement([name], session.dialect.text, session._link.version))
-    table = schema.table(source, answer, session._link.version)
+    (answer,) = session._ask(schema.describe_statement([name], session.dialect.text, session._connection.version))
+    table = schema.table(source, answer, session._connection.version)
     return table, table

@@ -20,7 +20,7 @@ from plait.sources import decoding, learning
 from plait.sources.config import SourceConfig
 from plait.sources.postgres.binary import BINARY, Binary, OutOfRange
 from plait.sources.postgres.dialect import stored_type
-from plait.sources.postgres.types import KINDS, Stored
+from plait.sources.postgres.types import KINDS, PostgresType
 
 CSV_PREFIX = b"\n"
 """A line to skip, lest a first value that begins with U+FEFF lose it as a byte-order mark."""
@@ -196,7 +196,7 @@ def row_width(query: Select) -> int | None:
 
 def _width(value: Expr) -> int | None:
     stored = _stored(value)
-    is_declared = stored == Stored("numeric") and types.is_decimal(value.type) and not _is_overridden(value)
+    is_declared = stored == PostgresType("numeric") and types.is_decimal(value.type) and not _is_overridden(value)
     return types.digits(value.type)[0] + 3 if is_declared else stored.width
 
 
@@ -210,10 +210,10 @@ def _is_overridden(value: Expr) -> bool:
     return isinstance(value, Ref) and value.column.is_overridden
 
 
-def _stored(value: Expr) -> Stored:
+def _stored(value: Expr) -> PostgresType:
     if isinstance(value, Ref) and value.column.storage:
         return stored_type(value)
-    return Stored(_COMPUTED.get(value.type, "numeric"))
+    return PostgresType(_COMPUTED.get(value.type, "numeric"))
 
 
 def _hexadecimal(value: str) -> str:

@@ -56,7 +56,7 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Stored:
+class PostgresType:
     """A column's type in PostgreSQL. It is kept in `Storage.type` as `kind:length:dimensions`."""
 
     kind: str
@@ -69,9 +69,9 @@ class Stored:
 
     @staticmethod
     @functools.cache
-    def parse(text: str) -> "Stored":
+    def parse(text: str) -> "PostgresType":
         kind, length, dimensions = text.split(":")
-        return Stored(kind, int(length), int(dimensions))
+        return PostgresType(kind, int(length), int(dimensions))
 
     @property
     def width(self) -> int | None:
@@ -82,7 +82,7 @@ class Stored:
         return self.kind in ("loose numeric", "wide numeric")
 
 
-def mapped(name: str, modifier: int, dimensions: int) -> tuple[str, Stored]:
+def mapped(name: str, modifier: int, dimensions: int) -> tuple[str, PostgresType]:
     """Plait's type and the stored type, from a base type's name and modifier as the catalog has them."""
     kind, length = name if name in KINDS else "other", 0
     if (kind == "bit" and not 0 < modifier <= _MAX_BITS) or (kind in ("bit", "money") and dimensions):
@@ -92,7 +92,7 @@ def mapped(name: str, modifier: int, dimensions: int) -> tuple[str, Stored]:
         length = max(modifier - 4, 0)
     elif kind == "numeric":
         kind, type_ = _numeric(modifier)
-    return type_ + "[]" * dimensions, Stored(kind, length, dimensions)
+    return type_ + "[]" * dimensions, PostgresType(kind, length, dimensions)
 
 
 def _numeric(modifier: int) -> tuple[str, str]:

@@ -23,14 +23,14 @@ _BOUNDS = ("<", "<=", ">", ">=")
 
 
 @dataclass(frozen=True)
-class Stored(Storage):
+class ReaderType(Storage):
     is_filterable: bool = False
 
 
 def is_filterable(ref: Ref) -> bool:
     """DOUBLE is not, since DuckDB's NaN is greater than every number and few others agree."""
     stored = ref.column.storage
-    return isinstance(stored, Stored) and stored.is_filterable and not stored.overridden and types.is_key(ref.type)
+    return isinstance(stored, ReaderType) and stored.is_filterable and not stored.overridden and types.is_key(ref.type)
 
 
 def weakened(condition: Expr) -> Expr | None:

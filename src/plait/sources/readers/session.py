@@ -135,6 +135,6 @@ def _table(name: TableName, description: Description) -> Table:
     return Table(name, columns, primary_key, foreign_keys, rows=description.rows, indexes=indexes, layout=schema)
 
 
-def _storage(table: TableName, field: pa.Field, description: Description) -> filters.Stored:
+def _storage(table: TableName, field: pa.Field, description: Description) -> filters.ReaderType:
     digits = (0, 0) if field.metadata == UNKNOWN_SCALE else None
-    return filters.Stored(table, field.name, "", digits=digits, is_filterable=field.name in description.filterable)
+    return filters.ReaderType(table, field.name, "", digits=digits, is_filterable=field.name in description.filterable)

@@ -30,7 +30,7 @@ from plait.algebra.queries import (
     outer_refs,
     walk,
 )
-from plait.sources.sqlite.types import Index, Stored, is_bare, scale_of
+from plait.sources.sqlite.types import Index, SQLiteType, is_bare, scale_of
 
 Probes = dict[str, Expr]
 """For each column of a look-up, the value that is looked for."""
@@ -198,7 +198,7 @@ def _identified(probes: Probes) -> set[str]:
 
 
 def _indexes(ref: Ref) -> tuple[Index, ...]:
-    return ref.column.storage.indexes if isinstance(ref.column.storage, Stored) else ()
+    return ref.column.storage.indexes if isinstance(ref.column.storage, SQLiteType) else ()
 
 
 def _is_one_row(relation: Relation) -> bool:

@@ -17,7 +17,7 @@ from plait.sources.sqlite.types import (
     TEXT,
     TYPED,
     Index,
-    Stored,
+    SQLiteType,
     is_any_number,
     mapped,
     stored_of,
@@ -37,7 +37,7 @@ def listing(source: str, ask: Ask) -> Listing:
 def has_columns(described: Table, ask: Ask) -> bool:
     """Whether the table's columns are still declared as they were."""
     stored = (column.storage for column in described.columns)
-    return _fields(described.name, ask) == [each.declaration for each in stored if isinstance(each, Stored)]
+    return _fields(described.name, ask) == [each.declaration for each in stored if isinstance(each, SQLiteType)]
 
 
 def table(name: TableName, ask: Ask) -> Table | None:
@@ -72,7 +72,9 @@ def table(name: TableName, ask: Ask) -> Table | None:
             # A view's column with a declared type is a column of some table, which may have an index.
             collation = "BINARY"
         led = tuple(index for index in look_ups if index.columns[:1] == (column,))
-        storage = Stored(name, column, kind, collation, declaration=field, indexes=led, seen=seen, is_merged=is_merged)
+        storage = SQLiteType(
+            name, column, kind, collation, declaration=field, indexes=led, seen=seen, is_merged=is_merged
+        )
         columns.append(Column(column, type_ or types.VARCHAR, not not_null and (column,) != rowid, storage))
     return Table(
         name,

@@ -35,7 +35,7 @@ class Index:
 
 
 @dataclass(frozen=True)
-class Stored(Storage):
+class SQLiteType(Storage):
     """`type` is LEARNED, PRESUMED, TYPED or ENFORCED. `collation` is that of an index that may serve the column, and
     empty without one."""
 
@@ -87,8 +87,8 @@ def is_any_number(declared: str) -> bool:
     return mapped(declared) == types.DOUBLE and re.match(_ANY_NUMBER, declared.upper()) is not None
 
 
-def stored_of(column: Column) -> Stored:
-    assert isinstance(column.storage, Stored)
+def stored_of(column: Column) -> SQLiteType:
+    assert isinstance(column.storage, SQLiteType)
     return column.storage
 
 

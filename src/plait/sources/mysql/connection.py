@@ -43,24 +43,24 @@ class Refusal(Exception):
         self.code = code
 
 
-class Link:
+class MySQLConnection:
     def __init__(self, config: SourceConfig) -> None:
         self._config = config
         self._login = read_login(config)
         self._loop = asyncio.new_event_loop()
         self._turning = threading.RLock()
-        self._connection: Any = None
+        self._driver: Any = None
         self._cancelled = False
         self._running = False
         self._unanswered = False
         self._lock_name: str | None = None
         """The random name of a lock that this session holds, which tells it from every other on any server."""
         try:
-            self._connection = _complete(self._loop, self._open())
+            self._driver = _complete(self._loop, self._open())
         except BaseException:
             self.close()
             raise
-        self.version: str = self._connection.get_server_info()
+        self.version: str = self._driver.get_server_info()
 
     def introduce(self, statements: Sequence[str]) -> list[Rows]:
         """The `answers` to a session's first statements. It also takes the lock by which `_kill` finds it."""
@@ -110,7 +110,7 @@ class Link:
             if self._cancelled or self._loop.is_closed():
                 return False
             _complete(self._loop, _take_in())
-            return not self._running and not self._connection._stream_broken
+            return not self._running and not self._driver._stream_broken
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -188,8 +188,8 @@ class Link:
                 _complete(loop, _within(CANCEL_SECONDS, kill_on_own_server()))
 
     def _stop_waiting(self) -> None:
-        if self._cancelled and self._connection is not None:
-            self._connection.close()
+        if self._cancelled and self._driver is not None:
+            self._driver.close()
 
     def _ended(self) -> errors.Error:
         return self._config.cancelled() if self._cancelled else self._config.lost()
@@ -220,8 +220,8 @@ class Link:
     async def _send(self, statements: Sequence[str]) -> None:
         if self._unanswered:
             self._unanswered = False
-            await self._connection.next_result()
-        await self._connection._execute_command(COMMAND.COM_QUERY, "; ".join(statements).encode())
+            await self._driver.next_result()
+        await self._driver._execute_command(COMMAND.COM_QUERY, "; ".join(statements).encode())
 
     async def _post(self, statement: str) -> None:
         await self._send([statement])
@@ -237,21 +237,21 @@ class Link:
     async def _results(self, count: int, patience: float | None) -> list[Rows]:
         answers = []
         for _ in range(count):
-            await _within(patience, self._connection.next_result())
-            if self._connection._result.field_count:
-                answers.append(self._connection._result.rows)
+            await _within(patience, self._driver.next_result())
+            if self._driver._result.field_count:
+                answers.append(self._driver._result.rows)
         return answers
 
     async def _first_batch(self, statements: Sequence[str], check: Callable[[list[Rows]], None]) -> Rows:
         self._running = True
         await self._send(statements)
         check(await self._results(len(statements) - 1, None))
-        await self._connection.next_result(unbuffered=True)
+        await self._driver.next_result(unbuffered=True)
         return await self._batch()
 
     async def _batch(self) -> Rows:
         """Rows are taken one receive buffer at a time: `fetchmany` counts them, and cannot tell how wide they are."""
-        result, size = self._connection._result, 0
+        result, size = self._driver._result, 0
         rows: list[tuple[bytes | None, ...]] = []
         while size < BATCH_BYTES and len(rows) * result.field_count < _BATCH_VALUES:
             if (row := await result._read_rowdata_packet_unbuffered()) is None:
@@ -259,7 +259,7 @@ class Link:
                 break
             rows.append(row)
             rows += result._take_pending_rows()
-            size += max(self._connection._proto.pos, sum(map(len, filter(None, row))))
+            size += max(self._driver._proto.pos, sum(map(len, filter(None, row))))
         return rows
 
     async def _drain(self) -> None:
@@ -271,8 +271,8 @@ class Link:
             for task in interrupted:
                 task.cancel()
             await asyncio.gather(*interrupted, return_exceptions=True)
-        if self._connection is not None:
-            await (self._connection.quit() if politely else self._connection.abort())
+        if self._driver is not None:
+            await (self._driver.quit() if politely else self._driver.abort())
 
 
 def _complete(loop: asyncio.AbstractEventLoop, step: Coroutine[Any, Any, _Result]) -> _Result:

@@ -51,7 +51,7 @@ class _Heartbeats(monitoring.ServerHeartbeatListener):
         self.failures[event.connection_id] = time.monotonic(), event.reply
 
 
-class Link:
+class MongoConnection:
     def __init__(self, config: SourceConfig) -> None:
         self._config, self._heartbeats = config, _Heartbeats()
         self._running: dict[Future[Any], Any] = {}

@@ -33,11 +33,11 @@ class Refusal(Exception):
         self.state = (result.error_field(pq.DiagnosticField.SQLSTATE) or b"").decode()
 
 
-class Link:
+class PostgresConnection:
     def __init__(self, config: SourceConfig) -> None:
         self._config = config
-        self._connection = login.connect(config)
-        self._pg = self._connection.pgconn
+        self._driver = login.connect(config)
+        self._pg = self._driver.pgconn
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._pg.socket, selectors.EVENT_READ)
         self._closing = threading.Lock()
@@ -92,12 +92,12 @@ class Link:
         with self._closing:
             self._stop_statement()
             self._selector.close()
-            self._connection.close()
+            self._driver.close()
 
     def _stop_statement(self) -> None:
         if self._pg.transaction_status == pq.TransactionStatus.ACTIVE and not self._unanswered:
             with contextlib.suppress(psycopg.Error):
-                self._connection.cancel_safe(timeout=CANCEL_SECONDS)
+                self._driver.cancel_safe(timeout=CANCEL_SECONDS)
 
     @contextlib.contextmanager
     def _exchange(self, sql: str, brief: bool) -> Iterator[None]:
