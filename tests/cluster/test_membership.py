@@ -8,7 +8,7 @@ import pytest
 import plait
 from plait.cli import main
 from plait.cluster import members
-from plait.cluster.link import Link
+from plait.cluster.scheduler_client import SchedulerClient
 from plait.cluster.service import Service
 from plait.worker import Plugin
 from testbed import cluster
@@ -55,7 +55,7 @@ def test_a_silent_worker_holds_up_one_survey_and_then_comes_back(pair, file):
 
     silent.handlers["plait"] = hang
     with mock.patch.object(members, "_REST_SECONDS", 0):
-        with mock.patch.object(Link, "silence", 2):
+        with mock.patch.object(SchedulerClient, "silence", 2):
             con = plait.connect(cluster=pair, timeout=20)
         with con:
             con.refresh()
@@ -97,7 +97,7 @@ def test_a_connection_outlives_its_scheduler(file):
         con = plait.connect(cluster=first.scheduler.address, timeout=20)
         assert con.execute("FROM x.t").fetchall() == [(1,)]
     with con:
-        link = con._pipeline._cluster._members.link
+        link = con._pipeline._cluster._members.scheduler
         # As when it has waited in vain for the scheduler.
         link._client.sync(link._client._close)
         with mock.patch.object(link, "_patience", 0.2), pytest.raises(plait.OperationalError, match="Cannot reach"):

@@ -124,7 +124,7 @@ def test_an_outage_names_its_source_but_not_its_address(offer, shop, gone, join,
 
 def test_no_address_or_password_reaches_the_client(two_sites, shop, join):
     heard = []
-    with mock.patch("plait.cluster.link.pickle", wraps=pickle) as spied:
+    with mock.patch("plait.cluster.scheduler_client.pickle", wraps=pickle) as spied:
         spied.loads = lambda packed: heard.append(packed) or pickle.loads(packed)
         assert join().execute(JOIN).fetchall() == JOINED
     assert b"n10" in b"".join(heard)
@@ -208,7 +208,7 @@ def test_a_failure_at_one_worker_stops_the_others(two_sites, shop, join):
 def test_a_client_that_has_gone_leaves_nothing(two_sites, shop, dask):
     with mock.patch.object(Service, "lease", 1.5), plait.connect(cluster=dask.scheduler.address) as con:
         cursor = con.execute("FROM shop.endless")
-        con._pipeline._cluster._members.link._client.close()
+        con._pipeline._cluster._members.scheduler._client.close()
         assert_nothing_is_left(dask)
         eventually(shop.is_idle)
         with pytest.raises(plait.OperationalError, match="scheduler was lost"):

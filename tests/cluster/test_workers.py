@@ -15,7 +15,7 @@ from distributed import Security
 
 import plait
 from plait.cli import main
-from plait.cluster.link import Link
+from plait.cluster.scheduler_client import SchedulerClient
 from testbed import certificates, cluster, namespaces, servers
 from testbed.cluster import SchedulerProcess, WorkerProcess
 from tests.cluster.workers import assert_nothing_is_left, event_loops, places, sent
@@ -141,7 +141,7 @@ def test_workers_that_die(scheduler, started, tmp_path, postgresql):
         (dying := busy()).process.kill()
         with pytest.raises(plait.OperationalError, match=f'Worker "{dying.name}" was lost'):
             cursor.fetch_arrow_table()
-        with mock.patch.object(Link, "silence", 2):
+        with mock.patch.object(SchedulerClient, "silence", 2):
             assert interrupted(signal.SIGSTOP, 100) == [0, *range(201, 211)]
         (last,) = workers.values()
         last.process.kill()

@@ -5,5 +5,5 @@ their `homes`. An `attempt` then sends the `assignments` as `orders` over the `l
 
 On a worker, the `plugin` sets up a `site` with the sources, and a `service` that runs the clients' `jobs`.
 
-Every place, the client too, does its part in a `part_run`, whose rows go from an `outlet` to an `inbox` in `parcels`.
+Every place, the client too, does its part in a `part_run`, whose rows go from an `outlet` to an `inbox` in `messages`.
 """

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from plait.planner.steps import CLIENT, Compute, Fetch, Share, Spread, Step
+from plait.planner.steps import CLIENT, Compute, Exchange, Fetch, Spread, Step
 
 
 @dataclass(frozen=True)
 class Route:
     """The way from a step to one table of the places that read it."""
 
-    share: Share
+    exchange: Exchange
     places: tuple[str, ...]
 
 
@@ -39,19 +39,19 @@ class Assignment:
         return {name for step in self.steps if isinstance(step, Fetch) for name in step.sources}
 
 
-def tables_of(step: Step) -> tuple[Share, ...]:
-    return step.tables if isinstance(step, Compute) else tuple(Share(name, name, None) for name in step.inputs)
+def tables_of(step: Step) -> tuple[Exchange, ...]:
+    return step.tables if isinstance(step, Compute) else tuple(Exchange(name, name, None) for name in step.inputs)
 
 
 def assignments(steps: Sequence[Step], homes: Mapping[str, str]) -> dict[str, Assignment]:
     """`homes` has the one place at which each source is read."""
-    by_name, readers = {step.name: step for step in steps}, defaultdict[Share, list[str]](list)
+    by_name, readers = {step.name: step for step in steps}, defaultdict[Exchange, list[str]](list)
     for step in steps:
-        for share in tables_of(step):
-            readers[share] += [place for place in step.places if place not in readers[share]]
+        for exchange in tables_of(step):
+            readers[exchange] += [place for place in step.places if place not in readers[exchange]]
     routes = defaultdict[str, list[Route]](list)
-    for share, places in readers.items():
-        routes[share.step].append(Route(share, tuple(places)))
+    for exchange, places in readers.items():
+        routes[exchange.step].append(Route(exchange, tuple(places)))
     everywhere = sorted({place for step in steps for place in step.places})
     fetching = sorted({place for step in steps if isinstance(step, Fetch) for place in step.places})
     following = dict(pairwise(fetching))
@@ -70,13 +70,13 @@ def _part(step: Step, place: str, homes: Mapping[str, str]) -> Step:
     if not isinstance(step, Spread):
         return step
     pieces = tuple(piece for piece, home in zip(step.pieces, step.homes, strict=True) if home == place)
-    share = len(pieces) / max(len(step.pieces), 1)
-    expected = step.query.expected_rows and step.query.expected_rows * share
+    fraction = len(pieces) / max(len(step.pieces), 1)
+    expected = step.query.expected_rows and step.query.expected_rows * fraction
     return replace(
         step,
         pieces=pieces,
         near=frozenset(name for name in step.sources if homes.get(name, CLIENT) == place),
         query=replace(step.query, expected_rows=expected),
-        rows=step.rows * share,
-        work=step.work * share,
+        rows=step.rows * fraction,
+        work=step.work * fraction,
     )

@@ -17,14 +17,14 @@ import pyarrow as pa
 from plait import errors
 from plait.cancellation import Cancellation, in_thread
 from plait.cluster.assignments import Assignment
-from plait.cluster.link import Member
+from plait.cluster.exchange import ExchangeMessage, Rows
 from plait.cluster.members import Members
 from plait.cluster.orders import Heading, Order, Status, Warned
-from plait.cluster.parcels import Parcel, Rows
 from plait.cluster.part_run import PartRun
 from plait.cluster.remote_source import RemoteSource
+from plait.cluster.scheduler_client import Member
 from plait.cluster.site import Wishes
-from plait.execution.run import Around, Results
+from plait.execution.run import ExecutionContext, Results
 from plait.planner.steps import CLIENT, Measurement
 from plait.sql.binder import Columns
 
@@ -41,9 +41,9 @@ class Attempt:
         members: Members,
         workers: Mapping[str, Member],
         wishes: Wishes,
-        around: Around,
+        context: ExecutionContext,
     ) -> None:
-        self._assignments, self._members, self._wishes, self._around = assignments, members, wishes, around
+        self._assignments, self._members, self._wishes, self._context = assignments, members, wishes, context
         self._workers = {name: member for name, member in workers.items() if name in assignments}
         self._job, self._cancellation = uuid.uuid4().hex, Cancellation()
         self._changed = threading.Condition()
@@ -54,10 +54,10 @@ class Attempt:
         self._lost: errors.WorkerLost | None = None
 
     def result(self) -> Results:
-        around, own = self._around, self._assignments.get(CLIENT)
+        context, own = self._context, self._assignments.get(CLIENT)
         if own is not None:
-            self._own = PartRun(own, self._post, replace(around, cancellation=self._cancellation))
-        with around.cancellation.calling(lambda: self._cancellation.cancel(around.cancellation.reason)):
+            self._own = PartRun(own, self._post, replace(context, cancellation=self._cancellation))
+        with context.cancellation.calling(lambda: self._cancellation.cancel(context.cancellation.reason)):
             parts = [in_thread(functools.partial(self._follow, member)) for member in self._workers.values()]
             try:
                 if self._own is not None and own is not None and own.gives_result:
@@ -69,7 +69,7 @@ class Attempt:
             finally:
                 self._cancellation.cancel(errors.Unwanted())
                 wait(parts)
-        if self._lost is not None and around.outages.allows_partial:
+        if self._lost is not None and context.outages.allows_partial:
             # It has not had its last word, which might have been that rows are missing.
             raise self._lost
 
@@ -84,14 +84,14 @@ class Attempt:
             deque(self._own.result())
 
     def _follow(self, member: Member) -> None:
-        assignment, around = self._assignments[member.name], self._around
-        sources = (around.sources[name] for name in assignment.sources)
+        assignment, context = self._assignments[member.name], self._context
+        sources = (context.sources[name] for name in assignment.sources)
         views = tuple(source.view for source in sources if isinstance(source, RemoteSource))
-        order = Order(assignment, self._workers, views, self._wishes, around.outages)
+        order = Order(assignment, self._workers, views, self._wishes, context.outages)
         has_room = self._has_room if assignment.gives_result else lambda: True
         with self._cancellation.failing():
             try:
-                self._members.link.follow(member, self._job, order, self._cancellation, self._hear, has_room)
+                self._members.scheduler.follow(member, self._job, order, self._cancellation, self._hear, has_room)
             except errors.WorkerLost as error:
                 self._members.drop(member, error)
                 self._lost = self._lost or error
@@ -101,22 +101,22 @@ class Attempt:
                 self._changed.notify_all()
 
     def _hear(self, news: object) -> None:
-        around = self._around
+        context = self._context
         match news:
             case Status(received, down, missing, cuts_aggregates, widenings):
                 for name, (rows, size) in received.items():
-                    around.sources[name].count_received(rows, size)
+                    context.sources[name].count_received(rows, size)
                 for name, error in down.items():
-                    around.outages.down.setdefault(name, error)
-                around.outages.leave_out(missing, is_aggregated=cuts_aggregates)
+                    context.outages.down.setdefault(name, error)
+                context.outages.leave_out(missing, is_aggregated=cuts_aggregates)
                 for narrow, wider in widenings:
                     name = narrow.name.source
-                    around.sources[name].learn(errors.Widened("", name, (narrow, wider)))
+                    context.sources[name].learn(errors.Widened("", name, (narrow, wider)))
             case Measurement():
-                around.measured(news)
+                context.measured(news)
             case Warned(warning):
-                around.warn(warning)
-            case Parcel() if self._own is not None:
+                context.warn(warning)
+            case ExchangeMessage() if self._own is not None:
                 self._own.inbox.receive(news)
             case Heading(columns, rows):
                 self._hold((columns, rows.schema), 0)
@@ -153,5 +153,5 @@ class Attempt:
         with self._changed:
             self._changed.notify_all()
 
-    def _post(self, place: str, parcel: Parcel, cancellation: Cancellation) -> bool:
-        return self._members.link.post(self._workers[place], self._job, parcel, cancellation)
+    def _post(self, place: str, message: ExchangeMessage, cancellation: Cancellation) -> bool:
+        return self._members.scheduler.post(self._workers[place], self._job, message, cancellation)

@@ -15,12 +15,12 @@ from plait.catalog.source import Source
 from plait.cluster import homes
 from plait.cluster.assignments import assignments
 from plait.cluster.attempt import Attempt
-from plait.cluster.link import Link, Member
 from plait.cluster.members import Members, without_worker
 from plait.cluster.remote_source import RemoteSource
+from plait.cluster.scheduler_client import Member, SchedulerClient
 from plait.cluster.site import Wishes, least
 from plait.execution.admission import fitted
-from plait.execution.run import Around, Results, Run
+from plait.execution.run import ExecutionContext, Results, Run
 from plait.planner.distribute.placing import placed
 from plait.planner.steps import CLIENT, Fetch, Step
 from plait.sql.binder import Binder
@@ -35,11 +35,11 @@ class Placed:
     members: Members
     wishes: Wishes
 
-    def run(self, around: Around) -> Results:
+    def run(self, context: ExecutionContext) -> Results:
         parts = assignments(self.steps, self.homes)
         if parts.keys() == {CLIENT}:
-            return Run(parts[CLIENT].steps, around).result()
-        return Attempt(parts, self.members, self.workers, self.wishes, around).result()
+            return Run(parts[CLIENT].steps, context).result()
+        return Attempt(parts, self.members, self.workers, self.wishes, context).result()
 
 
 class Cluster:
@@ -47,7 +47,7 @@ class Cluster:
         # The default follows the client's machine, and says nothing about the workers'.
         memory_limit = None if settings.memory_limit == Settings.memory_limit else settings.memory_limit
         self._wishes = Wishes(settings.timezone, memory_limit, settings.spill_limit, settings.max_files_per_subquery)
-        self._members = Members(Link(settings.cluster, settings.timeout))
+        self._members = Members(SchedulerClient(settings.cluster, settings.timeout))
         self._remote: dict[str, SourceEntry] = {}
         self._known: set[str] = set()
         self._awaited: set[str] = set()
@@ -111,7 +111,7 @@ class Cluster:
         return Placed(found, chosen, {member.name: member for member in offers}, self._members, self._wishes)
 
     def close(self) -> None:
-        self._members.link.close()
+        self._members.scheduler.close()
 
     def _attach_new(self, catalog: Catalog) -> bool:
         with self._lock:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from plait.catalog.catalog import Catalog
-from plait.cluster.link import Member
+from plait.cluster.scheduler_client import Member
 from plait.execution.replicas import balanced
 from plait.planner.steps import CLIENT, Fetch, Spread, Step
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.cancellation import Cancellation
-from plait.cluster.parcels import Parcel
+from plait.cluster.exchange import ExchangeMessage
 from plait.execution.channel import Channel
 from plait.execution.keys import Keys
 from plait.execution.workbench import Workbench
@@ -34,13 +34,13 @@ class Inbox:
             self._bench = bench
             self._changed.notify_all()
 
-    def receive(self, parcel: Parcel) -> bool:
+    def receive(self, message: ExchangeMessage) -> bool:
         """Whether it was wanted. A stream makes its sender wait for its reader."""
         with self._changed:
             self._arriving += 1
         try:
             with self._cancellation.failing():
-                self._take(parcel)
+                self._take(message)
             return True
         except BaseException:
             return False
@@ -71,9 +71,9 @@ class Inbox:
                 channel.close()
             self.keys.clear()
 
-    def _take(self, parcel: Parcel) -> None:
+    def _take(self, message: ExchangeMessage) -> None:
         self._await(lambda: self._bench is not None)
-        name, rows, bench = parcel.table, parcel.rows, self._bench
+        name, rows, bench = message.table, message.rows, self._bench
         assert bench is not None
         with self._changed:
             if name not in self._begun and name in self._streams:
@@ -83,14 +83,14 @@ class Inbox:
                 bench.declare(name, rows.schema)
             self._begun.add(name)
             self._changed.notify_all()
-        if parcel.key_types is not None:
-            self.keys[name] = Keys(pa.Table.from_batches(rows.batches, rows.schema), parcel.key_types)
-        for piece, batch in zip(parcel.pieces, rows.batches, strict=False):
+        if message.key_types is not None:
+            self.keys[name] = Keys(pa.Table.from_batches(rows.batches, rows.schema), message.key_types)
+        for piece, batch in zip(message.pieces, rows.batches, strict=False):
             if name in self._streams:
                 self.channels[name].put(batch)
             else:
                 bench.add(name, piece, batch)
-        if parcel.is_last:
+        if message.is_last:
             self.mark_complete(name)
 
     def _await(self, is_there: Callable[[], bool]) -> None:

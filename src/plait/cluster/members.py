@@ -11,8 +11,8 @@ from operator import itemgetter
 from plait import errors
 from plait.cancellation import Cancellation, at_once, in_thread
 from plait.catalog.federation import SourceEntry
-from plait.cluster.link import Link, Member, Silent
 from plait.cluster.offers import VERSIONS, WorkerOffer, offer
+from plait.cluster.scheduler_client import Member, SchedulerClient, Silent
 
 _FRESH_SECONDS = 5
 _REST_SECONDS = 30
@@ -20,8 +20,8 @@ _REST_SECONDS = 30
 
 
 class Members:
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, scheduler: SchedulerClient) -> None:
+        self.scheduler = scheduler
         self.offers: Mapping[Member, WorkerOffer] = {}
         self.sources: Mapping[str, SourceEntry] = {}
         """All that any worker has declared. One that no worker is near is down, not unknown."""
@@ -35,15 +35,15 @@ class Members:
 
     def keep_fresh(self, cancellation: Cancellation) -> None:
         """Before each query. It costs a round trip every few seconds."""
-        if self.link.revive() or self._is_doubted or time.monotonic() - self._surveyed_at >= _FRESH_SECONDS:
+        if self.scheduler.revive() or self._is_doubted or time.monotonic() - self._surveyed_at >= _FRESH_SECONDS:
             self._survey(cancellation, spared=self._answered() | self._resting_now())
 
     def survey(self, cancellation: Cancellation, *, anew: bool = False) -> None:
         """When something is missing. Dask lists a worker before its plugin is set up, so none is spared a question."""
-        self.link.revive()
+        self.scheduler.revive()
         self._survey(cancellation, spared=set() if anew else self._answered())
         if anew:
-            offers = self.link.last_offers(cancellation)
+            offers = self.scheduler.last_offers(cancellation)
             # A worker's word on a source that it was near counts for more than another's.
             entries = sorted(((it.name in each.near, it) for each in offers for it in each.sources), key=itemgetter(0))
             with self._lock:
@@ -65,7 +65,7 @@ class Members:
             return {address for address, until in self._resting.items() if until > time.monotonic()}
 
     def _survey(self, cancellation: Cancellation, spared: set[str]) -> None:
-        present, resting = self.link.addresses(cancellation), self._resting_now()
+        present, resting = self.scheduler.addresses(cancellation), self._resting_now()
         with self._lock:
             self.offers = {each: it for each, it in self.offers.items() if each.address in present}
             self._silent &= present
@@ -81,7 +81,7 @@ class Members:
 
     def _ask(self, cancellation: Cancellation, address: str) -> None:
         try:
-            found: WorkerOffer = self.link.follow(Member(address, address), uuid.uuid4().hex, offer, cancellation)
+            found: WorkerOffer = self.scheduler.follow(Member(address, address), uuid.uuid4().hex, offer, cancellation)
         except errors.WorkerLost as error:
             self._note(address, error)
             return

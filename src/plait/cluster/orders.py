@@ -11,13 +11,13 @@ from plait.algebra.tables import Table
 from plait.cancellation import Cancellation
 from plait.catalog.outages import Outages
 from plait.cluster.assignments import Assignment
+from plait.cluster.exchange import ExchangeMessage, Rows
 from plait.cluster.jobs import Job
-from plait.cluster.link import Member
-from plait.cluster.parcels import Parcel, Rows
 from plait.cluster.part_run import PartRun
+from plait.cluster.scheduler_client import Member
 from plait.cluster.service import Service
 from plait.cluster.site import View, Wishes
-from plait.execution.run import Around, Run
+from plait.execution.run import ExecutionContext, Run
 from plait.planner.steps import CLIENT, Measurement
 from plait.sql.binder import Columns
 
@@ -70,19 +70,21 @@ class Order:
         def measured(measurement: Measurement) -> None:
             job.tell(replace(measurement, worker=site.name, query=_abridged(measurement.query)))
 
-        def post(place: str, parcel: Parcel, cancellation: Cancellation) -> bool:
+        def post(place: str, message: ExchangeMessage, cancellation: Cancellation) -> bool:
             if place == CLIENT:
-                site.count_traffic(sent=job.give(parcel))
+                site.count_traffic(sent=job.give(message))
                 return True
             try:
-                return service.post(self.members[place].address, job, parcel, cancellation)
+                return service.post(self.members[place].address, job, message, cancellation)
             except OSError:
                 raise self.members[place].lost(f'worker "{site.name}" cannot reach it') from None
 
         job.status = status
-        with site.engines(self.wishes) as engines:
-            around = Around(sources, engines, outages, job.cancellation, lambda it: job.tell(Warned(it)), measured)
-            run = Run(assignment.steps, around) if assignment.is_alone else PartRun(assignment, post, around)
+        with site.instances(self.wishes) as instances:
+            context = ExecutionContext(
+                sources, instances, outages, job.cancellation, lambda it: job.tell(Warned(it)), measured
+            )
+            run = Run(assignment.steps, context) if assignment.is_alone else PartRun(assignment, post, context)
             job.inbox.set_result(run.inbox if isinstance(run, PartRun) else None)
             with contextlib.closing(run.result()) as items:
                 for item in items:

@@ -8,20 +8,20 @@ import pyarrow as pa
 
 from plait.cancellation import at_once
 from plait.cluster.assignments import Route
-from plait.cluster.parcels import Parcel, Rows
+from plait.cluster.exchange import ExchangeMessage, Rows
 from plait.embedded import quote_name
 from plait.execution.workbench import Workbench
 from plait.planner.steps import Compute, Step
 
-Send = Callable[[str, Parcel], None]
-"""Takes a place, and returns when the parcel has been accepted there."""
+Send = Callable[[str, ExchangeMessage], None]
+"""Takes a place, and returns when the message has been accepted there."""
 
-_PARCEL_BYTES = 1 << 20
+_MESSAGE_BYTES = 1 << 20
 _PIECES_PER_SENDER = 1 << 32
 
 
 class Outlet:
-    """Small batches wait for each other, so a short result travels in one parcel with its end."""
+    """Small batches wait for each other, so a short result travels in one message with its end."""
 
     def __init__(
         self, step: Step, place: str, routes: Sequence[Route], schema: pa.Schema, bench: Workbench, send: Send
@@ -31,7 +31,7 @@ class Outlet:
         self._first_piece = step.places.index(place) * _PIECES_PER_SENDER
         self._lock = threading.Lock()
         self._waiting: dict[tuple[str, str], list[tuple[int, pa.RecordBatch]]] = {
-            (route.share.name, each): [] for route in routes for each in route.places
+            (route.exchange.name, each): [] for route in routes for each in route.places
         }
 
     def put(self, piece: int, batch: pa.RecordBatch) -> None:
@@ -39,11 +39,11 @@ class Outlet:
         for route in self._routes:
             for place, rows in self._divided(route, batch):
                 with self._lock:
-                    waiting = self._waiting[route.share.name, place]
+                    waiting = self._waiting[route.exchange.name, place]
                     waiting += [(self._first_piece + piece, rows)] if rows.num_rows else []
-                    is_full = sum(each.nbytes for _, each in waiting) >= _PARCEL_BYTES
+                    is_full = sum(each.nbytes for _, each in waiting) >= _MESSAGE_BYTES
                 if is_full:
-                    self._flush(route.share.name, place, is_last=False)
+                    self._flush(route.exchange.name, place, is_last=False)
 
     def flush(self, *, is_last: bool = False) -> None:
         at_once(lambda way: self._flush(*way, is_last=is_last), list(self._waiting))
@@ -52,10 +52,10 @@ class Outlet:
         with self._lock:
             waiting, self._waiting[table, place] = self._waiting[table, place], []
         rows = Rows(self._schema, tuple(batch for _, batch in waiting))
-        self._send(place, Parcel(table, rows, tuple(piece for piece, _ in waiting), is_last))
+        self._send(place, ExchangeMessage(table, rows, tuple(piece for piece, _ in waiting), is_last))
 
     def _divided(self, route: Route, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.RecordBatch]]:
-        columns, places = route.share.columns, route.places
+        columns, places = route.exchange.columns, route.places
         if columns is None:
             yield from ((place, batch) for place in places)
         elif not columns and set(places) == set(self._step.places):
@@ -67,7 +67,7 @@ class Outlet:
             yield from zip(places, map(batch.take, np.split(order, ends[:-1])), strict=True)
 
     def _hashed(self, batch: pa.RecordBatch, columns: Sequence[str], count: int) -> np.ndarray:
-        """Integers of any width hash alike. The second hash keeps a share from filling few slots of a hash table."""
+        """Integers of any width hash alike. Hashing twice spreads each partition over a whole hash table."""
         values = ", ".join(
             f"CAST({quote_name(name)} AS HUGEINT)" if pa.types.is_integer(batch[name].type) else quote_name(name)
             for name in columns

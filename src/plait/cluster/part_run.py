@@ -12,28 +12,28 @@ from plait import errors
 from plait.algebra.tables import distinct_names
 from plait.cancellation import Cancellation, in_thread
 from plait.cluster.assignments import Assignment, tables_of
+from plait.cluster.exchange import ExchangeMessage, Rows
 from plait.cluster.inbox import Inbox
 from plait.cluster.outlet import Outlet
-from plait.cluster.parcels import Parcel, Rows
 from plait.execution.admission import awaited
 from plait.execution.channel import Channel
-from plait.execution.run import Around, Results, Run
+from plait.execution.run import ExecutionContext, Results, Run
 from plait.planner.steps import Compute, Fetch, Measurement, Step
 from plait.sources.decoding import schema_of
 
-Post = Callable[[str, Parcel, Cancellation], bool]
-"""Takes a parcel to another place, and tells whether it was wanted there."""
+Post = Callable[[str, ExchangeMessage, Cancellation], bool]
+"""Takes a message to another place, and tells whether it was wanted there."""
 
 _TURN = "the turn to reserve connections"
 _RETURNING_SECONDS = 0.05
-"""A step that has sent its last parcel may still be waiting to hear that it has arrived."""
+"""A step that has sent its last message may still be waiting to hear that it has arrived."""
 
 
 class PartRun(Run):
     """Every step gives its rows to an `Outlet`, and reads from the `Inbox`, even where both are in one place."""
 
-    def __init__(self, assignment: Assignment, post: Post, around: Around) -> None:
-        super().__init__(assignment.steps, around)
+    def __init__(self, assignment: Assignment, post: Post, context: ExecutionContext) -> None:
+        super().__init__(assignment.steps, context)
         self._assignment, self._post = assignment, post
         senders = {**assignment.senders, _TURN: int(assignment.awaits_turn)}
         self.inbox = Inbox(senders, self._last.streamed, self._cancellation)
@@ -51,7 +51,7 @@ class PartRun(Run):
         self.inbox.await_tables([_TURN])
         super()._admit(cleanup)
         if (following := self._assignment.gives_turn_to) is not None:
-            turn = Parcel(_TURN, Rows(pa.schema([])), is_last=True)
+            turn = ExchangeMessage(_TURN, Rows(pa.schema([])), is_last=True)
             self._pumps.append(in_thread(functools.partial(self._send, following, turn)))
 
     def _start_steps(self) -> None:
@@ -87,7 +87,7 @@ class PartRun(Run):
 
     def _compute(self, step: Compute) -> None:
         routes, here = self._assignment.routes[step.name], self._assignment.place
-        stays = all(route.places == step.places == (here,) and route.share.name == step.name for route in routes)
+        stays = all(route.places == step.places == (here,) and route.exchange.name == step.name for route in routes)
         if not step.gives_keys and (not stays or step.name in self._last.streamed):
             self._send_rows(step)
             return
@@ -98,7 +98,7 @@ class PartRun(Run):
             else:
                 keys = self._keys[step.name]
                 rows = Rows(keys.table.schema, tuple(keys.table.to_batches()))
-                self._send(place, Parcel(step.name, rows, is_last=True, key_types=keys.types))
+                self._send(place, ExchangeMessage(step.name, rows, is_last=True, key_types=keys.types))
 
     def _send_rows(self, step: Compute) -> None:
         began, count, size = time.perf_counter(), 0, 0
@@ -129,10 +129,10 @@ class PartRun(Run):
         assignment = self._assignment
         return Outlet(step, assignment.place, assignment.routes[step.name], schema, self._bench, self._send)
 
-    def _send(self, place: str, parcel: Parcel) -> None:
+    def _send(self, place: str, message: ExchangeMessage) -> None:
         is_here = place == self._assignment.place
         with self._cancellation.failing():
-            is_wanted = self.inbox.receive(parcel) if is_here else self._post(place, parcel, self._cancellation)
+            is_wanted = self.inbox.receive(message) if is_here else self._post(place, message, self._cancellation)
         if not is_wanted:
             # That place has ended, and the client knows whether it is well. It stops this one in either case.
             self._cancellation.wait()

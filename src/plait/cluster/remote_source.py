@@ -18,9 +18,9 @@ from plait.catalog.costs.costing import Costing
 from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
 from plait.catalog.source import Source
+from plait.cluster.exchange import Rows
 from plait.cluster.jobs import Job
 from plait.cluster.members import Members, without_worker
-from plait.cluster.parcels import Rows
 from plait.cluster.service import Service
 from plait.cluster.site import View
 from plait.sources.decoding import schema_of
@@ -90,7 +90,7 @@ class RemoteSource(Source):
                 members.survey(cancellation)
             for member in members.near(self.name):
                 try:
-                    return cast(_Answer, members.link.follow(member, uuid.uuid4().hex, job, cancellation))
+                    return cast(_Answer, members.scheduler.follow(member, uuid.uuid4().hex, job, cancellation))
                 except errors.WorkerLost as error:
                     members.drop(member, error)
         raise without_worker(self.name)

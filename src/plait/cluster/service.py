@@ -1,4 +1,4 @@
-"""A worker's side of the conversation: it starts, follows and stops jobs, and passes parcels on."""
+"""A worker's side of the conversation: it starts, follows and stops jobs, and passes messages on."""
 
 import asyncio
 import pickle
@@ -10,8 +10,8 @@ from distributed import Worker
 from plait import errors
 from plait.cancellation import Cancellation, in_thread
 from plait.cluster.calls import HANDLER, awaited
+from plait.cluster.exchange import ExchangeMessage
 from plait.cluster.jobs import End, Job
-from plait.cluster.parcels import Parcel
 from plait.cluster.site import Site, log
 
 _REMEMBERED_JOBS = 10_000
@@ -32,9 +32,9 @@ class Service:
         self._loop = asyncio.get_running_loop()
         worker.handlers[HANDLER] = self._handle
 
-    def post(self, address: str, job: Job, parcel: Parcel, cancellation: Cancellation) -> bool:
-        """Takes a parcel straight to the same job on another worker."""
-        packed = pickle.dumps(parcel)
+    def post(self, address: str, job: Job, message: ExchangeMessage, cancellation: Cancellation) -> bool:
+        """Takes a message straight to the same job on another worker."""
+        packed = pickle.dumps(message)
         self.site.count_traffic(sent=len(packed))
         call = getattr(self._worker.rpc(address), HANDLER)(verb="receive", job=job.name, body=packed)
         return bool(awaited(call, self._loop, cancellation))

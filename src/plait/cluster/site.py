@@ -18,12 +18,12 @@ from plait.catalog.pool import Pool
 from plait.catalog.settings import Settings
 from plait.catalog.source import Source
 from plait.cluster.redaction import without_address
-from plait.execution.instances import Engines, duckdb_memory
+from plait.execution.instances import Instances, duckdb_memory
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Workspace
 
 _Error = TypeVar("_Error", bound=errors.Error)
-_KEPT_VIEWS, _KEPT_ENGINES = 4096, 3
+_KEPT_VIEWS, _KEPT_INSTANCES = 4096, 3
 log = logging.getLogger("distributed.worker")
 
 
@@ -66,14 +66,14 @@ class Site:
         self._lock = threading.Lock()
         self._pools: dict[tuple[str, str], Pool] = {}
         self._views: OrderedDict[View, Source] = OrderedDict()
-        self._engines: OrderedDict[Settings, Engines] = OrderedDict()
+        self._instances: OrderedDict[Settings, Instances] = OrderedDict()
         self._running = 0
         for entry in near:
             try:
                 wrapper_for(entry.config())
             except errors.Error as error:
                 log.warning("%s", error)
-        with self.engines(Wishes(Settings.timezone, None, None, None)):
+        with self.instances(Wishes(Settings.timezone, None, None, None)):
             pass
 
     def source(self, view: View) -> Source:
@@ -90,7 +90,7 @@ class Site:
             return self._views[view]
 
     @contextlib.contextmanager
-    def engines(self, wishes: Wishes) -> Iterator[Engines]:
+    def instances(self, wishes: Wishes) -> Iterator[Instances]:
         """For one query. One that starts beside others gets only a part of the memory."""
         with self._lock:
             memory = self.settings.memory_limit >> self._running.bit_length()
@@ -101,13 +101,13 @@ class Site:
                 spill_limit=least(self.settings.spill_limit, wishes.spill_limit),
                 max_files_per_subquery=least(self.settings.max_files_per_subquery, wishes.max_files_per_subquery),
             )
-            engines = self._engines[settings] = self._engines.get(settings) or Engines(settings, self.folder)
-            self._engines.move_to_end(settings)
-            if len(self._engines) > _KEPT_ENGINES:
-                self._engines.popitem(last=False)[1].close()
+            instances = self._instances[settings] = self._instances.get(settings) or Instances(settings, self.folder)
+            self._instances.move_to_end(settings)
+            if len(self._instances) > _KEPT_INSTANCES:
+                self._instances.popitem(last=False)[1].close()
             self._running += 1
         try:
-            yield engines
+            yield instances
         finally:
             with self._lock:
                 self._running -= 1
@@ -132,8 +132,8 @@ class Site:
     def close(self) -> None:
         for pool in self._pools.values():
             pool.close()
-        for engines in self._engines.values():
-            engines.close()
+        for instances in self._instances.values():
+            instances.close()
         self._directory.release()
 
     def _pool(self, entry: SourceEntry, timezone: str) -> Pool:

@@ -20,8 +20,8 @@ from plait.engine.retries import attempts
 from plait.engine.temporary import change_table
 from plait.engine.translating import Translated, read_as_sql
 from plait.execution.admission import fitted
-from plait.execution.instances import Engines
-from plait.execution.run import Around, Run
+from plait.execution.instances import Instances
+from plait.execution.run import ExecutionContext, Run
 from plait.explain.plan import Plan
 from plait.planner.steps import Fetch, PhysicalPlan
 from plait.sources.session import Warn
@@ -59,7 +59,7 @@ class _Attempt:
 class Pipeline:
     def __init__(self, catalog: Catalog, cluster: "Cluster | None" = None) -> None:
         self.catalog, self._cluster, self._timezone = catalog, cluster, catalog.settings.timezone
-        self.engines = Engines(catalog.settings, catalog.workspace.spill_directory)
+        self.instances = Instances(catalog.settings, catalog.workspace.spill_directory)
         self.binders = Binders(self._timezone)
 
     def rows(
@@ -109,7 +109,7 @@ class Pipeline:
         if self._cluster is not None:
             self._cluster.close()
         self.catalog.close()
-        self.engines.close()
+        self.instances.close()
         self.binders.close()
 
     def _rows(self, sql: str, attempt: _Attempt) -> Items:
@@ -157,11 +157,13 @@ class Pipeline:
         steps, outages = prepared.plan.steps, attempt.catalog.outages
         names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
         sources, report = {name: attempt.catalog.source(name) for name in names}, Report(missing=outages.missing)
-        around = Around(sources, self.engines, outages, attempt.cancellation, attempt.warn, report.steps.append)
+        context = ExecutionContext(
+            sources, self.instances, outages, attempt.cancellation, attempt.warn, report.steps.append
+        )
         if prepared.placed is None:
-            items = Run(fitted(steps, self.engines.settings.max_total_connections), around).result()
+            items = Run(fitted(steps, self.instances.settings.max_total_connections), context).result()
         else:
-            items = prepared.placed.run(around)
+            items = prepared.placed.run(context)
         try:
             with closing(items):
                 for item in items:

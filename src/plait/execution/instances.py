@@ -24,7 +24,7 @@ def over_spill_limit() -> errors.Error:
     return errors.OperationalError("The query needs more disk than its spill_limit. Raise that, or memory_limit.")
 
 
-class Engines:
+class Instances:
     def __init__(self, settings: Settings, folder: str) -> None:
         self.settings, self.folder = settings, folder
         self._lock = threading.Lock()

@@ -17,7 +17,7 @@ from plait.catalog.source import Source
 from plait.execution.admission import Admission, awaited
 from plait.execution.channel import Channel
 from plait.execution.fetching import Fetcher
-from plait.execution.instances import Engines
+from plait.execution.instances import Instances
 from plait.execution.keys import Keys, with_keys
 from plait.execution.pass_through import pass_through, selected_columns
 from plait.execution.reading import Deliver
@@ -32,11 +32,11 @@ Results = Generator[tuple[Columns, pa.Schema] | pa.RecordBatch, None, None]
 
 
 @dataclass(frozen=True)
-class Around:
+class ExecutionContext:
     """What a run uses, and whom it tells."""
 
     sources: Mapping[str, Source]
-    engines: Engines
+    instances: Instances
     outages: Outages
     cancellation: Cancellation
     warn: Warn
@@ -44,13 +44,18 @@ class Around:
 
 
 class Run:
-    def __init__(self, steps: tuple[Step, ...], around: Around) -> None:
+    def __init__(self, steps: tuple[Step, ...], context: ExecutionContext) -> None:
         """The steps are `fitted` to `max_total_connections` already."""
         self._plan = steps
         *self._steps, last = self._plan
         assert isinstance(last, Compute)
-        self._last, self._sources, self._engines, self._outages = last, around.sources, around.engines, around.outages
-        self._outer, self._warn, self._measured = around.cancellation, around.warn, around.measured
+        self._last, self._sources, self._instances, self._outages = (
+            last,
+            context.sources,
+            context.instances,
+            context.outages,
+        )
+        self._outer, self._warn, self._measured = context.cancellation, context.warn, context.measured
         self._cancellation = Cancellation()
         """Also stops the fetches that a finished result no longer needs."""
         self._running: dict[str, Future[None]] = {}
@@ -67,7 +72,7 @@ class Run:
             # Asked first: after a `refresh` it takes a connection, and the run may be about to hold the only one.
             plain = {step.source for step in self._steps if type(step) is Fetch}
             self._dialects = {name: self._sources[name].contents(self._outer).dialect for name in plain}
-            self._bench = Workbench(self._engines, self._cancellation)
+            self._bench = Workbench(self._instances, self._cancellation)
             cleanup.callback(self._bench.close)
             self._admit(cleanup)
             self._fetcher = Fetcher(self._sources, self._admission.readings, self._warn, self._measured)
@@ -80,13 +85,15 @@ class Run:
             yield from self._finish()
 
     def _admit(self, cleanup: contextlib.ExitStack) -> None:
-        self._admission = Admission(self._plan, self._sources, self._engines.settings.memory_limit, self._cancellation)
+        self._admission = Admission(
+            self._plan, self._sources, self._instances.settings.memory_limit, self._cancellation
+        )
         cleanup.callback(self._admission.close)
 
     def _open_channel(self, fetch: Fetch) -> Channel:
-        must_hurry, engines = functools.partial(self._must_hurry, fetch), self._engines
+        must_hurry, instances = functools.partial(self._must_hurry, fetch), self._instances
         channel = self._channels[fetch.name] = Channel(
-            schema_of(fetch.query), self._cancellation, must_hurry, engines.folder, engines.settings.spill_limit
+            schema_of(fetch.query), self._cancellation, must_hurry, instances.folder, instances.settings.spill_limit
         )
         return channel
 
@@ -146,9 +153,9 @@ class Run:
     def _fetch(self, step: Fetch, deliver: Deliver) -> None:
         keys, is_streamed = [self._keys[each.step] for each in step.keys], step.name in self._channels
         if isinstance(step, Spread):
-            most_files = self._engines.settings.max_files_per_subquery
-            around = Surroundings(self._fetcher, self._bench, self._outages, most_files, self._cancellation)
-            Spreading(step, around, deliver, is_streamed=is_streamed).run(keys)
+            most_files = self._instances.settings.max_files_per_subquery
+            context = Surroundings(self._fetcher, self._bench, self._outages, most_files, self._cancellation)
+            Spreading(step, context, deliver, is_streamed=is_streamed).run(keys)
         else:
             dialect = self._dialects[step.source]
             if (query := with_keys(step, keys, dialect) if keys else step.query) is not None:
@@ -178,7 +185,7 @@ class Run:
         for step in self._steps:
             channel = self._channels.get(step.name)
             if type(step) is Fetch and channel and (selected := selected_columns(self._last, step)):
-                return pass_through(selected, step, channel, self._engines.settings.timezone)
+                return pass_through(selected, step, channel, self._instances.settings.timezone)
         return self._bench.result(self._last)
 
     def _final_step(self) -> Results:

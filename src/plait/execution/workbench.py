@@ -13,7 +13,7 @@ from plait import embedded, errors
 from plait.algebra import types
 from plait.cancellation import Cancellation
 from plait.execution.channel import Channel
-from plait.execution.instances import Engines, over_spill_limit
+from plait.execution.instances import Instances, over_spill_limit
 from plait.execution.intervals import exportable
 from plait.execution.keys import Keys, integer_keys
 from plait.execution.widths import longest_result, longest_value
@@ -32,11 +32,11 @@ class Workbench:
     """A result is Arrow batches while those fit their share of the memory. Beyond that it is a table in DuckDB,
     which moves to disk what it must."""
 
-    def __init__(self, engines: Engines, cancellation: Cancellation) -> None:
-        self._engines, self._cancellation = engines, cancellation
-        self._engine = engines.take()
+    def __init__(self, instances: Instances, cancellation: Cancellation) -> None:
+        self._instances, self._cancellation = instances, cancellation
+        self._engine = instances.take()
         self._lock = threading.Lock()
-        self._room = engines.settings.memory_limit // 3
+        self._room = instances.settings.memory_limit // 3
         self._held: dict[str, list[tuple[int, pa.RecordBatch]]] = {}
         self._schemas: dict[str, pa.Schema] = {}
         self._streams: dict[str, Channel] = {}
@@ -128,7 +128,7 @@ class Workbench:
         is_clean = self._is_reusable and self._cancellation.reason is None
         if is_clean and self._disabled:
             self._engine.result().execute("RESET disabled_optimizers")
-        self._engines.give_back(self._engine, is_clean=is_clean)
+        self._instances.give_back(self._engine, is_clean=is_clean)
 
     def _longest_result(self, step: Compute, given: Mapping[str, pa.RecordBatch]) -> int | None:
         """Nothing is known about the rows that a stream has yet to bring, or about a subquery that DuckDB keeps."""

@@ -84,7 +84,7 @@ class Spread(Fetch):
 
 
 @dataclass(frozen=True)
-class Share:
+class Exchange:
     """A table of a compute step with several workers: the rows of an earlier step that fall to each of them."""
 
     name: str
@@ -109,7 +109,7 @@ class Compute:
     """Inputs that it reads once, and can begin on before they are complete. Joins must keep their written order."""
     workers: tuple[str, ...] = ()
     """On a cluster, where it runs. Each of several gives a part of the rows."""
-    shares: tuple[Share, ...] = ()
+    exchanges: tuple[Exchange, ...] = ()
     """What it reads in the place of some inputs. Each worker gets the whole of the others."""
     is_resolved: bool = False
     """The planner has written every column with the alias of its table, and no two tables have the same."""
@@ -121,14 +121,18 @@ class Compute:
         return self.workers or (CLIENT,)
 
     @property
-    def tables(self) -> tuple[Share, ...]:
-        shared = {share.step for share in self.shares}
-        return (*self.shares, *(Share(name, name, None) for name in self.inputs if name not in shared))
+    def tables(self) -> tuple[Exchange, ...]:
+        shared = {exchange.step for exchange in self.exchanges}
+        return (*self.exchanges, *(Exchange(name, name, None) for name in self.inputs if name not in shared))
 
     @property
     def hashed(self) -> Mapping[str, tuple[str, ...]]:
         """By what each divided input is divided, in words."""
-        return {share.step: share.columns or ("position",) for share in self.shares if share.columns is not None}
+        return {
+            exchange.step: exchange.columns or ("position",)
+            for exchange in self.exchanges
+            if exchange.columns is not None
+        }
 
 
 Step = Fetch | Compute

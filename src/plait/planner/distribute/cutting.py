@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from plait.planner.distribute import trees
 from plait.planner.distribute.draft import Draft, travels
-from plait.planner.steps import CLIENT, Fetch, Share
+from plait.planner.steps import CLIENT, Exchange, Fetch
 from plait.sql import syntax
 from plait.sql.binder import Columns
 from plait.sql.names import rename
@@ -75,10 +75,10 @@ def filter_at_home(select: Node, place: str | None, draft: Draft) -> None:
         own, homes = [each for each in conditions if _is_about(table, each)], list(draft.held([name]))
         if not own or homes == [place] or (CLIENT in homes and len(homes) > 1):
             continue
-        shares: Sequence[Share] = [Share(f"{name}_here", name, ())] if len(homes) > 1 else []
+        exchanges: Sequence[Exchange] = [Exchange(f"{name}_here", name, ())] if len(homes) > 1 else []
         query = syntax.select([syntax.expression("*")])
-        query |= {"from_table": syntax.table(shares[0].name if shares else name, table["alias"])}
-        step = draft.compute(draft.new_name(), {**query, "where_clause": syntax.conjunction(own)}, shares)
+        query |= {"from_table": syntax.table(exchanges[0].name if exchanges else name, table["alias"])}
+        step = draft.compute(draft.new_name(), {**query, "where_clause": syntax.conjunction(own)}, exchanges)
         if travels(draft.columns(name)):
             draft.add(step, homes, draft.size([name]) * _FILTERED_SHARE, draft.columns(name))
             rename(table, step.name)

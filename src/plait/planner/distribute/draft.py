@@ -11,7 +11,7 @@ import pyarrow as pa
 from plait import embedded, errors
 from plait.embedded import quote_name
 from plait.planner.distribute import trees
-from plait.planner.steps import CLIENT, Compute, Fetch, Share, Spread, Step
+from plait.planner.steps import CLIENT, Compute, Exchange, Fetch, Spread, Step
 from plait.sources.decoding import PLACEHOLDER, arrow_type
 from plait.sql import syntax
 from plait.sql.binder import Binder, Columns, empty_query
@@ -49,13 +49,13 @@ class Draft:
         if columns is not None:
             self._columns[step.name] = columns
 
-    def compute(self, name: str, query: Node, shares: Sequence[Share] = ()) -> Compute:
-        """`query` reads steps, or these shares of them."""
-        steps = {share.name: share.step for share in shares}
+    def compute(self, name: str, query: Node, exchanges: Sequence[Exchange] = ()) -> Compute:
+        """`query` reads steps, or these exchanges of them."""
+        steps = {exchange.name: exchange.step for exchange in exchanges}
         read = (steps.get(table["table_name"], table["table_name"]) for table in trees.tables(query))
         inputs = tuple(name for name in dict.fromkeys(read) if name in self.steps)
         parameters = used_in(query, self._parameters)
-        return Compute(name, syntax.show(query), inputs, parameters, shares=tuple(shares), tree=query)
+        return Compute(name, syntax.show(query), inputs, parameters, exchanges=tuple(exchanges), tree=query)
 
     def read_by(self, tree: object) -> list[str]:
         """The steps, once for each time that they are read."""

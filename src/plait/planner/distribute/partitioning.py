@@ -9,7 +9,7 @@ from plait.planner.distribute.draft import Draft, travels
 from plait.planner.distribute.stages import Stages
 from plait.planner.distribute.ties import Division, division
 from plait.planner.distribute.trees import Name
-from plait.planner.steps import CLIENT, Share
+from plait.planner.steps import CLIENT, Exchange
 from plait.sql import syntax
 from plait.sql.binder import Columns
 from plait.sql.names import STEP_PREFIX, rename
@@ -51,7 +51,9 @@ def partition(select: Node, draft: Draft, *, is_merging: bool = False) -> None:
             continue
         known = {name: columns or (), **{step: draft.columns(step) for step in read}}
         if _types(draft.bound_with(upper, known)) == _types(names):
-            draft.add(draft.compute(name, *_with_shares(way.lower, name, divided)), workers, size * way.share, columns)
+            draft.add(
+                draft.compute(name, *_with_exchanges(way.lower, name, divided)), workers, size * way.share, columns
+            )
             become(select, upper)
             if not (way.is_final or is_merging):
                 partition(select, draft, is_merging=True)
@@ -116,19 +118,19 @@ def _settle_subqueries(query: Node, draft: Draft) -> bool:
     return True
 
 
-def _with_shares(lower: Node, step: str, divided: Division) -> tuple[Node, list[Share]]:
-    """The lower stage, reading shares. An input that it reads both divided and whole needs a name for each."""
+def _with_exchanges(lower: Node, step: str, divided: Division) -> tuple[Node, list[Exchange]]:
+    """The lower stage, reading exchanges. An input that it reads both divided and whole needs a name for each."""
     steps = {table["table_name"] for table, _ in divided.tables}
     columns = {id(table): hashed for table, hashed in divided.tables}
-    shares: dict[tuple[str, tuple[str, ...] | None], Share] = {}
+    exchanges: dict[tuple[str, tuple[str, ...] | None], Exchange] = {}
 
     def shared(node: Node) -> Node | None:
         if node.get("type") != "BASE_TABLE" or node["table_name"] not in steps:
             return None
         key, copy = (node["table_name"], columns.get(id(node))), dict(node)
-        namesakes = sum(name == key[0] for name, _ in shares)
+        namesakes = sum(name == key[0] for name, _ in exchanges)
         name = f"{key[0]}_for_{step.removeprefix(STEP_PREFIX)}{f'_{namesakes + 1}' if namesakes else ''}"
-        rename(copy, shares.setdefault(key, Share(name, *key)).name)
+        rename(copy, exchanges.setdefault(key, Exchange(name, *key)).name)
         return copy
 
-    return syntax.rebuild(lower, shared), list(shares.values())
+    return syntax.rebuild(lower, shared), list(exchanges.values())

@@ -13,9 +13,9 @@ import distributed
 from plait import errors
 from plait.cancellation import Cancellation
 from plait.cluster.calls import HANDLER, awaited
+from plait.cluster.exchange import ExchangeMessage
 from plait.cluster.jobs import End
 from plait.cluster.offers import REMEMBERED, WorkerOffer
-from plait.cluster.parcels import Parcel
 from plait.cluster.service import Work
 
 _Client: Any = distributed.Client
@@ -61,7 +61,7 @@ def _connected(address: str, seconds: float) -> Any:
     return client
 
 
-class Link:
+class SchedulerClient:
     silence: float = 30
     """The seconds after which a worker, or the scheduler, that has not answered is taken to be gone."""
 
@@ -137,9 +137,9 @@ class Link:
                             cancellation.check()
                         raise each.error
 
-    def post(self, member: Member, job: str, parcel: Parcel, cancellation: Cancellation) -> bool:
-        """A stream's parcel waits for as long as the result is not read."""
-        return bool(self._ask(member, "receive", job, pickle.dumps(parcel), cancellation, float("inf")))
+    def post(self, member: Member, job: str, message: ExchangeMessage, cancellation: Cancellation) -> bool:
+        """A stream's message waits for as long as the result is not read."""
+        return bool(self._ask(member, "receive", job, pickle.dumps(message), cancellation, float("inf")))
 
     def close(self) -> None:
         if self._address is not None:

@@ -28,7 +28,7 @@ def _read(stream: bytes) -> Rows:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class ExchangeMessage:
     """Some of what one sender gives to one table."""
 
     table: str
