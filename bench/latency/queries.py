@@ -88,15 +88,19 @@ def aggregate(setting: Setting) -> list[Line]:
     return _lines("One customer's count and sum", seconds, "added", 1)
 
 
-def union(setting: Setting) -> list[Line]:
+def union(setting: Setting) -> Iterator[Line]:
     """Each statement has one branch more than the last, so that no plan is used twice."""
-    keys, sizes = setting.keys("customer", "c_custkey"), itertools.count(500)
+    keys, sizes = setting.keys("orders", "o_custkey"), itertools.count(500)
 
-    def draw() -> tuple[str, list[int]]:
+    def draw(branch: str) -> tuple[str, list[int]]:
         values = list(itertools.islice(keys, next(sizes)))
-        return " UNION ALL ".join("SELECT c_custkey, c_name FROM customer WHERE c_custkey = ?" for _ in values), values
+        return " UNION ALL ".join([branch] * len(values)), values
 
-    return _lines("A UNION ALL of 500 branches", _in_postgresql(setting, draw, 3, 0), "total")
+    for name, branch in (
+        ("look-ups", "SELECT c_custkey, c_name FROM customer WHERE c_custkey = ?"),
+        ("aggregates", "SELECT count(*), sum(o_totalprice) FROM orders WHERE o_custkey = ?"),
+    ):
+        yield from _lines(f"A UNION ALL of 500 {name}", _in_postgresql(setting, partial(draw, branch), 3, 0), "total")
 
 
 def in_list(setting: Setting) -> list[Line]:
