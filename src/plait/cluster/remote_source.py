@@ -109,14 +109,14 @@ class RemoteSource(Source):
         return self._dialect
 
 
-class _RemoteSession:
+class _RemoteSession(Session):
     """Each call borrows a session on a worker. Only probes are read this way, never a query's rows."""
 
     def __init__(self, source: RemoteSource) -> None:
         self._source, self._cancellation = source, Cancellation()
 
     @property
-    def dialect(self) -> Dialect:
+    def dialect(self) -> Dialect:  # type: ignore[override]
         return self._source.dialect(self._cancellation)
 
     def list_tables(self) -> Listing:
@@ -134,29 +134,11 @@ class _RemoteSession:
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         yield from self._ask(functools.partial(_read, query)).batches
 
-    def split(self, query: Select) -> Sequence[Select]:
-        return [query]
-
-    def ping(self) -> None:
-        """The worker's pool looks after its sessions."""
-
-    def begin(self, snapshot: str | None = None) -> None:
-        """Each read has a snapshot of its own."""
-
-    def share(self) -> None:
-        return None
-
-    def end(self) -> None:
-        """Nothing is held."""
-
     def cancel(self) -> None:
         self._cancellation.cancel()
 
     def is_usable(self) -> bool:
         return self._cancellation.reason is None
-
-    def close(self) -> None:
-        """Nothing is held."""
 
     def _ask(self, question: Callable[[Source, Session], _Answer]) -> _Answer:
         return self._source.ask(question, self._cancellation)

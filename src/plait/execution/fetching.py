@@ -26,8 +26,17 @@ class Fetcher:
     warn: Warn
     measured: Callable[[Measurement], None]
 
-    def fetch(self, fetch: Fetch, dialect: Dialect, deliver: Deliver, *, is_streamed: bool, is_estimated: bool) -> None:
-        """Its key slots are filled already."""
+    def fetch(
+        self,
+        fetch: Fetch,
+        dialect: Dialect,
+        deliver: Deliver,
+        *,
+        is_streamed: bool,
+        is_estimated: bool,
+        has_claim: bool = False,
+    ) -> None:
+        """Its key slots are filled already. It `has_claim` if it is the only statement of its step."""
         began, stopwatch = time.perf_counter(), Stopwatch()
         sizes: list[tuple[int, int]] = []
         pauses: list[float] = []
@@ -39,14 +48,16 @@ class Fetcher:
             deliver(piece, batch)
             pauses.append(time.perf_counter() - arrived)
 
+        text = fetch.text or dialect.statement(fetch.query)
         try:
-            self.readings[fetch.source].fetch(fetch.query, counted, self.warn, stopwatch)
+            self.readings[fetch.source].fetch(
+                fetch.query, counted, self.warn, stopwatch, (dialect, text) if has_claim else None
+            )
         except errors.Widened as error:
             # A worker of a cluster describes fragments by itself, so it must learn this as well as its client.
             self.sources[fetch.source].learn(error)
             raise
         finally:
-            text = fetch.text or dialect.statement(fetch.query)
             rows, size = sum(rows for rows, _ in sizes), sum(size for _, size in sizes)
             self.measured(Measurement(fetch.name, fetch.source or None, text, rows, size, time.perf_counter() - began))
         if sum(pauses) < _HELD_BACK_SHARE * stopwatch.seconds:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Protocol
 
 import pyarrow as pa
@@ -14,10 +14,13 @@ from plait.algebra.queries import Select
 from plait.cancellation import POLL_SECONDS, Cancellation, at_once, in_thread
 from plait.catalog.source import Source
 from plait.execution.stopwatch import Stopwatch
+from plait.sources.dialect import Dialect
 from plait.sources.session import Session, Warn
 
 Deliver = Callable[[int, pa.RecordBatch], None]
 """Takes a batch, with the number of the piece that it belongs to."""
+Printed = tuple[Dialect, str]
+"""The statement of a query, after the dialect that printed it."""
 _MEMORY_PER_PIECE = 200_000_000
 """A piece that is being read is held as it came, while it is decoded, and as a batch."""
 
@@ -74,11 +77,20 @@ class Reading:
         finally:
             self._put_back(session)
 
-    def fetch(self, query: Select, deliver: Deliver, warn: Warn, stopwatch: Stopwatch) -> None:
-        """The wait for a session is not timed."""
+    def fetch(
+        self, query: Select, deliver: Deliver, warn: Warn, stopwatch: Stopwatch, printed: Printed | None = None
+    ) -> None:
+        """The wait for a session is not timed. `printed` is given by a fetch that has a claim to itself."""
         session = self._take(is_doubted=False)
         with stopwatch.running():
             pieces = deque(enumerate(session.split(query)))
+            if printed and len(pieces) == 1 and self._claims == 1 and not self._stands_by:
+                # Another session of the source may have found other settings on the server, and so print otherwise.
+                text = printed[1] if printed[0] is session.dialect else ""
+                with self._cancellation.failing():
+                    self._deliver(session.read_last(query, warn, text), 0, deliver)
+                self._put_back(session)
+                return
             if len(pieces) > 1 and self._most_pieces > 1:
                 self._snapshot = self._snapshot or session.share()
             helpers = [None] * (min(len(pieces), self._most_pieces) - 1 if self._snapshot else 0)
@@ -104,10 +116,13 @@ class Reading:
                         self._put_back(session)
                         return
                     number, piece = pieces.popleft()
-                with contextlib.closing(session.read(piece, warn)) as batches:
-                    for batch in batches:
-                        self._cancellation.check()
-                        deliver(number, batch)
+                self._deliver(session.read(piece, warn), number, deliver)
+
+    def _deliver(self, batches: Generator[pa.RecordBatch, None, None], number: int, deliver: Deliver) -> None:
+        with contextlib.closing(batches):
+            for batch in batches:
+                self._cancellation.check()
+                deliver(number, batch)
 
     def _put_back(self, session: Session) -> None:
         with self._changed:

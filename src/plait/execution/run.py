@@ -160,7 +160,9 @@ class Run:
             dialect = self._dialects[step.source]
             if (query := with_keys(step, keys, dialect) if keys else step.query) is not None:
                 fetch, is_estimated = replace(step, query=query, text="") if keys else step, bool(query.expected_rows)
-                self._fetcher.fetch(fetch, dialect, deliver, is_streamed=is_streamed, is_estimated=is_estimated)
+                self._fetcher.fetch(
+                    fetch, dialect, deliver, is_streamed=is_streamed, is_estimated=is_estimated, has_claim=True
+                )
             self._admission.readings[step.source].unclaim()
         with self._lock:
             del self._unfetched[step.name]

@@ -44,22 +44,27 @@ class Workspace:
     timezone: str
 
 
-class Session(Protocol):
-    """One read-only connection. One thread uses it at a time, though not always the same one."""
+class Session:
+    """One read-only connection. One thread uses it at a time, though not always the same one.
 
-    @property
-    def dialect(self) -> Dialect: ...
+    The defaults suit a source that has no server, no statistics and no snapshots.
+    """
 
-    def list_tables(self) -> Listing: ...
+    dialect: Dialect
+
+    def list_tables(self) -> Listing:
+        raise NotImplementedError
 
     def describe(self, names: Sequence[TableName]) -> list[Table]:
         """Those of the tables that still exist, with their own types. The catalog applies `types` afterwards."""
+        raise NotImplementedError
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
         """The rows of each query by the source's statistics, reading no table; None where those do not tell.
 
         Each query has one table, and either conditions, or one column to group by, or neither.
         """
+        return [None] * len(queries)
 
     def ping(self) -> None:
         """One round trip that gives the source no work."""
@@ -69,26 +74,39 @@ class Session(Protocol):
 
     def share(self) -> str | None:
         """A name under which other sessions can begin on this one's snapshot; None if the source has no such thing."""
+        return None
 
     def split(self, query: Select) -> Sequence[Select]:
         """Queries whose rows together are those of `query`, and which sessions on one snapshot may read at once."""
+        return [query]
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         """The rows, as `decoding.schema_of(query)`. A read that breaks off raises; it never just ends.
 
         If the caller closes the generator early, the statement stops on the server too.
         """
+        raise NotImplementedError
+
+    def read_last(self, query: Select, warn: Warn, text: str = "") -> Generator[pa.RecordBatch, None, None]:
+        """Like `read`, where only `end` follows. If it is also the first read, it needs no snapshot but its own.
+
+        `text` is `self.dialect.statement(query)`, if the caller has that already.
+        """
+        return self.read(query, warn)
 
     def end(self) -> None:
         """Give up the snapshot and any lock."""
 
     def cancel(self) -> None:
         """From another thread: stop what is running, on the server too. Never raises; the session is then closed."""
+        raise NotImplementedError
 
     def is_usable(self) -> bool:
         """Whether an idle session is still connected, as far as can be told without a round trip."""
+        raise NotImplementedError
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the connection, and whatever else the session holds."""
 
 
 @runtime_checkable

@@ -2,37 +2,19 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from plait import errors
-from plait.algebra.queries import Select
 from plait.sources.config import SourceConfig
+from plait.sources.session import Session
 
 
-class StoppableSession:
+class StoppableSession(Session):
     """A subclass lists, describes and reads, and says how a read is interrupted."""
 
     def __init__(self, config: SourceConfig) -> None:
         self.config = config
         self._stopped: str | None = None
-
-    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
-        return [None] * len(queries)
-
-    def ping(self) -> None:
-        pass
-
-    def begin(self, snapshot: str | None = None) -> None:
-        pass
-
-    def share(self) -> str | None:
-        return None
-
-    def split(self, query: Select) -> Sequence[Select]:
-        return [query]
-
-    def end(self) -> None:
-        pass
 
     def cancel(self) -> None:
         self._stop("was cancelled")

@@ -16,14 +16,14 @@ from plait.sources.mongodb.connection import MongoConnection
 from plait.sources.mongodb.dialect import MongoDialect
 from plait.sources.mongodb.runner import Runner
 from plait.sources.mongodb.snapshots import Snapshots
-from plait.sources.session import Warn, Workspace
+from plait.sources.session import Session, Warn, Workspace
 
 
 def connect(config: SourceConfig, workspace: Workspace) -> "MongoSession":
     return MongoSession(config)
 
 
-class MongoSession:
+class MongoSession(Session):
     dialect = MongoDialect()
 
     def __init__(self, config: SourceConfig) -> None:
@@ -57,12 +57,6 @@ class MongoSession:
 
     def begin(self, snapshot: str | None = None) -> None:
         self._snapshots.begin()
-
-    def share(self) -> str | None:
-        return None
-
-    def split(self, query: Select) -> Sequence[Select]:
-        return [query]
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         table, is_empty = query.scans()[0].table, True

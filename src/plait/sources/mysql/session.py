@@ -13,7 +13,7 @@ from plait.sources.config import SourceConfig
 from plait.sources.mysql import dates, estimates, schema, settings, transport
 from plait.sources.mysql.connection import MySQLConnection, Refusal, Rows
 from plait.sources.mysql.dialect import MySQLDialect
-from plait.sources.session import Warn, Workspace
+from plait.sources.session import Session, Warn, Workspace
 
 _TABLES_PER_ROUND_TRIP = 500
 _BYTES_PER_TABLE = 4096
@@ -46,7 +46,9 @@ def connect(config: SourceConfig, workspace: Workspace) -> "MySQLSession":
     return MySQLSession(config)
 
 
-class MySQLSession:
+class MySQLSession(Session):
+    dialect: MySQLDialect
+
     def __init__(self, config: SourceConfig) -> None:
         self._config = config
         self._connection = MySQLConnection(config)
@@ -116,12 +118,6 @@ class MySQLSession:
     def begin(self, snapshot: str | None = None) -> None:
         self._opening = ["START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"]
         self._checked.clear()
-
-    def share(self) -> str | None:
-        return None
-
-    def split(self, query: Select) -> Sequence[Select]:
-        return [query]
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         # Values travel as text, so nothing else would show that a column has another type now.

@@ -16,7 +16,7 @@ from plait.sources.postgres import checks, schema, splitting, transport
 from plait.sources.postgres.connection import PostgresConnection, Refusal
 from plait.sources.postgres.dialect import NOT_A_NUMBER, PostgresDialect, ReadingDialect
 from plait.sources.postgres.schema import PAGE_BYTES, Heap
-from plait.sources.session import Warn, Workspace
+from plait.sources.session import Session, Warn, Workspace
 
 PACKED_BYTES = 64 << 20
 """The most that the server is asked to hold for one packed answer."""
@@ -34,7 +34,9 @@ def connect(config: SourceConfig, workspace: Workspace) -> "PostgresSession":
     return PostgresSession(config, min(PACKED_BYTES, workspace.memory_bytes // 4))
 
 
-class PostgresSession:
+class PostgresSession(Session):
+    dialect: PostgresDialect
+
     def __init__(self, config: SourceConfig, packed_bytes: int) -> None:
         self._config, self._packed_bytes = config, packed_bytes
         self._connection = PostgresConnection(config)

@@ -21,7 +21,7 @@ from plait.sources import decoding, learning
 from plait.sources.batches import fetch_rows
 from plait.sources.config import SourceConfig
 from plait.sources.paths import database_file
-from plait.sources.session import Warn, Workspace, next_batch_rows
+from plait.sources.session import Session, Warn, Workspace, next_batch_rows
 from plait.sources.sqlite import forks, functions, learned, sampling, schema, transport, values
 from plait.sources.sqlite.dialect import SQLiteDialect
 from plait.sources.sqlite.types import LEARNED, TEXT, stored_of
@@ -46,7 +46,9 @@ def connect(config: SourceConfig, workspace: Workspace) -> "SQLiteSession":
     return SQLiteSession(config)
 
 
-class SQLiteSession:
+class SQLiteSession(Session):
+    dialect: SQLiteDialect
+
     def __init__(self, config: SourceConfig) -> None:
         self._config = config
         self._path = database_file(config, "sqlite")
@@ -109,20 +111,8 @@ class SQLiteSession:
             if [it.type for it in wider.columns] != [it.type for it in table.columns]:
                 raise learning.widened(table, wider, f"{table.name} holds more than its first rows show")
 
-    def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
-        return [None] * len(queries)
-
-    def ping(self) -> None:
-        pass
-
     def begin(self, snapshot: str | None = None) -> None:
         self._ask("BEGIN")
-
-    def share(self) -> str | None:
-        return None
-
-    def split(self, query: Select) -> Sequence[Select]:
-        return [query]
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         tables = {scan.table.name.name: scan.table for scan in query.scans()}
