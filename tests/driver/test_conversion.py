@@ -63,3 +63,22 @@ def test_a_parameter_means_what_it_means_to_duckdb(con, reference, value):
 def test_numpy_numbers_are_parameters_too(con):
     given = [np.int64(2**62 + 1), np.float32(0.5), np.bool_(True), [np.uint8(3)]]
     assert con.execute("SELECT ?, ?, ?, ?", given).fetchall() == [(2**62 + 1, 0.5, True, [3])]
+
+
+@pytest.mark.parametrize("rows", [3, 500])
+def test_columns_with_nulls_and_repeats_give_what_duckdb_gives(con, reference, rows):
+    values = [
+        "(i % 7 - 3)::DECIMAL(4, 0)",
+        "(i % 7 * 0.0000000001)::DECIMAL(38, 10)",
+        "(i - 2) * (1::HUGEINT << 100)",
+        "md5(i::VARCHAR)::UUID",
+        "DATE '0001-01-01' + (i * 7000)::INT",
+        "DATE '9999-12-30' + i::INT",
+        "TIMESTAMP '1969-12-31 23:59:59.999998' + to_microseconds(i)",
+        "TIMESTAMPTZ '2024-10-26 23:30Z' + to_hours(i)",
+        "(i / 10)::FLOAT",
+        "to_days(i::INT)",
+    ]
+    items = ", ".join(f"CASE WHEN i <> 1 THEN {value} END AS c{place}" for place, value in enumerate(values))
+    query = f"SELECT {items} FROM range({rows}) AS t(i)"
+    assert _seen(con.execute(query)) == _seen(reference.execute(query))

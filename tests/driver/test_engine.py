@@ -1,6 +1,8 @@
 import gc
 import logging
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pyarrow as pa
 import pytest
@@ -89,3 +91,21 @@ def test_queries_are_logged_without_their_values(engine, caplog):
         ("failed with DataError", 0, "SELECT ?::VARCHAR::INT"),
         ("failed with NotSupportedError", 0, "(not a valid query)"),
     ]
+
+
+def test_short_queries_reuse_their_threads(engine):
+    connection = engine.connect()
+    connection.execute("FROM shop.backend").fetchall()
+    with mock.patch.object(threading, "Thread", wraps=threading.Thread) as started:
+        for _ in range(30):
+            connection.execute("FROM shop.backend").fetchall()
+    # A thread that has just answered may not be idle yet when the next query begins.
+    assert started.call_count < 10
+
+
+def test_converted_rows_are_not_given_out_after_the_connection_has_closed(engine):
+    cursor = engine.connect().execute("FROM range(3)")
+    assert next(cursor) == (0,)
+    cursor.connection.close()
+    with pytest.raises(plait.InterfaceError, match="closed"):
+        next(cursor)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from plait import errors
-from plait.driver.result import Result
+from plait.driver.result import Result, gathered
 from plait.engine.items import Report, Restart, given_rows
 from plait.engine.job import Job
 from plait.execution.workbench import BATCH_ROWS
@@ -24,7 +24,7 @@ def restarted(*names):
         yield Restart(errors.Widened("late was not in the sample"))
         yield from items(names, 1)
 
-    return Result(Job(work, None), threading.Event(), "UTC", None)
+    return Result(Job(lambda *given: gathered(work(*given)), None), threading.Event(), "UTC", None)
 
 
 def test_a_late_field_becomes_a_column():

@@ -19,7 +19,7 @@ from plait.catalog import entries
 from plait.catalog.federation import source_entry
 from plait.driver.cursor import Cursor, Parameters, report_of
 from plait.driver.query_log import logged
-from plait.driver.result import Result
+from plait.driver.result import Result, gathered
 from plait.engine import temporary
 from plait.engine.job import Job, Jobs, Work
 from plait.engine.opening import with_temporary_tables
@@ -123,7 +123,7 @@ class Connection:
 
     @property
     def _is_closed(self) -> bool:
-        return not self._closing.alive or self._engine._is_closed
+        return self._jobs.is_closed or self._engine._jobs.is_closed
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -133,7 +133,7 @@ class Connection:
         sql, given = _text(operation), threading.Event()
         rows = functools.partial(self._pipeline.rows, sql, _plain(parameters), is_shown=given.is_set)
         seconds = None if timeout is None else entries.seconds(timeout, '"timeout"')
-        job = self._job(lambda cancellation, warn: logged(sql, rows(cancellation, warn)), seconds)
+        job = self._job(lambda cancellation, warn: gathered(logged(sql, rows(cancellation, warn))), seconds)
         return Result(job, given, self._settings.timezone, owner=self)
 
     def _received(self) -> dict[str, tuple[int, int]]:

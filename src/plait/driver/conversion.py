@@ -2,7 +2,10 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+import sys
+import uuid
+import zoneinfo
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import duckdb
@@ -12,22 +15,53 @@ from plait import embedded
 from plait.algebra import types
 from plait.sql.binder import Columns
 
-_FEW_VALUES = 1000
-"""Up to here Arrow converts sooner than DuckDB has begun."""
-_ALIKE = frozenset(types.Family) - {types.Family.TIMESTAMPTZ, types.Family.OTHER}
-"""Both give the same Python values for these, but for HUGEINT."""
+_FEW_ROWS = 20
+_INTEGERS = [sign + size for sign in ("", "U") for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")]
+_PLAIN = frozenset([*_INTEGERS, types.BOOLEAN, "FLOAT", types.DOUBLE, types.VARCHAR, "BLOB"])
+_FROM_BYTES: dict[str, Callable[[bytes], object]] = {
+    types.HUGEINT: lambda it: int.from_bytes(it, sys.byteorder, signed=True),
+    "UUID": lambda it: uuid.UUID(bytes=it),
+}
 _ARROW_LACKS = re.compile(r"TUPLE\(|^ENUM\(")
 """Arrow has no struct without names, and DuckDB reads its dictionaries as text."""
 
 
-def to_rows(batch: pa.RecordBatch, columns: Columns, timezone: str) -> list[tuple[Any, ...]]:
-    are_alike = all(types.family(type_) in _ALIKE and type_ != types.HUGEINT for _, type_ in columns)
-    if are_alike and batch.num_rows * batch.num_columns <= _FEW_VALUES:
-        # Arrow refuses a date that Python cannot hold, where DuckDB has a way.
-        with contextlib.suppress(OverflowError, ValueError):
-            return list(zip(*(values.to_pylist() for values in batch.columns), strict=True))
-    with relation_of(batch, columns, timezone) as relation:
-        return relation.fetchall()
+def to_rows(batch: pa.RecordBatch, columns: Columns, timezone: str) -> Iterator[tuple[Any, ...]]:
+    """DuckDB converts only the unusual columns, as it takes a millisecond to start and is slower for each value."""
+    lists = [_values(array, type_, timezone) for array, (_, type_) in zip(batch.columns, columns, strict=True)]
+    if unusual := [place for place, values in enumerate(lists) if values is None]:
+        with relation_of(batch.select(unusual), tuple(columns[place] for place in unusual), timezone) as relation:
+            for place, values in zip(unusual, zip(*relation.fetchall(), strict=True), strict=True):
+                lists[place] = values
+    return zip(*lists, strict=True)
+
+
+def _values(array: pa.Array, type_: str, timezone: str) -> Sequence[Any] | None:
+    """The Python values that DuckDB's client would give. None for a type or a value that needs DuckDB itself."""
+    values: list[Any]
+    if type_ in _PLAIN:
+        return array.to_pylist()  # type: ignore[no-any-return]
+    if type_ in _FROM_BYTES:
+        return [it and _FROM_BYTES[type_](it) for it in array.storage.to_pylist()]
+    if types.is_decimal(type_):
+        if len(array) < _FEW_ROWS:
+            return array.to_pylist()  # type: ignore[no-any-return]
+        # A Decimal takes ten times as long to make as to share, and most columns repeat their values.
+        encoded = array.dictionary_encode(null_encoding="encode")
+        values = encoded.dictionary.to_numpy(zero_copy_only=False)[encoded.indices.to_numpy()].tolist()
+        return values
+    if type_ not in (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ):
+        return None
+    values = array.to_numpy(zero_copy_only=False).tolist()
+    # NumPy gives an integer for a moment that Python cannot hold.
+    if int in set(map(type, values)):
+        return None
+    if type_ != types.TIMESTAMPTZ:
+        return values
+    with contextlib.suppress(OverflowError, zoneinfo.ZoneInfoNotFoundError):
+        zone = zoneinfo.ZoneInfo(timezone)
+        return [it and zone.fromutc(it.replace(tzinfo=zone)) for it in values]
+    return None
 
 
 @contextlib.contextmanager

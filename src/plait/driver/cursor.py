@@ -69,11 +69,13 @@ class Cursor:
         return self
 
     def fetchone(self) -> Row | None:
+        if (result := self._result) and result.ready and not self.connection._is_closed:
+            return result.ready.popleft()
         return next(iter(self._open_result().rows(1)), None)
 
     def fetchmany(self, size: int | None = None) -> list[Row]:
         size = self.arraysize if size is None else size
-        if not isinstance(size, Integral) or size < 0:
+        if not isinstance(size, int | Integral) or size < 0:
             raise errors.ProgrammingError(f"fetchmany takes a whole number of 0 or more, not {size!r}.")
         return self._open_result().rows(size)
 

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 import pyarrow as pa
 
 from plait import errors, forking
+from plait.cancellation import end_idle_threads
 from plait.catalog import entries
 from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entries
 from plait.catalog.settings import Settings, settings_from
@@ -148,6 +149,7 @@ def _close(pipeline: Pipeline, jobs: Jobs, folder: str, process: int) -> None:
         return
     jobs.close()
     pipeline.close()
+    end_idle_threads()
     for each in (Path(folder), *_abandoned_folders(Path(folder))):
         shutil.rmtree(each, ignore_errors=True)
 

@@ -1,10 +1,11 @@
 """The unread part of one query's answer."""
 
+import contextlib
 import copy
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pyarrow as pa
 from plait import errors
 from plait.cancellation import cancelled
 from plait.driver import conversion
-from plait.engine.items import Header, Item, Restart
+from plait.engine.items import Header, Item, Items, Restart
 from plait.engine.job import Job
 from plait.execution.workbench import BATCH_BYTES, BATCH_ROWS
 from plait.sql.binder import Columns
@@ -21,10 +22,30 @@ Row = tuple[Any, ...]
 _ROWS_AT_ONCE = 16_384
 
 
+def gathered(items: Items) -> Generator[list[Item | None], None, None]:
+    """Groups a query's items for its `Result`, and ends them with None.
+
+    The first group holds the whole of a short answer. So `execute` raises any error in it, and is woken only once.
+    """
+    group: list[Item | None] = []
+    rows = size = 0
+    with contextlib.closing(items):
+        for item in items:
+            group.append(item)
+            if isinstance(item, pa.RecordBatch):
+                rows, size = rows + item.num_rows, size + item.get_total_buffer_size()
+            if rows >= BATCH_ROWS or size >= BATCH_BYTES // 2:
+                yield group
+                group = []
+            elif isinstance(item, Restart):
+                group, rows, size = [], 0, 0
+    yield [*group, None]
+
+
 class Result:
     """Rows and Arrow batches can be taken in turns. The query stops when nothing refers to its result any more."""
 
-    def __init__(self, job: Job[Item], given: threading.Event, timezone: str, owner: object) -> None:
+    def __init__(self, job: Job[list[Item | None]], given: threading.Event, timezone: str, owner: object) -> None:
         """`given` is set once rows have reached the user, so that the query can no longer start again.
 
         `owner` is kept alive, since a stream may outlast every other reference to its connection.
@@ -32,19 +53,15 @@ class Result:
         self._job, self._given, self.timezone, self._owner = job, given, timezone, owner
         self._stop = weakref.finalize(self, job.close)
         self._batches: deque[pa.RecordBatch] = deque()
-        self._rows: deque[Row] = deque()
-        """The first rows of the first batch, converted ahead."""
-        self._taken = 0
-        """How many rows of the first batch have been given out."""
-        self.rows_seen = self._bytes_seen = 0
-        self.is_complete = False
+        self.ready: deque[Row] = deque()
+        """The next rows, already converted. A caller may take them directly, as earlier rows have been given out."""
+        self._converted = 0
+        """How many rows of the first batch have been given out or are `ready`."""
+        self.rows_seen, self.is_complete = 0, False
         self._failure: errors.Error | None = None
-        self.header = self._header()
-        self._is_shown = self._is_described = self._is_streamed = False
-        # A short answer is then complete, and whatever fails in it has failed in `execute`.
-        while not self.is_complete and self.rows_seen < BATCH_ROWS and self._bytes_seen < BATCH_BYTES // 2:
-            self._receive()
-        self._is_shown = True
+        self._is_described = self._is_streamed = False
+        self.header, rest = self._from_header()
+        self._add(rest)
 
     @property
     def is_open(self) -> bool:
@@ -55,47 +72,44 @@ class Result:
         """How many rows have arrived and not been given out."""
         return sum(batch.num_rows for batch in self._batches) - self._taken
 
+    @property
+    def _taken(self) -> int:
+        return self._converted - len(self.ready)
+
     def describe(self) -> Columns:
-        """The columns, for a caller who will put their names to the rows."""
+        """The columns. Their names may not change afterwards, since the caller will match them to the rows."""
         self._is_described = True
         return self.header.columns
 
     def peek(self, count: int) -> pa.Table:
         """The next rows, which stay unread. They keep the extension types that only DuckDB reads."""
-        try:
+        with self._failing():
             while not self.is_complete and self.unread < count:
                 self._receive()
-        except BaseException as error:
-            self._fail(error)
-            raise
         return pa.Table.from_batches(list(self._batches), self.header.schema).slice(self._taken, count)
 
     def rows(self, count: int | None) -> list[Row]:
         rows: list[Row] = []
-        header = self.header
-        try:
-            while (count is None or len(rows) < count) and (self._rows or self._convert()):
+        header, ready = self.header, self.ready
+        with self._failing():
+            while len(rows) != count and (ready or self._convert()):
                 if header is not self.header:
                     rows, header = [], self.header
-                wanted = len(self._rows) if count is None else min(count - len(rows), len(self._rows))
-                rows += [self._rows.popleft() for _ in range(wanted)]
-                self._taken += wanted
-        except BaseException as error:
-            self._fail(error)
-            raise
+                if count is None or len(rows) + len(ready) <= count:
+                    rows += ready
+                    ready.clear()
+                else:
+                    rows += [ready.popleft() for _ in range(count - len(rows))]
         if header is not self.header:
-            return []  # It has started again, and now has no rows.
+            return []  # The query has started again, and now has no rows.
         if rows:
             self._given.set()
         return rows
 
     def table(self, *, lossless: bool = False) -> pa.Table:
-        try:
+        with self._failing():
             while not self.is_complete and self._stop.alive:
                 self._receive()
-        except BaseException as error:
-            self._fail(error)
-            raise
         return self.reader(lossless=lossless).read_all()
 
     def reader(self, *, lossless: bool = False) -> pa.RecordBatchReader:
@@ -109,32 +123,36 @@ class Result:
     def close(self) -> None:
         self._stop()
         self._batches.clear()
-        self._rows.clear()
+        self.ready.clear()
 
-    def _fail(self, error: BaseException) -> None:
-        """Rows may have been lost with the error, so what is left must not pass for the rest."""
-        self._failure = copy.copy(error) if isinstance(error, errors.Error) else cancelled()
-        self.close()
+    @contextlib.contextmanager
+    def _failing(self) -> Iterator[None]:
+        """An error closes the result. Rows may have been lost with it, so later fetches raise it again."""
+        try:
+            yield
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self._failure = copy.copy(error) if isinstance(error, errors.Error) else cancelled()
+            self.close()
+            raise
 
     def _unread(self, convert: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        try:
+        with self._failing():
             while (batch := self._first()) is not None:
-                self._rows.clear()
-                rest, self._taken = batch.slice(self._taken), batch.num_rows
+                rest, self._converted = batch.slice(self._taken), batch.num_rows
+                self.ready.clear()
                 self._given.set()
                 yield convert(rest)
-        except (Exception, KeyboardInterrupt) as error:
-            self._fail(error)
-            raise
 
     def _arrow(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return conversion.to_arrow(batch, self.header.columns, self.timezone)
 
     def _convert(self) -> bool:
         if (batch := self._first()) is not None:
-            self._rows += conversion.to_rows(
-                batch.slice(self._taken, _ROWS_AT_ONCE), self.header.columns, self.timezone
-            )
+            some = batch.slice(self._converted, _ROWS_AT_ONCE)
+            self.ready += conversion.to_rows(some, self.header.columns, self.timezone)
+            self._converted += some.num_rows
         return batch is not None
 
     def _first(self) -> pa.RecordBatch | None:
@@ -146,41 +164,44 @@ class Result:
                 return self._batches[0]
             if self._batches:
                 self._batches.popleft()
-                self._taken = 0
+                self._converted = 0
             elif self.is_complete:
                 return None
             else:
                 self._receive()
 
     def _receive(self) -> None:
-        if (batch := self._job.next()) is None:
-            self.is_complete = True
-        elif isinstance(batch, Restart):
-            self._start_again(batch.cause)
-        else:
-            assert isinstance(batch, pa.RecordBatch)
-            self._batches.append(batch)
-            self.rows_seen += batch.num_rows
-            self._bytes_seen += batch.get_total_buffer_size()
+        self._add(self._job.next() or ())
+
+    def _add(self, items: Iterable[Item | None]) -> None:
+        for item in items:
+            if item is None:
+                self.is_complete = True
+            elif isinstance(item, Restart):
+                self._start_again(item.cause)
+            else:
+                assert isinstance(item, pa.RecordBatch)
+                self._batches.append(item)
+                self.rows_seen += item.num_rows
 
     def _start_again(self, cause: errors.Error) -> None:
-        header = None if self._given.is_set() else self._header()
+        header = None if self._given.is_set() else self._from_header()[0]
         if header is None or not self._may_change_to(header.columns, cause):
             raise copy.copy(cause)
-        self.header, self._taken, self.rows_seen, self._bytes_seen = header, 0, 0, 0
+        self.header, self._converted, self.rows_seen = header, 0, 0
         self._batches.clear()
-        self._rows.clear()
+        self.ready.clear()
 
     def _may_change_to(self, columns: Columns, cause: errors.Error) -> bool:
         """A late value may widen a type that `description` has shown. A late field would put values under wrong names.
 
         The schema of an Arrow stream cannot change at all.
         """
-        if self._is_streamed if isinstance(cause, errors.Widened) else self._is_shown:
+        if self._is_streamed or not isinstance(cause, errors.Widened):
             return columns == self.header.columns
         return not self._is_described or [name for name, _ in columns] == [name for name, _ in self.header.columns]
 
-    def _header(self) -> Header:
-        header = self._job.next()
+    def _from_header(self) -> tuple[Header, list[Item | None]]:
+        header, *rest = self._job.next() or [None]
         assert isinstance(header, Header)
-        return header
+        return header, rest

@@ -1,25 +1,29 @@
-"""Runs a generator in its own thread, so that the caller only ever waits, and can always stop waiting."""
+"""Runs a generator in another thread, so that the caller only ever waits, and can always stop waiting.
 
+A driver's call may block on a silent server, and Ctrl-C may interrupt the caller's thread at any line. Handing the work
+to an idle thread keeps both away from the query, for some 20 microseconds.
+"""
+
+import contextlib
 import copy
+import functools
 import os
+import queue
 import sys
 import threading
 import time
 import traceback
 import warnings
-from collections import deque
 from collections.abc import Callable, Generator
-from contextlib import closing
 from itertools import takewhile
 from typing import Any, Generic, TypeVar
 
 from plait import errors, forking
-from plait.cancellation import Cancellation, cancelled
+from plait.cancellation import Cancellation, cancelled, start_thread
 from plait.sources.session import Warn
 
-_AHEAD = 2
 _CLEANUP_SECONDS = 0.5
-"""How long after its failure a job is waited for. One that hangs on a silent server ends by itself."""
+"""How long the caller waits for a failed job to clean up. A job that hangs on a silent server ends later."""
 _CLOSING_SECONDS = 1.5
 """The process may end next, so a distant server gets time to hear that its statement should stop."""
 
@@ -33,18 +37,19 @@ class Job(Generic[Item]):
     def __init__(self, work: Work[Item], timeout: float | None) -> None:
         self._timeout = self._time_left = timeout
         self._cancellation = Cancellation()
-        self._changed = threading.Condition()
-        self._items: deque[Item] = deque()
+        self._items = queue.SimpleQueue[Item | None]()
+        """None follows the last item, or a failure."""
+        self._room = queue.SimpleQueue[None]()
+        """Gets an entry for each item that is taken. The producer stays at most two items ahead."""
         self._warnings: dict[tuple[str, type[errors.Warning]], bool] = {}
-        self._failure: BaseException | None = None
         self._failed_at = 0.0
-        self._process = os.getpid()
+        self._process, self._thread = os.getpid(), 0
         self.has_ended = False
-        self._thread = threading.Thread(target=self._produce, args=[work], name="plait", daemon=True)
-        self._thread.start()
+        self._ended = queue.SimpleQueue[None]()
+        start_thread(functools.partial(self._produce, work))
 
     def next(self) -> Item | None:
-        """None after the last item. Once it has raised it always does, so a result is never just shorter."""
+        """The next item, or None after the last. After a failure it always raises, so no result is cut short."""
         if self._is_inherited:
             raise errors.InterfaceError(
                 "This result belongs to the process from which this one was forked. Run the query again here."
@@ -68,8 +73,10 @@ class Job(Generic[Item]):
         if self._is_inherited:
             return
         self._fail(cancelled())
-        if self._thread is not threading.current_thread():
-            self._thread.join(max(self._failed_at + patience - time.monotonic(), 0))
+        # The garbage collector may close a job from the job's own thread.
+        if not self.has_ended and self._thread != threading.get_ident():
+            with contextlib.suppress(queue.Empty):
+                self._ended.put(self._ended.get(timeout=max(self._failed_at + patience - time.monotonic(), 0)))
 
     @property
     def _is_inherited(self) -> bool:
@@ -77,47 +84,46 @@ class Job(Generic[Item]):
         return os.getpid() != self._process
 
     def _fail(self, reason: BaseException) -> None:
-        with self._changed:
-            if self._failure is None:
-                self._failure, self._failed_at = reason, time.monotonic()
-            self._items.clear()
-            self._changed.notify_all()
-        self._cancellation.cancel(self._failure)
+        self._failed_at = self._failed_at or time.monotonic()
+        self._cancellation.cancel(reason)
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self._items.get_nowait()
+        self._items.put(None)
+        self._room.put(None)
 
     def _wait(self) -> Item | None:
-        began = time.monotonic()
-        with self._changed:
-            in_time = self._changed.wait_for(lambda: self._items or self.has_ended or self._failure, self._time_left)
+        began, item = time.monotonic(), None
+        try:
+            item = self._items.get(timeout=self._time_left)
+        except queue.Empty:
+            unit = "second" if self._timeout == 1 else "seconds"
+            self._fail(errors.OperationalError(f"The query timed out after {self._timeout:g} {unit}."))
         if self._time_left is not None:
             self._time_left = max(self._time_left - (time.monotonic() - began), 0)
-        if not in_time:
-            unit = "second" if self._timeout == 1 else "seconds"
-            self.cancel(errors.OperationalError(f"The query timed out after {self._timeout:g} {unit}."))
-        with self._changed:
-            if self._failure is not None:
-                # A copy, as a kept traceback would keep the caller's frames, and through them its connection, alive.
-                raise copy.copy(self._failure) if isinstance(self._failure, errors.Error) else self._failure
-            self._changed.notify_all()
-            return self._items.popleft() if self._items else None
+        (self._items if item is None else self._room).put(None)
+        if (failure := self._cancellation.reason) is not None:
+            # A copy, as a kept traceback would keep the caller's frames, and through them its connection, alive.
+            raise copy.copy(failure) if isinstance(failure, errors.Error) else failure
+        return item
 
     def _produce(self, work: Work[Item]) -> None:
+        self._thread = threading.get_ident()
         try:
-            with closing(work(self._cancellation, self._warn)) as items:
-                for item in items:
-                    with self._changed:
-                        if self._failure is None:
-                            self._items.append(item)
-                            self._changed.notify_all()
-                            self._changed.wait_for(lambda: len(self._items) < _AHEAD)
-                        if self._failure is not None:
-                            break
+            with contextlib.closing(work(self._cancellation, self._warn)) as items:
+                for place, item in enumerate(items):
+                    self._items.put(item)
+                    if place and self._cancellation.reason is None:
+                        self._room.get()
+                    if self._cancellation.reason is not None:
+                        break
         except RecursionError:
             self._fail(errors.ProgrammingError("The query is nested too deeply."))
         except BaseException as error:
             self._fail(error)
-        with self._changed:
-            self.has_ended = True
-            self._changed.notify_all()
+        self.has_ended = True
+        self._items.put(None)
+        self._ended.put(None)
 
     def _warn(self, warning: str | errors.Warning) -> None:
         self._warnings.setdefault((str(warning), errors.Warning if isinstance(warning, str) else type(warning)), False)
@@ -129,11 +135,11 @@ class Jobs:
     def __init__(self) -> None:
         self._lock = forking.Lock()
         self.running: list[Job[Any]] = []
-        self._is_closed = False
+        self.is_closed = False
 
     def start(self, make: Callable[[], Job[Item]]) -> Job[Item]:
         with self._lock:
-            if self._is_closed:
+            if self.is_closed:
                 raise _closed()
             job = make()
             self.running = [*(each for each in self.running if not each.has_ended), job]
@@ -145,7 +151,7 @@ class Jobs:
 
     def close(self) -> None:
         with self._lock:
-            self._is_closed = True
+            self.is_closed = True
         for job in self.running:
             job.cancel(_closed())
         for job in [job for job in self.running if not job.has_ended]:
