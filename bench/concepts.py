@@ -12,7 +12,6 @@ from bench import integration
 from bench.databases import Databases
 from testbed import servers, tpch
 from testbed.tpch.annotations import ORDER_TABLES, PART_TABLES, QUERIES, annotation
-from testbed.workloads.loading import load_table
 
 _TIMED = 100
 
@@ -34,7 +33,7 @@ def _queries(databases: Databases) -> Iterator[str]:
     with servers.start("mariadb", tuned=True, tls=False) as mariadb, tempfile.TemporaryDirectory() as scratch:
         parts = mariadb.create_database()
         for table in PART_TABLES:
-            load_table(mariadb, parts, table, databases.data)
+            databases.data.load(table, mariadb, parts)
         sources = {}
         for name, url, tables in (
             ("OrderDB", databases.urls("paper")["pg"], ORDER_TABLES),

@@ -13,7 +13,6 @@ from testbed import servers
 from testbed.cache import locked
 from testbed.login import Login
 from testbed.workloads.dataset import Dataset
-from testbed.workloads.loading import load_table
 from testbed.workloads.sources import Source, file_url
 
 
@@ -118,7 +117,7 @@ def _load_once(server: Login, layout: str, source: Source, data: Dataset, folder
     for table in source.tables:
         if table not in present:
             print(f"Loading {table} into {server.kind} for the {layout} layout", file=sys.stderr)
-            load_table(server, database, table, data)
+            data.load(table, server, database)
     loaded.touch()
 
 

@@ -18,7 +18,6 @@ from bench.variants import VARIANTS
 from testbed import servers
 from testbed.servers import Server
 from testbed.workloads.answers import reference
-from testbed.workloads.documents import declared_types, load_collection
 from testbed.workloads.queries import Query
 
 LAYOUT, SCAN = "mongodb", "scan"
@@ -43,17 +42,19 @@ def run(databases: Databases, folder: Path, cases: Sequence[str], timeout: float
         )
         with reference(databases.data) as answers:
             bench = Bench(LAYOUT, "loopback", wire.Wire(urls, wire.loopback_bytes), answers, {}, timeout, "")
-            types = {mongodb.name: declared_types(databases.data.tables["orders"])}
+            # BSON has no date and no precision, so the columns' types are declared.
+            columns = databases.data.tables["orders"].columns
+            types = {mongodb.name: {f"orders.{name}": type_ for name, type_ in columns.items() if "CHAR" not in type_}}
             is_right = _queries(bench, [CASES[each] for each in cases if each != SCAN], types)
             if SCAN in cases:
-                is_right &= _scan(bench, ", ".join(databases.data.tables["orders"].columns), types)
+                is_right &= _scan(bench, ", ".join(columns), types)
     return int(not is_right)
 
 
 def _load_once(server: Server, databases: Databases, loaded: Path) -> None:
     if not loaded.exists():
         print("Loading orders into mongodb", file=sys.stderr)
-        load_collection(server, _DATABASE, "orders", databases.data)
+        databases.data.load("orders", server, _DATABASE)
         loaded.touch()
 
 

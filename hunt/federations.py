@@ -43,6 +43,8 @@ class Table:
     rows: tuple[Row, ...]
     key: tuple[str, ...] = ()
     composite_index: tuple[str, ...] = ()
+    is_view: bool = False
+    """The name is that of a view in the federation file, which shows a table of the source."""
 
     @property
     def indexes(self) -> list[tuple[Column, ...]]:

@@ -3,29 +3,27 @@
 import argparse
 import itertools
 import random
-import sqlite3
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 import plait
 from hunt.faults import leftovers
 from hunt.faults.kinds import Failed
-from hunt.faults.queries import ROWS
+from hunt.faults.queries import ROWS, TABLES
 from hunt.faults.victims import victim_on
 from testbed import servers
 from testbed.cache import private_cache
 from testbed.programs import ALL_KINDS
 from testbed.servers import Server
+from testbed.tables import Database
 
 _STAGES, _SETTLED_STAGES = 10, 3
 """Pools and the allocators' arenas fill during the first. Kept estimates add a kilobyte a query, up to their bound."""
@@ -67,11 +65,10 @@ def growth(usages: Sequence[Usage]) -> dict[str, float]:
 
 
 def _files(folder: Path) -> dict[str, str]:
-    with closing(sqlite3.connect(folder / "t.db")) as database, database:
-        database.execute("CREATE TABLE t (n INTEGER PRIMARY KEY, s TEXT)")
-        database.executemany("INSERT INTO t VALUES (?, ?)", ROWS)
-    pq.write_table(pa.table([*zip(*ROWS, strict=True)], names=["n", "s"]), folder / "t.parquet")
-    return {"sqlite": f"sqlite:///{folder / 't.db'}", "parquet": str(folder / "t.parquet")}
+    databases = [Database("sqlite", folder / "t.db"), Database("parquet", folder / "parquet")]
+    for database in databases:
+        database.fill(TABLES[0])
+    return {database.kind: database.url for database in databases}
 
 
 def _ask(con: plait.Connection, chance: random.Random, source: str, other: str) -> None:

@@ -4,15 +4,14 @@ import contextlib
 import gc
 import os
 import re
-import sqlite3
 from collections.abc import Callable, Iterator
 
-import duckdb
 import pytest
 
 from testbed import deployments, firebird, servers, storage
 from testbed.programs import ALL_KINDS
 from testbed.servers import Kind, Server
+from testbed.tables import FILE_FORMATS, Database, Table
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -33,7 +32,7 @@ def _tests_wrapper(item: pytest.Item, kind: Kind) -> bool:
 
 
 def pytest_collection_finish() -> None:
-    """Modules and collected tests stay to the end, so no collection of garbage need go through them."""
+    """Modules and collected tests stay to the end, so the garbage collector may skip them."""
     gc.freeze()
 
 
@@ -134,26 +133,18 @@ def private_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
 
 @pytest.fixture(scope="session")
 def make_source(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Callable[..., str]:
-    """`make_source(kind, *statements)` runs the statements in a fresh database and returns its URL.
+    """`make_source(kind, *contents)` fills a fresh database with tables and statements, and returns its URL.
 
-    The kinds are postgresql, postgresql_12, postgresql_18, mariadb, mysql, sqlite and duckdb.
+    The kinds are the servers' fixtures, sqlite, duckdb, csv, json and parquet. The contents are `Database.fill`'s.
     """
 
-    def make(kind: str, *statements: str) -> str:
-        if kind.partition("_")[0] in servers.KINDS:
-            server: Server = request.getfixturevalue(kind)
-            database = server.create_database()
-            if statements:
-                server.execute(database, *statements)
-            return server.url(database)
-        path = tmp_path_factory.mktemp(kind) / f"data.{kind}"
-        connect = {"sqlite": sqlite3.connect, "duckdb": duckdb.connect}[kind]
-        with contextlib.closing(connect(path)) as connection:
-            if kind == "sqlite":
-                connection.execute("PRAGMA synchronous = OFF")
-            for statement in statements:
-                connection.execute(statement)
-            connection.commit()
-        return f"{kind}:///{path}"
+    def make(kind: str, *contents: Table | str, analyze: bool = False) -> str:
+        if kind.partition("_")[0] in ALL_KINDS:
+            database = Database.on(request.getfixturevalue(kind))
+        else:
+            folder = tmp_path_factory.mktemp(kind)
+            database = Database(kind, folder if kind in FILE_FORMATS else folder / f"data.{kind}")
+        database.fill(*contents, analyze=analyze)
+        return database.url
 
     return make

@@ -1,26 +1,18 @@
 """Writes federation files, and reads reports."""
 
-import json
 from collections import Counter
 
 import plait
+from testbed.toml_files import write_toml
 
 # So slow that keys, joins and aggregates pay on tables this small, whatever the machine.
 FAR = {"startup_ms": 1, "megabytes_per_second": 0.01}
 
 
-def toml(value):
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{json.dumps(key)} = {toml(each)}" for key, each in value.items()) + " }"
-    return "[" + ", ".join(map(toml, value)) + "]" if isinstance(value, list) else json.dumps(value)
-
-
 def write(folder, sources, **sections):
     """A source that is only a URL gets the costs of a slow link."""
     sources = {name: {"cost": FAR, **(it if isinstance(it, dict) else {"url": it})} for name, it in sources.items()}
-    path = folder / "federation.toml"
-    path.write_text("".join(f"{name} = {toml(each)}\n" for name, each in {"sources": sources, **sections}.items()))
-    return path
+    return write_toml(folder / "federation.toml", {"sources": sources, **sections})
 
 
 def fragment(table, where=None, **keys):

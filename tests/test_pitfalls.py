@@ -11,7 +11,7 @@ from bson import json_util
 
 import plait
 from testbed.servers import KINDS as SERVERS
-from tests.sources.reading import collections_of
+from testbed.tables import tables_of
 
 CASES = tomllib.loads(Path(__file__).with_name("pitfalls.toml").read_text(encoding="utf-8"))
 DATABASES = [*SERVERS, "sqlite", "duckdb"]
@@ -58,7 +58,7 @@ def test_every_plan_gives_the_right_answer(request, make_source, connection, nam
     if kind != "mongodb":
         sources = {"s": make_source(kind, *statements(case, kind))}
     elif case[kind] is True:
-        sources = {"s": request.getfixturevalue("make_mongodb")(**collections_of(";".join(statements(case, "every"))))}
+        sources = {"s": make_source(kind, *tables_of(";".join(statements(case, "every"))))}
     else:
         collections = {table: json_util.loads(documents) for table, documents in case[kind].items()}
         sources = {"s": request.getfixturevalue("make_mongodb")(**collections)}

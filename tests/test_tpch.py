@@ -58,7 +58,7 @@ def test_the_answer_is_right_under_every_setting(
 @pytest.mark.parametrize("workload", SCALES, ids=["tpch", "star"])
 def test_every_query_can_be_written_over_whole_tables(workload: ModuleType) -> None:
     data = workload.generate(SCALES[workload])
-    sources = {"files": files.parquet(tuple(data.tables), data)}
+    sources = {"files": files.written("parquet", tuple(data.tables), data).url}
     with plait.connect(sources=sources, pushdown="copy") as connection, workload.reference(data) as reference:
         for query in workload.QUERIES.values():
             tpch.check(query, connection.execute(query.sql).fetch_arrow_table(), reference)

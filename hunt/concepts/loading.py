@@ -1,9 +1,7 @@
 """Puts a federation's rows into real sources, and writes its annotations and its rules in any order."""
 
 import contextlib
-import json
 import random
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +9,10 @@ from typing import Any, NamedTuple
 import duckdb
 
 from hunt.concepts.federations import KEY, KEY_PARTS, LINK, SOURCES, VALUES, Federation, Key, Pairing, Rule, Table
+from testbed import tables
 from testbed.login import Login
+from testbed.tables import Database, into_duckdb
+from testbed.toml_files import write_toml
 
 KINDS = ("postgresql", "mariadb", "sqlite", "duckdb")
 _SHIFT = 100
@@ -32,18 +33,10 @@ def loaded(federation: Federation, folder: Path, servers: Mapping[str, Login]) -
     with contextlib.ExitStack() as cleanup:
         urls = {}
         for source, kind in federation.kinds.items():
-            statements, path = list(_statements(federation, source)), folder / f"{source}.{kind}"
-            if kind in servers:
-                database = servers[kind].create_database()
-                drop = f"DROP DATABASE {database}{' WITH (FORCE)' * (kind == 'postgresql')}"
-                cleanup.callback(servers[kind].execute, None, drop)
-                servers[kind].execute(database, *statements)
-                urls[source] = servers[kind].url(database)
-                continue
-            with contextlib.closing((sqlite3 if kind == "sqlite" else duckdb).connect(path)) as connection:
-                for statement in ("BEGIN", *statements, "COMMIT"):
-                    connection.execute(statement)
-            urls[source] = f"{kind}:///{path}"
+            database = Database.on(servers[kind]) if kind in servers else Database(kind, folder / f"{source}.{kind}")
+            cleanup.callback(database.drop)
+            database.fill(*_tables(federation, source))
+            urls[source] = database.url
         yield urls
 
 
@@ -51,8 +44,10 @@ def in_one_database(federation: Federation) -> duckdb.DuckDBPyConnection:
     """Each source is a schema."""
     database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
     for source in SOURCES:
-        database.execute("; ".join((f"CREATE SCHEMA {source}", f"USE {source}", *_statements(federation, source))))
-    # On so few rows, it takes longer than the query.
+        database.execute(f"CREATE SCHEMA {source}; USE {source}")
+        for table in _tables(federation, source):
+            into_duckdb(database, table)
+    # On so few rows, the optimizer would take longer than the query.
     return database.execute("PRAGMA disable_optimizer")
 
 
@@ -61,16 +56,16 @@ def write_files(federation: Federation, urls: Mapping[str, str], folder: Path, r
     folder.mkdir()
     sources = {}
     for source in _shuffled(SOURCES, rng):
-        tables = {each.name: _entry(federation, each, rng) for each in _shuffled(_stored(federation, source), rng)}
-        (folder / f"{source}.toml").write_text(_toml_file({"scope": federation.scopes[source], "tables": tables}))
+        entries = {each.name: _entry(federation, each, rng) for each in _shuffled(_stored(federation, source), rng)}
+        write_toml(folder / f"{source}.toml", {"scope": federation.scopes[source], "tables": entries})
         # Over so slow a link, it pays to reduce even a few rows.
         cost = {"startup_ms": 1, "megabytes_per_second": 0.001}
         sources[source] = {"url": urls[source], "annotations": f"{source}.toml", "cost": cost}
     resolve = dict(_rule(federation, *name, rule) for name, rule in _shuffled(federation.rules.items(), rng))
     identity = [_identity(federation, *each, rng) for each in _shuffled(enumerate(federation.pairings), rng)]
-    path = folder / "federation.toml"
-    path.write_text(_toml_file({"sources": sources, "resolve": resolve, "identity": identity or None}))
-    return path
+    return write_toml(
+        folder / "federation.toml", {"sources": sources, "resolve": resolve, "identity": identity or None}
+    )
 
 
 # Tables
@@ -80,14 +75,15 @@ def _stored(federation: Federation, source: str) -> list[Table]:
     return [each for each in federation.tables.values() if each.source == source and each.host is None]
 
 
-def _statements(federation: Federation, source: str) -> Iterator[str]:
+def _tables(federation: Federation, source: str) -> Iterator[tables.Table]:
     for table in _stored(federation, source):
-        constraints = [f"PRIMARY KEY ({', '.join(_key_columns(table))})"] if table.keyed_by == "primary" else []
+        foreign_keys = []
         for reference in table.foreign_keys:
             target = federation.tables[source, reference.target]
             ours = ", ".join(table.column(f"{reference.role}_{KEY_PARTS[each]}") for each in target.key_order)
-            constraints.append(f"FOREIGN KEY ({ours}) REFERENCES {target.name} ({', '.join(_key_columns(target))})")
-        yield from _filled(table.name, list(_columns(federation, table)), constraints)
+            foreign_keys.append(f"FOREIGN KEY ({ours}) REFERENCES {target.name} ({', '.join(_key_columns(target))})")
+        key = _key_columns(table) if table.keyed_by == "primary" else []
+        yield _table(table.name, list(_columns(federation, table)), key, foreign_keys)
     for number, pairing in enumerate(federation.pairings):
         if pairing.home == source:
             columns = [
@@ -95,14 +91,12 @@ def _statements(federation: Federation, source: str) -> Iterator[str]:
                 for place, each in enumerate(pairing.sources)
                 for column in _parts(federation, pairing.concept, f"{each}_", [row[place] for row in pairing.rows])
             ]
-            yield from _filled(f"pairs_{number}", columns)
+            yield _table(f"pairs_{number}", columns, [], [])
 
 
-def _filled(name: str, columns: Sequence[_Column], constraints: Sequence[str] = ()) -> Iterator[str]:
-    yield f"CREATE TABLE {name} ({', '.join((*(f'{each.name} {each.type}' for each in columns), *constraints))})"
-    rows = zip(*(each.values for each in columns), strict=True)
-    if texts := [", ".join("NULL" if each is None else repr(each) for each in row) for row in rows]:
-        yield f"INSERT INTO {name} VALUES ({'), ('.join(texts)})"
+def _table(name: str, columns: Sequence[_Column], key: list[str], foreign_keys: list[str]) -> tables.Table:
+    types, rows = {each.name: each.type for each in columns}, zip(*(each.values for each in columns), strict=True)
+    return tables.Table(name, types, list(rows), ", ".join(key), nullable=types.keys() - key, foreign_keys=foreign_keys)
 
 
 def _key_columns(table: Table) -> list[str]:
@@ -113,8 +107,7 @@ def _columns(federation: Federation, table: Table) -> Iterator[_Column]:
     concept = table.concept
     keys = _parts(federation, concept, table.column(""), [row[KEY] for row in table.rows]) if table.keyed_by else ()
     for part, column in zip(KEY_PARTS, keys, strict=False):
-        required = column._replace(type=column.type + " NOT NULL" * (table.keyed_by == "primary"))
-        yield _annotated(required, f"{concept}.{part}", is_converted=KEY in table.converted)
+        yield _annotated(column, f"{concept}.{part}", is_converted=KEY in table.converted)
     for attribute in table.attributes:
         column = _Column(table.column(attribute), _type(VALUES[attribute][0]), [row[attribute] for row in table.rows])
         yield _annotated(column, f"{concept}.{attribute}", is_converted=attribute in table.converted)
@@ -189,17 +182,3 @@ def _identity(federation: Federation, number: int, pairing: Pairing, rng: random
 def _shuffled(items: Iterable[Any], rng: random.Random) -> list[Any]:
     listed = list(items)
     return rng.sample(listed, len(listed))
-
-
-def _toml_file(entries: Mapping[str, object]) -> str:
-    return "".join(f"{line}\n" for line in _assignments(entries))
-
-
-def _assignments(entries: Mapping[str, object]) -> Iterator[str]:
-    return (f"{json.dumps(key)} = {_toml(value)}" for key, value in entries.items() if value is not None)
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return f"{{{', '.join(_assignments(value))}}}"
-    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)

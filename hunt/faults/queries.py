@@ -6,8 +6,11 @@ from typing import Any
 
 import duckdb
 
+from testbed.tables import Table
+
 ROWS = [(n, f"row {n}") for n in range(1, 2001)]
-"""Of the tables `t` and `u`, whose columns are `n` and `s`. Faults change `t` alone."""
+TABLES = [Table(name, {"n": "INT", "s": "VARCHAR(12)"}, ROWS, key="n", nullable=["s"]) for name in "tu"]
+"""Faults change `t` alone."""
 PADDING = 6000
 """The view `wide` is `u` with so many more characters in each `s`."""
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import pymysql
 
-from hunt.faults.queries import PADDING, ROWS
+from hunt.faults.queries import PADDING, TABLES
 from testbed.login import Login
 from testbed.relay import Relay
 from testbed.servers import Server
+from testbed.tables import Database
 
 _HALVED = "UPDATE t SET n = n + 0.5 WHERE n < 30"
 """Values that the old type cannot hold show whether a query still goes by it."""
@@ -23,7 +24,8 @@ class Victim(abc.ABC):
         self.server, self.relay, self.name = server, relay, server.kind
         self.database = server.create_database()
         self._reader, self._admin = f"reader_{self.database}", server.connect(self.database)
-        self._fill()
+        Database.on(server, self.database).fill(*TABLES)
+        self._add_view_and_reader()
         self.permit(True)
         self.reader = Login(server.kind, server.port, self._reader, server.password)
 
@@ -41,7 +43,7 @@ class Victim(abc.ABC):
         self._admin.close()
 
     @abc.abstractmethod
-    def _fill(self) -> None: ...
+    def _add_view_and_reader(self) -> None: ...
 
     @abc.abstractmethod
     def permit(self, may_read: bool) -> None: ...
@@ -70,10 +72,8 @@ class _Relational(Victim):
                 cursor.execute(statement)
             return list(cursor.fetchall()) if cursor.description else []
 
-    def _fill(self) -> None:
+    def _add_view_and_reader(self) -> None:
         self._run(
-            *(f"CREATE TABLE {table} (n int PRIMARY KEY, s varchar(12))" for table in "tu"),
-            *(f"INSERT INTO {table} VALUES {', '.join(map(str, ROWS))}" for table in "tu"),
             f"CREATE VIEW wide AS SELECT n, concat(s, repeat('x', {PADDING})) AS s FROM u",
             f"CREATE USER {self._reader} {self._IDENTIFIED} '{self.server.password}'",
             *(f"GRANT SELECT ON {table} TO {self._reader}" for table in ("u", "wide")),
@@ -125,10 +125,8 @@ class _MySQL(_Relational):
 
 
 class _MongoDB(Victim):
-    def _fill(self) -> None:
+    def _add_view_and_reader(self) -> None:
         database = self._admin[self.database]
-        for table in "tu":
-            database[table].insert_many({"n": n, "s": s} for n, s in ROWS)
         padded = {"$set": {"s": {"$concat": ["$s", "x" * PADDING]}}}
         database.create_collection("wide", viewOn="u", pipeline=[padded])
         self._admin.admin.command("createUser", self._reader, pwd=self.server.password, roles=[])

@@ -1,6 +1,6 @@
 """One fact table and five dimensions. Those that a layout keeps in SQLite use its only integer type, BIGINT."""
 
-from testbed.workloads.dataset import Table
+from testbed.tables import Table
 
 _TABLES = (
     Table(

@@ -1,6 +1,6 @@
 """The eight tables, in SQL that PostgreSQL, MySQL, MariaDB and DuckDB all accept."""
 
-from testbed.workloads.dataset import Table
+from testbed.tables import Table
 
 _MONEY = "DECIMAL(15, 2)"
 _TABLES = (

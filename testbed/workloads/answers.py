@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -9,13 +10,13 @@ import duckdb
 import pyarrow as pa
 
 from testbed.cache import locked
+from testbed.tables import into_duckdb
 from testbed.workloads.dataset import Dataset
 from testbed.workloads.queries import Query
 
 Row = tuple[Any, ...]
 
 _NO_DOWNLOADS: dict[str, Any] = {"autoinstall_known_extensions": False}
-_CSV = "FORMAT csv, HEADER, NULL 'NULL', AUTO_DETECT false"
 _TOLERANCE = 1e-9
 _MOST_ROWS_COMPARED = 20_000
 
@@ -33,10 +34,8 @@ def reference(data: Dataset) -> duckdb.DuckDBPyConnection:
             for leftover in data.folder.glob(f"{unfinished.name}*"):
                 leftover.unlink()
             with duckdb.connect(str(unfinished), config=_NO_DOWNLOADS) as connection:
-                for table in data.tables.values():
-                    file = str(data.csv(table.name)).replace("'", "''")
-                    connection.execute(table.create())
-                    connection.execute(f"COPY {table.name} FROM '{file}' ({_CSV})")
+                for name in data.tables:
+                    into_duckdb(connection, replace(data.table(name), key=""))
             unfinished.rename(path)
     return duckdb.connect(str(path), read_only=True, config=_NO_DOWNLOADS)
 

@@ -2,27 +2,12 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from testbed.cache import locked
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    columns: dict[str, str]
-    key: str
-    indexes: tuple[str, ...] = ()
-    """The foreign keys, apart from those that begin the primary key."""
-    nullable: tuple[str, ...] = ()
-
-    def create(self, *constraints: str) -> str:
-        columns = [
-            f"{name} {sql_type}{'' if name in self.nullable else ' NOT NULL'}"
-            for name, sql_type in self.columns.items()
-        ]
-        return f"CREATE TABLE {self.name} ({', '.join([*columns, *constraints])})"
+from testbed.login import Login
+from testbed.tables import Database, Table
 
 
 @dataclass(frozen=True)
@@ -34,6 +19,14 @@ class Dataset:
     def csv(self, table: str) -> Path:
         """The table's file. It has a header line, and spells a missing value NULL."""
         return self.folder / "csv" / f"{table}.csv"
+
+    def table(self, name: str) -> Table:
+        """The table with its rows."""
+        return replace(self.tables[name], rows=self.csv(name))
+
+    def load(self, name: str, server: Login, database: str) -> None:
+        """Load one table into a server, with its keys, indexes and statistics."""
+        Database.on(server, database).fill(self.table(name), analyze=True)
 
     def fill_once(self, write: Callable[[Path], object]) -> None:
         """Unless the files exist, have `write` put them in the folder that it is given."""

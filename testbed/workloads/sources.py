@@ -6,7 +6,6 @@ from typing import Literal
 from testbed.login import Login
 from testbed.workloads import files
 from testbed.workloads.dataset import Dataset
-from testbed.workloads.loading import load_table
 
 
 @dataclass(frozen=True)
@@ -26,9 +25,7 @@ Layout = tuple[Source, ...]
 
 def file_url(source: Source, data: Dataset) -> str:
     """The URL of a source that is no server. Its files are written once, beside the data."""
-    if source.kind == "sqlite":
-        return f"sqlite:///{files.sqlite(source.tables, data)}"
-    return str(files.parquet(source.tables, data))
+    return files.written(source.kind, source.tables, data).url
 
 
 def load_layout(layout: Layout, data: Dataset, postgresql: Login, mysql: Login) -> dict[str, str]:
@@ -40,6 +37,6 @@ def load_layout(layout: Layout, data: Dataset, postgresql: Login, mysql: Login) 
         server = postgresql if source.kind == "postgresql" else mysql
         database = server.create_database()
         for table in source.tables:
-            load_table(server, database, table, data)
+            data.load(table, server, database)
         urls[source.name] = server.url(database)
     return urls

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.federations import toml
+from testbed.toml_files import toml
 
 
 def test_the_dialect_passes_what_applies_to_a_database_that_only_reads(make_source, tmp_path):

@@ -18,9 +18,9 @@ from plait.cli import main
 from plait.cluster.scheduler_client import SchedulerClient
 from testbed import certificates, cluster, namespaces, servers
 from testbed.cluster import SchedulerProcess, WorkerProcess
+from testbed.toml_files import toml
 from tests.cluster.workers import assert_nothing_is_left, event_loops, places, sent
 from tests.execution.watching import Database, eventually
-from tests.federations import toml
 
 SURVEY = """
 SELECT regionType, avg(age) as avgAge

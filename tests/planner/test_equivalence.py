@@ -14,6 +14,7 @@ from typing import Any
 import duckdb
 import pytest
 
+from testbed.tables import into_duckdb
 from tests.planner.equivalence import data
 from tests.planner.equivalence.comparison import SETTINGS, Comparison
 from tests.planner.equivalence.namesakes import query_of_namesakes
@@ -33,9 +34,9 @@ QUERIES = {
 
 
 def fill(make_source: MakeSource, kind: str, tables: list[str], reference: duckdb.DuckDBPyConnection) -> str:
-    for statement in (each for table in tables for each in data.reference_statements(table, kind)):
-        reference.execute(statement)
-    return make_source(kind, *(each for table in tables for each in data.statements(table, kind)))
+    contents = [each for table in tables for each in data.contents(table, kind)]
+    into_duckdb(reference, *contents)
+    return make_source(kind, *contents)
 
 
 def compare(make_source: MakeSource, layout: Layout, **options: Any) -> closing[Comparison]:

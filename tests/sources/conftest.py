@@ -15,8 +15,9 @@ from plait.algebra.tables import Table
 from plait.catalog.federation import source_entry
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Session, Workspace
+from testbed.tables import FILE_FORMATS, tables_of
 from tests.sources import stored_types
-from tests.sources.reading import collections_of, own_tables
+from tests.sources.reading import own_tables
 
 
 @contextlib.contextmanager
@@ -55,19 +56,12 @@ def _in_dialect(kind, script):
 
 
 @pytest.fixture(scope="session")
-def make_tables(request, make_source, tmp_path_factory):
+def make_tables(make_source):
     """`make_tables(kind, script)` gives the URL of a source with those tables. DuckDB runs it for kinds without SQL."""
 
     def make(kind, script):
-        if kind == "mongodb":
-            return request.getfixturevalue("make_mongodb")(**collections_of(script))
-        if kind not in stored_types.FILES:
-            return make_source(kind, *_in_dialect(kind, script))
-        folder = tmp_path_factory.mktemp(kind)
-        with duckdb.connect() as writer:
-            for (name,) in writer.execute(f"{script}; SHOW TABLES").fetchall():
-                writer.execute(f'COPY "{name}" TO ? (FORMAT {kind})', [str(folder / f"{name}.{kind}")])
-        return str(folder)
+        has_sql = kind not in ("mongodb", *FILE_FORMATS)
+        return make_source(kind, *(_in_dialect(kind, script) if has_sql else tables_of(script)))
 
     return make
 

@@ -1,10 +1,7 @@
 """Asks a wrapper's session directly, as the executor does."""
 
-import decimal
 import time
 
-import bson
-import duckdb
 import pyarrow as pa
 
 from plait.algebra.queries import Output, Ref, Scan, Select
@@ -50,18 +47,6 @@ def as_texts(relation):
         for place, type_ in enumerate(relation.types, 1)
     )
     return sorted(relation.project(", ".join(texts)).fetchall(), key=repr)
-
-
-def collections_of(script):
-    """The tables that a script of DuckDB's SQL makes, as MongoDB's documents."""
-
-    def stored(value):
-        return bson.Decimal128(value) if isinstance(value, decimal.Decimal) else value
-
-    with duckdb.connect() as writer:
-        names = [name for (name,) in writer.execute(f"{script}; SHOW TABLES").fetchall()]
-        tables = {name: writer.sql(f'FROM "{name}"').to_arrow_table().to_pylist() for name in names}
-    return {name: [{key: stored(value) for key, value in row.items()} for row in rows] for name, rows in tables.items()}
 
 
 def _unexpected(warning):

@@ -11,7 +11,7 @@ import pytest
 import plait
 from plait.worker import Plugin
 from testbed import cluster
-from tests.federations import toml
+from testbed.toml_files import toml
 from tests.sources import test_conformance
 from tests.sources.test_conformance import large, owner  # noqa: F401
 

@@ -16,7 +16,6 @@ import pytest
 from testbed import programs, servers, tpch
 from testbed.login import Login
 from testbed.servers import Kind, Server
-from testbed.workloads.loading import load_table
 
 REFUSED = (psycopg.OperationalError, pymysql.OperationalError)
 
@@ -87,7 +86,7 @@ def test_offers_tls_without_requiring_it(own_server: Server) -> None:
 
 def test_loads_a_tpch_table(own_server: Server) -> None:
     data, database = tpch.generate(0.01), own_server.create_database()
-    load_table(own_server, database, "customer", data)
+    data.load("customer", own_server, database)
     sql = "SELECT c_custkey, c_address, c_acctbal, c_comment FROM customer ORDER BY c_custkey"
     with tpch.reference(data) as reference:
         assert own_server.execute(database, sql) == reference.sql(sql).fetchall()

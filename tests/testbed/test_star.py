@@ -7,7 +7,6 @@ import pytest
 from testbed import star
 from testbed.servers import Server
 from testbed.star.schema import TABLES
-from testbed.workloads.loading import load_table
 
 Reference = duckdb.DuckDBPyConnection
 
@@ -53,5 +52,5 @@ def test_nulls_survive_loading(
 ) -> None:
     server: Server = request.getfixturevalue(kind)
     database, sql = server.create_database(), "SELECT * FROM play ORDER BY play_id"
-    load_table(server, database, "play", data)
+    data.load("play", server, database)
     assert server.execute(database, sql) == answers.sql(sql).fetchall()

@@ -1,26 +1,30 @@
 """Random OPM queries against their meaning in plain Python. `PLAIT_RANDOM_QUERIES` lengthens the search."""
 
-import json
 import os
 from collections import Counter
 from random import Random
 
-import duckdb
 import pytest
 
 import plait
+from testbed.tables import Database, Table
 from tests.frontends.opm import world
 
 QUERIES = int(os.environ.get("PLAIT_RANDOM_QUERIES", 20))
 
 
-def store(objects, folder):
+def tables(objects, source):
     for name, columns in world.TABLES.items():
-        source, table = name.split(":")
-        with duckdb.connect(folder / f"{source}.duckdb") as database:
-            database.execute(f"CREATE TABLE {table} ({columns})")
+        if name.startswith(f"{source}:"):
             rows = [list(each.values()) for each in objects[name]]
-            database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+            references = ["FOREIGN KEY (lab) REFERENCES lab"] * ("lab" in columns)
+            nullable = columns.keys() - {"id"}
+            yield Table(name.partition(":")[2], columns, rows, key="id", nullable=nullable, foreign_keys=references)
+
+
+def store(objects, folder):
+    for source in ("hgd", "gsdb"):
+        Database("duckdb", folder / f"{source}.duckdb").fill(*tables(objects, source))
     sources = "".join(f'[sources.{name}]\nurl = "duckdb:///{name}.duckdb"\n' for name in ("hgd", "gsdb"))
     (file := folder / "federation.toml").write_text(sources + world.LINKS)
     return file
@@ -48,13 +52,8 @@ def test_on_distant_servers(make_source, make_mongodb, tmp_path):
     """A slow link makes the keys of even these few objects worth sending."""
     random = Random(QUERIES)
     model = world.World(objects := world.make_objects(random))
-    statements = []
-    for name in (each for each in world.TABLES if each.startswith("gsdb:")):
-        table, rows = name.removeprefix("gsdb:"), json.dumps(objects[name])
-        statements.append(f"CREATE TABLE {table} ({world.TABLES[name]})")
-        statements.append(f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $${rows}$$)")
     urls = {
-        "gsdb": make_source("postgresql", *statements, "ANALYZE"),
+        "gsdb": make_source("postgresql", *tables(objects, "gsdb"), analyze=True),
         "hgd": make_mongodb(gene=objects["hgd:gene"], map=[{"_id": it["id"], **it} for it in objects["hgd:map"]]),
     }
     (file := tmp_path / "federation.toml").write_text(world.LINKS.replace("map.id", "map._id"))

@@ -7,12 +7,20 @@ from collections import Counter
 from typing import NamedTuple
 
 TABLES = {
-    "hgd:gene": "id INT PRIMARY KEY, accession TEXT, name TEXT, tags TEXT[], grid INT[][], refs INT[], "
-    "doc STRUCT(lab INT, note TEXT), loci STRUCT(pos INT, stop INT, map_id INT, marks INT[])[]",
-    "hgd:map": "id INT PRIMARY KEY, chromosome TEXT, papers INT[]",
-    "gsdb:lab": "id INT PRIMARY KEY, city TEXT",
-    "gsdb:entry": "id INT PRIMARY KEY, name TEXT, xref TEXT, lab INT REFERENCES lab",
-    "gsdb:paper": "id INT PRIMARY KEY, year INT, topic TEXT",
+    "hgd:gene": {
+        "id": "INT",
+        "accession": "TEXT",
+        "name": "TEXT",
+        "tags": "TEXT[]",
+        "grid": "INT[][]",
+        "refs": "INT[]",
+        "doc": "STRUCT(lab INT, note TEXT)",
+        "loci": "STRUCT(pos INT, stop INT, map_id INT, marks INT[])[]",
+    },
+    "hgd:map": {"id": "INT", "chromosome": "TEXT", "papers": "INT[]"},
+    "gsdb:lab": {"id": "INT", "city": "TEXT"},
+    "gsdb:entry": {"id": "INT", "name": "TEXT", "xref": "TEXT", "lab": "INT"},
+    "gsdb:paper": {"id": "INT", "year": "INT", "topic": "TEXT"},
 }
 LINKS = """
 [links]

@@ -2,13 +2,15 @@
 
 import random
 
+from testbed.tables import Table
+
 VALUES = {
     "k": ("INTEGER", ["0", "1", "2", "3", "4", "5", "-1"]),
     "j": ("BIGINT", ["0", "1", "2", "3", "7"]),
     "m": ("DECIMAL(10, 2)", ["0", "1", "1.5", "2", "-2.25", "3", "10.01"]),
     "f": ("DOUBLE PRECISION", ["0", "0.5", "1", "2", "-1.25", "3"]),
-    "s": ("VARCHAR(10)", ["'a'", "'A'", "'a '", "'b'", "''", "'é'", "'1'", "'a%'"]),
-    "d": ("DATE", ["'2020-01-01'", "'2020-01-02'", "'2020-02-29'", "'2021-06-15'", "'1999-12-31'"]),
+    "s": ("VARCHAR(10)", ["a", "A", "a ", "b", "", "é", "1", "a%"]),
+    "d": ("DATE", ["2020-01-01", "2020-01-02", "2020-02-29", "2021-06-15", "1999-12-31"]),
 }
 SIZES = {"a": 12, "b": 9, "c": 6, "e": 0}
 
@@ -32,24 +34,18 @@ OTHERS = {
 }
 
 
-def statements(table: str, kind: str) -> list[str]:
-    """What makes a table with the same types and rows in a database of this kind."""
+def contents(table: str, kind: str) -> list[Table | str]:
+    """What gives a database of this kind the table, with the same types and rows as in any other."""
     if table in OTHERS:
         return OTHERS[table]
-    columns = ", ".join(f"{name} {type_}" for name, (type_, _) in VALUES.items())
-    if kind == "sqlite":
-        columns = columns.replace("DOUBLE PRECISION", "DOUBLE")
     chance = random.Random(table)
     rows = [
-        [("NULL" if chance.random() < 0.2 else chance.choice(values)) for _, values in VALUES.values()]
+        [(None if chance.random() < 0.2 else chance.choice(values)) for _, values in VALUES.values()]
         for _ in range(SIZES[table] - 1)
     ]
-    inserts = ", ".join(f"({number}, {', '.join(row)})" for number, row in enumerate(rows + rows[:1], 1))
-    create = f"CREATE TABLE {table} (id BIGINT NOT NULL PRIMARY KEY, {columns})"
-    return [create, f"INSERT INTO {table} VALUES {inserts}"] if rows else [create]
-
-
-def reference_statements(table: str, kind: str) -> list[str]:
-    """The same for DuckDB, with the types that Plait gives the columns of that kind of database."""
-    create, *inserts = statements(table, kind)
-    return [create.replace("INTEGER", "BIGINT") if kind == "sqlite" else create, *inserts]
+    columns = {"id": "BIGINT", **{name: type_ for name, (type_, _) in VALUES.items()}}
+    if kind == "sqlite":
+        # These are the types that Plait gives SQLite's columns, so DuckDB's copy needs them too.
+        columns |= {"k": "BIGINT", "f": "DOUBLE"}
+    numbered = [(number, *row) for number, row in enumerate(rows + rows[:1], 1)]
+    return [Table(table, columns, numbered, key="id", nullable=VALUES)]
