@@ -53,7 +53,7 @@ def printing(setting: Setting) -> list[Line]:
     def follows(heading_lines: int) -> Callable[[bytes], bool]:
         return lambda text: sorted(bare(text)[heading_lines:]) == expected
 
-    parquet = files.parquet(("lineitem",), setting.servers.data)
+    parquet = files.written("parquet", ("lineitem",), setting.servers.data).location
     copy = f"COPY (FROM '{parquet}/lineitem.parquet') TO '/dev/stdout' (FORMAT csv, USE_TMP_FILE false)"
     query = [*_PLAIT, "SELECT * FROM lineitem", "-s", f"files={parquet}", "--format"]
     with tempfile.TemporaryDirectory(prefix="plait-bench-") as folder:
@@ -80,7 +80,7 @@ def first_query(setting: Setting) -> list[Line]:
     join = "SELECT sum(c_acctbal) FROM {} JOIN {} ON c_nationkey = n_nationkey WHERE n_name = 'PERU'"
     [(answer,)] = setting.reference.execute(join.format("nation", "customer")).fetchall()
     csv = setting.servers.data.csv("nation")
-    parquet = files.parquet(("customer",), setting.servers.data) / "customer.parquet"
+    parquet = files.written("parquet", ("customer",), setting.servers.data).location / "customer.parquet"
     theirs = join.format(f"'{csv}'", f"'{parquet}'")
     query = [*_PLAIT, join.format("a.nation", "b.customer"), "-s", f"a={csv}", "-s"]
     commands = {
