@@ -24,9 +24,11 @@ from plait.planner.physical import assembly, streaming
 from plait.planner.pushdown.outputs import Outputs
 from plait.planner.pushdown.parts import Divider
 from plait.planner.rules import unions
-from plait.sources.dialect import EVERYTHING
+from plait.sources.postgres.dialect import PostgresDialect
 
-OPERATORS = tuple(sorted(EVERYTHING | {"in_bitmap", "field", "list_contains"}))
+OPERATORS = tuple(
+    sorted({*PostgresDialect.templates, "field", "list_contains", "exists", "in_subquery", "scalar"} - {"stored"})
+)
 _SUBQUERIES = {"in": "in_subquery"}
 # In their package, the functions of the same names hide these modules.
 flatten, move_conditions, prune = (

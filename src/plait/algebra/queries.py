@@ -1,35 +1,11 @@
 """The queries that a source can be asked. Every node means what it means in DuckDB.
 
-The planner makes implicit casts explicit, so the operands of a comparison, `in`, `case` or `coalesce` are of
-one family. The operators of a `Call`:
-
-| Operator | Arguments |
-| --- | --- |
-| `and` `or` `not` `is_null` | |
-| `=` `<>` `<` `<=` `>` `>=` `not_distinct` | two; a literal stands on the right |
-| `in` | a value, then one or more literals |
-| `like` | a text, then a literal pattern in which `!` escapes `%`, `_` and itself |
-| `+` `-` `*` | two exact numbers; the result never needs rounding |
-| `%` | an integer, then a positive integer literal |
-| `/` | a `double` call, then a DOUBLE literal of ordinary size that is not zero |
-| `double` | an exact number that DuckDB converts to the nearest DOUBLE |
-| `case` | condition, value, ..., else |
-| `coalesce` | |
-| `year` `month` `day` | a DATE or TIMESTAMP |
-| `length` | a text |
-| `substring` | a text, a literal start of 1 or more, a literal length of 0 or more |
-| `field` | a STRUCT, then the name of one of its fields as a literal, in any case |
-| `list_contains` | a list, then a literal of its items' family that is not NULL |
-| `count` `count_distinct` `sum` `min` `max` | one, or none for `count(*)` |
-| `in_integers` | an integer column, then a text literal such as `1,5,8` |
-| `in_tuples` | integer columns, then a text literal such as `(1,5),(8,2)` |
-| `in_bitmap` | an integer column, literal bounds, and base 64 of one bit for each value between them, lowest first |
-| `stored` | a column, as the source holds it; only a dialect makes this, to widen a condition |
+The operators of a `Call` are in `plait.algebra.functions`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from plait.algebra import types
@@ -37,7 +13,8 @@ from plait.algebra.tables import Column, Table
 from plait.cancellation import checkpoint
 
 COMPARISONS = frozenset({"=", "<>", "<", "<=", ">", ">="})
-AGGREGATES = frozenset({"count", "count_distinct", "sum", "min", "max"})
+MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<=", "not_distinct": "not_distinct"}
+"""For each comparison, the one that says the same with its operands swapped."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +27,10 @@ class Ref:
     @property
     def type(self) -> str:
         return self.column.type
+
+    def __hash__(self) -> int:
+        """The rest of a column's description is slow to hash, and seldom tells two apart."""
+        return hash((self.alias, self.column.name))
 
 
 @dataclass(frozen=True)
@@ -65,6 +46,10 @@ class Call:
     op: str
     args: tuple[Expr, ...]
     type: str = types.BOOLEAN
+
+    def __hash__(self) -> int:
+        """Only a sample of the items of a long list is hashed."""
+        return hash((self.op, self.args[:: len(self.args) // 16 + 1]))
 
 
 @dataclass(frozen=True)
@@ -86,7 +71,7 @@ class Scan:
     table: Table
     alias: str
     part: object = None
-    """Set by a wrapper's `split`, to the part of the table that this scan covers."""
+    """The part of the table that this scan covers, if a session's `split` has divided the scan."""
 
 
 @dataclass(frozen=True)
@@ -132,16 +117,13 @@ class Select:
     order: tuple[SortKey, ...] = ()
     limit: int | None = None
     expected_rows: float | None = field(default=None, compare=False)
-    """The planner's estimate, by which a wrapper may choose how the rows travel."""
+    """The planner's estimate, by which a session may choose how to transfer the rows."""
 
-    def expressions(self) -> Iterator[Expr]:
+    def expressions(self) -> list[Expr]:
         """The expressions of this level, join conditions included."""
-        yield from (output.value for output in self.outputs)
-        yield from (*self.where, *(self.group or ()), *self.having)
-        yield from (key.value for key in self.order)
-        for relation in flattened(self.relations):
-            if isinstance(relation, LeftJoin):
-                yield from relation.on
+        found = [output.value for output in self.outputs]
+        found += [*self.where, *(self.group or ()), *self.having, *[key.value for key in self.order]]
+        return found + [on for each in flattened(self.relations) if isinstance(each, LeftJoin) for on in each.on]
 
     def levels(self) -> Iterator[Select]:
         """This query and every query nested in it."""
@@ -149,10 +131,8 @@ class Select:
         for relation in flattened(self.relations):
             if isinstance(relation, Derived):
                 yield from relation.query.levels()
-        for expression in self.expressions():
-            for node in walk(expression):
-                if isinstance(node, Subquery):
-                    yield from node.query.levels()
+        for subquery in subqueries(*self.expressions()):
+            yield from subquery.query.levels()
 
     def scans(self) -> list[Scan]:
         """Every table that the query reads, at any level."""
@@ -174,33 +154,42 @@ def flattened(relations: tuple[Relation, ...]) -> Iterator[Relation]:
             yield from flattened(relation.relations)
 
 
-def walk(expr: Expr) -> Iterator[Expr]:
-    """An expression and its parts, without entering the queries of subqueries."""
+def walk(*exprs: Expr) -> list[Expr]:
+    """Expressions and their parts, each before its own parts, without entering the queries of subqueries."""
     checkpoint()
-    pending = [expr]
+    found, pending = [], [*exprs[::-1]]
     while pending:
-        node = pending.pop()
-        yield node
-        if isinstance(node, Call):
-            pending.extend(reversed(node.args))
-        elif isinstance(node, Subquery) and node.operand is not None:
+        found.append(node := pending.pop())
+        if type(node) is Call:
+            pending += node.args[::-1]
+        elif type(node) is Subquery and node.operand is not None:
             pending.append(node.operand)
+    return found
 
 
-def free_refs(expr: Expr) -> list[Ref]:
-    """The columns that an expression takes from outside itself, also through correlated subqueries."""
+def subqueries(*exprs: Expr) -> list[Subquery]:
+    return [node for node in walk(*exprs) if type(node) is Subquery]
+
+
+def calls(exprs: Iterable[Expr], *ops: str) -> bool:
+    """Whether any of the operators occurs in the expressions."""
+    return any(type(node) is Call and node.op in ops for node in walk(*exprs))
+
+
+def free_refs(*exprs: Expr) -> list[Ref]:
+    """The columns that expressions take from outside themselves, also through correlated subqueries."""
     refs = []
-    for node in walk(expr):
+    for node in walk(*exprs):
         if isinstance(node, Ref):
             refs.append(node)
-        elif isinstance(node, Subquery):
-            refs.extend(outer_refs(node.query))
+        elif type(node) is Subquery:
+            refs += outer_refs(node.query)
     return refs
 
 
 def outer_refs(query: Select) -> list[Ref]:
     own = {each.alias for each in flattened(query.relations) if not isinstance(each, LeftJoin)}
-    return [ref for expr in query.expressions() for ref in free_refs(expr) if ref.alias not in own]
+    return [ref for ref in free_refs(*query.expressions()) if ref.alias not in own]
 
 
 def field_key(expr: Expr) -> tuple[str, str] | None:
@@ -222,7 +211,7 @@ def substitute(expr: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
     if (replaced := replacement(expr)) is not None:
         return replaced
     if isinstance(expr, Call):
-        return replace(expr, args=tuple(substitute(arg, replacement) for arg in expr.args))
+        return Call(expr.op, tuple([substitute(arg, replacement) for arg in expr.args]), expr.type)
     return expr
 
 

@@ -17,6 +17,7 @@ import numpy as np
 import numpy.typing as npt
 
 from plait.algebra import ranges, types
+from plait.algebra.functions import FUNCTIONS
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, combine, substitute
 from plait.algebra.ranges import EVERYTHING, NOTHING, ONLY_NULL, Ranges, Unordered, ordered
 
@@ -208,10 +209,10 @@ def _comparison(op: str, value: Expr, operands: Sequence[Expr], truth: bool) -> 
         bounds = bounds.complement() if len(known) == len(literals) else NOTHING
         bounds = bounds if op == "not_distinct" else bounds.without_null()
     match value:
-        case Call("year", (Ref() as moment,)) if op != "not_distinct":
-            # Infinite dates have no year.
-            days = bounds.moved(lambda cut: (ordered(f"{cut[0]:04}-01-01", moment.type), 0))
-            return _Within(_dimension(moment), ranges.intersection([days, _FINITE]))
+        case Call(name, (Ref() as ref,)) if (least := FUNCTIONS[name].least_argument) and op != "not_distinct":
+            # Such a function gives NULL for an infinite date.
+            arguments = bounds.moved(lambda cut: (ordered(least(cut[0]), ref.type), 0))
+            return _Within(_dimension(ref), ranges.intersection([arguments, _FINITE]))
     return _Within(_dimension(value), bounds)
 
 

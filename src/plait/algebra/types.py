@@ -1,6 +1,7 @@
 """Types. A type is the text that DuckDB prints for it, such as `DECIMAL(15,2)`."""
 
 import enum
+import functools
 import re
 
 BOOLEAN = "BOOLEAN"
@@ -54,6 +55,7 @@ _FAMILIES = {
 }
 
 
+@functools.lru_cache(maxsize=1024)
 def family(type_: str) -> Family:
     return _FAMILIES.get(type_) or (Family.EXACT if is_decimal(type_) else Family.OTHER)
 
@@ -62,6 +64,7 @@ def is_integer(type_: str) -> bool:
     return type_ in _INTEGER_DIGITS
 
 
+@functools.lru_cache(maxsize=1024)
 def is_decimal(type_: str) -> bool:
     return _DECIMAL.fullmatch(type_) is not None
 
@@ -70,6 +73,7 @@ def decimal(precision: int, scale: int) -> str:
     return f"DECIMAL({precision},{scale})"
 
 
+@functools.lru_cache(maxsize=1024)
 def digits(type_: str) -> tuple[int, int]:
     """The precision and scale of an exact number type."""
     if match := _DECIMAL.fullmatch(type_):

@@ -26,7 +26,7 @@ from plait.algebra.queries import (
 from plait.algebra.tables import Column, Table, TableName, distinct_names, fold
 from plait.embedded import quote_name
 from plait.fragments.pieces import Piece, sorted_conditions
-from plait.sources.dialect import Inexact, Offer
+from plait.sources.dialect import Inexact, Offer, require
 from plait.sources.duckdb.dialect import DuckDBDialect
 
 FETCHED = "fetched"
@@ -98,7 +98,7 @@ class Localiser:
     def _whole(self) -> Localised:
         offer, given = self._offer, self._query
         is_grouped = any(level.group is not None for level in given.levels())
-        offer.dialect.require(
+        require(
             len(self._tables) <= self._most_tables
             and not (is_grouped and "aggregate" in offer.forbid)
             and not any(fragment.sql for fragment in self._fragments.values())
@@ -119,7 +119,7 @@ class Localiser:
             outputs.append(Output(distinct_names([*(each.name for each in outputs), "rows"])[-1], COUNT_ROWS))
         order = tuple(key for key in query.order if not isinstance(key.value, Literal))
         query = replace(query, outputs=tuple(outputs), group=group, order=order)
-        offer.dialect.require(offer.dialect.can_answer(query) and not offer.dialect.nested_scans(query))
+        require(offer.dialect.can_answer(query) and not offer.dialect.nested_scans(query))
         return Localised(query, columns, counter)
 
     def _reduced(self) -> Localised:
@@ -128,7 +128,7 @@ class Localiser:
         sent, checked = [], []
         for condition in self._query.where:
             try:
-                dialect.require(self._unseen.isdisjoint(walk(condition)))
+                require(self._unseen.isdisjoint(walk(condition)))
                 pushed = dialect.push(self._value(condition))
             except Inexact:
                 checked.append(condition)

@@ -1,19 +1,22 @@
-"""The allow-list of a source, and the printing of queries for it.
+"""The base of the dialects, which decide what a source may be asked and print its statements.
 
-The two are one thing: an expression is exact if `value` can print it. This class prints standard SQL and allows
-nothing. A subclass lists what its database computes as DuckDB does, and overrides the printing where needed.
+An expression is exact if the dialect can print it: printing raises `Inexact` for whatever the database might not
+compute as DuckDB does. This class prints common SQL and allows no function. A subclass lists a template for each
+function that it allows, and overrides the hooks in which its database differs.
 """
 
+import functools
+import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from plait.algebra import types
 from plait.algebra.costs import Costs
+from plait.algebra.functions import PREDICATES
 from plait.algebra.queries import (
-    AGGREGATES,
     COMPARISONS,
     Call,
     Derived,
@@ -26,27 +29,24 @@ from plait.algebra.queries import (
     Select,
     SortKey,
     Subquery,
+    aliases,
     combine,
     conjuncts,
     flattened,
     free_refs,
+    subqueries,
 )
 from plait.algebra.tables import Table
 from plait.algebra.types import Family
 from plait.embedded import quote_name, quote_text
 
-LOGIC = frozenset({"and", "or", "not", "is_null", "in", "not_distinct", "case", "coalesce"}) | COMPARISONS
-ARITHMETIC = frozenset({"+", "-", "*", "%", "/", "double"})
-CALENDAR = frozenset({"year", "month", "day"})
-STRINGS = frozenset({"like", "length", "substring"})
-SUBQUERIES = frozenset({"exists", "in_subquery", "scalar"})
-KEY_LISTS = frozenset({"in_integers", "in_tuples"})
-EVERYTHING = LOGIC | ARITHMETIC | CALENDAR | STRINGS | SUBQUERIES | AGGREGATES | KEY_LISTS
-"""But for `in_bitmap`, which has no standard spelling."""
 ORDINARY_MOMENT = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?(\+00)?")
 """The literal of a date or timestamp in the years 1 to 9999, which every source and Python can hold."""
 
-_INFIX = COMPARISONS | {"+", "-", "*", "%", "/"}
+Template = str | Callable[[Any, Call], str]
+"""Prints a call. It is a function of the dialect and the call, or a format string. In that, `{0}` is the first of the
+dialect's `operands`, and `{rest}` lists those after it."""
+Templates = Mapping[str, Template]
 _Printed = TypeVar("_Printed")
 
 
@@ -54,9 +54,24 @@ class Inexact(Exception):
     """The source cannot be trusted to compute this as DuckDB does."""
 
 
-def payload(keys: Call) -> str:
-    """The keys of `in_integers`, `in_tuples` or `in_bitmap`. Plait wrote this text, so it needs no quoting."""
-    last = keys.args[-1]
+def require(holds: object) -> None:
+    if not holds:
+        raise Inexact
+
+
+def only_if(holds: Callable[[Call], object], template: Template) -> Template:
+    """A template for just the calls that pass a test. The others stay local."""
+
+    def printed(dialect: Dialect, call: Call) -> str:
+        require(holds(call))
+        return dialect.fill(template, call)
+
+    return printed
+
+
+def payload(call: Call) -> str:
+    """The text of the last argument. That of `in_integers`, `in_tuples` or `in_bitmap` needs no quoting."""
+    last = call.args[-1]
     assert isinstance(last, Literal)
     return last.text or ""
 
@@ -68,26 +83,54 @@ def leads_index(values: Sequence[Expr]) -> bool:
     return storages[0] is not None and any(set(index[: len(names)]) == names for index in storages[0].table_indexes)
 
 
-def has_small_bounds(substring: Call) -> bool:
-    """Whether its start and length add up within 32 bits, in which databases compute them."""
-    return all(isinstance(arg, Literal) and int(arg.text or 0) < 2**30 for arg in substring.args[1:])
+def has_small_bounds(call: Call) -> bool:
+    """Whether the positions and lengths after the first argument add up within 32 bits, which databases use."""
+    return all(isinstance(arg, Literal) and int(arg.text or 0) < 2**30 for arg in call.args[1:])
+
+
+def is_compared(ref: Ref, ops: Collection[str], conditions: Iterable[Expr]) -> bool:
+    """Whether one of the conditions compares the column with a literal, by one of these operators."""
+    compared = (each.args for each in conditions if isinstance(each, Call) and each.op in ops)
+    return any(isinstance(args[1], Literal) and args[0] == ref for args in compared)
+
+
+STANDARD: Templates = {
+    **{op: f"({{0}} {op} {{1}})" for op in (*COMPARISONS, "+", "-", "*", "%", "/")},
+    "and": lambda dialect, call: f"({' AND '.join(map(dialect.predicate, call.args))})",
+    "or": lambda dialect, call: f"({' OR '.join(map(dialect.predicate, call.args))})",
+    "not": lambda dialect, call: f"(NOT {dialect.predicate(call.args[0])})",
+    "is_null": "({0} IS NULL)",
+    "not_distinct": "({0} IS NOT DISTINCT FROM {1})",
+    "in": "({0} IN ({rest}))",
+    "case": lambda dialect, call: dialect.case(call, dialect.value),
+    "coalesce": "coalesce({0}, {rest})",
+    "double": "CAST({0} AS DOUBLE PRECISION)",
+    **{part: f"EXTRACT({part.upper()} FROM {{0}})" for part in ("year", "month", "day")},
+    "like": "({0} LIKE {1} ESCAPE '!')",
+    "count": lambda dialect, call: f"count({dialect.values(call.args) or '*'})",
+    "count_distinct": lambda dialect, call: f"count(DISTINCT {dialect.sort_value(call.args[0])})",
+    "sum": "sum({0})",
+    **dict.fromkeys(("min", "max"), lambda dialect, call: f"{call.op}({dialect.sort_value(call.args[0])})"),
+    **dict.fromkeys(
+        ("in_integers", "in_tuples"), lambda dialect, call: f"(({dialect.values(call.args[:-1])}) IN ({payload(call)}))"
+    ),
+}
+"""The templates from which a SQL dialect starts. It replaces or removes those that its database computes otherwise."""
 
 
 @dataclass(frozen=True)
 class Pushdown:
-    """What of a condition is sent, if anything, and whether its rows must be checked again."""
+    """The condition that the source gets, if any, and whether Plait must check the original on the rows."""
 
     sent: Expr | None
     recheck: bool
 
 
 class Dialect:
-    operators: frozenset[str] = frozenset()
-    """The allowed operators of `Call`, and the kinds of subquery in `SUBQUERIES`."""
-    families: frozenset[Family] = frozenset()
+    templates: ClassVar[Templates] = {}
+    """The functions that the source may compute, by their operators."""
+    families: frozenset[Family] = frozenset(Family) - {Family.OTHER}
     """The families whose values the source may compute with."""
-    inner_join: str = " CROSS JOIN "
-    """Joins two relations whose conditions stand in WHERE, and leaves their order to the source."""
     max_tables: int = 60
     """How many tables one statement may join."""
     max_statement_bytes: int = 64 << 20
@@ -106,11 +149,15 @@ class Dialect:
 
     # What the planner asks
 
+    @property
+    def operators(self) -> Collection[str]:
+        return self.templates.keys()
+
     def is_exact(self, expr: Expr) -> bool:
         return self._prints(self.value, expr)
 
     def can_sort(self, expr: Expr) -> bool:
-        """Whether the source may also group and sort by this."""
+        """Whether the source may group and sort by an expression."""
         return self._prints(self.sort_value, expr)
 
     def can_filter(self, ref: Ref) -> bool:
@@ -128,7 +175,7 @@ class Dialect:
         return not is_doubtful and all(self.value(each) == self.stored(each) for each in (ref, sought))
 
     def can_run(self, query: Select) -> bool:
-        """Whether the source computes all of a query that another one will build on."""
+        """Whether the source computes a query exactly, and may use its outputs in a further query."""
         return self._prints(self.nested, query)
 
     def can_answer(self, query: Select) -> bool:
@@ -146,7 +193,15 @@ class Dialect:
 
     def statement(self, query: Select) -> str:
         """The query as it is shown and sent, apart from any wrapping for transport."""
-        return self.select(query, [self.transported(output.value) for output in query.outputs], outermost=True)
+        outputs = [
+            self.sort_value(value)
+            if query.group and value in query.group
+            else self.transported(value)
+            if isinstance(value, Ref) and value.column.storage
+            else self.value(value)
+            for value in [output.value for output in query.outputs]
+        ]
+        return self.select(query, outputs, outermost=True)
 
     # What subclasses decide
 
@@ -154,9 +209,13 @@ class Dialect:
         """An expression that has Plait's value of a stored column, and compares as DuckDB compares that value."""
         return self.stored(ref)
 
-    def transported(self, expr: Expr) -> str:
-        """An output, in the form that the wrapper's reader decodes. Every column can be transported."""
-        return self.stored(expr) if isinstance(expr, Ref) else self.value(expr)
+    def transported(self, ref: Ref) -> str:
+        """A stored column of any type as an output, in the form that the session decodes."""
+        return self.stored(ref)
+
+    def operands(self, call: Call) -> list[str]:
+        """The arguments of a call, with the conversions that the database needs to compute with them."""
+        return [*map(self.value, call.args)]
 
     def widen(self, condition: Expr) -> Expr | None:
         """An exact condition that holds wherever this inexact one does."""
@@ -169,7 +228,7 @@ class Dialect:
     def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
         """A condition that raises an error if a stored value does not fit its type, and is otherwise true.
 
-        It is added for each column that the source computes with, because the reader never sees those values.
+        It is added for each column that the source computes with, because Plait never sees those values.
         `conditions` are those that every row meets anyway.
         """
         return None
@@ -181,25 +240,45 @@ class Dialect:
         if family is Family.TEXT:
             return self.text(text)
         if family is Family.DOUBLE:
-            self.require(math.isfinite(float(text)))
+            require(math.isfinite(float(text)))
             return text if "e" in text else f"{text}e0"
         if family in (Family.EXACT, Family.BOOLEAN):
             return f"({text})" if text.startswith("-") else text
-        self.require(ORDINARY_MOMENT.fullmatch(text) is not None)
+        require(ORDINARY_MOMENT.fullmatch(text) is not None)
         return f"{literal.type} {quote_text(text)}"
 
     def text(self, text: str) -> str:
-        self.require("\0" not in text)
+        require("\0" not in text)
         return quote_text(text)
 
-    def name(self, name: str) -> str:
+    def as_value(self, predicate: str) -> str:
+        """A condition in the place of a value. A database without a boolean type needs a CASE."""
+        return predicate
+
+    def as_predicate(self, value: str) -> str:
+        """A BOOLEAN value in the place of a condition. A database without a boolean type needs a comparison."""
+        return value
+
+    def aliased(self, relation: str, alias: str) -> str:
+        return f"{relation} AS {self.name(alias)}"
+
+    def limited(self, select: str, rows: int) -> str:
+        """A whole SELECT, which begins with that word, cut to its first rows."""
+        return f"{select} LIMIT {rows}"
+
+    def join_keyword(self, relation: Scan | Derived, *, has_condition: bool) -> str:
+        """The words before the right side of an inner join."""
+        return "JOIN" if has_condition else "CROSS JOIN"
+
+    @staticmethod
+    def name(name: str) -> str:
         return quote_name(name)
 
     def table(self, table: Table) -> str:
         return ".".join(self.name(part) for part in (table.name.schema, table.name.name) if part)
 
     def part(self, scan: Scan) -> list[str]:
-        """The conditions that confine a scan to its `part`."""
+        """The conditions that restrict a scan to its `part`."""
         return []
 
     def sort_value(self, expr: Expr) -> str:
@@ -207,45 +286,12 @@ class Dialect:
         return self.value(expr)
 
     def sort_key(self, key: SortKey, *, nullable: bool) -> str:
-        """Where there is no NULL, the source's own order lets it read an index instead of sorting."""
+        """A key without NULLs keeps the source's default order for them, so that an index can replace the sort."""
         nulls = f" NULLS {'FIRST' if key.nulls_first else 'LAST'}" if nullable else ""
         return f"{self.sort_value(key.value)}{' DESC' if key.descending else ''}{nulls}"
 
     def group_keys(self, query: Select, *, outermost: bool) -> list[str]:
         return [self.sort_value(key) for key in query.group or ()]
-
-    def call(self, call: Call) -> str:
-        op, args = call.op, call.args
-        if op in _INFIX:
-            return f"({self.value(args[0])} {op} {self.value(args[1])})"
-        if op in ("and", "or"):
-            return f"({f' {op.upper()} '.join(map(self.value, args))})"
-        if op in CALENDAR:
-            return f"EXTRACT({op.upper()} FROM {self.value(args[0])})"
-        match op:
-            case "not":
-                return f"(NOT {self.value(args[0])})"
-            case "is_null":
-                return f"({self.value(args[0])} IS NULL)"
-            case "not_distinct":
-                return f"({self.value(args[0])} IS NOT DISTINCT FROM {self.value(args[1])})"
-            case "in":
-                return f"({self.value(args[0])} IN ({self.values(args[1:])}))"
-            case "in_integers" | "in_tuples":
-                return f"(({self.values(args[:-1])}) IN ({payload(call)}))"
-            case "like":
-                return f"({self.value(args[0])} LIKE {self.value(args[1])} ESCAPE '!')"
-            case "case":
-                return self.case(call, self.value)
-            case "double":
-                return f"CAST({self.value(args[0])} AS DOUBLE PRECISION)"
-            case "count":
-                return f"count({self.values(args) or '*'})"
-            case "count_distinct":
-                return f"count(DISTINCT {self.sort_value(args[0])})"
-            case "min" | "max":
-                return f"{op}({self.sort_value(args[0])})"
-        return f"{op}({self.values(args)})"
 
     def subquery(self, subquery: Subquery) -> str:
         query = self.nested(subquery.query)
@@ -255,39 +301,44 @@ class Dialect:
 
     # Printing
 
-    @staticmethod
-    def require(holds: bool) -> None:
-        if not holds:
-            raise Inexact
-
     def value(self, expr: Expr) -> str:
-        if isinstance(expr, Call) and expr.op == "stored" and isinstance(expr.args[0], Ref):
-            return self.stored(expr.args[0])
-        self.require(types.family(expr.type) in self.families)
+        if types.family(expr.type) not in self.families:
+            raise Inexact
         if isinstance(expr, Literal):
             return self.literal(expr)
         if isinstance(expr, Ref):
-            if expr.column.storage is None:
-                return self.stored(expr)
-            self.require(not expr.column.storage.overridden)
-            return self.column(expr)
-        if isinstance(expr, Call):
-            self.require(expr.op in self.operators)
-            return self.call(expr)
-        self.require(("in_subquery" if expr.kind == "in" else expr.kind) in self.operators)
-        return self.subquery(expr)
+            require(not expr.column.is_overridden)
+            return self.column(expr) if expr.column.storage else self.stored(expr)
+        text = self.call(expr) if isinstance(expr, Call) else self.subquery(expr)
+        return self.as_value(text) if _is_predicate(expr) else text
+
+    def predicate(self, expr: Expr) -> str:
+        """A BOOLEAN expression in the place of a condition."""
+        if isinstance(expr, Call | Subquery) and _is_predicate(expr):
+            return self.call(expr) if isinstance(expr, Call) else self.subquery(expr)
+        return self.as_predicate(self.value(expr))
+
+    def call(self, call: Call) -> str:
+        require(call.op in self.templates)
+        return self.fill(self.templates[call.op], call)
+
+    def fill(self, template: Template, call: Call) -> str:
+        if callable(template):
+            return template(self, call)
+        operands = self.operands(call)
+        return template.format(*operands, rest=", ".join(operands[1:]))
 
     def values(self, exprs: Iterable[Expr]) -> str:
         return ", ".join(map(self.value, exprs))
 
     def case(self, call: Call, result: Callable[[Expr], str]) -> str:
         arms = zip(call.args[:-1:2], call.args[1::2], strict=True)
-        whens = " ".join(f"WHEN {self.value(when)} THEN {result(then)}" for when, then in arms)
+        whens = " ".join(f"WHEN {self.predicate(when)} THEN {result(then)}" for when, then in arms)
         return f"CASE {whens} ELSE {result(call.args[-1])} END"
 
     def stored(self, ref: Ref) -> str:
         """The bare column."""
-        return f"{self.name(ref.alias)}.{self.name(ref.column.stored_name)}"
+        return _qualified(self.name, ref.alias, ref.column.stored_name)
 
     def nested(self, query: Select) -> str:
         outputs = [f"{self.output(query, each.value)} AS {self.name(each.name)}" for each in query.outputs]
@@ -298,72 +349,57 @@ class Dialect:
         return self.sort_value(expr) if expr in (query.group or ()) else self.value(expr)
 
     def select(self, query: Select, outputs: list[str], *, outermost: bool = False) -> str:
-        keys = self.group_keys(query, outermost=outermost)
-        if outermost and keys:
-            outputs = [
-                self.sort_value(output.value) if output.value in (query.group or ()) else text
-                for output, text in zip(query.outputs, outputs, strict=True)
-            ]
-        clauses = [f"SELECT {', '.join(outputs) or '1'} FROM {self.relations(query.relations)}"]
+        relations, conditions = self.relations(query.relations, query.where)
+        text = f"SELECT {', '.join(outputs) or '1'} FROM {relations}"
         where = [text for each in flattened(query.relations) if isinstance(each, Scan) for text in self.part(each)]
-        where += self.conditions(query.where)
-        where += self._guards(self._computed(query, outermost), query.where)
+        where += conditions + self._guards(_unseen_columns(query, outermost), query.where)
         if where:
-            clauses.append(f"WHERE {' AND '.join(where)}")
-        if keys:
-            clauses.append(f"GROUP BY {', '.join(keys)}")
+            text += f" WHERE {' AND '.join(where)}"
+        if query.group:
+            text += f" GROUP BY {', '.join(self.group_keys(query, outermost=outermost))}"
         if query.having:
-            clauses.append(f"HAVING {' AND '.join(map(self.value, query.having))}")
+            text += f" HAVING {' AND '.join(map(self.predicate, query.having))}"
         if query.order:
             order = (self.sort_key(key, nullable=may_be_null(key.value, query)) for key in query.order)
-            clauses.append(f"ORDER BY {', '.join(order)}")
-        if query.limit is not None:
-            clauses.append(f"LIMIT {query.limit}")
-        return " ".join(clauses)
+            text += f" ORDER BY {', '.join(order)}"
+        return text if query.limit is None else self.limited(text, query.limit)
 
-    def relations(self, relations: tuple[Relation, ...]) -> str:
-        text = ""
-        for relation in relations:
+    def relations(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> tuple[str, list[str]]:
+        """Relations joined by their conditions, and the printed conditions that belong to none of those joins."""
+        text, joins, others = "", *_joins(relations, conditions)
+        for relation, own in joins:
             if isinstance(relation, LeftJoin):
-                right = self.relations(relation.relations)
-                on = self.conditions(relation.on) + self._guards(relation.on, relation.on)
+                right, on = self.relations(relation.relations, relation.on)
+                on += self._guards(free_refs(*relation.on), relation.on)
                 text += f" LEFT JOIN {right if len(relation.relations) == 1 else f'({right})'}"
                 text += f" ON {' AND '.join(on) or '1 = 1'}"
             else:
-                body = self.nested(relation.query) if isinstance(relation, Derived) else self.table(relation.table)
-                text += f"{self.inner_join if text else ''}{body} AS {self.name(relation.alias)}"
-        return text
+                text += f" {self.join_keyword(relation, has_condition=bool(own))} " if text else ""
+                text += self.relation(relation) + (f" ON {' AND '.join(self.conditions(own))}" if own else "")
+        return text, self.conditions(others)
+
+    def relation(self, relation: Scan | Derived) -> str:
+        body = self.nested(relation.query) if isinstance(relation, Derived) else self.table(relation.table)
+        return self.aliased(body, relation.alias)
 
     def conditions(self, conditions: Iterable[Expr]) -> list[str]:
-        """A hint is cheap and keeps few other rows, so the exact form that it stands for is tested last."""
+        """Index hints are cheap to test and let few other rows pass, so their exact conditions are tested last."""
         parts = [(self.index_hint(part), self.condition(part)) for each in conditions for part in conjuncts(each)]
         return [hint or exact for hint, exact in parts] + [exact for hint, exact in parts if hint]
 
     def condition(self, expr: Expr) -> str:
-        """A value that may be FALSE in place of NULL."""
-        return self.value(expr)
+        """A predicate at the top of WHERE or ON, where it may give FALSE in place of NULL."""
+        return self.predicate(expr)
 
-    @staticmethod
-    def _computed(query: Select, outermost: bool) -> list[Expr]:
-        """The expressions whose columns might never reach the reader."""
-        arrives = outermost and query.limit is None and not query.having
-        bare = {output.value for output in query.outputs if isinstance(output.value, Ref)}
-        if outermost and query.group is None:
-            computed = [*query.where, *(key.value for key in query.order)]
-            computed += [output.value for output in query.outputs if output.value not in bare]
-        else:
-            computed = list(query.expressions())
-        return [ref for expr in computed for ref in free_refs(expr) if not (arrives and ref in bare)]
-
-    def _guards(self, computed: Iterable[Expr], conditions: Iterable[Expr]) -> list[str]:
+    def _guards(self, refs: Iterable[Ref], conditions: Iterable[Expr]) -> list[str]:
         met = [part for condition in conditions for part in conjuncts(condition)]
-        refs = dict.fromkeys(ref for expr in computed for ref in free_refs(expr) if ref.column.storage)
-        return [guard for ref in refs if self.is_exact(ref) and (guard := self.guard(ref, met))]
+        stored = (ref for ref in dict.fromkeys(refs) if ref.column.storage and not ref.column.is_overridden)
+        return [guard for ref in stored if (guard := self.guard(ref, met)) and self.is_exact(ref)]
 
     def _superset(self, condition: Expr) -> Expr | None:
         if self.is_exact(condition):
             return condition
-        if isinstance(condition, Call) and condition.op in ("and", "or") and condition.op in self.operators:
+        if isinstance(condition, Call) and condition.op in ("and", "or"):
             parts = [part for arg in condition.args if (part := self._superset(arg)) is not None]
             complete = condition.op == "and" or len(parts) == len(condition.args)
             # Parts that are each exact may together be too deep or too large.
@@ -379,6 +415,58 @@ class Dialect:
         except Inexact:
             return False
         return True
+
+
+@functools.lru_cache(maxsize=4096)
+def _qualified(quote: Callable[[str], str], alias: str, name: str) -> str:
+    return f"{quote(alias)}.{quote(name)}"
+
+
+def _is_predicate(expr: Call | Subquery) -> bool:
+    return expr.op in PREDICATES if isinstance(expr, Call) else expr.kind != "scalar"
+
+
+def _joins(
+    relations: tuple[Relation, ...], conditions: tuple[Expr, ...]
+) -> tuple[list[tuple[Relation, list[Expr]]], Sequence[Expr]]:
+    """The relations in the order of printing, each with the conditions for its ON, and the other conditions.
+
+    A condition goes to the first inner join after which all its tables are in scope. One with a subquery or a column
+    of an outer query stays in WHERE, because some databases restrict those in ON.
+    """
+    if len(relations) == 1:
+        return [(relations[0], [])], conditions
+    parts = [part for each in conditions for part in conjuncts(each)]
+    needs = {part: read for part in parts if len(read := aliases(part)) > 1 and not subqueries(part)}
+    joins: list[tuple[Relation, list[Expr]]] = []
+    present: set[str] = set()
+
+    def ready(relation: Relation) -> list[Expr]:
+        scope = set() if isinstance(relation, LeftJoin) else {*present, relation.alias}
+        return [part for part, read in needs.items() if read <= scope]
+
+    pending = list(relations)
+    while pending:
+        # A later relation goes first if that avoids a cross join. An outer join or a subclass of Scan keeps its place.
+        movable = itertools.takewhile(lambda each: type(each) in (Scan, Derived), pending)
+        relation = pending.pop(next((place for place, each in enumerate(movable) if ready(each)), 0))
+        joins.append((relation, on := ready(relation)))
+        needs = {part: read for part, read in needs.items() if part not in on}
+        if not isinstance(relation, LeftJoin):
+            present.add(relation.alias)
+    placed = {part for _, on in joins for part in on}
+    return joins, [part for part in parts if part not in placed]
+
+
+def _unseen_columns(query: Select, outermost: bool) -> list[Ref]:
+    """The columns that the source computes with, and of which some values might never reach Plait to be checked."""
+    values = [output.value for output in query.outputs]
+    if outermost and query.group is None:
+        computed = [*query.where, *[key.value for key in query.order], *[it for it in values if type(it) is not Ref]]
+    else:
+        computed = query.expressions()
+    arrive = set(values if outermost and query.limit is None and not query.having else ())
+    return [ref for ref in dict.fromkeys(free_refs(*computed)) if ref not in arrive]
 
 
 def may_be_null(expr: Expr, query: Select) -> bool:

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 
 from plait.algebra import types
-from plait.algebra.queries import Call, Expr, Literal
+from plait.algebra.queries import MIRRORED, Call, Expr, Literal
 from plait.algebra.types import Family
 from plait.planner.analyze.constants import NULL, STRING, Constants
 
 _DIGITS_IN_DOUBLE = 15
 _MIDNIGHT = " 00:00:00"
 _MOMENTS = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
-MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<=", "not_distinct": "not_distinct"}
 
 
 class Unlowerable(Exception):

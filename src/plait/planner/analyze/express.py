@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from plait.algebra.functions import AGGREGATES
 from plait.algebra.queries import (
-    AGGREGATES,
     Call,
     Derived,
     Expr,

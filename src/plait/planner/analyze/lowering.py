@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 
 from plait.algebra import types
 from plait.algebra.nested import Within
-from plait.algebra.queries import COUNT_ROWS, Call, Expr, Literal, Ref, Select, Subquery, combine
+from plait.algebra.queries import COUNT_ROWS, MIRRORED, Call, Expr, Literal, Ref, Select, Subquery, combine
 from plait.algebra.tables import Column
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.planner.analyze.coercion import MIRRORED, Unlowerable, alike, as_type, comparison, double, require
+from plait.planner.analyze.coercion import Unlowerable, alike, as_type, comparison, double, require
 from plait.planner.analyze.constants import NULL, STRING, Constants, is_constant
 from plait.planner.analyze.contents import Contents, contents_of
 from plait.planner.blocks import Block, Input, Query, Tree, Use, selects

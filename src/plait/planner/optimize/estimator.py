@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from plait.algebra import types
 from plait.algebra.costs import COUNTING, Costs, Work, aggregated_values
+from plait.algebra.functions import FUNCTIONS
 from plait.algebra.queries import (
     Call,
     Derived,
@@ -39,7 +40,6 @@ Key = tuple[str, str]
 """An alias and a column's name."""
 
 HAVING_SELECTIVITY = 0.02
-_PARTS = {"year": 20, "month": 12, "day": 31}
 _BYTES = {"VARCHAR": 24, "BOOLEAN": 2, "SMALLINT": 3, "INTEGER": 6, "DATE": 7, "BIGINT": 8, "DOUBLE": 14}
 _MAX_HASHED_ROWS = 30_000
 """Beyond this, a server may answer NOT IN by reading the subquery again for each row."""
@@ -147,8 +147,7 @@ class Estimator:
             return min(self._values(estimate, key), estimate.rows)
         most = math.prod(self.distinct(estimate, ref) for ref in set(free_refs(expr)))
         if isinstance(expr, Call):
-            bounds = {**_PARTS, "case": len(expr.args) // 2 + 1, "substring": math.sqrt(most) + 30}
-            most = min(most, 3 if expr.type == types.BOOLEAN else bounds.get(expr.op, most))
+            most = min(most, 3 if expr.type == types.BOOLEAN else FUNCTIONS[expr.op].distinct(expr, most))
         return min(most, estimate.rows)
 
     def _values(self, estimate: Estimate, key: Key) -> float:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from plait.algebra import types
 from plait.algebra.costs import ASSUMED_ROWS
+from plait.algebra.functions import FUNCTIONS
 from plait.algebra.queries import (
     COUNT_ROWS,
     Call,
@@ -31,7 +32,6 @@ from plait.planner.pushdown.parts import Divider
 from plait.planner.sources import Sources
 from plait.sql import syntax
 
-_GUESSES = {"=": 0.05, "not_distinct": 0.05, "is_null": 0.05, "like": 0.1, "<>": 0.95}
 GUESSED_SELECTIVITY = 1 / 3
 _SEARCHABLE = frozenset({"=", "in", "<", "<=", ">", ">="})
 _ALIAS = "t"
@@ -173,9 +173,9 @@ def guessed_selectivity(condition: Expr) -> float:
         case Call("not", (arg,)):
             return 1 - guessed_selectivity(arg)
         case Call("in", args):
-            return min(0.5, _GUESSES["="] * (len(args) - 1))
+            return min(0.5, FUNCTIONS["in"].selectivity * (len(args) - 1))
         case Call(op):
-            return _GUESSES.get(op, GUESSED_SELECTIVITY)
+            return FUNCTIONS[op].selectivity
         case Literal(text):
             return float(text == "true")
     return 0.5

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from plait.algebra import types
+from plait.algebra.functions import FUNCTIONS
 from plait.algebra.queries import Call, Expr, Literal, Output, Ref, Select, Subquery, aliases, walk
 from plait.algebra.tables import distinct_names
 from plait.fragments.tables import FRAGMENTED
@@ -250,5 +251,5 @@ def _name(value: ColumnId) -> str:
 
 def _is_null_without_row(expr: Expr) -> bool:
     if isinstance(expr, Call):
-        return expr.op in ("+", "-", "*", "%", "/", "double") and any(map(_is_null_without_row, expr.args))
+        return FUNCTIONS[expr.op].is_strict and any(map(_is_null_without_row, expr.args))
     return isinstance(expr, Ref)

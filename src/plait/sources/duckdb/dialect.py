@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping
+from typing import ClassVar
 
 from plait.algebra import types
 from plait.algebra.costs import Costs
 from plait.algebra.queries import Call, Expr, Literal
 from plait.algebra.tables import Table
 from plait.algebra.types import Family
-from plait.sources.dialect import ARITHMETIC, EVERYTHING, Dialect, payload
+from plait.sources.dialect import STANDARD, Dialect, Templates, payload
 
 _MAX_PARSED_CHARACTERS = 2000
 """Beyond this, a list of keys is quicker to cast from one text than to parse."""
@@ -17,13 +18,12 @@ _MAX_LISTED = 50
 
 
 class DuckDBDialect(Dialect):
-    operators = EVERYTHING - {"in_tuples"}
     families = frozenset(Family)
     loops_over_few_rows = False
     costs = Costs(startup=0.003, scan=0.005e-6, lookup=0.5e-6, join=0.005e-6, aggregate=0.002e-6, value=0.02e-6)
 
     def __init__(self, relations: Mapping[Table, str] | None = None) -> None:
-        """`relations` are the subqueries that stand for tables when a statement is run rather than shown."""
+        """`relations` has the subqueries that replace tables in a statement that is run. A plan shows the tables."""
         self._relations = relations or {}
 
     def table(self, table: Table) -> str:
@@ -38,20 +38,32 @@ class DuckDBDialect(Dialect):
             return literal.text
         return f"CAST({self.text(literal.text)} AS {literal.type})"
 
-    def call(self, call: Call) -> str:
-        if call.op in ARITHMETIC - {"/", "double"}:
-            # The algebra leaves out widening casts, and DuckDB would overflow in the operands' narrower type.
-            left, right = (f"CAST({self.value(arg)} AS {_widened(arg.type, call.type)})" for arg in call.args)
-            return f"CAST({left} {call.op} {right} AS {call.type})"
-        if call.op == "in_integers" and len(keys := payload(call)) > _MAX_PARSED_CHARACTERS:
-            return f"({self.value(call.args[0])} IN (SELECT unnest(CAST('[{keys}]' AS {call.args[0].type}[]))))"
-        if call.op in ("case", "coalesce", "sum"):
-            return f"CAST({super().call(call)} AS {call.type})"
-        pattern = call.args[-1] if call.op == "like" else None
-        if isinstance(pattern, Literal) and "!" not in (pattern.text or ""):
-            # Without ESCAPE, DuckDB turns the pattern into a quicker search.
-            return f"({self.value(call.args[0])} LIKE {self.value(pattern)})"
-        return super().call(call)
+    def _arithmetic(self, call: Call) -> str:
+        """The algebra leaves out widening casts, and DuckDB would overflow in the operands' narrower type."""
+        left, right = (f"CAST({self.value(arg)} AS {_widened(arg.type, call.type)})" for arg in call.args)
+        return f"CAST({left} {call.op} {right} AS {call.type})"
+
+    def _in_integers(self, call: Call) -> str:
+        if len(keys := payload(call)) > _MAX_PARSED_CHARACTERS:
+            keys = f"SELECT unnest(CAST('[{keys}]' AS {call.args[0].type}[]))"
+        return f"({self.value(call.args[0])} IN ({keys}))"
+
+    def _cast_to_result(self, call: Call) -> str:
+        return f"CAST({self.fill(STANDARD[call.op], call)} AS {call.type})"
+
+    def _like(self, call: Call) -> str:
+        """Without ESCAPE, DuckDB turns the pattern into a quicker search."""
+        return self.fill(STANDARD["like"] if "!" in payload(call) else "({0} LIKE {1})", call)
+
+    templates: ClassVar[Templates] = {
+        **{op: template for op, template in STANDARD.items() if op != "in_tuples"},
+        **dict.fromkeys("+-*%", _arithmetic),
+        **dict.fromkeys(("case", "coalesce", "sum"), _cast_to_result),
+        "length": "length({0})",
+        "substring": "substring({0}, {rest})",
+        "like": _like,
+        "in_integers": _in_integers,
+    }
 
     def condition(self, expr: Expr) -> str:
         """A long list becomes a subquery over one text, which DuckDB answers with a hash table."""
@@ -64,7 +76,7 @@ class DuckDBDialect(Dialect):
                 texts = json.dumps([each.text for each in expr.args[1:] if isinstance(each, Literal)])
                 items = f"""CAST(unnest(from_json({self.text(texts)}, '["VARCHAR"]')) AS {first.type})"""
                 return f"({self.value(operand)} IN (SELECT {items}))"
-        return self.value(expr)
+        return self.predicate(expr)
 
 
 def _widened(operand: str, result: str) -> str:

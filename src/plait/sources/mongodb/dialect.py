@@ -9,9 +9,9 @@ import bson
 from plait.algebra.costs import Costs
 from plait.algebra.nested import KEYS_WITHIN, Within
 from plait.algebra.queries import Call, Expr, Literal, Ref, Select, walk
-from plait.sources.dialect import CALENDAR, LOGIC, STRINGS, Dialect
+from plait.sources.dialect import Dialect, require
 from plait.sources.mongodb import filters, pipelines
-from plait.sources.mongodb.expressions import Expressions, is_computable
+from plait.sources.mongodb.expressions import TEMPLATES, Expressions, is_computable
 from plait.sources.mongodb.shapes import is_many, place_of
 
 _MOST_DEPTH = 12
@@ -19,9 +19,9 @@ _MOST_DEPTH = 12
 
 
 class MongoDialect(Dialect):
-    """It prints JSON and no SQL, so of `Dialect` it keeps only the questions that the planner asks."""
+    """MongoDB takes JSON, so this class answers the planner's questions and uses none of the base's SQL."""
 
-    operators = LOGIC | CALENDAR | STRINGS | {"in_integers", KEYS_WITHIN}
+    operators = frozenset({*TEMPLATES, KEYS_WITHIN})
     max_tables = 1
     max_statement_bytes = 3 << 20
     """Of JSON. A command has room for 16 MB of BSON, in which a short key is several times as long."""
@@ -53,9 +53,9 @@ class MongoDialect(Dialect):
         return [_shown(filters.matching(each)) for each in conditions]
 
     def _computed_anywhere(self, expr: Expr) -> object:
-        nodes = list(walk(expr))
+        nodes = walk(expr)
         size = sum(len(node.text or "") + 8 for node in nodes if isinstance(node, Literal))
-        self.require(size <= self.max_statement_bytes and _is_within(expr, _MOST_DEPTH))
+        require(size <= self.max_statement_bytes and _is_within(expr, _MOST_DEPTH))
         if any(map(is_many, nodes)):
             return filters.matching(expr)
         return Expressions(pipelines.aggregates([expr])[1]).value(expr)

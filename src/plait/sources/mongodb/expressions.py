@@ -15,16 +15,14 @@ import bson
 from plait.algebra import types
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal
 from plait.algebra.types import Family
-from plait.sources.dialect import ORDINARY_MOMENT, Dialect, Inexact, payload
+from plait.sources.dialect import ORDINARY_MOMENT, Inexact, has_small_bounds, payload, require
 from plait.sources.mongodb import patterns
 from plait.sources.mongodb.shapes import Place, is_many, place_of
 
 Json = Any
 OPERATORS = {"=": "$eq", "<>": "$ne", "<": "$lt", "<=": "$lte", ">": "$gt", ">=": "$gte", "not_distinct": "$eq"}
-_UNARY = {"year": "$year", "month": "$month", "day": "$dayOfMonth", "double": "$toDouble"}
 _FINER_THAN_MILLISECONDS = re.compile(r"(?<=\.\d{3})\d*[1-9]\d*")
 _DECIMAL_DIGITS = 34
-require = Dialect.require
 
 
 def stored(place: Place) -> Json:
@@ -134,7 +132,8 @@ class Expressions:
         if not isinstance(expr, Call):
             raise Inexact
         aligned = in_milliseconds(expr)
-        return self._call(expr) if aligned is expr else self.value(aligned)
+        require(expr.op in TEMPLATES)
+        return TEMPLATES[expr.op](self, expr) if aligned is expr else self.value(aligned)
 
     def held(self, expr: Expr) -> Json:
         """As the reader wants it: a field as it is stored, and anything else computed."""
@@ -148,65 +147,96 @@ class Expressions:
             return value
         return _with([value], lambda number: choice({"$eq": [number, math.nan]}, "NaN", number))
 
-    def _call(self, call: Call) -> Json:
-        op, args = call.op, call.args
-        if op in COMPARISONS:
-            return _strict([*map(self.ordered, args)], lambda left, right: {OPERATORS[op]: [left, right]})
-        if op in _UNARY:
-            return {_UNARY[op]: self.value(args[0])}
-        match op:
-            case "and" | "or":
-                decides = op == "or"
-                truths = {"$concatArrays": [[*map(self.value, args)]]}
-                return _with(
-                    [truths],
-                    lambda each: choice(
-                        {"$in": [decides, each]}, decides, choice({"$in": [None, each]}, None, not decides)
-                    ),
-                )
-            case "not":
-                return _strict([self.value(args[0])], lambda truth: {"$not": [truth]})
-            case "is_null":
-                return {"$in": [{"$type": [self.held(args[0])]}, ["missing", "null", "undefined"]]}
-            case "not_distinct":
-                return {"$eq": [{"$ifNull": [self.value(each), None]} for each in args]}
-            case "in" | "in_integers":
-                values = listed(call)
-                otherwise = None if None in values else False
-                among = {"$literal": values}
-                return _strict([self.value(args[0])], lambda each: choice({"$in": [each, among]}, True, otherwise))
-            case "like":
-                regex = {"regex": {"$literal": patterns.regex(payload(call))}, "options": "s"}
-                return _strict([self.value(args[0])], lambda text: {"$regexMatch": {"input": text, **regex}})
-            case "list_contains":
-                return self._contains(*args)
-            case "case":
-                arms = zip(args[:-1:2], args[1::2], strict=True)
-                branches = [{"case": self.value(when), "then": self.value(then)} for when, then in arms]
-                return {"$switch": {"branches": branches, "default": self.value(args[-1])}}
-            case "coalesce":
-                return {"$ifNull": [*map(self.value, args)]}
-            case "length":
-                return _strict([self.value(args[0])], lambda text: {"$strLenCP": text})
-            case "substring":
-                start, length = (int(each.text or 0) for each in args[1:] if isinstance(each, Literal))
-                require(start + length < 2**31)
-                return _strict([self.value(args[0])], lambda text: {"$substrCP": [text, start - 1, length]})
-            case "%":
-                require(isinstance(self.value(args[1])["$literal"], int))
-                return {"$mod": [{"$toLong": self.value(args[0])}, self.value(args[1])]}
-            case "/":
-                return {"$divide": [*map(self.value, args)]}
+
+Template = Callable[[Expressions, Call], Json]
+
+
+def _native(operator: str) -> Template:
+    """For an operator of the server that treats NULL as the function does."""
+
+    def printed(printer: Expressions, call: Call) -> Json:
+        values = [*map(printer.value, call.args)]
+        return {operator: values if values[1:] else values[0]}
+
+    return printed
+
+
+def _on_first(body: Callable[[Json, Call], Json]) -> Template:
+    """For a function that is NULL if its first argument is. Any other arguments are literals."""
+    return lambda printer, call: _strict([printer.value(call.args[0])], lambda first: body(first, call))
+
+
+def _comparison(printer: Expressions, call: Call) -> Json:
+    return _strict([*map(printer.ordered, call.args)], lambda left, right: {OPERATORS[call.op]: [left, right]})
+
+
+def _junction(printer: Expressions, call: Call) -> Json:
+    decides = call.op == "or"
+    return _with(
+        [{"$concatArrays": [[*map(printer.value, call.args)]]}],
+        lambda each: choice({"$in": [decides, each]}, decides, choice({"$in": [None, each]}, None, not decides)),
+    )
+
+
+def _in(value: Json, call: Call) -> Json:
+    values = listed(call)
+    return choice({"$in": [value, {"$literal": values}]}, True, None if None in values else False)
+
+
+def _case(printer: Expressions, call: Call) -> Json:
+    *arms, otherwise = map(printer.value, call.args)
+    branches = [{"case": when, "then": then} for when, then in zip(arms[::2], arms[1::2], strict=True)]
+    return {"$switch": {"branches": branches, "default": otherwise}}
+
+
+def _remainder(printer: Expressions, call: Call) -> Json:
+    dividend, divisor = map(printer.value, call.args)
+    require(isinstance(divisor["$literal"], int))
+    return {"$mod": [{"$toLong": dividend}, divisor]}
+
+
+def _substring(text: Json, call: Call) -> Json:
+    require(has_small_bounds(call))
+    start, length = (int(each.text or 0) for each in call.args[1:] if isinstance(each, Literal))
+    return {"$substrCP": [text, start - 1, length]}
+
+
+def _like(text: Json, call: Call) -> Json:
+    return {"$regexMatch": {"input": text, "regex": {"$literal": patterns.regex(payload(call))}, "options": "s"}}
+
+
+def _list_contains(printer: Expressions, call: Call) -> Json:
+    items, sought = call.args
+    place = place_of(items)
+    if place is None or place.shape.item is None or not is_computable(place):
         raise Inexact
+    are_ids = place.shape.item.is_object_id
 
-    def _contains(self, items: Expr, sought: Expr) -> Json:
-        place = place_of(items)
-        if place is None or place.shape.item is None or not is_computable(place):
-            raise Inexact
-        are_ids = place.shape.item.is_object_id
+    def contains(held: Json) -> Json:
+        texts = {"$map": {"input": as_array(held), "in": {"$toString": "$$this"}}}
+        return {"$in": [printer.value(sought), texts if are_ids else as_array(held)]}
 
-        def contains(held: Json) -> Json:
-            texts = {"$map": {"input": as_array(held), "in": {"$toString": "$$this"}}}
-            return {"$in": [self.value(sought), texts if are_ids else as_array(held)]}
+    return _strict([printer.held(items)], contains)
 
-        return _strict([self.held(items)], contains)
+
+TEMPLATES: Mapping[str, Template] = {
+    **dict.fromkeys(COMPARISONS, _comparison),
+    **dict.fromkeys(("and", "or"), _junction),
+    "not": _on_first(lambda truth, _: {"$not": [truth]}),
+    "is_null": lambda printer, call: {"$in": [{"$type": [printer.held(*call.args)]}, ["missing", "null", "undefined"]]},
+    "not_distinct": lambda printer, call: {"$eq": [{"$ifNull": [printer.value(each), None]} for each in call.args]},
+    **dict.fromkeys(("in", "in_integers"), _on_first(_in)),
+    "case": _case,
+    "coalesce": _native("$ifNull"),
+    "%": _remainder,
+    "/": _native("$divide"),
+    "double": _native("$toDouble"),
+    "year": _native("$year"),
+    "month": _native("$month"),
+    "day": _native("$dayOfMonth"),
+    "length": _on_first(lambda text, _: {"$strLenCP": text}),
+    "substring": _on_first(_substring),
+    "like": _on_first(_like),
+    "list_contains": _list_contains,
+}
+"""The functions that the server may compute. The aggregates are in `pipelines`."""

@@ -1,7 +1,7 @@
 """LIKE as a regular expression for the server's PCRE, in which a dot matches any character."""
 
 from plait.sources import like
-from plait.sources.dialect import Dialect
+from plait.sources.dialect import require
 
 _MOST_BYTES = 8000
 """The server refuses a long expression, and one that is large when compiled."""
@@ -10,7 +10,7 @@ _MOST_BYTES = 8000
 def regex(pattern: str) -> str:
     """The first match of each piece between two `%` leaves most room for the rest, so none is tried a second time."""
     text = "(*COMMIT).*?".join(steps(pattern))
-    Dialect.require(len(text.encode()) <= _MOST_BYTES)
+    require(len(text.encode()) <= _MOST_BYTES)
     return text
 
 

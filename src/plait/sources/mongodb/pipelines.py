@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from plait.algebra import types
-from plait.algebra.queries import AGGREGATES, Call, Expr, Ref, Scan, Select, SortKey, conjuncts, walk
+from plait.algebra.functions import AGGREGATES
+from plait.algebra.queries import Call, Expr, Ref, Scan, Select, SortKey, conjuncts, walk
 from plait.algebra.tables import Table
-from plait.sources.dialect import Inexact
+from plait.sources.dialect import Inexact, require
 from plait.sources.mongodb import filters, guards, shapes
-from plait.sources.mongodb.expressions import Expressions, Json, choice, is_computable, is_given, require
+from plait.sources.mongodb.expressions import Expressions, Json, choice, is_computable, is_given
 from plait.sources.mongodb.schema import layout_of
 from plait.sources.mongodb.shapes import Place, place_of
 

@@ -5,16 +5,18 @@ What it prints must hold under any collation of the connection, and under the `V
 
 import base64
 import copy
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 from decimal import Context, Decimal
+from typing import ClassVar
 
 from plait.algebra import types
 from plait.algebra.costs import Costs
+from plait.algebra.functions import AGGREGATES
 from plait.algebra.queries import (
-    AGGREGATES,
     COMPARISONS,
     Call,
     Derived,
@@ -26,21 +28,36 @@ from plait.algebra.queries import (
     Select,
     SortKey,
     Subquery,
+    calls,
     conjuncts,
-    flattened,
     free_refs,
     outer_refs,
+    subqueries,
     substitute,
     walk,
 )
+from plait.algebra.tables import Table
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.sources.dialect import EVERYTHING, Dialect, has_small_bounds, leads_index, may_be_null, payload
+from plait.sources.dialect import (
+    STANDARD,
+    Dialect,
+    Template,
+    Templates,
+    has_small_bounds,
+    leads_index,
+    may_be_null,
+    only_if,
+    payload,
+    require,
+)
 from plait.sources.mysql import dates, hints
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.settings import ALL_ROWS, SORTED_CHARACTERS, Variables
 from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, MySQLType, declared_size
 
+_PLAITS_VARIABLES = Variables()
+_HINTED = COMPARISONS - {"<>"} | {"in", "like"}
 _MAX_SCALE = 30
 _WIDE = Context(prec=80)
 _UNCACHED = Literal("(RAND() < 2)", types.BOOLEAN)
@@ -56,9 +73,18 @@ _SPELLS = {
 _FINDS_PREFIXES = re.compile(r"(?:latin1|ascii|utf8|utf8mb3)_\w+_c[is]|utf8mb4_(?:general|unicode_520|0900)_\w+")
 
 
+def _on_characters(template: str) -> Template:
+    """The template of a function that counts the characters of its text arguments, and not their bytes."""
+
+    def printed(self: "MySQLDialect", call: Call) -> str:
+        args = (self._characters(self.value(it)) if it.type == types.VARCHAR else self.value(it) for it in call.args)
+        text = template.format(*args)
+        return self._bytewise(text) if call.type == types.VARCHAR and not self._collation else text
+
+    return printed
+
+
 class MySQLDialect(Dialect):
-    operators = EVERYTHING | {"in_bitmap"}
-    families = frozenset(Family) - {Family.OTHER}
     knows_columns = False
     prefers_indexes = True
     detour = 3
@@ -66,8 +92,7 @@ class MySQLDialect(Dialect):
 
     def __init__(self, version: str, defaults: Variables | None = None) -> None:
         """`version` is as in the server's greeting, where MariaDB may put 5.5.5 before its own."""
-        self._variables = Variables()
-        self._defaults = defaults or self._variables
+        self._variables, self._defaults = _PLAITS_VARIABLES, defaults or _PLAITS_VARIABLES
         self.is_mariadb = "MariaDB" in version
         numbers = tuple(map(int, re.findall(r"\d+", version.removeprefix("5.5.5-"))[:3]))
         self.hashes_joins = not self.is_mariadb and numbers >= (8, 0, 18)
@@ -85,18 +110,20 @@ class MySQLDialect(Dialect):
 
     def variables_for(self, query: Select) -> Variables:
         """The server's own if the query reads a view or a table with a virtual column, and otherwise Plait's."""
-        storages = (column.storage for scan in query.scans() for column in scan.table.columns)
-        return self._defaults if any(isinstance(it, MySQLType) and it.is_computed for it in storages) else Variables()
+        return self._defaults if any(_has_computed_column(scan.table) for scan in query.scans()) else _PLAITS_VARIABLES
 
     def statement(self, query: Select) -> str:
-        """The planner's questions are answered under Plait's variables, so no other `Variables` may refuse more."""
-        printer = copy.copy(self)
-        printer._variables = self.variables_for(query)
+        """The planner asks its questions under Plait's variables, so printing under others must allow as much."""
+        printer = self
+        if (variables := self.variables_for(query)) is not self._variables:
+            printer = copy.copy(self)
+            printer._variables = variables
         return Dialect.statement(printer, query)
 
     # Values
 
-    def name(self, name: str) -> str:
+    @staticmethod
+    def name(name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
 
     def text(self, text: str) -> str:
@@ -111,13 +138,13 @@ class MySQLDialect(Dialect):
         return super().literal(literal)
 
     def value(self, expr: Expr) -> str:
-        self.require(not types.is_decimal(expr.type) or types.digits(expr.type)[1] <= _MAX_SCALE)
+        require(not types.is_decimal(expr.type) or types.digits(expr.type)[1] <= _MAX_SCALE)
         return super().value(expr)
 
     def column(self, ref: Ref) -> str:
         stored = _stored(ref)
         assert stored is not None
-        self.require(KINDS[stored.type].computable)
+        require(KINDS[stored.type].computable)
         column = self._sent(ref, stored)
         if self._is_local_time(stored):
             return f"IF(UNIX_TIMESTAMP({self.stored(ref)}), {dates.in_utc(self._seconds(ref, stored))}, NULL)"
@@ -140,19 +167,19 @@ class MySQLDialect(Dialect):
         """A text's value, for a function that counts characters and not bytes."""
         return text if self._collation else f"(CONVERT({text} USING utf8mb4) COLLATE utf8mb4_bin)"
 
-    def transported(self, expr: Expr) -> str:
-        if not isinstance(expr, Ref) or (stored := _stored(expr)) is None:
-            return self.value(expr)
-        if (stored.type, stored.length, expr.type) == ("binary", 16, "UUID"):
-            return f"HEX({self.stored(expr)})"
+    def transported(self, ref: Ref) -> str:
+        stored = _stored(ref)
+        assert stored is not None
+        if stored.type == "binary" and (stored.length, ref.type) == (16, "UUID"):
+            return f"HEX({self.stored(ref)})"
         if self._is_local_time(stored):
-            seconds = self._seconds(expr, stored)
+            seconds = self._seconds(ref, stored)
             if not stored.overridden:
                 return seconds
             # An override converts the text that the column has in UTC.
             moment = f"CAST({dates.in_utc(seconds)} AS DATETIME({declared_size(stored.declared_type)[0]}))"
-            return f"IF(UNIX_TIMESTAMP({self.stored(expr)}), {moment}, {self.stored(expr)})"
-        return f"CONCAT({self.stored(expr)})" if self._may_become_zero(stored) else self._sent(expr, stored)
+            return f"IF(UNIX_TIMESTAMP({self.stored(ref)}), {moment}, {self.stored(ref)})"
+        return f"CONCAT({self.stored(ref)})" if self._may_become_zero(stored) else self._sent(ref, stored)
 
     def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
         return dates.check(self.stored(ref)) if (stored := _stored(ref)) and self._may_become_zero(stored) else None
@@ -168,7 +195,7 @@ class MySQLDialect(Dialect):
         if stored.type == "rounded double" and stored.in_view:
             # What a view computes is rounded only when it is printed.
             column = f"CONCAT({column})"
-        return KINDS[stored.type].sent.format(column)
+        return KINDS[stored.type].sent.replace("{}", column)
 
     def _is_local_time(self, stored: MySQLType) -> bool:
         return stored.type == "timestamp" and not self._variables.is_utc
@@ -178,54 +205,18 @@ class MySQLDialect(Dialect):
             return dates.seconds_through_view(self.stored(ref), has_lateral=self.has_lateral)
         return f"UNIX_TIMESTAMP({self.stored(ref)})"
 
-    def call(self, call: Call) -> str:
-        op, args = call.op, call.args
-        match op:
-            case "is_null" if (stored := _stored(args[0])) and stored.type not in CALENDAR_KINDS:
-                assert isinstance(args[0], Ref)
-                self.require(not stored.overridden)
-                return f"({self.stored(args[0])} IS NULL)"
-            case "=" | "<>" | "not_distinct" | "in":
-                left, *rest = self._compared(args)
-                right = f"({', '.join(rest)})" if op == "in" else rest[0]
-                return f"({left} {'<=>' if op == 'not_distinct' else op.upper()} {right})"
-            case "like":
-                text, pattern = self._compared(args)
-                if (stored := _stored(args[0])) and not _FINDS_PREFIXES.fullmatch(stored.collation):
-                    text = f"CONCAT({text})"
-                return f"({self._characters(text)} LIKE {self._characters(pattern)} ESCAPE '!')"
-            case "+" | "-" | "*":
-                return self._arithmetic(call)
-            case "in_tuples" if self.is_mariadb and not leads_index(args[:-1]):
-                # MariaDB joins with a long list. Through an index on one of the columns, it would read the rows of a
-                # common value once for each key that has it. The sums keep it from using that index for the join.
-                return f"(({', '.join(f'{self.value(arg)} + 0' for arg in args[:-1])}) IN ({payload(call)}))"
-            case "in_bitmap":
-                column, low, high = map(self.value, args[:3])
-                bits, place = base64.b64decode(payload(call)).hex(), f"({column} - {low})"
-                bit = f"ASCII(SUBSTRING(X'{bits}', ({place} >> 3) + 1, 1)) >> ({place} & 7) & 1"
-                return f"IF({column} BETWEEN {low} AND {high}, {bit}, 0)"
-            case "double":
-                return ("CAST({} AS DOUBLE)" if self._casts_to_double else "({} + 0e0)").format(self.value(args[0]))
-            case "length":
-                return f"char_length({self._characters(self.value(args[0]))})"
-            case "substring":
-                self.require(has_small_bounds(call))
-                text = f"substring({self._characters(self.value(args[0]))}, {self.values(args[1:])})"
-                return text if self._collation else self._bytewise(text)
-            case "min" | "max":
-                self.require(call.type != types.VARCHAR or _keeps_encoding(args[0]))
-                return f"{op}({self.value(args[0])})"
-            case "sum":
-                # Where DuckDB's sum of doubles is infinite, the server's is 0 or an error.
-                self.require(args[0].type != types.DOUBLE)
-        return super().call(call)
+    # Functions
 
-    def _compared(self, operands: tuple[Expr, ...]) -> list[str]:
-        """MariaDB rounds a value to the column's scale when it looks it up in an index, so that index is hidden."""
-        places = max(map(_places, operands))
-        texts = [self.value(operands[0]), *map(self._uncollated, operands[1:])]
-        pairs = zip(operands, texts, strict=True)
+    def operands(self, call: Call) -> list[str]:
+        first, *rest = call.args
+        if call.op == "is_null" and isinstance(first, Ref) and _kind(first) not in (None, *CALENDAR_KINDS):
+            require(not first.column.is_overridden)
+            return [self.stored(first)]
+        if call.op not in ("=", "<>", "not_distinct", "in", "like"):
+            return super().operands(call)
+        # MariaDB rounds a value to the column's scale when it looks it up in an index, so that index is hidden.
+        places = max(map(_places, call.args))
+        pairs = zip(call.args, [self.value(first), *map(self._uncollated, rest)], strict=True)
         return [f"({text} + 0.0)" if isinstance(it, Ref) and _places(it) < places else text for it, text in pairs]
 
     def _uncollated(self, expr: Expr) -> str:
@@ -244,7 +235,7 @@ class MySQLDialect(Dialect):
                 for arg, text in zip(call.args, (left, right), strict=True)
             )
         else:
-            self.require(types.is_decimal(call.type) or fits(range_of(call, unchecked=True), call.type))
+            require(types.is_decimal(call.type) or fits(range_of(call, unchecked=True), call.type))
             if not any(types.digits(arg.type)[1] for arg in call.args):
                 left = f"CAST({left} AS DECIMAL(65))"
                 if fits(range_of(call), types.BIGINT):
@@ -253,6 +244,39 @@ class MySQLDialect(Dialect):
                 # The difference of two unsigned decimals is unsigned, and a temporary table would cut it off at 0.
                 left = f"CAST({left} AS DECIMAL(65, {types.digits(call.args[0].type)[1]}))"
         return f"({left} {call.op} {right})"
+
+    def _like(self, call: Call) -> str:
+        text, pattern = self.operands(call)
+        if (stored := _stored(call.args[0])) and not _FINDS_PREFIXES.fullmatch(stored.collation):
+            text = f"CONCAT({text})"
+        return f"({self._characters(text)} LIKE {self._characters(pattern)} ESCAPE '!')"
+
+    def _in_tuples(self, call: Call) -> str:
+        """MariaDB joins with a long list. Through an index on one of the columns, it would read the rows of a common
+        value once for each key that has it. Adding zero keeps it from using that index for the join."""
+        zero = " + 0" if self.is_mariadb and not leads_index(call.args[:-1]) else ""
+        return f"(({', '.join(self.value(arg) + zero for arg in call.args[:-1])}) IN ({payload(call)}))"
+
+    def _in_bitmap(self, call: Call) -> str:
+        column, low, high = map(self.value, call.args[:3])
+        bits, place = base64.b64decode(payload(call)).hex(), f"({column} - {low})"
+        bit = f"ASCII(SUBSTRING(X'{bits}', ({place} >> 3) + 1, 1)) >> ({place} & 7) & 1"
+        return f"IF({column} BETWEEN {low} AND {high}, {bit}, 0)"
+
+    templates: ClassVar[Templates] = {
+        **STANDARD,
+        "not_distinct": "({0} <=> {1})",
+        **dict.fromkeys("+-*", _arithmetic),
+        "double": lambda self, call: self.fill("CAST({0} AS DOUBLE)" if self._casts_to_double else "({0} + 0e0)", call),
+        "length": _on_characters("char_length({0})"),
+        "substring": only_if(has_small_bounds, _on_characters("substring({0}, {1}, {2})")),
+        "like": _like,
+        # Where DuckDB's sum of doubles is infinite, the server's is 0 or an error.
+        "sum": only_if(lambda call: call.type != types.DOUBLE, "sum({0})"),
+        **{op: only_if(lambda call: _keeps_encoding(call.args[0]), f"{op}({{0}})") for op in ("min", "max")},
+        "in_tuples": _in_tuples,
+        "in_bitmap": _in_bitmap,
+    }
 
     # Indexes
 
@@ -264,7 +288,7 @@ class MySQLDialect(Dialect):
             for part in parts
             if isinstance(part, Call) and part.args and isinstance(ref := part.args[0], Ref)
             if (stored := _stored(ref)) and stored.type in ("date", "datetime") and not stored.searchable
-            if self._hint(part)
+            if part.op in _HINTED and self._can_hint(part.op, stored, part.args[1:])
         ]
         return [*dict.fromkeys(checks), *super().conditions(parts)]
 
@@ -279,7 +303,7 @@ class MySQLDialect(Dialect):
 
     def _hint(self, condition: Expr) -> str | None:
         """A condition on the bare column, where the exact one hides that in a collation, a check or a conversion."""
-        if not isinstance(condition, Call) or condition.op not in (COMPARISONS - {"<>"}) | {"in", "like"}:
+        if not isinstance(condition, Call) or condition.op not in _HINTED:
             return None
         op, (ref, *others) = condition.op, condition.args
         if not isinstance(ref, Ref) or (stored := _stored(ref)) is None:
@@ -335,7 +359,7 @@ class MySQLDialect(Dialect):
             lambda number: f"{_WIDE.add(number, 1):f}",
         )
 
-    def _can_hint(self, op: str, stored: MySQLType, others: list[Expr]) -> bool:
+    def _can_hint(self, op: str, stored: MySQLType, others: Sequence[Expr]) -> bool:
         is_text = stored.type in ("char", "text") and not self._is_bytewise(stored)
         if not (stored.type in CALENDAR_KINDS or (is_text and op in ("=", "in", "like"))):
             return False
@@ -365,7 +389,7 @@ class MySQLDialect(Dialect):
 
     def sort_value(self, expr: Expr) -> str:
         # A number in GROUP BY or ORDER BY would be the position of a column.
-        self.require(not isinstance(expr, Literal) and _length(expr) <= SORTED_CHARACTERS)
+        require(not isinstance(expr, Literal) and _length(expr) <= SORTED_CHARACTERS)
         if self._clips_unsigned and expr.type == "UBIGINT" and (isinstance(expr, Call) or _kind(expr) == "bit"):
             return f"CAST({self.value(expr)} AS DECIMAL(20))"
         # Adding zero turns -0 into 0, which the server would group apart.
@@ -383,10 +407,10 @@ class MySQLDialect(Dialect):
         return f"{value} IS {'NOT ' if key.nulls_first else ''}NULL, {ordered}"
 
     def group_keys(self, query: Select, *, outermost: bool) -> list[str]:
-        group, nodes = query.group or (), (node for expr in query.expressions() for node in walk(expr))
+        group = query.group or ()
         keys = [self.sort_value(key) + (" + 0" if outermost and _lures_into_index(key, query) else "") for key in group]
         keys += [tail for key in group for tail in self._tails(key)]
-        if any(isinstance(node, Call) and node.op == "count_distinct" for node in nodes):
+        if calls(query.expressions(), "count_distinct"):
             # Such groups are found by sorting.
             keys += map(self.value, filter(None, map(self._tie_breaker, group)))
         return keys
@@ -409,19 +433,21 @@ class MySQLDialect(Dialect):
     def select(self, query: Select, outputs: list[str], *, outermost: bool = False) -> str:
         if query.group is not None:
             after_grouping = [*query.having, *(out.value for out in query.outputs), *(key.value for key in query.order)]
-            self.require(not any(map(_is_correlated, after_grouping)))
+            require(not any(outer_refs(each.query) for each in subqueries(*after_grouping)))
         if self._variables.caches_subqueries and any(ref.type == types.VARCHAR for ref in outer_refs(query)):
             query = replace(query, where=(*query.where, _UNCACHED))
-        having = tuple(substitute(condition, lambda expr: _aggregated(expr, query)) for condition in query.having)
-        return super().select(replace(query, having=having), outputs, outermost=outermost)
+        if query.having:
+            having = tuple(substitute(each, lambda expr: _aggregated(expr, query)) for each in query.having)
+            query = replace(query, having=having)
+        return super().select(query, outputs, outermost=outermost)
 
     def output(self, query: Select, expr: Expr) -> str:
         # The query around this one may sort by the column, without knowing its length.
-        self.require(_length(expr) <= SORTED_CHARACTERS)
+        require(_length(expr) <= SORTED_CHARACTERS)
         return super().output(query, expr)
 
     def condition(self, expr: Expr) -> str:
-        exact = self._uncast(expr) if isinstance(expr, Subquery) else self.value(expr)
+        exact = self._uncast(expr) if isinstance(expr, Subquery) else self.predicate(expr)
         return f"{exact} AND {hint}" if self._is_hinted_last(expr) and (hint := self._hint(expr)) else exact
 
     def subquery(self, subquery: Subquery) -> str:
@@ -443,12 +469,17 @@ class MySQLDialect(Dialect):
         return super().subquery(subquery)
 
     def _require_exact_in(self, operand: Expr, query: Select) -> None:
-        self.require(query.limit is None and _places(operand) == _places(query.outputs[0].value))
+        require(query.limit is None and _places(operand) == _places(query.outputs[0].value))
 
-    def relations(self, relations: tuple[Relation, ...]) -> str:
-        for relation in flattened(relations):
-            self.require(not isinstance(relation, Derived) or not outer_refs(relation.query))
-        return super().relations(tuple(_unmerged(each) if isinstance(each, LeftJoin) else each for each in relations))
+    def relations(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> tuple[str, list[str]]:
+        require(not any(outer_refs(each.query) for each in relations if isinstance(each, Derived)))
+        unmerged = tuple([_unmerged(each) if isinstance(each, LeftJoin) else each for each in relations])
+        return super().relations(unmerged, conditions)
+
+
+@functools.lru_cache(maxsize=256)
+def _has_computed_column(table: Table) -> bool:
+    return any(isinstance(each.storage, MySQLType) and each.storage.is_computed for each in table.columns)
 
 
 def _stored(expr: Expr) -> MySQLType | None:
@@ -506,13 +537,9 @@ def _lures_into_index(key: Expr, query: Select) -> bool:
     table = next((scan.table for scan in query.scans() if scan.alias == key.alias), None)
     if table is None or table.primary_key[:1] == (key.column.name,):
         return False
-    used = {ref.column.name for expr in query.expressions() for ref in free_refs(expr) if ref.alias == key.alias}
+    used = {ref.column.name for ref in free_refs(*query.expressions()) if ref.alias == key.alias}
     led = [{*index, *table.primary_key} for index in table.indexes if index[0] == key.column.name]
     return bool(led) and not any(used <= held for held in led)
-
-
-def _is_correlated(expr: Expr) -> bool:
-    return any(isinstance(node, Subquery) and outer_refs(node.query) for node in walk(expr))
 
 
 def _cast_that_shows_null(sought: Expr, query: Select) -> str | None:
@@ -531,10 +558,12 @@ def _cast_that_shows_null(sought: Expr, query: Select) -> str | None:
 
 
 def _keeps_encoding(text: Expr) -> bool:
-    """`min` and `max` take a group's first text to be in the character set of the column that was read for it.
+    """Whether `min` and `max` give the right text, which they do if the columns that they read are in UTF-8.
 
-    That of a subquery's column is not known here.
+    The server takes a group's first text to be in its column's character set. That of a subquery is not known here.
     """
+    if text.type != types.VARCHAR:
+        return True
     if stored := _stored(text):
         return stored.collation.startswith("utf8")
     read = (_stored(node) for node in walk(text) if isinstance(node, Ref | Subquery) and node.type == types.VARCHAR)

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 from plait.algebra import types
 from plait.algebra.costs import Costs
@@ -16,13 +17,23 @@ from plait.algebra.queries import (
     Scan,
     Select,
     Subquery,
+    calls,
     outer_refs,
-    walk,
 )
 from plait.algebra.tables import Table
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.sources.dialect import CALENDAR, EVERYTHING, Dialect, has_small_bounds, leads_index, payload
+from plait.sources.dialect import (
+    STANDARD,
+    Dialect,
+    Templates,
+    has_small_bounds,
+    is_compared,
+    leads_index,
+    only_if,
+    payload,
+    require,
+)
 from plait.sources.postgres.schema import has_others_below
 from plait.sources.postgres.types import KINDS, PostgresType
 
@@ -56,32 +67,30 @@ def stored_type(ref: Ref) -> PostgresType:
 
 
 class PostgresDialect(Dialect):
-    operators = EVERYTHING | {"in_bitmap"}
     costs = Costs(scan=0.07e-6, lookup=0.9e-6, join=0.15e-6, aggregate=0.055e-6, value=0.07e-6)
 
     def __init__(self, encoding: str, version: int) -> None:
         self._hashes_lists, self._rounds_money = version >= _HASHED_LIST_VERSION, version < _EXACT_MONEY_VERSION
-        # In another encoding the bytes sort differently, and a literal may have no spelling.
-        self.families = frozenset(Family) - {Family.OTHER} - (set() if encoding == "UTF8" else {Family.TEXT})
+        if encoding != "UTF8":
+            # The bytes sort differently, and the encoding may lack a literal's characters.
+            self.families -= {Family.TEXT}
 
     def column(self, ref: Ref) -> str:
         stored = stored_type(ref)
         if stored.kind not in _TEXT_KINDS:
-            self.require(KINDS[stored.kind].native)
+            require(KINDS[stored.kind].native)
             return self.stored(ref)
         # A database's default collation is deterministic: it decides the order, but equal still means same bytes.
         text = KINDS[stored.kind].sent.format(self.stored(ref))
         return f'({text} COLLATE "C")' if _has_own_collation(ref) else text
 
-    def transported(self, expr: Expr) -> str:
-        if not isinstance(expr, Ref) or expr.column.storage is None:
-            return self.value(expr)
-        stored = stored_type(expr)
+    def transported(self, ref: Ref) -> str:
+        stored, column = stored_type(ref), self.stored(ref)
         if stored.dimensions:
-            return f"{self.stored(expr)}::text" if expr.type == types.VARCHAR else self.stored(expr)
+            return f"{column}::text" if ref.type == types.VARCHAR else column
         if stored.kind == "money" and self._rounds_money:
-            return "({0}::numeric + ({0} - {0}::numeric::money)::numeric)".format(self.stored(expr))
-        return KINDS[stored.kind].sent.format(self.stored(expr))
+            return f"({column}::numeric + ({column} - {column}::numeric::money)::numeric)"
+        return KINDS[stored.kind].sent.replace("{}", column)
 
     def group_keys(self, query: Select, *, outermost: bool) -> list[str]:
         """`char(n)` groups without regard to its padding, so the cast is needed only once per group."""
@@ -117,73 +126,78 @@ class PostgresDialect(Dialect):
         ctid = f"{self.name(scan.alias)}.ctid"
         return [f"{ctid} >= '({start},0)'"] + ([] if stop is None else [f"{ctid} < '({stop},0)'"])
 
-    def call(self, call: Call) -> str:
-        op, args = call.op, call.args
-        if _compares_unpadded(call):
-            assert isinstance(args[0], Ref)
-            if op == "in":
-                return self._among(self.stored(args[0]), call, "::bpchar[]")
-            return f"({self.stored(args[0])} {op} {self.value(args[1])})"
-        if op == "in":
-            return self._among(self.value(args[0]), call)
-        if op in ("in_integers", "in_tuples", "in_bitmap"):
-            return self._among_keys(call)
-        if op in ("<", "<=", ">", ">="):
-            return f"({self.sort_value(args[0])} {op} {self.value(args[1])})"
-        if op == "is_null" and isinstance(args[0], Ref) and args[0].column.storage:
-            # The text of a composite value is NULL only if the value is, not if all its fields are.
-            return f"({self.transported(args[0])} IS NULL)"
-        if op in ("+", "-", "*"):
-            # Computed in DuckDB's type, an integer overflows exactly where it does there.
-            name = _NAMES.get(call.type, "numeric")
-            left, right = (
-                f"{self.value(arg)}::{name}" if types.is_integer(arg.type) else self.value(arg) for arg in args
-            )
-            return f"({left} {op} {right})"
-        if op in CALENDAR:
-            moment = self.value(args[0])
-            # DuckDB counts 1 BC as year 0, and gives infinity no parts.
-            shift = f" + ({moment} < '0001-01-01')::int4" if op == "year" else ""
-            return f"CASE WHEN isfinite({moment}) THEN date_part('{op}', {moment})::int8{shift} END"
-        if op == "substring":
-            self.require(has_small_bounds(call))
-        self.require(op not in ("min", "max") or call.type != types.BOOLEAN)
-        return super().call(call)
+    # Functions
 
-    def _among(self, value: str, call: Call, cast: str = "") -> str:
-        operand, *items = call.args
+    def operands(self, call: Call) -> list[str]:
+        first, *rest = call.args
+        if isinstance(first, Ref) and _compares_unpadded(call):
+            return [self.stored(first), *map(self.value, rest)]
+        if call.op in ("<", "<=", ">", ">="):
+            return [self.sort_value(first), *map(self.value, rest)]
+        if call.op == "is_null" and isinstance(first, Ref) and first.column.storage:
+            # The text of a composite value is NULL only if the value is, not if all its fields are.
+            return [self.transported(first)]
+        if call.op in ("+", "-", "*"):
+            # Computed in DuckDB's type, an integer overflows exactly where it does there.
+            cast = f"::{_NAMES.get(call.type, 'numeric')}"
+            return [self.value(arg) + (cast if types.is_integer(arg.type) else "") for arg in call.args]
+        return super().operands(call)
+
+    def _in(self, call: Call) -> str:
+        operand, (value, *items) = call.args[0], self.operands(call)
         # The server hashes no list whose items have another type than the column, as all have for a smallint.
         is_hashed = self._hashes_lists and operand.type != "SMALLINT"
         is_served = leads_index([operand]) and not (isinstance(operand, Ref) and _has_own_collation(operand))
         if is_hashed or is_served or len(items) <= _SHORT_LIST:
-            return f"({value} IN ({self.values(items)}))"
-        return _in_hash_table(value, [f"ARRAY[{self.values(items)}]{cast}"])
+            return f"({value} IN ({', '.join(items)}))"
+        return _in_hash_table(value, [f"ARRAY[{', '.join(items)}]{'::bpchar[]' if _compares_unpadded(call) else ''}"])
 
-    def _among_keys(self, call: Call) -> str:
+    def _in_integers(self, call: Call) -> str:
         column, keys = self.value(call.args[0]), payload(call)
-        if call.op == "in_integers":
-            # Only an array of the column's own type is hashed.
-            array = f"'{{{keys}}}'::{_NAMES[call.args[0].type]}[]"
-            if self._hashes_lists or keys.count(",") < _SHORT_LIST or leads_index(call.args[:1]):
-                return f"({column} = ANY ({array}))"
-            return _in_hash_table(column, [array])
-        if call.op == "in_bitmap":
-            low, high = map(self.value, call.args[1:3])
-            bit = f"get_bit(decode('{keys}', 'base64'), ({column} - {low})::int4)"
-            # The planner expects 1 row in 200 to pass `=`, and 1 in 3 to pass `>`.
-            is_sparse = int.from_bytes(bits := base64.b64decode(keys)).bit_count() < 8 * len(bits) * _SPARSE
-            return f"(CASE WHEN {column} BETWEEN {low} AND {high} THEN {bit} END {'= 1' if is_sparse else '> 0'})"
-        numbers, columns = keys.replace("(", "").replace(")", "").split(","), call.args[:-1]
+        # Only an array of the column's own type is hashed.
+        array = f"'{{{keys}}}'::{_NAMES[call.args[0].type]}[]"
+        if self._hashes_lists or keys.count(",") < _SHORT_LIST or leads_index(call.args[:1]):
+            return f"({column} = ANY ({array}))"
+        return _in_hash_table(column, [array])
+
+    def _in_bitmap(self, call: Call) -> str:
+        (column, low, high), keys = map(self.value, call.args[:3]), payload(call)
+        bit = f"get_bit(decode('{keys}', 'base64'), ({column} - {low})::int4)"
+        # The server's planner expects 1 row in 200 to pass `=`, and 1 in 3 to pass `>`.
+        is_sparse = int.from_bytes(bits := base64.b64decode(keys)).bit_count() < 8 * len(bits) * _SPARSE
+        return f"(CASE WHEN {column} BETWEEN {low} AND {high} THEN {bit} END {'= 1' if is_sparse else '> 0'})"
+
+    def _in_tuples(self, call: Call) -> str:
+        values, columns = self.values(call.args[:-1]), call.args[:-1]
+        numbers = payload(call).replace("(", "").replace(")", "").split(",")
         arrays = [
             f"'{{{','.join(numbers[place :: len(columns)])}}}'::{_NAMES[each.type]}[]"
             for place, each in enumerate(columns)
         ]
         if not leads_index(columns):
-            return _in_hash_table(self.values(columns), arrays)
-        return f"(({self.values(columns)}) IN (SELECT * FROM unnest({', '.join(arrays)})))"
+            return _in_hash_table(values, arrays)
+        return f"(({values}) IN (SELECT * FROM unnest({', '.join(arrays)})))"
+
+    templates: ClassVar[Templates] = {
+        **STANDARD,
+        "in": _in,
+        # DuckDB gives infinity no parts, and counts 1 BC as year 0.
+        "year": "CASE WHEN isfinite({0}) THEN date_part('year', {0})::int8 + ({0} < '0001-01-01')::int4 END",
+        "month": "CASE WHEN isfinite({0}) THEN date_part('month', {0})::int8 END",
+        "day": "CASE WHEN isfinite({0}) THEN date_part('day', {0})::int8 END",
+        "length": "length({0})",
+        "substring": only_if(has_small_bounds, "substring({0}, {rest})"),
+        **{op: only_if(lambda call: call.type != types.BOOLEAN, STANDARD[op]) for op in ("min", "max")},
+        "in_integers": _in_integers,
+        "in_tuples": _in_tuples,
+        "in_bitmap": _in_bitmap,
+        "stored": lambda dialect, call: dialect.stored(call.args[0]),
+    }
+
+    # Indexes and guards
 
     def can_look_up(self, ref: Ref, sought: Ref) -> bool:
-        """The collation "C" of the other column would prevail over that of the index."""
+        """If the sought column needs the collation "C", that overrides the collation of the index."""
         ours, theirs = (each.column.storage and each.column.storage.collation for each in (ref, sought))
         return (not theirs or ours == theirs) and super().can_look_up(ref, sought)
 
@@ -193,8 +207,7 @@ class PostgresDialect(Dialect):
         It does that only where those are the sole aggregates, so a condition that always holds adds a count.
         """
         query = subquery.query
-        nodes = (node for output in query.outputs for node in walk(output.value))
-        if any(isinstance(node, Call) and node.op in ("min", "max") for node in nodes) and outer_refs(query):
+        if calls((output.value for output in query.outputs), "min", "max") and outer_refs(query):
             is_counted = Call(">=", (COUNT_ROWS, Literal("0", types.INTEGER)))
             subquery = replace(subquery, query=replace(query, having=(*query.having, is_counted)))
         return super().subquery(subquery)
@@ -227,12 +240,8 @@ class PostgresDialect(Dialect):
 
     def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
         """A `numeric` may hold NaN, which PostgreSQL takes for the greatest number."""
-        if stored_type(ref).kind != "numeric":
+        if stored_type(ref).kind != "numeric" or is_compared(ref, ("<", "<=", "=", "in"), conditions):
             return None
-        for condition in conditions:
-            match condition:
-                case Call("<" | "<=" | "=" | "in", (bounded, Literal(), *_)) if bounded == ref:
-                    return None
         column, complaint = self.stored(ref), self.text(f"{NOT_A_NUMBER}{ref.alias} {ref.column.name} ")
         return f"({column} <> 'NaN' OR ({complaint} || {column})::int4 IS NULL)"
 

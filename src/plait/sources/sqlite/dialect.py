@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from decimal import Context, Decimal
+from typing import ClassVar
 
 from plait.algebra import types
 from plait.algebra.costs import Costs
@@ -17,10 +18,8 @@ from plait.algebra.queries import (
     Call,
     Derived,
     Expr,
-    LeftJoin,
     Literal,
     Ref,
-    Relation,
     Scan,
     Select,
     Subquery,
@@ -30,13 +29,23 @@ from plait.algebra.types import Family
 from plait.embedded import quote_text
 from plait.sources import like
 from plait.sources.decoding import EXACT_IN_DOUBLE
-from plait.sources.dialect import EVERYTHING, ORDINARY_MOMENT, Dialect, has_small_bounds, payload
+from plait.sources.dialect import (
+    ORDINARY_MOMENT,
+    STANDARD,
+    Dialect,
+    Template,
+    Templates,
+    has_small_bounds,
+    is_compared,
+    only_if,
+    payload,
+    require,
+)
 from plait.sources.sqlite import joins, lists, moments, sharing
 from plait.sources.sqlite.moments import CALENDAR_TYPES
 from plait.sources.sqlite.types import ENFORCED, LEARNED, TEXT, is_bare, scale_of, stored_of
 from plait.sources.sqlite.values import DIGITS_IN_DOUBLE
 
-_PARTS = {"year": "1, 4", "month": "6, 2", "day": "9, 2"}
 _INTEGER_DIGITS = 18
 _COLLATIONS = ("BINARY", "NOCASE", "RTRIM")
 _HINT = "hint"
@@ -51,16 +60,26 @@ _WIDE = Context(prec=100)
 _MAX_NESTING, _MAX_TERMS, _MAX_PATTERN = 64, 200, 4000
 
 
+def _on_text(native: str) -> Template:
+    """SQLite's functions take a NUL for the end of a text, so a text with one goes to a function in Python."""
+
+    def printed(dialect: Dialect, call: Call) -> str:
+        args = dialect.operands(call)
+        in_python = f"plait_{call.op}({', '.join(args)})"
+        return f"CASE WHEN instr({args[0]}, char(0)) THEN {in_python} ELSE {native.format(*args)} END"
+
+    return printed
+
+
 class SQLiteDialect(Dialect):
-    # An integer that overflows becomes a double without a word.
-    operators = EVERYTHING - {"+", "-", "*"}
     detour = 2
     costs = Costs(startup=0.0005, scan=0.06e-6, lookup=0.5e-6, join=0.3e-6, aggregate=0.15e-6, value=0.2e-6)
     knows_columns = False
 
     def __init__(self, encoding: str) -> None:
-        # UTF-16 does not sort as UTF-8 does.
-        self.families = frozenset(Family) - {Family.OTHER} - (set() if encoding == "UTF-8" else {Family.TEXT})
+        if encoding != "UTF-8":
+            # UTF-16 does not sort as UTF-8 does.
+            self.families -= {Family.TEXT}
 
     def is_exact(self, expr: Expr) -> bool:
         return _nesting(expr) <= _MAX_NESTING and super().is_exact(expr)
@@ -111,105 +130,99 @@ class SQLiteDialect(Dialect):
             branches = list(moments.branches(column, ref.type, stored.spelling))
         else:
             precision, scale = types.digits(ref.type)
-            self.require(precision <= _INTEGER_DIGITS and scale <= DIGITS_IN_DOUBLE)
+            require(precision <= _INTEGER_DIGITS and scale <= DIGITS_IN_DOUBLE)
             places, most = f"round({column} * {10**scale}.0)", 10 ** min(precision, DIGITS_IN_DOUBLE)
             is_normal = f"{column} IS NULL OR abs({places}) < {most} AND {places} / {10**scale} = +{column}"
             branches = [(is_normal, f"CAST({places} AS INTEGER)")]
         return f"CASE {' '.join(f'WHEN {when} THEN {then}' for when, then in branches)} ELSE {self._read(ref)} END"
 
     def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
-        """These columns stand bare, for the sake of their indexes."""
+        """A bare column is not converted, so that its indexes can be used. Its values need a separate check."""
         if not is_bare(ref.column) or stored_of(ref.column).type == ENFORCED:
             return None
-        for condition in conditions:
-            match condition:
-                case Call("=" | "in", (equal, Literal(), *_)) if equal == ref and ref.type != types.DOUBLE:
-                    return None
+        if ref.type != types.DOUBLE and is_compared(ref, ("=", "in"), conditions):
+            return None
         return f"({_FITS[ref.type].format(self.stored(ref))} OR {self._read(ref)} IS NOT NULL)"
 
     def _read(self, ref: Ref) -> str:
         stored = stored_of(ref.column)
         return f"plait_read({self.stored(ref)}, {self.text(stored.table.name)}, {self.text(stored.name)})"
 
-    def transported(self, expr: Expr) -> str:
-        if isinstance(expr, Ref) and expr.type == "BLOB" and expr.column.is_overridden:
-            return f"CAST({self.stored(expr)} AS BLOB)"
-        return super().transported(expr)
+    def transported(self, ref: Ref) -> str:
+        column = self.stored(ref)
+        return f"CAST({column} AS BLOB)" if ref.column.type == "BLOB" and ref.column.is_overridden else column
 
     def _scaled(self, expr: Expr, scale: int) -> str:
         """A value as a count of units of `scale` decimal places. Anything but an exact number has scale 0."""
         if isinstance(expr, Literal) and expr.text is not None and types.family(expr.type) is Family.EXACT:
             places = int(Decimal(expr.text).scaleb(scale, _WIDE))
-            self.require(abs(places) < 2**63 and scale >= scale_of(expr.type))
+            require(abs(places) < 2**63 and scale >= scale_of(expr.type))
             return f"({places})" if places < 0 else str(places)
         shift = scale - scale_of(expr.type)
         if not shift or isinstance(expr, Literal):
             return self.value(expr)
-        self.require(shift > 0 and types.digits(expr.type)[0] + shift <= _INTEGER_DIGITS)
+        require(shift > 0 and types.digits(expr.type)[0] + shift <= _INTEGER_DIGITS)
         return f"({self.value(expr)} * {10**shift})"
 
-    # Operators
+    # Functions
 
     def call(self, call: Call) -> str:
-        op, args = call.op, call.args
-        self.require(not any(map(_is_sum, args)) and (op == "in" or len(args) <= _MAX_TERMS))
-        if op in COMPARISONS or op in ("in", "not_distinct"):
-            scale = max(scale_of(arg.type) for arg in args)
-            left, *rest = (self._scaled(arg, scale) for arg in args)
-            right = f"({', '.join(rest)})" if op == "in" else rest[0]
-            return f"({left} {'IS' if op == 'not_distinct' else op.upper()} {right})"
-        if op in _PARTS:
-            return f"CAST(substr({self.value(args[0])}, {_PARTS[op]}) AS INTEGER)"
-        if op in ("like", "length", "substring"):
-            return self._on_text(call)
-        scale = scale_of(call.type)
-        match op:
-            case "is_null" if isinstance(args[0], Ref) and types.family(args[0].type) is Family.OTHER:
-                self.require(args[0].column.storage is not None and not args[0].column.storage.overridden)
-                return f"({self.stored(args[0])} IS NULL)"
-            case "in_tuples":
-                return self._among_rows(args[:-1], payload(call))
-            case "or" if rows := lists.rows_of(call):
-                listed = ", ".join(
-                    f"({', '.join(self._scaled(it, scale_of(ref.type)) for ref, it in row.items())})" for row in rows
-                )
-                return self._among_rows(rows[0], listed)
-            case "coalesce":
-                return f"coalesce({', '.join(self._scaled(arg, scale) for arg in args)}, NULL)"
-            case "case":
-                return self.case(call, lambda result: self._scaled(result, scale))
-            case "double":
-                return f"({self.value(args[0])} / {10 ** scale_of(args[0].type)}.0)"
-            case "sum" if call.type == types.DOUBLE:
-                # SQLite has no NaN, and gives NULL for the sum of both infinities.
-                summed = self.value(args[0])
-                return f"CASE WHEN count({summed}) THEN coalesce(total({summed}), 'nan') END"
-            case "sum":
-                summed = self.value(args[0])
-                return f"plait_sum(sum({summed} >> 32), sum({summed} & {2**32 - 1}))"
+        require(call.op == "in" or (len(call.args) <= _MAX_TERMS and not any(map(_is_sum, call.args))))
         return super().call(call)
+
+    def operands(self, call: Call) -> list[str]:
+        first = call.args[0]
+        require(not _is_sum(first))
+        if call.op == "is_null" and isinstance(first, Ref) and types.family(first.type) is Family.OTHER:
+            require(first.column.storage and not first.column.is_overridden)
+            return [self.stored(first)]
+        if call.op in COMPARISONS or call.op in ("in", "not_distinct", "coalesce"):
+            scale = scale_of(call.type) if call.op == "coalesce" else max(map(scale_of, {it.type for it in call.args}))
+            return [self._scaled(arg, scale) for arg in call.args]
+        return super().operands(call)
+
+    def _or(self, call: Call) -> str:
+        if not (rows := lists.rows_of(call)):
+            return self.fill(STANDARD["or"], call)
+        listed = (", ".join(self._scaled(it, scale_of(ref.type)) for ref, it in row.items()) for row in rows)
+        return self._among_rows(rows[0], ", ".join(f"({row})" for row in listed))
 
     def _among_rows(self, columns: Iterable[Expr], rows: str) -> str:
         """SQLite uses an index for the rows of a SELECT, but not for those of a bare VALUES."""
         return f"(({self.values(columns)}) IN (SELECT * FROM (VALUES {rows})))"
 
-    def _on_text(self, call: Call) -> str:
-        text, literals = self.value(call.args[0]), [arg.text for arg in call.args[1:] if isinstance(arg, Literal)]
-        self.require(None not in literals)
-        if call.op == "like":
-            pattern = literals[0] or ""
-            # GLOB takes these three characters for one.
-            self.require(len(pattern) <= _MAX_PATTERN and not re.search("[\ufffd-\uffff]", pattern))
-            native = f"{text} GLOB {self.text(_glob(pattern))}"
-        else:
-            self.require(has_small_bounds(call))
-            native = f"{'substr' if literals else 'length'}({self.values(call.args)})"
-        # SQLite's functions take a NUL for the end of a text.
-        return f"CASE WHEN instr({text}, char(0)) THEN plait_{call.op}({self.values(call.args)}) ELSE {native} END"
+    def _like(self, call: Call) -> str:
+        """GLOB respects case, unlike SQLite's LIKE. It takes the characters U+FFFD to U+FFFF for one and the same."""
+        require(len(pattern := payload(call)) <= _MAX_PATTERN and not re.search("[\ufffd-\uffff]", pattern))
+        glob = "*".join(like.pieces(pattern, "?", lambda each: f"[{each}]" if each in "*?[" else each))
+        return self.fill(_on_text("{0} GLOB " + self.text(glob).replace("{", "{{").replace("}", "}}")), call)
+
+    def _sum(self, call: Call) -> str:
+        if call.type == types.DOUBLE:
+            # SQLite has no NaN, and gives NULL for the sum of both infinities.
+            return self.fill("CASE WHEN count({0}) THEN coalesce(total({0}), 'nan') END", call)
+        return self.fill("plait_sum(sum({0} >> 32), sum({0} & 4294967295))", call)
+
+    templates: ClassVar[Templates] = {
+        # An integer that overflows silently becomes a double.
+        **{op: template for op, template in STANDARD.items() if op not in ("+", "-", "*")},
+        "or": _or,
+        "not_distinct": "({0} IS {1})",
+        "case": lambda self, call: self.case(call, lambda result: self._scaled(result, scale_of(call.type))),
+        "double": lambda self, call: f"({self.value(call.args[0])} / {10 ** scale_of(call.args[0].type)}.0)",
+        "year": "CAST(substr({0}, 1, 4) AS INTEGER)",
+        "month": "CAST(substr({0}, 6, 2) AS INTEGER)",
+        "day": "CAST(substr({0}, 9, 2) AS INTEGER)",
+        "length": _on_text("length({0})"),
+        "substring": only_if(has_small_bounds, _on_text("substr({0}, {1}, {2})")),
+        "like": _like,
+        "sum": _sum,
+        "in_tuples": lambda self, call: self._among_rows(call.args[:-1], payload(call)),
+    }
 
     def sort_value(self, expr: Expr) -> str:
         # A number in GROUP BY or ORDER BY would be the position of a column.
-        self.require(not isinstance(expr, Literal) and not _is_sum(expr))
+        require(not isinstance(expr, Literal) and not _is_sum(expr))
         return self.value(expr)
 
     # Indexes
@@ -286,23 +299,19 @@ class SQLiteDialect(Dialect):
         return super().nested(sharing.converting_once(query, outermost=False))
 
     def select(self, query: Select, outputs: list[str], *, outermost: bool = False) -> str:
-        self.require(bool(query.group) or not query.having or sqlite3.sqlite_version_info >= (3, 39))
-        return super().select(lists.without_products(joins.arranged(query)), outputs, outermost=outermost)
+        require(bool(query.group) or not query.having or sqlite3.sqlite_version_info >= (3, 39))
+        query = query if outermost and len(query.relations) == 1 else joins.arranged(query)
+        return super().select(lists.without_products(query), outputs, outermost=outermost)
 
-    def relations(self, relations: tuple[Relation, ...]) -> str:
-        text = ""
-        for relation in relations:
-            if text and not isinstance(relation, LeftJoin):
-                # SQLite keeps the right side of a CROSS JOIN after all that stands before it.
-                text += " CROSS JOIN " if isinstance(relation, joins.LookUp) else " JOIN "
-            text += (
-                self._converting(relation)
-                if isinstance(relation, sharing.Converting)
-                else super().relations((relation,))
-            )
-            if isinstance(relation, joins.LookUp) and relation.index:
-                text += f" INDEXED BY {self.name(relation.index)}"
-        return text
+    def join_keyword(self, relation: Scan | Derived, *, has_condition: bool) -> str:
+        """SQLite reads the right side of a CROSS JOIN after all that stands before it, and reorders other joins."""
+        return "CROSS JOIN" if isinstance(relation, joins.LookUp) else "JOIN"
+
+    def relation(self, relation: Scan | Derived) -> str:
+        if isinstance(relation, sharing.Converting):
+            return self._converting(relation)
+        index = relation.index if isinstance(relation, joins.LookUp) else ""
+        return super().relation(relation) + (index and f" INDEXED BY {self.name(index)}")
 
     def _converting(self, scan: sharing.Converting) -> str:
         outputs = [f"{self.stored(ref)} COLLATE BINARY AS {self.name(ref.column.stored_name)}" for ref in scan.kept]
@@ -313,24 +322,19 @@ class SQLiteDialect(Dialect):
         return f"({inner} LIMIT -1 OFFSET 0) AS {self.name(scan.alias)}"
 
     def output(self, query: Select, expr: Expr) -> str:
-        self.require(not _is_sum(expr))
+        require(not _is_sum(expr))
         return super().output(query, expr)
 
     def subquery(self, subquery: Subquery) -> str:
         if subquery.operand is not None:
-            self.require(not _is_sum(subquery.operand))
-            self.require(scale_of(subquery.operand.type) == scale_of(subquery.query.outputs[0].value.type))
+            require(not _is_sum(subquery.operand))
+            require(scale_of(subquery.operand.type) == scale_of(subquery.query.outputs[0].value.type))
         return super().subquery(subquery)
 
 
 def _is_sum(expr: Expr) -> bool:
-    """A sum may be a text that only the reader understands, so nothing is built on one."""
+    """A large sum is a text that only Plait can decode, so SQLite may not compute with a sum."""
     return isinstance(expr, Call) and expr.op == "sum"
-
-
-def _glob(pattern: str) -> str:
-    """GLOB, unlike SQLite's LIKE, respects case."""
-    return "*".join(like.pieces(pattern, "?", lambda each: f"[{each}]" if each in "*?[" else each))
 
 
 def _nesting(expr: Expr) -> int:

@@ -28,7 +28,7 @@ from plait.algebra.queries import (
     conjuncts,
     flattened,
     outer_refs,
-    walk,
+    subqueries,
 )
 from plait.sources.sqlite.types import Index, SQLiteType, is_bare, scale_of
 
@@ -54,8 +54,8 @@ def nested_scans(query: Select) -> Iterator[Sequence[Scan]]:
     """The tables of each level of the query that might not run in linear time."""
     for each in query.levels():
         level = _Level(each.relations, each.where, bool(outer_refs(each)))
-        subqueries = [node for expr in each.expressions() for node in walk(expr) if isinstance(node, Subquery)]
-        slow = [scan for it in subqueries if not _is_linear(it, level.unrepeated) for scan in it.query.scans()]
+        nested = subqueries(*each.expressions())
+        slow = [scan for it in nested if not _is_linear(it, level.unrepeated) for scan in it.query.scans()]
         if slow or not level.is_linear:
             yield [*Select((), each.relations).scans(), *slow]
 

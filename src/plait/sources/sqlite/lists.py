@@ -18,6 +18,8 @@ def without_products(query: Select) -> Select:
     """SQLite looks up every combination of the lists on an index's columns. So a list is hidden from the indexes if it
     would make too many combinations with those on earlier columns, or if a list of rows says the same more exactly."""
     conditions = [part for each in query.where for part in conjuncts(each)]
+    if len(conditions) < 2:
+        return query
     lists: dict[tuple[str, str], dict[Expr, int]] = defaultdict(dict)
     in_rows: list[Expr] = []
     for condition in conditions:

@@ -29,18 +29,18 @@ class Converting(Scan):
 def converting_once(query: Select, *, outermost: bool) -> Select:
     """The same query, with its much-used columns converted in a subquery. Only one of a single table is changed."""
     scan = query.relations[0]
-    if len(query.relations) > 1 or not isinstance(scan, Scan) or outer_refs(query):
+    if len(query.relations) > 1 or not isinstance(scan, Scan):
         return query
 
     def is_sent_as_stored(output: Output) -> bool:
-        return outermost and isinstance(output.value, Ref) and output.value not in (query.group or ())
+        return outermost and isinstance(output.value, Ref) and not (query.group and output.value in query.group)
 
-    outputs = tuple(each for each in query.outputs if not is_sent_as_stored(each))
-    computed = dict.fromkeys(replace(query, outputs=outputs).expressions())
-    uses = Counter(ref for expr in computed for ref in free_refs(expr))
+    outputs = tuple([each for each in query.outputs if not is_sent_as_stored(each)])
+    computed = Select(outputs, (), query.where, query.group, query.having, query.order).expressions()
+    uses = Counter(free_refs(*dict.fromkeys(computed)))
     shared = [ref for ref, count in uses.items() if _is_worth_sharing(ref, count)]
     # An index may give the first rows in order, which it could not through a subquery.
-    if not shared or (query.group is None and query.order and query.order[0].value not in shared):
+    if not shared or outer_refs(query) or (query.group is None and query.order and query.order[0].value not in shared):
         return query
     taken = [each.stored_name for each in scan.table.columns]
     names = distinct_names([*taken, *(ref.column.name for ref in shared)])[len(taken) :]
