@@ -58,7 +58,12 @@ def printing(setting: Setting) -> list[Line]:
     query = [*_PLAIT, "SELECT * FROM lineitem", "-s", f"files={parquet}", "--format"]
     with tempfile.TemporaryDirectory(prefix="plait-bench-") as folder:
         ways = {
-            "DuckDB": partial(_trial, _python(f"duckdb.sql({copy!r})"), folder, follows(1)),
+            "DuckDB": partial(
+                _trial,
+                _python(f"duckdb.execute('SET enable_progress_bar = false').execute({copy!r})"),
+                folder,
+                follows(1),
+            ),
             "table": partial(_trial, [*query, "table"], folder, follows(2)),
             "csv": partial(_trial, [*query, "csv"], folder, follows(1)),
         }

@@ -67,5 +67,11 @@ def test_a_column_widens_for_later_rows(run):
     assert (lines[2], lines[1002], lines[-1]) == ("x  y", "x       y", "xxxxxx  y")
 
 
+def test_wide_and_hidden_characters_are_aligned_throughout_a_long_table(run):
+    texts = "['a', '東京', 'e\u0301', chr(9), '😀 ', NULL]"
+    lines = run("query", f"SELECT {texts}[range % 6 + 1] AS a, 'x' AS b FROM range(30000)")[1].splitlines()
+    assert lines[2:] == ["a      x", "東京   x", "e\u0301      x", "\\t     x", "'😀 '  x", "NULL   x"] * 5000
+
+
 def test_a_plan_is_not_squeezed_into_a_cell(run):
     assert run("query", "EXPLAIN SELECT 1") == run("explain", "SELECT 1")

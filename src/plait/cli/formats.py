@@ -1,17 +1,21 @@
 """A result as a table, records, CSV or JSON Lines. DuckDB writes the values, as Python's types cannot hold them all."""
 
-import itertools
 import json
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
 from plait import embedded
 from plait.algebra import types
 from plait.algebra.tables import distinct_names
+from plait.cancellation import at_once
+from plait.cli import cells
 from plait.cli.terminal import visible_lines
 from plait.driver import conversion
 from plait.driver.values import NUMBER
@@ -19,7 +23,8 @@ from plait.embedded import quote_text
 from plait.engine.items import EXPLAINED
 from plait.wording import visible, width
 
-_MEASURED_ROWS = 1000
+_BLOCK_ROWS = 1000
+_LEAST_THREAD_ROWS = 8192
 _WIDEST_PADDING = 80
 _FLOATS = ("float", "double")
 
@@ -38,12 +43,19 @@ class Result:
 
     def computed(self, expressions: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, pa.Table]]:
         """Each batch, with the values of the expressions for its rows."""
-        with embedded.scratch(timezone=self.timezone) as instance:
-            for batch in self.batches:
-                stream = conversion.numbered(batch).__arrow_c_stream__()
-                with embedded.translating():
-                    table = instance.from_arrow(stream).project(", ".join(expressions)).to_arrow_table()
-                yield batch, table
+        for batch in self.batches:
+            yield batch, _projected(conversion.numbered(batch), expressions, self.timezone)
+
+
+def _projected(rows: pa.Table, expressions: Sequence[str], timezone: str | None = None) -> pa.Table:
+    """The scratch instance has no threads of its own, so a long table is divided among Python's."""
+
+    def project(part: pa.Table) -> pa.Table:
+        with embedded.translating(), embedded.scratch(timezone=timezone) as instance:
+            return instance.from_arrow(part.__arrow_c_stream__()).project(", ".join(expressions)).to_arrow_table()
+
+    size = max(len(rows) // (os.cpu_count() or 1) + 1, _LEAST_THREAD_ROWS)
+    return pa.concat_tables(at_once(project, [rows.slice(start, size) for start in range(0, len(rows) or 1, size)]))
 
 
 def text(result: Result, format_: str, *, cuts: bool = False) -> Iterator[str]:
@@ -55,25 +67,37 @@ def text(result: Result, format_: str, *, cuts: bool = False) -> Iterator[str]:
     return {"records": _records, "csv": _csv, "jsonl": _json_lines}[format_](result)
 
 
+def _line(parts: Sequence[str]) -> str:
+    return f"concat({', '.join(parts)}, chr(10))"
+
+
 def _lines(result: Result, parts: Sequence[str], heading: str = "") -> Iterator[str]:
     # The heading waits for the first rows, so that a query that fails at once prints nothing.
-    for _, table in result.computed([f"concat({', '.join(parts)}, chr(10))"]):
-        yield heading + "".join(table.column(0).to_pylist())
+    for _, table in result.computed([_line(parts)]):
+        yield heading + _joined(table)
         heading = ""
     yield heading
 
 
-def _csv(result: Result) -> Iterator[str]:
-    def field(value: str) -> str:
-        quoted = f"""'"' || replace({value}, '"', '""') || '"'"""
-        return f"""CASE WHEN {value} = '' OR regexp_matches({value}, '[,"\\r\\n]') THEN {quoted} ELSE {value} END"""
-
-    fields = [
-        value if type_ == NUMBER or type_ == types.DATE else field(f"{value}::VARCHAR")
+def _texts(result: Result, quoted: Callable[[str], str]) -> list[str]:
+    """An expression for each column's text. `quoted` wraps it, except for numbers and dates, which need no quotes."""
+    return [
+        f"{value}::VARCHAR" if type_ == NUMBER or type_ == types.DATE else quoted(f"{value}::VARCHAR")
         for value, (_, type_) in zip(result.values(), result.columns, strict=True)
     ]
+
+
+def _quoted_if(condition: str, value: str, mark: str) -> str:
+    one, two = quote_text(mark), quote_text(mark * 2)
+    return f"CASE WHEN {condition} THEN {one} || replace({value}, {one}, {two}) || {one} ELSE {value} END"
+
+
+def _csv(result: Result) -> Iterator[str]:
+    def field(value: str) -> str:
+        return _quoted_if(f"""{value} = '' OR regexp_matches({value}, '[,"\\r\\n]')""", value, '"')
+
     names = (embedded.quote_name(name) if set(name) & set(',"\r\n') else name for name, _ in result.columns)
-    return _lines(result, [", ',', ".join(fields)], ",".join(names) + "\n")
+    return _lines(result, [", ',', ".join(_texts(result, field))], ",".join(names) + "\n")
 
 
 def _json_lines(result: Result) -> Iterator[str]:
@@ -123,58 +147,77 @@ def _json(value: str, type_: DuckDBPyType, depth: int) -> str:
     return f"CASE WHEN {value} IS NULL THEN 'null' ELSE {written} END"
 
 
-def _blocks(result: Result) -> Iterator[list[list[str]]]:
-    """Rows of cells. The first block comes even if it is empty."""
-    tables = (table for _, table in result.computed([f"{value}::VARCHAR" for value in result.values()]))
-    rows = (
-        [_cell(value) for value in row]
-        for table in tables
-        for batch in table.to_batches(_MEASURED_ROWS)
-        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
-    )
-    yield list(itertools.islice(rows, _MEASURED_ROWS))
-    while block := list(itertools.islice(rows, _MEASURED_ROWS)):
-        yield block
+def _cells(result: Result) -> Iterator[list[pa.StringArray]]:
+    """The columns of each batch, for a person. A text has quotes if it could be taken for NULL or for padding."""
+
+    def cell(value: str) -> str:
+        is_unclear = f"{value} = '' OR {value} = 'NULL' OR prefix({value}, ' ') OR suffix({value}, ' ')"
+        return _quoted_if(is_unclear, value, "'")
+
+    for _, table in result.computed([f"coalesce({text}, 'NULL')" for text in _texts(result, cell)]):
+        if len(table):
+            yield [cells.escaped(column.combine_chunks()) for column in table.columns]
+
+
+def _blocks(result: Result) -> Iterator[list[pa.StringArray]]:
+    """The cells again, in multiples of `_BLOCK_ROWS` rows. The remaining rows come last, even if there are none."""
+    rest = [pa.array([], pa.string())] * len(result.columns)
+    for columns in _cells(result):
+        rest = [pa.concat_arrays(pair) for pair in zip(rest, columns, strict=True)]
+        if whole := len(rest[0]) // _BLOCK_ROWS * _BLOCK_ROWS:
+            yield [column[:whole] for column in rest]
+            rest = [column[whole:] for column in rest]
+    yield rest
 
 
 def _table(result: Result, cuts: bool) -> Iterator[str]:
-    """A long result is not held: a column widens from the block of rows that needs it."""
+    """A long result is not held in memory, so a column widens from the first block of rows that needs more room."""
     names = [visible(name) for name, _ in result.columns]
-    widths, to_right = [0] * len(names), [type_ == NUMBER for _, type_ in result.columns]
+    to_right = [type_ == NUMBER for _, type_ in result.columns]
+    spaces = pa.array([" " * count for count in range(2 * _WIDEST_PADDING + 3)])
 
-    def line(row: list[str]) -> str:
-        row = [*map(_cut, row[:-1]), row[-1]] if cuts else row
-        gaps = [" " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)]
-        cells = [gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, to_right, strict=True)]
-        return "  ".join(cells).rstrip(" ") + "\n"
+    def aligned(columns: list[pa.StringArray], rooms: Iterable[cells.Integers]) -> str:
+        """`rooms` gives each column's width, in each row."""
+        if cuts:
+            columns = [*(cells.shortened(column, _WIDEST_PADDING) for column in columns[:-1]), columns[-1]]
+        parts, gap = [], np.zeros(1, int)
+        for column, room, is_right in zip(columns, rooms, to_right, strict=True):
+            padding = np.maximum(room - cells.widths(column), 0)
+            parts += [pa.DictionaryArray.from_arrays(gap + padding * is_right, spaces, safe=False), column]
+            gap = 2 + padding * (not is_right)
+        return _concatenated(parts, [f"#{place + 1}" for place in range(len(parts))])
 
-    for number, block in enumerate(_blocks(result)):
-        needed = (min(max(map(width, column)), _WIDEST_PADDING) for column in zip(names, *block, strict=True))
-        widths[:] = map(max, widths, needed)
-        heading = [] if number else [names, ["-" * room for room in widths]]
-        yield "".join(map(line, [*heading, *block]))
+    widest = np.array([[width(name)] for name in names])
+    for number, columns in enumerate(_blocks(result)):
+        count = len(columns[0])
+        needed = [np.maximum.reduceat(cells.widths(column), np.arange(0, count, _BLOCK_ROWS)) for column in columns]
+        # There is a row for each column, with its width before these blocks and then in each of them.
+        rooms = np.maximum.accumulate(np.hstack([widest, needed]), axis=1).clip(max=_WIDEST_PADDING)
+        widest = rooms[:, -1:]
+        if not number:
+            first = rooms[:, :2].max(axis=1)
+            heading = aligned([pa.array([name, "-" * room]) for name, room in zip(names, first, strict=True)], first)
+            yield re.sub(" +\n", "\n", heading)
+        if count:
+            yield aligned(columns, (room[1:].repeat(_BLOCK_ROWS)[:count] for room in rooms))
 
 
 def _records(result: Result) -> Iterator[str]:
-    """Each value on a line of its own."""
+    """Each value on a line of its own, under the number of its row."""
     names = [visible(name) for name, _ in result.columns]
-    labels = [name + " " * (max(map(width, names)) - width(name) + 2) for name in names]
-    numbers = itertools.count(1)
-    for block in _blocks(result):
-        yield "".join(
-            f"-- {next(numbers)}\n" + "".join(f"{label}{cell}\n" for label, cell in zip(labels, row, strict=True))
-            for row in block
-        )
+    room, printed = max(map(width, names)) + 2, 0
+    labels = [quote_text(f"\n{name}{' ' * (room - width(name))}") for name in names]
+    parts = ["'-- '", "#1", *(f"{label}, #{place}" for place, label in enumerate(labels, 2))]
+    for columns in _cells(result):
+        yield _concatenated([pa.array(np.arange(len(columns[0])) + printed + 1), *columns], parts)
+        printed += len(columns[0])
 
 
-def _cell(value: str | None) -> str:
-    if value is None:
-        return "NULL"
-    return visible(quote_text(value) if value in ("", "NULL") or value != value.strip(" ") else value)
+def _concatenated(columns: Sequence[pa.Array], parts: Sequence[str]) -> str:
+    """A line for each row of `columns`, made of the expressions `parts`."""
+    rows = pa.table(columns, names=[f"c{place}" for place in range(len(columns))])
+    return _joined(_projected(rows, [_line(parts)]))
 
 
-def _cut(cell: str) -> str:
-    if width(cell) <= _WIDEST_PADDING:
-        return cell
-    ends = itertools.accumulate(map(width, cell))
-    return cell[: sum(1 for _ in itertools.takewhile(lambda end: end < _WIDEST_PADDING, ends))] + "…"
+def _joined(lines: pa.Table) -> str:
+    return "".join(map(cells.joined, lines.column(0).chunks))
