@@ -8,7 +8,7 @@ from typing import Any
 from unittest import mock
 
 from plait.algebra.queries import Call, Derived, Expr, LeftJoin, Select, Subquery, flattened, walk
-from plait.engine import preparing
+from plait.engine import compiled, preparing
 from plait.execution import keys
 from plait.execution.fetching import Fetcher
 from plait.execution.fragment_keys import KeySorter
@@ -123,7 +123,7 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
         "reduce inside a list or struct": lambda found, _, value: found and type(value) is NestedKey,
     },
     (assembly, "_shared"): {"share a fetch": lambda shared, *_: shared},
-    (planning, "pieces"): {
+    (compiled, "pieces"): {
         "skip a fragment": _prunes,
         "join fragment to fragment": lambda pieces, query: pieces and len(query.scans()) > 1,
     },

@@ -14,11 +14,11 @@ import pyarrow as pa
 
 import plait
 from plait.algebra.queries import Expr, Ref, Select
-from plait.engine import pipeline, preparing
+from plait.catalog.plan_cache import PlanCache
+from plait.engine import compiler, preparing
 from plait.execution.reading import Deliver, Reading
-from plait.explain.plan import Plan
 from plait.planner import planning
-from plait.planner.steps import Compute, Step
+from plait.planner.steps import Compute, PhysicalPlan, Step
 from plait.sources import decoding
 from plait.sql import syntax
 
@@ -47,7 +47,8 @@ class Shared:
     def patched(self) -> Iterator[None]:
         with (
             mock.patch.object(syntax, "_call", functools.cache(syntax._call)),
-            mock.patch.object(pipeline, "_bind", _once(pipeline._bind)),
+            mock.patch.object(compiler, "_bind", _once_with_slots_and_once_without(compiler._bind)),
+            without_kept_plans(),
             mock.patch.object(preparing, "resolve", _once(preparing.resolve)),
             mock.patch.object(planning, "_placer", _once(planning._placer)),
             mock.patch.object(preparing, "_check_columns", self._unless_repeated(preparing._check_columns)),
@@ -60,7 +61,7 @@ class Shared:
         self._plans.clear()
 
     def _unless_repeated(self, check: Callable[..., None]) -> Callable[..., None]:
-        def checked(plan: Plan, *others: Any) -> None:
+        def checked(plan: PhysicalPlan, *others: Any) -> None:
             if (outline := tuple(map(self._without_estimates, plan.steps))) in self._plans:
                 raise SamePlan
             self._plans.add(outline)
@@ -92,6 +93,16 @@ class Shared:
             return self._fetched.casts[key]
 
         return remembered
+
+
+def without_kept_plans() -> contextlib.AbstractContextManager[Any]:
+    """Every query is compiled, with its slots, and its plan is not kept."""
+    return mock.patch.multiple(PlanCache, find=lambda *_: [], keep=lambda *_: None)
+
+
+def _once_with_slots_and_once_without(bind: Callable[..., Any]) -> Callable[..., Any]:
+    versions = _once(bind), _once(bind)
+    return lambda statement, shape, *others: versions[shape is None](statement, shape, *others)
 
 
 def _once(function: Callable[..., Any]) -> Callable[..., Any]:

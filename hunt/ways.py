@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
 
+from hunt.sharing import without_kept_plans
 from plait.execution import keys, run
 from plait.execution.workbench import Workbench
 from plait.planner import planning
@@ -39,6 +40,7 @@ class Way:
     def forced(self) -> Iterator[None]:
         with contextlib.ExitStack() as patches:
             if self.draw is not None:
+                patches.enter_context(without_kept_plans())
                 patches.enter_context(mock.patch.object(planning, "cheapest", self._any_schedule))
                 patches.enter_context(mock.patch.multiple(streaming, _FEW_ROWS=self.draw % 2 * 10, _MANY_ROWS=0))
             if self.draw is not None and not self.is_shared:

@@ -58,6 +58,10 @@ class TooLarge(OperationalError):
     """A source refused a statement for one of its own limits, such as that on columns. Smaller ones may succeed."""
 
 
+class Misestimated(OperationalError):
+    """A kept plan met far more rows than it was made for. The query is planned again."""
+
+
 class Unwanted(OperationalError):
     """Stops the steps whose rows the result can do without."""
 

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import plait
-from plait.engine import outlining, pipeline, preparing
+from plait.engine import outlining, preparing
 from plait.planner import planning
 from tests.execution.watching import eventually
 
@@ -65,7 +65,7 @@ def test_deeply_nested_subqueries_give_no_warning(sources, link):
 @pytest.mark.parametrize(
     ("module", "stage"),
     [
-        (pipeline, "bind"),
+        (compiler, "bind"),
         (preparing, "resolve"),
         (planning, "simplify"),
         (planning, "Analysis"),

@@ -40,6 +40,11 @@ class Literal:
     text: str | None
     type: str
 
+    @property
+    def is_null(self) -> bool:
+        """Unlike reading `text`, asking this leaves a plan free to serve other values."""
+        return self.text is None
+
 
 @dataclass(frozen=True)
 class Call:

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from plait import errors
 from plait.algebra.tables import Table, fold
@@ -15,6 +16,7 @@ from plait.catalog.connections import Connections
 from plait.catalog.federation import Federation, SourceEntry
 from plait.catalog.fragment_file import DeclaredTable
 from plait.catalog.outages import Missing, Outages
+from plait.catalog.plan_cache import PlanCache
 from plait.catalog.pool import Pool
 from plait.catalog.settings import Settings
 from plait.catalog.source import Source
@@ -29,11 +31,24 @@ _TEMPORARY = SourceEntry(TEMPORARY, SourceConfig(TEMPORARY, "temporary tables"),
 
 @dataclass
 class _Attached:
-    """What changes when a source comes or goes. All connections of an engine share it."""
+    """What changes with the sources. All connections of an engine share it, and each query takes a copy as it starts.
+
+    The caches are replaced, not cleared, when a source changes. So what a query that began earlier adds is not kept.
+    """
 
     sources: dict[str, Source]
     concepts: Concepts
-    made: dict[str, tuple[list[Table], Table]] = field(default_factory=dict)
+    made: dict[str, Table] = field(default_factory=dict)
+    plans: PlanCache[Any] = field(default_factory=PlanCache)
+    plans_with_temporary_tables: PlanCache[Any] = field(default_factory=PlanCache)
+
+    def drop_caches(self) -> None:
+        self.made, self.plans = {}, PlanCache()
+        self.drop_plans_with_temporary_tables()
+
+    def drop_plans_with_temporary_tables(self) -> None:
+        """A plan would keep the file of a table that is gone."""
+        self.plans_with_temporary_tables = PlanCache()
 
 
 class Catalog:
@@ -53,14 +68,18 @@ class Catalog:
         self.missing_from = weakref.WeakKeyDictionary[Table, Missing]()
         """For each temporary table, the sources that were left out of the result from which it was made."""
         self._temporary = self._new_source(_TEMPORARY)
+        self._temporary.on_change = self._attached.drop_plans_with_temporary_tables
         self.remembered: dict[Source, list[Table]] = {}
         """In a query's own copy, the tables that it took from memory, and which may have changed since."""
+        self.found: dict[Source, list[Table]] = {}
+        """In a query's own copy, all tables that it found in the sources."""
         self.outages = Outages()
 
     def for_one_query(self, outages: Outages | None = None) -> "Catalog":
         """A copy with the same sources, to which none is added and from which none is taken."""
         copied = copy.copy(self)
-        copied._attached, copied.remembered, copied.outages = copy.copy(self._attached), {}, outages or Outages()
+        copied._attached, copied.outages = copy.copy(self._attached), outages or Outages()
+        copied.remembered, copied.found = {}, {}
         return copied
 
     def reopened(self, workspace: Workspace) -> "Catalog":
@@ -99,9 +118,12 @@ class Catalog:
         return self._attached.concepts
 
     @property
-    def made(self) -> dict[str, tuple[list[Table], Table]]:
-        """For each fragmented table that has been used: the sources' widened tables then, and what the planner sees."""
+    def made(self) -> dict[str, Table]:
+        """What the planner sees for each fragmented table that has been used."""
         return self._attached.made
+
+    def plans(self, *, with_temporary_tables: bool) -> PlanCache[Any]:
+        return self._attached.plans_with_temporary_tables if with_temporary_tables else self._attached.plans
 
     @property
     def own_names(self) -> list[str]:
@@ -137,7 +159,7 @@ class Catalog:
         """Swaps a source in one step, so that no query sees the catalog without it."""
         with self._lock:
             old = self.source(entry.name)
-            self._hold({**self._sources, fold(entry.name): self._make(entry, self._pool(entry))})
+            self._hold({**self._sources, fold(entry.name): self._source(entry)})
         old.close()
 
     def detach(self, name: str) -> None:
@@ -164,14 +186,17 @@ class Catalog:
     def _new_source(self, entry: SourceEntry) -> Source:
         if other := self.attached(entry.name):
             raise errors.ProgrammingError(f'There is already a source "{other.name}".', other.name)
-        return self._make(entry, self._pool(entry))
+        return self._source(entry)
 
-    def _pool(self, entry: SourceEntry) -> Pool:
-        return Pool(entry, self.workspace, self._connections)
+    def _source(self, entry: SourceEntry) -> Source:
+        source = self._make(entry, Pool(entry, self.workspace, self._connections))
+        source.on_change = self._attached.drop_caches
+        return source
 
     @property
     def _sources(self) -> dict[str, Source]:
         return self._attached.sources
 
     def _hold(self, sources: dict[str, Source]) -> None:
-        vars(self._attached).update(sources=sources, concepts=Concepts(sources, self.concepts.rules), made={})
+        vars(self._attached).update(sources=sources, concepts=Concepts(sources, self.concepts.rules))
+        self._attached.drop_caches()

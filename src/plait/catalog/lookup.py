@@ -106,6 +106,8 @@ def _find(catalog: Catalog, paths: Collection[Path], found: Survey, cancellation
         source.tables(wanted, cancellation) for source, wanted in by_source.items() if source not in undescribed
     ]
     tables = {name: table for answer in answers for name, table in answer.items()}
+    for name, table in tables.items():
+        catalog.found.setdefault(catalog.source(name.source), []).append(table)
     return dict(zip(names, _existing(names.values(), tables), strict=True))
 
 

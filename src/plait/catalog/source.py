@@ -108,6 +108,8 @@ class Source:
         """Each table whose learned types a query found too narrow, with the one that replaced it; oldest first."""
         self.estimates: dict[Select, float | None] = {}
         self._costing: Costing | None = None
+        self.on_change: Callable[[], None] = lambda: None
+        """Called after something that the source had said about its tables has been dropped or replaced."""
         self.times_chosen = 0
         """How often it was chosen among balanced replicas."""
         self.received = (0, 0)
@@ -155,7 +157,9 @@ class Source:
                 contents = Contents(
                     _by_name(listing.tables), listing.default_schemas, session.dialect, listing.left_out
                 )
-                self._contents = contents
+            before, self._contents = self._contents, contents
+            if before is not None:
+                self.on_change()
         if not naming or self.config.schemas:
             return contents
         listed, contents = contents, self._with_named(contents)
@@ -219,10 +223,12 @@ class Source:
             if (known := self._tables.get(narrow.name)) is not None and known.columns == narrow.columns:
                 self._tables[narrow.name] = wider
                 self.widenings.append((narrow, wider))
+                self.on_change()
 
     def forget(self) -> None:
         self._contents, self._tables, self.widenings, self.estimates, self._costing = None, {}, [], {}, None
         self.pool.forget_failure()
+        self.on_change()
 
     def read_annotation(self) -> None:
         if (file := self._entry.annotation_file) is not None:

@@ -13,7 +13,7 @@ from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import find_tables
 from plait.engine.fragmented import declared_table, in_subqueries
 from plait.engine.open_tables import find_named_fields, mark_stars
-from plait.engine.partial import dispensable, note_partial_tables, without_outages
+from plait.engine.partial import dispensable, drop_outages, note_partial_tables
 from plait.engine.temporary import with_enums
 from plait.engine.translating import read_as_sql
 from plait.sources.session import Warn
@@ -22,7 +22,7 @@ from plait.sql.binder import Binder, Columns
 from plait.sql.labels import label_expressions
 from plait.sql.names import Names, find_names, rename
 from plait.sql.original_text import original_text
-from plait.sql.parameters import Parameters, identifiers, used_in
+from plait.sql.parameters import Parameters, identifiers, inlined, used_in
 from plait.sql.qualifiers import Requalified, requalify
 from plait.sql.statements import Statement, read_statement
 
@@ -109,7 +109,8 @@ def bind(
 
     label_expressions(statement.tree)
     names = find_names(statement, view_of)
-    if (rest := without_outages(statement, names, catalog, cancellation)) is not statement:
+    if drop_outages(statement, names, catalog, cancellation):
+        rest = read_statement(inlined(syntax.show(statement.tree), parameters)[0])
         try:
             return bind(rest, parameters, catalog, binder, cancellation, warn)
         except errors.ProgrammingError as error:

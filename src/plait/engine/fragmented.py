@@ -22,8 +22,7 @@ from plait.sql.binder import Binder
 
 
 def declared_table(declared: DeclaredTable, catalog: Catalog, binder: Binder, cancellation: Cancellation) -> Table:
-    widened = [wider for source in catalog.sources for _, wider in source.widenings]
-    if (made := catalog.made.get(declared.name)) is None or made[0] != widened:
+    if (table := catalog.made.get(declared.name)) is None:
         columns = declared.columns or _first_columns(declared, catalog, cancellation)
         places = {it.where: f'"where" of {it} in table "{declared.name}"' for it in declared.fragments if it.where}
         conditions, constants = read_conditions(places, columns, binder), _constants(declared, columns, binder)
@@ -32,8 +31,8 @@ def declared_table(declared: DeclaredTable, catalog: Catalog, binder: Binder, ca
             for each, own in zip(declared.fragments, constants, strict=True)
         )
         table = fragmented_table(declared.name, columns, Fragmentation(tuple(fragments)))
-        made = catalog.made[declared.name] = widened, table
-    return made[1]
+        catalog.made[declared.name] = table
+    return table
 
 
 def in_subqueries(table: Table) -> Table:

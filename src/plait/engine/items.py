@@ -22,6 +22,8 @@ class Report:
     steps: list[Measurement] = field(default_factory=list)
     missing: Missing = field(default_factory=Missing)
     """The sources that were left out of a partial result."""
+    reused_plan: bool = False
+    """Whether the plan had been compiled for an earlier query."""
 
 
 @dataclass(frozen=True)

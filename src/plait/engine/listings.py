@@ -23,10 +23,10 @@ _DESCRIBED = ("column_name", "column_type", "null", "key", "default", "extra")
 
 def answer_listings(
     statement: Statement, bind: Callable[[Statement], Bound], catalog: Catalog, cancellation: Cancellation, warn: Warn
-) -> None:
-    """Changes the statement's tree in place. SUMMARIZE reads rows, and so is left to the query."""
+) -> bool:
+    """Changes the tree in place, and tells whether it may have. SUMMARIZE reads rows, and so is left to the query."""
     if not any(node.get("type") == "SHOW_REF" for node in syntax.walk(statement.tree)):
-        return
+        return False
     for node, ctes in _shows(statement.tree, []):
         names: Sequence[str]
         if node["show_type"] in ("SHOW_SPECIAL", "SHOW_FROM"):
@@ -36,9 +36,8 @@ def answer_listings(
             visible = {fold(each["key"]): each for each in (*copy.deepcopy(ctes), *query["cte_map"]["map"])}
             query["cte_map"]["map"] = list(visible.values())
             names, rows = _DESCRIBED, _described(bind(Statement(statement.text, query, explain=True)))
-        alias = node.get("alias", "")
-        node.clear()
-        node.update(syntax.parse(f"FROM ({_values(names, rows)})")["from_table"], alias=alias)
+        syntax.replace(node, syntax.parse(f"FROM ({_values(names, rows)})")["from_table"])
+    return True
 
 
 def _shows(tree: object, ctes: list[Node]) -> Iterator[tuple[Node, list[Node]]]:

@@ -7,13 +7,13 @@ from plait.algebra.tables import Path, Table, fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import known_table, survey
-from plait.sql import partial, syntax
+from plait.sql import partial
 from plait.sql.names import Names
-from plait.sql.statements import Statement, read_statement
+from plait.sql.statements import Statement
 
 
-def without_outages(statement: Statement, names: Names, catalog: Catalog, cancellation: Cancellation) -> Statement:
-    """The statement itself if none of its tables is in a source that is down. Changes its tree in place."""
+def drop_outages(statement: Statement, names: Names, catalog: Catalog, cancellation: Cancellation) -> bool:
+    """Whether a table of the statement is in a source that is down. Its branches are then dropped from the tree."""
     outages = catalog.outages
     if outages.allows_partial:
         named = {catalog.attached(each.path[0]) for each in names.tables if len(each.path) > 1}
@@ -23,7 +23,7 @@ def without_outages(statement: Statement, names: Names, catalog: Catalog, cancel
                 outages.down[each.name] = found
     lost = {id(each.node): source for each in names.tables if (source := _down_source(each.path, catalog))}
     if not lost:
-        return statement
+        return False
     if not outages.allows_partial or statement.has_open_pivot:
         raise outages.down[min(lost.values())]
     places = partial.places(statement.tree)
@@ -36,7 +36,7 @@ def without_outages(statement: Statement, names: Names, catalog: Catalog, cancel
     if not partial.drop_branches(dropped):
         raise outages.down[min(lost.values())]
     outages.leave_out(lost.values(), is_aggregated=any(place.is_aggregated for place in dropped))
-    return read_statement(syntax.show(statement.tree))
+    return True
 
 
 def dispensable(names: Names) -> dict[Table, bool]:

@@ -1,22 +1,23 @@
 """From a bound statement to a plan that is known to give the same columns."""
 
-import datetime
 import math
+from dataclasses import replace
 
 from plait import errors
 from plait.algebra.tables import Column, Table, TableName
 from plait.embedded import quote_name
 from plait.engine.binding import Bound
+from plait.engine.compiled import CompiledPlan, RecordingSources
 from plait.planner.analyze.constants import Constants
 from plait.planner.planning import plan_copies, plan_query
 from plait.planner.resolve.resolve import resolve
-from plait.planner.sources import Sources
 from plait.planner.steps import Compute, Fetch, PhysicalPlan
 from plait.sources.decoding import PLACEHOLDER
 from plait.sources.session import Warn
 from plait.sql import syntax
 from plait.sql.binder import Binder, empty_query
 from plait.sql.names import rename
+from plait.sql.parameters import CLOCK, Parameters, clock
 
 _MOST_CTES = 200
 """Each CTE counts towards DuckDB's limit on nesting."""
@@ -25,21 +26,38 @@ _LEVELS_OF_INLINED_CTES = (math.inf, 20)
 
 
 def prepare(
-    bound: Bound, binder: Binder, advice: Sources, pushdown: str, warn: Warn, *, explained: bool, on_cluster: bool
-) -> PhysicalPlan:
-    def copies(reason: str) -> PhysicalPlan:
-        return plan_copies(bound.tables, bound.text, bound.parameters, advice, f"Whole tables are fetched: {reason}.")
+    bound: Bound,
+    parameters: Parameters,
+    binder: Binder,
+    sources: RecordingSources,
+    pushdown: str,
+    warn: Warn,
+    *,
+    explained: bool,
+    on_cluster: bool,
+) -> tuple[CompiledPlan, PhysicalPlan]:
+    """The plan with its slots, and the same with this run's values. `parameters` hold the slots."""
+
+    def compiled(plan: PhysicalPlan) -> tuple[CompiledPlan, PhysicalPlan]:
+        with_slots = CompiledPlan(plan.steps, sources)
+        return with_slots, replace(plan, steps=with_slots.steps(sources.slots.values))
+
+    def copies(reason: str) -> tuple[CompiledPlan, PhysicalPlan]:
+        used = {name: parameters[name] for name in bound.parameters}
+        return compiled(plan_copies(bound.tables, bound.text, used, sources, f"Whole tables are fetched: {reason}."))
 
     if pushdown == "copy" or bound.opaque:
         return copies(bound.opaque or 'pushdown is "copy"')
-    moment = datetime.datetime.now(datetime.UTC).isoformat(" ")
+    moment = syntax.parameter(CLOCK) if CLOCK in parameters else syntax.constant(*clock().constant())
     for most_levels in _LEVELS_OF_INLINED_CTES:
         try:
             query = resolve(bound.statement.tree, bound.tables_by_name(), moment, most_levels)
-            constants = Constants(binder, bound.parameters)
-            plan = plan_query(query, constants, advice, pushdown, explained=explained, on_cluster=on_cluster)
-            _check_columns(plan, bound, binder)
-            return plan
+            constants = Constants(binder, parameters, sources.slots)
+            plans = compiled(
+                plan_query(query, constants, sources, pushdown, explained=explained, on_cluster=on_cluster)
+            )
+            _check_columns(plans[1], bound, binder)
+            return plans
         except RecursionError:
             continue
         except errors.ProgrammingError as error:

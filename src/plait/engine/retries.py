@@ -1,7 +1,7 @@
 """Runs a statement again where that may help.
 
-The causes are a lost connection, a changed table, a widened type, a statement too large for its source, and a fault in
-DuckDB.
+The causes are a lost connection, a changed table, a widened type, a statement too large for its source, a kept plan
+that met too many rows, and a fault in DuckDB.
 """
 
 from collections.abc import Callable, Generator
@@ -73,6 +73,9 @@ def attempts(
                 raise
             if has_begun:
                 yield Restart(error)
+        except errors.Misestimated:
+            # The plan has stopped trusting its estimates, so this happens once for each.
+            continue
         except errors.InternalError as error:
             # DuckDB has been seen to stumble over a valid rewriting of a query that it can answer.
             if has_begun or pushdown == "copy":

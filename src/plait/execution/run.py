@@ -148,7 +148,15 @@ class Run:
 
     def _store(self, step: Fetch) -> None:
         self._bench.declare(step.name, schema_of(step.query))
-        self._fetch(step, functools.partial(self._bench.add, step.name))
+        counts: list[int] = []
+
+        def store(piece: int, batch: pa.RecordBatch) -> None:
+            counts.append(batch.num_rows)
+            if step.row_limit is not None and sum(counts) > step.row_limit:
+                raise errors.Misestimated(f"{step.name} has far more rows than its plan expects.")
+            self._bench.add(step.name, piece, batch)
+
+        self._fetch(step, store)
 
     def _fetch(self, step: Fetch, deliver: Deliver) -> None:
         keys, is_streamed = [self._keys[each.step] for each in step.keys], step.name in self._channels
@@ -159,7 +167,8 @@ class Run:
         else:
             dialect = self._dialects[step.source]
             if (query := with_keys(step, keys, dialect) if keys else step.query) is not None:
-                fetch, is_estimated = replace(step, query=query, text="") if keys else step, bool(query.expected_rows)
+                fetch = replace(step, query=query, text="") if keys else step
+                is_estimated = bool(query.expected_rows) and step.row_limit is None
                 self._fetcher.fetch(
                     fetch, dialect, deliver, is_streamed=is_streamed, is_estimated=is_estimated, has_claim=True
                 )

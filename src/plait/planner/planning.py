@@ -6,8 +6,6 @@ from dataclasses import replace
 from plait.algebra.costs import ASSUMED_ROWS, Work
 from plait.algebra.queries import Output, Ref, Scan, Select
 from plait.algebra.tables import Table
-from plait.fragments.pieces import pieces
-from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze.aggregation import only_aggregates
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.constants import Constants
@@ -23,7 +21,7 @@ from plait.planner.pushdown.placement import Placer
 from plait.planner.rules import simplify
 from plait.planner.scan_limit import check_scans
 from plait.planner.sources import Sources
-from plait.planner.steps import Compute, Fetch, PhysicalPlan, Spread, Step
+from plait.planner.steps import Compute, Fetch, PhysicalPlan, Step
 from plait.sql.names import STEP_PREFIX
 from plait.sql.parameters import Parameters
 
@@ -48,9 +46,7 @@ def plan_query(
     if not asks:
         # A guess would mislead the wrapper about how the rows should travel.
         steps = tuple(_unestimated(step) for step in steps)
-    return PhysicalPlan(
-        tuple(map(_in_pieces, steps)), notes(schedule.placement, divider, pushdown) if explained else ()
-    )
+    return PhysicalPlan(steps, notes(schedule.placement, divider, pushdown) if explained else ())
 
 
 def plan_copies(
@@ -78,7 +74,7 @@ def plan_copies(
         )
     _check_scans(((fetch.source, fetch.work) for fetch in fetches), sources)
     result = Compute(f"{STEP_PREFIX}{len(names) + 1}", text_with(names.__getitem__), tuple(names.values()), parameters)
-    return PhysicalPlan((*map(_in_pieces, fetches), result), (note,))
+    return PhysicalPlan((*fetches, result), (note,))
 
 
 def _placer(query: Query, constants: Constants, sources: Sources) -> Placer:
@@ -89,14 +85,6 @@ def _placer(query: Query, constants: Constants, sources: Sources) -> Placer:
 
 def _unestimated(step: Step) -> Step:
     return replace(step, query=replace(step.query, expected_rows=None)) if isinstance(step, Fetch) else step
-
-
-def _in_pieces(step: Step) -> Step:
-    if not isinstance(step, Fetch) or step.source != FRAGMENTED:
-        return step
-    found = pieces(step.query)
-    assert found is not None
-    return Spread(**vars(step), pieces=tuple(found))
 
 
 def _check_scans(loads: Iterable[tuple[str, Work]], sources: Sources) -> None:

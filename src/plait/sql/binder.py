@@ -2,8 +2,10 @@
 
 import functools
 import re
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 
@@ -14,8 +16,7 @@ from plait.algebra.tables import Table
 from plait.cancellation import checkpoint
 from plait.embedded import quote_name, quote_text
 from plait.sql import syntax
-from plait.sql.parameters import Parameters, used_in
-from plait.sql.syntax import Node
+from plait.sql.parameters import Parameters, inlined
 
 Columns = tuple[tuple[str, str], ...]
 """Names with their types."""
@@ -29,12 +30,13 @@ class Typed:
 
 
 class Binder:
-    """For one thread at a time."""
+    """One thread at a time compiles with it. Others may evaluate constants meanwhile, to check a kept plan."""
 
     def __init__(self, timezone: str) -> None:
         self.timezone = timezone
         self._cursor = embedded.scratch()
         self._cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
+        self._lock = threading.Lock()
         self._shapes: dict[Columns, str] = {}
 
     def shape_of(self, table: Table) -> str:
@@ -42,7 +44,7 @@ class Binder:
         columns = tuple((column.name, column.type) for column in table.columns)
         if columns not in self._shapes:
             name = f"plait shape {len(self._shapes)}"
-            self._cursor.execute(f"CREATE TEMP VIEW {quote_name(name)} AS {empty_query(columns)}")
+            self._rows(f"CREATE TEMP VIEW {quote_name(name)} AS {empty_query(columns)}")
             self._shapes[columns] = name
         return self._shapes[columns]
 
@@ -50,37 +52,23 @@ class Binder:
         """`known` are columns to suggest for a mistyped one, where DuckDB has none."""
         # DuckDB cannot be interrupted while it binds.
         checkpoint()
+        sql, given = inlined(sql, parameters)
         try:
-            relation = self._cursor.sql(sql, params=dict(parameters) or None)
-            return tuple(zip(relation.columns, map(str, relation.types), strict=True))
+            with self._lock:
+                relation = self._cursor.sql(sql, params=given or None)
+                return tuple(zip(relation.columns, map(str, relation.types), strict=True))
         except (duckdb.Error, TypeError, OverflowError) as error:
             raise errors.ProgrammingError(_mistake(embedded.message_of(error), known)) from None
 
-    def evaluate(self, constants: Sequence[Node], parameters: Parameters) -> list[Literal] | None:
-        """None if one of them fails: whether that matters is for the query itself to find out."""
-        sql = syntax.show(syntax.select([{**each, "alias": f"c{place}"} for place, each in enumerate(constants)]))
-        if "COLLATE" in sql.upper():
-            return None
-        return self._literals(
-            f"SELECT typeof(COLUMNS(*)), CAST(COLUMNS(*) AS VARCHAR) FROM ({sql})", used_in(list(constants), parameters)
+    def evaluate(self, select: str, parameters: Iterable[tuple[str, object]]) -> list[Literal] | None:
+        """The values of a SELECT of constants. None if one fails: the query itself finds out whether that matters."""
+        sql, given = inlined(
+            f"SELECT typeof(COLUMNS(*)), CAST(COLUMNS(*) AS VARCHAR) FROM ({select})", dict(parameters)
         )
-
-    def convert(self, literals: Sequence[Literal], type_: str) -> list[Literal] | None:
-        """The literals, which are all of one type, cast to `type_`; None if one cannot be."""
-        cast = f"CAST(CAST(v AS {literals[0].type}) AS {type_})"
-        try:
-            sql = f"SELECT {as_text(cast, type_)} FROM unnest(CAST(? AS VARCHAR[])) AS t(v)"
-            rows = self._cursor.execute(sql, [[each.text for each in literals]]).fetchall()
-        except duckdb.Error:
+        if "COLLATE" in select.upper():
             return None
-        return [Literal(text, type_) for (text,) in rows]
-
-    def close(self) -> None:
-        self._cursor.close()
-
-    def _literals(self, sql: str, parameters: Parameters) -> list[Literal] | None:
         try:
-            (row,) = self._cursor.execute(sql, dict(parameters) or None).fetchall()
+            (row,) = self._rows(sql, given or None)
         except duckdb.Error:
             return None
         literals = [
@@ -92,6 +80,23 @@ class Binder:
             return None
         by_local = dict(zip(zoned, in_utc, strict=True))
         return [by_local.get(each, each) for each in literals]
+
+    def convert(self, literals: Sequence[Literal], type_: str) -> list[Literal] | None:
+        """The literals, which are all of one type, cast to `type_`; None if one cannot be."""
+        cast = f"CAST(CAST(v AS {literals[0].type}) AS {type_})"
+        try:
+            sql = f"SELECT {as_text(cast, type_)} FROM unnest(CAST(? AS VARCHAR[])) AS t(v)"
+            rows = self._rows(sql, [[each.text for each in literals]])
+        except duckdb.Error:
+            return None
+        return [Literal(text, type_) for (text,) in rows]
+
+    def close(self) -> None:
+        self._cursor.close()
+
+    def _rows(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
+        with self._lock:
+            return self._cursor.execute(sql, parameters).fetchall()
 
 
 def as_text(value: str, type_: str) -> str:

@@ -1,5 +1,8 @@
 """The parameters of a query, by the identifiers that DuckDB gives them, in lower case: "1" for the first `?`."""
 
+import datetime
+import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +11,34 @@ from plait.algebra.tables import fold
 from plait.sql import syntax
 
 Parameters = Mapping[str, object]
+
+PLACEHOLDER = f"plait_{os.urandom(8).hex()}_"
+"""Begins the name of each parameter that stands for a literal. It is random, so that no query holds it by itself."""
+CLOCK = f"{PLACEHOLDER}clock"
+"""The parameter for the moment at which the query starts."""
+_PLACEHOLDERS = re.compile(rf"\$({PLACEHOLDER}\w+)")
+
+
+class Inline(str):
+    """The SQL of a number or a quoted text. It is written into the query, as DuckDB types a parameter differently."""
+
+    def constant(self) -> tuple[str, str]:
+        """Its kind and its text, as in the syntax tree."""
+        if self[0] == "'":
+            return "STRING", self[1:-1].replace("''", "'")
+        return "NUMERIC" if "." in self else "INTEGER", str(self)
+
+
+def clock() -> Inline:
+    return Inline(f"'{datetime.datetime.now(datetime.UTC).isoformat(' ')}'")
+
+
+def inlined(sql: str, parameters: Parameters) -> tuple[str, dict[str, object]]:
+    """The SQL with literals for its placeholders, and the parameters that remain for DuckDB."""
+    others = {name: value for name, value in parameters.items() if not isinstance(value, Inline)}
+    if len(others) < len(parameters):
+        sql = _PLACEHOLDERS.sub(lambda match: str(parameters[match[1]]), sql)
+    return sql, others
 
 
 def named(tree: Any, given: object) -> dict[str, object]:

@@ -206,6 +206,17 @@ def null() -> Node:
     return constant("NULL_LITERAL")
 
 
+def parameter(name: str) -> Node:
+    return {"class": "PARAMETER", "type": "VALUE_PARAMETER", "identifier": name}
+
+
+def replace(node: Node, other: Node) -> None:
+    """In place, under the same alias."""
+    alias = node.get("alias", "")
+    node.clear()
+    node.update(other, alias=alias)
+
+
 def column(*names: str) -> Node:
     return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": list(names)}
 

@@ -69,7 +69,9 @@ class MadeUp:
             if node.get("type") == "BASE_TABLE":
                 node["alias"] = node["alias"] or node["table_name"]
         with contextlib.closing(Binder("UTC")) as binder:
-            return plan_query(resolve(tree, self._tables, ""), Constants(binder, {}), self, "cost", explained=False)
+            return plan_query(
+                resolve(tree, self._tables, syntax.null()), Constants(binder, {}), self, "cost", explained=False
+            )
 
     def fetches(self, sql):
         """By the tables that each reads."""

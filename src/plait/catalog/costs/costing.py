@@ -28,6 +28,10 @@ class Costing:
         self.round_trip: float | None = None
         """Seconds, once this connection has measured it."""
 
+    @property
+    def learned(self) -> Mapping[str, float]:
+        return self._learned.costs
+
     def costs(self, assumed: Costs) -> Costs:
         learned = self._on_this_link()
         round_trip = learned.round_trip or 0

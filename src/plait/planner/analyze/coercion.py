@@ -1,14 +1,16 @@
 """Spells out the casts that DuckDB adds between operands, where the algebra can say the same without them."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
-from decimal import Decimal, InvalidOperation
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from plait.algebra import types
 from plait.algebra.queries import MIRRORED, Call, Expr, Literal
 from plait.algebra.types import Family
 from plait.planner.analyze.constants import NULL, STRING, Constants
 
+_Result = TypeVar("_Result")
 _DIGITS_IN_DOUBLE = 15
 _MIDNIGHT = " 00:00:00"
 _MOMENTS = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
@@ -23,11 +25,26 @@ def require(holds: object) -> None:
         raise Unlowerable
 
 
+def derived(constants: Constants, function: Callable[..., _Result], *arguments: object) -> _Result:
+    """As `Constants.derived`, for a function that may raise `Unlowerable`."""
+    result: _Result | None = constants.derived(_unless_unlowerable, function, *arguments)
+    if result is None:
+        raise Unlowerable
+    return result
+
+
+def _unless_unlowerable(function: Callable[..., _Result], *arguments: object) -> _Result | None:
+    try:
+        return function(*arguments)
+    except Unlowerable:
+        return None
+
+
 def comparison(op: str, left: Expr, right: Expr, constants: Constants) -> Expr:
     if isinstance(left, Literal) and not isinstance(right, Literal):
         op, left, right = MIRRORED[op], right, left
-    if isinstance(right, Literal) and right.text and left.type in _MOMENTS[:2] and right.type in _MOMENTS[1:]:
-        op, right = _at_precision_of(left.type, op, right, constants)
+    if isinstance(right, Literal) and not right.is_null and left.type in _MOMENTS[:2] and right.type in _MOMENTS[1:]:
+        op, right = derived(constants, _at_precision_of, left.type, op, right, constants.timezone)
     return Call(op, alike([left, right], constants))
 
 
@@ -62,7 +79,7 @@ def as_type(operands: Sequence[Expr], target: str, constants: Constants) -> tupl
         if not isinstance(each, Literal):
             require(target == types.DOUBLE)
             converted[place] = double(each)
-        elif each.text is None:
+        elif each.is_null:
             converted[place] = Literal(None, target)
         else:
             literals[each.type][place] = each
@@ -70,18 +87,8 @@ def as_type(operands: Sequence[Expr], target: str, constants: Constants) -> tupl
         values = constants.converted(list(by_place.values()), target)
         require(values)
         for place, value in zip(by_place, values or (), strict=True):
-            require(family is not Family.EXACT or _is_same_number(by_place[place], value))
             converted[place] = value
     return tuple(converted)
-
-
-def _is_same_number(written: Literal, cast: Literal) -> bool:
-    """A quoted number is rounded to its column's type. If that type is learned, the rows that would widen it must not
-    be ruled out by the rounded number."""
-    try:
-        return Decimal(written.text or "") == Decimal(cast.text or "")
-    except InvalidOperation:
-        return False
 
 
 def double(number: Expr) -> Expr:
@@ -91,17 +98,15 @@ def double(number: Expr) -> Expr:
     return Call("double", (number,), types.DOUBLE)
 
 
-def _at_precision_of(type_: str, op: str, moment: Literal, constants: Constants) -> tuple[str, Literal]:
-    """A comparison with a finer moment than the column holds, as one with a value of the column's own type."""
-    text = moment.text or ""
-    require(text[:4].isdigit() and "(BC)" not in text and text[4] == "-")
-    if moment.type == types.TIMESTAMPTZ:
-        # Where clocks change, local times and instants are not in the same order.
-        require(constants.timezone == "UTC")
-        text = text.removesuffix("+00")
+def _at_precision_of(type_: str, op: str, moment: Literal, timezone: str) -> tuple[str, Literal]:
+    """Restates a comparison with a finer moment than the column holds as one with a value of the column's own type."""
+    text = (moment.text or "").removesuffix("+00")
+    require(re.match(r"\d{4}-", text) and "(BC)" not in text)
+    # Where clocks change, local times and instants are not in the same order.
+    require(moment.type != types.TIMESTAMPTZ or timezone == "UTC")
     if type_ == types.TIMESTAMP:
         return op, Literal(text, type_)
     if not text.endswith(_MIDNIGHT):
-        require(op[0] in "<>" and op != "<>")
+        require(op in ("<", "<=", ">", ">="))
         op = "<=" if "<" in op else ">"
     return op, Literal(text[:10], type_)

@@ -3,20 +3,24 @@
 import contextlib
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from decimal import Decimal, InvalidOperation
+from typing import TypeVar
 
 from plait.algebra import types
 from plait.algebra.queries import Literal
+from plait.algebra.slots import Slots
 from plait.algebra.tables import fold
 from plait.planner.blocks import Tree, is_row_value
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
-from plait.sql.parameters import Parameters
+from plait.sql.parameters import Inline, Parameters, used_in
 
 STRING = "STRING_LITERAL"
 """The type of a quoted text, which takes the type of what it stands beside."""
 NULL = '"NULL"'
 
+_Result = TypeVar("_Result")
 _DECIMAL = re.compile(r"-?(\d+)\.(\d+)", re.ASCII)
 _SHORT_NUMBER = re.compile(r"-?[0-9.]{1,15}")
 """Its digits and its scale fit a DOUBLE exactly, so DuckDB gives the nearest one, as Python does."""
@@ -26,8 +30,8 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 class Constants:
     """Common constants are read here. DuckDB evaluates the others, which takes about a millisecond each time."""
 
-    def __init__(self, binder: Binder, parameters: Parameters) -> None:
-        self._binder, self.parameters = binder, parameters
+    def __init__(self, binder: Binder, parameters: Parameters, slots: Slots | None = None) -> None:
+        self._binder, self.parameters, self._slots = binder, parameters, slots or Slots()
         self._evaluated: dict[int, tuple[Tree, Literal | None]] = {}
         self.timezone = binder.timezone
 
@@ -38,11 +42,16 @@ class Constants:
         if unknown := [tree for tree in others if id(tree) not in self._evaluated]:
             if not all(map(is_constant, unknown)):
                 return None
-            evaluated = self._binder.evaluate(unknown, self.parameters)
+            sql = syntax.show(syntax.select([{**each, "alias": f"c{place}"} for place, each in enumerate(unknown)]))
+            evaluated = self.derived(self._binder.evaluate, sql, tuple(used_in(unknown, self.parameters).items()))
             for place, tree in enumerate(unknown):
                 self._evaluated[id(tree)] = tree, evaluated[place] if evaluated else None
         found = [value or self._evaluated[id(tree)][1] for tree, value in zip(trees, simple, strict=True)]
         return None if None in found else [value for value in found if value]
+
+    def derived(self, function: Callable[..., _Result], *arguments: object) -> _Result:
+        """Calls a pure function that reads the values of literals, without tying the plan to those values."""
+        return self._slots.apply(function, *arguments)
 
     def elements(self, tree: Tree) -> list[Literal] | None:
         """The items of a list that is a parameter, if they are all integers or all texts."""
@@ -53,28 +62,19 @@ class Constants:
         return None if None in found else [value for value in found if value]
 
     def converted(self, literals: Sequence[Literal], type_: str) -> list[Literal] | None:
-        """Literals of one type as DuckDB casts them to another."""
-        if literals[0].type == STRING:
-            texts = [each.text or "" for each in literals]
-            if type_ == types.VARCHAR or (type_ == types.DATE and all(map(_is_date, texts))):
-                return [Literal(text, type_) for text in texts]
-            if type_ == types.TIMESTAMP and all(map(_is_date, texts)):
-                return [Literal(f"{text} 00:00:00", type_) for text in texts]
-            literals = [Literal(text, types.VARCHAR) for text in texts]
-        elif type_ == types.DOUBLE and all(_SHORT_NUMBER.fullmatch(each.text or "") for each in literals):
-            return [Literal(repr(float(each.text or 0) + 0), type_) for each in literals]
-        return self._binder.convert(literals, type_)
+        """Literals of one type as DuckDB casts them to another. None if that fails, or rounds an exact number."""
+        return self.derived(_converted, tuple(literals), type_, self._binder)
 
     def _simple(self, tree: Tree) -> Literal | None:
         match syntax.kind(tree):
             case "CONSTANT":
                 return _written(tree["literal"]["kind"], tree["literal"]["text"])
             case "PARAMETER":
-                return _given(self.parameters[fold(tree["identifier"])])
+                given = self.parameters[fold(tree["identifier"])]
+                return self.derived(_given, given)
             case "CAST" if tree["type_expr"].get("type_name", "").upper() == types.DATE:
                 child = self._simple(tree["child"])
-                if child is not None and child.type == STRING and _is_date(child.text or ""):
-                    return Literal(child.text, types.DATE)
+                return self.derived(_as_date, child) if child is not None and child.type == STRING else None
         return None
 
 
@@ -85,6 +85,30 @@ def is_constant(tree: Tree) -> bool:
         and syntax.function_name(node) not in functions.OF_THE_INSTANCE
         for node in syntax.walk(tree)
     ) and is_row_value(tree)
+
+
+def _converted(literals: Sequence[Literal], type_: str, binder: Binder) -> list[Literal] | None:
+    texts = [each.text or "" for each in literals]
+    if literals[0].type == STRING:
+        if type_ == types.VARCHAR or (type_ == types.DATE and all(map(_is_date, texts))):
+            return [Literal(text, type_) for text in texts]
+        if type_ == types.TIMESTAMP and all(map(_is_date, texts)):
+            return [Literal(f"{text} 00:00:00", type_) for text in texts]
+        literals = [Literal(text, types.VARCHAR) for text in texts]
+    elif type_ == types.DOUBLE and all(map(_SHORT_NUMBER.fullmatch, texts)):
+        return [Literal(repr(float(text) + 0), type_) for text in texts]
+    values = binder.convert(literals, type_)
+    is_exact = types.family(type_) is types.Family.EXACT
+    return None if values and is_exact and not all(map(_is_same_number, texts, values)) else values
+
+
+def _is_same_number(written: str, cast: Literal) -> bool:
+    """DuckDB rounds a quoted number to its column's type. If that type is learned, the rounded number must not rule out
+    the rows that would widen it."""
+    try:
+        return Decimal(written) == Decimal(cast.text or "")
+    except InvalidOperation:
+        return False
 
 
 def _integer(value: int, *, typed_as: int | None = None) -> Literal | None:
@@ -107,11 +131,17 @@ def _written(kind: str, text: str) -> Literal | None:
 
 
 def _given(value: object) -> Literal | None:
+    if isinstance(value, Inline):
+        return _written(*value.constant())
     if type(value) is int:
         return _integer(value)
     if type(value) is datetime.date and 1 < value.year < 9999:
         return Literal(value.isoformat(), types.DATE)
     return Literal(value, STRING) if type(value) is str else Literal(None, NULL) if value is None else None
+
+
+def _as_date(quoted: Literal) -> Literal | None:
+    return Literal(quoted.text, types.DATE) if _is_date(quoted.text or "") else None
 
 
 def _is_date(text: str) -> bool:

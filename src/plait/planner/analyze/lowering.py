@@ -11,7 +11,7 @@ from plait.algebra.queries import COUNT_ROWS, MIRRORED, Call, Expr, Literal, Ref
 from plait.algebra.tables import Column
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.planner.analyze.coercion import Unlowerable, alike, as_type, comparison, double, require
+from plait.planner.analyze.coercion import Unlowerable, alike, as_type, comparison, derived, double, require
 from plait.planner.analyze.constants import NULL, STRING, Constants, is_constant
 from plait.planner.analyze.contents import Contents, contents_of
 from plait.planner.blocks import Block, Input, Query, Tree, Use, selects
@@ -54,7 +54,7 @@ class Lowering:
         except Unlowerable:
             return None
         if isinstance(expr, Literal) and expr.type in (STRING, NULL):
-            return Literal(expr.text, types.VARCHAR) if expr.type == STRING else None
+            return as_type([expr], types.VARCHAR, self.constants)[0] if expr.type == STRING else None
         return expr
 
     def condition(self, tree: Tree) -> Expr | None:
@@ -142,10 +142,13 @@ class Lowering:
         return expr
 
     def _text(self, tree: Tree) -> str:
+        return self._text_literal(tree).text or ""
+
+    def _text_literal(self, tree: Tree) -> Literal:
         expr = self._lower(tree)
-        if not isinstance(expr, Literal) or expr.text is None or expr.type not in (STRING, types.VARCHAR):
+        if not isinstance(expr, Literal) or expr.is_null or expr.type not in (STRING, types.VARCHAR):
             raise Unlowerable
-        return expr.text
+        return expr
 
     def _integer(self, tree: Tree, least: int) -> Literal:
         expr = self._lower(tree)
@@ -180,10 +183,7 @@ class Lowering:
         """`CAST(moment AS DATE) op day` as a range, which an index can serve."""
         require(day.type in (STRING, types.DATE) and op != "not_distinct")
         (day,) = as_type([day], types.DATE, self.constants)
-        if not isinstance(day, Literal) or not re.fullmatch(r"[1-8]\d{3}-\d\d-\d\d", day.text or ""):
-            raise Unlowerable
-        first = datetime.datetime.fromisoformat(day.text or "")
-        start, end = (Literal(str(each), types.TIMESTAMP) for each in (first, first + datetime.timedelta(1)))
+        start, end = derived(self.constants, _bounds_of_day, day)
         if op not in ("=", "<>"):
             return Call("<" if "<" in op else ">=", (moment, start if op in ("<", ">=") else end))
         within = Call("and", (Call(">=", (moment, start)), Call("<", (moment, end))))
@@ -226,17 +226,14 @@ class Lowering:
 
     def _holds(self, items: Expr, sought: Expr) -> Expr:
         type_ = items.type.removesuffix("[]")
-        require(isinstance(sought, Literal) and sought.text is not None)
+        require(isinstance(sought, Literal) and not sought.is_null)
         require(type_ == types.VARCHAR if sought.type == STRING else types.are_comparable(type_, sought.type))
         return Call("list_contains", (items, *as_type([sought], type_, self.constants)))
 
     def _like(self, name: str, arguments: list[Tree]) -> Expr:
-        pattern, escape = self._text(arguments[1]), self._text(arguments[2]) if len(arguments) > 2 else ""
-        require(len(escape.encode()) <= 1 and escape not in ("%", "_"))
-        pieces = re.findall(f"{re.escape(escape)}?." if escape else ".", pattern, re.DOTALL)
-        require(escape not in pieces)
-        ours = "".join(piece if piece in ("%", "_") else _escaped(piece[-1]) for piece in pieces)
-        like = Call("like", (self._typed(arguments[0], Family.TEXT), Literal(ours, types.VARCHAR)))
+        pattern, escape = self._text_literal(arguments[1]), self._text(arguments[2]) if len(arguments) > 2 else ""
+        ours = derived(self.constants, _with_our_escape, pattern, escape)
+        like = Call("like", (self._typed(arguments[0], Family.TEXT), ours))
         return Call("not", (like,)) if name.startswith(("!", "not")) else like
 
     def _subquery(self, node: Node) -> Expr:
@@ -309,7 +306,7 @@ class Lowering:
             case (_, [list_, sought]) if name in _MEMBERSHIPS and (items := self._lower(list_)).type.endswith("[]"):
                 return self._holds(items, self._lower(sought))
             case (_, [text, sought]) if name in _SEARCHES:
-                pattern = Literal(_SEARCHES[name].format(_escaped(self._text(sought))), types.VARCHAR)
+                pattern = self.constants.derived(_search_pattern, _SEARCHES[name], self._text_literal(sought))
                 return Call("like", (self._typed(text, Family.TEXT), pattern))
             case (_, [_, _, *_]) if name in _LIKES:
                 return self._like(name, arguments)
@@ -342,7 +339,7 @@ class Lowering:
         if argument is None:
             return COUNT_ROWS
         value = self._lower(argument)
-        if name == "count" and not node["distinct"] and isinstance(value, Literal) and value.text is not None:
+        if name == "count" and not node["distinct"] and isinstance(value, Literal) and not value.is_null:
             return COUNT_ROWS
         require(value.type not in (STRING, NULL))
         if name == "count":
@@ -371,6 +368,24 @@ def _cast_type(tree: Tree) -> str | None:
     if syntax.kind(tree) != "CAST" or tree["type_expr"].get("children"):
         return None
     return str(tree["type_expr"].get("type_name", "")).upper()
+
+
+def _bounds_of_day(day: Expr) -> tuple[Literal, ...]:
+    if not isinstance(day, Literal) or not re.fullmatch(r"[1-8]\d{3}-\d\d-\d\d", day.text or ""):
+        raise Unlowerable
+    first = datetime.datetime.fromisoformat(day.text or "")
+    return tuple(Literal(str(each), types.TIMESTAMP) for each in (first, first + datetime.timedelta(1)))
+
+
+def _with_our_escape(pattern: Literal, escape: str) -> Literal:
+    require(len(escape.encode()) <= 1 and escape not in ("%", "_"))
+    pieces = re.findall(f"{re.escape(escape)}?." if escape else ".", pattern.text or "", re.DOTALL)
+    require(escape not in pieces)
+    return Literal("".join(piece if piece in ("%", "_") else _escaped(piece[-1]) for piece in pieces), types.VARCHAR)
+
+
+def _search_pattern(template: str, sought: Literal) -> Literal:
+    return Literal(template.format(_escaped(sought.text or "")), types.VARCHAR)
 
 
 def _escaped(text: str) -> str:

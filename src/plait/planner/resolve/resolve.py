@@ -37,7 +37,7 @@ _MAX_COPIED_NODES = 200
 _SHORT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,23}")
 
 
-def resolve(tree: Node, tables: Mapping[str, Table], moment: str, most_levels: float = math.inf) -> Query:
+def resolve(tree: Node, tables: Mapping[str, Table], moment: Node, most_levels: float = math.inf) -> Query:
     """`tables` are by the names that stand in the tree.
 
     Every reading of the clock becomes `moment`, so that a source and the local query agree on the time.
@@ -51,7 +51,7 @@ def resolve(tree: Node, tables: Mapping[str, Table], moment: str, most_levels: f
 
 
 class _Resolver:
-    def __init__(self, tree: Node, tables: Mapping[str, Table], moment: str, most_levels: float) -> None:
+    def __init__(self, tree: Node, tables: Mapping[str, Table], moment: Node, most_levels: float) -> None:
         self.lambda_parameters: set[str] = set()
         self._moment, self._types = moment, ItemTypes()
         self._from = FromResolver(tree, tables, self.query, self._tree, most_levels)
@@ -308,7 +308,7 @@ class _Resolver:
     def _clock(self, name: str) -> Tree | None:
         if name not in functions.CLOCKS:
             return None
-        moment = syntax.expression("CAST(text AS TIMESTAMPTZ)", text=syntax.text(self._moment))
+        moment = syntax.expression("CAST(text AS TIMESTAMPTZ)", text=self._moment)
         return syntax.expression(functions.CLOCKS[name], moment=moment)
 
 

@@ -1,0 +1,191 @@
+"""From the text of a query to steps that can run: through a kept plan if one fits, and otherwise by compiling it."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from plait import errors
+from plait.algebra.slots import Slots
+from plait.algebra.tables import Table
+from plait.cancellation import Cancellation
+from plait.catalog.catalog import Catalog
+from plait.catalog.costs.costing import Costing
+from plait.catalog.fragment_advice import FragmentAdvice
+from plait.catalog.plan_cache import PlanCache
+from plait.catalog.source import Source
+from plait.engine.binding import Binders, Bound, bind
+from plait.engine.compiled import CompiledPlan, RecordingSources
+from plait.engine.listings import answer_listings
+from plait.engine.preparing import prepare
+from plait.engine.translating import read_as_sql
+from plait.planner.steps import Fetch, PhysicalPlan
+from plait.sources.session import Warn
+from plait.sources.temporary import TEMPORARY
+from plait.sql.arguments import Shape, shape_of, with_slots
+from plait.sql.binder import Binder
+from plait.sql.parameters import Parameters, named
+from plait.sql.statements import Statement
+
+if TYPE_CHECKING:
+    from plait.cluster.cluster import Cluster, Placed
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at running a statement."""
+
+    catalog: Catalog
+    pushdown: str
+    parameters: object
+    cancellation: Cancellation
+    warn: Warn
+
+    def read(self, sql: str) -> Statement:
+        with self.cancellation.at_checkpoints():
+            return read_as_sql(sql, self.catalog, self.cancellation, self.warn)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A plan with the values of one run."""
+
+    plan: PhysicalPlan
+    bound: Bound
+    reused: CompiledPlan | None = None
+    """The kept plan that it was made from."""
+    placed: "Placed | None" = None
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """A compiled plan, with what compiling it told the query's catalog and the caller."""
+
+    plan: CompiledPlan
+    bound: Bound
+    found: dict[Source, list[Table]]
+    dispensable: dict[Table, bool]
+    warnings: list[str | errors.Warning]
+    costs: list[tuple[Costing, Mapping[str, float]]]
+    """What had been learned about the cost of each source. The plan is void when more has been."""
+
+    def reused(self, shape: Shape, attempt: Attempt) -> Prepared | None:
+        catalog = attempt.catalog
+        if any(costing.learned != learned for costing, learned in self.costs):
+            return None
+        steps = self.plan.reused(
+            shape.arguments, lambda: FragmentAdvice(catalog, self.bound.tables, attempt.cancellation)
+        )
+        if steps is None:
+            return None
+        catalog.remembered, catalog.outages.dispensable = self.found, self.dispensable
+        for warning in self.warnings:
+            attempt.warn(warning)
+        return Prepared(PhysicalPlan(steps), self.bound, self.plan)
+
+
+class _Lookup:
+    """Finds and keeps the plans for one query's shape."""
+
+    def __init__(self, shape: Shape, attempt: Attempt) -> None:
+        self.shape, self._attempt = shape, attempt
+        # A temporary table may hide any other, so only connections that have none share their plans.
+        self._temporary = tuple(attempt.catalog.temporary_tables.values())
+        self._key: Hashable = shape.key, attempt.pushdown, self._temporary
+        self._cache: PlanCache[_Kept] = attempt.catalog.plans(with_temporary_tables=bool(self._temporary))
+
+    def find(self) -> Prepared | None:
+        for kept in self._cache.find(self._key):
+            if prepared := kept.reused(self.shape, self._attempt):
+                return prepared
+        return None
+
+    def keep(self, plan: CompiledPlan, prepared: Prepared, warnings: list[str | errors.Warning]) -> None:
+        catalog, bound, steps = self._attempt.catalog, prepared.bound, prepared.plan.steps
+        # Another thread of the connection may have made a temporary table since the key was taken.
+        is_in_key = self._temporary == tuple(catalog.temporary_tables.values()) and (
+            bool(self._temporary) or all(table.name.source != TEMPORARY for table in bound.tables)
+        )
+        if bound.opaque or catalog.outages.down or catalog.outages.missing or not is_in_key:
+            return
+        fetches = [step for step in steps if isinstance(step, Fetch)]
+        costings = [source.costing for source in catalog.found] if any(it.query.expected_rows for it in fetches) else []
+        costs = [(costing, costing.learned) for costing in costings]
+        kept = _Kept(plan, bound, catalog.found, catalog.outages.dispensable, warnings, costs)
+        texts = [bound.statement.text, *(step.text for step in steps), *map(str, self.shape.arguments)]
+        self._cache.keep(self._key, kept, sum(map(len, texts)))
+
+
+class Compiler:
+    def __init__(self, timezone: str, cluster: "Cluster | None") -> None:
+        self.binders, self._cluster = Binders(timezone), cluster
+
+    def prepared(self, sql: str, attempt: Attempt) -> Prepared | Statement:
+        """The statement itself if it is an EXPLAIN."""
+        lookup = self._lookup(sql, attempt)
+        if lookup and (prepared := lookup.find()):
+            return prepared
+        statement = attempt.read(sql)
+        if statement.explain:
+            return statement
+        # A conceptual or an OPM query is translated each time, and shares the plans of the SQL that it becomes.
+        if statement.text != sql and (lookup := self._lookup(statement.text, attempt)) and (prepared := lookup.find()):
+            return prepared
+        return self.compiled(statement, attempt, lookup)
+
+    def compiled(self, statement: Statement, attempt: Attempt, lookup: _Lookup | None = None) -> Prepared:
+        warnings: list[str | errors.Warning] = []
+
+        def warn(warning: str | errors.Warning) -> None:
+            warnings.append(warning)
+            attempt.warn(warning)
+
+        catalog, cancellation, shape = attempt.catalog, attempt.cancellation, lookup.shape if lookup else None
+        with self._binder(cancellation) as binder:
+            bound, slots, parameters = _bind(statement, shape, binder, replace(attempt, warn=warn))
+            sources = RecordingSources(FragmentAdvice(catalog, bound.tables, cancellation), slots)
+            modes = {"explained": statement.explain, "on_cluster": self._cluster is not None}
+            compiled, plan = prepare(bound, parameters, binder, sources, attempt.pushdown, warn, **modes)
+            if self._cluster is not None:
+                placed = self._cluster.placed(plan.steps, catalog, binder, cancellation)
+                return Prepared(replace(plan, steps=placed.steps), bound, placed=placed)
+        prepared = Prepared(plan, bound)
+        if lookup and slots.values:
+            lookup.keep(compiled, prepared, warnings)
+        return prepared
+
+    def bound(self, statement: Statement, attempt: Attempt) -> Bound:
+        with self._binder(attempt.cancellation) as binder:
+            return _bind(statement, None, binder, attempt)[0]
+
+    def _lookup(self, sql: str, attempt: Attempt) -> _Lookup | None:
+        """None if the plan depends on more than the cache knows: on workers, or on a source that has just failed.
+
+        `pushdown = "copy"` takes no shortcut at all, so that the other plans can be checked against it.
+        """
+        outages = attempt.catalog.outages
+        if self._cluster is not None or attempt.pushdown == "copy" or outages.down or outages.overtaxed:
+            return None
+        shape = shape_of(sql, attempt.parameters)
+        return None if shape is None else _Lookup(shape, attempt)
+
+    @contextmanager
+    def _binder(self, cancellation: Cancellation) -> Iterator[Binder]:
+        with self.binders.borrowed() as binder, cancellation.at_checkpoints():
+            yield binder
+
+
+def _bind(
+    statement: Statement, shape: Shape | None, binder: Binder, attempt: Attempt
+) -> tuple[Bound, Slots, Parameters]:
+    """Also gives the parameters with their slots. There are no slots if the plan must not be kept."""
+    slots, parameters = Slots(), named(statement.tree, attempt.parameters)
+
+    def bound(each: Statement) -> Bound:
+        values = {name: slots.filled(value) for name, value in parameters.items()}
+        return bind(each, values, attempt.catalog, binder, attempt.cancellation, attempt.warn)
+
+    # The rows of SHOW and DESCRIBE become part of the tree, and must be fresh each time.
+    if not answer_listings(statement, bound, attempt.catalog, attempt.cancellation, attempt.warn) and shape:
+        slots, parameters = with_slots(statement.tree, shape, parameters)
+    return bound(statement), slots, parameters
