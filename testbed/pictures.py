@@ -15,13 +15,13 @@ SELECT c.name, sum(o.total) AS spent
 FROM crm.customer AS c JOIN shop.orders AS o ON o.customer_id = c.id
 WHERE c.country = 'NO' GROUP BY c.name ORDER BY spent DESC
 """
-_SHOP = (
+SHOP = (
     "CREATE TABLE orders (id int PRIMARY KEY, customer_id int NOT NULL, total int NOT NULL)",
     "INSERT INTO orders SELECT n, n % 20000 + 1, n % 997 FROM generate_series(1, 200000) AS n",
     "CREATE INDEX ON orders (customer_id)",
     "ANALYZE",
 )
-_CRM = (
+CRM = (
     "CREATE TABLE customer (id INT PRIMARY KEY, name VARCHAR(40), country CHAR(2), KEY (country))",
     "INSERT INTO customer SELECT seq, CONCAT('Customer ', seq), IF(seq % 83, 'DE', 'NO') FROM seq_1_to_20000",
     "ANALYZE TABLE customer",
@@ -30,7 +30,7 @@ _CRM = (
 
 def write(folder: Path, postgresql: Login, mariadb: Login) -> None:
     sources = {}
-    for name, server, statements in (("shop", postgresql, _SHOP), ("crm", mariadb, _CRM)):
+    for name, server, statements in (("shop", postgresql, SHOP), ("crm", mariadb, CRM)):
         server.execute(server.create_database(name), *statements)
         sources[name] = server.url(name)
     with plait.connect(sources=sources) as con:
