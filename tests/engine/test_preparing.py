@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import plait
-from plait.engine import outlining, preparing
+from plait.engine import compiler, outlining, preparing
 from plait.planner import planning
 from tests.execution.watching import eventually
 
