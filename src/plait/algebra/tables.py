@@ -1,6 +1,7 @@
 """What a source says about its tables."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -22,11 +23,12 @@ def folded(path: Iterable[str]) -> Path:
 def distinct_names(names: Iterable[str]) -> list[str]:
     """Number repeated column names as DuckDB does: `id`, `id_1`."""
     taken: dict[str, str] = {}
+    numbers = Counter[str]()
     for name in names:
-        candidate, number = name, 0
+        candidate = name
         while fold(candidate) in taken:
-            number += 1
-            candidate = f"{name}_{number}"
+            numbers[name] += 1
+            candidate = f"{name}_{numbers[name]}"
         taken[fold(candidate)] = candidate
     return list(taken.values())
 

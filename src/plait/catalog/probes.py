@@ -29,13 +29,13 @@ from plait.sources.session import Session
 SAMPLE_ROWS = 2000
 SAMPLE_FILES = 16
 COUNTED_ROWS = 200_000
-"""A table of unknown size is counted this far. One that is longer is taken for five times as long."""
+"""A table of unknown size is counted up to this many rows. A longer one is assumed to have five times as many."""
 _SKEW, _LEAST_SKEWED_ROWS = 4, 20
-"""A value stands out if the sample has it so many times as often as the average value, and in so many rows."""
+"""A value stands out if the sample has it 4 times as often as the average value, and in at least 20 rows."""
 
 
 def probe(session: Session, table: Table, queries: Sequence[Select]) -> dict[Select, float]:
-    """`queries` are as for the planner's `Sources.rows`, and all read `table`."""
+    """Answer the planner's questions about one table. `Sources.rows` describes their forms."""
     scan = queries[0].scans()[0]
     if table.files <= 1 or table.rows is None or not isinstance(session, ReadsFiles):
         return _from_sample(session, scan, table.rows, queries)
@@ -55,7 +55,7 @@ def probe(session: Session, table: Table, queries: Sequence[Select]) -> dict[Sel
 def _from_sample(
     session: Session, scan: Scan, rows: float | None, queries: Sequence[Select], *, is_whole: bool = True
 ) -> dict[Select, float]:
-    """Scaled to so many `rows`. `is_whole` says that the scan covers them all."""
+    """Count over a sample of the scan, and scale up to `rows`. `is_whole` says that the scan covers all those rows."""
     skews = [query for query in queries if query.outputs]
     queries = [query for query in queries if not query.outputs]
     counts = {query: count for query in queries if (count := _count_for(query)) and session.dialect.is_exact(count)}
@@ -83,7 +83,7 @@ def _from_sample(
         if query.where:
             answers[query] = max(found[count], 0.3) * scale
         elif count in fewer:
-            # The distinct values go on growing as they did from a quarter of the sample to all of it.
+            # Assume that the distinct count keeps growing at its rate between a quarter of the sample and all of it.
             answers[query] = found[count] * scale ** min(math.log(found[count] / max(fewer[count], 1), 4), 1)
         else:
             answers[query] = found[count] * (scale if found[count] > 50 else 1)
@@ -123,7 +123,7 @@ def _measure(session: Session, scan: Scan, counts: Sequence[Expr], limit: int) -
 
 
 def _over_sample(session: Session, scan: Scan, counts: Sequence[Expr], keys: Sequence[Expr], limit: int) -> Select:
-    """The query for these counts. It may have one more output, which is of no interest."""
+    """The query that computes these counts over the first rows. It may have one further output, to be ignored."""
     counts = [*counts, *_count_outside_indexes(session, scan, counts)]
     refs = dict.fromkeys(ref for count in counts for ref in free_refs(count))
     sampled: dict[Expr, Ref] = {ref: Ref("sample", Column(f"c{place}", ref.type)) for place, ref in enumerate(refs)}

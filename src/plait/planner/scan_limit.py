@@ -1,10 +1,10 @@
 """Refuses work that would read more rows of a source than its `max_scan_rows`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from plait import errors
 from plait.algebra.costs import ASSUMED_ROWS
-from plait.algebra.queries import Call, Literal, Ref, Select, conjuncts
+from plait.algebra.queries import Call, Expr, Literal, Ref, Select, conjuncts
 from plait.sources.dialect import Offer
 
 _SEARCHES = frozenset({"=", "in", "in_integers", "<", "<=", ">", ">="})
@@ -20,18 +20,24 @@ def check_scans(rows: Mapping[str, float], offer: Callable[[str], Offer]) -> Non
             )
 
 
+def index_searches(conditions: Iterable[Expr], alias: str) -> dict[str, list[Call]]:
+    """For each column of one table, the conditions that an index on that column could serve."""
+    found: dict[str, list[Call]] = {}
+    for condition in (part for each in conditions for part in conjuncts(each)):
+        match condition:
+            case Call(op, (Ref() as ref, Literal(), *_)) if op in _SEARCHES and ref.alias == alias:
+                found.setdefault(ref.column.name, []).append(condition)
+    return found
+
+
 def rows_read(query: Select, estimate: Callable[[Sequence[Select]], Sequence[float | None]]) -> float:
-    """For a query on fragments, whose tables are known only when it is about to run."""
+    """The rows that a query on fragments will scan. Its tables are known only when it is about to run."""
     total = 0.0
     for scan in query.scans():
-        leading, searches = {index[0] for index in scan.table.indexes}, []
-        for condition in (part for each in query.where for part in conjuncts(each)):
-            match condition:
-                case Call(op, (Ref(scan.alias, column), Literal(), *_)) if op in _SEARCHES and column.name in leading:
-                    searches.append(condition)
+        leading, searchable = {index[0] for index in scan.table.indexes}, index_searches(query.where, scan.alias)
         rows = ASSUMED_ROWS if scan.table.rows is None else scan.table.rows
-        if searches:
-            (found,) = estimate([Select((), (scan,), tuple(searches))])
+        if searches := tuple(each for name in searchable if name in leading for each in searchable[name]):
+            (found,) = estimate([Select((), (scan,), searches)])
             rows = rows / 10 if found is None else found
         total += min(rows, query.limit or rows) if query.group is None and not query.order else rows
     return total

@@ -1,4 +1,4 @@
-"""All that the planner asks of the world. The catalog answers it, and so can a made-up one in a test."""
+"""The planner's only access to the sources. The catalog implements it, and so does a made-up catalog in tests."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
@@ -14,8 +14,8 @@ class Sources(Protocol):
     def costs(self, source: str) -> Costs: ...
 
     def rows(self, queries: Sequence[Select]) -> Mapping[Select, float]:
-        """The estimated rows of those of the queries that anything is known about.
+        """Estimate the rows of each query. A query for which there is no estimate is left out of the answer.
 
-        Each reads one table, and has either conditions, or one column to group by, or neither. One that groups and
-        has `count(*)` as its output asks for the rows of the largest group. That answer is 0 if no group stands out.
+        Each query reads one table, and has conditions, or one grouping key, or neither. A grouped query with the
+        output `count(*)` asks for the rows of the largest group instead. That answer is 0 if no group stands out.
         """

@@ -198,3 +198,19 @@ def test_many_parts_are_searched_only_where_time_is_at_stake(rows, is_searched, 
     monkeypatch.setattr(Scheduler, "schedule", lambda *given, **keys: trials.append(1) or schedule(*given, **keys))
     union = " UNION ALL ".join(f"SELECT a{n}.id FROM a{n} JOIN b{n} ON a{n}.kind = b{n}.kind" for n in range(width))
     assert (len(catalog.fetches(union)), len(trials) > 1) == (width * (1 + is_searched), is_searched)
+
+
+@pytest.mark.parametrize(("condition", "is_searched"), [("sale.id = 1", False), ("day = 1", True)])
+def test_a_plan_that_is_quicker_than_the_search_is_taken_as_it_is(condition, is_searched, monkeypatch):
+    trials, schedule = [], Scheduler.schedule
+    monkeypatch.setattr(Scheduler, "schedule", lambda *given, **keys: trials.append(1) or schedule(*given, **keys))
+    fetches = shop(costs=FAR).fetches(f"SELECT region FROM sale JOIN shop ON shop.id = shop WHERE {condition}")
+    assert len(trials) > 1 if is_searched else (len(trials), list(fetches)) == (1, ["sale shop"])
+
+
+@pytest.mark.parametrize(("more", "rows"), [("", 50_000), ("AND day = 1", 50)])
+def test_a_long_list_is_estimated_from_the_distinct_values_of_its_column(more, rows):
+    catalog, listed = shop(), ", ".join(map(str, range(1000)))
+    fetches = catalog.fetches(f"SELECT price FROM sale WHERE item IN ({listed}) {more} UNION ALL SELECT id FROM shop")
+    assert fetches["sale"].rows == pytest.approx(rows)
+    assert all(condition.op != "in" for question in catalog.questions for condition in question.where)

@@ -1,7 +1,7 @@
-"""What one finished fetch says about a source's coefficients.
+"""Corrects a source's cost coefficients from the time that a finished fetch took.
 
 The model is rough, and a plan that changes with every run is worse than one that is a little off. So a coefficient
-moves only when several fetches in a row miss it widely in one direction, and then only as far as the mildest asks.
+moves only after several fetches in a row miss its prediction widely in one direction, and by the least of those misses.
 """
 
 import math
@@ -18,8 +18,8 @@ AGREEING = 3
 TOLERANCE = 2
 LARGEST_STEP = 4
 WIDEST_DRIFT = 64
-"""How far watching may take a server's coefficient from the assumed one."""
-_DOMINANT_SHARE = 0.6
+"""The largest factor by which corrections may move a coefficient from its assumed value."""
+_DOMINANT_FRACTION = 0.6
 _ROW_TOLERANCE = 3
 _SERVER_DOUBT = 8
 
@@ -27,10 +27,10 @@ _SERVER_DOUBT = 8
 @dataclass(frozen=True)
 class Observation:
     work: Work
-    """As planned."""
+    """The work that the planner estimated."""
     expected_rows: float
     is_estimated: bool
-    """The plan rests on the source's statistics, not on guesses."""
+    """Whether the plan rests on the source's statistics, not on guesses."""
     rows: int
     columns: int
     bytes: int
@@ -45,26 +45,26 @@ class Observation:
 
 
 def corrected(learned: Learned, seen: Observation, costs: Costs, assumed: Costs, declared: Collection[str]) -> Learned:
-    """`costs` are those in force."""
+    """What has been learned after one more fetch. `costs` are the coefficients with which it was planned."""
     work = seen.work._replace(returned=seen.rows * seen.columns, bytes=seen.bytes)
-    shares = {
+    by_kind = {
         "scan": costs.scan * work.scanned,
         "lookup": costs.lookup * work.looked_up,
         "join": costs.join * work.joined,
         "aggregate": costs.aggregate * work.aggregated,
         "transfer": costs.value * work.returned + costs.byte * work.bytes,
     }
-    kind, share = max(shares.items(), key=lambda pair: pair[1])
-    if not seen.is_telling or share <= _DOMINANT_SHARE * sum(shares.values()):
+    kind, seconds = max(by_kind.items(), key=lambda pair: pair[1])
+    if not seen.is_telling or seconds <= _DOMINANT_FRACTION * sum(by_kind.values()):
         return learned
     if ("byte" in declared) if kind == "transfer" else (kind in declared or not seen.is_estimated):
         return learned
     expected = costs.seconds(work)
     if kind == "transfer":
-        # The server's part is only roughly known, and must not pass for a slow link, which would change every plan.
-        doubt = _SERVER_DOUBT * (sum(shares.values()) - share)
+        # A slow server must not be mistaken for a slow link, which would change every plan.
+        doubt = _SERVER_DOUBT * (sum(by_kind.values()) - seconds)
     else:
-        # Nor must a link that has not been measured pass for a slow server.
+        # Likewise, a link whose speed is unknown must not be mistaken for a slow server.
         doubt = 0 if "byte" in {*declared, *learned.costs} else work.bytes / LEAST_BANDWIDTH
     slower, faster = (seen.least_seconds - doubt) / expected, seen.most_seconds / expected
     if slower < TOLERANCE and faster > 1 / TOLERANCE:
@@ -75,10 +75,10 @@ def corrected(learned: Learned, seen: Observation, costs: Costs, assumed: Costs,
         return _with_surprises(learned, kind, ratios)
     step = min(ratios, key=lambda each: abs(math.log(each)))
     if kind == "transfer":
-        # The link takes what the values do not explain.
-        moved = {"byte": max(share * step - costs.value * work.returned, 0) / max(work.bytes, 1)}
+        # The time that the number of values does not explain is charged to the link.
+        moved = {"byte": max(seconds * step - costs.value * work.returned, 0) / max(work.bytes, 1)}
         if not moved["byte"] and "value" not in declared:
-            moved["value"] = _bounded(share * step / max(work.returned, 1), costs.value, assumed.value)
+            moved["value"] = _bounded(seconds * step / max(work.returned, 1), costs.value, assumed.value)
     else:
         moved = {kind: _bounded(getattr(costs, kind) * step, getattr(costs, kind), getattr(assumed, kind))}
     return replace(_with_surprises(learned, kind, []), costs={**learned.costs, **moved})

@@ -28,9 +28,9 @@ class Learned:
     costs: Mapping[str, float] = field(default_factory=dict)
     """Fields of `Costs`. `startup` leaves out the round trip."""
     round_trip: float | None = None
-    """Of the link over which `byte` was learned."""
+    """The round trip of the link over which `byte` was learned."""
     surprises: Mapping[str, list[float]] = field(default_factory=dict)
-    """By class of work, how many times longer than expected its last fetches took. They have changed nothing yet."""
+    """For each kind of work, the ratios of true to expected time that have not yet led to a correction."""
 
 
 def location() -> Path:
@@ -38,7 +38,7 @@ def location() -> Path:
 
 
 def key_of(config: SourceConfig) -> str:
-    """The login takes no part: a hash of a password would let it be guessed."""
+    """Identifies a source by its address. The login is left out, since a password could be guessed from its hash."""
     kind, is_url, rest = config.url.partition("://")
     place: object
     if not is_url or kind.lower().startswith(("sqlite", "duckdb")):
@@ -54,7 +54,7 @@ def read(key: str) -> Learned:
 
 
 def write(key: str, learned: Learned) -> bool:
-    """Whether it was saved. Of two processes that write at once one may lose its change, but never half of it."""
+    """Returns whether the entry was saved. The file is replaced atomically, so of two writers at once the last wins."""
     with _writing:
         if (entries := _entries()) is None:
             return False
@@ -64,7 +64,7 @@ def write(key: str, learned: Learned) -> bool:
 
 
 def _entries() -> dict[str, Any] | None:
-    """None for a file that belongs to a later Plait."""
+    """The entries of the file; None if a later version of Plait wrote it, so that it must be left alone."""
     with contextlib.suppress(OSError, ValueError, RecursionError):
         # Opening a pipe would wait for ever.
         if (path := location()).is_file() and path.stat().st_size <= _MOST_BYTES:

@@ -1,4 +1,4 @@
-"""The costs of one source: what is declared wins over what was learned, and that over what is assumed."""
+"""The costs of one source. Declared costs override learned ones, which override the dialect's assumptions."""
 
 import threading
 import time
@@ -17,7 +17,7 @@ _NEAR_SECONDS = 0.001
 _BYTES_PER_ROUND_TRIP = 128_000
 """Until a link's bandwidth is known, it is taken to carry one ordinary TCP window at a time."""
 _OTHER_LINK_RATIO, _OTHER_LINK_SECONDS = 3, 0.005
-"""A round trip that has changed by both of these belongs to another link, as when a laptop leaves the office."""
+"""A round trip that has changed by this ratio and this time means another link, as when a laptop leaves the office."""
 
 
 class Costing:
@@ -26,7 +26,7 @@ class Costing:
         self._lock = threading.Lock()
         self._learned = self._saved = cost_file.read(self.key)
         self.round_trip: float | None = None
-        """Seconds, once this connection has measured it."""
+        """The round trip in seconds, once this engine has measured it."""
 
     @property
     def learned(self) -> Mapping[str, float]:
@@ -40,7 +40,7 @@ class Costing:
         return replace(costs, **{"startup": costs.startup + round_trip, **self._declared})
 
     def ping(self, session: Session, pings: int = _PINGS) -> float:
-        """Measure the round trip. One that is short, or as it was before, needs no second try."""
+        """Measure the round trip. One ping is enough if it is short, or about as long as the saved one."""
         times: list[float] = []
         enough = max(_NEAR_SECONDS, 1.2 * (self._learned.round_trip or 0))
         while not times or (len(times) < pings and min(times) > enough):
@@ -75,7 +75,7 @@ class Costing:
         return replace(learned, round_trip=now)
 
     def _catch_up(self) -> None:
-        """What another process has saved since is newer. Where nothing can be saved, memory still serves."""
+        """Adopt what another process has saved meanwhile. If the file is unchanged, the costs in memory are kept."""
         if (saved := cost_file.read(self.key)) != self._saved:
             self._learned = self._saved = saved
 

@@ -1,14 +1,14 @@
-"""Estimates the rows of a source's query, and the work that the source has with it.
+"""Estimates the rows that a source's query returns, and the work that the source does for it.
 
-It plays through a plain plan: from the smallest table outwards, joining each next one by its index or by hashing,
-whichever is cheaper there. Columns are taken to be independent. Where the source's own optimizer is likely to choose a
-slower way, that way is priced.
+The estimator simulates a simple plan: it starts from the smallest table and joins each next one by an index or by
+hashing, whichever is cheaper at that source. Columns are taken to be independent. Where the source's own optimizer is
+likely to choose a slower method, that method is priced.
 """
 
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -33,28 +33,22 @@ from plait.algebra.queries import (
     is_grouped_in_key_order,
     walk,
 )
-from plait.planner.optimize.statistics import TableStats, guessed_selectivity
+from plait.planner.optimize.statistics import HAVING_SELECTIVITY, TableStats, guessed_selectivity
+from plait.planner.optimize.transfers import Reduction
 from plait.sources.dialect import Dialect
 
 Key = tuple[str, str]
 """An alias and a column's name."""
+Pairs = Sequence[tuple[Key, Key]]
+"""The columns that the equalities of a join compare: the left side's first."""
+Reductions = tuple[Reduction, ...]
 
-HAVING_SELECTIVITY = 0.02
 _BYTES = {"VARCHAR": 24, "BOOLEAN": 2, "SMALLINT": 3, "INTEGER": 6, "DATE": 7, "BIGINT": 8, "DOUBLE": 14}
 _MAX_HASHED_ROWS = 30_000
 """Beyond this, a server may answer NOT IN by reading the subquery again for each row."""
 _MAX_ROWS = 1e30
 _FEW_ROWS, _DOUBTED_ROWS = 3, 30
-"""A source that expects at most the first number of rows may loop over them. It is priced for at least the second."""
-
-
-class KeyEstimate(NamedTuple):
-    """Keys that a scan is confined to."""
-
-    alias: str
-    columns: tuple[str, ...]
-    keys: float
-    selectivity: float
+"""A source that expects at most 3 rows may choose a nested loop. As it may be wrong, that is priced for 30 rows."""
 
 
 @dataclass
@@ -62,13 +56,13 @@ class Estimate:
     rows: float
     work: Work
     distinct: dict[Key, float] = field(default_factory=dict)
-    """Upper bounds that conditions have set."""
-    foreseen: float = 1
-    """The share of these rows that the source expects. It takes the columns of a composite key to be independent."""
+    """Upper bounds on the distinct values of columns, where a reduction or a join has set one."""
+    expected_fraction: float = 1
+    """The fraction of these rows that the source expects. It underestimates a join on a composite key."""
 
     @property
     def most_rows(self) -> float:
-        """The rows if the conditions keep all that is read. Quadratic work is priced by these, as estimates can err."""
+        """The rows if no predicate drops any. Quadratic work is priced by this bound, as estimates can be wrong."""
         return max(self.rows, self.work.read)
 
 
@@ -76,8 +70,8 @@ class _LookUps(NamedTuple):
     """The work of a join through an index."""
 
     work: Work
-    hidden: Work
-    """The part of it that comes from skew. A source plans by averages, so this does not deter it from the index."""
+    skew: Work
+    """The part of `work` that skew causes. A source plans by averages, so it does not foresee this part."""
 
 
 @dataclass
@@ -90,29 +84,25 @@ class _Side:
 
     @property
     def reached(self) -> float:
-        """Its rows as a source sees them that has statistics for its indexes only."""
+        """Its rows as estimated by a source that has statistics only for its indexes."""
         return self.estimate.work.read if self.stats else self.estimate.rows
 
 
 class Estimator:
     def __init__(self, query: Select, table_stats: Mapping[str, TableStats], costs: Costs, dialect: Dialect) -> None:
-        self._query, self._table_stats, self._costs, self._dialect = query, table_stats, costs, dialect
+        self._query, self._stats, self._costs, self._dialect = query, table_stats, costs, dialect
         self._levels: dict[int, _Level] = {}
-        self._sources: dict[tuple[int, tuple[KeyEstimate, ...]], Estimate] = {}
+        self._joins: dict[tuple[_Level, Reductions], Estimate] = {}
         self._searchable: dict[tuple[Key, Key], bool] = {}
-        self._known: dict[tuple[KeyEstimate, ...], Estimate] = {}
+        self._known: dict[Reductions, Estimate] = {}
 
     @functools.cached_property
-    def _row_bytes(self) -> float:
-        return row_bytes(self._query)
-
-    @functools.cached_property
-    def _values_per_row(self) -> float:
-        """Integers and dates are the cheapest to send and to read."""
+    def _work_per_row(self) -> Work:
+        """The work of returning one row. Integers and dates are the cheapest values to send and to read."""
         kinds = (output.value.type for output in self._query.outputs)
         values = sum(1 if types.is_integer(kind) or kind == types.DATE else 2.5 for kind in kinds) or 1
-        # Only a plain scan can be read in pieces.
-        return values * (1 if len(self._query.scans()) == 1 and self._query.group is None else 2)
+        is_read_in_parallel = len(self._query.scans()) == 1 and self._query.group is None
+        return Work(returned=values * (1 if is_read_in_parallel else 2), bytes=row_bytes(self._query))
 
     @functools.cached_property
     def _refs(self) -> dict[Key, Ref]:
@@ -120,27 +110,23 @@ class Estimator:
         return {_key(node): node for expr in exprs for node in walk(expr) if isinstance(node, Ref)}
 
     @functools.cached_property
-    def _nested_work(self) -> Work:
-        """Nested scans are priced at their worst, because one wrong estimate would make them quadratic."""
+    def _fixed_work(self) -> Work:
+        """The statement and its nested scans. Those are priced at their worst, as a misestimate is quadratic there."""
         groups = self._dialect.nested_scans(self._query)
-        pairs = sum(math.prod(self._table_stats[scan.alias].rows for scan in scans) for scans in groups)
-        return Work(joined=min(pairs, _MAX_ROWS))
+        pairs = sum(math.prod(self._stats[scan.alias].rows for scan in scans) for scans in groups)
+        return Work(statements=1, joined=min(pairs, _MAX_ROWS))
 
-    def estimate(self, key_estimates: tuple[KeyEstimate, ...] = ()) -> Estimate:
-        if key_estimates not in self._known:
-            found = self._select(self._query, key_estimates)
-            values = found.rows * self._values_per_row
-            work = found.work + Work(1, returned=values, bytes=found.rows * self._row_bytes) + self._nested_work
-            self._known[key_estimates] = Estimate(found.rows, work, found.distinct)
-        return self._known[key_estimates]
-
-    def seconds(self, estimate: Estimate) -> float:
-        return self._costs.seconds(estimate.work)
+    def estimate(self, reductions: Reductions = ()) -> Estimate:
+        if reductions not in self._known:
+            found = self._select(self._query, reductions)
+            work = found.work + self._work_per_row * found.rows + self._fixed_work
+            self._known[reductions] = Estimate(found.rows, work, found.distinct)
+        return self._known[reductions]
 
     def combinations(self, estimate: Estimate, exprs: Sequence[Expr]) -> float:
-        """How many different values these have together; with none, the rows."""
-        most = min(math.prod(self.distinct(estimate, each) for each in exprs), _MAX_ROWS) if exprs else estimate.rows
-        return min(most, estimate.rows)
+        """The number of distinct combinations of these expressions. Without any, it is the number of rows."""
+        most = math.prod(self.distinct(estimate, each) for each in exprs) if exprs else estimate.rows
+        return min(most, estimate.rows, _MAX_ROWS)
 
     def distinct(self, estimate: Estimate, expr: Expr) -> float:
         if key := field_key(expr):
@@ -151,15 +137,15 @@ class Estimator:
         return min(most, estimate.rows)
 
     def _values(self, estimate: Estimate, key: Key) -> float:
-        if key in estimate.distinct or (stats := self._table_stats.get(key[0])) is None:
+        if key in estimate.distinct or (stats := self._stats.get(key[0])) is None:
             return estimate.distinct.get(key, math.inf)
         whole = stats.distinct.get(key[1], stats.rows)
         # A value survives a condition on other columns if any of its rows does.
         left = whole * (1 - (1 - stats.kept / stats.rows) ** (stats.rows / whole))
         return float(max(min(left, stats.listed.get(key[1], left)), 1))
 
-    def _select(self, query: Select, key_estimates: Sequence[KeyEstimate]) -> Estimate:
-        found = self._source(query.relations, query.where, key_estimates)
+    def _select(self, query: Select, reductions: Reductions) -> Estimate:
+        found = self._joined(self._level(query.relations, query.where), reductions)
         if (rows := self._rows_from_index_end(query)) is not None:
             return Estimate(min(rows, found.rows), Work(read=rows, looked_up=rows + 1))
         if query.group is not None:
@@ -170,11 +156,10 @@ class Estimator:
             work = Work(aggregated=aggregated_values(found.rows, groups, terms))
             if is_grouped_in_key_order(query):
                 work = Work(aggregated=found.rows * terms)
-            if self._walks_index(query, key_estimates):
+            if self._walks_index(query, reductions):
                 found, work = Estimate(0, Work(read=groups, looked_up=groups), found.distinct), Work()
-            found = Estimate(
-                max(groups * HAVING_SELECTIVITY ** len(query.having), 1), found.work + work, found.distinct
-            )
+            kept = max(groups * HAVING_SELECTIVITY ** len(query.having), 1)
+            found = Estimate(kept, found.work + work, found.distinct)
         if query.limit is not None and query.limit < found.rows:
             stops_early = query.group is None and not query.order
             work = found.work * (query.limit / found.rows) if stops_early else found.work + Work(aggregated=found.rows)
@@ -182,7 +167,7 @@ class Estimator:
         return found
 
     def _rows_from_index_end(self, query: Select) -> int | None:
-        """How many rows a query reads that wants only the first or last numbers of an index; None for any other."""
+        """The rows that a min, max or top-N query reads from one end of an integer index; None for other queries."""
         match query:
             case Select(outputs, (Scan(_, alias),), (), group, (), order, limit):
                 extremes = [
@@ -192,45 +177,33 @@ class Estimator:
                     keys, rows = extremes, 1
                 else:
                     keys, rows = [key.value for key in order if group is None and len(order) == 1], limit or 0
-                weight = self._table_stats[alias].look_up_weight
+                weight = self._stats[alias].look_up_weight
                 if keys and all(
                     isinstance(key, Ref) and types.is_integer(key.type) and weight([key.column.name]) for key in keys
                 ):
                     return max(rows, 1)
         return None
 
-    def _walks_index(self, query: Select, key_estimates: Sequence[KeyEstimate]) -> bool:
-        """Whether all that is asked is which values an index begins with."""
+    def _walks_index(self, query: Select, reductions: Reductions) -> bool:
+        """Whether the query asks only for the distinct values of an index's first column, which need no table."""
         match query:
-            case Select(outputs, (Scan(_, alias),), (), (Ref() as key,), ()) if all(
-                out.value == key for out in outputs
-            ):
-                return self._table_stats[alias].look_up_weight([key.column.name]) > 0 and all(
-                    each.alias != alias for each in key_estimates
-                )
+            case Select(outputs, (Scan(_, alias),), (), (Ref() as key,), ()):
+                is_bare = all(out.value == key for out in outputs) and all(each.alias != alias for each in reductions)
+                return is_bare and self._stats[alias].look_up_weight([key.column.name]) > 0
         return False
 
     def _level(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> "_Level":
         if id(relations) not in self._levels:
-            self._levels[id(relations)] = _Level(relations, conditions, self._table_stats)
+            self._levels[id(relations)] = _Level(relations, conditions, self._stats.keys())
         return self._levels[id(relations)]
 
-    def _source(
-        self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...], key_estimates: Sequence[KeyEstimate]
-    ) -> Estimate:
-        key = id(relations), tuple(key_estimates)
-        if key not in self._sources:
-            self._sources[key] = self._joined(relations, conditions, key_estimates)
-        return self._sources[key]
-
-    def _joined(
-        self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...], key_estimates: Sequence[KeyEstimate]
-    ) -> Estimate:
-        level = self._level(relations, conditions)
-        sides = {each.alias: self._side(each, key_estimates) for each in relations if not isinstance(each, LeftJoin)}
-        first = min(
-            sides.values(), key=lambda side: side.estimate.rows if self._dialect.knows_columns else side.reached
-        )
+    def _joined(self, level: "_Level", reductions: Reductions) -> Estimate:
+        """The result of a FROM clause under its conditions."""
+        if (level, reductions) in self._joins:
+            return self._joins[level, reductions]
+        relations, knows_columns = level.relations, self._dialect.knows_columns
+        sides = {each.alias: self._side(each, reductions) for each in relations if not isinstance(each, LeftJoin)}
+        first = min(sides.values(), key=lambda side: side.estimate.rows if knows_columns else side.reached)
         found, present = first.estimate, {first.alias}
         del sides[first.alias]
         while sides:
@@ -240,77 +213,69 @@ class Estimator:
             found = self._join(found, sides.pop(alias), pairs[alias], first if len(present) == 1 else None)
             present.add(alias)
         for outer in (each for each in relations if isinstance(each, LeftJoin)):
-            side, outside = self._inner_side(outer.relations, outer.on, key_estimates)
-            joined = self._join(found, side, outside)
+            inner = self._level(outer.relations, outer.on)
+            side = self._inner_side(inner, reductions)
+            joined = self._join(found, side, inner.outside)
             distinct = side.estimate.distinct | found.distinct
-            found = Estimate(max(found.rows, joined.rows), joined.work, distinct, found.foreseen)
+            found = Estimate(max(found.rows, joined.rows), joined.work, distinct, found.expected_fraction)
         found = replace(found, rows=max(found.rows * level.selectivity, 1))
         for condition in level.with_subqueries:
-            found = self._filter_by_subqueries(found, condition, key_estimates)
+            found = self._filter_by_subqueries(found, condition, reductions)
+        self._joins[level, reductions] = found
         return found
 
-    def _side(self, relation: Scan | Derived, key_estimates: Sequence[KeyEstimate]) -> _Side:
+    def _side(self, relation: Scan | Derived, reductions: Reductions) -> _Side:
         if isinstance(relation, Derived):
-            inner = self._select(relation.query, key_estimates)
+            inner = self._select(relation.query, reductions)
             distinct = {
                 (relation.alias, each.name): self.distinct(inner, each.value) for each in relation.query.outputs
             }
             return _Side(Estimate(inner.rows, inner.work, distinct), relation.alias)
-        stats = self._table_stats[relation.alias]
-        own = [each for each in key_estimates if each.alias == relation.alias]
+        stats = self._stats[relation.alias]
+        own = [each for each in reductions if each.alias == relation.alias]
         ways = [Work(read=stats.rows, scanned=stats.rows * (1 + (stats.tested + 2 * len(own)) / 4))]
         if stats.found is not None:
-            ways.append(
-                Work(
-                    read=stats.found,
-                    looked_up=(1 + stats.found) * (stats.look_up_weight(stats.listed) or stats.detour),
-                )
-            )
+            weight = stats.look_up_weight(stats.listed) or stats.detour
+            ways.append(Work(read=stats.found, looked_up=(1 + stats.found) * weight))
         ways += [
             Work(read=stats.rows * each.selectivity, looked_up=(each.keys + stats.rows * each.selectivity) * weight)
             for each in own
             if (weight := stats.look_up_weight(each.columns))
         ]
-        found = Estimate(
-            max(stats.kept * math.prod(each.selectivity for each in own), 1), min(ways, key=self._costs.seconds)
-        )
+        rows = max(stats.kept * math.prod(each.selectivity for each in own), 1)
+        found = Estimate(rows, min(ways, key=self._costs.seconds))
         for each in own:
             for key in ((relation.alias, column) for column in each.columns):
                 found.distinct[key] = min(self._values(found, key), each.keys)
         return _Side(found, relation.alias, stats)
 
-    def _inner_side(
-        self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...], key_estimates: Sequence[KeyEstimate]
-    ) -> tuple[_Side, list[tuple[Key, Key]]]:
-        """A subquery or the right side of an outer join, and its equalities with the columns around it."""
-        outside = self._level(relations, conditions).outside
-        alias = outside[0][1][0] if outside else ""
-        return _Side(self._source(relations, conditions, key_estimates), alias, self._table_stats.get(alias)), outside
+    def _inner_side(self, level: "_Level", reductions: Reductions) -> _Side:
+        """A correlated subquery, or the right side of an outer join."""
+        alias = level.outside[0][1][0] if level.outside else ""
+        return _Side(self._joined(level, reductions), alias, self._stats.get(alias))
 
-    def _spread(self, left: Estimate, right: Estimate, pairs: Sequence[tuple[Key, Key]]) -> float:
-        """One in how many pairs of rows match."""
-        spreads = []
+    def _pairs_per_match(self, left: Estimate, right: Estimate, pairs: Pairs) -> float:
+        """The inverse of a join's selectivity."""
+        divisors, fewest_rows = [], math.inf
         for pair in pairs:
-            wholes = [
-                p.distinct[key[1]] for key in pair if (p := self._table_stats.get(key[0])) and key[1] in p.distinct
-            ]
-            sides = [min(self._values(side, key), side.rows) for side, key in zip((left, right), pair, strict=True)]
-            if all(key in side.distinct or self._is_listed(key) for side, key in zip((left, right), pair, strict=True)):
-                # Both sides were cut down to the same keys.
-                spreads.append(max(sides))
+            sides = list(zip((left, right), pair, strict=True))
+            tables = {key: stats for key in pair if (stats := self._stats.get(key[0]))}
+            sizes = [stats.rows for stats in tables.values()]
+            values = max(min(self._values(side, key), side.rows) for side, key in sides)
+            # Where both sides were filtered by keys, those are probably the same keys.
+            if all(key in side.distinct or (key in tables and key[1] in tables[key].listed) for side, key in sides):
+                divisors.append(values)
             else:
-                sizes = [p.rows for key in pair if (p := self._table_stats.get(key[0]))]
-                spreads.append(max(wholes) if wholes else min(sizes, default=max(sides)))
-        tables = [p.rows for pair in pairs for key in pair if (p := self._table_stats.get(key[0]))]
-        return max(min(math.prod(spreads), min(tables, default=math.inf)), *spreads, 1) if pairs else 3
+                known = (stats.distinct[name] for (_, name), stats in tables.items() if name in stats.distinct)
+                divisors.append(max(known, default=min(sizes, default=values)))
+            fewest_rows = min([fewest_rows, *sizes])
+        return max(min(math.prod(divisors), fewest_rows), *divisors, 1) if pairs else 3
 
-    def _is_listed(self, key: Key) -> bool:
-        return key[0] in self._table_stats and key[1] in self._table_stats[key[0]].listed
+    def _matches(self, left: Estimate, right: Estimate, pairs: Pairs) -> float:
+        return min(max(left.rows * right.rows / self._pairs_per_match(left, right, pairs), 1), _MAX_ROWS)
 
-    def _matches(self, left: Estimate, right: Estimate, pairs: Sequence[tuple[Key, Key]]) -> float:
-        return min(max(left.rows * right.rows / self._spread(left, right, pairs), 1), _MAX_ROWS)
-
-    def _look_ups(self, rows: float, side: _Side, pairs: Sequence[tuple[Key, Key]]) -> _LookUps | None:
+    def _look_ups(self, rows: float, side: _Side, pairs: Pairs) -> _LookUps | None:
+        """The work of finding the partners of so many rows through an index of `side`, if one serves."""
         if (stats := side.stats) is None:
             return None
         sought = {
@@ -320,7 +285,7 @@ class Estimator:
         }
         if not (weight := stats.look_up_weight(sought)):
             return None
-        average, skewed = stats.reach(sought)
+        average, skewed = stats.rows_per_look_up(sought)
         work = Work(read=rows * skewed, looked_up=rows * (2 + skewed) * weight)
         return _LookUps(work, Work(looked_up=rows * (skewed - average) * weight))
 
@@ -330,36 +295,34 @@ class Estimator:
         return self._searchable[key, sought]
 
     def _commonest(self, key: Key) -> float | None:
-        if (stats := self._table_stats.get(key[0])) is None:
+        if (stats := self._stats.get(key[0])) is None:
             return None
         return 0 if stats.table.primary_key == key[1:] else stats.commonest.get(key[1])
 
     def _likely(self, without_index: Work, with_index: Sequence[_LookUps], *, prefers_index: bool) -> Work:
-        """The work of the way that the source is likely to take, and all that skew might add to it.
+        """The work of the join method that the source is likely to choose, plus all that skew might add to it.
 
-        With `prefers_index`, it takes an index if it has one, whatever that costs.
+        With `prefers_index`, the source takes an index if it has one, whatever that costs.
         """
-        ways = [each.work + each.hidden * -1 for each in with_index]
+        ways = [each.work + each.skew * -1 for each in with_index]
         if not (ways and prefers_index):
             ways.append(without_index)
-        hidden = max((each.hidden for each in with_index), key=self._costs.seconds, default=Work())
-        return min(ways, key=self._costs.seconds) + hidden
+        skew = max((each.skew for each in with_index), key=self._costs.seconds, default=Work())
+        return min(ways, key=self._costs.seconds) + skew
 
     def _misled(self, outer: Estimate, inner: Estimate, look_ups: _LookUps | None, hashing: Work) -> Work | None:
         """The work of a nested loop that the source would choose because it expects too few outer rows, if any."""
         if self._dialect.prefers_indexes or not self._dialect.loops_over_few_rows:
             return None
         if look_ups is not None:
-            expected = (look_ups.work + look_ups.hidden * -1) * outer.foreseen
-            is_chosen = outer.foreseen < 1 and self._costs.seconds(expected) < self._costs.seconds(hashing)
+            expected = (look_ups.work + look_ups.skew * -1) * outer.expected_fraction
+            is_chosen = outer.expected_fraction < 1 and self._costs.seconds(expected) < self._costs.seconds(hashing)
             return look_ups.work if is_chosen else None
-        if outer.rows * outer.foreseen > _FEW_ROWS:
+        if outer.rows * outer.expected_fraction > _FEW_ROWS:
             return None
         return hashing + Work(joined=max(outer.most_rows, _DOUBTED_ROWS) * inner.rows)
 
-    def _join(
-        self, left: Estimate, side: _Side, pairs: Sequence[tuple[Key, Key]], only: _Side | None = None
-    ) -> Estimate:
+    def _join(self, left: Estimate, side: _Side, pairs: Pairs, only: _Side | None = None) -> Estimate:
         """`only` is the one relation on the left, if the source may also look up its rows from the right."""
         right = side.estimate
         rows = self._matches(left, right, pairs)
@@ -377,26 +340,27 @@ class Estimator:
         for ours, theirs in pairs:
             if ours in distinct or theirs in distinct:
                 distinct[ours] = distinct[theirs] = min(self._values(left, ours), self._values(right, theirs))
-        spreads = [self._spread(left, right, [pair]) for pair in pairs]
-        foreseen = min(self._spread(left, right, pairs) / math.prod(spreads), 1) * left.foreseen * right.foreseen
-        return Estimate(rows, left.work + work + Work(joined=rows * 2), distinct, foreseen)
+        fraction = left.expected_fraction * right.expected_fraction
+        if len(pairs) > 1:
+            if_independent = math.prod(self._pairs_per_match(left, right, [pair]) for pair in pairs)
+            fraction *= min(self._pairs_per_match(left, right, pairs) / if_independent, 1)
+        return Estimate(rows, left.work + work + Work(joined=rows * 2), distinct, fraction)
 
-    def _filter_by_subqueries(self, found: Estimate, condition: Expr, key_estimates: Sequence[KeyEstimate]) -> Estimate:
+    def _filter_by_subqueries(self, found: Estimate, condition: Expr, reductions: Reductions) -> Estimate:
         work, selectivity = found.work, 0.5
         is_negated = isinstance(condition, Call) and condition.op == "not"
         whole = condition.args[0] if isinstance(condition, Call) and is_negated else condition
         for subquery in (node for node in walk(condition) if isinstance(node, Subquery)):
             query = subquery.query
-            side, pairs = self._inner_side(query.relations, query.where, key_estimates)
-            is_correlated = self._level(query.relations, query.where).is_correlated
+            level = self._level(query.relations, query.where)
+            pairs, is_correlated = level.outside, level.is_correlated
+            side = self._inner_side(level, reductions) if is_correlated else _Side(self._select(query, reductions))
             is_join = subquery is whole and (subquery.kind == "exists" or (subquery.kind == "in" and not is_negated))
-            if not is_correlated:
-                side = _Side(self._select(query, key_estimates))
             value = query.outputs[0].value if subquery.operand else None
             if isinstance(subquery.operand, Ref) and isinstance(value, Ref):
                 pairs = [*pairs, (_key(subquery.operand), _key(value))]
                 if query.group is None and query.limit is None:
-                    side = _Side(side.estimate, value.alias, self._table_stats.get(value.alias))
+                    side = _Side(side.estimate, value.alias, self._stats.get(value.alias))
             inner = side.estimate
             is_hashed = not is_correlated and (is_join or inner.rows < _MAX_HASHED_ROWS)
             if is_hashed or (is_join and pairs and self._dialect.hashes_joins):
@@ -415,15 +379,16 @@ class Estimator:
 
 
 class _Level:
-    """The conditions of one FROM, sorted by what they do."""
+    """One FROM clause, with its conditions classified."""
 
-    def __init__(
-        self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...], table_stats: Mapping[str, TableStats]
-    ):
+    def __init__(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...], tables: Set[str]) -> None:
+        """`tables` are the aliases whose own conditions are already counted in their statistics."""
+        self.relations = relations
         own = {each.alias for each in flattened(relations) if not isinstance(each, LeftJoin)}
         self.pairs: dict[str, list[tuple[Key, Key]]] = defaultdict(list)
-        """For each alias, the columns that equal one of its own, which stands second."""
+        """For each alias, its equalities with other relations of this level. Its own column stands second."""
         self.outside: list[tuple[Key, Key]] = []
+        """The equalities with columns from outside this level, which stand first."""
         self.with_subqueries: list[Expr] = []
         self.selectivity = 1.0
         self.is_correlated = False
@@ -437,11 +402,10 @@ class _Level:
                     for ours, theirs in ((left, right), (right, left)):
                         pairs = self.pairs[theirs.alias] if ours.alias in own else self.outside
                         pairs += [(_key(ours), _key(theirs))] if theirs.alias in own else []
-                case _ if len(read) != 1 or not read <= table_stats.keys():
-                    # What an OR says about each single table has been counted there.
-                    self.selectivity *= (
-                        0.5 if isinstance(condition, Call) and condition.op == "or" else guessed_selectivity(condition)
-                    )
+                case _ if len(read) != 1 or not read <= tables:
+                    # What an OR implies for each single table is already counted in that table's statistics.
+                    is_or = isinstance(condition, Call) and condition.op == "or"
+                    self.selectivity *= 0.5 if is_or else guessed_selectivity(condition)
 
 
 def _key(ref: Ref) -> Key:

@@ -1,20 +1,22 @@
-"""Looks for the cheapest placement by changing one choice at a time."""
+"""Looks for the cheapest placement by hill climbing, which changes one choice at a time."""
 
 from plait.planner.optimize.schedule import Schedule, Scheduler
 from plait.planner.pushdown.parts import Choice
 from plait.planner.pushdown.placement import Placer
 
-_TRIALS_PER_SECOND = 100
-"""The search may take a few percent of the time that the best plan so far would."""
-_LEAST_TRIALS = 6
-_MOST_PARTS_TRIED = 1500
-_MANY_PARTS, _PLANNING_SECONDS = 32, 0.005
-"""Another start takes about this long for each part. With many parts that take less themselves, it cannot pay."""
-_SOURCE_BONUS, _MOST_BONUSES = 1.02, 10
+_LEAST_TRIALS, _TRIALS_PER_SECOND = 6, 100
+"""The search gets further trials for each second that its best plan would run, which is a few percent of that time."""
+_MOST_EFFORT = 15_000
+"""A bound on all trials together. The effort of one trial is the square of its number of parts."""
+_SECONDS_PER_TABLE = 0.0005
+"""About how long the search takes for each table of a query."""
+_MANY_PARTS, _SECONDS_PER_PART = 32, 0.005
+"""In a query of many parts, it takes about this long for each."""
+_PUSHDOWN_BONUS, _MOST_BONUSES = 1.02, 10
 
 
 def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
-    """Descends from both extremes, sending everything and sending nothing, starting with the cheaper."""
+    """Climbs from two starts, the cheaper one first: pushing everything down, and pushing nothing down."""
     tried: dict[frozenset[tuple[Choice, bool]], Schedule] = {}
 
     def trial(made: dict[Choice, bool], default: bool) -> Schedule:
@@ -26,14 +28,13 @@ def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
 
     def has_time() -> bool:
         stake = min(each.seconds for each in tried.values())
-        effort = sum(len(each.entries) ** 2 for each in tried.values()) / 10
-        return len(tried) < _LEAST_TRIALS + stake * _TRIALS_PER_SECOND and effort < _MOST_PARTS_TRIED
+        effort = sum(len(each.entries) ** 2 for each in tried.values())
+        return len(tried) < _LEAST_TRIALS + stake * _TRIALS_PER_SECOND and effort < _MOST_EFFORT
 
     first = trial({}, True)
-    if len(first.entries) > _MANY_PARTS and first.seconds < len(first.entries) * _PLANNING_SECONDS:
+    if not _is_worth_searching(first, scheduler):
         return first
-    starts = [(trial({}, default), default) for default in (True, False)]
-    for best, default in sorted(starts, key=lambda start: start[0].seconds):
+    for best, default in sorted([(first, True), (trial({}, False), False)], key=lambda start: start[0].seconds):
         improved = True
         while improved and has_time():
             improved = False
@@ -43,10 +44,19 @@ def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
                     other = trial({**made, choice: not made[choice]}, default)
                     if other.seconds < best.seconds:
                         best, improved = other, True
-    return min(tried.values(), key=_handicapped)
+    return min(tried.values(), key=_favouring_pushdown)
 
 
-def _handicapped(schedule: Schedule) -> float:
-    """Between plans that cost about the same, the one that moves less is the safer."""
+def _is_worth_searching(pushed: Schedule, scheduler: Scheduler) -> bool:
+    """Whether another plan could save more time than the search takes. Pushing less never saves a statement."""
+    parts = pushed.entries
+    if len(parts) > _MANY_PARTS and pushed.seconds < len(parts) * _SECONDS_PER_PART:
+        return False
+    saving = pushed.seconds - sum(scheduler.costs(part.source).startup for part in parts)
+    return saving > sum(len(part.inputs()) for part in parts) * _SECONDS_PER_TABLE
+
+
+def _favouring_pushdown(schedule: Schedule) -> float:
+    """Between plans that cost about the same, the one that pushes more down moves fewer rows, and so is safer."""
     made = list(schedule.placement.choices.values())
-    return float(schedule.seconds / _SOURCE_BONUS ** (sum(made) * _MOST_BONUSES / max(len(made), _MOST_BONUSES)))
+    return float(schedule.seconds / _PUSHDOWN_BONUS ** (sum(made) * _MOST_BONUSES / max(len(made), _MOST_BONUSES)))

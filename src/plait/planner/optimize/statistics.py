@@ -3,8 +3,8 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from plait.algebra import types
 from plait.algebra.costs import ASSUMED_ROWS
@@ -29,15 +29,19 @@ from plait.planner.analyze import aggregation
 from plait.planner.analyze.key_graph import ColumnId, Reducer
 from plait.planner.blocks import Input, uses
 from plait.planner.pushdown.parts import Divider
+from plait.planner.scan_limit import index_searches
 from plait.planner.sources import Sources
 from plait.sql import syntax
 
-GUESSED_SELECTIVITY = 1 / 3
-_SEARCHABLE = frozenset({"=", "in", "<", "<=", ">", ">="})
+GUESSED_SELECTIVITY, HAVING_SELECTIVITY = 1 / 3, 0.02
+_MOST_LISTED = 0.5
+"""The guessed selectivity of a long IN list."""
 _ALIAS = "t"
+_LONG_LIST = 200
+"""The values of a longer IN list are taken to be of average frequency. Asking about them costs as much as the fetch."""
 _INDEX_DOUBT, _KEY_DOUBT = 30, 1000
-"""A source may choose an index that leads to so many times as many rows as the best one does. The second is for the
-primary key, whose rows it may expect to lie side by side."""
+"""A source may choose an index that reads this many times as many rows as the best one. The factor for the primary key
+is larger, since the source may expect its rows to be adjacent."""
 
 
 @dataclass(frozen=True)
@@ -45,61 +49,59 @@ class TableStats:
     table: Table
     rows: float
     kept: float
-    """The rows that meet the table's own conditions."""
+    """The rows that meet the table's own predicates."""
     found: float | None
-    """The fewest rows that an index leads to under those conditions."""
+    """The rows that the best index reads under those predicates; None if no index serves them."""
     tested: int
-    """How many columns the conditions read."""
+    """How many columns those predicates read."""
     distinct: dict[str, float]
-    """Of the whole table, for those columns where it is known."""
+    """The distinct values in the whole table, for the columns where that is known."""
     listed: Mapping[str, int]
-    """For a column that a condition confines to a list, its length."""
+    """For each column with an `=` or IN predicate, how many values that allows."""
     detour: float
+    """The cost of a look-up through a secondary index, relative to one by the primary key."""
     commonest: Mapping[str, float]
-    """The share of the rows that have a column's commonest value, where that was asked; 0 if no value stands out."""
+    """The fraction of rows that have a column's commonest value, where that was asked; 0 if no value stands out."""
 
     def look_up_weight(self, columns: Iterable[str]) -> float:
-        """What a look-up by these columns counts for; 0 if no index serves them."""
+        """The cost of a look-up by these columns, relative to one by the primary key; 0 if no index serves them."""
         wanted = set(columns)
         if wanted & set(self.table.primary_key[:1]):
             return 1
         return self.detour if any(index[0] in wanted for index in self.table.indexes) else 0
 
-    def reach(self, sought: Mapping[str, float | None]) -> tuple[float, float]:
+    def rows_per_look_up(self, sought: Mapping[str, float | None]) -> tuple[float, float]:
         """The rows that one look-up by these columns reads: on average, and when skew is counted.
 
-        With each column comes the share of the look-ups that seek its commonest value. None stands for the column's
-        own share. Only an index's leading columns narrow a look-up, and the source may not choose the best index.
+        `sought` gives each column the fraction of look-ups that seek its commonest value, or None if they are skewed
+        as the column is. Only an index's leading columns narrow a look-up, and a source may not choose the best index.
         """
-        if self.table.primary_key and sought.keys() >= set(self.table.primary_key):
+        key = self.table.primary_key
+        if key and sought.keys() >= set(key):
             return 1, 1
-        reaches: dict[tuple[str, ...], tuple[float, float]] = {}
-        for index in (each for each in (self.table.primary_key, *self.table.indexes) if each and each[0] in sought):
+        by_index: dict[tuple[str, ...], tuple[float, float]] = {}
+        for index in (each for each in (key, *self.table.indexes) if each and each[0] in sought):
             average = skewed = self.rows
             for column in itertools.takewhile(sought.__contains__, index):
                 even, common = 1 / self.distinct.get(column, self.rows), self.commonest.get(column, 0)
-                seeking = common if (selectivity := sought[column]) is None else selectivity
+                seeking = common if (fraction := sought[column]) is None else fraction
                 average, skewed = average * even, skewed * min(even + common * seeking, 1)
-            reaches[index] = max(average, 1), max(skewed, 1)
-        best = min(reaches.values())[0]
+            by_index[index] = max(average, 1), max(skewed, 1)
+        best = min(by_index.values())[0]
         plausible = (
-            reach
-            for index, reach in reaches.items()
-            if reach[0] <= best * (_KEY_DOUBT if index == self.table.primary_key else _INDEX_DOUBT)
+            by_index[i] for i in by_index if by_index[i][0] <= best * (_KEY_DOUBT if i == key else _INDEX_DOUBT)
         )
         return max(plausible, key=lambda each: each[1])
 
 
 def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableStats]:
-    """By the names of the inputs. Without `sources`, nothing is asked."""
+    """The statistics of each input, by its name. Without `sources`, they are guessed."""
     analysis = divider.analysis
     wanted: dict[Input, set[int]] = defaultdict(set)
     fields: dict[str, list[Expr]] = defaultdict(list)
     for block in analysis.blocks:
-        joins = [predicate for group in block.group.groups() for predicate in analysis.predicates[group]]
-        columns = [
-            use for predicate in joins if len(predicate.inputs) > 1 or predicate.subqueries for use in predicate.uses
-        ]
+        predicates = (each for group in block.group.groups() for each in analysis.predicates[group])
+        columns = [use for each in predicates if len(each.inputs) > 1 or each.subqueries for use in each.uses]
         if block is not analysis.root or aggregation.only_aggregates(block):
             columns += uses(block.keys if block.is_aggregated() else [item.tree for item in block.items])
             columns += uses([node for node in syntax.walk(block.aggregates()) if syntax.function_name(node) == "*"])
@@ -108,11 +110,11 @@ def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableSta
                     fields[key[0]].append(_renamed(grouped))
         for use in columns:
             wanted[use.input].add(use.index)
-    looked_up = _looked_up(divider)
+    looked_up, conditions = _looked_up(divider), _sent_conditions(divider)
     probes = {
         input_.name: _TableProbes(
             input_.table,
-            _conditions(input_, divider),
+            list(conditions[input_]),
             [*(Ref(_ALIAS, input_.table.columns[i]) for i in wanted[input_]), *fields[input_.name]],
             [Ref(_ALIAS, input_.table.columns[i]) for i in sorted(looked_up[input_])],
         )
@@ -121,16 +123,19 @@ def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableSta
     }
     questions = list(dict.fromkeys(question for probe in probes.values() for question in probe.questions()))
     answers = sources.rows(questions) if sources else {}
-    found = {name: probe.stats(answers, divider) for name, probe in probes.items()}
-    for value in analysis.graph.reducible():
-        _align(value, analysis.graph.reducers(value), found)
+    found = {
+        name: probe.stats(answers, divider.offer(probe.table.name.source).dialect.detour)
+        for name, probe in probes.items()
+    }
+    for column in analysis.graph.reducible():
+        _align_with_keys(column, analysis.graph.reducers(column), found)
     return found
 
 
 def _looked_up(divider: Divider) -> dict[Input, set[int]]:
-    """The indexed columns through which a source might read many rows that a join or a subquery then discards.
+    """The indexed join columns whose skew matters, because a look-up may read many rows only to discard them.
 
-    That takes a second condition between the two tables, or a subquery. How many it reads depends on skew.
+    That happens in a subquery, and in a join with a second predicate between the same two tables.
     """
     found: dict[Input, set[int]] = defaultdict(set)
     analysis = divider.analysis
@@ -150,21 +155,21 @@ def _looked_up(divider: Divider) -> dict[Input, set[int]]:
     return found
 
 
-def _align(value: ColumnId, origins: list[Reducer], found: Mapping[str, TableStats]) -> None:
-    """Distinct values are counted on samples, and may be far off. Near the size of a key that they match, that is
-    the better figure."""
-    if not isinstance(value.owner, Input) or value.owner.table is None:
+def _align_with_keys(column: ColumnId, reducers: list[Reducer], found: Mapping[str, TableStats]) -> None:
+    """A distinct count comes from a sample. If it is near the size of a primary key that the column is joined to, the
+    column is probably a foreign key, and that size is the better estimate."""
+    if not isinstance(column.owner, Input) or (stats := found.get(column.owner.name)) is None:
         return
-    distinct, column = found[value.owner.name].distinct, value.owner.table.columns[value.index].name
-    for origin in origins if column in distinct and (column,) != value.owner.table.primary_key else ():
-        if isinstance(origin, ColumnId) and isinstance(origin.owner, Input) and (table := origin.owner.table):
-            rows = found[origin.owner.name].rows
-            if (table.columns[origin.index].name,) == table.primary_key and rows / 5 < distinct[column] < rows * 3:
-                distinct[column] = min(rows, found[value.owner.name].rows)
+    name = stats.table.columns[column.index].name
+    for each in reducers if name in stats.distinct and (name,) != stats.table.primary_key else ():
+        if isinstance(each, ColumnId) and isinstance(each.owner, Input) and (other := found.get(each.owner.name)):
+            is_key = (other.table.columns[each.index].name,) == other.table.primary_key
+            if is_key and other.rows / 5 < stats.distinct[name] < other.rows * 3:
+                stats.distinct[name] = min(other.rows, stats.rows)
 
 
 def guessed_selectivity(condition: Expr) -> float:
-    """The share of rows that meet a condition, where no statistics tell."""
+    """The selectivity of a condition about which no statistics are known."""
     match condition:
         case Call("and", args):
             return math.prod(map(guessed_selectivity, args))
@@ -173,7 +178,7 @@ def guessed_selectivity(condition: Expr) -> float:
         case Call("not", (arg,)):
             return 1 - guessed_selectivity(arg)
         case Call("in", args):
-            return min(0.5, FUNCTIONS["in"].selectivity * (len(args) - 1))
+            return min(_MOST_LISTED, FUNCTIONS["in"].selectivity * (len(args) - 1))
         case Call(op):
             return FUNCTIONS[op].selectivity
         case Literal(text):
@@ -181,13 +186,16 @@ def guessed_selectivity(condition: Expr) -> float:
     return 0.5
 
 
-def _conditions(input_: Input, divider: Divider) -> list[Expr]:
-    assert input_.table is not None
-    group = divider.analysis.group_of[input_]
-    own = [each for each in divider.analysis.predicates[group] if each.inputs == {input_} and not each.subqueries]
-    sent = [divider.push(predicate, input_.table.name.source).sent for predicate in own if group.kind != "OPAQUE"]
-    parts = [part for each in sent if each is not None for part in conjuncts(each)]
-    return list(dict.fromkeys(map(_renamed, parts)))
+def _sent_conditions(divider: Divider) -> dict[Input, dict[Expr, None]]:
+    """For each table, the conditions on it alone that its source would be sent."""
+    found: dict[Input, dict[Expr, None]] = defaultdict(dict)
+    for group, predicates in divider.analysis.predicates.items():
+        for each in (each for each in predicates if len(each.inputs) == 1 and not each.subqueries):
+            (input_,) = each.inputs
+            if input_.table and divider.analysis.group_of[input_] is group and group.kind != "OPAQUE":
+                sent = divider.push(each, input_.table.name.source).sent
+                found[input_] |= dict.fromkeys(conjuncts(_renamed(sent)) if sent else ())
+    return found
 
 
 def _renamed(expr: Expr) -> Expr:
@@ -195,60 +203,56 @@ def _renamed(expr: Expr) -> Expr:
 
 
 class _TableProbes:
-    """The questions about one table, and the profile that their answers give."""
+    """The questions to ask about one table, and the statistics that follow from their answers."""
 
     def __init__(self, table: Table, conditions: list[Expr], counted: list[Expr], looked_up: list[Ref]) -> None:
         """`counted` are the columns and fields whose distinct values matter, and `looked_up` those whose skew does."""
-        self._table, self._conditions = table, conditions
-        self._whole = Select((), (Scan(table, _ALIAS),))
-        self._searchable: dict[str, list[Call]] = defaultdict(list)
-        for condition in conditions:
-            match condition:
-                case Call(op, (Ref(_, column), Literal(), *_)) if op in _SEARCHABLE:
-                    self._searchable[column.name].append(condition)
-        self._listed = {
-            name: min(counts)
-            for name, calls in self._searchable.items()
-            if (counts := [len(call.args) - 1 for call in calls if call.op in ("=", "in")])
-        }
+        self.table, self._whole = table, Select((), (Scan(table, _ALIAS),))
+        self._tested = len({ref for condition in conditions for ref in free_refs(condition)})
+        searchable = index_searches(conditions, _ALIAS)
+        lists = {name: [each for each in calls if each.op in ("=", "in")] for name, calls in searchable.items()}
+        self._listed = {name: min(len(each.args) - 1 for each in calls) for name, calls in lists.items() if calls}
         is_by_key = bool(table.primary_key) and set(table.primary_key) <= self._listed.keys()
         self._by_key = math.prod(self._listed[name] for name in table.primary_key) if is_by_key else None
-        leading = dict.fromkeys(index[0] for index in table.indexes if index[0] in self._searchable)
-        self._searches = [] if is_by_key else [self._where(self._searchable[name]) for name in leading]
-        self._filtered = self._where(conditions) if conditions and not is_by_key else None
+        leading = dict.fromkeys(index[0] for index in table.indexes if index[0] in searchable)
+        self._searches: list[Sequence[Expr]] = [] if is_by_key else [searchable[name] for name in leading]
+        self._conditions: Sequence[Expr] = [] if is_by_key else conditions
+        self._long_lists = {id(each): name for name in lists for each in lists[name] if len(each.args) > _LONG_LIST}
+        counted += [
+            each.args[0] for each in self._conditions if isinstance(each, Call) and id(each) in self._long_lists
+        ]
         self._groupings = {
-            key[1]: Select((), self._whole.relations, group=(each,))
+            key[1]: replace(self._whole, group=(each,))
             for each in counted
             if (key := field_key(each)) and key[1:] != table.primary_key
             if types.family(each.type) is not types.Family.OTHER
         }
-        self._skews = {
-            each.column.name: Select((Output("rows", COUNT_ROWS),), self._whole.relations, group=(each,))
-            for each in looked_up
-        }
+        largest = (Output("rows", COUNT_ROWS),)
+        self._skews = {each.column.name: replace(self._whole, outputs=largest, group=(each,)) for each in looked_up}
 
     def questions(self) -> list[Select]:
-        size = [self._whole] if self._table.rows is None else []
-        filtered = [self._filtered] if self._filtered else []
-        return [*size, *filtered, *self._searches, *self._groupings.values(), *self._skews.values()]
+        filtered = (self._filtered(each) for each in ((), self._conditions, *self._searches))
+        counts = [each for each in filtered if each.where or self.table.rows is None]
+        return [*counts, *self._groupings.values(), *self._skews.values()]
 
-    def stats(self, answers: Mapping[Select, float], divider: Divider) -> TableStats:
-        table = self._table
+    def stats(self, answers: Mapping[Select, float], detour: float) -> TableStats:
+        table = self.table
         rows = max(answers.get(self._whole, ASSUMED_ROWS) if table.rows is None else table.rows, 1)
-
-        def rows_of(query: Select) -> float:
-            guess = rows * math.prod(map(guessed_selectivity, query.where))
-            return min(max(answers.get(query, guess), 1), rows)
-
-        found = self._by_key or min(map(rows_of, self._searches), default=None)
-        kept = min(rows_of(self._filtered) if self._filtered else rows, found or rows)
         distinct = {name: min(max(answers[each], 1), rows) for name, each in self._groupings.items() if each in answers}
         if len(table.primary_key) == 1:
             distinct[table.primary_key[0]] = rows
-        tested = len({ref for condition in self._conditions for ref in free_refs(condition)})
-        detour = divider.offer(table.name.source).dialect.detour
-        commonest = {name: min(answers[each] / rows, 1) for name, each in self._skews.items() if each in answers}
-        return TableStats(table, rows, kept, found, tested, distinct, self._listed, detour, commonest)
 
-    def _where(self, conditions: Iterable[Expr]) -> Select:
-        return Select((), self._whole.relations, tuple(conditions))
+        def rows_under(conditions: Sequence[Expr]) -> float:
+            query = self._filtered(conditions)
+            found = answers.get(query, rows * math.prod(map(guessed_selectivity, query.where)))
+            for name in filter(None, {self._long_lists.get(id(each)) for each in conditions}):
+                found *= min(self._listed[name] / distinct[name], 1) if name in distinct else _MOST_LISTED
+            return min(max(found, 1), rows)
+
+        found = self._by_key or min(map(rows_under, self._searches), default=None)
+        kept = min(rows_under(self._conditions), found or rows)
+        commonest = {name: min(answers[each] / rows, 1) for name, each in self._skews.items() if each in answers}
+        return TableStats(table, rows, kept, found, self._tested, distinct, self._listed, detour, commonest)
+
+    def _filtered(self, conditions: Iterable[Expr]) -> Select:
+        return Select((), self._whole.relations, tuple(each for each in conditions if id(each) not in self._long_lists))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from plait.algebra.nested import KEYS_WITHIN, Within
 from plait.algebra.queries import Ref, Select, Subquery, outer_refs, walk
@@ -12,36 +12,55 @@ from plait.planner.analyze.key_graph import ColumnId, ComputedKey, NestedKey, Re
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit
 from plait.planner.blocks import Block, Input, Query, SetOperation, Tree, Use, blocks, uses
-from plait.planner.optimize.estimator import HAVING_SELECTIVITY
-from plait.planner.optimize.statistics import GUESSED_SELECTIVITY, TableStats
+from plait.planner.optimize.statistics import GUESSED_SELECTIVITY, HAVING_SELECTIVITY, TableStats
 from plait.planner.pushdown.parts import Part
 from plait.planner.pushdown.placement import Placement
 from plait.planner.sources import Sources
 from plait.sql import functions, syntax
 
 _NEAREST = 6
+_USEFUL_SELECTIVITY = 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class KeyTransfer:
-    """Keys that could go to a table from a part, or from a subquery that is computed here first."""
+    """Keys that could be sent to a table from a part, or from a subquery that Plait computes first."""
 
     provider: Part | Query
     keys: tuple[Tree, ...]
-    """Over the part's inputs, or over the subquery's reader. A number is a column of the subquery itself."""
+    """Expressions over the part's inputs, or over the input that reads the subquery. A number is a result column."""
     targets: tuple[Ref, ...]
     waits: frozenset[Part]
-    """The parts that must have finished."""
+    """The parts that must finish before the keys are known."""
     counted: tuple[tuple[Part, tuple[Ref, ...]], ...]
-    """The keys are about as many as the distinct values of these columns together, or the rows where there are none."""
+    """The number of keys is estimated as the sum of these columns' distinct values. No columns stands for the rows."""
     selectivity: float
-    """The share of those that is guessed to survive what is done here."""
+    """The guessed selectivity of what Plait does to those rows before it takes their keys."""
     domain: float
-    """How many keys there are to choose from."""
+    """How many distinct keys there are to choose from."""
     is_certain: bool
-    """Whether statistics, not guesses, say how many keys the target holds."""
-    most: float = math.inf
-    """A subquery's limit."""
+    """Whether the estimate rests on statistics, not on guesses."""
+    limit: float = math.inf
+    """The LIMIT of the subquery."""
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A semi-join reduction: a key transfer, with the estimated number of its keys and their selectivity."""
+
+    transfer: KeyTransfer = field(compare=False)
+    alias: str
+    columns: tuple[str, ...]
+    keys: float
+    selectivity: float
+
+    @property
+    def is_useful(self) -> bool:
+        return self.selectivity < _USEFUL_SELECTIVITY
+
+    @property
+    def may_be_useful(self) -> bool:
+        return self.is_useful or not self.transfer.is_certain
 
 
 class TransferFinder:

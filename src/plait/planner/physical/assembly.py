@@ -9,8 +9,8 @@ from plait.algebra.tables import distinct_names
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.key_graph import column_id
 from plait.planner.blocks import Query, Use, queries
-from plait.planner.optimize.schedule import Reduction, Schedule, ScheduledPart, Scheduler
-from plait.planner.optimize.transfers import own_predicates
+from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
+from plait.planner.optimize.transfers import Reduction, own_predicates
 from plait.planner.physical.local_query import Delivery, LocalWriter
 from plait.planner.physical.streaming import streamed_parts
 from plait.planner.pushdown.parts import Part
@@ -105,19 +105,17 @@ class _Assembler:
         if isinstance(provider, Part) and not conditions and len(keys) == 1 and isinstance(keys[0], Use):
             column = self._deliveries[provider].names[provider.columns[column_id(keys[0])]]
         step = self._compute(self._writer.keys(provider, keys, conditions), gives_keys=True, column=column)
-        costs, key_estimate = self._scheduler.costs(entry.part.source), reduction.key_estimate
-        stats = self._scheduler.table_stats[key_estimate.alias]
-        per_key = (
-            stats.look_up_weight(key_estimate.columns) * costs.lookup * (1 + stats.rows / reduction.transfer.domain)
-        )
+        costs = self._scheduler.costs(entry.part.source)
+        stats = self._scheduler.table_stats[reduction.alias]
+        per_key = stats.look_up_weight(reduction.columns) * costs.lookup * (1 + stats.rows / reduction.transfer.domain)
         look_ups = 2 * stats.rows * costs.scan / per_key if per_key else 0
         estimator = self._scheduler.estimator(entry.part)
-        unfiltered = estimator.estimate(tuple(each.key_estimate for each in entry.reductions if each is not reduction))
+        unfiltered = estimator.estimate(tuple(each for each in entry.reductions if each is not reduction))
         saving = costs.seconds(unfiltered.work._replace(statements=0, scanned=0))
         transfer = reduction.transfer
         keeps_null = any(map(self._analysis.may_want_null, transfer.targets))
         return KeyFilter(
-            step, transfer.targets, transfer.domain, key_estimate.selectivity, look_ups, saving, costs.byte, keeps_null
+            step, transfer.targets, transfer.domain, reduction.selectivity, look_ups, saving, costs.byte, keeps_null
         )
 
 

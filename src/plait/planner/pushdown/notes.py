@@ -59,7 +59,7 @@ def _reason(predicate: Predicate, division: Division, divider: Divider, declined
         return "its tables are not fragmented alike in the same sources"
     if (len(parts) > 1 or predicate.subqueries) and "join" in divider.offer(source).forbid:
         return f"{_called(source)} forbids joins"
-    if predicate.expr is None or not divider.allows(source, predicate.expr):
+    if divider.candidate(predicate, source) is None:
         return (
             "its subquery does not run wholly there"
             if predicate.subqueries

@@ -16,7 +16,7 @@ from plait.sources.dialect import Offer, Pushdown
 
 @dataclass(frozen=True)
 class Choice:
-    """Work that a source could take on: `join`, `subquery`, `aggregate` or `multiply`."""
+    """Work that may or may not be pushed down. Its kind is `join`, `subquery`, `aggregate` or `multiply`."""
 
     kind: str
     subject: object
@@ -27,33 +27,33 @@ Choose = Callable[[Choice], bool]
 
 @dataclass(frozen=True)
 class Fetched:
-    """In a tree, a column of a part that the source computed."""
+    """A leaf of a syntax tree that stands for a value that the source computed, such as a partial aggregate."""
 
     name: str
 
 
 @dataclass(eq=False)
 class Part:
+    """The piece of a block that one source computes in one statement."""
+
     block: Block
     group: Group
     source: str
     members: list[Input | Group]
     query: Select
     enforced: list[Predicate] = field(default_factory=list)
-    """The predicates that its rows are known to meet."""
+    """The predicates that the source evaluates exactly, so that they need no recheck."""
     columns: dict[ColumnId, str] = field(default_factory=dict)
-    """The names under which it gives the columns of its inputs."""
+    """The output name of each column of its inputs that it returns."""
     replaced: dict[int, Tree] = field(default_factory=dict)
-    """Where it aggregates, what stands for the block's aggregates and keys, by the identity of their nodes."""
+    """If it aggregates, the replacements for the block's aggregates and grouping keys, by the id of their nodes."""
 
     def inputs(self) -> list[Input]:
-        return [
-            each for member in self.members for each in ([member] if isinstance(member, Input) else member.inputs())
-        ]
+        return [each for it in self.members for each in ([it] if isinstance(it, Input) else it.inputs())]
 
 
 class Divider:
-    """Remembers what the sources have answered, since the search for the cheapest plan asks again and again."""
+    """Caches the answers of the dialects, because the search for the cheapest plan repeats its questions."""
 
     def __init__(self, analysis: Analysis, sources: Sources) -> None:
         self.analysis, self._sources = analysis, sources
@@ -63,23 +63,20 @@ class Divider:
     def offer(self, source: str) -> Offer:
         return self._sources.offer(source)
 
-    def divide(self, block: Block, choose: Choose) -> list[Part]:
-        """The parts of one block, as yet without outputs."""
-        return list(self._divide(block, block.group, choose))
-
     def push(self, predicate: Predicate, source: str) -> Pushdown:
         if (predicate, source) not in self._pushed:
-            offer, expr = self.offer(source), predicate.expr
-            if expr is None or not self.allows(source, expr):
-                self._pushed[predicate, source] = Pushdown(None, recheck=True)
-            else:
-                self._pushed[predicate, source] = offer.dialect.push(expr)
+            expr, dialect = self.candidate(predicate, source), self.offer(source).dialect
+            self._pushed[predicate, source] = Pushdown(None, recheck=True) if expr is None else dialect.push(expr)
         return self._pushed[predicate, source]
 
-    def allows(self, source: str, expr: Expr) -> bool:
-        """Whether the subqueries of an expression may run at this source."""
-        queries = [node.query for node in walk(expr) if isinstance(node, Subquery)]
-        return all("join" not in self.offer(source).forbid and self._may_hold(source, query) for query in queries)
+    def candidate(self, predicate: Predicate, source: str) -> Expr | None:
+        """The predicate in the algebra, unless it has a subquery that may not run at this source."""
+        for node in walk(predicate.expr) if predicate.expr and predicate.subqueries else ():
+            if type(node) is Subquery and (
+                "join" in self.offer(source).forbid or not self._may_hold(source, node.query)
+            ):
+                return None
+        return predicate.expr
 
     def _may_hold(self, source: str, query: Select) -> bool:
         offer, scans = self.offer(source), query.scans()
@@ -93,21 +90,21 @@ class Divider:
         key = source, tuple(members)
         if key not in self._runs:
             self._runs[key] = self._may_hold(source, query) and (
-                self._distributes(members, query) if source == FRAGMENTED else self.offer(source).dialect.can_run(query)
+                self._is_colocated(members, query)
+                if source == FRAGMENTED
+                else self.offer(source).dialect.can_run(query)
             )
         return self._runs[key]
 
-    def _distributes(self, members: list[Input | Group], query: Select) -> bool:
-        """Whether fragmented tables are alike, which all the conditions on them together decide."""
+    def _is_colocated(self, members: list[Input | Group], query: Select) -> bool:
+        """Whether fragmented tables can be joined fragment by fragment. All predicates on them decide that together."""
         inputs = {member for member in members if isinstance(member, Input)}
         predicates = self.analysis.predicates[self.analysis.group_of[next(iter(inputs))]]
-        where = (
-            *query.where,
-            *(part for predicate in predicates if predicate.inputs <= inputs for part in predicate.parts),
-        )
+        where = (*query.where, *(part for each in predicates if each.inputs <= inputs for part in each.parts))
         return self.offer(FRAGMENTED).dialect.can_run(replace(query, where=where))
 
-    def _divide(self, block: Block, group: Group, choose: Choose) -> Iterator[Part]:
+    def divide(self, block: Block, group: Group, choose: Choose) -> Iterator[Part]:
+        """The parts of one join group of a block and of the groups within it. They have no outputs yet."""
         predicates = [] if group.kind == "OPAQUE" else self.analysis.predicates[group]
         part_of: dict[Input, Part] = {}
         for input_ in group.own_inputs():
@@ -121,8 +118,8 @@ class Divider:
             self._join(predicate, part_of, choose)
         for subgroup in group.subgroups():
             if not (may_join and self._join_side(subgroup, part_of, choose)):
-                yield from self._divide(block, subgroup, choose)
-        # A subquery in FROM that is joined to nothing there has parts of its own.
+                yield from self.divide(block, subgroup, choose)
+        # A subquery in FROM that is not joined at the source is divided later, as a block of its own.
         parts = [part for part in dict.fromkeys(part_of.values()) if len(part.members) > 1 or part.inputs()[0].table]
         for part in parts:
             self._filter(part, predicates, choose)
@@ -133,29 +130,20 @@ class Divider:
             return
         parts = list(dict.fromkeys(part for input_, part in part_of.items() if input_ in predicate.inputs))
         first, *others = parts
-        if (
-            not others
-            or any(each.source != first.source for each in others)
-            or self.push(predicate, first.source).recheck
-        ):
+        if not others or any(each.source != first.source for each in others):
             return
-        offer = self.offer(first.source)
-        tables = sum(len(part.query.scans()) for part in parts)
-        if "join" in offer.forbid or tables > offer.dialect.max_tables:
+        query = Select((), tuple(relation for part in parts for relation in part.query.relations))
+        if self.push(predicate, first.source).recheck or not self._may_hold(first.source, query):
             return
-        if first.source == FRAGMENTED:
-            relations = tuple(relation for part in parts for relation in part.query.relations)
-            if not self._can_run(FRAGMENTED, [each for part in parts for each in part.members], Select((), relations)):
-                return
-        if not choose(Choice("join", predicate.inputs)):
+        members = [member for part in parts for member in part.members]
+        if first.source == FRAGMENTED and not self._can_run(FRAGMENTED, members, query):
             return
-        for other in others:
-            first.members += other.members
-            first.query = Select((), first.query.relations + other.query.relations)
-            part_of.update(dict.fromkeys(other.inputs(), first))
+        if choose(Choice("join", predicate.inputs)):
+            first.members, first.query = members, query
+            part_of.update(dict.fromkeys(first.inputs(), first))
 
     def _join_side(self, side: Group, part_of: dict[Input, Part], choose: Choose) -> bool:
-        """Take in the right side of a LEFT, SEMI or ANTI join, all or nothing."""
+        """Push the right side of a LEFT, SEMI or ANTI join into the part on its left, wholly or not at all."""
         predicates = [predicate for group in side.groups() for predicate in self.analysis.predicates[group]]
         partners = {each for predicate in predicates for each in predicate.inputs} - set(side.inputs())
         if not partners <= part_of.keys() or len(parts := {part_of[each] for each in partners}) != 1:
@@ -172,7 +160,7 @@ class Divider:
         return True
 
     def _filter(self, part: Part, predicates: list[Predicate], choose: Choose) -> None:
-        inputs, where = set(part.inputs()), list(part.query.where)
+        inputs, where = set(part.inputs()), dict.fromkeys(part.query.where)
         for predicate in predicates:
             if not predicate.inputs <= inputs or (predicate.subqueries and (part.block.fixed or not predicate.inputs)):
                 continue
@@ -182,35 +170,30 @@ class Divider:
             pushed = self.push(predicate, part.source)
             if pushed.sent is None or (predicate.subqueries and not self._takes(part, predicate, pushed, choose)):
                 continue
-            if pushed.sent not in where:
-                where.append(pushed.sent)
+            where[pushed.sent] = None
             if not pushed.recheck and not part.block.fixed:
                 part.enforced.append(predicate)
         part.query = replace(part.query, where=tuple(where))
 
     def _takes(self, part: Part, predicate: Predicate, pushed: Pushdown, choose: Choose) -> bool:
-        """Whether a part gets a predicate with subqueries."""
+        """Whether a predicate with subqueries is pushed into a part."""
         if pushed.recheck or pushed.sent is None:
             return False
         query = replace(part.query, where=(*part.query.where, pushed.sent))
-        is_possible = part.source != FRAGMENTED or self._distributes(part.members, query)
+        is_possible = part.source != FRAGMENTED or self._is_colocated(part.members, query)
         return is_possible and choose(Choice("subquery", predicate))
 
 
 def local_predicates(block: Block, parts: list[Part], analysis: Analysis) -> list[Predicate]:
-    """The conditions of a block that remain to be checked here."""
-    taken = {
-        group for part in parts for member in part.members if isinstance(member, Group) for group in member.groups()
-    }
-    enforced = set() if block.fixed else {predicate for part in parts for predicate in part.enforced}
-    predicates = (
-        predicate for group in block.group.groups() if group not in taken for predicate in analysis.predicates[group]
-    )
-    return [predicate for predicate in predicates if predicate.condition is not None and predicate not in enforced]
+    """The predicates of a block that Plait must still check."""
+    pushed = {group for part in parts for each in part.members if isinstance(each, Group) for group in each.groups()}
+    enforced = {predicate for part in parts for predicate in part.enforced if not block.fixed}
+    predicates = (each for group in block.group.groups() if group not in pushed for each in analysis.predicates[group])
+    return [each for each in predicates if each.condition is not None and each not in enforced]
 
 
 def local_queries(block: Block, parts: list[Part], local: list[Predicate]) -> list[Query]:
-    """The queries directly in a block that no part has taken in."""
+    """The subqueries and CTEs directly in a block that were not pushed into one of its parts."""
     taken = {each for part in parts for each in part.inputs()}
     nodes = [each.node for each in block.group.inputs() if each not in taken]
     return [

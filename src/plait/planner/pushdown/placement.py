@@ -1,5 +1,6 @@
-"""The parts of a whole query, under given choices."""
+"""Divides every block of a query into parts, under one set of choices of what to push down."""
 
+import functools
 from dataclasses import dataclass, field
 
 from plait.planner.analyze.predicates import Predicate
@@ -10,27 +11,27 @@ from plait.planner.pushdown.parts import Choice, Choose, Divider, Part, local_pr
 
 @dataclass(frozen=True)
 class Division:
-    """One block's parts and what they leave."""
+    """The parts of one block, and the predicates and subqueries that are left for Plait."""
 
     parts: list[Part]
     predicates: list[Predicate]
     queries: list[Query]
     choices: dict[Choice, bool]
-    """Those that were met on the way, and how they were made."""
+    """The choices that arose while the block was divided, and how each was made."""
 
 
 @dataclass
 class Placement:
     divisions: dict[Block, Division] = field(default_factory=dict)
-    """Of the blocks that run here."""
+    """For each block that Plait runs, as opposed to one that is pushed down whole."""
     within: dict[Query, list[Part]] = field(default_factory=dict)
-    """For each query that runs here, the parts in it at any depth."""
+    """For each query that Plait runs, the parts in it at any depth."""
 
-    @property
+    @functools.cached_property
     def parts(self) -> list[Part]:
         return [part for division in self.divisions.values() for part in division.parts]
 
-    @property
+    @functools.cached_property
     def choices(self) -> dict[Choice, bool]:
         return {choice: made for division in self.divisions.values() for choice, made in division.choices.items()}
 
@@ -67,7 +68,7 @@ class Placer:
         def noted(choice: Choice) -> bool:
             return choices.setdefault(choice, choose(choice))
 
-        parts = self.divider.divide(block, noted)
+        parts = list(self.divider.divide(block, block.group, noted))
         predicates = local_predicates(block, parts, self.divider.analysis)
         if parts:
             if block not in self._outputs:
