@@ -44,8 +44,9 @@ class Reader:
             for (start, end), printed in reversed(self.corrections):
                 text = text[:start] + printed + text[end:]
             page.write_text(text)
-        else:
-            assert [printed for _, printed in self.corrections] == [text[slice(*at)] for at, _ in self.corrections]
+        elif self.corrections:
+            (start, end), printed = self.corrections[0]
+            raise AssertionError(f"{page.name} shows:\n{text[start:end]}\nBut the example prints:\n{printed}")
 
     def _follow_block(self, block):
         language, body, shown = block.groups()
