@@ -72,9 +72,7 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     (move_conditions, "_move"): {"move a condition into a subquery": lambda done, *_: done},
     (Group, "dissolve"): {"make an outer join inner": lambda _, group, member, inner: member is inner},
     (unions, "_aggregate_branches"): {"aggregate the branches of a union": lambda done, *_: done},
-    (unions, "_limit_branches"): {
-        "limit the branches of a union": lambda _, i, branches, *__: branches[0].has("LIMIT")
-    },
+    (unions, "_limit_branches"): {"limit the branches of a union": lambda _, i, branches, *__: branches[0].node.limit},
     (predicates, "_consequences"): {"derive conditions from an OR": lambda found, *_: found},
     (predicates, "_weakened"): {"weaken a condition": lambda found, *_: found},
     (analysis, "implied"): {"carry a condition over an equality": lambda *_: True},

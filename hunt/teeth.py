@@ -70,8 +70,8 @@ TEETH = (
         "if not is_root or not all(",
         "if not all(",
     ),
-    Tooth("A column under DISTINCT is kept, though unread", _drop_unread, ' or each.has("DISTINCT")', ""),
-    Tooth("No condition or key passes below a LIMIT", Block.can_filter_on, ' or self.has("LIMIT")', ""),
+    Tooth("A column under DISTINCT is kept, though unread", _drop_unread, " or each.node.distinct", ""),
+    Tooth("No condition or key passes below a LIMIT", Block.can_filter_on, " or self.node.limit", ""),
     Tooth(
         "An OR says something of a table only if every branch does",
         predicates._about,

@@ -6,6 +6,7 @@ import duckdb
 import pytest
 
 from plait.sql import functions, syntax
+from plait.sql.nodes import ColumnRef, QueryNode
 
 with duckdb.connect() as _catalog:
     CATALOG = _catalog.sql(
@@ -22,10 +23,12 @@ def macros() -> dict[str, set[str]]:
     """The functions and bare names in each macro's own row, and "select" if it has a subquery."""
     found = defaultdict(set)
     for name, definition in ((name, definition) for name, type_, _, definition in CATALOG if type_ == "macro"):
-        (item,) = syntax.parse(f"SELECT {definition}")["select_list"]
-        for node in syntax.walk(item, lambda node: "cte_map" not in node):
-            is_clock = syntax.kind(node) == "COLUMN_REF" and node["column_names"][0] in functions.CLOCKS
-            found[name].add("now" if is_clock else "select" if "cte_map" in node else syntax.function_name(node))
+        (item,) = syntax.parse(f"SELECT {definition}").select_list
+        for node in syntax.own_nodes(item):
+            is_clock = isinstance(node, ColumnRef) and node.names[0] in functions.CLOCKS
+            found[name].add(
+                "now" if is_clock else "select" if isinstance(node, QueryNode) else syntax.function_name(node)
+            )
     return found
 
 

@@ -121,7 +121,7 @@ def bind(
     tables = _tables(paths, catalog, binder, cancellation) | stored
     for each in names.tables:
         each.table = tables[each.path]
-        each.node["alias"] = each.node["alias"] or each.path[-1]
+        each.node.alias = each.node.alias or each.path[-1]
     if catalog.outages.allows_partial:
         from plait.engine.partial_concepts import leave_out_concepts
 

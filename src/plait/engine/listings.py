@@ -14,8 +14,8 @@ from plait.engine.binding import Bound
 from plait.sources.session import Warn
 from plait.sql import syntax
 from plait.sql.binder import empty_query
+from plait.sql.nodes import Cte, DerivedTable, Node, QueryNode, SelectNode, Show, Star
 from plait.sql.statements import Statement
-from plait.sql.syntax import Node
 
 Rows = Sequence[Sequence[str | None]]
 _DESCRIBED = ("column_name", "column_type", "null", "key", "default", "extra")
@@ -25,33 +25,29 @@ def answer_listings(
     statement: Statement, bind: Callable[[Statement], Bound], catalog: Catalog, cancellation: Cancellation, warn: Warn
 ) -> bool:
     """Changes the tree in place, and tells whether it may have. SUMMARIZE reads rows, and so is left to the query."""
-    if not any(node.get("type") == "SHOW_REF" for node in syntax.walk(statement.tree)):
+    if not syntax.find(statement.tree, Show):
         return False
     for node, ctes in _shows(statement.tree, []):
         names: Sequence[str]
-        if node["show_type"] in ("SHOW_SPECIAL", "SHOW_FROM"):
+        if node.command in ("SHOW", "SHOW FROM"):
             names, rows = _listed(node, catalog, cancellation, warn)
         else:
-            query = node["query"] or syntax.parse(f"FROM {'.'.join(map(quote_name, syntax.path(node)))}")
-            visible = {fold(each["key"]): each for each in (*copy.deepcopy(ctes), *query["cte_map"]["map"])}
-            query["cte_map"]["map"] = list(visible.values())
+            query = node.query or syntax.parse(f"FROM {'.'.join(map(quote_name, node.path))}")
+            assert isinstance(query, QueryNode)
+            visible = {fold(each.name): each for each in (*copy.deepcopy(ctes), *query.ctes)}
+            query.ctes = list(visible.values())
             names, rows = _DESCRIBED, _described(bind(Statement(statement.text, query, explain=True)))
-        syntax.replace(node, syntax.parse(f"FROM ({_values(names, rows)})")["from_table"])
+        syntax.overwrite(node, DerivedTable(syntax.parse(_values(names, rows)), alias=node.alias))
     return True
 
 
-def _shows(tree: object, ctes: list[Node]) -> Iterator[tuple[Node, list[Node]]]:
+def _shows(node: Node, ctes: list[Cte]) -> Iterator[tuple[Show, list[Cte]]]:
     """Each listing with the CTEs that it can see, after those that it depends on."""
-    if isinstance(tree, list):
-        for each in tree:
-            yield from _shows(each, ctes)
-    elif isinstance(tree, dict):
-        for cte in tree["cte_map"]["map"] if syntax.is_query(tree) else ():
-            yield from _shows(cte, ctes)
-            ctes = [*ctes, cte]
-        yield from _shows([value for key, value in tree.items() if key != "cte_map"], ctes)
-        if tree.get("type") == "SHOW_REF" and tree["show_type"] != "SUMMARY":
-            yield tree, ctes
+    for child in syntax.children(node):
+        yield from _shows(child, ctes)
+        ctes = [*ctes, child] if isinstance(child, Cte) else ctes
+    if isinstance(node, Show) and node.command != "SUMMARIZE":
+        yield node, ctes
 
 
 def _described(bound: Bound) -> Rows:
@@ -67,18 +63,18 @@ def _described(bound: Bound) -> Rows:
 
 
 def _shown_table(bound: Bound) -> Table | None:
-    tree, tables = bound.statement.tree, bound.names.tables
-    is_whole = len(tables) == 1 and tree.get("from_table") is tables[0].node and len(tree["select_list"]) == 1
-    is_star = is_whole and syntax.kind(star := tree["select_list"][0]) == "STAR" and not star["replace_list"]
-    return tables[0].table if is_star else None
+    match bound.statement.tree, bound.names.tables:
+        case SelectNode([Star(replaced=[])], source), [only] if source is only.node:
+            return only.table
+    return None
 
 
-def _listed(node: Node, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> tuple[Sequence[str], Rows]:
-    subject = fold(node["table_name"]).strip('"')
+def _listed(node: Show, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> tuple[Sequence[str], Rows]:
+    subject = fold(node.path[-1]).strip('"')
     if subject == "databases":
         return ["database_name"], [[source.name] for source in catalog.sources]
-    if node["show_type"] == "SHOW_FROM":
-        source, *schema = filter(None, syntax.path(node))
+    if node.command == "SHOW FROM":
+        source, *schema = filter(None, node.path)
         contents = catalog.source(source).contents(cancellation, anew=True, naming=schema)
         tables = contents.all_tables()
         if schema:

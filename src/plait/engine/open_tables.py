@@ -12,6 +12,7 @@ from plait.catalog.lookup import known_table
 from plait.fragments.tables import FRAGMENTED, fragmentation
 from plait.sql import syntax
 from plait.sql.names import Names
+from plait.sql.nodes import ColumnRef
 from plait.sql.stars import starred_tables
 
 _MISSING = re.compile(r'(?:column|key) "([^"]+)"', re.IGNORECASE)
@@ -32,11 +33,9 @@ def mark_stars(names: Names) -> None:
 def find_named_fields(mistake: errors.Error, names: Names, catalog: Catalog, cancellation: Cancellation) -> None:
     """Raise `Widened` if the mistake is that a sample missed a field, or the values that give a field its type."""
     tables = list(dict.fromkeys(each.table for each in names.tables if each.table is not None))
-    written = {
-        name for node in syntax.walk(names.tree) if syntax.kind(node) == "COLUMN_REF" for name in node["column_names"]
-    }
+    written = {name for node in syntax.find(names.tree, ColumnRef) for name in node.names}
     taken = {fold(column.name) for table in tables for column in table.columns}
-    taken |= {fold(each.node["alias"]) for each in names.tables}
+    taken |= {fold(each.node.alias) for each in names.tables}
     # The binder stops at the first missing name. Looking for the others too saves a restart for each.
     missing = _MISSING.findall(str(mistake))[:1]
     unknown = {*missing, *(name for name in written if fold(name) not in taken)} if missing else set()

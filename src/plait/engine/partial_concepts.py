@@ -15,7 +15,7 @@ from plait.frontends.concepts.schema import Schema
 from plait.frontends.concepts.translation import Translation, translate
 from plait.sql import partial
 from plait.sql.names import Names
-from plait.sql.syntax import Node
+from plait.sql.nodes import Node
 
 
 def translate_reachable(query: Node, catalog: Catalog, cancellation: Cancellation) -> Translation:

@@ -17,6 +17,7 @@ from plait.sources.session import Warn
 from plait.sql import syntax
 from plait.sql.binder import Binder, empty_query
 from plait.sql.names import rename
+from plait.sql.nodes import BaseTable, Parameter
 from plait.sql.parameters import CLOCK, Parameters, clock
 
 _MOST_CTES = 200
@@ -48,7 +49,7 @@ def prepare(
 
     if pushdown == "copy" or bound.opaque:
         return copies(bound.opaque or 'pushdown is "copy"')
-    moment = syntax.parameter(CLOCK) if CLOCK in parameters else syntax.constant(*clock().constant())
+    moment = Parameter(CLOCK) if CLOCK in parameters else clock().constant()
     for most_levels in _LEVELS_OF_INLINED_CTES:
         try:
             query = resolve(bound.statement.tree, bound.tables_by_name(), moment, most_levels)
@@ -87,8 +88,8 @@ def _check_columns(plan: PhysicalPlan, bound: Bound, binder: Binder) -> None:
     text = f"WITH {', '.join(definitions)} FROM ({last.text})" if definitions else last.text
     if shapes:
         for node in syntax.walk(tree := syntax.parse(text)):
-            if node.get("type") == "BASE_TABLE" and node["table_name"] in shapes:
-                rename(node, shapes[node["table_name"]])
+            if isinstance(node, BaseTable) and node.name in shapes:
+                rename(node, shapes[node.name])
         text = syntax.show(tree)
     found, wanted = ([type_ for _, type_ in each or ()] for each in (binder.bind(text, parameters), bound.columns))
     if found != wanted:

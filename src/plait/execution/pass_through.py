@@ -10,6 +10,7 @@ from plait.planner.steps import Compute, Fetch
 from plait.sources.decoding import schema_of
 from plait.sql import syntax
 from plait.sql.binder import Columns
+from plait.sql.nodes import BaseTable, SelectNode
 
 _Rows = TypeVar("_Rows", pa.Table, pa.RecordBatch)
 
@@ -18,17 +19,17 @@ def selected_columns(step: Compute, fetch: Fetch) -> list[tuple[str, str]] | Non
     """Each result column's name and its name in the fetch. None if the step does anything else."""
     if step.inputs != (fetch.name,) or not step.is_resolved:
         return None
-    tree = syntax.parse(step.text)
-    items, table = tree.get("select_list", []), tree.get("from_table", {})
-    if table.get("type") != "BASE_TABLE" or any(syntax.kind(item) != "COLUMN_REF" for item in items):
+    if not isinstance(tree := step.tree, SelectNode) or not isinstance(table := tree.from_table, BaseTable):
         return None
-    plain = {**syntax.select(items), "from_table": syntax.table(fetch.name, table["alias"])}
+    items = tree.select_list
     # DuckDB may export any other type in another Arrow form than the one that it was given.
     usable = {each.name for each in fetch.query.outputs if types.family(each.value.type) is not types.Family.OTHER}
-    paths = [item["column_names"] for item in items]
-    if any(len(path) != 2 or path[1] not in usable for path in paths) or syntax.show(plain) != step.text:
+    paths = [*map(syntax.column_names, items)]
+    if any(len(path) != 2 or path[1] not in usable for path in paths) or tree != SelectNode(
+        items, syntax.table(fetch.name, table.alias)
+    ):
         return None
-    return [(item["alias"] or path[1], path[1]) for item, path in zip(items, paths, strict=True)]
+    return [(item.alias or path[1], path[1]) for item, path in zip(items, paths, strict=True)]
 
 
 def pass_through(

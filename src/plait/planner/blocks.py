@@ -1,37 +1,53 @@
 """A query as the planner sees it: blocks of inputs and conditions.
 
-Expressions stay DuckDB's own nodes, so that what Plait does not understand is printed back as it was written. Only
+Expressions stay the parser's nodes, so that what Plait does not understand is printed back as it was written. Only
 their leaves change: a column becomes a `Use`, a subquery's body a `Query`, and an ordinal a `Position`.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Literal
 
 from plait.algebra.tables import Table
 from plait.sql import functions, syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import (
+    Collate,
+    ColumnRef,
+    Conjunction,
+    Distinct,
+    FromItem,
+    FunctionCall,
+    Leaf,
+    Node,
+    NoTable,
+    Operator,
+    PositionalRef,
+    SelectNode,
+    SetOperationNode,
+    Star,
+    WindowCall,
+)
+from plait.sql.syntax import Trees
 
-Tree = Any
-"""An expression node or a leaf."""
+Tree = Node
+"""An expression, whose leaves may be the classes of this file."""
 
 MAX_COPIED_NODES = 500
 """Without a bound, subqueries that each use a column twice would grow exponentially."""
 
 _NOT_ROW_VALUES = functions.AGGREGATES | functions.VOLATILE | functions.SET_RETURNING
-_INCIDENTAL = frozenset({"alias", "query_location", "query_location_length"})
 
 
 @dataclass(eq=False)
-class Input:
+class Input(Leaf):
     """One entry of a FROM clause."""
 
-    node: Node
+    node: FromItem
     """As written, with its own subquery or arguments resolved."""
-    alias: str
+    alias: str = field()
     columns: list[str] | None
     """None where only DuckDB knows them."""
     block: Block
@@ -46,11 +62,13 @@ class Input:
     """Columns that something unresolved might mean. Only a fixed block has any."""
 
 
-@dataclass(eq=False)
-class Use:
+@dataclass(unsafe_hash=True)
+class Use(Leaf):
+    """A column of an input."""
+
     input: Input
     index: int
-    written: Node | None = None
+    written: ColumnRef | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:
@@ -59,14 +77,14 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Position:
+class Position(Leaf):
     """A select item that GROUP BY, ORDER BY or DISTINCT ON refers to."""
 
     index: int
 
 
 @dataclass(eq=False)
-class Item:
+class Item(Leaf):
     name: str
     tree: Tree
     label: str = ""
@@ -76,7 +94,7 @@ class Item:
 
 
 @dataclass(eq=False)
-class Condition:
+class Condition(Leaf):
     """One of the conditions that a WHERE or ON joins with AND."""
 
     tree: Tree
@@ -91,7 +109,7 @@ class Group:
     can meet the conditions of its own group. Nothing is known about how an OPAQUE group is joined.
     """
 
-    kind: str = "INNER"
+    kind: Literal["INNER", "LEFT", "SEMI", "ANTI", "OPAQUE"] = "INNER"
     members: list[Input | Group] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
 
@@ -117,15 +135,16 @@ class Group:
 
 
 @dataclass(eq=False)
-class Block:
+class Block(Leaf):
     """One SELECT."""
 
-    node: Node
+    node: SelectNode
     """The clauses other than the select list, FROM and WHERE."""
     items: list[Item] = field(default_factory=list)
     group: Group = field(default_factory=Group)
-    written: Node = field(default_factory=dict)
-    """The select list, FROM and WHERE in the user's arrangement, with `Item`, `Input` and `Condition` leaves."""
+    written: Node = field(default_factory=NoTable)
+    """The select list, FROM and WHERE in the user's arrangement, with `Item`, `Input` and `Condition` leaves.
+    For the source of a pivot, it is only the FROM clause."""
     fixed: str = ""
     """Why the block must keep its arrangement and spelling, if it must. Its tables can still be filtered and
     narrowed. In any other block every name is resolved, no star is left, and each item is one column."""
@@ -138,42 +157,32 @@ class Block:
 
     @property
     def keys(self) -> list[Tree]:
-        return [self.meaning(key) for key in self.node["group_expressions"]]
-
-    @property
-    def order(self) -> list[Node]:
-        modifier = syntax.modifier(self.node, "ORDER")
-        return list(modifier["orders"]) if modifier else []
+        return [self.meaning(key) for key in self.node.group_by]
 
     @property
     def has_one_grouping(self) -> bool:
-        return len(self.node["group_sets"]) <= 1
+        return len(self.node.grouping_sets) <= 1
 
     def could_lose_key(self, copied: Tree) -> bool:
         """DuckDB reads `(a AND b) AND c` as one list, in which it no longer finds the key `a AND b`."""
-        is_grouped = self.node["group_expressions"] or self.node["aggregate_handling"] == "FORCE_AGGREGATES"
-        return bool(is_grouped) and syntax.kind(copied) == "CONJUNCTION"
-
-    def has(self, modifier: str) -> bool:
-        return syntax.modifier(self.node, modifier) is not None
+        is_grouped = self.node.group_by or self.node.groups_by_all
+        return bool(is_grouped) and isinstance(copied, Conjunction)
 
     @property
     def is_distinct(self) -> bool:
         """DISTINCT over whole rows."""
-        modifier = syntax.modifier(self.node, "DISTINCT")
-        return modifier is not None and not modifier["distinct_on_targets"]
+        return self.node.distinct == Distinct()
 
     def is_plain(self) -> bool:
         """Whether the block only joins, filters and computes columns, row by row."""
-        return not (self.fixed or self.node["modifiers"] or self.is_aggregated() or self.has_windows())
+        return not (self.fixed or self.node.modifiers or self.is_aggregated() or self.has_windows())
 
     def meaning(self, tree: Tree) -> Tree:
         return self.items[tree.index].tree if isinstance(tree, Position) else tree
 
     def results(self) -> list[Tree]:
         """The expressions that are evaluated after FROM and WHERE."""
-        clauses = {key: value for key, value in self.node.items() if key != "cte_map"}
-        return [*(item.tree for item in self.items), *syntax.children(clauses)]
+        return [*(item.tree for item in self.items), *self.node.results()]
 
     def conditions(self) -> list[Condition]:
         return [condition for group in self.group.groups() for condition in group.conditions]
@@ -181,35 +190,35 @@ class Block:
     def trees(self) -> list[Tree]:
         """Everything directly in the block, the queries of its CTEs and derived tables included."""
         inputs = [each.node for each in self.group.inputs()]
-        return [self.node["cte_map"], *inputs, *(each.tree for each in self.conditions()), *self.results()]
+        return [*self.node.ctes, *inputs, *(each.tree for each in self.conditions()), *self.results()]
 
-    def aggregates(self) -> list[Node]:
+    def aggregates(self) -> list[FunctionCall]:
         return [node for node in syntax.walk(self.results()) if functions.is_aggregate(node)]
 
     def is_aggregated(self) -> bool:
-        return bool(self.node["group_sets"] or self.node["having"] is not None or self.aggregates())
+        return bool(self.node.grouping_sets or self.node.having is not None or self.aggregates())
 
     def has_windows(self) -> bool:
-        return any(syntax.kind(node) == "WINDOW" for node in syntax.walk(self.results()))
+        return any(isinstance(node, WindowCall) for node in syntax.walk(self.results()))
 
     def is_volatile(self) -> bool:
         return any(syntax.function_name(node) in functions.VOLATILE for node in deep(self))
 
     def can_filter_on(self, index: int) -> bool:
         """Whether a condition on this result column selects the same rows when it is applied in WHERE instead."""
-        if self.fixed or self.has("LIMIT") or self.has_windows() or (self.has("DISTINCT") and not self.is_distinct):
+        if self.fixed or self.node.limit or self.has_windows() or (self.node.distinct and not self.is_distinct):
             return False
         tree = self.items[index].tree
         if not is_row_value(tree):
             return False
-        return not self.is_aggregated() or (self.has_one_grouping and any(same(tree, key) for key in self.keys))
+        return not self.is_aggregated() or (self.has_one_grouping and tree in self.keys)
 
 
 @dataclass(eq=False)
-class SetOperation:
+class SetOperation(Leaf):
     """UNION, INTERSECT, EXCEPT, or the two halves of a recursive CTE."""
 
-    node: Node
+    node: SetOperationNode
     branches: list[Query]
     names: list[str] | None
     is_plain: bool
@@ -217,16 +226,17 @@ class SetOperation:
 
     @property
     def is_union_all(self) -> bool:
-        return self.is_plain and self.node["setop_type"] == "UNION" and bool(self.node["setop_all"])
+        return self.is_plain and self.node.operator == "UNION" and self.node.is_all
 
     def trees(self) -> list[Tree]:
         return [self.node]
 
 
 Query = Block | SetOperation
+_NOT_OF_ONE_ROW = (Block, SetOperation, WindowCall, Star, Collate, PositionalRef)
 
 
-def deep(tree: Tree) -> Iterator[Any]:
+def deep(tree: Trees) -> Iterator[Node]:
     """Every node and leaf, also those of nested queries."""
     pending = [tree]
     while pending:
@@ -236,18 +246,18 @@ def deep(tree: Tree) -> Iterator[Any]:
                 pending += node.trees()[::-1]
 
 
-def uses(tree: Tree) -> list[Use]:
+def uses(tree: Trees) -> list[Use]:
     return [node for node in deep(tree) if isinstance(node, Use)]
 
 
-def free_uses(tree: Tree) -> list[Use]:
+def free_uses(tree: Trees) -> list[Use]:
     """The columns that a tree takes from outside the queries in it."""
     found = list(deep(tree))
     inner = {node for node in found if isinstance(node, Block)}
     return [node for node in found if isinstance(node, Use) and node.input.block not in inner]
 
 
-def nested(tree: Tree) -> list[Query]:
+def nested(tree: Trees) -> list[Query]:
     """The queries directly in a tree."""
     return [node for node in syntax.walk(tree) if isinstance(node, Query)]
 
@@ -282,11 +292,13 @@ def union_branches(query: Query | None) -> list[Block] | None:
     return None if None in found else [block for each in found for block in each or ()]
 
 
-def rewrite(query: Query, replacement: Callable[[Any], Any]) -> None:
+def rewrite(query: Query, replacement: Callable[[Node], Node | None]) -> None:
     """Replace leaves, as `syntax.rebuild` does, throughout a query and those in it."""
     for each in queries(query):
-        each.node = syntax.rebuild(each.node, replacement)
-        if isinstance(each, Block):
+        if isinstance(each, SetOperation):
+            each.node = syntax.rebuild(each.node, replacement)
+        else:
+            each.node = syntax.rebuild(each.node, replacement)
             holders: list[Item | Condition] = [*each.items, *each.conditions()]
             for holder in holders:
                 holder.tree = syntax.rebuild(holder.tree, replacement)
@@ -294,34 +306,18 @@ def rewrite(query: Query, replacement: Callable[[Any], Any]) -> None:
                 input_.node = syntax.rebuild(input_.node, replacement)
 
 
-def is_row_value(tree: Tree) -> bool:
+def is_row_value(tree: Trees) -> bool:
     """Whether an expression depends on the current row alone, so that it can be copied or moved."""
-    return not any(
-        isinstance(node, Query)
-        or syntax.kind(node) in ("WINDOW", "STAR", "COLLATE", "POSITIONAL_REFERENCE")
-        or functions.is_chained(node)
-        or (type(node) is dict and node.get("type") == "GROUPING_FUNCTION")
-        or syntax.function_name(node) in _NOT_ROW_VALUES
-        for node in syntax.walk(tree)
-    )
+    for node in syntax.walk(tree):
+        if isinstance(node, FunctionCall):
+            if node.name in _NOT_ROW_VALUES or functions.is_chained(node):
+                return False
+        elif isinstance(node, _NOT_OF_ONE_ROW) or (isinstance(node, Operator) and node.operator == "GROUPING"):
+            return False
+    return True
 
 
 def copied_nodes(used: Iterable[Use], block: Block) -> int:
     """How many nodes it adds to put the block's items in the place of these columns, beyond one copy of each."""
     counts = Counter(use.index for use in used)
     return sum((count - 1) * (len(list(syntax.walk(block.items[place].tree))) - 1) for place, count in counts.items())
-
-
-def same(left: Tree, right: Tree) -> bool:
-    """Whether two expressions are one, wherever and under whichever label they were written."""
-    is_alike = syntax.kind(left) == syntax.kind(right) and syntax.function_name(left) == syntax.function_name(right)
-    return is_alike and fingerprint(left) == fingerprint(right)
-
-
-def fingerprint(tree: Tree) -> Hashable:
-    """Equal for expressions that are the `same`."""
-    if type(tree) is dict:
-        return frozenset((key, fingerprint(each)) for key, each in tree.items() if key not in _INCIDENTAL)
-    if type(tree) is list:
-        return tuple(map(fingerprint, tree))
-    return (tree.input, tree.index) if isinstance(tree, Use) else tree

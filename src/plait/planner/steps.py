@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from plait.algebra.costs import Work
 from plait.algebra.queries import Ref, Select
 from plait.fragments.pieces import Piece
-from plait.sql.syntax import Node
+from plait.sql.nodes import Node
 
 CLIENT = ""
 """Among the places of a cluster, which are otherwise its workers' names."""

@@ -17,8 +17,30 @@ from itertools import accumulate
 from plait.algebra.slots import Slots
 from plait.algebra.tables import fold
 from plait.sql import functions, syntax
+from plait.sql.nodes import (
+    Between,
+    Cast,
+    ColumnRef,
+    Comparison,
+    Conjunction,
+    Constant,
+    Expression,
+    FunctionCall,
+    Join,
+    Lambda,
+    Node,
+    Operator,
+    Parameter,
+    Pivot,
+    SelectNode,
+    Show,
+    Star,
+    SubqueryExpression,
+    TableFunction,
+    TypeName,
+    WindowCall,
+)
 from plait.sql.parameters import CLOCK, PLACEHOLDER, Inline, Parameters, clock
-from plait.sql.syntax import Node
 
 _LONGEST = 20_000
 """In characters, for a query and for a parameter. A longer one is rarely sent twice, and its plan is large."""
@@ -34,7 +56,6 @@ _SEARCHES = frozenset(
     | {"starts_with", "prefix", "^@", "ends_with", "suffix", "contains", "list_contains"}
     | {"regexp_matches", "regexp_full_match"}
 )
-_TESTS = frozenset({"COMPARE_IN", "COMPARE_NOT_IN", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +99,8 @@ def with_slots(tree: Node, shape: Shape, parameters: Parameters) -> tuple[Slots,
 
     def arguments_in(nodes: Iterator[Node]) -> Iterator[tuple[int, Node]]:
         for node in nodes:
-            if syntax.kind(node) == "PARAMETER":
-                yield indexes[fold(node["identifier"])], node
+            if isinstance(node, Parameter):
+                yield indexes[fold(node.identifier)], node
             elif found := _positioned(node):
                 constant, end = found
                 if (index := by_end.get(end)) is not None and _is_spelled(constant, literals[index]):
@@ -88,7 +109,7 @@ def with_slots(tree: Node, shape: Shape, parameters: Parameters) -> tuple[Slots,
     uses = Counter(index for index, _ in arguments_in(syntax.walk(tree)))
     variable: dict[int, list[Node]] = defaultdict(list)
     for operand, is_in_name in _constant_operands(tree, is_in_name=False):
-        for index, node in arguments_in(syntax.walk(operand, lambda node: syntax.kind(node) != "TYPE")):
+        for index, node in arguments_in(syntax.walk(operand, lambda node: not isinstance(node, TypeName))):
             if index >= count or not is_in_name:
                 variable[index].append(node)
     slotted = {**parameters, CLOCK: slots.argument(len(shape.arguments) - 1)}
@@ -103,26 +124,23 @@ def with_slots(tree: Node, shape: Shape, parameters: Parameters) -> tuple[Slots,
         if same != index:
             slots.apply(str.__eq__, slots.argument(same), slots.argument(index))
         for node in variable[index]:
-            syntax.replace(node, syntax.parameter(name))
+            syntax.overwrite(node, Parameter(name, alias=node.alias))
     for name in parameters:
         is_variable = len(variable[index := indexes[name]]) == uses[index]
         slotted[name] = slots.argument(index) if is_variable else slots.pinned(index)
     return slots, slotted
 
 
-def _positioned(node: Node) -> tuple[Node, int] | None:
+def _positioned(node: Node) -> tuple[Constant, int] | None:
     """A literal and the byte at which it ends. In `DATE '2020-01-01'`, only the cast has a position."""
-    is_cast = syntax.kind(node) == "CAST" and not node["child"].get("query_location_length")
-    constant = node["child"] if is_cast else node
-    if syntax.kind(constant) != "CONSTANT" or not node.get("query_location_length"):
-        return None
-    return constant, node["query_location"] + node["query_location_length"]
+    match node:
+        case (Constant() as constant) | Cast(Constant(length=0) as constant) if node.length:
+            return constant, node.location + node.length
+    return None
 
 
-def _is_spelled(constant: Node, literal: str) -> bool:
-    length = constant.get("query_location_length") or len(literal.encode())
-    spelled = constant["literal"]["kind"], constant["literal"]["text"]
-    return length == len(literal.encode()) and spelled == Inline(literal).constant()
+def _is_spelled(constant: Constant, literal: str) -> bool:
+    return constant.length in (0, len(literal.encode())) and constant == Inline(literal).constant()
 
 
 def _constant_operands(query: Node, *, is_in_name: bool) -> Iterator[tuple[Node, bool]]:
@@ -132,44 +150,45 @@ def _constant_operands(query: Node, *, is_in_name: bool) -> Iterator[tuple[Node,
     each comes whether it stands in an unnamed result column, which takes its name from its text.
     """
     for node in syntax.walk(query, _may_hold_conditions):
-        conditions = [node["condition"]] if node.get("type") == "JOIN" else []
-        if node.get("type") == "SELECT_NODE":
-            conditions.append(node["where_clause"])
+        conditions = [node.condition] if isinstance(node, Join) else []
+        if isinstance(node, SelectNode):
+            conditions.append(node.where)
             # An expression after GROUP BY must be spelled like its repetitions.
-            is_plain = all(syntax.kind(each) in ("COLUMN_REF", "CONSTANT") for each in node["group_expressions"])
-            if is_plain and node["aggregate_handling"] == "STANDARD_HANDLING":
-                conditions += [node["having"], node["qualify"]]
-                for item in node["select_list"]:
-                    yield from _in_subqueries(item, is_in_name=is_in_name or not item["alias"])
+            is_plain = all(isinstance(each, ColumnRef | Constant) for each in node.group_by)
+            if is_plain and not node.groups_by_all:
+                conditions += [node.having, node.qualify]
+                for item in node.select_list:
+                    yield from _in_subqueries(item, is_in_name=is_in_name or not item.alias)
         for condition in filter(None, conditions):
             yield from ((operand, is_in_name) for operand in _operands(condition) if _is_constant(operand))
             yield from _in_subqueries(condition, is_in_name=is_in_name)
 
 
 def _may_hold_conditions(node: Node) -> bool:
-    return not syntax.kind(node) and node.get("type") not in ("SHOW_REF", "PIVOT", "TABLE_FUNCTION")
+    return not isinstance(node, Expression | Show | Pivot | TableFunction)
 
 
 def _in_subqueries(expression: Node, *, is_in_name: bool) -> Iterator[tuple[Node, bool]]:
-    for node in syntax.walk(expression, lambda node: syntax.kind(node) not in ("STAR", "LAMBDA", "SUBQUERY")):
-        if syntax.kind(node) == "SUBQUERY":
-            yield from _constant_operands(node["subquery"], is_in_name=is_in_name)
+    for node in syntax.walk(expression, lambda node: not isinstance(node, Star | Lambda | SubqueryExpression)):
+        if isinstance(node, SubqueryExpression):
+            yield from _constant_operands(node.query, is_in_name=is_in_name)
 
 
 def _operands(condition: Node) -> Iterator[Node]:
-    if syntax.kind(condition) == "CONJUNCTION" or condition["type"] == "OPERATOR_NOT":
-        for each in condition["children"]:
-            yield from _operands(each)
-    elif syntax.function_name(condition) in _SEARCHES:
-        yield from syntax.arguments(condition)
-    elif syntax.kind(condition) in ("COMPARISON", "BETWEEN") or condition["type"] in _TESTS:
-        yield from syntax.children(condition)
+    match condition:
+        case Conjunction(_, operands) | Operator("NOT", operands):
+            for each in operands:
+                yield from _operands(each)
+        case FunctionCall(name=name) if name in _SEARCHES:
+            yield from condition.arguments
+        case Comparison() | Between() | Operator("IN" | "NOT IN" | "IS NULL" | "IS NOT NULL"):
+            yield from syntax.children(condition)
 
 
 def _is_constant(operand: Node) -> bool:
     return not any(
-        syntax.kind(node) in ("SUBQUERY", "STAR", "LAMBDA", "WINDOW")
+        isinstance(node, SubqueryExpression | Star | Lambda | WindowCall)
         or functions.is_aggregate(node)
-        or (syntax.kind(node) == "COLUMN_REF" and fold(node["column_names"][0]) not in functions.CLOCKS)
+        or (isinstance(node, ColumnRef) and fold(node.names[0]) not in functions.CLOCKS)
         for node in syntax.walk(operand)
     )

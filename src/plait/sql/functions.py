@@ -3,9 +3,11 @@
 Asking DuckDB's catalog would cost every process some 50 ms, so they are listed here, and a test compares the lists.
 """
 
-from typing import Any
+from typing import TypeGuard
 
 from plait.sql import syntax
+from plait.sql.nodes import FunctionCall, Node
+from plait.sql.syntax import Trees
 
 
 def _names(text: str) -> frozenset[str]:
@@ -64,14 +66,14 @@ TABLE_FUNCTIONS = _names(
 """Those that a query may call. The others read files, run text as SQL, or change the instance."""
 
 
-def is_aggregate(tree: Any) -> bool:
-    return syntax.function_name(tree) in AGGREGATES
+def is_aggregate(node: Node | None) -> TypeGuard[FunctionCall]:
+    return isinstance(node, FunctionCall) and node.name in AGGREGATES
 
 
-def is_chained(tree: Any) -> bool:
+def is_chained(node: Node) -> bool:
     """In `text.upper()`, what stands as the function's schema may be a column, which only DuckDB resolves."""
-    return syntax.kind(tree) == "FUNCTION" and bool(tree["schema"])
+    return isinstance(node, FunctionCall) and len(node.path) > 1
 
 
-def calls(tree: Any, names: frozenset[str]) -> bool:
-    return any(syntax.function_name(node) in names for node in syntax.walk(tree))
+def calls(tree: Trees, names: frozenset[str]) -> bool:
+    return any(isinstance(node, FunctionCall) and node.name in names for node in syntax.walk(tree))

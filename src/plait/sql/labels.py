@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from plait import errors
 from plait.algebra.tables import fold
 from plait.sql import syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import ColumnRef, Node, PositionalRef, SelectNode, Star
 
 
 def label_expressions(tree: Node) -> None:
@@ -14,8 +14,9 @@ def label_expressions(tree: Node) -> None:
     unnamed = [
         (node, item)
         for node in nodes
-        for item in node.get("select_list", ())
-        if not item["alias"] and item["class"] not in ("COLUMN_REF", "POSITIONAL_REFERENCE") and not has_star(item)
+        if isinstance(node, SelectNode)
+        for item in node.select_list
+        if not item.alias and not isinstance(item, ColumnRef | PositionalRef) and not has_star(item)
         # `alias(x)` would give its own label in place of its argument's.
         if not any(syntax.function_name(each) == "alias" for each in syntax.walk(item))
     ]
@@ -25,13 +26,13 @@ def label_expressions(tree: Node) -> None:
         for (query, item), name in zip(unnamed, names, strict=True):
             # In `SELECT 1 ... WHERE k = "1"`, a label would hide a column of that name.
             if fold(name) not in used or fold(name) not in _column_names(syntax.walk(query)):
-                item["alias"] = name
+                item.alias = name
 
 
 def _column_names(nodes: Iterable[Node]) -> set[str]:
-    return {fold(node["column_names"][0]) for node in nodes if "column_names" in node}
+    return {fold(node.names[0]) for node in nodes if isinstance(node, ColumnRef)}
 
 
 def has_star(item: Node) -> bool:
     """Whether a select item stands for any number of columns. `count(*)` has no star in DuckDB's tree."""
-    return any(syntax.kind(node) == "STAR" for node in syntax.walk(item, lambda node: not syntax.is_query(node)))
+    return any(isinstance(node, Star) for node in syntax.own_nodes(item))

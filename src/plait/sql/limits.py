@@ -1,7 +1,6 @@
 """Refuses a query that is far larger than any in real use, before time is spent on it. DuckDB bounds its nesting."""
 
 from plait import errors
-from plait.sql.syntax import Node
 
 MOST_CHARACTERS = 10_000_000
 MOST_JOINED = 200
@@ -31,13 +30,3 @@ def check_steps(count: int) -> None:
 def check_joined(count: int) -> None:
     if count > MOST_JOINED:
         raise errors.ProgrammingError(f"A FROM clause joins more than {MOST_JOINED} tables.")
-
-
-def check_joins(node: Node) -> None:
-    """For any node of a tree."""
-    pending, count = [node["from_table"]] if "from_table" in node else [], 0
-    while pending:
-        if (source := pending.pop())["type"] == "JOIN":
-            pending += source["left"], source["right"]
-        else:
-            check_joined(count := count + 1)

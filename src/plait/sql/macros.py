@@ -1,11 +1,10 @@
 """The aggregates that DuckDB defines as macros over other aggregates."""
 
 import functools
-from typing import Any
 
 from plait import embedded
 from plait.sql import syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import FunctionCall, Node
 
 AGGREGATE_MACROS = frozenset(
     [
@@ -22,16 +21,14 @@ AGGREGATE_MACROS = frozenset(
 """Listed, so that only a query that calls one waits for DuckDB's catalog. A test compares the lists."""
 
 
-def macro_definition(call: Node) -> Any:
+def macro_definition(call: FunctionCall) -> Node | None:
     """What a call stands for. None if it is no such macro, or one whose call DuckDB will refuse."""
-    if (name := syntax.function_name(call)) not in AGGREGATE_MACROS or call["filter"] or call["order_bys"]["orders"]:
+    if call.name not in AGGREGATE_MACROS or call.filter or call.order_by:
         return None
-    parameters, definition = _definitions()[name]
-    arguments = {
-        each["name"].lower() or parameter: each["expression"]
-        for each, parameter in zip(call["arguments"], parameters, strict=False)
-    }
-    is_complete = len(call["arguments"]) == len(parameters) and arguments.keys() == set(parameters)
+    parameters, definition = _definitions()[call.name]
+    given = zip(call.argument_names or parameters, parameters, call.arguments, strict=False)
+    arguments = {name.lower() or parameter: value for name, parameter, value in given}
+    is_complete = len(call.arguments) == len(parameters) and arguments.keys() == set(parameters)
     return syntax.expression(definition, **arguments) if is_complete else None
 
 

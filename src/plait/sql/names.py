@@ -3,13 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from plait import errors
 from plait.algebra.tables import Path, Table, fold
 from plait.sql import syntax
+from plait.sql.nodes import BaseTable, ColumnRef, Cte, FromItem, Node, QueryNode, RecursiveUnion, SelectNode, Star
 from plait.sql.statements import Statement
-from plait.sql.syntax import Node
 
 STEP_PREFIX = "step_"
 """Begins the names of a plan's steps, which no CTE may hide."""
@@ -18,7 +17,7 @@ MAX_VIEW_USES = 2000
 
 @dataclass(eq=False)
 class TableRef:
-    node: Node
+    node: BaseTable
     path: Path
     aliased: bool
     text: Statement
@@ -35,10 +34,10 @@ class FromClause:
 
 
 @dataclass(frozen=True)
-class ColumnRef:
+class QualifiedName:
     """A column or a star with a qualifier, and the tables around it, innermost FROM first."""
 
-    node: Node
+    node: ColumnRef | Star
     scopes: tuple[FromClause, ...]
     text: Statement
 
@@ -50,13 +49,13 @@ class Names:
     tree: Node
     tables: list[TableRef] = field(default_factory=list)
     views: list[TableRef] = field(default_factory=list)
-    columns: list[ColumnRef] = field(default_factory=list)
+    columns: list[QualifiedName] = field(default_factory=list)
     scopes: list[FromClause] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class _Cte:
-    entry: Node
+    entry: Cte
     visible: Mapping[str, "_Cte"]
     context: "_Context"
     used: bool = False
@@ -77,16 +76,15 @@ def find_names(statement: Statement, view_of: Callable[[Path], Statement | None]
         tree, context = finder.unread_views.popleft()
         finder.visit(tree, {}, context)
     # A view is found after the one that uses it, and must be defined before it.
-    statement.tree["cte_map"]["map"][:0] = reversed(finder.view_entries)
+    statement.tree.ctes[:0] = reversed(finder.view_entries)
     return finder.names
 
 
-def rename(node: Node, name: str) -> None:
+def rename(node: BaseTable, name: str) -> None:
     """Point a table node at another name. Its columns stay qualified as before."""
-    *schema, written = syntax.path(node)
+    *schema, written = node.path
     kept = schema if [fold(part) for part in schema] == ["recurring"] else []
-    node.update(syntax.table(name, node["alias"] or written), catalog_name="", schema_name="".join(kept))
-    node["qualified_name"] = {"path": [*kept, name]}
+    node.path, node.alias = [*kept, name], node.alias or written
 
 
 class _Finder:
@@ -94,62 +92,63 @@ class _Finder:
 
     def __init__(self, names: Names, view_of: Callable[[Path], Statement | None]) -> None:
         self.names = names
-        self.view_entries: list[Node] = []
+        self.view_entries: list[Cte] = []
         self.unread_views: deque[tuple[Node, _Context]] = deque()
         self._view_of = view_of
         self._taken: set[str] = set()
         self._before: dict[str, tuple[str, _Cte | None]] = {}
         """For each recursive CTE, its name as written and the CTE that this meant before, as in its first half."""
 
-    def visit(self, tree: Any, ctes: Mapping[str, _Cte], context: _Context) -> None:
-        if syntax.is_query(tree):
-            self._query(tree, ctes, context)
-        elif tree.get("type") == "BASE_TABLE":
-            self._table(tree, ctes, context)
-        else:
-            if "class" not in tree and tree.get("alias") and context.scopes:
-                context.scopes[0].others.add(fold(tree["alias"]))
-            if len(tree.get("column_names", ())) > 1 or tree.get("relation_name"):
-                self.names.columns.append(ColumnRef(tree, context.scopes, context.text))
-            for child in syntax.children(tree):
-                self.visit(child, ctes, context)
+    def visit(self, tree: Node, ctes: Mapping[str, _Cte], context: _Context) -> None:
+        for node in syntax.own_nodes(tree):
+            if isinstance(node, QueryNode):
+                self._query(node, ctes, context)
+            elif isinstance(node, BaseTable):
+                self._table(node, ctes, context)
+            elif isinstance(node, FromItem) and node.alias and context.scopes:
+                context.scopes[0].others.add(fold(node.alias))
+            elif (isinstance(node, ColumnRef) and len(node.names) > 1) or (isinstance(node, Star) and node.table):
+                self.names.columns.append(QualifiedName(node, context.scopes, context.text))
 
-    def _query(self, query: Node, ctes: Mapping[str, _Cte], context: _Context) -> None:
+    def _query(self, query: QueryNode, ctes: Mapping[str, _Cte], context: _Context) -> None:
         own = []
-        for entry in query["cte_map"]["map"]:
+        for entry in query.ctes:
             cte = _Cte(entry, ctes, context)
-            name = fold(entry["key"])
+            name = fold(entry.name)
             ctes = {**ctes, name: cte}
-            entry["key"] = self._unique(entry["key"])
-            if (body := entry["value"]["query_node"])["type"] == "RECURSIVE_CTE_NODE":
-                self._before[entry["key"]] = name, cte.visible.get(name)
-                body["cte_name"], cte.visible = entry["key"], ctes
+            entry.name = self._unique(entry.name)
+            if isinstance(body := entry.query, RecursiveUnion):
+                self._before[entry.name] = name, cte.visible.get(name)
+                body.name, cte.visible = entry.name, ctes
             own.append(cte)
-        if query["type"] == "SELECT_NODE":
+        if isinstance(query, SelectNode):
             context = _Context(context.text, (FromClause(), *context.scopes), context.views)
             self.names.scopes.append(context.scopes[0])
-        for child in syntax.children({key: value for key, value in query.items() if key != "cte_map"}):
-            self.visit(child, self._in_first_half(query, ctes) if child is query.get("left") else ctes, context)
+        for child in syntax.clauses(query):
+            if isinstance(query, RecursiveUnion) and child is query.branches[0]:
+                self.visit(child, self._in_first_half(query, ctes), context)
+            else:
+                self.visit(child, ctes, context)
         for cte in reversed(own):
             if cte.used:
-                self.visit(cte.entry["value"]["query_node"], cte.visible, cte.context)
+                self.visit(cte.entry.query, cte.visible, cte.context)
         # DuckDB does not look into a CTE that nothing uses, so its tables need not exist.
-        query["cte_map"]["map"] = [cte.entry for cte in own if cte.used]
+        query.ctes = [cte.entry for cte in own if cte.used]
 
-    def _in_first_half(self, query: Node, ctes: Mapping[str, _Cte]) -> Mapping[str, _Cte]:
-        name, before = self._before[query["cte_name"]]
-        if ctes[name].entry["key"] != query["cte_name"]:
+    def _in_first_half(self, query: RecursiveUnion, ctes: Mapping[str, _Cte]) -> Mapping[str, _Cte]:
+        name, before = self._before[query.name]
+        if ctes[name].entry.name != query.name:
             return ctes
         return {key: cte for key, cte in {**ctes, name: before}.items() if cte is not None}
 
-    def _table(self, node: Node, ctes: Mapping[str, _Cte], context: _Context) -> None:
-        path = syntax.path(node)
+    def _table(self, node: BaseTable, ctes: Mapping[str, _Cte], context: _Context) -> None:
+        path = tuple(node.path)
         if [fold(part) for part in path[:-1]] in ([], ["recurring"]) and (cte := ctes.get(fold(path[-1]))):
-            rename(node, cte.entry["key"])
-            context.scopes[0].others.add(fold(node["alias"]))
+            rename(node, cte.entry.name)
+            context.scopes[0].others.add(fold(node.alias))
             cte.used = True
             return
-        reference = TableRef(node, path, bool(node["alias"]), context.text, view=self._view_of(path))
+        reference = TableRef(node, path, bool(node.alias), context.text, view=self._view_of(path))
         if reference.view is None:
             self.names.tables.append(reference)
             context.scopes[0].tables.append(reference)
@@ -166,14 +165,9 @@ class _Finder:
         self.unread_views.append((reference.view.tree, _Context(reference.view, (), (*context.views, name))))
         # As a CTE of the whole query, the view cannot see the columns around the place of its use.
         key = self._unique(path[-1])
-        self.view_entries.append(
-            {
-                "key": key,
-                "value": {"aliases": [], "materialized": "CTE_MATERIALIZE_DEFAULT", "query_node": reference.view.tree},
-            }
-        )
+        self.view_entries.append(Cte(key, reference.view.tree))
         rename(node, key)
-        context.scopes[0].others.add(fold(node["alias"]))
+        context.scopes[0].others.add(fold(node.alias))
 
     def _unique(self, name: str) -> str:
         base = f"my_{name}" if fold(name).startswith((STEP_PREFIX, "plait ")) else name

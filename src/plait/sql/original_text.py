@@ -21,17 +21,17 @@ def original_text(
         edits[location] = (words[first + 2 * (parts - 1)].end, text)
 
     def replace_table(reference: TableRef, text: str) -> None:
-        location = reference.node["query_location"]
+        location = reference.node.location
         if location not in places:
             # In `TABLE t` and `SUMMARIZE t`, the name has no place in the tree, and can take no alias.
             for keyword, place in _after_keywords(words, reference.path):
                 start = words[place - (keyword == "TABLE")].start
                 end = words[place + 2 * (len(reference.path) - 1)].end
-                edits[start] = (end, f"FROM {text} AS {quote_name(reference.node['alias'])}")
+                edits[start] = (end, f"FROM {text} AS {quote_name(reference.node.alias)}")
             return
         if reference.aliased and words[min(places[location] + 1, len(words) - 1)].word == ":":
             location = words[places[location] + 2].start
-        alias = "" if reference.aliased else f" AS {quote_name(reference.node['alias'])}"
+        alias = "" if reference.aliased else f" AS {quote_name(reference.node.alias)}"
         replace(location, len(reference.path), text + alias)
 
     for reference in (*names.tables, *names.views):
@@ -44,7 +44,7 @@ def original_text(
             replace_table(reference, f"main.{quote_name(name_of(reference.table))}")
     for change in requalified:
         if change.column.text is statement:
-            replace(change.column.node["query_location"], change.parts, quote_name(change.alias))
+            replace(change.column.node.location, change.parts, quote_name(change.alias))
 
     data = statement.text.encode()
     for start, (end, text) in sorted(edits.items(), reverse=True):

@@ -4,11 +4,12 @@ import datetime
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from plait import errors
 from plait.algebra.tables import fold
 from plait.sql import syntax
+from plait.sql.nodes import Constant, Parameter
+from plait.sql.syntax import Trees
 
 Parameters = Mapping[str, object]
 
@@ -22,11 +23,10 @@ _PLACEHOLDERS = re.compile(rf"\$({PLACEHOLDER}\w+)")
 class Inline(str):
     """The SQL of a number or a quoted text. It is written into the query, as DuckDB types a parameter differently."""
 
-    def constant(self) -> tuple[str, str]:
-        """Its kind and its text, as in the syntax tree."""
+    def constant(self) -> Constant:
         if self[0] == "'":
-            return "STRING", self[1:-1].replace("''", "'")
-        return "NUMERIC" if "." in self else "INTEGER", str(self)
+            return Constant("STRING", self[1:-1].replace("''", "'"))
+        return Constant("NUMERIC" if "." in self else "INTEGER", str(self))
 
 
 def clock() -> Inline:
@@ -41,7 +41,7 @@ def inlined(sql: str, parameters: Parameters) -> tuple[str, dict[str, object]]:
     return sql, others
 
 
-def named(tree: Any, given: object) -> dict[str, object]:
+def named(tree: Trees, given: object) -> dict[str, object]:
     wanted = identifiers(tree)
     if isinstance(given, Mapping):
         by_name = {fold(str(name)): value for name, value in given.items()}
@@ -60,10 +60,10 @@ def named(tree: Any, given: object) -> dict[str, object]:
     return values
 
 
-def identifiers(tree: Any) -> set[str]:
-    return {fold(node["identifier"]) for node in syntax.walk(tree) if syntax.kind(node) == "PARAMETER"}
+def identifiers(tree: Trees) -> set[str]:
+    return {fold(node.identifier) for node in syntax.find(tree, Parameter)}
 
 
-def used_in(tree: Any, parameters: Parameters) -> dict[str, object]:
+def used_in(tree: Trees, parameters: Parameters) -> dict[str, object]:
     """DuckDB refuses values for parameters that a statement does not have."""
     return {name: parameters[name] for name in sorted(identifiers(tree))} if parameters else {}

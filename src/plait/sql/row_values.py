@@ -5,13 +5,14 @@ import functools
 from plait import errors
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder, Columns, empty_query
+from plait.sql.nodes import Parameter, Star, SubqueryExpression, WindowCall
 
 
 @functools.lru_cache(maxsize=1024)
 def normalized(text: str) -> str:
     """The expression as DuckDB prints it, which has no comment and can stand in parentheses."""
     try:
-        query, plain = syntax.parse(f"SELECT ({text}\n)"), syntax.parse("SELECT 1")
+        value = syntax.parse_expression(f"({text}\n)")
         syntax.parse(f"SELECT {text}")
     except syntax.NotAQuery:
         raise errors.ProgrammingError("It is not an expression.") from None
@@ -19,13 +20,10 @@ def normalized(text: str) -> str:
         raise errors.ProgrammingError(syntax.TOO_DEEP) from None
     except errors.ProgrammingError as error:
         raise errors.ProgrammingError(str(error).replace(' at or near ")" on line 2', " at its end")) from None
-    if query["type"] != plain["type"] or len(query["select_list"]) != 1 or query["from_table"]["type"] != "EMPTY":
-        raise errors.ProgrammingError("It is not one expression.")
-    (value,) = query["select_list"]
     for node in syntax.walk(value):
         name = syntax.function_name(node)
         is_local = name not in functions.AGGREGATES and name not in functions.SET_RETURNING
-        if not is_local or syntax.kind(node) in ("SUBQUERY", "WINDOW", "PARAMETER", "STAR"):
+        if not is_local or isinstance(node, SubqueryExpression | WindowCall | Parameter | Star):
             raise errors.ProgrammingError("It may only compute one value from the columns of one row.")
     return syntax.show_expressions([value])[0]
 

@@ -2,66 +2,64 @@
 
 from plait.algebra.tables import fold
 from plait.sql import syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import (
+    BaseTable,
+    ColumnRef,
+    Cte,
+    DerivedTable,
+    Join,
+    Node,
+    Pivot,
+    QueryNode,
+    SelectNode,
+    Show,
+    Star,
+    SubqueryExpression,
+)
 
-_RELATIONS = ("BASE_TABLE", "SUBQUERY", "SHOW_REF")
 
-
-def starred_tables(tree: Node) -> list[Node]:
+def starred_tables(tree: Node) -> list[BaseTable]:
     """The table nodes for which one more column could change the result. Each CTE must have a name of its own.
 
     It errs towards too many, which only costs time.
     """
-    entries = (entry for node in syntax.walk(tree) if syntax.is_query(node) for entry in node["cte_map"]["map"])
-    ctes = {entry["key"]: entry["value"]["query_node"] for entry in entries}
+    ctes = {cte.name: cte.query for cte in syntax.find(tree, Cte)}
     found, pending, seen = [], [(tree, True)], set()
     while pending:
         query, is_exposed = pending.pop()
         if (id(query), is_exposed) in seen:
             continue
         seen.add((id(query), is_exposed))
-        if query["type"] != "SELECT_NODE":
-            pending += [(each, True) for each in _own_nodes(query) if syntax.is_query(each)]
+        own = list(syntax.own_nodes(syntax.clauses(query)))
+        if not isinstance(query, SelectNode):
+            pending += [(each, True) for each in own if isinstance(each, QueryNode)]
             continue
-        own = _own_nodes(query)
         # A subquery in an expression has a fixed number of columns, unless EXISTS ignores them.
-        pending += [(each["subquery"]["node"], False) for each in own if syntax.kind(each) == "SUBQUERY"]
-        relations = [each for each in own if not syntax.kind(each) and each.get("type") in _RELATIONS]
-        aliases = {fold(each.get("alias", "")) for each in relations}
-        wanted = _wanted_aliases(query, own, aliases, is_exposed=is_exposed)
+        pending += [(each.query, False) for each in own if isinstance(each, SubqueryExpression)]
+        relations = [each for each in own if isinstance(each, BaseTable | DerivedTable | Show)]
+        wanted = _wanted_aliases(query, own, {fold(each.alias) for each in relations}, is_exposed=is_exposed)
         for node in relations:
-            is_wanted = fold(node.get("alias", "")) in wanted
-            if node["type"] != "BASE_TABLE":
-                pending += [(each, is_wanted) for each in _own_nodes(node) if syntax.is_query(each)]
-            elif node["table_name"] in ctes:
-                pending.append((ctes[node["table_name"]], is_wanted))
+            is_wanted = fold(node.alias) in wanted
+            if not isinstance(node, BaseTable):
+                pending += [(node.query, is_wanted)] if node.query else []
+            elif node.name in ctes:
+                pending.append((ctes[node.name], is_wanted))
             elif is_wanted:
                 found.append(node)
     return found
 
 
-def _own_nodes(tree: Node) -> list[Node]:
-    """The nodes below this one. They include the queries that it holds, but not what is in those, nor its CTEs."""
-    below = [value for key, value in tree.items() if key != "cte_map" and isinstance(value, dict | list)]
-    return [each for each in syntax.walk(below, lambda node: not syntax.is_query(node)) if type(each) is dict]
-
-
-def _wanted_aliases(query: Node, own: list[Node], aliases: set[str], *, is_exposed: bool) -> set[str]:
-    """Those of a SELECT's relations of which it uses all columns. `is_exposed`: so does whatever reads the SELECT."""
-    if any(node.get("type") == "PIVOT" or node.get("ref_type") == "NATURAL" for node in own):
+def _wanted_aliases(query: SelectNode, own: list[Node], aliases: set[str], *, is_exposed: bool) -> set[str]:
+    """The relations whose every column a SELECT uses. `is_exposed` says that its reader uses all of its own."""
+    if any(isinstance(node, Pivot) or (isinstance(node, Join) and node.manner == "NATURAL") for node in own):
         return aliases
     # A table's alias, used as a column, is its whole row.
-    wanted = aliases & {fold(node["column_names"][-1]) for node in syntax.walk(query) if _is_column(node)}
-    is_all_used = is_exposed or bool(query["modifiers"]) or query["aggregate_handling"] == "FORCE_AGGREGATES"
-    # ORDER BY ALL is a star too, but of the select list.
-    sorted_by = [order["expression"] for each in query["modifiers"] for order in each.get("orders", ())]
-    for star in (node for node in own if syntax.kind(node) == "STAR"):
-        is_item = any(star is each for each in query["select_list"])
-        is_order_by_all = any(star is each for each in sorted_by) and syntax.star_options(star) == {"columns"}
-        if not is_order_by_all and (is_all_used or not is_item or star["columns"] or star["expr"]):
-            wanted |= aliases & {fold(star["relation_name"])} if star["relation_name"] else aliases
+    wanted = aliases & {fold(node.names[-1]) for node in syntax.find(query, ColumnRef)}
+    is_all_used = is_exposed or bool(query.modifiers) or query.groups_by_all
+    for star in (node for node in own if isinstance(node, Star)):
+        is_item = any(star is each for each in query.select_list)
+        # ORDER BY ALL is a star too, but of the select list.
+        is_order_by_all = syntax.is_all(star) and any(star is key.expression for key in query.order_by)
+        if not is_order_by_all and (is_all_used or not is_item or star.is_columns or star.pattern):
+            wanted |= aliases & {fold(star.table)} if star.table else aliases
     return wanted
-
-
-def _is_column(node: Node) -> bool:
-    return syntax.kind(node) == "COLUMN_REF"

@@ -9,9 +9,8 @@ import duckdb
 
 from plait import errors
 from plait.sql import functions, limits, syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import QueryNode, SelectNode, TableFunction
 
-_QUERY_NODES = frozenset({"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"})
 _READ_ONLY = "Plait only reads: it runs SELECT, EXPLAIN, DESCRIBE and SHOW TABLES, not {}."
 
 # DuckDB gives no tree for a PIVOT that takes its columns from the data. With these stand-ins it does.
@@ -30,7 +29,7 @@ _STARTS_OTHER_READ = frozenset({"PIVOT", "UNPIVOT", "EXPLAIN", "DESCRIBE", "SUMM
 class Statement:
     text: str
     """The query, to which the positions in `tree` refer."""
-    tree: Node
+    tree: QueryNode
     explain: bool = False
     analyze: bool = False
 
@@ -56,8 +55,10 @@ def read_statement(sql: str) -> Statement:
     except syntax.NotAQuery:
         statement = _without_tree(sql)
     for node in syntax.walk(statement.tree):
-        _refuse_effects(node)
-        limits.check_joins(node)
+        if isinstance(node, TableFunction):
+            _check_table_function(syntax.function_name(node.call))
+        elif isinstance(node, SelectNode):
+            limits.check_joined(len(syntax.from_items(node.from_table)))
     return statement
 
 
@@ -96,10 +97,10 @@ def _without_tree(sql: str) -> Statement:
         data = data[:position] + f"{_MARK}{stand_in}{_MARK}".encode() + data[position:]
     try:
         return Statement(data.decode(), syntax.parse(data.decode()))
-    except syntax.NotAQuery:
+    except syntax.NotAQuery as refusal:
         starts = [words[0], *(after for before, after in pairwise(words) if before.word == ";")]
         verb = next((each.word for each in starts if each.word not in _STARTS_QUERY), "this statement")
-        raise errors.NotSupportedError(_READ_ONLY.format(verb)) from None
+        raise errors.NotSupportedError(_READ_ONLY.format(str(refusal) or verb)) from None
 
 
 def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
@@ -144,10 +145,7 @@ def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
                     break
 
 
-def _refuse_effects(node: Node) -> None:
-    type_ = node.get("type")
-    if syntax.is_query(node) and type_ not in _QUERY_NODES:
-        raise errors.NotSupportedError(_READ_ONLY.format(str(type_).partition("_")[0]))
-    if type_ == "TABLE_FUNCTION" and (name := syntax.function_name(node["function"])) not in functions.TABLE_FUNCTIONS:
+def _check_table_function(name: str) -> None:
+    if name not in functions.TABLE_FUNCTIONS:
         hint = errors.suggestion(name, functions.TABLE_FUNCTIONS) or " To read a file, declare it as a source."
         raise errors.NotSupportedError(f'A query cannot call the table function "{name}".{hint}')

@@ -1,38 +1,46 @@
-"""DuckDB's own syntax tree, as the JSON of `json_serialize_sql`: parsing, printing, walking and building it."""
+"""Parses, prints, walks and builds syntax trees. DuckDB does the parsing and the printing."""
 
 import functools
-import json
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import duckdb
 
 from plait import embedded, errors, forking
+from plait.algebra.tables import fold
 from plait.cancellation import checkpoint
+from plait.sql import serialization
+from plait.sql.nodes import (
+    BaseTable,
+    ColumnRef,
+    Conjunction,
+    Constant,
+    Cte,
+    FunctionCall,
+    Join,
+    Lambda,
+    Leaf,
+    Node,
+    Operator,
+    QueryNode,
+    SelectNode,
+    SqlNode,
+    Star,
+    SubqueryExpression,
+)
+from plait.sql.serialization import NotAQuery as NotAQuery
 
-Node = dict[str, Any]
+Trees = Node | None | Sequence["Trees"]
+_Trees = TypeVar("_Trees")
+_Node = TypeVar("_Node", bound=Node)
 
 TOO_DEEP = "The query is nested too deeply."
 _BETWEEN_ITEMS = "\x1f plait \x1f"
-_STAR_OPTIONS = (
-    "relation_name",
-    "exclude_list",
-    "replace_list",
-    "qualified_exclude_list",
-    "rename_list",
-    "columns",
-    "expr",
-    "alias",
-)
 
 
-class NotAQuery(Exception):
-    """The text is SQL, but DuckDB gives no tree for it."""
-
-
-def parse(sql: str) -> Node:
+def parse(sql: str) -> QueryNode:
     """The query node of one SELECT statement."""
-    answer = json.loads(_call("json_serialize_sql", sql))
+    answer = serialization.loads(_call("json_serialize_sql", sql))
     if answer["error"]:
         if answer["error_type"] == "not implemented" and "serialized" in answer["error_message"]:
             raise NotAQuery
@@ -42,23 +50,23 @@ def parse(sql: str) -> Node:
         raise errors.ProgrammingError(
             f"Give one statement at a time; this text has {len(statements)}." if statements else "The query is empty."
         )
-    node: Node = statements[0]["node"]
+    node: QueryNode = statements[0]["node"]
     return node
 
 
 def show(query: Node) -> str:
-    return _call("json_deserialize_sql", json.dumps({"error": False, "statements": [{"node": query}]}))
+    return _call("json_deserialize_sql", serialization.dumps(query))
 
 
 def show_expressions(expressions: Sequence[Node]) -> list[str]:
     """The text of each expression, which is also the name that DuckDB gives its column."""
     if not expressions:
         return []
-    items = [item for each in expressions for item in ({**each, "alias": ""}, text(_BETWEEN_ITEMS))]
-    printed = show(select(items)).removeprefix("SELECT ") + ", "
+    items = [item for each in expressions for item in (aliased(each, ""), text(_BETWEEN_ITEMS))]
+    printed = show(SelectNode(items)).removeprefix("SELECT ") + ", "
     texts = printed.split(f", '{_BETWEEN_ITEMS}', ")[:-1]
     if len(texts) != len(expressions):
-        return [show(select([{**each, "alias": ""}])).removeprefix("SELECT ") for each in expressions]
+        return [show(SelectNode([aliased(each, "")])).removeprefix("SELECT ") for each in expressions]
     return texts
 
 
@@ -80,11 +88,11 @@ def _call(function: str, argument: str) -> str:
 
 @forking.cache
 def _idle_cursors() -> list[embedded.Instance]:
-    """A new one, or one that optimizes, takes twice as long over a call."""
+    """Cursors are kept, with the optimizer off, because a call on any other takes twice as long."""
     return []
 
 
-def _syntax_error(sql: str, answer: Node) -> str:
+def _syntax_error(sql: str, answer: dict[str, Any]) -> str:
     if "max_expression_depth" in answer["error_message"]:
         return TOO_DEEP
     message = " ".join(answer["error_message"].split()).rstrip(".")
@@ -92,186 +100,192 @@ def _syntax_error(sql: str, answer: Node) -> str:
     return f"{message[:1].upper()}{message[1:]}{f' on line {line}' if line > 1 else ''}."
 
 
-# Walking. A tree may hold other objects than DuckDB's nodes: they are its leaves.
-
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+# Walking
 
 
-def children(tree: Any) -> list[Any]:
-    """The nodes and leaves directly below a node or in a list."""
-    if type(tree) is not dict and type(tree) is not list:
-        return []
-    found = []
-    for value in tree.values() if type(tree) is dict else tree:
-        if type(value) in _SCALARS:
-            continue
-        if type(value) is not list:
-            found.append(value)
-        elif value:
-            found += children(value)
-    return found
-
-
-def walk(tree: Any, enter: Callable[[Node], bool] | None = None) -> Iterator[Any]:
-    """Every node and leaf, parents first. A node for which `enter` is false is given without what is below it."""
+def walk(tree: Trees, enter: Callable[[Node], bool] | None = None) -> Iterator[Node]:
+    """Every node, parents first. A node for which `enter` is false is given without what is below it."""
     checkpoint()
-    pending = [tree]
+    pending: list[Any] = [tree]
     while pending:
-        node = pending.pop()
-        if type(node) is list:
-            below = reversed(node)
-        else:
+        if isinstance(node := pending.pop(), Node):
             yield node
-            if type(node) is not dict or not (enter is None or enter(node)):
-                continue
-            below = reversed(node.values())
-        # Most of the planner's time is spent here, and most values of a node are empty.
-        for value in filter(None, below):
-            if type(value) not in _SCALARS:
-                pending.append(value)
+            if node.child_fields and (enter is None or enter(node)):
+                pending += filter(None, type(node).reversed_children(node))
+        elif type(node) is list or type(node) is tuple:
+            pending += reversed(node)
+        elif type(node) is dict:
+            pending += reversed(node.values())
 
 
-def rebuild(tree: Any, replacement: Callable[[Any], Any]) -> Any:
-    """A copy, in which the outermost nodes and leaves for which `replacement` is not None are replaced."""
-    kind = type(tree)
-    if kind is list:
-        return [each if type(each) in _SCALARS else rebuild(each, replacement) for each in tree]
-    if kind in _SCALARS:
-        return tree
-    if (replaced := replacement(tree)) is not None:
-        return replaced
-    if kind is dict:
-        return {key: each if type(each) in _SCALARS else rebuild(each, replacement) for key, each in tree.items()}
+def own_nodes(tree: Trees) -> Iterator[Node]:
+    """The nodes of a tree, with its outermost queries but not what is in them."""
+    return walk(tree, lambda node: not isinstance(node, QueryNode))
+
+
+def find(tree: Trees, class_: type[_Node]) -> list[_Node]:
+    return [node for node in walk(tree) if isinstance(node, class_)]
+
+
+def children(node: Node) -> list[Node]:
+    return list(walk([getattr(node, name) for name in node.child_fields], lambda _: False))
+
+
+def clauses(node: Node) -> list[Node]:
+    """The children of a node, except for the CTEs of a query."""
+    return [child for child in children(node) if not isinstance(child, Cte)]
+
+
+def rebuild(tree: _Trees, replacement: Callable[[Node], Node | None]) -> _Trees:
+    """A copy, in which the outermost nodes for which `replacement` is not None are replaced.
+
+    Nodes that cannot have children, such as columns and constants, are shared with the original.
+    """
+
+    def rebuilt(part: Any) -> Any:
+        if isinstance(part, Node):
+            if (replaced := replacement(part)) is not None:
+                return replaced
+            if part.child_fields:
+                values = (part := _copy(part)).__dict__
+                for name in part.child_fields:
+                    if values[name] is not None:
+                        values[name] = rebuilt(values[name])
+            return part
+        if type(part) is list:
+            return [*map(rebuilt, part)]
+        return {key: rebuilt(each) for key, each in part.items()} if type(part) is dict else part
+
+    copy: _Trees = rebuilt(tree)
+    return copy
+
+
+def overwrite(node: Node, other: Node) -> None:
+    """Turns a node into a copy of another, for every tree that holds it."""
+    node.__class__, node.__dict__ = type(other), vars(other).copy()
+
+
+def _copy(node: _Node) -> _Node:
+    copy = object.__new__(type(node))
+    copy.__dict__ = vars(node).copy()
+    return copy
+
+
+def fingerprint(tree: object) -> Hashable:
+    """A dictionary key that is equal for equal trees."""
+    if isinstance(tree, SqlNode):
+        return tuple(map(fingerprint, type(tree).compared(tree)))
+    if isinstance(tree, list | dict):
+        return tuple(map(fingerprint, tree.values() if isinstance(tree, dict) else tree))
     return tree
 
 
-def kind(tree: Any) -> str:
-    """The class of an expression node; empty for anything else."""
-    return tree.get("class", "") if type(tree) is dict else ""
+# Reading
 
 
-def is_query(tree: Any) -> bool:
-    """Whether it is a whole SELECT, set operation or recursion."""
-    return type(tree) is dict and "cte_map" in tree
+def function_name(node: Node | None) -> str:
+    """In lower case. Empty for anything but a call without OVER."""
+    return node.name if isinstance(node, FunctionCall) else ""
 
 
-def function_name(tree: Any) -> str:
-    return str(tree["function_name"]).lower() if kind(tree) == "FUNCTION" else ""
+def column_names(node: Node | None) -> list[str]:
+    """Empty for anything but a column."""
+    return node.names if isinstance(node, ColumnRef) else []
 
 
-def arguments(function: Node) -> list[Any]:
-    return [argument["expression"] for argument in function["arguments"]]
+def integer_value(node: Node | None) -> int | None:
+    return int(node.text) if isinstance(node, Constant) and node.kind == "INTEGER" else None
 
 
-def operands(tree: Any) -> list[Any]:
+def operands(subquery: SubqueryExpression) -> list[Node]:
     """What `(x, y) IN (SELECT ...)` or `x IN (SELECT ...)` compares with the subquery's columns."""
-    return arguments(tree) if function_name(tree) == "row" else [tree]
+    value = subquery.operand
+    return value.arguments if isinstance(value, FunctionCall) and value.name == "row" else [*filter(None, [value])]
 
 
-def star_options(star: Node) -> set[str]:
-    """How a star differs from a bare `*`."""
-    return {option for option in _STAR_OPTIONS if star[option]}
-
-
-def path(table: Node) -> tuple[str, ...]:
-    return tuple(table["qualified_name"].get("path", ()))
-
-
-def modifier(query: Node, type_: str) -> Node | None:
-    return next((each for each in query["modifiers"] if each["type"] == f"{type_}_MODIFIER"), None)
-
-
-def conjuncts(condition: Any) -> list[Any]:
-    if kind(condition) == "CONJUNCTION" and condition["type"] == "CONJUNCTION_AND":
-        return [part for child in condition["children"] for part in conjuncts(child)]
+def conjuncts(condition: Node | None) -> list[Node]:
+    if isinstance(condition, Conjunction) and condition.operator == "AND":
+        return [part for operand in condition.operands for part in conjuncts(operand)]
     return [] if condition is None else [condition]
+
+
+def from_items(source: Node) -> list[Node]:
+    """What the joins of a FROM clause join, from left to right."""
+    found, pending = [], [source]
+    while pending:
+        if isinstance(item := pending.pop(), Join):
+            pending += item.right, item.left
+        else:
+            found.append(item)
+    return found
+
+
+def is_all(key: Node) -> bool:
+    """Whether it is the key of ORDER BY ALL."""
+    return key == Star(is_columns=True)
+
+
+def lambda_parameters(node: Node) -> set[str]:
+    """The folded names that a node binds, if it is a lambda."""
+    names = find(node.parameters, ColumnRef) if isinstance(node, Lambda) and node.has_keyword else ()
+    return {fold(each.names[0]) for each in names}
 
 
 # Building
 
 
-def constant(kind: str, spelling: str = "") -> Node:
-    return {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": {"kind": kind, "text": spelling}}
+def aliased(node: _Node, alias: str) -> _Node:
+    """A copy under another alias. A leaf has none, and stays as it is."""
+    if not isinstance(node, Leaf):
+        node = _copy(node)
+        node.alias = alias
+    return node
 
 
 def text(value: str) -> Node:
-    return constant("STRING", value)
+    return Constant("STRING", value)
 
 
 def integer(value: int) -> Node:
-    return constant("INTEGER", str(value))
+    return Constant("INTEGER", str(value))
 
 
 def null() -> Node:
-    return constant("NULL_LITERAL")
+    return Constant("NULL")
 
 
-def parameter(name: str) -> Node:
-    return {"class": "PARAMETER", "type": "VALUE_PARAMETER", "identifier": name}
+def column(*names: str, alias: str = "") -> Node:
+    return ColumnRef(list(names), alias=alias)
 
 
-def replace(node: Node, other: Node) -> None:
-    """In place, under the same alias."""
-    alias = node.get("alias", "")
-    node.clear()
-    node.update(other, alias=alias)
-
-
-def column(*names: str) -> Node:
-    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": list(names)}
-
-
-def field(struct: Any, path: Sequence[str]) -> Any:
+def field(struct: Node, path: Sequence[str]) -> Node:
     for name in path:
-        struct = {**expression("(s).f"), "children": [struct, text(name)]}
+        struct = Operator(".", [struct, text(name)])
     return struct
 
 
-def cast(value: Any, type_: str) -> Any:
+def cast(value: Node, type_: str) -> Node:
     return expression(f"CAST(v AS {type_})", v=value)
 
 
-def conjunction(conditions: Sequence[Any]) -> Any:
-    if len(conditions) > 1:
-        return {"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "children": list(conditions)}
-    return conditions[0] if conditions else None
+def conjunction(conditions: Sequence[Node]) -> Node | None:
+    return Conjunction("AND", list(conditions)) if len(conditions) > 1 else next(iter(conditions), None)
 
 
-def table(name: str, alias: str) -> Node:
-    return {"type": "BASE_TABLE", "alias": alias, "table_name": name, "qualified_name": {"path": [name]}}
+def table(name: str, alias: str = "") -> BaseTable:
+    return BaseTable([name], alias=alias)
 
 
-def derived(query: Any, alias: str, columns: Sequence[str] = ()) -> Node:
-    return {"type": "SUBQUERY", "alias": alias, "subquery": {"node": query}, "column_name_alias": list(columns)}
+def parse_expression(sql: str) -> Node:
+    query = parse(f"SELECT {sql}")
+    if not isinstance(query, SelectNode) or len(query.select_list) != 1 or query != SelectNode(query.select_list):
+        raise errors.ProgrammingError("It is not one expression.")
+    return query.select_list[0]
 
 
-def join(type_: str, left: Node, right: Node, condition: Node | None) -> Node:
-    if condition is None and type_ != "INNER":
-        condition = constant("BOOLEAN", "true")
-    ref_type = "CROSS" if condition is None else "REGULAR"
-    return {
-        "type": "JOIN",
-        "left": left,
-        "right": right,
-        "condition": condition,
-        "join_type": type_,
-        "ref_type": ref_type,
-        "is_implicit": False,
-    }
-
-
-def select(items: Sequence[Any]) -> Node:
-    return {**json.loads(_template("SELECT 1")), "select_list": list(items)}
-
-
-def expression(template: str, **holes: Any) -> Any:
+def expression(template: str, **holes: Node) -> Node:
     """An expression from Plait's own SQL, with trees in place of the columns that `holes` names."""
-    return rebuild(
-        json.loads(_template(f"SELECT {template}"))["select_list"][0],
-        lambda node: holes.get(node["column_names"][0]) if kind(node) == "COLUMN_REF" else None,
-    )
+    return rebuild(_template(template), lambda node: holes.get(node.names[0]) if isinstance(node, ColumnRef) else None)
 
 
-@functools.lru_cache(maxsize=256)
-def _template(sql: str) -> str:
-    return json.dumps(parse(sql))
+_template = functools.lru_cache(maxsize=256)(parse_expression)

@@ -5,6 +5,7 @@ import pytest
 
 import plait
 from plait.planner.steps import Compute, Exchange, Measurement
+from plait.sql import syntax
 from tests.explain.svg.reading import Picture
 from tests.federations import fragment, write
 
@@ -60,10 +61,11 @@ def test_a_fetch_that_got_no_keys_says_that_it_did_not_run(con):
 def test_on_a_cluster_the_colours_are_those_of_workers(con):
     plan = con.explain(JOIN, ["Oslo"])
     customers, keys, orders, last = plan._steps
+    text = last.text.replace("step_3", "part")
     exchanges = (Exchange("part", "step_3", ("customer",)),)
     steps = (
         *(replace(step, workers=(worker,)) for step, worker in ((customers, "west"), (keys, "west"), (orders, "east"))),
-        replace(last, workers=("east", "west"), text=last.text.replace("step_3", "part"), exchanges=exchanges),
+        replace(last, workers=("east", "west"), text=text, tree=syntax.parse(text), exchanges=exchanges),
         Compute("step_5", "FROM step_4", ("step_4",)),
     )
     measured = [

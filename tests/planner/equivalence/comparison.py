@@ -66,5 +66,5 @@ def _rounded(value: object) -> object:
 @functools.cache
 def _is_ordered(sql: str) -> bool:
     with contextlib.suppress(syntax.NotAQuery):
-        return syntax.modifier(syntax.parse(sql), "ORDER") is not None
+        return bool(syntax.parse(sql).order_by)
     return False

@@ -19,6 +19,7 @@ from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.sql import syntax
 from plait.sql.binder import Binder
 from plait.sql.labels import label_expressions
+from plait.sql.nodes import BaseTable
 
 NEAR = Costs()
 FAR = replace(NEAR, startup=0.01, byte=1 / 12e6)
@@ -66,8 +67,8 @@ class MadeUp:
         tree = syntax.parse(sql)
         label_expressions(tree)
         for node in syntax.walk(tree):
-            if node.get("type") == "BASE_TABLE":
-                node["alias"] = node["alias"] or node["table_name"]
+            if isinstance(node, BaseTable):
+                node.alias = node.alias or node.name
         with contextlib.closing(Binder("UTC")) as binder:
             return plan_query(
                 resolve(tree, self._tables, syntax.null()), Constants(binder, {}), self, "cost", explained=False

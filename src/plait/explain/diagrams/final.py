@@ -9,7 +9,6 @@ from plait.explain.svg.diagram import HERE, Arrow, Box, Diagram, Line, Span, lin
 from plait.explain.svg.lettering import clipped, column_lines, left_out, listed, paragraph
 from plait.explain.svg.queries import query_lines
 from plait.planner.steps import Compute, Fetch, KeyFilter, Spread, Step
-from plait.sql import syntax
 from plait.sql.binder import Binder, Columns
 from plait.wording import counted, duration, size
 
@@ -137,11 +136,9 @@ class _Drawer:
 
     def _bound(self, step: Compute) -> Columns:
         inputs = {each.name: self._columns_of(self._steps[each.step]) for each in step.tables}
-        try:
-            tree = syntax.parse(step.text)
-        except syntax.NotAQuery:
-            return ()  # A PIVOT that takes its columns from the data.
-        return columns_of(self._binder, tree, lambda name: inputs.get(name, ()), step.parameters)
+        if step.tree is None:
+            return ()
+        return columns_of(self._binder, step.tree, lambda name: inputs.get(name, ()), step.parameters)
 
     def _figures(self, steps: Sequence[Step]) -> list[Line]:
         def figures(kind: str, each: Sequence[tuple[float, float, float]]) -> Line:

@@ -16,8 +16,32 @@ from plait.explain.written import Written
 from plait.fragments.tables import FRAGMENTED
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder, Columns
+from plait.sql.nodes import (
+    BaseTable,
+    Between,
+    ColumnRef,
+    Comparison,
+    Conjunction,
+    Cte,
+    DerivedTable,
+    FromItem,
+    FunctionCall,
+    Join,
+    Node,
+    NoTable,
+    Operator,
+    Pivot,
+    QueryNode,
+    RecursiveUnion,
+    SelectNode,
+    SetOperationNode,
+    Show,
+    Star,
+    SubqueryExpression,
+    TableFunction,
+    ValuesList,
+)
 from plait.sql.statements import read_statement
-from plait.sql.syntax import Node
 from plait.wording import counted
 
 _MOST_BOXES, _DEEPEST = 80, 40
@@ -64,17 +88,18 @@ class _Drawer:
         self._subqueries = 0
 
     def query(self, query: Node, scope: _Scope) -> _Result:
+        assert isinstance(query, SelectNode | SetOperationNode)
         if self._is_full(scope):
             return self._left_out("… a subquery", self._columns(query, scope))
         given = self._written.columns if scope.depth == 0 else None
         scope = self._with_ctes(query, replace(scope, depth=scope.depth + 1))
-        query = {**query, "cte_map": {"map": []}}
+        query = replace(query, ctes=[])
         columns = given or self._columns(query, scope)
-        if query["type"] == "SELECT_NODE":
+        if isinstance(query, SelectNode):
             result = self._select(query, scope, columns)
-            scope = replace(scope, around=(*scope.around, query["from_table"]))
+            scope = replace(scope, around=(*scope.around, query.from_table))
         else:
-            parts, more = _first(phrases.branches(query))
+            parts, more = _first(query.branches)
             inputs = [self.query(each, scope) for each in parts]
             inputs += [self._left_out(f"… {counted(more, 'more branch', 'more branches')}")] if more else []
             result = self._add(phrases.set_operation_name(query), inputs, columns, is_typed=True)
@@ -85,55 +110,56 @@ class _Drawer:
     def _is_full(self, scope: _Scope) -> bool:
         return len(self.boxes) >= _MOST_BOXES or scope.depth >= _DEEPEST
 
-    def _with_ctes(self, query: Node, scope: _Scope) -> _Scope:
+    def _with_ctes(self, query: QueryNode, scope: _Scope) -> _Scope:
         """Each is drawn once, with an arrow to each place that reads it."""
-        for entry in query["cte_map"]["map"]:
-            name, body, aliases = entry["key"], entry["value"]["query_node"], entry["value"]["aliases"]
+        for entry in query.ctes:
+            name, body, aliases = entry.name, entry.query, entry.column_aliases
             if len(self.boxes) >= 2 * _MOST_BOXES // 3:
                 # The rest of the room is for the query itself. Where this is read, only its name is drawn.
                 result, self.is_shortened = _Result("", self._defined(entry, scope)), True
             else:
                 inner = scope
-                if body["type"] == "RECURSIVE_CTE_NODE":
+                if isinstance(body, RecursiveUnion):
                     inner = replace(scope, ctes={**scope.ctes, fold(name): _Result("", self._defined(entry, scope))})
-                    body = _as_union(body)
+                    body = SetOperationNode("UNION", body.branches, body.is_all)
                 result = self.query(body, inner)
                 columns = tuple(zip(aliases, (type_ for _, type_ in result.columns), strict=False))
                 result = self._add("WITH", [result], columns + result.columns[len(columns) :], remark=name)
             scope = replace(scope, ctes={**scope.ctes, fold(name): result})
         return scope
 
-    def _defined(self, entry: Node, scope: _Scope) -> Columns:
-        return self._columns({**_everything(syntax.table(entry["key"], "")), "cte_map": {"map": [entry]}}, scope)
+    def _defined(self, entry: Cte, scope: _Scope) -> Columns:
+        return self._columns(SelectNode([Star()], syntax.table(entry.name), ctes=[entry]), scope)
 
-    def _select(self, query: Node, scope: _Scope, columns: Columns) -> _Result:
-        table, items = query["from_table"], query["select_list"]
-        result = None if table["type"] == "EMPTY" else self._table(table, scope)
+    def _select(self, query: SelectNode, scope: _Scope, columns: Columns) -> _Result:
+        table, items = query.from_table, query.select_list
+        result = None if isinstance(table, NoTable) else self._table(table, scope)
         inside = replace(scope, around=(*scope.around, table))
-        if query["sample"]:
-            words = phrases.sample_size(query["sample"])
+        if query.sample:
+            words = phrases.sample_size(query.sample)
             result = self._add("SAMPLE", [result], result.columns if result else (), scope, words)
-        if query["where_clause"]:
-            conditions = syntax.conjuncts(query["where_clause"])
+        if query.where:
+            conditions = syntax.conjuncts(query.where)
             words = "\nAND ".join(["{}"] * len(conditions))
             result = self._add("FILTER", [result], result.columns if result else (), inside, words, conditions)
         words, expressions = _select_list(items)
         grouping, groups = _grouping(query)
-        is_aggregated = grouping or query["having"] or any(map(functions.is_aggregate, _own_nodes(items)))
+        is_aggregated = grouping or query.having or any(map(functions.is_aggregate, syntax.own_nodes(items)))
         name, words = "AGGREGATE" if is_aggregated else "PROJECT", f"{words}\n{grouping}".strip()
-        is_typed = any(syntax.kind(item) != "STAR" for item in items)
+        is_typed = any(not isinstance(item, Star) for item in items)
         result = self._add(name, [result], columns, inside, words, [*expressions, *groups], is_typed=is_typed)
-        for clause in ("having", "qualify"):
-            if query[clause]:
-                result = self._add(clause.upper(), [result], columns, inside, "{}", [query[clause]])
+        for name, condition in (("HAVING", query.having), ("QUALIFY", query.qualify)):
+            if condition:
+                result = self._add(name, [result], columns, inside, "{}", [condition])
         return result
 
     def _table(self, table: Node, scope: _Scope) -> _Result:
-        scope, alias = replace(scope, depth=scope.depth + 1), table.get("alias", "")
-        if table["type"] == "BASE_TABLE":
+        assert isinstance(table, FromItem)
+        scope, alias = replace(scope, depth=scope.depth + 1), table.alias
+        if isinstance(table, BaseTable):
             result = self._scan(table, scope)
-        elif table["type"] == "SUBQUERY" and not table["column_name_alias"]:
-            result = self.query(table["subquery"]["node"], scope)
+        elif isinstance(table, DerivedTable) and not table.column_aliases:
+            result = self.query(table.query, scope)
             if alias:
                 last = self.boxes[-1]
                 self.boxes[-1] = replace(last, heading=last.heading._replace(right=[Span(_as(alias), "faint")]))
@@ -141,47 +167,47 @@ class _Drawer:
             return self._left_out("… more tables", self._columns(_everything(table), scope))
         else:
             result = self._operator(table, scope, self._columns(_everything(table), scope))
-        if table.get("sample"):
-            return self._add("SAMPLE", [result], result.columns, scope, phrases.sample_size(table["sample"]))
+        if table.sample:
+            return self._add("SAMPLE", [result], result.columns, scope, phrases.sample_size(table.sample))
         return result
 
     def _operator(self, table: Node, scope: _Scope, columns: Columns) -> _Result:
-        remark = _as(table.get("alias", ""))
-        match table["type"]:
-            case "JOIN":
+        remark = _as(table.alias)
+        match table:
+            case Join():
                 (parts, more), inputs, beside = _first(phrases.joined(table)), [], scope
                 for each in parts:
                     inputs.append(self._table(each, beside))
                     beside = replace(beside, around=(*beside.around, each))
                 inputs += [self._left_out(f"… {counted(more, 'more table')}")] if more else []
-                using = [*map(syntax.column, table["using_columns"])]
-                words = "ON {}" if table["condition"] else f"USING ({_holes(using)})" if using else ""
-                shown = using or [*filter(None, [table["condition"]])]
+                using = [*map(syntax.column, table.using)]
+                words = "ON {}" if table.condition else f"USING ({_holes(using)})" if using else ""
+                shown = using or [*filter(None, [table.condition])]
                 return self._add(phrases.join_name(table), inputs, columns, beside, words, shown, remark)
-            case "SUBQUERY":
-                return self._add("RENAME", [self.query(table["subquery"]["node"], scope)], columns, remark=remark)
-            case "TABLE_FUNCTION":
-                return self._add("FUNCTION", [], columns, scope, "{}", [table["function"]], remark, is_typed=True)
-            case "EXPRESSION_LIST":
-                return self._add("VALUES", [], columns, remark=counted(len(table["values"]), "row"), is_typed=True)
-            case "PIVOT":
-                on = [each for pivot in table["pivots"] for each in pivot["pivot_expressions"]]
-                parts_ = (("ON", on), ("USING", table["aggregates"]))
+            case DerivedTable():
+                return self._add("RENAME", [self.query(table.query, scope)], columns, remark=remark)
+            case TableFunction():
+                return self._add("FUNCTION", [], columns, scope, "{}", [table.call], remark, is_typed=True)
+            case ValuesList():
+                return self._add("VALUES", [], columns, remark=counted(len(table.rows), "row"), is_typed=True)
+            case Pivot():
+                on = [each for pivot in table.columns for each in pivot.expressions]
+                parts_ = (("ON", on), ("USING", table.aggregates))
                 words = " ".join(f"{word} {_holes(each)}" for word, each in parts_ if each)
-                name, inputs = "UNPIVOT" if table["unpivot_names"] else "PIVOT", [self._table(table["source"], scope)]
-                return self._add(name, inputs, columns, scope, words, [*on, *table["aggregates"]], remark)
-        inputs = [self.query(table["query"], scope)] if table.get("query") else []
-        return self._add("SUMMARIZE" if table["type"] == "SHOW_REF" else table["type"], inputs, columns, remark=remark)
+                name, inputs = "UNPIVOT" if table.unpivot_names else "PIVOT", [self._table(table.source, scope)]
+                return self._add(name, inputs, columns, scope, words, [*on, *table.aggregates], remark)
+        inputs = [self.query(table.query, scope)] if isinstance(table, Show) and table.query else []
+        return self._add("SUMMARIZE" if isinstance(table, Show) else "TABLE", inputs, columns, remark=remark)
 
-    def _scan(self, table: Node, scope: _Scope) -> _Result:
-        name, alias = table["table_name"], table["alias"]
+    def _scan(self, table: BaseTable, scope: _Scope) -> _Result:
+        name, alias = table.name, table.alias
         if (whole := self._written.tables.get(name)) is None:
             cte = scope.ctes.get(fold(name), _Result(""))
             result = cte if cte.box else self._add("READ", [], cte.columns, remark=name)
-            if table["column_name_alias"]:
+            if table.column_aliases:
                 return self._add("RENAME", [result], self._columns(_everything(table), scope), remark=_as(alias))
             return result
-        renamed = self._columns(_everything(table), scope) if table["column_name_alias"] else whole.columns
+        renamed = self._columns(_everything(table), scope) if table.column_aliases else whole.columns
         place = HERE if whole.name.source == FRAGMENTED else whole.name.source
         where = Span(clipped(place, 30) or ("fragments" if whole.name.source else "here"), "strong", place)
         title = clipped(whole.name.name, _CELLS) + (f" {_as(alias)}" if fold(alias) != fold(whole.name.name) else "")
@@ -227,15 +253,15 @@ class _Drawer:
 
     def _printed(self, words: str, expressions: Sequence[Node]) -> tuple[list[str], list[tuple[str, Node]]]:
         """The lines of `words`, and the subqueries by the names that they have there."""
-        holders = [node["subquery"] for node in _own_nodes(expressions) if syntax.kind(node) == "SUBQUERY"]
-        found = [(f"subquery {self._subqueries + place}", each["node"]) for place, each in enumerate(holders, 1)]
+        holders = [node for node in syntax.own_nodes(expressions) if isinstance(node, SubqueryExpression)]
+        found = [(f"subquery {self._subqueries + place}", each.query) for place, each in enumerate(holders, 1)]
         self._subqueries += len(found)
         # In place, since a copy would recurse as deep as an expression is.
         for holder, (label, _) in zip(holders, found, strict=True):
-            holder["node"] = syntax.select([syntax.column(f"plait {label}")])
+            holder.query = SelectNode([syntax.column(f"plait {label}")])
         texts = map(_bare, expressions, phrases.printed(expressions))
         for holder, (_, subquery) in zip(holders, found, strict=True):
-            holder["node"] = subquery
+            holder.query = subquery
         lines = (each.format(*islice(texts, each.count("{}"))) for each in words.splitlines())
         return [_HOLE.sub(r"\1", each) for each in lines], found
 
@@ -255,38 +281,29 @@ def _first(items: Sequence[_Item]) -> tuple[Sequence[_Item], int]:
     return (items, 0) if len(items) <= _MOST_INPUTS else (items[:_KEPT_INPUTS], len(items) - _KEPT_INPUTS)
 
 
-def _as_union(recursive: Node) -> Node:
-    union = syntax.parse(f"SELECT 1 {phrases.set_operation_name(recursive)} SELECT 1")
-    return {**union, "children": phrases.branches(recursive)}
-
-
 def _is_open(node: Node, known: Callable[[str], Columns]) -> bool:
     """Whether its columns may come from the data."""
-    return node.get("type") == "PIVOT" or (node.get("type") == "BASE_TABLE" and not known(node["table_name"]))
+    return isinstance(node, Pivot) or (isinstance(node, BaseTable) and not known(node.name))
 
 
-def _everything(table: Node, qualifier: str = "") -> Node:
-    star = {**syntax.expression("*"), "relation_name": qualifier}
-    return {**syntax.select([star]), "from_table": table}
+def _everything(table: Node) -> Node:
+    return SelectNode([Star()], table)
 
 
 def _lateral(query: Node, around: Sequence[Node]) -> Node:
     """The same columns, from where a correlated subquery can see the tables around it."""
     for table in reversed(around):
-        if table["type"] != "EMPTY":
-            query = _everything(syntax.join("INNER", table, syntax.derived(query, _INNER), None), _INNER)
+        if not isinstance(table, NoTable):
+            query = SelectNode([Star(_INNER)], Join("INNER", table, DerivedTable(query, alias=_INNER), manner="CROSS"))
     return query
-
-
-def _own_nodes(expressions: Sequence[Node]) -> Iterator[Node]:
-    return syntax.walk(list(expressions), lambda node: not syntax.is_query(node))
 
 
 def _bare(expression: Node, text: str) -> str:
     """Without the parentheses that DuckDB prints around an operator. An OR keeps them, as it may follow an AND."""
-    is_operator = expression["class"] in ("COMPARISON", "BETWEEN", "OPERATOR") or expression.get("is_operator")
-    is_wrapped = (is_operator or expression["type"] == "CONJUNCTION_AND") and text[0] + text[-1] == "()"
-    return text[1:-1] if is_wrapped else text
+    match expression:
+        case Comparison() | Between() | Operator() | FunctionCall(is_operator=True) | Conjunction("AND"):
+            return text[1:-1] if text[0] + text[-1] == "()" else text
+    return text
 
 
 def _as(alias: str) -> str:
@@ -301,37 +318,37 @@ def _select_list(items: Sequence[Node]) -> tuple[str, list[Node]]:
     """Bare columns are left to the box's list of columns. A label that only repeats its expression is none."""
     lines, expressions = [], []
     for item, text in zip(items, phrases.printed(items), strict=True):
-        if item["alias"] not in ("", text):
+        if item.alias not in ("", text):
             lines.append("{} AS {}")
-            expressions += [item, syntax.column(item["alias"])]
-        elif syntax.kind(item) != "COLUMN_REF":
+            expressions += [item, syntax.column(item.alias)]
+        elif not isinstance(item, ColumnRef):
             lines.append("{}")
             expressions.append(item)
     return "\n".join(lines), expressions
 
 
-def _grouping(query: Node) -> tuple[str, list[Node]]:
-    sets = list(phrases.grouping_sets(query))
-    if query["aggregate_handling"] == "FORCE_AGGREGATES":
+def _grouping(query: SelectNode) -> tuple[str, list[Node]]:
+    sets = phrases.grouping_sets(query)
+    if query.groups_by_all:
         return "GROUP BY ALL", []
     if len(sets) > 1:
         words = ", ".join(f"({_holes(each)})" for each in sets)
         return f"GROUP BY GROUPING SETS ({words})", [key for each in sets for key in each]
-    return f"GROUP BY {_holes(sets[0]) or '()'}" if sets else "", query["group_expressions"]
+    return f"GROUP BY {_holes(sets[0]) or '()'}" if sets else "", query.group_by
 
 
-def _modifiers(query: Node) -> Iterator[tuple[str, str, list[Node]]]:
+def _modifiers(query: QueryNode) -> Iterator[tuple[str, str, list[Node]]]:
     """The name, the words and the expressions of each operator that follows the select list."""
-    if distinct := syntax.modifier(query, "DISTINCT"):
-        targets = distinct["distinct_on_targets"]
+    if distinct := query.distinct:
+        targets = distinct.on
         yield "DISTINCT", f"ON ({_holes(targets)})" if targets else "", targets
-    if order := syntax.modifier(query, "ORDER"):
-        keys = [] if phrases.is_by_all(order["orders"]) else [each["expression"] for each in order["orders"]]
-        words = (f"{'{}' if keys else 'ALL'} {phrases.direction(each)}".strip() for each in order["orders"])
+    if order := query.order_by:
+        keys = [] if phrases.is_by_all(order) else [each.expression for each in order]
+        words = (f"{'{}' if keys else 'ALL'} {phrases.direction(each)}".strip() for each in order)
         yield "SORT", f"ORDER BY {', '.join(words)}", keys
-    if limit := syntax.modifier(query, "LIMIT"):
+    if limit := query.limit:
         given = [
-            ("{}%" if limit["limit_type"] == "PERCENTAGE" else "{}", limit["limit"]),
-            ("OFFSET {}", limit["offset"]),
+            ("{}%" if limit.is_percent else "{}", limit.count),
+            ("OFFSET {}", limit.offset),
         ]
         yield "LIMIT", " ".join(words for words, each in given if each), [each for _, each in given if each]

@@ -1,10 +1,10 @@
-"""The words for the nodes of DuckDB's syntax tree."""
+"""The words for the nodes of a syntax tree."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from plait import errors
 from plait.sql import syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import Join, Node, OrderKey, Sample, SelectNode, SetOperationNode
 
 
 def printed(expressions: Sequence[Node]) -> list[str]:
@@ -18,45 +18,35 @@ def printed(expressions: Sequence[Node]) -> list[str]:
         return printed(expressions[:middle]) + printed(expressions[middle:])
 
 
-def join_name(join: Node) -> str:
-    manner = "" if join["ref_type"] == "REGULAR" else join["ref_type"]
-    return " ".join(filter(None, [manner, "" if join["join_type"] == "INNER" else join["join_type"], "JOIN"]))
+def join_name(join: Join) -> str:
+    return " ".join(filter(None, [join.manner, "" if join.kind == "INNER" else join.kind, "JOIN"]))
 
 
-def joined(join: Node) -> list[Node]:
+def joined(join: Join) -> list[Node]:
     """Its two sides, or all the tables of a list with commas, which the tree has as joins of two."""
-    tables = [join["right"]]
-    while join["ref_type"] == "CROSS" and join["left"].get("ref_type") == "CROSS":
-        join = join["left"]
-        tables.append(join["right"])
-    return [join["left"], *reversed(tables)]
+    tables = [join.right]
+    while join.manner == "CROSS" and isinstance(join.left, Join) and join.left.manner == "CROSS":
+        join = join.left
+        tables.append(join.right)
+    return [join.left, *reversed(tables)]
 
 
-def set_operation_name(query: Node) -> str:
-    operation, _, manner = query.get("setop_type", "UNION").partition("_")
-    keeps_all = query.get("setop_all") or query.get("union_all")
-    return " ".join(filter(None, [operation, "ALL" if keeps_all else "", manner.replace("_", " ")]))
+def set_operation_name(query: SetOperationNode) -> str:
+    operation, _, manner = query.operator.partition(" ")
+    return " ".join(filter(None, [operation, "ALL" if query.is_all else "", manner]))
 
 
-def branches(query: Node) -> list[Node]:
-    return list(query.get("children") or (query["left"], query["right"]))
+def direction(key: OrderKey) -> str:
+    return f"{key.direction} {key.nulls}".strip()
 
 
-def direction(order: Node) -> str:
-    words = {"ASCENDING": "ASC", "DESCENDING": "DESC"}.get(order["type"], ""), order["null_order"]
-    return " ".join(word for word in words if word not in ("", "ORDER_DEFAULT"))
+def is_by_all(keys: list[OrderKey]) -> bool:
+    return len(keys) == 1 and syntax.is_all(keys[0].expression)
 
 
-def is_by_all(orders: list[Node]) -> bool:
-    star = orders[0]["expression"]
-    return len(orders) == 1 and syntax.kind(star) == "STAR" and star["columns"] and not star.get("expr")
+def sample_size(sample: Sample) -> str:
+    return f"{sample.size:g}%" if sample.is_percent else f"{sample.size} ROWS"
 
 
-def sample_size(sample: Node) -> str:
-    return (
-        f"{sample['sample_size']['value']:g}%" if sample["is_percentage"] else f"{sample['sample_size']['value']} ROWS"
-    )
-
-
-def grouping_sets(query: Node) -> Iterator[list[Node]]:
-    return ([query["group_expressions"][place] for place in each] for each in query["group_sets"])
+def grouping_sets(query: SelectNode) -> list[list[Node]]:
+    return [[query.group_by[place] for place in each] for each in query.grouping_sets]

@@ -6,7 +6,6 @@ That fails where the condition holds for NULL, and for two attributes together, 
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from plait.algebra import types
 from plait.frontends.concepts import resolution
@@ -17,6 +16,7 @@ from plait.frontends.concepts.join_tree import Join, JoinTree, Role
 from plait.frontends.concepts.leaves import Use, uses_in, with_columns
 from plait.frontends.concepts.paths import Step
 from plait.sql import functions, syntax
+from plait.sql.nodes import Between, Comparison, Conjunction, FunctionCall, Leaf, Node, Operator
 
 _STRICT = frozenset(
     [
@@ -41,13 +41,9 @@ _STRICT = frozenset(
     ]
 )
 """NULL in gives NULL out, and no value makes them fail."""
-_COMPARISONS = frozenset(
-    f"COMPARE_{name}"
-    for name in ("EQUAL", "NOTEQUAL", "LESSTHAN", "GREATERTHAN", "LESSTHANOREQUALTO", "GREATERTHANOREQUALTO")
-)
 
 
-def find_cuts(graph: Graph, trees: Sequence[JoinTree], condition: Any) -> dict[Role, list[Cut]]:
+def find_cuts(graph: Graph, trees: Sequence[JoinTree], condition: Node | None) -> dict[Role, list[Cut]]:
     """Each such conjunct of WHERE cuts every role of its tree, since a row that meets it has all the roles between."""
     joins, cuts = [join for tree in trees for join in tree.joins], defaultdict(list)
     if not any(each.is_merged for tree in trees for role in tree.roles for each in graph.populations[role.concept]):
@@ -71,7 +67,7 @@ def _steps_to(end: Role, joins: Sequence[Join]) -> dict[Role, tuple[Step, ...]]:
     return found
 
 
-def _can_cut(graph: Graph, condition: Any) -> bool:
+def _can_cut(graph: Graph, condition: Node) -> bool:
     uses = uses_in(condition)
     return (
         len({each.role for each in uses}) == 1
@@ -90,32 +86,32 @@ def _is_picked(graph: Graph, wanted: Attribute) -> bool:
     )
 
 
-def _needs_a_row(condition: Any) -> bool:
-    if syntax.kind(condition) == "CONJUNCTION":
-        is_one = condition["type"] == "CONJUNCTION_OR" or len(set(uses_in(condition))) == 1
-        return is_one and all(map(_needs_a_row, condition["children"]))
-    if syntax.kind(condition) == "OPERATOR" and condition["type"] == "OPERATOR_IS_NOT_NULL":
-        return _is_strict(condition["children"][0])
+def _needs_a_row(condition: Node) -> bool:
+    if isinstance(condition, Conjunction):
+        is_one = condition.operator == "OR" or len(set(uses_in(condition))) == 1
+        return is_one and all(map(_needs_a_row, condition.operands))
+    if isinstance(condition, Operator) and condition.operator == "IS NOT NULL":
+        return _is_strict(condition.operands[0])
     return _is_strict(condition)
 
 
-def _is_strict(tree: Any) -> bool:
+def _is_strict(tree: Node) -> bool:
     """Whether it computes from one attribute and constants, and is NULL where that attribute is."""
     if isinstance(tree, Use):
         return True
-    match syntax.kind(tree):
-        case "COMPARISON" if tree["type"] in _COMPARISONS:
-            operands = sorted((tree["left"], tree["right"]), key=_is_constant)
-        case "BETWEEN":
-            operands = [tree["input"], tree["lower"], tree["upper"]]
-        case "OPERATOR" if tree["type"] in ("COMPARE_IN", "COMPARE_NOT_IN", "OPERATOR_NOT"):
-            operands = tree["children"]
-        case "FUNCTION" if syntax.function_name(tree) in _STRICT:
-            operands = syntax.arguments(tree)
+    match tree:
+        case Comparison() if "DISTINCT" not in tree.operator:
+            operands = sorted((tree.left, tree.right), key=_is_constant)
+        case Between():
+            operands = [tree.value, tree.lower, tree.upper]
+        case Operator("IN" | "NOT IN" | "NOT"):
+            operands = tree.operands
+        case FunctionCall() if tree.name in _STRICT:
+            operands = tree.arguments
         case _:
             return False
     return bool(operands) and _is_strict(operands[0]) and all(map(_is_constant, operands[1:]))
 
 
-def _is_constant(tree: Any) -> bool:
-    return all(type(each) is dict for each in syntax.walk(tree)) and not functions.calls(tree, functions.VOLATILE)
+def _is_constant(tree: Node) -> bool:
+    return not syntax.find(tree, Leaf) and not functions.calls(tree, functions.VOLATILE)

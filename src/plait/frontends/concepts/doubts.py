@@ -2,28 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from plait import errors
 from plait.algebra import types
 from plait.algebra.tables import fold
 from plait.frontends.concepts.columns import Attribute, reference_of
 from plait.frontends.concepts.graph import Edge, Graph
-from plait.frontends.concepts.grouping import RESULTS
 from plait.frontends.concepts.holdings import Holding, Space, is_link
 from plait.frontends.concepts.join_tree import Join, JoinTree
 from plait.frontends.concepts.leaves import roles_in, uses_in
 from plait.frontends.concepts.mentions import Mention, Question, is_counting_window, mentions_in
 from plait.frontends.concepts.partition import partition
 from plait.sql import functions, syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import SelectNode
 
 
-def doubts(graph: Graph, trees: Sequence[JoinTree], condition: Any, everything: Any) -> Iterator[str]:
+def doubts(graph: Graph, trees: Sequence[JoinTree], select: SelectNode) -> Iterator[str]:
     tree_of = {role: tree for tree in trees for role in tree.roles}
     linked = (
         (tree_of[roles[0]], tree_of[role])
-        for roles in map(roles_in, syntax.conjuncts(condition) if len(trees) > 1 else ())
+        for roles in map(roles_in, syntax.conjuncts(select.where) if len(trees) > 1 else ())
         for role in roles
     )
     if len(groups := partition(trees, linked)) > 1:
@@ -38,7 +36,7 @@ def doubts(graph: Graph, trees: Sequence[JoinTree], condition: Any, everything: 
         yield from clashing_references(graph, join.edge)
     for concept in dict.fromkeys(role.concept for role in tree_of):
         yield from _clashing_keys(graph, concept)
-    for attribute in dict.fromkeys(each.attribute for each in uses_in(everything) if each.attribute.aspect == "value"):
+    for attribute in dict.fromkeys(each.attribute for each in uses_in(select) if each.attribute.aspect == "value"):
         if clash := clashing_types(graph, attribute):
             yield clash
         yield from _unknown_latest(graph, attribute)
@@ -47,19 +45,19 @@ def doubts(graph: Graph, trees: Sequence[JoinTree], condition: Any, everything: 
             yield f"{error} The joins were chosen without its foreign keys."
 
 
-def repeating_windows(select: Node, trees: Sequence[JoinTree]) -> Iterator[str]:
+def repeating_windows(select: SelectNode, trees: Sequence[JoinTree]) -> Iterator[str]:
     """A window runs over the rows of the result, so unlike an aggregate it may meet an object twice."""
     roots = [root for tree in trees for root in tree.roots]
-    results = [] if select["group_sets"] else [select[clause] for clause in RESULTS]
+    results = [] if select.grouping_sets else select.results()
     for window in filter(is_counting_window, syntax.walk(results)):
-        arguments = syntax.rebuild(window["arguments"], lambda it: {} if functions.is_aggregate(it) else None)
+        arguments = syntax.rebuild(window.arguments, lambda it: syntax.null() if functions.is_aggregate(it) else None)
         if (roles := roles_in(arguments)) and (others := [each for each in roots if each not in roles]):
-            yield f"{window['function_name']}() OVER counts each {roles[0].name} once for each {others[0].name}."
+            yield f"{window.name}() OVER counts each {roles[0].name} once for each {others[0].name}."
 
 
 def seeming_correlations(subquery: Question, around: Sequence[Mention]) -> Iterator[str]:
     outer = {fold(each.words[0]) for each in around}
-    for condition in syntax.conjuncts(subquery.node["where_clause"]):
+    for condition in syntax.conjuncts(subquery.node.where):
         concepts = {fold(each.words[0]): each.words[0] for each in mentions_in(condition)}
         if len(concepts) > 1 and (shared := sorted(outer & concepts.keys())):
             yield f"In the subquery, {concepts[shared[0]]} is any {concepts[shared[0]]}, not that of the outer query."

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator
 from itertools import pairwise, takewhile
-from typing import Any
+from typing import TypeGuard
 
 import duckdb
 
@@ -13,8 +13,21 @@ from plait import errors
 from plait.algebra.tables import fold
 from plait.embedded import quote_name
 from plait.sql import syntax
+from plait.sql.nodes import (
+    ColumnRef,
+    DerivedTable,
+    FunctionCall,
+    Node,
+    NoTable,
+    QueryNode,
+    RecursiveUnion,
+    SelectNode,
+    SetOperationNode,
+    Show,
+    Star,
+    SubqueryExpression,
+)
 from plait.sql.statements import Statement, Token, read_statement, tokens
-from plait.sql.syntax import Node
 
 VALUE_WORDS = frozenset(
     [
@@ -57,65 +70,57 @@ def read_any(sql: str) -> Statement:
         return statement
 
 
-def conceptual_selects(query: Node) -> list[Node]:
+def conceptual_selects(query: Node) -> list[SelectNode]:
     """The query itself, or those of its parts that can see no outer column, where they are conceptual."""
-    parts = [entry["value"]["query_node"] for entry in query["cte_map"]["map"]]
-    if query["type"] == "SET_OPERATION_NODE":
-        others = {key: value for key, value in query.items() if key not in ("cte_map", "modifiers")}
-        parts += [each for each in syntax.children(others) if syntax.is_query(each)]
-    elif query["type"] == "SELECT_NODE" and (table := query["from_table"])["type"] in ("SHOW_REF", "SUBQUERY"):
-        parts += filter(None, [table["query"] if table["type"] == "SHOW_REF" else table["subquery"]["node"]])
-    return [*(select for each in parts for select in conceptual_selects(each)), *[query] * is_conceptual(query)]
+    parts = [cte.query for cte in query.ctes] if isinstance(query, QueryNode) else []
+    match query:
+        case SetOperationNode(branches=branches) if not isinstance(query, RecursiveUnion):
+            parts += branches
+        case SelectNode(from_table=Show(query=Node() as inner) | DerivedTable(inner)):
+            parts.append(inner)
+    found = [select for each in parts for select in conceptual_selects(each)]
+    return [*found, query] if is_conceptual(query) else found
 
 
-def is_conceptual(query: Node, around: Collection[str] = VALUE_WORDS) -> bool:
+def is_conceptual(query: Node, around: Collection[str] = VALUE_WORDS) -> TypeGuard[SelectNode]:
     """Whether it has no FROM, and a name that SQL could not explain."""
-    if query["type"] != "SELECT_NODE" or query["from_table"]["type"] != "EMPTY":
+    if not isinstance(query, SelectNode) or not isinstance(query.from_table, NoTable):
         return False
     known = set(around)
-    for item in query["select_list"]:
+    for item in query.select_list:
         if _has_free_name(item, known):
             return True
-        known.add(fold(item["alias"]))
-    return _has_free_name([query[key] for key in ("where_clause", "group_expressions", "having", "modifiers")], known)
-
-
-def lambda_names(node: Node) -> set[str]:
-    """None for `a -> b`, which reads JSON."""
-    if syntax.kind(node) != "LAMBDA" or node.get("syntax_type") != "LAMBDA_KEYWORD":
-        return set()
-    return {fold(each["column_names"][0]) for each in syntax.walk(node["lhs"]) if syntax.kind(each) == "COLUMN_REF"}
+        known.add(fold(item.alias))
+    return any(_has_free_name(each, known) for each in (query.where, *query.group_by, query.having, *query.modifiers))
 
 
 def label_as_typed(query: Node, typed: str) -> None:
     """Names the items of a conceptual query by their text in `typed`. Changes the tree in place."""
-    while query["type"] == "SELECT_NODE" and query["from_table"].get("query"):
-        query = query["from_table"]["query"]
+    while isinstance(query, SelectNode) and isinstance(query.from_table, Show) and query.from_table.query:
+        query = query.from_table.query
     if not is_conceptual(first := _first_branch(query)):
         return
-    items, texts = (
-        first["select_list"],
-        _item_texts(typed, after_ctes=bool(query["cte_map"]["map"] or first["cte_map"]["map"])),
-    )
+    has_ctes = isinstance(query, QueryNode) and bool(query.ctes or first.ctes)
+    items, texts = first.select_list, _item_texts(typed, after_ctes=has_ctes)
     for item, text in zip(items, texts, strict=True) if len(texts) == len(items) else ():
-        if not item["alias"] and syntax.kind(item) not in ("COLUMN_REF", "STAR"):
-            item["alias"] = text
+        if not item.alias and not isinstance(item, ColumnRef | Star):
+            item.alias = text
 
 
 def order_by_positions(query: Node) -> None:
     """Lets the ORDER BY of a set operation name the attributes of its first branch. Changes the tree in place."""
-    for node in syntax.walk(query):
-        if node.get("type") == "SET_OPERATION_NODE" and is_conceptual(first := _first_branch(node)):
-            names = [[*map(fold, item.get("column_names", ()))] for item in first["select_list"]]
-            known = list(takewhile(lambda it: syntax.kind(it) != "STAR", first["select_list"]))
-            for order in (order for each in node["modifiers"] for order in each.get("orders", ())):
-                name = [*map(fold, order["expression"].get("column_names", ()))]
-                if len(name) > 1 and name in names[: len(known)]:
-                    order["expression"] = syntax.integer(names.index(name) + 1)
+    for operation in syntax.find(query, SetOperationNode):
+        if is_conceptual(first := _first_branch(operation)):
+            known = takewhile(lambda item: not isinstance(item, Star), first.select_list)
+            names = [[*map(fold, syntax.column_names(item))] for item in known]
+            for key in operation.order_by:
+                name = [*map(fold, syntax.column_names(key.expression))]
+                if len(name) > 1 and name in names:
+                    key.expression = syntax.integer(names.index(name) + 1)
 
 
 def _first_branch(query: Node) -> Node:
-    return _first_branch(query["children"][0]) if query["type"] == "SET_OPERATION_NODE" else query
+    return _first_branch(query.branches[0]) if isinstance(query, SetOperationNode) else query
 
 
 def composed(term: str) -> str:
@@ -130,23 +135,20 @@ def spelled(name: str) -> str:
     return name if is_plain else quote_name(name)
 
 
-def _has_free_name(tree: Any, known: Collection[str]) -> bool:
+def _has_free_name(tree: Node | None, known: Collection[str]) -> bool:
     """A known name that ends in a dot may have members."""
-    match syntax.kind(tree):
-        case "COLUMN_REF":
-            first, *rest = map(fold, tree["column_names"])
-            return (f"{first}." if rest else first) not in known
-        case "STAR":
-            return bool(tree["relation_name"])
-        case "SUBQUERY":
-            return _has_free_name(tree.get("child"), known) or is_conceptual(tree["subquery"]["node"], known)
-        case "FUNCTION" if len(path := syntax.path(tree)) > 2 and f"{fold(path[0])}." not in (
-            *known,
-            "system.",
-            "memory.",
-        ):
+    match tree:
+        case None:
+            return False
+        case ColumnRef([first, *rest]):
+            return (f"{fold(first)}." if rest else fold(first)) not in known
+        case Star():
+            return bool(tree.table)
+        case SubqueryExpression():
+            return _has_free_name(tree.operand, known) or is_conceptual(tree.query, known)
+        case FunctionCall([first, _, _, *_]) if f"{fold(first)}." not in (*known, "system.", "memory."):
             return True
-    inner = {*known, *names, *(f"{each}." for each in names)} if (names := lambda_names(tree)) else known
+    inner = {*known, *names, *(f"{each}." for each in names)} if (names := syntax.lambda_parameters(tree)) else known
     return any(_has_free_name(child, inner) for child in syntax.children(tree))
 
 

@@ -2,27 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from plait.frontends.concepts.columns import Attribute
 from plait.frontends.concepts.join_tree import Role
 from plait.sql import syntax
+from plait.sql.nodes import Leaf
+from plait.sql.syntax import Trees
+
+_Trees = TypeVar("_Trees")
 
 
 @dataclass(frozen=True)
-class Use:
+class Use(Leaf):
     role: Role
     attribute: Attribute
     members: tuple[str, ...] = ()
 
 
-def uses_in(tree: Any) -> list[Use]:
-    return [each for each in syntax.walk(tree) if isinstance(each, Use)]
+def uses_in(tree: Trees) -> list[Use]:
+    return syntax.find(tree, Use)
 
 
-def roles_in(tree: Any) -> list[Role]:
+def roles_in(tree: Trees) -> list[Role]:
     return [each.role for each in uses_in(tree)]
 
 
-def with_columns(tree: Any, column: Callable[[Use], tuple[str, ...]]) -> Any:
+def with_columns(tree: _Trees, column: Callable[[Use], tuple[str, ...]]) -> _Trees:
     return syntax.rebuild(tree, lambda it: syntax.column(*column(it), *it.members) if isinstance(it, Use) else None)

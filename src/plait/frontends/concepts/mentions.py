@@ -1,8 +1,8 @@
 """Replaces the names in a conceptual query by leaves that say which attribute each means."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeGuard, TypeVar, cast
 
 from plait import errors
 from plait.algebra.tables import fold
@@ -10,9 +10,26 @@ from plait.frontends.concepts import grammar as conceptual
 from plait.frontends.concepts.columns import Aspect
 from plait.frontends.concepts.schema import Schema
 from plait.sql import functions, syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import (
+    BaseTable,
+    ColumnRef,
+    Constant,
+    Expression,
+    FromItem,
+    FunctionCall,
+    Invocation,
+    Lambda,
+    Leaf,
+    Node,
+    PositionalRef,
+    QueryNode,
+    SelectNode,
+    Star,
+    WindowCall,
+)
 
-CLAUSES = ("select_list", "where_clause", "group_expressions", "having", "qualify", "modifiers")
+_Trees = TypeVar("_Trees")
+
 _ASPECTS = ("provenance", "versions")
 _MOST_ALIAS_USES = 2000
 """Each use is a copy of its item, so items that each use the one before twice would double the query."""
@@ -34,7 +51,7 @@ _IGNORING_REPEATS = frozenset(
 
 
 @dataclass(frozen=True)
-class Mention:
+class Mention(Leaf):
     words: tuple[str, ...]
     aspect: Aspect = "value"
     is_counted: bool = False
@@ -42,7 +59,7 @@ class Mention:
 
 
 @dataclass(frozen=True)
-class Subquery:
+class Subquery(Leaf):
     """It reads nothing of the query around it."""
 
     number: int
@@ -50,80 +67,77 @@ class Subquery:
 
 @dataclass(frozen=True)
 class Question:
-    """A SELECT whose expressions have no aliases, and `Mention` and `Subquery` for leaves."""
+    """A SELECT without its CTEs and its aliases, and with `Mention` and `Subquery` for leaves."""
 
-    node: Node
+    node: SelectNode
     labels: list[str]
     subqueries: list[Node]
     warnings: list[str]
 
     def mentions(self) -> list[Mention]:
-        return list(dict.fromkeys(mentions_in([self.node[clause] for clause in CLAUSES])))
+        return list(dict.fromkeys(mentions_in(self.node)))
 
 
-def mentions_in(tree: Any) -> list[Mention]:
-    return [each for each in syntax.walk(tree) if isinstance(each, Mention)]
+def mentions_in(tree: Node) -> list[Mention]:
+    return syntax.find(tree, Mention)
 
 
-def minds_repeats(node: Any) -> bool:
+def minds_repeats(node: Node) -> TypeGuard[FunctionCall]:
     """Whether it is an aggregate that a repeated row would change."""
     return functions.is_aggregate(node) and _counts_rows(node)
 
 
-def is_counting_window(node: Any) -> bool:
+def is_counting_window(node: Node) -> TypeGuard[WindowCall]:
     """Whether it is such an aggregate, over a window."""
-    return (
-        syntax.kind(node) == "WINDOW" and node["function_name"].lower() in functions.AGGREGATES and _counts_rows(node)
-    )
+    return isinstance(node, WindowCall) and node.name in functions.AGGREGATES and _counts_rows(node)
 
 
-def _counts_rows(call: Node) -> bool:
+def _counts_rows(call: Invocation) -> bool:
     """`max(x, 3)` lists three values, which may be one thrice."""
-    return not call["distinct"] and (
-        call["function_name"].lower() not in _IGNORING_REPEATS or len(call["arguments"]) > 1
-    )
+    return not call.is_distinct and (call.name not in _IGNORING_REPEATS or len(call.arguments) > 1)
 
 
-def read_question(select: Node, schema: Schema) -> Question:
+def read_question(select: SelectNode, schema: Schema) -> Question:
     reader = _Reader(schema)
-    items = [each for item in select["select_list"] for each in _expanded(item, schema)]
+    items = [each for item in select.select_list for each in _expanded(item, schema)]
     printed = syntax.show_expressions([each for each in items if not _label(each)])
     labels = [_label(item) or printed.pop(0) for item in items]
     values = [reader.item(item, position) for position, item in enumerate(items, 1)]
-    node = {
-        **select,
-        "select_list": values,
-        "where_clause": reader.read(select["where_clause"]),
-        "group_expressions": [reader.group_key(each) for each in select["group_expressions"]],
-        "having": reader.read(select["having"], aliases_first=True),
-        "qualify": reader.read(select["qualify"], aliases_first=True),
-        "modifiers": [reader.modifier(each) for each in select["modifiers"]],
-    }
+    node = replace(
+        select,
+        ctes=[],
+        select_list=values,
+        where=reader.read(select.where),
+        group_by=[reader.group_key(each) for each in select.group_by],
+        having=reader.read(select.having, aliases_first=True),
+        qualify=reader.read(select.qualify, aliases_first=True),
+        modifiers=syntax.rebuild(select.modifiers, reader.sort_key),
+    )
     return Question(node, labels, reader.subqueries, reader.warnings)
 
 
 def _label(item: Node) -> str:
-    return item["alias"] or ".".join(item.get("column_names", ()))
+    return item.alias or ".".join(syntax.column_names(item))
 
 
 def _expanded(item: Node, schema: Schema) -> Iterator[Node]:
-    if syntax.kind(item) != "STAR" or not (concept := item["relation_name"]):
+    if not isinstance(item, Star) or not (concept := item.table):
         yield item
         return
     if fold(concept) not in schema.concepts:
         hint = errors.suggestion(concept, map(schema.spelling, schema.concepts))
         raise errors.ProgrammingError(f'There is no concept "{concept}".{hint}')
-    if any(item[key] for key in ("exclude_list", "qualified_exclude_list", "replace_list", "rename_list", "columns")):
+    if item.excluded or not item.is_plain:
         raise errors.ProgrammingError(f"{concept}.* takes no EXCLUDE, REPLACE or RENAME. Name the attributes.")
     for attribute in schema.concepts[fold(concept)]:
-        yield {**syntax.column(concept, *schema.spelling(fold(concept), attribute).split(".")[1:]), "alias": ""}
+        yield syntax.column(concept, *schema.spelling(fold(concept), attribute).split(".")[1:])
 
 
 class _Named(NamedTuple):
     """A selected item with an alias."""
 
     position: int
-    value: Any
+    value: Node
     alias_uses: int
     """Of earlier items, within it."""
 
@@ -136,80 +150,73 @@ class _Reader:
         self.subqueries: list[Node] = []
         self.warnings: list[str] = []
 
-    def item(self, item: Node, position: int) -> Any:
+    def item(self, item: Node, position: int) -> Node:
         before = self._alias_uses
-        value = self.read(item)
-        if item["alias"]:
-            self._aliases.setdefault(fold(item["alias"]), _Named(position, value, self._alias_uses - before))
+        value = self.read(syntax.aliased(item, ""))
+        if item.alias:
+            self._aliases.setdefault(fold(item.alias), _Named(position, value, self._alias_uses - before))
         return value
 
-    def group_key(self, key: Node) -> Any:
+    def group_key(self, key: Node) -> Node:
         """A named number stays a number, and becomes no position."""
         value = self.read(key)
-        if syntax.kind(value) == "CONSTANT" and syntax.kind(key) == "COLUMN_REF":
-            return syntax.integer(self._aliases[fold(key["column_names"][0])].position)
+        if isinstance(value, Constant) and isinstance(key, ColumnRef):
+            return syntax.integer(self._aliases[fold(key.names[0])].position)
         return value
 
-    def modifier(self, modifier: Node) -> Node:
-        def key(tree: Node) -> Any:
-            names = tree.get("column_names", ())
-            if len(names) == 1 and fold(names[0]) in self._aliases:
-                return syntax.integer(self._aliases[fold(names[0])].position)
-            return (
-                tree if syntax.kind(tree) in ("STAR", "POSITIONAL_REFERENCE") else self.read(tree, aliases_first=True)
-            )
-
-        return cast(Node, syntax.rebuild(modifier, lambda tree: key(tree) if syntax.kind(tree) else None))
+    def sort_key(self, node: Node) -> Node | None:
+        """The replacement for an expression of ORDER BY, DISTINCT ON or LIMIT."""
+        match node:
+            case ColumnRef([name]) if fold(name) in self._aliases:
+                return syntax.integer(self._aliases[fold(name)].position)
+            case Star() | PositionalRef():
+                return node
+        return self.read(node, aliases_first=True) if isinstance(node, Expression) else None
 
     def read(
-        self, tree: Any, local: Collection[str] = (), *, aliases_first: bool = False, counted: bool = False
-    ) -> Any:
-        """Leaves out positions, so that equal expressions are equal trees."""
-        if type(tree) is list:
-            return [self.read(each, local, aliases_first=aliases_first, counted=counted) for each in tree]
-        if type(tree) is not dict:
-            return tree
-        if syntax.is_query(tree):
-            self._refuse_correlation(tree)
-            self.subqueries.append(tree)
-            return Subquery(len(self.subqueries) - 1)
-        tree = _with_field_names(self._as_call(tree, local))
-        if syntax.kind(tree) == "COLUMN_REF" and fold(tree["column_names"][0]) not in local:
-            return self._name(tree["column_names"], aliases_first, counted)
-        if syntax.kind(tree) == "STAR":
-            raise errors.ProgrammingError(
-                'A conceptual query has no "*". Name attributes, or write Concept.* as an item.'
-            )
-        if syntax.kind(tree) == "POSITIONAL_REFERENCE":
-            # It would read a column of whichever table stands for a concept, annotated or not.
-            raise errors.ProgrammingError(f'A conceptual query has no column "#{tree["index"]}". Name an attribute.')
-        if (name := syntax.function_name(tree)) in _ASPECTS:
-            arguments = self.read(syntax.arguments(tree), local)
-            if len(arguments) != 1 or not isinstance(arguments[0], Mention) or arguments[0].aspect != "value":
-                raise errors.ProgrammingError(f"{name}() takes one attribute, as in {name}(Customer.Phone).")
-            return Mention(arguments[0].words, cast(Aspect, name), counted)
-        local = {*local, *conceptual.lambda_names(tree)}
-        is_aggregate = functions.is_aggregate(tree)
-        return {
-            key: self.read(
-                value,
-                local,
-                aliases_first=aliases_first and not is_aggregate,
-                counted=counted or (key != "filter" and minds_repeats(tree)),
-            )
-            for key, value in tree.items()
-            if key != "alias" and not key.startswith("query_location")
-        }
+        self, tree: _Trees, local: Collection[str] = (), *, aliases_first: bool = False, counted: bool = False
+    ) -> _Trees:
+        """`local` are the parameters of the lambdas around the tree."""
+        return syntax.rebuild(tree, lambda node: self._node(node, local, aliases_first, counted))
 
-    def _as_call(self, tree: Node, local: Collection[str]) -> Node:
-        """`Customer.Name.lower()` is `lower(Customer.Name)`."""
-        *owner, name = syntax.path(tree) if syntax.kind(tree) == "FUNCTION" else ("",)
-        if not owner or fold(owner[0]) in (*local, "main", "system", "memory"):
-            return tree
-        arguments = [{"name": "", "expression": syntax.column(*owner)}, *tree["arguments"]]
-        return {**tree, "schema": "", "catalog": "", "qualified_name": {"path": [name]}, "arguments": arguments}
+    def _node(self, node: Node, local: Collection[str], aliases_first: bool, counted: bool) -> Node | None:
+        match node:
+            case QueryNode():
+                self._refuse_correlation(node)
+                self.subqueries.append(node)
+                return Subquery(len(self.subqueries) - 1)
+            case ColumnRef(names) if fold(names[0]) not in local:
+                return self._name(names, aliases_first, counted)
+            case Star():
+                raise errors.ProgrammingError(
+                    'A conceptual query has no "*". Name attributes, or write Concept.* as an item.'
+                )
+            case PositionalRef(index):
+                # It would read a column of whichever table stands for a concept, annotated or not.
+                raise errors.ProgrammingError(f'A conceptual query has no column "#{index}". Name an attribute.')
+            case Lambda():
+                inner = {*local, *syntax.lambda_parameters(node)}
+                parts = self.read([node.parameters, node.body], inner, aliases_first=aliases_first, counted=counted)
+                return replace(node, parameters=parts[0], body=parts[1])
+            case FunctionCall():
+                return self._call(_with_field_names(_unchained(node, local)), local, aliases_first, counted)
+        return None
 
-    def _name(self, words: list[str], aliases_first: bool, counted: bool) -> Any:
+    def _call(self, call: FunctionCall, local: Collection[str], aliases_first: bool, counted: bool) -> Node:
+        if (name := call.name) in _ASPECTS:
+            match self.read(call.arguments, local):
+                case [Mention(words, "value")]:
+                    return Mention(words, cast(Aspect, name), counted)
+            raise errors.ProgrammingError(f"{name}() takes one attribute, as in {name}(Customer.Phone).")
+        aliases_first, counts = aliases_first and not functions.is_aggregate(call), counted or minds_repeats(call)
+        return replace(
+            call,
+            filter=self.read(call.filter, local, aliases_first=aliases_first, counted=counted),
+            order_by=self.read(call.order_by, local, aliases_first=aliases_first, counted=counts),
+            arguments=self.read(call.arguments, local, aliases_first=aliases_first, counted=counts),
+        )
+
+    def _name(self, words: list[str], aliases_first: bool, counted: bool) -> Node:
         if len(words) > 1:
             return Mention(tuple(conceptual.composed(".".join(words)).split(".")), is_counted=counted)
         (word,) = words
@@ -237,7 +244,7 @@ class _Reader:
         hint = hint or " A text needs single quotes, and a query in SQL needs FROM."
         raise errors.ProgrammingError(f'There is no attribute "{word}".{hint}')
 
-    def _use(self, named: _Named) -> Any:
+    def _use(self, named: _Named) -> Node:
         self._alias_uses += 1 + named.alias_uses
         if self._alias_uses > _MOST_ALIAS_USES:
             raise errors.ProgrammingError(
@@ -249,9 +256,8 @@ class _Reader:
         """Such a name might be taken for a column of whichever table stands for the concept."""
         if conceptual.conceptual_selects(query):
             return
-        nodes = [each for each in syntax.walk(query) if type(each) is dict]
-        tables = {fold(name) for each in nodes if "class" not in each for name in _table_names(each)}
-        for first, *rest in (each["column_names"] for each in nodes if syntax.kind(each) == "COLUMN_REF"):
+        tables = {fold(name) for each in syntax.find(query, FromItem) for name in _table_names(each)}
+        for first, *rest in (each.names for each in syntax.find(query, ColumnRef)):
             if rest and fold(first) in self._schema.concepts and fold(first) not in tables:
                 name = ".".join((first, *rest))
                 raise errors.ProgrammingError(
@@ -259,25 +265,32 @@ class _Reader:
                 )
 
 
-def _with_field_names(tree: Node) -> Node:
+def _unchained(call: FunctionCall, local: Collection[str]) -> FunctionCall:
+    """`Customer.Name.lower()` is `lower(Customer.Name)`."""
+    *owner, name = call.path
+    if not owner or fold(owner[0]) in (*local, "main", "system", "memory"):
+        return call
+    names = call.argument_names and ["", *call.argument_names]
+    return replace(call, path=[name], arguments=[syntax.column(*owner), *call.arguments], argument_names=names)
+
+
+def _with_field_names(call: FunctionCall) -> FunctionCall:
     """`struct_pack(Customer.Name)` has a field `Name`, whichever column holds that attribute."""
-    if (name := syntax.function_name(tree)) not in ("struct_pack", "struct_insert", "struct_update"):
-        return tree
-    start = int(name != "struct_pack")
-    fields = [
-        {**each, "name": each["name"] or each["expression"].get("column_names", [""])[-1]}
-        for each in tree["arguments"][start:]
-    ]
-    return {**tree, "arguments": [*tree["arguments"][:start], *fields]}
+    if call.name not in ("struct_pack", "struct_insert", "struct_update"):
+        return call
+    names = list(call.argument_names or [""] * len(call.arguments))
+    for place in range(call.name != "struct_pack", len(names)):
+        names[place] = names[place] or (syntax.column_names(call.arguments[place]) or [""])[-1]
+    return replace(call, argument_names=names)
 
 
-def _table_names(node: Node) -> tuple[str, ...]:
-    return (node["alias"],) if node.get("alias") else syntax.path(node) if "qualified_name" in node else ()
+def _table_names(table: FromItem) -> list[str]:
+    return [table.alias] if table.alias else table.path if isinstance(table, BaseTable) else []
 
 
-def _recounted(tree: Any) -> Any:
+def _recounted(tree: Node) -> Node:
     return replace_mentions(tree, lambda each: Mention(each.words, each.aspect, is_counted=True))
 
 
-def replace_mentions(tree: Any, replacement: Callable[[Mention], Any]) -> Any:
+def replace_mentions(tree: _Trees, replacement: Callable[[Mention], Node]) -> _Trees:
     return syntax.rebuild(tree, lambda node: replacement(node) if isinstance(node, Mention) else None)

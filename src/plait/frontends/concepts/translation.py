@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from plait.algebra.tables import Path
 from plait.embedded import quote_name
@@ -18,11 +18,13 @@ from plait.frontends.concepts.holdings import HIDDEN
 from plait.frontends.concepts.join_tree import JoinTree, Role, choose_joins
 from plait.frontends.concepts.joining import Column, Demand, Slot, column_sql, joined, slot_name
 from plait.frontends.concepts.leaves import Use, uses_in, with_columns
-from plait.frontends.concepts.mentions import CLAUSES, Mention, Question, Subquery, read_question, replace_mentions
+from plait.frontends.concepts.mentions import Mention, Question, Subquery, read_question, replace_mentions
 from plait.frontends.concepts.rows import indented
 from plait.frontends.concepts.schema import Schema
 from plait.sql import syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import Node
+
+_Trees = TypeVar("_Trees")
 
 _STAND_IN = "\x1f plait from "
 _ROWS = "rows"
@@ -46,13 +48,12 @@ def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[Path]]
             for subquery in question.subqueries:
                 visit(subquery, [*around, *question.mentions()])
             translation.warnings += [*question.warnings, *seeming_correlations(question, around)]
-            select.update(question.node)
             if mentions := question.mentions():
                 clauses.append(_from_clause(question, graph_of([each.words for each in mentions]), translation))
-                select.update(question.node, from_table=syntax.table(f"{_STAND_IN}{len(clauses) - 1}", ""))
-            select.update({clause: _with_subqueries(select[clause], question) for clause in CLAUSES})
-            items = zip(select["select_list"], question.labels, strict=True)
-            select["select_list"] = [{**item, "alias": label} for item, label in items]
+                question.node.from_table = syntax.table(f"{_STAND_IN}{len(clauses) - 1}")
+            done = _with_subqueries(question.node, question)
+            items = [*map(syntax.aliased, done.select_list, question.labels)]
+            syntax.overwrite(select, replace(done, select_list=items, ctes=select.ctes))
 
     def filled(sql: str) -> str:
         """A FROM clause into which WHERE has moved has the stand-ins of its subqueries."""
@@ -68,13 +69,12 @@ def _from_clause(question: Question, graph: Graph, translation: Translation) -> 
     """Also rewrites the question's clauses, in place, to read the columns of that FROM clause."""
     select = question.node
     trees = _choose_roles(question, graph)
-    everything = [select[clause] for clause in CLAUSES]
     translation.joins += [line for tree in trees for line in _described(graph, tree)]
-    translation.warnings += doubts(graph, trees, select["where_clause"], everything)
+    translation.warnings += doubts(graph, trees, select)
     repeats = grouping.group(select, [root for tree in trees for root in tree.roots], graph)
     translation.warnings += repeating_windows(select, trees)
-    cuts = find_cuts(graph, trees, select["where_clause"])
-    slots = list(dict.fromkeys((each.role, each.attribute) for each in uses_in(everything)))
+    cuts = find_cuts(graph, trees, select.where)
+    slots = list(dict.fromkeys((each.role, each.attribute) for each in uses_in(select)))
     parts = [
         joined(
             graph,
@@ -92,11 +92,9 @@ def _from_clause(question: Question, graph: Graph, translation: Translation) -> 
         names = {slot: slot_name(graph, slot) for slot in slots}
         sql = _marking_firsts(question, sql, repeats, columns, names, identities)
         columns = {slot: (_ROWS, name) for slot, name in names.items()}
-    for clause in CLAUSES:
-        tree = with_columns(select[clause], lambda use: columns[use.role, use.attribute])
-        select[clause] = syntax.rebuild(
-            tree, lambda it: syntax.column(_ROWS, _first(it.number)) if isinstance(it, First) else None
-        )
+    read = with_columns(select, lambda use: columns[use.role, use.attribute])
+    read = syntax.rebuild(read, lambda it: syntax.column(_ROWS, _first(it.number)) if isinstance(it, First) else None)
+    syntax.overwrite(select, read)
     return sql
 
 
@@ -115,7 +113,7 @@ def _choose_roles(question: Question, graph: Graph) -> list[JoinTree]:
         each: Use(ends[route], Attribute(ends[route].concept, route.attribute, each.aspect), route.members)
         for each, route in routes.items()
     }
-    question.node.update({clause: replace_mentions(question.node[clause], uses.__getitem__) for clause in CLAUSES})
+    syntax.overwrite(question.node, replace_mentions(question.node, uses.__getitem__))
     return trees
 
 
@@ -129,7 +127,7 @@ def _marking_firsts(
 ) -> str:
     """The rows that meet WHERE, which moves here, with a column for each `First`."""
 
-    def shown(trees: Sequence[Any]) -> list[str]:
+    def shown(trees: Sequence[Node]) -> list[str]:
         trees = with_columns(list(trees), lambda use: columns[use.role, use.attribute])
         return syntax.show_expressions(_with_subqueries(trees, question))
 
@@ -137,7 +135,7 @@ def _marking_firsts(
     for number, (roles, values) in enumerate(repeats.partitions):
         keys = [*(column_sql(column) for role in roles for column in identities[role]), *shown(values)]
         items.append(f"row_number() OVER (PARTITION BY {', '.join(keys)}) = 1 AS {quote_name(_first(number))}")
-    condition, question.node["where_clause"] = question.node["where_clause"], None
+    condition, question.node.where = question.node.where, None
     where = "" if condition is None else f"\nWHERE {shown([condition])[0]}"
     query = f"SELECT {', '.join(items)}\nFROM {joins}{where}"
     return f"{indented(query)} AS {quote_name(_ROWS)}"
@@ -147,7 +145,7 @@ def _first(number: int) -> str:
     return f"{HIDDEN}first {number}"
 
 
-def _with_subqueries(tree: Any, question: Question) -> Any:
+def _with_subqueries(tree: _Trees, question: Question) -> _Trees:
     return syntax.rebuild(tree, lambda it: question.subqueries[it.number] if isinstance(it, Subquery) else None)
 
 

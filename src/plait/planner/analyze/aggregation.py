@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from plait.algebra import types
 from plait.algebra.types import Family
 from plait.planner.analyze.lowering import Lowering, filtered_argument, sum_type
-from plait.planner.blocks import Block, Tree, Use, fingerprint, free_uses, is_row_value, same, uses
+from plait.planner.blocks import Block, Tree, Use, free_uses, is_row_value, uses
 from plait.sql import functions, syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import FunctionCall
 
 _IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
 _SUMMABLE_DIGITS = 25
@@ -34,10 +34,10 @@ def only_aggregates(block: Block) -> bool:
     return block.is_aggregated() or (block.is_distinct and not block.has_windows())
 
 
-def ignores_duplicates(aggregate: Node) -> bool:
+def ignores_duplicates(aggregate: FunctionCall) -> bool:
     """`min(x, n)` does not: it lists the n least values."""
-    is_unary = len(aggregate["arguments"]) == 1
-    return bool(aggregate["distinct"]) or (is_unary and syntax.function_name(aggregate) in _IGNORE_DUPLICATES)
+    is_unary = len(aggregate.arguments) == 1
+    return aggregate.is_distinct or (is_unary and aggregate.name in _IGNORE_DUPLICATES)
 
 
 def split(
@@ -60,7 +60,7 @@ def split(
     result = Split()
 
     def early(partial: Tree) -> Tree:
-        if (key := fingerprint(partial)) not in columns:
+        if (key := syntax.fingerprint(partial)) not in columns:
             columns[key] = column(partial)
         return columns[key]
 
@@ -80,11 +80,11 @@ def split(
     def with_summed_factor(value: Tree) -> Tree | None:
         """A product of exact numbers, with the early sum of one factor in that factor's place."""
         # A product of integers is meant to fail when it overflows.
-        if syntax.function_name(value) != "*" or not (
-            (product := lowering.value(value)) and types.is_decimal(product.type)
-        ):
+        if not isinstance(value, FunctionCall) or value.name != "*":
             return None
-        left, right = syntax.arguments(value)
+        if not ((product := lowering.value(value)) and types.is_decimal(product.type)):
+            return None
+        left, right = value.arguments
         for factor, other in ((left, right), (right, left)):
             partial, lowered = syntax.expression("sum(v)", v=factor), lowering.value(factor)
             is_summable = (
@@ -92,7 +92,9 @@ def split(
             )
             if lowered and is_summable and (isinstance(factor, Use) or (multiplies and uses(factor))):
                 summed = syntax.cast(early(partial), types.decimal(types.MAX_PRECISION, types.digits(lowered.type)[1]))
-            elif (summed := with_summed_factor(factor)) is None:
+            elif inner := with_summed_factor(factor):
+                summed = inner
+            else:
                 continue
             return syntax.expression("s * f", s=summed, f=other)
         return None
@@ -108,13 +110,13 @@ def split(
 
     merged = result.merged
     for node in block.aggregates():
-        name, arguments = syntax.function_name(node), syntax.arguments(node)
-        is_simple = len(arguments) <= 1 and not node["order_bys"]["orders"] and not node["export_state"]
-        is_simple = is_simple and not any(each.get("name") for each in node["arguments"])
-        is_simple = is_simple and is_row_value([*arguments, node["filter"]])
+        name, arguments = node.name, node.arguments
+        is_simple = len(arguments) <= 1 and not node.order_by and not node.exports_state
+        is_simple = is_simple and not node.argument_names
+        is_simple = is_simple and is_row_value([*arguments, node.filter])
         if is_simple and name in ("min", "max") and is_early(node):
             merged[id(node)] = syntax.expression(f"{name}(v)", v=early(node))
-        elif is_simple and is_final and name == "count" and node["distinct"] and is_early(node):
+        elif is_simple and is_final and name == "count" and node.is_distinct and is_early(node):
             merged[id(node)] = total_count(early(node))
         elif ignores_duplicates(node) and not functions.calls(node, functions.VOLATILE):
             result.is_all_early = False
@@ -124,6 +126,7 @@ def split(
             merged[id(node)] = count_of(filtered_argument(node))
         else:
             value = filtered_argument(node)
+            assert value is not None
             lowered = lowering.value(value)
             if lowered is None or types.family(lowered.type) not in (Family.EXACT, Family.DOUBLE):
                 return None
@@ -139,15 +142,15 @@ def total_count(counts: Tree) -> Tree:
     return syntax.expression("CAST(coalesce(sum(n), 0) AS BIGINT)", n=counts)
 
 
-def is_divided(call: Node, aggregates: list[Node], *, has_groups: bool) -> bool:
+def is_divided(call: FunctionCall, aggregates: list[FunctionCall], *, has_groups: bool) -> bool:
     """Whether DuckDB's optimizer turns this `avg` into a division of two doubles: without groups, or beside a sum or
     count that it can share."""
-    if call["filter"] is not None:
+    if call.filter is not None:
         return False
     if not has_groups:
         return True
-    shared = (each for each in aggregates if syntax.function_name(each) in ("sum", "count") and not each["distinct"])
-    return any(each["filter"] is None and same(each["arguments"], call["arguments"]) for each in shared)
+    shared = (each for each in aggregates if each.name in ("sum", "count") and not each.is_distinct)
+    return any(each.filter is None and each.arguments == call.arguments for each in shared)
 
 
 def average(total: Tree, count: Tree, type_: str) -> Tree:

@@ -10,7 +10,7 @@ from plait.planner.analyze.key_graph import ColumnId, KeyGraph, column_id
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.predicates import Predicate, implied, predicates_of
 from plait.planner.blocks import Block, Group, Input, Query, SetOperation, deep, nested
-from plait.sql import syntax
+from plait.sql.nodes import Collate, Node, SubqueryExpression
 
 
 class Analysis:
@@ -27,9 +27,7 @@ class Analysis:
             self.predicates[group] = predicates_of(group, self.lowering)
         self.as_sets = _read_as_sets(nodes)
         """The queries in whose result it does not matter how often a row stands."""
-        collates = any(
-            syntax.kind(node) == "COLLATE" or (type(node) is dict and node.get("collation")) for node in nodes
-        )
+        collates = any(isinstance(node, Collate) for node in nodes)
         operations = [node for node in nodes if isinstance(node, SetOperation)]
         self.graph = KeyGraph(self.blocks, operations, self.predicates, self.lowering, collates=collates)
         self._carry_conditions()
@@ -101,13 +99,13 @@ def _about(ref: Ref, fact: Expr) -> Expr | None:
     return moved if are_comparable(*found) else None
 
 
-def _read_as_sets(nodes: list[object]) -> set[Query]:
+def _read_as_sets(nodes: list[Node]) -> set[Query]:
     """`nodes` has every query before those in it."""
     found: set[Query] = set()
     for node in nodes:
-        if isinstance(node, dict) and syntax.kind(node) == "SUBQUERY" and node["subquery_type"] != "SCALAR":
-            found.update(nested(node["subquery"]))
+        if isinstance(node, SubqueryExpression) and node.kind != "SCALAR":
+            found.update(nested(node.query))
         elif isinstance(node, SetOperation) and node.is_plain:
-            is_set = not node.node["setop_all"] or (node.is_union_all and node in found)
+            is_set = not node.node.is_all or (node.is_union_all and node in found)
             found.update(node.branches if is_set else ())
     return found

@@ -14,6 +14,7 @@ from plait.algebra.tables import fold
 from plait.planner.blocks import Tree, is_row_value
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
+from plait.sql.nodes import Cast, ColumnRef, Constant, Parameter, SelectNode, SqlNode
 from plait.sql.parameters import Inline, Parameters, used_in
 
 STRING = "STRING_LITERAL"
@@ -42,7 +43,7 @@ class Constants:
         if unknown := [tree for tree in others if id(tree) not in self._evaluated]:
             if not all(map(is_constant, unknown)):
                 return None
-            sql = syntax.show(syntax.select([{**each, "alias": f"c{place}"} for place, each in enumerate(unknown)]))
+            sql = syntax.show(SelectNode([syntax.aliased(each, f"c{place}") for place, each in enumerate(unknown)]))
             evaluated = self.derived(self._binder.evaluate, sql, tuple(used_in(unknown, self.parameters).items()))
             for place, tree in enumerate(unknown):
                 self._evaluated[id(tree)] = tree, evaluated[place] if evaluated else None
@@ -55,7 +56,7 @@ class Constants:
 
     def elements(self, tree: Tree) -> list[Literal] | None:
         """The items of a list that is a parameter, if they are all integers or all texts."""
-        given = self.parameters[fold(tree["identifier"])] if syntax.kind(tree) == "PARAMETER" else None
+        given = self.parameters[fold(tree.identifier)] if isinstance(tree, Parameter) else None
         if type(given) is not list or set(map(type, given)) not in ({int}, {str}):
             return None
         found = [Literal(each, types.VARCHAR) if type(each) is str else _integer(each) for each in given]
@@ -66,22 +67,22 @@ class Constants:
         return self.derived(_converted, tuple(literals), type_, self._binder)
 
     def _simple(self, tree: Tree) -> Literal | None:
-        match syntax.kind(tree):
-            case "CONSTANT":
-                return _written(tree["literal"]["kind"], tree["literal"]["text"])
-            case "PARAMETER":
-                given = self.parameters[fold(tree["identifier"])]
+        match tree:
+            case Constant():
+                return _written(tree)
+            case Parameter():
+                given = self.parameters[fold(tree.identifier)]
                 return self.derived(_given, given)
-            case "CAST" if tree["type_expr"].get("type_name", "").upper() == types.DATE:
-                child = self._simple(tree["child"])
+            case Cast(simple_type=types.DATE):
+                child = self._simple(tree.operand)
                 return self.derived(_as_date, child) if child is not None and child.type == STRING else None
         return None
 
 
 def is_constant(tree: Tree) -> bool:
     return all(
-        type(node) is dict
-        and syntax.kind(node) != "COLUMN_REF"
+        isinstance(node, SqlNode)
+        and not isinstance(node, ColumnRef)
         and syntax.function_name(node) not in functions.OF_THE_INSTANCE
         for node in syntax.walk(tree)
     ) and is_row_value(tree)
@@ -119,20 +120,21 @@ def _integer(value: int, *, typed_as: int | None = None) -> Literal | None:
     return None
 
 
-def _written(kind: str, text: str) -> Literal | None:
+def _written(constant: Constant) -> Literal | None:
+    kind, text = constant.kind, constant.text
     if kind == "INTEGER" and text.removeprefix("-").isdigit() and len(text) < 20:
         # Only a parameter can be the least INTEGER: written out, it is a BIGINT with a sign.
         return _integer(int(text), typed_as=abs(int(text)))
     if kind == "NUMERIC" and (match := _DECIMAL.fullmatch(text)) and len(text) < types.MAX_PRECISION:
         return Literal(text, types.decimal(len(match[1] + match[2]), len(match[2])))
-    if kind == "NULL_LITERAL":
+    if kind == "NULL":
         return Literal(None, NULL)
     return Literal(text, STRING) if kind == "STRING" else Literal(text, types.BOOLEAN) if kind == "BOOLEAN" else None
 
 
 def _given(value: object) -> Literal | None:
     if isinstance(value, Inline):
-        return _written(*value.constant())
+        return _written(value.constant())
     if type(value) is int:
         return _integer(value)
     if type(value) is datetime.date and 1 < value.year < 9999:

@@ -7,6 +7,7 @@ from plait.algebra.tables import fold
 from plait.frontends.nesting import element_of, fields_of
 from plait.planner.blocks import Tree, Use
 from plait.sql import syntax
+from plait.sql.nodes import ColumnRef, Constant, FunctionCall, Lambda, Operator
 
 
 class Contents(NamedTuple):
@@ -22,15 +23,15 @@ def contents_of(tree: Tree, type_of: Callable[[Use], str | None]) -> Contents | 
     def read(node: Tree, parameters: Mapping[str, Contents]) -> Contents | None:
         if isinstance(node, Use):
             return Contents(node, (), type_) if (type_ := type_of(node)) else None
-        if syntax.kind(node) == "COLUMN_REF":
-            name, *fields = node["column_names"]
+        if isinstance(node, ColumnRef):
+            name, *fields = node.names
             return None if fields else parameters.get(fold(name))
         name, operands = _call(node)
         if not operands or (inner := read(operands[0], parameters)) is None:
             return None
         item = element_of(inner.type) if inner.type.endswith("[]") else None
         match name, operands[1:]:
-            case "struct_extract", [{"class": "CONSTANT", "literal": {"kind": "STRING", "text": field}}]:
+            case "struct_extract", [Constant("STRING", field)]:
                 return _field(inner, field)
             case "unnest", [] if item:
                 return inner._replace(type=item)
@@ -38,7 +39,7 @@ def contents_of(tree: Tree, type_of: Callable[[Use], str | None]) -> Contents | 
                 return inner._replace(type=item)
             case "list_distinct", [] if item:
                 return inner
-            case "list_transform", [{"class": "LAMBDA", "lhs": {"column_names": [parameter]}, "expr": body}] if item:
+            case "list_transform", [Lambda(ColumnRef([parameter]), body)] if item:
                 # A body that read another column would give its values once for each item, and none for no item.
                 found = read(body, {fold(parameter): inner._replace(type=item)})
                 is_of_item = not any(isinstance(each, Use) for each in syntax.walk(body))
@@ -49,12 +50,12 @@ def contents_of(tree: Tree, type_of: Callable[[Use], str | None]) -> Contents | 
 
 
 def _call(node: Tree) -> tuple[str, list[Tree]]:
-    if syntax.kind(node) == "OPERATOR" and node["type"] in ("STRUCT_EXTRACT", "ARRAY_EXTRACT"):
-        return "struct_extract", node["children"]
-    name = syntax.function_name(node)
-    if not name or node["schema"] or any(each.get("name") for each in node["arguments"]):
-        return "", []
-    return name, syntax.arguments(node)
+    match node:
+        case Operator("." | "[ ]", operands):
+            return "struct_extract", operands
+        case FunctionCall([_], arguments, argument_names=[]):
+            return node.name, arguments
+    return "", []
 
 
 def _field(struct: Contents, name: str) -> Contents | None:

@@ -28,25 +28,25 @@ Express = Callable[[Query], Select | None]
 
 
 def express(block: Block, predicates: Predicates, lowering: Lowering, inner: Express) -> Select | None:
-    if block.fixed or block.node["cte_map"]["map"] or block.node["qualify"] or not block.has_one_grouping:
+    if block.fixed or block.node.ctes or block.node.qualify or not block.has_one_grouping:
         return None
     if (source := express_group(block.group, predicates, inner)) is None:
         return None
     live = {f"c{place}": item.tree for place, item in enumerate(block.items) if not item.is_dead}
     outputs = _all([lowering.value(tree) for tree in live.values()])
-    having = _all([lowering.condition(tree) for tree in syntax.conjuncts(block.node["having"])])
+    having = _all([lowering.condition(tree) for tree in syntax.conjuncts(block.node.having)])
     keys = _all([lowering.value(tree) for tree in block.keys])
     if outputs is None or having is None or keys is None:
         return None
     group = tuple(dict.fromkeys(keys)) if block.is_aggregated() else None
-    if block.has("DISTINCT"):
+    if block.node.distinct:
         if group is not None or not block.is_distinct:
             return None
         group = tuple(dict.fromkeys(outputs))
     limit, order = row_limit(block, lowering), sort_keys(block, lowering)
-    if (cut := syntax.modifier(block.node, "LIMIT")) is None:
+    if (cut := block.node.limit) is None:
         order = ()
-    if order is None or (cut is not None and (limit is None or cut["offset"] is not None)):
+    if order is None or (cut is not None and (limit is None or cut.offset is not None)):
         return None
     if group is not None:
         results = [*(each for each in (*outputs, *(key.value for key in order)) if each not in group), *having]

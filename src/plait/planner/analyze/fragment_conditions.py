@@ -1,5 +1,6 @@
 """Reads the conditions that a federation gives to the fragments of a table."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,17 @@ from plait.planner.analyze.predicates import predicates_of
 from plait.planner.blocks import Block, Condition, Group, Input, Tree, Use, is_row_value, uses
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
-from plait.sql.syntax import Node
+from plait.sql.nodes import (
+    Between,
+    ColumnRef,
+    Comparison,
+    Constant,
+    Node,
+    Operator,
+    Parameter,
+    SelectNode,
+    SubqueryExpression,
+)
 
 
 @dataclass(frozen=True)
@@ -30,16 +41,17 @@ class Read:
 def read_conditions(texts: Mapping[str, str], columns: Mapping[str, str], binder: Binder) -> dict[str, Read]:
     """`texts` has each condition, with the words that name its place."""
     table = Table(TableName("", "", ALIAS), tuple(Column(*each) for each in columns.items()))
-    input_ = Input({}, ALIAS, list(columns), Block({}), table=table, name=ALIAS)
+    input_ = Input(syntax.table(ALIAS), ALIAS, list(columns), Block(SelectNode([])), table=table, name=ALIAS)
     places, lowering = {fold(name): place for place, name in enumerate(columns)}, Lowering(Constants(binder, {}))
 
     def column(node: Node) -> Tree | None:
-        if syntax.kind(node) != "COLUMN_REF":
-            return node if syntax.kind(node) == "CONSTANT" else None
-        first, *fields = node["column_names"]
+        if not isinstance(node, ColumnRef):
+            return node if isinstance(node, Constant) else None
+        first, *fields = node.names
         if fold(first) not in places:
             raise errors.ProgrammingError(f'There is no column "{first}".{errors.suggestion(first, columns)}')
-        return {**node, "use": Use(input_, places[fold(first)])} if fields else Use(input_, places[fold(first)])
+        # Under TRY a struct's field is not lowered, so its condition keeps its text.
+        return Operator("TRY", [Use(input_, places[fold(first)])]) if fields else Use(input_, places[fold(first)])
 
     def read(node: Node) -> Read:
         tree = syntax.rebuild(node, column)
@@ -66,17 +78,17 @@ def read_conditions(texts: Mapping[str, str], columns: Mapping[str, str], binder
 def _check_texts(tree: Tree, table: Table, binder: Binder) -> None:
     """DuckDB would find a mistyped bound only while it reads rows, and could not say where that stands."""
     for node in syntax.walk(tree):
-        match syntax.kind(node):
-            case "COMPARISON":
-                operands = [node["left"], node["right"]]
-            case "BETWEEN":
-                operands = [node["input"], node["lower"], node["upper"]]
-            case "OPERATOR" if node["type"] in ("COMPARE_IN", "COMPARE_NOT_IN"):
-                operands = node["children"]
+        match node:
+            case Comparison():
+                operands = [node.left, node.right]
+            case Between():
+                operands = [node.value, node.lower, node.upper]
+            case Operator("IN" | "NOT IN"):
+                operands = node.operands
             case _:
                 continue
         columns = [table.columns[each.index] for each in operands if isinstance(each, Use)]
-        constants = [each for each in operands if syntax.kind(each) == "CONSTANT"]
+        constants = [each for each in operands if isinstance(each, Constant)]
         if len(columns) == 1 and len(constants) == len(operands) - 1:
             for literal in Constants(binder, {}).values(constants) or ():
                 if literal.type == STRING and not binder.convert([Literal(literal.text, VARCHAR)], columns[0].type):
@@ -87,25 +99,22 @@ def _check_texts(tree: Tree, table: Table, binder: Binder) -> None:
 
 def _is_fixed(tree: Tree) -> bool:
     return is_row_value(tree) and not any(
-        syntax.kind(node) in ("SUBQUERY", "PARAMETER") or syntax.function_name(node) in functions.CLOCKS
+        isinstance(node, SubqueryExpression | Parameter) or syntax.function_name(node) in functions.CLOCKS
         for node in syntax.walk(tree)
     )
 
 
 def _parsed(texts: Sequence[str]) -> Sequence[Node | None]:
     """All in one call, which is several times as quick. If that goes wrong, each must be parsed alone."""
-    try:
-        items = syntax.parse("SELECT " + ", ".join(f"({text}\n)" for text in texts))["select_list"] if texts else []
-    except (errors.ProgrammingError, syntax.NotAQuery, KeyError):
-        items = []
-    return items if len(items) == len(texts) else [None] * len(texts)
+    with contextlib.suppress(errors.ProgrammingError, syntax.NotAQuery):
+        query = syntax.parse("SELECT " + ", ".join(f"({text}\n)" for text in texts)) if texts else None
+        if isinstance(query, SelectNode) and len(query.select_list) == len(texts):
+            return query.select_list
+    return [None] * len(texts)
 
 
 def _parsed_alone(text: str) -> Node:
-    try:
-        items = syntax.parse(f"SELECT ({text}\n)").get("select_list", ())
-    except syntax.NotAQuery:
-        items = ()
-    if len(items) != 1:
-        raise errors.ProgrammingError("It is not one condition.")
-    return dict(items[0])
+    with contextlib.suppress(syntax.NotAQuery):
+        if isinstance(query := syntax.parse(f"SELECT ({text}\n)"), SelectNode) and len(query.select_list) == 1:
+            return query.select_list[0]
+    raise errors.ProgrammingError("It is not one condition.")

@@ -18,6 +18,7 @@ from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Group, Input, Query, SetOperation, Tree, Use, selects, uses
 from plait.planner.resolve.unnesting import only_unnests
 from plait.sql import syntax
+from plait.sql.nodes import Comparison, Operator, SubqueryExpression
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class KeyGraph:
 
     def _add_set_operation(self, operation: SetOperation) -> None:
         """Each side of INTERSECT confines the others, and the left of EXCEPT its right, as sets and as bags."""
-        if not operation.is_plain or operation.node["setop_type"] not in ("INTERSECT", "EXCEPT"):
+        if not operation.is_plain or operation.node.operator not in ("INTERSECT", "EXCEPT"):
             return
         first, *others = operation.branches
         for index in range(len(operation.names or ())):
@@ -112,7 +113,7 @@ class KeyGraph:
             for branch in operation.branches:
                 self._add_result(branch, index, None)
             pairs = [(first, other) for other in others]
-            for x, y in pairs + [(y, x) for x, y in pairs if operation.node["setop_type"] == "INTERSECT"]:
+            for x, y in pairs + [(y, x) for x, y in pairs if operation.node.operator == "INTERSECT"]:
                 self._into[ColumnId(y, index)][ColumnId(x, index)] = None
                 self._matching_null.add(ColumnId(y, index))
 
@@ -146,15 +147,15 @@ class KeyGraph:
                     yield from ((x, y), (y, x))
 
     def _add_computed(self, tree: Tree, own: set[Input]) -> None:
-        if syntax.kind(tree) != "COMPARISON" or tree["type"] != "COMPARE_EQUAL":
+        if not isinstance(tree, Comparison) or tree.operator != "=":
             return
-        for x, y in ((tree["left"], tree["right"]), (tree["right"], tree["left"])):
+        for x, y in ((tree.left, tree.right), (tree.right, tree.left)):
             inputs, keys = {use.input for use in uses(x)}, self._lowering.contents(y)
             if len(inputs) != 1 or keys is None or not types.is_key(keys.type) or keys.use.input not in own - inputs:
                 continue
             input_, type_ = inputs.pop(), self._key_type(x)
             reducer: Reducer
-            if type_ is not None:
+            if isinstance(x, Use) and type_ is not None:
                 if isinstance(y, Use) or not types.are_comparable(type_, keys.type):
                     continue
                 reducer = column_id(x)
@@ -200,21 +201,24 @@ class KeyGraph:
                     self._into[target][result] = None
 
     def _add_subquery(self, tree: Tree, own: set[Input]) -> None:
-        is_negated = syntax.kind(tree) == "OPERATOR" and tree["type"] == "OPERATOR_NOT"
-        node = tree["children"][0] if is_negated else tree
-        if syntax.kind(node) != "SUBQUERY" or node["subquery_type"] not in ("EXISTS", "ANY"):
+        node = tree.operands[0] if isinstance(tree, Operator) and tree.operator == "NOT" else tree
+        is_negated = node is not tree
+        if not isinstance(node, SubqueryExpression) or node.kind not in ("EXISTS", "ANY"):
             return
-        query = node["subquery"]["node"]
+        query = node.query
+        assert isinstance(query, Query)
         if isinstance(query, Block) and not is_negated and _is_empty_without_input(query):
             self._add_equalities(query.group, own, set(query.group.own_inputs()))
-        if node["subquery_type"] != "ANY" or node["comparison_type"] != "COMPARE_EQUAL":
+        if node.kind != "ANY" or node.operator != "=":
             return
-        operands = syntax.operands(node["child"])
+        operands = syntax.operands(node)
         if len(operands) != len(query.names or [None]) or (is_negated and not _is_never_null(operands, query, own)):
             return
         for index, operand in enumerate(operands):
             ours, theirs = self._key_type(operand), self._lowering.type_of(query, index)
-            if ours is None or (self._collates if theirs is None else not types.are_comparable(ours, theirs)):
+            if not isinstance(operand, Use) or ours is None:
+                continue
+            if self._collates if theirs is None else not types.are_comparable(ours, theirs):
                 continue
             self._add_result(query, index, None)
             if theirs is not None:

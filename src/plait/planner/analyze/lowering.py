@@ -4,6 +4,7 @@ import datetime
 import math
 import re
 from collections.abc import Callable, Sequence
+from typing import TypeGuard
 
 from plait.algebra import types
 from plait.algebra.nested import Within
@@ -17,18 +18,18 @@ from plait.planner.analyze.contents import Contents, contents_of
 from plait.planner.blocks import Block, Input, Query, Tree, Use, selects
 from plait.sql import syntax
 from plait.sql.binder import Typed, result_type
-from plait.sql.syntax import Node
+from plait.sql.nodes import (
+    Between,
+    Case,
+    Cast,
+    Comparison,
+    Conjunction,
+    Constant,
+    FunctionCall,
+    Operator,
+    SubqueryExpression,
+)
 
-_COMPARISONS = {
-    "COMPARE_EQUAL": "=",
-    "COMPARE_NOTEQUAL": "<>",
-    "COMPARE_LESSTHAN": "<",
-    "COMPARE_LESSTHANOREQUALTO": "<=",
-    "COMPARE_GREATERTHAN": ">",
-    "COMPARE_GREATERTHANOREQUALTO": ">=",
-    "COMPARE_NOT_DISTINCT_FROM": "not_distinct",
-    "COMPARE_DISTINCT_FROM": "not_distinct",
-}
 _SEARCHES = {
     **dict.fromkeys(("starts_with", "prefix", "^@"), "{}%"),
     **dict.fromkeys(("ends_with", "suffix"), "%{}"),
@@ -84,7 +85,7 @@ class Lowering:
         """The type of a result column, if every branch gives it that type without a cast."""
         if (query, index) not in self._types:
             trees = [None if each.is_open else each.items[index].tree for each in selects(query) or ()]
-            values = [tree and (self.value(tree) or self.contents(tree)) for tree in trees]
+            values = [(self.value(tree) or self.contents(tree)) if tree else None for tree in trees]
             found = {None if value is None else value.type for value in values}
             self._types[query, index] = found.pop() if len(found) == 1 else None
         return self._types[query, index]
@@ -110,24 +111,23 @@ class Lowering:
             return ref
         if values := self.constants.values([tree]):
             return values[0]
-        match syntax.kind(tree):
-            case "CONJUNCTION":
-                return combine(tree["type"].rpartition("_")[2].lower(), [*map(self._truth, tree["children"])])
-            case "COMPARISON" if tree["type"] in _COMPARISONS:
-                compared = self._compare(_COMPARISONS[tree["type"]], tree["left"], tree["right"])
-                return Call("not", (compared,)) if tree["type"] == "COMPARE_DISTINCT_FROM" else compared
-            case "BETWEEN":
-                return self._between(tree["input"], tree["lower"], tree["upper"])
-            case "OPERATOR":
-                return self._operator(tree["type"], tree["children"])
-            case "CASE":
-                arms = [(check["when_expr"], check["then_expr"]) for check in tree["case_checks"]]
-                return self._case(arms, tree["else_expr"])
-            case "CAST":
+        match tree:
+            case Conjunction(operator, operands):
+                return combine(operator.lower(), [*map(self._truth, operands)])
+            case Comparison(operator, left, right):
+                compared = self._compare("not_distinct" if "DISTINCT" in operator else operator, left, right)
+                return Call("not", (compared,)) if operator == "IS DISTINCT FROM" else compared
+            case Between(value, lower, upper):
+                return self._between(value, lower, upper)
+            case Operator(operator, operands):
+                return self._operator(operator, operands)
+            case Case(whens, otherwise):
+                return self._case([(each.condition, each.result) for each in whens], otherwise)
+            case Cast():
                 return self._cast(tree)
-            case "FUNCTION":
+            case FunctionCall():
                 return self._function(tree)
-            case "SUBQUERY":
+            case SubqueryExpression():
                 return self._subquery(tree)
         raise Unlowerable
 
@@ -161,8 +161,8 @@ class Lowering:
         for tree, operand in zip(trees, operands, strict=True):
             if operand.type in (STRING, NULL):
                 given.append("''" if operand.type == STRING else "NULL")
-            elif syntax.kind(tree) == "CONSTANT" and types.is_integer(operand.type):
-                given.append(tree["literal"]["text"])
+            elif isinstance(tree, Constant) and types.is_integer(operand.type):
+                given.append(tree.text)
             else:
                 given.append(Typed(operand.type))
         if (type_ := result_type(template, tuple(given))) is None:
@@ -172,10 +172,13 @@ class Lowering:
     # Conditions
 
     def _compare(self, op: str, left: Tree, right: Tree) -> Expr:
-        if _cast_type(right) == types.DATE and is_constant(left):
+        if _is_cast_to_date(right) and is_constant(left):
             op, left, right = MIRRORED[op], right, left
-        is_day = _cast_type(left) == types.DATE and not is_constant(left)
-        if is_day and (moment := self._lower(left["child"])).type == types.TIMESTAMP:
+        if (
+            _is_cast_to_date(left)
+            and not is_constant(left)
+            and (moment := self._lower(left.operand)).type == types.TIMESTAMP
+        ):
             return self._on_day(op, moment, self._lower(right))
         return comparison(op, self._lower(left), self._lower(right), self.constants)
 
@@ -192,7 +195,7 @@ class Lowering:
     def _between(self, value: Tree, lower: Tree, upper: Tree) -> Expr:
         """All three are cast to one type, which two separate comparisons must agree with."""
         # The value is written twice, which must not repeat at every level.
-        require(all(syntax.kind(node) != "BETWEEN" for node in syntax.walk(value)))
+        require(all(not isinstance(node, Between) for node in syntax.walk(value)))
         bounds = [self._lower(lower), self._lower(upper)]
         are_moments = {each.type for each in bounds} == {types.DATE, types.TIMESTAMP} and not is_constant(value)
         if bounds[0].type == bounds[1].type or are_moments:
@@ -204,18 +207,18 @@ class Lowering:
 
     def _operator(self, type_: str, children: list[Tree]) -> Expr:
         match type_:
-            case "OPERATOR_NOT":
+            case "NOT":
                 return Call("not", (self._truth(children[0]),))
-            case "OPERATOR_IS_NULL":
+            case "IS NULL":
                 return Call("is_null", (self._lower(children[0]),))
-            case "OPERATOR_IS_NOT_NULL":
+            case "IS NOT NULL":
                 return Call("not", (Call("is_null", (self._lower(children[0]),)),))
-            case "COMPARE_IN" | "COMPARE_NOT_IN":
+            case "IN" | "NOT IN":
                 among = self._among(children[0], self.constants.values(children[1:]))
-                return among if type_ == "COMPARE_IN" else Call("not", (among,))
-            case "STRUCT_EXTRACT" | "ARRAY_EXTRACT":
+                return among if type_ == "IN" else Call("not", (among,))
+            case "." | "[ ]":
                 return self._field(*children)
-            case "OPERATOR_COALESCE":
+            case "COALESCE":
                 type_, values = self._choices(children)
                 return Call("coalesce", values, type_) if len(values) > 1 else values[0]
         raise Unlowerable
@@ -236,19 +239,18 @@ class Lowering:
         like = Call("like", (self._typed(arguments[0], Family.TEXT), ours))
         return Call("not", (like,)) if name.startswith(("!", "not")) else like
 
-    def _subquery(self, node: Node) -> Expr:
-        query = node["subquery"]["node"]
-        if (select := self._express(query)) is None:
+    def _subquery(self, node: SubqueryExpression) -> Expr:
+        if not isinstance(query := node.query, Query) or (select := self._express(query)) is None:
             raise Unlowerable
-        if node["subquery_type"] == "EXISTS":
+        if node.kind == "EXISTS":
             return Subquery("exists", select)
         require(isinstance(query, Block) and len(query.items) == len(select.outputs) == 1)
         type_ = select.outputs[0].value.type
-        if node["subquery_type"] == "SCALAR":
+        if node.operand is None:
             require(select.group == ())
             return Subquery("scalar", select, type=type_)
-        operand = self._lower(node["child"])
-        require(node["comparison_type"] == "COMPARE_EQUAL" and types.are_comparable(operand.type, type_))
+        operand = self._lower(node.operand)
+        require(node.operator == "=" and types.are_comparable(operand.type, type_))
         return Subquery("in", select, operand)
 
     # Values
@@ -273,17 +275,17 @@ class Lowering:
             raise Unlowerable
         return Call("field", (struct, Literal(field, types.VARCHAR)), type_)
 
-    def _cast(self, node: Node) -> Expr:
-        value, type_ = self._lower(node["child"]), _cast_type(node)
+    def _cast(self, node: Cast) -> Expr:
+        value, type_ = self._lower(node.operand), node.simple_type
         if type_ == value.type:
             return value
         require(type_ == types.DOUBLE)
         return double(value)
 
-    def _function(self, node: Node) -> Expr:
-        name, arguments = syntax.function_name(node), syntax.arguments(node)
-        require(node["schema"] in ("", "main") and not node["catalog"] and not node["export_state"])
-        require(not node["order_bys"]["orders"] and not any(each.get("name") for each in node["arguments"]))
+    def _function(self, node: FunctionCall) -> Expr:
+        name, arguments = node.name, node.arguments
+        require(node.path[:-1] in ([], ["main"]) and not node.exports_state)
+        require(not node.order_by and not node.argument_names)
         match name, arguments:
             case ("count_star" | "count" | "sum" | "min" | "max", [] | [_]):
                 return self._aggregate(node)
@@ -334,19 +336,19 @@ class Lowering:
         require(types.digits(type_)[1] == (sum(scales) if op == "*" else max(scales)))
         return Call(op, (left, right), type_)
 
-    def _aggregate(self, node: Node) -> Expr:
-        name, argument = syntax.function_name(node).removesuffix("_star"), filtered_argument(node)
+    def _aggregate(self, node: FunctionCall) -> Expr:
+        name, argument = node.name.removesuffix("_star"), filtered_argument(node)
         if argument is None:
             return COUNT_ROWS
         value = self._lower(argument)
-        if name == "count" and not node["distinct"] and isinstance(value, Literal) and not value.is_null:
+        if name == "count" and not node.is_distinct and isinstance(value, Literal) and not value.is_null:
             return COUNT_ROWS
         require(value.type not in (STRING, NULL))
         if name == "count":
-            return Call("count_distinct" if node["distinct"] else "count", (value,), types.BIGINT)
+            return Call("count_distinct" if node.is_distinct else "count", (value,), types.BIGINT)
         if name != "sum":
             return Call(name, (value,), value.type)
-        require(not node["distinct"] and types.family(value.type) in (Family.EXACT, Family.DOUBLE))
+        require(not node.is_distinct and types.family(value.type) in (Family.EXACT, Family.DOUBLE))
         return Call("sum", (value,), sum_type(value.type))
 
 
@@ -356,18 +358,16 @@ def sum_type(type_: str) -> str:
     return types.HUGEINT if types.is_integer(type_) else type_
 
 
-def filtered_argument(aggregate: Node) -> Tree | None:
+def filtered_argument(aggregate: FunctionCall) -> Tree | None:
     """The argument of an aggregate that skips NULL, and NULL where its FILTER fails. None for a plain `count(*)`."""
-    argument = next(iter(syntax.arguments(aggregate)), None)
-    if aggregate["filter"] is None:
+    argument = next(iter(aggregate.arguments), None)
+    if aggregate.filter is None:
         return argument
-    return syntax.expression("CASE WHEN f THEN v END", f=aggregate["filter"], v=argument or syntax.integer(1))
+    return syntax.expression("CASE WHEN f THEN v END", f=aggregate.filter, v=argument or syntax.integer(1))
 
 
-def _cast_type(tree: Tree) -> str | None:
-    if syntax.kind(tree) != "CAST" or tree["type_expr"].get("children"):
-        return None
-    return str(tree["type_expr"].get("type_name", "")).upper()
+def _is_cast_to_date(tree: Tree) -> TypeGuard[Cast]:
+    return isinstance(tree, Cast) and tree.simple_type == types.DATE
 
 
 def _bounds_of_day(day: Expr) -> tuple[Literal, ...]:

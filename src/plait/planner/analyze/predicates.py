@@ -7,6 +7,7 @@ from plait.algebra.queries import Call, Expr, aliases, combine, conjuncts, free_
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.blocks import Condition, Group, Input, Query, Tree, Use, free_uses, is_row_value, nested
 from plait.sql import syntax
+from plait.sql.nodes import ColumnRef, Conjunction
 
 
 @dataclass(eq=False)
@@ -25,7 +26,7 @@ class Predicate:
     def is_row_value(self) -> bool:
         """Whether it can be checked anywhere that its columns are at hand, any number of times."""
         tree = self.condition and self.condition.tree
-        return is_row_value(tree) and all(syntax.kind(node) != "COLUMN_REF" for node in syntax.walk(tree))
+        return is_row_value(tree) and all(not isinstance(node, ColumnRef) for node in syntax.walk(tree))
 
     @property
     def parts(self) -> list[Expr]:
@@ -52,12 +53,12 @@ def implied(expr: Expr, lowering: Lowering) -> Predicate:
 
 def _weakened(tree: Tree, lowering: Lowering) -> Expr | None:
     """A condition that holds wherever this one does, without the parts of it that cannot be lowered."""
-    if syntax.kind(tree) != "CONJUNCTION":
+    if not isinstance(tree, Conjunction):
         return None if nested(tree) else lowering.condition(tree)
-    parts = [part for child in tree["children"] if (part := _weakened(child, lowering)) is not None]
-    if tree["type"] == "CONJUNCTION_AND":
+    parts = [part for child in tree.operands if (part := _weakened(child, lowering)) is not None]
+    if tree.operator == "AND":
         return combine("and", parts) if parts else None
-    return combine("or", parts) if len(parts) == len(tree["children"]) else None
+    return combine("or", parts) if len(parts) == len(tree.operands) else None
 
 
 def _consequences(condition: Expr) -> list[Expr]:

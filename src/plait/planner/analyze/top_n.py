@@ -4,18 +4,17 @@ from plait.algebra import types
 from plait.algebra.queries import Literal, SortKey
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.blocks import Block
-from plait.sql import syntax
 
 _MAX_LIMIT = 2**62
 
 
 def row_limit(block: Block, lowering: Lowering) -> int | None:
     """How many leading rows the block looks at, those that OFFSET skips included; None if that is not known."""
-    modifier = syntax.modifier(block.node, "LIMIT")
-    if modifier is None or modifier["limit"] is None or modifier["limit_type"] != "ROW_COUNT":
+    modifier = block.node.limit
+    if modifier is None or modifier.count is None or modifier.is_percent:
         return None
     total = 0
-    for tree in filter(None, (modifier["limit"], modifier["offset"])):
+    for tree in filter(None, (modifier.count, modifier.offset)):
         count = lowering.value(tree)
         if not isinstance(count, Literal) or not types.is_integer(count.type) or not (count.text or "").isdigit():
             return None
@@ -25,9 +24,9 @@ def row_limit(block: Block, lowering: Lowering) -> int | None:
 
 def sort_keys(block: Block, lowering: Lowering) -> tuple[SortKey, ...] | None:
     keys = []
-    for order in block.order:
-        if (value := lowering.value(block.meaning(order["expression"]))) is None:
+    for order in block.node.order_by:
+        if (value := lowering.value(block.meaning(order.expression))) is None:
             return None
         if not isinstance(value, Literal):
-            keys.append(SortKey(value, order["type"] == "DESCENDING", "FIRST" in order["null_order"]))
+            keys.append(SortKey(value, order.direction == "DESC", order.nulls == "NULLS FIRST"))
     return tuple(keys)

@@ -1,5 +1,6 @@
 """Moves a part of a compute step's query into a step of its own, which can run somewhere else."""
 
+import copy
 from collections.abc import Sequence
 
 from plait.planner.distribute import trees
@@ -8,7 +9,7 @@ from plait.planner.steps import CLIENT, Exchange, Fetch
 from plait.sql import syntax
 from plait.sql.binder import Columns
 from plait.sql.names import rename
-from plait.sql.syntax import Node
+from plait.sql.nodes import BaseTable, DerivedTable, Node, QueryNode, SelectNode, Star
 
 GROUPED_SHARE = 0.25
 """How much of its input a query that groups or limits is taken to leave."""
@@ -16,25 +17,18 @@ _FILTERED_SHARE = 0.5
 
 
 def reduces(query: Node) -> bool:
-    is_cut = any(syntax.modifier(query, each) for each in ("DISTINCT", "LIMIT"))
-    return is_cut or (query["type"] == "SELECT_NODE" and trees.is_aggregated(query))
+    is_cut = isinstance(query, QueryNode) and bool(query.distinct or query.limit)
+    return is_cut or (isinstance(query, SelectNode) and trees.is_aggregated(query))
 
 
 def alias_of(step: str) -> str:
     return f"plait {step}"
 
 
-def over(step: str, columns: Columns) -> Node:
+def over(step: str, columns: Columns) -> SelectNode:
     """The query for a step's columns c0, c1 and so on, under these names."""
-    items = [{**syntax.column(alias_of(step), f"c{at}"), "alias": name} for at, (name, _) in enumerate(columns)]
-    return {**syntax.select(items), "from_table": syntax.table(step, alias_of(step))}
-
-
-def become(query: Node, other: Node) -> None:
-    """In place, as its parent holds it."""
-    fresh = syntax.parse(syntax.show(other))
-    query.clear()
-    query.update(fresh)
+    items = [syntax.column(alias_of(step), f"c{at}", alias=name) for at, (name, _) in enumerate(columns)]
+    return SelectNode(items, syntax.table(step, alias_of(step)))
 
 
 def cut(query: Node, draft: Draft) -> bool:
@@ -46,10 +40,10 @@ def cut(query: Node, draft: Draft) -> bool:
         return False
     assert columns is not None
     read, numbered = draft.read_by(query), tuple((f"c{at}", type_) for at, (_, type_) in enumerate(columns))
-    source = syntax.derived(query, "t", [name for name, _ in numbered])
-    step = draft.compute(draft.new_name(), {**syntax.select([syntax.expression("*")]), "from_table": source})
+    source = DerivedTable(copy.copy(query), alias="t", column_aliases=[name for name, _ in numbered])
+    step = draft.compute(draft.new_name(), SelectNode([Star()], source))
     draft.add(step, [draft.home(read)], draft.size(read) * (GROUPED_SHARE if reduces(query) else 1), numbered)
-    become(query, over(step.name, columns))
+    syntax.overwrite(query, over(step.name, columns))
     return True
 
 
@@ -61,31 +55,30 @@ def is_worth_cutting(query: Node, draft: Draft) -> bool:
     return len(draft.held(read)) == 1 and reduces(query) and not is_done
 
 
-def filter_at_home(select: Node, place: str | None, draft: Draft) -> None:
+def filter_at_home(select: SelectNode, place: str | None, draft: Draft) -> None:
     """Apply the conditions on one input before its rows leave for `place`, or for several.
 
     Sound for an entry of the spine, since a row of it that fails WHERE is in no row of the result.
     """
     if len(draft.read_by(select)) < 2 and place is None:
         return
-    conditions = syntax.conjuncts(select["where_clause"])
-    for table in trees.spine(select["from_table"]):
-        if (name := table.get("table_name")) not in draft.steps or table["column_name_alias"]:
+    conditions = syntax.conjuncts(select.where)
+    for table in trees.spine(select.from_table):
+        if not isinstance(table, BaseTable) or (name := table.name) not in draft.steps or table.column_aliases:
             continue
         own, homes = [each for each in conditions if _is_about(table, each)], list(draft.held([name]))
         if not own or homes == [place] or (CLIENT in homes and len(homes) > 1):
             continue
         exchanges: Sequence[Exchange] = [Exchange(f"{name}_here", name, ())] if len(homes) > 1 else []
-        query = syntax.select([syntax.expression("*")])
-        query |= {"from_table": syntax.table(exchanges[0].name if exchanges else name, table["alias"])}
-        step = draft.compute(draft.new_name(), {**query, "where_clause": syntax.conjunction(own)}, exchanges)
+        source = syntax.table(exchanges[0].name if exchanges else name, table.alias)
+        step = draft.compute(draft.new_name(), SelectNode([Star()], source, syntax.conjunction(own)), exchanges)
         if travels(draft.columns(name)):
             draft.add(step, homes, draft.size([name]) * _FILTERED_SHARE, draft.columns(name))
             rename(table, step.name)
-            conditions = [each for each in conditions if each not in own]
-            select["where_clause"] = syntax.conjunction(conditions)
+            conditions = [each for each in conditions if not _is_about(table, each)]
+            select.where = syntax.conjunction(conditions)
 
 
 def _is_about(table: Node, condition: Node) -> bool:
     names = [name for node in syntax.walk(condition) if (name := trees.name_of(node))]
-    return bool(names) and all(name[:-1] == (table["alias"],) for name in names) and not trees.subqueries(condition)
+    return bool(names) and all(name[:-1] == (table.alias,) for name in names) and not trees.subqueries(condition)

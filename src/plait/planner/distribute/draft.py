@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from plait import embedded, errors
 from plait.embedded import quote_name
-from plait.planner.distribute import trees
 from plait.planner.steps import CLIENT, Compute, Exchange, Fetch, Spread, Step
 from plait.sources.decoding import PLACEHOLDER, arrow_type
 from plait.sql import syntax
 from plait.sql.binder import Binder, Columns, empty_query
 from plait.sql.names import STEP_PREFIX
+from plait.sql.nodes import BaseTable, Cte, Node
 from plait.sql.parameters import Parameters, used_in
-from plait.sql.syntax import Node
+from plait.sql.syntax import Trees
 
 
 class Draft:
@@ -52,14 +52,14 @@ class Draft:
     def compute(self, name: str, query: Node, exchanges: Sequence[Exchange] = ()) -> Compute:
         """`query` reads steps, or these exchanges of them."""
         steps = {exchange.name: exchange.step for exchange in exchanges}
-        read = (steps.get(table["table_name"], table["table_name"]) for table in trees.tables(query))
+        read = (steps.get(table.name, table.name) for table in syntax.find(query, BaseTable))
         inputs = tuple(name for name in dict.fromkeys(read) if name in self.steps)
         parameters = used_in(query, self._parameters)
         return Compute(name, syntax.show(query), inputs, parameters, exchanges=tuple(exchanges), tree=query)
 
-    def read_by(self, tree: object) -> list[str]:
+    def read_by(self, tree: Trees) -> list[str]:
         """The steps, once for each time that they are read."""
-        return [table["table_name"] for table in trees.tables(tree) if table["table_name"] in self.steps]
+        return [table.name for table in syntax.find(tree, BaseTable) if table.name in self.steps]
 
     def held(self, steps: Iterable[str]) -> Counter[str]:
         return sum((self._held[name] for name in steps), Counter())
@@ -78,13 +78,13 @@ class Draft:
     def bound(self, query: Node) -> Columns | None:
         """None if it means nothing by itself, as a correlated subquery does."""
         # An outer CTE may have the name of one of DuckDB's own views.
-        own = {entry["key"] for node in syntax.walk(query) if syntax.is_query(node) for entry in node["cte_map"]["map"]}
-        if {table["table_name"] for table in trees.tables(query)} - own - self._columns.keys():
+        own = {cte.name for cte in syntax.find(query, Cte)}
+        if {table.name for table in syntax.find(query, BaseTable)} - own - self._columns.keys():
             return None
         return self.bound_with(query, self._columns)
 
     def bound_with(self, query: Node, columns: Mapping[str, Columns]) -> Columns | None:
-        names = dict.fromkeys(table["table_name"] for table in trees.tables(query) if table["table_name"] in columns)
+        names = dict.fromkeys(table.name for table in syntax.find(query, BaseTable) if table.name in columns)
         definitions = ", ".join(f"{quote_name(name)} AS ({empty_query(columns[name])})" for name in names)
         try:
             text = f"{f'WITH {definitions} ' if names else ''}FROM ({syntax.show(query)})"

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from plait.planner.distribute import stages, trees
-from plait.planner.distribute.cutting import become, cut
+from plait.planner.distribute.cutting import cut
 from plait.planner.distribute.draft import Draft, travels
 from plait.planner.distribute.stages import Stages
 from plait.planner.distribute.ties import Division, division
@@ -13,7 +14,7 @@ from plait.planner.steps import CLIENT, Exchange
 from plait.sql import syntax
 from plait.sql.binder import Columns
 from plait.sql.names import STEP_PREFIX, rename
-from plait.sql.syntax import Node
+from plait.sql.nodes import BaseTable, DerivedTable, Distinct, Lambda, Node, PositionalRef, QueryNode, SelectNode, Star
 
 _HELD_SHARE = 1 / 3
 """Of a worker's memory, what fetched rows may take before they spill."""
@@ -28,21 +29,21 @@ def fits(steps: Sequence[str], draft: Draft) -> bool:
     return home == CLIENT or len(draft.workers) < 2 or draft.size(steps) <= draft.workers[home] * _HELD_SHARE
 
 
-def partition(select: Node, draft: Draft, *, is_merging: bool = False) -> None:
+def partition(select: SelectNode, draft: Draft, *, is_merging: bool = False) -> None:
     """Leaves the upper stage in the query's place, where a way is found. `is_merging`: it is one already."""
     read = draft.read_by(select)
     if (fits(read, draft) and not is_merging) or not _is_understood(select) or (names := draft.bound(select)) is None:
         return
     size, room = draft.size(read), min(draft.workers.values()) * _HELD_SHARE
-    keys, joins = _keys(select), len(draft.read_by([select["from_table"], select["where_clause"]])) > 1
-    if not (joins or keys or (select["group_sets"] and not is_merging)) or not _settle_subqueries(select, draft):
+    keys, joins = _keys(select), len(draft.read_by([select.from_table, select.where])) > 1
+    if not (joins or keys or (select.grouping_sets and not is_merging)) or not _settle_subqueries(select, draft):
         return
     read = draft.read_by(select)
     held, count = draft.held(read), min(max(math.ceil(size / room), 2), len(draft.workers))
     workers = sorted(sorted(draft.workers, key=lambda name: (-held[name], name))[:count])
     if (divided := division(select, keys, draft, room, count)) is None:
         return
-    divided_size = draft.size(table["table_name"] for table, _ in divided.tables)
+    divided_size = draft.size(table.name for table, _ in divided.tables)
     if 2 * divided_size < draft.size(read) or (is_merging and not divided.keeps_groups):
         return
     name = draft.new_name()
@@ -54,7 +55,7 @@ def partition(select: Node, draft: Draft, *, is_merging: bool = False) -> None:
             draft.add(
                 draft.compute(name, *_with_exchanges(way.lower, name, divided)), workers, size * way.share, columns
             )
-            become(select, upper)
+            syntax.overwrite(select, upper)
             if not (way.is_final or is_merging):
                 partition(select, draft, is_merging=True)
             return
@@ -64,7 +65,7 @@ def _types(columns: Columns | None) -> list[str]:
     return [type_ for _, type_ in columns or ()]
 
 
-def _ways(select: Node, names: Columns, step: str, divided: Division, joins: bool) -> Iterator[Stages]:
+def _ways(select: SelectNode, names: Columns, step: str, divided: Division, joins: bool) -> Iterator[Stages]:
     if way := stages.finished(select, names, step, keeps_groups=divided.keeps_groups):
         yield way
     if (computed := stages.computed_keys(select)) and (way := stages.partly_aggregated(select, names, step, computed)):
@@ -75,42 +76,37 @@ def _ways(select: Node, names: Columns, step: str, divided: Division, joins: boo
         yield stages.joined(select, names, step)
 
 
-def _is_understood(select: Node) -> bool:
-    if (
-        select["type"] != "SELECT_NODE"
-        or select["cte_map"]["map"]
-        or select["aggregate_handling"] == "FORCE_AGGREGATES"
-    ):
+def _is_understood(select: SelectNode) -> bool:
+    if select.ctes or select.groups_by_all:
         return False
-    for node in trees.own_nodes(trees.clauses(select)):
-        if syntax.kind(node) in ("STAR", "POSITIONAL_REFERENCE") or len(trees.name_of(node) or "..") != 2:
+    for node in syntax.own_nodes(syntax.children(select)):
+        if isinstance(node, Star | PositionalRef) or len(trees.name_of(node) or "..") != 2:
             return False
         # What follows might rely on the order of a derived table's rows.
-        if node.get("type") == "SUBQUERY" and not syntax.kind(node) and _is_only_ordered(node["subquery"]["node"]):
+        if isinstance(node, DerivedTable) and _is_only_ordered(node.query):
             return False
-    return all(syntax.kind(node) != "LAMBDA" for node in syntax.walk(trees.results(select)))
+    return all(not isinstance(node, Lambda) for node in syntax.walk(select.results()))
 
 
 def _is_only_ordered(query: Node) -> bool:
-    return syntax.modifier(query, "ORDER") is not None and syntax.modifier(query, "LIMIT") is None
+    return isinstance(query, QueryNode) and bool(query.order_by) and query.limit is None
 
 
-def _keys(select: Node) -> list[Name]:
+def _keys(select: SelectNode) -> list[Name]:
     """The plain columns that every group, or every row that DISTINCT leaves, has one value of."""
     if trees.is_aggregated(select):
-        sets = [set(each) for each in select["group_sets"]]
+        sets = [set(each) for each in select.grouping_sets]
         # An empty grouping set makes a row on every worker, and has no key in common with the others.
         common = sorted(set.intersection(*sets)) if sets else []
-        keys = [trees.meaning(select, select["group_expressions"][place]) for place in common]
+        keys = [trees.meaning(select, select.group_by[place]) for place in common]
     else:
-        distinct = syntax.modifier(select, "DISTINCT")
-        keys = select["select_list"] if distinct and not distinct["distinct_on_targets"] else []
+        keys = select.select_list if select.distinct == Distinct() else []
     return [name for key in keys if (name := trees.name_of(key))]
 
 
 def _settle_subqueries(query: Node, draft: Draft) -> bool:
     """Give each subquery that could come out differently twice a step of its own, so all workers see one result."""
-    for each in trees.subqueries(trees.clauses(query)):
+    for each in trees.subqueries(query):
         if trees.is_row_wise(each):
             continue
         if not (_settle_subqueries(each, draft) if draft.bound(each) is None else cut(each, draft)):
@@ -120,14 +116,14 @@ def _settle_subqueries(query: Node, draft: Draft) -> bool:
 
 def _with_exchanges(lower: Node, step: str, divided: Division) -> tuple[Node, list[Exchange]]:
     """The lower stage, reading exchanges. An input that it reads both divided and whole needs a name for each."""
-    steps = {table["table_name"] for table, _ in divided.tables}
+    steps = {table.name for table, _ in divided.tables}
     columns = {id(table): hashed for table, hashed in divided.tables}
     exchanges: dict[tuple[str, tuple[str, ...] | None], Exchange] = {}
 
     def shared(node: Node) -> Node | None:
-        if node.get("type") != "BASE_TABLE" or node["table_name"] not in steps:
+        if not isinstance(node, BaseTable) or node.name not in steps:
             return None
-        key, copy = (node["table_name"], columns.get(id(node))), dict(node)
+        key, copy = (node.name, columns.get(id(node))), replace(node)
         namesakes = sum(name == key[0] for name, _ in exchanges)
         name = f"{key[0]}_for_{step.removeprefix(STEP_PREFIX)}{f'_{namesakes + 1}' if namesakes else ''}"
         rename(copy, exchanges.setdefault(key, Exchange(name, *key)).name)

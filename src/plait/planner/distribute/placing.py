@@ -10,7 +10,7 @@ from plait.planner.distribute.partitioning import fits, partition
 from plait.planner.steps import CLIENT, Compute, Fetch, Step
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
-from plait.sql.syntax import Node
+from plait.sql.nodes import BaseTable, Collate, Limit, Node, QueryNode, Sample, SelectNode
 
 _MOST_INPUTS = 200
 """Each is a CTE while a part of the query is bound, and counts towards DuckDB's limit on nesting."""
@@ -64,8 +64,9 @@ def _place_apart(steps: Sequence[Step], draft: Draft) -> bool:
 
 def _place(step: Compute, draft: Draft, *, is_last: bool) -> bool:
     columns, count = None, len(draft.steps)
-    query = syntax.parse(step.text) if step.is_resolved or not is_last else None
-    collates = "COLLATE" in step.text.upper()
+    # Dividing changes the tree, which other runs share.
+    query = syntax.rebuild(step.tree, lambda _: None) if step.is_resolved or not is_last else None
+    collates = bool(syntax.find(step.tree, Collate))
     if not is_last and (query is None or collates or not travels(columns := draft.bound(query))):
         return False
     if query is not None and not collates and _may_divide(step, query):
@@ -81,10 +82,10 @@ def _place(step: Compute, draft: Draft, *, is_last: bool) -> bool:
 
 def _may_divide(step: Compute, query: Node) -> bool:
     """Each part of it must give the same on any worker. One whose LIMIT ends its streams early is best left whole."""
-    if not step.is_resolved or len(step.inputs) > _MOST_INPUTS or any(it.get("sample") for it in syntax.walk(query)):
+    if not step.is_resolved or len(step.inputs) > _MOST_INPUTS or syntax.find(query, Sample):
         return False
-    stops_early = step.streamed and [each["type"] for each in query["modifiers"]] == ["LIMIT_MODIFIER"]
-    if stops_early and not (query["type"] == "SELECT_NODE" and trees.is_aggregated(query)):
+    stops_early = step.streamed and isinstance(query, QueryNode) and [*map(type, query.modifiers)] == [Limit]
+    if stops_early and not (isinstance(query, SelectNode) and trees.is_aggregated(query)):
         return False
     return not functions.calls(query, functions.VOLATILE | functions.OF_THE_INSTANCE)
 
@@ -92,10 +93,10 @@ def _may_divide(step: Compute, query: Node) -> bool:
 def _divide(query: Node, draft: Draft) -> None:
     if _is_at_ease(draft.read_by(query), draft):
         return
-    for each in trees.subqueries(trees.clauses(query)):
+    for each in trees.subqueries(query):
         if not (fits(draft.read_by(each), draft) and is_worth_cutting(each, draft) and cut(each, draft)):
             _divide(each, draft)
-    if query["type"] == "SELECT_NODE":
+    if isinstance(query, SelectNode):
         read = draft.read_by(query)
         filter_at_home(query, draft.home(read) if fits(read, draft) else None, draft)
         partition(query, draft)
@@ -104,6 +105,6 @@ def _divide(query: Node, draft: Draft) -> None:
 def _can_stream(step: Compute, query: Node, draft: Draft) -> bool:
     """Whether it only collects what several workers make, and nothing else reads that."""
     is_alone = not any(set(step.inputs) & set(other.inputs) for other in draft.steps.values())
-    is_plain = query["type"] == "SELECT_NODE" and query["from_table"]["type"] == "BASE_TABLE"
+    is_plain = isinstance(query, SelectNode) and isinstance(query.from_table, BaseTable)
     is_collecting = len(step.inputs) == 1 and len(draft.held(step.inputs)) > 1
-    return is_alone and is_plain and is_collecting and not trees.subqueries(trees.clauses(query))
+    return is_alone and is_plain and is_collecting and not trees.subqueries(query)

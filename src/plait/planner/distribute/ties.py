@@ -14,7 +14,7 @@ from plait.planner.distribute import trees
 from plait.planner.distribute.draft import Draft
 from plait.planner.distribute.trees import Name, Reading
 from plait.sql import syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import BaseTable, ColumnRef, Comparison, DerivedTable, Node, SelectNode, SubqueryExpression
 
 _SMALL_SHARE = 0.1
 
@@ -28,20 +28,20 @@ class _Column:
 
 @dataclass(frozen=True)
 class Division:
-    tables: list[tuple[Node, tuple[str, ...]]]
+    tables: list[tuple[BaseTable, tuple[str, ...]]]
     """The driver first, each with the columns to hash. Without any, the driver's rows may go anywhere."""
     keeps_groups: bool
     """The rows of one group all fall to one worker."""
 
 
-def division(select: Node, keys: Sequence[Name], draft: Draft, room: float, workers: int) -> Division | None:
+def division(select: SelectNode, keys: Sequence[Name], draft: Draft, room: float, workers: int) -> Division | None:
     """`keys` are the columns that it groups by."""
     ties = _Ties(select, draft)
     if not ties.spine:
         return None
 
     def size(each: Reading) -> int:
-        return draft.size([each.table["table_name"]])
+        return draft.size([each.table.name])
 
     driver = max(ties.spine, key=size)
     own, grouped = ties.of(driver), {ties.class_of(key) for key in keys}
@@ -57,10 +57,10 @@ def division(select: Node, keys: Sequence[Name], draft: Draft, room: float, work
 class _Ties:
     """A *class* is a set of the spine's columns that WHERE makes equal, known by one of them."""
 
-    def __init__(self, select: Node, draft: Draft) -> None:
+    def __init__(self, select: SelectNode, draft: Draft) -> None:
         self._draft, self._equal = draft, dict[Name, Name]()
         self._tied: dict[Reading, dict[Name, str]] = defaultdict(dict)
-        source, where = select["from_table"], select["where_clause"]
+        source, where = select.from_table, select.where
         self.spine, self._columns = self._spine_of(source)
         for left, right in _equalities(where):
             ours, theirs = self.class_of(left), self.class_of(right)
@@ -69,10 +69,10 @@ class _Ties:
         for name, column in self._columns.items():
             self._tied[column.reading].setdefault(self.class_of(name), column.name)
         for join in trees.side_joins(source):
-            self._tie(join["right"], join["condition"])
-        for query in trees.subqueries([where, *(join["condition"] for join in trees.side_joins(source))]):
-            if query["type"] == "SELECT_NODE":
-                self._tie(query["from_table"], query["where_clause"])
+            self._tie(join.right, join.condition)
+        for query in syntax.own_nodes([where, *(join.condition for join in trees.side_joins(source))]):
+            if isinstance(query, SelectNode):
+                self._tie(query.from_table, query.where)
         for condition in syntax.conjuncts(where):
             self._tie_membership(condition)
 
@@ -94,19 +94,20 @@ class _Ties:
         for entry in trees.spine(source):
             if found := self._reading(entry):
                 readings.append(found[0])
-                columns |= {(entry["alias"], name): column for name, column in self._keys(*found)}
+                columns |= {(entry.alias, name): column for name, column in self._keys(*found)}
         return readings, columns
 
     def _reading(self, entry: Node) -> tuple[Reading, list[str]] | None:
         """With the names that the entry gives its columns."""
-        if entry["type"] == "BASE_TABLE" and entry["table_name"] in self._draft.steps:
-            names = [name for name, _ in self._draft.columns(entry["table_name"])]
-            return None if entry["column_name_alias"] else (Reading(entry, [*names]), names)
-        reading = trees.reading(entry["subquery"]["node"]) if entry["type"] == "SUBQUERY" else None
-        return (reading, entry["column_name_alias"]) if reading and self._draft.read_by(reading.table) else None
+        if isinstance(entry, BaseTable) and entry.name in self._draft.steps:
+            names = [name for name, _ in self._draft.columns(entry.name)]
+            return None if entry.column_aliases else (Reading(entry, [*names]), names)
+        if isinstance(entry, DerivedTable) and (reading := trees.reading(entry.query)):
+            return (reading, entry.column_aliases) if self._draft.read_by(reading.table) else None
+        return None
 
     def _keys(self, reading: Reading, names: Sequence[str]) -> Iterator[tuple[str, _Column]]:
-        stored = dict(self._draft.columns(reading.table["table_name"]))
+        stored = dict(self._draft.columns(reading.table.name))
         for name, column in zip(names, reading.columns, strict=False):
             if column in stored and (types.is_key(stored[column]) or stored[column] in ("UUID", "BLOB")):
                 yield name, _Column(reading, column, stored[column])
@@ -120,9 +121,9 @@ class _Ties:
 
     def _tie_membership(self, condition: Node) -> None:
         """Only where WHERE demands it, as IN does not tell an absent value from a NULL there."""
-        if condition.get("subquery_type") != "ANY" or condition["comparison_type"] != "COMPARE_EQUAL":
+        if not isinstance(condition, SubqueryExpression) or condition.operator != "=":
             return
-        reading, outer = trees.reading(condition["subquery"]["node"]), trees.name_of(condition["child"])
+        reading, outer = trees.reading(condition.query), trees.name_of(condition.operand)
         if reading and outer and len(reading.columns) == 1 and self._draft.read_by(reading.table):
             for _, column in self._keys(reading, [""]):
                 self._add(column, outer)
@@ -134,9 +135,9 @@ class _Ties:
 
 def _equalities(conditions: Node | None) -> Iterator[tuple[Name, Name]]:
     for each in syntax.conjuncts(conditions):
-        left, right = trees.name_of(each.get("left")), trees.name_of(each.get("right"))
-        if each["type"] == "COMPARE_EQUAL" and left and right:
-            yield left, right
+        match each:
+            case Comparison("=", ColumnRef(left), ColumnRef(right)):
+                yield tuple(left), tuple(right)
 
 
 def _hash_alike(left: _Column | None, right: _Column | None) -> bool:

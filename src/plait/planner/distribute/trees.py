@@ -1,11 +1,9 @@
 """Reads the queries of compute steps, as `LocalWriter` has written them: each column has its table's unique alias."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from plait.sql import functions, syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import BaseTable, ColumnRef, FunctionCall, Join, Node, QueryNode, SelectNode, Star, WindowCall
 
 Name = tuple[str, ...]
 """A column as it is written: the alias of its table, and its own name."""
@@ -15,90 +13,64 @@ Name = tuple[str, ...]
 class Reading:
     """An entry of a FROM clause, each of whose rows comes from one row of a table and from nothing else."""
 
-    table: Node
+    table: BaseTable
     columns: list[str | None]
     """The table's column that each of the entry's is, if it is no expression."""
 
 
-def own_nodes(tree: Any) -> Iterator[Node]:
-    """The nodes of a tree, down to the queries in it."""
-    return syntax.walk(tree, lambda node: not syntax.is_query(node))
+def subqueries(node: Node) -> list[QueryNode]:
+    """The outermost queries below a node."""
+    return [each for each in syntax.own_nodes(syntax.children(node)) if isinstance(each, QueryNode)]
 
 
-def subqueries(tree: Any) -> list[Node]:
-    return [node for node in own_nodes(tree) if syntax.is_query(node)]
-
-
-def clauses(query: Node) -> list[Any]:
-    return syntax.children(query)
-
-
-def results(select: Node) -> list[Any]:
-    """What is evaluated after FROM and WHERE."""
-    return syntax.children({key: each for key, each in select.items() if key not in ("from_table", "where_clause")})
-
-
-def tables(tree: Any) -> list[Node]:
-    return [node for node in syntax.walk(tree) if node.get("type") == "BASE_TABLE"]
-
-
-def name_of(tree: Any) -> Name | None:
-    return tuple(tree["column_names"]) if syntax.kind(tree) == "COLUMN_REF" else None
-
-
-def entries(source: Node) -> list[Node]:
-    return [*entries(source["left"]), *entries(source["right"])] if source["type"] == "JOIN" else [source]
+def name_of(tree: Node | None) -> Name | None:
+    return tuple(tree.names) if isinstance(tree, ColumnRef) else None
 
 
 def spine(source: Node) -> list[Node]:
     """The entries of a FROM clause that have one row in each row of its result."""
-    if source["type"] != "JOIN":
+    if not isinstance(source, Join):
         return [source]
-    return spine(source["left"]) + (spine(source["right"]) if source["join_type"] == "INNER" else [])
+    return spine(source.left) + (spine(source.right) if source.kind == "INNER" else [])
 
 
-def side_joins(source: Node) -> list[Node]:
+def side_joins(source: Node) -> list[Join]:
     """The LEFT, SEMI and ANTI joins to the spine."""
-    if source["type"] != "JOIN":
+    if not isinstance(source, Join):
         return []
-    return side_joins(source["left"]) + (side_joins(source["right"]) if source["join_type"] == "INNER" else [source])
+    return side_joins(source.left) + (side_joins(source.right) if source.kind == "INNER" else [source])
 
 
-def aggregates(select: Node) -> list[Node]:
-    return [node for node in own_nodes(results(select)) if functions.is_aggregate(node)]
+def aggregates(select: SelectNode) -> list[FunctionCall]:
+    return [node for node in syntax.own_nodes(select.results()) if functions.is_aggregate(node)]
 
 
-def is_aggregated(select: Node) -> bool:
-    return bool(select["group_sets"] or select["having"] or aggregates(select))
+def is_aggregated(select: SelectNode) -> bool:
+    return bool(select.grouping_sets or select.having or aggregates(select))
 
 
-def has_windows(select: Node) -> bool:
-    return any(syntax.kind(node) == "WINDOW" for node in own_nodes(results(select)))
+def has_windows(select: SelectNode) -> bool:
+    return any(isinstance(node, WindowCall) for node in syntax.own_nodes(select.results()))
 
 
-def position(tree: Any) -> int | None:
-    """The whole number that a node is, if it is one."""
-    is_whole = syntax.kind(tree) == "CONSTANT" and tree["literal"]["kind"] == "INTEGER"
-    return int(tree["literal"]["text"]) if is_whole else None
-
-
-def meaning(select: Node, key: Node) -> Node:
+def meaning(select: SelectNode, key: Node) -> Node:
     """A key of GROUP BY or ORDER BY, which may be the place of an item."""
-    return key if (place := position(key)) is None else dict(select["select_list"][place - 1])
+    return key if (place := syntax.integer_value(key)) is None else select.select_list[place - 1]
 
 
 def is_row_wise(query: Node) -> bool:
     """Whether it reads one table, and makes each of its rows from one row alone."""
     return (
-        query["type"] == "SELECT_NODE"
-        and query["from_table"]["type"] == "BASE_TABLE"
-        and not (query["modifiers"] or is_aggregated(query) or has_windows(query) or subqueries(clauses(query)))
-        and all(syntax.kind(node) != "STAR" for node in own_nodes(query["select_list"]))
+        isinstance(query, SelectNode)
+        and isinstance(query.from_table, BaseTable)
+        and not (query.modifiers or is_aggregated(query) or has_windows(query) or subqueries(query))
+        and all(not isinstance(node, Star) for node in syntax.own_nodes(query.select_list))
     )
 
 
 def reading(query: Node) -> Reading | None:
-    if not is_row_wise(query) or (table := query["from_table"])["column_name_alias"]:
-        return None
-    names = map(name_of, query["select_list"])
-    return Reading(table, [name[1] if name and name[:-1] == (table["alias"],) else None for name in names])
+    match query:
+        case SelectNode(items, BaseTable(column_aliases=[]) as table) if is_row_wise(query):
+            names = map(name_of, items)
+            return Reading(table, [name[1] if name and name[:-1] == (table.alias,) else None for name in names])
+    return None

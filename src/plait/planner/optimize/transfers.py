@@ -11,12 +11,13 @@ from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.key_graph import ColumnId, ComputedKey, NestedKey, Reducer, column_id
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit
-from plait.planner.blocks import Block, Input, Query, SetOperation, Tree, Use, blocks, uses
+from plait.planner.blocks import Block, Input, Position, Query, SetOperation, Tree, Use, blocks, uses
 from plait.planner.optimize.statistics import GUESSED_SELECTIVITY, HAVING_SELECTIVITY, TableStats
 from plait.planner.pushdown.parts import Part
 from plait.planner.pushdown.placement import Placement
 from plait.planner.sources import Sources
 from plait.sql import functions, syntax
+from plait.sql.nodes import BaseTable, ColumnRef, SubqueryExpression
 
 _NEAREST = 6
 _USEFUL_SELECTIVITY = 0.8
@@ -28,7 +29,7 @@ class KeyTransfer:
 
     provider: Part | Query
     keys: tuple[Tree, ...]
-    """Expressions over the part's inputs, or over the input that reads the subquery. A number is a result column."""
+    """Expressions over the part's inputs, or the subquery's reader. A `Position` is the subquery's column."""
     targets: tuple[Ref, ...]
     waits: frozenset[Part]
     """The parts that must finish before the keys are known."""
@@ -129,7 +130,7 @@ class TransferFinder:
         owner = origin.owner
         if not isinstance(owner, Input):
             assert isinstance(origin, ColumnId)
-            return owner if self._is_worth_computing(owner, origin.index, placement) else None, origin.index
+            return owner if self._is_worth_computing(owner, origin.index, placement) else None, Position(origin.index)
         part = holders.get(owner)
         if isinstance(origin, ColumnId):
             return part if part and origin in part.columns else None, Use(owner, origin.index)
@@ -144,7 +145,7 @@ class TransferFinder:
             return False
         if isinstance(query, SetOperation) or query.is_open or not isinstance(query.items[index].tree, Use):
             return True
-        is_cut = query.has("LIMIT") and all(part.query.limit is None for part in placement.divisions[query].parts)
+        is_cut = query.node.limit and all(part.query.limit is None for part in placement.divisions[query].parts)
         return is_cut or _local_selectivity(query, placement) < 1
 
     def _is_closed(self, query: Query) -> bool:
@@ -160,10 +161,10 @@ class TransferFinder:
                     found.add(node.input.block)
                 elif isinstance(node, Query):
                     found |= self._read_around(node)
-                elif (syntax.kind(node) == "COLUMN_REF" and not node.get("is_parameter")) or functions.is_chained(node):
+                elif (isinstance(node, ColumnRef) and not node.is_lambda_parameter) or functions.is_chained(node):
                     found.add(None)
             inputs = query.group.inputs() if isinstance(query, Block) else ()
-            if any(each.table is None and each.node["type"] == "BASE_TABLE" for each in inputs):
+            if any(each.table is None and isinstance(each.node, BaseTable) for each in inputs):
                 found.add(None)
             self._around[query] = frozenset(each for each in found if each is not query)
         return self._around[query]
@@ -185,9 +186,11 @@ class TransferFinder:
         counted: list[tuple[Part, tuple[Ref, ...]]] = [
             (part, ()) for part in parts if not _is_looked_up(part, placement)
         ]
-        column = query.items[key].tree if isinstance(query, Block) and type(key) is int and not query.is_open else None
-        for part in parts if isinstance(column, Use) else ():
-            if column is not None and column_id(column) in part.columns:
+        column = (
+            query.meaning(key) if isinstance(query, Block) and type(key) is Position and not query.is_open else None
+        )
+        for part in parts:
+            if isinstance(column, Use) and column_id(column) in part.columns:
                 (origin,) = self._refs(column)
                 counted = [(part, (origin,))]
         limit = row_limit(query, self._analysis.lowering) if isinstance(query, Block) else None
@@ -247,9 +250,9 @@ def _is_looked_up(part: Part, placement: Placement) -> bool:
     """
     for predicate in placement.divisions[part.block].predicates:
         tree = predicate.condition.tree if predicate.condition and predicate.inputs <= set(part.inputs()) else None
-        if tree and syntax.kind(tree) == "SUBQUERY" and tree.get("comparison_type") == "COMPARE_EQUAL":
-            value = tree["child"]
-            if uses(value) and not all(isinstance(each, Use) for each in syntax.operands(value)):
+        if isinstance(tree, SubqueryExpression) and tree.operator == "=":
+            value = tree.operand
+            if uses(value) and not all(isinstance(each, Use) for each in syntax.operands(tree)):
                 return True
     return False
 
@@ -262,6 +265,6 @@ def _local_selectivity(query: Query, placement: Placement) -> float:
         return min((_local_selectivity(each, placement) for each in inner), default=1) if is_one else 1
     division = placement.divisions[query]
     sent = [part.query for part in division.parts]
-    has_having = len(syntax.conjuncts(query.node["having"])) > sum(len(each.having) for each in sent)
-    has_filter = any(predicate.subqueries for predicate in division.predicates) or query.node["qualify"] is not None
+    has_having = len(syntax.conjuncts(query.node.having)) > sum(len(each.having) for each in sent)
+    has_filter = any(predicate.subqueries for predicate in division.predicates) or query.node.qualify is not None
     return HAVING_SELECTIVITY**has_having * (0.5 if has_filter else 1)

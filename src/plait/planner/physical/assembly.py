@@ -18,8 +18,8 @@ from plait.planner.sources import Sources
 from plait.planner.steps import Compute, Fetch, KeyFilter, Step
 from plait.sql import syntax
 from plait.sql.names import STEP_PREFIX
+from plait.sql.nodes import Node
 from plait.sql.parameters import Parameters, used_in
-from plait.sql.syntax import Node
 
 
 def assemble(

@@ -2,14 +2,17 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from plait.planner.analyze.key_graph import ColumnId, column_id
 from plait.planner.blocks import Block, Condition, Group, Input, Item, Position, Query, SetOperation, Tree, Use
 from plait.planner.pushdown.parts import Fetched, Part
 from plait.planner.pushdown.placement import Placement
 from plait.sql import syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import BaseTable, Constant, DerivedTable, Distinct, Join, Node, NoTable, SelectNode, SqlNode, Star
+
+_Trees = TypeVar("_Trees")
 
 
 @dataclass(frozen=True)
@@ -32,50 +35,42 @@ class LocalWriter:
 
     def query(self, query: Query) -> Node:
         if step := self._computed.get(query):
-            return {**syntax.select([syntax.expression("*")]), "from_table": self._step(step, step)}
+            return SelectNode([Star()], self._step(step, step))
         if isinstance(query, SetOperation):
-            return dict(self._tree(query.node))
+            return self._tree(query.node)
         return self._as_written(query) if query.fixed else self._rearranged(query)
 
     def keys(self, provider: Part | Query, keys: Sequence[Tree], conditions: Sequence[Tree]) -> Node:
         """A query for the distinct values of a link's keys."""
 
         def column(node: Tree) -> Node | None:
-            if not isinstance(node, Use):
-                return None
-            if not isinstance(provider, Part):
+            if isinstance(node, Use | Position) and not isinstance(provider, Part):
                 return syntax.column(f"c{node.index}")
+            if not isinstance(node, Use) or not isinstance(provider, Part):
+                return None
             return syntax.column("k", self._deliveries[provider].names[provider.columns[column_id(node)]])
 
         def item(key: Tree) -> Tree:
-            if isinstance(key, int):
-                return syntax.column(f"c{key}")
             # The query may never compute it for this row, as where a condition or a join guards a cast.
             return column(key) or syntax.expression("TRY(v)", v=syntax.rebuild(key, column))
 
         step = self._deliveries[provider].step if isinstance(provider, Part) else self._computed[provider]
         table = self._step(step, "k")
         if not isinstance(provider, Part):
-            places = [
-                each if isinstance(each, int) else each.index for each in syntax.walk(keys[0]) if type(each) is not dict
-            ]
-            table["column_name_alias"] = [f"c{place}" for place in range(max(places) + 1)]
-        return {
-            **syntax.select([*map(item, keys)]),
-            "modifiers": [{"type": "DISTINCT_MODIFIER", "distinct_on_targets": []}],
-            "from_table": table,
-            "where_clause": syntax.conjunction([syntax.rebuild(each, column) for each in conditions]),
-        }
+            places = [each.index for each in syntax.walk(keys[0]) if isinstance(each, Use | Position)]
+            table.column_aliases = [f"c{place}" for place in range(max(places) + 1)]
+        where = syntax.conjunction([syntax.rebuild(each, column) for each in conditions])
+        return SelectNode([*map(item, keys)], table, where, modifiers=[Distinct()])
 
-    def _step(self, step: str, alias: str) -> Node:
+    def _step(self, step: str, alias: str) -> BaseTable:
         self.read.append(step)
         return syntax.table(step, alias)
 
-    def _tree(self, tree: Tree, aggregating: Part | None = None) -> Tree:
+    def _tree(self, tree: _Trees, aggregating: Part | None = None) -> _Trees:
         def replacement(node: Tree) -> Tree | None:
             if aggregating is not None and id(node) in aggregating.replaced:
                 return self._tree(aggregating.replaced[id(node)], aggregating)
-            if type(node) is dict:
+            if isinstance(node, SqlNode):
                 return None
             if isinstance(node, Fetched):
                 assert aggregating is not None
@@ -95,9 +90,12 @@ class LocalWriter:
             case Position(index):
                 return syntax.integer(index + 1)
             case Item(_, tree, label):
-                return {**self._tree(tree), "alias": label}
+                return syntax.aliased(self._tree(tree), label)
+            case Condition(tree):
+                return self._tree(tree)
             case Input():
                 return self._written_input(leaf)
+        assert isinstance(leaf, Query)
         return self.query(leaf)
 
     def _column(self, part: Part, name: str) -> Node:
@@ -106,43 +104,29 @@ class LocalWriter:
     # A block that keeps its spelling
 
     def _as_written(self, block: Block) -> Node:
-        def joined(node: Tree) -> Tree | None:
-            if type(node) is not dict:
-                return self._leaf(node)
-            if node.get("type") != "JOIN":
-                return None
-            rest = {key: syntax.rebuild(value, joined) for key, value in node.items() if key != "condition"}
-            return {**rest, "condition": self._conjunction(node["condition"])}
+        if not isinstance(written := block.written, SelectNode):
+            return self._tree(written)
+        source, node = self._tree(written.from_table), self._tree(block.node)
+        items, where = self._tree(written.select_list), self._tree(written.where)
+        return replace(node, select_list=items, from_table=source, where=where)
 
-        source = syntax.rebuild(block.written["from_table"], joined)
-        if "select_list" not in block.written:
-            # The source of a pivot is a FROM clause alone.
-            return dict(source)
-        return {
-            **self._tree(block.node),
-            "select_list": self._tree(block.written["select_list"]),
-            "from_table": source,
-            "where_clause": self._conjunction(block.written["where_clause"]),
-        }
-
-    def _conjunction(self, conditions: Sequence[Condition]) -> Tree:
+    def _conjunction(self, conditions: Sequence[Condition]) -> Node | None:
         return syntax.conjunction([self._tree(each.tree) for each in conditions])
 
     def _written_input(self, input_: Input) -> Node:
         """A table keeps all its columns, so that every name binds as before. Those that nothing reads are NULL."""
         if input_.table is None:
-            return dict(self._tree(input_.node))
+            return self._tree(input_.node)
         part = self._holders[input_]
         names = [part.columns.get(ColumnId(input_, index)) for index in range(len(input_.table.columns))]
         items = [
-            {**(syntax.null() if name is None else self._column(part, name)), "alias": column.name}
+            syntax.aliased(syntax.null() if name is None else self._column(part, name), column.name)
             for name, column in zip(names, input_.table.columns, strict=True)
         ]
-        query = {**syntax.select(items), "from_table": self._step(self._deliveries[part].step, input_.name)}
-        return {
-            **syntax.derived(query, input_.alias, input_.node["column_name_alias"]),
-            "sample": input_.node["sample"],
-        }
+        query = SelectNode(items, self._step(self._deliveries[part].step, input_.name))
+        return DerivedTable(
+            query, alias=input_.alias, column_aliases=input_.node.column_aliases, sample=input_.node.sample
+        )
 
     # Any other block
 
@@ -151,28 +135,26 @@ class LocalWriter:
         aggregating = next((part for part in division.parts if part.replaced), None)
         local = {predicate.condition for predicate in division.predicates}
         source, conditions = self._joined(block.group, division.parts, local)
-        return {
-            **self._tree(block.node, aggregating),
-            "select_list": [{**self._tree(item.tree, aggregating), "alias": item.name} for item in block.items],
-            "from_table": source,
-            "where_clause": self._conjunction(conditions),
-        }
+        node = self._tree(block.node, aggregating)
+        items = [syntax.aliased(self._tree(item.tree, aggregating), item.name) for item in block.items]
+        return replace(node, select_list=items, from_table=source, where=self._conjunction(conditions))
 
     def _joined(self, group: Group, parts: list[Part], local: set[Condition | None]) -> tuple[Node, list[Condition]]:
         """A group's members as a FROM clause, and the conditions that are left for WHERE or ON."""
         conditions = [each for each in group.conditions if each in local]
         members = dict.fromkeys(self._holders.get(each, each) for each in group.own_inputs())
-        tables = [self._member(each) for each in members] or [{"type": "EMPTY"}]
-        source = functools.reduce(lambda left, right: syntax.join("INNER", left, right, None), tables)
+        tables = [self._member(each) for each in members] or [NoTable()]
+        source = functools.reduce(lambda left, right: Join("INNER", left, right, manner="CROSS"), tables)
         taken = {member for part in parts for member in part.members}
         for side in (each for each in group.subgroups() if each not in taken):
+            assert side.kind != "OPAQUE"
             right, on = self._joined(side, parts, local)
-            source = syntax.join(side.kind, source, right, self._conjunction(on))
+            source = Join(side.kind, source, right, self._conjunction(on) or Constant("BOOLEAN", "true"))
         return source, conditions
 
     def _member(self, member: Part | Input) -> Node:
         if isinstance(member, Part):
             return self._step(self._deliveries[member].step, member.inputs()[0].name)
         if member.query is not None:
-            return syntax.derived(self.query(member.query), member.name, member.columns or ())
-        return {**self._tree(member.node), "alias": member.name}
+            return DerivedTable(self.query(member.query), alias=member.name, column_aliases=member.columns or [])
+        return syntax.aliased(self._tree(member.node), member.name)

@@ -51,8 +51,8 @@ def _leads_join(root: Query, schedule: Schedule, entry: ScheduledPart) -> bool:
 def _is_simple(query: Query, placement: Placement) -> bool:
     """Whether a query reads each of its inputs once, and nothing else."""
     if isinstance(query, SetOperation):
-        return query.is_plain and not query.node["cte_map"]["map"]
-    if query.fixed or query.node["cte_map"]["map"] or query.has_windows():
+        return query.is_plain and not query.node.ctes
+    if query.fixed or query.node.ctes or query.has_windows():
         return False
     return not nested(query.results()) and not any(each.subqueries for each in placement.divisions[query].predicates)
 
@@ -63,7 +63,7 @@ def _members(block: Block, placement: Placement) -> int:
 
 
 def _stops_early(block: Block) -> bool:
-    return block.has("LIMIT") and not (block.order or block.has("DISTINCT") or block.is_aggregated())
+    return bool(block.node.limit) and not (block.node.order_by or block.node.distinct or block.is_aggregated())
 
 
 def _put_first(part: Part, placement: Placement) -> bool:

@@ -8,6 +8,7 @@ from plait.planner.blocks import Block, Query, Tree, Use
 from plait.planner.pushdown.parts import Choice, Divider
 from plait.planner.pushdown.placement import Division, Placement
 from plait.sql import syntax
+from plait.sql.nodes import SelectNode
 
 _MAX_SHOWN = 100
 
@@ -37,7 +38,7 @@ def _readable(predicate: Predicate) -> Tree:
     def leaf(node: Tree) -> Tree | None:
         if isinstance(node, Use):
             return syntax.column(node.input.name, node.name)
-        return syntax.select([syntax.column("…")]) if isinstance(node, Query) else None
+        return SelectNode([syntax.column("…")]) if isinstance(node, Query) else None
 
     assert predicate.condition is not None
     return syntax.rebuild(predicate.condition.tree, leaf)

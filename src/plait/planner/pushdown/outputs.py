@@ -13,7 +13,7 @@ from plait.planner.analyze.express import is_of_aggregates
 from plait.planner.analyze.key_graph import ColumnId, column_id
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit, sort_keys
-from plait.planner.blocks import Block, Group, Input, Tree, Use, same, uses
+from plait.planner.blocks import Block, Group, Input, Tree, Use, uses
 from plait.planner.pushdown.parts import Choice, Choose, Divider, Fetched, Part
 from plait.sql import functions, syntax
 
@@ -24,7 +24,7 @@ class Outputs:
     def __init__(self, block: Block, divider: Divider) -> None:
         self._block, self._divider, self._lowering = block, divider, divider.analysis.lowering
         self._result_uses = uses(block.results())
-        self._other_uses = uses([block.node["cte_map"], *(each.node for each in block.group.inputs())])
+        self._other_uses = uses([block.node.ctes, *(each.node for each in block.group.inputs())])
         self._other_uses += [Use(each, index) for each in block.group.inputs() for index in each.kept]
         is_rigid = bool(block.fixed) or block.is_volatile()
         self._is_aggregated = block.is_aggregated()
@@ -68,7 +68,7 @@ class Outputs:
             self._lowered[id(tree)] = tree, self._lowering.value(tree)
         return self._lowered[id(tree)][1]
 
-    def _rewritten_results(self, replaced: dict[int, Tree]) -> Tree:
+    def _rewritten_results(self, replaced: dict[int, Tree]) -> list[Tree]:
         return syntax.rebuild(self._block.results(), lambda node: replaced.get(id(node)))
 
     def _refs(self, part: Part, used: Iterable[Use]) -> dict[ColumnId, Ref]:
@@ -171,7 +171,7 @@ class Outputs:
                 and dialect.can_sort(expr)
             ):
                 outside = syntax.walk(block.results(), lambda node: not functions.is_aggregate(node))
-                replaced |= dict.fromkeys((id(node) for node in outside if same(node, key)), column(key))
+                replaced |= dict.fromkeys((id(node) for node in outside if node == key), column(key))
         part.replaced = replaced
         used = [*uses(self._rewritten_results(replaced)), *checked]
         self._give_columns(part, used, (Output(name, expr) for expr, name in computed.items()))
@@ -183,7 +183,7 @@ class Outputs:
         if not is_final and not all(types.is_key(key.type) for key in keys):
             return None
         # Without keys there is one row even for no input, as only a block without GROUP BY expects.
-        if not keys and not (is_final and partials and split.is_all_early and not block.node["group_sets"]):
+        if not keys and not (is_final and partials and split.is_all_early and not block.node.grouping_sets):
             return None
         if not self._reduces(part, keys):
             return None
@@ -196,7 +196,7 @@ class Outputs:
         """Send HAVING and LIMIT as well. Both are applied here again, to the same effect."""
         block, dialect = self._block, self._divider.offer(part.source).dialect
         own = {each.name for each in part.inputs()}
-        conditions = [self._lowering.condition(each) for each in syntax.conjuncts(block.node["having"])]
+        conditions = [self._lowering.condition(each) for each in syntax.conjuncts(block.node.having)]
         having = tuple(
             each
             for each in conditions
@@ -204,7 +204,7 @@ class Outputs:
             if not any(isinstance(node, Subquery) for node in walk(each)) and dialect.is_exact(each)
         )
         query = replace(part.query, having=having)
-        if len(having) < len(conditions) or (self._is_aggregated and block.has("DISTINCT")):
+        if len(having) < len(conditions) or (self._is_aggregated and block.node.distinct):
             return query
         return self._with_top(part, query)
 
@@ -216,7 +216,7 @@ class Outputs:
             part.group is block.group
             and not any(predicate.condition in block.group.conditions for predicate in local)
             and all(isinstance(member, Group) and member.kind == "LEFT" for member in others)
-            and not (self._is_aggregated or block.has("DISTINCT"))
+            and not (self._is_aggregated or block.node.distinct)
         )
 
     def _with_top(self, part: Part, query: Select) -> Select:

@@ -12,6 +12,7 @@ from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Group, Input, Query, Tree, nested
 from plait.planner.sources import Sources
 from plait.sources.dialect import Offer, Pushdown
+from plait.sql.nodes import Leaf
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ Choose = Callable[[Choice], bool]
 
 
 @dataclass(frozen=True)
-class Fetched:
+class Fetched(Leaf):
     """A leaf of a syntax tree that stands for a value that the source computed, such as a partial aggregate."""
 
     name: str
@@ -197,6 +198,6 @@ def local_queries(block: Block, parts: list[Part], local: list[Predicate]) -> li
     taken = {each for part in parts for each in part.inputs()}
     nodes = [each.node for each in block.group.inputs() if each not in taken]
     return [
-        *nested([block.node["cte_map"], nodes, block.results()]),
+        *nested([block.node.ctes, nodes, block.results()]),
         *(q for predicate in local for q in predicate.subqueries),
     ]

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from plait.algebra.tables import fold
 from plait.planner.blocks import Block, Input, Item, Tree, Use
 from plait.sql import syntax
-from plait.sql.syntax import Node
+from plait.sql.nodes import ColumnRef, Node
+from plait.sql.syntax import Trees
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,10 @@ class Scope:
             yield scope
             scope = scope.parent
 
-    def find(self, node: Node) -> Tree | Item | None:
+    def find(self, node: ColumnRef) -> Tree | None:
         """A `Use`, perhaps under struct fields; the item that a label means; or None for a name that is nothing
         here. A name of uncertain meaning is returned as it is, and everything that it might mean is kept."""
-        parts = node["column_names"]
+        parts = node.names
         first = fold(parts[0])
         for scope in self.chain():
             named = [each for each in scope.inputs if fold(each.alias) == first]
@@ -55,7 +56,7 @@ class Scope:
             is_label = first in scope.labels
             if len(columns) == 1 and columns[0] is not None:
                 label = scope.labels.get(first)
-                agrees = label is not None and isinstance(label.tree, Use) and _is_same(label.tree, columns[0])
+                agrees = label is not None and label.tree == columns[0]
                 if (is_label and scope.labels_first and not agrees) or (len(parts) > 1 and self._has_input(first)):
                     return self.doubt(parts, node)
                 return scope._used(columns[0], node, 1)
@@ -87,20 +88,19 @@ class Scope:
                 fix(block, reason)
         return node
 
-    def doubt_columns(self, tree: Node | None) -> None:
-        for node in syntax.walk(tree):
-            if syntax.kind(node) == "COLUMN_REF":
-                self.doubt(node["column_names"])
+    def doubt_columns(self, tree: Trees) -> None:
+        for column in syntax.find(tree, ColumnRef):
+            self.doubt(column.names)
 
     def may_mean(self, name: str) -> bool:
         """Whether a folded name could be a column or a table, here or further out."""
         return self._has_input(name) or any(scope._has_column(name) for scope in self.chain())
 
-    def _used(self, use: Use, node: Node, parts: int) -> Tree:
+    def _used(self, use: Use, node: ColumnRef, parts: int) -> Tree:
         if self.lateral:
             fix(self.block, "it has a lateral join")
-        names = node["column_names"]
-        return syntax.field(Use(use.input, use.index, {**node, "column_names": names[:parts]}), names[parts:])
+        names = node.names
+        return syntax.field(Use(use.input, use.index, ColumnRef(names[:parts])), names[parts:])
 
     def _has_input(self, name: str) -> bool:
         return any(fold(each.alias) == name for scope in self.chain() for each in scope.inputs)
@@ -120,7 +120,3 @@ def keep_all(input_: Input) -> None:
 def place_of(input_: Input, name: str) -> int | None:
     wanted = fold(name)
     return next((index for index, each in enumerate(input_.columns or ()) if fold(each) == wanted), None)
-
-
-def _is_same(left: Use, right: Use) -> bool:
-    return left.input is right.input and left.index == right.index

@@ -3,7 +3,7 @@
 import duckdb
 
 from plait import embedded
-from plait.planner.blocks import Block, Item, Query, Tree, Use
+from plait.planner.blocks import Block, Item, Tree, Use, nested, uses
 from plait.sql import functions, syntax
 from plait.sql.binder import empty_query
 
@@ -33,10 +33,9 @@ class ItemTypes:
         return self._type(query.items[use.index]) if isinstance(query, Block) and not query.is_open else None
 
     def _bound(self, tree: Tree) -> str | None:
-        leaves = [each for each in syntax.walk(tree) if type(each) is not dict]
-        if any(isinstance(each, Query) for each in leaves):
+        if nested(tree):
             return None
-        names = {use: f"plait column {place}" for place, use in enumerate(leaves)}
+        names = {use: f"plait column {place}" for place, use in enumerate(uses(tree))}
         columns = [(name, type_) for use, name in names.items() if (type_ := self._of_column(use))]
         if len(columns) < len(names):
             return None
@@ -59,6 +58,6 @@ def only_unnests(block: Block) -> bool:
     """Whether each row of the block comes from one row of its FROM, whatever other rows there are."""
     return (
         block.fixed == UNNESTS
-        and not (block.is_open or block.node["modifiers"] or block.is_aggregated() or block.has_windows())
+        and not (block.is_open or block.node.modifiers or block.is_aggregated() or block.has_windows())
         and not block.is_volatile()
     )

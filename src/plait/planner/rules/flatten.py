@@ -32,7 +32,7 @@ def flatten(query: Query) -> None:
 
 def _can_dissolve(input_: Input, inner: Block, group: Group) -> bool:
     block = input_.block
-    if not inner.is_plain() or not inner.group.members or inner.node["cte_map"]["map"] or inner.is_volatile():
+    if not inner.is_plain() or not inner.group.members or inner.node.ctes or inner.is_volatile():
         return False
     is_root = group is block.group
     if not is_root and nested([each.tree for each in inner.conditions()]):

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from plait.planner.blocks import Block, Position, Query, Use, deep, union_branches
 from plait.sql import functions, syntax
+from plait.sql.nodes import SubqueryExpression
 
 
 def prune(query: Query) -> None:
@@ -25,20 +26,20 @@ def _prune_once(query: Query) -> bool:
                     read[inner] |= input_.kept
         elif isinstance(node, Use) and (inner := node.input.query or node.input.cte):
             read[inner].add(node.index)
-        elif syntax.kind(node) == "SUBQUERY" and node["subquery_type"] == "EXISTS":
-            read[node["subquery"]["node"]] |= set()
+        elif isinstance(node, SubqueryExpression) and node.kind == "EXISTS" and isinstance(node.query, Query):
+            read[node.query] |= set()
     changes = [_drop_unread(inner, places) for inner, places in read.items()]
     return any(changes)
 
 
 def _drop_unread(query: Query, read: set[int]) -> bool:
     branches = [query] if isinstance(query, Block) else union_branches(query) or []
-    if any(each.fixed or each.has("DISTINCT") or each.node["qualify"] is not None for each in branches):
+    if any(each.fixed or each.node.distinct or each.node.qualify is not None for each in branches):
         return False
     needed = read | {node.index for each in branches for node in syntax.walk(each.results()) if type(node) is Position}
     changed = False
     for branch in branches:
-        is_one_row = not branch.node["group_sets"] and branch.is_aggregated()
+        is_one_row = not branch.node.grouping_sets and branch.is_aggregated()
         for place, item in enumerate(branch.items):
             if place in needed or item.is_dead:
                 continue

@@ -1,5 +1,7 @@
 """Lets each branch of a UNION ALL aggregate or cut its own rows, before they meet the others."""
 
+from dataclasses import replace
+
 from plait.algebra import types
 from plait.algebra.tables import distinct_names
 from plait.planner.analyze import aggregation
@@ -21,6 +23,8 @@ from plait.planner.blocks import (
 )
 from plait.planner.rules.move_conditions import inside
 from plait.sql import syntax
+from plait.sql.nodes import Limit, OrderBy
+from plait.sql.syntax import Trees
 
 
 def reduce_unions(query: Query, constants: Constants) -> None:
@@ -59,12 +63,12 @@ def _aggregate_branches(input_: Input, branches: list[Block], lowering: Lowering
     if split is None:
         return False
     merged = split.merged
-    remaining = [
+    remaining: Trees = [
         syntax.rebuild(block.results(), lambda node: merged.get(id(node))),
         *(c.tree for c in block.conditions()),
     ]
     keys = sorted({use.index for use in uses(remaining) if use.input is input_ and use.index < width})
-    is_alone = block.group.members == [input_] and not block.node["group_sets"] and bool(early) and split.is_all_early
+    is_alone = block.group.members == [input_] and not block.node.grouping_sets and bool(early) and split.is_all_early
     if not all((ref := lowering.ref(input_, key)) and types.is_key(ref.type) for key in keys) or not (keys or is_alone):
         return False
     if not all(is_row_value(item.tree) for branch in branches for item in branch.items):
@@ -79,7 +83,8 @@ def _aggregate_branches(input_: Input, branches: list[Block], lowering: Lowering
             for place, item in enumerate(branch.items)
         ]
         branch.items = kept + partials
-        branch.node.update(group_expressions=[*map(Position, keys)], group_sets=[[*range(len(keys))]] if keys else [])
+        branch.node.group_by = [*map(Position, keys)]
+        branch.node.grouping_sets = [[*range(len(keys))]] if keys else []
     names = (f"plait partial {place}" for place in range(width, width + len(early)))
     input_.columns = distinct_names([*input_.columns, *names])
     block.node = syntax.rebuild(block.node, lambda node: merged.get(id(node)))
@@ -93,8 +98,8 @@ def _limit_branches(input_: Input, branches: list[Block], lowering: Lowering) ->
     block = input_.block
     if block.group.members != [input_] or block.group.conditions or (limit := row_limit(block, lowering)) is None:
         return
-    targets = [block.meaning(order["expression"]) for order in block.order]
-    if block.is_aggregated() or block.has("DISTINCT") or block.has_windows():
+    targets = [block.meaning(order.expression) for order in block.node.order_by]
+    if block.is_aggregated() or block.node.distinct or block.has_windows():
         return
     if not all(is_row_value(target) and _is_typed(input_, target, lowering) for target in targets):
         return
@@ -102,9 +107,9 @@ def _limit_branches(input_: Input, branches: list[Block], lowering: Lowering) ->
         return
     for branch in branches:
         orders = [
-            {**order, "expression": key}
-            for order, target in zip(block.order, targets, strict=True)
+            replace(order, expression=key)
+            for order, target in zip(block.node.order_by, targets, strict=True)
             if not is_constant(key := inside(branch, target, lowering))
         ]
-        cut = {"type": "LIMIT_MODIFIER", "limit": syntax.integer(limit), "offset": None, "limit_type": "ROW_COUNT"}
-        branch.node["modifiers"] = [{"type": "ORDER_MODIFIER", "orders": orders}, cut] if orders else [cut]
+        cut = Limit(syntax.integer(limit))
+        branch.node.modifiers = [OrderBy(orders), cut] if orders else [cut]
