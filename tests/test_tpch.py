@@ -55,6 +55,17 @@ def test_the_answer_is_right_under_every_setting(
                 checked.append(answer)
 
 
+@pytest.mark.parametrize("name", tpch.QUERIES)
+def test_slots_do_not_change_the_plan(federation: Callable[[str], Federation], name: str) -> None:
+    """EXPLAIN plans with the literals themselves."""
+    connection, sql = federation("paper")[0]["largest"], tpch.QUERIES[name].sql
+    explained = {step["name"]: step["query"] for step in connection.explain(sql).to_dict()["steps"]}
+    for _ in range(2):
+        (cursor := connection.execute(sql)).fetch_arrow_table()
+        assert {step.name: step.query for step in cursor.report.steps} == explained
+    assert cursor.report.reused_plan
+
+
 @pytest.mark.parametrize("workload", SCALES, ids=["tpch", "star"])
 def test_every_query_can_be_written_over_whole_tables(workload: ModuleType) -> None:
     data = workload.generate(SCALES[workload])

@@ -105,7 +105,7 @@ def _are_alike(first: float | None, second: float | None, tolerance: float) -> b
 
 def _limited(step: Step) -> Step:
     """Nothing streams, so that a fetch reaches its row limit before the caller has seen a row."""
-    return replace(step, row_limit=_ROW_LIMIT) if isinstance(step, Fetch) else replace(step, streamed=())
+    return replace(step, max_rows=_ROW_LIMIT) if isinstance(step, Fetch) else replace(step, streamed=())
 
 
 def _step_filler(step: Step, offers: Mapping[str, Offer]) -> Fill:

@@ -152,7 +152,7 @@ class Run:
 
         def store(piece: int, batch: pa.RecordBatch) -> None:
             counts.append(batch.num_rows)
-            if step.row_limit is not None and sum(counts) > step.row_limit:
+            if step.max_rows is not None and sum(counts) > step.row_limit:
                 raise errors.Misestimated(f"{step.name} has far more rows than its plan expects.")
             self._bench.add(step.name, piece, batch)
 
@@ -168,7 +168,7 @@ class Run:
             dialect = self._dialects[step.source]
             if (query := with_keys(step, keys, dialect) if keys else step.query) is not None:
                 fetch = replace(step, query=query, text="") if keys else step
-                is_estimated = bool(query.expected_rows) and step.row_limit is None
+                is_estimated = bool(query.expected_rows) and step.max_rows is None
                 self._fetcher.fetch(
                     fetch, dialect, deliver, is_streamed=is_streamed, is_estimated=is_estimated, has_claim=True
                 )

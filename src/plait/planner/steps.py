@@ -48,7 +48,7 @@ class Fetch:
     seconds: float = 0
     workers: tuple[str, ...] = ()
     """On a cluster, where it runs."""
-    row_limit: int | None = None
+    max_rows: int | None = None
     """If its estimates were made for other values, the number of rows beyond which it raises `Misestimated`."""
 
     @property
