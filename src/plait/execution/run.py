@@ -152,7 +152,7 @@ class Run:
 
         def store(piece: int, batch: pa.RecordBatch) -> None:
             counts.append(batch.num_rows)
-            if step.max_rows is not None and sum(counts) > step.row_limit:
+            if step.max_rows is not None and sum(counts) > step.max_rows:
                 raise errors.Misestimated(f"{step.name} has far more rows than its plan expects.")
             self._bench.add(step.name, piece, batch)
 
