@@ -83,9 +83,8 @@ class Way:
 
 
 class _FullWorkbench(Workbench):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._room = 0
+    def _has_room(self, size: int) -> bool:
+        return False
 
 
 @contextlib.contextmanager
@@ -96,7 +95,7 @@ def without_optimizer() -> Iterator[None]:
     @contextlib.contextmanager
     def unoptimized(workbench: Workbench, *arguments: Any) -> Iterator[Any]:
         workbench._is_reusable = False
-        with opened(workbench, *arguments) as cursor:
+        with opened(workbench, *arguments[:1]) as cursor:
             cursor.execute("PRAGMA disable_optimizer")
             yield cursor
 

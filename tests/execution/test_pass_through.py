@@ -1,10 +1,12 @@
 """A fetch that is the whole answer skips DuckDB, and must give what DuckDB would have."""
 
 import datetime
+from unittest import mock
 
 import pytest
 
 import plait
+from plait.execution.workbench import Workbench
 
 TABLE = (
     'CREATE TABLE t (id int PRIMARY KEY, "Name" varchar(9), price decimal(6, 2), day date, ok boolean, "a=1" int)',
@@ -86,3 +88,24 @@ def test_values_that_python_cannot_hold_and_zones_come_as_from_duckdb(make_sourc
             plait.connect(sources={"s": url}, timezone="Europe/Oslo", pushdown="copy") as long,
         ):
             assert outcome(short, sql) == outcome(long, sql)
+
+
+@pytest.mark.parametrize(
+    ("sql", "skips"),
+    [
+        ("SELECT id, price FROM t WHERE id = 1", True),
+        ("SELECT count(*), sum(id), sum(price), min(day), count(day) FROM t WHERE id > 0", True),
+        ("SELECT count(*), sum(id), max(id) FROM t WHERE id > 9", True),
+        ("SELECT count(*) + 1 FROM t", False),
+        ("SELECT count(*) FROM t HAVING count(*) > 3", False),
+        ("SELECT count(*) FROM t LIMIT 0", False),
+        ("SELECT id FROM t WHERE hash(id) = hash(1)", False),
+    ],
+)
+def test_a_fetch_that_is_the_whole_answer_needs_no_duckdb(connections, sql, skips):
+    short, long = connections
+    with mock.patch.object(Workbench, "_computed", autospec=True, side_effect=Workbench._computed) as computed:
+        found = outcome(short, sql)
+    assert found == outcome(long, sql)
+    if short._pipeline.catalog.sources[0].config.url.startswith(("postgresql", "duckdb")):
+        assert computed.called != skips

@@ -24,6 +24,8 @@ class Outages:
         self.down: dict[str, errors.Outage] = {}
         self.overtaxed: set[str] = set()
         """The sources that have refused a statement as too large, and so get no more joins."""
+        self.needs_all_memory = False
+        """Whether the query has run out of the memory that other queries had left, and so waits for all of it."""
         self._lost: set[str] = set()
         self._lost_workers = 0
         self._lock = threading.Lock()

@@ -24,7 +24,8 @@ from plait.cluster.part_run import PartRun
 from plait.cluster.remote_source import RemoteSource
 from plait.cluster.scheduler_client import Member
 from plait.cluster.site import Wishes
-from plait.execution.run import ExecutionContext, Results
+from plait.execution.pass_through import Results
+from plait.execution.run import ExecutionContext
 from plait.planner.steps import CLIENT, Measurement
 from plait.sql.binder import Columns
 

@@ -20,7 +20,8 @@ from plait.cluster.remote_source import RemoteSource
 from plait.cluster.scheduler_client import Member, SchedulerClient
 from plait.cluster.site import Wishes, least
 from plait.execution.admission import fitted
-from plait.execution.run import ExecutionContext, Results, Run
+from plait.execution.pass_through import Results
+from plait.execution.run import ExecutionContext, Run
 from plait.planner.distribute.placing import placed
 from plait.planner.steps import CLIENT, Fetch, Step
 from plait.sql.binder import Binder

@@ -78,7 +78,7 @@ class Inbox:
         with self._changed:
             if name not in self._begun and name in self._streams:
                 # The sender has a channel of its own, which spills if it must.
-                self.channels[name] = Channel(rows.schema, self._cancellation, lambda: False, "", None)
+                self.channels[name] = Channel(rows.schema, self._cancellation, bench.instances, lambda: False)
             elif name not in self._begun:
                 bench.declare(name, rows.schema)
             self._begun.add(name)

@@ -15,9 +15,9 @@ from plait.cluster.assignments import Assignment, tables_of
 from plait.cluster.exchange import ExchangeMessage, Rows
 from plait.cluster.inbox import Inbox
 from plait.cluster.outlet import Outlet
-from plait.execution.admission import awaited
 from plait.execution.channel import Channel
-from plait.execution.run import ExecutionContext, Results, Run
+from plait.execution.pass_through import Results
+from plait.execution.run import ExecutionContext, Run
 from plait.planner.steps import Compute, Fetch, Measurement, Step
 from plait.sources.decoding import schema_of
 
@@ -61,14 +61,19 @@ class PartRun(Run):
         super()._start_steps()
 
     def _stop_steps(self) -> None:
-        threads = [*self._running.values(), *self._pumps]
+        self._join_stored()
+        threads = [*self._streams.values(), *self._pumps]
         if not self.inbox.is_complete or wait(threads, _RETURNING_SECONDS).not_done:
             self._cancellation.cancel(errors.Unwanted())
         wait(threads)
 
-    def _await_inputs(self, step: Step) -> None:
+    def _prerequisites(self, step: Step) -> frozenset[str]:
+        """A step's inputs may come from other places, so it waits for them in the inbox."""
+        return super()._prerequisites(step) - set(step.inputs)
+
+    def _step(self, step: Step) -> None:
         self.inbox.await_tables(each.name for each in tables_of(step))
-        wait([self._running[name] for name in awaited(step, self._plan) - set(step.inputs)])
+        super()._step(step)
 
     def _store(self, step: Fetch) -> None:
         outlet = self._outlet(step, schema_of(step.query))
@@ -112,17 +117,16 @@ class PartRun(Run):
                     count, size = count + batch.num_rows, size + batch.nbytes
                     outlet.put(0, batch.rename_columns(names))
         finally:
-            self._measured(Measurement(step.name, None, step.text, count, size, time.perf_counter() - began))
+            self._context.measured(Measurement(step.name, None, step.text, count, size, time.perf_counter() - began))
         outlet.flush(is_last=True)
 
     def _finish(self) -> Results:
         if self._assignment.gives_result:
             self.inbox.await_tables(each.name for each in self._last.tables)
-            for name, channel in self.inbox.channels.items():
-                self._bench.stream(name, channel)
+            self._bench.stream(self.inbox.channels)
             yield from self._final_step()
         else:
-            wait([*self._running.values(), *self._pumps])
+            wait([*self._streams.values(), *self._pumps])
             self._cancellation.check()
 
     def _outlet(self, step: Step, schema: pa.Schema) -> Outlet:

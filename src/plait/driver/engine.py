@@ -61,7 +61,6 @@ class Engine:
         self._settings, self._lock = settings_from({**file.settings, **settings}, Path()), forking.Lock()
         self._open(lambda workspace: opened(file, given, workspace, self._settings), "plait-")
         _load_drivers([*file.sources, *given])
-        self._opened.instances.await_spare()
 
     def connect(self) -> Connection:
         """A connection with its own temporary tables and running queries. Making one contacts no source."""

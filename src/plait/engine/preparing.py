@@ -9,6 +9,7 @@ from plait.embedded import quote_name
 from plait.engine.binding import Bound
 from plait.engine.compiled import CompiledPlan, RecordingSources
 from plait.planner.analyze.constants import Constants
+from plait.planner.physical.traits import traits_of
 from plait.planner.planning import plan_copies, plan_query
 from plait.planner.resolve.resolve import resolve
 from plait.planner.steps import Compute, Fetch, PhysicalPlan
@@ -45,7 +46,8 @@ def prepare(
 
     def copies(reason: str) -> tuple[CompiledPlan, PhysicalPlan]:
         used = {name: parameters[name] for name in bound.parameters}
-        return compiled(plan_copies(bound.tables, bound.text, used, sources, f"Whole tables are fetched: {reason}."))
+        traits, note = traits_of(bound.statement.tree), f"Whole tables are fetched: {reason}."
+        return compiled(plan_copies(bound.tables, bound.text, traits, used, sources, note))
 
     if pushdown == "copy" or bound.opaque:
         return copies(bound.opaque or 'pushdown is "copy"')

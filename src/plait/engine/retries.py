@@ -56,7 +56,7 @@ def attempts(
                 yield from items
             _tell_missing(outages, warn)
             return
-        except (errors.Outage, errors.Widened, errors.TooLarge) as error:
+        except (errors.Outage, errors.Widened, errors.TooLarge, errors.MemoryContention) as error:
             if isinstance(error, errors.Widened):
                 catalog.source(error.source or "").learn(error)
                 may_help = (widenings := widenings - 1) >= 0
@@ -66,6 +66,8 @@ def attempts(
                 if pushdown != "cost" or error.source in outages.overtaxed:
                     pushdown = _SMALLER.get(pushdown, pushdown)
                 outages.overtaxed.add(error.source or "")
+            elif isinstance(error, errors.MemoryContention):
+                may_help, outages.needs_all_memory = not outages.needs_all_memory, True
             else:
                 may_help = outages.deserves_retry(error)
             is_too_late = has_begun and (is_shown is None or is_shown())

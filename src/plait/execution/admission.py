@@ -18,7 +18,7 @@ from plait.planner.steps import Compute, Fetch, Spread, Step
 
 def fitted(steps: tuple[Step, ...], limit: int) -> tuple[Step, ...]:
     """The steps, with fewer streams and key filters if they would need more connections than the limit."""
-    if _needed(steps, _lingering(steps)) <= limit:
+    if len(_sources(steps)) <= limit or len(_lingering(steps)) < limit:
         return steps
     steps = tuple(replace(step, streamed=()) if isinstance(step, Compute) else step for step in steps)
     while len(lingering := sorted(_lingering(steps))) >= limit:
@@ -46,8 +46,8 @@ def _lingering(steps: Sequence[Step]) -> set[str]:
     return {source for source, kinds in waits.items() if len(kinds) > 1}
 
 
-def _needed(steps: Sequence[Step], lingering: set[str]) -> int:
-    return min(len({name for step in steps if isinstance(step, Fetch) for name in step.sources}), len(lingering) + 1)
+def _sources(steps: Sequence[Step]) -> set[str]:
+    return {name for step in steps if isinstance(step, Fetch) for name in step.sources}
 
 
 class Permits:
@@ -116,11 +116,10 @@ class Admission:
             for name in sorted(claims):
                 self.readings[name] = Reading(sources[name], claims[name], memory_limit, cancellation)
             if claims:
-                total, lingering = sources[min(claims)].pool.total, _lingering(steps)
-                has_room = _needed(steps, lingering | standbys) <= total.count
-                self.permits = Permits(
-                    total, _needed(steps, lingering | (standbys if has_room else set())), cancellation
-                )
+                total, lingering = sources[min(claims)].pool.total, _lingering(steps) if len(claims) > 1 else set()
+                has_room = min(len(claims), len(lingering | standbys) + 1) <= total.count
+                count = min(len(claims), len(lingering | standbys if has_room else lingering) + 1)
+                self.permits = Permits(total, count, cancellation)
                 for name, reading in self.readings.items():
                     reading.admit(self.permits, stands_by=name in standbys, keeps_snapshot=has_room)
         except BaseException:

@@ -11,24 +11,19 @@ import pyarrow as pa
 
 from plait import errors
 from plait.cancellation import POLL_SECONDS, Cancellation
-from plait.execution.instances import over_spill_limit
+from plait.execution.instances import Instances, over_spill_limit
 
 _HELD_BYTES = 32 << 20
 
 
 class Channel:
-    """A full channel makes the fetch wait. If another query needs the fetch's connection, though, that wait could last
-    for ever, so the rest of the rows then go to files."""
+    """A full channel makes the fetch wait. That wait could last for ever if another query needs the fetch's
+    connection. In that case `must_hurry` is true, and the rest of the rows go to files."""
 
     def __init__(
-        self,
-        schema: pa.Schema,
-        cancellation: Cancellation,
-        must_hurry: Callable[[], bool],
-        folder: str,
-        disk: int | None,
+        self, schema: pa.Schema, cancellation: Cancellation, instances: Instances, must_hurry: Callable[[], bool]
     ) -> None:
-        self._cancellation, self._must_hurry, self._folder, self._disk = cancellation, must_hurry, folder, disk
+        self._cancellation, self._instances, self._must_hurry = cancellation, instances, must_hurry
         self.schema = schema
         self._changed = threading.Condition()
         self._queue: deque[tuple[pa.RecordBatch | str, int]] = deque()
@@ -38,13 +33,13 @@ class Channel:
     def put(self, batch: pa.RecordBatch) -> None:
         size = batch.get_total_buffer_size()
         with self._changed:
-            while self._held > _HELD_BYTES and not self._must_hurry():
+            while (is_full := self._is_full()) and not self._must_hurry():
                 self._cancellation.check()
                 self._changed.wait(POLL_SECONDS)
-            if self._held > _HELD_BYTES:
+            if is_full:
                 self._spill(batch, size)
             else:
-                self._held += size
+                self._count(size)
                 self._queue.append((batch, size))
             self._changed.notify_all()
 
@@ -53,6 +48,13 @@ class Channel:
         with self._changed:
             self.has_ended = True
             self._changed.notify_all()
+
+    def is_short(self) -> bool:
+        """Whether the stream ends with its first batch. It waits for that batch, and then a moment for the end."""
+        with self._changed:
+            self._await_batch()
+            self._changed.wait_for(lambda: self.has_ended or len(self._queue) > 1, POLL_SECONDS)
+            return self.has_ended and len(self._queue) < 2
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """DuckDB would read one of Arrow's own readers through a scanner, which runs far ahead."""
@@ -72,15 +74,23 @@ class Channel:
                     self._spilled -= size
                     item = _take_file(item)
                 else:
-                    self._held -= size
+                    self._count(-size)
                 self._changed.notify_all()
             yield item
 
     def close(self) -> None:
         with self._changed:
+            self._count(-self._held)
             while self._queue:
                 if isinstance(item := self._queue.pop()[0], str):
                     Path(item).unlink(missing_ok=True)
+
+    def _is_full(self) -> bool:
+        return self._held > _HELD_BYTES or (self._held > 0 and self._instances.room < 0)
+
+    def _count(self, size: int) -> None:
+        self._held += size
+        self._instances.count(held=size)
 
     def _await_batch(self) -> None:
         while not self._queue and not self.has_ended:
@@ -90,15 +100,15 @@ class Channel:
 
     def _spill(self, batch: pa.RecordBatch, size: int) -> None:
         self._spilled += size
-        if self._disk is not None and self._spilled > self._disk:
+        if (limit := self._instances.settings.spill_limit) is not None and self._spilled > limit:
             raise over_spill_limit()
-        path = os.path.join(self._folder, f"{uuid.uuid4().hex}.arrow")
+        path = os.path.join(self._instances.folder, f"{uuid.uuid4().hex}.arrow")
         try:
             with pa.ipc.new_stream(path, batch.schema) as writer:
                 writer.write_batch(batch)
         except OSError as error:
             Path(path).unlink(missing_ok=True)
-            raise errors.OperationalError(f"Cannot spill to {self._folder}: {error}.") from None
+            raise errors.OperationalError(f"Cannot spill to {self._instances.folder}: {error}.") from None
         self._queue.append((path, size))
 
 

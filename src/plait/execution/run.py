@@ -4,7 +4,8 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 
@@ -19,21 +20,18 @@ from plait.execution.channel import Channel
 from plait.execution.fetching import Fetcher
 from plait.execution.instances import Instances
 from plait.execution.keys import Keys, with_keys
-from plait.execution.pass_through import pass_through, selected_columns
+from plait.execution.pass_through import Results
 from plait.execution.reading import Deliver
-from plait.execution.spread import Spreading, Surroundings
+from plait.execution.spread import Spreading
 from plait.execution.workbench import Workbench
 from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
 from plait.sources.decoding import schema_of
 from plait.sources.session import Warn
-from plait.sql.binder import Columns
-
-Results = Generator[tuple[Columns, pa.Schema] | pa.RecordBatch, None, None]
 
 
 @dataclass(frozen=True)
 class ExecutionContext:
-    """What a run uses, and whom it tells."""
+    """The resources of a run, and the callbacks that get its warnings and measurements."""
 
     sources: Mapping[str, Source]
     instances: Instances
@@ -44,21 +42,23 @@ class ExecutionContext:
 
 
 class Run:
+    """The calling thread runs the steps one after the other. Further threads take streams, and steps that are ready
+    at the same time."""
+
     def __init__(self, steps: tuple[Step, ...], context: ExecutionContext) -> None:
         """The steps are `fitted` to `max_total_connections` already."""
-        self._plan = steps
-        *self._steps, last = self._plan
+        self._plan, self._context = steps, context
+        *self._steps, last = steps
         assert isinstance(last, Compute)
-        self._last, self._sources, self._instances, self._outages = (
-            last,
-            context.sources,
-            context.instances,
-            context.outages,
-        )
-        self._outer, self._warn, self._measured = context.cancellation, context.warn, context.measured
+        self._last = last
         self._cancellation = Cancellation()
         """Also stops the fetches that a finished result no longer needs."""
-        self._running: dict[str, Future[None]] = {}
+        self._waiting: dict[str, int] = {}
+        """For each step, how many others must still end before it starts."""
+        self._followers: dict[str, list[Step]] = defaultdict(list)
+        self._threads: list[Future[None]] = []
+        """Those of the stored steps. A thread adds those that it starts before it ends."""
+        self._streams: dict[str, Future[None]] = {}
         self._keys: dict[str, Keys] = {}
         self._channels: dict[str, Channel] = {}
         self._unfetched = {step.name: step for step in self._steps if isinstance(step, Fetch)}
@@ -66,39 +66,39 @@ class Run:
         self._is_reading = False
 
     def result(self) -> Results:
-        """First the columns, then the rows. When it ends, in whatever way, nothing of the run is left."""
+        """However the generator ends, the run then holds no thread, session or memory."""
+        context, outer = self._context, self._context.cancellation
         with contextlib.ExitStack() as cleanup:
-            cleanup.enter_context(self._outer.calling(lambda: self._cancellation.cancel(self._outer.reason)))
-            # Asked first: after a `refresh` it takes a connection, and the run may be about to hold the only one.
+            cleanup.enter_context(outer.calling(lambda: self._cancellation.cancel(outer.reason)))
+            # After a `refresh`, asking for a dialect takes a connection. So it comes before the run holds the only one.
             plain = {step.source for step in self._steps if type(step) is Fetch}
-            self._dialects = {name: self._sources[name].contents(self._outer).dialect for name in plain}
-            self._bench = Workbench(self._instances, self._cancellation)
+            self._dialects = {name: context.sources[name].contents(outer).dialect for name in plain}
+            self._bench = Workbench(context.instances, self._cancellation, context.outages.needs_all_memory)
             cleanup.callback(self._bench.close)
             self._admit(cleanup)
-            self._fetcher = Fetcher(self._sources, self._admission.readings, self._warn, self._measured)
+            self._fetcher = Fetcher(context.sources, self._admission.readings, context.warn, context.measured)
             for name in filter(self._unfetched.__contains__, self._last.streamed):
                 cleanup.callback(self._open_channel(self._unfetched[name]).close)
             cleanup.callback(self._stop_steps)
             self._start_steps()
-            cleanup.enter_context(self._cancellation.calling(self._give_up_connections))
+            if self._unfetched:
+                cleanup.enter_context(self._cancellation.calling(self._give_up_connections))
             self._is_reading = True
             yield from self._finish()
 
     def _admit(self, cleanup: contextlib.ExitStack) -> None:
-        self._admission = Admission(
-            self._plan, self._sources, self._instances.settings.memory_limit, self._cancellation
-        )
+        instances = self._context.instances
+        memory = instances.settings.memory_limit // instances.running
+        self._admission = Admission(self._plan, self._context.sources, memory, self._cancellation)
         cleanup.callback(self._admission.close)
 
     def _open_channel(self, fetch: Fetch) -> Channel:
-        must_hurry, instances = functools.partial(self._must_hurry, fetch), self._instances
-        channel = self._channels[fetch.name] = Channel(
-            schema_of(fetch.query), self._cancellation, must_hurry, instances.folder, instances.settings.spill_limit
-        )
-        return channel
+        must_hurry = functools.partial(self._must_hurry, fetch)
+        channel = Channel(schema_of(fetch.query), self._cancellation, self._context.instances, must_hurry)
+        return self._channels.setdefault(fetch.name, channel)
 
     def _must_hurry(self, stream: Fetch) -> bool:
-        """Whether something waits for a connection of this stream, which its own reader may not soon set free."""
+        """Whether another fetch or query waits for a connection that this stream holds."""
         readings, permits = self._admission.readings, self._admission.permits
         # The slots of its other sources, too, may stay reserved until this stream has ended.
         if any(reading.is_wanted_elsewhere() for reading in readings.values()):
@@ -111,29 +111,57 @@ class Run:
         return any((permits and permits.waiting) or each.sources & stream.sources for each in others)
 
     def _start_steps(self) -> None:
-        streamed = self._last.streamed
-        if len(self._steps) == 1 and not streamed:
-            self._step(self._steps[0])
-            return
-        for step in sorted(self._steps, key=lambda step: step.name in streamed and isinstance(step, Fetch)):
-            self._running[step.name] = in_thread(functools.partial(self._step, step))
-        wait([future for name, future in self._running.items() if name not in streamed])
+        """Returns when the stored steps have ended, and the streams have started."""
+        for step in self._steps:
+            self._waiting[step.name] = len(earlier := self._prerequisites(step))
+            for name in earlier:
+                self._followers[name].append(step)
+        self._run_chain(self._start([step for step in self._steps if not self._waiting[step.name]]))
+        self._join_stored()
         self._cancellation.check()
 
+    def _prerequisites(self, step: Step) -> frozenset[str]:
+        return awaited(step, self._plan)
+
+    def _start(self, ready: Sequence[Step]) -> Step | None:
+        """Gives threads to the steps, except for one stored step, which it returns for this thread to run."""
+        stored = [step for step in ready if step.name not in self._last.streamed]
+        for step in stored[1:]:
+            self._threads.append(in_thread(functools.partial(self._run_chain, step)))
+        for step in ready:
+            if step.name in self._last.streamed:
+                self._streams[step.name] = in_thread(functools.partial(self._step, step))
+        return stored[0] if stored else None
+
+    def _run_chain(self, step: Step | None) -> None:
+        while step is not None:
+            self._step(step)
+            with self._lock:
+                for follower in (followers := self._followers[step.name]):
+                    self._waiting[follower.name] -= 1
+                ready = [each for each in followers if not self._waiting[each.name]]
+            step = self._start(ready)
+
+    def _join_stored(self) -> None:
+        for thread in self._threads:
+            thread.exception()
+
     def _stop_steps(self) -> None:
+        # Stored steps are still running only after a failure, which has cancelled them.
+        self._join_stored()
         ended = {name for name, channel in self._channels.items() if channel.has_ended}
-        if any(not future.done() and name not in ended for name, future in self._running.items()):
+        if any(not thread.done() and name not in ended for name, thread in self._streams.items()):
             self._cancellation.cancel(errors.Unwanted())
-        wait(self._running.values())
+        for thread in self._streams.values():
+            thread.exception()
 
     def _give_up_connections(self) -> None:
-        """A stream may fail while its reader is away, perhaps waiting for another query that needs them."""
-        wait(self._running.values())
+        """A stream may fail while its reader is away, perhaps waiting for another query that needs the connections."""
+        wait(self._streams.values())
         self._admission.close()
 
     def _step(self, step: Step) -> None:
         with self._cancellation.failing():
-            self._await_inputs(step)
             self._cancellation.check()
             if not isinstance(step, Fetch):
                 self._compute(step)
@@ -142,9 +170,6 @@ class Run:
                 channel.end()
             else:
                 self._store(step)
-
-    def _await_inputs(self, step: Step) -> None:
-        wait([self._running[name] for name in awaited(step, self._plan)])
 
     def _store(self, step: Fetch) -> None:
         self._bench.declare(step.name, schema_of(step.query))
@@ -161,9 +186,8 @@ class Run:
     def _fetch(self, step: Fetch, deliver: Deliver) -> None:
         keys, is_streamed = [self._keys[each.step] for each in step.keys], step.name in self._channels
         if isinstance(step, Spread):
-            most_files = self._instances.settings.max_files_per_subquery
-            context = Surroundings(self._fetcher, self._bench, self._outages, most_files, self._cancellation)
-            Spreading(step, context, deliver, is_streamed=is_streamed).run(keys)
+            outages, cancellation = self._context.outages, self._cancellation
+            Spreading(step, self._fetcher, self._bench, outages, cancellation, deliver, is_streamed).run(keys)
         else:
             dialect = self._dialects[step.source]
             if (query := with_keys(step, keys, dialect) if keys else step.query) is not None:
@@ -185,24 +209,16 @@ class Run:
             rows, size = len(keys.table), keys.table.nbytes
         else:
             rows, size = self._bench.keep(step), 0
-        self._measured(Measurement(step.name, None, step.text, rows, size, time.perf_counter() - began))
+        self._context.measured(Measurement(step.name, None, step.text, rows, size, time.perf_counter() - began))
 
     def _finish(self) -> Results:
-        for name, channel in self._channels.items():
-            self._bench.stream(name, channel)
+        self._bench.stream(self._channels)
         yield from self._final_step()
-
-    def _last_items(self) -> Results:
-        for step in self._steps:
-            channel = self._channels.get(step.name)
-            if type(step) is Fetch and channel and (selected := selected_columns(self._last, step)):
-                return pass_through(selected, step, channel, self._instances.settings.timezone)
-        return self._bench.result(self._last)
 
     def _final_step(self) -> Results:
         rows = size = 0
         seconds, began = 0.0, time.perf_counter()
-        with contextlib.closing(self._last_items()) as items:
+        with contextlib.closing(self._bench.result(self._last)) as items:
             for item in items:
                 seconds += time.perf_counter() - began
                 if isinstance(item, pa.RecordBatch):
@@ -216,6 +232,6 @@ class Run:
                 began = time.perf_counter()
         self._cancellation.check()
         self._stop_steps()
-        self._measured(
+        self._context.measured(
             Measurement(self._last.name, None, self._last.text, rows, size, seconds + time.perf_counter() - began)
         )

@@ -39,25 +39,23 @@ class _Task:
     deliver: Deliver
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    fetcher: Fetcher
-    bench: Workbench
-    outages: Outages
-    most_files: int | None
-    cancellation: Cancellation
-
-
 class Spreading:
     """The step's claim on each of its sources passes to the tasks that are assigned there."""
 
-    def __init__(self, step: Spread, context: Surroundings, deliver: Deliver, *, is_streamed: bool) -> None:
-        self._step, self._context, self._deliver, self._is_streamed = step, context, deliver, is_streamed
-        self._sources, self._readings, self._outages = (
-            context.fetcher.sources,
-            context.fetcher.readings,
-            context.outages,
-        )
+    def __init__(
+        self,
+        step: Spread,
+        fetcher: Fetcher,
+        bench: Workbench,
+        outages: Outages,
+        cancellation: Cancellation,
+        deliver: Deliver,
+        is_streamed: bool,
+    ) -> None:
+        self._step, self._fetcher, self._bench, self._outages = step, fetcher, bench, outages
+        self._cancellation, self._deliver, self._is_streamed = cancellation, deliver, is_streamed
+        self._sources, self._readings = fetcher.sources, fetcher.readings
+        self._most_files = bench.instances.settings.max_files_per_subquery
         self._work = step.work * (1 / max(len(step.pieces), 1))
         self._numbers = itertools.count(1)
         self._joins: list[tuple[_Task, Compute]] = []
@@ -80,7 +78,7 @@ class Spreading:
         self._run_lanes(lanes)
         # Once there are enough rows, halves are left unread, and an outer or anti join of them would be false.
         for task, join in itertools.takewhile(lambda _: not self._has_enough(), self._joins):
-            for batch in self._context.bench.rows(join, is_last_use=True):
+            for batch in self._bench.rows(join, is_last_use=True):
                 task.deliver(task.number, _as_rows_of(task.query, batch.columns, batch.num_rows))
 
     def _counted(self, number: int, batch: pa.RecordBatch) -> None:
@@ -122,7 +120,7 @@ class Spreading:
         outages.leave_out(names, is_aggregated=any(outages.dispensable[scan.table] for scan in scans))
 
     def _apart(self, task: _Task) -> list[_Task]:
-        bench, aliases = self._context.bench, enumerate(task.piece.fragments)
+        bench, aliases = self._bench, enumerate(task.piece.fragments)
         names = {alias: f"{self._step.name}_{task.number}_{place}" for place, alias in aliases}
         singles, join = apart(task.query, task.piece, names)
         self._joins.append((task, Compute("", join, tuple(names.values()))))
@@ -138,9 +136,9 @@ class Spreading:
 
     def _lane(self, name: str, tasks: list[_Task]) -> None:
         """If the source cannot be reached, its tasks go elsewhere or fail at once, and wait for no other lane."""
-        source, reading, cancellation = self._sources[name], self._readings[name], self._context.cancellation
+        source, reading, cancellation = self._sources[name], self._readings[name], self._cancellation
         fragments = [each for task in tasks for each in task.piece.fragments.values()]
-        with self._context.cancellation.failing():
+        with self._cancellation.failing():
             try:
                 has_choice = self._outages.allows_partial or any(len(each.replicas) > 1 for each in fragments)
                 with reading.session(cancellation, is_doubted=has_choice) as session:
@@ -158,7 +156,7 @@ class Spreading:
             while pending:
                 task = pending.popleft()
                 stored = {alias: tables[fragment] for alias, fragment in task.piece.fragments.items()}
-                localiser = Localiser(task.query, task.piece, stored, offer, self._context.most_files)
+                localiser = Localiser(task.query, task.piece, stored, offer, self._most_files)
                 if (localised := localiser.localised()) is None:
                     pending += self._apart(task)
                 elif query := self._with_keys(task, localiser, localised.query, stored, offer):
@@ -184,11 +182,11 @@ class Spreading:
         return with_keys(fetch, [keys for _, keys in slots], offer.dialect)
 
     def _by_files(self, name: str, query: Select) -> list[Select]:
-        with self._readings[name].session(self._context.cancellation) as session:
-            return by_files(session, query, self._context.most_files)
+        with self._readings[name].session(self._cancellation) as session:
+            return by_files(session, query, self._most_files)
 
     def _read_all(self, name: str, queue: deque[tuple[_Task, Localised, Select]], offer: Offer) -> None:
-        with self._context.cancellation.failing():
+        with self._cancellation.failing():
             while not self._has_enough():
                 try:
                     task, localised, query = queue.popleft()
@@ -197,13 +195,11 @@ class Spreading:
                 label, rows = f"{self._step.name}.{next(self._numbers)}", self._step.rows / len(self._step.pieces)
                 fetch = Fetch(label, name, query, "", (), rows, self._work)
                 deliver = functools.partial(self._arrived, task, localised)
-                self._context.fetcher.fetch(
-                    fetch, offer.dialect, deliver, is_streamed=self._is_streamed, is_estimated=False
-                )
+                self._fetcher.fetch(fetch, offer.dialect, deliver, is_streamed=self._is_streamed, is_estimated=False)
 
     def _arrived(self, task: _Task, localised: Localised, _: int, batch: pa.RecordBatch) -> None:
         if localised.rest is not None:
-            for each in self._context.bench.rows(Compute("", localised.rest, ()), given={FETCHED: batch}):
+            for each in self._bench.rows(Compute("", localised.rest, ()), given={FETCHED: batch}):
                 task.deliver(task.number, _as_rows_of(task.query, each.columns, each.num_rows))
         elif localised.counter is None or any(batch[localised.counter].to_pylist()):
             rows = batch.num_rows

@@ -21,7 +21,7 @@ from plait.planner.pushdown.placement import Placer
 from plait.planner.rules import simplify
 from plait.planner.scan_limit import check_scans
 from plait.planner.sources import Sources
-from plait.planner.steps import Compute, Fetch, PhysicalPlan, Step
+from plait.planner.steps import Compute, Fetch, PhysicalPlan, Step, Traits
 from plait.sql.names import STEP_PREFIX
 from plait.sql.parameters import Parameters
 
@@ -52,6 +52,7 @@ def plan_query(
 def plan_copies(
     tables: Iterable[Table],
     text_with: Callable[[Callable[[Table], str]], str],
+    traits: Traits,
     parameters: Parameters,
     sources: Sources,
     note: str,
@@ -74,7 +75,7 @@ def plan_copies(
         )
     _check_scans(((fetch.source, fetch.work) for fetch in fetches), sources)
     result = Compute(f"{STEP_PREFIX}{len(names) + 1}", text_with(names.__getitem__), tuple(names.values()), parameters)
-    return PhysicalPlan((*fetches, result), (note,))
+    return PhysicalPlan((*fetches, replace(result, traits=traits)), (note,))
 
 
 def _placer(query: Query, constants: Constants, sources: Sources) -> Placer:

@@ -96,6 +96,29 @@ class Exchange:
 
 
 @dataclass(frozen=True)
+class Traits:
+    """What the executor needs to know about a local query. The defaults put no bound on its result."""
+
+    has_semi_join: bool = False
+    growth: int | None = None
+    """About how many times as long a value of the result can be as the longest input, constant or parameter."""
+    longest_constant: int = 0
+    scans: tuple[str, ...] | None = None
+    """The tables that it reads, once for each mention. Set only if it handles no more rows than their product."""
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Says that a step's result is some columns of its one input, so that it needs no DuckDB."""
+
+    columns: tuple[tuple[str, str], ...]
+    """The result's names and types."""
+    input_columns: tuple[str, ...]
+    is_merge: bool
+    """The step merges partial aggregates. The projection then holds only if the source has sent exactly one row."""
+
+
+@dataclass(frozen=True)
 class Compute:
     """One DuckDB query over the results of other steps, which it reads as tables of their names."""
 
@@ -117,6 +140,8 @@ class Compute:
     """The planner has written every column with the alias of its table, and no two tables have the same."""
     tree: Node | None = field(default=None, repr=False, compare=False)
     """What `text` was printed from. Runs share it, so copy it before a change. None if `text` is the user's own."""
+    traits: Traits = Traits()
+    projection: Projection | None = None
 
     @property
     def places(self) -> tuple[str, ...]:

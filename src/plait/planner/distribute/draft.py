@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from plait import embedded, errors
 from plait.embedded import quote_name
+from plait.planner.physical.traits import traits_of
 from plait.planner.steps import CLIENT, Compute, Exchange, Fetch, Spread, Step
 from plait.sources.decoding import PLACEHOLDER, arrow_type
 from plait.sql import syntax
@@ -54,8 +55,8 @@ class Draft:
         steps = {exchange.name: exchange.step for exchange in exchanges}
         read = (steps.get(table.name, table.name) for table in syntax.find(query, BaseTable))
         inputs = tuple(name for name in dict.fromkeys(read) if name in self.steps)
-        parameters = used_in(query, self._parameters)
-        return Compute(name, syntax.show(query), inputs, parameters, exchanges=tuple(exchanges), tree=query)
+        text, parameters = syntax.show(query), used_in(query, self._parameters)
+        return Compute(name, text, inputs, parameters, exchanges=tuple(exchanges), tree=query, traits=traits_of(query))
 
     def read_by(self, tree: Trees) -> list[str]:
         """The steps, once for each time that they are read."""

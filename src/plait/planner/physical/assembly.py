@@ -13,6 +13,7 @@ from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.optimize.transfers import Reduction, own_predicates
 from plait.planner.physical.local_query import Delivery, LocalWriter
 from plait.planner.physical.streaming import streamed_parts
+from plait.planner.physical.traits import projection_of, traits_of
 from plait.planner.pushdown.parts import Part
 from plait.planner.sources import Sources
 from plait.planner.steps import Compute, Fetch, KeyFilter, Step
@@ -69,7 +70,11 @@ class _Assembler:
         tree, read = self._writer.query(self._analysis.root), Counter(self._writer.read)
         needed = {name for step in self._steps.values() for name in step.inputs}
         steps = (self._deliveries[part].step for part in streamed)
-        self._compute(tree, streamed=tuple(step for step in steps if read[step] == 1 and step not in needed))
+        name = self._compute(tree, streamed=tuple(step for step in steps if read[step] == 1 and step not in needed))
+        last = self._steps[name]
+        assert isinstance(last, Compute)
+        if self._is_resolved and len(last.inputs) == 1 and isinstance(fetch := self._steps[last.inputs[0]], Fetch):
+            self._steps[name] = replace(last, projection=projection_of(tree, fetch))
         return tuple(map(self._printed, self._steps.values()))
 
     def _printed(self, step: Step) -> Step:
@@ -88,7 +93,7 @@ class _Assembler:
         if gives_keys and self._key_steps.setdefault(text, name) != name:
             return self._key_steps[text]
         step = Compute(name, text, inputs, used_in(tree, self._parameters), gives_keys, column, streamed)
-        self._steps[name] = replace(step, is_resolved=self._is_resolved, tree=tree)
+        self._steps[name] = replace(step, is_resolved=self._is_resolved, tree=tree, traits=traits_of(tree))
         return name
 
     def _key_filter(self, entry: ScheduledPart, reduction: Reduction) -> KeyFilter:
