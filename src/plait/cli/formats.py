@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,6 @@ from duckdb.sqltypes import DuckDBPyType
 from plait import embedded
 from plait.algebra import types
 from plait.algebra.tables import distinct_names
-from plait.cancellation import at_once
 from plait.cli import cells
 from plait.cli.terminal import visible_lines
 from plait.driver import conversion
@@ -55,7 +55,10 @@ def _projected(rows: pa.Table, expressions: Sequence[str], timezone: str | None 
             return instance.from_arrow(part.__arrow_c_stream__()).project(", ".join(expressions)).to_arrow_table()
 
     size = max(len(rows) // (os.cpu_count() or 1) + 1, _LEAST_THREAD_ROWS)
-    return pa.concat_tables(at_once(project, [rows.slice(start, size) for start in range(0, len(rows) or 1, size)]))
+    # The pool waits for its threads even after Ctrl-C. One that was still in DuckDB would abort the process at exit.
+    with ThreadPoolExecutor() as pool:
+        others = pool.map(project, [rows.slice(start, size) for start in range(size, len(rows), size)])
+        return pa.concat_tables([project(rows.slice(0, size)), *others])
 
 
 def text(result: Result, format_: str, *, cuts: bool = False) -> Iterator[str]:
