@@ -4,7 +4,6 @@ import tempfile
 from pathlib import Path
 
 import plait
-from plait.cancellation import Cancellation
 from plait.cli import demo
 from plait.tools.schema_picture import schema_picture
 from testbed import servers
@@ -41,7 +40,7 @@ def write(folder: Path, postgresql: Login, mariadb: Login) -> None:
     (folder / "plan-initial.svg").write_text(plan.to_svg("initial"))
     (folder / "plan-parsed.svg").write_text(plan.to_svg("parsed"))
     with tempfile.TemporaryDirectory() as scratch, plait.connect(demo.write(Path(scratch))) as con:
-        (folder / "schema.svg").write_text(schema_picture(con._pipeline, Cancellation()))
+        (folder / "schema.svg").write_text(con._use(schema_picture))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from hunt.concepts.meaning import Meaning, comparable
 from hunt.concepts.objects import Objects
 from plait.cancellation import Cancellation
 from plait.engine.translating import read_as_sql
+from plait.tools.annotate import comparisons
 from testbed.login import Login
 
 SEEDS_PER_FEDERATION = 25
@@ -143,7 +144,7 @@ def _told(error: Exception) -> str:
 
 
 def _conflicts(connection: plait.Connection, concept: str) -> Iterator[tuple[str, dict[str, Any], Any]]:
-    for comparison in connection._comparisons(concept):
+    for comparison in connection._use(comparisons, concept):
         for row in connection.execute(comparison.sql).fetchall():
             for each in (it for it in comparison.conflicts(row) if it.attribute.partition(".")[2] in VALUES):
                 versions = {source: _parsed(text) for source, text in each.versions.items()}

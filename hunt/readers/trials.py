@@ -14,6 +14,7 @@ from hunt.readers.fence import Outside, fenced
 from hunt.readers.inputs import QUERY_READERS, Input
 from plait.catalog.costs import cost_file
 from plait.sources.config import SourceConfig
+from plait.tools import annotate, inspection
 
 RESULT, UNREAD, REFUSED, FENCED, FAILED = KINDS = ("result", "unread", "refused", "fenced", "failed")
 """`unread`: an error about a query's syntax, or while a file is read. `refused`: a later one."""
@@ -102,7 +103,7 @@ def opened(folder: Path) -> Iterator[Trials]:
 def _asked(con: plait.Connection, given: Input) -> str:
     """The answer, as a text in which to look for the password."""
     if given.query == samples.CHECK:
-        return repr([con._check(True), con._review(None)])
+        return repr([con._use(inspection.check, True), con._use(annotate.check, None)])
     query = given.data.decode(errors="surrogatepass") if given.reader in QUERY_READERS else given.query
     return repr(con.execute(query or "SHOW TABLES").fetchall())
 

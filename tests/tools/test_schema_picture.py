@@ -1,7 +1,6 @@
 import pytest
 
 import plait
-from plait.cancellation import Cancellation
 from plait.cli import demo
 from plait.tools.schema_picture import schema_picture
 from testbed.tpch.annotations import ORDER_TABLES, PART_TABLES, annotation
@@ -11,7 +10,7 @@ from tests.explain.svg.reading import Picture
 
 def drawn(con):
     with con:
-        return Picture(schema_picture(con._pipeline, Cancellation()))
+        return Picture(con._use(schema_picture))
 
 
 @pytest.fixture

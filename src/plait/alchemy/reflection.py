@@ -101,6 +101,7 @@ class ReflectingDialect(DefaultDialect):
 
     def _ask(self, connection: Connection, question: Callable[[Reflection], _Answer]) -> _Answer:
         try:
-            return cast(plait.Connection, connection.connection.dbapi_connection)._reflect(question)
+            own = cast(plait.Connection, connection.connection.dbapi_connection)
+            return own._use(lambda context: question(Reflection(*context)))
         except plait.Error as error:
             raise exc.DBAPIError.instance(None, None, error, plait.Error, dialect=self) from error

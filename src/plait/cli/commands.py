@@ -1,20 +1,19 @@
-"""What each command asks of a connection."""
+"""Opens the federation that the flags name, and runs the command."""
 
 import os
 import shlex
 import shutil
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 
 import plait
 from plait import errors
-from plait.catalog.source_keys import COST_KEYS
-from plait.cli import concepts, queries
+from plait.cli import queries
 from plait.cli.arguments import DEFAULT_FILE, UsageError
 from plait.cli.terminal import tell
 from plait.engine.retries import NO_OFFERS
-from plait.wording import visible
 
 _NO_SOURCES = (
     f'There is no {DEFAULT_FILE} in this folder. Name a file with -f or a source with -s, or try "plait demo".'
@@ -34,26 +33,32 @@ def run(given: Namespace) -> int:
         given.sql = _sql(given.sql)
     elif is_empty and given.command != "shell":
         raise errors.ProgrammingError(_NO_SOURCES)
-    commands = {
-        "query": _query,
-        "explain": _explain,
-        "shell": _shell,
-        "tables": _tables,
-        "check": _check,
-        "calibrate": _calibrate,
-        "concepts": concepts.list_concepts,
-        "annotate": concepts.annotate,
-        "conflicts": concepts.conflicts,
-    }
     with plait.connect(file, sources=given.sources, **given.settings) as connection:
         if "cluster" in given.settings and given.command in ("tables", "check") and not connection._received():
             raise errors.OperationalError(NO_OFFERS)
         try:
-            return commands[given.command](connection, given)
+            return _command(given.command)(connection, given)
         except errors.ProgrammingError as error:
             if not is_empty:
                 raise
             raise errors.ProgrammingError(f"{error} {_NO_SOURCES}") from None
+
+
+def _command(name: str) -> Callable[[plait.Connection, Namespace], int]:
+    """Imports only what the command needs, so that a query starts sooner."""
+    if name in ("query", "explain"):
+        return _query if name == "query" else _explain
+    from plait.cli import reports, shell
+
+    return {
+        "shell": shell.run,
+        "tables": reports.tables,
+        "check": reports.check,
+        "calibrate": reports.calibrate,
+        "concepts": reports.concepts,
+        "annotate": reports.draft,
+        "conflicts": reports.conflicts,
+    }[name]
 
 
 def _worker(file: str | None, given: Namespace) -> int:
@@ -92,49 +97,8 @@ def _explain(connection: plait.Connection, given: Namespace) -> int:
     return 0
 
 
-def _shell(connection: plait.Connection, given: Namespace) -> int:
-    from plait.cli import shell
-
-    return shell.run(connection, given)
-
-
-def _tables(connection: plait.Connection, given: Namespace) -> int:
-    survey = connection._survey()
-    for _, tables, error in survey:
-        sys.stdout.writelines(f"{visible(table)}\n" for table in tables)
-        if error is not None:
-            tell(f"Error: {error}")
-    return int(any(error is not None for _, _, error in survey))
-
-
-def _check(connection: plait.Connection, given: Namespace) -> int:
-    findings = connection._check(given.data)
-    for place, (subject, problem, summary) in enumerate(findings):
-        if problem is None:
-            print(visible(f"{subject}: {summary}"))
-        else:
-            if not place or findings[place - 1][0] != subject:
-                print(visible(f"{subject}: failed"), flush=True)
-            tell(f"Error: {problem}")
-    has_passed = concepts.check_annotations(connection, given.vocabulary)
-    return int(not has_passed or any(problem is not None for _, problem, _ in findings))
-
-
-def _calibrate(connection: plait.Connection, given: Namespace) -> int:
-    outcomes = connection._calibrate(given.names, given.synthetic)
-    for outcome in outcomes:
-        if outcome.error is not None:
-            tell(f"Error: {outcome.error}")
-            continue
-        print(visible(f"{outcome.source}: on {outcome.basis}, with a round trip of {outcome.round_trip * 1e3:.2f} ms"))
-        for key, (name, _, to_key) in COST_KEYS.items():
-            cost, origin = outcome.costs[name]
-            print(f"  {key:<20} {to_key(cost):>10,.2f}  {origin}", flush=True)
-    return int(any(outcome.error is not None for outcome in outcomes))
-
-
 def _demo(folder: Path) -> int:
-    from plait.cli import demo
+    from plait.cli import demo, reports
 
     file = demo.write(folder)
     print(f"A federation of a SQLite database, a Parquet file and a CSV file is in {folder}.")
@@ -144,7 +108,7 @@ def _demo(folder: Path) -> int:
         print(f"\nThe sources are annotated, so a query needs no tables or joins:\n\n{demo.CONCEPTUAL_QUERY}\n")
         queries.show(connection, demo.CONCEPTUAL_QUERY, [], "table")
         print(f"\nWhere the sources disagree about a {demo.DISPUTED}:\n")
-        concepts.conflicts(connection, Namespace(concept=demo.DISPUTED, format="table"))
+        reports.conflicts(connection, Namespace(concept=demo.DISPUTED, format="table"))
     flag = f"-f {shlex.quote(str(file))}"
     commands = (f"tables {flag}", f"concepts {flag}", f'query {flag} "{demo.NEXT_QUERY}"', f"shell {flag}")
     print("\nGo on with:\n", *(f"  {_program()} {each}" for each in commands), sep="\n")

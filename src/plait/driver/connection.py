@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -28,16 +28,14 @@ from plait.explain.plan import Plan
 from plait.sources.session import Warn
 from plait.sources.temporary import TEMPORARY
 from plait.sql.limits import check_length
+from plait.tools.context import ToolContext
 
 if TYPE_CHECKING:
-    # What only a command or a tool needs is imported by its method, as every process pays for this module's imports.
     from plait.driver.engine import Engine
-    from plait.tools import calibration, inspection, reflection
-    from plait.tools.annotating.conflicts import Comparison
-    from plait.tools.annotating.review import Remark
 
 SourceValue = str | os.PathLike[str] | Mapping[str, Any]
 _Item = TypeVar("_Item")
+_Arguments = TypeVarTuple("_Arguments")
 _DEEPEST_PARAMETER = 200
 
 
@@ -140,53 +138,9 @@ class Connection:
         """The rows and bytes that have come from each source so far. It may be asked from any thread."""
         return {source.name: source.received for source in self._pipeline.catalog.sources}
 
-    def _survey(self) -> list[inspection.Listed]:
-        from plait.tools import inspection
-
-        return self._call(lambda cancellation, _: inspection.list_tables(self._pipeline, cancellation))
-
-    def _reflect(self, question: Callable[[reflection.Reflection], _Item]) -> _Item:
-        from plait.tools import reflection
-
-        return self._call(
-            lambda cancellation, warn: question(reflection.Reflection(self._pipeline, cancellation, warn))
-        )
-
-    def _check(self, reads_data: bool) -> list[inspection.Finding]:
-        from plait.tools import inspection
-
-        return self._call(functools.partial(inspection.check, self._pipeline, reads_data))
-
-    def _attributes(self) -> dict[str, list[str]]:
-        return {
-            name: [*map(str, places)] for name, places in self._pipeline.catalog.concepts.schema.attributes().items()
-        }
-
-    def _schema_picture(self) -> str:
-        from plait.tools.schema_picture import schema_picture
-
-        return self._call(lambda cancellation, _: schema_picture(self._pipeline, cancellation))
-
-    def _draft(self, source: str) -> str:
-        from plait.tools import annotate as annotating
-
-        return self._call(lambda cancellation, _: annotating.draft_annotation(self._pipeline, source, cancellation))
-
-    def _comparisons(self, concept: str) -> list[Comparison]:
-        from plait.tools import annotate as annotating
-
-        return self._call(lambda cancellation, _: annotating.comparisons(self._pipeline, concept, cancellation))
-
-    def _review(self, vocabulary: list[str] | None) -> list[Remark]:
-        from plait.tools import annotate as annotating
-
-        return self._call(functools.partial(annotating.check, self._pipeline, vocabulary))
-
-    def _calibrate(self, names: list[str], synthetic: bool) -> list[calibration.Outcome]:
-        from plait.tools import calibration
-
-        catalog = self._pipeline.catalog
-        return self._call(lambda cancellation, _: calibration.calibrate(catalog, names, synthetic, cancellation))
+    def _use(self, tool: Callable[[ToolContext, *_Arguments], _Item], *arguments: *_Arguments) -> _Item:
+        """Call a function of `plait.tools`, for the command line or for SQLAlchemy."""
+        return self._call(lambda cancellation, warn: tool(ToolContext(self._pipeline, cancellation, warn), *arguments))
 
     def _job(self, work: Work[_Item], timeout: float | None = None) -> Job[_Item]:
         self._check_open()

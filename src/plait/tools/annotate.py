@@ -1,28 +1,38 @@
 """What the commands about concepts find out from the sources."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
+from pathlib import Path
 
 import pyarrow as pa
 
 from plait import errors
 from plait.algebra.tables import fold
-from plait.cancellation import Cancellation
-from plait.catalog.catalog import Catalog
 from plait.catalog.concepts import short_path
+from plait.catalog.documents import file_text
 from plait.engine.classes import Classes
-from plait.engine.pipeline import Pipeline
 from plait.frontends.concepts.graph import Graph
+from plait.frontends.links import Link
 from plait.frontends.references import References
-from plait.sources.session import Warn
 from plait.tools.annotating import conflicts
 from plait.tools.annotating.drafting import draft
-from plait.tools.annotating.review import Remark, review
+from plait.tools.annotating.review import review
 from plait.tools.annotating.trials import Trial, key_trials, link_trials
+from plait.tools.context import ToolContext
+from plait.tools.verdicts import Remark, Verdict
+from plait.wording import counted
 
 
-def draft_annotation(pipeline: Pipeline, name: str, cancellation: Cancellation) -> str:
+def attributes(context: ToolContext) -> dict[str, list[str]]:
+    """The columns that hold each attribute."""
+    if not (found := context.pipeline.catalog.concepts.schema.attributes()):
+        raise errors.ProgrammingError('No source has "annotations". Draft them with: plait annotate SOURCE')
+    return {name: [*map(str, places)] for name, places in found.items()}
+
+
+def draft_annotation(context: ToolContext, name: str) -> str:
     """`name` is a source, for its default schemas, or `source.schema`."""
+    pipeline, cancellation, _ = context
     source_name, _, schema = name.partition(".")
     source = pipeline.catalog.source(source_name)
     contents = source.contents(cancellation, anew=True, naming=[schema] if schema else ())
@@ -37,38 +47,44 @@ def draft_annotation(pipeline: Pipeline, name: str, cancellation: Cancellation) 
     return draft(source.name, by_path, pipeline.catalog.concepts.schema)
 
 
-def comparisons(pipeline: Pipeline, concept: str, cancellation: Cancellation) -> list[conflicts.Comparison]:
-    concepts = pipeline.catalog.concepts
+def comparisons(context: ToolContext, concept: str) -> list[conflicts.Comparison]:
+    concepts = context.pipeline.catalog.concepts
     if fold(concept) not in concepts.schema.concepts:
         hint = errors.suggestion(concept, map(concepts.schema.spelling, concepts.schema.concepts))
         raise errors.ProgrammingError(f'There is no concept "{concept}".{hint or " See: plait concepts"}')
-    return conflicts.comparisons(concepts.graph([concept], cancellation), fold(concept))
+    return conflicts.comparisons(concepts.graph([concept], context.cancellation), fold(concept))
 
 
-def check(pipeline: Pipeline, vocabulary: Sequence[str] | None, cancellation: Cancellation, warn: Warn) -> list[Remark]:
-    catalog = pipeline.catalog
-    graph = catalog.concepts.graph(None, cancellation)
-    remarks = list(review(graph, catalog.concepts.rules, [each.name for each in catalog.sources], vocabulary))
-    remarks += _tried(pipeline, key_trials(graph), cancellation, warn)
-    remarks += _review_links(catalog.for_one_query(), graph, cancellation)
-    remarks += (each._replace(is_error=False) for each in _tried(pipeline, link_trials(graph), cancellation, warn))
-    cancellation.check()
-    return list(dict.fromkeys(remarks))
+def check(context: ToolContext, vocabulary: Path | None) -> list[Verdict]:
+    """Checks the annotations and the links. `vocabulary` is a file of the agreed terms."""
+    catalog, terms = context.pipeline.catalog, None if vocabulary is None else _terms(vocabulary)
+    graph = catalog.concepts.graph(None, context.cancellation)
+    remarks = list(review(graph, catalog.concepts.rules, [each.name for each in catalog.sources], terms))
+    remarks += _tried(context, key_trials(graph))
+    references = References(catalog.links, Classes(catalog.for_one_query(), context.cancellation))
+    of_links = [Verdict(f"link {link}", _link_remarks(link, references, graph)) for link in catalog.links]
+    remarks += (each._replace(is_error=False) for each in _tried(context, link_trials(graph)))
+    context.cancellation.check()
+    count = len(catalog.concepts.schema.attributes())
+    success = f"ok, {counted(count, 'attribute')}" if count else ""
+    return [Verdict("annotations", list(dict.fromkeys(remarks)), success), *of_links]
 
 
-def _review_links(catalog: Catalog, graph: Graph, cancellation: Cancellation) -> Iterator[Remark]:
-    """A link without a fault gets a remark without a text."""
-    references = References(catalog.links, Classes(catalog, cancellation))
-    for link in catalog.links:
-        try:
-            references.declared(link)
-        except errors.Error as error:
-            yield Remark(str(error), subject=f"link {link}")
-        else:
-            yield Remark(str(graph.linked.left_out.get(link, "")), is_error=False, subject=f"link {link}")
+def _terms(file: Path) -> list[str]:
+    lines = (line.partition("#")[0].strip() for line in file_text(file, "vocabulary").splitlines())
+    return list(filter(None, lines))
 
 
-def _tried(pipeline: Pipeline, trials: Iterator[Trial], cancellation: Cancellation, warn: Warn) -> Iterator[Remark]:
+def _link_remarks(link: Link, references: References, graph: Graph) -> list[Remark]:
+    try:
+        references.declared(link)
+    except errors.Error as error:
+        return [Remark(str(error))]
+    return [Remark(str(reason), is_error=False)] if (reason := graph.linked.left_out.get(link)) else []
+
+
+def _tried(context: ToolContext, trials: Iterator[Trial]) -> Iterator[Remark]:
+    pipeline, cancellation, warn = context
     for sql, complaint in trials:
         try:
             with closing(pipeline.rows(sql, None, cancellation, warn)) as items:

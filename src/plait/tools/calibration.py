@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass, field
 from plait import errors
 from plait.algebra.tables import Table
 from plait.cancellation import Cancellation
-from plait.catalog.catalog import Catalog
 from plait.catalog.costs import cost_file
 from plait.catalog.source import Source
+from plait.catalog.source_keys import COST_KEYS
 from plait.sources import synthetic
 from plait.sources.session import Session
 from plait.tools import calibration_samples as samples
 from plait.tools.calibration_samples import Sampler, Subject
+from plait.tools.context import ToolContext
 
 MOST_ROWS = 2_000_000
 """No sample reads more of a table."""
@@ -30,12 +31,12 @@ class Outcome:
     basis: str = ""
     round_trip: float = 0
     costs: Mapping[str, tuple[float, str]] = field(default_factory=dict)
-    """Each field of `Costs` as plans will use it, and where it comes from."""
+    """For each key of a source's `cost` table, the value that plans will use, and where that value comes from."""
 
 
-def calibrate(catalog: Catalog, names: Sequence[str], is_synthetic: bool, cancellation: Cancellation) -> list[Outcome]:
+def calibrate(context: ToolContext, names: Sequence[str], is_synthetic: bool) -> list[Outcome]:
     """One source after the other, since they may share a link or a machine."""
-    outcomes = []
+    catalog, cancellation, outcomes = context.pipeline.catalog, context.cancellation, []
     for source in dict.fromkeys([catalog.source(name) for name in names] or catalog.sources):
         try:
             outcomes.append(source.beside(functools.partial(_calibrate, is_synthetic), cancellation))
@@ -77,7 +78,8 @@ def _calibrate(is_synthetic: bool, source: Source, cancellation: Cancellation) -
         **dict.fromkeys(measured, "measured"),
         **dict.fromkeys(config.cost, "declared"),
     }
-    costs = {name: (cost, origins.get(name, "assumed")) for name, cost in asdict(costing.costs(assumed)).items()}
+    used = asdict(costing.costs(assumed))
+    costs = {key: (to_key(used[name]), origins.get(name, "assumed")) for key, (name, _, to_key) in COST_KEYS.items()}
     basis = f"{subject.rows:,} rows of {'a temporary table' if is_synthetic else subject.table.name}"
     return Outcome(source.name, None, basis, round_trip, costs)
 

@@ -9,23 +9,22 @@ import pyarrow as pa
 from plait import errors
 from plait.algebra.regions import Axis, Region, overlapping
 from plait.algebra.tables import Path, Table
-from plait.cancellation import Cancellation
 from plait.catalog.fragment_file import DeclaredTable
 from plait.catalog.lookup import tables_in
 from plait.embedded import quote_name
 from plait.engine.fragmented import declared_table
-from plait.engine.pipeline import Pipeline
 from plait.fragments.localising import stored_column
 from plait.fragments.tables import Fragment, fragmentation
 from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.sources.session import Warn
+from plait.tools.context import ToolContext
+from plait.wording import counted
 
 _MOST_OVERLAPS = 20
 
 
-def problems(
-    declared: DeclaredTable, pipeline: Pipeline, reads_data: bool, cancellation: Cancellation, warn: Warn
-) -> Iterator[str]:
+def problems(context: ToolContext, declared: DeclaredTable, reads_data: bool) -> Iterator[str]:
+    pipeline, cancellation, warn = context
     catalog = pipeline.catalog.for_one_query()
     with pipeline.binders.borrowed() as binder:
         table = declared_table(declared, catalog, binder, cancellation)
@@ -47,7 +46,7 @@ def problems(
                 items = pipeline.rows(sql, None, cancellation, warn)
                 if count := sum(each[0][0].as_py() for each in items if isinstance(each, pa.RecordBatch)):
                     fate = "Queries may count them or not" if fragments[0].is_trusted else "Queries leave them out"
-                    rows = "1 row" if count == 1 else f"{count:,} rows"
+                    rows = counted(count, "row")
                     yield f"{'.'.join(path)} holds {rows} outside its condition, {conditions[fragments[0]]}. {fate}."
         except errors.Error as error:
             cancellation.check()

@@ -4,11 +4,12 @@ import pyarrow as pa
 import pytest
 
 import plait
+from plait.tools.inspection import list_tables
 
 
 def tables(connection):
-    [(_, names, error), _views] = connection._survey()
-    assert error is None
+    names, failures = connection._use(list_tables)
+    assert not failures
     return sorted(names)
 
 

@@ -6,7 +6,7 @@ import plait
 from plait import errors
 from plait.algebra.tables import Table, fold
 from plait.catalog.lookup import find_tables
-from plait.cli import concepts, formats, queries
+from plait.cli import formats, queries, reports
 from plait.embedded import quote_name
 from plait.frontends.opm.words import words_of
 from plait.wording import counted, visible
@@ -23,7 +23,7 @@ def describe(connection: plait.Connection, name: str) -> list[str]:
     path = _path(name)
     is_concept = len(path) == 1 and fold(path[0]) in connection._pipeline.catalog.concepts.schema.concepts
     prefix = f"{fold(path[0])}."
-    attributes = concepts.listing(connection, lambda each: fold(each).startswith(prefix)) if is_concept else []
+    attributes = reports.attribute_lines(connection, lambda each: fold(each).startswith(prefix)) if is_concept else []
     try:
         return [*_table(connection, path), *["\n"] * is_concept, *attributes]
     except errors.Error:

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import plait
 from plait import errors
-from plait.cli import arguments, concepts, formats, queries
+from plait.cli import arguments, formats, queries, reports
 from plait.cli.arguments import UsageError
 from plait.cli.failures import explained
 from plait.cli.progress import Progress
 from plait.cli.shell import describing, paging
 from plait.cli.shell.entries import ARGUMENT, Entry, entries_of
 from plait.cli.terminal import tell
+from plait.tools.inspection import list_tables
 from plait.wording import counted, visible
 
 _DEEPEST_SCRIPT = 16
@@ -108,9 +109,10 @@ class Session:
         self._show(f"{visible(source.name)}\n" for source in self.connection._pipeline.catalog.sources)
 
     def _tables(self, entry: Entry) -> None:
-        is_wanted, survey = _matcher(*_words(entry, 0, 1)), self.connection._survey()
-        self._show(f"{visible(table)}\n" for _, tables, _ in survey for table in tables if is_wanted(table))
-        for error in filter(None, (error for _, _, error in survey)):
+        is_wanted = _matcher(*_words(entry, 0, 1))
+        names, failures = self.connection._use(list_tables)
+        self._show(f"{visible(name)}\n" for name in names if is_wanted(name))
+        for error in failures:
             tell(f"Warning: {error} Its tables are not listed.")
 
     def _describe(self, entry: Entry) -> None:
@@ -122,11 +124,11 @@ class Session:
     def _concepts(self, entry: Entry) -> None:
         words = _words(entry, 0, 1, 2)
         if words[:1] == ["-o"] and len(words) == 2:
-            concepts.draw(self.connection, arguments.picture_file(words[1]))
+            reports.draw_schema(self.connection, arguments.picture_file(words[1]))
         elif len(words) == 2 or words == ["-o"]:
             raise UsageError(_usage(entry))
         else:
-            self._show(concepts.listing(self.connection, _matcher(*words)))
+            self._show(reports.attribute_lines(self.connection, _matcher(*words)))
 
     def _explain(self, entry: Entry) -> None:
         given = arguments.parse_explaining(_words(entry))

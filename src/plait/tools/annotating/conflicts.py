@@ -1,9 +1,11 @@
 """Finds the objects on which sources disagree, and words the rule that would choose another source."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import pyarrow as pa
 
 from plait.algebra.tables import fold
 from plait.embedded import quote_name
@@ -12,6 +14,8 @@ from plait.frontends.concepts.declarations import Override, Rule
 from plait.frontends.concepts.graph import Graph, Population
 from plait.frontends.concepts.objects import relation
 from plait.tools.annotating import toml_text
+
+_BATCH_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,21 @@ class Comparison:
                 versions = dict(found)
                 other = next(source for source, value in versions.items() if value not in (None, winner))
                 yield Conflict(key, attribute, versions, winner, _line(attribute, rule, known, other))
+
+
+def report(found: Sequence[Comparison], execute: Callable[[str], Any]) -> Iterator[pa.RecordBatch]:
+    """A row of texts for each conflict. `execute` runs a query and returns its cursor."""
+    sources = sorted({source for each in found for source in each.keys}, key=str.lower)
+    names = ["key", "attribute", *sources, "winner", "to choose another, put under [resolve]"]
+    for comparison in found:
+        cursor = execute(comparison.sql)
+        while rows := cursor.fetchmany(_BATCH_ROWS):
+            lines = [
+                (each.key, each.attribute, *map(each.versions.get, sources), each.winner, each.line)
+                for row in rows
+                for each in comparison.conflicts(row)
+            ]
+            yield pa.record_batch([pa.array(column, pa.string()) for column in zip(*lines, strict=True)], names=names)
 
 
 def comparisons(graph: Graph, concept: str) -> list[Comparison]:

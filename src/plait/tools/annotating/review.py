@@ -4,7 +4,6 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple
 
 from plait import errors
 from plait.algebra.tables import fold
@@ -17,17 +16,11 @@ from plait.frontends.concepts.partition import partition
 from plait.frontends.concepts.rule_faults import rule_faults
 from plait.frontends.concepts.schema import Schema
 from plait.tools.annotating.words import are_near, essence
-
-
-class Remark(NamedTuple):
-    text: str
-    is_error: bool = True
-    """Otherwise it may be meant."""
-    subject: str = "annotations"
+from plait.tools.verdicts import Remark
 
 
 def review(graph: Graph, rules: Rules, sources: Sequence[str], vocabulary: Sequence[str] | None) -> Iterator[Remark]:
-    """Of a source that is down, it says nothing."""
+    """A source that is down gets no remarks."""
     for site in (each for each in graph.sites if each.source not in graph.unreachable):
         yield from map(Remark, _stale(site))
     yield from (Remark(str(each)) for each in graph.faults.values() if each not in graph.unreachable.values())
