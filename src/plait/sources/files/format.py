@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -13,11 +13,9 @@ from plait import errors
 from plait.algebra.tables import Column, TableName
 from plait.sources.config import CsvOptions
 from plait.sources.duckdb.session import Refusals, text_list
+from plait.sources.files.access import FileAccess
 from plait.sources.files.discovery import WILDCARD, File
 from plait.sources.files.spellings import Spelling
-
-if TYPE_CHECKING:
-    from plait.sources.files.session import FileSession
 
 SAMPLE_ROWS = 20_480
 SAMPLE_FILES = 16
@@ -69,7 +67,7 @@ class Format:
     """Whether the types come from the values, so that a later value may widen one."""
 
     def __init__(
-        self, session: "FileSession", table: TableName, options: CsvOptions, cleanup: contextlib.ExitStack
+        self, session: FileAccess, table: TableName, options: CsvOptions, cleanup: contextlib.ExitStack
     ) -> None:
         self.session = session
         self.table = table
