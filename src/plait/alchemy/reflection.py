@@ -102,6 +102,6 @@ class ReflectingDialect(DefaultDialect):
     def _ask(self, connection: Connection, question: Callable[[Reflection], _Answer]) -> _Answer:
         try:
             own = cast(plait.Connection, connection.connection.dbapi_connection)
-            return own._use(lambda context: question(Reflection(*context)))
+            return own._use(lambda context: question(Reflection(context)))
         except plait.Error as error:
             raise exc.DBAPIError.instance(None, None, error, plait.Error, dialect=self) from error

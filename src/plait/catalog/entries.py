@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 from plait import errors
 from plait.algebra.tables import fold
@@ -65,7 +66,7 @@ def known_keys(keys: Iterable[str], known: Collection[str], what: str, place: st
             raise errors.ProgrammingError(f"Unknown {what} {_shown(key)}{place and f' in {place}'}.{hint}")
 
 
-def checked(value: object, place: str, checks: Mapping[str, Check]) -> dict[str, object]:
+def checked(value: object, place: str, checks: Mapping[str, Check]) -> dict[str, Any]:
     """A table whose keys are among those of `checks`."""
     given = table(value, place)
     known_keys(given, checks, "key", place)
@@ -83,6 +84,18 @@ def text(value: object, place: str) -> str:
     if not isinstance(value, str) or not value or "\0" in value:
         raise wrong(place, "a text that is not empty", value)
     return value
+
+
+def texts(value: object, place: str, expected: str, *, may_be_empty: bool = True) -> tuple[str, ...]:
+    """A list of texts. `expected` describes it, for the message."""
+    if not isinstance(value, list | tuple) or not (value or may_be_empty):
+        raise wrong(place, expected, value)
+    return tuple(text(each, f"each of {place}") for each in value)
+
+
+def listed(value: object) -> object:
+    """Where a list is expected, a single text may stand for a list of one."""
+    return [value] if isinstance(value, str) else value
 
 
 def path(value: object, place: str) -> Path:

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from plait import errors
@@ -136,7 +135,7 @@ def source_entry(name: str, value: object, folder: Path) -> SourceEntry:
     try:
         if not isinstance(given, Mapping):
             raise entries.wrong(f'source "{name}"', 'a URL, or a table with the key "url"', value)
-        keys: dict[str, Any] = entries.checked(given, f'source "{name}"', SOURCE_KEYS)
+        keys = entries.checked(given, f'source "{name}"', SOURCE_KEYS)
         if "url" not in keys:
             raise errors.ProgrammingError(f'Source "{name}" has no "url".')
         file = (folder / keys.pop("annotations")).absolute() if "annotations" in keys else None

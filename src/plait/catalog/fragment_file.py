@@ -4,7 +4,6 @@ import datetime
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from plait import errors
 from plait.algebra import types
@@ -76,7 +75,7 @@ def _each(
 
 def _table(name: str, value: object) -> DeclaredTable:
     place = f'table "{name}"'
-    keys: dict[str, Any] = entries.checked(value, place, {"fragments": lambda given, _: given, "columns": _columns})
+    keys = entries.checked(value, place, {"fragments": lambda given, _: given, "columns": _columns})
     listed = keys.get("fragments")
     if not isinstance(listed, list) or not listed:
         raise errors.ProgrammingError(f'Table "{name}" needs "fragments", a list such as [{{ from = "shop.orders" }}].')
@@ -90,7 +89,7 @@ def _table(name: str, value: object) -> DeclaredTable:
 
 
 def _fragment(value: object, place: str) -> DeclaredFragment:
-    keys: dict[str, Any] = entries.checked(value, place, _FRAGMENT_KEYS)
+    keys = entries.checked(value, place, _FRAGMENT_KEYS)
     if "from" not in keys:
         raise entries.mistake(place, 'has no "from".')
     return DeclaredFragment(keys.pop("from"), **keys)

@@ -1,7 +1,5 @@
 """Reads `[links]` of the federation file."""
 
-from typing import Any
-
 from plait import errors
 from plait.algebra.tables import Path, fold
 from plait.catalog import entries
@@ -22,7 +20,7 @@ def read_links(section: object, file: str) -> tuple[Link, ...]:
 def _link(name: str, value: object, file: str) -> Link:
     *table, attribute = _path(name, f"a key of [links] in {file}", 3, "source.table.attribute")
     place = f'"{name}" of [links] in {file}'
-    keys: dict[str, Any] = entries.checked(value, place, {"on": _paths(1, "column"), "to": _paths(2, _TARGET)})
+    keys = entries.checked(value, place, {"on": _paths(1, "column"), "to": _paths(2, _TARGET)})
     if missing := next((key for key in ("on", "to") if key not in keys), None):
         raise errors.ProgrammingError(f'{place} has no "{missing}". Write {{ on = "column", to = "{_TARGET}" }}.')
     if len(keys["on"]) != len(keys["to"]):

@@ -1,9 +1,10 @@
 """Checks the keys of a `[sources.NAME]` table."""
 
+import contextlib
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from functools import partial
 
 import duckdb
 
@@ -36,14 +37,8 @@ def _forbidden(value: object, place: str) -> frozenset[str]:
     return frozenset(entries.one_of("join", "aggregate", "key_filter")(each, f"each of {place}") for each in value)
 
 
-def _schemas(value: object, place: str) -> tuple[str, ...]:
-    if not isinstance(value, list | tuple) or not value:
-        raise entries.wrong(place, 'a list such as ["public", "sales"]', value)
-    return tuple(entries.text(each, f"each of {place}") for each in value)
-
-
 def _cost(value: object, place: str) -> dict[str, float]:
-    given: dict[str, Any] = entries.checked(value, place, dict.fromkeys(COST_KEYS, entries.positive))
+    given = entries.checked(value, place, dict.fromkeys(COST_KEYS, entries.positive))
     return {COST_KEYS[key][0]: COST_KEYS[key][1](amount) for key, amount in given.items()}
 
 
@@ -87,14 +82,10 @@ def _encoding(value: object, place: str) -> str:
 
 def _date_format(value: object, place: str) -> str:
     text = entries.text(value, place)
-    with embedded.scratch() as cursor:
-        try:
-            cursor.execute(f"SELECT try_strptime('', {embedded.quote_text(text)})").fetchall()
-        except duckdb.Error:
-            pass
-        else:
-            if "%" in text:
-                return text
+    with embedded.scratch() as cursor, contextlib.suppress(duckdb.Error):
+        cursor.execute(f"SELECT try_strptime('', {embedded.quote_text(text)})").fetchall()
+        if "%" in text:
+            return text
     raise entries.wrong(place, 'a format such as "%d.%m.%Y"', text)
 
 
@@ -102,15 +93,8 @@ def _null(value: object, place: str) -> str:
     return "" if value == "" else entries.text(value, place)
 
 
-def _labels(value: object, place: str) -> tuple[str, ...]:
-    if not isinstance(value, list | tuple):
-        raise entries.wrong(place, 'a list such as ["Total"]', value)
-    return tuple(entries.text(each, f"each of {place}") for each in value)
-
-
 def _csv(value: object, place: str) -> CsvOptions:
-    options: dict[str, Any] = entries.checked(value, place, _CSV_KEYS)
-    return CsvOptions(**options)
+    return CsvOptions(**entries.checked(value, place, _CSV_KEYS))
 
 
 def _tables(value: object, place: str) -> dict[str, object]:
@@ -129,7 +113,7 @@ _CSV_KEYS: dict[str, entries.Check] = {
     "date_format": _date_format,
     "null": _null,
     "header": entries.flag,
-    "ignore_rows": _labels,
+    "ignore_rows": partial(entries.texts, expected='a list such as ["Total"]'),
 }
 COST_KEYS: dict[str, tuple[str, Callable[[float], float], Callable[[float], float]]] = {
     "startup_ms": ("startup", lambda ms: ms / 1e3, lambda seconds: seconds * 1e3),
@@ -147,7 +131,7 @@ COST_KEYS: dict[str, tuple[str, Callable[[float], float], Callable[[float], floa
 SOURCE_KEYS: dict[str, entries.Check] = {
     "url": _url,
     "password": _password,
-    "schemas": _schemas,
+    "schemas": partial(entries.texts, expected='a list such as ["public", "sales"]', may_be_empty=False),
     "annotations": entries.path,
     "max_connections": entries.at_least(1),
     "connect_timeout": entries.seconds,

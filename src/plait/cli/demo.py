@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from plait import embedded, errors
@@ -102,8 +103,9 @@ FROM range(5000) AS sales(i)
 def write(folder: Path) -> Path:
     """Adds the files that are not there yet, and returns the federation file."""
     federation = folder / "federation.toml"
-    makers = {"shops.db": _shops, "sales.parquet": _sales, "products.csv": _products}
-    makers |= dict.fromkeys(_ANNOTATIONS, _annotation)
+    texts = {"products.csv": _PRODUCTS} | {name: f'scope = "Demo"\n{text}' for name, text in _ANNOTATIONS.items()}
+    makers: dict[str, Callable[[Path], object]] = {"shops.db": _shops, "sales.parquet": _sales}
+    makers |= dict.fromkeys(texts, lambda path: path.write_text(texts[path.name], encoding="utf-8"))
     if not (federation.is_file() and federation.read_bytes().startswith(_MARK.encode())):
         if taken := next((name for name in (federation.name, *makers) if (folder / name).exists()), None):
             raise errors.OperationalError(f"{folder / taken} is not the demo's. Name another folder: plait demo FOLDER")
@@ -127,11 +129,3 @@ def _shops(path: Path) -> None:
 def _sales(path: Path) -> None:
     with embedded.open_instance(enable_external_access=True) as instance:
         instance.execute(f"COPY ({_SALES}) TO {embedded.quote_text(str(path.absolute()))} (FORMAT parquet)")
-
-
-def _annotation(path: Path) -> None:
-    path.write_text(f'scope = "Demo"\n{_ANNOTATIONS[path.name]}', encoding="utf-8")
-
-
-def _products(path: Path) -> None:
-    path.write_text(_PRODUCTS, encoding="utf-8")

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 from plait import errors
 from plait.cli import arguments, loading, signals
-from plait.cli.failures import explained
-from plait.cli.terminal import reporting_warnings, tell
+from plait.cli.terminal import explained, reporting_warnings, tell
 
 _FAILED = 1
 _WRONG_USAGE = 2

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 
 from plait import errors
+from plait.cli.arguments import UsageError
 from plait.wording import visible
 
 
@@ -15,6 +16,15 @@ def visible_lines(text: str) -> str:
 
 def tell(message: str) -> None:
     print(visible_lines(message), file=sys.stderr)
+
+
+def explained(error: Exception) -> str:
+    """The message for whatever ends a command, which never shows a traceback."""
+    if isinstance(error, errors.Error | UsageError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"Cannot write {error.filename or 'the result'}: {error.strerror or error}."
+    return f"A fault in Plait ended the command ({type(error).__name__}: {error})."
 
 
 @contextlib.contextmanager

@@ -9,14 +9,13 @@ from dataclasses import dataclass, replace
 
 from plait import errors
 from plait.algebra.tables import Column, ForeignKey, Path, Table, TableName, fold
-from plait.cancellation import Cancellation, at_once
+from plait.cancellation import at_once
 from plait.catalog.lookup import find_tables
 from plait.catalog.source import Contents, Source
 from plait.embedded import quote_name
 from plait.engine.listings import reachable, schemas_of
-from plait.engine.pipeline import Pipeline
-from plait.sources.session import Warn
 from plait.sql.statements import is_query
+from plait.tools.context import ToolContext
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,9 @@ class Names:
 class Reflection:
     """Each answer says how the sources are now, whatever the connection remembers."""
 
-    def __init__(self, pipeline: Pipeline, cancellation: Cancellation, warn: Warn) -> None:
-        self._pipeline, self._cancellation, self._warn = pipeline, cancellation, warn
-        self._catalog = pipeline.catalog
+    def __init__(self, context: ToolContext) -> None:
+        self._pipeline, self._cancellation, self._warn = context
+        self._catalog = context.pipeline.catalog
 
     def schemas(self) -> list[Path]:
         """The sources, and those of their schemas that hold a table which the source's name alone does not find."""

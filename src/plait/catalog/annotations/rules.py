@@ -1,7 +1,6 @@
 """Reads `[resolve]` and `[[identity]]` of the federation file."""
 
 import datetime
-from typing import Any
 
 from plait import errors
 from plait.algebra.tables import fold
@@ -24,7 +23,7 @@ def read_rules(resolve: object, identities: object, file: str) -> Rules:
 def _rule(name: str, value: object, file: str) -> Rule:
     concept, _ = terms.attribute(name, f"a key of [resolve] in {file}")
     place = f'"{name}" of [resolve] in {file}'
-    keys: dict[str, Any] = entries.checked(value, place, _RULE_KEYS)
+    keys = entries.checked(value, place, _RULE_KEYS)
     if "aggregate" in keys and len(keys) > 1:
         raise errors.ProgrammingError(f'{place} has "aggregate", which uses every source. Remove the other keys.')
     if "latest" in keys:
@@ -35,17 +34,14 @@ def _rule(name: str, value: object, file: str) -> Rule:
 
 
 def _sources(value: object, place: str) -> tuple[str, ...]:
-    names = [value] if isinstance(value, str) else value
-    if not isinstance(names, list):
-        raise entries.wrong(place, 'a list of sources, such as ["crm", "shop"]', value)
-    return tuple(entries.text(each, f"each of {place}") for each in names)
+    return entries.texts(entries.listed(value), place, 'a list of sources, such as ["crm", "shop"]')
 
 
 def _overrides(value: object, place: str) -> tuple[Override, ...]:
     example = 'a list such as [{ key = [25], source = "shop" }]'
     if not isinstance(value, list):
         raise entries.wrong(place, example, value)
-    found: list[dict[str, Any]] = [entries.checked(it, place, {"key": _key, "source": entries.text}) for it in value]
+    found = [entries.checked(it, place, {"key": _key, "source": entries.text}) for it in value]
     if any(len(each) < 2 for each in found):
         raise errors.ProgrammingError(f'Each of {place} needs a "key" and a "source": give {example}.')
     return tuple(Override(**each) for each in found)
@@ -59,7 +55,7 @@ def _key(value: object, place: str) -> tuple[str, ...]:
 
 
 def _identity(value: object, place: str) -> Identity:
-    keys: dict[str, Any] = entries.checked(value, place, _IDENTITY_KEYS)
+    keys = entries.checked(value, place, _IDENTITY_KEYS)
     if missing := next((key for key in _IDENTITY_KEYS if key not in keys), None):
         raise errors.ProgrammingError(f'{place} has no "{missing}". It needs "concept", "through" and "keys".')
     return Identity(keys["concept"], tuple(keys["through"].split(".")), keys["keys"])

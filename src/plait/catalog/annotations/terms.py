@@ -43,10 +43,8 @@ def plain(name: str) -> str:
 
 
 def columns(value: object, place: str) -> tuple[str, ...]:
-    names = [value] if isinstance(value, str) else value
-    if not isinstance(names, list | tuple) or not names:
-        raise entries.wrong(place, 'a list of one or more columns, such as ["id"]', value)
-    found = tuple(entries.text(each, f"each of {place}") for each in names)
+    expected = 'a list of one or more columns, such as ["id"]'
+    found = entries.texts(entries.listed(value), place, expected, may_be_empty=False)
     if len({*map(fold, found)}) < len(found):
         raise entries.mistake(place, "names a column twice.")
     return found

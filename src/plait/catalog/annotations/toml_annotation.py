@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from plait import errors
 from plait.catalog import entries
@@ -14,7 +13,7 @@ from plait.sql.row_values import normalized
 
 def read_toml(file: Path) -> Annotation:
     document = toml_document(file, "annotation file")
-    keys: dict[str, Any] = entries.checked(document, str(file), {"scope": terms.scope, "tables": entries.table})
+    keys = entries.checked(document, str(file), {"scope": terms.scope, "tables": entries.table})
     tables = tuple(_tables(keys.get("tables", {}), (), file))
     entries.distinct((".".join(each.path) for each in tables), f"tables in {file} named")
     return Annotation(str(file), tables, keys.get("scope"))
@@ -28,7 +27,7 @@ def _tables(tables: Mapping[str, object], schema: tuple[str, ...], file: Path) -
         if not schema and given and all(_is_table(key, each) for key, each in given.items()):
             yield from _tables(given, path, file)
             continue
-        keys: dict[str, Any] = entries.checked(given, place, _TABLE_KEYS)
+        keys = entries.checked(given, place, _TABLE_KEYS)
         place = f"[tables.{'.'.join(path)}.columns] of {file}"
         found = tuple(_term(column, each, place) for column, each in keys.get("columns", {}).items())
         terms.distinct(found, place)
@@ -44,7 +43,7 @@ def _term(column: str, value: object, table: str) -> Term:
     place = f'"{column}" in {table}'
     if not isinstance(value, dict):
         return Term(column, *terms.attribute(value, place))
-    keys: dict[str, Any] = entries.checked(value, place, _COLUMN_KEYS)
+    keys = entries.checked(value, place, _COLUMN_KEYS)
     if "name" not in keys:
         raise errors.ProgrammingError(f'{place} has no "name". Add one, such as name = "Customer.Phone".')
     concept, attribute = keys["name"]

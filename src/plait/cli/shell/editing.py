@@ -12,14 +12,13 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
 
 from plait.cli import signals
-from plait.cli.failures import explained
 from plait.cli.shell import history
 from plait.cli.shell.completion import Completions
 from plait.cli.shell.entries import entries_of, is_complete
 from plait.cli.shell.highlighting import Highlighter
 from plait.cli.shell.names import Names
 from plait.cli.shell.session import Quit, Session
-from plait.cli.terminal import reporting_warnings, tell
+from plait.cli.terminal import explained, reporting_warnings, tell
 from plait.frontends.opm.words import words_of
 from plait.wording import counted
 

@@ -13,11 +13,10 @@ import plait
 from plait import errors
 from plait.cli import arguments, formats, queries, reports
 from plait.cli.arguments import UsageError
-from plait.cli.failures import explained
 from plait.cli.progress import Progress
 from plait.cli.shell import describing, paging
 from plait.cli.shell.entries import ARGUMENT, Entry, entries_of
-from plait.cli.terminal import tell
+from plait.cli.terminal import explained, tell
 from plait.tools.inspection import list_tables
 from plait.wording import counted, visible
 
@@ -40,11 +39,8 @@ class Session:
         if not entry.command:
             self._last_query = entry.query
             self._query(entry.query)
-        elif (command := command_named(entry.command)) is not None:
-            command.run(self, entry)
         else:
-            hint = errors.suggestion(f".{entry.command}", (f".{name}" for name in COMMANDS)) or " See .help."
-            raise UsageError(f'There is no command ".{entry.command}".{hint}')
+            _command_of(entry).run(self, entry)
 
     def run_script(self, lines: Iterable[bytes], name: str) -> None:
         """Each entry runs as soon as it has been read, and the first failure ends the script."""
@@ -226,6 +222,13 @@ def command_named(name: str) -> Command | None:
     return COMMANDS.get(name) or next((each for each in COMMANDS.values() if name in each.other_names), None)
 
 
+def _command_of(entry: Entry) -> Command:
+    if (command := command_named(entry.command)) is None:
+        hint = errors.suggestion(f".{entry.command}", (f".{name}" for name in COMMANDS)) or " See .help."
+        raise UsageError(f'There is no command ".{entry.command}".{hint}')
+    return command
+
+
 def _script(lines: Iterable[bytes], name: str) -> Iterator[tuple[int, Entry]]:
     """Each entry with the number of its first line. The last one needs no semicolon."""
     text, number = "", 1
@@ -255,18 +258,14 @@ def _words(entry: Entry, *counts: int) -> list[str]:
 
 
 def _choice(entry: Entry) -> str:
-    command = command_named(entry.command)
-    assert command is not None
-    if (word := entry.arguments.lower()) not in command.choices:
-        raise UsageError(f".{entry.command} takes {errors.either(command.choices)}.")
+    if (word := entry.arguments.lower()) not in (choices := _command_of(entry).choices):
+        raise UsageError(f".{entry.command} takes {errors.either(choices)}.")
     return word
 
 
 def _usage(entry: Entry) -> str:
     """It repeats no argument, as that may hold a password."""
-    command = command_named(entry.command)
-    assert command is not None
-    return f"Write: .{entry.command} {command.arguments}".rstrip()
+    return f"Write: .{entry.command} {_command_of(entry).arguments}".rstrip()
 
 
 def _matcher(pattern: str = "") -> Callable[[str], bool]:
