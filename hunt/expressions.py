@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hunt.parameters import marker
-from hunt.trees import OPTIONAL, Node, listed, node
+from hunt.trees import OPTIONAL, PATTERN, Node, listed, node
 from hunt.values import DOMAINS
 from plait.embedded import quote_text
 
@@ -36,7 +36,7 @@ _WEIGHTS = {
 }
 _NARROWER = {"decimal": ["int"], "real": ["int", "decimal", "double"], "timestamp": ["date"], "instant": ["timestamp"]}
 _COMPARISONS = ("=", "=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM")
-_PATTERNS = ("a%", "A%", "%a", "_", "__", "%", "", "a_", "% ", "%b%", "é%", "e_", "a", "a\\%", "a!%", "[a]", "a.", "a*")
+PATTERNS = ("a%", "A%", "%a", "_", "__", "%", "", "a_", "% ", "%b%", "é%", "e_", "a", "a\\%", "a!%", "[a]", "a.", "a*")
 
 # `<domain>` is an expression, `<#domain>` a literal, and `<x|y>` a choice of words. `same` is the form's own domain.
 _CHOICES = (
@@ -94,7 +94,7 @@ _LOCAL = {
     "timestamp": ("(<timestamp> + INTERVAL 1 DAY)", "CAST(<date> AS TIMESTAMP)"),
 }
 _LOCAL_CHOICE = "<nullif|greatest|least>(<same>, <same>)"
-_PATTERN = f"<{'|'.join(map(quote_text, _PATTERNS))}>"
+_PATTERN = f"<{'|'.join(map(quote_text, PATTERNS))}>"
 _SENDABLE_TESTS = (
     f"(<text> <LIKE|LIKE|NOT LIKE> {_PATTERN})",
     "(<text> <LIKE|NOT LIKE> <'a!%'|'a!_'|'a!!'|'%!%%'|'a%'> ESCAPE '!')",
@@ -103,6 +103,13 @@ _SENDABLE_TESTS = (
 )
 _LOCAL_TESTS = ("(xor(<int>, 1) % 3 != 0)", "(sign(<int> - 2) != 1)", f"(<text> NOT ILIKE {_PATTERN})")
 _SLOT = re.compile(r"<([^<>]+)>")
+
+
+def spelled(domain: str, text: str) -> str:
+    """The value as a literal."""
+    if domain in ("int", "decimal", "bool"):
+        return f"({text})" if text.startswith("-") else text
+    return quote_text(text) if domain == "text" else f"CAST('{text}' AS {DOMAINS[domain].types[0]})"
 
 
 class Expressions:
@@ -131,9 +138,7 @@ class Expressions:
         text = self.pick(values.extreme if values.extreme and self.one_in(5) else values.usual)
         if self._has_parameters and self.one_in(2) and (parameter := marker(domain, text)):
             return Node(domain, (parameter,))
-        if domain in ("int", "decimal", "bool"):
-            return Node(domain, (f"({text})" if text.startswith("-") else text,))
-        return Node(domain, (quote_text(text) if domain == "text" else f"CAST('{text}' AS {values.types[0]})",))
+        return Node(domain, (spelled(domain, text),))
 
     def column(self, domain: str, scope: Scope) -> Node:
         fitting = [each.sql for each in scope if each.domain == domain]
@@ -157,7 +162,8 @@ class Expressions:
     def _filled(self, form: str, domain: str, scope: Scope, depth: int) -> Node:
         def slot(text: str) -> Node | str:
             if "|" in text:
-                return self.pick(text.split("|"))
+                word = self.pick(text.split("|"))
+                return Node(PATTERN, (word,)) if "LIKE" in form and word.startswith("'") else word
             name = text.removeprefix("#").replace("same", domain)
             if text.startswith("#"):
                 return self.literal(name)

@@ -9,13 +9,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import plait
-from hunt import census
+from hunt import census, changes, reruns, variants
 from hunt.search import Finding
 from hunt.trials import Agreed, Failed
 
 AGREED, SKIPPED, FAILED = "agreed", "skipped", "failed"
 _EMPTY = "with no rows"
 _SHOWN_SEEDS = 3
+_RERUNS_TO_TELL, _LEAST_REUSE = 100, 0.2
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,16 @@ class Entry:
     outcome: str
     reason: str
     seen: list[str]
+    reruns: Sequence[tuple[str, bool]] = ()
 
 
 def entry(finding: Finding) -> Entry:
     verdict, seen = finding.verdict, sorted(finding.seen)
     if isinstance(verdict, Agreed):
-        return Entry(finding.seed, AGREED, _EMPTY * verdict.is_empty, seen)
+        return Entry(finding.seed, AGREED, _EMPTY * verdict.is_empty, seen, finding.reruns)
     if isinstance(verdict, Failed):
-        return Entry(finding.seed, FAILED, verdict.symptom, seen)
-    return Entry(finding.seed, SKIPPED, verdict.reason, seen)
+        return Entry(finding.seed, FAILED, verdict.symptom, seen, finding.reruns)
+    return Entry(finding.seed, SKIPPED, verdict.reason, seen, finding.reruns)
 
 
 class Ledger:
@@ -56,8 +58,19 @@ class Ledger:
         """One for each seed. A failure is not undone by a later run that agrees."""
         with self.path.open() as file:
             fcntl.flock(file, fcntl.LOCK_SH)
-            found = sorted((Entry(**json.loads(line)) for line in file), key=lambda each: each.outcome == FAILED)
+            found = sorted((_read(line) for line in file), key=lambda each: each.outcome == FAILED)
         return list({each.seed: each for each in found}.values())
+
+
+def _read(line: str) -> Entry:
+    fields = json.loads(line)
+    return Entry(**fields | {"reruns": tuple(map(tuple, fields["reruns"]))})
+
+
+def is_idle(entries: Sequence[Entry]) -> bool:
+    """Whether many reruns have shown nothing about kept plans, since hardly any of them reused one."""
+    reused = [reused for each in entries for _, reused in each.reruns]
+    return len(reused) >= _RERUNS_TO_TELL and sum(reused) < _LEAST_REUSE * len(reused)
 
 
 def in_a_row(entries: Sequence[Entry]) -> int:
@@ -79,6 +92,13 @@ def report(entries: Sequence[Entry], kinds: Sequence[str]) -> Iterator[str]:
     yield "".join(f"{kind:>11}" for kind in kinds)
     for operator in census.OPERATORS:
         yield "".join(f"{seen[census.sent(operator, kind)]:>11,}" for kind in kinds) + f"  {operator}"
+    runs = Counter(run for each in entries for run in each.reruns)
+    yield "\nReruns that did not fail, by what was new in them"
+    yield f"{'kept plan':>11}{'new plan':>11}"
+    for kind in (*variants.KINDS, *changes.ACTIONS, reruns.NO_CHANGE):
+        yield f"{runs[kind, True]:>11,}{runs[kind, False]:>11,}  {kind}"
+    if is_idle(entries):
+        yield "FAILED: hardly any rerun reused a plan."
     seeds: dict[tuple[str, str], list[int]] = defaultdict(list)
     for each in entries:
         seeds[each.outcome, each.reason].append(each.seed)

@@ -29,6 +29,8 @@ def parse(arguments: Sequence[str] | None = None) -> argparse.Namespace:
         help="start no query after so long; with --teeth, for each",
     )
     add("--drawn", action="store_true", help="run only the drawn plan of each query, and no pushdown setting")
+    add("--values", type=int, default=1, metavar="N", help="rerun one seed in N with other values (default: 1)")
+    add("--changes", type=int, default=500, metavar="N", help="rerun one seed in N after changes (default: 500)")
     add("--shrink", type=float, default=120, metavar="SECONDS", help="the time for each failure (default: 120)")
     add("--ledger", type=Path, metavar="FOLDER", help="keep the verdicts there, and go on from those that are")
     teeth = {"nargs": "*", "type": int, "choices": range(1, len(TEETH) + 1), "metavar": "N"}

@@ -1,4 +1,8 @@
-"""A parameter's name spells its value, so a query's text is all that a case needs to keep."""
+"""Parameters whose values are spelled in the query's text, so that the text is all that a case needs to keep.
+
+`$int_31` is a parameter of that name, whose value is the integer with the text "1" (31 in hexadecimal). `$p=int_31`
+gives that value to the parameter `$p`, and `?=int_31` to a positional one.
+"""
 
 import datetime
 import re
@@ -15,18 +19,31 @@ _READERS: dict[str, Callable[[str], object]] = {
     "timestamp": datetime.datetime.fromisoformat,
     "instant": datetime.datetime.fromisoformat,
     "bool": "true".__eq__,
+    "bytes": str.encode,
+    "null": lambda _: None,
 }
+_MARKER = re.compile(r"(?:(\?|\$\w+)=|\$)([a-z]+)_([0-9a-f]*)")
 
 
-def marker(domain: str, value: str) -> str | None:
-    """None if Python has no such value."""
+def marker(domain: str, value: str, name: str = "") -> str | None:
+    """`name` is `?`, or a name with its `$`. None if Python has no such value."""
     try:
         _READERS[domain](value)
     except ValueError:
         return None
-    return f"${domain}_{value.encode().hex()}"
+    return f"{name}{'=' if name else '$'}{domain}_{value.encode().hex()}"
 
 
-def parameters(sql: str) -> dict[str, object] | None:
-    found = re.findall(r"\$([a-z]+)_([0-9a-f]*)", sql)
-    return {f"{domain}_{code}": _READERS[domain](bytes.fromhex(code).decode()) for domain, code in found} or None
+def spelled_value(sql: str) -> str | None:
+    """The text of the value, if the SQL is one marker."""
+    return bytes.fromhex(found[3]).decode() if (found := _MARKER.fullmatch(sql)) else None
+
+
+def statement(sql: str) -> tuple[str, list[object] | dict[str, object] | None]:
+    """The arguments of `execute`."""
+    given = [
+        (name or f"${domain}_{code}", _READERS[domain](bytes.fromhex(code).decode()))
+        for name, domain, code in _MARKER.findall(sql)
+    ]
+    named = {name[1:]: value for name, value in given if name != "?"}
+    return _MARKER.sub(lambda found: found[1] or found[0], sql), named or [value for _, value in given] or None

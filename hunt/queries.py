@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from hunt.expressions import Expressions, Scope, Value
 from hunt.federations import DOMAIN_OF, Federation, Table
-from hunt.trees import CUT, OPTIONAL, ORDER, ROUNDED, Node, listed, node
+from hunt.trees import COUNT, CUT, OPTIONAL, ORDER, ROUNDED, Node, listed, node
 
 _JOINS = {"": 12, "LEFT ": 10, "RIGHT ": 3, "FULL ": 2, "SEMI ": 2, "ANTI ": 2, "CROSS ": 1}
 _SET_OPERATIONS = ["UNION ALL"] * 3 + ["UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"]
@@ -91,7 +91,7 @@ class _Queries(Expressions):
             case "cut":
                 plain_join = {"form": "plain", "joins": self.pick([1, 1, 2])} if self.one_in(2) else {}
                 select, _ = self._select(self._domains(), [], 0 if plain_join else depth, **plain_join)
-                return node("query", "{}{}", select, node(CUT, f" LIMIT {self.pick([2, 2, 1000])}"))
+                return node("query", "{}{}", select, node(CUT, " LIMIT {}", node(COUNT, self.pick(["2", "2", "1000"]))))
             case "over a union":
                 self._wants_union = True
                 return self._query(self._domains(), [], 0, joins=self.pick([0, 0, 0, 1]), ordered=1.5)
@@ -132,7 +132,9 @@ class _Queries(Expressions):
     def _look_up(self) -> Node:
         table = self._tables[self._weighted(_TABLES)]
         names = self.chance.sample([column.name for column in table.columns], 4)
-        keys = [node("", f"{name} = {{}}", self.pick([*"012345", "1.0", "1.5", "'2'"])) for name in table.key]
+        keys = [
+            node("", f"{name} = {{}}", node("int", self.pick([*"012345", "1.0", "1.5", "'2'"]))) for name in table.key
+        ]
         where = listed(" AND ", keys or ["id = 1"])
         return node("query", f"SELECT {{}} FROM {table.name} WHERE {{}}", listed(", ", names), where)
 
@@ -160,8 +162,8 @@ class _Queries(Expressions):
         places = self.chance.sample(range(1, len(domains) + 1), len(domains))
         first = self.sort_key(self.column(self.domain(own), own)) if own and self.one_in(3) else None
         keys = ", ".join(str(self.sort_key(str(place))) for place in places)
-        offset = node(OPTIONAL, f" OFFSET {self.pick('12')}") if self.one_in(3) else ""
-        limit = node(OPTIONAL, f" LIMIT {self.pick('01122233355')}{{}}", offset) if self.one_in(1.1) else ""
+        offset = node(OPTIONAL, " OFFSET {}", node(COUNT, self.pick("12"))) if self.one_in(3) else ""
+        limit = node(OPTIONAL, " LIMIT {}{}", node(COUNT, self.pick("01122233355")), offset) if self.one_in(1.1) else ""
         order = node(ORDER, f" ORDER BY {{}}{keys}{{}}", node(OPTIONAL, "{}, ", first) if first else "", limit)
         return Node("query", (body, order))
 

@@ -1,22 +1,23 @@
 """Makes a failing case small: its query, then its tables, layout, columns and rows. It keeps the same symptom."""
 
+import contextlib
+import itertools
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
-from typing import TypeVar
 
 import duckdb
 
 from hunt import loading
+from hunt.changes import Change
 from hunt.federations import Column, Federation, Table
-from hunt.parameters import parameters
+from hunt.parameters import statement
+from hunt.reruns import after_changes, first_failure, with_values
 from hunt.trees import ORDER, Node, smaller
-from hunt.trials import Answer, Failed, opened
+from hunt.trials import Answer, Failed, Trials, opened
 from hunt.values import declarations
 from hunt.ways import SETTINGS, Way
-
-_Shrunk = TypeVar("_Shrunk")
 
 
 @dataclass(frozen=True)
@@ -24,44 +25,68 @@ class Case:
     federation: Federation
     query: Node
     failure: Failed
+    changes: tuple[Change, ...] = ()
 
 
 def shrunk(case: Case, servers: loading.Servers, seconds: float) -> Case:
     """The smallest that is found in about that time. Another query costs little, but other tables must be loaded."""
     deadline = time.monotonic() + seconds
 
-    def keep(verdict: object, federation: Federation, query: Node) -> bool:
+    def fails(candidate: Case, trials: Trials | None = None) -> bool:
+        """If it fails with the same symptom, it becomes the case."""
         nonlocal case
+        verdict = failure_of(candidate, servers, trials)
         if is_same := isinstance(verdict, Failed) and verdict.symptom == case.failure.symptom:
-            case = Case(federation, query, verdict)
+            case = replace(candidate, failure=verdict)
         return is_same
 
-    def descend(candidates: Callable[[], list[_Shrunk]], fails: Callable[[_Shrunk], bool]) -> None:
-        """Goes on from the place of the last success, since what came before it will mostly pass again."""
+    def descend(candidates: Callable[[Case], Iterable[Case]], trials: Trials | None = None) -> None:
+        """Goes on from the place of the last success, since the candidates before it will mostly pass again."""
         place = 0
-        while found := candidates()[place:]:
-            tried = (offset for offset, each in enumerate(found) if time.monotonic() < deadline and fails(each))
+        while found := list(candidates(case))[place:]:
+            tried = (offset for offset, each in enumerate(found) if time.monotonic() < deadline and fails(each, trials))
             if (offset := next(tried, None)) is None:
                 return
             place += offset
 
-    def fails_on(federation: Federation) -> bool:
-        with opened(federation, servers) as trials:
-            return keep(trials.judge(case.query, [case.failure.way]), federation, case.query)
-
     before = None
-    while before != (before := (case.federation, case.query)) and time.monotonic() < deadline:
+    while before != (before := (case.federation, case.query, case.changes)) and time.monotonic() < deadline:
         with opened(case.federation, servers) as trials:
-            ways = [*map(Way, SETTINGS[:3]), replace(case.failure.way, encoding="list", is_shared=True)]
-            any(keep(trials.judge(case.query, [way]), case.federation, case.query) for way in ways)
-            descend(
-                lambda: list(dict.fromkeys(smaller(case.query))),
-                lambda query: keep(trials.judge(query, [case.failure.way]), case.federation, query),
-            )
-        descend(
-            lambda: [each for each in _simpler(case.federation, str(case.query)) if each != case.federation], fails_on
-        )
+            way = case.failure.way
+            plain = [Way(each, keeps_plan=way.keeps_plan) for each in SETTINGS[way.keeps_plan : 3]]
+            ways = [*plain, replace(way, encoding="list", is_shared=True)]
+            any(fails(replace(case, failure=replace(case.failure, way=each)), trials) for each in ways)
+            descend(_with_fewer_runs, trials)
+            descend(lambda it: (replace(it, query=each) for each in dict.fromkeys(smaller(it.query))), trials)
+        descend(_on_simpler_federations)
     return case
+
+
+def failure_of(case: Case, servers: loading.Servers, trials: Trials | None = None) -> Failed | None:
+    """Runs the case again. `trials` saves loading the case's federation."""
+    way = case.failure.way
+    if case.changes:
+        return first_failure(after_changes(case.federation, servers, case.query, way, case.changes))
+    with contextlib.nullcontext(trials) if trials else opened(case.federation, servers) as loaded:
+        if not way.keeps_plan:
+            return verdict if isinstance(verdict := loaded.judge(case.query, [way]), Failed) else None
+        loaded.connection.refresh()  # The plans of earlier candidates must play no part.
+        return first_failure(with_values(loaded, case.query, way))
+
+
+def _with_fewer_runs(case: Case) -> Iterator[Case]:
+    numbers = range(case.query.count_variants())
+    for kept in itertools.combinations(numbers, len(numbers) - 1) if len(numbers) > 1 else ():
+        yield replace(case, query=case.query.variant(*kept))
+    for changes in itertools.combinations(case.changes, len(case.changes) - 1) if case.changes else ():
+        yield replace(case, changes=changes)
+
+
+def _on_simpler_federations(case: Case) -> Iterator[Case]:
+    changed = " ".join(f"{each.table} {each.column}" for each in case.changes)
+    for federation in _simpler(case.federation, f"{case.query} {changed}"):
+        if federation != case.federation:
+            yield replace(case, federation=federation)
 
 
 def _simpler(federation: Federation, sql: str) -> Iterator[Federation]:
@@ -84,6 +109,7 @@ def _with_columns(table: Table, words: set[str]) -> Table:
 
 def _simpler_tables(table: Table) -> Iterator[Table]:
     yield replace(table, home="duckdb")
+    yield replace(table, is_view=False)
     if not isinstance(table.home, str):
         able = (kind for kind in table.sources if all(declarations(kind, each.type) for each in table.columns))
         yield from (replace(table, home=kind) for kind in dict.fromkeys(able))
@@ -99,13 +125,19 @@ def _simpler_tables(table: Table) -> Iterator[Table]:
 def as_test(case: Case, name: str) -> str:
     """For tests/hunt/, whose fixtures it uses."""
     sql, way, is_ordered = str(case.query), _code(case.failure.way), case.query.has(ORDER)
+    head = f"    federation = {_code(case.federation)}\n"
+    if case.failure.way.keeps_plan:
+        texts = [str(case.query.variant(number)) for number in range(case.query.count_variants())]
+        options = f", changes={_code(case.changes)}" * bool(case.changes) + ", is_ordered=True" * is_ordered
+        check = f"failure = rerun_failure(federation, queries, {way}{options})\n    assert not failure, failure"
+        return f"def test_{name}(rerun_failure):\n{head}    queries = {texts}\n    {check}\n"
     try:
         with loading.oracle(case.federation) as oracle:
-            rows = Answer([], oracle.execute(sql, parameters(sql)).fetchall()).texts(is_ordered=is_ordered)
+            rows = Answer([], oracle.execute(*statement(sql)).fetchall()).texts(is_ordered=is_ordered)
         fixture, check = "answer", f"assert answer(federation, sql, {way}{', is_ordered=True' * is_ordered}) == {rows}"
     except duckdb.Error:
         fixture, check = "load", f"with pytest.raises(plait.Error):\n        load(federation).run(sql, {way})"
-    return f"def test_{name}({fixture}):\n    federation = {_code(case.federation)}\n    sql = {sql!r}\n    {check}\n"
+    return f"def test_{name}({fixture}):\n{head}    sql = {sql!r}\n    {check}\n"
 
 
 def _code(value: object) -> str:

@@ -10,16 +10,19 @@ from typing import Any
 
 from hunt import loading
 from hunt.search import Finding, search
-from hunt.trials import Agreed, Failed, opened
+from hunt.shrinking import Case, failure_of
+from hunt.trials import Failed
 from hunt.ways import Way
-from plait.planner.analyze import aggregation, key_graph
-from plait.planner.analyze import predicates as predicates
-from plait.planner.analyze import top_n as top_n
+from plait.algebra.slots import Slots
+from plait.catalog import catalog
+from plait.engine import compiler
+from plait.planner.analyze import aggregation, key_graph, predicates, top_n
 from plait.planner.blocks import Block
 from plait.planner.pushdown.outputs import Outputs
 from plait.planner.rules.flatten import _can_dissolve
 from plait.planner.rules.inner_joins import make_joins_inner
 from plait.planner.rules.prune import _drop_unread
+from plait.sql.arguments import with_slots
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Tooth:
     sound: str
     unsound: str
     """Takes the place of `sound` in the function's source."""
+    reruns: str = ""
+    """`values` or `changes`, if only those reruns can show the fault."""
 
     @contextlib.contextmanager
     def broken(self) -> Iterator[None]:
@@ -55,8 +60,8 @@ TEETH = (
     Tooth(
         "A LIMIT that is sent includes the OFFSET",
         top_n.row_limit,
-        '(modifier["limit"], modifier["offset"])',
-        '(modifier["limit"],)',
+        "(modifier.count, modifier.offset)",
+        "(modifier.count,)",
     ),
     Tooth(
         "An outer join becomes inner only under a condition that rejects NULL",
@@ -96,12 +101,42 @@ TEETH = (
         '"sum(v * n)", v=syntax.cast(value, type_), n=weight()',
         '"sum(v)", v=syntax.cast(value, type_)',
     ),
+    Tooth(
+        "A kept plan serves only for the values that the planner has read",
+        Slots.pinned,
+        "repr(values[index]) == spelling",
+        "True",
+        "values",
+    ),
+    Tooth(
+        "A kept plan serves only while what was derived from its values keeps its form",
+        Slots._recorded,
+        "bool(found == expected(values))",
+        "True",
+        "values",
+    ),
+    Tooth("Literals that share a slot must stay equal", with_slots, "if same != index:", "if False:", "values"),
+    Tooth(
+        "Connections with different temporary tables share no plan",
+        compiler._Lookup.__init__,
+        "attempt.pushdown, self._temporary",
+        "attempt.pushdown",
+        "changes",
+    ),
+    Tooth(
+        "A change to the catalog voids the kept plans",
+        catalog._Attached.drop_caches,
+        "self.made, self.plans = {}, PlanCache()",
+        "self.made = {}",
+        "changes",
+    ),
 )
 
 
 def bite(tooth: Tooth, seeds: Iterable[int], kinds: Sequence[str], servers: loading.Servers) -> Finding | None:
-    """The first query that gives wrong rows with the condition broken, and right ones with it whole."""
-    with contextlib.closing(search(seeds, kinds, servers, lambda seed: [Way(draw=seed)])) as findings:
+    """The first query that gives a wrong answer with the condition broken, and passes with it whole."""
+    reruns = {f"{tooth.reruns}_every": 1} if tooth.reruns else {}
+    with contextlib.closing(search(seeds, kinds, servers, lambda seed: [Way(draw=seed)], **reruns)) as findings:
         while True:
             with tooth.broken():
                 finding = next((each for each in findings if isinstance(each.verdict, Failed)), None)
@@ -111,9 +146,8 @@ def bite(tooth: Tooth, seeds: Iterable[int], kinds: Sequence[str], servers: load
 
 def _is_caught(finding: Finding, servers: loading.Servers) -> bool:
     assert isinstance(finding.verdict, Failed)
-    with opened(finding.federation, servers) as trials:
-        is_sound = isinstance(trials.judge(finding.query, [finding.verdict.way]), Agreed)
-    return is_sound and finding.verdict.symptom == "wrong rows"
+    case = Case(finding.federation, finding.query, finding.verdict, finding.changes)
+    return finding.verdict.symptom in ("wrong rows", "wrong columns") and failure_of(case, servers) is None
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

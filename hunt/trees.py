@@ -12,6 +12,8 @@ CUT = "cut"
 """A LIMIT that may keep any rows. Only the outermost query has one."""
 ROUNDED = "rounded"
 """A floating-point sum whose last digits depend on the plan. It is the outermost query's last column."""
+PATTERN, COUNT = "pattern", "count"
+"""The constant after LIKE, and the one after LIMIT or OFFSET."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Node:
     parts: "tuple[Node | str, ...]"
     separator: str = ""
     """Where there is one, any part but the last that is left may be dropped."""
+    variants: tuple[str, ...] = ()
+    """For a constant that changes between runs of the query, its text in each. `parts` has the first."""
 
     def __str__(self) -> str:
         return self.separator.join(map(str, self.parts))
@@ -32,6 +36,16 @@ class Node:
         for child in self.children():
             yield child
             yield from child.descendants()
+
+    def count_variants(self) -> int:
+        return max(1, *(len(each.variants) for each in (self, *self.descendants())))
+
+    def variant(self, *numbers: int) -> "Node":
+        """With only these of its variants."""
+        if not self.variants:
+            return self.with_each(lambda child: child.variant(*numbers))
+        texts = tuple(self.variants[each] for each in numbers)
+        return Node(self.sort, texts[:1], variants=texts if len(texts) > 1 else ())
 
     def has(self, sort: str) -> bool:
         return any(child.sort == sort for child in self.children())
@@ -62,6 +76,7 @@ def listed(separator: str, items: Iterable[Node | str], sort: str = "") -> Node:
 def smaller(tree: Node) -> Iterator[Node]:
     """Each differs from the tree in one place. Many are not valid queries, which DuckDB will tell."""
     yield from (each for each in tree.descendants() if tree.sort == each.sort and tree.sort not in ("", OPTIONAL))
+    yield from (Node(tree.sort, (text,)) for text in dict.fromkeys(tree.variants))
     for place, part in enumerate(tree.parts):
         before, after = tree.parts[:place], tree.parts[place + 1 :]
         is_listed = bool(tree.separator) and len(tree.parts) > 1

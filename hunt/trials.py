@@ -15,12 +15,12 @@ import plait
 from hunt import loading
 from hunt.allowances import allowance, evaluations, loosely, tried, widened
 from hunt.federations import Federation
-from hunt.parameters import parameters
+from hunt.parameters import statement
 from hunt.sharing import Fetched, SamePlan, Shared
 from hunt.trees import CUT, ORDER, Node
 from hunt.ways import Way, without_optimizer
 
-_TIMEOUT_SECONDS = 60
+TIMEOUT_SECONDS = 60
 _OVERFLOW = re.compile(r"overflow|out of range|Could not cast value|Casting value .* failed", re.IGNORECASE)
 
 
@@ -69,7 +69,7 @@ def opened(federation: Federation, servers: loading.Servers) -> Iterator["Trials
     with (
         loading.oracle(federation) as oracle,
         loading.loaded(federation, oracle, servers) as file,
-        plait.connect(file, timeout=_TIMEOUT_SECONDS) as connection,
+        plait.connect(file, timeout=TIMEOUT_SECONDS) as connection,
     ):
         yield Trials(oracle, connection)
 
@@ -78,17 +78,19 @@ class Trials:
     """On one loaded federation."""
 
     def __init__(self, oracle: duckdb.DuckDBPyConnection, connection: plait.Connection) -> None:
-        self._oracle, self._connection = oracle, connection
+        self.oracle, self.connection = oracle, connection
         self._fetched = Fetched()
         self._steps = ""
-        """Of the last run."""
+        self.outcome: Answer | type[Exception] | None = None
+        self.reused_plan = False
+        """These three describe the last run."""
 
     def expected(self, query: Node | str) -> Answer | Skipped:
         try:
-            return _answer(self._oracle.execute(sql := str(query), parameters(sql)))
+            return _answer(self.oracle.execute(*statement(str(query))))
         except (duckdb.DataError, duckdb.InvalidInputException):
             return FAILS
-        except duckdb.BinderException:
+        except (duckdb.BinderException, duckdb.CatalogException):
             return _INVALID
         except duckdb.FatalException:
             raise  # Every later query would be skipped.
@@ -96,13 +98,19 @@ class Trials:
             return _BEYOND_DUCKDB
 
     def run(self, sql: str, way: Way) -> Answer:
-        catalog = self._connection._pipeline.catalog
+        catalog = self.connection._pipeline.catalog
         catalog.settings = replace(catalog.settings, pushdown=way.pushdown)
+        self.reused_plan = False
         with way.forced(), warnings.catch_warnings():
             # Plait warns where it has noticed a fault of its own, and has fetched whole tables instead.
             warnings.simplefilter("error", plait.Warning)
-            with self._connection.execute(sql, parameters(sql)) as cursor:
-                found = _answer(cursor)
+            try:
+                with self.connection.execute(*statement(sql)) as cursor:
+                    self.outcome = found = _answer(cursor)
+            except Exception as error:
+                self.outcome = type(error)
+                raise
+        self.reused_plan = cursor.report.reused_plan
         self._steps = "".join(f"\n{step.name} {step.source or 'here'}: {step.query}" for step in cursor.report.steps)
         return found
 
@@ -112,7 +120,9 @@ class Trials:
         if expected == _BEYOND_DUCKDB:
             return _BEYOND_DUCKDB
         skipped, shared = None, Shared(self._fetched)
-        with shared.patched() if all(way.is_shared for way in ways) else contextlib.nullcontext():
+        with (
+            shared.patched() if all(way.is_shared and not way.keeps_plan for way in ways) else contextlib.nullcontext()
+        ):
             for way in ways[:1] if expected == _INVALID else ways:
                 shared.encoding = way.encoding
                 found = self._judge(query, expected, way)
@@ -140,9 +150,19 @@ class Trials:
             return Failed(way, type(error).__name__, str(error))
         if expected == _INVALID:
             return Failed(way, "no error", self._steps)
+        if isinstance(expected, Skipped) and self.reused_plan and self._fails_in_new_plan(str(query), way):
+            return Failed(way, "no error", f"DuckDB and a new plan both fail.{self._steps}")
         if isinstance(expected, Skipped):
             return self._judge_without_overflow(query, found, way)
         return self._compare(query, found, expected, way)
+
+    def _fails_in_new_plan(self, sql: str, way: Way) -> bool:
+        try:
+            with way.forced():
+                self.connection.explain(*statement(sql), analyze=True)
+        except plait.Error:
+            return True
+        return False
 
     def _judge_without_overflow(self, query: Node, found: Answer, way: Way) -> Skipped | Failed:
         verdict: Skipped | Failed = Skipped("an expression fails in DuckDB alone, even under TRY")
@@ -190,16 +210,16 @@ class Trials:
 
     def _failure(self, sql: str) -> duckdb.Error | None:
         try:
-            self._oracle.execute(sql, parameters(sql)).fetchall()
+            self.oracle.execute(*statement(sql)).fetchall()
         except duckdb.Error as error:
             return error
         return None
 
     @contextlib.contextmanager
     def _unoptimized(self) -> Iterator[None]:
-        self._oracle.execute("PRAGMA disable_optimizer")
+        self.oracle.execute("PRAGMA disable_optimizer")
         yield
-        self._oracle.execute("PRAGMA enable_optimizer")
+        self.oracle.execute("PRAGMA enable_optimizer")
 
 
 def _answer(cursor: Any) -> Answer:

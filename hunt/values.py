@@ -18,7 +18,7 @@ class Domain:
     extreme: tuple[str, ...] = ()
 
 
-def _words(text: str) -> tuple[str, ...]:
+def words(text: str) -> tuple[str, ...]:
     return tuple(text.split("|"))
 
 
@@ -26,48 +26,48 @@ _EDGES = (-(2**63), -(2**31), -32768, -128, 127, 255, 32767, 2**31 - 1, 2**32 - 
 DOMAINS = {
     "int": Domain(
         ("BIGINT", "BIGINT", "INTEGER", "INTEGER", "SMALLINT", "TINYINT", "UINTEGER", "UBIGINT"),
-        _words("0|1|1|2|2|3|4|5|-1|9"),
+        words("0|1|1|2|2|3|4|5|-1|9"),
         tuple(map(str, (*_EDGES, 2**63, 2**64 - 1, -7, 20, 1000))),
     ),
     "decimal": Domain(
         ("DECIMAL(10,2)", "DECIMAL(10,2)", "DECIMAL(4,1)", "DECIMAL(15,4)", "DECIMAL(24,2)", "DECIMAL(30,10)"),
-        _words("0|1|1.5|2|-2.25|3|0.1|2.5"),
-        _words("99999999.99|-99999999.99|0.01|1.0001|1.45|999.9|9007199254740993|0.0000000001|1.4999999999"),
+        words("0|1|1.5|2|-2.25|3|0.1|2.5"),
+        words("99999999.99|-99999999.99|0.01|1.0001|1.45|999.9|9007199254740993|0.0000000001|1.4999999999"),
     ),
     # Sums of these are exact in any order.
-    "double": Domain(("DOUBLE",), _words("0|0.5|1|2|-1.25|3|1.5")),
+    "double": Domain(("DOUBLE",), words("0|0.5|1|2|-1.25|3|1.5")),
     "real": Domain(
         ("DOUBLE", "DOUBLE", "DOUBLE", "FLOAT"),
-        _words("0|0.1|1|2|-2.25|1.5|0.3"),
-        _words("-0.0|nan|inf|-inf|1e308|-1e308|1e-300|9007199254740992|0.30000000000000004|2147483647"),
+        words("0|0.1|1|2|-2.25|1.5|0.3"),
+        words("-0.0|nan|inf|-inf|1e308|-1e308|1e-300|9007199254740992|0.30000000000000004|2147483647"),
     ),
     "text": Domain(
         ("VARCHAR",),
-        _words("a|a|A|a |b|ab|é|e||B"),
-        _words("É|e\u0301|ß|ss|😀|😁|\uffee|a%|a_|a!|a\\|it's| a| |a\t|a\nb|1|01|Z|[a]|a*|a.|$k|NULL|aB|aé"),
+        words("a|a|A|a |b|ab|é|e||B"),
+        words("É|e\u0301|ß|ss|😀|😁|\uffee|a%|a_|a!|a\\|it's| a| |a\t|a\nb|1|01|Z|[a]|a*|a.|$k|NULL|aB|aé"),
     ),
     "date": Domain(
         ("DATE",),
-        _words("2020-01-01|2020-01-02|2020-01-03|2020-02-29|2021-06-15|1999-12-31"),
-        _words("0001-01-01|9999-12-31|1582-10-10|1969-12-31|2020-12-31|infinity|-infinity|0044-03-15 (BC)"),
+        words("2020-01-01|2020-01-02|2020-01-03|2020-02-29|2021-06-15|1999-12-31"),
+        words("0001-01-01|9999-12-31|1582-10-10|1969-12-31|2020-12-31|infinity|-infinity|0044-03-15 (BC)"),
     ),
     "timestamp": Domain(
         ("TIMESTAMP",),
-        _words("2020-01-01 00:00:00|2020-01-01 23:30:00|2020-01-02 00:00:00|2020-02-29 12:00:00.5|2021-06-15 00:00:00"),
-        _words(
+        words("2020-01-01 00:00:00|2020-01-01 23:30:00|2020-01-02 00:00:00|2020-02-29 12:00:00.5|2021-06-15 00:00:00"),
+        words(
             "2020-01-01 23:59:59.999999|2020-01-01 00:00:00.000001|2020-03-29 02:30:00|1969-12-31 23:59:59.999|"
             "0001-01-01 00:00:00|9999-12-31 23:59:59.999999|infinity|-infinity"
         ),
     ),
     "instant": Domain(
         (types.TIMESTAMPTZ,),
-        _words("2020-01-01 00:00:00+00|2020-01-01 23:30:00+00|2019-12-31 23:00:00+00|2020-01-02 00:00:00+00"),
-        _words("2020-10-25 00:30:00+00|2020-10-25 01:30:00+00|2020-03-29 01:00:00.000001+00"),
+        words("2020-01-01 00:00:00+00|2020-01-01 23:30:00+00|2019-12-31 23:00:00+00|2020-01-02 00:00:00+00"),
+        words("2020-10-25 00:30:00+00|2020-10-25 01:30:00+00|2020-03-29 01:00:00.000001+00"),
     ),
     "bool": Domain(("BOOLEAN",), ("true", "false")),
-    "list": Domain((LIST,), _words("[]|[1]|[1, 2]|[3, null, 3]|[null]|[0, 5, 2]")),
+    "list": Domain((LIST,), words("[]|[1]|[1, 2]|[3, null, 3]|[null]|[0, 5, 2]")),
     "struct": Domain(
-        (STRUCT,), _words('{"k": 1, "s": "a"}|{"k": null, "s": "A"}|{"k": 2, "s": null}|{"k": 3, "s": "b"}')
+        (STRUCT,), words('{"k": 1, "s": "a"}|{"k": null, "s": "A"}|{"k": 2, "s": null}|{"k": 3, "s": "b"}')
     ),
 }
 
@@ -75,7 +75,7 @@ _MYSQL = {
     **{name: (name,) for name in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "DATE")},
     "UINTEGER": ("INTEGER UNSIGNED",),
     "UBIGINT": ("BIGINT UNSIGNED",),
-    "VARCHAR": _words("VARCHAR(20)|VARCHAR(20) COLLATE utf8mb4_bin|CHAR(8)|TEXT|VARCHAR(20) CHARACTER SET latin1"),
+    "VARCHAR": words("VARCHAR(20)|VARCHAR(20) COLLATE utf8mb4_bin|CHAR(8)|TEXT|VARCHAR(20) CHARACTER SET latin1"),
     "TIMESTAMP": ("DATETIME(6)",),
     types.TIMESTAMPTZ: ("TIMESTAMP(6)",),
 }

@@ -35,12 +35,15 @@ class Way:
     """Keys travel as if there were too many for a list, unless this is `list`."""
     is_shared: bool = True
     """Whether it may skip what has been done alike. If a drawn plan may not, its rows also find no room in memory."""
+    keeps_plan: bool = False
+    """Whether it is a rerun. Then it uses the engine's kept plans, even if it is drawn, and shares no other work."""
 
     @contextlib.contextmanager
     def forced(self) -> Iterator[None]:
         with contextlib.ExitStack() as patches:
-            if self.draw is not None:
+            if self.draw is not None and not self.keeps_plan:
                 patches.enter_context(without_kept_plans())
+            if self.draw is not None:
                 patches.enter_context(mock.patch.object(planning, "cheapest", self._any_schedule))
                 patches.enter_context(mock.patch.multiple(streaming, _FEW_ROWS=self.draw % 2 * 10, _MANY_ROWS=0))
             if self.draw is not None and not self.is_shared:
@@ -121,6 +124,12 @@ def drawn_ways(seed: int) -> list[Way]:
 def all_ways(seed: int) -> list[Way]:
     (drawn,) = drawn_ways(seed)
     return [*(Way(each, is_shared=drawn.is_shared) for each in SETTINGS), drawn]
+
+
+def rerun_way(seed: int) -> Way:
+    chance = random.Random(f"way {seed}")
+    drawn = Way(draw=seed, encoding=chance.choice(ENCODINGS))
+    return replace(chance.choice([Way(), Way(), Way("largest"), Way("smallest"), drawn, drawn]), keeps_plan=True)
 
 
 def _named(subject: object) -> str:

@@ -2,6 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from hunt.reruns import after_changes, first_failure, with_values
 from hunt.trees import ORDER, Node
 from hunt.trials import Agreed, opened
 from testbed.programs import ALL_KINDS
@@ -30,3 +31,16 @@ def answer(load):
         return trials.expected(query).texts(is_ordered=is_ordered)
 
     return agreed
+
+
+@pytest.fixture
+def rerun_failure(load, servers_for):
+    """Runs the queries in turn on one engine, or the first after each change. None if DuckDB agrees each time."""
+
+    def failure(federation, queries, way, *, changes=(), is_ordered=False):
+        query = Node("query", (Node("", (queries[0],), variants=tuple(queries)), Node(ORDER if is_ordered else "", ())))
+        if changes:
+            return first_failure(after_changes(federation, servers_for(federation.sources), query, way, changes))
+        return first_failure(with_values(load(federation), query, way))
+
+    return failure

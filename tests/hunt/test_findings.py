@@ -37,7 +37,7 @@ def test_a_rewritten_query_that_the_optimizer_of_duckdb_2_0_fails_on_is_answered
     rows = (("1", "0", "1"), ("2", "0", "2"))
     trials = load(Federation(tuple(Table(name, "duckdb", columns, rows) for name in "abc")))
     sql = "SELECT a.id, t.id FROM a, LATERAL (SELECT c.id FROM b JOIN c ON b.f >= c.f WHERE b.id = a.id) t"
-    assert sorted(trials._connection.execute(sql).fetchall()) == [(1, 1), (2, 1), (2, 2)]
+    assert sorted(trials.connection.execute(sql).fetchall()) == [(1, 1), (2, 1), (2, 2)]
 
 
 @pytest.mark.filterwarnings("ignore:Whole tables are fetched, because DuckDB failed")
@@ -45,7 +45,7 @@ def test_a_sent_condition_that_the_optimizer_of_duckdb_2_0_fails_on_is_answered_
     trials = load(Federation((Table("a", "duckdb", (Column("j", "UBIGINT"),), (("1",), (str(2**63),))),)))
     sql = f"SELECT k FROM (SELECT j + 1 AS k FROM a) WHERE k > {2**63}"
     assert not isinstance(trials.judge(node("query", sql), [Way("largest")]), Failed)
-    assert trials._connection.execute(sql).fetchall() == [(2**63 + 1,)]
+    assert trials.connection.execute(sql).fetchall() == [(2**63 + 1,)]
 
 
 @pytest.mark.parametrize("pushdown", ["copy", "smallest", "largest"])

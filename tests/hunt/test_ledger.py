@@ -43,7 +43,7 @@ def test_a_hunt_goes_on_where_it_stopped_and_in_several_processes(tmp_path, caps
     assert hunted("--seeds=199") == "1"
     assert hunted("--seeds=199:201", "--jobs=2") == "1"
     assert hunted("--seeds=199:201") == "0"
-    assert sorted(each.seed for each in Ledger(tmp_path, (("sqlite",), True)).entries()) == [199, 200]
+    assert sorted(each.seed for each in Ledger(tmp_path, (("sqlite",), True, 1, 500)).entries()) == [199, 200]
 
 
 @pytest.mark.parametrize("argument", ["--seeds=5:5", "--seeds=a", "--seeds=1:2:0", "--kinds=oracle", "--jobs=0"])
