@@ -2,12 +2,17 @@
 
 import base64
 import itertools
+import re
+from collections import Counter
+from dataclasses import replace
 
+import psycopg
 import pyarrow as pa
 import pytest
 
 import plait
 from plait.algebra import types
+from plait.algebra.functions import Kind
 from plait.algebra.queries import (
     COMPARISONS,
     Call,
@@ -22,15 +27,17 @@ from plait.algebra.queries import (
     Subquery,
     walk,
 )
-from plait.algebra.tables import Column
+from plait.algebra.tables import Column, Table, TableName
 from plait.algebra.types import Family
 from plait.sources.dialect import Inexact
+from plait.sources.duckdb.dialect import DuckDBDialect
+from plait.sources.postgres.dialect import PostgresDialect
+from tests.algebra.examples import ROWS, examples
 from tests.sources.reading import as_texts, read, ref, rows_of, select
 from tests.sources.stored_types import ALL, DATABASES, quoted
 
 COMPARABLE = [stored for stored in ALL if types.family(stored.type) is not Family.OTHER]
 COMPUTABLE = [stored for stored in COMPARABLE if "all" not in stored.local]
-NUMBERS = [stored for stored in COMPUTABLE if types.family(stored.type) is Family.EXACT]
 INTEGERS = [stored for stored in COMPUTABLE if types.is_integer(stored.type)]
 
 # Constants that the column does not hold, or could not.
@@ -47,7 +54,6 @@ STRANGERS = {
     ],
     Family.TIMESTAMPTZ: ["TIMESTAMPTZ '1960-01-01'", "TIMESTAMPTZ '2100-01-01'"],
 }
-PATTERNS = ["k", "k%", "K_", "k ", "_", "%", "", "%!%", "%!_!!", "e%", "%\\%", "[k]*", "s_", "ß%", "😀%", "k%z"]
 
 
 def literals(stored, oracle):
@@ -76,8 +82,6 @@ def conditions(stored, table, constants):
     for op in ("and", "or"):
         yield f"a > {sql(constants[0])} {op} b < {sql(constants[1])}", Call(op, (low, high))
     yield "a IS NULL", Call("is_null", (a,))
-    for pattern in PATTERNS if stored.type == types.VARCHAR else ():
-        yield f"a LIKE {quoted(pattern)} ESCAPE '!'", Call("like", (a, Literal(pattern, types.VARCHAR)))
 
 
 def has_no_spelling(literal):
@@ -209,13 +213,8 @@ def clauses(table, width):
         "SELECT b, count(DISTINCT id) FROM {t} GROUP BY b",
         query([b, Call("count_distinct", (id_,), types.BIGINT)], [x], group=(b,)),
     )
-    extremes, key = [Call("min", (a,), a.type), Call("max", (b,), a.type)], Call("%", (id_, number(7)), id_.type)
+    extremes = [Call("min", (a,), a.type), Call("max", (b,), a.type)]
     yield "extremes", "SELECT min(a), max(b) FROM {t}", query(extremes, [x], group=())
-    yield (
-        "extremes",
-        "SELECT id % 7, min(a), max(b) FROM {t} GROUP BY 1",
-        query([key, *extremes], [x], group=(key,)),
-    )
     for descending, nulls_first in itertools.product([False, True], repeat=2):
         limit = 1 if descending and nulls_first else half
         order = f"{'DESC' if descending else 'ASC'} NULLS {'FIRST' if nulls_first else 'LAST'}"
@@ -275,22 +274,10 @@ def clauses(table, width):
         "CASE WHEN id % 2 = 0 THEN a ELSE b END": Call("case", (is_even, a, b), a.type),
         "a < b": Call("<", (a, b)),
     }
-    if a.type == types.VARCHAR:
-        values["length(a)"] = Call("length", (a,), types.BIGINT)
-        for start, length in [(1, 0), (1, 2), (2, 1), (3, 99)]:
-            values[f"substring(a, {start}, {length})"] = Call("substring", (a, number(start), number(length)), a.type)
-    if a.type in (types.DATE, types.TIMESTAMP):
-        values |= {f"{part}(a)": Call(part, (a,), types.BIGINT) for part in ("year", "month", "day")}
     for text, value in values.items():
         yield "group", f"SELECT {text}, count(*) FROM {{t}} GROUP BY 1", query([value, COUNT], [x], group=(value,))
         if value.type == a.type:
             yield "value", f"SELECT id FROM {{t}} WHERE ({text}) = b", query([id_], [x], Call("=", (value, b)))
-    if a.type == types.DOUBLE:
-        yield (
-            "sum",
-            "SELECT id, sum(a) FROM {t} GROUP BY id",
-            query([id_, Call("sum", (a,), a.type)], [x], group=(id_,)),
-        )
 
 
 @pytest.mark.parametrize("stored", COMPUTABLE, ids=str)
@@ -303,7 +290,7 @@ def test_clauses(specimen, stored):
         assert not any(made.session.dialect.can_run(asked) for _, _, asked in beyond)
         cases = [case for case in cases if case not in beyond]
     local = {name for name, text, asked in cases if not is_sent(made, text.format(t=made.name), asked)}
-    assert local == stored.local - {"arithmetic"}
+    assert local == stored.local - {"arithmetic", "sum"}
 
 
 @pytest.mark.parametrize("kind", DATABASES)
@@ -327,36 +314,132 @@ def test_joins_of_unlike_columns(specimen, kind):
     assert sent >= 12
 
 
-@pytest.mark.parametrize("stored", NUMBERS, ids=str)
-def test_arithmetic(specimen, open_session, stored):
-    made = specimen(stored)
-    x, id_, a, b = columns(made.table, "x")
-    operands = {"b": b, "(-3)::INTEGER": number(-3), "0.25": Literal("0.25", "DECIMAL(3,2)")}
-    calls = {f"a {op} {text}": (op, (a, operand)) for op in "+-*" for text, operand in operands.items()}
-    if types.is_integer(a.type):
-        calls["a % 7::INTEGER"] = "%", (a, number(7))
-    if a.type != types.HUGEINT and (types.is_integer(a.type) or types.digits(a.type)[0] <= 15):
-        calls["a::DOUBLE"] = "double", (a,)
-        calls["a / 3"] = "/", (Call("double", (a,), types.DOUBLE), Literal("3.0", types.DOUBLE))
-    sent = set()
-    for text, (op, args) in calls.items():
-        call = Call(op, args, str(made.oracle.sql(f"SELECT {text} FROM {made.name}").types[0]))
-        fails = f"TRY({text}) IS NULL AND a IS NOT NULL AND b IS NOT NULL"
-        overflows = made.oracle.execute(f"SELECT id FROM {made.name} WHERE {fails} ORDER BY id").fetchall()
-        fitting = f"FROM {made.name} WHERE a IS NOT NULL AND b IS NOT NULL AND NOT ({fails})"
-        ids = Call("in", (id_, *(number(each) for (each,) in made.oracle.execute(f"SELECT id {fitting}").fetchall())))
-        if is_sent(made, f"SELECT id, TRY({text}) {fitting}", query([id_, call], [x], ids)):
-            sent.add(op)
-            for (overflow,) in overflows[-1:]:
-                with pytest.raises(plait.DataError):
-                    read(open_session(made.url), query([call], [x], Call("=", (id_, number(overflow)))))
-    declined = set("+-*") if "arithmetic" in stored.local else set()
-    assert sent == {op for op, _ in calls.values()} - declined
+def check_value(made, open_session, text, call):
+    """Whether a scalar call is sent. If so, asserts that it gives DuckDB's values and fails where DuckDB fails."""
+    x, id_, _, b = columns(made.table, "t")
+    fails = f"TRY(({text}) IS NULL) IS NULL"
+    fitting, failing = [], []
+    for place, has_failed in made.oracle.execute(f"SELECT id, {fails} FROM {made.name} ORDER BY id").fetchall():
+        (failing if has_failed else fitting).append(number(place))
+    rows, where = f"FROM {made.name} WHERE NOT ({fails})", [Call("in", (id_, *fitting))] if failing else []
+    if not is_sent(made, f"SELECT id, TRY({text}) {rows}", query([id_, call], [x], *where)):
+        return False
+    if failing:
+        with pytest.raises(plait.DataError):
+            read(open_session(made.url), query([call], [x], Call("=", (id_, failing[-1]))))
+    elif call.type == types.VARCHAR:
+        # A text that the source computes must also compare and group without regard to any collation.
+        assert is_sent(made, f"SELECT {text}, count(*) {rows} GROUP BY 1", query([call, COUNT], [x], group=(call,)))
+        if b.type == call.type:
+            assert is_sent(made, f"SELECT id {rows} AND {text} = b", query([id_], [x], Call("=", (call, b))))
+    return True
 
 
-@pytest.mark.parametrize("stored", [each for each in NUMBERS if types.digits(each.type)[0] < 38], ids=str)
-def test_sums_outgrow_their_column(specimen, stored):
+def check_aggregate(made, text, call, width):
+    """Whether an aggregate is sent. A group has all the values, or else one value so often that its sum grows."""
+    x, id_, _, b = columns(made.table, "t")
+    # A sum of doubles depends on their order, and one of 38 digits may overflow, so each group is a single row.
+    is_fragile = call.op == "sum" and (call.type == types.DOUBLE or types.digits(call.args[0].type)[0] == 38)
+    size = width**2 if is_fragile else width
+    key, of_b = Call("%", (id_, number(size)), id_.type), replace(call, args=(b,))
+    sql = f"SELECT id % {size}, {text}, {text.replace('(a)', '(b)')} FROM {made.name} GROUP BY 1"
+    return is_sent(made, sql, query([key, call, of_b], [x], group=(key,)))
+
+
+@pytest.mark.parametrize("stored", COMPUTABLE, ids=str)
+def test_functions(specimen, open_session, stored):
+    """The calls come from the table of functions. Those of a row that only rewrites to another need no server."""
     made = specimen(stored)
-    x, _, a, _ = columns(made.table, "x")
-    total = Call("sum", (a,), str(made.oracle.sql(f"SELECT sum(a) FROM {made.name}").types[0]))
-    assert is_sent(made, f"SELECT sum(a) FROM {made.name} GROUP BY a", query([total], [x], group=(a,)))
+    a, b = ref(made.table, "a"), ref(made.table, "b")
+    declined = set()
+    for row in ROWS:
+        cases = [(text, call) for text, call in examples(row, a, b) if call.op == row.op]
+        if row.kind is Kind.PREDICATE:
+            are_sent = [not cases or not check_conditions(made, cases)]
+        elif row.kind is Kind.AGGREGATE:
+            are_sent = [check_aggregate(made, text, call, len(stored.texts)) for text, call in cases if a in call.args]
+        else:
+            are_sent = [check_value(made, open_session, *case) for case in cases[:: max(len(cases) // 4, 1)]]
+        declined |= set() if all(are_sent) else {row.op}
+    kept_local = {"arithmetic": "+-*", "extremes": ["min", "max"], "sum": ["sum"]}
+    assert declined == {op for name in stored.local for op in kept_local.get(name, ())}
+
+
+class WithoutExtras(PostgresDialect):
+    """Uses no LIMIT, no AS before an alias and no boolean values. PostgreSQL refuses a number as a condition."""
+
+    def limited(self, select, rows):
+        return f"{select} FETCH FIRST {rows} ROWS ONLY"
+
+    def aliased(self, relation, alias):
+        return f"{relation} {self.name(alias)}"
+
+    def as_value(self, predicate):
+        return f"CASE WHEN {predicate} THEN 1 WHEN NOT {predicate} THEN 0 END"
+
+    def as_predicate(self, value):
+        return f"({value} = 1)"
+
+    def column(self, ref):
+        return f"{self.stored(ref)}::int4" if ref.type == types.BOOLEAN else super().column(ref)
+
+    def literal(self, literal):
+        return f"{literal.text}::int4" if literal.type == types.BOOLEAN else super().literal(literal)
+
+
+def test_a_dialect_can_do_without_limit_as_and_boolean_values(specimen):
+    made = specimen(next(each for each in ALL if (each.kind, each.type) == ("postgresql", types.BOOLEAN)))
+    (x, id_, a, b), (y, y_id, y_a, _) = columns(made.table, "x"), columns(made.table, "y")
+    true, small = Literal("true", types.BOOLEAN), Call("<", (id_, number(4)))
+    exists = Subquery("exists", query([], [y], y_a, Call("=", (y_id, id_))))
+    tests = {
+        "a": a,
+        "true": true,
+        "NOT a OR b AND id < 4": Call("or", (Call("not", (a,)), Call("and", (b, small)))),
+        "(id < 4) = b": Call("=", (small, b)),
+        "(a AND b) IS NULL": Call("is_null", (Call("and", (a, b)),)),
+        "coalesce(a, id < 4)": Call("coalesce", (a, small)),
+        "CASE WHEN a THEN id < 4 ELSE b END": Call("case", (a, small, b)),
+        "EXISTS (FROM {t} y WHERE y.a AND y.id = x.id) <> b": Call("<>", (exists, b)),
+    }
+    cases = [(f"SELECT id FROM {{t}} x WHERE {text}", query([id_], [x], test)) for text, test in tests.items()]
+    cases += [
+        (
+            "SELECT id FROM {t} ORDER BY id < 4, id LIMIT 3",
+            query([id_], [x], order=(SortKey(small), SortKey(id_)), limit=3),
+        ),
+        ("SELECT count(*) FROM {t} GROUP BY id < 4 HAVING true", query([COUNT], [x], group=(small,), having=(true,))),
+        ("SELECT y.id FROM {t} x LEFT JOIN {t} y ON y.a", query([y_id], [x, LeftJoin((y,), (y_a,))])),
+    ]
+    dialect = WithoutExtras("UTF8", 150000)
+    with psycopg.connect(made.url) as server:
+        for text, asked in cases:
+            statement = dialect.statement(asked)
+            assert not re.search(r"\b(AS|LIMIT)\b", statement)
+            assert Counter(server.execute(statement)) == Counter(made.oracle.sql(text.format(t=made.name)).fetchall())
+
+
+def joined(*conditions, names="xyz", outer=()):
+    """The FROM and WHERE of a query over tables whose one column is `k`, without quotes."""
+    scans = [Scan(Table(TableName("s", "", name), ()), name) for name in names]
+    statement = DuckDBDialect().statement(query([], [*scans, *outer], *conditions))
+    return re.sub(r'"| AS "."|\.k', "", statement.replace('."k"', "")).removeprefix("SELECT 1 FROM ")
+
+
+def equal(left, right):
+    return Call("=", (Ref(left, Column("k", types.INTEGER)), Ref(right, Column("k", types.INTEGER))))
+
+
+def test_a_condition_stands_in_the_first_join_that_has_its_tables():
+    both = Call("and", (equal("y", "z"), equal("x", "x")))
+    assert joined(both, equal("x", "y")) == "x JOIN y ON (x = y) JOIN z ON (y = z) WHERE (x = x)"
+    assert joined(equal("x", "z"), equal("y", "z")) == "x JOIN z ON (x = z) JOIN y ON (y = z)"
+    assert joined(Call("or", (equal("x", "y"), equal("x", "z")))) == "x CROSS JOIN y JOIN z ON ((x = y) OR (x = z))"
+
+
+def test_a_condition_on_an_optional_side_or_an_outer_query_stays_in_where():
+    u, v = (Scan(Table(TableName("s", "", name), ()), name) for name in "uv")
+    optional = LeftJoin((u, v), (equal("u", "x"), equal("u", "v")))
+    assert joined(equal("x", "y"), equal("y", "v"), equal("y", "outer"), names="xy", outer=[optional]) == (
+        "x JOIN y ON (x = y) LEFT JOIN (u JOIN v ON (u = v)) ON (u = x) WHERE (y = v) AND (y = outer)"
+    )

@@ -1,7 +1,7 @@
 """The table of functions: the operators that a `Call` may have, and what Plait knows about each.
 
 To have sources compute another function, add a row here and a template to each dialect that can compute it as DuckDB
-does. `tests/sources/test_functions.py` makes its tests from the rows.
+does. The tests generate their calls from the rows.
 """
 
 import enum

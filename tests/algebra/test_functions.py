@@ -1,0 +1,95 @@
+"""Each row of the table of functions tells the truth about DuckDB."""
+
+import datetime
+
+import duckdb
+import pytest
+
+from plait.algebra import types
+from plait.algebra.functions import BY_NAME, FUNCTIONS, Kind
+from plait.algebra.queries import Ref
+from plait.algebra.tables import Column
+from plait.embedded import quote_name
+from plait.sources.duckdb.dialect import DuckDBDialect
+from tests.algebra.examples import ROWS, examples, type_of
+from tests.sources.stored_types import DAYS, ENDLESS, MOMENTS, WORDS
+
+VALUES = {
+    types.INTEGER: ["-7", "0", "70"],
+    "DECIMAL(9,2)": ["-1.5", "0.01"],
+    types.DOUBLE: ["-1.5", "0.25"],
+    types.VARCHAR: [*WORDS, "k%z", "kz", "!"],
+    types.DATE: DAYS + ENDLESS,
+    types.TIMESTAMP: MOMENTS + ENDLESS,
+}
+# Values for the parameters in DuckDB's catalog that the text '1' cannot be cast to.
+SAMPLES = {
+    **dict.fromkeys(("ANY", "T", "K"), "1"),
+    **dict.fromkeys(("ANY[]", "T[]"), "[1]"),
+    "VARCHAR[]": "['hour']",
+    "MAP(K, V)": "MAP {1: 1}",
+    "TUPLE": "(1, NULL::INTEGER)",
+    "STRUCT": "{'1': 1}",
+    "INTERVAL": "INTERVAL 1 DAY",
+}
+
+
+@pytest.fixture(scope="module")
+def oracle():
+    with duckdb.connect() as oracle:
+        yield oracle
+
+
+@pytest.mark.parametrize(("row", "name"), [pytest.param(it, name, id=name) for it in ROWS for name in it.names.split()])
+def test_a_call_in_the_algebra_has_the_type_and_the_values_of_the_original(oracle, row, name):
+    checked = 0
+    for type_, values in VALUES.items():
+        a, b = (Ref("t", Column(column, type_)) for column in "ab")
+        if cases := examples(row, a, b, name):
+            assert {call.type for _, call in cases[:4]} == {type_of(sql, type_) for sql, _ in cases[:4]}
+            pairs = ", ".join(f"{sql}, {DuckDBDialect().value(call)}" for sql, call in cases)
+            rows = f"(SELECT a, b FROM unnest($1::{type_}[]) x(a), unnest($1::{type_}[]) y(b)) AS t"
+            for found in oracle.execute(f"SELECT {pairs} FROM {rows}", [[*values, None]]).fetchall():
+                assert found[::2] == found[1::2]
+            checked += 1
+    assert checked
+
+
+def sample(type_):
+    text = "2000-01-01 12:00:00" if type_.startswith(("DATE", "TIMESTAMP")) else "12:00:00" if "TIME" in type_ else "1"
+    return SAMPLES.get(type_, f"CAST('{text}' AS {type_})")
+
+
+def test_every_overload_of_a_strict_function_gives_null_for_null(oracle):
+    """Except `+` on lists, which null analysis treats by itself. An overload may also refuse the sample's values."""
+    strict = {name for name, rows in BY_NAME.items() if all(row.is_strict for row in rows)}
+    overloads = "SELECT DISTINCT function_name, parameter_types FROM duckdb_functions() WHERE function_name IN ?"
+    answered, lenient = set(), set()
+    for name, parameters in oracle.execute(overloads, [[*strict]]).fetchall():
+        for place, type_ in enumerate(parameters):
+            args = ["n" if at == place else sample(each) for at, each in enumerate(parameters)]
+            null = f"SELECT CASE WHEN range > 0 THEN {sample(type_)} END AS n FROM range(1)"
+            try:
+                [(is_null,)] = oracle.sql(
+                    f"SELECT {quote_name(name)}({', '.join(args)}) IS NULL FROM ({null})"
+                ).fetchall()
+            except duckdb.Error:
+                continue
+            answered.add(name)
+            lenient |= set() if is_null else {(name, type_)}
+    assert answered == strict
+    assert lenient == {("+", "ANY[]")}
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row.least_argument], ids=lambda row: row.op)
+@pytest.mark.parametrize("result", [2, 1970, 2024, 9999])
+def test_the_least_argument_is_where_the_result_begins(oracle, row, result):
+    least = datetime.datetime.fromisoformat(row.least_argument(result))
+    around = f"SELECT {row.op}($1), {row.op}($1 - INTERVAL 1 MICROSECOND)"
+    assert oracle.execute(around, [least]).fetchall() == [(result, result - 1)]
+
+
+def test_the_aggregates_are_duckdbs(oracle):
+    query = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate' AND function_name IN ?"
+    named = {name for row in FUNCTIONS.values() if row.kind is Kind.AGGREGATE for name in row.names.split()}
+    assert {name for (name,) in oracle.execute(query, [[*BY_NAME]]).fetchall()} == named
