@@ -63,7 +63,10 @@ def sample(type_):
 def test_every_overload_of_a_strict_function_gives_null_for_null(oracle):
     """Except `+` on lists, which null analysis treats by itself. An overload may also refuse the sample's values."""
     strict = {name for name, rows in BY_NAME.items() if all(row.is_strict for row in rows)}
-    overloads = "SELECT DISTINCT function_name, parameter_types FROM duckdb_functions() WHERE function_name IN ?"
+    overloads = """
+        SELECT DISTINCT function_name, parameter_types || [varargs FOR _ IN [1, 2] IF varargs IS NOT NULL]
+        FROM duckdb_functions() WHERE function_name IN ?
+    """
     answered, lenient = set(), set()
     for name, parameters in oracle.execute(overloads, [[*strict]]).fetchall():
         for place, type_ in enumerate(parameters):

@@ -348,18 +348,21 @@ def check_aggregate(made, text, call, width):
 
 @pytest.mark.parametrize("stored", COMPUTABLE, ids=str)
 def test_functions(specimen, open_session, stored):
-    """The calls come from the table of functions. Those of a row that only rewrites to another need no server."""
+    """The calls come from the table of functions."""
     made = specimen(stored)
     a, b = ref(made.table, "a"), ref(made.table, "b")
     declined = set()
     for row in ROWS:
-        cases = [(text, call) for text, call in examples(row, a, b) if call.op == row.op]
-        if row.kind is Kind.PREDICATE:
-            are_sent = [not cases or not check_conditions(made, cases)]
+        cases = examples(row, a, b)
+        few = cases[:: max(len(cases) // 3, 1)]
+        if row.kind is Kind.PREDICATE and cases:
+            are_sent = [not check_conditions(made, cases)]
         elif row.kind is Kind.AGGREGATE:
             are_sent = [check_aggregate(made, text, call, len(stored.texts)) for text, call in cases if a in call.args]
+        elif row.result == types.BOOLEAN and cases:
+            are_sent = [not check_conditions(made, few, negated=False)]
         else:
-            are_sent = [check_value(made, open_session, *case) for case in cases[:: max(len(cases) // 4, 1)]]
+            are_sent = [check_value(made, open_session, *case) for case in few if case[1].op == row.op]
         declined |= set() if all(are_sent) else {row.op}
     kept_local = {"arithmetic": "+-*", "extremes": ["min", "max"], "sum": ["sum"]}
     assert declined == {op for name in stored.local for op in kept_local.get(name, ())}

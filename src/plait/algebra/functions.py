@@ -46,13 +46,13 @@ class Function:
     distinct: Callable[[Call, float], float] = lambda call, inputs: inputs
     """Estimates the number of different results, from the number of different inputs."""
 
-    def call(self, args: Sequence[Expr], ask_type: Callable[[], str]) -> Expr | None:
-        """None if no signature fits. `ask_type` gives the type that DuckDB binds the call to."""
+    def call(self, args: Sequence[Expr], ask_type: Callable[[], str]) -> Call | None:
+        """The call before its `rewrite`, or None if no signature fits. `ask_type` gives DuckDB's type for it."""
         signatures = (each for each in self.signatures if len(each) == len(args))
         if not any(all(fits(arg) for fits, arg in zip(each, args, strict=True)) for each in signatures):
             return None
         type_ = self.result(args[0].type) if callable(self.result) else self.result or ask_type()
-        return self.rewrite(Call(self.op, tuple(args), type_))
+        return Call(self.op, tuple(args), type_)
 
 
 def _of(*families: Family) -> Parameter:
@@ -60,7 +60,7 @@ def _of(*families: Family) -> Parameter:
 
 
 def _literal(parameter: Parameter) -> Parameter:
-    return lambda arg: isinstance(arg, Literal) and parameter(arg) and arg.text is not None
+    return lambda arg: isinstance(arg, Literal) and parameter(arg) and not arg.is_null
 
 
 def _at_least(least: int) -> Parameter:
@@ -100,7 +100,7 @@ def _like(call: Call) -> Expr | None:
         return None
     pattern = "".join(token if token in ("%", "_") else _escaped(token[-1]) for token in tokens)
     like = Call("like", (call.args[0], Literal(pattern, VARCHAR)))
-    return like if call.op == "like" else Call("not", (like,))
+    return Call("not", (like,)) if call.op.startswith("not") else like
 
 
 def _search(pattern: str) -> Callable[[Call], Expr]:
@@ -127,7 +127,6 @@ def sum_type(type_: str) -> str:
 
 
 _PREDICATE, _AGGREGATE = Kind.PREDICATE, Kind.AGGREGATE
-_PATTERNS = [(_TEXT, _WORD), (_TEXT, _WORD, _WORD)]
 _ROWS = (
     # The operands of these operators are of one family, because the planner makes implicit casts explicit.
     *(Function(op, kind=_PREDICATE, is_strict=False) for op in ("and", "or")),
@@ -164,8 +163,10 @@ _ROWS = (
         distinct=lambda _, inputs: math.sqrt(inputs) + 30,
     ),
     Function("left", "left", [(_TEXT, _at_least(0))], VARCHAR, rewrite=_left),
-    Function("like", "~~ like_escape", _PATTERNS, kind=_PREDICATE, rewrite=_like, selectivity=0.1),
-    Function("not_like", "!~~ not_like_escape", _PATTERNS, rewrite=_like),
+    Function("like", "~~", [(_TEXT, _WORD)], kind=_PREDICATE, rewrite=_like, selectivity=0.1),
+    Function("not_like", "!~~", [(_TEXT, _WORD)], rewrite=_like),
+    Function("like_escape", "like_escape", [(_TEXT, _WORD, _WORD)], rewrite=_like),
+    Function("not_like_escape", "not_like_escape", [(_TEXT, _WORD, _WORD)], rewrite=_like),
     Function("starts_with", "starts_with prefix ^@", [(_TEXT, _WORD)], rewrite=_search("{}%")),
     Function("ends_with", "ends_with suffix", [(_TEXT, _WORD)], rewrite=_search("%{}")),
     Function("contains", "contains", [(_TEXT, _WORD)], rewrite=_search("%{}%")),

@@ -31,7 +31,7 @@ _BITS = {"TINYINT": 8, "SMALLINT": 16, INTEGER: 32, BIGINT: 64, HUGEINT: 128}
 _DECIMAL = re.compile(r"DECIMAL\((\d+),(\d+)\)")
 
 
-class Family(enum.Enum):
+class Family(enum.IntEnum):
     """Types whose values compare with each other without loss. Nothing is pushed on OTHER except `IS NULL`."""
 
     BOOLEAN = enum.auto()

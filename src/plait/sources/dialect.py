@@ -194,12 +194,10 @@ class Dialect:
     def statement(self, query: Select) -> str:
         """The query as it is shown and sent, apart from any wrapping for transport."""
         outputs = [
-            self.sort_value(value)
-            if query.group and value in query.group
-            else self.transported(value)
-            if isinstance(value, Ref) and value.column.storage
-            else self.value(value)
-            for value in [output.value for output in query.outputs]
+            _transported(self, value)
+            if isinstance(value := output.value, Ref) and value.column.storage and value not in (query.group or ())
+            else Dialect.output(self, query, value)
+            for output in query.outputs
         ]
         return self.select(query, outputs, outermost=True)
 
@@ -270,8 +268,7 @@ class Dialect:
         """The words before the right side of an inner join."""
         return "JOIN" if has_condition else "CROSS JOIN"
 
-    @staticmethod
-    def name(name: str) -> str:
+    def name(self, name: str) -> str:
         return quote_name(name)
 
     def table(self, table: Table) -> str:
@@ -338,7 +335,7 @@ class Dialect:
 
     def stored(self, ref: Ref) -> str:
         """The bare column."""
-        return _qualified(self.name, ref.alias, ref.column.stored_name)
+        return f"{self.name(ref.alias)}.{self.name(ref.column.stored_name)}"
 
     def nested(self, query: Select) -> str:
         outputs = [f"{self.output(query, each.value)} AS {self.name(each.name)}" for each in query.outputs]
@@ -352,7 +349,13 @@ class Dialect:
         relations, conditions = self.relations(query.relations, query.where)
         text = f"SELECT {', '.join(outputs) or '1'} FROM {relations}"
         where = [text for each in flattened(query.relations) if isinstance(each, Scan) for text in self.part(each)]
-        where += conditions + self._guards(_unseen_columns(query, outermost), query.where)
+        computed = query.expressions()
+        values = computed[: len(query.outputs)]
+        if outermost and query.group is None:
+            computed = [*[it for it in values if type(it) is not Ref], *computed[len(values) :]]
+        # Plait itself checks the values of an output, if all rows reach it.
+        checked = values if outermost and query.limit is None and not query.having else ()
+        where += conditions + self._guards(computed, query.where, checked)
         if where:
             text += f" WHERE {' AND '.join(where)}"
         if query.group:
@@ -370,7 +373,7 @@ class Dialect:
         for relation, own in joins:
             if isinstance(relation, LeftJoin):
                 right, on = self.relations(relation.relations, relation.on)
-                on += self._guards(free_refs(*relation.on), relation.on)
+                on += self._guards(relation.on, relation.on)
                 text += f" LEFT JOIN {right if len(relation.relations) == 1 else f'({right})'}"
                 text += f" ON {' AND '.join(on) or '1 = 1'}"
             else:
@@ -391,10 +394,10 @@ class Dialect:
         """A predicate at the top of WHERE or ON, where it may give FALSE in place of NULL."""
         return self.predicate(expr)
 
-    def _guards(self, refs: Iterable[Ref], conditions: Iterable[Expr]) -> list[str]:
+    def _guards(self, computed: Iterable[Expr], conditions: Iterable[Expr], checked: Sequence[Expr] = ()) -> list[str]:
         met = [part for condition in conditions for part in conjuncts(condition)]
-        stored = (ref for ref in dict.fromkeys(refs) if ref.column.storage and not ref.column.is_overridden)
-        return [guard for ref in stored if (guard := self.guard(ref, met)) and self.is_exact(ref)]
+        refs = (it for it in dict.fromkeys(free_refs(*computed)) if it.column.storage and not it.column.is_overridden)
+        return [guard for ref in refs if (guard := self.guard(ref, met)) and ref not in checked and self.is_exact(ref)]
 
     def _superset(self, condition: Expr) -> Expr | None:
         if self.is_exact(condition):
@@ -418,8 +421,9 @@ class Dialect:
 
 
 @functools.lru_cache(maxsize=4096)
-def _qualified(quote: Callable[[str], str], alias: str, name: str) -> str:
-    return f"{quote(alias)}.{quote(name)}"
+def _transported(dialect: Dialect, ref: Ref) -> str:
+    """A cached plan prints the same columns on every run."""
+    return dialect.transported(ref)
 
 
 def _is_predicate(expr: Call | Subquery) -> bool:
@@ -456,17 +460,6 @@ def _joins(
             present.add(relation.alias)
     placed = {part for _, on in joins for part in on}
     return joins, [part for part in parts if part not in placed]
-
-
-def _unseen_columns(query: Select, outermost: bool) -> list[Ref]:
-    """The columns that the source computes with, and of which some values might never reach Plait to be checked."""
-    values = [output.value for output in query.outputs]
-    if outermost and query.group is None:
-        computed = [*query.where, *[key.value for key in query.order], *[it for it in values if type(it) is not Ref]]
-    else:
-        computed = query.expressions()
-    arrive = set(values if outermost and query.limit is None and not query.having else ())
-    return [ref for ref in dict.fromkeys(free_refs(*computed)) if ref not in arrive]
 
 
 def may_be_null(expr: Expr, query: Select) -> bool:

@@ -114,16 +114,18 @@ class MySQLDialect(Dialect):
 
     def statement(self, query: Select) -> str:
         """The planner asks its questions under Plait's variables, so printing under others must allow as much."""
-        printer = self
-        if (variables := self.variables_for(query)) is not self._variables:
-            printer = copy.copy(self)
-            printer._variables = variables
-        return Dialect.statement(printer, query)
+        is_own = self.variables_for(query) is _PLAITS_VARIABLES
+        return Dialect.statement(self if is_own else self._under_defaults, query)
+
+    @functools.cached_property
+    def _under_defaults(self) -> "MySQLDialect":
+        printer = copy.copy(self)
+        printer._variables = self._defaults
+        return printer
 
     # Values
 
-    @staticmethod
-    def name(name: str) -> str:
+    def name(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
 
     def text(self, text: str) -> str:
