@@ -220,33 +220,57 @@ def substitute(expr: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
     return expr
 
 
+def rewritten(
+    query: Select,
+    value: Callable[[Expr], Expr] = lambda expr: expr,
+    relation: Callable[[Relation], Relation] = lambda relation: relation,
+) -> Select:
+    """The query with each expression and each relation of this level replaced."""
+
+    def in_relation(each: Relation) -> Relation:
+        if isinstance(each, LeftJoin):
+            each = LeftJoin(tuple(map(in_relation, each.relations)), tuple(map(value, each.on)))
+        return relation(each)
+
+    return replace(
+        query,
+        outputs=tuple(Output(each.name, value(each.value)) for each in query.outputs),
+        relations=tuple(map(in_relation, query.relations)),
+        where=tuple(map(value, query.where)),
+        group=query.group and tuple(map(value, query.group)),
+        having=tuple(map(value, query.having)),
+        order=tuple(replace(key, value=value(key.value)) for key in query.order),
+    )
+
+
+def in_subqueries(expr: Expr, change: Callable[[Select], Select]) -> Expr:
+    """The expression with the query of each of its subqueries replaced."""
+
+    def changed(node: Expr) -> Expr | None:
+        if not isinstance(node, Subquery):
+            return None
+        return replace(node, query=change(node.query), operand=node.operand and substitute(node.operand, changed))
+
+    return substitute(expr, changed)
+
+
 def with_scan_filter(query: Select, alias: str, condition: Expr) -> Select:
-    """The query with a condition on one of its tables, at whatever depth that stands."""
+    """The query with a condition on one of its tables, at whatever depth that table stands."""
 
-    def in_expr(expr: Expr) -> Expr:
-        def nested(node: Expr) -> Expr | None:
-            if not isinstance(node, Subquery):
-                return None
-            operand = node.operand and in_expr(node.operand)
-            return replace(node, query=with_scan_filter(node.query, alias, condition), operand=operand)
+    def has_table(relations: tuple[Relation, ...]) -> bool:
+        return any(isinstance(each, Scan) and each.alias == alias for each in relations)
 
-        return substitute(expr, nested)
+    def in_relation(each: Relation) -> Relation:
+        if isinstance(each, LeftJoin) and has_table(each.relations):
+            return LeftJoin(each.relations, (*each.on, condition))
+        return Derived(filtered(each.query), each.alias) if isinstance(each, Derived) else each
 
-    def in_conditions(relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> tuple[Expr, ...]:
-        is_here = any(isinstance(each, Scan) and each.alias == alias for each in relations)
-        return (*conditions, condition) if is_here else tuple(map(in_expr, conditions))
+    def filtered(level: Select) -> Select:
+        if has_table(level.relations):
+            return replace(level, where=(*level.where, condition))
+        return rewritten(level, lambda expr: in_subqueries(expr, filtered), in_relation)
 
-    def in_relation(relation: Relation) -> Relation:
-        if isinstance(relation, LeftJoin):
-            return LeftJoin(tuple(map(in_relation, relation.relations)), in_conditions(relation.relations, relation.on))
-        return (
-            replace(relation, query=with_scan_filter(relation.query, alias, condition))
-            if isinstance(relation, Derived)
-            else relation
-        )
-
-    relations = tuple(map(in_relation, query.relations))
-    return replace(query, relations=relations, where=in_conditions(query.relations, query.where))
+    return filtered(query)
 
 
 def conjuncts(condition: Expr) -> list[Expr]:

@@ -1,15 +1,14 @@
-"""Says a piece in the terms of the tables that hold its fragments, as far as their source computes it exactly."""
+"""Rewrites a piece as a query on the tables that store its fragments. What their source cannot do stays local."""
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from plait.algebra import ranges, types
 from plait.algebra.queries import (
+    COMPARISONS,
     COUNT_ROWS,
+    MIRRORED,
     Call,
-    Derived,
     Expr,
     LeftJoin,
     Literal,
@@ -19,6 +18,8 @@ from plait.algebra.queries import (
     Scan,
     Select,
     Subquery,
+    in_subqueries,
+    rewritten,
     substitute,
     walk,
     with_scan_filter,
@@ -31,15 +32,6 @@ from plait.sources.duckdb.dialect import DuckDBDialect
 
 FETCHED = "fetched"
 _TRUE = Literal("true", types.BOOLEAN)
-_COMPARISONS = {
-    "=": (operator.eq, "="),
-    "<>": (operator.ne, "<>"),
-    "<": (operator.lt, ">"),
-    "<=": (operator.le, ">="),
-    ">": (operator.gt, "<"),
-    ">=": (operator.ge, "<="),
-}
-"""Each with its mirror image."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +41,7 @@ class Localised:
     columns: tuple[int | Literal, ...] = ()
     """For each of the piece's outputs, its place among the query's, or its constant."""
     counter: int | None = None
-    """The place of a count. A row in which that is 0 stands for no group."""
+    """The place of a `count(*)` that is added if all group keys are constants. A row where it is 0 is dropped."""
     rest: str | None = None
     """A query that makes the piece's rows from each batch of `FETCHED`, in the place of `columns`."""
 
@@ -58,7 +50,7 @@ class Localiser:
     def __init__(
         self, query: Select, piece: Piece, tables: Mapping[str, Table], offer: Offer, most_files: int | None = None
     ) -> None:
-        """`tables` hold the piece's fragments, and are by alias like those."""
+        """`tables` has, for each alias, the table that stores the piece's fragment."""
         is_split = most_files is not None and any(table.files > most_files for table in tables.values())
         self._most_tables = 1 if is_split or "join" in offer.forbid else offer.dialect.max_tables
         self._fragments, self._tables, self._offer = piece.fragments, dict(tables), offer
@@ -84,6 +76,7 @@ class Localiser:
             return self._reduced() if len(self._tables) == 1 else None
 
     def meaning(self, ref: Ref) -> Ref | Literal:
+        """The stored column or the constant that a column of the fragmented table is in this piece."""
         if (constant := self._fragments[ref.alias].constants.get(ref.column.name)) is not None:
             return constant
         if (column := stored_column(self._tables[ref.alias], ref.column.name)) is None:
@@ -123,7 +116,10 @@ class Localiser:
         return Localised(query, columns, counter)
 
     def _reduced(self) -> Localised:
-        """Sound for each batch alone, since the groups and first rows of a piece are merged afterwards anyway."""
+        """Sends only a filtered scan, and computes the rest on each batch of its rows.
+
+        That is sound because the groups and the first rows of all pieces are merged afterwards.
+        """
         ((alias, fragment),), dialect = self._fragments.items(), self._offer.dialect
         sent, checked = [], []
         for condition in self._query.where:
@@ -149,7 +145,7 @@ class Localiser:
         return Localised(query, rest=DuckDBDialect({rest.scans()[0].table: rows}).statement(rest))
 
     def _select(self, query: Select) -> Select:
-        moved = _rewritten(query, lambda scan: Scan(self._tables[scan.alias], scan.alias), self._value)
+        moved = rewritten(query, self._value, _reading(self._tables))
         return replace(moved, where=tuple(each for each in moved.where if each != _TRUE))
 
     def _value(self, expr: Expr) -> Expr:
@@ -161,21 +157,20 @@ class Localiser:
         if isinstance(expr, Literal):
             return expr
         args = tuple(map(self._value, expr.args))
-        if expr.op in _COMPARISONS and isinstance(args[0], Literal):
-            compare, mirrored = _COMPARISONS[expr.op]
-            return _decided(compare, args[0], args[1]) if isinstance(args[1], Literal) else Call(mirrored, args[::-1])
-        if expr.op not in _COMPARISONS:
+        if expr.op not in COMPARISONS:
             self._require_columns(expr.args)
+        elif isinstance(left := args[0], Literal):
+            right = args[1]
+            return _decided(expr.op, left, right) if isinstance(right, Literal) else Call(MIRRORED[expr.op], args[::-1])
         return replace(expr, args=args)
 
     def _require_columns(self, operands: Sequence[Expr | None]) -> None:
-        """A source would type and collate a constant by its own rules."""
-        if any(isinstance(each, Ref) and isinstance(self.meaning(each), Literal) for each in operands):
-            raise Inexact
+        """Refuses a column that is constant in the fragment. A source would type and collate it by its own rules."""
+        require(not any(isinstance(each, Ref) and isinstance(self.meaning(each), Literal) for each in operands))
 
 
 def apart(query: Select, piece: Piece, names: Mapping[str, str]) -> tuple[dict[str, tuple[Select, Piece]], str]:
-    """A piece for each table alone, and the query that joins their rows, which it reads under `names`. By alias."""
+    """Splits a join into a piece for each alias, and a local query that reads their rows as the tables `names`."""
     own, shared = sorted_conditions(query, piece.where)
     joined = replace(query, where=tuple(shared))
     singles = {}
@@ -184,19 +179,12 @@ def apart(query: Select, piece: Piece, names: Mapping[str, str]) -> tuple[dict[s
         fragments = {scan.alias: piece.fragments[scan.alias]}
         singles[scan.alias] = Select(outputs, (scan,)), Piece(fragments, tuple(own.get(scan.alias, ())))
 
-    def here(select: Select) -> Select:
-        def nested(node: Expr) -> Expr | None:
-            if not isinstance(node, Subquery):
-                return None
-            return replace(node, query=here(node.query), operand=node.operand and substitute(node.operand, nested))
+    tables = {alias: Table(TableName("", "", name), ()) for alias, name in names.items()}
 
-        return _rewritten(
-            select,
-            lambda scan: Scan(Table(TableName("", "", names[scan.alias]), ()), scan.alias),
-            lambda expr: substitute(expr, nested),
-        )
+    def local(level: Select) -> Select:
+        return rewritten(level, lambda expr: in_subqueries(expr, local), _reading(tables))
 
-    return singles, DuckDBDialect().statement(here(joined))
+    return singles, DuckDBDialect().statement(local(joined))
 
 
 def stored_column(table: Table, name: str) -> Column | None:
@@ -221,14 +209,15 @@ def _may_widen_to(stored: Column, wanted: str) -> bool:
     return is_learned and are_decimals and types.digits(stored.type)[1] <= types.digits(wanted)[1]
 
 
-def _decided(compare: Callable[[Any, Any], bool], left: Literal, right: Literal) -> Literal:
+def _decided(op: str, left: Literal, right: Literal) -> Literal:
     if left.text is None or right.text is None:
         return Literal(None, types.BOOLEAN)
     try:
-        holds = compare(ranges.ordered(left.text, left.type), ranges.ordered(right.text, right.type))
+        ours, theirs = ranges.ordered(left.text, left.type), ranges.ordered(right.text, right.type)
     except ranges.Unordered:
         raise Inexact from None
-    return Literal(str(holds).lower(), types.BOOLEAN)
+    holds = {"<": ours < theirs, "=": ours == theirs, ">": ours > theirs}
+    return Literal(str(any(holds[sign] for sign in op)).lower(), types.BOOLEAN)
 
 
 def _under(alias: str, condition: Expr) -> Expr:
@@ -236,25 +225,10 @@ def _under(alias: str, condition: Expr) -> Expr:
 
 
 def _columns(query: Select, alias: str) -> list[Column]:
-    nodes = (node for level in query.levels() for expr in level.expressions() for node in walk(expr))
+    nodes = (node for level in query.levels() for node in walk(*level.expressions()))
     return list(dict.fromkeys(node.column for node in nodes if isinstance(node, Ref) and node.alias == alias))
 
 
-def _rewritten(query: Select, scan: Callable[[Scan], Scan], value: Callable[[Expr], Expr]) -> Select:
-    """With other tables and expressions at this level."""
-
-    def relation(each: Relation) -> Relation:
-        assert not isinstance(each, Derived)
-        if isinstance(each, Scan):
-            return scan(each)
-        return LeftJoin(tuple(map(relation, each.relations)), tuple(map(value, each.on)))
-
-    return replace(
-        query,
-        outputs=tuple(Output(each.name, value(each.value)) for each in query.outputs),
-        relations=tuple(map(relation, query.relations)),
-        where=tuple(map(value, query.where)),
-        group=query.group and tuple(map(value, query.group)),
-        having=tuple(map(value, query.having)),
-        order=tuple(replace(key, value=value(key.value)) for key in query.order),
-    )
+def _reading(tables: Mapping[str, Table]) -> Callable[[Relation], Relation]:
+    """Replaces the table of each scan, by its alias."""
+    return lambda each: Scan(tables[each.alias], each.alias) if isinstance(each, Scan) else each

@@ -15,11 +15,10 @@ from plait.algebra.queries import (
     Ref,
     Scan,
     Select,
-    Subquery,
     aliases,
     combine,
     conjuncts,
-    walk,
+    subqueries,
 )
 from plait.algebra.regions import Axis, Filter, extent, overlapping
 from plait.algebra.tables import Table
@@ -32,19 +31,19 @@ Keys = Mapping[Fragment, Hashable]
 @dataclass(frozen=True)
 class Piece:
     fragments: Mapping[str, Fragment]
-    """By the aliases of their tables."""
+    """The fragment of each table, by the table's alias."""
     where: tuple[Expr, ...]
     """What is left to check of the query's conditions."""
 
     @property
     def sources(self) -> list[str]:
-        """Those that hold all its fragments."""
+        """The sources that hold all the piece's fragments."""
         first, *others = self.fragments.values()
         return [name for name in first.replicas if all(name in other.replicas for other in others)]
 
 
 def pieces(query: Select, *, only_alike: bool = False) -> list[Piece] | None:
-    """None if a row of the query could depend on several fragments of one table.
+    """The pieces of a query, or None if one of its rows could depend on several fragments of one table.
 
     An inner join distributes over any union. `only_alike` refuses one that would multiply the pieces, or whose
     tables must be read a few files at a time.
@@ -79,12 +78,12 @@ def pieces(query: Select, *, only_alike: bool = False) -> list[Piece] | None:
 
 
 def sorted_conditions(query: Select, conditions: Sequence[Expr]) -> tuple[dict[str, list[Expr]], list[Expr]]:
-    """Those on each table of the query's inner joins alone, by its alias, and the others."""
+    """Separates the conditions on a single inner-joined table, by its alias, from the other conditions."""
     own: dict[str, list[Expr]] = {each.alias: [] for each in query.relations if isinstance(each, Scan)}
     shared: list[Expr] = []
     for condition in (part for each in conditions for part in conjuncts(each)):
         read = aliases(condition) or {next(iter(own))}
-        is_own = len(read) == 1 and read <= own.keys() and not _subqueries([condition])
+        is_own = len(read) == 1 and read <= own.keys() and not subqueries(condition)
         (own[read.pop()] if is_own else shared).append(condition)
     return own, shared
 
@@ -109,10 +108,10 @@ def _optional_scans(query: Select, inner: Sequence[Scan]) -> list[tuple[Scan, Se
                 found.append((scan, on))
             case _:
                 return None
-    subqueries = _subqueries([*query.where, *(condition for _, on in found for condition in on)])
-    if len(subqueries) < len(_subqueries(list(query.expressions()))):
+    in_conditions = subqueries(*query.where, *(condition for _, on in found for condition in on))
+    if len(in_conditions) < len(subqueries(*query.expressions())):
         return None
-    for subquery in subqueries:
+    for subquery in in_conditions:
         first = subquery.query.relations[0]
         if not isinstance(first, Scan) or (nested := _optional_scans(subquery.query, [first])) is None:
             return None
@@ -120,12 +119,8 @@ def _optional_scans(query: Select, inner: Sequence[Scan]) -> list[tuple[Scan, Se
     return found
 
 
-def _subqueries(exprs: Sequence[Expr]) -> list[Subquery]:
-    return [node for expr in exprs for node in walk(expr) if isinstance(node, Subquery)]
-
-
 class _Join:
-    """Adds a fragment of one more table to each combination, by its equalities with a table that is there."""
+    """Extends each combination of fragments with those of a new table that can match its fragment of an old one."""
 
     def __init__(
         self,
@@ -161,7 +156,7 @@ def _equalities(ours: str, theirs: str, conditions: Sequence[Expr]) -> Iterator[
 
 @functools.lru_cache(maxsize=32)
 def _keys(ours: Table, theirs: Table, equalities: tuple[tuple[str, str], ...]) -> tuple[Keys, Keys]:
-    """A fragment's bounds on the joined columns are its key, if different bounds never overlap."""
+    """A fragment's key is its bounds on the joined columns. If different bounds overlap, all share one key."""
     layouts = fragmentation(ours), fragmentation(theirs)
     axes = [
         (axis, other)

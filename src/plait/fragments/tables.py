@@ -19,20 +19,20 @@ ALIAS = "t"
 @dataclass(frozen=True, eq=False)
 class Fragment:
     replicas: Mapping[str, Path]
-    """By their sources, in the order in which they are tried."""
+    """The table that stores it in each source, in the order in which the sources are tried."""
     region: Region = ({},)
     constants: Mapping[str, Literal] = field(default_factory=dict)
-    """By the table's names for their columns."""
+    """The columns that have one value in the whole fragment, by name."""
     conditions: tuple[Expr, ...] = ()
-    """Over `ALIAS`: what its stored rows must meet to belong to it."""
+    """The conditions that a stored row must meet to belong to the fragment. Their columns have the alias `ALIAS`."""
     sql: str = ""
-    """The same as text, where the algebra cannot say it all."""
+    """The condition as SQL, if the algebra cannot express all of it."""
     read: tuple[Column, ...] = ()
-    """The columns in that text."""
+    """The columns that `sql` reads."""
     is_balanced: bool = False
     is_trusted: bool = False
     is_understood: bool = True
-    """Its region says all that its condition does."""
+    """Whether `region` is exactly the fragment's condition."""
 
     def __str__(self) -> str:
         return ".".join(next(iter(self.replicas.values())))
@@ -44,7 +44,7 @@ class Fragmentation:
 
     fragments: tuple[Fragment, ...]
     is_declared: bool = True
-    """False for a table of many files that only stands here to be read in several subqueries."""
+    """False for a table of many files that Plait itself cuts into fragments, to read a few files at a time."""
 
     @functools.cached_property
     def axes(self) -> list[Axis]:
@@ -53,7 +53,7 @@ class Fragmentation:
 
 
 def fragmented_table(name: str, columns: Mapping[str, str], layout: Fragmentation) -> Table:
-    """Keys for a column that tells fragments apart spare most of the reading, as they do for an indexed one."""
+    """A column that tells fragments apart counts as indexed, because keys for it skip most of the reading."""
     indexes = tuple(dict.fromkeys((axis.column,) for axis in layout.axes))
     typed = tuple(Column(*each) for each in columns.items())
     return Table(TableName(FRAGMENTED, "", name), typed, indexes=indexes, layout=layout)

@@ -143,9 +143,9 @@ class Dialect:
     knows_columns: bool = True
     """Whether its optimizer has statistics for columns without an index."""
     detour: float = 1
-    """How many times as much it costs to reach a row through another index than the primary key's."""
+    """The cost of reaching a row through a secondary index, relative to reaching it by the primary key."""
     costs: Costs = Costs()
-    """What is assumed until something is declared or learned."""
+    """The default costs, which the federation or learned costs replace."""
 
     # What the planner asks
 
@@ -165,7 +165,7 @@ class Dialect:
         return "in" in self.operators and self.is_exact(ref)
 
     def can_look_up(self, ref: Ref, sought: Ref) -> bool:
-        """Whether an index on a column can find its rows that equal another column. A conversion would hide it."""
+        """Whether an index on `ref` can find the rows that equal `sought`. It cannot if either must be converted."""
         if not (ref.type == sought.type or (types.is_integer(ref.type) and types.is_integer(sought.type))):
             return False
         if self.index_hint(Call("=", (ref, sought))) is not None:
@@ -183,7 +183,7 @@ class Dialect:
         return all(map(self.is_exact, query.where)) and self._prints(self.statement, query)
 
     def nested_scans(self, query: Select) -> Sequence[Sequence[Scan]]:
-        """Groups of tables in which the source may visit every combination of rows, whatever the estimates say."""
+        """Groups of tables that the source might join by nested loops without an index, in quadratic time."""
         return ()
 
     def push(self, condition: Expr) -> Pushdown:
@@ -220,7 +220,7 @@ class Dialect:
         return None
 
     def index_hint(self, condition: Expr) -> str | None:
-        """A superset of an exact condition that an index can serve, where `column` hides the column from it."""
+        """A weaker condition on the bare column, for an index to serve where `column` converts the column."""
         return None
 
     def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
@@ -349,10 +349,11 @@ class Dialect:
         relations, conditions = self.relations(query.relations, query.where)
         text = f"SELECT {', '.join(outputs) or '1'} FROM {relations}"
         where = [text for each in flattened(query.relations) if isinstance(each, Scan) for text in self.part(each)]
-        computed = query.expressions()
-        values = computed[: len(query.outputs)]
+        values = [output.value for output in query.outputs]
         if outermost and query.group is None:
-            computed = [*[it for it in values if type(it) is not Ref], *computed[len(values) :]]
+            computed = [*query.where, *[it.value for it in query.order], *[it for it in values if type(it) is not Ref]]
+        else:
+            computed = query.expressions()
         # Plait itself checks the values of an output, if all rows reach it.
         checked = values if outermost and query.limit is None and not query.having else ()
         where += conditions + self._guards(computed, query.where, checked)
@@ -469,7 +470,7 @@ def may_be_null(expr: Expr, query: Select) -> bool:
 
 @dataclass(frozen=True)
 class Offer:
-    """What a source can do, and what its owner allows."""
+    """A source's dialect, with the restrictions that the federation sets for that source."""
 
     dialect: Dialect
     forbid: frozenset[str] = frozenset()

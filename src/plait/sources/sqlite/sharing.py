@@ -7,7 +7,18 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from plait.algebra import types
-from plait.algebra.queries import Expr, Output, Ref, Scan, Select, conjuncts, free_refs, outer_refs, substitute
+from plait.algebra.queries import (
+    Expr,
+    Output,
+    Ref,
+    Scan,
+    Select,
+    conjuncts,
+    free_refs,
+    outer_refs,
+    rewritten,
+    substitute,
+)
 from plait.algebra.tables import Column, distinct_names
 from plait.sources.sqlite.types import is_bare
 
@@ -53,15 +64,9 @@ def converting_once(query: Select, *, outermost: bool) -> Select:
 
     conditions = [part for each in query.where for part in conjuncts(each)]
     outside = tuple(each for each in conditions if changed(each) != each)
-    rest = replace(
-        query,
-        outputs=tuple(it if is_sent_as_stored(it) else replace(it, value=changed(it.value)) for it in query.outputs),
-        where=tuple(map(changed, outside)),
-        group=query.group and tuple(map(changed, query.group)),
-        having=tuple(map(changed, query.having)),
-        order=tuple(replace(key, value=changed(key.value)) for key in query.order),
-    )
-    kept = tuple(dict.fromkeys(ref for expr in rest.expressions() for ref in free_refs(expr) if ref.column.storage))
+    outputs = tuple(it if is_sent_as_stored(it) else replace(it, value=changed(it.value)) for it in query.outputs)
+    rest = replace(rewritten(replace(query, where=outside), changed), outputs=outputs)
+    kept = tuple(dict.fromkeys(ref for ref in free_refs(*rest.expressions()) if ref.column.storage))
     inside = tuple(each for each in conditions if each not in outside)
     converted = tuple(map(Output, names, shared))
     return replace(rest, relations=(Converting(scan.table, scan.alias, scan.part, kept, converted, inside, outside),))
