@@ -34,7 +34,8 @@ def examples(row, a, b, name=None):
         for chosen in itertools.product(*choices) if choices else ():
             texts, args = zip(*chosen, strict=True)
             sql = f"{function}({', '.join(texts)})"
-            if call := row.rewrite(row.call(args, lambda sql=sql: type_of(sql, a.type))):
+            call = row.call(args, lambda sql=sql: type_of(sql, a.type))
+            if call := row.rewrite(call) if row.rewrite else call:
                 found.setdefault(call, sql)
     return [(sql, call) for call, sql in found.items()]
 

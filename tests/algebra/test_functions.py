@@ -5,6 +5,7 @@ import datetime
 import duckdb
 import pytest
 
+import plait
 from plait.algebra import types
 from plait.algebra.functions import BY_NAME, FUNCTIONS, Kind
 from plait.algebra.queries import Ref
@@ -40,7 +41,10 @@ def oracle():
         yield oracle
 
 
-@pytest.mark.parametrize(("row", "name"), [pytest.param(it, name, id=name) for it in ROWS for name in it.names.split()])
+NAMED = [pytest.param(row, name, id=name) for row in ROWS for name in row.names.split() if name != "count_star"]
+
+
+@pytest.mark.parametrize(("row", "name"), NAMED)
 def test_a_call_in_the_algebra_has_the_type_and_the_values_of_the_original(oracle, row, name):
     checked = 0
     for type_, values in VALUES.items():
@@ -96,3 +100,23 @@ def test_the_aggregates_are_duckdbs(oracle):
     query = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate' AND function_name IN ?"
     named = {name for row in FUNCTIONS.values() if row.kind is Kind.AGGREGATE for name in row.names.split()}
     assert {name for (name,) in oracle.execute(query, [[*BY_NAME]]).fetchall()} == named
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    """A DuckDB source with an empty table for each type, named by its place in `VALUES`."""
+    path = tmp_path_factory.mktemp("functions") / "s.duckdb"
+    with duckdb.connect(path) as writer:
+        writer.execute("; ".join(f"CREATE TABLE t{at} (a {type_}, b {type_})" for at, type_ in enumerate(VALUES)))
+    with plait.connect(sources={"s": f"duckdb:///{path}"}, pushdown="largest") as connection:
+        yield connection
+
+
+@pytest.mark.parametrize(("row", "name"), NAMED)
+def test_a_query_that_calls_it_sends_it(federation, row, name):
+    columns = ([Ref("t", Column(column, type_)) for column in "ab"] for type_ in VALUES)
+    place, (sql, call) = next((at, case) for at, refs in enumerate(columns) for case in examples(row, *refs, name))
+    query = (
+        f"SELECT {sql} FROM s.t{place} t" if row.kind is Kind.AGGREGATE else f"FROM s.t{place} t WHERE {sql} IS NULL"
+    )
+    assert DuckDBDialect().value(call) in " ".join(str(federation.explain(query)).split())

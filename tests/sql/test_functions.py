@@ -89,3 +89,9 @@ def test_a_bare_name_calls_a_function(name: str, function: str) -> None:
 
 def test_the_allowed_table_functions_exist() -> None:
     assert of_type("table", "table_macro") >= functions.TABLE_FUNCTIONS
+
+
+def test_the_aggregate_macros_are_duckdbs():
+    with duckdb.connect() as database:
+        macros = database.execute("SELECT function_name FROM duckdb_functions() WHERE function_type = 'macro'")
+        assert {name for (name,) in macros.fetchall()} & functions.AGGREGATES == functions.AGGREGATE_MACROS

@@ -35,7 +35,7 @@ class Function:
     result: str | Callable[[str], str] | None = types.BOOLEAN
     """The result's type, or a function of the first argument's type. With None, DuckDB is asked."""
     kind: Kind = Kind.SCALAR
-    rewrite: Callable[[Call], Expr | None] = lambda call: call
+    rewrite: Callable[[Call], Expr | None] | None = None
     """Says a call in the form that the dialects get. It gives None if the call must stay local."""
     is_strict: bool = True
     """Whether the result is NULL if any argument is."""
@@ -179,7 +179,7 @@ _ROWS = (
     # A list, then a literal of its items' family that is not NULL.
     Function("list_contains", "contains list_contains list_has array_contains array_has", kind=_PREDICATE),
     # Aggregates. `count(*)` is a `count` without arguments.
-    Function("count", "count", [(_ANY,)], BIGINT, _AGGREGATE, is_strict=False),
+    Function("count", "count count_star", [(_ANY,)], BIGINT, _AGGREGATE, is_strict=False),
     Function("count_distinct", result=BIGINT, kind=_AGGREGATE, is_strict=False),
     Function("sum", "sum", [(_EXACT,), (_DOUBLE,)], sum_type, _AGGREGATE, is_strict=False),
     *(Function(op, op, [(_ANY,)], lambda type_: type_, _AGGREGATE, is_strict=False) for op in ("min", "max")),

@@ -47,7 +47,7 @@ Template = str | Callable[[Any, Call], str]
 """Prints a call. It is a function of the dialect and the call, or a format string. In that, `{0}` is the first of the
 dialect's `operands`, and `{rest}` lists those after it."""
 Templates = Mapping[str, Template]
-_Printed = TypeVar("_Printed")
+Printed = TypeVar("Printed", bound=Expr | Select)
 
 
 class Inexact(Exception):
@@ -412,8 +412,7 @@ class Dialect:
             widened = self.widen(condition)
         return widened if widened is not None and self.is_exact(widened) else None
 
-    @staticmethod
-    def _prints(printer: Callable[[_Printed], object], printed: _Printed) -> bool:
+    def _prints(self, printer: Callable[[Printed], object], printed: Printed) -> bool:
         try:
             printer(printed)
         except Inexact:

@@ -1,10 +1,12 @@
-"""The functions that are not a plain map from one row's values to a value.
+"""DuckDB's functions whose result is not simply one value computed from the arguments of one row.
 
 Asking DuckDB's catalog would cost every process some 50 ms, so they are listed here, and a test compares the lists.
 """
 
+import functools
 from typing import TypeGuard
 
+from plait import embedded
 from plait.sql import syntax
 from plait.sql.nodes import FunctionCall, Node
 from plait.sql.syntax import Trees
@@ -14,6 +16,12 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+AGGREGATE_MACROS = _names(
+    """
+    geomean geometric_mean json_group_array json_group_object json_group_structure variant_group_array wavg weighted_avg
+    """
+)
+"""The aggregates that DuckDB defines as macros over other aggregates."""
 AGGREGATES = _names(
     """
     any_value approx_count_distinct approx_quantile approx_top_k arbitrary arg_max arg_max_null arg_max_nulls_last
@@ -34,21 +42,21 @@ VOLATILE = _names(
 )
 SET_RETURNING = _names("unnest unlist generate_subscripts regexp_split_to_table")
 NAMED_BY_ARGUMENT = _names("alias struct_pack")
-"""Their result depends on how an argument without a name is spelled."""
+"""The functions whose result depends on how an argument without a name is spelled."""
 OF_THE_INSTANCE = _names(
     """
     age ago current_localtime current_setting format_type get_block_size get_current_time pg_conf_load_time
     pg_get_constraintdef pg_get_viewdef pg_postmaster_start_time txid_current
     """
 )
-"""Constant in a query, but not the same where Plait plans and where it runs."""
+"""The functions that are constant in a query, but differ between the DuckDB instances that plan and run it."""
 
 CLOCKS = {
     **dict.fromkeys(("now", "current_timestamp", "get_current_timestamp", "transaction_timestamp"), "moment"),
     **dict.fromkeys(("today", "current_date"), "CAST(moment AS DATE)"),
     **dict.fromkeys(("localtimestamp", "current_localtimestamp"), "CAST(moment AS TIMESTAMP)"),
 }
-"""Each as an expression of the moment at which the query starts."""
+"""The functions that read the clock, each as an expression of the moment at which the query starts."""
 
 WITHOUT_PARENTHESES = {
     **{name: name for name in _names("current_catalog current_role current_schema current_user session_user user")},
@@ -63,7 +71,7 @@ TABLE_FUNCTIONS = _names(
     pg_timezone_names pragma_collations pragma_platform pragma_version range repeat repeat_row test_all_types unnest
     """
 )
-"""Those that a query may call. The others read files, run text as SQL, or change the instance."""
+"""The table functions that a query may call. The others read files, run text as SQL, or change the instance."""
 
 
 def is_aggregate(node: Node | None) -> TypeGuard[FunctionCall]:
@@ -77,3 +85,22 @@ def is_chained(node: Node) -> bool:
 
 def calls(tree: Trees, names: frozenset[str]) -> bool:
     return any(isinstance(node, FunctionCall) and node.name in names for node in syntax.walk(tree))
+
+
+def macro_definition(call: FunctionCall) -> Node | None:
+    """The expansion of a call of an aggregate macro. None for any other call, or for one that DuckDB will refuse."""
+    if call.name not in AGGREGATE_MACROS or call.filter or call.order_by:
+        return None
+    parameters, definition = _definitions()[call.name]
+    given = zip(call.argument_names or parameters, parameters, call.arguments, strict=False)
+    arguments = {name.lower() or parameter: value for name, parameter, value in given}
+    is_complete = len(call.arguments) == len(parameters) and arguments.keys() == set(parameters)
+    return syntax.expression(definition, **arguments) if is_complete else None
+
+
+@functools.cache
+def _definitions() -> dict[str, tuple[list[str], str]]:
+    query = "SELECT function_name, parameters, macro_definition FROM duckdb_functions() WHERE function_name IN ?"
+    with embedded.scratch() as cursor:
+        rows = cursor.execute(query, [list(AGGREGATE_MACROS)]).fetchall()
+    return {name: (parameters, definition) for name, parameters, definition in rows}

@@ -9,7 +9,7 @@ from plait.frontends.concepts.join_tree import Role
 from plait.frontends.concepts.leaves import Use, roles_in, uses_in
 from plait.frontends.concepts.mentions import minds_repeats
 from plait.sql import functions, syntax
-from plait.sql.macros import macro_definition
+from plait.sql.functions import macro_definition
 from plait.sql.nodes import Constant, Expression, FunctionCall, Lambda, Leaf, Node, Operator, SelectNode, WindowCall
 
 

@@ -25,8 +25,8 @@ def require(holds: object) -> None:
         raise Unlowerable
 
 
-def derived(constants: Constants, function: Callable[..., _Result], *arguments: object) -> _Result:
-    """As `Constants.derived`, for a function that may raise `Unlowerable`."""
+def derived(constants: Constants, function: Callable[..., _Result | None], *arguments: object) -> _Result:
+    """As `Constants.derived`, for a function that may raise `Unlowerable` or give None."""
     result: _Result | None = constants.derived(_unless_unlowerable, function, *arguments)
     if result is None:
         raise Unlowerable

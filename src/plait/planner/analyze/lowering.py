@@ -1,17 +1,16 @@
 """Translates an expression of the query into the algebra, where that keeps its exact meaning."""
 
 import datetime
-import math
 import re
 from collections.abc import Callable, Sequence
 from typing import TypeGuard
 
 from plait.algebra import types
+from plait.algebra.functions import AGGREGATES, BY_NAME, Function
 from plait.algebra.nested import Within
 from plait.algebra.queries import COUNT_ROWS, MIRRORED, Call, Expr, Literal, Ref, Select, Subquery, combine
 from plait.algebra.tables import Column
-from plait.algebra.types import Family
-from plait.embedded import quote_text
+from plait.embedded import quote_name, quote_text
 from plait.planner.analyze.coercion import Unlowerable, alike, as_type, comparison, derived, double, require
 from plait.planner.analyze.constants import NULL, STRING, Constants, is_constant
 from plait.planner.analyze.contents import Contents, contents_of
@@ -30,20 +29,10 @@ from plait.sql.nodes import (
     SubqueryExpression,
 )
 
-_SEARCHES = {
-    **dict.fromkeys(("starts_with", "prefix", "^@"), "{}%"),
-    **dict.fromkeys(("ends_with", "suffix"), "%{}"),
-    "contains": "%{}%",
-}
-_MEMBERSHIPS = ("contains", "list_contains", "list_has", "array_contains", "array_has")
-_LIKES = ("~~", "!~~", "like_escape", "not_like_escape")
-_DATE_PARTS = ("year", "month", "day")
-_LENGTHS = ("length", "len", "char_length", "character_length")
-
 
 class Lowering:
     def __init__(self, constants: Constants, express: Callable[[Query], Select | None] = lambda _: None) -> None:
-        """`express` gives a subquery in the algebra, if it can be."""
+        """`express` translates a subquery into the algebra, or gives None if it cannot."""
         self.constants = constants
         self._express = express
         self._types: dict[tuple[Query, int], str | None] = {}
@@ -65,7 +54,7 @@ class Lowering:
             return None
 
     def ref(self, input_: Input, index: int) -> Ref | None:
-        """None for a column of a subquery whose type is not known."""
+        """The column of an input, or None if the input is a subquery and the column's type is not known."""
         if input_.table is not None:
             column = input_.table.columns[index]
         elif type_ := self._type_in_subquery(input_, index):
@@ -91,7 +80,7 @@ class Lowering:
         return self._types[query, index]
 
     def forget_unknown_types(self) -> None:
-        """Once `express` answers, a column that is a subquery may have one."""
+        """A column that is a scalar subquery gets its type only once `express` can translate subqueries."""
         self._types = {column: type_ for column, type_ in self._types.items() if type_}
 
     def _type_in_subquery(self, input_: Input, index: int) -> str | None:
@@ -136,26 +125,6 @@ class Lowering:
         require(expr.type in (types.BOOLEAN, NULL))
         return Literal(None, types.BOOLEAN) if expr.type == NULL else expr
 
-    def _typed(self, tree: Tree, *families: Family) -> Expr:
-        expr = self._lower(tree)
-        require(types.family(expr.type) in families)
-        return expr
-
-    def _text(self, tree: Tree) -> str:
-        return self._text_literal(tree).text or ""
-
-    def _text_literal(self, tree: Tree) -> Literal:
-        expr = self._lower(tree)
-        if not isinstance(expr, Literal) or expr.is_null or expr.type not in (STRING, types.VARCHAR):
-            raise Unlowerable
-        return expr
-
-    def _integer(self, tree: Tree, least: int) -> Literal:
-        expr = self._lower(tree)
-        if not isinstance(expr, Literal) or not types.is_integer(expr.type) or not expr.text or int(expr.text) < least:
-            raise Unlowerable
-        return expr
-
     def _result_type(self, template: str, trees: Sequence[Tree], operands: Sequence[Expr]) -> str:
         given: list[Typed | str] = []
         for tree, operand in zip(trees, operands, strict=True):
@@ -193,8 +162,8 @@ class Lowering:
         return within if op == "=" else Call("not", (within,))
 
     def _between(self, value: Tree, lower: Tree, upper: Tree) -> Expr:
-        """All three are cast to one type, which two separate comparisons must agree with."""
-        # The value is written twice, which must not repeat at every level.
+        """DuckDB casts all three operands to one type, so the two comparisons must be made in that type."""
+        # The value is written twice, so nested BETWEENs would grow exponentially.
         require(all(not isinstance(node, Between) for node in syntax.walk(value)))
         bounds = [self._lower(lower), self._lower(upper)]
         are_moments = {each.type for each in bounds} == {types.DATE, types.TIMESTAMP} and not is_constant(value)
@@ -227,17 +196,11 @@ class Lowering:
         require(literals)
         return Call("in", alike([self._lower(tree), *dict.fromkeys(literals or ())], self.constants))
 
-    def _holds(self, items: Expr, sought: Expr) -> Expr:
+    def _list_contains(self, items: Expr, sought: Expr) -> Expr:
         type_ = items.type.removesuffix("[]")
         require(isinstance(sought, Literal) and not sought.is_null)
         require(type_ == types.VARCHAR if sought.type == STRING else types.are_comparable(type_, sought.type))
         return Call("list_contains", (items, *as_type([sought], type_, self.constants)))
-
-    def _like(self, name: str, arguments: list[Tree]) -> Expr:
-        pattern, escape = self._text_literal(arguments[1]), self._text(arguments[2]) if len(arguments) > 2 else ""
-        ours = derived(self.constants, _with_our_escape, pattern, escape)
-        like = Call("like", (self._typed(arguments[0], Family.TEXT), ours))
-        return Call("not", (like,)) if name.startswith(("!", "not")) else like
 
     def _subquery(self, node: SubqueryExpression) -> Expr:
         if not isinstance(query := node.query, Query) or (select := self._express(query)) is None:
@@ -269,9 +232,10 @@ class Lowering:
         return Call("case", (*(part for pair in pairs for part in pair), last), type_)
 
     def _field(self, tree: Tree, name: Tree) -> Expr:
-        struct, field = self._lower(tree), self._text(name)
+        struct, literal = self._lower(tree), self._lower(name)
+        field = literal.text if isinstance(literal, Literal) and literal.type in (STRING, types.VARCHAR) else None
         require(not isinstance(struct, Literal) and struct.type.startswith("STRUCT(") and struct.type.endswith(")"))
-        if (type_ := result_type("struct_extract({}, {})", (Typed(struct.type), quote_text(field)))) is None:
+        if not field or not (type_ := result_type("struct_extract({}, {})", (Typed(struct.type), quote_text(field)))):
             raise Unlowerable
         return Call("field", (struct, Literal(field, types.VARCHAR)), type_)
 
@@ -283,21 +247,10 @@ class Lowering:
         return double(value)
 
     def _function(self, node: FunctionCall) -> Expr:
-        name, arguments = node.name, node.arguments
         require(node.path[:-1] in ([], ["main"]) and not node.exports_state)
         require(not node.order_by and not node.argument_names)
-        match name, arguments:
-            case ("count_star" | "count" | "sum" | "min" | "max", [] | [_]):
-                return self._aggregate(node)
-            case ("+" | "-" | "*" | "%", [_, _]):
-                return self._arithmetic(name, arguments)
-            case ("/", [left, right]):
-                operands = [self._lower(left), self._lower(right)]
-                dividend, divisor = as_type(operands, types.DOUBLE, self.constants)
-                require(self._result_type("{} / {}", arguments, operands) == types.DOUBLE)
-                size = abs(float(divisor.text or 0)) if isinstance(divisor, Literal) else math.inf
-                require(isinstance(dividend, Call) and dividend.op == "double" and 1e-100 < size < 1e100)
-                return Call("/", (dividend, divisor), types.DOUBLE)
+        rows = BY_NAME.get(node.name, [])
+        match node.name, node.arguments:
             case ("if", [when, then, otherwise]):
                 return self._case([(when, then)], otherwise)
             case ("contains" | "list_contains", [list_, value]) if elements := self.constants.elements(list_):
@@ -305,57 +258,39 @@ class Lowering:
                 return self._among(value, elements)
             case ("struct_extract", [struct, field]):
                 return self._field(struct, field)
-            case (_, [list_, sought]) if name in _MEMBERSHIPS and (items := self._lower(list_)).type.endswith("[]"):
-                return self._holds(items, self._lower(sought))
-            case (_, [text, sought]) if name in _SEARCHES:
-                pattern = self.constants.derived(_search_pattern, _SEARCHES[name], self._text_literal(sought))
-                return Call("like", (self._typed(text, Family.TEXT), pattern))
-            case (_, [_, _, *_]) if name in _LIKES:
-                return self._like(name, arguments)
-            case ("date_part" | "datepart", [part, moment]) if self._text(part).lower() in _DATE_PARTS:
-                moments = (self._typed(moment, Family.DATE, Family.TIMESTAMP),)
-                return Call(self._text(part).lower(), moments, types.BIGINT)
-            case (_, [moment]) if name in _DATE_PARTS:
-                return Call(name, (self._typed(moment, Family.DATE, Family.TIMESTAMP),), types.BIGINT)
-            case (_, [text]) if name in _LENGTHS:
-                return Call("length", (self._typed(text, Family.TEXT),), types.BIGINT)
-            case ("substring" | "substr", [text, start, length]):
-                bounds = self._integer(start, 1), self._integer(length, 0)
-                return Call("substring", (self._typed(text, Family.TEXT), *bounds), types.VARCHAR)
-            case ("left", [text, length]):
-                bounds = Literal("1", types.INTEGER), self._integer(length, 0)
-                return Call("substring", (self._typed(text, Family.TEXT), *bounds), types.VARCHAR)
+            case (_, [] | [_]) if any(row.op in AGGREGATES for row in rows):
+                return self._aggregate(node, rows)
+        require(rows)
+        operands = [*map(self._lower, node.arguments)]
+        if any(row.op == "list_contains" for row in rows) and len(operands) == 2 and operands[0].type.endswith("[]"):
+            return self._list_contains(*operands)
+        return self._call(node, rows, operands)
+
+    def _call(self, node: FunctionCall, rows: Sequence[Function], operands: Sequence[Expr]) -> Expr:
+        """The call by the first row of the table of functions whose signature fits."""
+        if node.name == "/":
+            args = as_type(operands, types.DOUBLE, self.constants)
+        else:
+            args = tuple(
+                as_type([it], types.VARCHAR, self.constants)[0] if it.type == STRING else it for it in operands
+            )
+        template = f"{quote_name(node.name)}({', '.join(['{}'] * len(args))})"
+        for row in rows:
+            if call := row.call(args, lambda: self._result_type(template, node.arguments, operands)):
+                return derived(self.constants, row.rewrite, call) if row.rewrite else call
         raise Unlowerable
 
-    def _arithmetic(self, op: str, trees: list[Tree]) -> Expr:
-        left = self._typed(trees[0], Family.EXACT)
-        right = self._integer(trees[1], 1) if op == "%" else self._typed(trees[1], Family.EXACT)
-        type_ = self._result_type(f"{{}} {op} {{}}", trees, [left, right])
-        scales = types.digits(left.type)[1], types.digits(right.type)[1]
-        require(types.family(type_) is Family.EXACT and (op != "%" or types.is_integer(left.type)))
-        require(types.digits(type_)[1] == (sum(scales) if op == "*" else max(scales)))
-        return Call(op, (left, right), type_)
-
-    def _aggregate(self, node: FunctionCall) -> Expr:
-        name, argument = node.name.removesuffix("_star"), filtered_argument(node)
-        if argument is None:
+    def _aggregate(self, node: FunctionCall, rows: Sequence[Function]) -> Expr:
+        if (argument := filtered_argument(node)) is None:
             return COUNT_ROWS
-        value = self._lower(argument)
-        if name == "count" and not node.is_distinct and isinstance(value, Literal) and not value.is_null:
+        value, op = self._lower(argument), rows[0].op
+        if op == "count" and not node.is_distinct and isinstance(value, Literal) and not value.is_null:
             return COUNT_ROWS
         require(value.type not in (STRING, NULL))
-        if name == "count":
-            return Call("count_distinct" if node.is_distinct else "count", (value,), types.BIGINT)
-        if name != "sum":
-            return Call(name, (value,), value.type)
-        require(not node.is_distinct and types.family(value.type) in (Family.EXACT, Family.DOUBLE))
-        return Call("sum", (value,), sum_type(value.type))
-
-
-def sum_type(type_: str) -> str:
-    if types.is_decimal(type_):
-        return types.decimal(types.MAX_PRECISION, types.digits(type_)[1])
-    return types.HUGEINT if types.is_integer(type_) else type_
+        if node.is_distinct and op not in ("min", "max"):
+            require(op == "count")
+            return Call("count_distinct", (value,), types.BIGINT)
+        return self._call(node, rows, [value])
 
 
 def filtered_argument(aggregate: FunctionCall) -> Tree | None:
@@ -375,18 +310,3 @@ def _bounds_of_day(day: Expr) -> tuple[Literal, ...]:
         raise Unlowerable
     first = datetime.datetime.fromisoformat(day.text or "")
     return tuple(Literal(str(each), types.TIMESTAMP) for each in (first, first + datetime.timedelta(1)))
-
-
-def _with_our_escape(pattern: Literal, escape: str) -> Literal:
-    require(len(escape.encode()) <= 1 and escape not in ("%", "_"))
-    pieces = re.findall(f"{re.escape(escape)}?." if escape else ".", pattern.text or "", re.DOTALL)
-    require(escape not in pieces)
-    return Literal("".join(piece if piece in ("%", "_") else _escaped(piece[-1]) for piece in pieces), types.VARCHAR)
-
-
-def _search_pattern(template: str, sought: Literal) -> Literal:
-    return Literal(template.format(_escaped(sought.text or "")), types.VARCHAR)
-
-
-def _escaped(text: str) -> str:
-    return re.sub("[%_!]", r"!\g<0>", text)

@@ -1,12 +1,13 @@
 """What an expression gives for a row in which an outer join has made all columns of some inputs NULL."""
 
+from plait.algebra import types
+from plait.algebra.functions import BY_NAME
 from plait.planner.blocks import Input, Tree, Use
-from plait.sql.nodes import Between, Cast, Comparison, Conjunction, FunctionCall, Operator
-
-_STRICT_FUNCTIONS = frozenset({"+", "-", "*", "/", "%", "~~", "!~~", "~~*", "!~~*", "lower", "upper", "length", "year"})
+from plait.sql.nodes import Between, Cast, Comparison, Conjunction, Constant, FunctionCall, Operator
 
 
 def rejects(condition: Tree, missing: set[Input]) -> bool:
+    """Whether a condition cannot be true for such a row."""
     if isinstance(condition, Conjunction):
         answers = (rejects(child, missing) for child in condition.operands)
         return any(answers) if condition.operator == "AND" else all(answers)
@@ -27,8 +28,22 @@ def is_null(tree: Tree, missing: set[Input]) -> bool:
             operands = [tree.operand]
         case Operator("NOT" | "IN" | "NOT IN"):
             operands = tree.operands[:1]
-        case FunctionCall() if tree.name in _STRICT_FUNCTIONS:
+        case FunctionCall() if _is_strict(tree):
             operands = tree.arguments
         case _:
             operands = []
     return any(is_null(operand, missing) for operand in operands)
+
+
+def _is_strict(call: FunctionCall) -> bool:
+    rows = BY_NAME.get(call.name, [])
+    return bool(rows) and all(row.is_strict for row in rows) and not (call.name == "+" and _may_be_list(call))
+
+
+def _may_be_list(tree: Tree) -> bool:
+    """On lists, `+` concatenates, and takes NULL for an empty list."""
+    if isinstance(tree, Use) and (table := tree.input.table):
+        return types.family(table.columns[tree.index].type) is types.Family.OTHER
+    if isinstance(tree, FunctionCall) and tree.name in ("+", "-", "*", "/", "%"):
+        return tree.name == "+" and all(map(_may_be_list, tree.arguments))
+    return not isinstance(tree, Constant) or tree.kind in ("STRING", "NULL")

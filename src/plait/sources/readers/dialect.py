@@ -11,16 +11,11 @@ from plait.sources.readers.protocol import Filter
 
 
 class ReaderDialect(Dialect):
+    families = frozenset()
     max_tables = 1
     max_statement_bytes = 1 << 20
     knows_columns = False
     costs = Costs(scan=0.2e-6, value=1e-6)
-
-    def is_exact(self, expr: Expr) -> bool:
-        return False
-
-    def can_sort(self, expr: Expr) -> bool:
-        return False
 
     def can_filter(self, ref: Ref) -> bool:
         return filters.is_filterable(ref)
@@ -46,7 +41,7 @@ class ReaderDialect(Dialect):
 
 
 def columns_of(query: Select) -> list[str]:
-    """As the reader names them. Rows are counted by a column, since not every Arrow table keeps a length without."""
+    """The stored names of the columns to read. There is at least one, as an Arrow table may lose its length without."""
     columns = [each.value.column for each in query.outputs if isinstance(each.value, Ref)]
     return list(dict.fromkeys(each.stored_name for each in columns or query.scans()[0].table.columns[:1]))
 

@@ -6,7 +6,7 @@ Every expression has the normal form of `values`. SQL recognises the stored valu
 
 import re
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, timedelta
 from decimal import Context, Decimal
 from typing import ClassVar
@@ -33,6 +33,7 @@ from plait.sources.dialect import (
     ORDINARY_MOMENT,
     STANDARD,
     Dialect,
+    Printed,
     Template,
     Templates,
     has_small_bounds,
@@ -81,14 +82,8 @@ class SQLiteDialect(Dialect):
             # UTF-16 does not sort as UTF-8 does.
             self.families -= {Family.TEXT}
 
-    def is_exact(self, expr: Expr) -> bool:
-        return _nesting(expr) <= _MAX_NESTING and super().is_exact(expr)
-
-    def can_sort(self, expr: Expr) -> bool:
-        return _nesting(expr) <= _MAX_NESTING and super().can_sort(expr)
-
-    def can_run(self, query: Select) -> bool:
-        return _query_nesting(query) <= _MAX_NESTING and super().can_run(query)
+    def _prints(self, printer: Callable[[Printed], object], printed: Printed) -> bool:
+        return _nesting(printed) <= _MAX_NESTING and super()._prints(printer, printed)
 
     def nested_scans(self, query: Select) -> Sequence[Sequence[Scan]]:
         return list(joins.nested_scans(query))
@@ -337,17 +332,14 @@ def _is_sum(expr: Expr) -> bool:
     return isinstance(expr, Call) and expr.op == "sum"
 
 
-def _nesting(expr: Expr) -> int:
+def _nesting(node: Expr | Select) -> int:
     """A bound on the entries that an expression takes on the parser's stack, apart from those of its columns."""
-    if isinstance(expr, Call):
-        return (4 if expr.op in COMPARISONS or expr.op in ("and", "or", "not") else 8) + max(
-            map(_nesting, expr.args), default=0
-        )
-    if isinstance(expr, Subquery):
-        return 4 + max(_query_nesting(expr.query), _nesting(expr.operand) if expr.operand else 0)
+    if isinstance(node, Call):
+        own = 4 if node.op in COMPARISONS or node.op in ("and", "or", "not") else 8
+        return own + max(map(_nesting, node.args), default=0)
+    if isinstance(node, Subquery):
+        return 4 + max(_nesting(node.query), _nesting(node.operand) if node.operand else 0)
+    if isinstance(node, Select):
+        derived = [_nesting(each.query) for each in flattened(node.relations) if isinstance(each, Derived)]
+        return 12 + max((*derived, *map(_nesting, node.expressions())), default=0)
     return 0
-
-
-def _query_nesting(query: Select) -> int:
-    derived = (_query_nesting(each.query) for each in flattened(query.relations) if isinstance(each, Derived))
-    return 12 + max((*derived, *map(_nesting, query.expressions())), default=0)
