@@ -41,7 +41,7 @@ SELECT a.id, b.id FROM a LEFT JOIN b USING (k) WHERE 1 NOT BETWEEN b.j AND 0
 SELECT a.id, b.id FROM a LEFT JOIN b USING (k) WHERE 1 IN (b.j, a.j)
 SELECT a.id, b.id FROM a LEFT JOIN b USING (k) WHERE concat(b.s, 'x') = 'x'
 SELECT x.id, y.id FROM n x LEFT JOIN n y ON y.id = x.id + 9 WHERE length(x.l + y.l) > 0
-SELECT x.id, y.id FROM n x LEFT JOIN n y ON y.id = x.id + 9 WHERE y.l + '[1]' + x.l IS NOT NULL
+SELECT x.id, y.id FROM n x LEFT JOIN n y ON y.id = x.id + 9 WHERE y.l + [1] + x.l IS NOT NULL
 SELECT a.id, b.id FROM a LEFT JOIN b USING (k) WHERE month(b.d) + a.j > 1 OR starts_with(b.s, 'a')
 SELECT a.id, b.id FROM a LEFT JOIN b USING (k) WHERE CAST(b.j AS UNION(n BIGINT)) IS NOT NULL
 SELECT a.id, b.id FROM a LEFT JOIN b USING (k) WHERE (b.j > 1) IS NOT TRUE
