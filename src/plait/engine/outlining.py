@@ -17,8 +17,8 @@ from plait.catalog.advice import offer_of
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import tables_in
 from plait.engine.binding import Bound
-from plait.explain.plan import Plan, Subquery
-from plait.explain.written import Whole, Written
+from plait.explain.outline import Subquery, Whole, Written
+from plait.explain.plan import Plan
 from plait.fragments.localising import Localiser, apart
 from plait.fragments.pieces import Piece
 from plait.fragments.tables import fragmentation
@@ -36,12 +36,11 @@ def outlined(plan: Plan, bound: Bound, catalog: Catalog, cancellation: Cancellat
 
 
 def _written(bound: Bound) -> Written:
-    names = {table: f"plait table {place}" for place, table in enumerate(dict.fromkeys(bound.tables))}
     wholes = {
         name: Whole(table.name, tuple((column.name, column.type) for column in table.columns), table.rows)
-        for table, name in names.items()
+        for name, table in bound.tables_by_name().items()
     }
-    return Written(bound.statement.text, bound.text(names.__getitem__), wholes, bound.parameters, bound.columns)
+    return Written(bound.statement.text, bound.statement.tree, wholes, bound.parameters, bound.columns)
 
 
 class _Outliner:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, TypeVar
 
 import duckdb
@@ -31,7 +32,7 @@ from plait.sql.nodes import (
 from plait.sql.serialization import NotAQuery as NotAQuery
 
 Trees = Node | None | Sequence["Trees"]
-_Trees = TypeVar("_Trees")
+AnyTrees = TypeVar("AnyTrees")
 _Node = TypeVar("_Node", bound=Node)
 
 TOO_DEEP = "The query is nested too deeply."
@@ -136,28 +137,30 @@ def clauses(node: Node) -> list[Node]:
     return [child for child in children(node) if not isinstance(child, Cte)]
 
 
-def rebuild(tree: _Trees, replacement: Callable[[Node], Node | None]) -> _Trees:
+def rebuild(tree: AnyTrees, replacement: Callable[[Node], Node | None]) -> AnyTrees:
     """A copy, in which the outermost nodes for which `replacement` is not None are replaced.
 
     Nodes that cannot have children, such as columns and constants, are shared with the original.
     """
-
-    def rebuilt(part: Any) -> Any:
-        if isinstance(part, Node):
+    root = [tree]
+    pending: list[tuple[Any, Any]] = [(root, 0)]
+    while pending:
+        holder, key = pending.pop()
+        if isinstance(part := holder[key], Node):
             if (replaced := replacement(part)) is not None:
-                return replaced
-            if part.child_fields:
-                values = (part := _copy(part)).__dict__
-                for name in part.child_fields:
-                    if values[name] is not None:
-                        values[name] = rebuilt(values[name])
-            return part
-        if type(part) is list:
-            return [*map(rebuilt, part)]
-        return {key: rebuilt(each) for key, each in part.items()} if type(part) is dict else part
+                holder[key] = replaced
+            elif part.child_fields:
+                holder[key] = _copy(part)
+                values = holder[key].__dict__
+                pending += [(values, name) for name in reversed(part.child_fields) if values[name] is not None]
+        elif type(part) in (list, dict):
+            holder[key] = part = part.copy()
+            pending += zip(repeat(part), reversed(part if type(part) is dict else range(len(part))))
+    return root[0]
 
-    copy: _Trees = rebuilt(tree)
-    return copy
+
+def copied(tree: AnyTrees) -> AnyTrees:
+    return rebuild(tree, lambda _: None)
 
 
 def overwrite(node: Node, other: Node) -> None:

@@ -1,10 +1,10 @@
 """The plan that runs: a box for each step, in the colour of the source or the worker that runs it."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from plait.explain.diagrams.lanes import lanes
 from plait.explain.diagrams.shapes import columns_of
+from plait.explain.outline import Outline
 from plait.explain.svg.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
 from plait.explain.svg.lettering import clipped, column_lines, left_out, listed, paragraph
 from plait.explain.svg.queries import query_lines
@@ -12,16 +12,13 @@ from plait.planner.steps import Compute, Fetch, KeyFilter, Spread, Step
 from plait.sql.binder import Binder, Columns
 from plait.wording import counted, duration, size
 
-if TYPE_CHECKING:
-    from plait.explain.plan import Plan
-
 _MOST_STEPS, _FIRST_STEPS, _LAST_STEPS = 48, 7, 4
 _MOST_PIECES, _MOST_NOTES = 5, 10
 _CELLS = 48
 _FOLDED = "…"
 
 
-def final_diagram(plan: "Plan", binder: Binder) -> Diagram:
+def final_diagram(plan: Outline, binder: Binder) -> Diagram:
     shown, folded = _shortened(plan._steps)
     drawer = _Drawer(plan, binder, shown)
     boxes = [drawer.box(step) for step in shown if step.name not in drawer.on_arrows]
@@ -52,7 +49,7 @@ def _shortened(steps: Sequence[Step]) -> tuple[Sequence[Step], Sequence[Step]]:
 
 
 class _Drawer:
-    def __init__(self, plan: "Plan", binder: Binder, shown: Sequence[Step]) -> None:
+    def __init__(self, plan: Outline, binder: Binder, shown: Sequence[Step]) -> None:
         self._plan, self._binder = plan, binder
         self._steps, self._shown = {step.name: step for step in plan._steps}, {step.name for step in shown}
         self._is_on_cluster = any(step.workers for step in plan._steps)

@@ -9,10 +9,10 @@ from typing import TypeVar
 from plait.algebra.tables import fold
 from plait.explain.diagrams import phrases
 from plait.explain.diagrams.shapes import columns_of
+from plait.explain.outline import Written
 from plait.explain.svg.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
 from plait.explain.svg.lettering import clipped, column_lines, left_out, name_lines
 from plait.explain.svg.queries import query_lines
-from plait.explain.written import Written
 from plait.fragments.tables import FRAGMENTED
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder, Columns
@@ -37,11 +37,9 @@ from plait.sql.nodes import (
     SetOperationNode,
     Show,
     Star,
-    SubqueryExpression,
     TableFunction,
     ValuesList,
 )
-from plait.sql.statements import read_statement
 from plait.wording import counted
 
 _MOST_BOXES, _DEEPEST = 80, 40
@@ -71,17 +69,16 @@ class _Scope:
 
 
 def initial_diagram(written: Written, binder: Binder) -> Diagram:
-    statement = read_statement(written.resolved)
-    drawer = _Drawer(written, binder, has_open_pivot=statement.has_open_pivot)
-    drawer.query(statement.tree, _Scope({}))
+    drawer = _Drawer(written, binder)
+    drawer.query(written.tree, _Scope({}))
     notes = ["The plan is too large to draw whole. Dashed boxes and READ stand for what is left out."]
     subtitle = "The operators as they are written, over whole tables"
     return Diagram("Initial plan", subtitle, drawer.boxes, drawer.arrows, notes if drawer.is_shortened else ())
 
 
 class _Drawer:
-    def __init__(self, written: Written, binder: Binder, *, has_open_pivot: bool) -> None:
-        self._written, self._binder, self._has_open_pivot = written, binder, has_open_pivot
+    def __init__(self, written: Written, binder: Binder) -> None:
+        self._written, self._binder = written, binder
         self.boxes: list[Box] = []
         self.arrows: list[Arrow] = []
         self.is_shortened = False
@@ -253,15 +250,16 @@ class _Drawer:
 
     def _printed(self, words: str, expressions: Sequence[Node]) -> tuple[list[str], list[tuple[str, Node]]]:
         """The lines of `words`, and the subqueries by the names that they have there."""
-        holders = [node for node in syntax.own_nodes(expressions) if isinstance(node, SubqueryExpression)]
-        found = [(f"subquery {self._subqueries + place}", each.query) for place, each in enumerate(holders, 1)]
-        self._subqueries += len(found)
-        # In place, since a copy would recurse as deep as an expression is.
-        for holder, (label, _) in zip(holders, found, strict=True):
-            holder.query = SelectNode([syntax.column(f"plait {label}")])
-        texts = map(_bare, expressions, phrases.printed(expressions))
-        for holder, (_, subquery) in zip(holders, found, strict=True):
-            holder.query = subquery
+        found: list[tuple[str, Node]] = []
+
+        def named(node: Node) -> Node | None:
+            if not isinstance(node, QueryNode):
+                return None
+            self._subqueries += 1
+            found.append((f"subquery {self._subqueries}", node))
+            return SelectNode([syntax.column(f"plait {found[-1][0]}")])
+
+        texts = map(_bare, expressions, phrases.printed(syntax.rebuild(list(expressions), named)))
         lines = (each.format(*islice(texts, each.count("{}"))) for each in words.splitlines())
         return [_HOLE.sub(r"\1", each) for each in lines], found
 
@@ -270,7 +268,7 @@ class _Drawer:
             table = self._written.tables.get(name) or scope.ctes.get(fold(name))
             return table.columns if table else ()
 
-        if self._has_open_pivot and any(_is_open(node, known) for node in syntax.walk(query)):
+        if self._written.columns is None and any(_is_open(node, known) for node in syntax.walk(query)):
             return ()
         found = columns_of(self._binder, query, known, self._written.parameters)
         return found or columns_of(self._binder, _lateral(query, scope.around), known, self._written.parameters)

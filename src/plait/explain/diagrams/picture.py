@@ -1,28 +1,25 @@
 """Draws a plan at one of its stages."""
 
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from plait.cancellation import in_thread
 from plait.explain.diagrams.final import final_diagram
 from plait.explain.diagrams.initial import initial_diagram
 from plait.explain.diagrams.parsed import parsed_diagram
+from plait.explain.outline import Outline
 from plait.explain.svg.diagram import Diagram
 from plait.explain.svg.drawing import draw
 from plait.sql.binder import Binder
 
-if TYPE_CHECKING:
-    from plait.explain.plan import Plan
-
 STAGES = ("parsed", "initial", "final")
 
 
-def picture(plan: "Plan", stage: str) -> str:
-    # In a new thread the stack has room for whatever tree the planner's had, however deep the caller is.
+def picture(plan: Outline, stage: str) -> str:
+    # A new thread has an empty stack, so it can draw any tree that the planner could handle.
     return draw(in_thread(lambda: _diagram(plan, stage)).result())
 
 
-def _diagram(plan: "Plan", stage: str) -> Diagram:
+def _diagram(plan: Outline, stage: str) -> Diagram:
     assert plan._written is not None
     if stage == "parsed":
         return parsed_diagram(plan._written.text, is_translated=plan._sql is not None)

@@ -14,7 +14,7 @@ from plait.sql.parameters import Parameters, used_in
 def columns_of(binder: Binder, query: Node, tables: Callable[[str], Columns], parameters: Parameters) -> Columns:
     """`tables` gives the columns of what it reads. There are none if the part means nothing outside its query."""
     try:
-        copy = syntax.rebuild(query, lambda _: None)
+        copy = syntax.copied(query)
         own = {fold(cte.name) for cte in syntax.find(copy, Cte)}
         for node in syntax.find(copy, BaseTable):
             if fold(node.name) not in own:

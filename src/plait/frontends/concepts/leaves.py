@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from plait.frontends.concepts.columns import Attribute
 from plait.frontends.concepts.join_tree import Role
 from plait.sql import syntax
 from plait.sql.nodes import Leaf
-from plait.sql.syntax import Trees
-
-_Trees = TypeVar("_Trees")
+from plait.sql.syntax import AnyTrees, Trees
 
 
 @dataclass(frozen=True)
@@ -28,5 +25,5 @@ def roles_in(tree: Trees) -> list[Role]:
     return [each.role for each in uses_in(tree)]
 
 
-def with_columns(tree: _Trees, column: Callable[[Use], tuple[str, ...]]) -> _Trees:
+def with_columns(tree: AnyTrees, column: Callable[[Use], tuple[str, ...]]) -> AnyTrees:
     return syntax.rebuild(tree, lambda it: syntax.column(*column(it), *it.members) if isinstance(it, Use) else None)

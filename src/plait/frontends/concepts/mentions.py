@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeGuard, TypeVar, cast
+from typing import NamedTuple, TypeGuard, cast
 
 from plait import errors
 from plait.algebra.tables import fold
@@ -27,8 +27,7 @@ from plait.sql.nodes import (
     Star,
     WindowCall,
 )
-
-_Trees = TypeVar("_Trees")
+from plait.sql.syntax import AnyTrees
 
 _ASPECTS = ("provenance", "versions")
 _MOST_ALIAS_USES = 2000
@@ -174,8 +173,8 @@ class _Reader:
         return self.read(node, aliases_first=True) if isinstance(node, Expression) else None
 
     def read(
-        self, tree: _Trees, local: Collection[str] = (), *, aliases_first: bool = False, counted: bool = False
-    ) -> _Trees:
+        self, tree: AnyTrees, local: Collection[str] = (), *, aliases_first: bool = False, counted: bool = False
+    ) -> AnyTrees:
         """`local` are the parameters of the lambdas around the tree."""
         return syntax.rebuild(tree, lambda node: self._node(node, local, aliases_first, counted))
 
@@ -292,5 +291,5 @@ def _recounted(tree: Node) -> Node:
     return replace_mentions(tree, lambda each: Mention(each.words, each.aspect, is_counted=True))
 
 
-def replace_mentions(tree: _Trees, replacement: Callable[[Mention], Node]) -> _Trees:
+def replace_mentions(tree: AnyTrees, replacement: Callable[[Mention], Node]) -> AnyTrees:
     return syntax.rebuild(tree, lambda node: replacement(node) if isinstance(node, Mention) else None)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from plait.algebra.tables import Path
 from plait.embedded import quote_name
@@ -23,8 +22,7 @@ from plait.frontends.concepts.rows import indented
 from plait.frontends.concepts.schema import Schema
 from plait.sql import syntax
 from plait.sql.nodes import Node
-
-_Trees = TypeVar("_Trees")
+from plait.sql.syntax import AnyTrees
 
 _STAND_IN = "\x1f plait from "
 _ROWS = "rows"
@@ -145,7 +143,7 @@ def _first(number: int) -> str:
     return f"{HIDDEN}first {number}"
 
 
-def _with_subqueries(tree: _Trees, question: Question) -> _Trees:
+def _with_subqueries(tree: AnyTrees, question: Question) -> AnyTrees:
     return syntax.rebuild(tree, lambda it: question.subqueries[it.number] if isinstance(it, Subquery) else None)
 
 

@@ -65,7 +65,7 @@ def _place_apart(steps: Sequence[Step], draft: Draft) -> bool:
 def _place(step: Compute, draft: Draft, *, is_last: bool) -> bool:
     columns, count = None, len(draft.steps)
     # Dividing changes the tree, which other runs share.
-    query = syntax.rebuild(step.tree, lambda _: None) if step.is_resolved or not is_last else None
+    query = syntax.copied(step.tree) if step.is_resolved or not is_last else None
     collates = bool(syntax.find(step.tree, Collate))
     if not is_last and (query is None or collates or not travels(columns := draft.bound(query))):
         return False

@@ -55,22 +55,25 @@ def division(select: SelectNode, keys: Sequence[Name], draft: Draft, room: float
 
 
 class _Ties:
-    """A *class* is a set of the spine's columns that WHERE makes equal, known by one of them."""
+    """A *class* is a set of the spine's columns that ON and WHERE make equal, known by one of them."""
 
     def __init__(self, select: SelectNode, draft: Draft) -> None:
         self._draft, self._equal = draft, dict[Name, Name]()
         self._tied: dict[Reading, dict[Name, str]] = defaultdict(dict)
         source, where = select.from_table, select.where
         self.spine, self._columns = self._spine_of(source)
-        for left, right in _equalities(where):
+        joins = trees.spine_joins(source)
+        sides = [join for join in joins if join.kind != "INNER"]
+        inner = [join.condition for join in joins if join.kind == "INNER"]
+        for left, right in (pair for condition in (*inner, where) for pair in _equalities(condition)):
             ours, theirs = self.class_of(left), self.class_of(right)
             if ours != theirs and _hash_alike(self._columns.get(left), self._columns.get(right)):
                 self._equal[ours] = theirs
         for name, column in self._columns.items():
             self._tied[column.reading].setdefault(self.class_of(name), column.name)
-        for join in trees.side_joins(source):
+        for join in sides:
             self._tie(join.right, join.condition)
-        for query in syntax.own_nodes([where, *(join.condition for join in trees.side_joins(source))]):
+        for query in syntax.own_nodes([where, *(join.condition for join in sides)]):
             if isinstance(query, SelectNode):
                 self._tie(query.from_table, query.where)
         for condition in syntax.conjuncts(where):

@@ -34,11 +34,11 @@ def spine(source: Node) -> list[Node]:
     return spine(source.left) + (spine(source.right) if source.kind == "INNER" else [])
 
 
-def side_joins(source: Node) -> list[Join]:
-    """The LEFT, SEMI and ANTI joins to the spine."""
+def spine_joins(source: Node) -> list[Join]:
+    """The inner joins within the spine, and the LEFT, SEMI and ANTI joins to it."""
     if not isinstance(source, Join):
         return []
-    return side_joins(source.left) + (side_joins(source.right) if source.kind == "INNER" else [source])
+    return [*spine_joins(source.left), *(spine_joins(source.right) if source.kind == "INNER" else []), source]
 
 
 def aggregates(select: SelectNode) -> list[FunctionCall]:

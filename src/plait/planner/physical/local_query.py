@@ -1,18 +1,16 @@
 """Writes what remains of a query for the embedded DuckDB, with steps in the place of its parts."""
 
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from plait.planner.analyze.key_graph import ColumnId, column_id
+from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Condition, Group, Input, Item, Position, Query, SetOperation, Tree, Use
 from plait.planner.pushdown.parts import Fetched, Part
-from plait.planner.pushdown.placement import Placement
+from plait.planner.pushdown.placement import Division, Placement
 from plait.sql import syntax
 from plait.sql.nodes import BaseTable, Constant, DerivedTable, Distinct, Join, Node, NoTable, SelectNode, SqlNode, Star
-
-_Trees = TypeVar("_Trees")
+from plait.sql.syntax import AnyTrees
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class LocalWriter:
         self.read.append(step)
         return syntax.table(step, alias)
 
-    def _tree(self, tree: _Trees, aggregating: Part | None = None) -> _Trees:
+    def _tree(self, tree: AnyTrees, aggregating: Part | None = None) -> AnyTrees:
         def replacement(node: Tree) -> Tree | None:
             if aggregating is not None and id(node) in aggregating.replaced:
                 return self._tree(aggregating.replaced[id(node)], aggregating)
@@ -110,9 +108,6 @@ class LocalWriter:
         items, where = self._tree(written.select_list), self._tree(written.where)
         return replace(node, select_list=items, from_table=source, where=where)
 
-    def _conjunction(self, conditions: Sequence[Condition]) -> Node | None:
-        return syntax.conjunction([self._tree(each.tree) for each in conditions])
-
     def _written_input(self, input_: Input) -> Node:
         """A table keeps all its columns, so that every name binds as before. Those that nothing reads are NULL."""
         if input_.table is None:
@@ -133,24 +128,35 @@ class LocalWriter:
     def _rearranged(self, block: Block) -> Node:
         division = self._placement.divisions[block]
         aggregating = next((part for part in division.parts if part.replaced), None)
-        local = {predicate.condition for predicate in division.predicates}
-        source, conditions = self._joined(block.group, division.parts, local)
+        source, where = self._joined(block.group, division)
         node = self._tree(block.node, aggregating)
         items = [syntax.aliased(self._tree(item.tree, aggregating), item.name) for item in block.items]
-        return replace(node, select_list=items, from_table=source, where=self._conjunction(conditions))
+        return replace(node, select_list=items, from_table=source, where=where)
 
-    def _joined(self, group: Group, parts: list[Part], local: set[Condition | None]) -> tuple[Node, list[Condition]]:
-        """A group's members as a FROM clause, and the conditions that are left for WHERE or ON."""
-        conditions = [each for each in group.conditions if each in local]
-        members = dict.fromkeys(self._holders.get(each, each) for each in group.own_inputs())
-        tables = [self._member(each) for each in members] or [NoTable()]
-        source = functools.reduce(lambda left, right: Join("INNER", left, right, manner="CROSS"), tables)
-        taken = {member for part in parts for member in part.members}
+    def _joined(self, group: Group, division: Division) -> tuple[Node, Node | None]:
+        """A group's members as a FROM clause, and the condition that is left for WHERE or for the group's own ON."""
+        local = {predicate.condition: predicate for predicate in division.predicates}
+        predicates = [local[each] for each in group.conditions if each in local]
+        holders = {each: self._holders.get(each, each) for each in group.own_inputs()}
+        spans = {
+            each: {holders[input_] for input_ in each.inputs}
+            for each in predicates
+            if len(holders) > 1 and each.inputs <= holders.keys() and each.is_row_value
+        }
+        spans = {each: span for each, span in spans.items() if len(span) > 1}
+        source: Node = NoTable()
+        for place, (member, on) in enumerate(_join_order(list(dict.fromkeys(holders.values())), spans)):
+            table = self._member(member)
+            source = Join("INNER", source, table, self._conjunction(on), "" if on else "CROSS") if place else table
+        taken = {member for part in division.parts for member in part.members}
         for side in (each for each in group.subgroups() if each not in taken):
             assert side.kind != "OPAQUE"
-            right, on = self._joined(side, parts, local)
-            source = Join(side.kind, source, right, self._conjunction(on) or Constant("BOOLEAN", "true"))
-        return source, conditions
+            right, condition = self._joined(side, division)
+            source = Join(side.kind, source, right, condition or Constant("BOOLEAN", "true"))
+        return source, self._conjunction([each for each in predicates if each not in spans])
+
+    def _conjunction(self, predicates: Sequence[Predicate]) -> Node | None:
+        return syntax.conjunction([self._tree(each.condition.tree) for each in predicates if each.condition])
 
     def _member(self, member: Part | Input) -> Node:
         if isinstance(member, Part):
@@ -158,3 +164,21 @@ class LocalWriter:
         if member.query is not None:
             return DerivedTable(self.query(member.query), alias=member.name, column_aliases=member.columns or [])
         return syntax.aliased(self._tree(member.node), member.name)
+
+
+def _join_order(
+    members: list[Part | Input], spans: Mapping[Predicate, set[Part | Input]]
+) -> Iterator[tuple[Part | Input, list[Predicate]]]:
+    """Each member with its ON. `spans` has the members that each join predicate reads.
+
+    A member waits only while no predicate connects it with those before it. So an order without cross products stays
+    as it is, which a streamed join relies on. For any other join, DuckDB chooses its own order.
+    """
+    unjoined = {each: set(span) for each, span in spans.items()}
+    while members:
+        connected = {member for span in unjoined.values() if len(span) == 1 for member in span}
+        members.remove(member := next((each for each in members if each in connected), members[0]))
+        for span in unjoined.values():
+            span.discard(member)
+        yield member, [each for each, span in unjoined.items() if not span]
+        unjoined = {each: span for each, span in unjoined.items() if span}

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 from plait.algebra.tables import Table, fold
 from plait.planner.blocks import (
@@ -52,8 +51,7 @@ from plait.sql.nodes import (
     Star,
     TypeName,
 )
-
-_Trees = TypeVar("_Trees")
+from plait.sql.syntax import AnyTrees
 
 _MAX_COPIED_NODES = 200
 _SHORT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,23}")
@@ -218,7 +216,7 @@ class _Resolver:
                 return OrderBy([replace(key, expression=self._target(key.expression, block, scope)) for key in keys])
         return self._tree(node, scope)
 
-    def _tree(self, tree: _Trees, scope: Scope) -> _Trees:
+    def _tree(self, tree: AnyTrees, scope: Scope) -> AnyTrees:
         return syntax.rebuild(tree, lambda node: self._expression(node, scope))
 
     def _expression(self, node: Node, scope: Scope) -> Tree | None:
@@ -428,10 +426,10 @@ def _name_inputs(query: Query, reserved: set[str]) -> None:
         taken |= {fold(name) for each in inputs for name in each.columns or ()}
         taken |= {fold(item.name) for block in found for item in block.items}
     given: set[str] = set()
+    numbers: Counter[str] = Counter()
     for each in inputs:
-        base = each.alias if _SHORT_NAME.fullmatch(each.alias) else "t"
-        each.name, number = base, 1
+        each.name = base = each.alias if _SHORT_NAME.fullmatch(each.alias) else "t"
         while fold(each.name) in given or (fold(each.name) in taken and not each.block.fixed):
-            number += 1
-            each.name = f"{base}_{number}"
+            numbers[base] += 1
+            each.name = f"{base}_{numbers[base] + 1}"
         given.add(fold(each.name))

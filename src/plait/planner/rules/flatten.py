@@ -15,6 +15,8 @@ from plait.planner.blocks import (
     rewrite,
     uses,
 )
+from plait.sql import functions
+from plait.sql.nodes import NoTable
 
 
 def flatten(query: Query) -> None:
@@ -23,16 +25,20 @@ def flatten(query: Query) -> None:
     Sound because such a subquery gives one row for each row of its own join, and the expressions depend on that row
     alone. On the optional side of an outer join only bare columns may move: `coalesce(x, 0)` would not become NULL.
     """
-    for block in reversed(list(blocks(query))):
+    found = list(blocks(query))
+    may_be_volatile = any(functions.calls(block.trees(), functions.VOLATILE) for block in found)
+    for block in reversed(found):
         for group in () if block.fixed else list(block.group.groups()):
             for input_ in group.own_inputs():
-                if isinstance(input_.query, Block) and _can_dissolve(input_, input_.query, group):
-                    _dissolve(input_, input_.query, group)
+                if not isinstance(inner := input_.query, Block) or (may_be_volatile and inner.is_volatile()):
+                    continue
+                if _can_dissolve(input_, inner, group):
+                    _dissolve(input_, inner, group)
 
 
 def _can_dissolve(input_: Input, inner: Block, group: Group) -> bool:
     block = input_.block
-    if not inner.is_plain() or not inner.group.members or inner.node.ctes or inner.is_volatile():
+    if not inner.is_plain() or not inner.group.members or inner.node.ctes:
         return False
     is_root = group is block.group
     if not is_root and nested([each.tree for each in inner.conditions()]):
@@ -70,8 +76,10 @@ def _has_column(tree: Tree, block: Block) -> bool:
 def _dissolve(input_: Input, inner: Block, group: Group) -> None:
     for each in inner.group.inputs():
         each.block = input_.block
-    group.dissolve(input_, inner.group)
+    # The subquery cannot read its own columns, so it is left out of the rewrite.
+    input_.node = NoTable()
     rewrite(
         input_.block,
         lambda node: inner.items[node.index].tree if isinstance(node, Use) and node.input is input_ else None,
     )
+    group.dissolve(input_, inner.group)

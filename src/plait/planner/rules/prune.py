@@ -1,10 +1,10 @@
 """Drops the columns of subqueries that nothing reads."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
-from plait.planner.blocks import Block, Position, Query, Use, deep, union_branches
+from plait.planner.blocks import Block, Position, Query, Use, deep, union_branches, uses
 from plait.sql import functions, syntax
-from plait.sql.nodes import SubqueryExpression
+from plait.sql.nodes import Node, SubqueryExpression
 
 
 def prune(query: Query) -> None:
@@ -13,31 +13,32 @@ def prune(query: Query) -> None:
     Sound unless the column decides which rows there are: under DISTINCT, in a set operation other than UNION ALL, or
     as what GROUP BY or ORDER BY refers to. QUALIFY needs a window, which may be an unread one.
     """
-    while _prune_once(query):
-        pass
-
-
-def _prune_once(query: Query) -> bool:
-    read: dict[Query, set[int]] = defaultdict(set)
+    readers: dict[Query, Counter[int]] = defaultdict(Counter)
     for node in deep(query):
         if isinstance(node, Block):
             for input_ in node.group.inputs():
                 if (inner := input_.query or input_.cte) and input_.columns is not None:
-                    read[inner] |= input_.kept
+                    readers[inner].update(input_.kept)
         elif isinstance(node, Use) and (inner := node.input.query or node.input.cte):
-            read[inner].add(node.index)
+            readers[inner][node.index] += 1
         elif isinstance(node, SubqueryExpression) and node.kind == "EXISTS" and isinstance(node.query, Query):
-            read[node.query] |= set()
-    changes = [_drop_unread(inner, places) for inner, places in read.items()]
-    return any(changes)
+            readers.setdefault(node.query, Counter())
+    pending = dict.fromkeys(reversed(readers))
+    while pending:
+        current, _ = pending.popitem()
+        for use in uses(_drop_unread(current, set(+readers[current]))):
+            if inner := use.input.query or use.input.cte:
+                readers[inner][use.index] -= 1
+                pending[inner] = None
 
 
-def _drop_unread(query: Query, read: set[int]) -> bool:
+def _drop_unread(query: Query, read: set[int]) -> list[Node]:
+    """Returns the expressions that it has dropped."""
     branches = [query] if isinstance(query, Block) else union_branches(query) or []
     if any(each.fixed or each.node.distinct or each.node.qualify is not None for each in branches):
-        return False
+        return []
     needed = read | {node.index for each in branches for node in syntax.walk(each.results()) if type(node) is Position}
-    changed = False
+    dropped = []
     for branch in branches:
         is_one_row = not branch.node.grouping_sets and branch.is_aggregated()
         for place, item in enumerate(branch.items):
@@ -47,5 +48,6 @@ def _drop_unread(query: Query, read: set[int]) -> bool:
             others = [other.tree for other in branch.items if other is not item] if is_one_row else []
             if is_one_row and not functions.calls(others, functions.AGGREGATES):
                 continue
-            item.tree, item.is_dead, changed = syntax.null(), True, True
-    return changed
+            dropped.append(item.tree)
+            item.tree, item.is_dead = syntax.null(), True
+    return dropped
