@@ -50,6 +50,7 @@ _COMMON_KEYS = {
     "column_aliases": "column_name_alias",
     "ctes": "cte_map.map",
 }
+_UNPRINTED = ("location", "length", "is_lambda_parameter", "argument_names")
 
 
 class _Layout:
@@ -70,7 +71,7 @@ class _Layout:
                 key, words = key
                 self._words.append((name, words, {word: tag for tag, word in words.items()}))
             self._places.append((name, *key.partition(".")[::2]))
-        self._printed = [each for each in self._places if each[0] not in ("location", "length", "is_lambda_parameter")]
+        self._printed = [each for each in self._places if each[0] not in _UNPRINTED]
 
     def read(self, found: Object) -> SqlNode:
         values = {name: found[key][inner] if inner else found[key] for name, key, inner in self._places if key in found}
@@ -78,15 +79,15 @@ class _Layout:
             values[name] = words.get(values[name], values[name])
         return self.class_(**values)
 
-    def write(self, node: SqlNode) -> Object:
-        written: Object = self._tags.copy()
-        values = vars(node) | {name: tags.get(it := getattr(node, name), it) for name, _, tags in self._words}
+    def write(self, values: Object, written: Object) -> None:
+        written |= self._tags
+        for name, _, tags in self._words:
+            values[name] = tags.get(values[name], values[name])
         for name, key, inner in self._printed:
             if inner:
                 written.setdefault(key, {})[inner] = values[name]
             else:
                 written[key] = values[name]
-        return written
 
 
 _LAYOUTS = [
@@ -229,7 +230,7 @@ _CTE = _Layout(
 )
 _EXPRESSIONS = {each.tag: each for each in _LAYOUTS if issubclass(each.class_, nodes.Expression)}
 _OTHERS = {each.tag: each for each in _LAYOUTS if not issubclass(each.class_, nodes.Expression)}
-_BY_CLASS = {each.class_: each for each in (*_LAYOUTS, *_UNTAGGED.values(), _CTE)}
+_BY_CLASS: dict[type[Node], _Layout] = {each.class_: each for each in (*_LAYOUTS, *_UNTAGGED.values(), _CTE)}
 
 
 def loads(text: str) -> Any:
@@ -238,8 +239,25 @@ def loads(text: str) -> Any:
 
 
 def dumps(query: Node) -> str:
-    answer = {"error": False, "statements": [{"node": query}]}
-    return json.dumps(answer, default=_write, check_circular=False, separators=(",", ":"))
+    """Without recursion, so that Python's stack allows as deep a tree as DuckDB does."""
+    pending: list[tuple[Node, Object]] = []
+
+    def deferred(value: object) -> object:
+        if isinstance(value, Node):
+            pending.append((value, {}))
+            return pending[-1][1]
+        if isinstance(value, dict):
+            return {key: deferred(each) for key, each in value.items()}
+        return [*map(deferred, value)] if isinstance(value, list) else value
+
+    answer = {"error": False, "statements": [{"node": deferred(query)}]}
+    while pending:
+        node, written = pending.pop()
+        values = vars(node).copy()
+        for name in node.child_fields:
+            values[name] = deferred(values[name])
+        _write(node, values, written)
+    return json.dumps(answer, check_circular=False, separators=(",", ":"))
 
 
 def _read(found: Object) -> object:
@@ -267,15 +285,16 @@ def _read(found: Object) -> object:
     return next((layout.read(found) for key, layout in _UNTAGGED.items() if key in found), found)
 
 
-def _write(node: Any) -> Any:
-    if (layout := _BY_CLASS.get(type(node))) is None:
-        return {**node.json, "alias": node.alias, "sample": getattr(node, "sample", None)}
-    written = layout.write(node)
+def _write(node: Node, values: Object, written: Object) -> None:
+    """`values` are the node's fields, with an object in the place of each child."""
+    if "json" in values:
+        written |= values["json"] | {"alias": node.alias, "sample": values.get("sample")}
+        return
     if isinstance(node, nodes.Invocation):
-        names = written.pop("argument_names") or [""] * len(node.arguments)
-        pairs = zip(names, node.arguments, strict=True)
-        written["arguments"] = [{"name": name, "expression": each} for name, each in pairs]
-        written["order_bys"] = nodes.OrderBy(node.order_by)
+        pairs = zip(node.argument_names or [""] * len(node.arguments), values["arguments"], strict=True)
+        values["arguments"] = [{"name": name, "expression": each} for name, each in pairs]
+    if isinstance(node, nodes.FunctionCall):
+        values["order_by"] = {"type": "ORDER_MODIFIER", "orders": values["order_by"]}
     elif isinstance(node, nodes.RecursiveUnion):
-        written["left"], written["right"] = written.pop("branches")
-    return written
+        (written["left"], written["right"]), values["branches"] = values["branches"], []
+    _BY_CLASS[type(node)].write(values, written)
