@@ -1,4 +1,4 @@
-"""Where the promise lets Plait differ from DuckDB, and how to tell that a difference is only that."""
+"""Recognises the differences from DuckDB's answer that the promise allows."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ _COLUMN = re.compile(r"\bt\d+(?:\.\w+)+")
 
 
 def allowance(query: Node, found: Rows, expected: Rows) -> str | None:
-    """Why two answers may differ as they do, if they may."""
+    """The reason why the two answers may differ as they do. None if they may not."""
     ours, theirs = loosely(found), loosely(expected)
     is_alike = ours == theirs or (not query.has(ORDER) and sorted(ours) == sorted(theirs))
     if is_alike and _CHOOSES_AMONG_EQUALS.search(str(query)):
@@ -34,18 +34,21 @@ def allowance(query: Node, found: Rows, expected: Rows) -> str | None:
 
 
 def loosely(rows: Rows) -> list[str]:
-    """As text, without the sign of a zero."""
+    """The rows as text, without the sign of any zero."""
     return [repr(tuple(value + 0 if isinstance(value, float) else value for value in row)) for row in rows]
 
 
 def tried(query: Node) -> Node:
-    """Its arithmetic gives NULL where it would fail. If only discarded rows fail, the answer is the same."""
+    """The query with TRY around its arithmetic. If that fails only on discarded rows, the answer is the same."""
     inner = query.with_each(tried)
     return Node(query.sort, ("TRY(", inner, ")")) if _computes(query) else inner
 
 
 def widened(query: Node) -> Node:
-    """Its arithmetic on decimals has 38 digits. On a row where those are too few, a condition takes doubles."""
+    """The query with 38 digits for its arithmetic on decimals.
+
+    On a row where those are too few, a condition uses doubles.
+    """
     if query.sort == "bool" and query.has("decimal") and "SELECT" not in str(query):
         exact, rough = (_all_converted(each, query) for each in (_IN_38_DIGITS, "CAST({} AS DOUBLE)"))
         return Node("bool", (f"(coalesce(TRY({exact}), {tried(rough)}))",))
@@ -57,7 +60,7 @@ def _all_converted(template: str, query: Node) -> Node:
 
 
 def _converted(template: str, query: Node) -> Node:
-    """If it is arithmetic on decimals, each operand is put into the template."""
+    """If the node is arithmetic on decimals, puts each of its operands into the template."""
     is_arithmetic = query.sort == "decimal" and _computes(query)
     return query.with_each(lambda child: node("", template, child)) if is_arithmetic else query
 
@@ -68,9 +71,10 @@ def _computes(query: Node) -> bool:
 
 
 def evaluations(query: Node) -> Iterable[str]:
-    """Queries that each compute one of its expressions on all the rows of its tables. Not all are valid.
+    """Queries that each compute one of the query's expressions on all the rows of its tables.
 
-    Those of a subquery include the rows that its own conditions discard, since an outer condition may come first.
+    Not all are valid. They also use the rows that a subquery's own conditions discard, since an outer condition may be
+    evaluated first.
     """
     return dict.fromkeys(sql for on in (query, _unfiltered(query)) for sql in _evaluations(query, on))
 

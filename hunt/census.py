@@ -65,7 +65,7 @@ def _prunes(pieces: Any, query: Select) -> bool:
     return any(not read.issuperset(fragmentation(scan.table).fragments) for scan in query.scans())
 
 
-# By the function that is watched: each rule, and whether it has fired, given the function's result and arguments.
+# For each watched function: its rules, each with a test of the result and arguments that tells whether it has fired.
 _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     (prune, "_drop_unread"): {"drop unread columns": lambda done, *_: done},
     (flatten, "_dissolve"): {"flatten a subquery": lambda *_: True},
@@ -151,7 +151,7 @@ def sent(operator: str, source: str) -> str:
 
 @contextlib.contextmanager
 def watching() -> Iterator[set[str]]:
-    """A set that gains the names in `RULES`, and those that `sent` makes."""
+    """Gives a set, and adds to it the name of each rule that fires and of each operator that is sent to a source."""
     seen: set[str] = set()
 
     def note_rules(rules: dict[str, Callable[..., object]], *given: Any) -> None:

@@ -1,4 +1,4 @@
-"""Seeded expressions of a given domain: all that a source may be sent, and some that none is."""
+"""Generates expressions: every kind that Plait can send to a source, and some that it cannot."""
 
 import random
 import re
@@ -16,7 +16,7 @@ class Value:
     sql: str
     domain: str
     identifies: bool = False
-    """Rows that are equal in all such values of a scope are equal."""
+    """Whether it is part of the scope's key: rows that are equal in all such values are equal in all values."""
 
 
 Scope = Sequence[Value]
@@ -71,7 +71,7 @@ _SENDABLE = {
     ),
     "text": ("<substring|substr>(<text>, <1|1|2>, <0|1|1|2|5>)", "left(<text>, <0|1|2>)"),
 }
-# Many lie just beside what may be sent.
+# Plait cannot send these forms. Many differ only slightly from one that it can.
 _LOCAL = {
     "int": (
         "(<int> <%|//> <-2|2>)",
@@ -116,16 +116,16 @@ class Expressions:
     def __init__(self, chance: random.Random) -> None:
         self.chance, self.pick = chance, chance.choice
         self.is_sendable = self.one_in(2)
-        """One expression that stays local keeps all around it there, so half the queries have none."""
+        """Half the queries use only forms that can be sent, since one local expression keeps its users local too."""
         self.rarity = self.pick([2.5, 4, 4, 12])
-        """One value in so many is more than a column."""
+        """One value in this many is an expression, and the others are plain columns."""
         self._has_parameters = self.one_in(6)
 
     def one_in(self, count: float) -> bool:
         return self.chance.random() * count < 1
 
     def domain(self, *scopes: Scope) -> str:
-        """One of which every scope has a column, if there is any."""
+        """A random domain in which every scope has a column, if there is such a domain."""
         shared = [name for name in _WEIGHTS if all(any(it.domain == name for it in scope) for scope in scopes)]
         return self.chance.choices(shared, [_WEIGHTS[name] for name in shared])[0] if shared else "int"
 
@@ -172,7 +172,7 @@ class Expressions:
         return node(domain, _SLOT.sub("{}", form), *map(slot, _SLOT.findall(form)))
 
     def link(self, ours: Scope, theirs: Scope) -> Node:
-        """A condition that joins."""
+        """A join condition between the two scopes."""
         domain = self.domain(ours, theirs)
         op = self.pick(["="] * 16 + ["<", "<>", ">=", "IS NOT DISTINCT FROM"])
         if self.one_in(3):
@@ -223,7 +223,7 @@ class Expressions:
         return node("bool", "(({}) OR ({}))", *(listed(" AND ", each) for each in branches))
 
     def aggregate(self, domain: str, scope: Scope) -> Node:
-        """No order of the rows changes its value."""
+        """An aggregate whose value does not depend on the order of the rows."""
         value, anything = self.value(domain, scope), self.value(self.domain(scope), scope, 1)
         forms = [("min({})", value), ("max({})", value)]
         if domain in ("int", "decimal", "double"):
@@ -241,7 +241,7 @@ class Expressions:
         return node(domain, template + "{}", argument, only)
 
     def window(self, domain: str, scope: Scope) -> Node:
-        """One that tells peers apart is ordered by the whole row."""
+        """A window function. If its value would depend on the order of tied rows, it is ordered by the whole row."""
         partition = (
             node(OPTIONAL, "PARTITION BY {} ", self.value(self.domain(scope), scope, 1)) if self.one_in(2) else ""
         )

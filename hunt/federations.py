@@ -20,7 +20,10 @@ class Column:
     is_indexed: bool = False
 
     def declaration(self, kind: str) -> str:
-        """A fragment may store an integer in a wider type than its table has."""
+        """The column's type in that kind of source.
+
+        A fragment may store an integer in a wider type than its table has.
+        """
         ways = declarations(kind, self.type) or declarations(kind, types.BIGINT)
         return ways[self.variant % len(ways)]
 
@@ -38,7 +41,7 @@ class Fragment:
 class Table:
     name: str
     home: str | tuple[Fragment, ...]
-    """A source is named after its kind."""
+    """The table's source, or its fragments. Each source is named after its kind."""
     columns: tuple[Column, ...]
     rows: tuple[Row, ...]
     key: tuple[str, ...] = ()
@@ -48,7 +51,7 @@ class Table:
 
     @property
     def indexes(self) -> list[tuple[Column, ...]]:
-        """Apart from the primary key."""
+        """The columns of each index other than the primary key."""
         named = {each.name: each for each in self.columns}
         composite = [tuple(named[name] for name in self.composite_index)] if self.composite_index else []
         return [(each,) for each in self.columns if each.is_indexed] + composite
@@ -72,10 +75,10 @@ class Federation:
     tables: tuple[Table, ...]
     timezone: str = "UTC"
     is_distant: bool = False
-    """Its links are declared so slow that reducing even these tables pays."""
+    """Whether its links are declared so slow that sending work to the sources pays even for these small tables."""
     has_statistics: bool = False
     forbid: tuple[str, ...] = ()
-    """What the first source does not take."""
+    """The `forbid` setting of the first source."""
 
     @property
     def sources(self) -> list[str]:
@@ -98,7 +101,7 @@ DOMAIN_OF = {
     "l": "list",
     "st": "struct",
 }
-"""By the names of columns. `id` is unique, and every table has the first seven."""
+"""The domain of each column's name. `id` is unique, and every table has the first seven columns."""
 _SIZES = {"a": 20, "b": 12, "c": 9, "g": 6, "h": 3, "e": 0}
 _CUTS = (
     ("id < 4", "id >= 4 AND id <= 9", "id > 9"),
@@ -119,12 +122,12 @@ _CUTS = (
 
 
 def federation(seed: int, kinds: Sequence[str]) -> Federation:
-    """It has few sources, since only tables that share one can be joined there."""
+    """A federation of only a few sources, since Plait can send a join only if its tables share a source."""
     chance = random.Random(f"federation {seed}")
     first = kinds[seed % len(kinds)]
     sources = [first, first, *chance.choices(kinds, k=chance.choice([0, 1, 1, 2, 3]))]
     shared, share = _fragments(chance, sources), chance.choice([0, 0, 0.3, 0.7])
-    # Several rewrites need columns of one type.
+    # Most columns of a domain get the same type, since several rewrites need that.
     usual = {name: chance.choice(domain.types) for name, domain in DOMAINS.items()}
     tables = []
     for name, size in _SIZES.items():

@@ -38,7 +38,7 @@ def entry(finding: Finding) -> Entry:
 
 
 class Ledger:
-    """Verdicts hold for one state of the code and one choice of kinds and ways, so each has a file of its own."""
+    """The verdicts for one state of the code and one choice of options. Any other has a file of its own."""
 
     def __init__(self, folder: Path, options: object) -> None:
         digest = hashlib.sha256(repr(options).encode())
@@ -55,7 +55,7 @@ class Ledger:
             file.write(json.dumps(asdict(new)) + "\n")
 
     def entries(self) -> list[Entry]:
-        """One for each seed. A failure is not undone by a later run that agrees."""
+        """The entry for each seed. A seed that has failed stays failed, even if a later run agrees."""
         with self.path.open() as file:
             fcntl.flock(file, fcntl.LOCK_SH)
             found = sorted((_read(line) for line in file), key=lambda each: each.outcome == FAILED)

@@ -10,7 +10,7 @@ from hunt.values import KINDS
 
 
 def common_parser(program: str, description: str) -> argparse.ArgumentParser:
-    """With the options that choose the queries."""
+    """A parser with the options that choose the seeds and the kinds of source."""
     parser = argparse.ArgumentParser(prog=program, description=description)
     add = parser.add_argument
     add("--seeds", type=seeds, default=range(1000), help="N, FROM:TO or FROM:TO:STEP (default: 0:1000)")

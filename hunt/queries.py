@@ -1,4 +1,4 @@
-"""Seeded queries over a federation. Each has one right answer, but for the nodes `CUT` and `ROUNDED`."""
+"""Generates queries over a federation. Each has one right answer, unless it has a `CUT` or a `ROUNDED` node."""
 
 import itertools
 import random
@@ -31,24 +31,24 @@ def query(chance: random.Random, federation: Federation) -> Node:
 
 
 class _Queries(Expressions):
-    """`depth` is how many more levels of queries may nest, and `outer` holds the columns of those around."""
+    """In each method, `depth` is how many more levels may nest, and `outer` has the enclosing queries' columns."""
 
     def __init__(self, chance: random.Random, federation: Federation) -> None:
         super().__init__(chance)
         self._tables = {table.name: table for table in federation.tables}
-        # Mostly the tables of one place, since only those can be joined there.
+        # A query mostly uses the tables of one source, since only a join of those can be sent.
         near, factor = self.pick(federation.tables).home, 10 if self.is_sendable else 1
         self._weights = {it.name: _TABLES[it.name] * (factor if it.home == near else 1) for it in federation.tables}
         self._cut_by = set() if isinstance(near, str) else set(re.findall(r"\w+", near[0].where))
         self._wants_union = self._wants_subquery = False
-        """For the next table in FROM, and the next WHERE."""
+        """These make the next table in FROM a union, and give the next WHERE a subquery."""
         self._derives = 2.5
-        """One table in so many is a subquery."""
+        """One table in this many is a subquery."""
         self._numbers = itertools.count(1)
         self._ctes: dict[str, list[str]] = {}
         self._keywords = ["", "", "RECURSIVE "]
         self._aliases: list[str] = []
-        """Of the tables."""
+        """The aliases of the stored tables that the query uses so far."""
 
     def statement(self) -> Node:
         definitions = []
@@ -60,11 +60,11 @@ class _Queries(Expressions):
         parts = self._shaped(self._weighted(_SHAPES), self.pick([0, 1, 1, 1, 1, 2])).parts
         ctes = [node(OPTIONAL, f"WITH {self.pick(self._keywords)}{{}} ", listed(", ", definitions))] * bool(definitions)
         whole = Node("query", (*ctes, *parts))
-        # Its columns may then be ambiguous, or mean those of a nearer table.
+        # Without its alias, a column may be ambiguous, or may mean that of a table in a nearer scope.
         return whole.unqualified(self.pick(self._aliases)) if self._aliases and self.one_in(3) else whole
 
     def _recursion(self, name: str, domains: list[str]) -> Node:
-        """It ends, since it only collects the distinct values of columns."""
+        """The body of a recursive CTE. It terminates, since it only collects the distinct values of columns."""
         self._keywords = ["RECURSIVE "]
         first, _ = self._select(domains, [], 0, form="plain", joins=0)
         source, own = self._table()
@@ -109,7 +109,7 @@ class _Queries(Expressions):
         return self._query(self._domains(), [], depth, joins=self.pick([0, 1, 1, 1, 2, 2][: 6 - depth]))
 
     def _open_join(self) -> Node:
-        """It shows columns of every table, so that no wrong row hides behind an aggregate or a limit."""
+        """A join that selects columns of every table, so that no wrong row hides behind an aggregate or a limit."""
         self._derives = self.pick([1.3, 1.3, 2, 20])
         source, own = self._from(self.pick([1, 1, 1, 2]), [], 1)
         shown = [each.sql for each in own if each.identifies and self.one_in(1.5)] or [own[0].sql]
@@ -121,7 +121,7 @@ class _Queries(Expressions):
         return node("query", "SELECT {} FROM {}{}", items, source, where if self.one_in(2) else "")
 
     def _probe(self) -> Node:
-        """Many expressions over one table, which a source computes all together or not at all."""
+        """A query with many expressions over one table, which a source computes either all or not at all."""
         self.is_sendable, self.rarity = True, 2
         source, own = self._table()
         items = [node("", "count(*) FILTER ({})", self.condition(own, 1)) for _ in range(3)]
@@ -150,7 +150,7 @@ class _Queries(Expressions):
     def _query(
         self, domains: list[str], outer: Scope, depth: int, joins: int | None = None, ordered: float = 4
     ) -> Node:
-        """One in `ordered` has ORDER BY."""
+        """A SELECT or a set operation. One query in `ordered` has ORDER BY."""
         own: Scope = []
         if self.one_in(8):
             body = self._set_operation(domains, outer, max(depth - 1, 0), self.pick(_SET_OPERATIONS))
@@ -158,7 +158,8 @@ class _Queries(Expressions):
             body, own = self._select(domains, outer, depth, joins=joins)
         if not self.one_in(ordered):
             return Node("query", (body,))
-        # Positions, so that a query that loses a column while it shrinks is no longer valid.
+        # The sort keys are positions, so that shrinking cannot drop a column and leave a valid query with a partial
+        # order.
         places = self.chance.sample(range(1, len(domains) + 1), len(domains))
         first = self.sort_key(self.column(self.domain(own), own)) if own and self.one_in(3) else None
         keys = ", ".join(str(self.sort_key(str(place))) for place in places)
@@ -177,7 +178,7 @@ class _Queries(Expressions):
     def _select(
         self, domains: list[str], outer: Scope, depth: int, *, form: str | None = None, joins: int | None = None
     ) -> tuple[Node, Scope]:
-        """With the columns that it may be ordered by."""
+        """A SELECT, and the columns by which it may be ordered."""
         has_subquery, self._wants_subquery = self._wants_subquery, False
         source, own = self._from(
             self.pick([0, 0, 0, 0, 1]) if joins is None else joins, outer, 0 if has_subquery else depth
@@ -210,7 +211,7 @@ class _Queries(Expressions):
         return self.value(domain, scope)
 
     def _grouped(self, domains: list[str], own: Scope, tail: list[Node]) -> list[Node]:
-        """The select items. The clauses are added to `tail`."""
+        """Returns the select items of a grouped query, and adds its GROUP BY and HAVING to `tail`."""
         drawn = {place: self.value(domain, own, 1) for place, domain in enumerate(domains) if self.one_in(1.8)}
         keys = {place: key for place, key in drawn.items() if any(each.sql in str(key) for each in own)}
         more = [self.column(self.domain(own), own)] if not keys or self.one_in(4) else []
@@ -250,7 +251,7 @@ class _Queries(Expressions):
             return node("from", f"({{}} {join}JOIN {{}} USING ({{}}))", left, right, using), scope
         on = [self.link(ours, theirs) for _ in range(self.pick([1, 1, 1, 1, 2]))]
         if self._cut_by and self.one_in(2):
-            # On the columns that tell fragments apart.
+            # Join on the columns by which the tables are cut into fragments.
             on = [node("bool", f"({x} = {y})") for x, y in _namesakes(ours, theirs, self._cut_by)] or on
         elif self.one_in(12):
             numbers = [[each for each in side if each.domain == "int"] for side in (ours, theirs)]
@@ -259,7 +260,7 @@ class _Queries(Expressions):
         return node("from", f"({{}} {join}JOIN {{}} ON {{}})", left, right, listed(" AND ", on)), scope
 
     def _as_of(self, left: Node, ours: list[Value]) -> tuple[Node, list[Value]]:
-        """By `id`, which no two rows share."""
+        """An as-of join on `id`, which is unique, so that the nearest row is never a tie."""
         right, theirs = self._table(is_stored=True)
         nearest = node("", f"{{}} {self.pick(['>=', '>', '<=', '<'])} {theirs[0].sql}", self.column("int", ours))
         equal = node(OPTIONAL, " AND {} = {}", self.column("int", ours), self.column("int", theirs))
@@ -282,7 +283,8 @@ class _Queries(Expressions):
         if is_union:
             inner = self._set_operation(domains, outer, 0, "UNION ALL", "plain")
         elif self.one_in(3):
-            # What a rule may dissolve or prune, were it not for DISTINCT, or for a value where a join finds no row.
+            # A subquery that rules must not flatten or prune: it has DISTINCT, or a column that is not NULL for a
+            # missing row.
             source, own = self._table()
             domains = ["int", self.domain(own)]
             items = [self.column(domain, own) for domain in domains]
@@ -335,7 +337,7 @@ def _namesakes(ours: Scope, theirs: Scope, names: set[str]) -> list[tuple[str, s
 
 
 def _can_join_naturally(ours: Scope, theirs: Scope) -> bool:
-    """Whether they have columns of one name, and all such can be compared."""
+    """Whether the scopes share column names, and all columns of the same name can be compared."""
     left, right = _by_name(ours), _by_name(theirs)
     return bool(names := left.keys() & right.keys()) and all(left[name].domain == right[name].domain for name in names)
 

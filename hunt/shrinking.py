@@ -29,11 +29,11 @@ class Case:
 
 
 def shrunk(case: Case, servers: loading.Servers, seconds: float) -> Case:
-    """The smallest that is found in about that time. Another query costs little, but other tables must be loaded."""
+    """The smallest case found in about `seconds`. The query shrinks first, since other tables must be loaded anew."""
     deadline = time.monotonic() + seconds
 
     def fails(candidate: Case, trials: Trials | None = None) -> bool:
-        """If it fails with the same symptom, it becomes the case."""
+        """Whether the candidate fails with the same symptom. If so, it becomes the case."""
         nonlocal case
         verdict = failure_of(candidate, servers, trials)
         if is_same := isinstance(verdict, Failed) and verdict.symptom == case.failure.symptom:
@@ -101,7 +101,7 @@ def _simpler(federation: Federation, sql: str) -> Iterator[Federation]:
 
 
 def _with_columns(table: Table, words: set[str]) -> Table:
-    """Without those that neither the query nor a fragment names."""
+    """The table without the columns that neither the query nor a fragment's condition names."""
     conditions = "" if isinstance(table.home, str) else " ".join(each.where for each in table.home)
     needed = {"id", *words, *re.findall(r"\w+", conditions)}
     return table.without(*(column.name for column in table.columns if column.name not in needed))
@@ -123,7 +123,7 @@ def _simpler_tables(table: Table) -> Iterator[Table]:
 
 
 def as_test(case: Case, name: str) -> str:
-    """For tests/hunt/, whose fixtures it uses."""
+    """The source of a test for tests/hunt/, whose fixtures it uses."""
     sql, way, is_ordered = str(case.query), _code(case.failure.way), case.query.has(ORDER)
     head = f"    federation = {_code(case.federation)}\n"
     if case.failure.way.keeps_plan:

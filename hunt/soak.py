@@ -26,7 +26,7 @@ from testbed.servers import Server
 from testbed.tables import Database
 
 _STAGES, _SETTLED_STAGES = 10, 3
-"""Pools and the allocators' arenas fill during the first. Kept estimates add a kilobyte a query, up to their bound."""
+"""Memory may grow in the first stages, while pools, caches and the allocators' arenas fill."""
 _MOST_GROWTH = 1.1
 
 
@@ -38,7 +38,7 @@ class Usage(NamedTuple):
 
 
 def stages(started: Sequence[Server], threads: int, queries: int) -> Iterator[Usage]:
-    """After each tenth of the queries, when nothing of them is left. Or raises `Failed`."""
+    """Gives the usage after each tenth of the queries. Raises `Failed` if they have left anything behind."""
     each, process, seeds = -(-queries // (_STAGES * threads)), psutil.Process(), itertools.count()
     with tempfile.TemporaryDirectory(prefix="plait-soak-") as folder, ExitStack() as stack:
         victims, spilled = [stack.enter_context(victim_on(server)) for server in started], Path(folder, "spilled")
@@ -59,7 +59,7 @@ def stages(started: Sequence[Server], threads: int, queries: int) -> Iterator[Us
 
 
 def growth(usages: Sequence[Usage]) -> dict[str, float]:
-    """The end against the most of the first stages."""
+    """For each resource, its last value divided by its highest in the first stages."""
     columns = dict(zip(Usage._fields, zip(*usages, strict=True), strict=True))
     return {name: values[-1] / max(values[:_SETTLED_STAGES]) for name, values in columns.items() if name != "queries"}
 
@@ -72,7 +72,7 @@ def _files(folder: Path) -> dict[str, str]:
 
 
 def _ask(con: plait.Connection, chance: random.Random, source: str, other: str) -> None:
-    """Constants differ, so that nothing which is kept by query can hide. Some queries fail, or are left unread."""
+    """Runs one query. Its constants vary, so a cache that grows with each would show. Some fail or are left unread."""
     (n, s), kind = chance.choice(ROWS), chance.random()
     if kind < 0.4:
         _expect(con, f"SELECT s FROM {source}.t WHERE n = ?", [n], s)

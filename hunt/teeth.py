@@ -31,13 +31,13 @@ class Tooth:
     function: Callable[..., Any]
     sound: str
     unsound: str
-    """Takes the place of `sound` in the function's source."""
+    """The text that replaces `sound` in the function's source."""
     reruns: str = ""
     """`values` or `changes`, if only those reruns can show the fault."""
 
     @contextlib.contextmanager
     def broken(self) -> Iterator[None]:
-        """In this process alone, and for every module that has imported the function."""
+        """Breaks the function in this process only, for every module that has imported it."""
         original, source = self.function.__code__, inspect.getsource(self.function)
         if source.count(self.sound) != 1:
             raise LookupError(f"{original.co_qualname} no longer has {self.sound!r} once. Update hunt/teeth.py.")

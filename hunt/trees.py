@@ -1,4 +1,4 @@
-"""A query as a tree of texts, which knows the smaller queries that it can become."""
+"""A query as a tree of texts, and the smaller queries that it can shrink to."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -19,10 +19,10 @@ PATTERN, COUNT = "pattern", "count"
 @dataclass(frozen=True)
 class Node:
     sort: str
-    """A node may stand for another of its sort. The empty sort stands for nothing."""
+    """Shrinking may replace a node by a descendant of the same sort, unless the sort is empty."""
     parts: "tuple[Node | str, ...]"
     separator: str = ""
-    """Where there is one, any part but the last that is left may be dropped."""
+    """If a node has a separator, it is a list. Shrinking may drop its parts until one is left."""
     variants: tuple[str, ...] = ()
     """For a constant that changes between runs of the query, its text in each. `parts` has the first."""
 
@@ -41,7 +41,7 @@ class Node:
         return max(1, *(len(each.variants) for each in (self, *self.descendants())))
 
     def variant(self, *numbers: int) -> "Node":
-        """With only these of its variants."""
+        """The tree with only the variants of these numbers."""
         if not self.variants:
             return self.with_each(lambda child: child.variant(*numbers))
         texts = tuple(self.variants[each] for each in numbers)
@@ -54,7 +54,7 @@ class Node:
         return replace(self, parts=tuple(it for it in self.parts if isinstance(it, str) or it.sort != sort))
 
     def with_each(self, change: Callable[["Node"], "Node"]) -> "Node":
-        """With each of its children changed."""
+        """A copy in which each child is replaced by `change(child)`."""
         return replace(self, parts=tuple(it if isinstance(it, str) else change(it) for it in self.parts))
 
     def unqualified(self, alias: str) -> "Node":
@@ -74,7 +74,7 @@ def listed(separator: str, items: Iterable[Node | str], sort: str = "") -> Node:
 
 
 def smaller(tree: Node) -> Iterator[Node]:
-    """Each differs from the tree in one place. Many are not valid queries, which DuckDB will tell."""
+    """Trees that are smaller in one place. Many are not valid queries, which DuckDB will then refuse."""
     yield from (each for each in tree.descendants() if tree.sort == each.sort and tree.sort not in ("", OPTIONAL))
     yield from (Node(tree.sort, (text,)) for text in dict.fromkeys(tree.variants))
     for place, part in enumerate(tree.parts):

@@ -30,7 +30,7 @@ class Answer:
     rows: list[tuple[Any, ...]]
 
     def texts(self, *, is_ordered: bool = False) -> list[str]:
-        """As text, since Python takes 1 for 1.0 and for True, and NaN for no number."""
+        """The rows as text, since Python finds 1 equal to 1.0 and to True, and NaN unequal to itself."""
         texts = list(map(repr, self.rows))
         return texts if is_ordered else sorted(texts)
 
@@ -51,7 +51,7 @@ class Skipped:
 class Failed:
     way: Way
     symptom: str
-    """Of few words, which must stay the same while the case shrinks."""
+    """A few words for the kind of failure. They must stay the same while the case shrinks."""
     detail: str
 
 
@@ -75,7 +75,7 @@ def opened(federation: Federation, servers: loading.Servers) -> Iterator["Trials
 
 
 class Trials:
-    """On one loaded federation."""
+    """Runs and judges queries on one loaded federation."""
 
     def __init__(self, oracle: duckdb.DuckDBPyConnection, connection: plait.Connection) -> None:
         self.oracle, self.connection = oracle, connection
@@ -93,7 +93,7 @@ class Trials:
         except (duckdb.BinderException, duckdb.CatalogException):
             return _INVALID
         except duckdb.FatalException:
-            raise  # Every later query would be skipped.
+            raise  # The oracle is broken, and every later query would be skipped.
         except duckdb.Error:
             return _BEYOND_DUCKDB
 
@@ -115,7 +115,7 @@ class Trials:
         return found
 
     def judge(self, query: Node, ways: Sequence[Way], expected: Answer | Skipped | None = None) -> Verdict:
-        """A query agrees only if it does in every way. `expected` saves asking the oracle again."""
+        """A query agrees only if it agrees in each of the ways. Passing `expected` saves asking the oracle again."""
         expected = expected or self.expected(query)
         if expected == _BEYOND_DUCKDB:
             return _BEYOND_DUCKDB
@@ -198,13 +198,13 @@ class Trials:
         return Failed(way, "wrong rows", _difference(found, expected) + self._steps)
 
     def _can_fail(self, query: Node) -> bool:
-        """Whether the user's own expressions do, and not only what a rewrite or a source has made of them."""
+        """Whether one of the query's own expressions overflows in DuckDB, and not only a rewritten form of it."""
         with self._unoptimized():
             failures = map(self._failure, itertools.chain([str(query)], evaluations(query)))
             return any(_OVERFLOW.search(str(each)) for each in failures)
 
     def _meets_bug(self, sql: str) -> bool:
-        """The oracle's statistics may spare it a bug that the same query meets on fetched rows."""
+        """Whether the oracle meets a bug without its optimizer, which may use statistics to avoid the faulty code."""
         with self._unoptimized():
             return isinstance(self._failure(sql), duckdb.InternalException)
 

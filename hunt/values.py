@@ -11,7 +11,7 @@ LIST, STRUCT = "BIGINT[]", "STRUCT(k BIGINT, s VARCHAR)"
 
 @dataclass(frozen=True)
 class Domain:
-    """Values that can be compared with each other. The usual ones are few, so that they meet in joins."""
+    """Values that can be compared with each other. There are few usual ones, so that joins find matches."""
 
     types: tuple[str, ...]
     usual: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""The ways to plan a query. On so few rows little pays, so some ways draw their choices instead of pricing them."""
+"""The ways to plan a query. Few optimisations pay on such small tables, so some ways make their choices at random."""
 
 import contextlib
 import random
@@ -32,9 +32,9 @@ class Way:
     draw: int | None = None
     """The seed of a plan that makes any legal choice, and sends every key that it may."""
     encoding: str = "list"
-    """Keys travel as if there were too many for a list, unless this is `list`."""
+    """How keys are sent. Unless this is `list`, Plait is made to act as if there were too many for a list."""
     is_shared: bool = True
-    """Whether it may skip what has been done alike. If a drawn plan may not, its rows also find no room in memory."""
+    """Whether it may reuse the work of earlier ways and queries. If not, a drawn plan also spills all fetched rows."""
     keeps_plan: bool = False
     """Whether it is a rerun. Then it uses the engine's kept plans, even if it is drawn, and shares no other work."""
 
@@ -55,7 +55,7 @@ class Way:
 
     def _any_schedule(self, placer: Placer, scheduler: Scheduler) -> Schedule:
         def chance(subject: object) -> float:
-            # By name, so that a query keeps its plan while it shrinks.
+            # A choice depends on its subject's name, so that a query keeps its plan while it shrinks.
             return random.Random(f"{self.draw} {_named(subject)}").random()
 
         placement = placer.place(lambda choice: chance(choice) < 0.65)
@@ -92,7 +92,7 @@ class _FullWorkbench(Workbench):
 
 @contextlib.contextmanager
 def without_optimizer() -> Iterator[None]:
-    """In the DuckDB that runs Plait's local steps, and in those that read files."""
+    """Turns DuckDB's optimizer off, in the instance that runs Plait's local steps and in those that read files."""
     opened, read = Workbench._cursor, DuckDBSession.read
 
     @contextlib.contextmanager

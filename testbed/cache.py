@@ -24,7 +24,7 @@ CACHE = _locate()
 
 @contextmanager
 def private_cache() -> Iterator[None]:
-    """Keeps the costs that Plait learns out of the user's cache, and those that it has learned there away from it."""
+    """Points Plait at an empty cache folder, so that it neither reads nor changes the user's learned costs."""
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, XDG_CACHE_HOME=folder):
         yield
 

@@ -57,7 +57,7 @@ class WorkerProcess(Process):
         super().__init__([*command, "--spill-directory", self.folder], folder / f"{name}.log", env=environment)
 
     def await_joining(self, client: Client) -> str:
-        """Returns its address."""
+        """Waits until the worker has joined the cluster, and returns its address."""
 
         def address() -> str:
             workers = client.scheduler_info(n_workers=-1)["workers"]

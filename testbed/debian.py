@@ -57,7 +57,7 @@ def _mirror() -> str | None:
 
 
 def _write_launchers(folder: Path) -> None:
-    """The programs run with the loader and the libraries of their own release."""
+    """Write scripts that run each program with the loader and the libraries of its own Debian release."""
     root = folder / "root"
     libraries = [*root.glob("lib/*-linux-gnu"), *root.glob("usr/lib/*-linux-gnu")]
     loader = next(path for each in libraries for path in each.glob("ld-linux*.so.*"))

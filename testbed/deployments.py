@@ -27,7 +27,7 @@ def find_pgbouncer() -> str:
 
 @contextlib.contextmanager
 def pooled(server: Login, size: int) -> Iterator[Login]:
-    """In transaction mode, with so many connections to each database."""
+    """Runs PgBouncer before the server, in transaction mode and with `size` connections to each database."""
     program, login = find_pgbouncer(), _like(server)
     with _folder() as folder:
         (folder / "users").write_text(f'"{server.user}" "{server.password}"\n')
@@ -42,7 +42,7 @@ def pooled(server: Login, size: int) -> Iterator[Login]:
 
 @contextlib.contextmanager
 def standby(server: Login) -> Iterator[Login]:
-    """It has all that the server has now, and follows it."""
+    """Runs a standby that starts as a copy of the server and then replays its changes."""
     programs, login = find("postgresql").server.parent, _like(server)
     with _folder() as folder:
         copying = ["--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"]

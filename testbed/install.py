@@ -20,7 +20,7 @@ _DEBIAN = {
     "firebird": ["firebird3.0-server-core", "libfbclient2"],
     "pgbouncer": ["pgbouncer"],
 }
-# The package called mariadb there is a Python driver, not the server.
+# On conda-forge, the package called mariadb is a Python driver, not the server.
 _CONDA_FORGE = {
     "postgresql": "postgresql>=15",
     "mysql": "mysql-server>=8",
@@ -45,7 +45,10 @@ _FINDERS: dict[str, Callable[[], object]] = {
 
 
 def install(name: str) -> object:
-    """Say where it is, installing it if need be. Raises `Unavailable` if nothing here can install it."""
+    """Return the program's location, after installing it if need be.
+
+    Raises `Unavailable` if nothing here can install it.
+    """
     if name in ALL_KINDS and (version := chosen(name)):
         return _install_version(name, version)
     if "=" in name:

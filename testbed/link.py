@@ -1,4 +1,4 @@
-"""The arithmetic of a slow network link."""
+"""Computes when bytes would arrive over a slow network link."""
 
 import threading
 import time

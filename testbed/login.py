@@ -59,7 +59,7 @@ class Login:
     def create_database(self, name: str | None = None) -> str:
         name = name or f"db_{secrets.token_hex(6)}"
         if self.kind == "mongodb":
-            return name  # It comes to exist with its first collection.
+            return name  # MongoDB creates a database with its first collection.
         quote = '"' if self.kind == "postgresql" else "`"
         self.execute(None, f"CREATE DATABASE {quote}{name.replace(quote, quote * 2)}{quote}")
         return name

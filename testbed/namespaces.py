@@ -16,14 +16,14 @@ _OWN = "/proc/thread-self/ns/net"
 
 
 class Namespace:
-    """`Namespace()` is the one that the process started in."""
+    """A network namespace. `Namespace()` is the one that the process started in."""
 
     def __init__(self, handle: int | None = None) -> None:
         self._handle = handle
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        """The sockets, threads and processes that this thread makes meanwhile belong to it."""
+        """The sockets, threads and processes that this thread makes in the `with` block belong to this namespace."""
         if self._handle is None:
             yield
             return
@@ -33,7 +33,7 @@ class Namespace:
 
     @contextlib.contextmanager
     def lend(self, port: int, other: "Namespace") -> Iterator[None]:
-        """Makes one of its ports reachable in the other, under the same number."""
+        """Makes a port of this namespace reachable in `other`, under the same number."""
         with other.entered():
             listener = socket.create_server(("127.0.0.1", port))
         with self.entered():
@@ -47,7 +47,7 @@ class Namespace:
 
 @contextlib.contextmanager
 def private() -> Iterator[Namespace | None]:
-    """None where none can be made."""
+    """A new namespace, or None if this system or user cannot make one."""
     try:
         with _returning():
             _call("unshare", _CLONE_NEWNET)

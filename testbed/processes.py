@@ -32,7 +32,7 @@ class Process:
         self._watchdog.watch(self.process.pid)
 
     def wait_until(self, is_ready: Callable[[], _Sign], pause: float = 0.05) -> _Sign:
-        """Returns its first true answer."""
+        """Calls `is_ready` until it gives a true value, and returns that value."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not (sign := is_ready()):
             if self.process.poll() is not None or time.monotonic() > deadline:

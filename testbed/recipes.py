@@ -19,7 +19,7 @@ from testbed.certificates import Certificates
 from testbed.login import HOST, Login
 from testbed.programs import Program
 
-# What `tuned=True` sets. The benchmark prints these.
+# The settings of a server that is started with `tuned=True`. The benchmark prints them.
 POSTGRESQL_TUNING = {
     "shared_buffers": "2GB",
     "work_mem": "64MB",
@@ -28,7 +28,7 @@ POSTGRESQL_TUNING = {
 }
 MYSQL_TUNING = {"innodb_buffer_pool_size": "2G", "tmp_table_size": "64M", "max_heap_table_size": "64M"}
 MONGODB_TUNING = {"wiredTigerCacheSizeGB": "2"}
-# Without it, a server is made quick to set up, to log in to and to delete. Each family ignores the other's options.
+# These make an untuned server quick to set up, log in to and delete. MySQL and MariaDB ignore each other's options.
 _MYSQL_HASTE = [
     "--loose_innodb_flush_method=nosync",
     "--loose_debug_no_sync",
@@ -70,7 +70,7 @@ class Recipe(abc.ABC):
 
     @abc.abstractmethod
     def initialize(self, login: Login) -> list[str]:
-        """Empty if there is nothing to run."""
+        """The command that creates the data folder. It is empty if the server needs none."""
 
     @abc.abstractmethod
     def serve(self, login: Login) -> list[str]: ...
@@ -147,7 +147,10 @@ class PostgreSQL(Recipe):
 
 
 def _cheap_verifier(password: str) -> str:
-    """The password as PostgreSQL stores it for SCRAM, hashed once where it would hash 4,096 times for every login."""
+    """The password as PostgreSQL stores it for SCRAM.
+
+    One round of hashing in place of 4,096 makes each login quicker.
+    """
     salt = os.urandom(16)
     salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
     client, server = (hmac.digest(salted, name, "sha256") for name in (b"Client Key", b"Server Key"))
@@ -255,7 +258,7 @@ class MongoDB(Recipe):
         return [str(self.program.server), *switches, *(f"--{name}={value}" for name, value in settings.items())]
 
     def greet(self, login: Login) -> None:
-        # The driver would wait half a second before it tried again.
+        # Fail at once if the port is closed, since the driver would wait half a second before it tried again.
         socket.create_connection((HOST, login.port)).close()
         members = [{"_id": 0, "host": f"{HOST}:{login.port}"}]
         config = {"_id": "testbed", "version": 1, "members": members, "writeConcernMajorityJournalDefault": False}
@@ -264,7 +267,7 @@ class MongoDB(Recipe):
             if is_new:
                 client.admin.command("replSetInitiate", config)
             elif "setName" not in client.admin.command("isMaster"):
-                # The kept set names the port of an earlier start.
+                # The stored configuration of the replica set still names the port of an earlier start.
                 client.admin.command("replSetReconfig", config, force=True)
             deadline = time.monotonic() + 60
             while not client.admin.command("isMaster")["ismaster"] and time.monotonic() < deadline:

@@ -147,11 +147,11 @@ class Relay:
             with contextlib.suppress(OSError):
                 origin.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self._drop(origin, target)
-            for _ in blocks:  # lets the reading thread of a slow link finish
+            for _ in blocks:  # This lets the reading thread of a slow link finish.
                 pass
             return
         with contextlib.suppress(OSError):
-            self._deliver(b"", target, direction)  # a stall holds back the end of the stream too
+            self._deliver(b"", target, direction)  # A stall also holds back the end of the stream.
             target.shutdown(socket.SHUT_WR)
 
     def _deliver(self, block: bytes, target: socket.socket, direction: Direction) -> None:

@@ -104,7 +104,10 @@ def start(secondaries: int, arbiters: int = 0) -> Iterator[list[Member]]:
 
 
 def _is_elected(member: Member) -> bool:
-    """Left alone, the members would wait ten seconds before their first election."""
+    """Whether the member is the primary.
+
+    If not, it is told to call an election, which would otherwise take ten seconds.
+    """
     with contextlib.suppress(pymongo.errors.OperationFailure):
         if member.hello()["secondary"]:
             member.client.admin.command("replSetStepUp")

@@ -130,7 +130,10 @@ class Server(Login):
         self.kill()
 
     def _copy_fresh_data(self, data: Path) -> None:
-        """Making it takes these servers seconds, and it holds no account yet, so it is made once for each version."""
+        """Copy an initialised data folder, which is made once for each version since that takes seconds.
+
+        It has no account yet.
+        """
         kept = CACHE / "fresh" / f"{self.kind}-{self.version}"
         with locked(kept):
             if not (kept / "data").exists():

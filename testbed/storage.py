@@ -25,7 +25,7 @@ class Storage:
     secret: str
 
     def url(self, path: str, port: int | None = None) -> str:
-        """`path` begins with the bucket."""
+        """The URL of a path, which begins with its bucket."""
         return f"s3://{self.key}:{self.secret}@{path}?region=us-east-1&endpoint=http://{HOST}:{port or self.port}"
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 class Watchdog:
     def __init__(self, signal: int, remove: Path | None) -> None:
-        # Its own session, so that a Ctrl-C or a signal to the owner's group does not end it first.
+        # The watchdog gets a session of its own, so that Ctrl-C or a signal to the owner's group does not end it first.
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", __file__, str(int(signal)), str(remove or "")],
             stdin=subprocess.PIPE,

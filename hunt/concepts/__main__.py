@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _report(findings: Iterable[Finding]) -> int:
-    """The number of failures."""
+    """Prints the findings, and returns the number of failures."""
     outcomes, reached = Counter({"agreed": 0, "were rightly refused": 0, "failed": 0}), Counter[str]()
     for each in findings:
         if each.failure:

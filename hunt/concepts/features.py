@@ -1,4 +1,4 @@
-"""What a query that agreed has put to the test."""
+"""Names the features of the language that a query has tested, for the report."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from hunt.concepts.queries import Among, Query
 
 
 def features(query: Query, meaning: Meaning, federation: Federation) -> set[str]:
-    """A query without rows counts for nothing else."""
+    """A query without rows shows too little, so none of its features count."""
     if not meaning.rows:
         return {"no rows"}
     names = [name for each in (*query.shown, *query.aggregates, *query.conditions) for name in each.names]

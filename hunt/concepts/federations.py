@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 Key = tuple[Any, ...]
 Row = dict[str, Any]
-"""By attribute. `KEY` and each role have a `Key`, in which a part may be None."""
+"""A row's values by attribute. The value for `KEY` or for a role is a `Key`, any part of which may be None."""
 
 
 class Reference(NamedTuple):
@@ -17,15 +17,15 @@ class Reference(NamedTuple):
 
 
 SOURCES = ("a", "B", "c")
-"""In the order of their names, in which case does not matter."""
+"""The sources, sorted by name without regard to case."""
 CONCEPTS = ("Town", "Client", "Maker", "Item", "Order", "Ticket", "Line")
-"""Each after those that it refers to."""
+"""Each concept comes after the concepts that it refers to."""
 LINK = "offer"
 """A table without a concept, which only links objects."""
 KEY = "key"
 KEY_PARTS = ("Id", "Branch")
 VALUES: dict[str, Sequence[Any]] = {
-    # The average of up to three is whole, so no sum depends on its order.
+    # The average of up to three of these sizes is a whole number, so no sum depends on the order of its terms.
     "Size": (6, 12, 18),
     "Name": ("p", "P", "q", "q "),
     "Seen": (1, 2),
@@ -47,7 +47,7 @@ _KEYS: dict[str, Sequence[Key]] = {
     "text": [(each,) for each in ("k", "l", "m", "n", "o", "K")],
     "composite": [(one, other) for one in range(3) for other in range(2)],
 }
-"""No table has the last one as a key, so a reference to it leads to no object."""
+"""No table holds the last key of each list, so a reference with that key leads to no object."""
 
 
 @dataclass(eq=False)
@@ -55,18 +55,18 @@ class Table:
     source: str
     concept: str
     keyed_by: str | None
-    """Its `primary` key, a `declared` one, or one that is `implied` by an attribute `Id`."""
+    """How the table's key is known: `primary`, `declared` in the annotation, or `implied` by an attribute `Id`."""
     key_order: list[int]
     attributes: list[str]
     references: list[Reference]
     scope: str | None = None
     rows: list[Row] = field(default_factory=list)
     foreign_keys: list[Reference] = field(default_factory=list)
-    """Those of its references that the database declares, and the annotation does not."""
+    """The table's references that the database declares and the annotation does not."""
     converted: list[str] = field(default_factory=list)
-    """Attributes, or `KEY`, that are stored otherwise, and have a `value`."""
+    """The attributes, or `KEY`, that are stored in another form and converted by a `value` in the annotation."""
     host: "Table | None" = None
-    """The flat table that repeats these rows, where the source has no table for them."""
+    """If the source has no table for these rows, the flat table in whose columns they are repeated."""
 
     @property
     def name(self) -> str:
@@ -79,7 +79,7 @@ class Table:
 class Rule(NamedTuple):
     prefer: Sequence[str] = ()
     is_latest: bool = False
-    """By the attribute `Seen`."""
+    """Whether the row with the latest value of the attribute `Seen` wins."""
     overrides: Sequence[tuple[str, Key]] = ()
     aggregate: str | None = None
 
@@ -94,7 +94,7 @@ class Pairing(NamedTuple):
 
 
 class Federation:
-    """One source has every table and reference. The others have some."""
+    """One of the sources has every table and reference. The other sources have only some."""
 
     def __init__(self, rng: random.Random, kinds: Sequence[str]) -> None:
         self._rng = rng
@@ -177,7 +177,10 @@ class Federation:
         return (*self._rng.choice(self.keys[concept])[:-1], None)
 
     def _with_ordered_keys(self, concept: str) -> list[Table]:
-        """A rule gives a key in the order of its columns, and a composite key that is only implied has none."""
+        """The concept's tables whose key columns have a known order, which a rule needs.
+
+        An implied composite key has none.
+        """
         ways = ("primary", "declared", *["implied"] * (self.width(concept) == 1))
         return [each for each in self.holders(concept) if each.keyed_by in ways]
 
@@ -190,7 +193,7 @@ class Federation:
         return Rule(rng.sample([*SOURCES, "gone"], rng.randint(1, 3)), rng.random() < 0.3, overrides)
 
     def _pairings(self, concept: str) -> Iterator[Pairing]:
-        """They are parts of one table that has each key once, so they never contradict each other."""
+        """The identity tables are cut from one table that holds each key once, so they never contradict each other."""
         rng, keys = self._rng, self.keys[concept]
         sources = list({self.scope(each): each.source for each in self._with_ordered_keys(concept)}.values())
         truth = {source: rng.sample(keys, len(keys)) for source in sources}

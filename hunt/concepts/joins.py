@@ -1,4 +1,4 @@
-"""The joins of a query, by docs/asking.md. Every tree of references is tried."""
+"""Finds the joins of a query as docs/asking.md defines them, by trying every tree of references."""
 
 import itertools
 from collections import Counter
@@ -111,7 +111,7 @@ class Joins:
 
 
 def _is_tree(references: Sequence[Reference], concepts: set[str]) -> bool:
-    """Whether they connect the concepts, with no join to spare."""
+    """Whether the references connect the concepts, and none of them could be left out."""
     degrees = Counter(end for each in references for end in (each.concept, each.target))
     everything = concepts | degrees.keys()
     return (
@@ -130,7 +130,11 @@ def _walks(references: Sequence[Reference], start: str) -> dict[str, list[Step]]
 
 
 def _follow(role: Role, steps: Sequence[Step]) -> Role:
-    """The same step from the same role leads to the same role. But a step back never returns the way that it came."""
+    """The role that the steps lead to.
+
+    The same step from the same role always leads to the same role. But a step back along a reference never returns to
+    the role that the path has just come from.
+    """
     before = None
     for step in steps:
         known = (other for each, other in role.neighbours if each == step and (step.is_forward or other is not before))

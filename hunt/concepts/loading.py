@@ -16,7 +16,7 @@ from testbed.toml_files import write_toml
 
 KINDS = ("postgresql", "mariadb", "sqlite", "duckdb")
 _SHIFT = 100
-"""What a converted number is stored with."""
+"""This is added to a number that is stored in converted form. The annotation subtracts it again."""
 
 
 class _Column(NamedTuple):
@@ -24,12 +24,12 @@ class _Column(NamedTuple):
     type: str
     values: list[Any]
     meaning: dict[str, str] | None = None
-    """Its entry in the annotation."""
+    """The column's entry in the annotation."""
 
 
 @contextlib.contextmanager
 def loaded(federation: Federation, folder: Path, servers: Mapping[str, Login]) -> Iterator[dict[str, str]]:
-    """The URL of each source."""
+    """Loads the sources, and gives the URL of each."""
     with contextlib.ExitStack() as cleanup:
         urls = {}
         for source, kind in federation.kinds.items():
@@ -41,7 +41,7 @@ def loaded(federation: Federation, folder: Path, servers: Mapping[str, Login]) -
 
 
 def in_one_database(federation: Federation) -> duckdb.DuckDBPyConnection:
-    """Each source is a schema."""
+    """A DuckDB database with all the tables, and a schema for each source."""
     database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
     for source in SOURCES:
         database.execute(f"CREATE SCHEMA {source}; USE {source}")
@@ -52,13 +52,13 @@ def in_one_database(federation: Federation) -> duckdb.DuckDBPyConnection:
 
 
 def write_files(federation: Federation, urls: Mapping[str, str], folder: Path, rng: random.Random) -> Path:
-    """The federation file. Its sources and rules are shuffled, and so are each annotation's tables and columns."""
+    """Writes the federation file and the annotations, with sources, rules, tables and columns in random order."""
     folder.mkdir()
     sources = {}
     for source in _shuffled(SOURCES, rng):
         entries = {each.name: _entry(federation, each, rng) for each in _shuffled(_stored(federation, source), rng)}
         write_toml(folder / f"{source}.toml", {"scope": federation.scopes[source], "tables": entries})
-        # Over so slow a link, it pays to reduce even a few rows.
+        # Over such a slow link, it pays to send keys even to a table of a few rows.
         cost = {"startup_ms": 1, "megabytes_per_second": 0.001}
         sources[source] = {"url": urls[source], "annotations": f"{source}.toml", "cost": cost}
     resolve = dict(_rule(federation, *name, rule) for name, rule in _shuffled(federation.rules.items(), rng))

@@ -1,4 +1,4 @@
-"""The answer to a conceptual query, by docs/asking.md."""
+"""Computes the answer to a conceptual query as docs/asking.md defines it."""
 
 import statistics
 from collections import defaultdict
@@ -13,14 +13,14 @@ _FUNCTIONS = {"sum": sum, "avg": statistics.mean, "min": min, "max": max}
 
 
 class Meaning:
-    """Raises `Refused` for a query that has none."""
+    """The answer to one query. Making it raises `Refused` if the query has no single meaning."""
 
     def __init__(self, query: Query, objects: Objects) -> None:
         self._query, self._objects = query, objects
         self._joins = Joins(objects.federation.references, query.paths)
         self._subqueries = {str(it): Meaning(it.query, objects) for it in query.conditions if isinstance(it, Among)}
         self.features = self._joins.features
-        """What the answer depends on."""
+        """The features of the language that the answer depends on."""
         compared = [[name.path for name in each.names] for each in query.conditions]
         self.is_cross_product = not self._joins.are_connected_by(compared) or any(
             each.is_cross_product for each in self._subqueries.values()
@@ -36,7 +36,7 @@ class Meaning:
         if query.limit:
             self.rows = self.rows[query.limit[1] :][: query.limit[0]]
         self.objects = {row[role] for row in kept for role in self._joins.ends.values()}
-        """Those that the query names, in the rows that meet its conditions. None is one that is missing."""
+        """The objects that the query names, in the rows that meet its conditions. None stands for a missing object."""
 
     def _shown(self, items: Sequence[Name | Computed], row: Row) -> tuple[Any, ...]:
         return tuple(self._value(each, row) for each in items)
@@ -65,7 +65,7 @@ class Meaning:
                     yield *shown, *(self._aggregated(each, members) for each in query.aggregates)
 
     def _sense(self, item: Name | Computed) -> Hashable:
-        """It is equal for two ways to write one thing, such as `Order.Client.Size` and `Client.Size`."""
+        """A value that is equal for two spellings of one item, such as `Order.Client.Size` and `Client.Size`."""
         if isinstance(item, Computed):
             return item.form, *map(self._sense, item.names)
         return self._joins.ends[item.path], item.attribute
@@ -82,7 +82,7 @@ class Meaning:
         rows = [row for row in rows if aggregate.filter is None or self._value(aggregate.filter, row)]
         if aggregate.argument is None:
             return len(rows)
-        # It sees each object once, or each combination of the objects that it reads.
+        # The aggregate sees each object once, or each combination of objects if it reads several.
         roles = [self._joins.ends[each.path] for each in aggregate.argument.names]
         once = {tuple(row[role] for role in roles): row for row in rows}.values()
         values = [value for row in once if (value := self._value(aggregate.argument, row)) is not None]
@@ -94,7 +94,7 @@ class Meaning:
 
 
 def comparable(value: Any) -> Hashable:
-    """An average may differ in its last digit."""
+    """Rounds a value for comparison, since an average may differ in its last digit."""
     if isinstance(value, dict):
         return frozenset(map(comparable, value.items()))
     if isinstance(value, list | tuple):

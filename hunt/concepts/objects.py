@@ -1,4 +1,4 @@
-"""The objects of a federation, by docs/annotating.md: which rows are one object, and what its attributes are."""
+"""Finds which rows are one object, and what its attributes are, as docs/annotating.md defines it."""
 
 import statistics
 from collections import defaultdict
@@ -15,7 +15,7 @@ _AGGREGATES = {"min": min, "max": max, "sum": sum, "avg": statistics.mean, "medi
 class Object:
     concept: str
     rows: dict[Table, Row]
-    """In the order of their sources' names."""
+    """The rows that describe the object, in the order of their sources' names."""
 
 
 class Objects:
@@ -25,7 +25,7 @@ class Objects:
         for concept in (*CONCEPTS, LINK):
             for table in federation.holders(concept):
                 for row in table.rows:
-                    # A row whose key is NULL, or that has none, is an object by itself.
+                    # A row without a key, or whose key is NULL, is an object by itself.
                     identity = self._identity(concept, federation.scope(table), row[KEY]) or object()
                     self._by_identity[concept].setdefault(identity, Object(concept, {})).rows[table] = row
 
@@ -51,7 +51,11 @@ class Objects:
         ]
 
     def referred(self, it: Object, role: str) -> Object | None:
-        """A reference is resolved like an attribute. One that is NULL, or has no scope to lead to, yields."""
+        """The object that a reference leads to.
+
+        The sources' versions of the reference are resolved like those of an attribute. A version that is NULL, or whose
+        target has no scope, loses to any other.
+        """
         found = {}
         for table, row in it.rows.items():
             for target in (each.target for each in table.references if each.role == role):
@@ -88,7 +92,7 @@ class Objects:
         return found[min(found, key=rank)] if found else None
 
     def _identity(self, concept: str, scope: str, key: Key) -> Hashable:
-        """The object's key in each scope, as far as pairs chain; None without a whole key."""
+        """The object's key in each scope that a chain of identity tables reaches. None if part of the key is NULL."""
         if not key or None in key:
             return None
         federation, same = self.federation, {(scope, key)}
@@ -107,7 +111,11 @@ class Objects:
         return frozenset(same)
 
     def _referred_scope(self, table: Table, target: str) -> str | None:
-        """That of its own source's objects if that has any, and otherwise the table's, or else the source's."""
+        """The scope of the keys in a reference to `target`.
+
+        It is the scope of the source's own table of that concept if there is one, otherwise the referring table's, and
+        otherwise the source's.
+        """
         federation = self.federation
         held = {each.source: federation.scope(each) for each in federation.holders(target) if each.keyed_by}
         ours = (table.scope, federation.scopes[table.source])

@@ -15,7 +15,7 @@ class Name:
     path: Path
     attribute: str
     aspect: str = "value"
-    """Or `provenance` or `versions`."""
+    """Which aspect of the attribute is selected: `value`, `provenance` or `versions`."""
 
     @property
     def names(self) -> tuple["Name", ...]:
@@ -30,7 +30,7 @@ class Form(NamedTuple):
     text: str
     attributes: tuple[str, ...]
     compute: Callable[..., Any]
-    """For a condition, false where that is NULL."""
+    """Computes the form in Python. For a condition, it gives false where SQL gives NULL."""
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,12 @@ class Query:
     """`ROLLUP`, `CUBE` or nothing."""
     grouped: Sequence[Name | Computed] = ()
     having: Aggregate | None = None
-    """It must be above 1."""
+    """An aggregate that HAVING requires to be above 1."""
     is_distinct: bool = False
     order: Sequence[tuple[int, bool]] = ()
-    """Every column's place, and whether it descends."""
+    """For each sort key, the position of its column and whether it descends."""
     limit: tuple[int, int] | None = None
-    """With the offset."""
+    """The limit and the offset."""
 
     @property
     def paths(self) -> list[Path]:
@@ -225,8 +225,8 @@ class _Generator:
 
 
 def _next_words(references: Sequence[Reference], concept: str, rng: random.Random) -> Iterator[tuple[str, str]]:
-    """Each with the concept that it leads to."""
-    # Seldom one that no reference names, since nothing connects that.
+    """The words that can continue a path, each with the concept that it leads to."""
+    # A concept that no reference names is rarely drawn, since a query that uses it is refused.
     named = {end for each in references for end in (each.concept, each.target)}
     others = [each for each in CONCEPTS if each != concept]
     yield (other := rng.choices(others, [9 if each in named else 1 for each in others])[0]), other

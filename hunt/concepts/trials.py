@@ -76,7 +76,7 @@ class _Trials:
         if (one.warnings, one.error) != (other.warnings, other.error):
             return Finding(seed, text, f"The order matters:\n{one._replace(sql='')}\n{other._replace(sql='')}")
         if isinstance(meaning, Refused):
-            # Of several mistakes, either may be named.
+            # If the query has several mistakes, the error may name any of them.
             failure = None if re.search(_REFUSAL, one.error) else f"Not refused, though {meaning}. {one.error}"
             return Finding(seed, text, failure, True, [f"refused, as {meaning}"])
         reached = features(query, meaning, self._federation)
@@ -101,7 +101,7 @@ class _Trials:
         return Finding(seed, f"plait conflicts {concept}", failure, features=["conflicts" if right else "no rows"])
 
     def _drawn(self, rng: random.Random) -> tuple[queries.Query, Meaning | Refused]:
-        """A query without rows shows less, so most are drawn again."""
+        """A query and its meaning. Most queries without rows are drawn again, since they show few mistakes."""
         while True:
             query = queries.query(rng, self._federation)
             try:
@@ -128,7 +128,7 @@ def _wrong_warnings(said: Sequence[str], meaning: Meaning) -> str | None:
 
 
 def _wrong_answer(database: Any, sql: str, said: Sequence[str], right: Sequence[Any], is_ordered: bool) -> str | None:
-    """`said` has the warnings that are expected."""
+    """Describes what is wrong with the answer, if anything is. `said` holds the warnings that are expected."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", plait.Warning)
         try:

@@ -19,7 +19,10 @@ _MOST_DRAWS, _TOLD_EVERY = 10, 50
 
 
 def _deck() -> list[tuple[Fault, int]]:
-    """Each fault by its share, with each victim's number. An idle cluster is costly, so its faults go last."""
+    """Each fault as often as its share says, with the number of its victim.
+
+    The cluster's faults come last, since a cluster uses CPU even while it is idle.
+    """
     deck = [(fault, place) for fault in FAULTS.values() for place in range(len(ALL_KINDS)) for _ in range(fault.share)]
     random.Random(0).shuffle(deck)
     return sorted(deck, key=lambda card: card[0].client == "clustered")
@@ -33,7 +36,7 @@ def _table(heading: str, rows: Mapping[str, Counter[Outcome]]) -> Iterator[str]:
 
 
 def _outcomes(running: Campaign, fault: Fault, victim: Victim, seed: int) -> Iterator[Outcome]:
-    """A fault that comes too late shows nothing, so it is drawn again."""
+    """A fault that comes after its query has ended shows nothing, so it is drawn again."""
     try:
         for draw in range(_MOST_DRAWS):
             yield (outcome := running.inject(fault, victim, seed + (draw << 32)))

@@ -35,20 +35,20 @@ _READERS: tuple[Callable[[plait.Cursor], _Rows], ...] = (
     list,
     lambda cursor: [row for batch in cursor.fetch_record_batch() for row in _rows_of(batch)],
 )
-"""The last two are handed rows before the end, and a query that started again would give those twice."""
+"""The ways to read a result. The last two get rows before the query ends, so a restart could give them rows twice."""
 
 
 class Outcome(enum.Enum):
     RIGHT = "right"
     RETRIED = "retried"
-    """Right, after Plait had started the query again."""
+    """The answer was right, after Plait had started the query again."""
     ERROR = "error"
     MISSED = "missed"
     """The query had ended before the fault came."""
 
 
 class Campaign:
-    """Its connections last from fault to fault."""
+    """Injects one fault after another, on connections that it keeps open."""
 
     def __init__(self, victims: Sequence[Victim], folder: Path, clients: contextlib.ExitStack) -> None:
         self.victims, self._clients = victims, clients
@@ -59,14 +59,15 @@ class Campaign:
         self._sizes: dict[tuple[str, Victim], int] = {}
 
     def inject(self, fault: Fault, victim: Victim, seed: int) -> Outcome:
-        """Or raises `Failed`."""
+        """Runs a query under the fault, and returns how it ended. Raises `Failed` if it ended wrongly."""
         chance, con = random.Random(seed), self._connection(fault.client)
         query, other = chance.choice(fault.queries), chance.choice([it for it in self.victims if it is not victim])
         sql, strikes, has_ended = query.format(victim=victim.name, other=other.name), [], threading.Event()
 
         def during(action: Callable[[], object], within: float = 1) -> None:
             size = math.ceil(self._size(con, sql, query, victim) * within)
-            # A statement's first bytes are few, and as telling as its rows.
+            # Early moments get extra weight: the bytes before the first row are few, but a fault there tests other
+            # code.
             moment = chance.choice([chance.randrange(size), int(size ** chance.random()) - 1])
             strikes.append(_strike(victim, moment, action, has_ended))
 
@@ -89,7 +90,7 @@ class Campaign:
         return Outcome.MISSED if not is_hit else Outcome.RETRIED if attempts.call_count > 1 else Outcome.RIGHT
 
     def _size(self, con: plait.Connection, sql: str, query: str, victim: Victim) -> int:
-        """The bytes that the victim sends for it, once its tables are known."""
+        """The number of bytes that the victim sends for the query, once Plait knows its tables."""
         for _ in range(0 if (query, victim) in self._sizes else 2):
             before = victim.relay.bytes_down
             _check(_asked(con, sql), query, f"{sql}, without a fault")
@@ -116,7 +117,7 @@ class Campaign:
 
 @contextlib.contextmanager
 def campaign(servers: Sequence[Server]) -> Iterator[Campaign]:
-    """On two servers or more, of different kinds. It raises `Failed` if a session outlives its connection."""
+    """A campaign on two or more servers of different kinds. Raises `Failed` if a session outlives its connection."""
     with tempfile.TemporaryDirectory(prefix="plait-faults-") as folder, contextlib.ExitStack() as cleanup:
         victims = [cleanup.enter_context(victim_on(server)) for server in servers]
         with contextlib.ExitStack() as clients:
@@ -125,7 +126,10 @@ def campaign(servers: Sequence[Server]) -> Iterator[Campaign]:
 
 
 def _strike(victim: Victim, size: int, action: Callable[[], object], has_ended: threading.Event) -> Future[bool]:
-    """Tells whether it came in time. It can be cancelled until it comes."""
+    """Arranges for the action to happen once the victim has sent `size` bytes.
+
+    The result tells whether that was before the query's end. It can be cancelled until the action begins.
+    """
     strike: Future[bool] = Future()
 
     def come() -> None:

@@ -13,7 +13,7 @@ _LEAVING_SECONDS = 60
 
 
 class Cluster:
-    """Each worker lacks one source. So some queries pass rows between them, and for others one can stand in."""
+    """Each worker lacks one source. So some queries pass rows between the workers, and others can run on either."""
 
     def __init__(self, urls: Mapping[str, str], folder: Path) -> None:
         self._folder, self._port, self._file = folder, free_port(), folder / "federation.toml"
@@ -24,7 +24,7 @@ class Cluster:
         self._start()
 
     def kill_worker(self, chance: random.Random) -> None:
-        """One that has a part in the query."""
+        """Kills one of the workers that take part in the query."""
         busy = self._client.run(lambda dask_worker: dask_worker.plugins["plait"]._service.jobs and dask_worker.name)
         self._workers.pop(chance.choice(sorted(filter(None, busy.values())) or [*self._near])).close()
 
@@ -40,7 +40,10 @@ class Cluster:
         self._scheduler.close()
 
     def replace_scheduler(self) -> list[str]:
-        """Returns what the old workers have left. They must stop their queries, and exit."""
+        """Starts a new cluster after the scheduler has been killed.
+
+        The old workers must stop their queries and exit. Returns what they have left behind.
+        """
         left = []
         for worker in self._workers.values():
             try:

@@ -1,4 +1,4 @@
-"""The faults. Each is a context: what it has broken is mended when that ends."""
+"""The faults. Each is a context manager, which repairs on exit what it has broken."""
 
 import contextlib
 import random
@@ -22,7 +22,7 @@ class Failed(AssertionError):
 
 class During(Protocol):
     def __call__(self, action: Callable[[], object], within: float = 1) -> None:
-        """Calls once the victim has sent a random part, up to this share, of what it sends for the query."""
+        """Calls the action once the victim has sent a random fraction, at most `within`, of its bytes for the query."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Scene:
 class Fault:
     name: str
     context: Callable[[Scene], contextlib.AbstractContextManager[str | None]]
-    """It may give the statements that change DuckDB's tables as it has changed the victim's."""
+    """Causes the fault. If that changes the victim's tables, it gives statements that do the same in DuckDB."""
     share: int
-    """How often it comes, in 250 faults at one victim. Starting a process takes seconds."""
+    """How many of the 250 faults at one victim are of this kind. Those that restart a process are slow, and so rare."""
     cause: str
     """A pattern for what a clear error says."""
     queries: Sequence[str]
@@ -53,7 +53,7 @@ FAULTS: dict[str, Fault] = {}
 _SOURCE = r'[Ss]ource "{victim}"'
 _MIXED = (*SHORT * 3, *LONG)
 _EARLY = 0.1
-"""Later on, the rest of a long answer may lie in the sockets' buffers, and a server's end would do no harm."""
+"""A server is stopped within this fraction of a long answer. Later, the rest may already be in the sockets' buffers."""
 
 
 def _fault(
@@ -74,7 +74,7 @@ def _link_cut(scene: Scene) -> Iterator[None]:
 
 @_fault(50, "cancelled", _MIXED)
 def _link_stalled(scene: Scene) -> Iterator[None]:
-    """The link comes back, or the user gives up, and must not have to wait for it."""
+    """Either the link comes back or the user cancels. Cancelling must not wait for the link."""
     relay, seconds = scene.victim.relay, scene.chance.uniform(0, 0.2)
     end = scene.chance.choice([relay.resume, scene.con.cancel])
     scene.during(lambda: [relay.stall(), time.sleep(seconds), end()])
@@ -112,7 +112,7 @@ def _column_dropped(scene: Scene) -> Iterator[str]:
 @_fault(14, r"{victim}\.t\.n\b", SHORT)
 def _column_retyped(scene: Scene) -> Iterator[str]:
     if scene.victim.name == "mongodb":
-        # A field that has once been widened stays so, and the next change would go unnoticed.
+        # A widened field stays wide until a refresh, and Plait would then not notice the next change.
         scene.con.refresh()
         scene.con.explain("FROM mongodb.t")
     with scene.victim.retyped() as change:
@@ -121,7 +121,7 @@ def _column_retyped(scene: Scene) -> Iterator[str]:
 
 @_fault(27, r'{victim}.*(denied|not authorized)|no table "(mariadb|mysql)\.t"', SHORT)
 def _permission_withdrawn(scene: Scene) -> Iterator[None]:
-    """A statement that has begun may go on, so this mostly comes first. MySQL and MariaDB then hide the table."""
+    """Mostly withdraws it before the query, since a running statement may go on. MySQL and MariaDB hide the table."""
     if scene.chance.random() < 0.7:
         scene.victim.permit(False)
     else:
@@ -145,7 +145,7 @@ def _spill_folder_full(scene: Scene) -> Iterator[None]:
 def _worker_killed(scene: Scene) -> Iterator[None]:
     scene.during(lambda: scene.cluster().kill_worker(scene.chance))
     yield
-    # Only its timeout would end the cursor of a process that is gone.
+    # MongoDB keeps the cursor of a killed process until it times out, so the sessions are ended here.
     for each in (each for each in (scene.victim, scene.other) if each.name == "mongodb"):
         each.kill_sessions()
     scene.cluster().replace_workers()

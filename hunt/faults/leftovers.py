@@ -20,7 +20,7 @@ def of_queries(victims: Iterable[Victim], spill_directory: Path) -> list[object]
 
 
 def await_none(leftovers: Callable[[], list[object]]) -> None:
-    """Or raises `Failed`."""
+    """Waits until nothing is left, and raises `Failed` if that takes too long."""
     deadline = time.monotonic() + _TIDYING_SECONDS
     while left := leftovers():
         if time.monotonic() > deadline:

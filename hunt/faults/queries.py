@@ -1,4 +1,4 @@
-"""What every victim holds, what is asked of it, and the right answers."""
+"""The tables that every victim holds, the queries on them, and the right answers."""
 
 import functools
 from collections import Counter
@@ -12,7 +12,7 @@ ROWS = [(n, f"row {n}") for n in range(1, 2001)]
 TABLES = [Table(name, {"n": "INT", "s": "VARCHAR(12)"}, ROWS, key="n", nullable=["s"]) for name in "tu"]
 """Faults change `t` alone."""
 PADDING = 6000
-"""The view `wide` is `u` with so many more characters in each `s`."""
+"""The view `wide` shows `u` with this many more characters in each `s`."""
 
 SHORT = (
     "SELECT a.n, b.s FROM {victim}.t AS a JOIN {other}.t AS b USING (n) WHERE a.s LIKE '%3' AND a.n < 900",
@@ -22,19 +22,19 @@ SHORT = (
     "JOIN (SELECT n, s FROM {other}.u EXCEPT SELECT n, s FROM {victim}.u WHERE n > 9) USING (n, s)",
     "SELECT sum(n), count(s) FROM {victim}.t WHERE n > 2",
 )
-"""Keys that leave the victim, and keys that reach it; two streams; two fetches from each source; one statement."""
+"""In order: keys from the victim, keys to it, two streams, two fetches from each source, and a single statement."""
 LONG = (
     "SELECT n, s FROM {victim}.wide UNION ALL SELECT n, s FROM {other}.t",
     "SELECT a.s, b.s FROM {victim}.wide AS a FULL JOIN {other}.t AS b USING (n)",
 )
-"""Streamed, and stored. Their rows exceed the sockets' buffers, so the server is still sending when a fault comes."""
+"""One result is streamed and one is stored. Both exceed the sockets' buffers, so a fault finds the server sending."""
 SPILLING = ("SELECT count(DISTINCT repeat(s, 250) || range) FROM {victim}.t, range(40)",)
-"""A hash table of 150 MB."""
+"""This query builds a hash table of 150 MB, which must spill to disk."""
 
 
 @functools.cache
 def answer(query: str, change: str) -> Counter[tuple[Any, ...]] | None:
-    """DuckDB's, after the statements of `change`. None if the query is a mistake then."""
+    """DuckDB's answer after the statements of `change`. None if DuckDB then refuses the query."""
     with duckdb.connect(config={"threads": 1}) as database:
         for schema in ("other", "victim"):
             database.execute(

@@ -1,4 +1,4 @@
-"""A database of each kind, with a reader of its own, behind a relay, and what its administrator can do to it."""
+"""A victim is a database that faults are injected into. Plait reads it through a relay, as a user of its own."""
 
 import abc
 import contextlib
@@ -14,11 +14,11 @@ from testbed.servers import Server
 from testbed.tables import Database
 
 _HALVED = "UPDATE t SET n = n + 0.5 WHERE n < 30"
-"""Values that the old type cannot hold show whether a query still goes by it."""
+"""Stores values that the old type cannot hold, which show whether a query still uses that type."""
 
 
 class Victim(abc.ABC):
-    """A change to a table lasts for a `with` block, and gives the statements that make it in DuckDB."""
+    """A method that changes a table does so for a `with` block, and gives the statements that do the same in DuckDB."""
 
     def __init__(self, server: Server, relay: Relay) -> None:
         self.server, self.relay, self.name = server, relay, server.kind
@@ -30,7 +30,7 @@ class Victim(abc.ABC):
         self.reader = Login(server.kind, server.port, self._reader, server.password)
 
     def url(self, *, is_relayed: bool = True) -> str:
-        # MongoDB's driver would otherwise learn the server's own address, and pass the relay by.
+        # MongoDB's driver would otherwise learn the server's own address, and bypass the relay.
         url = self.reader.url(self.database) + "&directConnection=true" * (self.name == "mongodb")
         return self.relay.url(url) if is_relayed else url
 
@@ -53,7 +53,7 @@ class Victim(abc.ABC):
 
     @abc.abstractmethod
     def busy(self) -> list[Any]:
-        """The reader's statements, transactions and cursors."""
+        """The statements, transactions and cursors that Plait's user has open on the server."""
 
     @abc.abstractmethod
     def without_column(self) -> contextlib.AbstractContextManager[str]: ...
@@ -110,7 +110,7 @@ class _MySQL(_Relational):
 
     def kill_sessions(self) -> None:
         for number, *_ in self._sessions("true"):
-            # It may have ended meanwhile.
+            # The session may have ended since it was listed.
             with contextlib.suppress(pymysql.OperationalError):
                 self._run(f"KILL {number}")
 
@@ -146,7 +146,7 @@ class _MongoDB(Victim):
 
     @contextlib.contextmanager
     def without_column(self) -> Iterator[str]:
-        """A field that is absent is NULL."""
+        """Removes the field from every document, which makes the column NULL."""
         self._update({}, {"$unset": "s"})
         yield "UPDATE t SET s = NULL"
         self._update({}, {"$set": {"s": {"$concat": ["row ", {"$toString": "$n"}]}}})

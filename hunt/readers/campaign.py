@@ -14,7 +14,7 @@ _LONGEST_SHOWN = 1000
 
 
 def run(judge: Judge, readers: Sequence[str], seeds: Iterable[int], shrink_seconds: float) -> bool:
-    """Whether nothing failed. Of the inputs that fail in one way, only the first is shrunk."""
+    """Returns whether no input failed. Of the inputs that fail in the same way, only the first is shrunk."""
     counts: dict[str, Counter[str]] = {reader: Counter() for reader in readers}
     faults: dict[tuple[str, str], list[int]] = {}
     for seed in seeds:
@@ -34,7 +34,7 @@ def run(judge: Judge, readers: Sequence[str], seeds: Iterable[int], shrink_secon
 
 
 def shrunk(judge: Judge, given: Input, fault: str, seconds: float) -> Input:
-    """Without every run of words and signs that the fault can do without, the long runs first."""
+    """Removes each run of tokens that the fault does not need, trying long runs first."""
     parts, deadline = re.findall(rb"\w+|\W", given.data), time.monotonic() + seconds
     length = len(parts)
     while length := length // 2:
@@ -52,6 +52,6 @@ def _show(seed: int, given: Input, outcome: Outcome) -> None:
 
 
 def _cut(text: str) -> str:
-    """Each long repetition stands once, with its count."""
+    """Shortens a text for printing: a long repetition is shown once, with its count."""
     text = re.sub(r"(.{1,20}?)\1{19,}", lambda run: f"<{run[1]} * {len(run[0]) // len(run[1])}>", text[:100_000])
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."

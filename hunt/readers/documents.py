@@ -91,7 +91,7 @@ class Documents:
 
 
 def _places(holder: object) -> Iterator[tuple[Any, Any]]:
-    """Each value, as its table or list and its key there."""
+    """The place of each value in the document, as the table or list that holds it and its key there."""
     if isinstance(holder, dict | list):
         for key in holder if isinstance(holder, dict) else range(len(holder)):
             yield holder, key

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from hunt.readers.texts import ODD_TEXTS, Tokens, many
 
 _LAUGHS = "".join(f'<!ENTITY e{level} "{f"&e{level + 1};" * 10}">' for level in range(9)) + '<!ENTITY e9 "ha">'
-# The files that these name lie in the scratch folder.
+# These prologs name only files in the scratch folder.
 _PROLOGS = (
     f"<!DOCTYPE x [{_LAUGHS}]>",
     '<!DOCTYPE x [<!ENTITY e0 SYSTEM "shop.toml">]>',

@@ -14,7 +14,7 @@ from unittest import mock
 from plait.catalog import documents
 from plait.catalog.federation import Federation, read_federation
 
-# Without a colon, a variable, an escape or a way up, the rest can only be a path below the file's own folder.
+# A URL without a colon, a variable, an escape or `..` can only be a path below the federation file's folder.
 _LOCAL_URL = re.compile(r"(?:sqlite:///)?(?!/|.*\.\.)[^:$%]+", re.DOTALL)
 
 

@@ -1,4 +1,4 @@
-"""The input that a seed means for each reader."""
+"""Generates a damaged input for a reader from a seed."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ class Input:
     reader: str
     data: bytes
     query: str = ""
-    """What is asked once a file has been read."""
+    """The query to run once Plait has read the file."""
 
 
 def drawn(reader: str, seed: int) -> Input:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 PASSWORD = "hunter2hunter2"
 CHECK = "plait check"
-"""In the place of a query: what that command does."""
+"""Stands in place of a query, and means that the input is used as that command uses it."""
 
 _DATABASES = {
     "gsdb": """
@@ -196,7 +196,7 @@ def _unity(url: str) -> str:
 <DATABASE><URL>jdbc:sqlite:file:gsdb.db?mode=ro</URL><SCHEMA>gsdb.xml</SCHEMA></DATABASE></SOURCES>"""
 
 
-# Each file, with the queries that use it. One without any names a server, so it is only ever read.
+# Each federation file, with the queries that use it. A file without queries names a server, and is only parsed.
 FEDERATIONS = {
     _LINKED: ("SELECT locus.loci.map.chromosome FROM GSDB:Gene", "SELECT !locus[GSDB:Gene].id FROM HGD:Gene", CHECK),
     _RESOLVED: _ABOUT_CUSTOMERS,

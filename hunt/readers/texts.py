@@ -26,17 +26,17 @@ _BYTES = (b"\0", b"\xff", b"\xc3", b"\xed\xa0\x80", b"\xef\xbb\xbf", b"\r", b"\n
 
 
 def tokens(text: str) -> list[str]:
-    """A path such as `GSDB:Gene.name` is one."""
+    """Splits a text into tokens. A path such as `GSDB:Gene.name` is one token."""
     return _TOKEN.findall(text)
 
 
 def many(random: Random) -> int:
-    """Mostly a few, and now and then more than a parser's stack holds."""
+    """A number of repetitions: mostly a few, and now and then enough to overflow a parser's stack."""
     return random.choices((2, 3, 70, 300, 3000), (60, 30, 3, 2, 5))[0]
 
 
 class Tokens:
-    """A token mostly gives way to one of its sort from the valid texts, so that the damage gets past the parser."""
+    """Mostly replaces a token by one of the same sort from the valid texts, so that the damage gets past the parser."""
 
     def __init__(self, valid: Sequence[str]) -> None:
         self._texts = [tokens(text) for text in valid]

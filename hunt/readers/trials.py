@@ -17,7 +17,7 @@ from plait.sources.config import SourceConfig
 from plait.tools import annotate, inspection
 
 RESULT, UNREAD, REFUSED, FENCED, FAILED = KINDS = ("result", "unread", "refused", "fenced", "failed")
-"""`unread`: an error about a query's syntax, or while a file is read. `refused`: a later one."""
+"""The outcomes. `unread` is an error in a query's syntax or while a file is read, and `refused` is any later error."""
 
 _FILES = {"federation": "f.toml", "sources.xml": "f.xml", "annotation": "a.toml", "xspec": "a.xml"}
 _SECRET = samples.PASSWORD.encode()
@@ -30,7 +30,7 @@ _AS_PASSWORD = re.compile(
 class Outcome:
     kind: str
     fault: str = ""
-    """The same for all the inputs that fail in one way."""
+    """Identifies the failure. It is the same for all inputs that fail in the same way."""
     message: str = ""
 
 
@@ -56,14 +56,17 @@ class Trials:
             return outcome
         if "a fault in Plait" in said:
             return Outcome(FAILED, "a warning about a fault in Plait", said)
-        # Damage may move the word to where it is no password any more.
+        # Damage may move the password's text to a place where it is not a password, and may be shown.
         if samples.PASSWORD in said and len(_AS_PASSWORD.findall(given.data)) == given.data.count(_SECRET) > 0:
             return Outcome(FAILED, "a password is shown", said)
         return outcome
 
     @contextlib.contextmanager
     def _read(self, given: Input) -> Iterator[plait.Connection]:
-        """A connection that has read the input, if that is a file. Opening one takes long, so most are kept."""
+        """A connection that has read the input, if that is a file.
+
+        Most connections are reused, since opening one is slow.
+        """
         if given.reader in QUERY_READERS:
             yield self._kept(given.reader, "linked.toml" if given.reader == "opm" else "resolved.toml")
         elif given.reader == "costs":
@@ -94,7 +97,7 @@ class Trials:
 
 @contextlib.contextmanager
 def opened(folder: Path) -> Iterator[Trials]:
-    """`folder` is empty."""
+    """Writes the sample federation into `folder`, which must be empty."""
     samples.write_federation(folder)
     with fenced(folder), contextlib.ExitStack() as closing:
         yield Trials(folder, closing)
@@ -109,7 +112,7 @@ def _asked(con: plait.Connection, given: Input) -> str:
 
 
 def _of_error(error: Exception, given: Input, is_read: bool) -> Outcome:
-    # The file of costs may not even cause one of Plait's own errors.
+    # A damaged file of costs must cause no error at all, not even one of Plait's own.
     if isinstance(error, plait.Error) and not isinstance(error, plait.InternalError) and given.reader != "costs":
         is_past_reader = is_read and not str(error).startswith("Syntax error")
         return Outcome(REFUSED if is_past_reader else UNREAD, message=str(error))

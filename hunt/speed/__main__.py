@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def report(findings: Iterable[Finding]) -> bool:
-    """Whether all passed."""
+    """Prints the findings, and returns whether all queries passed."""
     began, outcomes = time.monotonic(), Counter(dict.fromkeys((_PASSED, _SLOW, _FAILED), 0))
     for finding in findings:
         outcome = _FAILED if finding.timing is None else _SLOW if finding.timing.is_slow else _PASSED

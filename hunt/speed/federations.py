@@ -13,7 +13,7 @@ ROWS = 100_000
 _SIZES = {"a": (1,), "b": (0.3, 0.6, 1), "c": (0.01, 0.05), "d": (0.001, 0.005)}
 """The rows that each table may have, as a share of the largest."""
 MEASURES = 1000
-"""The column `v` has the values from 0 up to this, evenly, so a condition on it keeps a known share of the rows."""
+"""The values of the column `v` are spread evenly from 0 up to this number, so a condition's selectivity is known."""
 _COLUMNS = ("id", "tenant", "k", "x", "y", "v")
 _INDEXING: tuple[dict[str, float], ...] = (
     {},
@@ -22,7 +22,7 @@ _INDEXING: tuple[dict[str, float], ...] = (
     dict.fromkeys(_COLUMNS, 0.5),
     dict.fromkeys(_COLUMNS, 1),
 )
-"""A federation has one of these. Each gives the chance that a column has an index."""
+"""Each federation uses one of these mappings, which give the chance that a column has an index."""
 _EPOCH = datetime.datetime(1990, 1, 1)
 
 
@@ -30,7 +30,7 @@ _EPOCH = datetime.datetime(1990, 1, 1)
 class KeyType:
     type: str
     spelling: Callable[[int], str]
-    """Gives a different value for each number."""
+    """Turns a number into a key of this type. Different numbers give different keys."""
 
 
 def _moment(milliseconds: int) -> str:
@@ -110,7 +110,7 @@ def _even(chance: random.Random, size: int, domain: int) -> list[int]:
 
 
 def _ascending(chance: random.Random, size: int, domain: int) -> list[int]:
-    """The first rows are no fair sample of these."""
+    """Ascending values, of which the first rows of a table are a biased sample."""
     return sorted(_even(chance, size, domain))
 
 

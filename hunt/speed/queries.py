@@ -130,7 +130,7 @@ class _Writer:
         return self.chance.choice([whole, f"SELECT count(*) AS n FROM ({whole})"])
 
     def few_keys(self) -> str:
-        """Up to some thousand rows of one table meet all of a large one, if possible in another source."""
+        """A join of at most a few thousand rows with a whole large table, if possible in another source."""
         q = _Input(self.chance.choice(self._tables[:2]), "q")
         elsewhere = [each for each in self._tables[:3] if each.home != q.table.home]
         p = _Input(self.chance.choice(elsewhere or self._tables), "p")
@@ -199,7 +199,7 @@ class _Writer:
         )
 
     def _filters(self, input_: _Input, share: float = 0.5) -> list[str]:
-        """One condition for this share of the draws, and otherwise none."""
+        """A list with one condition, with the probability `share`. Otherwise an empty list."""
         return [self._condition(input_)] if self.chance.random() < share else []
 
     def _condition(self, input_: _Input) -> str:

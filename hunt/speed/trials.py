@@ -30,9 +30,9 @@ class Timing:
     """The best times of the default plan and of the copy."""
 
     default: float
-    """Infinite if every run was cut short."""
+    """The default plan's time, which is infinite if every run was cut short."""
     copy: float = 0
-    """Zero if the default plan was too quick for the copy's time to matter."""
+    """The copy's time, which is zero if the default plan was so quick that the copy was not timed."""
 
     @property
     def allowed(self) -> float:
@@ -49,7 +49,7 @@ class Finding:
     federation: Federation
     sql: str
     timing: Timing | None
-    """None after an error or a wrong answer."""
+    """This is None after an error or a wrong answer."""
     detail: str = ""
     """The error, or the plan of a slow query."""
 
@@ -94,7 +94,7 @@ def opened(drawn: Federation, servers: loading.Servers) -> Iterator["Trials"]:
 
 
 class Trials:
-    """On one loaded federation, whose sources have been connected to and described."""
+    """Times queries on one loaded federation, whose sources Plait has already connected to and described."""
 
     def __init__(self, drawn: Federation, oracle: duckdb.DuckDBPyConnection, connection: plait.Connection) -> None:
         self.federation, self.oracle, self._connection = drawn, oracle, connection
@@ -109,7 +109,7 @@ class Trials:
         return Finding(seed, self.federation, sql, found, str(self._connection.explain(sql)) if found.is_slow else "")
 
     def _start_afresh(self, pushdown: str) -> None:
-        """The time of a plan includes that of asking for its estimates."""
+        """Makes Plait forget its estimates, since a plan's time must include asking for them."""
         catalog = self._connection._pipeline.catalog
         catalog.settings = replace(catalog.settings, pushdown=pushdown)
         for source in catalog.sources:

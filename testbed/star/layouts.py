@@ -1,4 +1,4 @@
-"""Which source holds which tables. No dimension is beside the facts."""
+"""Which source holds which tables. No dimension is in the same source as the fact table."""
 
 from testbed.login import Login
 from testbed.workloads.dataset import Dataset

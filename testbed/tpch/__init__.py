@@ -31,5 +31,5 @@ __all__ = [
     "reference",
 ]
 
-# The 22 with their validation parameters, and the Unity paper's small and large query.
+# The 22 TPC-H queries with their validation parameters, and the Unity paper's small and large query.
 QUERIES = read_queries(Path(__file__).parent / "queries", last=("small", "large"))

@@ -16,7 +16,7 @@ class Source:
 
     @property
     def is_server(self) -> bool:
-        """Whether it is on a server that speaks SQL."""
+        """Whether the source is on a server that speaks SQL."""
         return self.kind in ("postgresql", "mysql")
 
 
