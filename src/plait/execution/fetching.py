@@ -12,6 +12,7 @@ from plait.catalog.source import Source
 from plait.execution.reading import Deliver, Reading
 from plait.execution.stopwatch import Stopwatch
 from plait.planner.steps import Fetch, Measurement
+from plait.sources.batches import byte_size
 from plait.sources.dialect import Dialect
 from plait.sources.session import Warn
 
@@ -42,8 +43,8 @@ class Fetcher:
         pauses: list[float] = []
 
         def counted(piece: int, batch: pa.RecordBatch) -> None:
-            sizes.append((batch.num_rows, batch.nbytes))
-            self.sources[fetch.source].count_received(batch.num_rows, batch.nbytes)
+            sizes.append(size := (batch.num_rows, byte_size(batch)))
+            self.sources[fetch.source].count_received(*size)
             arrived = time.perf_counter()
             deliver(piece, batch)
             pauses.append(time.perf_counter() - arrived)

@@ -19,7 +19,7 @@ def pass_through(projection: Projection, batches: Iterable[pa.RecordBatch], time
     yield projection.columns, schema
     for batch in batches:
         if batch.num_rows:
-            yield pa.RecordBatch.from_arrays(list(map(batch.column, projection.input_columns)), schema=schema)
+            yield pa.RecordBatch.from_arrays(batch.select(projection.input_columns).columns, schema=schema)
 
 
 @functools.lru_cache(maxsize=256)

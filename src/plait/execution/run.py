@@ -25,6 +25,7 @@ from plait.execution.reading import Deliver
 from plait.execution.spread import Spreading
 from plait.execution.workbench import Workbench
 from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
+from plait.sources.batches import byte_size
 from plait.sources.decoding import schema_of
 from plait.sources.session import Warn
 
@@ -206,7 +207,7 @@ class Run:
         began = time.perf_counter()
         if step.gives_keys:
             keys = self._keys[step.name] = self._bench.keys(step)
-            rows, size = len(keys.table), keys.table.nbytes
+            rows, size = len(keys.table), byte_size(keys.table)
         else:
             rows, size = self._bench.keep(step), 0
         self._context.measured(Measurement(step.name, None, step.text, rows, size, time.perf_counter() - began))
@@ -222,7 +223,7 @@ class Run:
             for item in items:
                 seconds += time.perf_counter() - began
                 if isinstance(item, pa.RecordBatch):
-                    rows, size = rows + item.num_rows, size + item.nbytes
+                    rows, size = rows + item.num_rows, size + byte_size(item)
                 try:
                     yield item
                 except GeneratorExit:

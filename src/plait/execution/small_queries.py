@@ -9,12 +9,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+import duckdb
 import pyarrow as pa
 
 from plait import embedded, forking
 from plait.planner.steps import Traits
 
-SMALL_BYTES = 8 << 20
+_SMALL_BYTES = 8 << 20
 
 
 @dataclass
@@ -36,7 +37,7 @@ def is_small(traits: Traits, tables: Mapping[str, pa.Table], longest_constant: i
         return False
     scanned = [tables[name] for name in traits.scans]
     width = longest_constant + 8 + sum(each.get_total_buffer_size() // max(len(each), 1) for each in scanned)
-    return math.prod(len(each) + 1 for each in scanned) * width * traits.growth <= SMALL_BYTES
+    return math.prod(len(each) + 1 for each in scanned) * width * traits.growth <= _SMALL_BYTES
 
 
 @contextlib.contextmanager
@@ -58,6 +59,12 @@ def cursor_over(tables: Mapping[str, pa.Table], timezone: str) -> Iterator[embed
     for view in views:
         view.rows = None
     idle.append((cursor, views))
+
+
+@forking.cache
+def kept_relations() -> Callable[[embedded.Instance, str], duckdb.DuckDBPyRelation]:
+    """Like a cursor's `sql`, but it parses and binds a text only once. A relation reads its views anew at each run."""
+    return functools.lru_cache(maxsize=128)(embedded.Instance.sql)
 
 
 @forking.cache

@@ -20,13 +20,15 @@ from plait.execution.instances import Instance, Instances, Lease, duckdb_memory,
 from plait.execution.intervals import exportable
 from plait.execution.keys import Keys, integer_keys
 from plait.execution.pass_through import Results, pass_through
-from plait.execution.small_queries import cursor_over, is_small
+from plait.execution.small_queries import cursor_over, is_small, kept_relations
 from plait.planner.steps import Compute
 from plait.sources.batches import MOST_ROWS, BoundedReader
 from plait.sql.binder import as_text
 
 BATCH_ROWS = MOST_ROWS
 BATCH_BYTES = 16 << 20
+_SMALL_BATCH_BYTES = 64 << 10
+"""DuckDB takes time to make room for a whole batch, however few rows it gets."""
 _INTERRUPT_SECONDS = 0.01
 _COUNTED_ROWS, _COUNTED_BYTES = 2000, 1 << 20
 _SHORT_BYTES = 1024
@@ -155,13 +157,16 @@ class Workbench:
 
     def _computed(self, step: Compute) -> Results:
         tables = self._small_inputs(step)
-        longest = self._longest_result(step) if tables is None else 0
+        size, longest = (BATCH_BYTES, self._longest_result(step)) if tables is None else (_SMALL_BATCH_BYTES, 0)
         with self._cursor(step, tables) as cursor:
             if step.streamed and len(step.inputs) > 1 and tables is None:
                 self._disable(cursor, "join_order", "build_side_probe_side")
-            relation = cursor.sql(step.text, params=dict(step.parameters) or None)
+            if tables is None or step.parameters:
+                relation = cursor.sql(step.text, params=dict(step.parameters) or None)
+            else:
+                relation = kept_relations()(cursor, step.text)
             columns = tuple(zip(relation.columns, map(str, relation.types), strict=True))
-            with BoundedReader(exportable(relation), BATCH_BYTES, longest) as reader:
+            with BoundedReader(exportable(relation), size, longest) as reader:
                 yield from self._pausing(itertools.chain([(columns, reader.schema)], reader))
 
     def _pausing(self, items: Iterable[_Item]) -> Iterator[_Item]:

@@ -14,11 +14,18 @@ MOST_ROWS = 122_880
 _VALUE_BYTES = 8
 """The assumed size of a value of a fixed width, and of the offset of any other."""
 _LEAST_SLOT_BYTES = 256
+_SMALL_BYTES = 4096
 _SAMPLED_EVERY = 31
 """A prime, so that the sample does not fall into step with a pattern in the data."""
 _LENGTH_FUNCTIONS = {"varchar": "strlen", "blob": "octet_length", "bit": "octet_length"}
 
 _Row = TypeVar("_Row", bound=Sequence[Any])
+
+
+def byte_size(rows: pa.RecordBatch | pa.Table) -> int:
+    """Arrow's exact count takes 10 microseconds for each column, so small buffers are counted whole."""
+    size: int = rows.get_total_buffer_size()
+    return size if size < _SMALL_BYTES else rows.nbytes
 
 
 def fetch_rows(fetchmany: Callable[[int], Sequence[_Row]], count: int) -> list[_Row]:
