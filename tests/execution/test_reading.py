@@ -1,9 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pyarrow.compute as pc
 import pytest
 
 import plait
+from plait.execution import run
 from testbed.relay import Relay
 from tests.execution.watching import eventually
 
@@ -59,3 +61,15 @@ def test_a_limit_that_is_met_stops_the_fetch(database):
         assert "LIMIT" not in cursor.report.steps[0].query
         eventually(database.is_idle)
         assert con.execute(PAIRS, [0]).fetchall() == [(10,)]
+
+
+def test_many_fetches_from_one_source_need_only_a_thread_for_each_connection(database):
+    union = " UNION ALL ".join(f"SELECT id FROM s.t WHERE id = {key}" for key in range(40))
+    with (
+        plait.connect(sources={"s": {"url": database.url, "max_connections": 2}}, pushdown="smallest") as con,
+        mock.patch.object(run, "in_thread", wraps=run.in_thread) as started,
+    ):
+        cursor = con.execute(union)
+        assert sorted(cursor.fetchall()) == [(key,) for key in range(1, 11)]
+    assert len(cursor.report.steps) == 41
+    assert started.call_count < 10

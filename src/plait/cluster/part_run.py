@@ -71,6 +71,10 @@ class PartRun(Run):
         """A step's inputs may come from other places, so it waits for them in the inbox."""
         return super()._prerequisites(step) - set(step.inputs)
 
+    def _queued_source(self, step: Step) -> str | None:
+        """A fetch that waits for keys from another place must hold up no other fetch."""
+        return None if step.inputs else super()._queued_source(step)
+
     def _step(self, step: Step) -> None:
         self.inbox.await_tables(each.name for each in tables_of(step))
         super()._step(step)

@@ -40,8 +40,6 @@ class Reading:
         self._most_pieces = max(min(self._most, memory_limit // _MEMORY_PER_PIECE), 1)
         self._cancellation, self._claims = cancellation, claims
         self._changed = threading.Condition()
-        self._turns = threading.Semaphore(self._most) if claims > 1 else contextlib.nullcontext()
-        """Hundreds of fetches may wait for a session, so only a few at a time look for one."""
         self._idle: list[Session] = []
         self._open = contextlib.ExitStack()
         self._snapshot: str | None = None
@@ -135,8 +133,7 @@ class Reading:
         with self._changed:
             is_first, self._has_begun = not self._has_begun and self._failure is None, True
         if not is_first:
-            with self._turns:
-                session = self._take_if(lambda: True)
+            session = self._take_if(lambda: True)
             assert session is not None
             return session
         try:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
@@ -57,6 +57,9 @@ class Run:
         self._waiting: dict[str, int] = {}
         """For each step, how many others must still end before it starts."""
         self._followers: dict[str, list[Step]] = defaultdict(list)
+        self._queues: dict[str, deque[Step]] = defaultdict(deque)
+        """For each source, the fetches that are ready and wait for one of its `max_connections`."""
+        self._active: dict[str, int] = defaultdict(int)
         self._threads: list[Future[None]] = []
         """Those of the stored steps. A thread adds those that it starts before it ends."""
         self._streams: dict[str, Future[None]] = {}
@@ -117,12 +120,25 @@ class Run:
             self._waiting[step.name] = len(earlier := self._prerequisites(step))
             for name in earlier:
                 self._followers[name].append(step)
-        self._run_chain(self._start([step for step in self._steps if not self._waiting[step.name]]))
+        self._run_chain(self._start([it for it in self._steps if not self._waiting[it.name] and self._may_start(it)]))
         self._join_stored()
         self._cancellation.check()
 
     def _prerequisites(self, step: Step) -> frozenset[str]:
         return awaited(step, self._plan)
+
+    def _queued_source(self, step: Step) -> str | None:
+        """The source, if the step is a fetch that should wait for a connection without a thread of its own."""
+        return step.source if type(step) is Fetch and step.name not in self._last.streamed else None
+
+    def _may_start(self, step: Step) -> bool:
+        """Whether a step that is ready gets a thread now. If not, it joins the queue of its source."""
+        if (source := self._queued_source(step)) is None:
+            return True
+        self._active[source] += 1
+        if is_queued := self._active[source] > self._context.sources[source].config.max_connections:
+            self._queues[source].append(step)
+        return not is_queued
 
     def _start(self, ready: Sequence[Step]) -> Step | None:
         """Gives threads to the steps, except for one stored step, which it returns for this thread to run."""
@@ -138,9 +154,14 @@ class Run:
         while step is not None:
             self._step(step)
             with self._lock:
-                for follower in (followers := self._followers[step.name]):
+                ready = []
+                if (source := self._queued_source(step)) is not None:
+                    self._active[source] -= 1
+                    ready += [self._queues[source].popleft()] if self._queues[source] else []
+                for follower in self._followers[step.name]:
                     self._waiting[follower.name] -= 1
-                ready = [each for each in followers if not self._waiting[each.name]]
+                    if not self._waiting[follower.name] and self._may_start(follower):
+                        ready.append(follower)
             step = self._start(ready)
 
     def _join_stored(self) -> None:
