@@ -65,7 +65,7 @@ def _measure(count: int, folder: Path) -> dict[str, float]:
     gc.collect()
     with stage("integrate"):
         con = plait.connect(sources=sources)
-        catalog = con._pipeline.catalog
+        catalog = con._runner.catalog
         assert len(catalog.concepts.schema.annotations) == count
     with con:
         with stage("connect"):

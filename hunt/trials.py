@@ -98,7 +98,7 @@ class Trials:
             return _BEYOND_DUCKDB
 
     def run(self, sql: str, way: Way) -> Answer:
-        catalog = self.connection._pipeline.catalog
+        catalog = self.connection._runner.catalog
         catalog.settings = replace(catalog.settings, pushdown=way.pushdown)
         self.reused_plan = False
         with way.forced(), warnings.catch_warnings():

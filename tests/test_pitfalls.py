@@ -38,7 +38,7 @@ def connection():
 
 def use(connection, pushdown):
     """A connection for each setting would log in to every source, and describe it, once for each."""
-    catalog = connection._pipeline.catalog
+    catalog = connection._runner.catalog
     catalog.settings = replace(catalog.settings, pushdown=pushdown)
 
 

@@ -113,7 +113,7 @@ class _Trials:
 
 
 def _translated(connection: plait.Connection, query: str) -> _Translation:
-    catalog, said = connection._pipeline.catalog.for_one_query(), []
+    catalog, said = connection._runner.catalog.for_one_query(), []
     try:
         return _Translation(read_as_sql(query, catalog, Cancellation(), said.append).text, said)
     except Exception as error:

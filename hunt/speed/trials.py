@@ -110,7 +110,7 @@ class Trials:
 
     def _start_afresh(self, pushdown: str) -> None:
         """Makes Plait forget its estimates, since a plan's time must include asking for them."""
-        catalog = self._connection._pipeline.catalog
+        catalog = self._connection._runner.catalog
         catalog.settings = replace(catalog.settings, pushdown=pushdown)
         for source in catalog.sources:
             source.estimates.clear()

@@ -259,4 +259,4 @@ def test_pandas_keeps_integers_that_its_own_would_wrap_around():
 def test_the_query_of_pandas_contacts_only_its_sources(file):
     with plait.connect(file) as con:
         pandas.read_sql("-- all\n(SELECT * FROM crm.customer)", sa.create_engine("plait://", creator=lambda: con))
-        assert [source.name for source in con._pipeline.catalog.sources if source.is_listed] == ["crm"]
+        assert [source.name for source in con._runner.catalog.sources if source.is_listed] == ["crm"]

@@ -97,7 +97,7 @@ def test_a_connection_outlives_its_scheduler(file):
         con = plait.connect(cluster=first.scheduler.address, timeout=20)
         assert con.execute("FROM x.t").fetchall() == [(1,)]
     with con:
-        link = con._pipeline._cluster._members.scheduler
+        link = con._runner._cluster._members.scheduler
         # As when it has waited in vain for the scheduler.
         link._client.sync(link._client._close)
         with mock.patch.object(link, "_patience", 0.2), pytest.raises(plait.OperationalError, match="Cannot reach"):

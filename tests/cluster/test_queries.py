@@ -208,7 +208,7 @@ def test_a_failure_at_one_worker_stops_the_others(two_sites, shop, join):
 def test_a_client_that_has_gone_leaves_nothing(two_sites, shop, dask):
     with mock.patch.object(Service, "lease", 1.5), plait.connect(cluster=dask.scheduler.address) as con:
         cursor = con.execute("FROM shop.endless")
-        con._pipeline._cluster._members.scheduler._client.close()
+        con._runner._cluster._members.scheduler._client.close()
         assert_nothing_is_left(dask)
         eventually(shop.is_idle)
         with pytest.raises(plait.OperationalError, match="scheduler was lost"):

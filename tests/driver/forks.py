@@ -55,7 +55,7 @@ def ask(con, sources, key):
 
 
 def sessions(con):
-    return {id(session) for _, session in con._pipeline.catalog._connections._idle}
+    return {id(session) for _, session in con._runner.catalog._connections._idle}
 
 
 def children_query_beside_their_parent(sources, folder):
@@ -83,7 +83,7 @@ def children_leave_running_queries_alone(sources, folder):
     held = {"con": plait.connect(sources=sources, spill_directory=folder)}
     held["con"].register("kept", pa.table({"id": [7]}))
     held["cursors"] = [held["con"].execute(f"FROM {name}.wide") for name in sources]
-    ended = [source.name for source in held["con"]._pipeline.catalog.sources if not source.pool.in_use]
+    ended = [source.name for source in held["con"]._runner.catalog.sources if not source.pool.in_use]
     assert not ended, f"Nothing is running in {ended}."
 
     def fetch():

@@ -14,11 +14,11 @@ GRANT = "SELECT parse_formatted_bytes(current_setting('memory_limit')) // 100000
 
 
 def idle(con):
-    return [each.connection for each in con._pipeline.instances._idle]
+    return [each.connection for each in con._runner.instances._idle]
 
 
 def leases(con):
-    return con._pipeline.instances._leases
+    return con._runner.instances._leases
 
 
 @pytest.mark.parametrize(

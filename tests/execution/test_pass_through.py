@@ -107,5 +107,5 @@ def test_a_fetch_that_is_the_whole_answer_needs_no_duckdb(connections, sql, skip
     with mock.patch.object(Workbench, "_computed", autospec=True, side_effect=Workbench._computed) as computed:
         found = outcome(short, sql)
     assert found == outcome(long, sql)
-    if short._pipeline.catalog.sources[0].config.url.startswith(("postgresql", "duckdb")):
+    if short._runner.catalog.sources[0].config.url.startswith(("postgresql", "duckdb")):
         assert computed.called != skips

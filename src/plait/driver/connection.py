@@ -23,7 +23,7 @@ from plait.driver.result import Result, gathered
 from plait.engine import temporary
 from plait.engine.job import Job, Jobs, Work
 from plait.engine.opening import with_temporary_tables
-from plait.engine.pipeline import Pipeline
+from plait.engine.runner import QueryRunner
 from plait.explain.plan import Plan
 from plait.sources.session import Warn
 from plait.sources.temporary import TEMPORARY
@@ -56,8 +56,8 @@ class Connection:
         self._engine, self._settings, self._jobs = engine, engine._settings, Jobs()
         self._temporary_tables: dict[str, Table] = {}
         self._closing = weakref.finalize(self, _close, engine, self._jobs, self._temporary_tables, owns_engine)
-        self._pipelines: tuple[Pipeline, Pipeline] | None = None
-        """The engine's pipeline, which a fork replaces, and this connection's view of it."""
+        self._runners: tuple[QueryRunner, QueryRunner] | None = None
+        """The engine's runner, which a fork replaces, and this connection's view of it."""
 
     def cursor(self) -> Cursor:
         self._check_open()
@@ -69,7 +69,7 @@ class Connection:
 
     def explain(self, operation: str, parameters: Parameters = None, *, analyze: bool = False) -> Plan:
         """The plan of a query. It fetches no table rows, unless `analyze` asks to run it and measure each step."""
-        return self._call(functools.partial(self._pipeline.plan, _text(operation), _plain(parameters), analyze))
+        return self._call(functools.partial(self._runner.plan, _text(operation), _plain(parameters), analyze))
 
     def cancel(self) -> None:
         """From another thread: stop every running query of this connection, on the servers too."""
@@ -83,16 +83,16 @@ class Connection:
 
     def detach(self, name: str) -> None:
         self._check_open()
-        self._pipeline.catalog.detach(entries.text(name, "the name of a source"))
+        self._runner.catalog.detach(entries.text(name, "the name of a source"))
 
     def refresh(self) -> None:
         """Forget what the sources have said about their tables and statistics, and read their annotations again."""
-        self._call(lambda cancellation, _: self._pipeline.refresh(cancellation))
+        self._call(lambda cancellation, _: self._runner.refresh(cancellation))
 
     def register(self, name: str, data: object) -> None:
         """Copy a pandas or Polars frame, or Arrow data, into a temporary table. It replaces any of that name."""
         name = entries.text(name, "the name of a table")
-        catalog, report = self._pipeline.catalog, functools.partial(report_of, data)
+        catalog, report = self._runner.catalog, functools.partial(report_of, data)
         self._call(lambda cancellation, _: temporary.register(name, data, report, catalog, cancellation))
 
     def commit(self) -> None:
@@ -113,11 +113,11 @@ class Connection:
         self.close()
 
     @property
-    def _pipeline(self) -> Pipeline:
-        shared = self._engine._pipeline
-        if self._pipelines is None or self._pipelines[0] is not shared:
-            self._pipelines = shared, with_temporary_tables(shared, self._temporary_tables)
-        return self._pipelines[1]
+    def _runner(self) -> QueryRunner:
+        shared = self._engine._runner
+        if self._runners is None or self._runners[0] is not shared:
+            self._runners = shared, with_temporary_tables(shared, self._temporary_tables)
+        return self._runners[1]
 
     @property
     def _is_closed(self) -> bool:
@@ -129,18 +129,18 @@ class Connection:
 
     def _start(self, operation: str, parameters: Parameters, timeout: float | None) -> Result:
         sql, given = _text(operation), threading.Event()
-        rows = functools.partial(self._pipeline.rows, sql, _plain(parameters), is_shown=given.is_set)
+        rows = functools.partial(self._runner.rows, sql, _plain(parameters), is_shown=given.is_set)
         seconds = None if timeout is None else entries.seconds(timeout, '"timeout"')
         job = self._job(lambda cancellation, warn: gathered(logged(sql, rows(cancellation, warn))), seconds)
         return Result(job, given, self._settings.timezone, owner=self)
 
     def _received(self) -> dict[str, tuple[int, int]]:
         """The rows and bytes that have come from each source so far. It may be asked from any thread."""
-        return {source.name: source.received for source in self._pipeline.catalog.sources}
+        return {source.name: source.received for source in self._runner.catalog.sources}
 
     def _use(self, tool: Callable[[ToolContext, *_Arguments], _Item], *arguments: *_Arguments) -> _Item:
         """Call a function of `plait.tools`, for the command line or for SQLAlchemy."""
-        return self._call(lambda cancellation, warn: tool(ToolContext(self._pipeline, cancellation, warn), *arguments))
+        return self._call(lambda cancellation, warn: tool(ToolContext(self._runner, cancellation, warn), *arguments))
 
     def _job(self, work: Work[_Item], timeout: float | None = None) -> Job[_Item]:
         self._check_open()

@@ -19,7 +19,7 @@ from plait.catalog.settings import Settings, settings_from
 from plait.driver.connection import Connection, SourceValue
 from plait.engine.job import Job, Jobs, Work
 from plait.engine.opening import opened
-from plait.engine.pipeline import Pipeline
+from plait.engine.runner import QueryRunner
 from plait.execution.instances import duckdb_memory
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Workspace
@@ -83,29 +83,29 @@ class Engine:
         return not self._closing.alive
 
     @property
-    def _pipeline(self) -> Pipeline:
+    def _runner(self) -> QueryRunner:
         self._reopen_if_forked()
         return self._opened
 
     def _attach(self, entry: SourceEntry) -> None:
-        self._pipeline.catalog.attach(entry)
+        self._runner.catalog.attach(entry)
         _load_drivers([entry])
 
     def _start(self, work: Work[_Item], timeout: float | None) -> Job[_Item]:
         self._reopen_if_forked()
         return self._jobs.start(lambda: Job(work, timeout))
 
-    def _open(self, make: Callable[[Workspace], Pipeline], prefix: str) -> None:
+    def _open(self, make: Callable[[Workspace], QueryRunner], prefix: str) -> None:
         """Sets up all that belongs to one process. `prefix` begins the name of its spill folder."""
         settings = self._settings
         folder = _spill_folder(settings, prefix)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(shutil.rmtree, folder, ignore_errors=True)
-            pipeline = make(Workspace(duckdb_memory(settings) // 2, folder, settings.spill_limit, settings.timezone))
+            runner = make(Workspace(duckdb_memory(settings) // 2, folder, settings.spill_limit, settings.timezone))
             on_failure.pop_all()
         self._jobs = Jobs()
-        self._closing = weakref.finalize(self, _close, pipeline, self._jobs, folder, os.getpid())
-        self._opened, self._process = pipeline, os.getpid()
+        self._closing = weakref.finalize(self, _close, runner, self._jobs, folder, os.getpid())
+        self._opened, self._process = runner, os.getpid()
 
     def _reopen_if_forked(self) -> None:
         with self._lock:
@@ -120,7 +120,7 @@ class Engine:
                 )
             inherited = self._opened.catalog
             prefix = f"{Path(inherited.workspace.spill_directory).name}.{os.getpid()}."
-            self._open(lambda workspace: Pipeline(inherited.reopened(workspace)), prefix)
+            self._open(lambda workspace: QueryRunner(inherited.reopened(workspace)), prefix)
 
 
 def _spill_folder(settings: Settings, prefix: str) -> str:
@@ -142,12 +142,12 @@ def _load_drivers(sources: Iterable[SourceEntry]) -> None:
     pa.scalar(0)
 
 
-def _close(pipeline: Pipeline, jobs: Jobs, folder: str, process: int) -> None:
+def _close(runner: QueryRunner, jobs: Jobs, folder: str, process: int) -> None:
     if os.getpid() != process:
-        forking.keep_forever(pipeline)
+        forking.keep_forever(runner)
         return
     jobs.close()
-    pipeline.close()
+    runner.close()
     end_idle_threads()
     for each in (Path(folder), *_abandoned_folders(Path(folder))):
         shutil.rmtree(each, ignore_errors=True)

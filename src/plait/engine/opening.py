@@ -1,4 +1,4 @@
-"""Sets up the pipeline of a new engine, and each connection's view of it."""
+"""Sets up the runner of a new engine, and each connection's view of it."""
 
 import copy
 from collections.abc import Sequence
@@ -8,28 +8,28 @@ from plait.algebra.tables import Table
 from plait.catalog.catalog import Catalog
 from plait.catalog.federation import Federation, SourceEntry
 from plait.catalog.settings import Settings
-from plait.engine.pipeline import Pipeline
+from plait.engine.runner import QueryRunner
 from plait.sources.session import Workspace
 
 
-def opened(file: Federation, given: Sequence[SourceEntry], workspace: Workspace, settings: Settings) -> Pipeline:
+def opened(file: Federation, given: Sequence[SourceEntry], workspace: Workspace, settings: Settings) -> QueryRunner:
     """`given` are the sources that are named beside the file."""
     if settings.cluster is None:
-        return Pipeline(Catalog(file.with_sources(given), workspace, settings))
+        return QueryRunner(Catalog(file.with_sources(given), workspace, settings))
     with errors.needing_dask("A cluster"):
         from plait.cluster.cluster import Cluster
     cluster = Cluster(settings)
     try:
         federation = cluster.joined(file, given).with_sources(given)
-        return Pipeline(Catalog(federation, workspace, settings, cluster.source), cluster)
+        return QueryRunner(Catalog(federation, workspace, settings, cluster.source), cluster)
     except BaseException:
         cluster.close()
         raise
 
 
-def with_temporary_tables(shared: Pipeline, tables: dict[str, Table]) -> Pipeline:
-    """A pipeline that shares everything else with an engine's."""
-    pipeline = copy.copy(shared)
-    pipeline.catalog = copy.copy(shared.catalog)
-    pipeline.catalog.temporary_tables = tables
-    return pipeline
+def with_temporary_tables(shared: QueryRunner, tables: dict[str, Table]) -> QueryRunner:
+    """A runner that shares everything else with an engine's."""
+    runner = copy.copy(shared)
+    runner.catalog = copy.copy(shared.catalog)
+    runner.catalog.temporary_tables = tables
+    return runner

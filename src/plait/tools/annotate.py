@@ -25,16 +25,16 @@ from plait.wording import counted
 
 def attributes(context: ToolContext) -> dict[str, list[str]]:
     """The columns that hold each attribute."""
-    if not (found := context.pipeline.catalog.concepts.schema.attributes()):
+    if not (found := context.runner.catalog.concepts.schema.attributes()):
         raise errors.ProgrammingError('No source has "annotations". Draft them with: plait annotate SOURCE')
     return {name: [*map(str, places)] for name, places in found.items()}
 
 
 def draft_annotation(context: ToolContext, name: str) -> str:
     """`name` is a source, for its default schemas, or `source.schema`."""
-    pipeline, cancellation, _ = context
+    runner, cancellation, _ = context
     source_name, _, schema = name.partition(".")
-    source = pipeline.catalog.source(source_name)
+    source = runner.catalog.source(source_name)
     contents = source.contents(cancellation, anew=True, naming=[schema] if schema else ())
     wanted = [fold(schema)] if schema else [*map(fold, contents.default_schemas)]
     names = [each for each in contents.all_tables() if fold(each.schema) in wanted]
@@ -44,11 +44,11 @@ def draft_annotation(context: ToolContext, name: str) -> str:
         raise errors.ProgrammingError(f'There are no tables in "{name}".{hint}', source.name)
     tables = source.tables(names, cancellation)
     by_path = {short_path(contents, each): table for each, table in tables.items()}
-    return draft(source.name, by_path, pipeline.catalog.concepts.schema)
+    return draft(source.name, by_path, runner.catalog.concepts.schema)
 
 
 def comparisons(context: ToolContext, concept: str) -> list[conflicts.Comparison]:
-    concepts = context.pipeline.catalog.concepts
+    concepts = context.runner.catalog.concepts
     if fold(concept) not in concepts.schema.concepts:
         hint = errors.suggestion(concept, map(concepts.schema.spelling, concepts.schema.concepts))
         raise errors.ProgrammingError(f'There is no concept "{concept}".{hint or " See: plait concepts"}')
@@ -57,7 +57,7 @@ def comparisons(context: ToolContext, concept: str) -> list[conflicts.Comparison
 
 def check(context: ToolContext, vocabulary: Path | None) -> list[Verdict]:
     """Checks the annotations and the links. `vocabulary` is a file of the agreed terms."""
-    catalog, terms = context.pipeline.catalog, None if vocabulary is None else _terms(vocabulary)
+    catalog, terms = context.runner.catalog, None if vocabulary is None else _terms(vocabulary)
     graph = catalog.concepts.graph(None, context.cancellation)
     remarks = list(review(graph, catalog.concepts.rules, [each.name for each in catalog.sources], terms))
     remarks += _tried(context, key_trials(graph))
@@ -84,10 +84,10 @@ def _link_remarks(link: Link, references: References, graph: Graph) -> list[Rema
 
 
 def _tried(context: ToolContext, trials: Iterator[Trial]) -> Iterator[Remark]:
-    pipeline, cancellation, warn = context
+    runner, cancellation, warn = context
     for sql, complaint in trials:
         try:
-            with closing(pipeline.rows(sql, None, cancellation, warn)) as items:
+            with closing(runner.rows(sql, None, cancellation, warn)) as items:
                 found = [value for it in items if isinstance(it, pa.RecordBatch) for value in it.column(0).to_pylist()]
         except errors.Error as error:
             yield Remark(str(error))

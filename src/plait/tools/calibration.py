@@ -36,7 +36,7 @@ class Outcome:
 
 def calibrate(context: ToolContext, names: Sequence[str], is_synthetic: bool) -> list[Outcome]:
     """One source after the other, since they may share a link or a machine."""
-    catalog, cancellation, outcomes = context.pipeline.catalog, context.cancellation, []
+    catalog, cancellation, outcomes = context.runner.catalog, context.cancellation, []
     for source in dict.fromkeys([catalog.source(name) for name in names] or catalog.sources):
         try:
             outcomes.append(source.beside(functools.partial(_calibrate, is_synthetic), cancellation))

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from plait.cancellation import Cancellation
-from plait.engine.pipeline import Pipeline
+from plait.engine.runner import QueryRunner
 from plait.sources.session import Warn
 
 
 class ToolContext(NamedTuple):
-    pipeline: Pipeline
+    runner: QueryRunner
     cancellation: Cancellation
     warn: Warn

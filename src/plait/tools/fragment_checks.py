@@ -24,9 +24,9 @@ _MOST_OVERLAPS = 20
 
 
 def problems(context: ToolContext, declared: DeclaredTable, reads_data: bool) -> Iterator[str]:
-    pipeline, cancellation, warn = context
-    catalog = pipeline.catalog.for_one_query()
-    with pipeline.binders.borrowed() as binder:
+    runner, cancellation, warn = context
+    catalog = runner.catalog.for_one_query()
+    with runner.binders.borrowed() as binder:
         table = declared_table(declared, catalog, binder, cancellation)
     conditions = {it: given.where for it, given in zip(fragmentation(table).fragments, declared.fragments, strict=True)}
     yield from _overlaps(conditions, warn)
@@ -43,7 +43,7 @@ def problems(context: ToolContext, declared: DeclaredTable, reads_data: bool) ->
             if reads_data and all(map(conditions.get, fragments)):
                 where = " OR ".join(f"({conditions[each]}\n)" for each in fragments)
                 sql = f"SELECT count(*) - count(*) FILTER ({where}) FROM {_rows(table, fragments[0], path, stored)}"
-                items = pipeline.rows(sql, None, cancellation, warn)
+                items = runner.rows(sql, None, cancellation, warn)
                 if count := sum(each[0][0].as_py() for each in items if isinstance(each, pa.RecordBatch)):
                     fate = "Queries may count them or not" if fragments[0].is_trusted else "Queries leave them out"
                     rows = counted(count, "row")

@@ -21,7 +21,7 @@ _Findings = tuple[list[str], str]
 
 def list_tables(context: ToolContext) -> tuple[list[str], list[errors.Error]]:
     """The shortest name of each table and view, and the errors of the sources that could not be listed."""
-    catalog = context.pipeline.catalog
+    catalog = context.runner.catalog
     found = survey(catalog.sources, context.cancellation, anew=True).values()
     names = [each.shortest(table) for each in found if isinstance(each, Contents) for table in each.all_tables()]
     return [*names, *catalog.own_names], [each for each in found if isinstance(each, errors.Error)]
@@ -29,21 +29,21 @@ def list_tables(context: ToolContext) -> tuple[list[str], list[errors.Error]]:
 
 def check(context: ToolContext, reads_data: bool) -> list[Verdict]:
     """Checks the sources, the views and the fragmented tables."""
-    pipeline, cancellation, warn = context
+    runner, cancellation, warn = context
 
     def of_view(view: str) -> _Findings:
-        columns = pipeline.columns(f"FROM {quote_name(view)}", cancellation, warn)
+        columns = runner.columns(f"FROM {quote_name(view)}", cancellation, warn)
         return [], f"ok, {counted(len(columns), 'column')}" if columns else "ok"
 
     def of_table(table: DeclaredTable) -> _Findings:
         faults = list(dict.fromkeys(problems(context, table, reads_data)))
         return faults, f"ok, {counted(len(table.fragments), 'fragment')}"
 
-    found = survey(pipeline.catalog.sources, cancellation, anew=True)
+    found = survey(runner.catalog.sources, cancellation, anew=True)
     verdicts = [
         *at_once(lambda it: _verdict(it.name, partial(_check_source, it, found[it], cancellation)), list(found)),
-        *(_verdict(f"view {view}", partial(of_view, view)) for view in sorted(pipeline.catalog.views)),
-        *(_verdict(f"table {it.name}", partial(of_table, it)) for _, it in sorted(pipeline.catalog.fragmented.items())),
+        *(_verdict(f"view {view}", partial(of_view, view)) for view in sorted(runner.catalog.views)),
+        *(_verdict(f"table {it.name}", partial(of_table, it)) for _, it in sorted(runner.catalog.fragmented.items())),
     ]
     cancellation.check()
     return verdicts

@@ -43,8 +43,8 @@ class Reflection:
     """Each answer says how the sources are now, whatever the connection remembers."""
 
     def __init__(self, context: ToolContext) -> None:
-        self._pipeline, self._cancellation, self._warn = context
-        self._catalog = context.pipeline.catalog
+        self._runner, self._cancellation, self._warn = context
+        self._catalog = context.runner.catalog
 
     def schemas(self) -> list[Path]:
         """The sources, and those of their schemas that hold a table which the source's name alone does not find."""
@@ -88,7 +88,7 @@ class Reflection:
 
     def table(self, path: Path) -> Described | None:
         if self._is_own(path):
-            columns = self._pipeline.columns(f"FROM {'.'.join(map(quote_name, path))}", self._cancellation, self._warn)
+            columns = self._runner.columns(f"FROM {'.'.join(map(quote_name, path))}", self._cancellation, self._warn)
             if columns is None:
                 raise errors.NotSupportedError(f'The columns of "{path[-1]}" come from the data of a PIVOT.')
             return Described(tuple(Column(*each) for each in columns))

@@ -9,4 +9,4 @@ from plait.tools.context import ToolContext
 def schema_picture(context: ToolContext) -> str:
     """Asks the annotated sources for their keys. A source that cannot be reached is drawn from its annotation alone."""
     attributes(context)  # Raises if there is nothing to draw.
-    return draw(schema_diagram(context.pipeline.catalog.concepts.graph(None, context.cancellation)))
+    return draw(schema_diagram(context.runner.catalog.concepts.graph(None, context.cancellation)))

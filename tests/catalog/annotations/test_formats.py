@@ -136,7 +136,7 @@ def test_an_xspec_gives_its_counts(make_source, tmp_path, written, rows):
     )
     url = make_source("sqlite", "CREATE TABLE t (a INT, b INT)")
     with plait.connect(sources={"s": {"url": url, "annotations": file}}) as con:
-        source = con._pipeline.catalog.source("s")
+        source = con._runner.catalog.source("s")
         (table,) = source.tables(source.contents(Cancellation()).all_tables(), Cancellation()).values()
         questions = [
             Select((), (Scan(table, "t"),), group=it) for it in (None, *((Ref("t", c),) for c in table.columns))

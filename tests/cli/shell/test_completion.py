@@ -99,7 +99,7 @@ def connection(make_source, tmp_path_factory):
 
 @contextlib.contextmanager
 def completing(connection):
-    with contextlib.closing(Names(connection._pipeline, lambda: None)) as names:
+    with contextlib.closing(Names(connection._runner, lambda: None)) as names:
 
         def offered(text):
             document = Document(text.replace("|", "", 1), text.index("|"))
@@ -142,7 +142,7 @@ def test_a_source_that_refuses_is_asked_once_until_a_refresh(make_source, postgr
         url = relay.url(make_source("postgresql")) + "_missing"
         with plait.connect(sources={"far": url}) as connection, completing(connection) as offered:
             offered("FROM far.|")
-            eventually(lambda: relay.connections and not connection._pipeline.catalog.sources[0].pool.in_use)
+            eventually(lambda: relay.connections and not connection._runner.catalog.sources[0].pool.in_use)
             asked = relay.connections
             with pytest.raises(AssertionError):
                 eventually(lambda: offered("FROM far.|") or relay.connections > asked, 0.3)

@@ -48,7 +48,7 @@ def test_an_index_on_some_of_the_columns_narrows_a_look_up_by_those_only(con):
 
 def test_a_join_on_a_poor_index_is_sent_only_to_a_server_that_would_hash_it(con):
     sql = "SELECT count(*) FROM t AS p JOIN t AS q ON q.few = p.few AND q.v = p.v"
-    assert is_sent(con, sql) == (con._pipeline.catalog.sources[0].name == "postgresql")
+    assert is_sent(con, sql) == (con._runner.catalog.sources[0].name == "postgresql")
 
 
 def test_a_scan_for_each_row_is_not_sent_on_the_strength_of_an_estimate(con):

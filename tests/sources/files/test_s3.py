@@ -139,7 +139,7 @@ def test_a_link_that_is_cut_within_any_reply_changes_no_answer(s3, bucket, conne
 
 @pytest.fixture
 def file_system(connect):
-    return lambda url: Bucket(connect(url)._pipeline.catalog.source("s").config)
+    return lambda url: Bucket(connect(url)._runner.catalog.source("s").config)
 
 
 def test_a_listing_that_is_cut_within_its_last_page_is_whole(s3, bucket, file_system):

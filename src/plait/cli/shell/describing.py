@@ -21,7 +21,7 @@ FROM (DESCRIBE FROM {})
 def describe(connection: plait.Connection, name: str) -> list[str]:
     """A name may be both a concept's and a table's."""
     path = _path(name)
-    is_concept = len(path) == 1 and fold(path[0]) in connection._pipeline.catalog.concepts.schema.concepts
+    is_concept = len(path) == 1 and fold(path[0]) in connection._runner.catalog.concepts.schema.concepts
     prefix = f"{fold(path[0])}."
     attributes = reports.attribute_lines(connection, lambda each: fold(each).startswith(prefix)) if is_concept else []
     try:
@@ -46,7 +46,7 @@ def _path(name: str) -> tuple[str, ...]:
 def _table(connection: plait.Connection, path: tuple[str, ...]) -> Iterator[str]:
     with connection.execute(_COLUMNS.format(".".join(map(quote_name, path)))) as cursor:
         yield from formats.text(queries.result_of(cursor), "table")
-    catalog = connection._pipeline.catalog
+    catalog = connection._runner.catalog
     if catalog.own(path) is None and (len(path) > 1 or catalog.view(path[0]) is None):
         table = connection._call(lambda cancellation, _: find_tables(catalog, [path], cancellation))[path]
         yield "\n"

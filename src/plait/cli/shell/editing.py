@@ -27,7 +27,7 @@ _MENU_LINES = 6
 
 
 def converse(session: Session, *, keeps_history: bool) -> None:
-    count = len(session.connection._pipeline.catalog.sources)
+    count = len(session.connection._runner.catalog.sources)
     sources = f"Plait, with {counted(count, 'source')}." if count else "Plait. Add a source with .attach NAME URL."
     tell(f"{sources} End a query with a semicolon. See .help.")
     with (
@@ -59,7 +59,7 @@ def _run(session: Session, text: str) -> None:
 
 class _Editor:
     def __init__(self, session: Session, keeps_history: bool) -> None:
-        self._names = Names(session.connection._pipeline, self._names_arrived)
+        self._names = Names(session.connection._runner, self._names_arrived)
         self._completions = Completions(self._names)
         self._prompt = PromptSession[str](
             [("bold", _PROMPT)],

@@ -11,7 +11,7 @@ from plait.catalog.concepts import Concepts
 from plait.catalog.source import Contents, Source
 from plait.cli.shell import vocabulary
 from plait.embedded import quote_name
-from plait.engine.pipeline import Pipeline
+from plait.engine.runner import QueryRunner
 from plait.sql.binder import Columns
 
 _AT_ONCE = 8
@@ -20,9 +20,9 @@ _CLOSING_SECONDS = 0.5
 
 
 class Names:
-    def __init__(self, pipeline: Pipeline, arrived: Callable[[], None]) -> None:
+    def __init__(self, runner: QueryRunner, arrived: Callable[[], None]) -> None:
         """`arrived` is called from another thread, when more is known."""
-        self._pipeline, self.catalog, self._arrived = pipeline, pipeline.catalog, arrived
+        self._runner, self.catalog, self._arrived = runner, runner.catalog, arrived
         self._cancellation, self._turns = Cancellation(), threading.Semaphore(_AT_ONCE)
         self._functions = in_thread(vocabulary.functions)
         self._basis: Concepts | None = None
@@ -78,7 +78,7 @@ class Names:
         return tuple((column.name, column.type) for table in known for column in table.columns)
 
     def _bind(self, name: str) -> bool:
-        self._own[name] = self._pipeline.columns(f"FROM {quote_name(name)}", self._cancellation, lambda _: None) or ()
+        self._own[name] = self._runner.columns(f"FROM {quote_name(name)}", self._cancellation, lambda _: None) or ()
         return True
 
     def _ask(self, question: Hashable, learn: Callable[[], bool]) -> None:

@@ -102,7 +102,7 @@ class Session:
 
     def _sources(self, entry: Entry) -> None:
         _words(entry, 0)
-        self._show(f"{visible(source.name)}\n" for source in self.connection._pipeline.catalog.sources)
+        self._show(f"{visible(source.name)}\n" for source in self.connection._runner.catalog.sources)
 
     def _tables(self, entry: Entry) -> None:
         is_wanted = _matcher(*_words(entry, 0, 1))
@@ -153,7 +153,7 @@ class Session:
         """A mistyped source is not kept, since it would fail every query with a plain name."""
         name, url = _words(entry, 2)
         self.connection.attach(name, url)
-        source = self.connection._pipeline.catalog.source(name)
+        source = self.connection._runner.catalog.source(name)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.connection.detach, name)
             self.connection._call(lambda cancellation, _: source.contents(cancellation))

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from plait.cluster.cluster import Cluster
 
 
-class Pipeline:
+class QueryRunner:
     def __init__(self, catalog: Catalog, cluster: "Cluster | None" = None) -> None:
         self.catalog, self._cluster = catalog, cluster
         self.instances = Instances(catalog.settings, catalog.workspace.spill_directory)
