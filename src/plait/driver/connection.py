@@ -1,14 +1,12 @@
 """PEP 249's connection: its temporary tables and running queries, on an engine."""
 
-from __future__ import annotations
-
 import functools
 import os
 import threading
 import weakref
 from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, TypeVarTuple
+from typing import Any, Self, TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -22,16 +20,12 @@ from plait.driver.query_log import logged
 from plait.driver.result import Result, gathered
 from plait.engine import temporary
 from plait.engine.job import Job, Jobs, Work
-from plait.engine.opening import with_temporary_tables
 from plait.engine.runner import QueryRunner
+from plait.engine.state import EngineState
 from plait.explain.plan import Plan
 from plait.sources.session import Warn
-from plait.sources.temporary import TEMPORARY
 from plait.sql.limits import check_length
 from plait.tools.context import ToolContext
-
-if TYPE_CHECKING:
-    from plait.driver.engine import Engine
 
 SourceValue = str | os.PathLike[str] | Mapping[str, Any]
 _Item = TypeVar("_Item")
@@ -52,8 +46,8 @@ class Connection:
     InternalError, ProgrammingError = errors.InternalError, errors.ProgrammingError
     NotSupportedError = errors.NotSupportedError
 
-    def __init__(self, engine: Engine, *, owns_engine: bool = False) -> None:
-        self._engine, self._settings, self._jobs = engine, engine._settings, Jobs()
+    def __init__(self, engine: EngineState, *, owns_engine: bool = False) -> None:
+        self._engine, self._settings, self._jobs = engine, engine.settings, Jobs()
         self._temporary_tables: dict[str, Table] = {}
         self._closing = weakref.finalize(self, _close, engine, self._jobs, self._temporary_tables, owns_engine)
         self._runners: tuple[QueryRunner, QueryRunner] | None = None
@@ -79,7 +73,7 @@ class Connection:
         """Add a source, for all connections of the engine. `keys` are those of a `[sources.NAME]` table."""
         self._check_open()
         entry = source_entry(name, {**url, **keys} if isinstance(url, Mapping) else {"url": url, **keys}, Path())
-        self._engine._attach(entry)
+        self._engine.attach(entry)
 
     def detach(self, name: str) -> None:
         self._check_open()
@@ -114,14 +108,14 @@ class Connection:
 
     @property
     def _runner(self) -> QueryRunner:
-        shared = self._engine._runner
+        shared = self._engine.runner
         if self._runners is None or self._runners[0] is not shared:
-            self._runners = shared, with_temporary_tables(shared, self._temporary_tables)
+            self._runners = shared, shared.with_temporary_tables(self._temporary_tables)
         return self._runners[1]
 
     @property
     def _is_closed(self) -> bool:
-        return self._jobs.is_closed or self._engine._jobs.is_closed
+        return self._jobs.is_closed or self._engine.is_closed
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -144,7 +138,7 @@ class Connection:
 
     def _job(self, work: Work[_Item], timeout: float | None = None) -> Job[_Item]:
         self._check_open()
-        return self._jobs.start(lambda: self._engine._start(work, timeout or self._settings.timeout))
+        return self._jobs.start(lambda: self._engine.start(work, timeout))
 
     def _call(self, function: Callable[[Cancellation, Warn], _Item]) -> _Item:
         """Call in a job, so that `cancel`, `timeout` and Ctrl-C apply."""
@@ -175,10 +169,9 @@ def _plain(given: object, depth: int = 0) -> object:
     return given.item() if isinstance(given, np.generic) and given.dtype.kind in "biuf" else given
 
 
-def _close(engine: Engine, jobs: Jobs, tables: dict[str, Table], owns_engine: bool) -> None:
+def _close(engine: EngineState, jobs: Jobs, tables: dict[str, Table], owns_engine: bool) -> None:
     jobs.close()
     tables.clear()
-    # Estimates refer to their tables, and would keep their files.
-    engine._opened.catalog.source(TEMPORARY).forget()
+    engine.forget_temporary_tables()
     if owns_engine:
         engine.close()

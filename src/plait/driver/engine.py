@@ -1,30 +1,12 @@
-"""An open federation: all that its connections share."""
+"""Opens a federation: as an engine for many connections, or as one connection."""
 
-import contextlib
 import os
-import shutil
-import tempfile
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, Self, TypeVar
+from collections.abc import Mapping
+from typing import Any, Self
 
-import pyarrow as pa
-
-from plait import errors, forking
-from plait.cancellation import end_idle_threads
-from plait.catalog import entries
-from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entries
-from plait.catalog.settings import Settings, settings_from
+from plait import errors
 from plait.driver.connection import Connection, SourceValue
-from plait.engine.job import Job, Jobs, Work
-from plait.engine.opening import opened
-from plait.engine.runner import QueryRunner
-from plait.execution.instances import duckdb_memory
-from plait.sources.kinds import wrapper_for
-from plait.sources.session import Workspace
-
-_Item = TypeVar("_Item")
+from plait.engine.state import EngineState
 
 
 def connect(
@@ -34,11 +16,11 @@ def connect(
     **settings: Any,
 ) -> Connection:
     """A connection with an `Engine` of its own, which takes these arguments and is closed with it."""
-    return Connection(Engine(federation, sources=sources, **settings), owns_engine=True)
+    return Connection(EngineState(federation, sources, settings), owns_engine=True)
 
 
 class Engine:
-    """Holds the sessions on the sources, their schemas and statistics, and DuckDB. Threads may share it.
+    """Holds the sessions on the sources, their schemas, compiled plans and DuckDB. Threads may share it.
 
     In a forked child it opens sessions of its own when it is first used, and leaves the parent's alone.
     """
@@ -54,111 +36,20 @@ class Engine:
 
         A source or a setting that is given here replaces the file's.
         """
-        file = Federation() if federation is None else read_federation(federation)
-        named = entries.table({} if sources is None else sources, '"sources"')
-        entries.distinct(named, "sources")
-        given = [entry for name, value in named.items() for entry in source_entries(name, value, Path())]
-        self._settings, self._lock = settings_from({**file.settings, **settings}, Path()), forking.Lock()
-        self._open(lambda workspace: opened(file, given, workspace, self._settings), "plait-")
-        _load_drivers([*file.sources, *given])
+        self._state = EngineState(federation, sources, settings)
 
     def connect(self) -> Connection:
         """A connection with its own temporary tables and running queries. Making one contacts no source."""
-        if self._is_closed:
+        if self._state.is_closed:
             raise errors.InterfaceError("The engine is closed.")
-        return Connection(self)
+        return Connection(self._state)
 
     def close(self) -> None:
         """Also closes its connections."""
-        self._closing()
+        self._state.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: Any) -> None:
         self.close()
-
-    @property
-    def _is_closed(self) -> bool:
-        return not self._closing.alive
-
-    @property
-    def _runner(self) -> QueryRunner:
-        self._reopen_if_forked()
-        return self._opened
-
-    def _attach(self, entry: SourceEntry) -> None:
-        self._runner.catalog.attach(entry)
-        _load_drivers([entry])
-
-    def _start(self, work: Work[_Item], timeout: float | None) -> Job[_Item]:
-        self._reopen_if_forked()
-        return self._jobs.start(lambda: Job(work, timeout))
-
-    def _open(self, make: Callable[[Workspace], QueryRunner], prefix: str) -> None:
-        """Sets up all that belongs to one process. `prefix` begins the name of its spill folder."""
-        settings = self._settings
-        folder = _spill_folder(settings, prefix)
-        with contextlib.ExitStack() as on_failure:
-            on_failure.callback(shutil.rmtree, folder, ignore_errors=True)
-            runner = make(Workspace(duckdb_memory(settings) // 2, folder, settings.spill_limit, settings.timezone))
-            on_failure.pop_all()
-        self._jobs = Jobs()
-        self._closing = weakref.finalize(self, _close, runner, self._jobs, folder, os.getpid())
-        self._opened, self._process = runner, os.getpid()
-
-    def _reopen_if_forked(self) -> None:
-        with self._lock:
-            if self._process == os.getpid():
-                return
-            if self._is_closed:
-                raise errors.InterfaceError("The connection is closed.")
-            if self._settings.cluster is not None:
-                raise errors.InterfaceError(
-                    "A connection to a cluster cannot be used in a forked process. "
-                    "Connect again there, with the scheduler's address."
-                )
-            inherited = self._opened.catalog
-            prefix = f"{Path(inherited.workspace.spill_directory).name}.{os.getpid()}."
-            self._open(lambda workspace: QueryRunner(inherited.reopened(workspace)), prefix)
-
-
-def _spill_folder(settings: Settings, prefix: str) -> str:
-    try:
-        if settings.spill_directory is not None:
-            settings.spill_directory.mkdir(parents=True, exist_ok=True)
-        return tempfile.mkdtemp(prefix=prefix, dir=settings.spill_directory)
-    except OSError as error:
-        where = settings.spill_directory or "the temporary folder"
-        raise errors.OperationalError(f"Cannot use {where} as spill_directory: {error.strerror}.") from None
-
-
-def _load_drivers(sources: Iterable[SourceEntry]) -> None:
-    """Imports are slower in a query's threads, where they contend. A bad URL fails only the queries that need it."""
-    for entry in sources:
-        with contextlib.suppress(errors.Error):
-            wrapper_for(entry.config())
-    # The first conversion of a Python value makes Arrow import pandas, if that is installed.
-    pa.scalar(0)
-
-
-def _close(runner: QueryRunner, jobs: Jobs, folder: str, process: int) -> None:
-    if os.getpid() != process:
-        forking.keep_forever(runner)
-        return
-    jobs.close()
-    runner.close()
-    end_idle_threads()
-    for each in (Path(folder), *_abandoned_folders(Path(folder))):
-        shutil.rmtree(each, ignore_errors=True)
-
-
-def _abandoned_folders(folder: Path) -> Iterator[Path]:
-    """The spill folders of forked children that have ended without closing, as the workers of a pool do."""
-    for each in folder.parent.glob(f"{folder.name}.*.*"):
-        try:
-            os.kill(int(each.name.split(".")[-2]), 0)
-        except ProcessLookupError:
-            yield each
-        except (PermissionError, ValueError):
-            continue

@@ -1,8 +1,4 @@
-"""Runs a statement again where that may help.
-
-The causes are a lost connection, a changed table, a widened type, a statement too large for its source, a kept plan
-that met too many rows, and a fault in DuckDB.
-"""
+"""Runs a statement again after a failure that another attempt may avoid."""
 
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -13,6 +9,7 @@ from plait import errors
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.outages import Outages
+from plait.engine.compiler import Attempt
 from plait.engine.items import Restart
 from plait.sources.session import Warn
 
@@ -28,27 +25,30 @@ _MOST_WIDENINGS = 200
 
 
 def attempts(
-    attempt: Callable[[Catalog, str], Generator[_Item, None, None]],
+    run: Callable[[Attempt], Generator[_Item, None, None]],
+    parameters: object,
     catalog: Catalog,
     cluster: "Cluster | None",
     cancellation: Cancellation,
     warn: Warn,
     is_shown: Callable[[], bool] | None = None,
 ) -> Generator[_Item | Restart, None, None]:
-    """`attempt` takes the catalog and the `pushdown` to use.
+    """The items of the attempt that succeeds.
 
-    It starts from nothing each time. A lost connection takes its snapshot along, and keys from that snapshot may have
+    Each attempt starts from nothing. A lost connection takes its snapshot along, and keys from that snapshot may have
     shaped the fetches of other sources.
     """
-    outages = Outages(allows_partial=catalog.settings.on_unavailable == "partial")
-    pushdown, changes, widenings = catalog.settings.pushdown, len(catalog.sources), _MOST_WIDENINGS
+    retries = _Retries(catalog, cluster)
+    outages = retries.outages
     while True:
         if cluster is not None:
             cluster.keep_fresh(catalog, cancellation)
         outages.begin_attempt()
-        current, has_begun = catalog.for_one_query(outages), False
+        attempt = Attempt(catalog.for_one_query(outages), retries.pushdown, parameters, cancellation, warn)
+        has_begun = False
         try:
-            with closing(attempt(current, pushdown)) as items:
+            with closing(run(attempt)) as items:
+                # The header is held back until the first batch is there, since most failures come before that.
                 first, has_begun = list(islice(items, 2)), True
                 _tell_missing(outages, warn)
                 while first:
@@ -56,41 +56,58 @@ def attempts(
                 yield from items
             _tell_missing(outages, warn)
             return
-        except (errors.Outage, errors.Widened, errors.TooLarge, errors.MemoryContention) as error:
-            if isinstance(error, errors.Widened):
-                catalog.source(error.source or "").learn(error)
-                may_help = (widenings := widenings - 1) >= 0
-            elif isinstance(error, errors.TooLarge):
-                # First only its joins are taken from the source, so that keys still reach it.
-                may_help = pushdown in _SMALLER
-                if pushdown != "cost" or error.source in outages.overtaxed:
-                    pushdown = _SMALLER.get(pushdown, pushdown)
-                outages.overtaxed.add(error.source or "")
-            elif isinstance(error, errors.MemoryContention):
-                may_help, outages.needs_all_memory = not outages.needs_all_memory, True
-            else:
-                may_help = outages.deserves_retry(error)
-            is_too_late = has_begun and (is_shown is None or is_shown())
-            if cancellation.reason is not None or is_too_late or not may_help:
-                raise
-            if has_begun:
-                yield Restart(error)
-        except errors.Misestimated:
-            # The plan has stopped trusting its estimates, so this happens once for each.
-            continue
-        except errors.InternalError as error:
-            # DuckDB has been seen to stumble over a valid rewriting of a query that it can answer.
-            if has_begun or pushdown == "copy":
-                raise
-            warn(f"Whole tables are fetched, because DuckDB failed on the rewritten query: {error}")
-            pushdown = "copy"
         except errors.Error as error:
+            if cancellation.reason is not None or not retries.may_help(error, attempt, has_begun=has_begun):
+                raise
             if has_begun:
-                raise
-            if cluster is not None and _has_new_sources(cluster, error, catalog, cancellation):
-                continue
-            if (changes := changes - 1) < 0 or not current.forget_changed(error, cancellation):
-                raise
+                if is_shown is None or is_shown():
+                    raise
+                yield Restart(error)
+
+
+class _Retries:
+    """What one query has tried so far."""
+
+    def __init__(self, catalog: Catalog, cluster: "Cluster | None") -> None:
+        self._catalog, self._cluster = catalog, cluster
+        self.outages = Outages(allows_partial=catalog.settings.on_unavailable == "partial")
+        self.pushdown = catalog.settings.pushdown
+        self._widenings = self._changes = 0
+
+    def may_help(self, error: errors.Error, attempt: Attempt, *, has_begun: bool) -> bool:
+        """Draws the lesson from a failed attempt, and tells whether another may succeed."""
+        outages, source = self.outages, error.source or ""
+        match error:
+            case errors.Outage():
+                return outages.deserves_retry(error)
+            case errors.Widened():
+                self._catalog.source(source).learn(error)
+                self._widenings += 1
+                return self._widenings <= _MOST_WIDENINGS
+            case errors.TooLarge() if self.pushdown in _SMALLER:
+                # The first time, the source only loses its joins, so that keys still reach it.
+                if self.pushdown != "cost" or source in outages.overtaxed:
+                    self.pushdown = _SMALLER[self.pushdown]
+                outages.overtaxed.add(source)
+                return True
+            case errors.MemoryContention() if not outages.needs_all_memory:
+                outages.needs_all_memory = True
+                return True
+            case errors.Misestimated():
+                # Its plan has stopped trusting its estimates, so it cannot fail like this again.
+                return True
+            case _ if has_begun:
+                return False
+            case errors.InternalError() if self.pushdown != "copy":
+                # DuckDB sometimes fails on a valid rewriting of a query that it can answer.
+                attempt.warn(f"Whole tables are fetched, because DuckDB failed on the rewritten query: {error}")
+                self.pushdown = "copy"
+                return True
+        if self._cluster is not None and _has_new_sources(self._cluster, error, self._catalog, attempt.cancellation):
+            return True
+        self._changes += 1
+        is_allowed = self._changes <= len(self._catalog.sources)
+        return is_allowed and attempt.catalog.forget_changed(error, attempt.cancellation)
 
 
 def _has_new_sources(cluster: "Cluster", error: errors.Error, catalog: Catalog, cancellation: Cancellation) -> bool:

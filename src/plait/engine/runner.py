@@ -1,18 +1,19 @@
-"""The four steps, one after the other."""
+"""Runs or explains a statement: compiles it, or finds its plan, and hands the steps to the executor."""
 
+import copy
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import pyarrow as pa
 
 from plait import errors
+from plait.algebra.tables import Table
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
-from plait.engine.binding import Bound
 from plait.engine.compiler import Attempt, Compiler, Prepared
-from plait.engine.items import EXPLAINED, Header, Items, Report, given_rows
+from plait.engine.items import EXPLAINED, Header, Items, Report, Restart, given_rows
 from plait.engine.open_tables import UNCONVERTED, find_named_fields
 from plait.engine.retries import attempts
 from plait.engine.temporary import change_table
@@ -30,6 +31,8 @@ from plait.sql.temporary import read_change
 if TYPE_CHECKING:
     from plait.cluster.cluster import Cluster
 
+_Answer = TypeVar("_Answer")
+
 
 class QueryRunner:
     def __init__(self, catalog: Catalog, cluster: "Cluster | None" = None) -> None:
@@ -37,6 +40,13 @@ class QueryRunner:
         self.instances = Instances(catalog.settings, catalog.workspace.spill_directory)
         self._compiler = Compiler(catalog.settings.timezone, cluster)
         self.binders = self._compiler.binders
+
+    def with_temporary_tables(self, tables: dict[str, Table]) -> Self:
+        """A connection's runner, which shares everything else with this one."""
+        runner = copy.copy(self)
+        runner.catalog = copy.copy(self.catalog)
+        runner.catalog.temporary_tables = tables
+        return runner
 
     def rows(
         self,
@@ -48,31 +58,22 @@ class QueryRunner:
     ) -> Items:
         """Only a caller that tells whether rows have been shown gets a `Restart`."""
 
-        def once(catalog: Catalog, pushdown: str) -> Items:
-            attempt = Attempt(catalog, pushdown, given, cancellation, warn)
+        def once(attempt: Attempt) -> Items:
             if change := read_change(sql):
-                return change_table(change, catalog, lambda query: self._rows(query, attempt))
+                return change_table(change, attempt.catalog, lambda query: self._rows(query, attempt))
             return self._rows(sql, attempt)
 
-        return attempts(once, self.catalog, self._cluster, cancellation, warn, is_shown)
+        return attempts(once, given, self.catalog, self._cluster, cancellation, warn, is_shown)
 
     def plan(self, sql: str, given: object, analyze: bool, cancellation: Cancellation, warn: Warn) -> Plan:
-        def once(catalog: Catalog, pushdown: str) -> Generator[Plan, None, None]:
-            attempt = Attempt(catalog, pushdown, given, cancellation, warn)
+        def once(attempt: Attempt) -> Plan:
             statement = attempt.read(sql)
-            yield self._explain(replace(statement, explain=True, analyze=analyze or statement.analyze), attempt)
+            return self._explain(replace(statement, explain=True, analyze=analyze or statement.analyze), attempt)
 
-        (plan,) = attempts(once, self.catalog, self._cluster, cancellation, warn)
-        assert isinstance(plan, Plan)
-        return plan
+        return self._retried(once, given, cancellation, warn)
 
     def columns(self, sql: str, cancellation: Cancellation, warn: Warn) -> Columns | None:
-        def once(catalog: Catalog, pushdown: str) -> Generator[Bound, None, None]:
-            yield self._compiler.bound(read_statement(sql), Attempt(catalog, pushdown, None, cancellation, warn))
-
-        (bound,) = attempts(once, self.catalog, self._cluster, cancellation, warn)
-        assert isinstance(bound, Bound)
-        return bound.columns
+        return self._retried(lambda it: self._compiler.bound(read_statement(sql), it), None, cancellation, warn).columns
 
     def refresh(self, cancellation: Cancellation) -> None:
         if self._cluster is not None:
@@ -85,6 +86,16 @@ class QueryRunner:
         self.catalog.close()
         self.instances.close()
         self.binders.close()
+
+    def _retried(
+        self, function: Callable[[Attempt], _Answer], given: object, cancellation: Cancellation, warn: Warn
+    ) -> _Answer:
+        def once(attempt: Attempt) -> Generator[_Answer, None, None]:
+            yield function(attempt)
+
+        (answer,) = attempts(once, given, self.catalog, self._cluster, cancellation, warn)
+        assert not isinstance(answer, Restart)
+        return answer
 
     def _rows(self, sql: str, attempt: Attempt) -> Items:
         prepared = self._compiler.prepared(sql, attempt)
@@ -109,7 +120,7 @@ class QueryRunner:
         return replace(plan, _joins=statement.joins, _sql=without_stand_ins(statement.text))
 
     def _run(self, prepared: Prepared, attempt: Attempt) -> Items:
-        steps, outages = prepared.plan.steps, attempt.catalog.outages
+        steps, bound, outages = prepared.plan.steps, prepared.bound, attempt.catalog.outages
         names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
         sources = {name: attempt.catalog.source(name) for name in names}
         report = Report(missing=outages.missing, reused_plan=prepared.reused is not None)
@@ -123,14 +134,12 @@ class QueryRunner:
         try:
             with closing(items):
                 for item in items:
-                    yield (
-                        Header(prepared.bound.columns or item[0], item[1], report) if isinstance(item, tuple) else item
-                    )
+                    yield Header(bound.columns or item[0], item[1], report) if isinstance(item, tuple) else item
         except errors.Misestimated:
             assert prepared.reused is not None
             prepared.reused.is_trusted = False
             raise
         except errors.DataError as error:
             if error.source is None and UNCONVERTED.search(str(error)):
-                find_named_fields(error, prepared.bound.names, attempt.catalog, attempt.cancellation)
+                find_named_fields(error, bound.names, attempt.catalog, attempt.cancellation)
             raise
