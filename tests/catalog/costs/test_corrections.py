@@ -57,6 +57,7 @@ def test_a_slow_transfer_is_blamed_on_the_link_and_forgiven_when_it_recovers():
         pytest.param([_seen(5), _seen(5), _seen(1)] * 3, id="not in a row"),
         pytest.param([_seen(5), _seen(0.1)] * 3, id="in both directions"),
         pytest.param([_seen(0.04, Work(scanned=1e3))] * 3, id="tiny"),
+        pytest.param([_seen(0.01, Work(scanned=1e3), most_seconds=5)] * 3, id="tiny, but in a long queue"),
         pytest.param([_seen(5, rows=4)] * 3, id="misjudged rows"),
         pytest.param([_seen(5, is_estimated=False)] * 3, id="planned on guesses"),
         pytest.param([_seen(5, least_seconds=1.5)] * 3, id="overlapped by others"),

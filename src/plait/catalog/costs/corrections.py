@@ -41,7 +41,7 @@ class Observation:
     @property
     def is_telling(self) -> bool:
         ratio = max(self.rows, 1) / max(self.expected_rows, 1)
-        return self.most_seconds >= LEAST_SECONDS and 1 / _ROW_TOLERANCE <= ratio <= _ROW_TOLERANCE
+        return self.least_seconds >= LEAST_SECONDS and 1 / _ROW_TOLERANCE <= ratio <= _ROW_TOLERANCE
 
 
 def corrected(learned: Learned, seen: Observation, costs: Costs, assumed: Costs, declared: Collection[str]) -> Learned:
