@@ -17,7 +17,8 @@ from plait.fragments.tables import fragmentation
 from plait.planner import planning
 from plait.planner.analyze import aggregation, analysis
 from plait.planner.analyze import predicates as predicates
-from plait.planner.analyze.key_graph import ComputedKey, NestedKey
+from plait.planner.analyze.contents import Contents
+from plait.planner.analyze.key_graph import ComputedKey
 from plait.planner.blocks import Group, Query
 from plait.planner.optimize.schedule import Schedule
 from plait.planner.physical import assembly, streaming
@@ -118,7 +119,7 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     (preparing, "plan_copies"): {"give up, and fetch whole tables": lambda _, *given: '"copy"' not in given[-1]},
     (analysis.KeyGraph, "reducers"): {
         "reduce by computed keys": lambda found, *_: any(type(each) is ComputedKey for each in found),
-        "reduce inside a list or struct": lambda found, _, value: found and type(value) is NestedKey,
+        "reduce inside a list or struct": lambda found, _, value: found and type(value) is Contents,
     },
     (assembly, "_shared"): {"share a fetch": lambda shared, *_: shared},
     (compiled, "pieces"): {

@@ -21,8 +21,9 @@ from plait.sql import limits, syntax
 from plait.sql.binder import Binder, Columns
 from plait.sql.labels import label_expressions
 from plait.sql.names import Names, find_names, rename
+from plait.sql.nodes import Node
 from plait.sql.original_text import original_text
-from plait.sql.parameters import Parameters, identifiers, inlined, used_in
+from plait.sql.parameters import Parameters, abridged, identifiers, inlined, used_in
 from plait.sql.qualifiers import Requalified, requalify
 from plait.sql.statements import Statement, read_statement
 
@@ -46,17 +47,18 @@ class Bound:
         """The query over tables of other names. The tree keeps those names."""
         if self.opaque:
             return original_text(self.statement, self.names, self.requalified, name_of)
+        return syntax.show(self.renamed(name_of))
+
+    def renamed(self, name_of: Callable[[Table], str]) -> Node:
         for each in self.names.tables:
             assert each.table is not None
             rename(each.node, name_of(each.table))
-        return syntax.show(self.statement.tree)
+        return self.statement.tree
 
     def tables_by_name(self) -> Mapping[str, Table]:
         """Gives each table a name of its own in the tree."""
         names = {table: f"plait table {place}" for place, table in enumerate(dict.fromkeys(self.tables))}
-        for each in self.names.tables:
-            assert each.table is not None
-            rename(each.node, names[each.table])
+        self.renamed(names.__getitem__)
         return {name: table for table, name in names.items()}
 
 
@@ -143,8 +145,8 @@ def _bound(statement: Statement, names: Names, parameters: Parameters, binder: B
         return Bound(statement, names, requalified, parameters, None, "a PIVOT takes its columns from the data")
     needed = used_in(statement.tree, parameters)
     try:
-        text = Bound(statement, names, requalified, needed).text(binder.shape_of)
-        return Bound(statement, names, requalified, needed, binder.bind(text, needed))
+        tree = abridged(Bound(statement, names, requalified, needed).renamed(binder.shape_of), needed)
+        return Bound(statement, names, requalified, needed, binder.bind(syntax.show(tree), used_in(tree, needed)))
     except errors.ProgrammingError:
         # Either the query has a mistake, which its own text shows best, or DuckDB has misprinted its tree.
         _check_views(names, requalified, binder)

@@ -34,7 +34,7 @@ def plan_query(
     divider, analysis = placer.divider, placer.divider.analysis
     placement = placer.place(lambda _: pushdown != "smallest")
     has_choice = pushdown == "cost" and (
-        len(placement.parts) > 1 or bool(placement.choices or analysis.graph.reducible())
+        len(placement.parts) > 1 or bool(placement.choices) or analysis.graph.has_edges
     )
     asks = has_choice or explained or any(sources.offer(part.source).max_scan_rows for part in placement.parts)
     # Sizes decide where a join or an aggregate runs, and on how many workers.

@@ -154,6 +154,17 @@ class Operator(Expression):
     ]
     operands: list[Node]
 
+    @property
+    def flat_operands(self) -> list[Node]:
+        """The operands, with the items of a `LongList` in its place."""
+        return [item for each in self.operands for item in (each.items if isinstance(each, LongList) else [each])]
+
+
+class LongList(Expression):
+    """The list of an IN with hundreds of items, each a `Constant` or a `Parameter`. A walk does not enter it."""
+
+    items: list[Any]
+
 
 class When(SqlNode):
     """`WHEN condition THEN result`"""

@@ -3,12 +3,13 @@
 import datetime
 import os
 import re
+import uuid
 from collections.abc import Mapping, Sequence
 
 from plait import errors
 from plait.algebra.tables import fold
 from plait.sql import syntax
-from plait.sql.nodes import Constant, Parameter
+from plait.sql.nodes import Constant, LongList, Node, Parameter
 from plait.sql.syntax import Trees
 
 Parameters = Mapping[str, object]
@@ -61,7 +62,24 @@ def named(tree: Trees, given: object) -> dict[str, object]:
 
 
 def identifiers(tree: Trees) -> set[str]:
-    return {fold(node.identifier) for node in syntax.find(tree, Parameter)}
+    nodes = (item for node in syntax.walk(tree) for item in (node.items if isinstance(node, LongList) else [node]))
+    return {fold(node.identifier) for node in nodes if isinstance(node, Parameter)}
+
+
+def abridged(tree: Node, parameters: Parameters) -> Node:
+    """A copy that binds like the tree, but sooner: each long list keeps one item of each type and size."""
+
+    def form(item: Constant | Parameter) -> object:
+        if isinstance(item, Constant):
+            return item.kind, len(item.text)
+        value = parameters[fold(item.identifier)]
+        is_plain = type(value) in (datetime.date, float, uuid.UUID) or (type(value) is str and value.isascii())
+        return value.bit_length() if type(value) is int else type(value) if is_plain else item.identifier
+
+    def shortened(node: Node) -> Node | None:
+        return LongList([*{form(each): each for each in node.items}.values()]) if isinstance(node, LongList) else None
+
+    return syntax.rebuild(tree, shortened)
 
 
 def used_in(tree: Trees, parameters: Parameters) -> dict[str, object]:

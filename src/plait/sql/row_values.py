@@ -5,7 +5,8 @@ import functools
 from plait import errors
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder, Columns, empty_query
-from plait.sql.nodes import Parameter, Star, SubqueryExpression, WindowCall
+from plait.sql.nodes import Star, SubqueryExpression, WindowCall
+from plait.sql.parameters import identifiers
 
 
 @functools.lru_cache(maxsize=1024)
@@ -20,10 +21,11 @@ def normalized(text: str) -> str:
         raise errors.ProgrammingError(syntax.TOO_DEEP) from None
     except errors.ProgrammingError as error:
         raise errors.ProgrammingError(str(error).replace(' at or near ")" on line 2', " at its end")) from None
+    has_parameters = bool(identifiers(value))
     for node in syntax.walk(value):
         name = syntax.function_name(node)
         is_local = name not in functions.AGGREGATES and name not in functions.SET_RETURNING
-        if not is_local or isinstance(node, SubqueryExpression | WindowCall | Parameter | Star):
+        if not is_local or has_parameters or isinstance(node, SubqueryExpression | WindowCall | Star):
             raise errors.ProgrammingError("It may only compute one value from the columns of one row.")
     return syntax.show_expressions([value])[0]
 

@@ -18,6 +18,7 @@ class NotAQuery(Exception):
     """The text is SQL, but no query. The argument is the verb that writes, if that is known."""
 
 
+_LONG_LIST = 500
 _COMPARATORS = {
     "COMPARE_EQUAL": "=",
     "COMPARE_NOTEQUAL": "<>",
@@ -254,6 +255,8 @@ def dumps(query: Node) -> str:
     while pending:
         node, written = pending.pop()
         values = vars(node).copy()
+        if isinstance(node, nodes.Operator):
+            values["operands"] = node.flat_operands
         for name in node.child_fields:
             values[name] = deferred(values[name])
         _write(node, values, written)
@@ -269,6 +272,10 @@ def _read(found: Object) -> object:
             found["argument_names"] = names if any(names) else []
             found["arguments"] = [each["expression"] for each in found["arguments"]]
             found["order_bys"] = found["order_bys"].keys if "order_bys" in found else []
+        elif found["type"] in ("COMPARE_IN", "COMPARE_NOT_IN"):
+            items = found["children"][1:]
+            if len(items) > _LONG_LIST and {nodes.Constant, nodes.Parameter}.issuperset(map(type, items)):
+                found["children"][1:] = [nodes.LongList(items)]
         return layout.read(found)
     if len(found) < 3 and "when_expr" not in found and "type" not in found:
         return {"map": [*map(_CTE.read, found["map"])]} if "map" in found else found

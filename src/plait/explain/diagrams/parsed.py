@@ -26,6 +26,7 @@ from plait.sql.nodes import (
     Invocation,
     Join,
     Lambda,
+    LongList,
     Node,
     NoTable,
     Operator,
@@ -194,6 +195,8 @@ def _expression(node: Node) -> _Twig:
             return _Twig(words, "keyword", [node.operand, node.query])
         case Invocation():
             return _call(node)
+        case LongList(items):
+            return _Twig(f"{len(items):,} values", "value")
         case Comparison() | Conjunction() | Operator():
             return _Twig(node.operator, "keyword", syntax.children(node))
         case Between() | Lambda():

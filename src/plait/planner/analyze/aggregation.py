@@ -1,10 +1,11 @@
-"""Splits a block's aggregates into an early part, computed per group of one input, and their merging.
+"""Splits a block's aggregates into partial ones, computed early for one input, and final ones that merge them.
 
-The input is grouped by everything else that the block reads of it. Rows of one group then join the same partners
-and land in the same final group, so one row can stand for them all, carrying their aggregates and their number.
-An aggregate over other inputs is weighted by that number.
+This is eager aggregation. The input is grouped by every other column that the block reads of it. The rows of one group
+then join the same partners and land in the same final group, so one row can stand for them all, with their partial
+aggregates and their count. An aggregate over other inputs is weighted by that count.
 """
 
+import functools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
@@ -18,16 +19,16 @@ from plait.sql.nodes import FunctionCall
 
 _IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
 _SUMMABLE_DIGITS = 25
-"""The sum of a wider factor might overflow where no product with it does."""
+"""The sum of a factor with more digits might overflow, although the original query does not."""
 _ADDITIVE = frozenset({"count_star", "count", "sum", "avg", "mean"})
 
 
 @dataclass
 class Split:
     merged: dict[int, Tree] = field(default_factory=dict)
-    """What replaces each aggregate, by the identity of its node."""
+    """The final aggregate that replaces each original one, by the id of its node."""
     is_all_early: bool = True
-    """Only then may a group have no rows, as one without keys can: `min(1)` would count it as a row."""
+    """Whether every aggregate has a partial one. If not, `min(1)` would take an empty input's one group for a row."""
 
 
 def only_aggregates(block: Block) -> bool:
@@ -36,7 +37,7 @@ def only_aggregates(block: Block) -> bool:
 
 
 def ignores_duplicates(aggregate: FunctionCall) -> bool:
-    """`min(x, n)` does not: it lists the n least values."""
+    """Whether duplicate rows leave the result unchanged. They change `min(x, n)`, which lists the n least values."""
     is_unary = len(aggregate.arguments) == 1
     return aggregate.is_distinct or (is_unary and aggregate.name in _IGNORE_DUPLICATES)
 
@@ -54,8 +55,8 @@ def split(
     """None if an aggregate cannot be split.
 
     `is_early` tells whether an aggregate can be computed early, and `column` makes the column that will hold it.
-    `is_optional`: the input may be missing from a row. `is_final`: each early group is a whole final group.
-    Unless the input `multiplies`, it sums one factor of a product, and is grouped by the columns of the others.
+    `is_optional` says that the input is the optional side of an outer join, and `is_final` that each of its groups is a
+    whole final group. Unless the input `multiplies`, it sums one factor of a product and groups by the others.
     """
     columns: dict[Hashable, Tree] = {}
     result = Split()
@@ -80,7 +81,7 @@ def split(
 
     def with_summed_factor(value: Tree) -> Tree | None:
         """A product of exact numbers, with the early sum of one factor in that factor's place."""
-        # A product of integers is meant to fail when it overflows.
+        # A product of integers is left alone, because its overflow must still be an error.
         if not isinstance(value, FunctionCall) or value.name != "*":
             return None
         if not ((product := lowering.value(value)) and types.is_decimal(product.type)):
@@ -88,9 +89,7 @@ def split(
         left, right = value.arguments
         for factor, other in ((left, right), (right, left)):
             partial, lowered = syntax.expression("sum(v)", v=factor), lowering.value(factor)
-            is_summable = (
-                lowered is not None and types.digits(lowered.type)[0] <= _SUMMABLE_DIGITS and is_early(partial)
-            )
+            is_summable = lowered and types.digits(lowered.type)[0] <= _SUMMABLE_DIGITS and is_early(partial)
             if lowered and is_summable and (isinstance(factor, Use) or (multiplies and uses(factor))):
                 summed = syntax.cast(early(partial), types.decimal(types.MAX_PRECISION, types.digits(lowered.type)[1]))
             elif inner := with_summed_factor(factor):
@@ -109,12 +108,12 @@ def split(
         result.is_all_early = False
         return syntax.expression("sum(v * n)", v=syntax.cast(value, type_), n=weight())
 
-    merged = result.merged
-    for node in block.aggregates():
+    merged, aggregates = result.merged, block.aggregates()
+    has_groups = functools.cache(lambda: bool(block.keys or free_uses(block)))
+    for node in aggregates:
         name, arguments = node.name, node.arguments
-        is_simple = len(arguments) <= 1 and not node.order_by and not node.exports_state
-        is_simple = is_simple and not node.argument_names
-        is_simple = is_simple and is_row_value([*arguments, node.filter])
+        has_options = node.order_by or node.exports_state or node.argument_names
+        is_simple = len(arguments) <= 1 and not has_options and is_row_value([*arguments, node.filter])
         if is_simple and name in ("min", "max") and is_early(node):
             merged[id(node)] = syntax.expression(f"{name}(v)", v=early(node))
         elif is_simple and is_final and name == "count" and node.is_distinct and is_early(node):
@@ -133,7 +132,7 @@ def split(
                 return None
             total = sum_of(value, type_ := sum_type(lowered.type))
             if name != "sum":
-                divides = is_divided(node, block.aggregates(), has_groups=bool(block.keys or free_uses(block)))
+                divides = is_divided(node, aggregates, has_groups=has_groups())
                 total = average(total, count_of(value), types.DOUBLE if divides else type_)
             merged[id(node)] = total
     return result
@@ -144,14 +143,12 @@ def total_count(counts: Tree) -> Tree:
 
 
 def is_divided(call: FunctionCall, aggregates: list[FunctionCall], *, has_groups: bool) -> bool:
-    """Whether DuckDB's optimizer turns this `avg` into a division of two doubles: without groups, or beside a sum or
-    count that it can share."""
-    if call.filter is not None:
-        return False
-    if not has_groups:
-        return True
-    shared = (each for each in aggregates if each.name in ("sum", "count") and not each.is_distinct)
-    return any(each.filter is None and each.arguments == call.arguments for each in shared)
+    """Whether DuckDB's optimizer turns this `avg` into a division of two doubles.
+
+    It does so in a query without groups, and beside a sum or count of the same argument.
+    """
+    plain = (each for each in aggregates if each.name in ("sum", "count") and not (each.is_distinct or each.filter))
+    return call.filter is None and (not has_groups or any(each.arguments == call.arguments for each in plain))
 
 
 def average(total: Tree, count: Tree, type_: str) -> Tree:

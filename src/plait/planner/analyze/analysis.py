@@ -6,7 +6,7 @@ from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Select,
 from plait.algebra.types import are_comparable
 from plait.planner.analyze.constants import Constants
 from plait.planner.analyze.express import express
-from plait.planner.analyze.key_graph import ColumnId, KeyGraph, column_id
+from plait.planner.analyze.key_graph import KeyGraph, Reducer
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.predicates import Predicate, implied, predicates_of
 from plait.planner.blocks import Block, Group, Input, Query, SetOperation, deep, nested
@@ -26,11 +26,11 @@ class Analysis:
             self.group_of |= dict.fromkeys(group.own_inputs(), group)
             self.predicates[group] = predicates_of(group, self.lowering)
         self.as_sets = _read_as_sets(nodes)
-        """The queries in whose result it does not matter how often a row stands."""
+        """The queries whose duplicate rows do not matter."""
         collates = any(isinstance(node, Collate) for node in nodes)
         operations = [node for node in nodes if isinstance(node, SetOperation)]
         self.graph = KeyGraph(self.blocks, operations, self.predicates, self.lowering, collates=collates)
-        self._carry_conditions()
+        self._infer_predicates()
         self._expressed = {}
         self.lowering.forget_unknown_types()
         for block in reversed(self.blocks):
@@ -39,7 +39,7 @@ class Analysis:
                     predicate.expr = self.lowering.condition(predicate.condition.tree)
 
     def express(self, query: Query) -> Select | None:
-        """A whole query in the algebra, if it can be said there."""
+        """A whole query in the algebra. None if that is impossible, or while predicates are still being inferred."""
         if self._expressed is None or not isinstance(query, Block):
             return None
         if query not in self._expressed:
@@ -47,34 +47,24 @@ class Analysis:
         return self._expressed[query]
 
     def may_want_null(self, ref: Ref) -> bool:
-        """Whether what confines a column spares its NULLs."""
-        return ref.column.nullable and self.graph.matches_null(column_id(self.lowering.origin(ref)))
+        """Whether a reduction of this column must keep its NULLs, as under INTERSECT and EXCEPT."""
+        return ref.column.nullable and self.graph.matches_null(self.lowering.origin(ref))
 
-    def _carry_conditions(self) -> None:
-        """A condition on one column holds for every column that it confines."""
-        known: dict[ColumnId, list[Expr]] = defaultdict(list)
-        for group, predicates in self.predicates.items():
+    def _infer_predicates(self) -> None:
+        """Copy each predicate that compares a column with literals to all columns that this column reduces."""
+        known: dict[Reducer, dict[Expr, None]] = defaultdict(dict)
+        columns = self.graph.columns()
+        for group, predicates in self.predicates.items() if columns else ():
             for part in (part for predicate in predicates for part in predicate.parts):
                 if _is_about_values(part) and len(refs := set(free_refs(part))) == 1 and group.kind != "OPAQUE":
                     use = self.lowering.origin(refs.pop())
                     if self.group_of[use.input] is group:
-                        known[column_id(use)].append(part)
-        for value in self.graph.reducible() if known else ():
-            if not isinstance(value.owner, Input) or value.owner.table is None:
-                continue
-            ref = self.lowering.ref(value.owner, value.index)
-            assert ref is not None
-            if self.may_want_null(ref):
-                continue
-            facts = [
-                fact
-                for origin in self.graph.reducers(value)
-                if type(origin) is ColumnId
-                for fact in known.get(origin, ())
-            ]
-            for fact in dict.fromkeys(_about(ref, fact) for fact in facts):
-                if fact is not None and fact not in known.get(value, ()):
-                    self.predicates[self.group_of[value.owner]].append(implied(fact, self.lowering))
+                        known[use][part] = None
+        for use in columns if known else ():
+            if (ref := self.lowering.ref(use.input, use.index)) and not self.may_want_null(ref):
+                facts = (_about(ref, fact) for reducer in self.graph.reducers(use) for fact in known.get(reducer, ()))
+                new = (fact for fact in dict.fromkeys(facts) if fact is not None and fact not in known.get(use, ()))
+                self.predicates[self.group_of[use.input]] += [implied(fact, self.lowering) for fact in new]
 
 
 def _is_about_values(condition: Expr) -> bool:
@@ -88,6 +78,7 @@ def _is_about_values(condition: Expr) -> bool:
 
 
 def _about(ref: Ref, fact: Expr) -> Expr | None:
+    """The same condition on another column, if that column can be compared with its literals."""
     found: set[str] = {ref.type}
 
     def replacement(node: Expr) -> Expr | None:
@@ -100,7 +91,7 @@ def _about(ref: Ref, fact: Expr) -> Expr | None:
 
 
 def _read_as_sets(nodes: list[Node]) -> set[Query]:
-    """`nodes` has every query before those in it."""
+    """`nodes` lists each query before its subqueries."""
     found: set[Query] = set()
     for node in nodes:
         if isinstance(node, SubqueryExpression) and node.kind != "SCALAR":

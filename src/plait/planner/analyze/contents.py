@@ -11,12 +11,12 @@ from plait.sql.nodes import ColumnRef, Constant, FunctionCall, Lambda, Operator
 
 
 class Contents(NamedTuple):
-    """Whatever the expression holds, apart from NULL, stands unchanged at these fields of the row's column."""
+    """Says that each value of an expression, except NULL, comes unchanged from these fields of a column."""
 
     use: Use
     fields: tuple[str, ...]
     type: str
-    """The expression's."""
+    """The type of the expression."""
 
 
 def contents_of(tree: Tree, type_of: Callable[[Use], str | None]) -> Contents | None:
@@ -40,7 +40,7 @@ def contents_of(tree: Tree, type_of: Callable[[Use], str | None]) -> Contents | 
             case "list_distinct", [] if item:
                 return inner
             case "list_transform", [Lambda(ColumnRef([parameter]), body)] if item:
-                # A body that read another column would give its values once for each item, and none for no item.
+                # A body that reads another column gives values that do not come from this list's items.
                 found = read(body, {fold(parameter): inner._replace(type=item)})
                 is_of_item = not any(isinstance(each, Use) for each in syntax.walk(body))
                 return found._replace(type=f"{found.type}[]") if found and is_of_item else None

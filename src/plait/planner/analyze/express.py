@@ -1,6 +1,6 @@
-"""Says a whole block, or one side of an outer join, in the algebra. Which source could run it is not asked here."""
+"""Lowers a whole block, or one side of an outer join, to the algebra. It does not ask which source could run it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 from plait.algebra.functions import AGGREGATES
 from plait.algebra.queries import (
@@ -63,10 +63,8 @@ def express_group(group: Group, predicates: Predicates, inner: Express) -> Selec
     where = [predicate.expr for predicate in predicates[group] if predicate.condition is not None]
     if not relations or group.kind == "OPAQUE" or None in relations or None in where:
         return None
-    where += [
-        predicate.expr for predicate in predicates[group] if predicate.condition is None and predicate.expr not in where
-    ]
-    query = Select((), tuple(filter(None, relations)), tuple(filter(None, where)))
+    where += [predicate.expr for predicate in predicates[group] if predicate.condition is None]
+    query = Select((), tuple(filter(None, relations)), tuple(dict.fromkeys(filter(None, where))))
     for subgroup in group.subgroups():
         if (side := express_group(subgroup, predicates, inner)) is None:
             return None
@@ -102,6 +100,5 @@ def is_of_aggregates(expr: Expr) -> bool:
     return isinstance(expr, Literal)
 
 
-def _all(exprs: Iterable[Expr | None]) -> tuple[Expr, ...] | None:
-    listed = list(exprs)
-    return None if any(each is None for each in listed) else tuple(each for each in listed if each is not None)
+def _all(exprs: list[Expr | None]) -> tuple[Expr, ...] | None:
+    return tuple(filter(None, exprs)) if all(exprs) else None

@@ -16,30 +16,21 @@ from plait.planner.analyze.predicates import predicates_of
 from plait.planner.blocks import Block, Condition, Group, Input, Tree, Use, is_row_value, uses
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
-from plait.sql.nodes import (
-    Between,
-    ColumnRef,
-    Comparison,
-    Constant,
-    Node,
-    Operator,
-    Parameter,
-    SelectNode,
-    SubqueryExpression,
-)
+from plait.sql.nodes import Between, ColumnRef, Comparison, Constant, Node, Operator, SelectNode, SubqueryExpression
+from plait.sql.parameters import identifiers
 
 
 @dataclass(frozen=True)
 class Read:
     implied: tuple[Expr, ...] = ()
-    """Conditions that follow from it."""
+    """Conditions in the algebra that the fragment's condition implies."""
     sql: str = ""
-    """Its text, unless those say all of it."""
+    """The text of the condition. It is empty if `implied` is equivalent to it."""
     columns: tuple[Column, ...] = ()
 
 
 def read_conditions(texts: Mapping[str, str], columns: Mapping[str, str], binder: Binder) -> dict[str, Read]:
-    """`texts` has each condition, with the words that name its place."""
+    """`texts` maps each condition to a description of where it was declared, for error messages."""
     table = Table(TableName("", "", ALIAS), tuple(Column(*each) for each in columns.items()))
     input_ = Input(syntax.table(ALIAS), ALIAS, list(columns), Block(SelectNode([])), table=table, name=ALIAS)
     places, lowering = {fold(name): place for place, name in enumerate(columns)}, Lowering(Constants(binder, {}))
@@ -76,7 +67,7 @@ def read_conditions(texts: Mapping[str, str], columns: Mapping[str, str], binder
 
 
 def _check_texts(tree: Tree, table: Table, binder: Binder) -> None:
-    """DuckDB would find a mistyped bound only while it reads rows, and could not say where that stands."""
+    """Refuse a quoted bound of the wrong type now. DuckDB would fail only while reading, and name no fragment."""
     for node in syntax.walk(tree):
         match node:
             case Comparison():
@@ -84,7 +75,7 @@ def _check_texts(tree: Tree, table: Table, binder: Binder) -> None:
             case Between():
                 operands = [node.value, node.lower, node.upper]
             case Operator("IN" | "NOT IN"):
-                operands = node.operands
+                operands = node.flat_operands
             case _:
                 continue
         columns = [table.columns[each.index] for each in operands if isinstance(each, Use)]
@@ -98,14 +89,13 @@ def _check_texts(tree: Tree, table: Table, binder: Binder) -> None:
 
 
 def _is_fixed(tree: Tree) -> bool:
-    return is_row_value(tree) and not any(
-        isinstance(node, SubqueryExpression | Parameter) or syntax.function_name(node) in functions.CLOCKS
-        for node in syntax.walk(tree)
+    return is_row_value(tree) and not (
+        identifiers(tree) or syntax.find(tree, SubqueryExpression) or functions.calls(tree, frozenset(functions.CLOCKS))
     )
 
 
 def _parsed(texts: Sequence[str]) -> Sequence[Node | None]:
-    """All in one call, which is several times as quick. If that goes wrong, each must be parsed alone."""
+    """Parses all conditions in one call, which is several times as quick. On any error, each gets None instead."""
     with contextlib.suppress(errors.ProgrammingError, syntax.NotAQuery):
         query = syntax.parse("SELECT " + ", ".join(f"({text}\n)" for text in texts)) if texts else None
         if isinstance(query, SelectNode) and len(query.select_list) == len(texts):

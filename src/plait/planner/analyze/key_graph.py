@@ -1,10 +1,11 @@
-"""Which columns confine which.
+"""Finds the semi-join reductions that a query allows, as a graph of its columns.
 
-An edge from x to y says: a row whose y is not among the values of x can be removed without changing the answer.
-That holds whatever the tables contain, so it holds again after x's own rows were thinned out, and edges chain.
-A condition on x travels along them while the query is planned, and the fetched values of x while it runs.
+An edge from x to y says that a row whose y is not among the values of x can be removed without changing the answer.
+Column x is then a *reducer* of y. That holds whatever the tables contain, so it still holds after x's own table was
+reduced, and edges are transitive. Predicates on x follow the edges during planning, and the values of x during the run.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,46 +16,29 @@ from plait.planner.analyze.contents import Contents
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.nulls import is_null
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import Block, Group, Input, Query, SetOperation, Tree, Use, selects, uses
+from plait.planner.blocks import Block, Condition, Group, Input, Query, SetOperation, Tree, Use, selects, uses
 from plait.planner.resolve.unnesting import only_unnests
 from plait.sql import syntax
 from plait.sql.nodes import Comparison, Operator, SubqueryExpression
 
 
 @dataclass(frozen=True)
-class ColumnId:
-    """A column of an input, or of a query's result."""
-
-    owner: Input | Query
+class ResultColumn:
+    query: Query
     index: int
 
 
 @dataclass(frozen=True, eq=False)
 class ComputedKey:
-    """An expression over one input, whose type is known only when it runs. No edge leads to it."""
+    """An expression over one input, whose type is known only at run time. No edge leads to it."""
 
-    owner: Input
+    input: Input
     tree: Tree
 
 
-@dataclass(frozen=True)
-class NestedKey:
-    """The values at these fields of a table's column, through its lists. A row stays if any of them is among the keys.
-
-    No edge leads from it.
-    """
-
-    owner: Input
-    index: int
-    fields: tuple[str, ...]
-    type: str
-
-
-Reducer = ColumnId | ComputedKey
-
-
-def column_id(use: Use) -> ColumnId:
-    return ColumnId(use.input, use.index)
+Reducer = Use | ResultColumn | ComputedKey
+Target = Use | Contents
+"""A table's column, or values nested in one. A row stays if any of its nested values is among the keys."""
 
 
 class KeyGraph:
@@ -67,12 +51,12 @@ class KeyGraph:
         *,
         collates: bool,
     ) -> None:
-        """`collates`: the query names a collation, so a text of unknown origin may not compare by its bytes."""
+        """`collates` says that the query names a collation, so a computed text may not compare by its bytes."""
         self._predicates, self._lowering, self._collates = predicates, lowering, collates
-        self._into: dict[Reducer | NestedKey, dict[Reducer, None]] = defaultdict(dict)
-        self._reducers: dict[ColumnId | NestedKey, list[Reducer]] = {}
+        self._into: dict[Reducer | Target, dict[Reducer, None]] = defaultdict(dict)
+        self._reducers: dict[Target, list[Reducer]] = {}
         self.pairs: dict[tuple[Input, Input], dict[int, int]] = defaultdict(dict)
-        """For a confining and a confined input, the columns that must match in one row: the confined one's first."""
+        """For a reducing and a reduced input, their composite key: each reduced column, with the one it must equal."""
         self._matching_null: set[Reducer] = set()
         for operation in operations:
             self._add_set_operation(operation)
@@ -80,30 +64,36 @@ class KeyGraph:
             for group in block.group.groups():
                 self._add_group(group)
 
-    def reducible(self) -> list[ColumnId]:
-        return [each for each in self._into if isinstance(each, ColumnId)]
+    @property
+    def has_edges(self) -> bool:
+        return any(not isinstance(each, Contents) for each in self._into)
 
-    def reducible_nested(self) -> list[NestedKey]:
-        return [each for each in self._into if isinstance(each, NestedKey) and not self.matches_null(each)]
+    def columns(self) -> list[Use]:
+        """The columns of tables that have a reducer."""
+        return [each for each in self._into if isinstance(each, Use) and each.input.table]
 
-    def reducers(self, value: ColumnId | NestedKey) -> list[Reducer]:
-        """Everything that confines a column, nearest first."""
-        if value not in self._reducers:
-            found = [reducer for reducer in self._into.get(value, ()) if reducer != value]
-            seen = {value, *found}
+    def nested_values(self) -> list[Contents]:
+        """The values within columns of tables that have a reducer."""
+        return [each for each in self._into if isinstance(each, Contents) and not self.matches_null(each)]
+
+    def reducers(self, target: Target) -> list[Reducer]:
+        """All direct and indirect reducers, nearest first."""
+        if target not in self._reducers:
+            found = [reducer for reducer in self._into.get(target, ()) if reducer != target]
+            seen = {target, *found}
             for each in found:
                 fresh = [reducer for reducer in self._into.get(each, ()) if reducer not in seen]
                 found += fresh
                 seen.update(fresh)
-            self._reducers[value] = found
-        return self._reducers[value]
+            self._reducers[target] = found
+        return self._reducers[target]
 
-    def matches_null(self, value: ColumnId | NestedKey) -> bool:
-        """Whether an edge on the way to this column takes NULL for a value, so that such rows must stay."""
-        return bool(self._matching_null) and not self._matching_null.isdisjoint([value, *self.reducers(value)])
+    def matches_null(self, target: Target) -> bool:
+        """Whether an edge on the way to this column matches NULL with NULL, so that rows with NULL must be kept."""
+        return bool(self._matching_null) and not self._matching_null.isdisjoint([target, *self.reducers(target)])
 
     def _add_set_operation(self, operation: SetOperation) -> None:
-        """Each side of INTERSECT confines the others, and the left of EXCEPT its right, as sets and as bags."""
+        """Each side of INTERSECT reduces the others, and the left of EXCEPT reduces its right, also with ALL."""
         if not operation.is_plain or operation.node.operator not in ("INTERSECT", "EXCEPT"):
             return
         first, *others = operation.branches
@@ -114,78 +104,80 @@ class KeyGraph:
                 self._add_result(branch, index, None)
             pairs = [(first, other) for other in others]
             for x, y in pairs + [(y, x) for x, y in pairs if operation.node.operator == "INTERSECT"]:
-                self._into[ColumnId(y, index)][ColumnId(x, index)] = None
-                self._matching_null.add(ColumnId(y, index))
+                self._into[ResultColumn(y, index)][ResultColumn(x, index)] = None
+                self._matching_null.add(ResultColumn(y, index))
 
     def _add_group(self, group: Group) -> None:
         own = set() if group.kind == "OPAQUE" else set(group.own_inputs())
         for input_ in group.own_inputs():
             if query := input_.query or input_.cte:
                 for index in range(len(input_.columns or ())):
-                    self._add_result(query, index, ColumnId(input_, index), is_private=input_.query is not None)
+                    self._add_result(query, index, Use(input_, index), is_private=input_.query is not None)
         self._add_equalities(group, own)
         for subgroup in group.subgroups():
             if subgroup.kind == "SEMI":
                 self._add_equalities(subgroup, own, set(subgroup.own_inputs()))
         for predicate in self._predicates[group] if own else ():
-            if predicate.condition is not None and predicate.subqueries:
-                self._add_subquery(predicate.condition.tree, own)
-            elif predicate.condition is not None and not self._collates and predicate.is_row_value:
-                self._add_computed(predicate.condition.tree, own)
+            match predicate.condition:
+                case Condition(tree) if predicate.subqueries:
+                    self._add_subquery(tree, own)
+                case Condition(Comparison("=", left, right)) if not self._collates and predicate.is_row_value:
+                    self._add_computed(left, right, own)
+                    self._add_computed(right, left, own)
 
     def _add_equalities(self, group: Group, reducible: set[Input], reducing: set[Input] | None = None) -> None:
-        for x, y in self._equalities(group):
-            if y.input in reducible and x.input is not y.input and (reducing is None or x.input in reducing):
-                self._into[column_id(y)][column_id(x)] = None
-                self.pairs[x.input, y.input][y.index] = x.index
-
-    def _equalities(self, group: Group) -> Iterator[tuple[Use, Use]]:
         for part in (part for predicate in self._predicates[group] for part in predicate.parts):
             match part:
                 case Call("=", (Ref() as left, Ref() as right)) if types.is_key(left.type):
-                    x, y = self._lowering.origin(left), self._lowering.origin(right)
-                    yield from ((x, y), (y, x))
+                    for x, y in itertools.permutations(map(self._lowering.origin, (left, right))):
+                        if (
+                            y.input in reducible
+                            and x.input is not y.input
+                            and (reducing is None or x.input in reducing)
+                        ):
+                            self._into[y][x] = None
+                            self.pairs[x.input, y.input][y.index] = x.index
 
-    def _add_computed(self, tree: Tree, own: set[Input]) -> None:
-        if not isinstance(tree, Comparison) or tree.operator != "=":
+    def _add_computed(self, x: Tree, y: Tree, own: set[Input]) -> None:
+        """Add the edges for `x = y` where x is an expression, or y lies within a list or struct."""
+        inputs, keys = {use.input for use in uses(x)}, self._lowering.contents(y)
+        if len(inputs) != 1 or keys is None or not types.is_key(keys.type) or keys.use.input not in own - inputs:
             return
-        for x, y in ((tree.left, tree.right), (tree.right, tree.left)):
-            inputs, keys = {use.input for use in uses(x)}, self._lowering.contents(y)
-            if len(inputs) != 1 or keys is None or not types.is_key(keys.type) or keys.use.input not in own - inputs:
-                continue
-            input_, type_ = inputs.pop(), self._key_type(x)
-            reducer: Reducer
-            if isinstance(x, Use) and type_ is not None:
-                if isinstance(y, Use) or not types.are_comparable(type_, keys.type):
-                    continue
-                reducer = column_id(x)
-            # Where an outer join or a grouping set leaves the input out, `coalesce(x, 0)` is a key of no row.
-            elif input_ in own or _is_in_every_row(input_) or is_null(x, {input_}):
-                reducer = ComputedKey(input_, x)
-            else:
-                continue
-            for target in [column_id(y)] if isinstance(y, Use) else self._inside(keys):
-                self._into[target][reducer] = None
+        input_, type_ = inputs.pop(), self._key_type(x)
+        reducer: Reducer
+        if isinstance(x, Use) and type_ is not None:
+            if isinstance(y, Use) or not types.are_comparable(type_, keys.type):
+                return
+            reducer = x
+        # Where an outer join or a grouping set leaves the input out, `coalesce(x, 0)` has a value that no row gives.
+        elif input_ in own or _is_in_every_row(input_) or is_null(x, {input_}):
+            reducer = ComputedKey(input_, x)
+        else:
+            return
+        for target in self._targets(y, keys):
+            self._into[target][reducer] = None
 
-    def _inside(self, keys: Contents) -> Iterator[NestedKey]:
-        """Where tables hold these values, behind any subqueries whose rows can be thinned out by them."""
+    def _targets(self, tree: Tree | None, keys: Contents) -> Iterator[Target]:
+        """The column that `tree` is, or else the places in tables that its nested values come from."""
         input_, index = keys.use.input, keys.use.index
-        if input_.table is not None:
-            yield NestedKey(input_, index, keys.fields, keys.type)
+        if isinstance(tree, Use):
+            yield tree
+        elif input_.table is not None:
+            yield keys
         elif input_.query is not None:
             for branch in selects(input_.query) or ():
                 if (inner := self._filterable(branch, index)) is not None:
-                    yield from self._inside(Contents(inner.use, (*inner.fields, *keys.fields), keys.type))
+                    yield from self._targets(None, Contents(inner.use, (*inner.fields, *keys.fields), keys.type))
 
     def _filterable(self, block: Block, index: int) -> Contents | None:
-        """What a result column is made of, if a row of that input gives only rows with its own values there."""
+        """The input column that a result column comes from, if filtering the one is the same as filtering the other."""
         contents = self._lowering.contents(block.items[index].tree)
         is_own = contents is not None and contents.use.input in block.group.members
         return contents if is_own and (block.can_filter_on(index) or only_unnests(block)) else None
 
-    def _add_result(self, query: Query, index: int, reader: ColumnId | None, *, is_private: bool = True) -> None:
-        """Edges between a query's result column, what it is made of, and its one reader."""
-        result = ColumnId(query, index)
+    def _add_result(self, query: Query, index: int, reader: Use | None, *, is_private: bool = True) -> None:
+        """Add the edges from a result column to its source and its reader. `is_private` says it has no other reader."""
+        result = ResultColumn(query, index)
         if not types.is_key(self._lowering.type_of(query, index) or ""):
             return
         if reader is not None:
@@ -195,9 +187,9 @@ class KeyGraph:
         for branch in selects(query) or ():
             column = branch.items[index].tree
             if branch is query and isinstance(column, Use) and column.input.block is branch:
-                self._into[result][column_id(column)] = None
+                self._into[result][column] = None
             if is_private and (keys := self._filterable(branch, index)):
-                for target in [column_id(column)] if isinstance(column, Use) else self._inside(keys):
+                for target in self._targets(column, keys):
                     self._into[target][result] = None
 
     def _add_subquery(self, tree: Tree, own: set[Input]) -> None:
@@ -222,9 +214,9 @@ class KeyGraph:
                 continue
             self._add_result(query, index, None)
             if theirs is not None:
-                self._into[ColumnId(query, index)][column_id(operand)] = None
+                self._into[ResultColumn(query, index)][operand] = None
             if not is_negated and operand.input in own:
-                self._into[column_id(operand)][ColumnId(query, index)] = None
+                self._into[operand][ResultColumn(query, index)] = None
 
     def _key_type(self, tree: Tree) -> str | None:
         ref = self._lowering.ref(tree.input, tree.index) if isinstance(tree, Use) else None
@@ -240,7 +232,7 @@ def _is_empty_without_input(block: Block) -> bool:
 
 
 def _is_never_null(operands: list[Tree], query: Query, own: set[Input]) -> bool:
-    """NOT IN is an anti join only then: one NULL on either side makes it depend on rows that do not match."""
+    """Whether both sides of a NOT IN are declared NOT NULL. Only then is it an anti join."""
     if len(operands) != 1 or not isinstance(query, Block) or not query.is_plain():
         return False
     sides = ((operands[0], own), (query.items[0].tree, set(query.group.own_inputs())))

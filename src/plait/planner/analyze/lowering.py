@@ -108,8 +108,8 @@ class Lowering:
                 return Call("not", (compared,)) if operator == "IS DISTINCT FROM" else compared
             case Between(value, lower, upper):
                 return self._between(value, lower, upper)
-            case Operator(operator, operands):
-                return self._operator(operator, operands)
+            case Operator(operator):
+                return self._operator(operator, tree.flat_operands)
             case Case(whens, otherwise):
                 return self._case([(each.condition, each.result) for each in whens], otherwise)
             case Cast():

@@ -1,4 +1,4 @@
-"""The conditions of each group in the algebra, and the weaker ones that follow from them."""
+"""Lowers the conditions of a join group to predicates, and derives weaker predicates that they imply."""
 
 import functools
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from plait.sql.nodes import ColumnRef, Conjunction
 @dataclass(eq=False)
 class Predicate:
     expr: Expr | None
-    """None where the algebra cannot say it."""
+    """None if it cannot be lowered to the algebra."""
     uses: list[Use]
     condition: Condition | None = None
-    """None for a predicate that only follows from others: it may be sent, but nothing depends on it."""
+    """None for a predicate that others imply. Such a one may be pushed down, but never needs to be checked."""
     subqueries: tuple[Query, ...] = ()
 
     def __post_init__(self) -> None:
@@ -24,9 +24,9 @@ class Predicate:
 
     @functools.cached_property
     def is_row_value(self) -> bool:
-        """Whether it can be checked anywhere that its columns are at hand, any number of times."""
+        """Whether it depends on its columns alone, so that it can be moved or checked twice."""
         tree = self.condition and self.condition.tree
-        return is_row_value(tree) and all(not isinstance(node, ColumnRef) for node in syntax.walk(tree))
+        return is_row_value(tree) and not syntax.find(tree, ColumnRef)
 
     @property
     def parts(self) -> list[Expr]:
@@ -62,13 +62,13 @@ def _weakened(tree: Tree, lowering: Lowering) -> Expr | None:
 
 
 def _consequences(condition: Expr) -> list[Expr]:
-    """What an OR over several tables says in every branch: the conditions that they share, and one for each table."""
+    """What an OR over several tables implies: the conjuncts that all branches have, and one OR for each table."""
     if not isinstance(condition, Call) or condition.op != "or" or len(tables := aliases(condition)) < 2:
         return []
     branches = [conjuncts(branch) for branch in condition.args]
-    others = [set(branch) for branch in branches[1:]]
-    shared = [part for part in branches[0] if all(part in other for other in others)]
-    own = [[part for part in branch if part not in shared] for branch in branches]
+    common = set(branches[0]).intersection(*branches[1:])
+    shared = [part for part in branches[0] if part in common]
+    own = [[part for part in branch if part not in common] for branch in branches]
     if not all(own):
         return shared
     rest = combine("or", [combine("and", parts) for parts in own])
@@ -76,11 +76,11 @@ def _consequences(condition: Expr) -> list[Expr]:
 
 
 def _about(condition: Expr, alias: str) -> Expr | None:
+    """What a condition implies for one table alone."""
     if aliases(condition) == {alias}:
         return condition
     if not isinstance(condition, Call) or condition.op not in ("and", "or"):
         return None
     parts = [part for arg in condition.args if (part := _about(arg, alias)) is not None]
-    return (
-        combine(condition.op, parts) if parts and (condition.op == "and" or len(parts) == len(condition.args)) else None
-    )
+    is_implied = parts and (condition.op == "and" or len(parts) == len(condition.args))
+    return combine(condition.op, parts) if is_implied else None

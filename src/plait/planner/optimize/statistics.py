@@ -26,8 +26,8 @@ from plait.algebra.queries import (
 from plait.algebra.tables import Table
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze import aggregation
-from plait.planner.analyze.key_graph import ColumnId, Reducer
-from plait.planner.blocks import Input, uses
+from plait.planner.analyze.key_graph import Reducer
+from plait.planner.blocks import Input, Use, uses
 from plait.planner.pushdown.parts import Divider
 from plait.planner.scan_limit import index_searches
 from plait.planner.sources import Sources
@@ -127,7 +127,7 @@ def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableSta
         name: probe.stats(answers, divider.offer(probe.table.name.source).dialect.detour)
         for name, probe in probes.items()
     }
-    for column in analysis.graph.reducible():
+    for column in analysis.graph.columns():
         _align_with_keys(column, analysis.graph.reducers(column), found)
     return found
 
@@ -155,14 +155,15 @@ def _looked_up(divider: Divider) -> dict[Input, set[int]]:
     return found
 
 
-def _align_with_keys(column: ColumnId, reducers: list[Reducer], found: Mapping[str, TableStats]) -> None:
-    """A distinct count comes from a sample. If it is near the size of a primary key that the column is joined to, the
-    column is probably a foreign key, and that size is the better estimate."""
-    if not isinstance(column.owner, Input) or (stats := found.get(column.owner.name)) is None:
-        return
+def _align_with_keys(column: Use, reducers: list[Reducer], found: Mapping[str, TableStats]) -> None:
+    """Correct a distinct count, which comes from a sample, by the size of a primary key that the column is joined to.
+
+    If the two are of the same order, the column is probably a foreign key, and that size is the better estimate.
+    """
+    stats = found[column.input.name]
     name = stats.table.columns[column.index].name
     for each in reducers if name in stats.distinct and (name,) != stats.table.primary_key else ():
-        if isinstance(each, ColumnId) and isinstance(each.owner, Input) and (other := found.get(each.owner.name)):
+        if isinstance(each, Use) and (other := found.get(each.input.name)):
             is_key = (other.table.columns[each.index].name,) == other.table.primary_key
             if is_key and other.rows / 5 < stats.distinct[name] < other.rows * 3:
                 stats.distinct[name] = min(other.rows, stats.rows)

@@ -1,17 +1,19 @@
-"""The keys that could travel between the parts of a placement."""
+"""Finds the key transfers of a placement: which parts could be reduced by the join keys of which others."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from plait.algebra.nested import KEYS_WITHIN, Within
 from plait.algebra.queries import Ref, Select, Subquery, outer_refs, walk
 from plait.algebra.tables import Column
 from plait.planner.analyze.analysis import Analysis
-from plait.planner.analyze.key_graph import ColumnId, ComputedKey, NestedKey, Reducer, column_id
+from plait.planner.analyze.contents import Contents
+from plait.planner.analyze.key_graph import Reducer, ResultColumn, Target
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit
-from plait.planner.blocks import Block, Input, Position, Query, SetOperation, Tree, Use, blocks, uses
+from plait.planner.blocks import Block, Condition, Input, Position, Query, SetOperation, Tree, Use, blocks, uses
 from plait.planner.optimize.statistics import GUESSED_SELECTIVITY, HAVING_SELECTIVITY, TableStats
 from plait.planner.pushdown.parts import Part
 from plait.planner.pushdown.placement import Placement
@@ -21,6 +23,7 @@ from plait.sql.nodes import BaseTable, ColumnRef, SubqueryExpression
 
 _NEAREST = 6
 _USEFUL_SELECTIVITY = 0.8
+Counted = tuple[tuple[Part, tuple[Ref, ...]], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,7 @@ class KeyTransfer:
     targets: tuple[Ref, ...]
     waits: frozenset[Part]
     """The parts that must finish before the keys are known."""
-    counted: tuple[tuple[Part, tuple[Ref, ...]], ...]
+    counted: Counted
     """The number of keys is estimated as the sum of these columns' distinct values. No columns stands for the rows."""
     selectivity: float
     """The guessed selectivity of what Plait does to those rows before it takes their keys."""
@@ -70,77 +73,70 @@ class TransferFinder:
         self._inputs = {each.name: each for each in analysis.group_of}
         self._ctes = {each.cte for each in analysis.group_of}
         self._around: dict[Query, frozenset[Block | None]] = {}
-        self._origins: dict[ColumnId | NestedKey, list[Reducer]] = {}
-        self._targets: dict[str, dict[ColumnId | NestedKey, Ref]] = {}
-        reducible: list[ColumnId | NestedKey] = [*analysis.graph.reducible(), *analysis.graph.reducible_nested()]
-        for value in reducible:
-            if isinstance(input_ := value.owner, Input) and input_.table is not None:
-                offer, ref = sources.offer(input_.table.name.source), analysis.lowering.ref(input_, value.index)
-                if ref is not None and isinstance(value, NestedKey):
-                    ref = _within(ref, value) if KEYS_WITHIN in offer.dialect.operators else None
-                if ref is not None and "key_filter" not in offer.forbid and offer.dialect.can_filter(ref):
-                    self._targets.setdefault(input_.name, {})[value] = ref
-                    self._origins[value] = self._promising(analysis.graph.reducers(value))
+        self._reducers: dict[Ref, list[Reducer]] = {}
+        self._targets: dict[str, dict[Target, Ref]] = defaultdict(dict)
+        targets: list[Target] = [*analysis.graph.columns(), *analysis.graph.nested_values()]
+        for target in targets:
+            use = target if isinstance(target, Use) else target.use
+            offer, (ref,) = sources.offer(table_stats[use.input.name].table.name.source), self._refs(use)
+            if isinstance(target, Contents):
+                name = ".".join((ref.column.name, *target.fields))
+                ref = Within(ref.alias, Column(name, target.type), ref, target.fields)
+            is_supported = isinstance(target, Use) or KEYS_WITHIN in offer.dialect.operators
+            if is_supported and "key_filter" not in offer.forbid and offer.dialect.can_filter(ref):
+                self._targets[ref.alias][target] = ref
+                self._reducers[ref] = self._promising(analysis.graph.reducers(target))
 
-    def _promising(self, origins: list[Reducer]) -> list[Reducer]:
-        """Where many tables share one key: the nearest, and those with the fewest rows of their own."""
+    def _promising(self, reducers: list[Reducer]) -> list[Reducer]:
+        """Bounds the work where many tables share one key: keeps the nearest reducers, and the smallest others."""
 
-        def rows(origin: Reducer) -> float:
-            stats = self._table_stats.get(origin.owner.name) if isinstance(origin.owner, Input) else None
+        def rows(reducer: Reducer) -> float:
+            stats = None if isinstance(reducer, ResultColumn) else self._table_stats.get(reducer.input.name)
             return stats.kept if stats else 0
 
-        return origins[:_NEAREST] + sorted(origins[_NEAREST:], key=rows)[:_NEAREST]
+        return reducers[:_NEAREST] + sorted(reducers[_NEAREST:], key=rows)[:_NEAREST]
 
     def transfers(self, placement: Placement) -> dict[Part, list[KeyTransfer]]:
-        """By the part that would receive them."""
-        holders = {each: part for part in placement.parts for each in part.inputs()}
+        """For each part, the keys that it could receive."""
         return {
-            part: [
-                transfer for alias in _receivers(part.query) for transfer in self._into(alias, part, placement, holders)
-            ]
+            part: [each for alias in _receivers(part.query) for each in self._into(alias, part, placement)]
             for part in placement.parts
         }
 
-    def _into(
-        self, alias: str, part: Part, placement: Placement, holders: Mapping[Input, Part]
-    ) -> Iterator[KeyTransfer]:
-        graph, input_, refs = self._analysis.graph, self._inputs[alias], self._targets.get(alias, {})
+    def _into(self, alias: str, part: Part, placement: Placement) -> Iterator[KeyTransfer]:
+        """The transfers into one table: first those of single columns, then those of composite keys."""
+        input_, refs = self._inputs[alias], self._targets[alias]
         partners: dict[Input, Part] = {}
-        for value, ref in refs.items():
-            for origin in self._origins[value]:
-                provider, key = self._provider(origin, placement, holders)
+        for ref in refs.values():
+            for reducer in self._reducers[ref]:
+                provider, key = self._provider(reducer, placement)
                 if isinstance(provider, Part) and provider is not part:
-                    assert isinstance(origin.owner, Input)
-                    partners[origin.owner] = provider
+                    assert not isinstance(reducer, ResultColumn)
+                    partners[reducer.input] = provider
                     yield self._from_part(provider, (key,), (ref,), placement)
                 elif isinstance(provider, Query) and part not in placement.within[provider]:
                     yield self._from_query(provider, key, ref, placement)
         for partner, provider in partners.items():
             pairs = {
-                refs[ColumnId(input_, ours)]: Use(partner, theirs)
-                for ours, theirs in graph.pairs.get((partner, input_), {}).items()
-                if ColumnId(input_, ours) in refs and ColumnId(partner, theirs) in provider.columns
+                refs[Use(input_, ours)]: Use(partner, theirs)
+                for ours, theirs in self._analysis.graph.pairs.get((partner, input_), {}).items()
+                if Use(input_, ours) in refs and Use(partner, theirs) in provider.columns
             }
             if len(pairs) > 1:
                 yield self._from_part(provider, tuple(pairs.values()), tuple(pairs), placement)
 
-    def _provider(
-        self, origin: Reducer, placement: Placement, holders: Mapping[Input, Part]
-    ) -> tuple[Part | Query | None, Tree]:
-        owner = origin.owner
-        if not isinstance(owner, Input):
-            assert isinstance(origin, ColumnId)
-            return owner if self._is_worth_computing(owner, origin.index, placement) else None, Position(origin.index)
-        part = holders.get(owner)
-        if isinstance(origin, ColumnId):
-            return part if part and origin in part.columns else None, Use(owner, origin.index)
-        assert isinstance(origin, ComputedKey)
-        if part is not None:
-            return part if all(column_id(use) in part.columns for use in uses(origin.tree)) else None, origin.tree
-        return owner.query if owner.query in placement.within and self._is_closed(owner.query) else None, origin.tree
+    def _provider(self, reducer: Reducer, placement: Placement) -> tuple[Part | Query | None, Tree]:
+        """The part or subquery that has a reducer's values under this placement, and the expression for them."""
+        if isinstance(reducer, ResultColumn):
+            is_worth_it = self._is_worth_computing(reducer.query, reducer.index, placement)
+            return reducer.query if is_worth_it else None, Position(reducer.index)
+        key, query = reducer if isinstance(reducer, Use) else reducer.tree, reducer.input.query
+        if part := placement.part_of.get(reducer.input):
+            return part if all(use in part.columns for use in uses(key)) else None, key
+        return query if key is not reducer and query in placement.within and self._is_closed(query) else None, key
 
     def _is_worth_computing(self, query: Query, index: int, placement: Placement) -> bool:
-        """Whether a subquery's result may have fewer keys than any of its parts shows, or none of them shows any."""
+        """Whether a subquery's result may give fewer keys than its parts would, or keys that no part has."""
         if query not in placement.within or not self._is_closed(query):
             return False
         if isinstance(query, SetOperation) or query.is_open or not isinstance(query.items[index].tree, Use):
@@ -149,7 +145,7 @@ class TransferFinder:
         return is_cut or _local_selectivity(query, placement) < 1
 
     def _is_closed(self, query: Query) -> bool:
-        """Whether a subquery can run before the query around it."""
+        """Whether a subquery is uncorrelated and reads no CTE, so that it can run before the query around it."""
         return query not in self._ctes and not self._read_around(query)
 
     def _read_around(self, query: Query) -> frozenset[Block | None]:
@@ -169,96 +165,71 @@ class TransferFinder:
             self._around[query] = frozenset(each for each in found if each is not query)
         return self._around[query]
 
-    def _from_part(
-        self, part: Part, keys: tuple[Tree, ...], targets: tuple[Ref, ...], placement: Placement
-    ) -> KeyTransfer:
+    def _from_part(self, part: Part, keys: tuple[Tree, ...], to: tuple[Ref, ...], placement: Placement) -> KeyTransfer:
         columns = tuple(ref for key in keys for ref in self._refs(key))
-        checks = sum(predicate.expr is None for predicate in own_predicates(part, placement, self._analysis))
-        origins = [columns[place] if len(columns) == len(keys) else None for place in range(len(keys))]
-        domain, is_certain = self._domain(origins, targets)
-        counted, selectivity = ((part, columns),), GUESSED_SELECTIVITY**checks
-        return KeyTransfer(
-            part, keys, targets, frozenset([part]), counted, selectivity, domain, is_certain and not checks
-        )
+        guesses = sum(predicate.expr is None for predicate in own_predicates(part, placement, self._analysis))
+        domain, is_known = self._domain(columns if len(columns) == len(keys) else [None] * len(keys), to)
+        counted, selectivity = ((part, columns),), GUESSED_SELECTIVITY**guesses
+        return KeyTransfer(part, keys, to, frozenset([part]), counted, selectivity, domain, is_known and not guesses)
 
-    def _from_query(self, query: Query, key: Tree, target: Ref, placement: Placement) -> KeyTransfer:
-        parts, origin = placement.within[query], None
-        counted: list[tuple[Part, tuple[Ref, ...]]] = [
-            (part, ()) for part in parts if not _is_looked_up(part, placement)
-        ]
-        column = (
-            query.meaning(key) if isinstance(query, Block) and type(key) is Position and not query.is_open else None
-        )
-        for part in parts:
-            if isinstance(column, Use) and column_id(column) in part.columns:
+    def _from_query(self, query: Query, key: Tree, to: Ref, placement: Placement) -> KeyTransfer:
+        parts, origin, limit = placement.within[query], None, math.inf
+        counted: Counted = tuple((part, ()) for part in parts if not _is_filtered_by_subquery(part, placement))
+        if isinstance(query, Block):
+            limit = row_limit(query, self._analysis.lowering) or math.inf
+            column = query.meaning(key) if type(key) is Position and not query.is_open else None
+            if isinstance(column, Use) and (part := placement.part_of.get(column.input)) and column in part.columns:
                 (origin,) = self._refs(column)
-                counted = [(part, (origin,))]
-        limit = row_limit(query, self._analysis.lowering) if isinstance(query, Block) else None
-        domain, selectivity = self._domain([origin], [target])[0], _local_selectivity(query, placement)
-        return KeyTransfer(
-            query, (key,), (target,), frozenset(parts), tuple(counted), selectivity, domain, False, limit or math.inf
-        )
+                counted = ((part, (origin,)),)
+        domain, selectivity = self._domain([origin], [to])[0], _local_selectivity(query, placement)
+        return KeyTransfer(query, (key,), (to,), frozenset(parts), counted, selectivity, domain, False, limit)
 
     def _refs(self, key: Tree) -> list[Ref]:
-        columns = [key] if isinstance(key, Use) else uses(key)
-        return [ref for use in columns if (ref := self._analysis.lowering.ref(use.input, use.index))]
+        return [ref for use in uses(key) if (ref := self._analysis.lowering.ref(use.input, use.index))]
 
-    def _domain(self, origins: list[Ref | None], targets: list[Ref] | tuple[Ref, ...]) -> tuple[float, bool]:
+    def _domain(self, origins: Sequence[Ref | None], targets: Sequence[Ref]) -> tuple[float, bool]:
+        """The number of distinct keys on either side, and whether statistics give it for the targets."""
         stats = self._table_stats[targets[0].alias]
         theirs = [stats.distinct.get(target.column.name) for target in targets]
-        tables = [self._table_stats.get(origin.alias) if origin else None for origin in origins]
-        pairs = zip(tables, origins, strict=True)
-        ours = [table.distinct.get(origin.column.name) if table and origin else None for table, origin in pairs]
+        tables = {each: self._table_stats[each.alias] for each in origins if each and each.alias in self._table_stats}
+        ours = [tables[each].distinct.get(each.column.name) if each in tables else None for each in origins]
         sizes = [max(filter(None, pair), default=stats.rows) for pair in zip(ours, theirs, strict=True)]
-        # A composite key has as many values as the table whose key it is has rows, or else as the smaller one.
+        # A composite key has at most one value for each row: of the target if it is its key, else of the smaller table.
         is_primary = {target.column.name for target in targets} == set(stats.table.primary_key)
-        rows = stats.rows if is_primary else min(each.rows for each in (stats, *tables) if each)
+        rows = stats.rows if is_primary else min(each.rows for each in (stats, *tables.values()))
         return max(min(math.prod(sizes), rows), *sizes), None not in theirs
 
 
-def _within(column: Ref, inside: NestedKey) -> Within:
-    name = ".".join((column.column.name, *inside.fields))
-    return Within(column.alias, Column(name, inside.type), column, inside.fields)
-
-
 def _receivers(query: Select) -> list[str]:
-    """The tables of a query, but for those of correlated subqueries: there the keys would be checked for every row."""
+    """The tables that may get keys. In a correlated subquery, a source would check the keys again for each row."""
     nodes = (node for level in query.levels() for expr in level.where for node in walk(expr))
-    repeated = {
-        scan.alias
-        for node in nodes
-        if isinstance(node, Subquery) and outer_refs(node.query)
-        for scan in node.query.scans()
-    }
+    correlated = (node.query for node in nodes if isinstance(node, Subquery) and outer_refs(node.query))
+    repeated = {scan.alias for each in correlated for scan in each.scans()}
     return [scan.alias for scan in query.scans() if scan.alias not in repeated]
 
 
 def own_predicates(part: Part, placement: Placement, analysis: Analysis) -> list[Predicate]:
-    """The conditions that are checked here on a part's rows alone, and that can be checked twice."""
-    inputs, group = set(part.inputs()), analysis.predicates[part.group]
-    return [
-        predicate
-        for predicate in placement.divisions[part.block].predicates
-        if predicate.inputs <= inputs and predicate in group and part.group.kind != "OPAQUE" and predicate.is_row_value
-    ]
+    """The predicates that Plait checks on a part's rows alone, and so can also apply before it takes their keys."""
+    inputs, group = set(part.inputs()), set(analysis.predicates[part.group] if part.group.kind != "OPAQUE" else ())
+    local = placement.divisions[part.block].predicates
+    return [each for each in local if each.inputs <= inputs and each in group and each.is_row_value]
 
 
-def _is_looked_up(part: Part, placement: Placement) -> bool:
-    """Whether a computed value of its rows must be IN a subquery.
+def _is_filtered_by_subquery(part: Part, placement: Placement) -> bool:
+    """Whether Plait checks that an expression over the part's rows is IN a subquery.
 
-    No keys can be sent for that, so the part's rows say less about the result than the subquery's do.
+    No keys can be sent for an expression, so the subquery's rows say more about the result than the part's do.
     """
     for predicate in placement.divisions[part.block].predicates:
-        tree = predicate.condition.tree if predicate.condition and predicate.inputs <= set(part.inputs()) else None
-        if isinstance(tree, SubqueryExpression) and tree.operator == "=":
-            value = tree.operand
-            if uses(value) and not all(isinstance(each, Use) for each in syntax.operands(tree)):
-                return True
+        match predicate.condition:
+            case Condition(SubqueryExpression(operator="=") as test) if predicate.inputs <= set(part.inputs()):
+                if uses(test.operand) and not all(isinstance(each, Use) for each in syntax.operands(test)):
+                    return True
     return False
 
 
 def _local_selectivity(query: Query, placement: Placement) -> float:
-    """The share of its parts' rows that a block is guessed to keep."""
+    """The guessed selectivity of the filters that Plait itself applies in a query."""
     if not isinstance(query, Block):
         inner = (each for each in blocks(query) if each in placement.divisions)
         is_one = sum(bool(placement.within.get(each)) for each in query.branches) == 1

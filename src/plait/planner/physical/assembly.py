@@ -7,7 +7,6 @@ from dataclasses import replace
 from plait.algebra.queries import Expr, Output, Ref, Scan, Select, substitute
 from plait.algebra.tables import distinct_names
 from plait.planner.analyze.analysis import Analysis
-from plait.planner.analyze.key_graph import column_id
 from plait.planner.blocks import Query, Use, queries
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.optimize.transfers import Reduction, own_predicates
@@ -108,7 +107,7 @@ class _Assembler:
                     self._computed[query] = self._compute(self._writer.query(query))
         keys, column = reduction.transfer.keys, None
         if isinstance(provider, Part) and not conditions and len(keys) == 1 and isinstance(keys[0], Use):
-            column = self._deliveries[provider].names[provider.columns[column_id(keys[0])]]
+            column = self._deliveries[provider].names[provider.columns[keys[0]]]
         step = self._compute(self._writer.keys(provider, keys, conditions), gives_keys=True, column=column)
         costs = self._scheduler.costs(entry.part.source)
         stats = self._scheduler.table_stats[reduction.alias]

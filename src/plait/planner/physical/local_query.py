@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from plait.planner.analyze.key_graph import ColumnId, column_id
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Condition, Group, Input, Item, Position, Query, SetOperation, Tree, Use
 from plait.planner.pushdown.parts import Fetched, Part
@@ -27,7 +26,6 @@ class LocalWriter:
     ) -> None:
         """`computed` are the subqueries that have a step of their own. Both mappings may still grow."""
         self._placement, self._deliveries, self._computed = placement, deliveries, computed
-        self._holders = {each: part for part in placement.parts for each in part.inputs()}
         self.read: list[str] = []
         """The steps that the trees written so far read, once for each time."""
 
@@ -46,7 +44,7 @@ class LocalWriter:
                 return syntax.column(f"c{node.index}")
             if not isinstance(node, Use) or not isinstance(provider, Part):
                 return None
-            return syntax.column("k", self._deliveries[provider].names[provider.columns[column_id(node)]])
+            return syntax.column("k", self._deliveries[provider].names[provider.columns[node]])
 
         def item(key: Tree) -> Tree:
             # The query may never compute it for this row, as where a condition or a join guards a cast.
@@ -81,8 +79,8 @@ class LocalWriter:
         match leaf:
             case Use(input_) if input_.block.fixed:
                 return leaf.written or syntax.column(input_.alias, leaf.name)
-            case Use(input_) if part := self._holders.get(input_):
-                return self._column(part, part.columns[column_id(leaf)])
+            case Use(input_) if part := self._placement.part_of.get(input_):
+                return self._column(part, part.columns[leaf])
             case Use(input_):
                 return syntax.column(input_.name, leaf.name)
             case Position(index):
@@ -112,8 +110,8 @@ class LocalWriter:
         """A table keeps all its columns, so that every name binds as before. Those that nothing reads are NULL."""
         if input_.table is None:
             return self._tree(input_.node)
-        part = self._holders[input_]
-        names = [part.columns.get(ColumnId(input_, index)) for index in range(len(input_.table.columns))]
+        part = self._placement.part_of[input_]
+        names = [part.columns.get(Use(input_, index)) for index in range(len(input_.table.columns))]
         items = [
             syntax.aliased(syntax.null() if name is None else self._column(part, name), column.name)
             for name, column in zip(names, input_.table.columns, strict=True)
@@ -137,7 +135,7 @@ class LocalWriter:
         """A group's members as a FROM clause, and the condition that is left for WHERE or for the group's own ON."""
         local = {predicate.condition: predicate for predicate in division.predicates}
         predicates = [local[each] for each in group.conditions if each in local]
-        holders = {each: self._holders.get(each, each) for each in group.own_inputs()}
+        holders = {each: self._placement.part_of.get(each, each) for each in group.own_inputs()}
         spans = {
             each: {holders[input_] for input_ in each.inputs}
             for each in predicates

@@ -9,14 +9,15 @@ from plait.planner.pushdown.placement import Placement
 _FEW_ROWS = 10
 _MANY_ROWS = 20_000
 _MOST_STREAMS = 8
-"""Each holds some batches that its reader has not come to."""
+"""The number of streams is bounded, because each buffers some batches."""
 
 
 def streamed_parts(root: Query, schedule: Schedule) -> list[Part]:
-    """A stream is read once, and DuckDB takes it for one row. So it may feed a query without joins, or a join whose
-    order is written here, with the stream first. That is worth it where a LIMIT may then end the fetch early.
+    """The parts that can be streamed. If one feeds a join, this also reorders the members of that join.
 
-    Puts the members of such a join in their order.
+    DuckDB can read a stream only once and estimates it at one row, so it would build a hash table on it. A stream may
+    therefore feed a query without joins, or a join whose order Plait fixes with the stream first. Fixing the order is
+    worthwhile only where a LIMIT may end the fetch early.
     """
     placement = schedule.placement
     if not placement.parts or not all(_is_simple(query, placement) for query in placement.within):
@@ -32,17 +33,13 @@ def _is_long(entry: ScheduledPart) -> bool:
 
 
 def _leads_join(root: Query, schedule: Schedule, entry: ScheduledPart) -> bool:
-    placement, part, rows = schedule.placement, entry.part, entry.estimate.rows
-    if (
-        part.block is not root
-        or part.group is not part.block.group
-        or rows < _MANY_ROWS
-        or not _stops_early(part.block)
-    ):
+    placement, part = schedule.placement, entry.part
+    is_in_root = part.block is root and part.group is part.block.group
+    if not is_in_root or entry.estimate.rows < _MANY_ROWS or not _stops_early(part.block):
         return False
     if any(part in reduction.transfer.waits for each in schedule.entries.values() for reduction in each.reductions):
         return False
-    # The written order would hold for every join in the query, and only this block's is chosen with care.
+    # Fixing the join order affects every join of the query, and only this block's order is chosen here.
     if any(_members(block, placement) > 1 for block in placement.divisions if block is not root):
         return False
     return _put_first(part, placement)
@@ -67,19 +64,15 @@ def _stops_early(block: Block) -> bool:
 
 
 def _put_first(part: Part, placement: Placement) -> bool:
-    """Each further input must be tied by an equality to those before it, or the join would be a cross product."""
-    group, division = part.group, placement.divisions[part.block]
-    ties = [
-        predicate.inputs
-        for predicate in division.predicates
-        if isinstance(predicate.expr, Call) and predicate.expr.op == "=" and predicate.condition in group.conditions
-    ]
-    together = {each: other.inputs() for other in division.parts for each in other.inputs()}
+    """Order the join with this part first. False unless each later input has an equality with an earlier one."""
+    group = part.group
+    local = (each for each in placement.divisions[part.block].predicates if each.condition in group.conditions)
+    ties = [each.inputs for each in local if isinstance(each.expr, Call) and each.expr.op == "="]
     order: list[Input] = part.inputs()
     while rest := [each for each in group.own_inputs() if each not in order]:
         tied = (each for each in rest for tie in ties if len(tie) > 1 and tie - set(order) == {each})
         if (following := next(tied, None)) is None:
             return False
-        order += together.get(following, [following])
+        order += placement.part_of[following].inputs() if following in placement.part_of else [following]
     group.members = [*sorted(group.own_inputs(), key=order.index), *group.subgroups()]
     return True

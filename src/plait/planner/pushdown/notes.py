@@ -1,4 +1,4 @@
-"""Tells why work was not sent to a source. It stays "in Plait", which on a cluster may be any worker."""
+"""Writes the notes of a plan, which say why work was not pushed down. On a cluster, "in Plait" means on a worker."""
 
 from collections.abc import Iterator
 
@@ -52,20 +52,14 @@ def _reason(predicate: Predicate, division: Division, divider: Divider, declined
     if not parts or not predicate.inputs <= {each for part in parts for each in part.inputs()}:
         return "it needs rows that are computed in Plait"
     source = sources[0]
-    if (
-        source == FRAGMENTED
-        and predicate.expr is not None
-        and not any(it.kind != "aggregate" for it in division.choices)
-    ):
+    if source == FRAGMENTED and predicate.expr and all(each.kind == "aggregate" for each in division.choices):
         return "its tables are not fragmented alike in the same sources"
     if (len(parts) > 1 or predicate.subqueries) and "join" in divider.offer(source).forbid:
         return f"{_called(source)} forbids joins"
     if divider.candidate(predicate, source) is None:
-        return (
-            "its subquery does not run wholly there"
-            if predicate.subqueries
-            else "no source is known to compute it as DuckDB does"
-        )
+        if predicate.subqueries:
+            return "its subquery does not run wholly there"
+        return "no source is known to compute it as DuckDB does"
     if (pushed := divider.push(predicate, source)).recheck:
         how = "only narrows the rows by it" if pushed.sent else "would not compute it as DuckDB does"
         return f"{_called(source)} {how}"

@@ -7,9 +7,8 @@ from plait.algebra.queries import Expr, Literal, Select, Subquery, walk
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.express import express_group, joined, relation_of
-from plait.planner.analyze.key_graph import ColumnId
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import Block, Group, Input, Query, Tree, nested
+from plait.planner.blocks import Block, Group, Input, Query, Tree, Use, nested
 from plait.planner.sources import Sources
 from plait.sources.dialect import Offer, Pushdown
 from plait.sql.nodes import Leaf
@@ -44,7 +43,7 @@ class Part:
     query: Select
     enforced: list[Predicate] = field(default_factory=list)
     """The predicates that the source evaluates exactly, so that they need no recheck."""
-    columns: dict[ColumnId, str] = field(default_factory=dict)
+    columns: dict[Use, str] = field(default_factory=dict)
     """The output name of each column of its inputs that it returns."""
     replaced: dict[int, Tree] = field(default_factory=dict)
     """If it aggregates, the replacements for the block's aggregates and grouping keys, by the id of their nodes."""

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, field
 
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import Block, Query, nested
+from plait.planner.blocks import Block, Input, Query, nested
 from plait.planner.pushdown.outputs import Outputs
 from plait.planner.pushdown.parts import Choice, Choose, Divider, Part, local_predicates, local_queries
 
@@ -30,6 +30,10 @@ class Placement:
     @functools.cached_property
     def parts(self) -> list[Part]:
         return [part for division in self.divisions.values() for part in division.parts]
+
+    @functools.cached_property
+    def part_of(self) -> dict[Input, Part]:
+        return {each: part for part in self.parts for each in part.inputs()}
 
     @functools.cached_property
     def choices(self) -> dict[Choice, bool]:
