@@ -1,7 +1,7 @@
 """The references between tables, by foreign key or by declared link, checked against the tables."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -97,7 +97,8 @@ class References:
                     'be compared. Name another column, or give one of them the other\'s type under "types".'
                 )
         is_unique = bool(target.primary_key) and {(each,) for each in target.primary_key} <= {path for path, _ in to}
-        return Reference(table, (*within, link.name), (*_paths(on),), target, (*_paths(to),), is_unique)
+        on_paths, to_paths = (tuple(path for path, _ in each) for each in (on, to))
+        return Reference(table, (*within, link.name), on_paths, target, to_paths, is_unique)
 
     def _split(self, path: Path) -> tuple[Table, Path]:
         """The table with whose name a path begins, and the rest."""
@@ -121,10 +122,6 @@ def _stored(table: Table, path: Path) -> tuple[Path, str]:
         spelled.append(name)
         members = fields_of(type_ := innermost(type_))
     return tuple(spelled), type_
-
-
-def _paths(stored: Sequence[tuple[Path, str]]) -> Iterator[Path]:
-    return (path for path, _ in stored)
 
 
 def _shown(table: Table, path: Sequence[str]) -> str:

@@ -193,13 +193,13 @@ class Block(Leaf):
         return [*self.node.ctes, *inputs, *(each.tree for each in self.conditions()), *self.results()]
 
     def aggregates(self) -> list[FunctionCall]:
-        return [node for node in syntax.walk(self.results()) if functions.is_aggregate(node)]
+        return functions.aggregates_in(self.results())
 
     def is_aggregated(self) -> bool:
         return bool(self.node.grouping_sets or self.node.having is not None or self.aggregates())
 
     def has_windows(self) -> bool:
-        return any(isinstance(node, WindowCall) for node in syntax.walk(self.results()))
+        return functions.has_windows(self.results())
 
     def is_volatile(self) -> bool:
         return any(syntax.function_name(node) in functions.VOLATILE for node in deep(self))

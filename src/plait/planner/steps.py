@@ -143,6 +143,10 @@ class Compute:
     traits: Traits = Traits()
     projection: Projection | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        """Workers need only the text, and a deep tree would exceed the recursion limit of `pickle`."""
+        return {**vars(self), "tree": None}
+
     @property
     def places(self) -> tuple[str, ...]:
         return self.workers or (CLIENT,)

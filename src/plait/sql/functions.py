@@ -8,7 +8,7 @@ from typing import TypeGuard
 
 from plait import embedded
 from plait.sql import syntax
-from plait.sql.nodes import FunctionCall, Node
+from plait.sql.nodes import FunctionCall, Node, SelectNode, WindowCall
 from plait.sql.syntax import Trees
 
 
@@ -64,6 +64,8 @@ WITHOUT_PARENTHESES = {
     "localtime": "current_localtime",
 }
 """Beside the clocks, the bare names that call a function unless they are columns."""
+BARE_NAMES = frozenset({*WITHOUT_PARENTHESES, "current_date", "current_timestamp", "localtimestamp"})
+"""The parser takes these for columns, and the binder for functions where there is no such column."""
 
 TABLE_FUNCTIONS = _names(
     """
@@ -76,6 +78,19 @@ TABLE_FUNCTIONS = _names(
 
 def is_aggregate(node: Node | None) -> TypeGuard[FunctionCall]:
     return isinstance(node, FunctionCall) and node.name in AGGREGATES
+
+
+def aggregates_in(tree: Trees) -> list[FunctionCall]:
+    """The aggregates of one SELECT, without those of its subqueries."""
+    return [node for node in syntax.own_nodes(tree) if is_aggregate(node)]
+
+
+def is_aggregated(select: SelectNode) -> bool:
+    return bool(select.grouping_sets or select.groups_by_all or select.having or aggregates_in(select.results()))
+
+
+def has_windows(tree: Trees) -> bool:
+    return any(isinstance(node, WindowCall) for node in syntax.own_nodes(tree))
 
 
 def is_chained(node: Node) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from plait import errors
 from plait.algebra.tables import fold
-from plait.sql import syntax
+from plait.sql import functions, syntax
 from plait.sql.nodes import ColumnRef, Node, PositionalRef, SelectNode, Star
 
 
@@ -18,7 +18,7 @@ def label_expressions(tree: Node) -> None:
         for item in node.select_list
         if not item.alias and not isinstance(item, ColumnRef | PositionalRef) and not has_star(item)
         # `alias(x)` would give its own label in place of its argument's.
-        if not any(syntax.function_name(each) == "alias" for each in syntax.walk(item))
+        if not functions.calls(item, frozenset({"alias"}))
     ]
     # A tree that is too deep to be printed is not rewritten either.
     with contextlib.suppress(errors.ProgrammingError):

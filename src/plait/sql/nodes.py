@@ -437,6 +437,10 @@ class QueryNode(SqlNode):
         return [key for each in self.modifiers if isinstance(each, OrderBy) for key in each.keys]
 
     @property
+    def orders_by_all(self) -> bool:
+        return [key.expression for key in self.order_by] == [Star(is_columns=True)]
+
+    @property
     def limit(self) -> Limit | None:
         return next((each for each in self.modifiers if isinstance(each, Limit)), None)
 

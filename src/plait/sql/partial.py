@@ -23,7 +23,6 @@ from plait.sql.nodes import (
     Show,
     Star,
     SubqueryExpression,
-    WindowCall,
 )
 
 
@@ -140,13 +139,9 @@ def _conditions(condition: Node | None, place: Place) -> list[tuple[Node, Place]
 
 
 def _aggregates(select: SelectNode) -> bool:
-    results = syntax.own_nodes([select.select_list, select.modifiers])
-    return bool(
-        select.having
-        or select.qualify
-        or (select.distinct and select.distinct.on)
-        or any(functions.is_aggregate(each) or isinstance(each, WindowCall) for each in results)
-    )
+    """Whether a row of its result depends on other rows. A GROUP BY without aggregates only removes duplicates."""
+    results, picks_rows = select.results(), select.having or select.qualify or (select.distinct and select.distinct.on)
+    return bool(picks_rows or functions.aggregates_in(results) or functions.has_windows(results))
 
 
 def _names(query: Node) -> list[str] | None:

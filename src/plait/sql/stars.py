@@ -59,7 +59,7 @@ def _wanted_aliases(query: SelectNode, own: list[Node], aliases: set[str], *, is
     for star in (node for node in own if isinstance(node, Star)):
         is_item = any(star is each for each in query.select_list)
         # ORDER BY ALL is a star too, but of the select list.
-        is_order_by_all = syntax.is_all(star) and any(star is key.expression for key in query.order_by)
+        is_order_by_all = query.orders_by_all and star is query.order_by[0].expression
         if not is_order_by_all and (is_all_used or not is_item or star.is_columns or star.pattern):
             wanted |= aliases & {fold(star.table)} if star.table else aliases
     return wanted

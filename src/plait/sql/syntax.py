@@ -26,7 +26,6 @@ from plait.sql.nodes import (
     QueryNode,
     SelectNode,
     SqlNode,
-    Star,
     SubqueryExpression,
 )
 from plait.sql.serialization import NotAQuery as NotAQuery
@@ -221,11 +220,6 @@ def from_items(source: Node) -> list[Node]:
         else:
             found.append(item)
     return found
-
-
-def is_all(key: Node) -> bool:
-    """Whether it is the key of ORDER BY ALL."""
-    return key == Star(is_columns=True)
 
 
 def lambda_parameters(node: Node) -> set[str]:

@@ -141,8 +141,7 @@ class _Drawer:
             result = self._add("FILTER", [result], result.columns if result else (), inside, words, conditions)
         words, expressions = _select_list(items)
         grouping, groups = _grouping(query)
-        is_aggregated = grouping or query.having or any(map(functions.is_aggregate, syntax.own_nodes(items)))
-        name, words = "AGGREGATE" if is_aggregated else "PROJECT", f"{words}\n{grouping}".strip()
+        name, words = "AGGREGATE" if functions.is_aggregated(query) else "PROJECT", f"{words}\n{grouping}".strip()
         is_typed = any(not isinstance(item, Star) for item in items)
         result = self._add(name, [result], columns, inside, words, [*expressions, *groups], is_typed=is_typed)
         for name, condition in (("HAVING", query.having), ("QUALIFY", query.qualify)):
@@ -341,7 +340,7 @@ def _modifiers(query: QueryNode) -> Iterator[tuple[str, str, list[Node]]]:
         targets = distinct.on
         yield "DISTINCT", f"ON ({_holes(targets)})" if targets else "", targets
     if order := query.order_by:
-        keys = [] if phrases.is_by_all(order) else [each.expression for each in order]
+        keys = [] if query.orders_by_all else [each.expression for each in order]
         words = (f"{'{}' if keys else 'ALL'} {phrases.direction(each)}".strip() for each in order)
         yield "SORT", f"ORDER BY {', '.join(words)}", keys
     if limit := query.limit:

@@ -136,7 +136,7 @@ def _query(query: QueryNode) -> _Twig:
 
 def _modifiers(query: QueryNode) -> Iterator[_Twig | None]:
     keys = query.order_by
-    yield _clause(f"ORDER BY ALL {phrases.direction(keys[0])}".strip()) if phrases.is_by_all(keys) else _order(keys)
+    yield _clause(f"ORDER BY ALL {phrases.direction(keys[0])}".strip()) if query.orders_by_all else _order(keys)
     if limit := query.limit:
         yield _optional("LIMIT %" if limit.is_percent else "LIMIT", limit.count)
         yield _optional("OFFSET", limit.offset)

@@ -40,10 +40,6 @@ def direction(key: OrderKey) -> str:
     return f"{key.direction} {key.nulls}".strip()
 
 
-def is_by_all(keys: list[OrderKey]) -> bool:
-    return len(keys) == 1 and syntax.is_all(keys[0].expression)
-
-
 def sample_size(sample: Sample) -> str:
     return f"{sample.size:g}%" if sample.is_percent else f"{sample.size} ROWS"
 

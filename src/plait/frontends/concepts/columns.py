@@ -33,6 +33,7 @@ class Wanted(Protocol):
 
     def inputs(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
         """What `merged` reads from each row."""
+        return {}
 
     def merged(self, graph: Graph, population: Population) -> dict[str, str]:
         """Aggregates over the rows of one object."""
@@ -111,7 +112,7 @@ class Attribute:
 
 
 @dataclass(frozen=True)
-class Identity:
+class Identity(Wanted):
     """An object's keys, padded to a common width."""
 
     width: int
@@ -119,25 +120,19 @@ class Identity:
     def of_row(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
         return dict(zip(map(identity_name, range(self.width)), _padded(rows.identity(), self.width), strict=True))
 
-    def inputs(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
-        return {}
-
     def merged(self, graph: Graph, population: Population) -> dict[str, str]:
         names = map(identity_name, range(self.width))
         return {name: quote_name(name) if place < population.width else "NULL" for place, name in enumerate(names)}
 
 
 @dataclass(frozen=True)
-class Origin:
+class Origin(Wanted):
     """The number of an object's population."""
 
     name = f"{HIDDEN}population"
 
     def of_row(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
         return {self.name: Value(str(population.number), "INTEGER")}
-
-    def inputs(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
-        return {}
 
     def merged(self, graph: Graph, population: Population) -> dict[str, str]:
         return {self.name: str(population.number)}

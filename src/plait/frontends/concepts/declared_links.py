@@ -60,7 +60,7 @@ def _add(linked: Linked, link: Link, reference: Reference, owner: Holding, targe
         tree.Range("b", tree.Path("", None, ("a", *reference.attribute[:-1], HIDDEN))),
     ]
     items = [tree.Item(name, tree.Path("", None, path)) for name, path in zip(names, paths, strict=True)]
-    sql = translate(tree.Query(True, items, ranges, None, [], None, None), tables, [renamed])
+    sql = translate(tree.Query(True, items, ranges), tables, [renamed])
     types = (column.type for _, key in ends for column in key)
     path = (*owner.site.path, *reference.attribute)
     table = Table(TableName(owner.site.source, HIDDEN, str(link)), tuple(map(Column, names, types)), tuple(names))

@@ -11,7 +11,7 @@ from plait.frontends.concepts.graph import Edge, Graph
 from plait.frontends.concepts.holdings import Holding, Space, is_link
 from plait.frontends.concepts.join_tree import Join, JoinTree
 from plait.frontends.concepts.leaves import roles_in, uses_in
-from plait.frontends.concepts.mentions import Mention, Question, is_counting_window, mentions_in
+from plait.frontends.concepts.mentions import Mention, Question, is_counting_window
 from plait.frontends.concepts.partition import partition
 from plait.sql import functions, syntax
 from plait.sql.nodes import SelectNode
@@ -58,7 +58,7 @@ def repeating_windows(select: SelectNode, trees: Sequence[JoinTree]) -> Iterator
 def seeming_correlations(subquery: Question, around: Sequence[Mention]) -> Iterator[str]:
     outer = {fold(each.words[0]) for each in around}
     for condition in syntax.conjuncts(subquery.node.where):
-        concepts = {fold(each.words[0]): each.words[0] for each in mentions_in(condition)}
+        concepts = {fold(each.words[0]): each.words[0] for each in syntax.find(condition, Mention)}
         if len(concepts) > 1 and (shared := sorted(outer & concepts.keys())):
             yield f"In the subquery, {concepts[shared[0]]} is any {concepts[shared[0]]}, not that of the outer query."
 

@@ -12,7 +12,7 @@ import duckdb
 from plait import errors
 from plait.algebra.tables import fold
 from plait.embedded import quote_name
-from plait.sql import syntax
+from plait.sql import functions, syntax
 from plait.sql.nodes import (
     ColumnRef,
     DerivedTable,
@@ -28,23 +28,6 @@ from plait.sql.nodes import (
     SubqueryExpression,
 )
 from plait.sql.statements import Statement, Token, read_statement, tokens
-
-VALUE_WORDS = frozenset(
-    [
-        "current_catalog",
-        "current_date",
-        "current_role",
-        "current_schema",
-        "current_time",
-        "current_timestamp",
-        "current_user",
-        "localtime",
-        "localtimestamp",
-        "session_user",
-        "user",
-    ]
-)
-"""DuckDB reads these as columns, and takes them for functions where there is no such column."""
 
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _CLAUSES = frozenset(
@@ -82,7 +65,7 @@ def conceptual_selects(query: Node) -> list[SelectNode]:
     return [*found, query] if is_conceptual(query) else found
 
 
-def is_conceptual(query: Node, around: Collection[str] = VALUE_WORDS) -> TypeGuard[SelectNode]:
+def is_conceptual(query: Node, around: Collection[str] = functions.BARE_NAMES) -> TypeGuard[SelectNode]:
     """Whether it has no FROM, and a name that SQL could not explain."""
     if not isinstance(query, SelectNode) or not isinstance(query.from_table, NoTable):
         return False

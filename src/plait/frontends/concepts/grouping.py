@@ -38,9 +38,7 @@ class Repeats:
 def group(select: SelectNode, roots: Sequence[Role], graph: Graph) -> Repeats:
     """Changes the query in place."""
     items, repeats = select.select_list, Repeats()
-    has_aggregates = any(map(functions.is_aggregate, syntax.walk(_after_grouping(select))))
-    is_grouped = select.grouping_sets or select.groups_by_all
-    if not (has_aggregates or is_grouped or select.having):
+    if not functions.is_aggregated(select):
         return repeats
     keys = [_ordinal(key, items) for key in select.group_by]
     implied: list[int] = []

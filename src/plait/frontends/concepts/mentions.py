@@ -74,11 +74,7 @@ class Question:
     warnings: list[str]
 
     def mentions(self) -> list[Mention]:
-        return list(dict.fromkeys(mentions_in(self.node)))
-
-
-def mentions_in(tree: Node) -> list[Mention]:
-    return syntax.find(tree, Mention)
+        return list(dict.fromkeys(syntax.find(self.node, Mention)))
 
 
 def minds_repeats(node: Node) -> TypeGuard[FunctionCall]:
@@ -222,8 +218,8 @@ class _Reader:
         meanings = self._schema.meanings(word)
         if fold(word) in self._aliases and (aliases_first or len(meanings) != 1):
             value = self._use(self._aliases[fold(word)])
-            return _recounted(value) if counted else value
-        if fold(word) in conceptual.VALUE_WORDS and not meanings:
+            return replace_mentions(value, lambda each: replace(each, is_counted=True)) if counted else value
+        if fold(word) in functions.BARE_NAMES and not meanings:
             return syntax.column(word)
         if "." in word and not meanings:
             return self._name(word.split("."), aliases_first, counted)
@@ -285,10 +281,6 @@ def _with_field_names(call: FunctionCall) -> FunctionCall:
 
 def _table_names(table: FromItem) -> list[str]:
     return [table.alias] if table.alias else table.path if isinstance(table, BaseTable) else []
-
-
-def _recounted(tree: Node) -> Node:
-    return replace_mentions(tree, lambda each: Mention(each.words, each.aspect, is_counted=True))
 
 
 def replace_mentions(tree: AnyTrees, replacement: Callable[[Mention], Node]) -> AnyTrees:

@@ -35,7 +35,11 @@ def route(graph: Graph, words: Sequence[str], *, to_object: bool = False) -> Rou
     limits.check_steps(len(words))
     written = ".".join(words)
     if (start := graph.concept(words[0])) is None:
-        raise _unknown(graph, written, f'There is no concept "{words[0]}".')
+        if fold(words[0]) in graph.schema.concepts:
+            name = graph.names[fold(words[0])]
+            raise errors.ProgrammingError(f'No attached source holds "{name}"; tables only refer to it.')
+        hint = errors.suggestion(words[0], (name for concept, name in graph.names.items() if not is_link(concept)))
+        raise errors.ProgrammingError(f'There is no concept "{words[0]}".' + (hint or ' "plait concepts" lists them.'))
     concept, rest, steps = start, list(words[1:]), list[Step]()
     while True:
         name = fold(".".join(rest))
@@ -149,13 +153,3 @@ def _holds_key(graph: Graph, edge: Edge, attribute: str) -> bool:
 def _is_struct(graph: Graph, concept: str, attribute: str) -> bool:
     types = [each.type_of(attribute) for each in graph.holders(concept, attribute)]
     return bool(types) and all(each.startswith(("STRUCT", "JSON")) for each in types)
-
-
-def _unknown(graph: Graph, written: str, complaint: str) -> errors.Error:
-    first = written.partition(".")[0]
-    hint = errors.suggestion(first, (name for concept, name in graph.names.items() if not is_link(concept)))
-    if fold(first) in graph.schema.concepts:
-        return errors.ProgrammingError(
-            f'No attached source holds "{graph.names[fold(first)]}"; tables only refer to it.'
-        )
-    return errors.ProgrammingError(complaint + (hint or ' "plait concepts" lists them.'))

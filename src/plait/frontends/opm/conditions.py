@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from plait.algebra import types
 from plait.frontends.opm import tree
-from plait.frontends.opm.rows import Mark, Rows, Script, Select, as_list, padded
+from plait.frontends.opm.rows import Mark, Rows, Script, Select, padded
 from plait.frontends.opm.steps import Objects, Step, Value, lineage
 from plait.frontends.opm.tree import Constant, Logic, Test
 
@@ -151,17 +151,14 @@ def _among(test: Test[Value], objects: Objects, outer: Select) -> str:
 
 
 def _any_element(test: Test[Value], elements: list[Value], select: Select, script: Script) -> str:
-    def array(element: Value) -> str:
-        assert isinstance(element.parent, Value)
-        return as_list(select.sql(element.parent), element.parent)
 
     sought = _sought(test, elements[-1]) if elements else []
     looped = elements[:-1] if sought else elements
     select.own |= {each: script.alias("v") for each in looped}
-    choices = [f"list_contains({array(elements[-1])}, {each.sql})" for each in sought] or [plain(test, select)]
+    choices = [f"list_contains({select.array(elements[-1])}, {each.sql})" for each in sought] or [plain(test, select)]
     sql = f"({' OR '.join(choices)})" if len(choices) > 1 else choices[0]
     for element in reversed(looped):
-        source = padded(array(element)) if test.template == tree.IS_NULL else array(element)
+        source = padded(select.array(element)) if test.template == tree.IS_NULL else select.array(element)
         sql = f"len(list_filter({source}, lambda {select.own[element]}: {sql})) > 0"
     return sql
 

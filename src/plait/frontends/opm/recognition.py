@@ -75,7 +75,7 @@ def _require_source(entry: Sequence[Word], translate: Callable[[Query], str]) ->
     source, _, name, _ = entry[-4:]
     class_ = Range(None, Path(f"{source.text}:{name.text}", source.value, (name.value,)))
     try:
-        translate(Query(False, [Item("*", Path("*", None, (), True))], [class_], None, [], None, None))
+        translate(Query(False, [Item("*", Path("*", None, (), True))], [class_]))
     except errors.ProgrammingError as error:
         if str(error).startswith("There is no source") and (entry[1].key == "IN" or "Did you mean" in str(error)):
             raise error from None

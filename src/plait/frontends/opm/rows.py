@@ -87,6 +87,12 @@ class Select:
         assert self.outer is not None
         return self.outer.sql(value)
 
+    def array(self, element: Value) -> str:
+        """The array that holds an element, as a list, since an array of fixed size lacks many functions."""
+        array = element.parent
+        assert isinstance(array, Value)
+        return self.sql(array) if array.type.endswith("[]") else f"CAST({self.sql(array)} AS {element.type}[])"
+
     def join(self, objects: Objects, kind: str) -> None:
         self.own[objects] = alias = self.script.alias(objects.name)
         self.taken.add(objects)
@@ -191,9 +197,8 @@ class Rows:
 
     def _unnested(self, element: Value) -> str:
         """The select item that gives a row for each element."""
-        assert isinstance(element.parent, Value)
         self._end_joins()
-        array = as_list(self.select.sql(element.parent), element.parent)
+        array = self.select.array(element)
         return f"unnest({array if element in self._script.required else padded(array)})"
 
     def _join(self, objects: Objects) -> None:
@@ -223,19 +228,13 @@ class Rows:
 def _listed(value: Value, elements: Sequence[Value], select: Select) -> str:
     """One list of the values in all these elements, each of which lies within the one before."""
     element, *deeper = elements
-    assert isinstance(element.parent, Value)
-    array = as_list(select.sql(element.parent), element.parent)
+    array = select.array(element)
     if element is value:
         return array
     select.own[element] = name = select.script.alias("v")
     inner = _listed(value, deeper, select) if deeper else select.sql(value)
     lists = f"list_transform({array}, lambda {name}: {inner})"
     return f"flatten({lists})" if deeper else lists
-
-
-def as_list(sql: str, array: Value) -> str:
-    """An array of fixed size lacks many of a list's functions."""
-    return sql if array.type.endswith("[]") else f"CAST({sql} AS {array.type.rpartition('[')[0]}[])"
 
 
 def padded(array: str) -> str:

@@ -1,5 +1,6 @@
 """An OPM query as it was written."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -72,8 +73,8 @@ class Query:
     is_distinct: bool
     items: list[Item]
     ranges: list[Range]
-    condition: Test[Path] | Logic[Path] | None
-    order: list[Ordering]
-    limit: str | None
-    offset: str | None
+    condition: Test[Path] | Logic[Path] | None = None
+    order: Sequence[Ordering] = ()
+    limit: str | None = None
+    offset: str | None = None
     """Both are digits or a parameter."""

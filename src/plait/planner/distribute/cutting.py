@@ -1,12 +1,11 @@
 """Moves a part of a compute step's query into a step of its own, which can run somewhere else."""
 
-import copy
 from collections.abc import Sequence
 
 from plait.planner.distribute import trees
 from plait.planner.distribute.draft import Draft, travels
 from plait.planner.steps import CLIENT, Exchange, Fetch
-from plait.sql import syntax
+from plait.sql import functions, syntax
 from plait.sql.binder import Columns
 from plait.sql.names import rename
 from plait.sql.nodes import BaseTable, DerivedTable, Node, QueryNode, SelectNode, Star
@@ -18,7 +17,7 @@ _FILTERED_SHARE = 0.5
 
 def reduces(query: Node) -> bool:
     is_cut = isinstance(query, QueryNode) and bool(query.distinct or query.limit)
-    return is_cut or (isinstance(query, SelectNode) and trees.is_aggregated(query))
+    return is_cut or (isinstance(query, SelectNode) and functions.is_aggregated(query))
 
 
 def alias_of(step: str) -> str:
@@ -40,7 +39,7 @@ def cut(query: Node, draft: Draft) -> bool:
         return False
     assert columns is not None
     read, numbered = draft.read_by(query), tuple((f"c{at}", type_) for at, (_, type_) in enumerate(columns))
-    source = DerivedTable(copy.copy(query), alias="t", column_aliases=[name for name, _ in numbered])
+    source = DerivedTable(syntax.copied(query), alias="t", column_aliases=[name for name, _ in numbered])
     step = draft.compute(draft.new_name(), SelectNode([Star()], source))
     draft.add(step, [draft.home(read)], draft.size(read) * (GROUPED_SHARE if reduces(query) else 1), numbered)
     syntax.overwrite(query, over(step.name, columns))

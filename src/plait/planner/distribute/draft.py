@@ -76,16 +76,13 @@ class Draft:
     def columns(self, step: str) -> Columns:
         return self._columns[step]
 
-    def bound(self, query: Node) -> Columns | None:
-        """None if it means nothing by itself, as a correlated subquery does."""
+    def bound(self, query: Node, more: Mapping[str, Columns] | None = None) -> Columns | None:
+        """The query's columns over the steps and `more` tables. None if it does not bind alone, as when correlated."""
+        columns, names = self._columns | dict(more or {}), {table.name for table in syntax.find(query, BaseTable)}
         # An outer CTE may have the name of one of DuckDB's own views.
-        own = {cte.name for cte in syntax.find(query, Cte)}
-        if {table.name for table in syntax.find(query, BaseTable)} - own - self._columns.keys():
+        if names - {cte.name for cte in syntax.find(query, Cte)} - columns.keys():
             return None
-        return self.bound_with(query, self._columns)
-
-    def bound_with(self, query: Node, columns: Mapping[str, Columns]) -> Columns | None:
-        names = dict.fromkeys(table.name for table in syntax.find(query, BaseTable) if table.name in columns)
+        names &= columns.keys()
         definitions = ", ".join(f"{quote_name(name)} AS ({empty_query(columns[name])})" for name in names)
         try:
             text = f"{f'WITH {definitions} ' if names else ''}FROM ({syntax.show(query)})"

@@ -11,7 +11,7 @@ from plait.planner.distribute.stages import Stages
 from plait.planner.distribute.ties import Division, division
 from plait.planner.distribute.trees import Name
 from plait.planner.steps import CLIENT, Exchange
-from plait.sql import syntax
+from plait.sql import functions, syntax
 from plait.sql.binder import Columns
 from plait.sql.names import STEP_PREFIX, rename
 from plait.sql.nodes import BaseTable, DerivedTable, Distinct, Lambda, Node, PositionalRef, QueryNode, SelectNode, Star
@@ -50,8 +50,7 @@ def partition(select: SelectNode, draft: Draft, *, is_merging: bool = False) -> 
     for way in _ways(select, names, name, divided, joins):
         if not travels(columns := draft.bound(way.lower)) or (upper := way.upper(columns or ())) is None:
             continue
-        known = {name: columns or (), **{step: draft.columns(step) for step in read}}
-        if _types(draft.bound_with(upper, known)) == _types(names):
+        if _types(draft.bound(upper, {name: columns or ()})) == _types(names):
             draft.add(
                 draft.compute(name, *_with_exchanges(way.lower, name, divided)), workers, size * way.share, columns
             )
@@ -94,7 +93,7 @@ def _is_only_ordered(query: Node) -> bool:
 
 def _keys(select: SelectNode) -> list[Name]:
     """The plain columns that every group, or every row that DISTINCT leaves, has one value of."""
-    if trees.is_aggregated(select):
+    if functions.is_aggregated(select):
         sets = [set(each) for each in select.grouping_sets]
         # An empty grouping set makes a row on every worker, and has no key in common with the others.
         common = sorted(set.intersection(*sets)) if sets else []

@@ -85,7 +85,7 @@ def _may_divide(step: Compute, query: Node) -> bool:
     if not step.is_resolved or len(step.inputs) > _MOST_INPUTS or syntax.find(query, Sample):
         return False
     stops_early = step.streamed and isinstance(query, QueryNode) and [*map(type, query.modifiers)] == [Limit]
-    if stops_early and not (isinstance(query, SelectNode) and trees.is_aggregated(query)):
+    if stops_early and not (isinstance(query, SelectNode) and functions.is_aggregated(query)):
         return False
     return not functions.calls(query, functions.VOLATILE | functions.OF_THE_INSTANCE)
 

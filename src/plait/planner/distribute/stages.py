@@ -32,8 +32,8 @@ class Stages:
 def finished(select: SelectNode, names: Columns, step: str, *, keeps_groups: bool) -> Stages | None:
     """Each worker gives rows of the result. Sound where a row, or a whole group, lies in one share."""
     distinct, limit = select.distinct, select.limit
-    is_aggregated, items = trees.is_aggregated(select), list(select.select_list)
-    if trees.has_windows(select) or (is_aggregated and not keeps_groups) or len(items) != len(names):
+    is_aggregated, items = functions.is_aggregated(select), list(select.select_list)
+    if functions.has_windows(select.results()) or (is_aggregated and not keeps_groups) or len(items) != len(names):
         return None
     lower_keys, upper_keys = [], []
     for key in select.order_by:
@@ -70,7 +70,7 @@ def partly_aggregated(select: SelectNode, names: Columns, step: str, computed: S
 
     That is columns, and the `computed` keys, which make fewer groups than their columns would.
     """
-    found = trees.aggregates(select)
+    found = functions.aggregates_in(select.results())
     if (
         not found
         or not all(map(_splits, found))

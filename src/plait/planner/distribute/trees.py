@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from plait.sql import functions, syntax
-from plait.sql.nodes import BaseTable, ColumnRef, FunctionCall, Join, Node, QueryNode, SelectNode, Star, WindowCall
+from plait.sql.nodes import BaseTable, ColumnRef, Join, Node, QueryNode, SelectNode, Star
 
 Name = tuple[str, ...]
 """A column as it is written: the alias of its table, and its own name."""
@@ -41,18 +41,6 @@ def spine_joins(source: Node) -> list[Join]:
     return [*spine_joins(source.left), *(spine_joins(source.right) if source.kind == "INNER" else []), source]
 
 
-def aggregates(select: SelectNode) -> list[FunctionCall]:
-    return [node for node in syntax.own_nodes(select.results()) if functions.is_aggregate(node)]
-
-
-def is_aggregated(select: SelectNode) -> bool:
-    return bool(select.grouping_sets or select.having or aggregates(select))
-
-
-def has_windows(select: SelectNode) -> bool:
-    return any(isinstance(node, WindowCall) for node in syntax.own_nodes(select.results()))
-
-
 def meaning(select: SelectNode, key: Node) -> Node:
     """A key of GROUP BY or ORDER BY, which may be the place of an item."""
     return key if (place := syntax.integer_value(key)) is None else select.select_list[place - 1]
@@ -63,7 +51,12 @@ def is_row_wise(query: Node) -> bool:
     return (
         isinstance(query, SelectNode)
         and isinstance(query.from_table, BaseTable)
-        and not (query.modifiers or is_aggregated(query) or has_windows(query) or subqueries(query))
+        and not (
+            query.modifiers
+            or functions.is_aggregated(query)
+            or functions.has_windows(query.results())
+            or subqueries(query)
+        )
         and all(not isinstance(node, Star) for node in syntax.own_nodes(query.select_list))
     )
 

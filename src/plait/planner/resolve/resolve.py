@@ -209,7 +209,7 @@ class _Resolver:
         match node:
             case Distinct(on):
                 return Distinct([self._target(each, block, scope) for each in on])
-            case OrderBy([key]) if syntax.is_all(key.expression):
+            case OrderBy([key]) if block.node.orders_by_all:
                 keys = [replace(key, expression=Position(index)) for index in range(len(block.items))]
                 return node if block.is_open else OrderBy(keys)
             case OrderBy(keys):
@@ -356,7 +356,7 @@ def _with_own_block(operation: SetOperation) -> Block | None:
         return None
     labels, keys = [fold(name) for name in names], []
     for key in node.order_by:
-        if syntax.is_all(key.expression):
+        if node.orders_by_all:
             places = list(range(len(names)))
         elif ordinal := syntax.integer_value(key.expression):
             places = [ordinal - 1]
