@@ -15,7 +15,7 @@ from plait.wording import counted, size
 
 @dataclass(frozen=True)
 class Whole:
-    """A table, without the statistics and files that the catalog's own keeps alive."""
+    """What a picture needs of a table. The catalog's own `Table` would keep statistics and files in memory."""
 
     name: TableName
     columns: Columns
@@ -28,11 +28,11 @@ class Written:
 
     text: str
     tree: Node
-    """The same with its views as CTEs, and over the names in `tables`."""
+    """The query with its views as CTEs, and with the keys of `tables` as the names of its tables."""
     tables: Mapping[str, Whole]
     parameters: Parameters
     columns: Columns | None
-    """The result's. None where they come from the data."""
+    """The columns of the result, or None if they depend on the data."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Subquery:
     source: str
     label: str = ""
     text: Callable[[], str] = str
-    """A plan may have thousands, so each is printed only when it is shown."""
+    """Prints the subquery. A plan may have thousands, so each is printed only when it is shown."""
     count: int = 1
     files: int = 0
     fragments: tuple[object, ...] = ()
@@ -62,7 +62,7 @@ class Cost:
 @dataclass(frozen=True, repr=False)
 class Outline:
     _steps: tuple[Step, ...]
-    """Each after those that it needs. The last one gives the result."""
+    """Each step comes after those that it needs. The last one gives the result."""
     _notes: tuple[str, ...] = ()
     """Why work was not sent to a source."""
     _subqueries: Mapping[str, tuple[Subquery, ...]] = field(default_factory=dict)
@@ -92,7 +92,7 @@ class Outline:
 
     @functools.cached_property
     def _measured(self) -> Mapping[str, Measurement]:
-        """The subqueries of one step are added up."""
+        """One measurement for each step, in which those of its subqueries are added up."""
         found: dict[str, Measurement] = {}
         for each in self._measurements:
             if other := found.get(name := each.name.partition(".")[0]):

@@ -1,4 +1,4 @@
-"""What `[links]` declares: references that no database knows of, because they lead out of it."""
+"""An entry of the federation file's `[links]`: a reference that no source knows as a foreign key."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What the types of nested documents and arrays are made of."""
+"""Takes apart the types of structs and lists."""
 
 import functools
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ Members = Mapping[str, tuple[str, str]]
 
 
 def element_of(type_: str) -> str | None:
-    """None for anything but a list or an array."""
+    """The type of the elements of a list or an array. None for any other type."""
     return type_.rpartition("[")[0] if type_.endswith("]") else None
 
 
@@ -23,7 +23,7 @@ def innermost(type_: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def fields_of(type_: str) -> Members:
-    """Empty for anything but a struct."""
+    """The fields of a struct. Empty for any other type."""
     if not type_.startswith("STRUCT(") or element_of(type_):
         return {}
     with embedded.scratch() as cursor:

@@ -14,20 +14,20 @@ from plait.sql.binder import Typed, result_type
 
 class Tables(Protocol):
     def find(self, paths: Collection[Path]) -> dict[Path, Table]:
-        """A name that means no table is an error."""
+        """The table for each name. Raises an error for a name that means none."""
 
     def holds(self, path: Path) -> bool:
         """Whether a qualified name means a table."""
 
     def path(self, table: TableName) -> Path:
-        """Its shortest qualified name. A table of the federation or the connection has only a plain one."""
+        """A table's shortest qualified name. One of the federation or the connection has only a plain name."""
 
 
 @dataclass(frozen=True)
 class Reference:
     table: Table
     attribute: Path
-    """The fields that lead to the nested document which has it, if any, and its own name."""
+    """The reference's name, after the fields that lead to its nested document if it is in one."""
     on: tuple[Path, ...]
     target: Table
     to: tuple[Path, ...]
@@ -40,7 +40,7 @@ def columns_of(table: Table) -> Members:
 
 
 class References:
-    """A link is checked only when it is used, so one that is broken, or whose source is down, harms no other."""
+    """Finds references. A link is checked only when it is used, so a broken or unreachable one harms no other."""
 
     def __init__(self, links: Sequence[Link], tables: Tables) -> None:
         self.links, self._tables = links, tables
@@ -57,7 +57,7 @@ class References:
         return found
 
     def named(self, table: Table, attribute: Path) -> list[Reference]:
-        """A link hides a foreign key, and a key of one column hides those of several."""
+        """The references of an attribute. A link hides a foreign key, and a one-column key hides wider ones."""
         if links := [link for path, link in self.attributes(table).items() if folded(path) == folded(attribute)]:
             return [self.declared(links[0])]
         keys = [key for key in table.foreign_keys if len(attribute) == 1 and fold(attribute[0]) in folded(key.columns)]
@@ -101,7 +101,7 @@ class References:
         return Reference(table, (*within, link.name), on_paths, target, to_paths, is_unique)
 
     def _split(self, path: Path) -> tuple[Table, Path]:
-        """The table with whose name a path begins, and the rest."""
+        """Splits a path into the table that it begins with and the rest."""
         length = 3 if len(path) > 2 and self._tables.holds(path[:3]) else 2
         return self._table(path[:length]), path[length:]
 

@@ -36,7 +36,7 @@ Tree = Node
 """An expression, whose leaves may be the classes of this file."""
 
 MAX_COPIED_NODES = 500
-"""Without a bound, subqueries that each use a column twice would grow exponentially."""
+"""Limits the copying of expressions, which grows exponentially in subqueries that each use a column twice."""
 
 _NOT_ROW_VALUES = functions.AGGREGATES | functions.VOLATILE | functions.SET_RETURNING
 
@@ -46,10 +46,10 @@ class Input(Leaf):
     """One entry of a FROM clause."""
 
     node: FromItem
-    """As written, with its own subquery or arguments resolved."""
+    """The entry as it was written, with the names in its subquery or arguments resolved."""
     alias: str = field()
     columns: list[str] | None
-    """None where only DuckDB knows them."""
+    """The names of the entry's columns, or None if only DuckDB knows them."""
     block: Block
     table: Table | None = None
     query: Query | None = None
@@ -59,7 +59,7 @@ class Input(Leaf):
     name: str = ""
     """An alias that no other input of the query has."""
     kept: set[int] = field(default_factory=set)
-    """Columns that something unresolved might mean. Only a fixed block has any."""
+    """The columns that an unresolved name might mean, which must not be pruned. Only a fixed block has any."""
 
 
 @dataclass(unsafe_hash=True)
@@ -90,7 +90,7 @@ class Item(Leaf):
     label: str = ""
     """The alias as written."""
     is_dead: bool = False
-    """Nothing reads it, so it has become NULL."""
+    """Nothing reads the item, so its expression has been replaced by NULL."""
 
 
 @dataclass(eq=False)
@@ -164,13 +164,13 @@ class Block(Leaf):
         return len(self.node.grouping_sets) <= 1
 
     def could_lose_key(self, copied: Tree) -> bool:
-        """DuckDB reads `(a AND b) AND c` as one list, in which it no longer finds the key `a AND b`."""
+        """Whether a copy could hide a group key: DuckDB flattens `(a AND b) AND c`, which loses `a AND b`."""
         is_grouped = self.node.group_by or self.node.groups_by_all
         return bool(is_grouped) and isinstance(copied, Conjunction)
 
     @property
     def is_distinct(self) -> bool:
-        """DISTINCT over whole rows."""
+        """Whether the block has a DISTINCT without ON."""
         return self.node.distinct == Distinct()
 
     def is_plain(self) -> bool:
@@ -222,7 +222,7 @@ class SetOperation(Leaf):
     branches: list[Query]
     names: list[str] | None
     is_plain: bool
-    """Columns match by place, nothing recurs, and no ORDER BY or LIMIT follows."""
+    """The branches match their columns by position, and there is no recursion, ORDER BY or LIMIT."""
 
     @property
     def is_union_all(self) -> bool:
@@ -277,7 +277,7 @@ def blocks(query: Query) -> Iterator[Block]:
 
 
 def selects(query: Query) -> list[Block] | None:
-    """The blocks whose rows a query puts together column by column; None if it does more than that."""
+    """The SELECTs of a query that is one SELECT or plain set operations over them. None for any other query."""
     if isinstance(query, Block):
         return [query]
     found = [selects(branch) for branch in query.branches]
@@ -318,6 +318,6 @@ def is_row_value(tree: Trees) -> bool:
 
 
 def copied_nodes(used: Iterable[Use], block: Block) -> int:
-    """How many nodes it adds to put the block's items in the place of these columns, beyond one copy of each."""
+    """How many nodes are added, beyond one copy of each item, if the block's items replace these columns."""
     counts = Counter(use.index for use in used)
     return sum((count - 1) * (len(list(syntax.walk(block.items[place].tree))) - 1) for place, count in counts.items())

@@ -6,7 +6,7 @@ MOST_CHARACTERS = 10_000_000
 MOST_JOINED = 200
 """DuckDB takes seconds to order a join of so many tables, and minutes not long after."""
 MOST_STEPS = 250
-"""Of an OPM or a conceptual path."""
+"""The longest path that an OPM or a conceptual query may follow."""
 
 
 def check_length(text: str) -> None:
@@ -17,7 +17,7 @@ def check_length(text: str) -> None:
 
 
 def check_length_of_views(characters: int) -> None:
-    """A view counts each time that it is used."""
+    """`characters` counts the text of a view once for each time that the query uses it."""
     if characters > MOST_CHARACTERS:
         raise errors.ProgrammingError(f"The views in the query have more than {MOST_CHARACTERS:,} characters in all.")
 

@@ -21,7 +21,7 @@ class TableRef:
     path: Path
     aliased: bool
     text: Statement
-    """The query or view in whose text it stands."""
+    """The query or view whose text names the table."""
     table: Table | None = None
     view: Statement | None = None
 
@@ -30,7 +30,7 @@ class TableRef:
 class FromClause:
     tables: list[TableRef] = field(default_factory=list)
     others: set[str] = field(default_factory=set)
-    """The folded aliases of its views, CTEs, subqueries and the like."""
+    """The folded aliases of the FROM clause's views, CTEs, subqueries and other entries that are not tables."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class QualifiedName:
 
 @dataclass
 class Names:
-    """What was found in a tree. Every CTE that is left has a name of its own, and every view has become one."""
+    """The names in a tree. By then every CTE has a unique name, and every view has become a CTE."""
 
     tree: Node
     tables: list[TableRef] = field(default_factory=list)
@@ -69,7 +69,7 @@ class _Context:
 
 
 def find_names(statement: Statement, view_of: Callable[[Path], Statement | None]) -> Names:
-    """Changes the statement's tree in place."""
+    """Finds the tables and qualified columns, and turns views into CTEs. Changes the statement's tree in place."""
     finder = _Finder(Names(statement.tree), view_of)
     finder.visit(statement.tree, {}, _Context(statement))
     while finder.unread_views:
@@ -88,7 +88,7 @@ def rename(node: BaseTable, name: str) -> None:
 
 
 class _Finder:
-    """It reads a CTE or a view after the query that uses it, so that a long chain of them needs no deep recursion."""
+    """Visits a CTE or a view after the query that uses it, so that a long chain of them needs no deep recursion."""
 
     def __init__(self, names: Names, view_of: Callable[[Path], Statement | None]) -> None:
         self.names = names
@@ -97,7 +97,7 @@ class _Finder:
         self._view_of = view_of
         self._taken: set[str] = set()
         self._before: dict[str, tuple[str, _Cte | None]] = {}
-        """For each recursive CTE, its name as written and the CTE that this meant before, as in its first half."""
+        """For each recursive CTE: its written name, and the outer CTE that this name means in its first branch."""
 
     def visit(self, tree: Node, ctes: Mapping[str, _Cte], context: _Context) -> None:
         for node in syntax.own_nodes(tree):

@@ -23,7 +23,7 @@ def original_text(
     def replace_table(reference: TableRef, text: str) -> None:
         location = reference.node.location
         if location not in places:
-            # In `TABLE t` and `SUMMARIZE t`, the name has no place in the tree, and can take no alias.
+            # In `TABLE t` and `SUMMARIZE t`, the tree has no position for the name, and the syntax allows no alias.
             for keyword, place in _after_keywords(words, reference.path):
                 start = words[place - (keyword == "TABLE")].start
                 end = words[place + 2 * (len(reference.path) - 1)].end
@@ -40,7 +40,7 @@ def original_text(
         if reference.view is not None:
             replace_table(reference, f"({original_text(reference.view, names, requalified, name_of)})")
         elif reference.table is not None:
-            # With a schema, no CTE of the same name can hide it.
+            # The schema keeps a CTE of the same name from hiding the table.
             replace_table(reference, f"main.{quote_name(name_of(reference.table))}")
     for change in requalified:
         if change.column.text is statement:
@@ -62,5 +62,5 @@ def _after_keywords(words: list[Token], path: Path) -> Iterator[tuple[str, int]]
 
 
 def _up_to_last_word(sql: str) -> str:
-    """A semicolon or a line comment would break the query that a view stands in."""
+    """Cuts off a final semicolon or line comment, which would break the query around a view."""
     return sql.encode()[: next(word.end for word in reversed(tokens(sql)) if word.word != ";")].decode()

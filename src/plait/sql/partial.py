@@ -1,4 +1,4 @@
-"""Finds where in a query rows may be missing without making other rows false, and drops the branches that cannot run.
+"""For partial results: finds where missing rows cannot cause wrong ones, and drops the branches that cannot run.
 
 The tree has been through `find_names`, so each of its CTEs has a name of its own.
 """
@@ -29,15 +29,15 @@ from plait.sql.nodes import (
 @dataclass(frozen=True, eq=False)
 class Place:
     is_safe: bool = True
-    """Fewer rows here give fewer rows in the result, and no others, aggregates aside."""
+    """Missing rows at this place can only remove rows from the result, or change its aggregates."""
     is_aggregated: bool = False
     is_condition: bool = False
-    """An aggregate here would decide which other rows there are."""
+    """The place is inside a condition, where a changed aggregate would let other rows through."""
     union: SetOperationNode | None = None
     branch: Node | None = None
-    """The nearest branch of a union around it."""
+    """The branch of `union`, the nearest union, that contains this place."""
     outer: "Place | None" = None
-    """The place of that union."""
+    """The place of `union` itself."""
 
     def identity(self) -> object:
         return self.is_safe, self.is_aggregated, self.is_condition, id(self.branch)
@@ -47,7 +47,7 @@ _UNSAFE = Place(is_safe=False)
 
 
 def places(tree: Node) -> dict[int, list[Place]]:
-    """By the identity of each table's node. In a CTE it has a place for each reader."""
+    """The places of each table, by the `id` of its node. A table in a CTE has one for each reader of the CTE."""
     ctes = {cte.name: cte.query for cte in syntax.find(tree, Cte)}
     found: dict[int, list[Place]] = {}
     seen: set[tuple[object, ...]] = set()
@@ -65,7 +65,7 @@ def places(tree: Node) -> dict[int, list[Place]]:
 
 
 def drop_branches(lost: Sequence[Place]) -> bool:
-    """Changes their unions in place. One without a branch is lost in turn. False if no union is around a loss."""
+    """Removes the lost branches from their unions, in place. Returns False if some loss is outside every union."""
     gone: set[int] = set()
     unions: dict[int, SetOperationNode] = {}
     pending, settled = list(lost), []
@@ -91,7 +91,7 @@ def drop_branches(lost: Sequence[Place]) -> bool:
 
 
 def _below(node: Node, place: Place) -> Iterator[tuple[Node, Place]]:
-    """The nodes below one, each with its place. Whatever is not known to be safe is not."""
+    """The relations directly below a node, each with its place. A place is unsafe unless a rule here says otherwise."""
     kept: list[tuple[Node, Place]] = []
     if isinstance(node, QueryNode) and node.limit:
         if place.is_condition:
@@ -130,7 +130,7 @@ def _is_relation(node: Node) -> bool:
 
 
 def _conditions(condition: Node | None, place: Place) -> list[tuple[Node, Place]]:
-    """The subqueries of which more rows can only make a condition true more often."""
+    """The subqueries in a condition whose missing rows can only make the condition false."""
     if isinstance(condition, Conjunction):
         return [found for child in condition.operands for found in _conditions(child, place)]
     if isinstance(condition, SubqueryExpression) and condition.kind in ("EXISTS", "ANY"):

@@ -14,7 +14,7 @@ from plait.sql.nodes import ColumnRef
 class Requalified:
     column: QualifiedName
     parts: int
-    """How many leading names the alias replaced."""
+    """How many leading parts of the name the alias replaced."""
     alias: str
 
 
@@ -54,7 +54,7 @@ def _separate_namesakes(names: Names) -> None:
 
 
 def _meant(column: QualifiedName) -> tuple[TableRef, int] | None:
-    """The table without an alias that the column's qualifier names, and the length of that qualifier."""
+    """The unaliased table that a column's qualifier names, and the number of parts in that qualifier."""
     node = column.node
     written = [*map(fold, node.names if isinstance(node, ColumnRef) else (node.table, "*"))]
     for scope in column.scopes:

@@ -50,7 +50,7 @@ def starred_tables(tree: Node) -> list[BaseTable]:
 
 
 def _wanted_aliases(query: SelectNode, own: list[Node], aliases: set[str], *, is_exposed: bool) -> set[str]:
-    """The relations whose every column a SELECT uses. `is_exposed` says that its reader uses all of its own."""
+    """The aliases of the relations whose every column a SELECT uses. `is_exposed`: all its own columns are used."""
     if any(isinstance(node, Pivot) or (isinstance(node, Join) and node.manner == "NATURAL") for node in own):
         return aliases
     # A table's alias, used as a column, is its whole row.

@@ -13,8 +13,8 @@ from plait.sql.nodes import QueryNode, SelectNode, TableFunction
 
 _READ_ONLY = "Plait only reads: it runs SELECT, EXPLAIN, DESCRIBE and SHOW TABLES, not {}."
 
-# DuckDB gives no tree for a PIVOT that takes its columns from the data. With these stand-ins it does.
-# The text between two marks is cut out before it runs, so a mark holds a NUL, which no query may.
+# DuckDB gives no tree for a PIVOT whose columns come from the data, so Plait inserts a stand-in list of values.
+# Each stand-in lies between two marks and is cut out before the query runs. No user's text can hold their NUL.
 _MARK = "/*\0*/"
 _ENDS_PIVOT_COLUMNS = frozenset(
     {"USING", "GROUP", "ORDER", "LIMIT", "OFFSET", "FETCH", "UNION", "INTERSECT", "EXCEPT", ")", ";", ""}
@@ -42,7 +42,7 @@ class Statement:
 @dataclass(frozen=True)
 class Token:
     start: int
-    """In bytes, as DuckDB counts."""
+    """The position in bytes, which is how DuckDB counts."""
     end: int
     word: str
 
@@ -63,7 +63,7 @@ def read_statement(sql: str) -> Statement:
 
 
 def is_query(text: str) -> bool:
-    """Whether a text that might also be a table's name begins as a query does, and goes on."""
+    """Whether a text that could also be a table's name starts with the keyword of a query and has more words."""
     words = [each.word for each in tokens(text) if each.word != "("] if is_text(text) else []
     return len(words) > 1 and words[0] in _STARTS_QUERY | _STARTS_OTHER_READ
 
@@ -104,7 +104,7 @@ def _without_tree(sql: str) -> Statement:
 
 
 def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
-    """Where a PIVOT needs a list of values, and the text that makes one."""
+    """Each position at which a PIVOT lacks a list of values, with the text to insert there."""
     depths, depth = [], 0
     for each in words:
         depth -= each.word in _CLOSING

@@ -186,12 +186,12 @@ def fingerprint(tree: object) -> Hashable:
 
 
 def function_name(node: Node | None) -> str:
-    """In lower case. Empty for anything but a call without OVER."""
+    """The name of the called function in lower case, or "" if the node is not a call without OVER."""
     return node.name if isinstance(node, FunctionCall) else ""
 
 
 def column_names(node: Node | None) -> list[str]:
-    """Empty for anything but a column."""
+    """The parts of a column's name, or an empty list if the node is not a column."""
     return node.names if isinstance(node, ColumnRef) else []
 
 

@@ -18,14 +18,14 @@ _DROP = re.compile(rf"DROP TABLE (?P<if>IF EXISTS )?{_NAME}(?: CASCADE| RESTRICT
 class Change:
     name: str
     query: str | None
-    """None drops the table."""
+    """The query whose rows fill the table, or None for DROP TABLE."""
     is_optional: bool
-    """IF EXISTS, or IF NOT EXISTS."""
+    """Whether the statement has IF EXISTS or IF NOT EXISTS."""
     replaces: bool = False
 
 
 def read_change(sql: str) -> Change | None:
-    """None for any other statement."""
+    """The CREATE or DROP of a temporary table that the text holds, or None for any other statement."""
     if not _BEGINNING.match(sql) or not is_text(sql):
         return None
     words, data = tokens(sql)[:16], sql.encode()

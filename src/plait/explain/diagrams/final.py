@@ -39,7 +39,7 @@ def final_diagram(plan: Outline, binder: Binder) -> Diagram:
 
 
 def _shortened(steps: Sequence[Step]) -> tuple[Sequence[Step], Sequence[Step]]:
-    """Those that are drawn, and those that are not. Steps follow their inputs, so no arrow leads back from these."""
+    """The steps to draw, and the run of steps between them that is folded into one box."""
     if len(steps) <= _MOST_STEPS:
         return steps, ()
     end = len(steps) - 1
@@ -58,7 +58,7 @@ class _Drawer:
         self.on_arrows = {
             step.name: step for step in shown if isinstance(step, Compute) and step.column and step.name in used
         }
-        """Steps that only take a column's distinct values are the labels of the arrows that carry those."""
+        """The steps that only take a column's distinct values. They are drawn as labels on arrows, not as boxes."""
 
     def place_of(self, source: str | None, worker: str | None) -> str:
         return (worker if self._is_on_cluster else source) or HERE

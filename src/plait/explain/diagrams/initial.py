@@ -108,11 +108,11 @@ class _Drawer:
         return len(self.boxes) >= _MOST_BOXES or scope.depth >= _DEEPEST
 
     def _with_ctes(self, query: QueryNode, scope: _Scope) -> _Scope:
-        """Each is drawn once, with an arrow to each place that reads it."""
+        """Draws each CTE once, and adds it to the scope so that its readers get an arrow from it."""
         for entry in query.ctes:
             name, body, aliases = entry.name, entry.query, entry.column_aliases
             if len(self.boxes) >= 2 * _MOST_BOXES // 3:
-                # The rest of the room is for the query itself. Where this is read, only its name is drawn.
+                # The remaining boxes are kept for the query itself. A reader of this CTE shows only its name.
                 result, self.is_shortened = _Result("", self._defined(entry, scope)), True
             else:
                 inner = scope
@@ -226,7 +226,7 @@ class _Drawer:
         *,
         is_typed: bool = False,
     ) -> _Result:
-        """`words` has a `{}` for each expression. A subquery in one is drawn as an input of its own."""
+        """Draws an operator. `words` has a `{}` for each expression. Subqueries in those become further inputs."""
         texts, subqueries = self._printed(words, expressions)
         tails: list[tuple[_Result, list[Line]]] = [(each, []) for each in inputs if each]
         shown, more = _first(subqueries)
@@ -274,12 +274,12 @@ class _Drawer:
 
 
 def _first(items: Sequence[_Item]) -> tuple[Sequence[_Item], int]:
-    """Those to draw, and how many others there are."""
+    """The items to draw, and the number of those that are left out."""
     return (items, 0) if len(items) <= _MOST_INPUTS else (items[:_KEPT_INPUTS], len(items) - _KEPT_INPUTS)
 
 
 def _is_open(node: Node, known: Callable[[str], Columns]) -> bool:
-    """Whether its columns may come from the data."""
+    """Whether a node's columns may depend on the data, as those of a PIVOT do."""
     return isinstance(node, Pivot) or (isinstance(node, BaseTable) and not known(node.name))
 
 
@@ -288,7 +288,7 @@ def _everything(table: Node) -> Node:
 
 
 def _lateral(query: Node, around: Sequence[Node]) -> Node:
-    """The same columns, from where a correlated subquery can see the tables around it."""
+    """Wraps a correlated subquery in lateral joins with the tables around it, so that it can be bound."""
     for table in reversed(around):
         if not isinstance(table, NoTable):
             query = SelectNode([Star(_INNER)], Join("INNER", table, DerivedTable(query, alias=_INNER), manner="CROSS"))
@@ -296,7 +296,7 @@ def _lateral(query: Node, around: Sequence[Node]) -> Node:
 
 
 def _bare(expression: Node, text: str) -> str:
-    """Without the parentheses that DuckDB prints around an operator. An OR keeps them, as it may follow an AND."""
+    """Removes the parentheses that DuckDB prints around an operator. An OR keeps them, as it may follow an AND."""
     match expression:
         case Comparison() | Between() | Operator() | FunctionCall(is_operator=True) | Conjunction("AND"):
             return text[1:-1] if text[0] + text[-1] == "()" else text
@@ -312,7 +312,7 @@ def _holes(expressions: Sequence[Node]) -> str:
 
 
 def _select_list(items: Sequence[Node]) -> tuple[str, list[Node]]:
-    """Bare columns are left to the box's list of columns. A label that only repeats its expression is none."""
+    """The lines and expressions for a select list. Bare columns, and labels that repeat an expression, are omitted."""
     lines, expressions = [], []
     for item, text in zip(items, phrases.printed(items), strict=True):
         if item.alias not in ("", text):

@@ -55,12 +55,12 @@ class _Twig:
     text: str
     style: Style
     below: Sequence[Any] = ()
-    """Twigs, and nodes that become twigs only if they are drawn."""
+    """The children: boxes, and nodes of the tree that become boxes only if there is room to draw them."""
     remark: str = ""
 
 
 def parsed_diagram(text: str, *, is_translated: bool) -> Diagram:
-    """Breadth first, so what is left out of a large tree are its details."""
+    """Draws the tree breadth first, so that a large tree loses only its deepest details."""
     statement = read_statement(without_stand_ins(text))
     for column in syntax.find(statement.tree, PivotColumn) if statement.has_open_pivot else ():
         column.entries = []

@@ -8,7 +8,7 @@ from plait.sql.nodes import Join, Node, OrderKey, Sample, SelectNode, SetOperati
 
 
 def printed(expressions: Sequence[Node]) -> list[str]:
-    """DuckDB parses deeper expressions than it prints."""
+    """The text of each expression, or a remark for one that is too deep for DuckDB to print."""
     try:
         return syntax.show_expressions(expressions)
     except (errors.ProgrammingError, RecursionError):
@@ -23,7 +23,7 @@ def join_name(join: Join) -> str:
 
 
 def joined(join: Join) -> list[Node]:
-    """Its two sides, or all the tables of a list with commas, which the tree has as joins of two."""
+    """The two sides of a join, or all the tables of a comma-separated list, which the tree has as nested joins."""
     tables = [join.right]
     while join.manner == "CROSS" and isinstance(join.left, Join) and join.left.manner == "CROSS":
         join = join.left

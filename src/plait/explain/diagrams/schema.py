@@ -16,7 +16,7 @@ _CELLS = 36
 
 
 def schema_diagram(graph: Graph) -> Diagram:
-    """Of too many concepts, those with the most references are drawn."""
+    """If there are too many concepts, only those with the most references are drawn."""
     schema, edges = graph.schema, _connecting(graph)
     degrees = Counter(concept for edge in edges for concept in (edge.concept, edge.target))
     concepts = sorted({*schema.concepts, *degrees}, key=lambda concept: (-degrees[concept], concept))
@@ -44,7 +44,7 @@ def schema_diagram(graph: Graph) -> Diagram:
 
 
 def _connecting(graph: Graph) -> list[Edge]:
-    """Without the edges of tables that have no concept and lead nowhere."""
+    """The graph's edges, without those of link tables that connect nothing."""
     edges = graph.edges
     while True:
         degrees = Counter(end for edge in edges if edge.concept != edge.target for end in (edge.concept, edge.target))

@@ -12,7 +12,7 @@ from plait.sql.parameters import Parameters, used_in
 
 
 def columns_of(binder: Binder, query: Node, tables: Callable[[str], Columns], parameters: Parameters) -> Columns:
-    """`tables` gives the columns of what it reads. There are none if the part means nothing outside its query."""
+    """The columns of a query over `tables`. Empty if it cannot be bound alone, as a correlated subquery cannot."""
     try:
         copy = syntax.copied(query)
         own = {fold(cte.name) for cte in syntax.find(copy, Cte)}

@@ -41,7 +41,7 @@ class Canvas:
     def __init__(self, places: Iterable[str]) -> None:
         """The first places get colours of their own, and the others share one."""
         self.places = list(dict.fromkeys(places))
-        # By name, so that a source has one colour at every stage of a plan.
+        # Colours follow the order of names, so that a source has the same colour at every stage of a plan.
         named = sorted([place for place in self.places if place != HERE][: len(_COLOURS)])
         self.colours = dict(zip(named, _COLOURS, strict=False))
         self._parts: list[str] = []
@@ -79,7 +79,7 @@ class Canvas:
             self._parts.append(f'<text{at} xml:space="preserve">{content}</text>')
 
     def image(self, title: str, width: float, height: float) -> str:
-        """It brings its own background, and so reads the same on a dark page."""
+        """The finished image. It has its own background, so it stays readable on a dark page."""
         frame: dict[str, str | float] = {"width": width, "height": height, "viewBox": f"0 0 {width:g} {height:g}"}
         frame |= {"font_family": _FONTS, "font_size": 12, "fill": INK, "role": "img", "aria_label": title}
         frame["style"] = "max-width:100%;height:auto;font-variant-ligatures:none"
@@ -94,7 +94,7 @@ class Canvas:
 
 
 def tint(colour: str, share: float) -> str:
-    """Mixed with white."""
+    """The colour mixed with white, of which `share` is the colour's part."""
     return "#" + "".join(f"{round(255 - (255 - value) * share):02x}" for value in bytes.fromhex(colour[1:]))
 
 
@@ -103,7 +103,7 @@ def number(value: float) -> str:
 
 
 def _escaped(text: str) -> str:
-    """In ASCII, so that the image is right in whichever encoding it is saved."""
+    """Escapes text into ASCII, so that the image is right in whichever encoding it is saved."""
     return escape(visible(text), quote=False).encode("ascii", "xmlcharrefreplace").decode()
 
 

@@ -13,7 +13,7 @@ class Span(NamedTuple):
     text: str
     style: Style = "plain"
     place: str | None = None
-    """Gives it that place's colour."""
+    """If set, the text has the colour of this source or worker."""
 
 
 class Line(NamedTuple):
@@ -25,15 +25,15 @@ class Line(NamedTuple):
 @dataclass(frozen=True)
 class Box:
     name: str
-    """What arrows call it."""
+    """The name by which arrows refer to the box."""
     heading: Line
     sections: Sequence[Sequence[Line]] = ()
     places: Sequence[str] = ()
     """The sources or workers whose colours it has."""
     is_faint: bool = False
-    """It stands for what is left out, or only connects others."""
+    """A faint box stands for something that is left out, or only connects other boxes."""
     tip: str = ""
-    """Shown under the pointer."""
+    """The tooltip."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Arrow:
 
 
 class Bar(NamedTuple):
-    """In seconds since the first began."""
+    """A bar of a timeline. Its times are seconds since the first step began."""
 
     start: float
     end: float
@@ -63,7 +63,7 @@ class Lane(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagram:
-    """Whoever makes one keeps it to a few hundred boxes. Where arrows need not cross, they keep their order."""
+    """A picture of at most a few hundred boxes. Arrows keep their order unless that would make them cross."""
 
     title: str
     subtitle: str

@@ -41,7 +41,7 @@ def draw(diagram: Diagram) -> str:
 
 
 def _places(diagram: Diagram) -> list[str]:
-    """Those of the boxes come first."""
+    """The sources and workers that need a colour, those of the boxes first."""
     bars = (bar.place for lane in diagram.timeline for bar in lane.bars)
     return [*(place for box in diagram.boxes for place in box.places), *bars]
 
@@ -129,7 +129,7 @@ def _curve(route: Sequence[Point], is_sideways: bool) -> str:
 
 
 def _loop(canvas: Canvas, area: Rectangle, colour: str) -> None:
-    """It fits in the gap beside its box."""
+    """Draws an arrow from a box to itself, small enough to fit in the gap beside the box."""
     x, y = area.x + area.width, area.y + 6
     corners = ((x, y + 14), (x + _LOOP, y + 18), (x + _LOOP, y), (x + _POINT, y))
     start, *rest = (f"{number(x)} {number(y)}" for x, y in corners)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 _SWEEPS = 12
 _MOST_EFFORT = 12_000
-"""Vertices times sweeps."""
+"""The limit on the number of vertices times the number of sweeps."""
 
 
 class Size(NamedTuple):
     breadth: float
-    """Along a layer."""
+    """The extent along a layer."""
     depth: float
 
 
@@ -34,7 +34,7 @@ class Vertex:
     is_box: bool = False
     layer: int = 0
     tails: list["Vertex"] = field(default_factory=list)
-    """Its neighbours in the next layer."""
+    """The vertex's neighbours in the next layer."""
     heads: list["Vertex"] = field(default_factory=list)
     centre: float = 0
 
@@ -83,7 +83,7 @@ def _closing_cycles(count: int, edges: Sequence[Edge]) -> set[int]:
 
 
 def _ranks(sizes: Sequence[Size], edges: Sequence[Edge], breadth: float) -> list[int]:
-    """Each vertex is as near to its heads as there is room for."""
+    """The layer of each vertex: as near to the heads of its edges as the breadth of a layer allows."""
     tails: list[list[int]] = [[] for _ in sizes]
     unranked_heads = [0] * len(sizes)
     for edge in edges:
@@ -93,7 +93,7 @@ def _ranks(sizes: Sequence[Size], edges: Sequence[Edge], breadth: float) -> list
     ranks, rank = [0] * len(sizes), 0
     ready: list[int] = []
     while ready or ends:
-        # Every other one waits, like bricks in a wall: its edge then passes between its neighbours.
+        # If the layer is too wide, alternate vertices move on to the next, and their edges pass between the rest.
         rows = math.ceil(sum(sizes[each].breadth for each in ready) / breadth)
         taken = sorted(ready, key=lambda each: not tails[each])[:: max(rows, 1)]
         ready = [each for each in ready if each not in taken]
@@ -106,7 +106,7 @@ def _ranks(sizes: Sequence[Size], edges: Sequence[Edge], breadth: float) -> list
                 if not unranked_heads[tail]:
                     ready.append(tail)
         rank += 1
-    # A vertex that leads nowhere may as well lie right after its tails.
+    # A vertex without outgoing edges moves next to its tails, if there is room.
     for each in sorted({edge.head for edge in edges} - {edge.tail for edge in edges}):
         rank = min(ranks[tail] for tail in tails[each]) - 1
         if (
@@ -130,7 +130,7 @@ def _chain(tail: Vertex, head: Vertex, label: Size | None) -> list[Vertex]:
 
 
 def _as_reached(boxes: Sequence[Vertex]) -> list[list[Vertex]]:
-    """In depth-first order, in which a tree has no crossing."""
+    """Orders each layer depth first, which draws a tree without crossings."""
     layers: list[list[Vertex]] = [[] for _ in range(max(box.layer for box in boxes) + 1)]
     pending, seen = [box for box in reversed(boxes) if not box.heads], set()
     while pending:
@@ -142,7 +142,7 @@ def _as_reached(boxes: Sequence[Vertex]) -> list[list[Vertex]]:
 
 
 def _untangle(layers: list[list[Vertex]]) -> None:
-    """Sorts each layer by the places of its neighbours, to and fro, and keeps the best order that it meets."""
+    """Reduces crossings by the barycentre method, sweeping up and down, and keeps the best order found."""
     places = {vertex: place for layer in layers for place, vertex in enumerate(layer)}
     best, fewest = [list(layer) for layer in layers], _crossings(layers, places)
     for sweep in range(max(min(_SWEEPS, _MOST_EFFORT // len(places)), 2)):
@@ -153,7 +153,7 @@ def _untangle(layers: list[list[Vertex]]) -> None:
             for vertex in layer:
                 if others := vertex.tails if sweep % 2 else vertex.heads:
                     means[vertex] = sum(places[each] for each in others) / len(others)
-            # Ties go the other way in half of the sweeps, or they would never be tried.
+            # Half of the sweeps break ties the other way, so that both orders are tried.
             moved = iter(sorted(reversed(means) if sweep % 4 > 1 else means, key=means.__getitem__))
             layer[:] = [next(moved) if vertex in means else vertex for vertex in layer]
             places.update((vertex, place) for place, vertex in enumerate(layer))

@@ -10,7 +10,7 @@ from plait.explain.svg.layers import Edge, Layered, Size, Vertex, layered
 from plait.explain.svg.positions import as_tree, balance, nearest
 
 _BREADTH = 1250
-"""What a page shows without making the text too small."""
+"""The widest picture that a page shows without making its text too small."""
 _CORNER, _BETWEEN_PORTS, _LEAST_BEND = 22, 18, 5
 _LEAST_GAP, _MOST_GAP = 30, 110
 
@@ -31,7 +31,7 @@ class Layout(NamedTuple):
     height: float
     boxes: list[Rectangle]
     routes: list[list[Point]]
-    """From tail to head."""
+    """The points of each arrow, from its tail to its head."""
     labels: list[Rectangle | None]
 
 
@@ -92,7 +92,7 @@ def _ends(graph: Layered, *, is_spread: bool) -> list[list[float]]:
 
 
 def _port(box: Vertex, other: Vertex) -> float:
-    """Where an edge would be straight, or else a little towards its other end."""
+    """Where an edge meets a box: at a point that keeps it straight, or else a little towards its other end."""
     low = max(each.centre - max(each.size.breadth / 2 - _CORNER, 0) * each.is_box for each in (box, other))
     high = min(each.centre + max(each.size.breadth / 2 - _CORNER, 0) * each.is_box for each in (box, other))
     if low <= high + 1:

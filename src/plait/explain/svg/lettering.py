@@ -7,7 +7,7 @@ from plait.wording import counted, visible
 from plait.wording import width as width_of
 
 _MOST_MARKS = 4
-"""Characters to a cell. Combining marks have no width, so a width alone would not bound a text."""
+"""The most characters that count for one cell. Combining marks have no width, so they need this limit."""
 _NAME_CELLS, _TYPE_CELLS = 40, 28
 
 
@@ -24,7 +24,7 @@ def clipped(text: str, most: int) -> str:
 
 
 def _fitting(text: str, most: int) -> int:
-    """How many of its first characters fit."""
+    """How many leading characters of the text fit in `most` cells."""
     used, start = 0, text[: most * _MOST_MARKS]
     if start.isascii() and start.isprintable():
         return min(len(start), max(most, 0))

@@ -9,13 +9,13 @@ from plait.explain.svg.layers import Layered, Vertex
 _BETWEEN_BOXES, _BETWEEN_EDGES, _BETWEEN_LEAVES = 30, 16, 6
 _ROUNDS = 60
 _MOST_EFFORT = 40_000
-"""Vertices times rounds."""
+"""The limit on the number of vertices times the number of rounds."""
 _PULL = (12, 2, 1)
-"""Of an edge, by how many of its ends are boxes. Bends in a long edge are the worst."""
+"""How strongly an edge pulls its ends into line, by how many of them are boxes. Long edges pull hardest."""
 
 
 def balance(graph: Layered, breadth: float) -> None:
-    """Each layer in turn moves as near to its neighbours as it can, within `breadth` or what the fullest needs."""
+    """Moves the vertices of each layer towards their neighbours, within `breadth` or the widest layer's own."""
     offsets = [[0, *accumulate(_apart(*pair) for pair in pairwise(layer))] for layer in graph.layers]
     rows = list(zip(graph.layers, offsets, strict=True))
     half = max(breadth, *(at[-1] + (layer[0].size.breadth + layer[-1].size.breadth) / 2 for layer, at in rows)) / 2
@@ -84,7 +84,7 @@ def _straighten(graph: Layered) -> None:
 
 
 def as_tree(graph: Layered) -> None:
-    """Each vertex is in the middle of its branches, which lie as close together as their outlines allow."""
+    """Lays out a tree: each vertex is centred on its branches, which are packed as closely as they fit."""
     outlines: dict[Vertex, list[tuple[float, float]]] = {}
     for vertex in (each for layer in reversed(graph.layers) for each in layer):
         outline: list[tuple[float, float]] = []

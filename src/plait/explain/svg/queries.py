@@ -37,7 +37,7 @@ class _Clause:
 
 
 def query_lines(text: str) -> list[Line]:
-    """The longer a query is, the wider its lines."""
+    """Breaks a query into lines, which are wider for a longer query."""
     clauses, unread = _clauses(text)
     for width in _WIDTHS:
         wrapped = (each for clause in clauses for each in _wrapped(clause, width))
@@ -63,10 +63,10 @@ def _wrapped(clause: _Clause, width: int) -> Iterator[Line]:
 
 
 def _clauses(text: str) -> tuple[list[_Clause], int]:
-    """And how many characters were not read."""
+    """The clauses of the text, and the number of characters that were not read."""
     clauses, size, before = [_Clause(0)], 0, ""
     is_query = [True]
-    """For each open parenthesis. Within any other, as in `extract(year FROM day)`, no clause begins."""
+    """For each open parenthesis, whether it holds a query. In any other, FROM begins no clause."""
     has_left = False
     """A subquery has ended within the last clause, so what follows is not part of it."""
     for is_spaced, span, end in _tokens(text):
@@ -96,7 +96,7 @@ def _clauses(text: str) -> tuple[list[_Clause], int]:
 
 
 def _tokens(text: str) -> Iterator[tuple[bool, Span, int]]:
-    """Each with whether a space precedes it, and where it ends."""
+    """The tokens, each with whether a space precedes it and with the position of its end."""
     position, stop = 0, len(text.rstrip())
     while found := _TOKEN.match(text, position, stop):
         word, position = found[2], found.end()

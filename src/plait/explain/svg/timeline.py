@@ -16,7 +16,7 @@ def least_width(lanes: Sequence[Lane]) -> float:
 
 
 def draw_timeline(canvas: Canvas, lanes: Sequence[Lane], x: float, top: float, width: float) -> float:
-    """Returns where it ends."""
+    """Draws the timeline, and returns the y coordinate of its lower edge."""
     names, remarks = _margins(lanes)
     axis, bottom = width - names - remarks, top + LINE + 4 + len(lanes) * _LANE
     total = max([1e-4, *(bar.end for lane in lanes for bar in lane.bars)])

@@ -22,7 +22,7 @@ from plait.frontends.concepts.rows import UNION, Rows, Value, indented
 
 _Reader = Callable[[Rows], Sequence[Value]]
 _MOST_REPEATS = 16
-"""Each way through identity tables reads some tables again, and the ways multiply with every step."""
+"""Limits how often tables are read again. The routes through identity tables multiply with every step."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Cut:
 
     attributes: tuple[Attribute, ...]
     sql: str
-    """Over columns that are named after the attributes."""
+    """The condition, over columns that are named after the attributes."""
     steps: tuple[Step, ...] = ()
-    """From the objects to be cut to those that the condition is about."""
+    """The path from the objects to be filtered to the objects that the condition is about."""
 
     @property
     def steps_back(self) -> bool:
@@ -45,11 +45,11 @@ class Cut:
 
 
 class _Uncut(Exception):
-    """The keys cannot be found beforehand."""
+    """The keys of the objects that may meet the condition cannot be found before their rows are merged."""
 
 
 def cut_conditions(graph: Graph, population: Population, cuts: Iterable[Cut]) -> dict[Space, list[str]]:
-    """Over the identities of each space's rows. They keep all the rows of each object that may meet the cuts."""
+    """For each key space, conditions on its rows' keys that keep every row of each object that may meet the cuts."""
     found = defaultdict(list)
     for cut in (each for each in cuts if not _passes_by_itself(graph, population, each)):
         writer = _Writer(graph)
@@ -61,7 +61,7 @@ def cut_conditions(graph: Graph, population: Population, cuts: Iterable[Cut]) ->
 
 
 def reference_conditions(graph: Graph, rows: Rows, cuts: Iterable[Cut]) -> list[str]:
-    """For a table whose rows are objects by themselves. Keys pass no identity table on their way to it."""
+    """Conditions for an unmerged table that refers through an identity table, which the planner's keys cannot pass."""
     found = []
     for cut in (each for each in cuts if each.steps and not each.steps_back):
         edge = cut.steps[0].edge
@@ -73,7 +73,7 @@ def reference_conditions(graph: Graph, rows: Rows, cuts: Iterable[Cut]) -> list[
 
 
 def _passes_by_itself(graph: Graph, population: Population, cut: Cut) -> bool:
-    """Whether it reaches the objects through their key, by which the planner filters rows before they are grouped."""
+    """Whether the cut reaches the objects through their key. The planner then filters their rows without help."""
     if population.pairings:
         return False
     key = population.holdings[0].key
@@ -86,7 +86,7 @@ def _passes_by_itself(graph: Graph, population: Population, cut: Cut) -> bool:
 
 
 class _Writer:
-    """Each method gives the branches of a union, which are none where no row can meet the cut."""
+    """Writes the queries for keys. Each method returns the branches of a union, and none if no row can meet the cut."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -109,7 +109,7 @@ class _Writer:
         return queries
 
     def _referred(self, space: Space, cut: Cut) -> list[str]:
-        """The keys in this space to which those objects refer that may meet the rest of the cut."""
+        """The keys in this space that are referred to by objects that may meet the rest of the cut."""
         graph, edge, queries = self._graph, _picked(self._graph, cut.steps[0].edge), []
         for many in (many for many, one in graph.arcs[edge] if one is graph.by_space[space]):
             holdings = _by_referred_space(graph, many.holdings, edge).get(space, [])
@@ -120,7 +120,7 @@ class _Writer:
         return queries
 
     def _meeting(self, holdings: Sequence[Holding], read: _Reader, cut: Cut) -> list[str]:
-        """What `read` gives of the rows that meet the condition, or that refer to an object that may."""
+        """Selects `read` from the rows that meet the condition, or that refer to an object that may."""
         if cut.steps:
             edge = _picked(self._graph, cut.steps[0].edge)
             return self._among(_by_referred_space(self._graph, holdings, edge), read, _reference(edge), cut.further)
@@ -135,7 +135,7 @@ class _Writer:
         return self._where(holders, read, [each.name(self._graph) for each in cut.attributes], tested, cut.sql)
 
     def _of_objects(self, holdings: Sequence[Holding], read: _Reader, cut: Cut) -> list[str]:
-        """What `read` gives of all the rows of the objects that may meet the cut."""
+        """Selects `read` from all rows of the objects that may meet the cut."""
         # Nothing refers to a row without a key, but it may meet a condition itself.
         if not cut.steps_back and any(each.may_lack_key() for each in holdings):
             raise _Uncut
@@ -192,7 +192,7 @@ def _picked(graph: Graph, edge: Edge) -> Edge:
 
 
 def _require_comparable(keys: Iterable[Sequence[Value]]) -> None:
-    """Otherwise some of the tables would be converted to another type than all of them are."""
+    """Gives up on keys of clashing types, which a union of only some of the tables would convert differently."""
     for values in zip(*keys, strict=True):
         if len(found := {each.type or "" for each in values}) > 1 and not types.are_comparable(*found):
             raise _Uncut

@@ -1,4 +1,4 @@
-"""What a query may want of an object, as SQL over one row, and over all the rows of one object."""
+"""The columns that a query reads of an object, as SQL over a single row or over all of the object's rows."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,22 +21,22 @@ def identity_name(place: int) -> str:
 
 
 def identity_columns(places: Iterable[int]) -> list[str]:
-    """As SQL."""
+    """The quoted names of these columns of an object's identity."""
     return [quote_name(identity_name(place)) for place in places]
 
 
 class Wanted(Protocol):
-    """Some columns. Each method gives them by name."""
+    """Columns that a query needs from each object. Every method returns them by name."""
 
     def of_row(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
-        """Where an object is one row."""
+        """The columns for an object that has a single row."""
 
     def inputs(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
-        """What `merged` reads from each row."""
+        """The columns that `merged` reads from each row."""
         return {}
 
     def merged(self, graph: Graph, population: Population) -> dict[str, str]:
-        """Aggregates over the rows of one object."""
+        """The columns for an object with several rows, as aggregates over those rows."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Attribute:
         return name if self.aspect == "value" else f"{self.aspect}({name})"
 
     def null(self, graph: Graph) -> Value:
-        """Where no table has the attribute. With a type, it lets the planner see through a union."""
+        """The value where no table has the attribute. It is typed, so that the planner knows the union's type."""
         type_ = graph.holders(self.concept, self.attribute)[0].type_of(self.attribute)
         return Value(f"CAST(NULL AS {type_})", type_) if self.aspect == "value" else NULL
 
@@ -102,7 +102,7 @@ class Attribute:
         return f"{HIDDEN}refers {self.attribute}" if is_needed else None
 
     def _reference(self, graph: Graph, holding: Holding) -> Reference | None:
-        """That of which the attribute is a part."""
+        """The holding's reference that includes this attribute, if there is one."""
         found = (each for each in holding.references.values() if self.attribute in each.fields)
         return next((each for each in found if each.space in graph.by_space), None)
 
@@ -140,7 +140,7 @@ class Origin(Wanted):
 
 @dataclass(frozen=True)
 class Pointer:
-    """A reference. If all lead into one space it is their key there, and otherwise an `Origin` and an `Identity`."""
+    """The columns of a reference: the target's key if all targets share a key space, else its origin and identity."""
 
     edge: Edge
     width: int
@@ -174,7 +174,7 @@ class Pointer:
         return dict(zip(self.names, values, strict=True))
 
     def _in_key(self, graph: Graph, population: Population) -> list[int] | None:
-        """As a part of the key, a reference passes the grouping unchanged, and so do the keys sent along it."""
+        """The reference's places in the key, if it is part of it. Key filters can then pass the GROUP BY."""
         found = {each.fields if (each := reference_of(graph, it, self.edge)) else None for it in population.holdings}
         fields = found.pop()
         return _key_place(population, fields) if self.is_plain and fields and not found else None

@@ -40,11 +40,11 @@ _STRICT = frozenset(
         "day",
     ]
 )
-"""NULL in gives NULL out, and no value makes them fail."""
+"""These functions give NULL for a NULL argument, and no value makes them fail."""
 
 
 def find_cuts(graph: Graph, trees: Sequence[JoinTree], condition: Node | None) -> dict[Role, list[Cut]]:
-    """Each such conjunct of WHERE cuts every role of its tree, since a row that meets it has all the roles between."""
+    """The conjuncts of WHERE that can filter objects early. Each applies to every role of its join tree."""
     joins, cuts = [join for tree in trees for join in tree.joins], defaultdict(list)
     if not any(each.is_merged for tree in trees for role in tree.roles for each in graph.populations[role.concept]):
         return {}
@@ -96,7 +96,7 @@ def _needs_a_row(condition: Node) -> bool:
 
 
 def _is_strict(tree: Node) -> bool:
-    """Whether it computes from one attribute and constants, and is NULL where that attribute is."""
+    """Whether an expression reads one attribute and constants, and is NULL if that attribute is."""
     if isinstance(tree, Use):
         return True
     match tree:

@@ -16,7 +16,7 @@ class Term(NamedTuple):
     column: str
     concept: str
     attribute: str
-    """The rest of its name, such as `Quantity` or `Order.Id`."""
+    """The name without the concept, such as `Quantity` or `Order.Id`."""
     value: str | None = None
     """SQL over the table's columns, in place of the column itself."""
     refers: str | None = None
@@ -43,9 +43,9 @@ class TableEntry:
     scope: str | None = None
     foreign_keys: tuple[DeclaredKey, ...] = ()
     rows: float | None = None
-    """An estimate, for when the source gives none."""
+    """An estimate of the table's rows, used if the source gives none."""
     distinct: tuple[tuple[str, float], ...] = ()
-    """Columns, with such an estimate of their distinct values."""
+    """Columns with an estimate of their distinct values, used if the source gives none."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Annotation:
 @dataclass(frozen=True)
 class Override:
     key: tuple[str, ...]
-    """As `source` holds it, each value as text."""
+    """The object's key in `source`, with each value as text."""
     source: str
 
 
@@ -85,6 +85,6 @@ class Identity:
 @dataclass(frozen=True)
 class Rules:
     resolve: Mapping[str, Rule] = field(default_factory=dict)
-    """By the attribute's folded name."""
+    """The rules by the folded name of their attribute."""
     identities: tuple[Identity, ...] = ()
     links: tuple[Link, ...] = ()

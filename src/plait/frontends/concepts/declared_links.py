@@ -21,9 +21,9 @@ from plait.frontends.references import Reference, References, columns_of
 class Linked:
     keys: dict[Holding, list[ForeignKey]] = field(default_factory=lambda: defaultdict(list))
     pairs: list[Holding] = field(default_factory=list)
-    """A link through an array relates many to many, as a table of pairs would."""
+    """The tables of pairs that stand for links through arrays, which relate many objects to many."""
     left_out: dict[Link, errors.Error] = field(default_factory=dict)
-    """Why a link between annotated sources joins nothing."""
+    """The links between annotated sources that cannot be used, each with the reason."""
 
 
 def link_holdings(links: Sequence[Link], holdings: Sequence[Holding], described: Mapping[str, Described]) -> Linked:
@@ -53,7 +53,7 @@ def _add(linked: Linked, link: Link, reference: Reference, owner: Holding, targe
     ends = [(each, tuple(each.site.column(each.fields[name].column) for name in each.key)) for each in (owner, target)]
     paths = [(variable, column.name) for variable, (_, key) in zip("ab", ends, strict=True) for column in key]
     names = distinct_names(column for _, column in paths)
-    # Under a name that no column has.
+    # The link is renamed so that no column can hide it.
     renamed = replace(link, name=HIDDEN)
     ranges = [
         tree.Range("a", tree.Path("", owner.site.source, owner.site.path)),
@@ -89,7 +89,7 @@ def _columns(site: Site, paths: Sequence[Path]) -> tuple[str, ...] | None:
 
 
 class _Tables:
-    """Those that the annotated sources have described."""
+    """Looks up tables among those that the annotated sources have described."""
 
     def __init__(self, described: Mapping[str, Described]) -> None:
         self._errors = {fold(source): each.error for source, each in described.items()}

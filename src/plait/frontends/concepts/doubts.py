@@ -1,4 +1,4 @@
-"""What the reader of a conceptual query's result should know about it."""
+"""The warnings about a conceptual query, such as those of a cross product or of types that clash."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,7 +46,7 @@ def doubts(graph: Graph, trees: Sequence[JoinTree], select: SelectNode) -> Itera
 
 
 def repeating_windows(select: SelectNode, trees: Sequence[JoinTree]) -> Iterator[str]:
-    """A window runs over the rows of the result, so unlike an aggregate it may meet an object twice."""
+    """Warns of windows that count an object twice. Unlike an aggregate, a window sees the repeats that a join makes."""
     roots = [root for tree in trees for root in tree.roots]
     results = [] if select.grouping_sets else select.results()
     for window in filter(is_counting_window, syntax.walk(results)):
@@ -116,7 +116,7 @@ def _kind(type_: str) -> str:
 
 
 def _unjoined(graph: Graph, join: Join) -> Iterator[str]:
-    """A source that relates the two concepts in a way of its own would lose those pairs unnoticed."""
+    """Warns if a source relates the two concepts by another reference, since the join omits those pairs."""
     edge = join.edge
     others = [
         each for each in graph.edges if each != edge and {each.concept, each.target} == {edge.concept, edge.target}

@@ -36,7 +36,7 @@ _CLAUSES = frozenset(
 
 
 def read_any(sql: str) -> Statement:
-    """SQL, or a conceptual query, in which a reserved word beside a dot needs no quotes."""
+    """Reads SQL or a conceptual query. In the latter, a reserved word beside a dot needs no quotes."""
     try:
         return read_statement(sql)
     except errors.ProgrammingError as error:
@@ -54,7 +54,7 @@ def read_any(sql: str) -> Statement:
 
 
 def conceptual_selects(query: Node) -> list[SelectNode]:
-    """The query itself, or those of its parts that can see no outer column, where they are conceptual."""
+    """The conceptual SELECTs among a query and those of its parts that cannot see outer columns."""
     parts = [cte.query for cte in query.ctes] if isinstance(query, QueryNode) else []
     match query:
         case SetOperationNode(branches=branches) if not isinstance(query, RecursiveUnion):
@@ -66,7 +66,7 @@ def conceptual_selects(query: Node) -> list[SelectNode]:
 
 
 def is_conceptual(query: Node, around: Collection[str] = functions.BARE_NAMES) -> TypeGuard[SelectNode]:
-    """Whether it has no FROM, and a name that SQL could not explain."""
+    """Whether a query has no FROM, and uses a name that would be an error in SQL."""
     if not isinstance(query, SelectNode) or not isinstance(query.from_table, NoTable):
         return False
     known = set(around)
@@ -107,7 +107,7 @@ def _first_branch(query: Node) -> Node:
 
 
 def composed(term: str) -> str:
-    """Terms that look the same are the same, however an editor encodes their accents."""
+    """Normalizes Unicode, so that terms that look the same are equal however an editor encodes their accents."""
     return unicodedata.normalize("NFC", term)
 
 
@@ -119,7 +119,7 @@ def spelled(name: str) -> str:
 
 
 def _has_free_name(tree: Node | None, known: Collection[str]) -> bool:
-    """A known name that ends in a dot may have members."""
+    """Whether an expression uses a name that is not `known`. A known name that ends in a dot may have fields."""
     match tree:
         case None:
             return False
@@ -148,7 +148,7 @@ def _with_quotes(sql: str) -> str:
 
 
 def _outermost(words: list[Token]) -> Iterator[Token]:
-    """Those outside all brackets, and the brackets themselves."""
+    """The tokens outside all brackets, and the outermost brackets themselves."""
     depth = 0
     for word in words:
         depth -= word.word in (")", "]", "}")
@@ -170,7 +170,7 @@ def _item_texts(sql: str, *, after_ctes: bool) -> list[str]:
     for place in range(skipped, len(words)):
         is_name = "." in (*texts[place - 1 : place], *texts[place + 1 : place + 2])
         is_clause = texts[place] in _CLAUSES or texts[place : place + 2] in (["GROUP", "BY"], ["ORDER", "BY"])
-        # Of a pair of brackets only the two are left, side by side.
+        # `_outermost` leaves the two brackets of a pair side by side, so any other ")" ends the SELECT.
         is_closed = texts[place] == ")" and texts[place - 1 : place] != ["("]
         if (is_clause and not is_name) or is_closed:
             break

@@ -56,7 +56,7 @@ class Population:
 
 
 class Graph:
-    """Nothing in it depends on the order in which sources and rules were declared."""
+    """The join graph. Nothing in it depends on the order in which sources and rules were declared."""
 
     def __init__(self, schema: Schema, rules: Rules, described: Mapping[str, Described], attached: Collection[str]):
         """`described` is in the order of the sources' names, and `attached` has every source's folded name."""
@@ -109,7 +109,7 @@ class Graph:
 
     @cached_property
     def attributes(self) -> dict[str, set[str]]:
-        """What a query may name, by concept."""
+        """The attributes that a query may name, by concept."""
         return {
             concept: {name for name in set().union(*(each.fields for each in holdings)) if HIDDEN not in name}
             for concept, holdings in self.holdings.items()
@@ -130,7 +130,7 @@ class Graph:
         return [each for each in self.holdings.get(concept, ()) if attribute in each.fields]
 
     def require(self, concept: str) -> None:
-        """A holding that cannot be read may have objects that no other has."""
+        """Raises if a table of the concept cannot be read, since it may have objects that no other has."""
         if concept in self.faults:
             raise self.faults[concept]
 

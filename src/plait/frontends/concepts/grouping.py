@@ -15,14 +15,14 @@ from plait.sql.nodes import Constant, Expression, FunctionCall, Lambda, Leaf, No
 
 @dataclass(frozen=True)
 class First(Leaf):
-    """A leaf that is true in one of the rows that repeat some objects within a group."""
+    """A leaf that is true in exactly one of the rows in which a join repeats the same objects within a group."""
 
     number: int
 
 
 @dataclass
 class Repeats:
-    """For each `First`: the roles of its objects, and the other values that divide its rows."""
+    """For each `First`, what it partitions by: the roles of its objects, and further expressions."""
 
     partitions: list[tuple[tuple[Role, ...], list[Node]]] = field(default_factory=list)
 
@@ -36,7 +36,7 @@ class Repeats:
 
 
 def group(select: SelectNode, roots: Sequence[Role], graph: Graph) -> Repeats:
-    """Changes the query in place."""
+    """Adds the implied GROUP BY, and filters aggregates so that they see each object once. Changes `select`."""
     items, repeats = select.select_list, Repeats()
     if not functions.is_aggregated(select):
         return repeats
@@ -52,7 +52,7 @@ def group(select: SelectNode, roots: Sequence[Role], graph: Graph) -> Repeats:
             f"{name} may have several values in a group. Select it, add GROUP BY {name}, or write min({name})."
         )
     sets = [[*each, *implied] for each in select.grouping_sets or [[]]]
-    # A number would be taken for a position.
+    # A constant key is written as its position, since DuckDB would read a number as one.
     written = [
         syntax.integer(items.index(key) + 1) if isinstance(key, Constant) and key in items else key for key in keys
     ]
@@ -62,10 +62,10 @@ def group(select: SelectNode, roots: Sequence[Role], graph: Graph) -> Repeats:
         if not minds_repeats(node):
             return None
         roles = tuple(dict.fromkeys(roles_in([node.arguments, node.order_by])))
-        # A row is one object of each root, so an aggregate that reads them all meets no repeats.
+        # Each row has its own combination of root objects, so an aggregate over all roots sees no repeats.
         if not roles or set(roots) <= set(roles):
             return None
-        # An object's own attributes do not divide its rows.
+        # An object has one value of each of its own attributes, so those keys need not partition its rows.
         dividing = [place for place, key in enumerate(keys) if not set(roles_in(key)) <= set(roles)]
         varying = [place for place in dividing if not all(place in each for each in sets)]
         cases = {}
@@ -84,14 +84,14 @@ def _after_grouping(select: SelectNode) -> list[Node]:
 
 
 def _filtered(aggregate: FunctionCall, first: First) -> Node:
-    """A macro takes no FILTER, but the aggregates in its definition do."""
+    """Adds `first` to an aggregate's FILTER. A macro takes no FILTER, so the aggregates in its definition get it."""
     if (definition := macro_definition(aggregate)) is None:
         return replace(aggregate, filter=syntax.conjunction([*syntax.conjuncts(aggregate.filter), first]))
     return syntax.rebuild(definition, lambda node: _filtered(node, first) if functions.is_aggregate(node) else None)
 
 
 def _by_grouping(keys: Sequence[Node], cases: Mapping[int, Node]) -> Node:
-    """The case for the grouping set of the current row, by the value of GROUPING over the keys."""
+    """A CASE that picks the expression for the current row's grouping set, by the value of GROUPING(keys)."""
     if not keys:
         return cases[0]
     mask = Operator("GROUPING", list(keys))
@@ -113,7 +113,7 @@ def _ungrouped(trees: list[Node], keys: list[Node], *, smallest: bool = False) -
         outside_keys = (each for each in syntax.walk(tree, lambda node: node not in keys) if each not in keys)
         if functions.is_aggregate(tree) or not any(isinstance(each, Use) for each in outside_keys):
             continue
-        # A part of a lambda may read its parameter.
+        # A lambda is never a key as a whole, because parts of it may read its parameter.
         splits = smallest or isinstance(tree, Lambda)
         if isinstance(tree, Use) or (
             isinstance(tree, Expression) and not splits and not any(map(_follows_grouping, syntax.walk(tree)))

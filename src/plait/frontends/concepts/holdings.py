@@ -22,15 +22,15 @@ class Described:
     """What a source has said about its tables."""
 
     tables: Mapping[Path, Table] = field(default_factory=dict)
-    """By their shortest paths within the source."""
+    """The tables by their shortest paths within the source."""
     entries: Mapping[Path, Path] = field(default_factory=dict)
     """For each of the annotation's tables that exists, its path in `tables`."""
     error: errors.Error | None = None
-    """Why it could not be asked."""
+    """Why the source could not be asked."""
 
 
 class Space(NamedTuple):
-    """Where equal keys of a concept mean one object."""
+    """A key space: the scope within which equal keys of a concept mean the same object."""
 
     concept: str
     scope: str
@@ -51,9 +51,9 @@ class Site:
     table: Table | None
     fault: errors.Error | None = None
     query: str | None = None
-    """What gives the rows, where no source holds them as a table."""
+    """The SQL that gives the rows, if no source holds them as a table."""
     nested: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """The nested fields that links read, like columns of the name `column.field`: their SQL and their types."""
+    """The SQL and type of each nested field that a link reads, by the name `column.field`."""
 
     def __str__(self) -> str:
         return ".".join((self.source, *self.path))
@@ -72,7 +72,7 @@ class Site:
 
     @cached_property
     def terms(self) -> dict[str, Term]:
-        """By the folded name of their column."""
+        """The table's terms by the folded name of their column."""
         return {fold(term.column): term for term in self.entry.terms}
 
     def column(self, name: str) -> Column:
@@ -107,10 +107,10 @@ class Site:
 @dataclass(frozen=True)
 class Reference:
     role: str
-    """As it is spelled."""
+    """The name of the reference as it is spelled."""
     space: Space
     fields: tuple[str, ...]
-    """Of the referring holding, in the order of the target's sorted key."""
+    """The fields of the referring holding, in the order of the target's sorted key."""
     via: tuple["Holding", tuple[str, ...]] | None = None
     """For a foreign key to other columns than the target's key: the target and those columns."""
 
@@ -122,13 +122,13 @@ class Holding:
     site: Site
     space: Space
     fields: dict[str, Term]
-    """By the attribute's folded name."""
+    """The terms by the folded name of their attribute."""
     key: tuple[str, ...]
-    """Fields. Without any, each row is an object that nothing can refer to."""
+    """The fields of the key. Without any, each row is an object that nothing can refer to."""
     is_repeated: bool = False
-    """The table's rows are other things, which repeat these objects' attributes."""
+    """The table is about another concept, and its rows repeat these objects' attributes."""
     references: dict[str, Reference] = field(default_factory=dict)
-    """By folded role."""
+    """The references by their folded role."""
 
     @property
     def concept(self) -> str:
@@ -147,12 +147,12 @@ def hidden(column: str) -> Term:
 
 
 def is_link(concept: str) -> bool:
-    """Whether it stands for tables to which no annotation gave a concept."""
+    """Whether a concept stands for link tables, to which no annotation gave a concept."""
     return concept.startswith(HIDDEN)
 
 
 def find_holdings(annotations: Mapping[str, Annotation], described: Mapping[str, Described]) -> list[Holding]:
-    """In the order of `described`. Each table's own holding comes before those that it repeats."""
+    """All holdings, in the order of `described`. A table's own holding comes before those that it repeats."""
     sites = [site for source, found in described.items() for site in _sites(source, annotations[source], found)]
     keys: dict[str, list[tuple[str, ...]]] = defaultdict(list)
     for site in sites:
@@ -223,5 +223,5 @@ def _holdings(site: Site, keys: Mapping[str, Sequence[tuple[str, ...]]]) -> Iter
 
 
 def _carried(fields: Iterable[str], keys: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
-    """The concept's key, if the fields include it. Where no table says what that is, it is `Id`."""
+    """The concept's key, if the fields include it. If no table declares that key, it is `Id`."""
     return next((key for key in sorted(keys or [("id",)]) if set(key).issubset(fields)), ())

@@ -27,7 +27,7 @@ class Join:
     one: Role
 
     def across(self, role: Role) -> Role | None:
-        """The other end, if this is one."""
+        """The role at the other end of the join, or None if this role is at neither end."""
         return self.one if self.many is role else self.many if self.one is role else None
 
 
@@ -36,7 +36,7 @@ class JoinTree:
     roles: list[Role] = field(default_factory=list)
     joins: list[Join] = field(default_factory=list)
     anchors: list[Role] = field(default_factory=list)
-    """The roles from which a path steps back to what refers to them."""
+    """The roles from which a path steps back to the objects that refer to them."""
 
     @property
     def roots(self) -> list[Role]:
@@ -45,7 +45,7 @@ class JoinTree:
         return [role for role in self.roles if role not in referred]
 
     def required(self) -> set[Role]:
-        """The roots, the anchors and what lies between them. Any other role is NULL where the reference to it is."""
+        """The inner-joined roles: the roots, the anchors and all between them. The others are outer joined."""
         kept, fixed = set(self.roles), [*self.roots, *self.anchors]
         while True:
             ends = [end for join in self.joins if {join.many, join.one} <= kept for end in (join.many, join.one)]
@@ -84,7 +84,7 @@ def _follow(graph: Graph, tree: JoinTree, role: Role, steps: Iterable[Step]) -> 
         if step.is_forward:
             last = next((join for join in joins if join.many is role), None)
         else:
-            # Going back the way that it came, a path means all that refer to the object: a manager's other staff.
+            # A step back along the join just taken needs a new role, as for the other staff of one's manager.
             last = next((join for join in joins if join.one is role and join is not last), None)
         if last is None:
             tree.roles.append(new := Role(step.end, f"{role.name}.{word(graph, step)}"))
@@ -122,7 +122,7 @@ def unconnected(names: str) -> errors.ProgrammingError:
 
 
 def _paths(graph: Graph, tree: steiner.Tree, terminals: Sequence[str], examples: Mapping[str, str]) -> list[str]:
-    """An attribute of each terminal, by a path from the nearest concept above it that the query may name."""
+    """A path for each terminal that spells out this tree, for the error that lists the choices."""
     targets = {edge.target for edge in tree}
     start = min({edge.concept for edge in tree} - targets) if steiner.is_rooted(tree) else terminals[0]
     paths = []

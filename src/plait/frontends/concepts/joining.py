@@ -24,7 +24,7 @@ World = dict[Role, list[Population]]
 
 @dataclass(frozen=True)
 class Demand:
-    """What a query reads of a tree."""
+    """What a query reads from a join tree."""
 
     slots: Sequence[Slot]
     counted: Sequence[Role]
@@ -44,7 +44,7 @@ def column_sql(column: Column) -> str:
 
 
 def slot_name(graph: Graph, slot: Slot) -> str:
-    """Of its column in a subquery that has several roles."""
+    """The name of a slot's column in a subquery that has several roles."""
     role, attribute = slot
     return f"{role.name}: {attribute.name(graph)}"
 
@@ -77,7 +77,7 @@ def joined(graph: Graph, tree: JoinTree, demand: Demand) -> Joined:
 
 
 def _worlds(graph: Graph, tree: JoinTree) -> list[World]:
-    """Sources that share no keys are joined each by itself, so that each can be sent its whole join."""
+    """Splits the join by the groups of sources that share keys, so that each group can be sent its whole join."""
     required = tree.required()
     alive = {role: set(graph.populations[role.concept]) for role in tree.roles}
     while True:
@@ -154,7 +154,7 @@ class _World:
     def _clauses(self) -> Iterator[str]:
         required, order = self._tree.required(), self._tree.roots[:1]
         yield self._named(order[0])
-        # Inner joins come first, so that the optional roles hang from a finished row.
+        # Inner joins come first, so that every LEFT JOIN finds its left side complete.
         for kind in ("JOIN", "LEFT JOIN"):
             for role in order:
                 for join in self._pointers:
@@ -195,7 +195,7 @@ class _World:
         return Pointer(join.edge, self._graph.by_space[space].widths[space], is_plain=True)
 
     def _has_key(self, role: Role, is_referred: bool) -> bool:
-        """Whether its keys alone tell the role's objects apart."""
+        """Whether the role's key columns are enough to tell its objects apart."""
         first, *others = self._world[role]
         return not others and first.width > 0 and (is_referred or not any(it.may_lack_key() for it in first.holdings))
 

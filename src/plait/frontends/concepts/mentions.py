@@ -31,7 +31,7 @@ from plait.sql.syntax import AnyTrees
 
 _ASPECTS = ("provenance", "versions")
 _MOST_ALIAS_USES = 2000
-"""Each use is a copy of its item, so items that each use the one before twice would double the query."""
+"""Each use of an alias copies its item, so a chain of items that use the previous one twice grows exponentially."""
 _IGNORING_REPEATS = frozenset(
     [
         "min",
@@ -54,12 +54,12 @@ class Mention(Leaf):
     words: tuple[str, ...]
     aspect: Aspect = "value"
     is_counted: bool = False
-    """It stands in an aggregate that must see each object once."""
+    """The attribute is inside an aggregate that must see each object once."""
 
 
 @dataclass(frozen=True)
 class Subquery(Leaf):
-    """It reads nothing of the query around it."""
+    """Stands for a subquery, which cannot read the attributes of the query around it."""
 
     number: int
 
@@ -78,17 +78,17 @@ class Question:
 
 
 def minds_repeats(node: Node) -> TypeGuard[FunctionCall]:
-    """Whether it is an aggregate that a repeated row would change."""
+    """Whether a node is an aggregate that a repeated row would change."""
     return functions.is_aggregate(node) and _counts_rows(node)
 
 
 def is_counting_window(node: Node) -> TypeGuard[WindowCall]:
-    """Whether it is such an aggregate, over a window."""
+    """Whether a node is a window aggregate that a repeated row would change."""
     return isinstance(node, WindowCall) and node.name in functions.AGGREGATES and _counts_rows(node)
 
 
 def _counts_rows(call: Invocation) -> bool:
-    """`max(x, 3)` lists three values, which may be one thrice."""
+    """Whether repeated rows change an aggregate. They change `max(x, 3)`, which lists the three greatest values."""
     return not call.is_distinct and (call.name not in _IGNORING_REPEATS or len(call.arguments) > 1)
 
 
@@ -134,7 +134,7 @@ class _Named(NamedTuple):
     position: int
     value: Node
     alias_uses: int
-    """Of earlier items, within it."""
+    """How many times the item uses the aliases of earlier items."""
 
 
 class _Reader:
@@ -153,7 +153,7 @@ class _Reader:
         return value
 
     def group_key(self, key: Node) -> Node:
-        """A named number stays a number, and becomes no position."""
+        """Reads a key of GROUP BY. The alias of a constant becomes the position of its item."""
         value = self.read(key)
         if isinstance(value, Constant) and isinstance(key, ColumnRef):
             return syntax.integer(self._aliases[fold(key.names[0])].position)
@@ -248,7 +248,7 @@ class _Reader:
         return named.value
 
     def _refuse_correlation(self, query: Node) -> None:
-        """Such a name might be taken for a column of whichever table stands for the concept."""
+        """Refuses an attribute in a subquery with FROM, where it could be read as a column of some table."""
         if conceptual.conceptual_selects(query):
             return
         tables = {fold(name) for each in syntax.find(query, FromItem) for name in _table_names(each)}

@@ -21,7 +21,7 @@ class Relation:
     sql: str
     """A table or a subquery."""
     columns: dict[str, str]
-    """What it calls each wanted column."""
+    """The relation's own name for each wanted column."""
 
 
 def relation(
@@ -33,7 +33,7 @@ def relation(
     is_referred: bool = False,
     is_numbered: bool = False,
 ) -> Relation:
-    """`is_referred`: objects without a key will meet no row. `is_numbered` adds the column `SERIAL`."""
+    """A row for each object. If `is_referred`, those without a key may be left out. `is_numbered` adds `SERIAL`."""
     single = [Rows(graph, each.holdings[0]) for each in populations if not each.is_merged]
     items = [
         {name: value for it in wanted for name, value in it.of_row(graph, population, rows).items()}
@@ -56,7 +56,7 @@ def relation(
 
 
 def _bare(rows: Rows, items: dict[str, Value]) -> Relation | None:
-    """The table itself, where it has every wanted column as it is."""
+    """The table itself, if it has every wanted column without any computation."""
     site = rows.holding.site
     columns = {spelled(column.name): column.name for column in (site.table.columns if site.table else ())}
     if rows.look_ups or not all(value.sql in columns for value in items.values()):

@@ -45,7 +45,7 @@ def paired_columns(population: Population, pairing: Pairing, space: Space) -> li
 
 
 def _key_types(population: Population, space: Space) -> list[str | None]:
-    """Where a space's tables agree on them. As another type, a pair's key would not be grouped with its object's."""
+    """The types of a space's key, where its tables agree. Pairs are cast to them, so they group with their objects."""
     holdings = [each for each in population.holdings if each.space == space]
     found = ([each.type_of(name) for name in sorted(each.key)] for each in holdings)
     widened = [{types.BIGINT if it in _SMALL_INTEGERS else it for it in each} for each in zip(*found, strict=True)]

@@ -27,11 +27,11 @@ class Route:
     steps: tuple[Step, ...]
     attribute: str
     members: tuple[str, ...] = ()
-    """Of the attribute's value, where that is a struct."""
+    """The fields to take from the attribute's value, if that is a struct."""
 
 
 def route(graph: Graph, words: Sequence[str], *, to_object: bool = False) -> Route:
-    """`to_object`: follow the last reference even where its own column holds the attribute."""
+    """Resolves a path. With `to_object`, the last reference is followed even if its column holds the attribute."""
     limits.check_steps(len(words))
     written = ".".join(words)
     if (start := graph.concept(words[0])) is None:
@@ -71,7 +71,7 @@ def route(graph: Graph, words: Sequence[str], *, to_object: bool = False) -> Rou
 
 
 def word(graph: Graph, step: Step) -> str:
-    """What a path calls a step."""
+    """The word for a step in a path."""
     edge = step.edge
     if step.is_forward:
         return graph.roles[edge]
@@ -102,7 +102,7 @@ def walks(tree: Iterable[Edge], start: str) -> dict[str, tuple[Step, ...]]:
 
 
 def best_trees(graph: Graph, terminals: frozenset[str]) -> list[steiner.Tree]:
-    """One root if possible, then the fewest joins. A table that only links objects wins over one that is a concept."""
+    """The best join trees: with one root if possible, then with the fewest joins, then with the most link tables."""
     trees = [
         tree
         for concepts, edges in graph.regions
@@ -144,7 +144,7 @@ def _steps(graph: Graph, concept: str, rest: Sequence[str], before: Sequence[str
 
 
 def _holds_key(graph: Graph, edge: Edge, attribute: str) -> bool:
-    """Whether the referring tables' own columns give the attribute as its object has it."""
+    """Whether the referring tables hold the attribute themselves, so that the reference need not be followed."""
     if any(len(target.widths) > 1 for _, target in graph.arcs[edge]):
         return False
     return all(attribute in each.fields for each in graph.holdings[edge.concept] if edge.role in each.references)

@@ -16,7 +16,7 @@ class ForeignKey:
     target: Holding
     referenced: tuple[str, ...]
     role: str | None = field(default=None, compare=False)
-    """The name of a link."""
+    """The name of the link that declares the key, if one does."""
 
 
 class _Targets:
@@ -47,7 +47,7 @@ class _Targets:
         return min(found, key=lambda each: (_schema(each) not in before, len(each.site.path)), default=None)
 
     def space(self, holding: Holding, concept: str, terms: Sequence[Term]) -> Space | None:
-        """Where a holding's references to a concept lead: to its own source's objects, if that has any."""
+        """The key space that a holding's references to a concept lead to. The holding's own source is preferred."""
         site, columns = holding.site, {fold(term.column) for term in terms}
         declared = [key.scope for key in site.entry.foreign_keys if columns.issuperset(map(fold, key.columns))]
         scopes = [*declared, site.entry.scope, site.annotation.scope, private_scope(site.source)]
@@ -105,7 +105,7 @@ def _foreign_keys(holding: Holding, targets: _Targets) -> Iterator[ForeignKey]:
 
 
 def _annotated_role(key: ForeignKey, roles: Mapping[str, Mapping[str, Term]], names: Mapping[str, str]) -> str | None:
-    """The role whose attributes stand on the key's columns, unless it is said to lead elsewhere."""
+    """The annotated role whose attributes are the foreign key's columns, unless it refers to another concept."""
     for role, terms in roles.items():
         first = next(iter(terms.values()))
         refers = next((fold(term.refers) for term in terms.values() if term.refers), role)
@@ -121,7 +121,7 @@ def _annotated_role(key: ForeignKey, roles: Mapping[str, Mapping[str, Term]], na
 def _default_role(
     holding: Holding, key: ForeignKey, roles: Mapping[str, object], names: Mapping[str, str], *, is_only: bool
 ) -> str:
-    """The target's name where that is clear, and otherwise the column's."""
+    """The role of an unannotated foreign key: the target's name if that is unambiguous, or else the column's."""
     if key.role is not None and fold(key.role) not in {*roles, *holding.references}:
         return key.role
     target = key.target.concept
@@ -150,7 +150,7 @@ def _add_foreign_key(holding: Holding, role: str, key: ForeignKey) -> None:
 
 
 def _field(holding: Holding, name: str, column: str) -> str:
-    """The name of a field that is the bare column: `name`, unless that means something else."""
+    """Adds a field for a bare column, and returns its name: `name`, or a variant if `name` is taken."""
     term = holding.fields.setdefault(name, hidden(column))
     if fold(term.column) == column and term.value is None:
         return name
@@ -172,7 +172,7 @@ def _add_annotated(holding: Holding, role: str, terms: Mapping[str, Term], targe
 
 
 def _share_link(holding: Holding) -> None:
-    """A link table's row that is keyed by its references is the same row wherever those mean the same objects."""
+    """Keys a link table by its references, so that tables in other sources that link the same objects merge with it."""
     references = [each for _, each in sorted(holding.references.items()) if each.via is None]
     by_column = {fold(holding.fields[name].column): name for each in references for name in each.fields}
     key = [by_column.get(fold(holding.fields[name].column)) for name in holding.key]

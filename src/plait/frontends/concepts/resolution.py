@@ -34,7 +34,7 @@ def inputs(rule: Rule, rows: Rows) -> dict[str, Value]:
 
 
 def winner(rule: Rule, columns: Sequence[str], required: Sequence[str], favoured: str | None = None) -> list[str]:
-    """The values of the best row among those that have the required ones. The column `favoured` outranks the rule."""
+    """Aggregates for the values of the best row that has the `required` columns. `favoured` outranks the rule."""
     names = [*map(quote_name, columns)]
     if rule.aggregate is not None:
         if len(names) > 1:
@@ -87,7 +87,7 @@ def _column(rule: Rule, purpose: str) -> str:
 
 
 def _is_among(rows: Rows, keys: Sequence[Sequence[str]]) -> str:
-    """The keys are written as text, which DuckDB converts to the type of their column."""
+    """A test for the rows with these keys. They are given as text, which DuckDB converts to their columns' types."""
     columns = [rows.value(name).sql for name in rows.holding.key]
     if len(columns) == 1 and keys:
         return f"{columns[0]} IN ({', '.join(quote_text(key[0]) for key in keys)})"

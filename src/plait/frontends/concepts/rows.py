@@ -19,7 +19,7 @@ UNION = "\nUNION ALL\n"
 
 
 class Rows:
-    """Collects the look-ups that its values need. Their columns have hidden names, so the table's need no qualifier."""
+    """Writes SQL over a holding's rows, and collects the joins that it needs. Their columns have hidden names."""
 
     def __init__(self, graph: Graph, holding: Holding) -> None:
         self.holding, self._graph = holding, graph
@@ -71,7 +71,7 @@ class Rows:
 
 
 def aligned(branches: Sequence[Mapping[str, Value]]) -> list[dict[str, Value]]:
-    """Gives the NULLs of a union's branches the type of their column, which lets the planner see through it."""
+    """Gives the NULLs in a union's branches the type of their column, so that the planner knows the union's types."""
     types = {name: value.type for items in reversed(branches) for name, value in items.items() if value.type}
     return [
         {
@@ -87,7 +87,7 @@ def is_present(values: Sequence[Value]) -> str:
 
 
 def indented(sql: str) -> str:
-    """In parentheses. Only a text without literals is indented, since a literal may hold a line break."""
+    """Puts SQL in parentheses. It is indented unless a literal holds a line break, which indenting would change."""
     if "\n" not in sql:
         return f"({sql})"
     is_safe = all(line.count("'") % 2 == line.count('"') % 2 == 0 for line in sql.split("\n"))

@@ -40,7 +40,7 @@ class Schema:
         return f"{name}.{attributes[attribute][0].term.attribute}" if attribute else name
 
     def attributes(self) -> dict[str, list[Place]]:
-        """By their full names, with the concepts in alphabetical order."""
+        """The places of every attribute by its full name, with the concepts in alphabetical order."""
         return {
             self.spelling(concept, attribute): sorted(places, key=lambda place: fold(place.source))
             for concept, attributes in sorted(self.concepts.items())
@@ -48,7 +48,7 @@ class Schema:
         }
 
     def meanings(self, word: str) -> list[str]:
-        """The attributes that a bare word may stand for: as the name of a column, or else as their own."""
+        """The attributes that a bare word may mean: those with a column of that name, or else those of that name."""
         return sorted(self._by_column.get(fold(word), ())) or self.namesakes(word)
 
     def namesakes(self, word: str) -> list[str]:
@@ -60,7 +60,7 @@ class Schema:
         return list(self._by_column)
 
     def related_sources(self, concepts: Iterable[str], links: Sequence[Link] = ()) -> list[str]:
-        """The sources that may hold the concepts or connect them. Any other name may be that of a link table."""
+        """The sources that may hold or connect the concepts. An unknown name may be a link table in any source."""
         wanted = set(concepts)
         if not wanted <= self.concepts.keys():
             return list(self.annotations)
@@ -82,7 +82,7 @@ class Schema:
 
     @cached_property
     def _families(self) -> list[tuple[list[str], set[str]]]:
-        """Sources that name a common concept or each other, with their concepts."""
+        """The groups of sources that name a common concept or each other, each with its concepts."""
         pairs: set[tuple[tuple[str, str], tuple[str, str]]] = set()
         for source, annotation in self.annotations.items():
             terms = [term for table in annotation.tables for term in table.terms]

@@ -12,11 +12,11 @@ _Neighbours = Mapping[str, set[str]]
 
 _MOST_CANDIDATES = 50_000
 _MOST_TREES = 6
-"""For one set of concepts. Two already make a tie."""
+"""The most trees to list for one set of concepts. Two are enough to show a tie."""
 
 
 def smallest_trees(edges: Collection[Edge], terminals: frozenset[str]) -> list[Tree]:
-    """Those in which one root reaches every terminal by many-to-one steps, if there are any. Otherwise the others."""
+    """The smallest trees over the terminals. Trees with one root, from which all steps are many-to-one, come first."""
     edges = between(edges, terminals)
     parents: dict[str, set[str]] = defaultdict(set)
     neighbours: dict[str, set[str]] = defaultdict(set)
@@ -45,7 +45,7 @@ def is_rooted(tree: Tree) -> bool:
 
 
 def between(edges: Collection[Edge], terminals: Set[str]) -> list[Edge]:
-    """Those that a tree between the terminals might use, in order."""
+    """The edges that a tree between the terminals might use, in sorted order."""
     edges = sorted(edge for edge in edges if edge.concept != edge.target)
     while True:
         neighbours = defaultdict(set)
@@ -71,7 +71,7 @@ def _reached(start: str, steps: _Neighbours, within: Collection[str] | None = No
 def _smallest_sets(
     terminals: frozenset[str], wanted: Callable[[frozenset[str]], set[str] | None]
 ) -> list[frozenset[str]]:
-    """`wanted` is None for a set that suffices. Otherwise every larger set that does has one of its concepts."""
+    """The smallest sufficient sets of concepts. `wanted` gives what could be added to a set, or None if it suffices."""
     level = {terminals}
     while level:
         lacking = {nodes: wanted(nodes) for nodes in level}
@@ -86,7 +86,7 @@ def _smallest_sets(
 def _wanted_parents(nodes: frozenset[str], parents: _Neighbours) -> set[str] | None:
     above = {node: frozenset(_reached(node, parents, nodes)) for node in nodes}
     tops = {group for group in above.values() if all(above[each] == group for each in group)}
-    # Only one of any two tops can hold the root, so the other needs a parent from outside.
+    # Of any two components without a parent, only one can hold the root, so the other needs a parent from outside.
     return None if len(tops) == 1 else set().union(*_outside(tops, nodes, parents)[:2])
 
 
@@ -104,7 +104,7 @@ def _among(edges: list[Edge], nodes: frozenset[str]) -> list[Edge]:
 
 
 def _spanning(reached: set[str], nodes: frozenset[str], edges: list[Edge], *, directed: bool) -> Iterator[Tree]:
-    """Each tree once: it either has the first edge that leads further, or lacks it."""
+    """Every spanning tree, once: first those that have the first usable edge, then those that lack it."""
     if len(reached) == len(nodes):
         yield frozenset()
         return

@@ -36,7 +36,7 @@ class Translation:
 
 
 def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[Path]], Graph]) -> Translation:
-    """Changes the tree in place. `graph_of` gives a graph for the paths of one SELECT."""
+    """Translates a query, and changes its tree in place. `graph_of` gives a graph for the paths of one SELECT."""
     translation, clauses = Translation(), list[str]()
 
     def visit(node: Node, around: Sequence[Mention]) -> None:
@@ -54,7 +54,7 @@ def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[Path]]
             syntax.overwrite(select, replace(done, select_list=items, ctes=select.ctes))
 
     def filled(sql: str) -> str:
-        """A FROM clause into which WHERE has moved has the stand-ins of its subqueries."""
+        """Puts the FROM clauses in the place of their stand-ins, also of those inside another FROM clause."""
         return re.sub(f' FROM "{_STAND_IN}(\\d+)" ?', lambda it: f"\nFROM {filled(clauses[int(it[1])])}\n", sql)
 
     visit(query, [])
@@ -64,7 +64,7 @@ def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[Path]]
 
 
 def _from_clause(question: Question, graph: Graph, translation: Translation) -> str:
-    """Also rewrites the question's clauses, in place, to read the columns of that FROM clause."""
+    """The FROM clause for a SELECT. Also rewrites the SELECT, in place, to read that clause's columns."""
     select = question.node
     trees = _choose_roles(question, graph)
     translation.joins += [line for tree in trees for line in _described(graph, tree)]
@@ -97,7 +97,7 @@ def _from_clause(question: Question, graph: Graph, translation: Translation) -> 
 
 
 def _choose_roles(question: Question, graph: Graph) -> list[JoinTree]:
-    """Also replaces each `Mention` by a `Use`."""
+    """Chooses the join trees, and replaces each `Mention` by a `Use`."""
     routes = {
         each: paths.route(graph, each.words, to_object=each.is_counted and each.aspect == "value")
         for each in question.mentions()
@@ -123,7 +123,7 @@ def _marking_firsts(
     names: dict[Slot, str],
     identities: dict[Role, list[Column]],
 ) -> str:
-    """The rows that meet WHERE, which moves here, with a column for each `First`."""
+    """A subquery over the joins that takes over WHERE, and adds a column for each `First`."""
 
     def shown(trees: Sequence[Node]) -> list[str]:
         trees = with_columns(list(trees), lambda use: columns[use.role, use.attribute])

@@ -11,7 +11,7 @@ from plait.frontends.opm.tree import Test
 
 
 class _Turn(enum.IntEnum):
-    """Keys and conditions do not pass back into rows that were spread, so whatever spreads them waits."""
+    """When a condition is applied. Filters cannot be pushed below an unnest, so whatever unnests comes late."""
 
     FILTER = enum.auto()
     JOIN = enum.auto()
@@ -31,7 +31,7 @@ def combine(script: Script, entries: Sequence[Step], conditions: Sequence[Condit
         due = [each for each in pending if turns[each] is turn]
         if turn is _Turn.VARIABLE:
             combiner.take_variable()
-        # A join changes the turns of the others.
+        # A join changes the turns of the other conditions, so only one is made at a time.
         for each in due[:1] if turn in (_Turn.SPREADING_JOIN, _Turn.PRODUCT) else due:
             if turn is _Turn.SPREADING_JOIN:
                 combiner.join_by_any(each)
@@ -74,7 +74,7 @@ class _Combiner:
         return first
 
     def join_by_any(self, test: Condition) -> None:
-        """An equality with a many-valued side, as a join that pairs two rows once however many values match."""
+        """Joins on an equality with a many-valued side. Two rows are paired once, however many values match."""
         assert isinstance(test, Test)
         numbers: list[Value | Mark] = []
         sides = values(test)

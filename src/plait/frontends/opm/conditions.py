@@ -15,17 +15,17 @@ _MOST_SOUGHT = 20
 
 
 class Way(enum.IntEnum):
-    """How a test is made. The later ones leave the planner less freedom."""
+    """How a test is written in SQL. The later ways leave the planner less freedom."""
 
     PLAIN = enum.auto()
     SUBQUERY = enum.auto()
-    """EXISTS over the objects that it reaches."""
+    """EXISTS over the objects that the test reaches."""
     AMONG = enum.auto()
-    """IN over the elements of the arrays that it steps back through."""
+    """IN over the elements of the arrays that the test steps back through."""
     SEARCH = enum.auto()
-    """Functions of the row's own arrays."""
+    """List functions over the row's own arrays."""
     SPREAD = enum.auto()
-    """A row for each value, and then one again for each row that there was."""
+    """Unnests to a row for each value, tests those, and groups them back into the original rows."""
 
 
 def tests(condition: Condition) -> Iterator[Test[Value]]:
@@ -47,7 +47,7 @@ def conjuncts(condition: Condition) -> list[Condition]:
 
 
 def many_steps(test: Test[Value], taken: set[Step | Mark]) -> list[Step]:
-    """Those of a test's steps that multiply rows, and those that follow on them."""
+    """The steps of a test that multiply rows, and the steps that depend on those."""
     found: dict[Step, None] = {}
     for step in lineage(values(test), taken):
         if step.is_many or (isinstance(step, Objects) and any(key.holder in found for key in step.keys)):
@@ -59,7 +59,7 @@ def way_of(test: Test[Value], taken: set[Step | Mark], script: Script) -> Way:
     steps = many_steps(test, taken)
     joins = [each for each in steps if isinstance(each, Objects)]
     elements = [each for each in steps if isinstance(each, Value)]
-    # A condition with a lambda does not narrow the keys that its table gives.
+    # A condition with a lambda cannot narrow the keys that its table sends to a join.
     is_searched = not elements or not script.has_joins or (len(elements) == 1 and bool(_sought(test, elements[0])))
     if not joins:
         return Way.PLAIN if not steps else Way.SEARCH if is_searched else Way.SPREAD
@@ -111,7 +111,7 @@ def plain(test: Test[Value], select: Select) -> str:
 
 
 def _asks_for_none(test: Test[Value], steps: list[Step]) -> bool:
-    """Whether IS NULL holds just where its one join finds nothing."""
+    """Whether an IS NULL test is true exactly when its only join finds no row."""
     (objects, *others), (value,) = steps, values(test)
     return not others and isinstance(objects, Objects) and value in objects.ends and not objects.is_found_by_element
 
@@ -134,13 +134,13 @@ def _test(test: Test[Value], way: Way, rows: Rows, is_negated: bool) -> str:
         if way is Way.SUBQUERY:
             inner.conditions.append(sql)
             return f"EXISTS ({_inline(inner, '1')})"
-    # Outside NOT, unknown is as good as false.
+    # Outside NOT, a NULL rejects the row just as false does.
     return f"coalesce({sql}, false)" if is_negated else sql
 
 
 def _among(test: Test[Value], objects: Objects, outer: Select) -> str:
     found = Rows(outer.script, objects)
-    # That the objects are there at all is what IN says.
+    # A test on the join's own key needs no condition, since IN already requires a match.
     if values(test)[0] not in objects.ends:
         restrict(found, test)
     keys, (end, *others) = ", ".join(map(outer.sql, objects.keys)), objects.ends
@@ -164,7 +164,7 @@ def _any_element(test: Test[Value], elements: list[Value], select: Select, scrip
 
 
 def _sought(test: Test[Value], element: Value) -> list[Constant]:
-    """The constants of which an element must equal one, where `list_contains` compares them as `=` does."""
+    """The constants that a test looks for in an array, if `list_contains` compares them as `=` does."""
     constants = [each for each in test.operands if isinstance(each, Constant)]
     kind = "text" if element.type == types.VARCHAR else "integer" if types.is_integer(element.type) else None
     is_equality = test.template == tree.EQUAL or (test.template.startswith("{} IN") and len(constants) <= _MOST_SOUGHT)

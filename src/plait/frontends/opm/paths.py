@@ -12,13 +12,13 @@ from plait.frontends.opm.tree import Back
 from plait.frontends.references import Reference, References, Tables, columns_of
 
 Scope = Hashable
-"""Paths of one scope go through the same element of an array, and the same one of many objects."""
+"""Paths in the same scope go through the same element of an array, and the same object of a many-valued step."""
 
 _MOST_LISTED = 8
 
 
 class _Place(NamedTuple):
-    """Where a path has come to. Whether a reference is followed depends on what comes next."""
+    """The end of a partly followed path. The next step decides whether a reference there is followed."""
 
     step: Step | None
     """None after the name of a link, which holds no value of its own."""
@@ -32,9 +32,9 @@ class Walker:
         self._steps: dict[Hashable, Step] = {}
         self._members: dict[Table, Members] = {}
         self.count = 0
-        """How often a class has been entered."""
+        """How many times the query has entered a class. More than one means that it has joins."""
         self.names: set[str] = set()
-        """The folded names of the sources and columns met, which an alias might be mistaken for."""
+        """The folded names of the sources and columns seen so far. An alias must differ from them."""
 
     def objects(self, table: Table, name: str, keys: tuple[Value, ...] = (), *, is_many: bool = False) -> Objects:
         self.count += 1
@@ -45,7 +45,7 @@ class Walker:
         return Objects(table, ".".join(map(spelled, path)), name, keys, is_many)
 
     def value(self, start: Step, steps: Sequence[str | Back], scope: Scope) -> Step:
-        """A path that ends in a reference gives the key that it holds."""
+        """The value at the end of a path. For a reference, that is the key that it holds."""
         place = self._walk(start, steps, scope)
         if place.step is not None:
             return place.step
@@ -56,7 +56,7 @@ class Walker:
         return keys[0] if len(keys) == 1 else self._forward(place.holder, reference, scope)
 
     def entered(self, start: Step, steps: Sequence[str | Back], scope: Scope) -> Step:
-        """A path that ends in a reference gives the objects referred to."""
+        """What a path in FROM ranges over. For a reference, that is the objects that it refers to."""
         place = self._walk(start, steps, scope)
         return place.step if place.step is not None and self.members(place.step) else self._beyond(place, scope)
 
@@ -72,7 +72,7 @@ class Walker:
         return fold(name) in self.members(step) or fold(name) in map(fold, self.attributes(step))
 
     def member(self, step: Step, name: str) -> Value:
-        """As it is stored: an array stays one value."""
+        """A member of an object or a document as it is stored, so an array stays one value."""
         (name, type_), (owner, path) = self.members(step)[fold(name)], _position(step)
         found = self._steps.setdefault((step, name), Value(step, owner, (*path, name), type_))
         assert isinstance(found, Value)
@@ -190,7 +190,7 @@ class Walker:
         return found
 
     def _attributes_ending(self, table: Table, written: Path) -> list[Path]:
-        """The link of a nested document may be named without the way to it."""
+        """The attributes that a step back may mean. A nested document's link may be named without its full path."""
         links = [
             each for each in self._references.attributes(table) if folded(each[-len(written) :]) == folded(written)
         ]

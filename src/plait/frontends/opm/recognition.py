@@ -21,7 +21,7 @@ IsSource = Callable[[str], bool]
 
 @dataclass(eq=False)
 class _Select:
-    """Places in the list of words."""
+    """A SELECT in the statement. `start` and `end` are positions in the list of words."""
 
     start: int
     is_later_branch: bool
@@ -71,7 +71,7 @@ def _is_tight(words: Sequence[Word]) -> bool:
 
 
 def _require_source(entry: Sequence[Word], translate: Callable[[Query], str]) -> None:
-    """In a query with a second mistake, `x:t` may be an alias, unless it follows IN or x is much like a source."""
+    """Raises if `x:t` names an unknown source, and cannot be an alias: it follows IN, or x resembles a source."""
     source, _, name, _ = entry[-4:]
     class_ = Range(None, Path(f"{source.text}:{name.text}", source.value, (name.value,)))
     try:
@@ -82,7 +82,7 @@ def _require_source(entry: Sequence[Word], translate: Callable[[Query], str]) ->
 
 
 def _may_follow_source(text: str, colon: int, is_source: IsSource) -> bool:
-    """Spares most statements with a colon the splitting into words."""
+    """A quick test for a source's name before a colon, so that most statements need not be split into words."""
     start = colon
     while start and colon - start < _LONGEST_NAME and (text[start - 1].isalnum() or text[start - 1] in "_$"):
         start -= 1
@@ -90,7 +90,7 @@ def _may_follow_source(text: str, colon: int, is_source: IsSource) -> bool:
 
 
 def _parsed(text: str, is_class: Callable[[Sequence[Word]], bool]) -> tuple[list[Word], dict[_Select, Query]]:
-    """Each `?` gets its number, since the SQL may use the parameters in another order."""
+    """Parses the OPM queries in a text. Each `?` gets its number, since their SQL may reorder the parameters."""
     numbers = count(1)
     words = [each._replace(key=f"${next(numbers)}") if each.text == "?" else each for each in words_of(text)]
     found = sorted((each for each in _selects(words, is_class) if each.classes), key=lambda each: each.start)
@@ -126,7 +126,7 @@ def _selects(words: Sequence[Word], is_class: Callable[[Sequence[Word]], bool]) 
         if select is not None and (
             is_closing
             or key in (";", *_SET_OPERATORS)
-            # After the last branch, these belong to the whole set operation.
+            # After the last branch, these clauses belong to the whole set operation.
             or (select.is_later_branch and key in ("ORDER", "LIMIT", "OFFSET"))
         ):
             select.end, levels[-1] = place, None

@@ -26,7 +26,7 @@ class Script:
     """What the SELECTs of one query share."""
 
     def __init__(self, reserved: Collection[str], required: Collection[Step], *, has_joins: bool) -> None:
-        """No alias is among `reserved`. A row is of no use if it finds nothing at a step that is `required`."""
+        """Aliases avoid the `reserved` names. A `required` step is an inner join, as rows without it are useless."""
         self.required, self.stages = required, list["Select"]()
         self.has_joins = has_joins
         self._reserved, self._taken = reserved, set[str]()
@@ -58,15 +58,15 @@ class Select:
     script: Script
     outer: Select | None = None
     tables: list[str] = field(default_factory=list)
-    """The first of FROM, and then each join."""
+    """The first entry of FROM, and then each join."""
     conditions: list[str] = field(default_factory=list)
     own: dict[Step | Mark, str] = field(default_factory=dict)
     inputs: list[Select] = field(default_factory=list)
     taken: set[Step | Mark] = field(default_factory=set)
-    """Its own, and those of its inputs."""
+    """The steps and marks of this SELECT and of its inputs."""
     name: str = ""
     outputs: dict[str, str] = field(default_factory=dict)
-    """Grows as later SELECTs ask for values."""
+    """The select list by name. It grows as later SELECTs ask for values."""
     distinct: str = ""
     grouping: str = ""
     order: str = ""
@@ -116,7 +116,7 @@ class Select:
 
 
 class Rows:
-    """The combinations of objects and values so far. SQL from `select` is valid until the next change to these."""
+    """The rows built so far. SQL that `select` has given is valid only until the next change to the rows."""
 
     def __init__(self, script: Script, objects: Objects) -> None:
         self._script, self.select = script, Select(script)
@@ -124,7 +124,7 @@ class Rows:
 
     def take(self, steps: Iterable[Step]) -> None:
         """Gives a row for each value of these steps, and one with NULL where there is none."""
-        # Joins come first, where keys and conditions still pass freely between the tables.
+        # Joins come before unnests, since the planner can move keys and conditions only between joined tables.
         pending = lineage(steps, self.select.taken)
         depths: dict[Step, int] = {}
         for step in pending:
@@ -164,13 +164,13 @@ class Rows:
         ours.has_subquery |= theirs.has_subquery
 
     def number(self) -> Mark:
-        """Tells the present rows apart, so that they can be restored after steps have multiplied them."""
+        """Numbers the current rows, so that they can be restored after later steps have multiplied them."""
         mark = Mark("row_id")
         self._close({mark: "row_number() OVER ()"})
         return mark
 
     def keep_one(self, per: Sequence[Value | Mark], condition: str | None = None) -> Mark:
-        """The mark says whether any of the rows for which one is kept met the condition."""
+        """Keeps one row for each value of `per`. The mark tells whether any row with that value met the condition."""
         mark, keys = Mark("holds"), ", ".join(map(self.select.sql, per))
         self.select.distinct = f"DISTINCT ON ({keys}) "
         if condition is None:
@@ -181,17 +181,17 @@ class Rows:
         return mark
 
     def keep_having(self, number: Mark, condition: str) -> None:
-        """One row for each number with any row that meets the condition. The planner expects few to remain."""
+        """Keeps one row for each number that has a row that meets the condition. The planner expects few to remain."""
         self.select.grouping = f"GROUP BY {self.select.sql(number)} HAVING bool_or({condition})"
         self._close({number: self.select.sql(number)})
 
     def keep_first(self, clauses: str) -> None:
-        """`clauses` are ORDER BY and LIMIT."""
+        """Keeps the first rows. `clauses` is the SQL of ORDER BY and LIMIT."""
         self.select.order = clauses
         self._close({})
 
     def _end_joins(self) -> None:
-        """The planner sends no join of a SELECT that unnests."""
+        """Closes a SELECT with joins before an unnest, since the planner pushes no join of a SELECT that unnests."""
         if len(self.select.tables) > 1 or self.select.has_subquery:
             self._close({})
 
@@ -226,7 +226,7 @@ class Rows:
 
 
 def _listed(value: Value, elements: Sequence[Value], select: Select) -> str:
-    """One list of the values in all these elements, each of which lies within the one before."""
+    """A list of the value in all these elements, each of which is nested in the one before."""
     element, *deeper = elements
     array = select.array(element)
     if element is value:

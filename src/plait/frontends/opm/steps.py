@@ -17,10 +17,10 @@ class Objects:
 
     table: Table
     sql: str
-    """The table's name."""
+    """The table's name as SQL."""
     name: str
     keys: tuple[Value, ...] = ()
-    """The values that lead here."""
+    """The values of earlier steps on which these objects are joined."""
     is_many: bool = False
     """Whether one row before this step may meet several here."""
     ends: tuple[Value, ...] = ()
@@ -33,7 +33,7 @@ class Objects:
 
     @property
     def is_found_by_element(self) -> bool:
-        """Whether the objects are those with a key in an array of theirs."""
+        """Whether the objects are joined on an element of one of their own arrays."""
         return any(end.holder is not self for end in self.ends)
 
 
@@ -44,10 +44,10 @@ class Value:
     parent: Step
     owner: Objects
     path: tuple[str, ...]
-    """From the owner's column."""
+    """The owner's column, and the fields that lead from it to this value."""
     type: str
     is_many: bool = False
-    """It is an element."""
+    """Whether the value is an element of an array."""
     number: int = field(default_factory=_numbers.__next__)
 
     @property
@@ -60,7 +60,7 @@ class Value:
 
     @property
     def holder(self) -> Step:
-        """The nearest step that is not a mere member of the one before."""
+        """The nearest object or array element that contains this value, or the value itself if it is an element."""
         step: Step = self
         while isinstance(step, Value) and not step.is_many:
             step = step.parent

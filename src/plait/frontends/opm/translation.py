@@ -51,7 +51,7 @@ def translate(query: Query, tables: Tables, links: Sequence[Link]) -> str:
 
 
 def _demanded(condition: Condition) -> list[Value]:
-    """The values that must not be NULL for it to hold. A value below one bound is outside, whatever the other is."""
+    """The values that must not be NULL for a condition to hold. NOT BETWEEN can hold though a bound is NULL."""
     if not isinstance(condition, Test) or condition.template == tree.IS_NULL:
         return []
     operands = condition.operands[:1] if condition.template == tree.NOT_BETWEEN else condition.operands
@@ -59,7 +59,7 @@ def _demanded(condition: Condition) -> list[Value]:
 
 
 def _cut_early(rows: Rows, query: Query, selected: Sequence[Value], order: _Order) -> None:
-    """Limit the objects before their arrays are spread. Each gives at least one row, so the first N are enough."""
+    """Applies LIMIT before arrays are unnested. Each object gives at least one row, so the first N are enough."""
     most = query.limit
     if (
         most is None
@@ -121,7 +121,7 @@ class _Resolver:
         return test
 
     def sort_key(self, key: Path | Constant, columns: Sequence[_Column], query: Query) -> Value | int:
-        """A selected column is given by its number."""
+        """Resolves a key of ORDER BY. A key that is selected becomes the number of its column."""
         if isinstance(key, Constant) and key.kind == "integer":
             if key.sql not in map(str, range(1, len(columns) + 1)):
                 raise errors.ProgrammingError(f"ORDER BY {key.sql} is no column: there are {len(columns)}.")
@@ -160,7 +160,7 @@ class _Resolver:
         return self._value(written, scope, is_about_presence=is_about_presence)
 
     def _value(self, path: Path, scope: Scope, *, is_about_presence: bool = False) -> Value:
-        """An object stands for its primary key."""
+        """The value at the end of a path. An object stands for its primary key."""
         step: Step = self._walker.value(*self._variables.start(path), scope)
         if not isinstance(step, Objects):
             return step

@@ -30,7 +30,7 @@ class Path:
 class Constant:
     sql: str
     kind: str
-    """text, integer, parameter or other."""
+    """One of "text", "integer", "parameter" and "other"."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,4 +77,4 @@ class Query:
     order: Sequence[Ordering] = ()
     limit: str | None = None
     offset: str | None = None
-    """Both are digits or a parameter."""
+    """The limit and the offset are each digits or a parameter."""

@@ -29,7 +29,7 @@ class Variables:
         self._walker = walker
         self._entries: list[_Entry] = []
         classes = {place: name for place, each in enumerate(ranges) if (name := _class_name(each, ranges[:place]))}
-        # Together, so that the sources are asked at once.
+        # The tables are looked up together, so that their sources are asked in parallel.
         tables.find([name for name in classes.values() if len(name) > 1])
         for place, (variable, path) in enumerate(ranges):
             if variable is not None and any(fold(each.variable or "") == fold(variable) for each in self._entries):
@@ -107,7 +107,7 @@ class Variables:
 
 
 def _class_name(entry: Range, earlier: Sequence[Range]) -> tuple[str, ...] | None:
-    """None for a path that goes on from an earlier entry."""
+    """The name of the class that an entry of FROM ranges over, or None if it continues from an earlier entry."""
     path = entry.path
     names = [each for each in path.steps if isinstance(each, str)]
     if len(names) < len(path.steps):
@@ -122,7 +122,7 @@ def _class_name(entry: Range, earlier: Sequence[Range]) -> tuple[str, ...] | Non
 
 
 def _mentioned(step: Step, path: Path) -> int:
-    """How many steps of a path name this class; 0 if it begins otherwise."""
+    """How many leading steps of a path name this class, or 0 if the path begins with something else."""
     if not isinstance(step, Objects) or step.keys:
         return 0
     name, written = step.table.name, [fold(str(each)) for each in path.steps[:2]]
@@ -132,5 +132,5 @@ def _mentioned(step: Step, path: Path) -> int:
 
 
 def _spelled_alike(step: Step, path: Path) -> bool:
-    """Case matters only between two tables of one source that differ by nothing else."""
+    """Whether a path spells the table's name in its exact case, which decides between tables that differ only so."""
     return path.source is not None and step.root.table.name.name in path.steps[:2]

@@ -39,13 +39,13 @@ class Word(NamedTuple):
 
     @property
     def value(self) -> str:
-        """Without its quotes."""
+        """The word without its quotes."""
         quote = self.text[:1]
         return self.text[1:-1].replace(quote * 2, quote) if self.kind in ("text", "quoted") else self.text
 
 
 def words_of(text: str) -> list[Word]:
-    """The last one has the kind "end". A word beside a dot, or after a class's colon, is no keyword."""
+    """Splits a text into words, and adds one of the kind "end". A word beside a dot or a colon is no keyword."""
     words = [*_split(text), Word("end", "", len(text), "")]
     for place, word in enumerate(words[:-1]):
         before, after = words[place - 1], words[place + 1]

@@ -11,7 +11,7 @@ from plait.sql.names import rename
 from plait.sql.nodes import BaseTable, DerivedTable, Node, QueryNode, SelectNode, Star
 
 GROUPED_SHARE = 0.25
-"""How much of its input a query that groups or limits is taken to leave."""
+"""The guessed selectivity of a query that groups or limits."""
 _FILTERED_SHARE = 0.5
 
 
@@ -25,7 +25,7 @@ def alias_of(step: str) -> str:
 
 
 def over(step: str, columns: Columns) -> SelectNode:
-    """The query for a step's columns c0, c1 and so on, under these names."""
+    """A query that selects a step's columns c0, c1 and so on under the names in `columns`."""
     items = [syntax.column(alias_of(step), f"c{at}", alias=name) for at, (name, _) in enumerate(columns)]
     return SelectNode(items, syntax.table(step, alias_of(step)))
 
@@ -47,7 +47,7 @@ def cut(query: Node, draft: Draft) -> bool:
 
 
 def is_worth_cutting(query: Node, draft: Draft) -> bool:
-    """Whether it makes less of rows that lie in one place, where their source has not done so already."""
+    """Whether the query reduces rows that all lie in one place, and that their source has not reduced already."""
     read = draft.read_by(query)
     steps = [draft.steps[name] for name in read]
     is_done = all(isinstance(it, Fetch) and (it.query.group is not None or it.query.limit is not None) for it in steps)

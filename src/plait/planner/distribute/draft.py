@@ -1,4 +1,4 @@
-"""The steps that have their places so far, and what is known of their rows."""
+"""A distributed plan under construction: the steps that have workers so far, with their columns and sizes."""
 
 import functools
 import itertools
@@ -23,7 +23,7 @@ from plait.sql.syntax import Trees
 
 class Draft:
     def __init__(self, planned: Sequence[Step], workers: Mapping[str, int], binder: Binder) -> None:
-        """`workers` has the memory that each may give to the query."""
+        """`workers` maps each worker to the bytes of memory that it may give to the query."""
         self.workers, self._binder = workers, binder
         self.steps: dict[str, Step] = {}
         self._parameters: Parameters = {
@@ -51,7 +51,7 @@ class Draft:
             self._columns[step.name] = columns
 
     def compute(self, name: str, query: Node, exchanges: Sequence[Exchange] = ()) -> Compute:
-        """`query` reads steps, or these exchanges of them."""
+        """A step for a query that reads earlier steps, either whole or through these exchanges."""
         steps = {exchange.name: exchange.step for exchange in exchanges}
         read = (steps.get(table.name, table.name) for table in syntax.find(query, BaseTable))
         inputs = tuple(name for name in dict.fromkeys(read) if name in self.steps)
@@ -59,7 +59,7 @@ class Draft:
         return Compute(name, text, inputs, parameters, exchanges=tuple(exchanges), tree=query, traits=traits_of(query))
 
     def read_by(self, tree: Trees) -> list[str]:
-        """The steps, once for each time that they are read."""
+        """The steps that a tree reads, once for each time that it reads them."""
         return [table.name for table in syntax.find(tree, BaseTable) if table.name in self.steps]
 
     def held(self, steps: Iterable[str]) -> Counter[str]:
@@ -69,7 +69,7 @@ class Draft:
         return self.held(steps).total()
 
     def home(self, steps: Iterable[str]) -> str:
-        """The place to which the fewest bytes must travel. The client is the far end, so it loses a tie."""
+        """The place that holds most of these steps' bytes. In a tie a worker wins, since the client is further away."""
         held = self.held(steps)
         return max(sorted(held, key=lambda place: (place == CLIENT, place)), key=held.__getitem__, default=CLIENT)
 
@@ -92,13 +92,13 @@ class Draft:
 
 
 def travels(columns: Columns | None) -> bool:
-    """Whether rows of these types come back from Arrow as they were."""
+    """Whether columns of these types keep their types and values when they are sent as Arrow."""
     return columns is not None and all(_travels(type_) for _, type_ in columns)
 
 
 @functools.lru_cache(maxsize=1024)
 def _travels(type_: str) -> bool:
-    # Arrow's intervals are shorter, and an enum's order is not in its dictionary.
+    # Arrow's intervals have a smaller range than DuckDB's, and its dictionaries lose the order of an enum.
     if any(word in type_ for word in ("INTERVAL", "ENUM", "UNION", "VARIANT", "AGGREGATE_STATE")):
         return False
     try:

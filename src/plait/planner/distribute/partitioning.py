@@ -17,7 +17,7 @@ from plait.sql.names import STEP_PREFIX, rename
 from plait.sql.nodes import BaseTable, DerivedTable, Distinct, Lambda, Node, PositionalRef, QueryNode, SelectNode, Star
 
 _HELD_SHARE = 1 / 3
-"""Of a worker's memory, what fetched rows may take before they spill."""
+"""The fraction of a worker's memory that fetched rows may take before they spill."""
 
 
 def fits(steps: Sequence[str], draft: Draft) -> bool:
@@ -30,7 +30,10 @@ def fits(steps: Sequence[str], draft: Draft) -> bool:
 
 
 def partition(select: SelectNode, draft: Draft, *, is_merging: bool = False) -> None:
-    """Leaves the upper stage in the query's place, where a way is found. `is_merging`: it is one already."""
+    """Splits a SELECT into two stages, if it can, and leaves the upper one in its place.
+
+    `is_merging` says that the SELECT is an upper stage already.
+    """
     read = draft.read_by(select)
     if (fits(read, draft) and not is_merging) or not _is_understood(select) or (names := draft.bound(select)) is None:
         return
@@ -81,7 +84,7 @@ def _is_understood(select: SelectNode) -> bool:
     for node in syntax.own_nodes(syntax.children(select)):
         if isinstance(node, Star | PositionalRef) or len(trees.name_of(node) or "..") != 2:
             return False
-        # What follows might rely on the order of a derived table's rows.
+        # The outer query might rely on the order of the derived table's rows, which partitioning would lose.
         if isinstance(node, DerivedTable) and _is_only_ordered(node.query):
             return False
     return all(not isinstance(node, Lambda) for node in syntax.walk(select.results()))
@@ -92,7 +95,7 @@ def _is_only_ordered(query: Node) -> bool:
 
 
 def _keys(select: SelectNode) -> list[Name]:
-    """The plain columns that every group, or every row that DISTINCT leaves, has one value of."""
+    """The plain columns that have a single value in each group, or in each row that DISTINCT keeps."""
     if functions.is_aggregated(select):
         sets = [set(each) for each in select.grouping_sets]
         # An empty grouping set makes a row on every worker, and has no key in common with the others.
@@ -104,7 +107,7 @@ def _keys(select: SelectNode) -> list[Name]:
 
 
 def _settle_subqueries(query: Node, draft: Draft) -> bool:
-    """Give each subquery that could come out differently twice a step of its own, so all workers see one result."""
+    """Moves each subquery whose result could vary into a step of its own, so that all workers see the same rows."""
     for each in trees.subqueries(query):
         if trees.is_row_wise(each):
             continue
@@ -114,7 +117,7 @@ def _settle_subqueries(query: Node, draft: Draft) -> bool:
 
 
 def _with_exchanges(lower: Node, step: str, divided: Division) -> tuple[Node, list[Exchange]]:
-    """The lower stage, reading exchanges. An input that it reads both divided and whole needs a name for each."""
+    """Makes the lower stage read exchanges. An input that it reads both partitioned and whole gets two names."""
     steps = {table.name for table, _ in divided.tables}
     columns = {id(table): hashed for table, hashed in divided.tables}
     exchanges: dict[tuple[str, tuple[str, ...] | None], Exchange] = {}

@@ -13,11 +13,11 @@ from plait.sql.binder import Binder
 from plait.sql.nodes import BaseTable, Collate, Limit, Node, QueryNode, Sample, SelectNode
 
 _MOST_INPUTS = 200
-"""Each is a CTE while a part of the query is bound, and counts towards DuckDB's limit on nesting."""
+"""Each input becomes a CTE while a subquery is bound, and CTEs count towards DuckDB's limit on nesting."""
 
 
 def placed(steps: Sequence[Step], workers: Mapping[str, int], binder: Binder) -> tuple[Step, ...]:
-    """The fetches have their places already. `workers` has the memory that each may give to the query."""
+    """Assigns the compute steps to workers. The fetches have theirs already. `workers` maps each to its memory."""
     together, draft = Draft(steps, workers, binder), Draft(steps, workers, binder)
     fetches = _place_together(steps, together)
     if _is_at_ease(fetches, together) or not _place_apart(steps, draft):
@@ -25,18 +25,18 @@ def placed(steps: Sequence[Step], workers: Mapping[str, int], binder: Binder) ->
     *earlier, last = draft.steps.values()
     assert isinstance(last, Compute)
     if last.places == (CLIENT,):
-        # What the workers send to the client shares its way with their signs of life, so it cannot be held back.
+        # Rows for the client share a channel with the workers' heartbeats, so they cannot wait in a stream.
         last = replace(last, streamed=tuple(it for it in last.streamed if draft.steps[it].places == (CLIENT,)))
     return (*earlier, last)
 
 
 def _is_at_ease(steps: Sequence[str], draft: Draft) -> bool:
-    """Whether their rows lie in one place, and fit there."""
+    """Whether the rows of these steps all lie in one place, and fit in its memory."""
     return len(draft.held(steps)) <= 1 and fits(steps, draft)
 
 
 def _place_together(steps: Sequence[Step], draft: Draft) -> list[str]:
-    """No computed row leaves DuckDB. Keys still do, as they travel as text. Returns the fetches."""
+    """Runs all compute steps in one place, except those that only give keys. Returns the names of the fetches."""
     fetches = [step for step in steps if isinstance(step, Fetch)]
     for fetch in fetches:
         draft.add_fetch(fetch)
@@ -51,7 +51,7 @@ def _place_together(steps: Sequence[Step], draft: Draft) -> list[str]:
 
 
 def _place_apart(steps: Sequence[Step], draft: Draft) -> bool:
-    """False if the rows of some step cannot travel."""
+    """Runs each compute step near its own inputs. Returns False if some step's rows cannot be sent as Arrow."""
     for step in steps:
         if isinstance(step, Fetch):
             draft.add_fetch(step)
@@ -81,7 +81,7 @@ def _place(step: Compute, draft: Draft, *, is_last: bool) -> bool:
 
 
 def _may_divide(step: Compute, query: Node) -> bool:
-    """Each part of it must give the same on any worker. One whose LIMIT ends its streams early is best left whole."""
+    """Whether the query gives the same on any worker, and has no LIMIT that ends its streams early."""
     if not step.is_resolved or len(step.inputs) > _MOST_INPUTS or syntax.find(query, Sample):
         return False
     stops_early = step.streamed and isinstance(query, QueryNode) and [*map(type, query.modifiers)] == [Limit]
@@ -103,7 +103,7 @@ def _divide(query: Node, draft: Draft) -> None:
 
 
 def _can_stream(step: Compute, query: Node, draft: Draft) -> bool:
-    """Whether it only collects what several workers make, and nothing else reads that."""
+    """Whether the step only collects one input from several workers, and no other step reads that input."""
     is_alone = not any(set(step.inputs) & set(other.inputs) for other in draft.steps.values())
     is_plain = isinstance(query, SelectNode) and isinstance(query.from_table, BaseTable)
     is_collecting = len(step.inputs) == 1 and len(draft.held(step.inputs)) > 1

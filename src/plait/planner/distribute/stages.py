@@ -1,4 +1,4 @@
-"""The ways to divide a SELECT into a lower stage, which each worker runs on its share, and an upper one over all their
+"""The ways to divide a SELECT into a lower stage, which each worker runs on its partition, and an upper one over all their
 rows. The lower stage's columns are c0, c1 and so on."""
 
 from collections.abc import Callable, Hashable, Sequence
@@ -15,22 +15,22 @@ from plait.sql.nodes import FunctionCall, Limit, Node, NoTable, OrderBy, QueryNo
 _MERGES = {"min": "min", "max": "max", "bool_and": "bool_and", "bool_or": "bool_or", "sum": "sum"}
 _COUNTS, _AVERAGES = ("count", "count_star"), ("avg", "mean")
 _FEW_ROWS = 1e-6
-"""As a share of the input."""
+"""The guessed selectivity of a stage that leaves only a handful of rows."""
 
 
 @dataclass(frozen=True)
 class Stages:
     lower: Node
     upper: Callable[[Columns], Node | None]
-    """Takes the lower stage's columns. None if those do not allow it."""
+    """Builds the upper stage from the lower stage's columns, or gives None if their types do not allow it."""
     share: float
-    """How much of its input the lower stage is taken to leave."""
+    """The guessed fraction of its input that the lower stage leaves."""
     is_final: bool = False
     """The upper stage only collects, sorts and cuts."""
 
 
 def finished(select: SelectNode, names: Columns, step: str, *, keeps_groups: bool) -> Stages | None:
-    """Each worker gives rows of the result. Sound where a row, or a whole group, lies in one share."""
+    """Stages in which each worker gives final rows. Sound if every row, or every group, lies in one partition."""
     distinct, limit = select.distinct, select.limit
     is_aggregated, items = functions.is_aggregated(select), list(select.select_list)
     if functions.has_windows(select.results()) or (is_aggregated and not keeps_groups) or len(items) != len(names):
@@ -58,7 +58,7 @@ def finished(select: SelectNode, names: Columns, step: str, *, keeps_groups: boo
 
 
 def computed_keys(select: SelectNode) -> list[Node]:
-    """The expressions over columns that a plain GROUP BY has. With grouping sets, only DuckDB knows which are NULL."""
+    """The keys of a plain GROUP BY that are computed from columns. There are none if it has grouping sets."""
     keys = [trees.meaning(select, each) for each in select.group_by]
     if len(select.grouping_sets) != 1 or functions.calls(keys, functions.SET_RETURNING):
         return []
@@ -84,7 +84,7 @@ def partly_aggregated(select: SelectNode, names: Columns, step: str, computed: S
 
     outside = syntax.walk(select.results(), lambda node: not (functions.is_aggregate(node) or is_key(node)))
     keys = {syntax.fingerprint(node): syntax.aliased(node, "") for node in outside if is_key(node)}
-    # Without keys a worker gives a row even for no input, as only a query without GROUP BY expects.
+    # Without keys, a worker gives a row even for an empty input, which is right only if there is no GROUP BY.
     if select.grouping_sets and not keys:
         return None
     items: list[Node] = list(keys.values())
@@ -116,7 +116,7 @@ def partly_aggregated(select: SelectNode, names: Columns, step: str, computed: S
 
 
 def joined(select: SelectNode, names: Columns, step: str) -> Stages:
-    """Each worker only joins and filters, which is sound whatever follows."""
+    """Stages in which the workers only join and filter, which is sound whatever the upper stage does."""
     aliases = {entry.alias for entry in syntax.from_items(select.from_table)}
     read = (trees.name_of(node) for node in syntax.walk(select.results()))
     used = list(dict.fromkeys(name for name in read if name and name[0] in aliases))

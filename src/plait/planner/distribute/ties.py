@@ -1,8 +1,8 @@
-"""Finds the inputs of a SELECT that can be divided among workers together.
+"""Finds the inputs of a SELECT that can be partitioned on the same keys.
 
-The *driver* is the largest table of the spine. Each row of the join holds one row of it, so the joins of its shares
-add up to the whole. Another input may be divided too if an equality *ties* it to the driver's columns: then only rows
-with the driver's hash can take part. Every other input goes to each worker whole.
+The *driver* is the largest table of the spine. Each row of the join holds one row of it, so the joins of its
+partitions add up to the whole. Another input is partitioned too if an equality *ties* it to the driver's columns,
+since only rows with the same hash can then match. Every other input is broadcast.
 """
 
 from collections import defaultdict
@@ -29,13 +29,13 @@ class _Column:
 @dataclass(frozen=True)
 class Division:
     tables: list[tuple[BaseTable, tuple[str, ...]]]
-    """The driver first, each with the columns to hash. Without any, the driver's rows may go anywhere."""
+    """The partitioned tables, the driver first, each with the columns to hash. With none, a row may go anywhere."""
     keeps_groups: bool
     """The rows of one group all fall to one worker."""
 
 
 def division(select: SelectNode, keys: Sequence[Name], draft: Draft, room: float, workers: int) -> Division | None:
-    """`keys` are the columns that it groups by."""
+    """Chooses the tables to partition and their keys. `keys` are the columns that the SELECT groups by."""
     ties = _Ties(select, draft)
     if not ties.spine:
         return None
@@ -55,7 +55,7 @@ def division(select: SelectNode, keys: Sequence[Name], draft: Draft, room: float
 
 
 class _Ties:
-    """A *class* is a set of the spine's columns that ON and WHERE make equal, known by one of them."""
+    """The equivalence classes of the spine's columns under ON and WHERE. One of its columns stands for each class."""
 
     def __init__(self, select: SelectNode, draft: Draft) -> None:
         self._draft, self._equal = draft, dict[Name, Name]()
@@ -84,7 +84,7 @@ class _Ties:
         return list(self._tied)
 
     def of(self, reading: Reading) -> dict[Name, str]:
-        """Its columns, by the classes that they must equal."""
+        """The columns of a table, by the equivalence classes that they belong to."""
         return self._tied.get(reading, {})
 
     def class_of(self, name: Name) -> Name:
@@ -101,7 +101,7 @@ class _Ties:
         return readings, columns
 
     def _reading(self, entry: Node) -> tuple[Reading, list[str]] | None:
-        """With the names that the entry gives its columns."""
+        """The table that a FROM entry reads row by row, if any, and the names that the entry gives its columns."""
         if isinstance(entry, BaseTable) and entry.name in self._draft.steps:
             names = [name for name, _ in self._draft.columns(entry.name)]
             return None if entry.column_aliases else (Reading(entry, [*names]), names)
@@ -116,14 +116,14 @@ class _Ties:
                 yield name, _Column(reading, column, stored[column])
 
     def _tie(self, source: Node, conditions: Node | None) -> None:
-        """Rows that fail an equality with the outer row are lost to an outer join's side, or to a subquery, anyway."""
+        """Ties the tables of a subquery or a join's right side to the spine. Only rows with equal keys matter there."""
         _, inner = self._spine_of(source)
         for left, right in _equalities(conditions):
             for ours, theirs in ((left, right), (right, left)):
                 self._add(inner.get(theirs), ours)
 
     def _tie_membership(self, condition: Node) -> None:
-        """Only where WHERE demands it, as IN does not tell an absent value from a NULL there."""
+        """Ties the subquery of an IN. That is sound only at the top of WHERE, which treats false and NULL alike."""
         if not isinstance(condition, SubqueryExpression) or condition.operator != "=":
             return
         reading, outer = trees.reading(condition.query), trees.name_of(condition.operand)
@@ -144,7 +144,7 @@ def _equalities(conditions: Node | None) -> Iterator[tuple[Name, Name]]:
 
 
 def _hash_alike(left: _Column | None, right: _Column | None) -> bool:
-    """Integers are widened before they are hashed."""
+    """Whether equal values of the two columns get the same hash. Integers of any width do."""
     if left is None or right is None:
         return False
     return left.type == right.type or (types.is_integer(left.type) and types.is_integer(right.type))

@@ -15,7 +15,7 @@ class Reading:
 
     table: BaseTable
     columns: list[str | None]
-    """The table's column that each of the entry's is, if it is no expression."""
+    """For each column of the entry, the table's column that it passes on, or None if it is computed."""
 
 
 def subqueries(node: Node) -> list[QueryNode]:
@@ -28,7 +28,7 @@ def name_of(tree: Node | None) -> Name | None:
 
 
 def spine(source: Node) -> list[Node]:
-    """The entries of a FROM clause that have one row in each row of its result."""
+    """The spine of a FROM clause: the entries that are only inner joined, and so have a row in each result row."""
     if not isinstance(source, Join):
         return [source]
     return spine(source.left) + (spine(source.right) if source.kind == "INNER" else [])
@@ -42,12 +42,12 @@ def spine_joins(source: Node) -> list[Join]:
 
 
 def meaning(select: SelectNode, key: Node) -> Node:
-    """A key of GROUP BY or ORDER BY, which may be the place of an item."""
+    """The expression that a key of GROUP BY or ORDER BY stands for. A number is the position of a select item."""
     return key if (place := syntax.integer_value(key)) is None else select.select_list[place - 1]
 
 
 def is_row_wise(query: Node) -> bool:
-    """Whether it reads one table, and makes each of its rows from one row alone."""
+    """Whether a query reads one table, and computes each result row from a single row of it."""
     return (
         isinstance(query, SelectNode)
         and isinstance(query.from_table, BaseTable)

@@ -24,7 +24,7 @@ class LocalWriter:
     def __init__(
         self, placement: Placement, deliveries: Mapping[Part, Delivery], computed: Mapping[Query, str]
     ) -> None:
-        """`computed` are the subqueries that have a step of their own. Both mappings may still grow."""
+        """`computed` maps subqueries to the steps that compute them. The caller may add to both mappings later."""
         self._placement, self._deliveries, self._computed = placement, deliveries, computed
         self.read: list[str] = []
         """The steps that the trees written so far read, once for each time."""
@@ -37,7 +37,7 @@ class LocalWriter:
         return self._as_written(query) if query.fixed else self._rearranged(query)
 
     def keys(self, provider: Part | Query, keys: Sequence[Tree], conditions: Sequence[Tree]) -> Node:
-        """A query for the distinct values of a link's keys."""
+        """A query for the distinct keys of a key transfer."""
 
         def column(node: Tree) -> Node | None:
             if isinstance(node, Use | Position) and not isinstance(provider, Part):
@@ -47,7 +47,7 @@ class LocalWriter:
             return syntax.column("k", self._deliveries[provider].names[provider.columns[node]])
 
         def item(key: Tree) -> Tree:
-            # The query may never compute it for this row, as where a condition or a join guards a cast.
+            # TRY, because the query itself may never compute the key for this row, as when a filter guards a cast.
             return column(key) or syntax.expression("TRY(v)", v=syntax.rebuild(key, column))
 
         step = self._deliveries[provider].step if isinstance(provider, Part) else self._computed[provider]
@@ -107,7 +107,7 @@ class LocalWriter:
         return replace(node, select_list=items, from_table=source, where=where)
 
     def _written_input(self, input_: Input) -> Node:
-        """A table keeps all its columns, so that every name binds as before. Those that nothing reads are NULL."""
+        """An input of a fixed block. A table keeps all its columns, so names bind as before. Unread ones are NULL."""
         if input_.table is None:
             return self._tree(input_.node)
         part = self._placement.part_of[input_]

@@ -49,7 +49,7 @@ class FromResolver:
         expressions: Callable[[Any, Scope], Any],
         most_levels: float,
     ) -> None:
-        """`query` and `expressions` resolve those that stand in a FROM clause."""
+        """The callbacks `query` and `expressions` resolve the subqueries and expressions inside a FROM clause."""
         self._tables, self._query, self._tree = tables, query, expressions
         self._readers = Counter(node.name for node in syntax.find(tree, BaseTable))
         self._inlined: dict[str, Cte] = {}

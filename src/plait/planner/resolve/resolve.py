@@ -135,7 +135,7 @@ class _Resolver:
             block.keys
         ):
             fix(block, "its grouping sets spell one key in two ways")
-        # After the other reasons, each of which would say less about the block's rows.
+        # This reason comes last, because `only_unnests` relies on the block having no other.
         if any(map(unnests, block.items)):
             fix(block, UNNESTS)
         if block.is_open:
@@ -240,7 +240,7 @@ class _Resolver:
         return None
 
     def _subquery(self, node: Node, scope: Scope) -> Query:
-        """DuckDB knows a subquery that is grouped by from its text, so all its copies must be rewritten alike."""
+        """DuckDB matches a subquery with a GROUP BY key by its text, so all its copies must share one rewrite."""
         if not self._grouped or (key := (scope.block, syntax.show(node))) not in self._grouped:
             return self.query(node, scope)
         query = self._grouped[key] = self._grouped[key] or self.query(node, scope)
@@ -251,13 +251,13 @@ class _Resolver:
             return node
         found = scope.find(node)
         if found is None:
-            # As a call, it cannot be taken for a column or a label that a rewrite brings near.
+            # Written as a call, the name cannot be mistaken for a column or label that a rewrite brings into scope.
             name = fold(node.names[0])
             call = functions.WITHOUT_PARENTHESES.get(name)
             return syntax.expression(f'"{call}"()') if call else self._clock(name) or node
         if not isinstance(found, Item):
             return found
-        # A constant that is copied would be typed by its new use, or taken for an ordinal.
+        # A copied constant could get another type in its new place, or be read as a position in ORDER BY.
         parts = list(deep(found.tree))
         special = functions.VOLATILE | functions.SET_RETURNING
         if (
@@ -272,7 +272,7 @@ class _Resolver:
         return found.tree
 
     def _is_caught(self, tree: Tree, scope: Scope) -> bool:
-        """Whether a column in a copy, as it is spelled, could be taken for a lambda's parameter or another label."""
+        """Whether a column of a copied expression could be mistaken for a lambda's parameter or for a label."""
         if any(use.written and fold(use.written.names[0]) in self.lambda_parameters for use in uses(tree)):
             return True
         outside = syntax.walk(tree, lambda node: not functions.is_aggregate(node)) if scope.labels_first else ()
@@ -305,7 +305,7 @@ class _Resolver:
             scope.doubt([name])
             if scope.may_mean(fold(name)):
                 return replace(each, is_lambda_parameter=True)
-            # In `x.f`, though not in `(x).f`, a column x that a rewrite brings near would win over the parameter.
+            # A column x that a rewrite brings into scope would hide the parameter in `x.f`, but not in `(x).f`.
             return syntax.field(replace(each, names=[name], is_lambda_parameter=True), fields)
 
         marked = syntax.rebuild(node, parameter)
@@ -319,7 +319,7 @@ class _Resolver:
 
 
 def _keep_argument_names(resolved: FunctionCall, written: FunctionCall, scope: Scope) -> None:
-    """DuckDB names an argument after its column or after its spelling, depending on the clause."""
+    """Keeps the names that DuckDB derives from unnamed arguments, such as the fields of `struct_pack(a)`."""
     names = list(written.argument_names or [""] * len(written.arguments))
     for place, argument in enumerate(written.arguments):
         if names[place]:
@@ -336,7 +336,7 @@ def _keep_argument_names(resolved: FunctionCall, written: FunctionCall, scope: S
 
 
 def _result_names(block: Block, scope: Scope) -> dict[str, Item | None]:
-    """After the select list, a bare column's name is a label too. None where a name has several meanings."""
+    """The select items by the names that later clauses can use for them. An ambiguous name maps to None."""
     found: dict[str, Item | None] = {}
     for item in (each for each in block.items if each.label or not isinstance(each.tree, Operator)):
         first = found.setdefault(fold(item.name), item)
@@ -378,7 +378,7 @@ def _with_own_block(operation: SetOperation) -> Block | None:
 
 
 def _is_by_position(node: SetOperationNode) -> bool:
-    """Whether it matches the columns of its branches by their places, and does not recur."""
+    """Whether a set operation matches columns by position, and is not recursive."""
     return node.operator != "UNION BY NAME" and not isinstance(node, RecursiveUnion)
 
 
@@ -410,7 +410,7 @@ def _group_by_all(block: Block) -> None:
 
 
 def _fix_correlated(query: Query) -> None:
-    """A column of a fixed block keeps its spelling, which a rewritten block between might read as its own."""
+    """Fixes each subquery that reads a column of a fixed block, since a rewrite could capture that column's name."""
     for outer in blocks(query):
         for inner in (each for child in nested(outer.trees()) for each in blocks(child)) if outer.fixed else ():
             if any(use.input.block is outer for use in uses(inner)):

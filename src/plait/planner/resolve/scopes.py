@@ -69,7 +69,7 @@ class Scope:
         return None if len(parts) == 1 else self.doubt(parts, node)
 
     def doubt(self, parts: Sequence[str], node: Node | None = None) -> Node | None:
-        """Keep, under its own spelling, whatever any of these names might mean."""
+        """For a name that cannot be resolved, keeps each column that it might mean and fixes the blocks involved."""
         names = [fold(part) for part in parts]
         reason = f'the name "{".".join(parts)}" could mean several things'
         passed: list[Block] = []
@@ -83,7 +83,7 @@ class Scope:
                 each.kept |= mentioned
                 if is_named and (len(names) == 1 or not mentioned):
                     keep_all(each)
-            # A block on the way out could catch the name, once it is rewritten.
+            # If a block between here and there were rewritten, one of its columns could capture the name.
             for block in passed if is_meant else ():
                 fix(block, reason)
         return node
@@ -93,7 +93,7 @@ class Scope:
             self.doubt(column.names)
 
     def may_mean(self, name: str) -> bool:
-        """Whether a folded name could be a column or a table, here or further out."""
+        """Whether a folded name could be a column or a table, in this scope or an outer one."""
         return self._has_input(name) or any(scope._has_column(name) for scope in self.chain())
 
     def _used(self, use: Use, node: ColumnRef, parts: int) -> Tree:

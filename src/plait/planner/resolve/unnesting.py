@@ -8,7 +8,7 @@ from plait.sql import functions, syntax
 from plait.sql.binder import empty_query
 
 UNNESTS = "it unnests"
-"""Why such a block is fixed, if it has no other reason."""
+"""The value of `Block.fixed` for a block that is fixed only because it unnests."""
 
 
 class ItemTypes:

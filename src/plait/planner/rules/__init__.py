@@ -1,4 +1,4 @@
-"""Rewrites that hold wherever the tables are. They bring a query into the shape in which most can be sent away."""
+"""Rewrites that are sound wherever the tables are. They let later stages push more of a query to its sources."""
 
 from plait.planner.analyze.constants import Constants
 from plait.planner.blocks import Query

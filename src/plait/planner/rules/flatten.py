@@ -52,14 +52,14 @@ def _can_dissolve(input_: Input, inner: Block, group: Group) -> bool:
         return not computed and len(set(columns)) == len(columns)
     if not computed:
         return True
-    # A constant that is copied would be typed by its new use, or taken for an ordinal. An aggregate of an outer
-    # query's columns alone would belong to that query.
+    # A copied constant could get another type, or be read as a position. An aggregate that reads only an outer
+    # query's columns would belong to that query.
     trees = [inner.items[place].tree for place in computed]
     if not is_root or not all(is_row_value(tree) and _has_column(tree, inner) for tree in trees):
         return False
     if any(map(block.could_lose_key, trees)):
         return False
-    # In a subquery, a grouped expression is not recognised and an aggregate may change its owner.
+    # Inside a subquery, DuckDB would not recognise a grouped expression, and an aggregate could change its query.
     if any(use.input is input_ and use.index in computed for use in uses(nested(block.trees()))):
         return False
     return copied_nodes((use for use in uses(block) if use.input is input_), inner) <= MAX_COPIED_NODES

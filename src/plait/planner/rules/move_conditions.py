@@ -59,7 +59,7 @@ def _move(condition: Condition, input_: Input, lowering: Lowering) -> bool:
 
 
 def inside(branch: Block, tree: Tree, lowering: Lowering) -> Tree:
-    """An expression over a subquery's columns, whose types are known, as one over the rows of one of its branches."""
+    """Rewrites an expression over a subquery's columns as one over the inputs of one of its branches."""
 
     def meaning(node: Tree) -> Tree | None:
         if not isinstance(node, Use):

@@ -33,7 +33,7 @@ def prune(query: Query) -> None:
 
 
 def _drop_unread(query: Query, read: set[int]) -> list[Node]:
-    """Returns the expressions that it has dropped."""
+    """Replaces the unread items by NULL, and returns the expressions that they had."""
     branches = [query] if isinstance(query, Block) else union_branches(query) or []
     if any(each.fixed or each.node.distinct or each.node.qualify is not None for each in branches):
         return []
