@@ -5,12 +5,12 @@ import pytest
 
 import plait
 from plait.catalog.link_file import read_links
-from plait.frontends.links import Link
+from plait.frontends.links import DeclaredReference
 
 
 def test_a_key_needs_no_quotes():
     links = read_links(tomllib.loads('a.t.x = { on = "doc.id", to = "b.u.id" }'), "f.toml")
-    assert links == (Link(("a", "t"), "x", (("doc", "id"),), (("b", "u", "id"),)),)
+    assert links == (DeclaredReference(("a", "t"), "x", (("doc", "id"),), (("b", "u", "id"),)),)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from plait.catalog.link_file import read_links
 from plait.catalog.settings import checked_settings
 from plait.catalog.source_keys import SOURCE_KEYS
 from plait.frontends.concepts.declarations import Annotation, Rules
-from plait.frontends.links import Link
+from plait.frontends.links import DeclaredReference
 from plait.sources.config import SourceConfig
 from plait.sources.kinds import Connect
 
@@ -72,7 +72,7 @@ class Federation:
     sources: tuple[SourceEntry, ...] = ()
     views: Mapping[str, str] = field(default_factory=dict)
     rules: Rules = field(default_factory=Rules)
-    links: tuple[Link, ...] = ()
+    links: tuple[DeclaredReference, ...] = ()
     tables: tuple[DeclaredTable, ...] = ()
 
     def with_sources(self, added: Sequence[SourceEntry]) -> "Federation":

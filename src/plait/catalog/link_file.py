@@ -3,13 +3,13 @@
 from plait import errors
 from plait.algebra.tables import Path, fold
 from plait.catalog import entries
-from plait.frontends.links import Link
+from plait.frontends.links import DeclaredReference
 
 _TARGET = "source.table.column"
 
 
-def read_links(section: object, file: str) -> tuple[Link, ...]:
-    links: dict[str, Link] = {}
+def read_links(section: object, file: str) -> tuple[DeclaredReference, ...]:
+    links: dict[str, DeclaredReference] = {}
     for name, value in entries.dotted_tables(entries.table(section, f"[links] in {file}")):
         if fold(name) in links:
             raise errors.ProgrammingError(f'[links] in {file} gives "{name}" twice.')
@@ -17,7 +17,7 @@ def read_links(section: object, file: str) -> tuple[Link, ...]:
     return tuple(links.values())
 
 
-def _link(name: str, value: object, file: str) -> Link:
+def _link(name: str, value: object, file: str) -> DeclaredReference:
     *table, attribute = _path(name, f"a key of [links] in {file}", 3, "source.table.attribute")
     place = f'"{name}" of [links] in {file}'
     keys = entries.checked(value, place, {"on": _paths(1, "column"), "to": _paths(2, _TARGET)})
@@ -25,7 +25,7 @@ def _link(name: str, value: object, file: str) -> Link:
         raise errors.ProgrammingError(f'{place} has no "{missing}". Write {{ on = "column", to = "{_TARGET}" }}.')
     if len(keys["on"]) != len(keys["to"]):
         raise errors.ProgrammingError(f'"on" and "to" in {place} must list the same number of columns.')
-    return Link(tuple(table), attribute, keys["on"], keys["to"])
+    return DeclaredReference(tuple(table), attribute, keys["on"], keys["to"])
 
 
 def _paths(least: int, form: str) -> entries.Check:

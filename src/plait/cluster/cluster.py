@@ -22,7 +22,7 @@ from plait.cluster.site import Wishes, least
 from plait.execution.admission import fitted
 from plait.execution.pass_through import Results
 from plait.execution.run import ExecutionContext, Run
-from plait.planner.distribute.placing import placed
+from plait.planner.distribute.assignment import assign_workers
 from plait.planner.steps import CLIENT, Fetch, Step
 from plait.sql.binder import Binder
 
@@ -108,7 +108,7 @@ class Cluster:
         chosen = homes.chosen(steps, near, self._load)
         steps = [homes.at_home(it, chosen, catalog) if isinstance(it, Fetch) else it for it in steps]
         memory = {it.name: least(it.memory_limit, self._wishes.memory_limit) or 0 for it in offers.values()}
-        found = fitted(placed(steps, memory, binder), connections)
+        found = fitted(assign_workers(steps, memory, binder), connections)
         return Placed(found, chosen, {member.name: member for member in offers}, self._members, self._wishes)
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ from plait.catalog.advice import offer_of
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import tables_in
 from plait.engine.binding import Bound
-from plait.explain.outline import Subquery, Whole, Written
+from plait.explain.outline import OriginalQuery, Subquery, TableSummary
 from plait.explain.plan import Plan
 from plait.fragments.localising import Localiser, apart
 from plait.fragments.pieces import Piece
@@ -35,12 +35,12 @@ def outlined(plan: Plan, bound: Bound, catalog: Catalog, cancellation: Cancellat
     return replace(plan, _subqueries=subqueries, _written=_written(bound))
 
 
-def _written(bound: Bound) -> Written:
+def _written(bound: Bound) -> OriginalQuery:
     wholes = {
-        name: Whole(table.name, tuple((column.name, column.type) for column in table.columns), table.rows)
+        name: TableSummary(table.name, tuple((column.name, column.type) for column in table.columns), table.rows)
         for name, table in bound.tables_by_name().items()
     }
-    return Written(bound.statement.text, bound.statement.tree, wholes, bound.parameters, bound.columns)
+    return OriginalQuery(bound.statement.text, bound.statement.tree, wholes, bound.parameters, bound.columns)
 
 
 class _Outliner:

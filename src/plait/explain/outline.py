@@ -14,7 +14,7 @@ from plait.wording import counted, size
 
 
 @dataclass(frozen=True)
-class Whole:
+class TableSummary:
     """What a picture needs of a table. The catalog's own `Table` would keep statistics and files in memory."""
 
     name: TableName
@@ -23,13 +23,13 @@ class Whole:
 
 
 @dataclass(frozen=True)
-class Written:
+class OriginalQuery:
     """The query before planning."""
 
     text: str
     tree: Node
     """The query with its views as CTEs, and with the keys of `tables` as the names of its tables."""
-    tables: Mapping[str, Whole]
+    tables: Mapping[str, TableSummary]
     parameters: Parameters
     columns: Columns | None
     """The columns of the result, or None if they depend on the data."""
@@ -70,7 +70,7 @@ class Outline:
     _joins: tuple[str, ...] = ()
     _sql: str | None = None
     """For a conceptual query, the joins chosen and the equivalent SQL."""
-    _written: Written | None = None
+    _written: OriginalQuery | None = None
 
     @property
     def cost(self) -> Cost:

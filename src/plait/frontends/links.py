@@ -6,7 +6,7 @@ from plait.algebra.tables import Path
 
 
 @dataclass(frozen=True)
-class Link:
+class DeclaredReference:
     table: Path
     name: str
     """The attribute that the link adds to `table`."""

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from plait import errors
 from plait.algebra.tables import Path, Table, TableName, fold, folded
-from plait.frontends.links import Link
+from plait.frontends.links import DeclaredReference
 from plait.frontends.nesting import Members, fields_of, innermost
 from plait.sql.binder import Typed, result_type
 
@@ -42,10 +42,10 @@ def columns_of(table: Table) -> Members:
 class References:
     """Finds references. A link is checked only when it is used, so a broken or unreachable one harms no other."""
 
-    def __init__(self, links: Sequence[Link], tables: Tables) -> None:
+    def __init__(self, links: Sequence[DeclaredReference], tables: Tables) -> None:
         self.links, self._tables = links, tables
 
-    def attributes(self, table: Table) -> dict[Path, Link]:
+    def attributes(self, table: Table) -> dict[Path, DeclaredReference]:
         """The links that start in a table, by their attributes."""
         found = {}
         for link in self.links:
@@ -69,13 +69,13 @@ class References:
             found.append(Reference(table, attribute, on, target, to, is_unique=True))
         return found
 
-    def declared(self, link: Link) -> Reference:
+    def declared(self, link: DeclaredReference) -> Reference:
         try:
             return self._declared(link)
         except errors.ProgrammingError as error:
             raise errors.ProgrammingError(f'In link "{link}": {error}', error.source) from None
 
-    def _declared(self, link: Link) -> Reference:
+    def _declared(self, link: DeclaredReference) -> Reference:
         table, within = self._split(link.table)
         within, type_ = _stored(table, within)
         if within and not fields_of(type_):

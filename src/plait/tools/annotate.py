@@ -12,7 +12,7 @@ from plait.catalog.concepts import short_path
 from plait.catalog.documents import file_text
 from plait.engine.classes import Classes
 from plait.frontends.concepts.graph import Graph
-from plait.frontends.links import Link
+from plait.frontends.links import DeclaredReference
 from plait.frontends.references import References
 from plait.tools.annotating import conflicts
 from plait.tools.annotating.drafting import draft
@@ -75,7 +75,7 @@ def _terms(file: Path) -> list[str]:
     return list(filter(None, lines))
 
 
-def _link_remarks(link: Link, references: References, graph: Graph) -> list[Remark]:
+def _link_remarks(link: DeclaredReference, references: References, graph: Graph) -> list[Remark]:
     try:
         references.declared(link)
     except errors.Error as error:

@@ -3,8 +3,8 @@ from itertools import combinations
 
 import pytest
 
+from plait.frontends.concepts.components import components
 from plait.frontends.concepts.graph import Edge
-from plait.frontends.concepts.partition import partition
 from plait.frontends.concepts.steiner import smallest_trees
 
 
@@ -13,7 +13,7 @@ def by_trying_everything(edges, terminals):
     for size in range(1, len(edges) + 1):
         for tree in combinations(edges, size):
             nodes = {end for edge in tree for end in (edge.concept, edge.target)}
-            is_tree = len(nodes) == size + 1 and len(partition(nodes, ((it.concept, it.target) for it in tree))) == 1
+            is_tree = len(nodes) == size + 1 and len(components(nodes, ((it.concept, it.target) for it in tree))) == 1
             if is_tree and terminals <= nodes:
                 found[len(nodes - {edge.target for edge in tree}) == 1].append(frozenset(tree))
     best = found[True] or found[False]

@@ -9,7 +9,7 @@ from typing import TypeVar
 from plait.algebra.tables import fold
 from plait.explain.diagrams import phrases
 from plait.explain.diagrams.shapes import columns_of
-from plait.explain.outline import Written
+from plait.explain.outline import OriginalQuery
 from plait.explain.svg.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
 from plait.explain.svg.lettering import clipped, column_lines, left_out, name_lines
 from plait.explain.svg.queries import query_lines
@@ -68,7 +68,7 @@ class _Scope:
     depth: int = 0
 
 
-def initial_diagram(written: Written, binder: Binder) -> Diagram:
+def initial_diagram(written: OriginalQuery, binder: Binder) -> Diagram:
     drawer = _Drawer(written, binder)
     drawer.query(written.tree, _Scope({}))
     notes = ["The plan is too large to draw whole. Dashed boxes and READ stand for what is left out."]
@@ -77,7 +77,7 @@ def initial_diagram(written: Written, binder: Binder) -> Diagram:
 
 
 class _Drawer:
-    def __init__(self, written: Written, binder: Binder) -> None:
+    def __init__(self, written: OriginalQuery, binder: Binder) -> None:
         self._written, self._binder = written, binder
         self.boxes: list[Box] = []
         self.arrows: list[Arrow] = []

@@ -51,7 +51,7 @@ _FUNCTIONS = {"~~": "LIKE", "!~~": "NOT LIKE", "~~*": "ILIKE", "!~~*": "NOT ILIK
 
 
 @dataclass(frozen=True)
-class _Twig:
+class _Branch:
     text: str
     style: Style
     below: Sequence[Any] = ()
@@ -69,15 +69,15 @@ def parsed_diagram(text: str, *, is_translated: bool) -> Diagram:
     pending: deque[tuple[Any, str, int]] = deque([(statement.tree, "", 0)])
     while pending:
         node, parent, depth = pending.popleft()
-        twig, name = _twig(node), str(len(boxes))
-        below = [each for each in twig.below if each]
+        branch, name = _branch(node), str(len(boxes))
+        below = [each for each in branch.below if each]
         if len(below) > _MOST_BRANCHES:
-            below[_KEPT_BRANCHES:], is_shortened = [_Twig(f"… {len(below) - _KEPT_BRANCHES:,} more", "faint")], True
+            below[_KEPT_BRANCHES:], is_shortened = [_Branch(f"… {len(below) - _KEPT_BRANCHES:,} more", "faint")], True
         is_cut = bool(below) and (depth == _DEEPEST or len(boxes) + len(pending) + len(below) >= _MOST_NODES)
-        spans = [Span(clipped(twig.text, _CELLS), twig.style)]
-        spans += [Span(f" {it}", "faint") for it in (clipped(twig.remark, _CELLS), "…" * is_cut) if it]
-        tip = twig.text if spans[0].text != twig.text else ""
-        boxes.append(Box(name, Line(spans), is_faint=is_cut or twig.style == "faint", tip=tip))
+        spans = [Span(clipped(branch.text, _CELLS), branch.style)]
+        spans += [Span(f" {it}", "faint") for it in (clipped(branch.remark, _CELLS), "…" * is_cut) if it]
+        tip = branch.text if spans[0].text != branch.text else ""
+        boxes.append(Box(name, Line(spans), is_faint=is_cut or branch.style == "faint", tip=tip))
         arrows += [Arrow(name, parent, "branch")] if parent else []
         pending += [] if is_cut else [(each, name, depth + 1) for each in below]
         is_shortened |= is_cut
@@ -86,10 +86,10 @@ def parsed_diagram(text: str, *, is_translated: bool) -> Diagram:
     return Diagram("Syntax tree", subtitle, boxes, arrows, notes, is_sideways=True)
 
 
-def _twig(node: Node | _Twig) -> _Twig:
-    if isinstance(node, _Twig):
+def _branch(node: Node | _Branch) -> _Branch:
+    if isinstance(node, _Branch):
         return node
-    twig = (
+    branch = (
         _query(node)
         if isinstance(node, QueryNode)
         else _table(node)
@@ -99,26 +99,26 @@ def _twig(node: Node | _Twig) -> _Twig:
     columns = ", ".join(node.column_aliases) if isinstance(node, FromItem) else ""
     alias = f"AS {node.alias}{columns and f'({columns})'}" if node.alias else ""
     sample = node.sample if isinstance(node, FromItem | SelectNode) else None
-    below = [*twig.below, sample and _clause(f"SAMPLE {phrases.sample_size(sample)}")]
-    return replace(twig, below=below, remark=" ".join(filter(None, [twig.remark, alias])))
+    below = [*branch.below, sample and _clause(f"SAMPLE {phrases.sample_size(sample)}")]
+    return replace(branch, below=below, remark=" ".join(filter(None, [branch.remark, alias])))
 
 
-def _clause(words: str, *below: Any) -> _Twig:
-    return _Twig(words, "strong", below)
+def _clause(words: str, *below: Any) -> _Branch:
+    return _Branch(words, "strong", below)
 
 
-def _optional(words: str, *below: Any) -> _Twig | None:
+def _optional(words: str, *below: Any) -> _Branch | None:
     return _clause(words, *below) if any(below) else None
 
 
-def _query(query: QueryNode) -> _Twig:
-    named = (_Twig(each.name, "plain", [each.query]) for each in query.ctes)
+def _query(query: QueryNode) -> _Branch:
+    named = (_Branch(each.name, "plain", [each.query]) for each in query.ctes)
     before, after = _optional("WITH", *named), list(_modifiers(query))
     if isinstance(query, SetOperationNode):
         return _clause(phrases.set_operation_name(query), before, *query.branches, *after)
     assert isinstance(query, SelectNode)
     distinct, sets = query.distinct, phrases.grouping_sets(query)
-    groups = [_Twig("( )", "keyword", each) for each in sets] if len(sets) > 1 else query.group_by
+    groups = [_Branch("( )", "keyword", each) for each in sets] if len(sets) > 1 else query.group_by
     return _clause(
         "query",
         before,
@@ -134,7 +134,7 @@ def _query(query: QueryNode) -> _Twig:
     )
 
 
-def _modifiers(query: QueryNode) -> Iterator[_Twig | None]:
+def _modifiers(query: QueryNode) -> Iterator[_Branch | None]:
     keys = query.order_by
     yield _clause(f"ORDER BY ALL {phrases.direction(keys[0])}".strip()) if query.orders_by_all else _order(keys)
     if limit := query.limit:
@@ -142,72 +142,72 @@ def _modifiers(query: QueryNode) -> Iterator[_Twig | None]:
         yield _optional("OFFSET", limit.offset)
 
 
-def _order(orders: Sequence[OrderKey]) -> _Twig | None:
+def _order(orders: Sequence[OrderKey]) -> _Branch | None:
     keys = ((phrases.direction(each), each.expression) for each in orders)
-    return _optional("ORDER BY", *(_Twig(words, "keyword", [key]) if words else key for words, key in keys))
+    return _optional("ORDER BY", *(_Branch(words, "keyword", [key]) if words else key for words, key in keys))
 
 
-def _table(table: FromItem) -> _Twig:
+def _table(table: FromItem) -> _Branch:
     match table:
         case BaseTable():
-            return _Twig(".".join(table.path), "plain")
+            return _Branch(".".join(table.path), "plain")
         case Join():
-            using = (_Twig(name, "plain") for name in table.using)
+            using = (_Branch(name, "plain") for name in table.using)
             how = _optional("ON", table.condition), _optional("USING", *using)
             return _clause(phrases.join_name(table), *phrases.joined(table), *how)
         case DerivedTable():
-            return _twig(table.query)
+            return _branch(table.query)
         case TableFunction():
             return _expression(table.call)
         case ValuesList():
-            return _clause("VALUES", *(_Twig("( )", "keyword", row) for row in table.rows))
+            return _clause("VALUES", *(_Branch("( )", "keyword", row) for row in table.rows))
         case Show():
-            return _clause(table.command.split()[0], table.query or _Twig(".".join(table.path), "plain"))
+            return _clause(table.command.split()[0], table.query or _Branch(".".join(table.path), "plain"))
         case Pivot():
             on = (
                 _optional("ON", *each.expressions, _optional("IN", *syntax.children(replace(each, expressions=[]))))
                 for each in table.columns
             )
-            groups = _optional("GROUP BY", *(_Twig(name, "plain") for name in table.group_by))
+            groups = _optional("GROUP BY", *(_Branch(name, "plain") for name in table.group_by))
             words = "UNPIVOT" if table.unpivot_names else "PIVOT"
             return _clause(words, table.source, *on, _optional("USING", *table.aggregates), groups)
     return _clause("table", *syntax.children(table))
 
 
-def _expression(node: Node) -> _Twig:
+def _expression(node: Node) -> _Branch:
     match node:
         case ColumnRef(names):
-            return _Twig(".".join(names), "plain")
+            return _Branch(".".join(names), "plain")
         case Constant("STRING", text):
-            return _Twig(quote_text(text), "value")
+            return _Branch(quote_text(text), "value")
         case Cast():
             (text,) = phrases.printed([replace(node, operand=syntax.null())])
-            return _Twig(text.replace("(NULL", "", 1).removesuffix(")"), "keyword", [node.operand])
+            return _Branch(text.replace("(NULL", "", 1).removesuffix(")"), "keyword", [node.operand])
         case Collate():
-            return _Twig(f"COLLATE {node.collation}", "keyword", [node.operand])
+            return _Branch(f"COLLATE {node.collation}", "keyword", [node.operand])
         case Case():
-            whens = (_Twig("WHEN", "keyword", [each.condition, each.result]) for each in node.whens)
-            return _Twig("CASE", "keyword", [*whens, _Twig("ELSE", "keyword", [node.otherwise])])
+            whens = (_Branch("WHEN", "keyword", [each.condition, each.result]) for each in node.whens)
+            return _Branch("CASE", "keyword", [*whens, _Branch("ELSE", "keyword", [node.otherwise])])
         case SubqueryExpression("SCALAR"):
-            return _twig(node.query)
+            return _branch(node.query)
         case SubqueryExpression():
             words = "EXISTS" if node.kind == "EXISTS" else "IN" if node.operator == "=" else f"{node.operator} ANY"
-            return _Twig(words, "keyword", [node.operand, node.query])
+            return _Branch(words, "keyword", [node.operand, node.query])
         case Invocation():
             return _call(node)
         case LongList(items):
-            return _Twig(f"{len(items):,} values", "value")
+            return _Branch(f"{len(items):,} values", "value")
         case Comparison() | Conjunction() | Operator():
-            return _Twig(node.operator, "keyword", syntax.children(node))
+            return _Branch(node.operator, "keyword", syntax.children(node))
         case Between() | Lambda():
-            return _Twig(type(node).__name__.upper(), "keyword", syntax.children(node))
-    return _Twig(phrases.printed([node])[0], "plain" if isinstance(node, Star) else "value")
+            return _Branch(type(node).__name__.upper(), "keyword", syntax.children(node))
+    return _Branch(phrases.printed([node])[0], "plain" if isinstance(node, Star) else "value")
 
 
-def _call(call: Invocation) -> _Twig:
+def _call(call: Invocation) -> _Branch:
     name, below = call.path[-1], [*call.arguments, _order(call.order_by), _optional("FILTER", call.filter)]
     if isinstance(call, WindowCall):
         frame = _optional("frame", call.start_offset, call.end_offset)
         below.append(_clause("OVER", _optional("PARTITION BY", *call.partition_by), _order(call.window_order), frame))
     words = _FUNCTIONS.get(name, name if isinstance(call, FunctionCall) and call.is_operator else f"{name}()")
-    return _Twig(words, "keyword", below, "DISTINCT" if call.is_distinct else "")
+    return _Branch(words, "keyword", below, "DISTINCT" if call.is_distinct else "")

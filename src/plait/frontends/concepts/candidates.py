@@ -15,7 +15,7 @@ from plait.frontends.concepts import resolution
 from plait.frontends.concepts.columns import Attribute, identity_columns, identity_name, reference_of
 from plait.frontends.concepts.grammar import spelled
 from plait.frontends.concepts.graph import Edge, Graph, Population
-from plait.frontends.concepts.holdings import HIDDEN, Holding, Space
+from plait.frontends.concepts.holdings import HIDDEN, Holding, KeySpace
 from plait.frontends.concepts.pairs import paired_columns
 from plait.frontends.concepts.paths import Step
 from plait.frontends.concepts.rows import UNION, Rows, Value, indented
@@ -48,7 +48,7 @@ class _Uncut(Exception):
     """The keys of the objects that may meet the condition cannot be found before their rows are merged."""
 
 
-def cut_conditions(graph: Graph, population: Population, cuts: Iterable[Cut]) -> dict[Space, list[str]]:
+def cut_conditions(graph: Graph, population: Population, cuts: Iterable[Cut]) -> dict[KeySpace, list[str]]:
     """For each key space, conditions on its rows' keys that keep every row of each object that may meet the cuts."""
     found = defaultdict(list)
     for cut in (each for each in cuts if not _passes_by_itself(graph, population, each)):
@@ -92,7 +92,7 @@ class _Writer:
         self._graph = graph
         self._read: list[object] = []
 
-    def keys(self, space: Space, cut: Cut, visited: tuple[Space, ...] = ()) -> list[str]:
+    def keys(self, space: KeySpace, cut: Cut, visited: tuple[KeySpace, ...] = ()) -> list[str]:
         """The keys in this space of the objects that may meet the cut, by their rows here or in a paired space."""
         population, visited = self._graph.by_space[space], (*visited, space)
         holdings = [each for each in population.holdings if each.space == space]
@@ -108,7 +108,7 @@ class _Writer:
                     queries.append(f"SELECT {items} FROM {'.'.join(map(spelled, pairing.through))} WHERE {condition}")
         return queries
 
-    def _referred(self, space: Space, cut: Cut) -> list[str]:
+    def _referred(self, space: KeySpace, cut: Cut) -> list[str]:
         """The keys in this space that are referred to by objects that may meet the rest of the cut."""
         graph, edge, queries = self._graph, _picked(self._graph, cut.steps[0].edge), []
         for many in (many for many, one in graph.arcs[edge] if one is graph.by_space[space]):
@@ -144,7 +144,7 @@ class _Writer:
             by_space[holding.space].append(holding)
         return self._among(by_space, read, Rows.key, cut)
 
-    def _among(self, groups: Mapping[Space, list[Holding]], read: _Reader, key: _Reader, cut: Cut) -> list[str]:
+    def _among(self, groups: Mapping[KeySpace, list[Holding]], read: _Reader, key: _Reader, cut: Cut) -> list[str]:
         queries = []
         for space, holdings in groups.items():
             names = [f"{HIDDEN}tested {place}" for place in self._graph.by_space[space].places(space)]
@@ -174,7 +174,7 @@ def _reference(edge: Edge) -> _Reader:
     return lambda rows: rows.referred_key(rows.holding.references[edge.role])
 
 
-def _by_referred_space(graph: Graph, holdings: Sequence[Holding], edge: Edge) -> dict[Space, list[Holding]]:
+def _by_referred_space(graph: Graph, holdings: Sequence[Holding], edge: Edge) -> dict[KeySpace, list[Holding]]:
     found = defaultdict(list)
     for holding in holdings:
         if reference := reference_of(graph, holding, edge):

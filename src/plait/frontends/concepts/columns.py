@@ -9,7 +9,7 @@ from plait.embedded import quote_name, quote_text
 from plait.frontends.concepts import resolution
 from plait.frontends.concepts.declarations import Rule
 from plait.frontends.concepts.graph import Edge, Graph, Population
-from plait.frontends.concepts.holdings import HIDDEN, Holding, Reference
+from plait.frontends.concepts.holdings import HIDDEN, Holding, HoldingReference
 from plait.frontends.concepts.rows import NULL, Rows, Value, is_present
 from plait.frontends.concepts.rule_faults import rule_faults
 
@@ -101,7 +101,7 @@ class Attribute:
         is_needed = any(found) and any(each is None or len(each.fields) > 1 for each in found)
         return f"{HIDDEN}refers {self.attribute}" if is_needed else None
 
-    def _reference(self, graph: Graph, holding: Holding) -> Reference | None:
+    def _reference(self, graph: Graph, holding: Holding) -> HoldingReference | None:
         """The holding's reference that includes this attribute, if there is one."""
         found = (each for each in holding.references.values() if self.attribute in each.fields)
         return next((each for each in found if each.space in graph.by_space), None)
@@ -112,7 +112,7 @@ class Attribute:
 
 
 @dataclass(frozen=True)
-class Identity(Wanted):
+class IdentityColumns(Wanted):
     """An object's keys, padded to a common width."""
 
     width: int
@@ -180,7 +180,7 @@ class Pointer:
         return _key_place(population, fields) if self.is_plain and fields and not found else None
 
 
-def reference_of(graph: Graph, holding: Holding, edge: Edge) -> Reference | None:
+def reference_of(graph: Graph, holding: Holding, edge: Edge) -> HoldingReference | None:
     reference = holding.references.get(edge.role)
     return (
         reference

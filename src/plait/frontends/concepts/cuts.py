@@ -12,8 +12,8 @@ from plait.frontends.concepts import resolution
 from plait.frontends.concepts.candidates import Cut
 from plait.frontends.concepts.columns import Attribute
 from plait.frontends.concepts.graph import Graph
-from plait.frontends.concepts.join_tree import Join, JoinTree, Role
-from plait.frontends.concepts.leaves import Use, uses_in, with_columns
+from plait.frontends.concepts.join_tree import JoinTree, Role, RoleJoin
+from plait.frontends.concepts.leaves import AttributeRef, uses_in, with_columns
 from plait.frontends.concepts.paths import Step
 from plait.sql import functions, syntax
 from plait.sql.nodes import Between, Comparison, Conjunction, FunctionCall, Leaf, Node, Operator
@@ -56,7 +56,7 @@ def find_cuts(graph: Graph, trees: Sequence[JoinTree], condition: Node | None) -
     return cuts
 
 
-def _steps_to(end: Role, joins: Sequence[Join]) -> dict[Role, tuple[Step, ...]]:
+def _steps_to(end: Role, joins: Sequence[RoleJoin]) -> dict[Role, tuple[Step, ...]]:
     found: dict[Role, tuple[Step, ...]] = {end: ()}
     for role in (pending := [end]):
         for join in joins:
@@ -97,7 +97,7 @@ def _needs_a_row(condition: Node) -> bool:
 
 def _is_strict(tree: Node) -> bool:
     """Whether an expression reads one attribute and constants, and is NULL if that attribute is."""
-    if isinstance(tree, Use):
+    if isinstance(tree, AttributeRef):
         return True
     match tree:
         case Comparison() if "DISTINCT" not in tree.operator:

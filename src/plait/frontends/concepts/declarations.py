@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from plait.algebra.tables import Path
-from plait.frontends.links import Link
+from plait.frontends.links import DeclaredReference
 
 AGGREGATES = ("min", "max", "sum", "avg", "median")
 
@@ -87,4 +87,4 @@ class Rules:
     resolve: Mapping[str, Rule] = field(default_factory=dict)
     """The rules by the folded name of their attribute."""
     identities: tuple[Identity, ...] = ()
-    links: tuple[Link, ...] = ()
+    links: tuple[DeclaredReference, ...] = ()

@@ -8,9 +8,9 @@ from plait import errors
 from plait.algebra.tables import Column, Path, Table, TableName, distinct_names, fold, folded
 from plait.frontends.concepts.declarations import TableEntry
 from plait.frontends.concepts.grammar import spelled
-from plait.frontends.concepts.holdings import HIDDEN, Described, Holding, Site, Space, hidden, private_scope
+from plait.frontends.concepts.holdings import HIDDEN, Described, Holding, KeySpace, Site, hidden, private_scope
 from plait.frontends.concepts.references import ForeignKey
-from plait.frontends.links import Link
+from plait.frontends.links import DeclaredReference
 from plait.frontends.nesting import element_of, fields_of
 from plait.frontends.opm import tree
 from plait.frontends.opm.translation import translate
@@ -22,11 +22,13 @@ class Linked:
     keys: dict[Holding, list[ForeignKey]] = field(default_factory=lambda: defaultdict(list))
     pairs: list[Holding] = field(default_factory=list)
     """The tables of pairs that stand for links through arrays, which relate many objects to many."""
-    left_out: dict[Link, errors.Error] = field(default_factory=dict)
+    left_out: dict[DeclaredReference, errors.Error] = field(default_factory=dict)
     """The links between annotated sources that cannot be used, each with the reason."""
 
 
-def link_holdings(links: Sequence[Link], holdings: Sequence[Holding], described: Mapping[str, Described]) -> Linked:
+def link_holdings(
+    links: Sequence[DeclaredReference], holdings: Sequence[Holding], described: Mapping[str, Described]
+) -> Linked:
     linked = Linked()
     if not links:
         return linked
@@ -42,7 +44,9 @@ def link_holdings(links: Sequence[Link], holdings: Sequence[Holding], described:
     return linked
 
 
-def _add(linked: Linked, link: Link, reference: Reference, owner: Holding, target: Holding, tables: "_Tables") -> None:
+def _add(
+    linked: Linked, link: DeclaredReference, reference: Reference, owner: Holding, target: Holding, tables: "_Tables"
+) -> None:
     on, to = _columns(owner.site, reference.on), _columns(target.site, reference.to)
     for holding in (target,) if on and to else (target, owner):
         if not holding.key:
@@ -66,7 +70,7 @@ def _add(linked: Linked, link: Link, reference: Reference, owner: Holding, targe
     table = Table(TableName(owner.site.source, HIDDEN, str(link)), tuple(map(Column, names, types)), tuple(names))
     site = Site(owner.site.source, owner.site.annotation, TableEntry(path), path, table, query=sql)
     fields = {f"{HIDDEN}{place}": hidden(name) for place, name in enumerate(names)}
-    pairs = Holding(site, Space(HIDDEN + fold("_".join(path)), private_scope(site.source)), fields, tuple(fields))
+    pairs = Holding(site, KeySpace(HIDDEN + fold("_".join(path)), private_scope(site.source)), fields, tuple(fields))
     linked.pairs.append(pairs)
     parts = names[: len(owner.key)], names[len(owner.key) :]
     for (holding, key), part, role in zip(ends, parts, (owner.site.path[-1], link.name), strict=True):

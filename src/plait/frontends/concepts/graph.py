@@ -8,10 +8,18 @@ from typing import NamedTuple
 
 from plait import errors
 from plait.algebra.tables import Path, fold
+from plait.frontends.concepts.components import components
 from plait.frontends.concepts.declarations import Identity, Rule, Rules
 from plait.frontends.concepts.declared_links import link_holdings
-from plait.frontends.concepts.holdings import HIDDEN, Described, Holding, Space, find_holdings, is_link, private_scope
-from plait.frontends.concepts.partition import partition
+from plait.frontends.concepts.holdings import (
+    HIDDEN,
+    Described,
+    Holding,
+    KeySpace,
+    find_holdings,
+    is_link,
+    private_scope,
+)
 from plait.frontends.concepts.references import add_references
 from plait.frontends.concepts.schema import Schema
 
@@ -28,7 +36,7 @@ class Pairing(NamedTuple):
     """An identity table, with the columns for each space in the order of that space's sorted key."""
 
     through: Path
-    columns: Mapping[Space, tuple[str, ...]]
+    columns: Mapping[KeySpace, tuple[str, ...]]
 
 
 @dataclass(eq=False)
@@ -37,7 +45,7 @@ class Population:
 
     number: int
     holdings: list[Holding] = field(default_factory=list)
-    widths: dict[Space, int] = field(default_factory=dict)
+    widths: dict[KeySpace, int] = field(default_factory=dict)
     """An object's identity is its key in each of these spaces, one after the other."""
     pairings: list[Pairing] = field(default_factory=list)
 
@@ -50,7 +58,7 @@ class Population:
         """Whether an object may have several rows."""
         return len(self.holdings) > 1 or self.holdings[0].is_repeated
 
-    def places(self, space: Space) -> range:
+    def places(self, space: KeySpace) -> range:
         start = sum(list(self.widths.values())[: list(self.widths).index(space)])
         return range(start, start + self.widths[space])
 
@@ -80,7 +88,7 @@ class Graph:
             if holding.site.fault is not None:
                 self.faults.setdefault(holding.concept, holding.site.fault)
         self.populations: dict[str, list[Population]] = defaultdict(list)
-        self.by_space: dict[Space, Population] = {}
+        self.by_space: dict[KeySpace, Population] = {}
         self._populate(everything, [self._pairing(each, everything) for each in identities])
         self.roles: dict[Edge, str] = {}
         """How each edge's role is spelled."""
@@ -98,7 +106,7 @@ class Graph:
     def regions(self) -> list[tuple[frozenset[str], frozenset[Edge]]]:
         """The concepts and edges of each set of connected populations. Sets that look alike are given once."""
         everyone = [each for populations in self.populations.values() for each in populations]
-        groups = partition(everyone, (arc for arcs in self.arcs.values() for arc in arcs))
+        groups = components(everyone, (arc for arcs in self.arcs.values() for arc in arcs))
         region = {population: place for place, group in enumerate(groups) for population in group}
         edges: list[set[Edge]] = [set() for _ in groups]
         for edge, arcs in self.arcs.items():
@@ -155,13 +163,13 @@ class Graph:
 
     def _pairing(self, identity: Identity, everything: list[Holding]) -> Pairing:
         concept, through = fold(identity.concept), ".".join(identity.through)
-        columns: dict[Space, tuple[str, ...]] = {}
+        columns: dict[KeySpace, tuple[str, ...]] = {}
         tables = (site.table for site in self.sites if site.table and fold(str(site)) == fold(through))
         known = [column.name for table in tables for column in table.columns]
         for source, written in sorted(identity.keys.items()):
             keys = _keys(concept, [each for each in everything if fold(each.site.source) == fold(source)])
             # A source that is detached still links the pairs on either side of it.
-            space, key = next(iter(keys.items()), (Space(concept, private_scope(source)), written))
+            space, key = next(iter(keys.items()), (KeySpace(concept, private_scope(source)), written))
             complaint = None
             if len(keys) > 1:
                 complaint = (
@@ -181,7 +189,7 @@ class Graph:
         return Pairing(identity.through, columns)
 
     def _populate(self, everything: list[Holding], pairings: list[Pairing]) -> None:
-        by_space: dict[Space, list[Holding]] = defaultdict(list)
+        by_space: dict[KeySpace, list[Holding]] = defaultdict(list)
         found = [Population(0, [each], {each.space: 0}) for each in everything if not each.key]
         for holding in (each for each in everything if each.key):
             first = (by_space[holding.space] or [holding])[0]
@@ -191,7 +199,7 @@ class Graph:
         widths = {space: len(columns) for each in pairings for space, columns in each.columns.items()}
         widths |= {space: len(holdings[0].key) for space, holdings in by_space.items()}
         pairs = [(min(each.columns), space) for each in pairings for space in each.columns]
-        for spaces in partition(by_space, pairs):
+        for spaces in components(by_space, pairs):
             holdings = [holding for space in spaces for holding in by_space.get(space, ())]
             population = Population(
                 0,
@@ -216,7 +224,7 @@ class Graph:
         )
 
 
-def _keys(concept: str, holdings: list[Holding]) -> dict[Space, tuple[str, ...]]:
+def _keys(concept: str, holdings: list[Holding]) -> dict[KeySpace, tuple[str, ...]]:
     """The keys by which one source knows a concept: those of its objects, or else those of its references."""
     return {each.space: each.key for each in reversed(holdings) if each.concept == concept and each.key} or {
         reference.space: tuple(name for name in each.fields if name in reference.fields)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from plait import errors
 from plait.frontends.concepts.graph import Graph
 from plait.frontends.concepts.join_tree import Role
-from plait.frontends.concepts.leaves import Use, roles_in, uses_in
+from plait.frontends.concepts.leaves import AttributeRef, roles_in, uses_in
 from plait.frontends.concepts.mentions import minds_repeats
 from plait.sql import functions, syntax
 from plait.sql.functions import macro_definition
@@ -111,11 +111,11 @@ def _ungrouped(trees: list[Node], keys: list[Node], *, smallest: bool = False) -
     """The largest expressions over attributes that are neither aggregated nor made of the given keys."""
     for tree in trees:
         outside_keys = (each for each in syntax.walk(tree, lambda node: node not in keys) if each not in keys)
-        if functions.is_aggregate(tree) or not any(isinstance(each, Use) for each in outside_keys):
+        if functions.is_aggregate(tree) or not any(isinstance(each, AttributeRef) for each in outside_keys):
             continue
         # A lambda is never a key as a whole, because parts of it may read its parameter.
         splits = smallest or isinstance(tree, Lambda)
-        if isinstance(tree, Use) or (
+        if isinstance(tree, AttributeRef) or (
             isinstance(tree, Expression) and not splits and not any(map(_follows_grouping, syntax.walk(tree)))
         ):
             yield tree

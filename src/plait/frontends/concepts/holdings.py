@@ -29,7 +29,7 @@ class Described:
     """Why the source could not be asked."""
 
 
-class Space(NamedTuple):
+class KeySpace(NamedTuple):
     """A key space: the scope within which equal keys of a concept mean the same object."""
 
     concept: str
@@ -105,10 +105,10 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Reference:
+class HoldingReference:
     role: str
     """The name of the reference as it is spelled."""
-    space: Space
+    space: KeySpace
     fields: tuple[str, ...]
     """The fields of the referring holding, in the order of the target's sorted key."""
     via: tuple["Holding", tuple[str, ...]] | None = None
@@ -120,14 +120,14 @@ class Holding:
     """The objects of one concept in one table."""
 
     site: Site
-    space: Space
+    space: KeySpace
     fields: dict[str, Term]
     """The terms by the folded name of their attribute."""
     key: tuple[str, ...]
     """The fields of the key. Without any, each row is an object that nothing can refer to."""
     is_repeated: bool = False
     """The table is about another concept, and its rows repeat these objects' attributes."""
-    references: dict[str, Reference] = field(default_factory=dict)
+    references: dict[str, HoldingReference] = field(default_factory=dict)
     """The references by their folded role."""
 
     @property
@@ -213,13 +213,13 @@ def _holdings(site: Site, keys: Mapping[str, Sequence[tuple[str, ...]]]) -> Iter
     key = tuple(names.get(fold(column), f"{HIDDEN}{place}") for place, column in enumerate(site.key))
     fields |= {name: hidden(column) for name, column in zip(key, site.key, strict=True) if name not in fields}
     if own is None:
-        yield Holding(site, Space(f"{HIDDEN}{fold('_'.join(site.path))}", private_scope(site.source)), fields, key)
+        yield Holding(site, KeySpace(f"{HIDDEN}{fold('_'.join(site.path))}", private_scope(site.source)), fields, key)
     else:
-        yield Holding(site, Space(own, site.scope), fields, key or carried[own])
+        yield Holding(site, KeySpace(own, site.scope), fields, key or carried[own])
     for concept, terms in others.items():
         if len(terms) > len(carried[concept]):
             scope = site.annotation.scope or site.scope
-            yield Holding(site, Space(concept, scope), dict(terms), carried[concept], is_repeated=True)
+            yield Holding(site, KeySpace(concept, scope), dict(terms), carried[concept], is_repeated=True)
 
 
 def _carried(fields: Iterable[str], keys: Sequence[tuple[str, ...]]) -> tuple[str, ...]:

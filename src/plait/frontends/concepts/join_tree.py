@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from plait import errors
 from plait.algebra.tables import distinct_names
 from plait.frontends.concepts import steiner
+from plait.frontends.concepts.components import components
 from plait.frontends.concepts.graph import Edge, Graph
-from plait.frontends.concepts.partition import partition
 from plait.frontends.concepts.paths import Route, Step, best_trees, walks, word
 from plait.sql import limits
 
@@ -21,7 +21,7 @@ class Role:
 
 
 @dataclass(frozen=True)
-class Join:
+class RoleJoin:
     many: Role
     edge: Edge
     one: Role
@@ -34,7 +34,7 @@ class Join:
 @dataclass(eq=False)
 class JoinTree:
     roles: list[Role] = field(default_factory=list)
-    joins: list[Join] = field(default_factory=list)
+    joins: list[RoleJoin] = field(default_factory=list)
     anchors: list[Role] = field(default_factory=list)
     """The roles from which a path steps back to the objects that refer to them."""
 
@@ -62,11 +62,11 @@ def choose_joins(graph: Graph, routes: Mapping[Route, str]) -> tuple[list[JoinTr
         examples.setdefault(route.start, written.partition(".")[2])
     together = ([each for each in examples if each in concepts] for concepts, _ in graph.regions)
     trees, ends = list[JoinTree](), dict[Route, Role]()
-    for terminals in partition(examples, ((group[0], each) for group in together for each in group)):
+    for terminals in components(examples, ((group[0], each) for group in together for each in group)):
         edges = _only_tree(graph, terminals, examples)
         concepts = dict.fromkeys((*terminals, *(end for edge in sorted(edges) for end in (edge.concept, edge.target))))
         roles = {concept: Role(concept, graph.names[concept]) for concept in concepts}
-        joins = [Join(roles[edge.concept], edge, roles[edge.target]) for edge in sorted(edges)]
+        joins = [RoleJoin(roles[edge.concept], edge, roles[edge.target]) for edge in sorted(edges)]
         trees.append(tree := JoinTree(list(roles.values()), joins))
         for route in (each for each in routes if each.start in terminals):
             ends[route] = _follow(graph, tree, roles[route.start], route.steps)
@@ -88,7 +88,9 @@ def _follow(graph: Graph, tree: JoinTree, role: Role, steps: Iterable[Step]) -> 
             last = next((join for join in joins if join.one is role and join is not last), None)
         if last is None:
             tree.roles.append(new := Role(step.end, f"{role.name}.{word(graph, step)}"))
-            tree.joins.append(last := Join(role, step.edge, new) if step.is_forward else Join(new, step.edge, role))
+            tree.joins.append(
+                last := RoleJoin(role, step.edge, new) if step.is_forward else RoleJoin(new, step.edge, role)
+            )
             tree.anchors += [] if step.is_forward else [role]
         role = last.one if step.is_forward else last.many
     return role

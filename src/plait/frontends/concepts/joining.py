@@ -6,13 +6,21 @@ from dataclasses import dataclass
 
 from plait.embedded import quote_name
 from plait.frontends.concepts.candidates import Cut
-from plait.frontends.concepts.columns import Attribute, Identity, Origin, Pointer, Wanted, identity_name, reference_of
+from plait.frontends.concepts.columns import (
+    Attribute,
+    IdentityColumns,
+    Origin,
+    Pointer,
+    Wanted,
+    identity_name,
+    reference_of,
+)
+from plait.frontends.concepts.components import components
 from plait.frontends.concepts.grammar import spelled
 from plait.frontends.concepts.graph import Graph, Population
-from plait.frontends.concepts.holdings import HIDDEN, Space
-from plait.frontends.concepts.join_tree import Join, JoinTree, Role, unconnected
+from plait.frontends.concepts.holdings import HIDDEN, KeySpace
+from plait.frontends.concepts.join_tree import JoinTree, Role, RoleJoin, unconnected
 from plait.frontends.concepts.objects import SERIAL, Relation, relation
-from plait.frontends.concepts.partition import partition
 from plait.frontends.concepts.rows import UNION, indented
 
 Column = tuple[str, str]
@@ -101,7 +109,7 @@ def _worlds(graph: Graph, tree: JoinTree) -> list[World]:
     members = [(role, each) for role in tree.roles for each in graph.populations[role.concept] if each in alive[role]]
     links = (((join.many, many), (join.one, one)) for join, pairs in arcs.items() for many, one in pairs)
     worlds = []
-    for group in partition(members, links):
+    for group in components(members, links):
         worlds.append(world := World({role: [] for role in tree.roles}))
         for role, population in group:
             world[role].append(population)
@@ -124,7 +132,7 @@ class _World:
             wanted[join.many].append(pointer)
             wanted[join.one] += [Origin()] if len(world[join.one]) > 1 or not pointer.is_plain else []
         for role in referred | (set(demand.counted) - self._numbered):
-            wanted[role].append(Identity(self._width(role)))
+            wanted[role].append(IdentityColumns(self._width(role)))
         self._relations: dict[Role, Relation] = {
             role: relation(
                 graph,
@@ -163,7 +171,7 @@ class _World:
                         order.append(other)
                         yield f"{kind} {self._named(other)} ON {' AND '.join(self._conditions(join))}"
 
-    def _conditions(self, join: Join) -> Iterator[str]:
+    def _conditions(self, join: RoleJoin) -> Iterator[str]:
         pointer, populations = self._pointers[join], self._world[join.one]
         ours = [column_sql(self._column(join.many, name)) for name in pointer.names]
 
@@ -183,12 +191,12 @@ class _World:
         for place, column in enumerate(ours[1:]):
             yield f"{theirs(identity_name(place))} {'IS NOT DISTINCT FROM' if has_gaps else '='} {column}"
 
-    def _referred_spaces(self, join: Join) -> set[Space]:
+    def _referred_spaces(self, join: RoleJoin) -> set[KeySpace]:
         holdings = (holding for population in self._world[join.many] for holding in population.holdings)
         spaces = {each.space for holding in holdings if (each := reference_of(self._graph, holding, join.edge))}
         return spaces if self._world[join.one] else set()
 
-    def _pointer(self, join: Join, spaces: set[Space]) -> Pointer:
+    def _pointer(self, join: RoleJoin, spaces: set[KeySpace]) -> Pointer:
         if len(spaces) > 1:
             return Pointer(join.edge, self._width(join.one), is_plain=False)
         (space,) = spaces

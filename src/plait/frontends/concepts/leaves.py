@@ -11,19 +11,21 @@ from plait.sql.syntax import AnyTrees, Trees
 
 
 @dataclass(frozen=True)
-class Use(Leaf):
+class AttributeRef(Leaf):
     role: Role
     attribute: Attribute
     members: tuple[str, ...] = ()
 
 
-def uses_in(tree: Trees) -> list[Use]:
-    return syntax.find(tree, Use)
+def uses_in(tree: Trees) -> list[AttributeRef]:
+    return syntax.find(tree, AttributeRef)
 
 
 def roles_in(tree: Trees) -> list[Role]:
     return [each.role for each in uses_in(tree)]
 
 
-def with_columns(tree: AnyTrees, column: Callable[[Use], tuple[str, ...]]) -> AnyTrees:
-    return syntax.rebuild(tree, lambda it: syntax.column(*column(it), *it.members) if isinstance(it, Use) else None)
+def with_columns(tree: AnyTrees, column: Callable[[AttributeRef], tuple[str, ...]]) -> AnyTrees:
+    return syntax.rebuild(
+        tree, lambda it: syntax.column(*column(it), *it.members) if isinstance(it, AttributeRef) else None
+    )

@@ -58,15 +58,15 @@ class Mention(Leaf):
 
 
 @dataclass(frozen=True)
-class Subquery(Leaf):
+class SubqueryRef(Leaf):
     """Stands for a subquery, which cannot read the attributes of the query around it."""
 
     number: int
 
 
 @dataclass(frozen=True)
-class Question:
-    """A SELECT without its CTEs and its aliases, and with `Mention` and `Subquery` for leaves."""
+class ConceptualSelect:
+    """A SELECT without its CTEs and its aliases, and with `Mention` and `SubqueryRef` for leaves."""
 
     node: SelectNode
     labels: list[str]
@@ -92,7 +92,7 @@ def _counts_rows(call: Invocation) -> bool:
     return not call.is_distinct and (call.name not in _IGNORING_REPEATS or len(call.arguments) > 1)
 
 
-def read_question(select: SelectNode, schema: Schema) -> Question:
+def read_question(select: SelectNode, schema: Schema) -> ConceptualSelect:
     reader = _Reader(schema)
     items = [each for item in select.select_list for each in _expanded(item, schema)]
     printed = syntax.show_expressions([each for each in items if not _label(each)])
@@ -108,7 +108,7 @@ def read_question(select: SelectNode, schema: Schema) -> Question:
         qualify=reader.read(select.qualify, aliases_first=True),
         modifiers=syntax.rebuild(select.modifiers, reader.sort_key),
     )
-    return Question(node, labels, reader.subqueries, reader.warnings)
+    return ConceptualSelect(node, labels, reader.subqueries, reader.warnings)
 
 
 def _label(item: Node) -> str:
@@ -179,7 +179,7 @@ class _Reader:
             case QueryNode():
                 self._refuse_correlation(node)
                 self.subqueries.append(node)
-                return Subquery(len(self.subqueries) - 1)
+                return SubqueryRef(len(self.subqueries) - 1)
             case ColumnRef(names) if fold(names[0]) not in local:
                 return self._name(names, aliases_first, counted)
             case Star():

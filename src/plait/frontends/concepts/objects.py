@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from plait.embedded import quote_name
 from plait.frontends.concepts.candidates import Cut, cut_conditions, reference_conditions
-from plait.frontends.concepts.columns import Identity, Wanted, identity_columns
+from plait.frontends.concepts.columns import IdentityColumns, Wanted, identity_columns
 from plait.frontends.concepts.grammar import spelled
 from plait.frontends.concepts.graph import Graph, Population
-from plait.frontends.concepts.holdings import HIDDEN, Space
+from plait.frontends.concepts.holdings import HIDDEN, KeySpace
 from plait.frontends.concepts.resolution import HOLDER
 from plait.frontends.concepts.rows import UNION, Rows, Value, aligned, indented, is_present
 
@@ -75,7 +75,7 @@ def _merged(
     every = [Rows(graph, holding) for holding in population.holdings]
     items = aligned(
         [
-            Identity(population.width).of_row(graph, population, rows)
+            IdentityColumns(population.width).of_row(graph, population, rows)
             | {HOLDER: Value(str(place), "INTEGER")}
             | {name: value for each in wanted for name, value in each.inputs(graph, population, rows).items()}
             for place, rows in enumerate(every)
@@ -84,7 +84,7 @@ def _merged(
     select = "SELECT " + (", ".join(f"{sql} AS {quote_name(name)}" for name, sql in merged.items()) or "1")
     key = ", ".join(identity_columns(range(population.width)))
     keyless = [not is_referred and rows.holding.may_lack_key() for rows in every]
-    by_space: dict[Space, list[str]] = defaultdict(list)
+    by_space: dict[KeySpace, list[str]] = defaultdict(list)
     for rows, columns, may_lack in zip(every, items, keyless, strict=True):
         by_space[rows.holding.space].append(rows.select(columns, [is_present(rows.key())] * may_lack))
     conditions = cut_conditions(graph, population, cuts)

@@ -4,7 +4,7 @@ from plait.algebra import types
 from plait.embedded import quote_name, quote_text
 from plait.frontends.concepts.grammar import spelled
 from plait.frontends.concepts.graph import Pairing, Population
-from plait.frontends.concepts.holdings import HIDDEN, Space
+from plait.frontends.concepts.holdings import HIDDEN, KeySpace
 
 _SMALL_INTEGERS = ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER", "UINTEGER")
 
@@ -37,14 +37,14 @@ def paired_keys(population: Population, concept: str, names: list[str]) -> str:
     return sql
 
 
-def paired_columns(population: Population, pairing: Pairing, space: Space) -> list[str]:
+def paired_columns(population: Population, pairing: Pairing, space: KeySpace) -> list[str]:
     """The SQL for a space's key in an identity table."""
     values = [spelled(each) for each in pairing.columns.get(space, ())] or ["NULL"] * population.widths[space]
     typed = zip(values, _key_types(population, space), strict=True)
     return [f"CAST({value} AS {type_})" if type_ else value for value, type_ in typed]
 
 
-def _key_types(population: Population, space: Space) -> list[str | None]:
+def _key_types(population: Population, space: KeySpace) -> list[str | None]:
     """The types of a space's key, where its tables agree. Pairs are cast to them, so they group with their objects."""
     holdings = [each for each in population.holdings if each.space == space]
     found = ([each.type_of(name) for name in sorted(each.key)] for each in holdings)
@@ -52,7 +52,7 @@ def _key_types(population: Population, space: Space) -> list[str | None]:
     return [each.pop() if len(each) == 1 else None for each in widened] or [None] * population.widths[space]
 
 
-def _rows(population: Population, pairing: Pairing, columns: dict[Space, list[str]]) -> str:
+def _rows(population: Population, pairing: Pairing, columns: dict[KeySpace, list[str]]) -> str:
     items = []
     for space, names in columns.items():
         values = paired_columns(population, pairing, space)
@@ -67,5 +67,5 @@ def _shown(key: list[str]) -> str:
     return f"concat_ws(', ', {', '.join(key)})"
 
 
-def _called(space: Space) -> str:
+def _called(space: KeySpace) -> str:
     return space.scope.removeprefix(HIDDEN)

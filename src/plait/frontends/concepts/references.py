@@ -7,7 +7,15 @@ from dataclasses import dataclass, field
 
 from plait.algebra.tables import TableName, fold, folded
 from plait.frontends.concepts.declarations import DeclaredKey, Term
-from plait.frontends.concepts.holdings import HIDDEN, Holding, Reference, Space, hidden, is_link, private_scope
+from plait.frontends.concepts.holdings import (
+    HIDDEN,
+    Holding,
+    HoldingReference,
+    KeySpace,
+    hidden,
+    is_link,
+    private_scope,
+)
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,7 @@ class _Targets:
         self.by_name: dict[tuple[str, str], list[Holding]] = defaultdict(list)
         self.by_scope: dict[tuple[str, str], list[Holding]] = defaultdict(list)
         self.by_source: dict[tuple[str, str], list[Holding]] = defaultdict(list)
-        self.by_space: dict[Space, Holding] = {}
+        self.by_space: dict[KeySpace, Holding] = {}
         for each in holdings:
             site = each.site
             if each.key:
@@ -46,12 +54,12 @@ class _Targets:
         found = found or self.by_scope.get((key.scope or "", name), [])
         return min(found, key=lambda each: (_schema(each) not in before, len(each.site.path)), default=None)
 
-    def space(self, holding: Holding, concept: str, terms: Sequence[Term]) -> Space | None:
+    def space(self, holding: Holding, concept: str, terms: Sequence[Term]) -> KeySpace | None:
         """The key space that a holding's references to a concept lead to. The holding's own source is preferred."""
         site, columns = holding.site, {fold(term.column) for term in terms}
         declared = [key.scope for key in site.entry.foreign_keys if columns.issuperset(map(fold, key.columns))]
         scopes = [*declared, site.entry.scope, site.annotation.scope, private_scope(site.source)]
-        spaces = [Space(concept, scope) for scope in scopes if scope]
+        spaces = [KeySpace(concept, scope) for scope in scopes if scope]
         if own := {each.space for each in self.by_source.get((concept, site.source), ())}:
             return own.pop() if len(own) == 1 else next((space for space in spaces if space in own), None)
         unheld = spaces[0] if (concept, fold(site.source)) in self.paired else None
@@ -143,10 +151,10 @@ def _add_foreign_key(holding: Holding, role: str, key: ForeignKey) -> None:
     is_direct = ours.keys() == {fold(term.column) for term in ends.values()}
     if is_direct and not any(term.value for term in ends.values()):
         fields = tuple(_field(holding, f"{prefix}.{name}", ours[fold(term.column)]) for name, term in ends.items())
-        holding.references[prefix] = Reference(role, target.space, fields)
+        holding.references[prefix] = HoldingReference(role, target.space, fields)
     else:
         fields = tuple(_field(holding, f"{prefix}.{HIDDEN}{column}", column) for column in key.columns)
-        holding.references[prefix] = Reference(role, target.space, fields, (target, key.referenced))
+        holding.references[prefix] = HoldingReference(role, target.space, fields, (target, key.referenced))
 
 
 def _field(holding: Holding, name: str, column: str) -> str:
@@ -168,7 +176,7 @@ def _add_annotated(holding: Holding, role: str, terms: Mapping[str, Term], targe
         fields = tuple(name for name, term in terms.items() if term.refers)
         if target is None or not len(fields) == len(target.key) == 1:
             return
-    holding.references[role] = Reference(next(iter(terms.values())).attribute.partition(".")[0], space, fields)
+    holding.references[role] = HoldingReference(next(iter(terms.values())).attribute.partition(".")[0], space, fields)
 
 
 def _share_link(holding: Holding) -> None:

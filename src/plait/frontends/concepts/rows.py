@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from plait.embedded import quote_name
 from plait.frontends.concepts.graph import Graph
-from plait.frontends.concepts.holdings import HIDDEN, Holding, Reference, Space, hidden
+from plait.frontends.concepts.holdings import HIDDEN, Holding, HoldingReference, KeySpace, hidden
 from plait.frontends.concepts.pairs import paired_keys
 
 
@@ -35,7 +35,7 @@ class Rows:
     def identity(self) -> list[Value]:
         return self.in_every_space("own", self.holding.space, self.key()) if self.holding.key else []
 
-    def referred_key(self, reference: Reference) -> list[Value]:
+    def referred_key(self, reference: HoldingReference) -> list[Value]:
         values = [self.value(name) for name in reference.fields]
         if reference.via is None:
             return values
@@ -47,7 +47,7 @@ class Rows:
         self._look_up(label, f"SELECT {items} FROM {target.site.sql}", names[: len(columns)], values)
         return [Value(name, each.type) for name, each in zip(names[len(columns) :], key, strict=True)]
 
-    def in_every_space(self, purpose: str, space: Space, key: Sequence[Value]) -> list[Value]:
+    def in_every_space(self, purpose: str, space: KeySpace, key: Sequence[Value]) -> list[Value]:
         """The whole identity of the object that has this key in this space."""
         population = self._graph.by_space[space]
         if not population.pairings:

@@ -9,13 +9,13 @@ from plait.algebra import types
 from plait.algebra.tables import fold
 from plait.frontends.concepts.declarations import Rule
 from plait.frontends.concepts.graph import Population
-from plait.frontends.concepts.holdings import Holding, Space
+from plait.frontends.concepts.holdings import Holding, KeySpace
 from plait.sql.binder import Typed, result_type
 from plait.wording import counted
 
 
 def rule_faults(rule: Rule, population: Population, attribute: str) -> Iterator[str]:
-    chosen: dict[tuple[Space, frozenset[tuple[str, str]]], str] = {}
+    chosen: dict[tuple[KeySpace, frozenset[tuple[str, str]]], str] = {}
     for holding in population.holdings:
         if rule.aggregate is not None and attribute in holding.fields:
             type_ = holding.type_of(attribute)

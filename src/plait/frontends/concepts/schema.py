@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from plait.algebra.tables import fold
+from plait.frontends.concepts.components import components
 from plait.frontends.concepts.declarations import Annotation, TableEntry, Term
-from plait.frontends.concepts.partition import partition
-from plait.frontends.links import Link
+from plait.frontends.links import DeclaredReference
 
 
 class Place(NamedTuple):
@@ -59,7 +59,7 @@ class Schema:
     def words(self) -> list[str]:
         return list(self._by_column)
 
-    def related_sources(self, concepts: Iterable[str], links: Sequence[Link] = ()) -> list[str]:
+    def related_sources(self, concepts: Iterable[str], links: Sequence[DeclaredReference] = ()) -> list[str]:
         """The sources that may hold or connect the concepts. An unknown name may be a link table in any source."""
         wanted = set(concepts)
         if not wanted <= self.concepts.keys():
@@ -69,7 +69,7 @@ class Schema:
             family = {fold(name): place for place, (sources, _) in enumerate(self._families) for name in sources}
             ends = ((fold(link.table[0]), fold(link.to[0][0])) for link in links)
             pairs = [(family[one], family[other]) for one, other in ends if one in family and other in family]
-            chosen.update(*(group for group in partition((), pairs) if not chosen.isdisjoint(group)))
+            chosen.update(*(group for group in components((), pairs) if not chosen.isdisjoint(group)))
         return sorted((source for place in chosen for source in self._families[place][0]), key=fold)
 
     @cached_property
@@ -100,5 +100,5 @@ class Schema:
                 [sources[name] for kind, name in family if kind == "source" and name in sources],
                 {name for kind, name in family if kind == "concept"},
             )
-            for family in partition((), pairs)
+            for family in components((), pairs)
         ]

@@ -10,14 +10,14 @@ from plait.frontends.concepts import grammar as conceptual
 from plait.frontends.concepts import grouping, paths
 from plait.frontends.concepts.columns import Attribute
 from plait.frontends.concepts.cuts import find_cuts
-from plait.frontends.concepts.doubts import doubts, repeating_windows, seeming_correlations
 from plait.frontends.concepts.graph import Graph
 from plait.frontends.concepts.grouping import First, Repeats
 from plait.frontends.concepts.holdings import HIDDEN
 from plait.frontends.concepts.join_tree import JoinTree, Role, choose_joins
 from plait.frontends.concepts.joining import Column, Demand, Slot, column_sql, joined, slot_name
-from plait.frontends.concepts.leaves import Use, uses_in, with_columns
-from plait.frontends.concepts.mentions import Mention, Question, Subquery, read_question, replace_mentions
+from plait.frontends.concepts.leaves import AttributeRef, uses_in, with_columns
+from plait.frontends.concepts.mentions import ConceptualSelect, Mention, SubqueryRef, read_question, replace_mentions
+from plait.frontends.concepts.query_warnings import query_warnings, repeating_windows, seeming_correlations
 from plait.frontends.concepts.rows import indented
 from plait.frontends.concepts.schema import Schema
 from plait.sql import syntax
@@ -63,12 +63,12 @@ def translate(query: Node, schema: Schema, graph_of: Callable[[Collection[Path]]
     return translation
 
 
-def _from_clause(question: Question, graph: Graph, translation: Translation) -> str:
+def _from_clause(question: ConceptualSelect, graph: Graph, translation: Translation) -> str:
     """The FROM clause for a SELECT. Also rewrites the SELECT, in place, to read that clause's columns."""
     select = question.node
     trees = _choose_roles(question, graph)
     translation.joins += [line for tree in trees for line in _described(graph, tree)]
-    translation.warnings += doubts(graph, trees, select)
+    translation.warnings += query_warnings(graph, trees, select)
     repeats = grouping.group(select, [root for tree in trees for root in tree.roots], graph)
     translation.warnings += repeating_windows(select, trees)
     cuts = find_cuts(graph, trees, select.where)
@@ -96,8 +96,8 @@ def _from_clause(question: Question, graph: Graph, translation: Translation) -> 
     return sql
 
 
-def _choose_roles(question: Question, graph: Graph) -> list[JoinTree]:
-    """Chooses the join trees, and replaces each `Mention` by a `Use`."""
+def _choose_roles(question: ConceptualSelect, graph: Graph) -> list[JoinTree]:
+    """Chooses the join trees, and replaces each `Mention` by a `AttributeRef`."""
     routes = {
         each: paths.route(graph, each.words, to_object=each.is_counted and each.aspect == "value")
         for each in question.mentions()
@@ -108,7 +108,7 @@ def _choose_roles(question: Question, graph: Graph) -> list[JoinTree]:
     for role in (role for tree in trees for role in tree.roles):
         graph.require(role.concept)
     uses = {
-        each: Use(ends[route], Attribute(ends[route].concept, route.attribute, each.aspect), route.members)
+        each: AttributeRef(ends[route], Attribute(ends[route].concept, route.attribute, each.aspect), route.members)
         for each, route in routes.items()
     }
     syntax.overwrite(question.node, replace_mentions(question.node, uses.__getitem__))
@@ -116,7 +116,7 @@ def _choose_roles(question: Question, graph: Graph) -> list[JoinTree]:
 
 
 def _marking_firsts(
-    question: Question,
+    question: ConceptualSelect,
     joins: str,
     repeats: Repeats,
     columns: dict[Slot, Column],
@@ -143,8 +143,8 @@ def _first(number: int) -> str:
     return f"{HIDDEN}first {number}"
 
 
-def _with_subqueries(tree: AnyTrees, question: Question) -> AnyTrees:
-    return syntax.rebuild(tree, lambda it: question.subqueries[it.number] if isinstance(it, Subquery) else None)
+def _with_subqueries(tree: AnyTrees, question: ConceptualSelect) -> AnyTrees:
+    return syntax.rebuild(tree, lambda it: question.subqueries[it.number] if isinstance(it, SubqueryRef) else None)
 
 
 def _described(graph: Graph, tree: JoinTree) -> Iterator[str]:

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Sequence
 
 from plait.frontends.opm import tree
-from plait.frontends.opm.conditions import Condition, Way, many_steps, plain, restrict, tests, values, way_of
+from plait.frontends.opm.conditions import Condition, Strategy, many_steps, plain, restrict, strategy_of, tests, values
 from plait.frontends.opm.rows import Mark, Rows, Script
 from plait.frontends.opm.steps import Objects, Step, Value, lineage
 from plait.frontends.opm.tree import Test
@@ -54,11 +54,11 @@ class _Combiner:
             return _Turn.NOT_YET
         parts = self._parts(found)
         taken = parts[0].select.taken if len(parts) == 1 else set().union(*(each.select.taken for each in parts))
-        way = max(way_of(test, taken, parts[0].select.script) for test in tests(condition))
+        strategy = max(strategy_of(test, taken, parts[0].select.script) for test in tests(condition))
         if len(parts) == 1:
-            return _Turn.SPREADING_FILTER if way is Way.SPREAD else _Turn.FILTER
+            return _Turn.SPREADING_FILTER if strategy is Strategy.SPREAD else _Turn.FILTER
         if isinstance(condition, Test) and condition.template == tree.EQUAL:
-            return _Turn.JOIN if way is Way.PLAIN else _Turn.SPREADING_JOIN
+            return _Turn.JOIN if strategy is Strategy.PLAIN else _Turn.SPREADING_JOIN
         return _Turn.PRODUCT
 
     def take_variable(self) -> None:

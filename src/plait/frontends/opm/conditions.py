@@ -14,7 +14,7 @@ Condition = Test[Value] | Logic[Value]
 _MOST_SOUGHT = 20
 
 
-class Way(enum.IntEnum):
+class Strategy(enum.IntEnum):
     """How a test is written in SQL. The later ways leave the planner less freedom."""
 
     PLAIN = enum.auto()
@@ -55,28 +55,28 @@ def many_steps(test: Test[Value], taken: set[Step | Mark]) -> list[Step]:
     return list(found)
 
 
-def way_of(test: Test[Value], taken: set[Step | Mark], script: Script) -> Way:
+def strategy_of(test: Test[Value], taken: set[Step | Mark], script: Script) -> Strategy:
     steps = many_steps(test, taken)
     joins = [each for each in steps if isinstance(each, Objects)]
     elements = [each for each in steps if isinstance(each, Value)]
     # A condition with a lambda cannot narrow the keys that its table sends to a join.
     is_searched = not elements or not script.has_joins or (len(elements) == 1 and bool(_sought(test, elements[0])))
     if not joins:
-        return Way.PLAIN if not steps else Way.SEARCH if is_searched else Way.SPREAD
+        return Strategy.PLAIN if not steps else Strategy.SEARCH if is_searched else Strategy.SPREAD
     first = joins[0]
     if test.template == tree.IS_NULL:
-        return Way.SUBQUERY if _asks_for_none(test, steps) else Way.SPREAD
+        return Strategy.SUBQUERY if _asks_for_none(test, steps) else Strategy.SPREAD
     if first is steps[0] and first.is_found_by_element and all(first in lineage([each]) for each in values(test)):
-        return Way.AMONG
+        return Strategy.AMONG
     if any(each.is_found_by_element or any(key.holder in elements for key in each.keys) for each in joins):
-        return Way.SPREAD
-    return Way.SUBQUERY if is_searched else Way.SPREAD
+        return Strategy.SPREAD
+    return Strategy.SUBQUERY if is_searched else Strategy.SPREAD
 
 
 def restrict(rows: Rows, condition: Condition) -> None:
     """Keep the rows that meet the condition."""
-    ways = {test: way_of(test, rows.select.taken, rows.select.script) for test in tests(condition)}
-    if isinstance(condition, Test) and ways[condition] is Way.SPREAD:
+    strategies = {test: strategy_of(test, rows.select.taken, rows.select.script) for test in tests(condition)}
+    if isinstance(condition, Test) and strategies[condition] is Strategy.SPREAD:
         can_be_sent = any(isinstance(each, Objects) for each in many_steps(condition, rows.select.taken))
         number = rows.number()
         rows.take(values(condition))
@@ -86,17 +86,17 @@ def restrict(rows: Rows, condition: Condition) -> None:
         else:
             rows.keep_having(number, plain(condition, rows.select))
         return
-    many = {step for test in ways for step in many_steps(test, rows.select.taken)}
+    many = {step for test in strategies for step in many_steps(test, rows.select.taken)}
     rows.take(step for step in lineage(values(condition), rows.select.taken) if step not in many)
     marks = {}
-    for test in (test for test, way in ways.items() if way is Way.SPREAD):
+    for test in (test for test, strategy in strategies.items() if strategy is Strategy.SPREAD):
         number = rows.number()
         rows.take(values(test))
         marks[test] = rows.keep_one([number], plain(test, rows.select))
 
     def written(part: Condition, is_negated: bool) -> str:
         if isinstance(part, Test):
-            return rows.select.sql(marks[part]) if part in marks else _test(part, ways[part], rows, is_negated)
+            return rows.select.sql(marks[part]) if part in marks else _test(part, strategies[part], rows, is_negated)
         if part.operator == "NOT":
             return f"NOT ({written(part.operands[0], True)})"
         return f"({f' {part.operator} '.join(written(each, is_negated) for each in part.operands)})"
@@ -116,22 +116,22 @@ def _asks_for_none(test: Test[Value], steps: list[Step]) -> bool:
     return not others and isinstance(objects, Objects) and value in objects.ends and not objects.is_found_by_element
 
 
-def _test(test: Test[Value], way: Way, rows: Rows, is_negated: bool) -> str:
+def _test(test: Test[Value], strategy: Strategy, rows: Rows, is_negated: bool) -> str:
     outer, script = rows.select, rows.select.script
-    if way is Way.PLAIN:
+    if strategy is Strategy.PLAIN:
         return plain(test, outer)
     steps, inner = many_steps(test, outer.taken), Select(script, outer)
-    outer.has_subquery |= way is not Way.SEARCH
-    if way is Way.AMONG:
+    outer.has_subquery |= strategy is not Strategy.SEARCH
+    if strategy is Strategy.AMONG:
         assert isinstance(steps[0], Objects)
         sql = _among(test, steps[0], outer)
     else:
         for objects in (each for each in steps if isinstance(each, Objects)):
             inner.join(objects, "JOIN")
-        if way is Way.SUBQUERY and test.template == tree.IS_NULL:
+        if strategy is Strategy.SUBQUERY and test.template == tree.IS_NULL:
             return f"NOT EXISTS ({_inline(inner, '1')})"
         sql = _any_element(test, [each for each in steps if isinstance(each, Value)], inner, script)
-        if way is Way.SUBQUERY:
+        if strategy is Strategy.SUBQUERY:
             inner.conditions.append(sql)
             return f"EXISTS ({_inline(inner, '1')})"
     # Outside NOT, a NULL rejects the row just as false does.

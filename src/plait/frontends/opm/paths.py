@@ -26,7 +26,7 @@ class _Place(NamedTuple):
     attribute: str = ""
 
 
-class Walker:
+class PathResolver:
     def __init__(self, tables: Tables, references: References) -> None:
         self._tables, self._references = tables, references
         self._steps: dict[Hashable, Step] = {}

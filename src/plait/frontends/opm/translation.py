@@ -8,11 +8,11 @@ from plait.algebra import types
 from plait.algebra.tables import fold
 from plait.algebra.types import Family
 from plait.embedded import quote_name
-from plait.frontends.links import Link
+from plait.frontends.links import DeclaredReference
 from plait.frontends.opm import tree
 from plait.frontends.opm.combining import combine
 from plait.frontends.opm.conditions import Condition, conjuncts, values
-from plait.frontends.opm.paths import Scope, Walker
+from plait.frontends.opm.paths import PathResolver, Scope
 from plait.frontends.opm.rows import Rows, Script
 from plait.frontends.opm.steps import Objects, Step, Value, lineage
 from plait.frontends.opm.tree import Constant, Logic, Path, Query, Test
@@ -30,8 +30,8 @@ class _Column(NamedTuple):
     value: Value | Constant
 
 
-def translate(query: Query, tables: Tables, links: Sequence[Link]) -> str:
-    walker = Walker(tables, References(links, tables))
+def translate(query: Query, tables: Tables, links: Sequence[DeclaredReference]) -> str:
+    walker = PathResolver(tables, References(links, tables))
     variables = Variables(query.ranges, tables, walker)
     resolver = _Resolver(walker, variables)
     columns = [column for item in query.items for column in resolver.columns(item)]
@@ -94,7 +94,7 @@ def _sql(rows: Rows, value: Value | Constant | int) -> str:
 
 
 class _Resolver:
-    def __init__(self, walker: Walker, variables: Variables) -> None:
+    def __init__(self, walker: PathResolver, variables: Variables) -> None:
         self._walker, self._variables = walker, variables
 
     def columns(self, item: tree.Item) -> Iterator[_Column]:

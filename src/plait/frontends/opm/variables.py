@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from plait import errors
 from plait.algebra.tables import fold, folded
-from plait.frontends.opm.paths import Walker
+from plait.frontends.opm.paths import PathResolver
 from plait.frontends.opm.steps import Objects, Step
 from plait.frontends.opm.tree import Back, Path, Range
 from plait.frontends.references import Tables
@@ -25,7 +25,7 @@ class _Entry:
 
 
 class Variables:
-    def __init__(self, ranges: Sequence[Range], tables: Tables, walker: Walker) -> None:
+    def __init__(self, ranges: Sequence[Range], tables: Tables, walker: PathResolver) -> None:
         self._walker = walker
         self._entries: list[_Entry] = []
         classes = {place: name for place, each in enumerate(ranges) if (name := _class_name(each, ranges[:place]))}

@@ -91,13 +91,13 @@ class Draft:
             return None
 
 
-def travels(columns: Columns | None) -> bool:
+def survives_arrow(columns: Columns | None) -> bool:
     """Whether columns of these types keep their types and values when they are sent as Arrow."""
-    return columns is not None and all(_travels(type_) for _, type_ in columns)
+    return columns is not None and all(_survives_arrow(type_) for _, type_ in columns)
 
 
 @functools.lru_cache(maxsize=1024)
-def _travels(type_: str) -> bool:
+def _survives_arrow(type_: str) -> bool:
     # Arrow's intervals have a smaller range than DuckDB's, and its dictionaries lose the order of an enum.
     if any(word in type_ for word in ("INTERVAL", "ENUM", "UNION", "VARIANT", "AGGREGATE_STATE")):
         return False

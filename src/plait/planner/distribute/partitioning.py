@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from plait.planner.distribute import stages, trees
-from plait.planner.distribute.cutting import cut
-from plait.planner.distribute.draft import Draft, travels
+from plait.planner.distribute.copartitioning import Partitioning, choose_partitioning
+from plait.planner.distribute.draft import Draft, survives_arrow
+from plait.planner.distribute.extraction import extract
 from plait.planner.distribute.stages import Stages
-from plait.planner.distribute.ties import Division, division
 from plait.planner.distribute.trees import Name
 from plait.planner.steps import CLIENT, Exchange
 from plait.sql import functions, syntax
@@ -16,7 +16,7 @@ from plait.sql.binder import Columns
 from plait.sql.names import STEP_PREFIX, rename
 from plait.sql.nodes import BaseTable, DerivedTable, Distinct, Lambda, Node, PositionalRef, QueryNode, SelectNode, Star
 
-_HELD_SHARE = 1 / 3
+_MEMORY_FRACTION = 1 / 3
 """The fraction of a worker's memory that fetched rows may take before they spill."""
 
 
@@ -26,7 +26,7 @@ def fits(steps: Sequence[str], draft: Draft) -> bool:
     The client always should: it spills sooner than it could send its rows through the scheduler.
     """
     home = draft.home(steps)
-    return home == CLIENT or len(draft.workers) < 2 or draft.size(steps) <= draft.workers[home] * _HELD_SHARE
+    return home == CLIENT or len(draft.workers) < 2 or draft.size(steps) <= draft.workers[home] * _MEMORY_FRACTION
 
 
 def partition(select: SelectNode, draft: Draft, *, is_merging: bool = False) -> None:
@@ -37,25 +37,28 @@ def partition(select: SelectNode, draft: Draft, *, is_merging: bool = False) -> 
     read = draft.read_by(select)
     if (fits(read, draft) and not is_merging) or not _is_understood(select) or (names := draft.bound(select)) is None:
         return
-    size, room = draft.size(read), min(draft.workers.values()) * _HELD_SHARE
+    size, room = draft.size(read), min(draft.workers.values()) * _MEMORY_FRACTION
     keys, joins = _keys(select), len(draft.read_by([select.from_table, select.where])) > 1
     if not (joins or keys or (select.grouping_sets and not is_merging)) or not _settle_subqueries(select, draft):
         return
     read = draft.read_by(select)
     held, count = draft.held(read), min(max(math.ceil(size / room), 2), len(draft.workers))
     workers = sorted(sorted(draft.workers, key=lambda name: (-held[name], name))[:count])
-    if (divided := division(select, keys, draft, room, count)) is None:
+    if (partitioning := choose_partitioning(select, keys, draft, room, count)) is None:
         return
-    divided_size = draft.size(table.name for table, _ in divided.tables)
-    if 2 * divided_size < draft.size(read) or (is_merging and not divided.keeps_groups):
+    partitioned_size = draft.size(table.name for table, _ in partitioning.tables)
+    if 2 * partitioned_size < draft.size(read) or (is_merging and not partitioning.keeps_groups):
         return
     name = draft.new_name()
-    for way in _ways(select, names, name, divided, joins):
-        if not travels(columns := draft.bound(way.lower)) or (upper := way.upper(columns or ())) is None:
+    for way in _ways(select, names, name, partitioning, joins):
+        if not survives_arrow(columns := draft.bound(way.lower)) or (upper := way.upper(columns or ())) is None:
             continue
         if _types(draft.bound(upper, {name: columns or ()})) == _types(names):
             draft.add(
-                draft.compute(name, *_with_exchanges(way.lower, name, divided)), workers, size * way.share, columns
+                draft.compute(name, *_with_exchanges(way.lower, name, partitioning)),
+                workers,
+                size * way.selectivity,
+                columns,
             )
             syntax.overwrite(select, upper)
             if not (way.is_final or is_merging):
@@ -67,8 +70,8 @@ def _types(columns: Columns | None) -> list[str]:
     return [type_ for _, type_ in columns or ()]
 
 
-def _ways(select: SelectNode, names: Columns, step: str, divided: Division, joins: bool) -> Iterator[Stages]:
-    if way := stages.finished(select, names, step, keeps_groups=divided.keeps_groups):
+def _ways(select: SelectNode, names: Columns, step: str, partitioning: Partitioning, joins: bool) -> Iterator[Stages]:
+    if way := stages.finished(select, names, step, keeps_groups=partitioning.keeps_groups):
         yield way
     if (computed := stages.computed_keys(select)) and (way := stages.partly_aggregated(select, names, step, computed)):
         yield way
@@ -111,15 +114,15 @@ def _settle_subqueries(query: Node, draft: Draft) -> bool:
     for each in trees.subqueries(query):
         if trees.is_row_wise(each):
             continue
-        if not (_settle_subqueries(each, draft) if draft.bound(each) is None else cut(each, draft)):
+        if not (_settle_subqueries(each, draft) if draft.bound(each) is None else extract(each, draft)):
             return False
     return True
 
 
-def _with_exchanges(lower: Node, step: str, divided: Division) -> tuple[Node, list[Exchange]]:
+def _with_exchanges(lower: Node, step: str, partitioning: Partitioning) -> tuple[Node, list[Exchange]]:
     """Makes the lower stage read exchanges. An input that it reads both partitioned and whole gets two names."""
-    steps = {table.name for table, _ in divided.tables}
-    columns = {id(table): hashed for table, hashed in divided.tables}
+    steps = {table.name for table, _ in partitioning.tables}
+    columns = {id(table): hashed for table, hashed in partitioning.tables}
     exchanges: dict[tuple[str, tuple[str, ...] | None], Exchange] = {}
 
     def shared(node: Node) -> Node | None:

@@ -1,5 +1,5 @@
-"""The ways to divide a SELECT into a lower stage, which each worker runs on its partition, and an upper one over all their
-rows. The lower stage's columns are c0, c1 and so on."""
+"""The ways to divide a SELECT into two stages. Each worker runs the lower one on its partition, and the upper one
+reads the rows of them all. The lower stage's columns are c0, c1 and so on."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from plait.algebra import types
 from plait.planner.analyze import aggregation
 from plait.planner.distribute import trees
-from plait.planner.distribute.cutting import GROUPED_SHARE, alias_of, over
+from plait.planner.distribute.extraction import GROUPED_SELECTIVITY, alias_of, over
 from plait.sql import functions, syntax
 from plait.sql.binder import Columns
 from plait.sql.nodes import FunctionCall, Limit, Node, NoTable, OrderBy, QueryNode, SelectNode
@@ -23,7 +23,7 @@ class Stages:
     lower: Node
     upper: Callable[[Columns], Node | None]
     """Builds the upper stage from the lower stage's columns, or gives None if their types do not allow it."""
-    share: float
+    selectivity: float
     """The guessed fraction of its input that the lower stage leaves."""
     is_final: bool = False
     """The upper stage only collects, sorts and cuts."""
@@ -54,7 +54,7 @@ def finished(select: SelectNode, names: Columns, step: str, *, keeps_groups: boo
         lower.modifiers += [OrderBy(lower_keys)] if lower_keys else []
         lower.modifiers.append(Limit(syntax.integer(count)))
         return Stages(lower, lambda _: upper, _FEW_ROWS, is_final=True)
-    return Stages(lower, lambda _: upper, GROUPED_SHARE if is_aggregated or distinct else 1, is_final)
+    return Stages(lower, lambda _: upper, GROUPED_SELECTIVITY if is_aggregated or distinct else 1, is_final)
 
 
 def computed_keys(select: SelectNode) -> list[Node]:
@@ -112,7 +112,7 @@ def partly_aggregated(select: SelectNode, names: Columns, step: str, computed: S
         is_sound = all(types.is_key(type_) for _, type_ in columns[: len(keys)])
         return _over_rows(select, names, step, merged) if is_sound else None
 
-    return Stages(lower, upper, GROUPED_SHARE if keys else _FEW_ROWS)
+    return Stages(lower, upper, GROUPED_SELECTIVITY if keys else _FEW_ROWS)
 
 
 def joined(select: SelectNode, names: Columns, step: str) -> Stages:

@@ -10,7 +10,7 @@ Name = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class TableScan:
     """An entry of a FROM clause, each of whose rows comes from one row of a table and from nothing else."""
 
     table: BaseTable
@@ -61,9 +61,9 @@ def is_row_wise(query: Node) -> bool:
     )
 
 
-def reading(query: Node) -> Reading | None:
+def scan(query: Node) -> TableScan | None:
     match query:
         case SelectNode(items, BaseTable(column_aliases=[]) as table) if is_row_wise(query):
             names = map(name_of, items)
-            return Reading(table, [name[1] if name and name[:-1] == (table.alias,) else None for name in names])
+            return TableScan(table, [name[1] if name and name[:-1] == (table.alias,) else None for name in names])
     return None

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from plait.algebra.tables import fold
 from plait.embedded import quote_name
-from plait.frontends.concepts.columns import Attribute, Identity, Wanted, identity_columns
+from plait.frontends.concepts.columns import Attribute, IdentityColumns, Wanted, identity_columns
 from plait.frontends.concepts.declarations import Override, Rule
 from plait.frontends.concepts.graph import Graph, Population
 from plait.frontends.concepts.objects import relation
@@ -80,7 +80,7 @@ def _comparison(graph: Graph, concept: str, population: Population) -> Compariso
         return None
     versions = {name: Attribute(concept, name, "versions") for name in (*keys, *shared)}
     wanted: list[Wanted] = [
-        Identity(population.width),
+        IdentityColumns(population.width),
         *versions.values(),
         *(Attribute(concept, name) for name in shared),
     ]

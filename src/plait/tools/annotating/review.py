@@ -8,11 +8,11 @@ from itertools import combinations
 from plait import errors
 from plait.algebra.tables import fold
 from plait.frontends.concepts.columns import Attribute
+from plait.frontends.concepts.components import components
 from plait.frontends.concepts.declarations import Rules
-from plait.frontends.concepts.doubts import clashing_references, clashing_types
 from plait.frontends.concepts.graph import Graph
 from plait.frontends.concepts.holdings import HIDDEN, Holding, Site, is_link
-from plait.frontends.concepts.partition import partition
+from plait.frontends.concepts.query_warnings import clashing_references, clashing_types
 from plait.frontends.concepts.rule_faults import rule_faults
 from plait.frontends.concepts.schema import Schema
 from plait.tools.annotating.words import are_near, essence
@@ -133,7 +133,7 @@ def _loose(graph: Graph, holding: Holding) -> Iterator[str]:
 
 
 def _apart(graph: Graph) -> Iterator[str]:
-    groups = partition(sorted(graph.holdings), ((edge.concept, edge.target) for edge in graph.edges))
+    groups = components(sorted(graph.holdings), ((edge.concept, edge.target) for edge in graph.edges))
     named = sorted(([graph.names[each] for each in group if not is_link(each)] for group in groups), key=len)
     named = [group for group in named if group]
     for group in named[:-1]:

@@ -12,46 +12,48 @@ from dataclasses import dataclass
 from plait.algebra import types
 from plait.planner.distribute import trees
 from plait.planner.distribute.draft import Draft
-from plait.planner.distribute.trees import Name, Reading
+from plait.planner.distribute.trees import Name, TableScan
 from plait.sql import syntax
 from plait.sql.nodes import BaseTable, ColumnRef, Comparison, DerivedTable, Node, SelectNode, SubqueryExpression
 
-_SMALL_SHARE = 0.1
+_SMALL_FRACTION = 0.1
 
 
 @dataclass(frozen=True)
 class _Column:
-    reading: Reading
+    scan: TableScan
     name: str
     type: str
 
 
 @dataclass(frozen=True)
-class Division:
+class Partitioning:
     tables: list[tuple[BaseTable, tuple[str, ...]]]
     """The partitioned tables, the driver first, each with the columns to hash. With none, a row may go anywhere."""
     keeps_groups: bool
     """The rows of one group all fall to one worker."""
 
 
-def division(select: SelectNode, keys: Sequence[Name], draft: Draft, room: float, workers: int) -> Division | None:
+def choose_partitioning(
+    select: SelectNode, keys: Sequence[Name], draft: Draft, room: float, workers: int
+) -> Partitioning | None:
     """Chooses the tables to partition and their keys. `keys` are the columns that the SELECT groups by."""
     ties = _Ties(select, draft)
     if not ties.spine:
         return None
 
-    def size(each: Reading) -> int:
+    def size(each: TableScan) -> int:
         return draft.size([each.table.name])
 
     driver = max(ties.spine, key=size)
     own, grouped = ties.of(driver), {ties.class_of(key) for key in keys}
-    partners = [each for each in ties.readings if each is not driver and own.keys() & ties.of(each).keys()]
-    large = [each for each in partners if size(each) * workers > min(size(driver) * _SMALL_SHARE, room)]
+    partners = [each for each in ties.scans if each is not driver and own.keys() & ties.of(each).keys()]
+    large = [each for each in partners if size(each) * workers > min(size(driver) * _SMALL_FRACTION, room)]
     wanted = ties.of(max(large, key=size)).keys() if large else grouped
     classes = [each for each in own if each in wanted]
     together = [driver, *(each for each in partners if classes and ties.of(each).keys() >= set(classes))]
     tables = [(each.table, tuple(ties.of(each)[it] for it in classes)) for each in together]
-    return Division(tables, bool(classes) and grouped.issuperset(classes))
+    return Partitioning(tables, bool(classes) and grouped.issuperset(classes))
 
 
 class _Ties:
@@ -59,7 +61,7 @@ class _Ties:
 
     def __init__(self, select: SelectNode, draft: Draft) -> None:
         self._draft, self._equal = draft, dict[Name, Name]()
-        self._tied: dict[Reading, dict[Name, str]] = defaultdict(dict)
+        self._tied: dict[TableScan, dict[Name, str]] = defaultdict(dict)
         source, where = select.from_table, select.where
         self.spine, self._columns = self._spine_of(source)
         joins = trees.spine_joins(source)
@@ -70,7 +72,7 @@ class _Ties:
             if ours != theirs and _hash_alike(self._columns.get(left), self._columns.get(right)):
                 self._equal[ours] = theirs
         for name, column in self._columns.items():
-            self._tied[column.reading].setdefault(self.class_of(name), column.name)
+            self._tied[column.scan].setdefault(self.class_of(name), column.name)
         for join in sides:
             self._tie(join.right, join.condition)
         for query in syntax.own_nodes([where, *(join.condition for join in sides)]):
@@ -80,40 +82,40 @@ class _Ties:
             self._tie_membership(condition)
 
     @property
-    def readings(self) -> list[Reading]:
+    def scans(self) -> list[TableScan]:
         return list(self._tied)
 
-    def of(self, reading: Reading) -> dict[Name, str]:
+    def of(self, scan: TableScan) -> dict[Name, str]:
         """The columns of a table, by the equivalence classes that they belong to."""
-        return self._tied.get(reading, {})
+        return self._tied.get(scan, {})
 
     def class_of(self, name: Name) -> Name:
         while name in self._equal:
             name = self._equal[name]
         return name
 
-    def _spine_of(self, source: Node) -> tuple[list[Reading], dict[Name, _Column]]:
-        readings, columns = [], dict[Name, _Column]()
+    def _spine_of(self, source: Node) -> tuple[list[TableScan], dict[Name, _Column]]:
+        scans, columns = [], dict[Name, _Column]()
         for entry in trees.spine(source):
-            if found := self._reading(entry):
-                readings.append(found[0])
+            if found := self._scan(entry):
+                scans.append(found[0])
                 columns |= {(entry.alias, name): column for name, column in self._keys(*found)}
-        return readings, columns
+        return scans, columns
 
-    def _reading(self, entry: Node) -> tuple[Reading, list[str]] | None:
+    def _scan(self, entry: Node) -> tuple[TableScan, list[str]] | None:
         """The table that a FROM entry reads row by row, if any, and the names that the entry gives its columns."""
         if isinstance(entry, BaseTable) and entry.name in self._draft.steps:
             names = [name for name, _ in self._draft.columns(entry.name)]
-            return None if entry.column_aliases else (Reading(entry, [*names]), names)
-        if isinstance(entry, DerivedTable) and (reading := trees.reading(entry.query)):
-            return (reading, entry.column_aliases) if self._draft.read_by(reading.table) else None
+            return None if entry.column_aliases else (TableScan(entry, [*names]), names)
+        if isinstance(entry, DerivedTable) and (scan := trees.scan(entry.query)):
+            return (scan, entry.column_aliases) if self._draft.read_by(scan.table) else None
         return None
 
-    def _keys(self, reading: Reading, names: Sequence[str]) -> Iterator[tuple[str, _Column]]:
-        stored = dict(self._draft.columns(reading.table.name))
-        for name, column in zip(names, reading.columns, strict=False):
+    def _keys(self, scan: TableScan, names: Sequence[str]) -> Iterator[tuple[str, _Column]]:
+        stored = dict(self._draft.columns(scan.table.name))
+        for name, column in zip(names, scan.columns, strict=False):
             if column in stored and (types.is_key(stored[column]) or stored[column] in ("UUID", "BLOB")):
-                yield name, _Column(reading, column, stored[column])
+                yield name, _Column(scan, column, stored[column])
 
     def _tie(self, source: Node, conditions: Node | None) -> None:
         """Ties the tables of a subquery or a join's right side to the spine. Only rows with equal keys matter there."""
@@ -126,14 +128,14 @@ class _Ties:
         """Ties the subquery of an IN. That is sound only at the top of WHERE, which treats false and NULL alike."""
         if not isinstance(condition, SubqueryExpression) or condition.operator != "=":
             return
-        reading, outer = trees.reading(condition.query), trees.name_of(condition.operand)
-        if reading and outer and len(reading.columns) == 1 and self._draft.read_by(reading.table):
-            for _, column in self._keys(reading, [""]):
+        scan, outer = trees.scan(condition.query), trees.name_of(condition.operand)
+        if scan and outer and len(scan.columns) == 1 and self._draft.read_by(scan.table):
+            for _, column in self._keys(scan, [""]):
                 self._add(column, outer)
 
     def _add(self, column: _Column | None, outer: Name) -> None:
         if column is not None and _hash_alike(column, self._columns.get(outer)):
-            self._tied[column.reading].setdefault(self.class_of(outer), column.name)
+            self._tied[column.scan].setdefault(self.class_of(outer), column.name)
 
 
 def _equalities(conditions: Node | None) -> Iterator[tuple[Name, Name]]:

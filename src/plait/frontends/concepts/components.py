@@ -6,7 +6,7 @@ from typing import TypeVar
 _Item = TypeVar("_Item", bound=Hashable)
 
 
-def partition(items: Iterable[_Item], pairs: Iterable[tuple[_Item, _Item]]) -> list[list[_Item]]:
+def components(items: Iterable[_Item], pairs: Iterable[tuple[_Item, _Item]]) -> list[list[_Item]]:
     """The groups that the pairs connect. Groups and their members keep the order in which they were first named."""
     leaders = {item: item for item in items}
 

@@ -4,8 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from plait.planner.distribute import trees
-from plait.planner.distribute.cutting import GROUPED_SHARE, cut, filter_at_home, is_worth_cutting, reduces
-from plait.planner.distribute.draft import Draft, travels
+from plait.planner.distribute.draft import Draft, survives_arrow
+from plait.planner.distribute.extraction import (
+    GROUPED_SELECTIVITY,
+    extract,
+    filter_before_sending,
+    is_worth_extracting,
+    reduces,
+)
 from plait.planner.distribute.partitioning import fits, partition
 from plait.planner.steps import CLIENT, Compute, Fetch, Step
 from plait.sql import functions, syntax
@@ -16,11 +22,11 @@ _MOST_INPUTS = 200
 """Each input becomes a CTE while a subquery is bound, and CTEs count towards DuckDB's limit on nesting."""
 
 
-def placed(steps: Sequence[Step], workers: Mapping[str, int], binder: Binder) -> tuple[Step, ...]:
+def assign_workers(steps: Sequence[Step], workers: Mapping[str, int], binder: Binder) -> tuple[Step, ...]:
     """Assigns the compute steps to workers. The fetches have theirs already. `workers` maps each to its memory."""
     together, draft = Draft(steps, workers, binder), Draft(steps, workers, binder)
     fetches = _place_together(steps, together)
-    if _is_at_ease(fetches, together) or not _place_apart(steps, draft):
+    if _fits_in_one_place(fetches, together) or not _place_apart(steps, draft):
         draft = together
     *earlier, last = draft.steps.values()
     assert isinstance(last, Compute)
@@ -30,7 +36,7 @@ def placed(steps: Sequence[Step], workers: Mapping[str, int], binder: Binder) ->
     return (*earlier, last)
 
 
-def _is_at_ease(steps: Sequence[str], draft: Draft) -> bool:
+def _fits_in_one_place(steps: Sequence[str], draft: Draft) -> bool:
     """Whether the rows of these steps all lie in one place, and fit in its memory."""
     return len(draft.held(steps)) <= 1 and fits(steps, draft)
 
@@ -67,7 +73,7 @@ def _place(step: Compute, draft: Draft, *, is_last: bool) -> bool:
     # Dividing changes the tree, which other runs share.
     query = syntax.copied(step.tree) if step.is_resolved or not is_last else None
     collates = bool(syntax.find(step.tree, Collate))
-    if not is_last and (query is None or collates or not travels(columns := draft.bound(query))):
+    if not is_last and (query is None or collates or not survives_arrow(columns := draft.bound(query))):
         return False
     if query is not None and not collates and _may_divide(step, query):
         _divide(query, draft)
@@ -75,7 +81,7 @@ def _place(step: Compute, draft: Draft, *, is_last: bool) -> bool:
         step = draft.compute(step.name, query)
         step = replace(step, streamed=step.inputs if is_last and _can_stream(step, query, draft) else ())
     step = replace(step, name=draft.new_name()) if is_last else step
-    size = draft.size(step.inputs) * (GROUPED_SHARE if query and reduces(query) else 1)
+    size = draft.size(step.inputs) * (GROUPED_SELECTIVITY if query and reduces(query) else 1)
     draft.add(step, [draft.home(step.inputs)], size, columns)
     return True
 
@@ -91,14 +97,14 @@ def _may_divide(step: Compute, query: Node) -> bool:
 
 
 def _divide(query: Node, draft: Draft) -> None:
-    if _is_at_ease(draft.read_by(query), draft):
+    if _fits_in_one_place(draft.read_by(query), draft):
         return
     for each in trees.subqueries(query):
-        if not (fits(draft.read_by(each), draft) and is_worth_cutting(each, draft) and cut(each, draft)):
+        if not (fits(draft.read_by(each), draft) and is_worth_extracting(each, draft) and extract(each, draft)):
             _divide(each, draft)
     if isinstance(query, SelectNode):
         read = draft.read_by(query)
-        filter_at_home(query, draft.home(read) if fits(read, draft) else None, draft)
+        filter_before_sending(query, draft.home(read) if fits(read, draft) else None, draft)
         partition(query, draft)
 
 

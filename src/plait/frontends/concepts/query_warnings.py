@@ -7,24 +7,24 @@ from plait import errors
 from plait.algebra import types
 from plait.algebra.tables import fold
 from plait.frontends.concepts.columns import Attribute, reference_of
+from plait.frontends.concepts.components import components
 from plait.frontends.concepts.graph import Edge, Graph
-from plait.frontends.concepts.holdings import Holding, Space, is_link
-from plait.frontends.concepts.join_tree import Join, JoinTree
+from plait.frontends.concepts.holdings import Holding, KeySpace, is_link
+from plait.frontends.concepts.join_tree import JoinTree, RoleJoin
 from plait.frontends.concepts.leaves import roles_in, uses_in
-from plait.frontends.concepts.mentions import Mention, Question, is_counting_window
-from plait.frontends.concepts.partition import partition
+from plait.frontends.concepts.mentions import ConceptualSelect, Mention, is_counting_window
 from plait.sql import functions, syntax
 from plait.sql.nodes import SelectNode
 
 
-def doubts(graph: Graph, trees: Sequence[JoinTree], select: SelectNode) -> Iterator[str]:
+def query_warnings(graph: Graph, trees: Sequence[JoinTree], select: SelectNode) -> Iterator[str]:
     tree_of = {role: tree for tree in trees for role in tree.roles}
     linked = (
         (tree_of[roles[0]], tree_of[role])
         for roles in map(roles_in, syntax.conjuncts(select.where) if len(trees) > 1 else ())
         for role in roles
     )
-    if len(groups := partition(trees, linked)) > 1:
+    if len(groups := components(trees, linked)) > 1:
         names = " with ".join(group[0].roles[0].name for group in groups)
         yield f"Nothing connects {names}, so the result is a cross product. A WHERE condition can join them."
         for fault in graph.linked.left_out.values():
@@ -55,7 +55,7 @@ def repeating_windows(select: SelectNode, trees: Sequence[JoinTree]) -> Iterator
             yield f"{window.name}() OVER counts each {roles[0].name} once for each {others[0].name}."
 
 
-def seeming_correlations(subquery: Question, around: Sequence[Mention]) -> Iterator[str]:
+def seeming_correlations(subquery: ConceptualSelect, around: Sequence[Mention]) -> Iterator[str]:
     outer = {fold(each.words[0]) for each in around}
     for condition in syntax.conjuncts(subquery.node.where):
         concepts = {fold(each.words[0]): each.words[0] for each in syntax.find(condition, Mention)}
@@ -89,7 +89,7 @@ def _unknown_latest(graph: Graph, wanted: Attribute) -> Iterator[str]:
 
 
 def _clashing_keys(graph: Graph, concept: str) -> Iterator[str]:
-    by_space: dict[Space, list[Holding]] = defaultdict(list)
+    by_space: dict[KeySpace, list[Holding]] = defaultdict(list)
     for holding in graph.holdings[concept]:
         by_space[holding.space] += [holding] if holding.key else []
     for holdings in (each for each in by_space.values() if len(each) > 1):
@@ -115,7 +115,7 @@ def _kind(type_: str) -> str:
     return "time" if type_ == types.DATE or type_.startswith("TIMESTAMP") else type_
 
 
-def _unjoined(graph: Graph, join: Join) -> Iterator[str]:
+def _unjoined(graph: Graph, join: RoleJoin) -> Iterator[str]:
     """Warns if a source relates the two concepts by another reference, since the join omits those pairs."""
     edge = join.edge
     others = [

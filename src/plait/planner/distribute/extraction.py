@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from plait.planner.distribute import trees
-from plait.planner.distribute.draft import Draft, travels
+from plait.planner.distribute.draft import Draft, survives_arrow
 from plait.planner.steps import CLIENT, Exchange, Fetch
 from plait.sql import functions, syntax
 from plait.sql.binder import Columns
 from plait.sql.names import rename
 from plait.sql.nodes import BaseTable, DerivedTable, Node, QueryNode, SelectNode, Star
 
-GROUPED_SHARE = 0.25
+GROUPED_SELECTIVITY = 0.25
 """The guessed selectivity of a query that groups or limits."""
-_FILTERED_SHARE = 0.5
+_FILTER_SELECTIVITY = 0.5
 
 
 def reduces(query: Node) -> bool:
@@ -30,23 +30,23 @@ def over(step: str, columns: Columns) -> SelectNode:
     return SelectNode(items, syntax.table(step, alias_of(step)))
 
 
-def cut(query: Node, draft: Draft) -> bool:
+def extract(query: Node, draft: Draft) -> bool:
     """Compute a whole subquery where most of its input lies.
 
     Sound because it binds by itself, and so reads nothing of the query around it, and because its types travel.
     """
-    if not travels(columns := draft.bound(query)):
+    if not survives_arrow(columns := draft.bound(query)):
         return False
     assert columns is not None
     read, numbered = draft.read_by(query), tuple((f"c{at}", type_) for at, (_, type_) in enumerate(columns))
     source = DerivedTable(syntax.copied(query), alias="t", column_aliases=[name for name, _ in numbered])
     step = draft.compute(draft.new_name(), SelectNode([Star()], source))
-    draft.add(step, [draft.home(read)], draft.size(read) * (GROUPED_SHARE if reduces(query) else 1), numbered)
+    draft.add(step, [draft.home(read)], draft.size(read) * (GROUPED_SELECTIVITY if reduces(query) else 1), numbered)
     syntax.overwrite(query, over(step.name, columns))
     return True
 
 
-def is_worth_cutting(query: Node, draft: Draft) -> bool:
+def is_worth_extracting(query: Node, draft: Draft) -> bool:
     """Whether the query reduces rows that all lie in one place, and that their source has not reduced already."""
     read = draft.read_by(query)
     steps = [draft.steps[name] for name in read]
@@ -54,7 +54,7 @@ def is_worth_cutting(query: Node, draft: Draft) -> bool:
     return len(draft.held(read)) == 1 and reduces(query) and not is_done
 
 
-def filter_at_home(select: SelectNode, place: str | None, draft: Draft) -> None:
+def filter_before_sending(select: SelectNode, place: str | None, draft: Draft) -> None:
     """Apply the conditions on one input before its rows leave for `place`, or for several.
 
     Sound for an entry of the spine, since a row of it that fails WHERE is in no row of the result.
@@ -71,8 +71,8 @@ def filter_at_home(select: SelectNode, place: str | None, draft: Draft) -> None:
         exchanges: Sequence[Exchange] = [Exchange(f"{name}_here", name, ())] if len(homes) > 1 else []
         source = syntax.table(exchanges[0].name if exchanges else name, table.alias)
         step = draft.compute(draft.new_name(), SelectNode([Star()], source, syntax.conjunction(own)), exchanges)
-        if travels(draft.columns(name)):
-            draft.add(step, homes, draft.size([name]) * _FILTERED_SHARE, draft.columns(name))
+        if survives_arrow(draft.columns(name)):
+            draft.add(step, homes, draft.size([name]) * _FILTER_SELECTIVITY, draft.columns(name))
             rename(table, step.name)
             conditions = [each for each in conditions if not _is_about(table, each)]
             select.where = syntax.conjunction(conditions)
