@@ -1,21 +1,18 @@
 """Reads a MySQL URL, with its TLS options, and logs in."""
 
-import asyncio
 import contextlib
 import os
+import socket
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from asyncmy.connection import Connection
-from asyncmy.constants import CLIENT, COMMAND
-from asyncmy.errors import MySQLError
 
 from plait import errors
+from plait.cancellation import in_thread
 from plait.sources import tls
 from plait.sources.config import SourceConfig
+from plait.sources.mysql.driver import NEEDS_PUBLIC_KEY, Driver, NoTLS
 
 _MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 _POSTGRES_MODES = {"DISABLE": "DISABLED", "PREFER": "PREFERRED", "REQUIRE": "REQUIRED", "VERIFY_FULL": _MODES[-1]}
@@ -23,11 +20,6 @@ _POSTGRES_MODES = {"DISABLE": "DISABLED", "PREFER": "PREFERRED", "REQUIRE": "REQ
 _FILES = ("ssl-ca", "ssl-cert", "ssl-key", "server-public-key-path")
 _OPTIONS = ("ssl-mode", *_FILES, "get-server-public-key", "unix-socket", "charset")
 _TRUTHS = {"true": True, "1": True, "on": True, "": True, "false": False, "0": False, "off": False}
-_NEEDS_PUBLIC_KEY = 2061
-
-
-class _NoTLS(ConnectionError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -52,89 +44,56 @@ class Login:
 
     def advice(self, error: BaseException) -> str:
         """What to add to the URL after this failure to connect, with a leading blank; empty if nothing would help."""
-        if self.is_verified_by_default and isinstance(error.__cause__ or error, ssl.SSLError | _NoTLS):
+        if self.is_verified_by_default and isinstance(error, ssl.SSLError | NoTLS):
             return tls.advice("ssl-mode=VERIFY_IDENTITY&ssl-ca=ca.pem", "ssl-mode=REQUIRED", "ssl-mode=DISABLED")
-        if error.args[:1] == (_NEEDS_PUBLIC_KEY,):
+        if error.args[:1] == (NEEDS_PUBLIC_KEY,):
             return (
                 " Use TLS, or add to the URL's options server-public-key-path=public_key.pem for a copy of that key,"
                 " or get-server-public-key=true to accept whichever key is sent."
             )
         return ""
 
-    async def connect(self) -> Any:
-        """An asyncmy connection that hands over every value as the bytes that the server sent."""
+    def connect(self, seconds: float) -> Driver:
+        """Raises TimeoutError after so many seconds. Nothing can cut short the look-up of a name, hence the thread."""
+        attempt = in_thread(lambda: self._connect(self.tls, seconds))
         try:
-            return await self._connect(self.tls)
-        except MySQLError as error:
-            if self.needs_tls or not isinstance(error.__cause__, ssl.SSLError):
-                raise
-        # TLS was only preferred, and the server's is unusable. Some builds of MySQL 5.7 have none newer than 1.1.
-        return await self._connect(None)
+            return attempt.result(seconds)
+        except BaseException:
+            attempt.add_done_callback(lambda late: None if late.exception() else late.result().quit())
+            raise
 
-    async def _connect(self, context: ssl.SSLContext | None) -> Any:
-        untyped: Any = _Connection
-        connection = untyped(
-            host=self.host,
-            port=self.port,
-            unix_socket=self.unix_socket,
+    def _connect(self, context: ssl.SSLContext | None, seconds: float) -> Driver:
+        driver = Driver(
+            self._socket(seconds),
             user=self.user,
             password=self.password.encode(),  # asyncmy would encode a text as Latin-1
             database=self.database or None,
-            ssl=context,
-            conv={},
-            use_unicode=False,
-            autocommit=None,
-            local_infile=False,
             program_name="plait",
             server_public_key=self.public_key,
             allow_public_key_retrieval=self.may_fetch_public_key,
-            connect_timeout=24 * 3600,  # it covers only part of the handshake, so the caller sets the limit
         )
-        connection.needs_tls = self.needs_tls
         try:
-            await connection.connect()
-        except BaseException:
-            await connection.abort()
-            raise
-        return connection
+            driver.log_in(context, self.host, needs_tls=self.needs_tls)
+        except BaseException as error:
+            driver.close()
+            if self.needs_tls or not isinstance(error, ssl.SSLError):
+                raise
+            # TLS was only preferred, and the server's is unusable. Some builds of MySQL 5.7 have none newer than 1.1.
+            return self._connect(None, seconds)
+        return driver
 
-
-class _Connection(Connection):
-    async def _request_authentication(self: Any) -> None:
-        """asyncmy starts TLS without looking whether the server's greeting offers it."""
-        if self._ssl_context and not self.server_capabilities & CLIENT.SSL:
-            if self.needs_tls:
-                raise _NoTLS("the server does not offer TLS")
-            self._ssl_context = None
-            self._client_flag &= ~CLIENT.SSL
-        driver: Any = Connection
-        try:
-            await driver._request_authentication(self)
-        except MySQLError as error:
-            if "Public key retrieval" in str(error):
-                error.args = _NEEDS_PUBLIC_KEY, "without TLS, this login needs the server's public key"
-            raise
-
-    def close(self: Any) -> None:
-        """An orderly close waits for the peer, which may never answer."""
-        if self._transport is not None:
-            self._transport.abort()
-        Connection.close(self)
-
-    async def quit(self: Any) -> None:
-        """A server logs a warning about a client that leaves without a word."""
-        self._result = None
-        try:
-            with contextlib.suppress(MySQLError):
-                await self._execute_command(COMMAND.COM_QUIT, b"")
-        finally:
-            await self.abort()
-
-    async def abort(self) -> None:
-        self.close()
-        # A transport closes its socket on a later turn of the loop, and TLS adds a layer.
-        for _ in range(3):
-            await asyncio.sleep(0)
+    def _socket(self, seconds: float) -> socket.socket:
+        if self.unix_socket is None:
+            connected = socket.create_connection((self.host, self.port), seconds)
+            connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return connected
+        with contextlib.ExitStack() as on_failure:
+            connected = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+            connected.settimeout(seconds)
+            connected.connect(self.unix_socket)
+            on_failure.pop_all()
+        return connected
 
 
 def read_login(config: SourceConfig) -> Login:

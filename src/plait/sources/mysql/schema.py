@@ -52,12 +52,8 @@ def describe_statements(name: TableName, quote: Callable[[str], str]) -> list[st
     ]
 
 
-def columns_statement(name: TableName, quote: Callable[[str], str]) -> str:
-    return describe_statements(name, quote)[1]
-
-
 def has_columns(described: Table, answer: Rows) -> bool:
-    """Whether the answer to `columns_statement` is still the one that the table was described from."""
+    """Whether the answer to the second of `describe_statements` is still the one that the table was described from."""
     stored = (column.storage for column in described.columns)
     return _about(described.name, answer) == [each.declaration for each in stored if isinstance(each, MySQLType)]
 

@@ -1,7 +1,8 @@
 """A read-only session on MySQL or MariaDB: its settings, its snapshot and its errors."""
 
 import contextlib
-from collections.abc import Collection, Generator, Iterator, Sequence
+import functools
+from collections.abc import Collection, Generator, Sequence
 
 import pyarrow as pa
 
@@ -11,16 +12,18 @@ from plait.algebra.tables import Listing, Table, TableName, fold
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
 from plait.sources.mysql import dates, estimates, schema, settings, transport
-from plait.sources.mysql.connection import MySQLConnection, Refusal, Rows
+from plait.sources.mysql.checks import ColumnCheck, Definitions
+from plait.sources.mysql.connection import MySQLConnection, Rows
 from plait.sources.mysql.dialect import MySQLDialect
-from plait.sources.session import Session, Warn, Workspace
+from plait.sources.server import Refusal, ServerSession
+from plait.sources.session import Workspace
 
 _TABLES_PER_ROUND_TRIP = 500
 _BYTES_PER_TABLE = 4096
 """More than the statements that describe one table take."""
 
-_TIMED_OUT = (1205, 1969, 3024)
-_CHANGED = (1049, 1054, 1146, 1412)
+_OWN = settings.Variables()
+_DENIED = 1142
 _OUT_OF_RANGE = 1690
 _PACKET_TOO_LARGE = 1153
 _PARSER_OUT_OF_MEMORY = 3950
@@ -46,24 +49,32 @@ def connect(config: SourceConfig, workspace: Workspace) -> "MySQLSession":
     return MySQLSession(config)
 
 
-class MySQLSession(Session):
+@functools.cache
+def _dialect(version: str, defaults: settings.Variables, packet_bytes: int) -> MySQLDialect:
+    dialect = MySQLDialect(version, defaults)
+    dialect.max_statement_bytes = packet_bytes
+    return dialect
+
+
+class MySQLSession(ServerSession):
     dialect: MySQLDialect
+    _connection: MySQLConnection
+    _ROLLBACK = "ROLLBACK AND NO CHAIN NO RELEASE"
+    _TIMED_OUT = (1205, 1969, 3024)
+    _CHANGED = (1049, 1054, 1146, 1412)
 
     def __init__(self, config: SourceConfig) -> None:
-        self._config = config
+        super().__init__(config)
         self._connection = MySQLConnection(config)
-        self._opening: list[str] = []
-        """Travels with the next statement, to save its round trip."""
         self._variables: settings.Variables | None = None
-        """Those that are in force, if that is known."""
-        self._checked: set[Table] = set()
+        """The variables that are in force, if that is known."""
+        self._definitions: Definitions | None = Definitions()
         try:
             with self._refusals():
                 is_mariadb = "MariaDB" in self._connection.version
                 [answer] = self._connection.introduce(settings.first_statements(config, is_mariadb=is_mariadb))
             self._defaults, packet_bytes = settings.read_defaults(answer)
-            self.dialect = MySQLDialect(self._connection.version, self._defaults)
-            self.dialect.max_statement_bytes = packet_bytes
+            self.dialect = _dialect(self._connection.version, self._defaults, packet_bytes)
             if self.dialect.has_lateral and self._defaults.may_repeat_hours:
                 # Some versions let only administrators change it.
                 with contextlib.suppress(Refusal):
@@ -105,7 +116,7 @@ class MySQLSession(Session):
         for query, explain in zip(searches, explains, strict=True):
             statements += [*self._switch(self.dialect.variables_for(query)), explain]
         with self._refusals():
-            plans = self._connection.answers(self._opened(statements)) if searches else []
+            plans = self._connection.answers(self._message(statements)) if searches else []
         explained = {
             query: estimates.explained_rows(plan[0][0] or b"") for query, plan in zip(searches, plans, strict=True)
         }
@@ -115,49 +126,37 @@ class MySQLSession(Session):
     def ping(self) -> None:
         self._ask(["SELECT 1"])
 
-    def begin(self, snapshot: str | None = None) -> None:
-        self._opening = ["START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"]
-        self._checked.clear()
+    def _beginning(self, snapshot: str | None) -> list[str]:
+        return ["START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"]
 
-    def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
-        # Values travel as text, so nothing else would show that a column has another type now.
-        tables = list({scan.table for scan in query.scans()} - self._checked)
-        self._checked.update(tables)
+    def _is_plain(self, table: Table) -> bool:
+        return not table.is_view
 
-        def check(answers: list[Rows]) -> None:
-            for table, answer in zip(tables, answers, strict=True):
-                if not schema.has_columns(table, answer):
-                    raise self._config.changed(f"{table.name.name} no longer has the same columns")
-
-        questions = [schema.columns_statement(table.name, self.dialect.text) for table in tables]
-        statement, variables = self.dialect.statement(query), self.dialect.variables_for(query)
-        with self._refusals():
-            statements = self._opened([*self._switch(variables), *questions, statement])
+    def _batches(
+        self, query: Select, text: str, tables: list[Table], *, is_alone: bool
+    ) -> Generator[pa.RecordBatch, None, None]:
+        statement, variables = text or self.dialect.statement(query), self.dialect.variables_for(query)
+        unchecked = self._unchecked(tables)
+        while True:
+            # How the server prints a definition depends on the variables.
+            check = ColumnCheck(unchecked, self._definitions if variables == _OWN else None, self.dialect, self._config)
+            # The session is read-only, and a statement outside a transaction has a snapshot of its own.
+            statements = self._message([*self._switch(variables), *check.statements, statement], is_alone=is_alone)
             try:
-                with contextlib.closing(self._connection.stream(statements, check)) as batches:
+                with contextlib.closing(self._connection.stream(statements, check.verify)) as batches:
                     for rows in batches:
                         yield transport.batch_of(query, rows, self._config.name, is_utc=variables.is_utc)
+                return
             except Refusal as refusal:
-                if refusal.code == _OUT_OF_RANGE and dates.is_from_check(str(refusal)):
-                    self._raise_for_bad_date(query)
-                raise
+                if refusal.code != _DENIED or check.is_done or self._definitions is None:
+                    raise
+                # A login that may read only some columns of a table may not see its definition.
+                self._definitions = self._variables = None
 
-    def end(self) -> None:
-        if not self._opening:
-            self._connection.post("ROLLBACK AND NO CHAIN NO RELEASE")
-        self._opening = []
-
-    def cancel(self) -> None:
-        self._connection.cancel()
-
-    def is_usable(self) -> bool:
-        return self._connection.is_usable()
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def _raise_for_bad_date(self, query: Select) -> None:
-        """The server's error names neither the column nor the value, so look for them."""
+    def _bad_value(self, refusal: Refusal, query: Select) -> errors.Error | None:
+        """The server's error for a date that does not exist names neither column nor value, so look for them."""
+        if refusal.code != _OUT_OF_RANGE or not dates.is_from_check(str(refusal)):
+            return None
         refs = (ref for level in query.levels() for expr in level.expressions() for ref in free_refs(expr))
         tables = {scan.table.name: scan.table for scan in query.scans()}
         for column in dict.fromkeys(ref.column for ref in refs):
@@ -166,44 +165,34 @@ class MySQLSession(Session):
             name, table = self.dialect.name(stored.name), self.dialect.table(tables[stored.table])
             search = f"SELECT {name} FROM {table} WHERE {dates.fails_check(name)} LIMIT 1"
             for [(value,)] in list(self._connection.stream([search], lambda _: None)):
-                raise decoding.unfit(Ref("", column), (value or b"").decode(), self._config.name) from None
+                return decoding.unfit(Ref("", column), (value or b"").decode(), self._config.name)
+        return None
 
     def _switch(self, variables: settings.Variables) -> list[str]:
         """The statement that puts the variables in force, if they are not. The caller must send it."""
         former, self._variables = self._variables, variables
         return [] if former == variables else [variables.statement(is_mariadb=self.dialect.is_mariadb)]
 
-    def _opened(self, statements: Sequence[str]) -> list[str]:
-        opened = [*self._opening, *statements]
+    def _message(self, statements: list[str], *, is_alone: bool = False) -> list[str]:
+        """The statements to send: these, after the pending ones unless the read `is_alone`."""
         # The server would hang up in the middle of a longer packet, which looks like an outage.
-        if (size := sum(len(each.encode()) + len("; ") for each in opened)) >= self.dialect.max_statement_bytes:
+        if (size := len("; ".join([*self._pending, *statements, ""]).encode())) >= self.dialect.max_statement_bytes:
             raise Refusal(_PACKET_TOO_LARGE, f"the statement has {size:,} bytes")
-        self._opening = []
-        return opened
+        return statements if is_alone else self._with_pending(*statements)
 
     def _ask(self, statements: Sequence[str]) -> list[Rows]:
-        """Under the server's own variables, on which the types of a view's columns depend too."""
+        """Ask under the server's own variables, on which the types of a view's columns depend too."""
         with self._refusals():
-            return self._connection.answers(self._opened([*self._switch(self._defaults), *statements]))
-
-    @contextlib.contextmanager
-    def _refusals(self) -> Iterator[None]:
-        try:
-            yield
-        except Refusal as refusal:
-            # The server skips what follows a failed statement, which may have been a switch.
-            self._variables = None
-            raise self._translated(refusal) from None
+            return self._connection.answers(self._message([*self._switch(self._defaults), *statements]))
 
     def _translated(self, refusal: Refusal) -> errors.Error:
-        source = f'Source "{self._config.name}"'
-        if refusal.code in _TIMED_OUT:
-            return self._config.error(errors.OperationalError, f"{source} timed out: {refusal}.")
-        if refusal.code in _CHANGED:
-            return self._config.changed(str(refusal))
+        # The server skips what follows a failed statement, which may have been a switch.
+        self._variables = None
+        return super()._translated(refusal)
+
+    def _other_error(self, refusal: Refusal) -> errors.Error:
         # The parser reports the end of its own stack as a syntax error.
-        code = _PARSER_OUT_OF_MEMORY if str(refusal).startswith("memory exhausted") else refusal.code
+        code = _PARSER_OUT_OF_MEMORY if str(refusal).startswith("memory exhausted") else int(refusal.code)
         if limit := _TOO_LARGE.get(code):
-            return self._config.error(errors.TooLarge, f"{source} failed at its limit on {limit}: {refusal}.")
-        kind = errors.DataError if refusal.code == _OUT_OF_RANGE else errors.OperationalError
-        return self._config.error(kind, f"{source} failed: {refusal}.")
+            return self._failure(errors.TooLarge, refusal, f"failed at its limit on {limit}")
+        return self._failure(errors.DataError if code == _OUT_OF_RANGE else errors.OperationalError, refusal)

@@ -1,12 +1,14 @@
 """Turns the rows of MySQL's text protocol into Arrow batches."""
 
+import contextlib
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from plait import errors
 from plait.algebra import types
 from plait.algebra.queries import Expr, Ref, Select
-from plait.sources import decoding, learning
+from plait.sources import decoding, few_rows, learning
 from plait.sources.mysql.connection import Rows
 from plait.sources.mysql.types import CALENDAR_KINDS
 
@@ -15,14 +17,25 @@ def batch_of(query: Select, rows: Rows, source: str, *, is_utc: bool) -> pa.Reco
     """`is_utc` tells of the time zone that the statement ran in."""
     if not query.outputs:
         return decoding.batch_of(query, [], len(rows))
-    texts = pa.array(rows, pa.struct([(str(place), pa.binary()) for place in range(len(query.outputs))])).flatten()
 
     def decode(values: pa.Array, of: Expr) -> pa.Array:
         is_instant = not is_utc and _is_bare_timestamp(of, query)
         return _instants(values) if is_instant else _decoded(values, of, query, source)
 
+    if is_utc and len(rows) * len(query.outputs) <= few_rows.MOST_VALUES:
+        with contextlib.suppress(UnicodeDecodeError):
+            few = [[None if value is None else value.decode() for value in row] for row in rows]
+            batch = _row_decoder(query).batch(few, lambda place, values: decode(values, query.outputs[place].value))
+            if batch is not None:
+                return batch
+    texts = pa.array(rows, pa.struct([(str(place), pa.binary()) for place in range(len(query.outputs))])).flatten()
     columns = learning.decode_columns(decode, texts, (output.value for output in query.outputs))
     return decoding.batch_of(query, columns, len(rows))
+
+
+@few_rows.once_for_outputs
+def _row_decoder(query: Select) -> few_rows.RowDecoder:
+    return few_rows.RowDecoder(query, [few_rows.parser_for(output.value) for output in query.outputs])
 
 
 def _is_bare_timestamp(of: Expr, query: Select) -> bool:

@@ -5,6 +5,7 @@ because a view's rows may depend on them too.
 """
 
 import binascii
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,12 +30,25 @@ class Binary:
     """In hexadecimal, the bytes that stand for NULL: a value out of range, or a NaN that no operation gives."""
     convert: Callable[[np.ndarray, np.ndarray | None], pa.Array]
     """Takes the values' bytes, and which of them are NULL."""
+    layout: str = ""
+    """The format of `struct` for a type that is one number."""
+    shift: int = 0
+    """What Arrow's count of days or microseconds has more than PostgreSQL's."""
 
     def bytes(self, value: str) -> str:
         return rf"coalesce({self.function}({value}::{self.type}), E'\\x{self.null}')"
 
     def text(self, value: str) -> str:
         return f"encode({self.bytes(value)}, 'hex')"
+
+    def parse(self, text: str) -> float | None:
+        """One value from its hexadecimal text. Raises ValueError for a moment near infinity."""
+        if text == self.null:
+            return None
+        number: float = struct.unpack(self.layout, binascii.a2b_hex(text))[0]
+        if self.shift and text[:2] in ("7f", "80"):
+            raise ValueError(text)
+        return number + self.shift if self.shift else number
 
     def from_bytes(self, data: pa.Buffer) -> pa.Array:
         null = bytes.fromhex(self.null)
@@ -88,11 +102,11 @@ def _intervals(values: np.ndarray, missing: np.ndarray | None) -> pa.Array:
 BINARY = {
     each.type: each
     for each in (
-        Binary("float4", "float4send", "7fa1b2c3", _floats),
-        Binary("float8", "float8send", "7ff1a2b3c4d5e6f7", _floats),
-        Binary("date", "date_send", "7ffffffe", _dates),
-        Binary("timestamp", "timestamp_send", "7ffffffffffffffe", _timestamps(None)),
-        Binary("timestamptz", "timestamptz_send", "7ffffffffffffffe", _timestamps("UTC")),
+        Binary("float4", "float4send", "7fa1b2c3", _floats, ">f"),
+        Binary("float8", "float8send", "7ff1a2b3c4d5e6f7", _floats, ">d"),
+        Binary("date", "date_send", "7ffffffe", _dates, ">i", _DAYS_TO_2000),
+        Binary("timestamp", "timestamp_send", "7ffffffffffffffe", _timestamps(None), ">q", _MICROSECONDS_TO_2000),
+        Binary("timestamptz", "timestamptz_send", "7ffffffffffffffe", _timestamps("UTC"), ">q", _MICROSECONDS_TO_2000),
         Binary("interval", "interval_send", "7ffffffffffffffe800000017ffffffe", _intervals),
     )
 }

@@ -3,10 +3,12 @@
 Each fails by casting a text to a number, so that the text stands in the server's message.
 """
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Iterable
 
 from plait.algebra.tables import Table
-from plait.sources.postgres.schema import Heap, Stamped, has_others_below, stamp
+from plait.sources.dialect import Dialect
+from plait.sources.postgres.schema import Stamped, has_others_below, is_plain, stamp
 
 _COLUMNS = "plait found other columns in "
 _PARTITIONS = "plait found other partitions in "
@@ -30,49 +32,55 @@ def change_in(message: str) -> str | None:
     return next((change for text, change in _CHANGES.items() if text in message), None)
 
 
-def of_table(table: Table, name: str, quote: Callable[[str], str], version: int) -> str:
-    """Locks a table before a read. Fails if it has other columns or storage, or has lost a child."""
-    stamps = {column.storage.stamp for column in table.columns if isinstance(column.storage, Stamped)}
-    oid = f"{quote(name)}::regclass::oid"
-    columns = "".join(
-        f"SELECT ('{_COLUMNS}' || relname)::int4 FROM pg_catalog.pg_class c "
-        f"WHERE oid = {oid} AND {stamp(version)} <> '{known}'; "
-        for known in stamps
-    )
-    # Given a constant, the planner would raise the error while it simplifies the statement.
-    storage = _of_storage(f"SELECT unnest(ARRAY[{oid}])", version)
-    if has_others_below(table):
-        storage += (
-            f"SELECT ('{_PARTITIONS}' || inhrelid)::int4 FROM pg_catalog.pg_inherits "
-            f"WHERE inhparent = {oid} AND {_is_superseded(version)}; "
-        )
+@functools.lru_cache(maxsize=500)
+def of_table(table: Table, dialect: Dialect, version: int, *, has_older_snapshot: bool) -> tuple[str, ...]:
+    """Locks a table before a read, and fails if it has other columns.
+
+    If the read's snapshot may be older than the lock, it also fails if the table has other storage or has lost a child.
+    """
+    name = dialect.table(table)
+    oid = f"{dialect.text(name)}::regclass::oid"
     # LOCK TABLE refuses some kinds of table, and a role that may read only some columns.
-    return f"SELECT FROM ONLY {name} WHERE false; {storage}{columns}"
+    statements = [f"SELECT FROM ONLY {name} WHERE false"]
+    if has_older_snapshot:
+        # Given a constant, the planner would raise the error while it simplifies the statement.
+        statements.append(_of_storage(f"SELECT unnest(ARRAY[{oid}])", version))
+    if has_others_below(table):
+        statements.append(
+            f"SELECT ('{_PARTITIONS}' || inhrelid)::int4 FROM pg_catalog.pg_inherits "
+            f"WHERE inhparent = {oid} AND {_is_superseded(version)}"
+        )
+    statements += [
+        f"SELECT ('{_COLUMNS}' || relname)::int4 FROM pg_catalog.pg_class c "
+        f"WHERE oid = {oid} AND {stamp(version)} <> '{known}'"
+        for known in {column.storage.stamp for column in table.columns if isinstance(column.storage, Stamped)}
+    ]
+    return tuple(statements)
 
 
-def of_tables_read(tables: Iterable[Table], version: int) -> str:
+def of_tables_read(tables: Iterable[Table], version: int) -> list[str]:
     """After a read, fails if a table that it reached through a view, a parent or a policy had other storage."""
-    if not any(has_others_below(each) or (isinstance(each.layout, Heap) and each.layout.has_policy) for each in tables):
-        return ""
+    if all(map(is_plain, tables)):
+        return []
     # Some servers withhold the view `pg_locks`.
     locked = "SELECT relation FROM pg_catalog.pg_lock_status() WHERE pid = pg_backend_pid() AND locktype = 'relation'"
     # An index may be newer than the snapshot. Before version 9.6 only the snapshot tells what is an index.
     is_table = "pg_index_has_property(relation, 'index_scan') IS NULL" if version >= 90600 else _IS_NO_INDEX
-    return _of_storage(f"{locked} AND {is_table}", version)
+    return [_of_storage(f"{locked} AND {is_table}", version)]
 
 
-def of_partitions(quoted_name: str, version: int) -> str:
+def of_partitions(quoted_name: str, version: int) -> list[str]:
     """Fails if the table's partitions, which `pg_partition_tree` finds as a read does, are not the snapshot's."""
     if version < _PARTITION_ROOT_VERSION:
-        return ""  # There, the read's lock on the parent keeps partitions from coming and going.
+        return []  # There, the read's lock on the parent keeps partitions from coming and going.
     attached = " AND NOT inhdetachpending" if version >= _CONCURRENT_DETACH_VERSION else ""
-    return (
+    return [
         f"WITH RECURSIVE tree(oid) AS (SELECT {quoted_name}::regclass::oid UNION ALL "
         f"SELECT inhrelid FROM pg_catalog.pg_inherits, tree WHERE inhparent = tree.oid{attached}) "
         f"SELECT ('{_PARTITIONS}' || coalesce(oid, relid::oid))::int4 "
         f"FROM tree FULL JOIN pg_catalog.pg_partition_tree({quoted_name}) ON oid = relid::oid "
-        "WHERE oid IS NULL OR relid IS NULL; "
-    )
+        "WHERE oid IS NULL OR relid IS NULL"
+    ]
 
 
 def _of_storage(oids: str, version: int) -> str:
@@ -94,7 +102,7 @@ def _of_storage(oids: str, version: int) -> str:
         same.append("(relispartition OR coalesce(pg_partition_root(relation) = relation, true))")
     return (
         f"SELECT ('{_STORAGE}' || relation)::int4 FROM ({oids}) AS locked(relation) "
-        f"WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_class c, pg_catalog.pg_namespace n WHERE {' AND '.join(same)}); "
+        f"WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_class c, pg_catalog.pg_namespace n WHERE {' AND '.join(same)})"
     )
 
 

@@ -1,14 +1,15 @@
 """One libpq connection, driven without blocking so that a wait can be cancelled and can time out.
 
-Only the simple query protocol is used. It sends several statements in one round trip, and leaves nothing behind
-that a pooler in transaction mode could lose.
+Only the simple query protocol is used. It sends several statements in one round trip. Behind a pooler, where the next
+transaction may get another server process, nothing is left in the process.
 """
 
 import contextlib
+import hashlib
 import selectors
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import psycopg
 from psycopg import pq
@@ -18,19 +19,11 @@ from plait import errors
 from plait.cancellation import POLL_SECONDS
 from plait.sources.config import SourceConfig
 from plait.sources.postgres import login
+from plait.sources.server import Refusal
 from plait.sources.session import BATCH_BYTES, CANCEL_SECONDS, GRACE_SECONDS
 
 _SESSION_ENDED = ("08", "57P01", "57P02", "57P03")
-
-Rows = list[tuple[bytes | None, ...]]
-
-
-class Refusal(Exception):
-    """The server answered a statement with an error."""
-
-    def __init__(self, result: PGresult) -> None:
-        super().__init__((result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or b"").decode(errors="replace"))
-        self.state = (result.error_field(pq.DiagnosticField.SQLSTATE) or b"").decode()
+_MOST_PREPARED = 1000
 
 
 class PostgresConnection:
@@ -44,6 +37,10 @@ class PostgresConnection:
         self._cancelled = False
         self._unanswered = False
         self._patience: float | None = None
+        """For how many seconds the server may stay silent."""
+        self._is_direct: bool | None = None
+        """Whether one server process serves this connection alone. None until the first read has shown it."""
+        self._prepared: dict[str, str] = {}
 
     @property
     def version(self) -> int:
@@ -52,26 +49,38 @@ class PostgresConnection:
     def parameter(self, name: str) -> str:
         return (self._pg.parameter_status(name.encode()) or b"").decode()
 
-    def rows(self, sql: str, *, brief: bool = False) -> Rows:
-        """The rows of all the statements together. A `brief` answer is due within the connect timeout."""
-        rows: Rows = []
-        with self._exchange(sql, brief):
-            for result in self._results():
-                if result.status == pq.ExecStatus.TUPLES_OK:
-                    fields = range(result.nfields)
-                    rows += [tuple(result.get_value(row, field) for field in fields) for row in range(result.ntuples)]
-        return rows
+    def values(self, statements: Sequence[str]) -> list[bytes]:
+        """The first value of every row of all the statements. They are due within the connect timeout."""
+        with self._exchange(statements, self._config.connect_timeout):
+            return [result.get_value(row, 0) or b"" for result in self._results() for row in range(result.ntuples)]
 
-    def copy(self, sql: str, prefix: bytes = b"") -> Generator[bytearray, None, None]:
+    def prepared(self, checks: Iterable[str]) -> list[str]:
+        """What to pass to the next `copy` for queries that recur and give no rows, so that they are planned only once.
+
+        A pooler makes up the process id that it gives its client, so the server's own answer tells if there is one.
+        """
+        if not self._is_direct:
+            return [*checks, *["SELECT pg_backend_pid()"] * (self._is_direct is None)]
+        statements = []
+        for check in checks:
+            if check not in self._prepared and len(self._prepared) < _MOST_PREPARED:
+                name = f"plait_{hashlib.sha256(check.encode()).hexdigest()[:32]}"
+                statements.append(f"PREPARE {name} AS {check}")
+                self._prepared[check] = f"EXECUTE {name}"
+            statements.append(self._prepared.get(check, check))
+        return statements
+
+    def copy(self, statements: Sequence[str], prefix: bytes = b"") -> Generator[bytearray, None, None]:
         """The output of a COPY in pieces that hold whole rows, each beginning with `prefix`."""
-        with self._exchange(sql, brief=False):
+        with self._exchange(statements, self._config.statement_timeout):
             for result in self._results():
                 if result.status == pq.ExecStatus.COPY_OUT:
                     yield from self._copied(prefix)
+                elif self._is_direct is None and result.ntuples:
+                    self._is_direct = int(result.get_value(0, 0) or 0) == self._pg.backend_pid
 
-    def post(self, sql: str) -> None:
-        """Send a statement whose answer is of no interest, without waiting for it."""
-        with self._exchange(sql, brief=True):
+    def post(self, statement: str) -> None:
+        with self._exchange([statement], self._config.connect_timeout):
             self._unanswered = True
 
     def is_usable(self) -> bool:
@@ -100,13 +109,12 @@ class PostgresConnection:
                 self._driver.cancel_safe(timeout=CANCEL_SECONDS)
 
     @contextlib.contextmanager
-    def _exchange(self, sql: str, brief: bool) -> Iterator[None]:
-        limit = self._config.connect_timeout if brief else self._config.statement_timeout
+    def _exchange(self, statements: Sequence[str], limit: float | None) -> Iterator[None]:
         self._patience = limit and limit + GRACE_SECONDS
         try:
             self._settle()
             self._check_cancelled()
-            self._pg.send_query(sql.encode())
+            self._pg.send_query("; ".join(statements).encode())
             while self._pg.flush():
                 self._selector.modify(self._pg.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
                 self._receive()
@@ -135,11 +143,13 @@ class PostgresConnection:
             if (result := self._pg.get_result()) is None:
                 break
             if result.status == pq.ExecStatus.FATAL_ERROR:
-                refusal = refusal or Refusal(result)
+                refusal = refusal or _refusal(result)
             else:
                 yield result
         if refusal is not None:
-            if not refusal.state or refusal.state.startswith(_SESSION_ENDED):
+            # The server has skipped the later statements, among which may have been a PREPARE.
+            self._is_direct = False
+            if not refusal.code or str(refusal.code).startswith(_SESSION_ENDED):
                 raise self._config.lost(str(refusal) or "it closed unexpectedly")
             raise refusal
 
@@ -170,3 +180,8 @@ class PostgresConnection:
     def _check_cancelled(self) -> None:
         if self._cancelled:
             raise self._config.cancelled()
+
+
+def _refusal(result: PGresult) -> Refusal:
+    state, message = map(result.error_field, (pq.DiagnosticField.SQLSTATE, pq.DiagnosticField.MESSAGE_PRIMARY))
+    return Refusal((state or b"").decode(), (message or b"").decode(errors="replace"))

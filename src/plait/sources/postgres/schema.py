@@ -118,8 +118,13 @@ def describe_statement(names: Sequence[TableName], quote: Callable[[str], str], 
 
 
 def has_others_below(table: Table) -> bool:
-    """Whether its rows may lie in other tables."""
+    """Whether the rows of a table may lie in other tables, as those of a view or of a parent do."""
     return not isinstance(table.layout, Heap) or table.layout.children is not None
+
+
+def is_plain(table: Table) -> bool:
+    """Whether a read of it reaches no other table, through a view, a child or a row security policy."""
+    return isinstance(heap := table.layout, Heap) and heap.children is None and not heap.has_policy
 
 
 def table(source: str, answer: bytes, version: int) -> Table:

@@ -1,8 +1,8 @@
 """A read-only session on PostgreSQL: its snapshots, and how a query is split and read."""
 
-import contextlib
+import functools
 import json
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,10 +13,11 @@ from plait.algebra.tables import Listing, Table, TableName
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
 from plait.sources.postgres import checks, schema, splitting, transport
-from plait.sources.postgres.connection import PostgresConnection, Refusal
+from plait.sources.postgres.connection import PostgresConnection
 from plait.sources.postgres.dialect import NOT_A_NUMBER, PostgresDialect, ReadingDialect
 from plait.sources.postgres.schema import PAGE_BYTES, Heap
-from plait.sources.session import Session, Warn, Workspace
+from plait.sources.server import Refusal, ServerSession
+from plait.sources.session import Workspace
 
 PACKED_BYTES = 64 << 20
 """The most that the server is asked to hold for one packed answer."""
@@ -25,7 +26,7 @@ _ASSUMED_GROUPS = 200
 _MAX_TOAST_BYTES = 128 << 20
 
 _FIRST_VERSIONS = {"idle_in_transaction_session_timeout": 90600, "jit": 110000}
-_LEAST_PACKED_ROWS = 20_000
+_FEW_ROWS, _LEAST_PACKED_ROWS = 100, 20_000
 _TOO_LARGE = ("54", "53200", "53400")
 """The states of a statement that passed a limit of the server's: on columns, nesting, memory or temporary files."""
 
@@ -34,14 +35,22 @@ def connect(config: SourceConfig, workspace: Workspace) -> "PostgresSession":
     return PostgresSession(config, min(PACKED_BYTES, workspace.memory_bytes // 4))
 
 
-class PostgresSession(Session):
+@functools.cache
+def _dialects(encoding: str, version: int) -> tuple[PostgresDialect, ReadingDialect]:
+    return PostgresDialect(encoding, version), ReadingDialect(encoding, version)
+
+
+class PostgresSession(ServerSession):
     dialect: PostgresDialect
+    _connection: PostgresConnection
+    _CHANGED = ("42P01", "42703", "42883", "42804")
+    _TIMED_OUT = ("55P03", "25P03")
 
     def __init__(self, config: SourceConfig, packed_bytes: int) -> None:
-        self._config, self._packed_bytes = config, packed_bytes
-        self._connection = PostgresConnection(config)
-        server = self._connection.parameter("server_encoding"), self._connection.version
-        self.dialect, self._reading = PostgresDialect(*server), ReadingDialect(*server)
+        super().__init__(config)
+        self._packed_bytes, self._connection = packed_bytes, PostgresConnection(config)
+        self._version = self._connection.version
+        self.dialect, self._reading = _dialects(self._connection.parameter("server_encoding"), self._version)
         timeouts = {
             "statement_timeout": config.statement_timeout,
             "lock_timeout": config.lock_timeout,
@@ -51,12 +60,9 @@ class PostgresSession(Session):
         settings = {name: str(max(1, round(limit * 1000))) for name, limit in timeouts.items() if limit}
         # Compiling takes longer than most fetches, and a split scan would do it once per range.
         settings["jit"] = "off"
-        known = (name for name in settings if self._connection.version >= _FIRST_VERSIONS.get(name, 0))
+        known = (name for name in settings if self._version >= _FIRST_VERSIONS.get(name, 0))
         # Settings last for one transaction, so none leaks to another client of a pooler.
-        self._settings = "".join(f"SET LOCAL {name} = '{settings[name]}'; " for name in known)
-        self._opening = ""
-        """Statements that travel with the next one, to save their round trip."""
-        self._checked: set[Table] = set()
+        self._settings = [f"SET LOCAL {name} = '{settings[name]}'" for name in known]
         self._unpackable: set[Table] = set()
         """The tables that gave too large an answer to pack on this snapshot."""
         self._avoids_hashing = self._has_begun = False
@@ -64,27 +70,24 @@ class PostgresSession(Session):
         """Whether the snapshot has served a read, or is shared with another session."""
 
     def list_tables(self) -> Listing:
-        return schema.listing(self._config.name, self._ask_alone(schema.LIST_TABLES)[0])
+        return schema.listing(self._config.name, self._ask_in_transaction(schema.LIST_TABLES)[0])
 
     def describe(self, names: Sequence[TableName]) -> list[Table]:
-        answers = self._ask_alone(schema.describe_statement(names, self.dialect.text, self._connection.version))
-        return [schema.table(self._config.name, answer, self._connection.version) for answer in answers]
+        answers = self._ask_in_transaction(schema.describe_statement(names, self.dialect.text, self._version))
+        return [schema.table(self._config.name, answer, self._version) for answer in answers]
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
-        answers = self._ask_alone("; ".join(map(self._explaining, queries)))
-        counts = (float(json.loads(answer)[0]["Plan"]["Plan Rows"]) for answer in answers)
+        counts = (float(plan["Plan Rows"]) for plan in self._plans(queries))
         return [
             None if query.group and rows == _ASSUMED_GROUPS else rows
             for query, rows in zip(queries, counts, strict=True)
         ]
 
     def ping(self) -> None:
-        self._connection.rows("", brief=True)
+        self._connection.values([])
 
     def begin(self, snapshot: str | None = None) -> None:
-        joining = f"SET TRANSACTION SNAPSHOT {self.dialect.text(snapshot)}; " if snapshot else ""
-        self._opening = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {joining}{self._settings}"
-        self._checked.clear()
+        super().begin(snapshot)
         self._unpackable.clear()
         self._avoids_hashing, self._has_begun, self._has_other_reads = False, True, snapshot is not None
 
@@ -93,137 +96,135 @@ class PostgresSession(Session):
         return self._ask("SELECT pg_export_snapshot()")[0].decode()
 
     def split(self, query: Select) -> Sequence[Select]:
+        if (scan := splitting.only_scan(query)) is None:
+            return [query]
         most = self._config.max_connections
-        if pieces := splitting.by_keys(query, most) or splitting.by_groups(query, most, self._bounds):
+        if pieces := splitting.by_keys(query, scan, most) or splitting.by_groups(query, scan, most, self._bounds):
             return pieces
         # Ranges are for a table that the server would read from end to end anyway.
-        pieces = splitting.by_pages(query)
-        return pieces if pieces and (not query.where or _scans_sequentially(self._explain(query))) else [query]
-
-    def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
-        carrier = transport.Transport(query, self._config)
-        select, tables = self._reading.statement(query), {scan.table for scan in query.scans()}
-        # Values travel as text, so nothing else would show that a column has another type now.
-        for table in tables - self._checked:
-            self._opening += checks.of_table(
-                table, self.dialect.table(table), self.dialect.text, self._connection.version
-            )
-            self._checked.add(table)
-        # Before the read, the check keeps partitions from leaving. After it, it finds one that came in between.
-        check = self._partitions_check(query) if self._has_other_reads else ""
-        self._opening += check
-        self._has_other_reads = True
-        check += checks.of_tables_read(tables, self._connection.version)
-        # The server tends to underrate such groups by far, and its hash table then spills.
-        if (avoids := is_grouped_in_key_order(query)) != self._avoids_hashing:
-            self._opening += f"SET LOCAL enable_hashagg TO {'off' if avoids else 'DEFAULT'}; "
-            self._avoids_hashing = avoids
-        with self._refusals(query):
-            if not tables & self._unpackable and (bounds := _packed_bounds(query, self._packed_bytes)):
-                answer = b"".join(
-                    self._connection.copy(self._opened(f"{carrier.packed_statement(select, bounds)}; {check}"))
-                )
-                if (rows := carrier.packed_rows(answer)) is not None:
-                    if rows:
-                        yield carrier.from_packed(answer, rows)
-                    return
-                # An answer that turns out too large to pack is read again as rows, from the same snapshot.
-                self._unpackable |= tables
-            pieces = self._connection.copy(
-                self._opened(f"{carrier.rows_statement(select)}; {check}"), transport.CSV_PREFIX
-            )
-            try:
-                yield from map(carrier.from_rows, pieces)
-            except (GeneratorExit, errors.DataError):
-                # A server that is waiting to send notices no cancel, only the end of the connection.
-                self._connection.cancel()
-                self._connection.close()
-                raise
+        pieces = splitting.by_pages(query, scan)
+        return pieces if pieces and (not query.where or _scans_sequentially(*self._plans([query]))) else [query]
 
     def end(self) -> None:
-        if not self._opening:
-            self._connection.post("ROLLBACK")
-        self._opening, self._has_begun = "", False
-
-    def cancel(self) -> None:
-        self._connection.cancel()
-
-    def is_usable(self) -> bool:
-        return self._connection.is_usable()
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def _opened(self, sql: str) -> str:
-        opening, self._opening = self._opening, ""
-        return opening + sql
-
-    def _ask(self, sql: str) -> list[bytes]:
-        with self._refusals():
-            return [row[0] or b"" for row in self._connection.rows(self._opened(sql), brief=True)]
-
-    def _ask_alone(self, sql: str) -> list[bytes]:
-        """Ask in a transaction of its own, unless there is one."""
-        if self._has_begun:
-            return self._ask(sql)
-        self.begin()
+        super().end()
         self._has_begun = False
-        return self._ask(f"{sql}; ROLLBACK")
 
-    def _partitions_check(self, query: Select) -> str:
+    def _beginning(self, snapshot: str | None) -> list[str]:
+        joining = [f"SET TRANSACTION SNAPSHOT {self.dialect.text(snapshot)}"] if snapshot else []
+        return ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", *joining, *self._settings]
+
+    def _is_plain(self, table: Table) -> bool:
+        return schema.is_plain(table)
+
+    def _batches(
+        self, query: Select, text: str, tables: list[Table], *, is_alone: bool
+    ) -> Generator[pa.RecordBatch, None, None]:
+        carrier, select = transport.Transport(query, self._config), self._select(query, text, tables)
+        bounds = self._unpackable.isdisjoint(tables) and _packed_bounds(query, tables, self._packed_bytes)
+        unsent: list[str] = []
+        if is_alone := is_alone and not bounds:
+            # At this level the read takes its snapshot after the checks have locked its tables, so it misses no reload.
+            unsent, self._pending = self._pending, ["BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", *self._settings]
+        for table in self._unchecked(tables):
+            before = checks.of_table(table, self.dialect, self._version, has_older_snapshot=not is_alone)
+            self._pending += self._connection.prepared(before)
+        # Before the read, this check keeps partitions from leaving. After it, it finds one that came in between.
+        after = self._partitions_check(tables) if self._has_other_reads else []
+        self._pending += after
+        self._has_other_reads = True
+        after += [self._ROLLBACK] if is_alone else checks.of_tables_read(tables, self._version)
+        # The server tends to underrate such groups by far, and its hash table then spills.
+        if (avoids := is_grouped_in_key_order(query)) != self._avoids_hashing:
+            self._pending.append(f"SET LOCAL enable_hashagg TO {'off' if avoids else 'DEFAULT'}")
+            self._avoids_hashing = avoids
+        if bounds:
+            packing = self._with_pending(carrier.packed_statement(select, bounds), *after)
+            answer = b"".join(self._connection.copy(packing))
+            if (rows := carrier.packed_rows(answer)) is not None:
+                if rows:
+                    yield carrier.from_packed(answer, rows)
+                return
+            # An answer that turns out too large to pack is read again as rows, from the same snapshot.
+            self._unpackable.update(tables)
+        pieces = self._connection.copy(self._with_pending(carrier.rows_statement(select), *after), transport.CSV_PREFIX)
+        try:
+            yield from map(carrier.from_rows, pieces)
+        except (GeneratorExit, errors.DataError):
+            # A server that is waiting to send notices no cancel, only the end of the connection.
+            self._connection.cancel()
+            self._connection.close()
+            raise
+        self._pending = unsent
+
+    def _select(self, query: Select, text: str, tables: list[Table]) -> str:
+        """The statement as `ReadingDialect` prints it. That is `text` with ONLY, unless a literal names a table."""
+        for table in dict.fromkeys(tables):
+            if text.count(name := self.dialect.table(table)) != tables.count(table):
+                return self._reading.statement(query)
+            text = text.replace(name, self._reading.table(table))
+        return text or self._reading.statement(query)
+
+    def _ask(self, *statements: str) -> list[bytes]:
+        with self._refusals():
+            return self._connection.values(self._with_pending(*statements))
+
+    def _ask_in_transaction(self, *statements: str) -> list[bytes]:
+        """Ask in the snapshot's transaction, or else in one that ends with the answer."""
+        if self._has_begun:
+            return self._ask(*statements)
+        return self._ask(*self._beginning(None), *statements, self._ROLLBACK)
+
+    def _partitions_check(self, tables: list[Table]) -> list[str]:
         """It locks every partition, so a snapshot's only read goes without: one statement agrees with itself."""
-        return "".join(
-            checks.of_partitions(self.dialect.text(self.dialect.table(table)), self._connection.version)
-            for table in {scan.table for scan in query.scans()}
+        return [
+            check
+            for table in dict.fromkeys(tables)
             if isinstance(table.layout, Heap) and table.layout.children == "partitions"
-        )
+            for check in checks.of_partitions(self.dialect.text(self.dialect.table(table)), self._version)
+        ]
 
     def _bounds(self, query: Select) -> tuple[int, int] | None:
         (batch,) = self.read(query, lambda _: None)
         low, high = (values[0].as_py() for values in batch.columns)
         return None if low is None else (low, high)
 
-    def _explaining(self, query: Select) -> str:
-        return f"EXPLAIN (FORMAT JSON) {self.dialect.statement(query)}"
+    def _plans(self, queries: Sequence[Select]) -> list[dict[str, Any]]:
+        explains = (f"EXPLAIN (FORMAT JSON) {self.dialect.statement(query)}" for query in queries)
+        return [json.loads(answer)[0]["Plan"] for answer in self._ask_in_transaction(*explains)]
 
-    def _explain(self, query: Select) -> dict[str, Any]:
-        plan: dict[str, Any] = json.loads(self._ask(self._explaining(query))[0])[0]
-        return dict(plan["Plan"])
-
-    @contextlib.contextmanager
-    def _refusals(self, query: Select | None = None) -> Iterator[None]:
-        try:
-            yield
-        except Refusal as refusal:
-            raise self._translated(refusal, query) from None
-
-    def _translated(self, refusal: Refusal, query: Select | None) -> errors.Error:
-        name, message = self._config.name, str(refusal)
-        for scan in query.scans() if query and NOT_A_NUMBER in message else ():
+    def _bad_value(self, refusal: Refusal, query: Select) -> errors.Error | None:
+        for scan in query.scans():
             for column in scan.table.columns:
-                if f"{NOT_A_NUMBER}{scan.alias} {column.name} NaN" in message:
-                    return decoding.unfit(Ref(scan.alias, column), "NaN", name)
-        if refusal.state in ("57014", "55P03", "25P03") and "user request" not in message:
-            return self._config.error(errors.OperationalError, f'Source "{name}" timed out: {message}.')
-        if refusal.state in ("22023", "42704", "55000") and "snapshot" in message:
-            return self._config.error(errors.Outage, f'The connection to source "{name}" was lost, with its snapshot.')
+                if f"{NOT_A_NUMBER}{scan.alias} {column.name} NaN" in str(refusal):
+                    return decoding.unfit(Ref(scan.alias, column), "NaN", self._config.name)
+        return None
+
+    def _other_error(self, refusal: Refusal) -> errors.Error:
+        state, message = str(refusal.code), str(refusal)
+        if state == "57014" and "user request" not in message:
+            return self._failure(errors.OperationalError, refusal, "timed out")
+        if state in ("22023", "42704", "55000") and "snapshot" in message:
+            message = f'The connection to source "{self._config.name}" was lost, with its snapshot.'
+            return self._config.error(errors.Outage, message)
         if change := checks.change_in(message):
             return self._config.changed(change)
-        if refusal.state in ("42P01", "42703", "42883", "42804"):
-            return self._config.changed(message)
-        kind: type[errors.Error] = errors.DataError if refusal.state.startswith("22") else errors.OperationalError
-        if refusal.state.startswith(_TOO_LARGE) or message.startswith("memory exhausted"):
-            kind = errors.TooLarge
-        return self._config.error(kind, f'Source "{name}" failed: {message}.')
+        if state.startswith(_TOO_LARGE) or message.startswith("memory exhausted"):
+            return self._failure(errors.TooLarge, refusal)
+        return self._failure(errors.DataError if state.startswith("22") else errors.OperationalError, refusal)
 
 
 def _scans_sequentially(plan: dict[str, Any]) -> bool:
     return "Index" not in plan["Node Type"] and all(map(_scans_sequentially, plan.get("Plans", ())))
 
 
-def _packed_bounds(query: Select, most_bytes: int) -> transport.Bounds | None:
+def _packed_bounds(query: Select, tables: list[Table], most_bytes: int) -> transport.Bounds | None:
     """What a packed answer may hold; None if the query is expected to give more, or nothing is known."""
-    tables = [scan.table for scan in query.scans()]
+    first, expected = query.relations[0], query.expected_rows
+    pages = first.part if isinstance(first, Scan) and isinstance(first.part, tuple) else None
+    if expected is None and len(tables) == 1 and query.group is None:
+        expected = tables[0].rows
+    if pages is None and (expected or 0) <= _FEW_ROWS:
+        return None
     heaps = [(table.layout, table.rows or 0) for table in tables if isinstance(table.layout, Heap)]
     if len(heaps) < len(tables):
         return None
@@ -232,16 +233,12 @@ def _packed_bounds(query: Select, most_bytes: int) -> transport.Bounds | None:
         return None
     on_disk = sum(int((heap.pages * PAGE_BYTES + heap.toast_bytes) / max(rows, 1)) for heap, rows in heaps) + 100
     capacity = max(most_bytes // (declared or on_disk), 1)
-    first = query.relations[0]
-    if not (isinstance(first, Scan) and isinstance(first.part, tuple)):
-        expected = query.expected_rows
-        if expected is None and len(tables) == 1 and query.group is None:
-            expected = heaps[0][1]
-        if expected is None or not 100 < expected < capacity / 2:
+    if pages is None:
+        if expected is None or expected >= capacity / 2:
             return None
         if declared is None:
             capacity = min(capacity, max(int(expected * 10), _LEAST_PACKED_ROWS))
-    elif first.part[1] is not None:
+    elif pages[1] is not None:
         # Its pages bound a closed range, as long as no row is compressed.
         return transport.Bounds(None, None if declared else transport.UNCOMPRESSED_BYTES)
     # The size on disk is an average of compressed rows, so single rows may be far longer.

@@ -16,17 +16,16 @@ _KEYS_PER_PIECE = 5000
 _MOST_KEY_PIECES = 4
 
 
-def by_pages(query: Select) -> list[Select]:
+def by_pages(query: Select, scan: Scan) -> list[Select]:
     """Ranges of `ctid`; none if the table is small or the query returns little of it."""
-    scan = _only_scan(query)
-    if scan is None or query.group is not None or not isinstance(heap := scan.table.layout, Heap):
+    if query.group is not None or not isinstance(heap := scan.table.layout, Heap) or heap.pages < 2 * RANGE_PAGES:
         return []
     rows = scan.table.rows or 0
     expected = rows if query.expected_rows is None else query.expected_rows
     # Each piece repeats the conditions, which may hold many keys.
     repeated = sum(len(node.text or "") for each in query.where for node in walk(each) if isinstance(node, Literal))
     is_worth = expected >= rows * _LEAST_SHARE and repeated * heap.pages / RANGE_PAGES <= expected * _BYTES_PER_ROW
-    if not heap.splittable or heap.pages < 2 * RANGE_PAGES or not is_worth:
+    if not heap.splittable or not is_worth:
         return []
     starts = range(0, heap.longest, max(1, RANGE_PAGES * heap.longest // heap.pages))
     # The last range is open, for the pages that the table has gained since it was described.
@@ -34,15 +33,13 @@ def by_pages(query: Select) -> list[Select]:
     return [replace(query, relations=(replace(scan, part=part),)) for part in parts]
 
 
-def by_keys(query: Select, connections: int) -> list[Select]:
+def by_keys(query: Select, scan: Scan, connections: int) -> list[Select]:
     """Parts of a long list of keys that an index serves; none if there is no such list."""
-    scan = _only_scan(query)
-    for place, condition in enumerate(query.where if scan else ()):
+    for place, condition in enumerate(query.where):
         match condition:
-            case Call("in_integers", (Ref() as ref, Literal() as listed)) if scan and (
-                any(index[0] == ref.column.name for index in scan.table.indexes)
-                and (query.group is None or ref in query.group)
-            ):
+            case Call("in_integers", (Ref() as ref, Literal() as listed)) if any(
+                index[0] == ref.column.name for index in scan.table.indexes
+            ) and (query.group is None or ref in query.group):
                 keys = payload(condition).split(",")
                 if (count := min(len(keys) // _KEYS_PER_PIECE, connections, _MOST_KEY_PIECES)) < 2:
                     continue
@@ -54,13 +51,15 @@ def by_keys(query: Select, connections: int) -> list[Select]:
     return []
 
 
-def by_groups(query: Select, connections: int, bounds: Callable[[Select], tuple[int, int] | None]) -> list[Select]:
+def by_groups(
+    query: Select, scan: Scan, connections: int, bounds: Callable[[Select], tuple[int, int] | None]
+) -> list[Select]:
     """Ranges of the key by which a large table is grouped, so that each group lies in one; none for any other query.
 
     `bounds` runs a query for the least and the greatest key.
     """
-    scan, count = _only_scan(query), min(connections, _MOST_KEY_PIECES)
-    if scan is None or not query.group or not is_grouped_in_key_order(query) or count < 2:
+    count = min(connections, _MOST_KEY_PIECES)
+    if not query.group or not is_grouped_in_key_order(query) or count < 2:
         return []
     (key,) = query.group
     is_large = isinstance(heap := scan.table.layout, Heap) and heap.pages >= 2 * RANGE_PAGES
@@ -76,7 +75,8 @@ def by_groups(query: Select, connections: int, bounds: Callable[[Select], tuple[
     return [replace(query, where=(*query.where, *start, *end)) for start, end in zip(starts, ends, strict=True)]
 
 
-def _only_scan(query: Select) -> Scan | None:
+def only_scan(query: Select) -> Scan | None:
+    """The scan of a query that may be split, which must read one table and have no limit."""
     scans = query.scans()
     if query.relations != tuple(scans) or len(scans) != 1 or query.limit is not None:
         return None

@@ -17,9 +17,9 @@ SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = pg_my_temp_schema()
 
 def create(session: PostgresSession, source: str, rows: int) -> tuple[Table, Table]:
     # With the default buffers the table would be read from disk, unlike the cached tables that it stands for.
-    opening = f"BEGIN READ WRITE; {session._settings}SET LOCAL temp_buffers = '64MB'; "
-    (namespace,) = session._ask(opening + _CREATE.format(rows=rows))
+    opening = "BEGIN READ WRITE", *session._settings, "SET LOCAL temp_buffers = '64MB'"
+    (namespace,) = session._ask(*opening, _CREATE.format(rows=rows))
     name = TableName(source, namespace.decode(), _NAME)
-    (answer,) = session._ask(schema.describe_statement([name], session.dialect.text, session._connection.version))
-    table = schema.table(source, answer, session._connection.version)
+    (answer,) = session._ask(schema.describe_statement([name], session.dialect.text, session._version))
+    table = schema.table(source, answer, session._version)
     return table, table

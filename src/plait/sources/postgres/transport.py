@@ -4,6 +4,8 @@
 as fast as sending rows, and smaller, but the server holds the whole answer. *Rows*: CSV, which streams.
 """
 
+import functools
+import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +18,7 @@ import pyarrow.csv
 from plait.algebra import types
 from plait.algebra.queries import Expr, LeftJoin, Literal, Ref, Select, flattened
 from plait.errors import DataError
-from plait.sources import decoding, learning
+from plait.sources import decoding, few_rows, learning
 from plait.sources.config import SourceConfig
 from plait.sources.postgres.binary import BINARY, Binary, OutOfRange
 from plait.sources.postgres.dialect import stored_type
@@ -27,6 +29,8 @@ CSV_PREFIX = b"\n"
 UNCOMPRESSED_BYTES = 2000
 """The server compresses no row of up to this size, so such rows are no larger in an answer than on disk."""
 
+_FEW_BYTES = 1 << 15
+_CSV_FIELD = re.compile(r'("(?:[^"]++|"")*+"|[^,\n]*+)[,\n]')
 _BINARY_HEADER = 19
 _INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
 _COMPUTED = {
@@ -50,17 +54,18 @@ class Bounds:
 class Transport:
     def __init__(self, query: Select, config: SourceConfig) -> None:
         self._query, self._config = query, config
-        outer = any(isinstance(relation, LeftJoin) for relation in flattened(query.relations))
-        self._columns = [
-            _Column(f"c{place}", output.value, query, config.name, may_lack_row=outer)
-            for place, output in enumerate(query.outputs)
-        ]
+        self._texts, self._names, self._row_decoder = _row_form(query)
+
+    @functools.cached_property
+    def _columns(self) -> list["_Column"]:
+        return _columns_of(self._query, self._config.name)
 
     def rows_statement(self, select: str) -> str:
-        texts = ", ".join(column.text for column in self._columns)
-        return f"COPY (SELECT {texts or 1} FROM {self._named(select)}) TO STDOUT (FORMAT csv)"
+        return f"COPY (SELECT {self._texts} FROM {self._named(select)}) TO STDOUT (FORMAT csv)"
 
     def from_rows(self, piece: bytearray) -> pa.RecordBatch:
+        if len(piece) < _FEW_BYTES and (batch := self._from_few_rows(piece)) is not None:
+            return batch
         names = [column.name for column in self._columns] or ["c"]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(piece),
@@ -111,7 +116,31 @@ class Transport:
         return decoding.batch_of(self._query, columns, rows)
 
     def _named(self, select: str) -> str:
-        return f"({select}) AS q({', '.join(column.name for column in self._columns) or 'c'})"
+        return f"({select}) AS q({self._names})"
+
+    def _from_few_rows(self, piece: bytearray) -> pa.RecordBatch | None:
+        try:
+            fields = _CSV_FIELD.findall(piece.decode(), len(CSV_PREFIX))
+        except UnicodeDecodeError:
+            return None
+        if len(fields) > few_rows.MOST_VALUES or not (width := len(self._query.outputs)):
+            return None
+        texts = [it[1:-1].replace('""', '"') if it[:1] == '"' else it or None for it in fields]
+        rows = [texts[start : start + width] for start in range(0, len(texts), width)]
+        return self._row_decoder.batch(rows, lambda place, values: self._columns[place].from_texts(values))
+
+
+@few_rows.once_for_outputs
+def _row_form(query: Select) -> tuple[str, str, few_rows.RowDecoder]:
+    """The SQL for the texts of the outputs, their names in it, and the decoder for a few rows of them."""
+    columns = _columns_of(query, "")
+    texts, names = ", ".join(it.text for it in columns), ", ".join(it.name for it in columns)
+    return texts or "1", names or "c", few_rows.RowDecoder(query, [it.parser for it in columns])
+
+
+def _columns_of(query: Select, source: str) -> list["_Column"]:
+    outer = any(isinstance(relation, LeftJoin) for relation in flattened(query.relations))
+    return [_Column(f"c{at}", it.value, query, source, may_lack_row=outer) for at, it in enumerate(query.outputs)]
 
 
 class _Column:
@@ -144,6 +173,12 @@ class _Column:
             return f"string_agg(coalesce({self.text}::text, ''), ',')"
         # Text holds no NUL, and 0xFF is not UTF-8.
         return rf"string_agg(coalesce(textsend({self.text}::text), E'\\xff'), E'\\x00')"
+
+    @property
+    def parser(self) -> few_rows.Parser | None:
+        if self._binary is None or self._stored.dimensions or _is_overridden(self.value):
+            return few_rows.parser_for(self.value)
+        return self._binary.parse if self._binary.layout else None
 
     def from_packed(self, data: pa.Buffer) -> pa.Array:
         if size := self._integer_bytes:
