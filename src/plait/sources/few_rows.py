@@ -1,4 +1,4 @@
-"""Decodes a few rows of text in Python, where the fixed cost of Arrow's kernels for each column would dominate.
+"""Decodes a few rows in Python, where the fixed cost of Arrow's kernels for each column would dominate.
 
 Only ordinary values are decoded here. For any other the caller decodes by columns, which also words the errors.
 """
@@ -18,8 +18,8 @@ from plait.sources import decoding
 MOST_VALUES = 600
 _MOST_REMEMBERED = 500
 
-Parser = Callable[[str], object]
-"""Turns a text into a Python value that Arrow takes for the column's type. Raises for a text that is unusual."""
+Parser = Callable[[Any], object]
+"""Turns what a source sent into a Python value that Arrow takes for the column's type. Raises if it is unusual."""
 _Made = TypeVar("_Made")
 
 _PARSERS: dict[str, Parser] = {
@@ -58,7 +58,7 @@ class RowDecoder:
         self._built_type = pa.struct([it.with_type(getattr(it.type, "storage_type", it.type)) for it in fields])
 
     def batch(
-        self, rows: Sequence[Sequence[str | None]], decode: Callable[[int, pa.Array], pa.Array]
+        self, rows: Sequence[Sequence[object]], decode: Callable[[int, pa.Array], pa.Array]
     ) -> pa.RecordBatch | None:
         """None if a value is unusual. `decode` takes the place and the texts of a column that has no parser."""
         parsers = self._parsers

@@ -15,14 +15,16 @@ _FIRST_DOCUMENTS, _MORE_DOCUMENTS = 2048, 65_536
 
 
 class Cursor:
-    """The driver makes an object of every document even in its raw batches, which takes longer than the server does.
+    """The driver makes an object of every document, even of a raw one, which takes longer than the server does.
 
     So later batches are asked for by plain commands, wherever those cannot go to another server than the cursor's.
     """
 
     def __init__(self, collection: Collection[Any], stages: list[Any], session: ClientSession, **options: Any) -> None:
         self._database, self._session = collection.database, session
-        self._cursor = collection.aggregate_raw_batches(stages, session, batchSize=_FIRST_DOCUMENTS, **options)
+        # With `aggregate_raw_batches` the first batch is always empty, which would cost a small answer a round trip.
+        undecoded = collection.with_options(codec_options=DEFAULT_RAW_BSON_OPTIONS)
+        self._cursor = undecoded.aggregate(stages, session, batchSize=_FIRST_DOCUMENTS, **options)
         self._name, client = collection.name, collection.database.client
         topology = client.topology_description.topology_type_name
         self._is_pinned = topology == "Single" or (
@@ -45,6 +47,8 @@ class Cursor:
         self._cursor.close()
 
     def _through_driver(self) -> Values:
-        batch: Any = next(self._cursor, b"")
+        batch = [self._cursor.try_next()]
+        while self._cursor._has_next():
+            batch.append(next(self._cursor))
         self.has_more = self._cursor.alive
-        return raw.documents(batch)
+        return raw.documents(b"".join(document.raw for document in batch if document is not None))

@@ -33,7 +33,7 @@ def rows(query: Select, runner: Runner, config: SourceConfig, warn: Warn) -> Gen
     made = pipelines.pipeline(query)
     learner = Learner(made.table)
     hidden = searches.passed_over(query, made.table)
-    if hidden is not None and runner.only([{"$match": hidden}, {"$limit": 1}, {"$count": "n"}]):
+    if hidden is not None and not runner.has_none(hidden):
         _learn_from(runner, hidden, learner, adds_columns=False)
         if error := learner.widened():
             raise error

@@ -29,6 +29,11 @@ class Runner:
         options = self._options(None)
         return self._connection.ask(lambda session: next(self._collection.aggregate(stages, session, **options), None))
 
+    def has_none(self, condition: Json) -> bool:
+        """Whether no document meets the condition."""
+        stages = [{"$match": condition}, {"$limit": 1}, {"$count": "n"}]
+        return self._snapshots.confirms(self._table, repr(condition), lambda: not self.only(stages))
+
     def documents(
         self,
         stages: list[Json],

@@ -65,7 +65,8 @@ class MongoSession(Session):
                 is_empty = False
                 yield batch
         # The server takes a collection that is gone for an empty one.
-        if is_empty and not self._connection.ask(lambda session: schema.exists(self._client, session, table.name)):
+        exists = functools.partial(schema.exists, self._client, name=table.name)
+        if is_empty and not self._snapshots.confirms(table, "exists", lambda: self._connection.ask(exists)):
             raise self._config.changed(f"{table.name.name} no longer exists")
         if is_empty and query.group == () and query.limit != 0:
             yield _aggregates_of_nothing(query)

@@ -6,6 +6,7 @@ Plait uses a snapshot read if the majority catches up at once, else a transactio
 """
 
 import time
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from pymongo import ReadPreference, WriteConcern
@@ -19,6 +20,7 @@ from plait.sources.mongodb.connection import MongoConnection
 
 _CATCH_UP_SECONDS, _POLL_SECONDS = 0.5, 0.005
 _SHARDS_MILLISECONDS = 2000
+_MOST_CLAIMS = 100
 _MOST_DOCUMENTS_IN_TRANSACTION = 2_000_000
 """Reading a larger collection might outlast the transaction."""
 _SNAPSHOT_READS_WIRE_VERSION = 13
@@ -39,6 +41,8 @@ class Snapshots:
         """The cluster time that this query's snapshot reads ask for."""
         self._stalled_at: Any = None
         """Where the majority stood when it last failed to catch up. It is not waited for until it has moved."""
+        self._confirmed: dict[Hashable, Any] = {}
+        """The cluster time of the snapshot on which each claim was last found true."""
 
     def begin(self) -> None:
         self._session = self._connection.new_session() if self._is_wanted else None
@@ -61,6 +65,19 @@ class Snapshots:
             self._is_chosen = True
         is_large = (table.rows or 0) > _MOST_DOCUMENTS_IN_TRANSACTION
         return None if session is None or (session.in_transaction and is_large) else session
+
+    def confirms(self, table: Table, claim: Hashable, test: Callable[[], bool]) -> bool:
+        """Whether a claim about the data holds. It is not tested again until the server has had a write."""
+        self.session_for(table)
+        # The time of a router does not cover the writes that reach its shards by other ways.
+        now = None if self._session is None or self._connection.is_sharded else self._time
+        if now is not None and self._confirmed.get((table.name, claim)) == now:
+            return True
+        if len(self._confirmed) >= _MOST_CLAIMS:
+            self._confirmed.clear()
+        if holds := test():
+            self._confirmed[table.name, claim] = now
+        return holds
 
     def open(self, collection: Collection[Any], stages: list[Any], session: ClientSession, **options: Any) -> Cursor:
         """Starts a pipeline on the snapshot of `session`, or without it if the server refuses that. It blocks."""

@@ -1,6 +1,7 @@
 """A read-only session on a SQLite file: its snapshot, its timeouts and its errors."""
 
 import contextlib
+import functools
 import math
 import re
 import reprlib
@@ -40,6 +41,7 @@ _LIMITS = re.compile(
 )
 
 _Result = TypeVar("_Result")
+_dialect = functools.cache(SQLiteDialect)
 
 
 def connect(config: SourceConfig, workspace: Workspace) -> "SQLiteSession":
@@ -75,7 +77,7 @@ class SQLiteSession(Session):
             self._connection.set_progress_handler(self._must_stop, _STEPS_PER_CHECK)
             # Nothing is read from the file until a statement needs it.
             self._ask("SELECT 1 FROM sqlite_master LIMIT 1")
-            self.dialect = SQLiteDialect(self._ask("PRAGMA encoding")[0][0])
+            self.dialect = _dialect(self._ask("PRAGMA encoding")[0][0])
         except BaseException:
             self.close()
             raise
@@ -115,18 +117,21 @@ class SQLiteSession(Session):
         self._ask("BEGIN")
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
+        return self.read_last(query, warn)
+
+    def read_last(self, query: Select, warn: Warn, text: str = "") -> Generator[pa.RecordBatch, None, None]:
         tables = {scan.table.name.name: scan.table for scan in query.scans()}
         for table in tables.values():
             if not schema.has_columns(table, self._ask):
                 raise self._config.changed(f"{table.name.name} no longer has the same columns")
         self._columns = {(name, each.stored_name): each for name, table in tables.items() for each in table.columns}
         try:
-            yield from self._batches(query)
+            yield from self._batches(query, text or self.dialect.statement(query))
         except transport.Misfit as misfit:
             raise self._misfit_error(misfit, tables[stored_of(misfit.column).table.name]) from None
 
-    def _batches(self, query: Select) -> Generator[pa.RecordBatch, None, None]:
-        statement, count = self.dialect.statement(query), _FIRST_ROWS
+    def _batches(self, query: Select, statement: str) -> Generator[pa.RecordBatch, None, None]:
+        count = _FIRST_ROWS
         self._deadline = time.monotonic() + (self._config.statement_timeout or math.inf)
         with self._failures(query):
             cursor = self._patiently(lambda: self._connection.execute(statement))

@@ -5,6 +5,7 @@ otherwise each goes through `values.normal`. Told a type instead, Arrow would tr
 """
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -16,10 +17,10 @@ from plait import errors
 from plait.algebra import types
 from plait.algebra.queries import Expr, Ref, Select
 from plait.algebra.tables import Column
-from plait.sources import decoding
+from plait.sources import decoding, few_rows
 from plait.sources.sqlite import moments, values
 from plait.sources.sqlite.moments import CALENDAR_TYPES, NANOSECOND_TYPES
-from plait.sources.sqlite.types import LEARNED, PRESUMED, TEXT, stored_of
+from plait.sources.sqlite.types import LEARNED, PRESUMED, TEXT, scale_of, stored_of
 from plait.sources.sqlite.values import Value
 
 
@@ -31,6 +32,10 @@ class Misfit(Exception):
 
 
 def batch_of(query: Select, rows: Sequence[tuple[Value, ...]], source: str) -> pa.RecordBatch:
+    if query.group is None and len(rows) * len(query.outputs) <= few_rows.MOST_VALUES:
+        decoder = _row_decoder(query)
+        if decoder and (batch := decoder.batch(rows, lambda _, parsed: parsed)) is not None:
+            return batch
     columns = []
     for output, column in zip(query.outputs, zip(*rows, strict=True), strict=False):
         of = output.value
@@ -39,6 +44,22 @@ def batch_of(query: Select, rows: Sequence[tuple[Value, ...]], source: str) -> p
         else:
             columns.append(_from_normal(column, of, source))
     return decoding.batch_of(query, columns, len(rows))
+
+
+@few_rows.once_for_outputs
+def _row_decoder(query: Select) -> few_rows.RowDecoder | None:
+    """None unless every output is a stored column whose type has a parser."""
+    parsers: list[few_rows.Parser] = []
+    for of in (output.value for output in query.outputs):
+        if not isinstance(of, Ref) or of.column.storage is None or (parse := few_rows.parser_for(of)) is None:
+            return None
+        parsers.append(functools.partial(_parsed, of.column, parse))
+    return few_rows.RowDecoder(query, parsers) if parsers else None
+
+
+def _parsed(column: Column, parse: few_rows.Parser, value: Value) -> object:
+    normal = values.normal(value, column)
+    return parse(f"{normal!s}e-{scale_of(column.type)}" if types.is_decimal(column.type) else str(normal))
 
 
 def _from_stored(column: Sequence[Value], of: Ref, source: str) -> pa.Array:
