@@ -34,10 +34,11 @@ def rows_of(session, query):
 
 
 def read(session, query):
+    """As the only read of its snapshot."""
     session.begin()
-    rows = rows_of(session, query)
+    batches = list(session.read_last(query, _unexpected))
     session.end()
-    return rows
+    return pa.Table.from_batches(batches, decoding.schema_of(query))
 
 
 def as_texts(relation):

@@ -12,7 +12,7 @@ from decimal import Decimal
 import pytest
 
 import plait
-from plait.algebra.queries import Call, Literal
+from plait.algebra.queries import Call, Literal, Scan
 from plait.algebra.tables import ForeignKey
 from testbed.programs import is_older
 from testbed.relay import Relay
@@ -87,7 +87,8 @@ def owner(request):
 
 
 @pytest.mark.parametrize("stored", ALL, ids=str)
-def test_each_type_keeps_its_values(specimen, stored):
+def test_each_type_keeps_its_values(specimen, stored, monkeypatch):
+    monkeypatch.setattr("plait.sources.few_rows.MOST_VALUES", 0)
     made = specimen(stored)
     assert made.table.columns[1].type == stored.type
     found = made.oracle.from_arrow(read(made.session, select(made.table, "id", "a")))
@@ -286,6 +287,74 @@ def test_a_connection_follows_changed_tables(make_tables, connect, owner, kind):
     assert connection.execute("FROM s.t").fetchall() == [(7, None)]
     run("DROP TABLE t; CREATE TABLE t (v VARCHAR(9), w INTEGER); INSERT INTO t VALUES ('007', 1)")
     assert connection.execute("FROM s.t").fetchall() == [("007", 1)]
+
+
+CHANGES = {
+    "postgresql": [
+        "ADD w INTEGER",
+        "ALTER n DROP NOT NULL",
+        'ALTER s TYPE VARCHAR(9) COLLATE "C"',
+        "ALTER n TYPE text",
+    ],
+    "mariadb": ["ADD w INTEGER", "MODIFY n INTEGER", "CONVERT TO CHARACTER SET ascii", "MODIFY n TEXT NOT NULL"],
+}
+
+
+@pytest.mark.parametrize("kind", SERVERS)
+def test_a_change_is_noticed_by_a_session_that_has_read_the_table_often(make_tables, open_session, owner, kind):
+    url = make_tables(kind, "CREATE TABLE t (n INTEGER NOT NULL, s VARCHAR(9)); INSERT INTO t VALUES (7, 'k')")
+    run = owner(kind, url)
+    for number, change in enumerate(CHANGES.get(kind, CHANGES["mariadb"])):
+        session = open_session(url)
+        query = select(describe(session, "t"), "n", expected_rows=1)
+        assert [read(session, query).num_rows for _ in range(3)] == [1] * 3
+        run(f"CREATE INDEX harmless{number} ON t (s)")
+        assert read(session, query).num_rows == 1
+        run(f"ALTER TABLE t {change}")
+        with pytest.raises(plait.errors.SchemaChanged):
+            read(session, query)
+
+
+@pytest.mark.parametrize("kind", SERVERS)
+def test_a_lone_read_takes_one_round_trip_and_leaves_no_lock(request, make_tables, open_session, owner, kind):
+    url = make_tables(kind, DIGITS)
+    with Relay(request.getfixturevalue(kind).port) as relay:
+        session = open_session(relay.url(url))
+        query = select(describe(session, "digit"), "d", expected_rows=10)
+        assert [read(session, query).num_rows for _ in range(3)] == [10] * 3
+        session.begin()
+        sent = relay.bytes_up
+        assert (session.is_usable(), session.split(query), relay.bytes_up) == (True, [query], sent)
+        batches = session.read_last(query, print)
+        assert next(batches).num_rows == 10
+        # Nothing more that the session sends reaches the server.
+        relay.stall()
+        assert list(batches) == []
+        session.end()
+        assert session.is_usable()
+        owner(kind, url)("DROP TABLE digit")
+        relay.resume()
+
+
+@pytest.mark.parametrize("kind", DATABASES)
+def test_an_answer_that_was_expected_to_be_small_still_streams(large, open_session, kind):
+    session = open_session(large(kind))
+    table = describe(session, "many")
+    endless = replace(select(table, "s", expected_rows=1), relations=(Scan(table, "t"), Scan(table, "u")))
+    session.begin()
+    with contextlib.closing(session.read_last(endless, print)) as batches:
+        assert 0 < next(batches).nbytes < 50_000_000
+
+
+@pytest.mark.parametrize("kind", SERVERS)
+def test_a_text_that_spells_the_name_of_its_table_stays_as_it_is(make_tables, open_session, owner, kind):
+    session = open_session(url := make_tables(kind, "CREATE TABLE t (s VARCHAR(60))"))
+    name = session.dialect.table(table := describe(session, "t"))
+    owner(kind, url)(f"INSERT INTO t VALUES ('{name}')")
+    query = select(table, "s", where=(Call("=", (ref(table, "s"), Literal(name, "VARCHAR"))),))
+    session.begin()
+    (batch,) = session.read_last(query, print, session.dialect.statement(query))
+    assert batch.to_pylist() == [{"s": name}]
 
 
 # Failures

@@ -64,7 +64,8 @@ def test_a_reader_of_some_columns_can_read_those(connect, make_source, server, k
         f"CREATE USER {user} {granted} '{server.password}'",
         f"GRANT SELECT (n) ON t TO {user}",
     )
-    assert connect(url.replace(server.user, user)).execute("SELECT n FROM s.t").fetchall() == [(1,)]
+    connection = connect(url.replace(server.user, user))
+    assert [connection.execute("SELECT n FROM s.t").fetchall() for _ in range(3)] == [[(1,)]] * 3
 
 
 def test_an_unknown_database_or_option_is_named(connect, url, kind):

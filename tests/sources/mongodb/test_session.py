@@ -12,6 +12,7 @@ import pytest
 import plait
 from plait.algebra.queries import Call, Literal
 from plait.errors import Outage, TooLarge
+from plait.sources.mongodb.connection import MongoConnection
 from plait.sources.session import BATCH_BYTES
 from testbed import certificates
 from testbed.relay import Relay
@@ -283,3 +284,21 @@ def test_an_abandoned_read_leaves_no_cursor(client, open_session, make_mongodb):
         assert next(batches).num_rows > 0
         assert operations(client, **ours)
     wait_until(lambda: not operations(client, **ours))
+
+
+def test_a_repeated_look_up_takes_two_commands_and_still_finds_a_new_misfit(
+    make_mongodb, collection, connect, monkeypatch
+):
+    url = make_mongodb(t=[{"_id": n} for n in range(10)])
+    sent, connection, start = [], connect(url), MongoConnection.start
+    monkeypatch.setattr(MongoConnection, "start", lambda *given: sent.append(1) or start(*given))
+
+    def commands():
+        sent.clear()
+        assert connection.execute("FROM t WHERE _id = 77").fetchall() == []
+        return len(sent)
+
+    # The server also writes by itself now and then.
+    assert min(commands() for _ in range(6)) == 2
+    collection(url).insert_one({"_id": "77"})
+    assert connection.execute("FROM t WHERE _id = 77").fetchall() == [("77",)]

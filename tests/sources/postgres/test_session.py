@@ -5,6 +5,7 @@ import pytest
 
 import plait
 from plait.algebra.queries import Call, Literal
+from testbed import deployments
 from testbed.login import Login
 from testbed.programs import is_older
 from tests.sources.reading import describe, ref, rows_of, select, wait_until
@@ -89,6 +90,15 @@ def test_groups_in_key_order_are_shared_out_whole(make_source, open_session, con
     assert [len(session.split(select(table, name, group=(ref(table, name),)))) for name in "kn"] == [4, 1]
     sql = "SELECT k, sum(n), count(DISTINCT n) FROM t GROUP BY k HAVING count(*) = 3 ORDER BY k"
     assert connect(url, "largest").execute(sql).fetchall() == connect(url, "copy").execute(sql).fetchall()
+
+
+def test_checks_are_prepared_only_where_no_pooler_shares_the_process(make_source, postgresql, pgbouncer, connect):
+    url = make_source("postgresql", *PLAIN, "CREATE VIEW prepared AS SELECT count(*) > 0 FROM pg_prepared_statements")
+    with deployments.pooled(postgresql, 1) as pooler:
+        for each, is_prepared in [(url, True), (pooler.url(url.rpartition("/")[2]), False)]:
+            connection = connect(each, max_connections=1)
+            assert [connection.execute("SELECT k FROM t WHERE n = 7").fetchall() for _ in range(3)] == [[(7,)]] * 3
+            assert connection.execute("FROM prepared").fetchall() == [(is_prepared,)]
 
 
 def test_estimates_come_from_the_statistics(make_source, open_session):
@@ -313,7 +323,8 @@ def test_a_query_that_waits_for_a_table_to_be_replaced_reads_the_new_one(
 ):
     since(12 if "PARTITION" in str([before, change]) else 0)
     connection = connect(url := make_source("postgresql", *before))
-    assert connection.execute("SELECT count(k) FROM t").fetchall() == [(ROWS,)]
+    # By the third time, the checks are prepared.
+    assert [connection.execute("SELECT count(k) FROM t").fetchall() for _ in range(3)] == [[(ROWS,)]] * 3
     with ThreadPoolExecutor() as pool, postgresql.connect(url.rpartition("/")[2]) as writer:
         with writer.transaction():
             for statement in change:
