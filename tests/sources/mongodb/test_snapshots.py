@@ -159,7 +159,7 @@ def test_cancelling_reaches_the_member_that_works(without_primary, connect):
     def running():
         stages = [
             {"$currentOp": {}},
-            {"$match": {"appName": "plait", "cursor.originatingCommand.pipeline.$group": {"$exists": True}}},
+            {"$match": {"appName": "plait", "command.pipeline.$group": {"$exists": True}}},
         ]
         return [each for member in without_primary[1:] for each in member.client.admin.aggregate(stages)]
 

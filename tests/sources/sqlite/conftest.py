@@ -23,9 +23,9 @@ def work(monkeypatch):
         counted.conversions += 1
         return normal(self, *arguments)
 
-    def send(self, query):
-        counted.statements.append(self.dialect.statement(query))
-        return batches(self, query)
+    def send(self, query, statement):
+        counted.statements.append(statement)
+        return batches(self, query, statement)
 
     monkeypatch.setattr(session, "_STEPS_PER_CHECK", 100)
     monkeypatch.setattr(SQLiteSession, "_must_stop", step)

@@ -36,13 +36,14 @@ class Driver:
     """One connection that hands over every value as the bytes that the server sent. It is asyncmy's transport."""
 
     def __init__(self, connected: socket.socket, **login: object) -> None:
-        """This sets the event loop of the calling thread, which should therefore be a new one."""
+        """This unsets the event loop of the calling thread, which must therefore be one of Plait's."""
         self._socket, self._closing = connected, threading.Lock()
         self._selector = selectors.DefaultSelector()
         self._selector.register(connected.fileno(), selectors.EVENT_READ)
         asyncio.set_event_loop(_IDLE_LOOP)
         module: Any = asyncmy
         self.client = module.Connection(conv={}, use_unicode=False, autocommit=None, local_infile=False, **login)
+        asyncio.set_event_loop(None)
         self.client._proto = self._received = module._MySQLProtocol(_IDLE_LOOP)
         self.client._transport = self
 
