@@ -23,6 +23,7 @@ FAILURES = (duckdb.Error, OSError, pa.ArrowException)
 """What running a query and reading its Arrow stream can raise."""
 OPENING = forking.Gate()
 """For opening an instance and for attaching or detaching a file, of which DuckDB keeps lists for the whole process."""
+_spares: list[Instance] = []
 
 
 def open_instance(*, timezone: str = "UTC", **config: str | bool | int) -> Instance:
@@ -30,21 +31,33 @@ def open_instance(*, timezone: str = "UTC", **config: str | bool | int) -> Insta
 
     It reads no file unless `enable_external_access` is passed, and spills nowhere unless `temp_directory` is.
     """
-    base: dict[str, str | bool | int] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "python_enable_replacements": False,
-        "temp_directory": "",
-    }
-    external = config.pop("enable_external_access", False)
+    try:
+        instance = _spares.pop()
+    except IndexError:
+        instance = _connected()
+    return _configured(instance, timezone, **config)
+
+
+def open_spare() -> None:
+    """Opening takes some 20 ms without the interpreter's lock, so another thread can do it ahead of `open_instance`."""
+    _spares.append(_connected())
+
+
+def _connected(**config: str | bool | int) -> Instance:
+    config |= {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
     # In an interactive process DuckDB turns a progress bar on for the first connection, and in Jupyter without
     # ipywidgets it refuses to turn the bar off. A further connection has no bar, and keeps the instance open alone.
     with OPENING.calling():
-        instance = duckdb.connect(config={**base, **config}).cursor()
-    instance.execute(
-        f"SET GLOBAL TimeZone = {quote_text(timezone)}; SET GLOBAL Calendar = 'gregorian'; "
-        f"{'' if external else 'SET enable_external_access = false'}"
-    )
+        return duckdb.connect(config={**config, "python_enable_replacements": False}).cursor()
+
+
+def _configured(
+    instance: Instance, timezone: str, enable_external_access: object = False, **config: object
+) -> Instance:
+    # Once external access is off, DuckDB refuses to change `temp_directory`.
+    config |= {"TimeZone": timezone, "Calendar": "gregorian"}
+    config |= {} if enable_external_access else {"enable_external_access": False}
+    instance.execute("; ".join(f"SET GLOBAL {name} = {quote_text(str(value))}" for name, value in config.items()))
     return instance
 
 
@@ -59,7 +72,8 @@ def scratch(*, timezone: str | None = None, lossless: bool = True) -> Instance:
 @forking.cache
 def _shared(lossless: bool) -> Instance:
     """It holds nothing that a bug in DuckDB could spoil, so one query that meets such a bug need not end all others."""
-    instance = open_instance(arrow_lossless_conversion=lossless, threads=1, disable_database_invalidation=True)
+    instance = _connected(arrow_lossless_conversion=lossless, threads=1, disable_database_invalidation=True)
+    _configured(instance, "UTC")
     # DuckDB sets up its keywords when it first prints a name. A child that is forked meanwhile would wait for ever.
     with OPENING.calling():
         instance.execute("SELECT abs(1)").fetchall()

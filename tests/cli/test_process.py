@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 PLAIT = [sys.executable, "-m", "plait"]
-UNNEEDED = {"prompt_toolkit", "pygments", "rich", "pandas.core"}
+UNNEEDED = {"prompt_toolkit", "pygments", "rich", "pandas.core", "numpy.ma"}
 OTHER_WORK = {
     "plait.frontends.concepts.graph",
     "plait.frontends.opm.parser",

@@ -51,6 +51,11 @@ def shortened(cells: pa.StringArray, room: int) -> pa.StringArray:
     return pa.array([cut(cell) if long else cell for cell, long in zip(cells.to_pylist(), is_long, strict=True)])
 
 
+def integers(values: Integers) -> pa.Int64Array:
+    """`pa.array` would import `numpy.ma`, which takes longer than printing a small table."""
+    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(values.astype(np.int64))])
+
+
 def _buffers(cells: pa.StringArray) -> tuple[npt.NDArray[np.uint8], Integers]:
     """The bytes of all the cells, and the offsets of their boundaries in those bytes."""
     _, offsets, data = cells.buffers()

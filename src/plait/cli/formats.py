@@ -186,7 +186,10 @@ def _table(result: Result, cuts: bool) -> Iterator[str]:
         parts, gap = [], np.zeros(1, int)
         for column, room, is_right in zip(columns, rooms, to_right, strict=True):
             padding = np.maximum(room - cells.widths(column), 0)
-            parts += [pa.DictionaryArray.from_arrays(gap + padding * is_right, spaces, safe=False), column]
+            parts += [
+                pa.DictionaryArray.from_arrays(cells.integers(gap + padding * is_right), spaces, safe=False),
+                column,
+            ]
             gap = 2 + padding * (not is_right)
         return _concatenated(parts, [f"#{place + 1}" for place in range(len(parts))])
 
@@ -212,7 +215,7 @@ def _records(result: Result) -> Iterator[str]:
     labels = [quote_text(f"\n{name}{' ' * (room - width(name))}") for name in names]
     parts = ["'-- '", "#1", *(f"{label}, #{place}" for place, label in enumerate(labels, 2))]
     for columns in _cells(result):
-        yield _concatenated([pa.array(np.arange(len(columns[0])) + printed + 1), *columns], parts)
+        yield _concatenated([cells.integers(np.arange(len(columns[0])) + printed + 1), *columns], parts)
         printed += len(columns[0])
 
 

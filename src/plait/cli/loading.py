@@ -1,22 +1,30 @@
-"""Imports are most of a small query's time. These savings are for the command's own process, never for a user's."""
+"""Shortens the start of the command, which is mostly imports. A program that imports Plait gets none of this."""
 
 import gc
 import importlib
 import os
 import sys
 
+_SPARE_INSTANCES = 3
+"""Enough to read two file sources and to join their rows."""
+
 
 def load_engine() -> None:
     # NumPy would start a thread on each core for linear algebra, which Plait never uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # What imports make lives to the end, so no collection need look at it: not now, later, or at exit.
+    # The objects that imports create live as long as the process, so the garbage collector need never examine them.
     gc.disable()
     try:
         from plait import embedded
         from plait.cancellation import in_thread
 
-        # DuckDB opens an instance without holding the interpreter, so another core does it meanwhile.
-        opening = in_thread(lambda: embedded.scratch().close())
+        def open_instances() -> None:
+            embedded.scratch().close()
+            for _ in range(_SPARE_INSTANCES if (os.cpu_count() or 1) > 1 else 0):
+                embedded.open_spare()
+
+        # DuckDB opens an instance without holding the interpreter's lock, so another core does it during the imports.
+        opening = in_thread(open_instances)
         try:
             _keep_arrow_from_pandas()
             importlib.import_module("plait.driver.engine")

@@ -1,5 +1,6 @@
 """Runs a command, and turns whatever ends it into one line and an exit status."""
 
+import atexit
 import contextlib
 import io
 import os
@@ -17,7 +18,16 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Without `argv`, the process is the command's own."""
+    """Without `argv`, it takes over the process: it reads `sys.argv`, and the process must then exit."""
+    status = _FAILED
+    if argv is None:
+        # Exit handlers run in reverse order, so this one is the last. It skips the slow unloading of every module.
+        atexit.register(lambda: os._exit(status))
+    status = _status(argv)
+    return status
+
+
+def _status(argv: Sequence[str] | None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     try:
