@@ -37,7 +37,7 @@ class Advice:
         return self._sources[source].costing.costs(self._offers[source].dialect.costs)
 
     def rows(self, queries: Sequence[Select]) -> Mapping[Select, float]:
-        """Also measures each link's round trip, the first time."""
+        """Asks the sources for the estimates that are not kept. The first call also measures their round trips."""
         asked: dict[str, list[Select]] = {name: [] for name in self._sources}
         for query in queries:
             asked[query.scans()[0].table.name.source].append(query)

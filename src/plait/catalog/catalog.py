@@ -64,7 +64,7 @@ class Catalog:
         self._views = {fold(name): query for name, query in self.views.items()}
         self.fragmented = {fold(table.name): table for table in federation.tables}
         self.temporary_tables: dict[str, Table] = {}
-        """By their folded names. Each connection has a copy of the catalog with its own."""
+        """By their folded names. Each connection has a copy of the catalog, with its own temporary tables."""
         self.missing_from = weakref.WeakKeyDictionary[Table, Missing]()
         """For each temporary table, the sources that were left out of the result from which it was made."""
         self._temporary = self._new_source(_TEMPORARY)
@@ -76,14 +76,14 @@ class Catalog:
         self.outages = Outages()
 
     def for_one_query(self, outages: Outages | None = None) -> "Catalog":
-        """A copy with the same sources, to which none is added and from which none is taken."""
+        """A copy whose set of sources stays as it is now, even if one is attached or detached meanwhile."""
         copied = copy.copy(self)
         copied._attached, copied.outages = copy.copy(self._attached), outages or Outages()
         copied.remembered, copied.found = {}, {}
         return copied
 
     def reopened(self, workspace: Workspace) -> "Catalog":
-        """For a forked child: the present sources, with none of the sessions or locks."""
+        """A catalog for a forked child. It has the same sources, but none of the parent's sessions or locks."""
         sources = tuple(replace(each.pool.entry, annotation=each.annotation) for each in self.sources)
         catalog = Catalog(replace(self._federation, sources=sources), workspace, self.settings)
         catalog.missing_from.update(self.missing_from)
@@ -110,7 +110,7 @@ class Catalog:
 
     @property
     def sources(self) -> list[Source]:
-        """By name, so that nothing depends on the order in which they were declared."""
+        """Sorted by name, so that nothing depends on the order in which they were declared."""
         return [source for _, source in sorted(self._sources.items())]
 
     @property
@@ -127,7 +127,7 @@ class Catalog:
 
     @property
     def own_names(self) -> list[str]:
-        """Of the views, fragmented tables and temporary tables."""
+        """The names of the views, fragmented tables and temporary tables."""
         tables = (table.name.name for table in list(self.temporary_tables.values()))
         return sorted({*self.views, *(table.name for table in self.fragmented.values()), *tables})
 

@@ -26,10 +26,10 @@ _NEARLY_UNIQUE = 0.2
 
 
 class _FragmentDialect(DuckDBDialect):
-    """It allows what DuckDB's does: what a fragment's own source cannot compute is computed here."""
+    """Allows all that DuckDB's dialect does, since Plait computes whatever a fragment's source cannot."""
 
     detour = 0.01
-    """Its indexes stand for fragments that are skipped, and the others are scanned."""
+    """A look-up in a fragmented table only skips fragments, so it is priced like part of a scan."""
 
     def __init__(self, catalog: Catalog) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class _FragmentDialect(DuckDBDialect):
     def can_run(self, query: Select) -> bool:
         """Whether the tables are fragmented alike, and most of the pieces lie in one source each.
 
-        On a cluster all must, in one that is up, as no worker may be near both halves of a piece.
+        On a cluster every piece must lie in one source that is up, since no worker may be near two of them.
         """
         if not super().can_run(query) or (found := pieces(query, only_alike=True)) is None:
             return False
@@ -48,7 +48,7 @@ class _FragmentDialect(DuckDBDialect):
 
 
 class FragmentAdvice:
-    """Passes every other question on."""
+    """The planner's `Sources`. Questions about tables that are not fragmented go to `Advice`."""
 
     def __init__(self, catalog: Catalog, tables: Sequence[Table], cancellation: Cancellation) -> None:
         self._catalog, self._cancellation = catalog, cancellation
@@ -139,5 +139,5 @@ def _keys(query: Select) -> list[Ref]:
 
 
 def _column(query: Select) -> str:
-    """The one that a question groups by, if any."""
+    """The column that a question groups by, if any."""
     return next((key.column.name for key in _keys(query)), "")

@@ -158,7 +158,7 @@ def _plain(name: str, catalog: Catalog, found: Survey) -> TableName:
         count = "two" if len(sources) == 2 else len(sources)
         choices = _write(contents.shortest(table) for table, contents in matches.items())
         raise errors.ProgrammingError(f'"{name}" is in {count} sources.{choices}')
-    # `shop_orders` names its source, so the others have no say.
+    # `shop_orders` names its source, so it does not matter if another source is down.
     names_source = any(fold(table.name) != fold(name) for table in matches)
     for source in () if names_source else (*prefixed, *found):
         if isinstance(error := found[source], errors.Error):

@@ -1,4 +1,4 @@
-"""One source of a connection: its sessions, and what it has said about its tables."""
+"""One source of an engine: its sessions, and what it has said about its tables."""
 
 import functools
 import threading
@@ -28,17 +28,17 @@ Borrow = Callable[[Cancellation], AbstractContextManager[Session]]
 @dataclass(frozen=True)
 class Contents:
     tables: Mapping[str, Sequence[TableName]]
-    """By their folded plain names."""
+    """The source's tables, by their names without schema, in lower case."""
     default_schemas: tuple[str, ...]
     dialect: Dialect
     left_out: tuple[tuple[str, str], ...] = ()
-    """As in `Listing`."""
+    """The names of the tables that Plait cannot read, each with the reason."""
     searched: frozenset[str] = frozenset()
     """The folded names of the schemas that were asked for beyond the source's listing, whether or not they exist."""
 
     @functools.cached_property
     def schemas(self) -> frozenset[str]:
-        """Those that hold a table, and the default ones."""
+        """The schemas that hold a table, and the default schemas."""
         holding = (table.shown_schema for namesakes in self.tables.values() for table in namesakes)
         return frozenset({*holding, *(each or "main" for each in self.default_schemas)})
 
@@ -50,7 +50,7 @@ class Contents:
         return f"{table.source}.{table.name}" if table in self.by_default(table.name) else str(table)
 
     def in_schema(self, schema: str, name: str) -> list[TableName]:
-        """The tables of this name there. A source without schemas has `main`."""
+        """The tables of this name in a schema. A source without schemas counts as having one, `main`."""
         return [table for table in self.tables.get(fold(name), ()) if fold(table.shown_schema) == fold(schema)]
 
     def by_default(self, name: str) -> list[TableName]:
@@ -61,7 +61,7 @@ class Contents:
 
 
 def best_spelled(name: str, matches: list[TableName]) -> list[TableName]:
-    """Case matters only between names that differ by nothing else."""
+    """The matches that are spelled exactly like the name, or all of them if none is."""
     return [table for table in matches if table.name == name] or matches
 
 
@@ -94,7 +94,7 @@ def _unlisted_tables(
 
 
 class Source:
-    """Nothing is asked until it is needed, and every answer is kept until `forget`."""
+    """Asks its source nothing until a query needs it, and keeps every answer until `forget` is called."""
 
     def __init__(self, entry: SourceEntry, pool: Pool) -> None:
         self.name, self.annotation = entry.name, entry.annotation
@@ -111,13 +111,13 @@ class Source:
         self.on_change: Callable[[], None] = lambda: None
         """Called after something that the source had said about its tables has been dropped or replaced."""
         self.times_chosen = 0
-        """How often it was chosen among balanced replicas."""
+        """How often the source was chosen among balanced replicas."""
         self.received = (0, 0)
         """The rows and bytes that all queries so far have read from it."""
 
     @property
     def config(self) -> SourceConfig:
-        """With the URL and password as they were written."""
+        """The source's settings, with variables in the URL and password not yet replaced."""
         return self._entry.written
 
     @property
@@ -149,7 +149,7 @@ class Source:
         borrow: Borrow | None = None,
         naming: Collection[str] = (),
     ) -> Contents:
-        """What the source lists. If `naming` gives schemas, also their tables, and perhaps those of others."""
+        """The source's list of tables. `naming` gives schemas to add to it if the source does not list them."""
         contents = self._contents
         if contents is None or anew:
             with (borrow or self.pool.session)(cancellation) as session:
@@ -182,13 +182,13 @@ class Source:
             self.received = (self.received[0] + rows, self.received[1] + size)
 
     def take_received(self) -> tuple[int, int]:
-        """For a worker, which passes the count on to its client."""
+        """Gives the count of rows and bytes, and resets it. A worker passes it on to its client."""
         with self._lock:
             received, self.received = self.received, (0, 0)
         return received
 
     def beside(self, work: "Callable[[Source, Cancellation], _Answer]", cancellation: Cancellation) -> _Answer:
-        """Calls in the process that has the source's sessions. On a cluster, `work` and its answer are pickled."""
+        """Calls `work` in the process that has the sessions. On a cluster, `work` and its answer are pickled."""
         return work(self, cancellation)
 
     def known(self, names: Sequence[TableName]) -> list[Table]:
@@ -198,7 +198,7 @@ class Source:
     def tables(
         self, names: Sequence[TableName], cancellation: Cancellation, borrow: Borrow | None = None
     ) -> dict[TableName, Table]:
-        """Those of the tables that still exist."""
+        """Describes the tables, leaving out those that no longer exist."""
         known = self._tables
         if missing := [name for name in dict.fromkeys(names) if name not in known]:
             with (borrow or self.pool.session)(cancellation) as session:
@@ -242,7 +242,7 @@ class Source:
         return extended[1] if extended is not None and extended[0] is listed else listed
 
     def _widest(self, table: Table) -> Table:
-        """What queries have made of a table that is described like this."""
+        """The table with all widenings that queries have found for it."""
         for narrow, wider in list(self.widenings):
             if (narrow.name, narrow.columns) == (table.name, table.columns):
                 table = wider

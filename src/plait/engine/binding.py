@@ -35,16 +35,16 @@ class Bound:
     requalified: list[Requalified]
     parameters: Parameters
     columns: Columns | None = None
-    """None where they come from the data."""
+    """The result's columns. None if they depend on the data, as those of a PIVOT may."""
     opaque: str = ""
-    """Why only the statement's own text can be run, if that is so."""
+    """Why the statement cannot be rewritten, and must run as it was written. Empty if it can be."""
 
     @property
     def tables(self) -> list[Table]:
         return [each.table for each in self.names.tables if each.table is not None]
 
     def text(self, name_of: Callable[[Table], str]) -> str:
-        """The query over tables of other names. The tree keeps those names."""
+        """The query's SQL with each table renamed. The renaming stays in the tree."""
         if self.opaque:
             return original_text(self.statement, self.names, self.requalified, name_of)
         return syntax.show(self.renamed(name_of))
@@ -63,7 +63,7 @@ class Bound:
 
 
 class Binders:
-    """A binder serves one thread at a time, and keeps the empty tables that it has made."""
+    """A pool of binders. Each keeps the empty tables that it has made, for later queries."""
 
     def __init__(self, timezone: str) -> None:
         self._timezone = timezone
@@ -93,12 +93,12 @@ def bind(
     cancellation: Cancellation,
     warn: Warn,
 ) -> Bound:
-    """Changes the statement's tree in place."""
+    """Expands views and ties each table name to its table, in the statement's own tree."""
     stored: dict[Path, Table] = {}
     characters = 0
 
     def view_of(path: Path) -> Statement | None:
-        """A temporary table with enums is a view of the text that is stored."""
+        """The view of this name. A temporary table with enums counts as one, since it stores them as text."""
         nonlocal characters
         inner = ("plait stored", *path[-1:])
         if isinstance(table := catalog.own(path), Table) and (text := with_enums(table, inner)):
@@ -168,7 +168,7 @@ def _tables(paths: Collection[Path], catalog: Catalog, binder: Binder, cancellat
 
 
 def _check_views(names: Names, requalified: list[Requalified], binder: Binder) -> None:
-    """Each alone, inner ones first: within the query's text, a view could see the columns around it."""
+    """Binds each view alone, inner ones first. Inside the query, a view could wrongly see the columns around it."""
     for each in {each.path: each for each in reversed(names.views)}.values():
         assert each.view is not None
         try:

@@ -14,7 +14,7 @@ from plait.sql.binder import Binder
 
 
 class Classes:
-    """For one query."""
+    """Answers the OPM translator's questions about tables, for one query."""
 
     def __init__(self, catalog: Catalog, cancellation: Cancellation) -> None:
         self._catalog, self._cancellation = catalog, cancellation

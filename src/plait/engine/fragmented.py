@@ -36,7 +36,7 @@ def declared_table(declared: DeclaredTable, catalog: Catalog, binder: Binder, ca
 
 
 def in_subqueries(table: Table) -> Table:
-    """A table of more files than one subquery may read, as its own only fragment."""
+    """Wraps a table of too many files as a fragmented table, so that it is read by several subqueries."""
     path = tuple(filter(None, (table.name.source, table.name.schema, table.name.name)))
     layout = Fragmentation((Fragment({table.name.source: path}),), is_declared=False)
     columns = {column.name: column.type for column in table.columns}
@@ -48,7 +48,7 @@ def _fragment(declared: DeclaredFragment, read: Read, constants: Mapping[str, Li
     fixed = [Call("=", (Ref(ALIAS, Column(name, value.type)), value)) for name, value in constants.items()]
     checked = Read() if declared.trusted else read
     return Fragment(
-        # With no source at all, it fails only the queries that need it.
+        # A fragment whose sources are all detached fails only the queries that need it.
         attached or {declared.replicas[0][0]: declared.replicas[0]},
         region_of([*read.implied, *fixed]),
         constants,
@@ -62,7 +62,7 @@ def _fragment(declared: DeclaredFragment, read: Read, constants: Mapping[str, Li
 
 
 def _first_columns(declared: DeclaredTable, catalog: Catalog, cancellation: Cancellation) -> dict[str, str]:
-    """Those of the first fragment that can be reached, and then the constants."""
+    """The columns of the first fragment that can be reached, followed by those that fragments give as constants."""
     failures: list[errors.Error] = []
     for path in (path for fragment in declared.fragments for path in fragment.replicas):
         if (source := catalog.attached(path[0])) is None or source.name in catalog.outages.down:
@@ -81,7 +81,7 @@ def _first_columns(declared: DeclaredTable, catalog: Catalog, cancellation: Canc
 
 
 def _widen(columns: dict[str, tuple[str, str]], declared: DeclaredTable, catalog: Catalog) -> None:
-    """Where a late value or field has widened any fragment, the whole table follows."""
+    """Widens each column that a late value or field has widened in any fragment."""
     for path in (path for fragment in declared.fragments for path in fragment.replicas):
         source = catalog.attached(path[0])
         for narrow, wider in source.widenings if source else ():
@@ -95,7 +95,7 @@ def _widen(columns: dict[str, tuple[str, str]], declared: DeclaredTable, catalog
 
 
 def _constants(declared: DeclaredTable, columns: Mapping[str, str], binder: Binder) -> list[dict[str, Literal]]:
-    """For each fragment, under the table's names and in its types."""
+    """The constants of each fragment, converted to the names and types of the table's columns."""
     names = {fold(name): name for name in columns}
     given = [{names[fold(name)]: value.text for name, value in each.constants.items()} for each in declared.fragments]
     typed: dict[tuple[str, str | None], Literal] = {}

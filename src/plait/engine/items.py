@@ -30,13 +30,13 @@ class Report:
 class Header:
     columns: Columns
     schema: pa.Schema
-    """Of the batches that follow, whose Arrow types lose nothing of DuckDB's."""
+    """The schema of the batches that follow. Its Arrow types keep all that DuckDB's types say."""
     report: Report
 
 
 @dataclass(frozen=True)
 class Restart:
-    """All that came before is void, and a new header follows. A reader that has passed rows on must fail instead."""
+    """The query has started again: the reader drops what it has, or fails if it has passed rows on."""
 
     cause: errors.Error
 

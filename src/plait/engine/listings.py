@@ -42,7 +42,7 @@ def answer_listings(
 
 
 def _shows(node: Node, ctes: list[Cte]) -> Iterator[tuple[Show, list[Cte]]]:
-    """Each listing with the CTEs that it can see, after those that it depends on."""
+    """Each SHOW or DESCRIBE with the CTEs that it can see. Inner ones come before those that read them."""
     for child in syntax.children(node):
         yield from _shows(child, ctes)
         ctes = [*ctes, child] if isinstance(child, Cte) else ctes

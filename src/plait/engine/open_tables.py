@@ -1,4 +1,4 @@
-"""What a query does for open tables, whose rows may have fields or values that their columns do not cover yet."""
+"""Handles open tables: those, such as collections, whose sampled columns may not cover all their fields and values."""
 
 import re
 
@@ -47,7 +47,7 @@ def find_named_fields(mistake: errors.Error, names: Names, catalog: Catalog, can
 
 
 def _may_cause(column: Column, message: str) -> bool:
-    """A search reads much, so a column of numbers or dates is suspected only by a message about its type."""
+    """Whether the column's type may explain the error. A search is costly, so numbers and dates need a clear sign."""
     is_text_or_nested = types.family(column.type) in (types.Family.TEXT, types.Family.OTHER)
     return is_text_or_nested or column.type in message or UNCONVERTED.search(message) is not None
 

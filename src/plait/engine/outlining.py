@@ -54,7 +54,7 @@ class _Outliner:
         self._offers: dict[str, Offer] = {}
 
     def describe(self, pieces: list[Piece]) -> None:
-        """Each fragment's first replica that answers."""
+        """Fetches the schema of each fragment, from its first replica that answers."""
         fragments = list(dict.fromkeys(each for piece in pieces for each in piece.fragments.values()))
         while True:
             wanted: dict[str, list[Path]] = defaultdict(list)
@@ -110,7 +110,7 @@ class _Outliner:
         return localised.query if localised else None
 
     def _files(self, source: str, query: Select) -> tuple[int, tuple[object, ...]]:
-        """How many a query needs, and the partitions that they lie in."""
+        """How many files a query needs, and the partitions that they lie in."""
         scans = {scan.table: scan for scan in query.scans() if scan.table.files > 1}
         count, partitions = sum(scan.table.files == 1 for scan in query.scans()), []
         with contextlib.ExitStack() as stack:

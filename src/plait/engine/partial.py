@@ -71,7 +71,7 @@ def note_partial_tables(names: Names, catalog: Catalog) -> None:
 
 
 def _down_source(path: Path, catalog: Catalog) -> str | None:
-    """A plain name is known to be a source's only if it was seen there."""
+    """The table's source, if it is down. An unqualified name counts only if the source was seen to hold it."""
     for source in catalog.outages.down:
         if len(path) > 1:
             if fold(path[0]) == fold(source):

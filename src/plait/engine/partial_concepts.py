@@ -19,7 +19,7 @@ from plait.sql.nodes import Node
 
 
 def translate_reachable(query: Node, catalog: Catalog, cancellation: Cancellation) -> Translation:
-    """An attribute or a join that only a missing source has is an outage, not a NULL or another reading."""
+    """Raises the outage if the query needs an attribute or a join that only a missing source has."""
     concepts, outages, annotations = catalog.concepts, catalog.outages, catalog.concepts.schema.annotations
     down = sorted(annotations.keys() & outages.down.keys()) if outages.allows_partial else []
     if not down:
@@ -47,7 +47,7 @@ def translate_reachable(query: Node, catalog: Catalog, cancellation: Cancellatio
 
 
 def leave_out_concepts(names: Names, catalog: Catalog) -> None:
-    """A table stands where the missing holders of its concepts would have stood beside it."""
+    """Notes the sources that are down and would have added objects to the concepts that the query reads."""
     outages = catalog.outages
     places = partial.places(names.tree) if outages.thinned else {}
     for each in names.tables:
@@ -66,7 +66,7 @@ def _starts(paths: Collection[Path]) -> set[str]:
 
 
 def _joins_alike(graph: Graph, whole: Graph, paths: Collection[Path]) -> bool:
-    """Without its reference, a word of a path would be read as a concept further off."""
+    """Whether the joins are the same without the missing sources. A path could otherwise take another route."""
     needed = steiner.between(whole.edges, starts) if len(starts := _starts(paths)) > 1 else ()
     return set(needed) <= set(graph.edges) and all(
         steps == _steps(whole, path) for path in paths if (steps := _steps(graph, path))

@@ -71,7 +71,7 @@ def prepare(
 
 
 def _check_columns(plan: PhysicalPlan, bound: Bound, binder: Binder) -> None:
-    """The names are those of the original query in any case."""
+    """Raises an error unless the plan gives the types of the original query, whose names the result takes anyway."""
     *steps, last = plan.steps
     assert isinstance(last, Compute)
     definitions, parameters, shapes = [], dict(last.parameters), {}

@@ -56,7 +56,7 @@ class QueryRunner:
         warn: Warn,
         is_shown: Callable[[], bool] | None = None,
     ) -> Items:
-        """Only a caller that tells whether rows have been shown gets a `Restart`."""
+        """A header, then batches. With `is_shown`, a query may also restart after its first batch has been taken."""
 
         def once(attempt: Attempt) -> Items:
             if change := read_change(sql):

@@ -21,9 +21,9 @@ from plait.sql.temporary import Change
 def register(
     name: str, data: object, report: Callable[[], Report], catalog: Catalog, cancellation: Cancellation
 ) -> None:
-    """If it fails, a table of that name stays as it was.
+    """Copies data into a temporary table. If that fails, an existing table of that name stays as it was.
 
-    `report` gives that of the query behind the data, which is complete only when the data has been read.
+    `report` gives the report of the query behind the data, which is complete only when the data has been read.
     """
     if not is_text(name):
         raise errors.ProgrammingError("The name of a table holds a character that is not text.")
@@ -52,9 +52,9 @@ def with_enums(table: Table, path: Path) -> str | None:
 
 
 def change_table(change: Change, catalog: Catalog, rows: Callable[[str], Items]) -> Items:
-    """Answers as DuckDB does. A query that is reading a table keeps it until its end."""
+    """Creates or drops a table, and answers as DuckDB does. A running query keeps its tables until it ends."""
     name, tables = change.name, catalog.temporary_tables
-    # Estimates refer to their tables, and would keep the file of one that is gone.
+    # Estimates and plans refer to their tables, and would keep the file of one that is gone.
     forget = catalog.source(TEMPORARY).forget
     if change.query is None:
         if tables.pop(fold(name), None) is None and not change.is_optional:

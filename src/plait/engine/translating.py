@@ -1,6 +1,6 @@
 """Reads a statement in whichever language it is written, as SQL.
 
-The other languages take as long to import as a small query to run, so each waits for a text that may be in it.
+Importing another language takes as long as a small query, so it is put off until a text may be in that language.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The way from a bound query to its plan."""
+"""Takes a resolved query through the planner's phases."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -79,7 +79,7 @@ def plan_copies(
 
 
 def _placer(query: Query, constants: Constants, sources: Sources) -> Placer:
-    """All that depends on no setting and no estimate."""
+    """Runs the phases that depend on no setting and no estimate."""
     simplify(query, constants)
     return Placer(Divider(Analysis(query, constants), sources))
 

@@ -123,7 +123,7 @@ def result_type(template: str, operands: tuple[Typed | str, ...]) -> str | None:
 
 
 def _mistake(message: str, known: Iterable[str]) -> str:
-    """DuckDB's complaints about names, as one sentence and the nearest name."""
+    """Shortens DuckDB's error about an unknown name to one sentence and a suggestion."""
     if "max_expression_depth" in message:
         return syntax.TOO_DEEP
     unknown = re.match(r'Referenced column "?(.*?)"? (?:was )?not found (?:in|because the) FROM clause', message)

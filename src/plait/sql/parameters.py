@@ -83,5 +83,5 @@ def abridged(tree: Node, parameters: Parameters) -> Node:
 
 
 def used_in(tree: Trees, parameters: Parameters) -> dict[str, object]:
-    """DuckDB refuses values for parameters that a statement does not have."""
+    """The parameters that occur in a tree. DuckDB refuses values for any others."""
     return {name: parameters[name] for name in sorted(identifiers(tree))} if parameters else {}

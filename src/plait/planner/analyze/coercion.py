@@ -92,7 +92,7 @@ def as_type(operands: Sequence[Expr], target: str, constants: Constants) -> tupl
 
 
 def double(number: Expr) -> Expr:
-    """DuckDB divides a decimal by its scale, which gives the nearest DOUBLE only while both fit one exactly."""
+    """A number as a DOUBLE. DuckDB rounds a decimal as other databases do only if it has few digits."""
     require(types.family(number.type) is Family.EXACT and number.type != types.HUGEINT)
     require(types.is_integer(number.type) or types.digits(number.type)[0] <= _DIGITS_IN_DOUBLE)
     return Call("double", (number,), types.DOUBLE)

@@ -24,7 +24,7 @@ NULL = '"NULL"'
 _Result = TypeVar("_Result")
 _DECIMAL = re.compile(r"-?(\d+)\.(\d+)", re.ASCII)
 _SHORT_NUMBER = re.compile(r"-?[0-9.]{1,15}")
-"""Its digits and its scale fit a DOUBLE exactly, so DuckDB gives the nearest one, as Python does."""
+"""A number whose digits and scale each fit a DOUBLE exactly, so that DuckDB and Python convert it alike."""
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 
 
@@ -37,7 +37,7 @@ class Constants:
         self.timezone = binder.timezone
 
     def values(self, trees: Sequence[Tree]) -> list[Literal] | None:
-        """None unless all are constants that have a value."""
+        """The values of the expressions. None if one is not a constant, or fails."""
         simple = [self._simple(tree) for tree in trees]
         others = [tree for tree, value in zip(trees, simple, strict=True) if value is None]
         if unknown := [tree for tree in others if id(tree) not in self._evaluated]:
