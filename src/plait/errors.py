@@ -101,8 +101,22 @@ class ProgrammingError(DatabaseError):
     """A mistake or an ambiguity in a query, its parameters or the federation."""
 
 
+class InvalidSyntax(ProgrammingError):
+    """A text is not SQL. It may still be a conceptual or an OPM query."""
+
+
+class TooDeep(ProgrammingError):
+    def __init__(self, message: str = "The query is nested too deeply.", source: str | None = None) -> None:
+        super().__init__(message, source)
+
+
 class NotSupportedError(ProgrammingError):
     """A statement that Plait refuses, such as one that would write."""
+
+
+def is_mistake(error: Error) -> bool:
+    """Whether the query does not fit the federation as Plait knows it, which may have changed meanwhile."""
+    return isinstance(error, ProgrammingError) and not isinstance(error, NotSupportedError)
 
 
 @contextlib.contextmanager

@@ -91,7 +91,7 @@ class Catalog:
 
     def forget_changed(self, error: errors.Error, cancellation: Cancellation) -> bool:
         """Whether a changed table may have caused a query's error, so that the query deserves another try."""
-        is_mistake = type(error) is errors.ProgrammingError
+        is_mistake = errors.is_mistake(error)
         is_misfit = error.source is not None and isinstance(error, errors.DataError | errors.SchemaChanged)
         if cancellation.reason is not None or not (is_mistake or is_misfit):
             return False

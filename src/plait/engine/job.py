@@ -118,7 +118,7 @@ class Job(Generic[Item]):
                     if self._cancellation.reason is not None:
                         break
         except RecursionError:
-            self._fail(errors.ProgrammingError("The query is nested too deeply."))
+            self._fail(errors.TooDeep())
         except BaseException as error:
             self._fail(error)
         self.has_ended = True

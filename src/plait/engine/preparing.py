@@ -61,12 +61,11 @@ def prepare(
             )
             _check_columns(plans[1], bound, binder)
             return plans
-        except RecursionError:
+        except (RecursionError, errors.TooDeep):
             continue
         except errors.ProgrammingError as error:
-            if str(error) != syntax.TOO_DEEP:
-                warn(f"Whole tables are fetched, because of a fault in Plait's rewriting of this query: {error}")
-                return copies("the query could not be rewritten")
+            warn(f"Whole tables are fetched, because of a fault in Plait's rewriting of this query: {error}")
+            return copies("the query could not be rewritten")
     return copies("the query is nested too deeply to analyse")
 
 

@@ -112,7 +112,7 @@ class _Retries:
 
 def _has_new_sources(cluster: "Cluster", error: errors.Error, catalog: Catalog, cancellation: Cancellation) -> bool:
     """What looks like a mistake may name a source of a worker that has only just joined."""
-    if type(error) is not errors.ProgrammingError:
+    if not errors.is_mistake(error):
         return False
     has_found = cluster.discover(catalog, cancellation)
     if not catalog.sources:

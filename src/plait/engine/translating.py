@@ -11,7 +11,6 @@ from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.frontends.concepts import grammar as conceptual
 from plait.sources.session import Warn
-from plait.sql import syntax
 from plait.sql.statements import Statement, read_statement
 
 if TYPE_CHECKING:
@@ -37,15 +36,13 @@ def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: W
         try:
             return opm.translate(query, Classes(catalog, cancellation), catalog.links)
         except RecursionError:
-            raise errors.ProgrammingError(syntax.TOO_DEEP) from None
+            raise errors.TooDeep from None
 
     sql = recognition.replace_queries(text, lambda name: catalog.attached(name) is not None, translate_opm)
     if sql is None:
         try:
             return _without_opm(text, catalog, cancellation, warn)
-        except errors.ProgrammingError as error:
-            if not str(error).startswith("Syntax error"):
-                raise
+        except errors.InvalidSyntax:
             if (sql := recognition.replace_near_misses(text, translate_opm)) is None:
                 raise
     statement = _without_opm(sql, catalog, cancellation, warn)

@@ -15,7 +15,6 @@ from plait.algebra.queries import Literal
 from plait.algebra.tables import Table
 from plait.cancellation import checkpoint
 from plait.embedded import quote_name, quote_text
-from plait.sql import syntax
 from plait.sql.parameters import Parameters, inlined
 
 Columns = tuple[tuple[str, str], ...]
@@ -58,7 +57,9 @@ class Binder:
                 relation = self._cursor.sql(sql, params=given or None)
                 return tuple(zip(relation.columns, map(str, relation.types), strict=True))
         except (duckdb.Error, TypeError, OverflowError) as error:
-            raise errors.ProgrammingError(_mistake(embedded.message_of(error), known)) from None
+            if "max_expression_depth" in (message := embedded.message_of(error)):
+                raise errors.TooDeep from None
+            raise errors.ProgrammingError(_mistake(message, known)) from None
 
     def evaluate(self, select: str, parameters: Iterable[tuple[str, object]]) -> list[Literal] | None:
         """The values of a SELECT of constants. None if one fails: the query itself finds out whether that matters."""
@@ -124,8 +125,6 @@ def result_type(template: str, operands: tuple[Typed | str, ...]) -> str | None:
 
 def _mistake(message: str, known: Iterable[str]) -> str:
     """Shortens DuckDB's error about an unknown name to one sentence and a suggestion."""
-    if "max_expression_depth" in message:
-        return syntax.TOO_DEEP
     unknown = re.match(r'Referenced column "?(.*?)"? (?:was )?not found (?:in|because the) FROM clause', message)
     missing = re.match(r'(?:Table|Values list) "(.*?)" does not have a column named "(.*?)"', message)
     candidates = [name.rpartition(".")[2] for name in re.findall(r'"(.*?)"', message.partition("Candidate")[2])]

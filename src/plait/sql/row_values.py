@@ -18,7 +18,7 @@ def normalized(text: str) -> str:
     except syntax.NotAQuery:
         raise errors.ProgrammingError("It is not an expression.") from None
     except RecursionError:
-        raise errors.ProgrammingError(syntax.TOO_DEEP) from None
+        raise errors.TooDeep from None
     except errors.ProgrammingError as error:
         raise errors.ProgrammingError(str(error).replace(' at or near ")" on line 2', " at its end")) from None
     has_parameters = bool(identifiers(value))

@@ -34,7 +34,6 @@ Trees = Node | None | Sequence["Trees"]
 AnyTrees = TypeVar("AnyTrees")
 _Node = TypeVar("_Node", bound=Node)
 
-TOO_DEEP = "The query is nested too deeply."
 _BETWEEN_ITEMS = "\x1f plait \x1f"
 
 
@@ -44,7 +43,7 @@ def parse(sql: str) -> QueryNode:
     if answer["error"]:
         if answer["error_type"] == "not implemented" and "serialized" in answer["error_message"]:
             raise NotAQuery
-        raise errors.ProgrammingError(_syntax_error(sql, answer))
+        raise _syntax_error(sql, answer)
     statements = answer["statements"]
     if len(statements) != 1:
         raise errors.ProgrammingError(
@@ -81,7 +80,7 @@ def _call(function: str, argument: str) -> str:
         return str(cursor.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0])
     except duckdb.Error as error:
         message = embedded.message_of(error)
-        raise errors.ProgrammingError(TOO_DEEP if "maximum nesting depth" in message else message) from None
+        raise errors.TooDeep() if "maximum nesting depth" in message else errors.ProgrammingError(message) from None
     finally:
         idle.append(cursor)
 
@@ -92,12 +91,13 @@ def _idle_cursors() -> list[embedded.Instance]:
     return []
 
 
-def _syntax_error(sql: str, answer: dict[str, Any]) -> str:
+def _syntax_error(sql: str, answer: dict[str, Any]) -> errors.Error:
     if "max_expression_depth" in answer["error_message"]:
-        return TOO_DEEP
+        return errors.TooDeep()
     message = " ".join(answer["error_message"].split()).rstrip(".")
     line = sql.encode()[: int(answer.get("position", 0))].count(b"\n") + 1
-    return f"{message[:1].upper()}{message[1:]}{f' on line {line}' if line > 1 else ''}."
+    kind = errors.InvalidSyntax if message.lower().startswith("syntax error") else errors.ProgrammingError
+    return kind(f"{message[:1].upper()}{message[1:]}{f' on line {line}' if line > 1 else ''}.")
 
 
 # Walking

@@ -39,8 +39,8 @@ def read_any(sql: str) -> Statement:
     """Reads SQL or a conceptual query. In the latter, a reserved word beside a dot needs no quotes."""
     try:
         return read_statement(sql)
-    except errors.ProgrammingError as error:
-        if not str(error).startswith("Syntax error") or (quoted := _with_quotes(sql)) == sql:
+    except errors.InvalidSyntax as error:
+        if (quoted := _with_quotes(sql)) == sql:
             raise
         try:
             statement = read_statement(quoted)
