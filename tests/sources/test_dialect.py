@@ -363,7 +363,9 @@ def test_functions(specimen, open_session, stored):
             are_sent = [not check_conditions(made, few, negated=False)]
         else:
             are_sent = [check_value(made, open_session, *case) for case in few if case[1].op == row.op]
-        declined |= set() if all(are_sent) else {row.op}
+        # MySQL is not asked for arithmetic that might overflow its type, but one of the examples cannot.
+        if not (all(are_sent) or (row.op in "+-*" and any(are_sent))):
+            declined.add(row.op)
     kept_local = {"arithmetic": "+-*", "extremes": ["min", "max"], "sum": ["sum"]}
     assert declined == {op for name in stored.local for op in kept_local.get(name, ())}
 
