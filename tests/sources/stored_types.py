@@ -244,7 +244,7 @@ add(MONGO, "small numbers", "SMALLINT", bare(signed(16)), "arithmetic", "SMALLIN
 add(MONGO, "double and int", "DOUBLE", extended("numberDouble", DOUBLES + SPECIAL) + bare(["7", str(2**53)]))
 add(MONGO, "decimal and int", "DECIMAL(24,2)", extended("numberDecimal", decimals(9, 2)) + bare(["3"]), "arithmetic")
 add(MONGO, "money", "DECIMAL(9,2)", extended("numberDecimal", [*decimals(9, 2), "1.500"]), "arithmetic", "DECIMAL(9,2)")
-add(MONGO, "wide decimal", "DECIMAL(38,18)", extended("numberDecimal", decimals(34, 18)), "arithmetic")
+add(MONGO, "wide decimal", "DECIMAL(38,18)", extended("numberDecimal", decimals(34, 18)), "arithmetic sum")
 add(MONGO, "double and decimal", "DOUBLE", extended("numberDecimal", ["0.1", "NaN"]) + bare(["2.5"]), "all")
 add(MONGO, "string", "VARCHAR", TEXTS)
 add(MONGO, "collated string", "VARCHAR", TEXTS[: len(LATIN)])

@@ -366,7 +366,8 @@ def test_functions(specimen, open_session, stored):
         # MySQL is not asked for arithmetic that might overflow its type, but one of the examples cannot.
         if not (all(are_sent) or (row.op in "+-*" and any(are_sent))):
             declined.add(row.op)
-    kept_local = {"arithmetic": "+-*", "extremes": ["min", "max"], "sum": ["sum"]}
+    # The extremes of MySQL's long texts stay local only as the outputs of subqueries.
+    kept_local = {"arithmetic": "+-*", "extremes": [] if "subquery" in stored.local else ["min", "max"], "sum": ["sum"]}
     assert declined == {op for name in stored.local for op in kept_local.get(name, ())}
 
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 ASSUMED_ROWS = 100_000
-"""Of a table about which nothing can be found out."""
+"""The rows assumed for a table whose size cannot be found out."""
 _MANY_GROUPS = 500_000
 COUNTING = 0.3
-"""What `count(*)` weighs beside a key or another aggregate."""
+"""The cost of `count(*)`, relative to that of a group key or another aggregate."""
 
 
 def aggregated_values(rows: float, groups: float, terms: float) -> float:
-    """Many groups no longer fit a cache, and then not the server's memory."""
+    """The work of a grouping. Each row costs more as the groups outgrow the CPU's cache and then the memory."""
     return terms * (rows * (1 + 5 * math.sqrt(min(groups / _MANY_GROUPS, 1))) + groups * 4)
 
 

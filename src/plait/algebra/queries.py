@@ -34,6 +34,18 @@ class Ref:
 
 
 @dataclass(frozen=True)
+class Within(Ref):
+    """The values at `fields` in the column `outer`, through every list on the way and at the end.
+
+    It occurs only in key filters. A condition on it holds if any of the values meets it. `column` is made up, to give
+    the values a name and a type.
+    """
+
+    outer: Ref
+    fields: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Literal:
     """A constant, as DuckDB casts it to text (a zoned timestamp in UTC, with `+00`). None is NULL."""
 
@@ -59,7 +71,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Subquery:
-    """`exists`, `in` (with an operand), or `scalar`, whose query is an aggregate that gives one row."""
+    """Its kind is `exists`, `in` (with an operand), or `scalar`, whose query is an aggregate that gives one row."""
 
     kind: str
     query: Select

@@ -27,11 +27,11 @@ _UNITS = {
 
 
 class Unordered(Exception):
-    """The place of this value among the others is not worked out here."""
+    """Plait does not know where DuckDB sorts this value."""
 
 
 def ordered(text: str, type_: str) -> Any:
-    """From DuckDB's text for a value. Moments become counts of days or microseconds."""
+    """The Python value for DuckDB's text of a value. Dates and timestamps become counts of days or microseconds."""
     match family := types.family(type_):
         case Family.TEXT:
             return text
@@ -53,7 +53,7 @@ def is_discrete(type_: str) -> bool:
 
 
 class Ranges(NamedTuple):
-    """Membership changes at each cut. NaN lies above every cut, where DuckDB sorts it."""
+    """A set of values, whose ranges begin and end at the cuts. NaN lies above every cut, where DuckDB sorts it."""
 
     cuts: tuple[Cut, ...] = ()
     has_least: bool = False
@@ -88,7 +88,7 @@ class Ranges(NamedTuple):
         return [slice(place(low), place(high)) for low, high in self.intervals()]
 
     def moved(self, cut: Callable[[Cut], Cut]) -> Ranges:
-        """With each cut at another place. Their order must not be reversed."""
+        """The set with each cut moved by a function, which must keep the order of the cuts."""
         counts = Counter(map(cut, self.cuts))
         return Ranges(tuple(each for each, count in counts.items() if count % 2), self.has_least, self.has_null)
 
@@ -107,7 +107,7 @@ def compared(op: str, value: Any, type_: str) -> Ranges:
 
 
 def _before_integer(cut: Cut) -> Cut:
-    """Only then does `x <= 9` equal `x < 10`."""
+    """Moves a cut to just below an integer, so that `x <= 9` and `x < 10` give equal sets."""
     value, is_above = cut
     return cut if isinstance(value, float) else (math.floor(value) + 1 if is_above else math.ceil(value), 0)
 

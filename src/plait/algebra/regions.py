@@ -26,7 +26,7 @@ _FINITE = Ranges(((-math.inf, 1), (math.inf, 0)))
 
 
 class Axis(NamedTuple):
-    """The dimension that is a column, or its remainder."""
+    """A dimension that is a column, or the column's remainder after division by `modulus`."""
 
     column: str
     modulus: int = 0
@@ -52,12 +52,12 @@ _Formula = _Within | _Junction
 
 
 def region_of(conditions: Iterable[Expr]) -> Region:
-    """Holds every row of one table for which all the conditions are true."""
+    """A region that holds every row of one table for which all the conditions are true."""
     return _boxes(_junction(True, [_formula(each, True) for each in conditions]))
 
 
 class Filter:
-    """A condition on one table, to be held against many regions."""
+    """A condition on one table, prepared for comparison with many regions."""
 
     def __init__(self, condition: Expr) -> None:
         self._condition, self._formula = condition, _formula(condition, True)
@@ -88,7 +88,7 @@ class Filter:
 
     @functools.cached_property
     def _listed(self) -> tuple[Ref, npt.NDArray[Any], npt.NDArray[Any]] | None:
-        """A column that must be one of some literals, and those and their values in order."""
+        """For a condition that a column is in a list: the column, the sorted literals, and their values."""
         match self._condition, self._formula:
             case Call("in" | "=", (Ref() as ref, *literals)), _Within(Axis()):
                 given = [each for each in literals if isinstance(each, Literal) and each.text is not None]
@@ -180,7 +180,7 @@ def _boxes(formula: _Formula) -> list[Box]:
 
 
 def _formula(condition: Expr, truth: bool) -> _Formula:
-    """Where a condition is `truth`, and so not NULL."""
+    """A formula for the rows where a condition is `truth`, which excludes those where it is NULL."""
     match condition:
         case Call("not", (inner,)):
             return _formula(inner, not truth)
@@ -217,7 +217,7 @@ def _comparison(op: str, value: Expr, operands: Sequence[Expr], truth: bool) -> 
 
 
 def _junction(is_all: bool, parts: Sequence[_Formula]) -> _Formula:
-    """With the parts about one dimension merged."""
+    """The AND or the OR of formulas, in which those about the same dimension are merged."""
     by_dimension: dict[Hashable, list[Ranges]] = defaultdict(list)
     others: list[_Formula] = []
     for part in parts:

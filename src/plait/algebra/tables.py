@@ -50,7 +50,7 @@ class TableName:
 
 @dataclass(frozen=True)
 class Storage:
-    """How a source keeps a column. Only that source's wrapper reads `type` and `collation`."""
+    """How a source keeps a column. Only that source's own code reads `type` and `collation`."""
 
     table: TableName
     name: str
@@ -63,7 +63,7 @@ class Storage:
     digits: tuple[int, int] | None = None
     """For a decimal whose scale is learned from data: the digits that it needs so far, before and after the point."""
     table_indexes: tuple[tuple[str, ...], ...] = field(default=(), compare=False, kw_only=True)
-    """The stored names of the columns of each of the table's indexes, where the wrapper's dialect needs them."""
+    """The stored names of the columns of each of the table's indexes, where the source's dialect needs them."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Table:
     files: int = 0
     """How many files held it when it was described."""
     layout: object = None
-    """Whatever else the wrapper needs to read the table, such as its files. Immutable and picklable."""
+    """Whatever else the session needs to read the table, such as its files. Immutable and picklable."""
     is_open: bool = False
     """Its columns come from a sample, and other rows may have further fields or types. See `catalog.late_fields`."""
     is_starred: bool | None = None

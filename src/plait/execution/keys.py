@@ -90,7 +90,7 @@ def _conditions(slot: KeyFilter, keys: Keys, dialect: Dialect, room: int) -> lis
     for target, values, type_ in zip(slot.targets, keys.table.columns, keys.types, strict=True):
         values = pc.unique(values) if len(slot.targets) > 1 else values.combine_chunks()
         if pa.types.is_integer(values.type):
-            most_bits = 4 * bitmap_budget if "in_bitmap" in dialect.operators else 0
+            most_bits = 4 * bitmap_budget if "in_bitmap" in dialect.templates else 0
             found.append(_among_integers(target, _integers(values), slot, budget, most_bits))
         else:
             found.append(_among_literals(target, values, type_, budget))
@@ -168,7 +168,7 @@ def _among_tuples(targets: Sequence[Ref], keys: Keys, dialect: Dialect, budget: 
     are_integers = all(pa.types.is_integer(each.type) for each in table.columns) and all(
         types.is_integer(each.type) for each in targets
     )
-    if are_integers and "in_tuples" in dialect.operators:
+    if are_integers and "in_tuples" in dialect.templates:
         limits = [types.limits(target.type) for target in targets]
         rows = [row for row in rows if all(low <= key <= high for key, (low, high) in zip(row, limits, strict=True))]
         text = ",".join(f"({','.join(map(str, row))})" for row in rows)

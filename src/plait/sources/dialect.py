@@ -131,6 +131,8 @@ class Dialect:
     """The functions that the source may compute, by their operators."""
     families: frozenset[Family] = frozenset(Family) - {Family.OTHER}
     """The families whose values the source may compute with."""
+    filters_within: bool = False
+    """Whether it can filter by keys for the values inside a column. Only then is it asked about a `Within`."""
     max_tables: int = 60
     """How many tables one statement may join."""
     max_statement_bytes: int = 64 << 20
@@ -149,10 +151,6 @@ class Dialect:
 
     # What the planner asks
 
-    @property
-    def operators(self) -> Collection[str]:
-        return self.templates.keys()
-
     def is_exact(self, expr: Expr) -> bool:
         return self._prints(self.value, expr)
 
@@ -162,7 +160,7 @@ class Dialect:
 
     def can_filter(self, ref: Ref) -> bool:
         """Whether keys can be sent for this column."""
-        return "in" in self.operators and self.is_exact(ref)
+        return "in" in self.templates and self.is_exact(ref)
 
     def can_look_up(self, ref: Ref, sought: Ref) -> bool:
         """Whether an index on `ref` can find the rows that equal `sought`. It cannot if either must be converted."""
@@ -370,7 +368,8 @@ class Dialect:
 
     def relations(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> tuple[str, list[str]]:
         """Relations joined by their conditions, and the printed conditions that belong to none of those joins."""
-        text, joins, others = "", *_joins(relations, conditions)
+        joins, others = _joins(relations, conditions)
+        text = ""
         for relation, own in joins:
             if isinstance(relation, LeftJoin):
                 right, on = self.relations(relation.relations, relation.on)

@@ -7,8 +7,7 @@ from typing import TypeGuard
 
 from plait.algebra import types
 from plait.algebra.functions import AGGREGATES, BY_NAME, Function
-from plait.algebra.nested import Within
-from plait.algebra.queries import COUNT_ROWS, MIRRORED, Call, Expr, Literal, Ref, Select, Subquery, combine
+from plait.algebra.queries import COUNT_ROWS, MIRRORED, Call, Expr, Literal, Ref, Select, Subquery, Within, combine
 from plait.algebra.tables import Column
 from plait.embedded import quote_name, quote_text
 from plait.planner.analyze.coercion import Unlowerable, alike, as_type, comparison, derived, double, require

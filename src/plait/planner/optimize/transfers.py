@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from plait.algebra.nested import KEYS_WITHIN, Within
-from plait.algebra.queries import Ref, Select, Subquery, outer_refs, walk
+from plait.algebra.queries import Ref, Select, Subquery, Within, outer_refs, walk
 from plait.algebra.tables import Column
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.contents import Contents
@@ -82,7 +81,7 @@ class TransferFinder:
             if isinstance(target, Contents):
                 name = ".".join((ref.column.name, *target.fields))
                 ref = Within(ref.alias, Column(name, target.type), ref, target.fields)
-            is_supported = isinstance(target, Use) or KEYS_WITHIN in offer.dialect.operators
+            is_supported = isinstance(target, Use) or offer.dialect.filters_within
             if is_supported and "key_filter" not in offer.forbid and offer.dialect.can_filter(ref):
                 self._targets[ref.alias][target] = ref
                 self._reducers[ref] = self._promising(analysis.graph.reducers(target))

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 import bson
 
 from plait.algebra.costs import Costs
-from plait.algebra.nested import KEYS_WITHIN, Within
-from plait.algebra.queries import Call, Expr, Literal, Ref, Select, walk
+from plait.algebra.queries import Call, Expr, Literal, Ref, Select, Within, walk
 from plait.sources.dialect import Dialect, require
 from plait.sources.mongodb import filters, pipelines
 from plait.sources.mongodb.expressions import TEMPLATES, Expressions, is_computable
@@ -21,10 +20,11 @@ _MOST_DEPTH = 12
 class MongoDialect(Dialect):
     """MongoDB takes JSON, so this class answers the planner's questions and uses none of the base's SQL."""
 
-    operators = frozenset({*TEMPLATES, KEYS_WITHIN})
+    templates = TEMPLATES
+    filters_within = True
     max_tables = 1
     max_statement_bytes = 3 << 20
-    """Of JSON. A command has room for 16 MB of BSON, in which a short key is several times as long."""
+    """Counts bytes of JSON. A command has room for 16 MB of BSON, in which a short key is several times as long."""
     knows_columns = False
     costs = Costs(startup=0.002, scan=1e-6, lookup=7e-6, aggregate=0.3e-6, value=0.4e-6)
 
@@ -35,7 +35,7 @@ class MongoDialect(Dialect):
         return self.is_exact(expr)
 
     def can_filter(self, ref: Ref) -> bool:
-        """The server's paths do not enter an array directly within an array, and such a field has no place here."""
+        """The server's paths do not enter an array directly within an array, so `place_of` gives None for that."""
         if not isinstance(ref, Within):
             return super().can_filter(ref)
         place = place_of(ref)
@@ -45,7 +45,7 @@ class MongoDialect(Dialect):
         return self._prints(pipelines.pipeline, query)
 
     def statement(self, query: Select) -> str:
-        """In Extended JSON, and without the guards, which change no answer."""
+        """The pipeline in Extended JSON, as a plan shows it. The guards are left out, as they change no answer."""
         made = pipelines.pipeline(query, guarded=False)
         return f"db.getCollection({_shown(made.table.name.name)}).aggregate({_shown(made.stages)})"
 

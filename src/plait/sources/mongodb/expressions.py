@@ -1,6 +1,6 @@
 """The algebra as aggregation expressions, with SQL's NULL and DuckDB's order of NaN.
 
-An expression may assume that the fields which it reads fit their shapes: `guards` sees to that.
+An expression may assume that the fields which it reads fit their shapes: the checks in `guards` ensure that.
 """
 
 import datetime
@@ -90,7 +90,7 @@ def _is_too_fine(expr: Expr) -> bool:
 
 
 def is_given(value: Json) -> Json:
-    """Null and an absent field sort before every value."""
+    """Whether a value is not NULL. Null and an absent field sort before every other value."""
     return {"$gt": [value, None]}
 
 
@@ -136,12 +136,12 @@ class Expressions:
         return TEMPLATES[expr.op](self, expr) if aligned is expr else self.value(aligned)
 
     def held(self, expr: Expr) -> Json:
-        """As the reader wants it: a field as it is stored, and anything else computed."""
+        """A field as it is stored, for Plait to decode, or the value of any other expression."""
         place = place_of(expr)
         return self.value(expr) if place is None else self._known.get(expr) or stored(place)
 
     def ordered(self, expr: Expr) -> Json:
-        """The server puts NaN before all numbers, and DuckDB after them, where the server puts text."""
+        """A value that sorts as in DuckDB. The server puts NaN before all numbers, so it becomes a text, after them."""
         value = self.value(expr)
         if expr.type != types.DOUBLE or (isinstance(expr, Literal) and not math.isnan(float(expr.text or 0))):
             return value

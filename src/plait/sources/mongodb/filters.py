@@ -1,4 +1,4 @@
-"""Conditions in the language of `$match`, which indexes can serve. What that cannot say becomes an expression."""
+"""Conditions in the language of `$match`, which indexes can serve. Any other condition becomes an `$expr`."""
 
 import math
 import re
@@ -17,7 +17,7 @@ _OBJECT_ID = re.compile("[0-9a-f]{24}")
 
 
 def matching(condition: Expr, truth: bool = True) -> Json:
-    """The documents for which the condition has this truth. One for which it is NULL has neither."""
+    """A filter for the documents where the condition is `truth`. Those where it is NULL match in neither case."""
     if isinstance(condition, Call):
         condition = expressions.in_milliseconds(condition)
     match condition:

@@ -8,7 +8,7 @@ _MOST_BYTES = 8000
 
 
 def regex(pattern: str) -> str:
-    """The first match of each piece between two `%` leaves most room for the rest, so none is tried a second time."""
+    """The first match of a piece between two `%` leaves most room for the rest, so COMMIT can forbid backtracking."""
     text = "(*COMMIT).*?".join(steps(pattern))
     require(len(text.encode()) <= _MOST_BYTES)
     return text

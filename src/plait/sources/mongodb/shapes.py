@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from plait.algebra import types
-from plait.algebra.nested import Within
-from plait.algebra.queries import Call, Expr, Literal, Ref
+from plait.algebra.queries import Call, Expr, Literal, Ref, Within
 from plait.algebra.tables import Column, Storage, Table, TableName, fold
 from plait.embedded import quote_name
 from plait.sources.mongodb.raw import Tag

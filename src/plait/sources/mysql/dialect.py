@@ -99,7 +99,7 @@ class MySQLDialect(Dialect):
         # Unlike these two, utf8mb4_bin ignores trailing blanks. In MariaDB 10.5, the first ignores a trailing NUL.
         bytewise = "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"
         self._collation = bytewise if numbers >= ((10, 11) if self.is_mariadb else (8, 0, 17)) else None
-        """Compares texts byte by byte. On a server that has none, a text's value is its UTF-8 bytes."""
+        """The collation that compares texts byte by byte. A server without one computes with their UTF-8 bytes."""
         self._casts_to_double = self.is_mariadb or numbers >= (8, 0, 17)
         self._clips_unsigned = self.is_mariadb and numbers < (10, 11)
         """Whether an unsigned group key that is computed may come back as at most 2^63 - 1."""
@@ -109,7 +109,7 @@ class MySQLDialect(Dialect):
         """Whether the server handles a TIMESTAMP as it is stored, without going through the local time."""
 
     def variables_for(self, query: Select) -> Variables:
-        """The server's own if the query reads a view or a table with a virtual column, and otherwise Plait's."""
+        """The server's defaults if the query reads a view or a table with a virtual column, and else Plait's."""
         return self._defaults if any(_has_computed_column(scan.table) for scan in query.scans()) else _PLAITS_VARIABLES
 
     def statement(self, query: Select) -> str:
@@ -398,7 +398,7 @@ class MySQLDialect(Dialect):
         return f"({self.value(expr)} + 0e0)" if expr.type == types.DOUBLE else self.value(expr)
 
     def sort_key(self, key: SortKey, *, nullable: bool) -> str:
-        """The server takes NULL for the least value."""
+        """The server sorts NULL first and has no NULLS LAST, so any other order needs a further key."""
         value = self.sort_value(key.value)
         parts = [value, *self._tails(key.value)]
         if tie_breaker := self._tie_breaker(key.value):
@@ -413,7 +413,7 @@ class MySQLDialect(Dialect):
         keys = [self.sort_value(key) + (" + 0" if outermost and _lures_into_index(key, query) else "") for key in group]
         keys += [tail for key in group for tail in self._tails(key)]
         if calls(query.expressions(), "count_distinct"):
-            # Such groups are found by sorting.
+            # With a distinct count, the server finds the groups by sorting.
             keys += map(self.value, filter(None, map(self._tie_breaker, group)))
         return keys
 
@@ -427,7 +427,7 @@ class MySQLDialect(Dialect):
         return [*map(self.value, pieces)]
 
     def _tie_breaker(self, key: Expr) -> Expr | None:
-        """MariaDB fills a sort key with NULs, and so does not see those at the end of a text."""
+        """The length of a text. MariaDB pads a sort key with NULs, and so ignores those at the end of a text."""
         return Call("length", (key,), types.BIGINT) if self.is_mariadb and key.type == types.VARCHAR else None
 
     # Queries
@@ -502,7 +502,7 @@ def _places(expr: Expr) -> int:
 
 
 def _constants(exprs: Sequence[Expr]) -> list[str]:
-    """Their texts if all are constants other than NULL, and otherwise none."""
+    """The texts of the expressions if all are literals other than NULL, and otherwise an empty list."""
     texts = [each.text for each in exprs if isinstance(each, Literal) and each.text is not None]
     return texts if len(texts) == len(exprs) else []
 
@@ -526,7 +526,7 @@ def _is_signed(expr: Expr) -> bool:
 
 
 def _aggregated(expr: Expr, query: Select) -> Expr | None:
-    """HAVING cannot see the columns inside a group key."""
+    """Wraps a group key in `min`, because HAVING cannot see the columns inside a key."""
     if isinstance(expr, Call) and expr.op in AGGREGATES:
         return expr
     return Call("min", (expr,), expr.type) if expr in (query.group or ()) else None

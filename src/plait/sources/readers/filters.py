@@ -28,7 +28,7 @@ class ReaderType(Storage):
 
 
 def is_filterable(ref: Ref) -> bool:
-    """DOUBLE is not, since DuckDB's NaN is greater than every number and few others agree."""
+    """A DOUBLE is not filterable, since few databases agree with DuckDB that NaN is greater than every number."""
     stored = ref.column.storage
     return isinstance(stored, ReaderType) and stored.is_filterable and not stored.overridden and types.is_key(ref.type)
 
@@ -88,7 +88,7 @@ def _shared(branches: list[list[Call]]) -> Iterator[Call]:
 
 
 def _values(call: Call) -> list[Any] | None:
-    """None unless all are constants that Python can hold."""
+    """The values that a column is compared with, or None unless all are literals that Python can hold."""
     if call.op == "in_integers":
         return list(map(int, payload(call).split(",")))
     values = [_value(each) if isinstance(each, Literal) else None for each in call.args[1:]]

@@ -1,7 +1,7 @@
 """What SQLite computes as DuckDB does, and how it must be asked.
 
-Every expression has the normal form of `values`. SQL recognises the stored values that are already in it, and
-`plait_read` converts or refuses the rest.
+Every printed expression gives its value in the normal form that the module `values` defines. SQL handles the stored
+values that are already in that form, and the Python function `plait_read` converts or refuses the others.
 """
 
 import re
@@ -150,7 +150,7 @@ class SQLiteDialect(Dialect):
     def _scaled(self, expr: Expr, scale: int) -> str:
         """A value as a count of units of `scale` decimal places. Anything but an exact number has scale 0."""
         if isinstance(expr, Literal) and expr.text is not None and types.family(expr.type) is Family.EXACT:
-            places = int(Decimal(expr.text).scaleb(scale, _WIDE))
+            places = int(Decimal(expr.text).scaleb(scale, _WIDE)) if "." in expr.text else int(expr.text) * 10**scale
             require(abs(places) < 2**63 and scale >= scale_of(expr.type))
             return f"({places})" if places < 0 else str(places)
         shift = scale - scale_of(expr.type)
@@ -230,7 +230,7 @@ class SQLiteDialect(Dialect):
         return super().condition(expr)
 
     def index_hint(self, condition: Expr) -> str | None:
-        """Newer versions use no index for an OR with a COLLATE in it, so those hints hold under each collation."""
+        """Newer versions use no index for an OR with COLLATE in it, so a hint with OR must hold in any collation."""
         match condition:
             case Call(op, (Ref(_, column) as ref, *others)) if column.storage and others:
                 if column.storage.collation not in _COLLATIONS:
@@ -245,17 +245,17 @@ class SQLiteDialect(Dialect):
         return None
 
     def _learned_hint(self, condition: Call, ref: Ref) -> str | None:
-        """The condition on the bare column, or any value of another class. The order is numbers, text, blobs."""
+        """Also admits the values of other storage classes. SQLite sorts numbers first, then text, then blobs."""
         op, others, column = condition.op, condition.args[1:], self.stored(ref)
         if any(scale_of(each.type) for each in others):
             return None
         if op in ("=", "in", "in_integers"):
             listed = payload(condition) if op == "in_integers" else self.values(others)
-            strangers = f"{column} < '' OR {column} >= x''" if ref.type == types.VARCHAR else f"{column} >= ''"
-            return f"({column} IN ({listed}) OR {strangers})"
+            misfits = f"{column} < '' OR {column} >= x''" if ref.type == types.VARCHAR else f"{column} >= ''"
+            return f"({column} IN ({listed}) OR {misfits})"
         if op in ("<", "<=", ">", ">=") and ref.type != types.VARCHAR:
-            strangers = f" OR {column} >= ''" if "<" in op else ""
-            return f"({column} {op} {self.value(others[0])}{strangers})"
+            misfits = f" OR {column} >= ''" if "<" in op else ""
+            return f"({column} {op} {self.value(others[0])}{misfits})"
         return None
 
     def _text_hint(self, op: str, ref: Ref, others: list[Expr], texts: list[str]) -> str | None:
@@ -273,7 +273,7 @@ class SQLiteDialect(Dialect):
         return None
 
     def _calendar_hint(self, op: str, ref: Ref, texts: list[str]) -> str | None:
-        """Every accepted text begins with a day next to its day in UTC. Numbers sort before all text."""
+        """A stored text begins with a date within a day of its date in UTC. Stored numbers sort before all text."""
         if not all(map(ORDINARY_MOMENT.fullmatch, texts)):
             return None
         days = sorted(date.fromisoformat(text[:10]) for text in texts)

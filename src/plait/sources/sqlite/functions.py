@@ -41,7 +41,7 @@ def _pieces(pattern: str) -> list[re.Pattern[str]]:
 
 
 def _matches(text: str, pieces: list[re.Pattern[str]]) -> bool:
-    """Each piece takes its first match. One expression for all of them could backtrack for ever."""
+    """Takes the first match of each piece in turn. A single regular expression could backtrack for very long."""
     position = 0
     for piece in pieces:
         if (found := piece.search(text, position)) is None:

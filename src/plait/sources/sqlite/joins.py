@@ -83,7 +83,7 @@ class _Level:
         self.relations: tuple[Relation, ...] = tuple(self._inner.values())
         self.is_linear = False
         self.root: str | None = None
-        """The one relation that is not looked up by a unique key."""
+        """The alias of the only relation that is not looked up by a unique key."""
         self.entry: Probes = {}
         """In a correlated level, the look-up by which the root is reached."""
         self.unrepeated: set[str] = set()
@@ -95,7 +95,7 @@ class _Level:
             self._add(join)
 
     def finds_each_row_once(self, unrepeated: set[str]) -> bool:
-        """For a correlated level, given the outer relations whose rows come up only once."""
+        """Whether a correlated level finds no row twice. The rows of the outer `unrepeated` come up only once."""
         return self.is_linear and (self.root is None or bool(_identified(self.entry) & unrepeated))
 
     def _arrange(self, is_correlated: bool) -> None:
@@ -134,7 +134,7 @@ class _Level:
         self.relations += (join,)
 
     def _reached(self, start: dict[str, Probes]) -> dict[str, Probes]:
-        """`start`, and then in order each relation of which those before it determine at most one row."""
+        """The relations in `start`, then in order each one in which the earlier ones find at most one row."""
         reached, count = dict(start), -1
         while count < len(reached):
             count = len(reached)
@@ -186,7 +186,7 @@ def _equalities(conditions: Sequence[Expr]) -> dict[str, list[tuple[Ref, Expr, s
 
 
 def _identified(probes: Probes) -> set[str]:
-    """The aliases of which the values hold a unique key."""
+    """The aliases of the tables whose unique key is among the values that are looked up."""
     refs = [each for each in probes.values() if isinstance(each, Ref)]
     held = {(ref.alias, ref.column.name) for ref in refs}
     return {

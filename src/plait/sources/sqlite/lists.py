@@ -15,13 +15,15 @@ _FEW_LOOK_UPS, _LOOK_UPS_PER_KEY = 10_000, 4
 
 
 def without_products(query: Select) -> Select:
-    """SQLite looks up every combination of the lists on an index's columns. So a list is hidden from the indexes if it
-    would make too many combinations with those on earlier columns, or if a list of rows says the same more exactly."""
+    """Hides lists from the indexes, because SQLite looks up every combination of the lists on an index's columns.
+
+    A list is hidden if it makes too many combinations with those on earlier columns, or if a list of rows implies it.
+    """
     conditions = [part for each in query.where for part in conjuncts(each)]
     if len(conditions) < 2:
         return query
     lists: dict[tuple[str, str], dict[Expr, int]] = defaultdict(dict)
-    in_rows: list[Expr] = []
+    in_rows: list[Ref] = []
     for condition in conditions:
         match condition:
             case Call("in", (Ref(alias, column), *items)):
@@ -31,13 +33,8 @@ def without_products(query: Select) -> Select:
             case Subquery("in", _, Ref(alias, column)):
                 lists[alias, column.name][condition] = ASSUMED_ROWS
             case Call("in_tuples", (*columns, _)):
-                in_rows += columns
-    hidden = [
-        it
-        for ref in in_rows
-        if isinstance(ref, Ref) and is_bare(ref.column)
-        for it in lists[ref.alias, ref.column.name]
-    ]
+                in_rows += [each for each in columns if isinstance(each, Ref) and is_bare(each.column)]
+    hidden = [it for ref in in_rows for it in lists[ref.alias, ref.column.name]]
     for scan in (each for each in query.relations if isinstance(each, Scan)):
         for index in scan.table.indexes:
             lengths: list[int] = []

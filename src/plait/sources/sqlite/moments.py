@@ -18,7 +18,7 @@ CALENDAR_TYPES = (types.DATE, *NANOSECOND_TYPES, *NANOSECOND_TYPES.values())
 
 _MILLION, _BILLION = 10**6, 10**9
 _UNITS = (1, 1000, _MILLION, _BILLION)
-"""A unit of Unix time is given by how many of it make a second."""
+"""The units of Unix time, each as the number of its ticks in a second."""
 _ARROW_UNITS = dict(zip(_UNITS, ("s", "ms", "us", "ns"), strict=True))
 _JULIAN = 0
 """Stands for the unit of Julian days."""
@@ -44,7 +44,7 @@ class TextForm:
     separator: str
     """What stands between the day and the time. Empty for a text that ends with its day or its minute."""
     zone: str = ""
-    """With each digit as 0 and each sign as +."""
+    """The zone at the end of the text, with each digit as 0 and each sign as +."""
 
 
 @dataclass(frozen=True, order=True)
@@ -130,7 +130,7 @@ def branches(column: str, type_: str, spelling: Spelling) -> Iterator[tuple[str,
 def _column_unit(numbers: Sequence[float]) -> int:
     """The coarsest unit in which a tenth of the numbers are recent, or else the unit that the largest needs.
 
-    The size of one number would not tell, since a day of the 1970s in milliseconds is a far later day in seconds.
+    A single number does not show its unit, since a day of the 1970s in milliseconds is a far later day in seconds.
     """
     filled = [each for each in numbers if each]
     if filled and any(low <= min(filled) and max(filled) < high for low, high in _OTHER_CODES):
