@@ -12,24 +12,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from plait.algebra.tables import Table
-from plait.sql import functions, syntax
-from plait.sql.nodes import (
-    Collate,
-    ColumnRef,
-    Conjunction,
-    Distinct,
-    FromItem,
-    FunctionCall,
-    Leaf,
-    Node,
-    NoTable,
-    Operator,
-    PositionalRef,
-    SelectNode,
-    SetOperationNode,
-    Star,
-    WindowCall,
-)
+from plait.sql import functions, nodes, syntax
+from plait.sql.nodes import ColumnRef, FunctionCall, Leaf, Node, SelectNode, Star
 from plait.sql.syntax import Trees
 
 Tree = Node
@@ -45,7 +29,7 @@ _NOT_ROW_VALUES = functions.AGGREGATES | functions.VOLATILE | functions.SET_RETU
 class Input(Leaf):
     """One entry of a FROM clause."""
 
-    node: FromItem
+    node: nodes.FromItem
     """The entry as it was written, with the names in its subquery or arguments resolved."""
     alias: str = field()
     columns: list[str] | None
@@ -142,7 +126,7 @@ class Block(Leaf):
     """The clauses other than the select list, FROM and WHERE."""
     items: list[Item] = field(default_factory=list)
     group: Group = field(default_factory=Group)
-    written: Node = field(default_factory=NoTable)
+    written: Node = field(default_factory=nodes.NoTable)
     """The select list, FROM and WHERE in the user's arrangement, with `Item`, `Input` and `Condition` leaves.
     For the source of a pivot, it is only the FROM clause."""
     fixed: str = ""
@@ -166,12 +150,12 @@ class Block(Leaf):
     def could_lose_key(self, copied: Tree) -> bool:
         """Whether a copy could hide a group key: DuckDB flattens `(a AND b) AND c`, which loses `a AND b`."""
         is_grouped = self.node.group_by or self.node.groups_by_all
-        return bool(is_grouped) and isinstance(copied, Conjunction)
+        return bool(is_grouped) and isinstance(copied, nodes.Conjunction)
 
     @property
     def is_distinct(self) -> bool:
         """Whether the block has a DISTINCT without ON."""
-        return self.node.distinct == Distinct()
+        return self.node.distinct == nodes.Distinct()
 
     def is_plain(self) -> bool:
         """Whether the block only joins, filters and computes columns, row by row."""
@@ -218,7 +202,7 @@ class Block(Leaf):
 class SetOperation(Leaf):
     """UNION, INTERSECT, EXCEPT, or the two halves of a recursive CTE."""
 
-    node: SetOperationNode
+    node: nodes.SetOperationNode
     branches: list[Query]
     names: list[str] | None
     is_plain: bool
@@ -233,7 +217,7 @@ class SetOperation(Leaf):
 
 
 Query = Block | SetOperation
-_NOT_OF_ONE_ROW = (Block, SetOperation, WindowCall, Star, Collate, PositionalRef)
+_NOT_OF_ONE_ROW = (Block, SetOperation, nodes.WindowCall, Star, nodes.Collate, nodes.PositionalRef)
 
 
 def deep(tree: Trees) -> Iterator[Node]:
@@ -312,7 +296,7 @@ def is_row_value(tree: Trees) -> bool:
         if isinstance(node, FunctionCall):
             if node.name in _NOT_ROW_VALUES or functions.is_chained(node):
                 return False
-        elif isinstance(node, _NOT_OF_ONE_ROW) or (isinstance(node, Operator) and node.operator == "GROUPING"):
+        elif isinstance(node, _NOT_OF_ONE_ROW) or (isinstance(node, nodes.Operator) and node.operator == "GROUPING"):
             return False
     return True
 

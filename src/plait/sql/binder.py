@@ -3,7 +3,7 @@
 import functools
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,10 @@ from plait.algebra.queries import Literal
 from plait.algebra.tables import Table
 from plait.cancellation import checkpoint
 from plait.embedded import quote_name, quote_text
-from plait.sql.parameters import Parameters, inlined
+from plait.sql import syntax
+from plait.sql.names import rename
+from plait.sql.nodes import BaseTable, Cte, Node
+from plait.sql.parameters import Parameters, inlined, used_in
 
 Columns = tuple[tuple[str, str], ...]
 """Names with their types."""
@@ -40,7 +43,9 @@ class Binder:
 
     def shape_of(self, table: Table) -> str:
         """The name of an empty table with the same columns."""
-        columns = tuple((column.name, column.type) for column in table.columns)
+        return self._shape(tuple((column.name, column.type) for column in table.columns))
+
+    def _shape(self, columns: Columns) -> str:
         if columns not in self._shapes:
             name = f"plait shape {len(self._shapes)}"
             self._rows(f"CREATE TEMP VIEW {quote_name(name)} AS {empty_query(columns)}")
@@ -60,6 +65,18 @@ class Binder:
             if "max_expression_depth" in (message := embedded.message_of(error)):
                 raise errors.TooDeep from None
             raise errors.ProgrammingError(_mistake(message, known)) from None
+
+    def bind_part(self, query: Node, tables: Callable[[str], Columns | None], parameters: Parameters) -> Columns | None:
+        """The columns of a subquery over `tables`. None if it does not bind alone, as a correlated one does not."""
+        query, own = syntax.copied(query), {cte.name for cte in syntax.find(query, Cte)}
+        for table in (each for each in syntax.find(query, BaseTable) if each.name not in own):
+            if (columns := tables(table.name)) is None:
+                return None
+            rename(table, self._shape(columns))
+        try:
+            return self.bind(syntax.show(query), used_in(query, parameters))
+        except (errors.ProgrammingError, RecursionError):
+            return None
 
     def evaluate(self, select: str, parameters: Iterable[tuple[str, object]]) -> list[Literal] | None:
         """The values of a SELECT of constants. None if one fails: the query itself finds out whether that matters."""

@@ -34,6 +34,16 @@ AGGREGATES = _names(
     sum_no_overflow sumkahan var_pop var_samp variance variant_group_array variant_group_object wavg weighted_avg
     """
 )
+IGNORING_REPEATS = _names(
+    "any_value approx_count_distinct arbitrary bit_and bit_or bool_and bool_or first last max min"
+)
+STRICT_AND_INFALLIBLE = _names(
+    """
+    ~~ !~~ ~~* !~~* contains day ends_with length lower month prefix regexp_full_match regexp_matches starts_with suffix
+    trim upper year
+    """
+)
+"""These give NULL for a NULL argument, and no value makes them fail."""
 VOLATILE = _names(
     """
     assert_true current_connection_id current_query current_query_id current_transaction_id currval error

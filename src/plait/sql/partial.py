@@ -6,24 +6,8 @@ The tree has been through `find_names`, so each of its CTEs has a name of its ow
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from plait.sql import functions, syntax
-from plait.sql.nodes import (
-    BaseTable,
-    Conjunction,
-    Cte,
-    DerivedTable,
-    Distinct,
-    Join,
-    Node,
-    Pivot,
-    QueryNode,
-    RecursiveUnion,
-    SelectNode,
-    SetOperationNode,
-    Show,
-    Star,
-    SubqueryExpression,
-)
+from plait.sql import functions, nodes, syntax
+from plait.sql.nodes import BaseTable, Join, Node, QueryNode, SelectNode, Star
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +17,7 @@ class Place:
     is_aggregated: bool = False
     is_condition: bool = False
     """The place is inside a condition, where a changed aggregate would let other rows through."""
-    union: SetOperationNode | None = None
+    union: nodes.SetOperationNode | None = None
     branch: Node | None = None
     """The branch of `union`, the nearest union, that contains this place."""
     outer: "Place | None" = None
@@ -48,7 +32,7 @@ _UNSAFE = Place(is_safe=False)
 
 def places(tree: Node) -> dict[int, list[Place]]:
     """The places of each table, by the `id` of its node. A table in a CTE has one for each reader of the CTE."""
-    ctes = {cte.name: cte.query for cte in syntax.find(tree, Cte)}
+    ctes = {cte.name: cte.query for cte in syntax.find(tree, nodes.Cte)}
     found: dict[int, list[Place]] = {}
     seen: set[tuple[object, ...]] = set()
     pending = [(tree, Place())]
@@ -67,7 +51,7 @@ def places(tree: Node) -> dict[int, list[Place]]:
 def drop_branches(lost: Sequence[Place]) -> bool:
     """Removes the lost branches from their unions, in place. Returns False if some loss is outside every union."""
     gone: set[int] = set()
-    unions: dict[int, SetOperationNode] = {}
+    unions: dict[int, nodes.SetOperationNode] = {}
     pending, settled = list(lost), []
     while pending:
         for place in pending:
@@ -82,11 +66,13 @@ def drop_branches(lost: Sequence[Place]) -> bool:
     for union in {id(place.union): unions[id(place.union)] for place in settled}.values():
         first, kept = union.branches[0], [branch for branch in union.branches if id(branch) not in gone]
         if kept[0] is not first and union.operator == "UNION" and (names := _names(first)):
-            kept[0] = SelectNode([Star()], DerivedTable(kept[0], alias="branch", column_aliases=names))
+            kept[0] = SelectNode([Star()], nodes.DerivedTable(kept[0], alias="branch", column_aliases=names))
         union.branches = kept
         if len(kept) == 1:
-            modifiers = union.modifiers if union.is_all else [Distinct(), *union.modifiers]
-            syntax.overwrite(union, SelectNode([Star()], DerivedTable(kept[0]), modifiers=modifiers, ctes=union.ctes))
+            modifiers = union.modifiers if union.is_all else [nodes.Distinct(), *union.modifiers]
+            syntax.overwrite(
+                union, SelectNode([Star()], nodes.DerivedTable(kept[0]), modifiers=modifiers, ctes=union.ctes)
+            )
     return True
 
 
@@ -103,11 +89,11 @@ def _below(node: Node, place: Place) -> Iterator[tuple[Node, Place]]:
             if _aggregates(select):
                 place = _UNSAFE if place.is_condition else replace(place, is_aggregated=True)
             kept = [(select.from_table, place), *_conditions(select.where, place)]
-        case RecursiveUnion(branches=branches, key=key):
+        case nodes.RecursiveUnion(branches=branches, key=key):
             kept = [] if key else [(each, place) for each in branches]
-        case SetOperationNode("UNION" | "UNION BY NAME") as union:
+        case nodes.SetOperationNode("UNION" | "UNION BY NAME") as union:
             kept = [(each, replace(place, union=union, branch=each, outer=place)) for each in union.branches]
-        case SetOperationNode(operator, branches):
+        case nodes.SetOperationNode(operator, branches):
             kept = [(each, place) for each in branches[: 1 if operator == "EXCEPT" else None]]
         case Join("INNER" | "SEMI", left, right, condition, manner) if manner not in ("POSITIONAL", "ASOF"):
             kept = [(left, place), (right, place), *_conditions(condition, place)]
@@ -115,9 +101,9 @@ def _below(node: Node, place: Place) -> Iterator[tuple[Node, Place]]:
             kept = [(left, place)]
         case Join("RIGHT", right=right, manner=manner) if manner not in ("POSITIONAL", "ASOF"):
             kept = [(right, place)]
-        case DerivedTable(query):
+        case nodes.DerivedTable(query):
             kept = [(query, place)]
-        case Pivot(source=Node() as source) | Show(query=Node() as source) if not place.is_condition:
+        case nodes.Pivot(source=Node() as source) | nodes.Show(query=Node() as source) if not place.is_condition:
             kept = [(source, replace(place, is_aggregated=True))]
     safe = {id(each) for each, _ in kept}
     inner = syntax.walk(syntax.clauses(node), lambda each: id(each) not in safe and not _is_relation(each))
@@ -131,9 +117,9 @@ def _is_relation(node: Node) -> bool:
 
 def _conditions(condition: Node | None, place: Place) -> list[tuple[Node, Place]]:
     """The subqueries in a condition whose missing rows can only make the condition false."""
-    if isinstance(condition, Conjunction):
+    if isinstance(condition, nodes.Conjunction):
         return [found for child in condition.operands for found in _conditions(child, place)]
-    if isinstance(condition, SubqueryExpression) and condition.kind in ("EXISTS", "ANY"):
+    if isinstance(condition, nodes.SubqueryExpression) and condition.kind in ("EXISTS", "ANY"):
         return [(condition.query, replace(place, is_condition=True))]
     return []
 
@@ -146,6 +132,6 @@ def _aggregates(select: SelectNode) -> bool:
 
 def _names(query: Node) -> list[str] | None:
     if not isinstance(query, SelectNode):
-        return _names(query.branches[0]) if isinstance(query, SetOperationNode) else None
+        return _names(query.branches[0]) if isinstance(query, nodes.SetOperationNode) else None
     names = [item.alias or (syntax.column_names(item) or [""])[-1] for item in query.select_list]
     return names if all(names) else None

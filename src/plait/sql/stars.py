@@ -1,21 +1,8 @@
 """Finds the tables whose every column matters to a query, whatever columns they turn out to have."""
 
 from plait.algebra.tables import fold
-from plait.sql import syntax
-from plait.sql.nodes import (
-    BaseTable,
-    ColumnRef,
-    Cte,
-    DerivedTable,
-    Join,
-    Node,
-    Pivot,
-    QueryNode,
-    SelectNode,
-    Show,
-    Star,
-    SubqueryExpression,
-)
+from plait.sql import nodes, syntax
+from plait.sql.nodes import BaseTable, ColumnRef, Join, Node, QueryNode, SelectNode, Star
 
 
 def starred_tables(tree: Node) -> list[BaseTable]:
@@ -23,7 +10,7 @@ def starred_tables(tree: Node) -> list[BaseTable]:
 
     It errs towards too many, which only costs time.
     """
-    ctes = {cte.name: cte.query for cte in syntax.find(tree, Cte)}
+    ctes = {cte.name: cte.query for cte in syntax.find(tree, nodes.Cte)}
     found, pending, seen = [], [(tree, True)], set()
     while pending:
         query, is_exposed = pending.pop()
@@ -35,8 +22,8 @@ def starred_tables(tree: Node) -> list[BaseTable]:
             pending += [(each, True) for each in own if isinstance(each, QueryNode)]
             continue
         # A subquery in an expression has a fixed number of columns, unless EXISTS ignores them.
-        pending += [(each.query, False) for each in own if isinstance(each, SubqueryExpression)]
-        relations = [each for each in own if isinstance(each, BaseTable | DerivedTable | Show)]
+        pending += [(each.query, False) for each in own if isinstance(each, nodes.SubqueryExpression)]
+        relations = [each for each in own if isinstance(each, BaseTable | nodes.DerivedTable | nodes.Show)]
         wanted = _wanted_aliases(query, own, {fold(each.alias) for each in relations}, is_exposed=is_exposed)
         for node in relations:
             is_wanted = fold(node.alias) in wanted
@@ -51,7 +38,7 @@ def starred_tables(tree: Node) -> list[BaseTable]:
 
 def _wanted_aliases(query: SelectNode, own: list[Node], aliases: set[str], *, is_exposed: bool) -> set[str]:
     """The aliases of the relations whose every column a SELECT uses. `is_exposed`: all its own columns are used."""
-    if any(isinstance(node, Pivot) or (isinstance(node, Join) and node.manner == "NATURAL") for node in own):
+    if any(isinstance(node, nodes.Pivot) or (isinstance(node, Join) and node.manner == "NATURAL") for node in own):
         return aliases
     # A table's alias, used as a column, is its whole row.
     wanted = aliases & {fold(node.names[-1]) for node in syntax.find(query, ColumnRef)}

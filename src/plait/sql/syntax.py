@@ -10,24 +10,8 @@ import duckdb
 from plait import embedded, errors, forking
 from plait.algebra.tables import fold
 from plait.cancellation import checkpoint
-from plait.sql import serialization
-from plait.sql.nodes import (
-    BaseTable,
-    ColumnRef,
-    Conjunction,
-    Constant,
-    Cte,
-    FunctionCall,
-    Join,
-    Lambda,
-    Leaf,
-    Node,
-    Operator,
-    QueryNode,
-    SelectNode,
-    SqlNode,
-    SubqueryExpression,
-)
+from plait.sql import nodes, serialization
+from plait.sql.nodes import BaseTable, ColumnRef, FunctionCall, Join, Leaf, Node, QueryNode, SelectNode
 from plait.sql.serialization import NotAQuery as NotAQuery
 
 Trees = Node | None | Sequence["Trees"]
@@ -133,7 +117,7 @@ def children(node: Node) -> list[Node]:
 
 def clauses(node: Node) -> list[Node]:
     """The children of a node, except for the CTEs of a query."""
-    return [child for child in children(node) if not isinstance(child, Cte)]
+    return [child for child in children(node) if not isinstance(child, nodes.Cte)]
 
 
 def rebuild(tree: AnyTrees, replacement: Callable[[Node], Node | None]) -> AnyTrees:
@@ -175,7 +159,7 @@ def _copy(node: _Node) -> _Node:
 
 def fingerprint(tree: object) -> Hashable:
     """A dictionary key that is equal for equal trees."""
-    if isinstance(tree, SqlNode):
+    if isinstance(tree, nodes.SqlNode):
         return tuple(map(fingerprint, type(tree).compared(tree)))
     if isinstance(tree, list | dict):
         return tuple(map(fingerprint, tree.values() if isinstance(tree, dict) else tree))
@@ -196,17 +180,17 @@ def column_names(node: Node | None) -> list[str]:
 
 
 def integer_value(node: Node | None) -> int | None:
-    return int(node.text) if isinstance(node, Constant) and node.kind == "INTEGER" else None
+    return int(node.text) if isinstance(node, nodes.Constant) and node.kind == "INTEGER" else None
 
 
-def operands(subquery: SubqueryExpression) -> list[Node]:
+def operands(subquery: nodes.SubqueryExpression) -> list[Node]:
     """What `(x, y) IN (SELECT ...)` or `x IN (SELECT ...)` compares with the subquery's columns."""
     value = subquery.operand
     return value.arguments if isinstance(value, FunctionCall) and value.name == "row" else [*filter(None, [value])]
 
 
 def conjuncts(condition: Node | None) -> list[Node]:
-    if isinstance(condition, Conjunction) and condition.operator == "AND":
+    if isinstance(condition, nodes.Conjunction) and condition.operator == "AND":
         return [part for operand in condition.operands for part in conjuncts(operand)]
     return [] if condition is None else [condition]
 
@@ -224,7 +208,7 @@ def from_items(source: Node) -> list[Node]:
 
 def lambda_parameters(node: Node) -> set[str]:
     """The folded names that a node binds, if it is a lambda."""
-    names = find(node.parameters, ColumnRef) if isinstance(node, Lambda) and node.has_keyword else ()
+    names = find(node.parameters, ColumnRef) if isinstance(node, nodes.Lambda) and node.has_keyword else ()
     return {fold(each.names[0]) for each in names}
 
 
@@ -240,15 +224,15 @@ def aliased(node: _Node, alias: str) -> _Node:
 
 
 def text(value: str) -> Node:
-    return Constant("STRING", value)
+    return nodes.Constant("STRING", value)
 
 
 def integer(value: int) -> Node:
-    return Constant("INTEGER", str(value))
+    return nodes.Constant("INTEGER", str(value))
 
 
 def null() -> Node:
-    return Constant("NULL")
+    return nodes.Constant("NULL")
 
 
 def column(*names: str, alias: str = "") -> Node:
@@ -257,7 +241,7 @@ def column(*names: str, alias: str = "") -> Node:
 
 def field(struct: Node, path: Sequence[str]) -> Node:
     for name in path:
-        struct = Operator(".", [struct, text(name)])
+        struct = nodes.Operator(".", [struct, text(name)])
     return struct
 
 
@@ -266,7 +250,7 @@ def cast(value: Node, type_: str) -> Node:
 
 
 def conjunction(conditions: Sequence[Node]) -> Node | None:
-    return Conjunction("AND", list(conditions)) if len(conditions) > 1 else next(iter(conditions), None)
+    return nodes.Conjunction("AND", list(conditions)) if len(conditions) > 1 else next(iter(conditions), None)
 
 
 def table(name: str, alias: str = "") -> BaseTable:

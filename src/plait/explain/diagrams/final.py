@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from plait.explain.diagrams.lanes import lanes
-from plait.explain.diagrams.shapes import columns_of
 from plait.explain.outline import Outline
 from plait.explain.svg.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
 from plait.explain.svg.lettering import clipped, column_lines, left_out, listed, paragraph
@@ -133,9 +132,7 @@ class _Drawer:
 
     def _bound(self, step: Compute) -> Columns:
         inputs = {each.name: self._columns_of(self._steps[each.step]) for each in step.tables}
-        if step.tree is None:
-            return ()
-        return columns_of(self._binder, step.tree, lambda name: inputs.get(name, ()), step.parameters)
+        return (self._binder.bind_part(step.tree, inputs.get, step.parameters) if step.tree else None) or ()
 
     def _figures(self, steps: Sequence[Step]) -> list[Line]:
         def figures(kind: str, each: Sequence[tuple[float, float, float]]) -> Line:

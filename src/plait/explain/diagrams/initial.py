@@ -1,5 +1,6 @@
 """The plan before optimisation: the operators of the query as it is written, over whole tables."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,38 +9,14 @@ from typing import TypeVar
 
 from plait.algebra.tables import fold
 from plait.explain.diagrams import phrases
-from plait.explain.diagrams.shapes import columns_of
 from plait.explain.outline import OriginalQuery
 from plait.explain.svg.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
 from plait.explain.svg.lettering import clipped, column_lines, left_out, name_lines
 from plait.explain.svg.queries import query_lines
 from plait.fragments.tables import FRAGMENTED
-from plait.sql import functions, syntax
+from plait.sql import functions, nodes, syntax
 from plait.sql.binder import Binder, Columns
-from plait.sql.nodes import (
-    BaseTable,
-    Between,
-    ColumnRef,
-    Comparison,
-    Conjunction,
-    Cte,
-    DerivedTable,
-    FromItem,
-    FunctionCall,
-    Join,
-    Node,
-    NoTable,
-    Operator,
-    Pivot,
-    QueryNode,
-    RecursiveUnion,
-    SelectNode,
-    SetOperationNode,
-    Show,
-    Star,
-    TableFunction,
-    ValuesList,
-)
+from plait.sql.nodes import BaseTable, ColumnRef, FunctionCall, Join, Node, QueryNode, SelectNode, Star
 from plait.wording import counted
 
 _MOST_BOXES, _DEEPEST = 80, 40
@@ -85,7 +62,7 @@ class _Drawer:
         self._subqueries = 0
 
     def query(self, query: Node, scope: _Scope) -> _Result:
-        assert isinstance(query, SelectNode | SetOperationNode)
+        assert isinstance(query, SelectNode | nodes.SetOperationNode)
         if self._is_full(scope):
             return self._left_out("… a subquery", self._columns(query, scope))
         given = self._written.columns if scope.depth == 0 else None
@@ -116,21 +93,21 @@ class _Drawer:
                 result, self.is_shortened = _Result("", self._defined(entry, scope)), True
             else:
                 inner = scope
-                if isinstance(body, RecursiveUnion):
+                if isinstance(body, nodes.RecursiveUnion):
                     inner = replace(scope, ctes={**scope.ctes, fold(name): _Result("", self._defined(entry, scope))})
-                    body = SetOperationNode("UNION", body.branches, body.is_all)
+                    body = nodes.SetOperationNode("UNION", body.branches, body.is_all)
                 result = self.query(body, inner)
                 columns = tuple(zip(aliases, (type_ for _, type_ in result.columns), strict=False))
                 result = self._add("WITH", [result], columns + result.columns[len(columns) :], remark=name)
             scope = replace(scope, ctes={**scope.ctes, fold(name): result})
         return scope
 
-    def _defined(self, entry: Cte, scope: _Scope) -> Columns:
+    def _defined(self, entry: nodes.Cte, scope: _Scope) -> Columns:
         return self._columns(SelectNode([Star()], syntax.table(entry.name), ctes=[entry]), scope)
 
     def _select(self, query: SelectNode, scope: _Scope, columns: Columns) -> _Result:
         table, items = query.from_table, query.select_list
-        result = None if isinstance(table, NoTable) else self._table(table, scope)
+        result = None if isinstance(table, nodes.NoTable) else self._table(table, scope)
         inside = replace(scope, around=(*scope.around, table))
         if query.sample:
             words = phrases.sample_size(query.sample)
@@ -150,11 +127,11 @@ class _Drawer:
         return result
 
     def _table(self, table: Node, scope: _Scope) -> _Result:
-        assert isinstance(table, FromItem)
+        assert isinstance(table, nodes.FromItem)
         scope, alias = replace(scope, depth=scope.depth + 1), table.alias
         if isinstance(table, BaseTable):
             result = self._scan(table, scope)
-        elif isinstance(table, DerivedTable) and not table.column_aliases:
+        elif isinstance(table, nodes.DerivedTable) and not table.column_aliases:
             result = self.query(table.query, scope)
             if alias:
                 last = self.boxes[-1]
@@ -180,20 +157,20 @@ class _Drawer:
                 words = "ON {}" if table.condition else f"USING ({_holes(using)})" if using else ""
                 shown = using or [*filter(None, [table.condition])]
                 return self._add(phrases.join_name(table), inputs, columns, beside, words, shown, remark)
-            case DerivedTable():
+            case nodes.DerivedTable():
                 return self._add("RENAME", [self.query(table.query, scope)], columns, remark=remark)
-            case TableFunction():
+            case nodes.TableFunction():
                 return self._add("FUNCTION", [], columns, scope, "{}", [table.call], remark, is_typed=True)
-            case ValuesList():
+            case nodes.ValuesList():
                 return self._add("VALUES", [], columns, remark=counted(len(table.rows), "row"), is_typed=True)
-            case Pivot():
+            case nodes.Pivot():
                 on = [each for pivot in table.columns for each in pivot.expressions]
                 parts_ = (("ON", on), ("USING", table.aggregates))
                 words = " ".join(f"{word} {_holes(each)}" for word, each in parts_ if each)
                 name, inputs = "UNPIVOT" if table.unpivot_names else "PIVOT", [self._table(table.source, scope)]
                 return self._add(name, inputs, columns, scope, words, [*on, *table.aggregates], remark)
-        inputs = [self.query(table.query, scope)] if isinstance(table, Show) and table.query else []
-        return self._add("SUMMARIZE" if isinstance(table, Show) else "TABLE", inputs, columns, remark=remark)
+        inputs = [self.query(table.query, scope)] if isinstance(table, nodes.Show) and table.query else []
+        return self._add("SUMMARIZE" if isinstance(table, nodes.Show) else "TABLE", inputs, columns, remark=remark)
 
     def _scan(self, table: BaseTable, scope: _Scope) -> _Result:
         name, alias = table.name, table.alias
@@ -269,8 +246,8 @@ class _Drawer:
 
         if self._written.columns is None and any(_is_open(node, known) for node in syntax.walk(query)):
             return ()
-        found = columns_of(self._binder, query, known, self._written.parameters)
-        return found or columns_of(self._binder, _lateral(query, scope.around), known, self._written.parameters)
+        bind = functools.partial(self._binder.bind_part, tables=known, parameters=self._written.parameters)
+        return bind(query) or bind(_lateral(query, scope.around)) or ()
 
 
 def _first(items: Sequence[_Item]) -> tuple[Sequence[_Item], int]:
@@ -280,7 +257,7 @@ def _first(items: Sequence[_Item]) -> tuple[Sequence[_Item], int]:
 
 def _is_open(node: Node, known: Callable[[str], Columns]) -> bool:
     """Whether a node's columns may depend on the data, as those of a PIVOT do."""
-    return isinstance(node, Pivot) or (isinstance(node, BaseTable) and not known(node.name))
+    return isinstance(node, nodes.Pivot) or (isinstance(node, BaseTable) and not known(node.name))
 
 
 def _everything(table: Node) -> Node:
@@ -290,15 +267,23 @@ def _everything(table: Node) -> Node:
 def _lateral(query: Node, around: Sequence[Node]) -> Node:
     """Wraps a correlated subquery in lateral joins with the tables around it, so that it can be bound."""
     for table in reversed(around):
-        if not isinstance(table, NoTable):
-            query = SelectNode([Star(_INNER)], Join("INNER", table, DerivedTable(query, alias=_INNER), manner="CROSS"))
+        if not isinstance(table, nodes.NoTable):
+            query = SelectNode(
+                [Star(_INNER)], Join("INNER", table, nodes.DerivedTable(query, alias=_INNER), manner="CROSS")
+            )
     return query
 
 
 def _bare(expression: Node, text: str) -> str:
     """Removes the parentheses that DuckDB prints around an operator. An OR keeps them, as it may follow an AND."""
     match expression:
-        case Comparison() | Between() | Operator() | FunctionCall(is_operator=True) | Conjunction("AND"):
+        case (
+            nodes.Comparison()
+            | nodes.Between()
+            | nodes.Operator()
+            | FunctionCall(is_operator=True)
+            | nodes.Conjunction("AND")
+        ):
             return text[1:-1] if text[0] + text[-1] == "()" else text
     return text
 

@@ -9,40 +9,8 @@ from plait.embedded import quote_text
 from plait.explain.diagrams import phrases
 from plait.explain.svg.diagram import Arrow, Box, Diagram, Line, Span, Style
 from plait.explain.svg.lettering import clipped
-from plait.sql import syntax
-from plait.sql.nodes import (
-    BaseTable,
-    Between,
-    Case,
-    Cast,
-    Collate,
-    ColumnRef,
-    Comparison,
-    Conjunction,
-    Constant,
-    DerivedTable,
-    FromItem,
-    FunctionCall,
-    Invocation,
-    Join,
-    Lambda,
-    LongList,
-    Node,
-    NoTable,
-    Operator,
-    OrderKey,
-    Pivot,
-    PivotColumn,
-    QueryNode,
-    SelectNode,
-    SetOperationNode,
-    Show,
-    Star,
-    SubqueryExpression,
-    TableFunction,
-    ValuesList,
-    WindowCall,
-)
+from plait.sql import nodes, syntax
+from plait.sql.nodes import BaseTable, ColumnRef, FunctionCall, Join, Node, QueryNode, SelectNode, Star
 from plait.sql.statements import read_statement, without_stand_ins
 
 _MOST_NODES, _MOST_BRANCHES, _KEPT_BRANCHES, _DEEPEST = 400, 24, 8, 24
@@ -62,7 +30,7 @@ class _Branch:
 def parsed_diagram(text: str, *, is_translated: bool) -> Diagram:
     """Draws the tree breadth first, so that a large tree loses only its deepest details."""
     statement = read_statement(without_stand_ins(text))
-    for column in syntax.find(statement.tree, PivotColumn) if statement.has_open_pivot else ():
+    for column in syntax.find(statement.tree, nodes.PivotColumn) if statement.has_open_pivot else ():
         column.entries = []
     boxes: list[Box] = []
     arrows, is_shortened = [], False
@@ -93,12 +61,12 @@ def _branch(node: Node | _Branch) -> _Branch:
         _query(node)
         if isinstance(node, QueryNode)
         else _table(node)
-        if isinstance(node, FromItem)
+        if isinstance(node, nodes.FromItem)
         else _expression(node)
     )
-    columns = ", ".join(node.column_aliases) if isinstance(node, FromItem) else ""
+    columns = ", ".join(node.column_aliases) if isinstance(node, nodes.FromItem) else ""
     alias = f"AS {node.alias}{columns and f'({columns})'}" if node.alias else ""
-    sample = node.sample if isinstance(node, FromItem | SelectNode) else None
+    sample = node.sample if isinstance(node, nodes.FromItem | SelectNode) else None
     below = [*branch.below, sample and _clause(f"SAMPLE {phrases.sample_size(sample)}")]
     return replace(branch, below=below, remark=" ".join(filter(None, [branch.remark, alias])))
 
@@ -114,7 +82,7 @@ def _optional(words: str, *below: Any) -> _Branch | None:
 def _query(query: QueryNode) -> _Branch:
     named = (_Branch(each.name, "plain", [each.query]) for each in query.ctes)
     before, after = _optional("WITH", *named), list(_modifiers(query))
-    if isinstance(query, SetOperationNode):
+    if isinstance(query, nodes.SetOperationNode):
         return _clause(phrases.set_operation_name(query), before, *query.branches, *after)
     assert isinstance(query, SelectNode)
     distinct, sets = query.distinct, phrases.grouping_sets(query)
@@ -124,7 +92,7 @@ def _query(query: QueryNode) -> _Branch:
         before,
         _clause("SELECT DISTINCT" if distinct else "SELECT", *query.select_list),
         distinct and _optional("DISTINCT ON", *distinct.on),
-        None if isinstance(query.from_table, NoTable) else _clause("FROM", query.from_table),
+        None if isinstance(query.from_table, nodes.NoTable) else _clause("FROM", query.from_table),
         _optional("WHERE", query.where),
         _clause("GROUP BY ALL") if query.groups_by_all else None,
         _optional("GROUPING SETS" if len(sets) > 1 else "GROUP BY", *groups),
@@ -142,12 +110,12 @@ def _modifiers(query: QueryNode) -> Iterator[_Branch | None]:
         yield _optional("OFFSET", limit.offset)
 
 
-def _order(orders: Sequence[OrderKey]) -> _Branch | None:
+def _order(orders: Sequence[nodes.OrderKey]) -> _Branch | None:
     keys = ((phrases.direction(each), each.expression) for each in orders)
     return _optional("ORDER BY", *(_Branch(words, "keyword", [key]) if words else key for words, key in keys))
 
 
-def _table(table: FromItem) -> _Branch:
+def _table(table: nodes.FromItem) -> _Branch:
     match table:
         case BaseTable():
             return _Branch(".".join(table.path), "plain")
@@ -155,15 +123,15 @@ def _table(table: FromItem) -> _Branch:
             using = (_Branch(name, "plain") for name in table.using)
             how = _optional("ON", table.condition), _optional("USING", *using)
             return _clause(phrases.join_name(table), *phrases.joined(table), *how)
-        case DerivedTable():
+        case nodes.DerivedTable():
             return _branch(table.query)
-        case TableFunction():
+        case nodes.TableFunction():
             return _expression(table.call)
-        case ValuesList():
+        case nodes.ValuesList():
             return _clause("VALUES", *(_Branch("( )", "keyword", row) for row in table.rows))
-        case Show():
+        case nodes.Show():
             return _clause(table.command.split()[0], table.query or _Branch(".".join(table.path), "plain"))
-        case Pivot():
+        case nodes.Pivot():
             on = (
                 _optional("ON", *each.expressions, _optional("IN", *syntax.children(replace(each, expressions=[]))))
                 for each in table.columns
@@ -178,35 +146,35 @@ def _expression(node: Node) -> _Branch:
     match node:
         case ColumnRef(names):
             return _Branch(".".join(names), "plain")
-        case Constant("STRING", text):
+        case nodes.Constant("STRING", text):
             return _Branch(quote_text(text), "value")
-        case Cast():
+        case nodes.Cast():
             (text,) = phrases.printed([replace(node, operand=syntax.null())])
             return _Branch(text.replace("(NULL", "", 1).removesuffix(")"), "keyword", [node.operand])
-        case Collate():
+        case nodes.Collate():
             return _Branch(f"COLLATE {node.collation}", "keyword", [node.operand])
-        case Case():
+        case nodes.Case():
             whens = (_Branch("WHEN", "keyword", [each.condition, each.result]) for each in node.whens)
             return _Branch("CASE", "keyword", [*whens, _Branch("ELSE", "keyword", [node.otherwise])])
-        case SubqueryExpression("SCALAR"):
+        case nodes.SubqueryExpression("SCALAR"):
             return _branch(node.query)
-        case SubqueryExpression():
+        case nodes.SubqueryExpression():
             words = "EXISTS" if node.kind == "EXISTS" else "IN" if node.operator == "=" else f"{node.operator} ANY"
             return _Branch(words, "keyword", [node.operand, node.query])
-        case Invocation():
+        case nodes.Invocation():
             return _call(node)
-        case LongList(items):
+        case nodes.LongList(items):
             return _Branch(f"{len(items):,} values", "value")
-        case Comparison() | Conjunction() | Operator():
+        case nodes.Comparison() | nodes.Conjunction() | nodes.Operator():
             return _Branch(node.operator, "keyword", syntax.children(node))
-        case Between() | Lambda():
+        case nodes.Between() | nodes.Lambda():
             return _Branch(type(node).__name__.upper(), "keyword", syntax.children(node))
     return _Branch(phrases.printed([node])[0], "plain" if isinstance(node, Star) else "value")
 
 
-def _call(call: Invocation) -> _Branch:
+def _call(call: nodes.Invocation) -> _Branch:
     name, below = call.path[-1], [*call.arguments, _order(call.order_by), _optional("FILTER", call.filter)]
-    if isinstance(call, WindowCall):
+    if isinstance(call, nodes.WindowCall):
         frame = _optional("frame", call.start_offset, call.end_offset)
         below.append(_clause("OVER", _optional("PARTITION BY", *call.partition_by), _order(call.window_order), frame))
     words = _FUNCTIONS.get(name, name if isinstance(call, FunctionCall) and call.is_operator else f"{name}()")

@@ -18,30 +18,6 @@ from plait.frontends.concepts.paths import Step
 from plait.sql import functions, syntax
 from plait.sql.nodes import Between, Comparison, Conjunction, FunctionCall, Leaf, Node, Operator
 
-_STRICT = frozenset(
-    [
-        "~~",
-        "!~~",
-        "~~*",
-        "!~~*",
-        "contains",
-        "starts_with",
-        "ends_with",
-        "prefix",
-        "suffix",
-        "regexp_full_match",
-        "regexp_matches",
-        "lower",
-        "upper",
-        "trim",
-        "length",
-        "year",
-        "month",
-        "day",
-    ]
-)
-"""These functions give NULL for a NULL argument, and no value makes them fail."""
-
 
 def find_cuts(graph: Graph, trees: Sequence[JoinTree], condition: Node | None) -> dict[Role, list[Cut]]:
     """The conjuncts of WHERE that can filter objects early. Each applies to every role of its join tree."""
@@ -106,7 +82,7 @@ def _is_strict(tree: Node) -> bool:
             operands = [tree.value, tree.lower, tree.upper]
         case Operator("IN" | "NOT IN" | "NOT"):
             operands = tree.operands
-        case FunctionCall() if tree.name in _STRICT:
+        case FunctionCall() if tree.name in functions.STRICT_AND_INFALLIBLE:
             operands = tree.arguments
         case _:
             return False

@@ -12,21 +12,8 @@ import duckdb
 from plait import errors
 from plait.algebra.tables import fold
 from plait.embedded import quote_name
-from plait.sql import functions, syntax
-from plait.sql.nodes import (
-    ColumnRef,
-    DerivedTable,
-    FunctionCall,
-    Node,
-    NoTable,
-    QueryNode,
-    RecursiveUnion,
-    SelectNode,
-    SetOperationNode,
-    Show,
-    Star,
-    SubqueryExpression,
-)
+from plait.sql import functions, nodes, syntax
+from plait.sql.nodes import ColumnRef, FunctionCall, Node, QueryNode, SelectNode, Star
 from plait.sql.statements import Statement, Token, read_statement, tokens
 
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -57,9 +44,9 @@ def conceptual_selects(query: Node) -> list[SelectNode]:
     """The conceptual SELECTs among a query and those of its parts that cannot see outer columns."""
     parts = [cte.query for cte in query.ctes] if isinstance(query, QueryNode) else []
     match query:
-        case SetOperationNode(branches=branches) if not isinstance(query, RecursiveUnion):
+        case nodes.SetOperationNode(branches=branches) if not isinstance(query, nodes.RecursiveUnion):
             parts += branches
-        case SelectNode(from_table=Show(query=Node() as inner) | DerivedTable(inner)):
+        case SelectNode(from_table=nodes.Show(query=Node() as inner) | nodes.DerivedTable(inner)):
             parts.append(inner)
     found = [select for each in parts for select in conceptual_selects(each)]
     return [*found, query] if is_conceptual(query) else found
@@ -67,7 +54,7 @@ def conceptual_selects(query: Node) -> list[SelectNode]:
 
 def is_conceptual(query: Node, around: Collection[str] = functions.BARE_NAMES) -> TypeGuard[SelectNode]:
     """Whether a query has no FROM, and uses a name that would be an error in SQL."""
-    if not isinstance(query, SelectNode) or not isinstance(query.from_table, NoTable):
+    if not isinstance(query, SelectNode) or not isinstance(query.from_table, nodes.NoTable):
         return False
     known = set(around)
     for item in query.select_list:
@@ -79,7 +66,7 @@ def is_conceptual(query: Node, around: Collection[str] = functions.BARE_NAMES) -
 
 def label_as_typed(query: Node, typed: str) -> None:
     """Names the items of a conceptual query by their text in `typed`. Changes the tree in place."""
-    while isinstance(query, SelectNode) and isinstance(query.from_table, Show) and query.from_table.query:
+    while isinstance(query, SelectNode) and isinstance(query.from_table, nodes.Show) and query.from_table.query:
         query = query.from_table.query
     if not is_conceptual(first := _first_branch(query)):
         return
@@ -92,7 +79,7 @@ def label_as_typed(query: Node, typed: str) -> None:
 
 def order_by_positions(query: Node) -> None:
     """Lets the ORDER BY of a set operation name the attributes of its first branch. Changes the tree in place."""
-    for operation in syntax.find(query, SetOperationNode):
+    for operation in syntax.find(query, nodes.SetOperationNode):
         if is_conceptual(first := _first_branch(operation)):
             known = takewhile(lambda item: not isinstance(item, Star), first.select_list)
             names = [[*map(fold, syntax.column_names(item))] for item in known]
@@ -103,7 +90,7 @@ def order_by_positions(query: Node) -> None:
 
 
 def _first_branch(query: Node) -> Node:
-    return _first_branch(query.branches[0]) if isinstance(query, SetOperationNode) else query
+    return _first_branch(query.branches[0]) if isinstance(query, nodes.SetOperationNode) else query
 
 
 def composed(term: str) -> str:
@@ -127,7 +114,7 @@ def _has_free_name(tree: Node | None, known: Collection[str]) -> bool:
             return (f"{fold(first)}." if rest else fold(first)) not in known
         case Star():
             return bool(tree.table)
-        case SubqueryExpression():
+        case nodes.SubqueryExpression():
             return _has_free_name(tree.operand, known) or is_conceptual(tree.query, known)
         case FunctionCall([first, _, _, *_]) if f"{fold(first)}." not in (*known, "system.", "memory."):
             return True

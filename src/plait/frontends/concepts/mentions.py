@@ -9,44 +9,13 @@ from plait.algebra.tables import fold
 from plait.frontends.concepts import grammar as conceptual
 from plait.frontends.concepts.columns import Aspect
 from plait.frontends.concepts.schema import Schema
-from plait.sql import functions, syntax
-from plait.sql.nodes import (
-    BaseTable,
-    ColumnRef,
-    Constant,
-    Expression,
-    FromItem,
-    FunctionCall,
-    Invocation,
-    Lambda,
-    Leaf,
-    Node,
-    PositionalRef,
-    QueryNode,
-    SelectNode,
-    Star,
-    WindowCall,
-)
+from plait.sql import functions, nodes, syntax
+from plait.sql.nodes import BaseTable, ColumnRef, FunctionCall, Leaf, Node, QueryNode, SelectNode, Star
 from plait.sql.syntax import AnyTrees
 
 _ASPECTS = ("provenance", "versions")
 _MOST_ALIAS_USES = 2000
 """Each use of an alias copies its item, so a chain of items that use the previous one twice grows exponentially."""
-_IGNORING_REPEATS = frozenset(
-    [
-        "min",
-        "max",
-        "bool_and",
-        "bool_or",
-        "bit_and",
-        "bit_or",
-        "any_value",
-        "arbitrary",
-        "first",
-        "last",
-        "approx_count_distinct",
-    ]
-)
 
 
 @dataclass(frozen=True)
@@ -82,14 +51,14 @@ def minds_repeats(node: Node) -> TypeGuard[FunctionCall]:
     return functions.is_aggregate(node) and _counts_rows(node)
 
 
-def is_counting_window(node: Node) -> TypeGuard[WindowCall]:
+def is_counting_window(node: Node) -> TypeGuard[nodes.WindowCall]:
     """Whether a node is a window aggregate that a repeated row would change."""
-    return isinstance(node, WindowCall) and node.name in functions.AGGREGATES and _counts_rows(node)
+    return isinstance(node, nodes.WindowCall) and node.name in functions.AGGREGATES and _counts_rows(node)
 
 
-def _counts_rows(call: Invocation) -> bool:
+def _counts_rows(call: nodes.Invocation) -> bool:
     """Whether repeated rows change an aggregate. They change `max(x, 3)`, which lists the three greatest values."""
-    return not call.is_distinct and (call.name not in _IGNORING_REPEATS or len(call.arguments) > 1)
+    return not call.is_distinct and (call.name not in functions.IGNORING_REPEATS or len(call.arguments) > 1)
 
 
 def read_question(select: SelectNode, schema: Schema) -> ConceptualSelect:
@@ -155,7 +124,7 @@ class _Reader:
     def group_key(self, key: Node) -> Node:
         """Reads a key of GROUP BY. The alias of a constant becomes the position of its item."""
         value = self.read(key)
-        if isinstance(value, Constant) and isinstance(key, ColumnRef):
+        if isinstance(value, nodes.Constant) and isinstance(key, ColumnRef):
             return syntax.integer(self._aliases[fold(key.names[0])].position)
         return value
 
@@ -164,9 +133,9 @@ class _Reader:
         match node:
             case ColumnRef([name]) if fold(name) in self._aliases:
                 return syntax.integer(self._aliases[fold(name)].position)
-            case Star() | PositionalRef():
+            case Star() | nodes.PositionalRef():
                 return node
-        return self.read(node, aliases_first=True) if isinstance(node, Expression) else None
+        return self.read(node, aliases_first=True) if isinstance(node, nodes.Expression) else None
 
     def read(
         self, tree: AnyTrees, local: Collection[str] = (), *, aliases_first: bool = False, counted: bool = False
@@ -186,10 +155,10 @@ class _Reader:
                 raise errors.ProgrammingError(
                     'A conceptual query has no "*". Name attributes, or write Concept.* as an item.'
                 )
-            case PositionalRef(index):
+            case nodes.PositionalRef(index):
                 # It would read a column of whichever table stands for a concept, annotated or not.
                 raise errors.ProgrammingError(f'A conceptual query has no column "#{index}". Name an attribute.')
-            case Lambda():
+            case nodes.Lambda():
                 inner = {*local, *syntax.lambda_parameters(node)}
                 parts = self.read([node.parameters, node.body], inner, aliases_first=aliases_first, counted=counted)
                 return replace(node, parameters=parts[0], body=parts[1])
@@ -251,7 +220,7 @@ class _Reader:
         """Refuses an attribute in a subquery with FROM, where it could be read as a column of some table."""
         if conceptual.conceptual_selects(query):
             return
-        tables = {fold(name) for each in syntax.find(query, FromItem) for name in _table_names(each)}
+        tables = {fold(name) for each in syntax.find(query, nodes.FromItem) for name in _table_names(each)}
         for first, *rest in (each.names for each in syntax.find(query, ColumnRef)):
             if rest and fold(first) in self._schema.concepts and fold(first) not in tables:
                 name = ".".join((first, *rest))
@@ -279,7 +248,7 @@ def _with_field_names(call: FunctionCall) -> FunctionCall:
     return replace(call, argument_names=names)
 
 
-def _table_names(table: FromItem) -> list[str]:
+def _table_names(table: nodes.FromItem) -> list[str]:
     return [table.alias] if table.alias else table.path if isinstance(table, BaseTable) else []
 
 

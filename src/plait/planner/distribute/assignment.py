@@ -19,7 +19,7 @@ from plait.sql.binder import Binder
 from plait.sql.nodes import BaseTable, Collate, Limit, Node, QueryNode, Sample, SelectNode
 
 _MOST_INPUTS = 200
-"""Each input becomes a CTE while a subquery is bound, and CTEs count towards DuckDB's limit on nesting."""
+"""A query over more steps stays whole, since binding each of its subqueries would take too long."""
 
 
 def assign_workers(steps: Sequence[Step], workers: Mapping[str, int], binder: Binder) -> tuple[Step, ...]:

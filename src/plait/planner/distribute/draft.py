@@ -8,15 +8,14 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from plait import embedded, errors
-from plait.embedded import quote_name
+from plait import embedded
 from plait.planner.physical.traits import traits_of
 from plait.planner.steps import CLIENT, Compute, Exchange, Fetch, Spread, Step
 from plait.sources.decoding import PLACEHOLDER, arrow_type
 from plait.sql import syntax
-from plait.sql.binder import Binder, Columns, empty_query
+from plait.sql.binder import Binder, Columns
 from plait.sql.names import STEP_PREFIX
-from plait.sql.nodes import BaseTable, Cte, Node
+from plait.sql.nodes import BaseTable, Node
 from plait.sql.parameters import Parameters, used_in
 from plait.sql.syntax import Trees
 
@@ -78,17 +77,7 @@ class Draft:
 
     def bound(self, query: Node, more: Mapping[str, Columns] | None = None) -> Columns | None:
         """The query's columns over the steps and `more` tables. None if it does not bind alone, as when correlated."""
-        columns, names = self._columns | dict(more or {}), {table.name for table in syntax.find(query, BaseTable)}
-        # An outer CTE may have the name of one of DuckDB's own views.
-        if names - {cte.name for cte in syntax.find(query, Cte)} - columns.keys():
-            return None
-        names &= columns.keys()
-        definitions = ", ".join(f"{quote_name(name)} AS ({empty_query(columns[name])})" for name in names)
-        try:
-            text = f"{f'WITH {definitions} ' if names else ''}FROM ({syntax.show(query)})"
-            return self._binder.bind(text, used_in(query, self._parameters))
-        except errors.ProgrammingError:
-            return None
+        return self._binder.bind_part(query, (self._columns | dict(more or {})).get, self._parameters)
 
 
 def survives_arrow(columns: Columns | None) -> bool:

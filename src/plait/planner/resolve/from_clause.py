@@ -8,25 +8,10 @@ from typing import Any
 from plait.algebra.tables import Table, distinct_names, fold
 from plait.planner.blocks import Block, Condition, Group, Input, Query, Use
 from plait.planner.resolve.scopes import Scope, Visible, fix, keep_all, place_of
-from plait.sql import functions, syntax
-from plait.sql.nodes import (
-    BaseTable,
-    Comparison,
-    Cte,
-    DerivedTable,
-    FromItem,
-    Join,
-    Node,
-    NoTable,
-    Pivot,
-    QueryNode,
-    RecursiveUnion,
-    SelectNode,
-    TableFunction,
-    ValuesList,
-)
+from plait.sql import functions, nodes, syntax
+from plait.sql.nodes import BaseTable, Join, Node, QueryNode, SelectNode
 
-_DESCRIPTIONS = {Pivot: "a pivot", TableFunction: "a table function", ValuesList: "a list of values"}
+_DESCRIPTIONS = {nodes.Pivot: "a pivot", nodes.TableFunction: "a table function", nodes.ValuesList: "a list of values"}
 
 
 @dataclass
@@ -52,13 +37,13 @@ class FromResolver:
         """The callbacks `query` and `expressions` resolve the subqueries and expressions inside a FROM clause."""
         self._tables, self._query, self._tree = tables, query, expressions
         self._readers = Counter(node.name for node in syntax.find(tree, BaseTable))
-        self._inlined: dict[str, Cte] = {}
+        self._inlined: dict[str, nodes.Cte] = {}
         self._most_levels = most_levels
         self._levels: dict[str, int] = {}
         """How deeply queries nest in each inlined CTE."""
         self._ctes: dict[str, tuple[list[str] | None, Query | None]] = {}
 
-    def define(self, entry: Cte, outer: Scope | None) -> Cte | None:
+    def define(self, entry: nodes.Cte, outer: Scope | None) -> nodes.Cte | None:
         """A CTE with one reader becomes a derived table there, unless it could see other columns from there.
 
         MATERIALIZED is how a query keeps a condition from rows on which it would fail.
@@ -67,7 +52,7 @@ class FromResolver:
         if (
             self._readers[name] == 1
             and not entry.is_materialized
-            and not isinstance(body, RecursiveUnion)
+            and not isinstance(body, nodes.RecursiveUnion)
             and not any(scope.inputs for scope in (outer.chain() if outer else ()))
             and not functions.calls(body, functions.VOLATILE)
             and (levels := self._levels_in(body)) <= self._most_levels
@@ -90,10 +75,10 @@ class FromResolver:
         self._ctes[name] = (_renamed(first.names, self._ctes[name][0] or ()), None)
 
     def resolve(self, node: Node, block: Block, outer: Scope | None, before: From | None) -> From:
-        assert isinstance(node, FromItem)
+        assert isinstance(node, nodes.FromItem)
         if isinstance(node, Join):
             return self._join(node, block, outer, before)
-        if isinstance(node, NoTable):
+        if isinstance(node, nodes.NoTable):
             return From(node, Group(), [], [], False)
         scope = replace(scope_of(block, outer, before), lateral=True)
         input_ = self._input(node, block, scope)
@@ -104,7 +89,7 @@ class FromResolver:
         visible = [Visible(name, Use(input_, index)) for index, name in enumerate(input_.columns or ())]
         return From(input_, group, [input_], visible, input_.columns is None)
 
-    def _input(self, node: FromItem, block: Block, scope: Scope) -> Input:
+    def _input(self, node: nodes.FromItem, block: Block, scope: Scope) -> Input:
         alias, given = node.alias, node.column_aliases
         if isinstance(node, BaseTable):
             name = node.name
@@ -116,29 +101,31 @@ class FromResolver:
             cte = self._inlined[name]
             query = self._query(cte.query, None)
             given = [*given, *cte.column_aliases[len(given) :]]
-        elif isinstance(node, DerivedTable):
+        elif isinstance(node, nodes.DerivedTable):
             query = self._query(node.query, scope)
         else:
             return self._other_input(node, block, scope)
         columns = _renamed(query.names, given)
-        written = DerivedTable(query, alias=alias, column_aliases=given[: len(columns or given)], sample=node.sample)
+        written = nodes.DerivedTable(
+            query, alias=alias, column_aliases=given[: len(columns or given)], sample=node.sample
+        )
         return Input(written, alias, columns, block, query=query)
 
-    def _other_input(self, node: FromItem, block: Block, scope: Scope) -> Input:
+    def _other_input(self, node: nodes.FromItem, block: Block, scope: Scope) -> Input:
         fix(block, f"it reads {_DESCRIPTIONS.get(type(node), 'something other than tables')}")
-        if isinstance(node, Pivot):
+        if isinstance(node, nodes.Pivot):
             # A pivot groups by every column that it does not name.
             inner = Block(SelectNode([]), fixed="it is pivoted")
             source = self.resolve(node.source, inner, scope, None)
             inner.group, inner.written = source.group, source.written
             for each in source.inputs:
                 keep_all(each)
-            scope.doubt_columns(replace(node, source=NoTable()))
+            scope.doubt_columns(replace(node, source=nodes.NoTable()))
             return Input(replace(node, source=inner), node.alias, None, block)
         alias, columns = node.alias, None
-        if isinstance(node, ValuesList):
+        if isinstance(node, nodes.ValuesList):
             columns = [f"col{place}" for place in range(len(node.rows[0]))]
-        elif isinstance(node, TableFunction):
+        elif isinstance(node, nodes.TableFunction):
             name = syntax.function_name(node.call)
             alias = alias or name
             if name in ("range", "generate_series") and node.column_aliases and not node.has_ordinality:
@@ -197,7 +184,7 @@ class FromResolver:
             ours, theirs = ([each for each in side.visible if fold(each.name) == fold(name)] for side in (left, right))
             merged = Visible(name, None)
             if len(ours) == len(theirs) == 1 and ours[0].use and theirs[0].use:
-                equalities.append(Condition(Comparison("=", ours[0].use, theirs[0].use)))
+                equalities.append(Condition(nodes.Comparison("=", ours[0].use, theirs[0].use)))
                 merged = {"FULL": merged, "RIGHT": theirs[0]}.get(node.kind, ours[0])
             else:
                 fix(block, f'USING ("{name}") joins columns that Plait cannot tell')
@@ -220,7 +207,11 @@ def _beside(left: From | None, right: From) -> From:
     if left is None:
         return right
     return From(
-        NoTable(), Group(), left.inputs + right.inputs, left.visible + right.visible, left.is_open or right.is_open
+        nodes.NoTable(),
+        Group(),
+        left.inputs + right.inputs,
+        left.visible + right.visible,
+        left.is_open or right.is_open,
     )
 
 

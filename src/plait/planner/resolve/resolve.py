@@ -27,30 +27,8 @@ from plait.planner.blocks import (
 from plait.planner.resolve.from_clause import FromResolver, scope_of
 from plait.planner.resolve.scopes import Scope, Visible, fix, keep_all
 from plait.planner.resolve.unnesting import UNNESTS, ItemTypes, unnests
-from plait.sql import functions, syntax
-from plait.sql.nodes import (
-    Collate,
-    ColumnRef,
-    Constant,
-    DerivedTable,
-    Distinct,
-    FunctionCall,
-    Lambda,
-    Leaf,
-    Modifier,
-    Node,
-    NoTable,
-    Operator,
-    OrderBy,
-    Parameter,
-    PositionalRef,
-    QueryNode,
-    RecursiveUnion,
-    SelectNode,
-    SetOperationNode,
-    Star,
-    TypeName,
-)
+from plait.sql import functions, nodes, syntax
+from plait.sql.nodes import ColumnRef, FunctionCall, Leaf, Node, QueryNode, SelectNode, Star
 from plait.sql.syntax import AnyTrees
 
 _MAX_COPIED_NODES = 200
@@ -79,16 +57,16 @@ class _Resolver:
         """The subqueries in each block's GROUP BY, by their text."""
 
     def query(self, node: Node, outer: Scope | None) -> Query:
-        assert isinstance(node, SelectNode | SetOperationNode)
+        assert isinstance(node, SelectNode | nodes.SetOperationNode)
         ctes = [kept for cte in node.ctes if (kept := self._from.define(cte, outer))]
         if isinstance(node, SelectNode):
             return self._block(replace(node, ctes=ctes), outer)
         operation = self._set_operation(replace(node, ctes=ctes), outer)
         return _with_own_block(operation) or operation
 
-    def _set_operation(self, node: SetOperationNode, outer: Scope | None) -> SetOperation:
+    def _set_operation(self, node: nodes.SetOperationNode, outer: Scope | None) -> SetOperation:
         branches = [self.query(node.branches[0], outer)]
-        if isinstance(node, RecursiveUnion):
+        if isinstance(node, nodes.RecursiveUnion):
             self._from.begin_recursion(node.name, branches[0])
         branches += [self.query(each, outer) for each in node.branches[1:]]
         node.branches = [*branches]
@@ -99,7 +77,9 @@ class _Resolver:
             for block in (each for branch in branches for each in blocks(branch)):
                 fix(block, "ORDER BY repeats one of its expressions")
         scope = Scope(Block(SelectNode([])), outer)
-        node.modifiers = [each if isinstance(each, OrderBy) else self._tree(each, scope) for each in node.modifiers]
+        node.modifiers = [
+            each if isinstance(each, nodes.OrderBy) else self._tree(each, scope) for each in node.modifiers
+        ]
         if node.operator == "UNION BY NAME":
             listed = [branch.names for branch in branches]
             folded = {fold(name): name for each in reversed(listed) for name in each or ()}
@@ -108,7 +88,7 @@ class _Resolver:
         return SetOperation(node, branches, names, _is_by_position(node) and not node.modifiers)
 
     def _block(self, node: SelectNode, outer: Scope | None) -> Block:
-        block = Block(replace(node, select_list=[], from_table=NoTable(), where=None))
+        block = Block(replace(node, select_list=[], from_table=nodes.NoTable(), where=None))
         source = self._from.resolve(node.from_table, block, outer, None)
         scope = scope_of(block, outer, source)
         for each in syntax.own_nodes(node.group_by):
@@ -156,7 +136,7 @@ class _Resolver:
                 found.name if isinstance(found, Use | Item) else (syntax.column_names(node) or [""])[-1]
             )
             is_column = not isinstance(found, Item) and isinstance(tree, Use | ColumnRef)
-            is_field = isinstance(found, Operator) and not node.alias
+            is_field = isinstance(found, nodes.Operator) and not node.alias
             item = Item(name, tree, node.alias if is_column or is_field else name)
             block.items.append(item)
             if is_field:
@@ -201,19 +181,21 @@ class _Resolver:
             return Position(ordinal - 1)
         if not block.is_open and (label := scope.labels.get(_bare_name(node))):
             return Position(block.items.index(label))
-        if isinstance(node, Collate) and syntax.integer_value(node.operand) is not None:
+        if isinstance(node, nodes.Collate) and syntax.integer_value(node.operand) is not None:
             fix(block, "it sorts a position by a collation")
         return self._tree(node, scope)
 
-    def _modifier(self, node: Modifier, block: Block, scope: Scope) -> Modifier:
+    def _modifier(self, node: nodes.Modifier, block: Block, scope: Scope) -> nodes.Modifier:
         match node:
-            case Distinct(on):
-                return Distinct([self._target(each, block, scope) for each in on])
-            case OrderBy([key]) if block.node.orders_by_all:
+            case nodes.Distinct(on):
+                return nodes.Distinct([self._target(each, block, scope) for each in on])
+            case nodes.OrderBy([key]) if block.node.orders_by_all:
                 keys = [replace(key, expression=Position(index)) for index in range(len(block.items))]
-                return node if block.is_open else OrderBy(keys)
-            case OrderBy(keys):
-                return OrderBy([replace(key, expression=self._target(key.expression, block, scope)) for key in keys])
+                return node if block.is_open else nodes.OrderBy(keys)
+            case nodes.OrderBy(keys):
+                return nodes.OrderBy(
+                    [replace(key, expression=self._target(key.expression, block, scope)) for key in keys]
+                )
         return self._tree(node, scope)
 
     def _tree(self, tree: AnyTrees, scope: Scope) -> AnyTrees:
@@ -221,7 +203,7 @@ class _Resolver:
 
     def _expression(self, node: Node, scope: Scope) -> Tree | None:
         match node:
-            case Constant() | TypeName():
+            case nodes.Constant() | nodes.TypeName():
                 return node
             case ColumnRef():
                 return self._column(node, scope)
@@ -229,9 +211,9 @@ class _Resolver:
                 return self._function(node, scope)
             case QueryNode():
                 return self._subquery(node, scope)
-            case Lambda(has_keyword=True):
+            case nodes.Lambda(has_keyword=True):
                 return self._lambda(node, scope)
-            case Star() | PositionalRef():
+            case Star() | nodes.PositionalRef():
                 fix(scope.block, "it chooses columns by a pattern or by their places")
                 for each in scope.inputs:
                     keep_all(each)
@@ -262,7 +244,7 @@ class _Resolver:
         special = functions.VOLATILE | functions.SET_RETURNING
         if (
             len(parts) > _MAX_COPIED_NODES
-            or isinstance(found.tree, Constant | Parameter)
+            or isinstance(found.tree, nodes.Constant | nodes.Parameter)
             or any(isinstance(each, Query) or syntax.function_name(each) in special for each in parts)
             or self._is_caught(found.tree, scope)
             or scope.block.could_lose_key(found.tree)
@@ -294,7 +276,7 @@ class _Resolver:
                     fix(each.block, "a subquery aggregates the rows of the query around it")
         return resolved
 
-    def _lambda(self, node: Lambda, scope: Scope) -> Tree:
+    def _lambda(self, node: nodes.Lambda, scope: Scope) -> Tree:
         names = syntax.lambda_parameters(node)
         self.lambda_parameters |= names
 
@@ -338,7 +320,7 @@ def _keep_argument_names(resolved: FunctionCall, written: FunctionCall, scope: S
 def _result_names(block: Block, scope: Scope) -> dict[str, Item | None]:
     """The select items by the names that later clauses can use for them. An ambiguous name maps to None."""
     found: dict[str, Item | None] = {}
-    for item in (each for each in block.items if each.label or not isinstance(each.tree, Operator)):
+    for item in (each for each in block.items if each.label or not isinstance(each.tree, nodes.Operator)):
         first = found.setdefault(fold(item.name), item)
         if first is not None and first is not item and first.tree != item.tree:
             found[fold(item.name)] = None
@@ -365,21 +347,21 @@ def _with_own_block(operation: SetOperation) -> Block | None:
         else:
             return None
         keys += [replace(key, expression=Position(place)) for place in places]
-    modifiers = [OrderBy(keys) if isinstance(each, OrderBy) else each for each in node.modifiers]
+    modifiers = [nodes.OrderBy(keys) if isinstance(each, nodes.OrderBy) else each for each in node.modifiers]
     if len(set(labels)) < len(labels) or any(each.fixed for each in blocks(operation)) or nested(modifiers):
         return None
     node.modifiers, operation.is_plain = [], True
     block = Block(SelectNode([], modifiers=modifiers))
-    input_ = Input(DerivedTable(operation, alias="u"), "u", names, block, query=operation)
+    input_ = Input(nodes.DerivedTable(operation, alias="u"), "u", names, block, query=operation)
     block.items = [Item(name, Use(input_, place), name) for place, name in enumerate(names)]
     block.group = Group(members=[input_])
     block.written = SelectNode([*block.items], input_)
     return block
 
 
-def _is_by_position(node: SetOperationNode) -> bool:
+def _is_by_position(node: nodes.SetOperationNode) -> bool:
     """Whether a set operation matches columns by position, and is not recursive."""
-    return node.operator != "UNION BY NAME" and not isinstance(node, RecursiveUnion)
+    return node.operator != "UNION BY NAME" and not isinstance(node, nodes.RecursiveUnion)
 
 
 def _group_by_all(block: Block) -> None:
