@@ -19,7 +19,7 @@ from plait.planner.analyze import aggregation, analysis
 from plait.planner.analyze import predicates as predicates
 from plait.planner.analyze.contents import Contents
 from plait.planner.analyze.key_graph import ComputedKey
-from plait.planner.blocks import Group, Query
+from plait.planner.blocks import JoinGroup, Query
 from plait.planner.optimize.schedule import Schedule
 from plait.planner.physical import assembly, streaming
 from plait.planner.pushdown.outputs import Outputs
@@ -46,7 +46,7 @@ def _transfers(schedule: Schedule) -> list[Any]:
 
 
 def _joins(schedule: Schedule, *kinds: str) -> bool:
-    return any(type(each) is Group and each.kind in kinds for part in _parts(schedule) for each in part.members)
+    return any(type(each) is JoinGroup and each.kind in kinds for part in _parts(schedule) for each in part.members)
 
 
 def _sends(schedule: Schedule, holds: Callable[[Select], object]) -> bool:
@@ -71,7 +71,7 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     (prune, "_drop_unread"): {"drop unread columns": lambda done, *_: done},
     (flatten, "_dissolve"): {"flatten a subquery": lambda *_: True},
     (move_conditions, "_move"): {"move a condition into a subquery": lambda done, *_: done},
-    (Group, "dissolve"): {"make an outer join inner": lambda _, group, member, inner: member is inner},
+    (JoinGroup, "dissolve"): {"make an outer join inner": lambda _, group, member, inner: member is inner},
     (unions, "_aggregate_branches"): {"aggregate the branches of a union": lambda done, *_: done},
     (unions, "_limit_branches"): {"limit the branches of a union": lambda _, i, branches, *__: branches[0].node.limit},
     (predicates, "_consequences"): {"derive conditions from an OR": lambda found, *_: found},

@@ -12,7 +12,7 @@ from plait.execution import keys, run
 from plait.execution.workbench import Workbench
 from plait.planner import planning
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import Group, Input
+from plait.planner.blocks import Input, JoinGroup
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.physical import streaming
 from plait.planner.pushdown.parts import Choice, Part
@@ -138,7 +138,7 @@ def _named(subject: object) -> str:
             return f"{kind} {_named(inner)}"
         case Input():
             return subject.name
-        case Group():
+        case JoinGroup():
             return _named(frozenset(subject.inputs()))
         case Predicate():
             return _named(subject.inputs)

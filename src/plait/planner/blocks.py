@@ -16,9 +16,6 @@ from plait.sql import functions, nodes, syntax
 from plait.sql.nodes import ColumnRef, FunctionCall, Leaf, Node, SelectNode, Star
 from plait.sql.syntax import Trees
 
-Tree = Node
-"""An expression, whose leaves may be the classes of this file."""
-
 MAX_COPIED_NODES = 500
 """Limits the copying of expressions, which grows exponentially in subqueries that each use a column twice."""
 
@@ -70,7 +67,7 @@ class Position(Leaf):
 @dataclass(eq=False)
 class Item(Leaf):
     name: str
-    tree: Tree
+    tree: Node
     label: str = ""
     """The alias as written."""
     is_dead: bool = False
@@ -81,11 +78,11 @@ class Item(Leaf):
 class Condition(Leaf):
     """One of the conditions that a WHERE or ON joins with AND."""
 
-    tree: Tree
+    tree: Node
 
 
 @dataclass(eq=False)
-class Group:
+class JoinGroup:
     """Members joined from left to right, and the conditions on their rows.
 
     The inner joins of a FROM clause are one group, with WHERE and their ONs as its conditions. The right side of a
@@ -94,16 +91,16 @@ class Group:
     """
 
     kind: Literal["INNER", "LEFT", "SEMI", "ANTI", "OPAQUE"] = "INNER"
-    members: list[Input | Group] = field(default_factory=list)
+    members: list[Input | JoinGroup] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
 
     def own_inputs(self) -> list[Input]:
         return [member for member in self.members if isinstance(member, Input)]
 
-    def subgroups(self) -> list[Group]:
-        return [member for member in self.members if isinstance(member, Group)]
+    def subgroups(self) -> list[JoinGroup]:
+        return [member for member in self.members if isinstance(member, JoinGroup)]
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self) -> Iterator[JoinGroup]:
         yield self
         for subgroup in self.subgroups():
             yield from subgroup.groups()
@@ -111,7 +108,7 @@ class Group:
     def inputs(self) -> list[Input]:
         return [each for group in self.groups() for each in group.own_inputs()]
 
-    def dissolve(self, member: Input | Group, replacement: Group) -> None:
+    def dissolve(self, member: Input | JoinGroup, replacement: JoinGroup) -> None:
         """Put the members of `replacement` in the place of one member, as inner joins."""
         place = self.members.index(member)
         self.members[place : place + 1] = replacement.members
@@ -125,7 +122,7 @@ class Block(Leaf):
     node: SelectNode
     """The clauses other than the select list, FROM and WHERE."""
     items: list[Item] = field(default_factory=list)
-    group: Group = field(default_factory=Group)
+    group: JoinGroup = field(default_factory=JoinGroup)
     written: Node = field(default_factory=nodes.NoTable)
     """The select list, FROM and WHERE in the user's arrangement, with `Item`, `Input` and `Condition` leaves.
     For the source of a pivot, it is only the FROM clause."""
@@ -140,14 +137,14 @@ class Block(Leaf):
         return None if self.is_open else [item.name for item in self.items]
 
     @property
-    def keys(self) -> list[Tree]:
+    def keys(self) -> list[Node]:
         return [self.meaning(key) for key in self.node.group_by]
 
     @property
     def has_one_grouping(self) -> bool:
         return len(self.node.grouping_sets) <= 1
 
-    def could_lose_key(self, copied: Tree) -> bool:
+    def could_lose_key(self, copied: Node) -> bool:
         """Whether a copy could hide a group key: DuckDB flattens `(a AND b) AND c`, which loses `a AND b`."""
         is_grouped = self.node.group_by or self.node.groups_by_all
         return bool(is_grouped) and isinstance(copied, nodes.Conjunction)
@@ -161,17 +158,17 @@ class Block(Leaf):
         """Whether the block only joins, filters and computes columns, row by row."""
         return not (self.fixed or self.node.modifiers or self.is_aggregated() or self.has_windows())
 
-    def meaning(self, tree: Tree) -> Tree:
+    def meaning(self, tree: Node) -> Node:
         return self.items[tree.index].tree if isinstance(tree, Position) else tree
 
-    def results(self) -> list[Tree]:
+    def results(self) -> list[Node]:
         """The expressions that are evaluated after FROM and WHERE."""
         return [*(item.tree for item in self.items), *self.node.results()]
 
     def conditions(self) -> list[Condition]:
         return [condition for group in self.group.groups() for condition in group.conditions]
 
-    def trees(self) -> list[Tree]:
+    def trees(self) -> list[Node]:
         """Everything directly in the block, the queries of its CTEs and derived tables included."""
         inputs = [each.node for each in self.group.inputs()]
         return [*self.node.ctes, *inputs, *(each.tree for each in self.conditions()), *self.results()]
@@ -212,7 +209,7 @@ class SetOperation(Leaf):
     def is_union_all(self) -> bool:
         return self.is_plain and self.node.operator == "UNION" and self.node.is_all
 
-    def trees(self) -> list[Tree]:
+    def trees(self) -> list[Node]:
         return [self.node]
 
 

@@ -34,7 +34,8 @@ class _Layout:
         for each in fields(class_):
             key, *words = get_args(each.type)[1:] if get_origin(each.type) is Annotated else cast(Any, [each.name])
             self._words += [(each.name, it, {word: tag for tag, word in it.items()}) for it in words]
-            self._places.append((each.name, *key.partition(".")[::2]))
+            outer, _, inner = key.partition(".")
+            self._places.append((each.name, outer, inner))
         self._printed = [each for each in self._places if each[0] not in _UNPRINTED]
 
     def read(self, found: Object) -> SqlNode:

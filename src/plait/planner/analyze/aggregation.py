@@ -13,9 +13,9 @@ from plait.algebra import types
 from plait.algebra.functions import sum_type
 from plait.algebra.types import Family
 from plait.planner.analyze.lowering import Lowering, filtered_argument
-from plait.planner.blocks import Block, Tree, Use, free_uses, is_row_value, uses
+from plait.planner.blocks import Block, Use, free_uses, is_row_value, uses
 from plait.sql import functions, syntax
-from plait.sql.nodes import FunctionCall
+from plait.sql.nodes import FunctionCall, Node
 
 _IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
 _SUMMABLE_DIGITS = 25
@@ -25,7 +25,7 @@ _ADDITIVE = frozenset({"count_star", "count", "sum", "avg", "mean"})
 
 @dataclass
 class Split:
-    merged: dict[int, Tree] = field(default_factory=dict)
+    merged: dict[int, Node] = field(default_factory=dict)
     """The final aggregate that replaces each original one, by the id of its node."""
     is_all_early: bool = True
     """Whether every aggregate has a partial one. If not, `min(1)` would take an empty input's one group for a row."""
@@ -45,8 +45,8 @@ def ignores_duplicates(aggregate: FunctionCall) -> bool:
 def split(
     block: Block,
     lowering: Lowering,
-    is_early: Callable[[Tree], bool],
-    column: Callable[[Tree], Tree],
+    is_early: Callable[[Node], bool],
+    column: Callable[[Node], Node],
     *,
     is_optional: bool = False,
     is_final: bool = False,
@@ -58,19 +58,19 @@ def split(
     `is_optional` says that the input is the optional side of an outer join, and `is_final` that each of its groups is a
     whole final group. Unless the input `multiplies`, it sums one factor of a product and groups by the others.
     """
-    columns: dict[Hashable, Tree] = {}
+    columns: dict[Hashable, Node] = {}
     result = Split()
 
-    def early(partial: Tree) -> Tree:
+    def early(partial: Node) -> Node:
         if (key := syntax.fingerprint(partial)) not in columns:
             columns[key] = column(partial)
         return columns[key]
 
-    def weight() -> Tree:
+    def weight() -> Node:
         count = early(syntax.expression("count(*)"))
         return syntax.expression("coalesce(n, 1)", n=count) if is_optional else count
 
-    def count_of(value: Tree | None) -> Tree:
+    def count_of(value: Node | None) -> Node:
         if value is None:
             counts = weight()
         elif is_early(partial := syntax.expression("count(v)", v=value)):
@@ -79,7 +79,7 @@ def split(
             counts = syntax.expression("CASE WHEN v IS NOT NULL THEN n END", v=value, n=weight())
         return total_count(counts)
 
-    def with_summed_factor(value: Tree) -> Tree | None:
+    def with_summed_factor(value: Node) -> Node | None:
         """A product of exact numbers, with the early sum of one factor in that factor's place."""
         # A product of integers is left alone, because its overflow must still be an error.
         if not isinstance(value, FunctionCall) or value.name != "*":
@@ -99,7 +99,7 @@ def split(
             return syntax.expression("s * f", s=summed, f=other)
         return None
 
-    def sum_of(value: Tree, type_: str) -> Tree:
+    def sum_of(value: Node, type_: str) -> Node:
         is_whole = is_early(partial := syntax.expression("sum(v)", v=value))
         if not (is_whole and multiplies) and (product := with_summed_factor(value)):
             return syntax.cast(syntax.expression("sum(p)", p=product), type_)
@@ -138,7 +138,7 @@ def split(
     return result
 
 
-def total_count(counts: Tree) -> Tree:
+def total_count(counts: Node) -> Node:
     return syntax.expression("CAST(coalesce(sum(n), 0) AS BIGINT)", n=counts)
 
 
@@ -151,7 +151,7 @@ def is_divided(call: FunctionCall, aggregates: list[FunctionCall], *, has_groups
     return call.filter is None and (not has_groups or any(each.arguments == call.arguments for each in plain))
 
 
-def average(total: Tree, count: Tree, type_: str) -> Tree:
+def average(total: Node, count: Node, type_: str) -> Node:
     """DuckDB divides an exact sum in extended precision. Handing it the state of an `avg` gives the same last digit."""
     if type_ == types.DOUBLE:
         return syntax.expression("CAST(s AS DOUBLE) / nullif(n, 0)", s=total, n=count)

@@ -9,7 +9,7 @@ from plait.planner.analyze.express import express
 from plait.planner.analyze.key_graph import KeyGraph, Reducer
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.predicates import Predicate, implied, predicates_of
-from plait.planner.blocks import Block, Group, Input, Query, SetOperation, deep, nested
+from plait.planner.blocks import Block, Input, JoinGroup, Query, SetOperation, deep, nested
 from plait.sql.nodes import Collate, Node, SubqueryExpression
 
 
@@ -20,8 +20,8 @@ class Analysis:
         self._expressed: dict[Query, Select | None] | None = None
         nodes = list(deep(root))
         self.blocks = list(dict.fromkeys(node for node in nodes if isinstance(node, Block)))
-        self.group_of: dict[Input, Group] = {}
-        self.predicates: dict[Group, list[Predicate]] = {}
+        self.group_of: dict[Input, JoinGroup] = {}
+        self.predicates: dict[JoinGroup, list[Predicate]] = {}
         for group in (group for block in self.blocks for group in block.group.groups()):
             self.group_of |= dict.fromkeys(group.own_inputs(), group)
             self.predicates[group] = predicates_of(group, self.lowering)

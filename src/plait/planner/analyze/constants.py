@@ -11,10 +11,10 @@ from plait.algebra import types
 from plait.algebra.queries import Literal
 from plait.algebra.slots import Slots
 from plait.algebra.tables import fold
-from plait.planner.blocks import Tree, is_row_value
+from plait.planner.blocks import is_row_value
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
-from plait.sql.nodes import Cast, ColumnRef, Constant, Parameter, SelectNode, SqlNode
+from plait.sql.nodes import Cast, ColumnRef, Constant, Node, Parameter, SelectNode, SqlNode
 from plait.sql.parameters import Inline, Parameters, used_in
 
 STRING = "STRING_LITERAL"
@@ -33,10 +33,10 @@ class Constants:
 
     def __init__(self, binder: Binder, parameters: Parameters, slots: Slots | None = None) -> None:
         self._binder, self.parameters, self._slots = binder, parameters, slots or Slots()
-        self._evaluated: dict[int, tuple[Tree, Literal | None]] = {}
+        self._evaluated: dict[int, tuple[Node, Literal | None]] = {}
         self.timezone = binder.timezone
 
-    def values(self, trees: Sequence[Tree]) -> list[Literal] | None:
+    def values(self, trees: Sequence[Node]) -> list[Literal] | None:
         """The values of the expressions. None if one is not a constant, or fails."""
         simple = [self._simple(tree) for tree in trees]
         others = [tree for tree, value in zip(trees, simple, strict=True) if value is None]
@@ -54,7 +54,7 @@ class Constants:
         """Calls a pure function that reads the values of literals, without tying the plan to those values."""
         return self._slots.apply(function, *arguments)
 
-    def elements(self, tree: Tree) -> list[Literal] | None:
+    def elements(self, tree: Node) -> list[Literal] | None:
         """The items of a list that is a parameter, if they are all integers or all texts."""
         given = self.parameters[fold(tree.identifier)] if isinstance(tree, Parameter) else None
         if type(given) is not list or set(map(type, given)) not in ({int}, {str}):
@@ -66,7 +66,7 @@ class Constants:
         """Literals of one type as DuckDB casts them to another. None if that fails, or rounds an exact number."""
         return self.derived(_converted, tuple(literals), type_, self._binder)
 
-    def _simple(self, tree: Tree) -> Literal | None:
+    def _simple(self, tree: Node) -> Literal | None:
         match tree:
             case Constant():
                 return _written(tree)
@@ -79,7 +79,7 @@ class Constants:
         return None
 
 
-def is_constant(tree: Tree) -> bool:
+def is_constant(tree: Node) -> bool:
     return all(
         isinstance(node, SqlNode)
         and not isinstance(node, ColumnRef)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from plait.algebra.tables import fold
 from plait.frontends.nesting import element_of, fields_of
-from plait.planner.blocks import Tree, Use
+from plait.planner.blocks import Use
 from plait.sql import syntax
-from plait.sql.nodes import ColumnRef, Constant, FunctionCall, Lambda, Operator
+from plait.sql.nodes import ColumnRef, Constant, FunctionCall, Lambda, Node, Operator
 
 
 class Contents(NamedTuple):
@@ -19,8 +19,8 @@ class Contents(NamedTuple):
     """The type of the expression."""
 
 
-def contents_of(tree: Tree, type_of: Callable[[Use], str | None]) -> Contents | None:
-    def read(node: Tree, parameters: Mapping[str, Contents]) -> Contents | None:
+def contents_of(tree: Node, type_of: Callable[[Use], str | None]) -> Contents | None:
+    def read(node: Node, parameters: Mapping[str, Contents]) -> Contents | None:
         if isinstance(node, Use):
             return Contents(node, (), type_) if (type_ := type_of(node)) else None
         if isinstance(node, ColumnRef):
@@ -49,7 +49,7 @@ def contents_of(tree: Tree, type_of: Callable[[Use], str | None]) -> Contents | 
     return read(tree, {})
 
 
-def _call(node: Tree) -> tuple[str, list[Tree]]:
+def _call(node: Node) -> tuple[str, list[Node]]:
     match node:
         case Operator("." | "[ ]", operands):
             return "struct_extract", operands

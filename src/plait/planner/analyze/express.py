@@ -20,10 +20,10 @@ from plait.algebra.queries import (
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit, sort_keys
-from plait.planner.blocks import Block, Group, Input, Query
+from plait.planner.blocks import Block, Input, JoinGroup, Query
 from plait.sql import syntax
 
-Predicates = Mapping[Group, list[Predicate]]
+Predicates = Mapping[JoinGroup, list[Predicate]]
 Express = Callable[[Query], Select | None]
 
 
@@ -57,7 +57,7 @@ def express(block: Block, predicates: Predicates, lowering: Lowering, inner: Exp
     return Select(tuple(map(Output, live, outputs)), source.relations, source.where, group, having, order, limit)
 
 
-def express_group(group: Group, predicates: Predicates, inner: Express) -> Select | None:
+def express_group(group: JoinGroup, predicates: Predicates, inner: Express) -> Select | None:
     """The group's members and conditions, as a query without outputs."""
     relations = [relation_of(each, inner) for each in group.own_inputs()]
     where = [predicate.expr for predicate in predicates[group] if predicate.condition is not None]

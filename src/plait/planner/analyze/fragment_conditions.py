@@ -13,7 +13,7 @@ from plait.fragments.tables import ALIAS
 from plait.planner.analyze.constants import STRING, Constants
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.predicates import predicates_of
-from plait.planner.blocks import Block, Condition, Group, Input, Tree, Use, is_row_value, uses
+from plait.planner.blocks import Block, Condition, Input, JoinGroup, Use, is_row_value, uses
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
 from plait.sql.nodes import Between, ColumnRef, Comparison, Constant, Node, Operator, SelectNode, SubqueryExpression
@@ -35,7 +35,7 @@ def read_conditions(texts: Mapping[str, str], columns: Mapping[str, str], binder
     input_ = Input(syntax.table(ALIAS), ALIAS, list(columns), Block(SelectNode([])), table=table, name=ALIAS)
     places, lowering = {fold(name): place for place, name in enumerate(columns)}, Lowering(Constants(binder, {}))
 
-    def column(node: Node) -> Tree | None:
+    def column(node: Node) -> Node | None:
         if not isinstance(node, ColumnRef):
             return node if isinstance(node, Constant) else None
         first, *fields = node.names
@@ -53,7 +53,7 @@ def read_conditions(texts: Mapping[str, str], columns: Mapping[str, str], binder
         _check_texts(tree, table, binder)
         (sql,) = syntax.show_expressions([node])
         binder.bind(f"FROM {quote_name(binder.shape_of(table))} WHERE {sql}", {})
-        predicates = predicates_of(Group(conditions=[Condition(tree)]), lowering)
+        predicates = predicates_of(JoinGroup(conditions=[Condition(tree)]), lowering)
         used = dict.fromkeys(table.columns[use.index] for use in uses(tree))
         return Read(tuple(predicate.expr for predicate in predicates if predicate.expr), sql, tuple(used))
 
@@ -66,7 +66,7 @@ def read_conditions(texts: Mapping[str, str], columns: Mapping[str, str], binder
     return found
 
 
-def _check_texts(tree: Tree, table: Table, binder: Binder) -> None:
+def _check_texts(tree: Node, table: Table, binder: Binder) -> None:
     """Refuse a quoted bound of the wrong type now. DuckDB would fail only while reading, and name no fragment."""
     for node in syntax.walk(tree):
         match node:
@@ -88,7 +88,7 @@ def _check_texts(tree: Tree, table: Table, binder: Binder) -> None:
                     )
 
 
-def _is_fixed(tree: Tree) -> bool:
+def _is_fixed(tree: Node) -> bool:
     return is_row_value(tree) and not (
         identifiers(tree) or syntax.find(tree, SubqueryExpression) or functions.calls(tree, frozenset(functions.CLOCKS))
     )

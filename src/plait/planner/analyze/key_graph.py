@@ -16,10 +16,10 @@ from plait.planner.analyze.contents import Contents
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.nulls import is_null
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import Block, Condition, Group, Input, Query, SetOperation, Tree, Use, selects, uses
+from plait.planner.blocks import Block, Condition, Input, JoinGroup, Query, SetOperation, Use, selects, uses
 from plait.planner.resolve.unnesting import only_unnests
 from plait.sql import syntax
-from plait.sql.nodes import Comparison, Operator, SubqueryExpression
+from plait.sql.nodes import Comparison, Node, Operator, SubqueryExpression
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class ComputedKey:
     """An expression over one input, whose type is known only at run time. No edge leads to it."""
 
     input: Input
-    tree: Tree
+    tree: Node
 
 
 Reducer = Use | ResultColumn | ComputedKey
@@ -46,7 +46,7 @@ class KeyGraph:
         self,
         blocks: Sequence[Block],
         operations: Sequence[SetOperation],
-        predicates: Mapping[Group, list[Predicate]],
+        predicates: Mapping[JoinGroup, list[Predicate]],
         lowering: Lowering,
         *,
         collates: bool,
@@ -107,7 +107,7 @@ class KeyGraph:
                 self._into[ResultColumn(y, index)][ResultColumn(x, index)] = None
                 self._matching_null.add(ResultColumn(y, index))
 
-    def _add_group(self, group: Group) -> None:
+    def _add_group(self, group: JoinGroup) -> None:
         own = set() if group.kind == "OPAQUE" else set(group.own_inputs())
         for input_ in group.own_inputs():
             if query := input_.query or input_.cte:
@@ -125,7 +125,7 @@ class KeyGraph:
                     self._add_computed(left, right, own)
                     self._add_computed(right, left, own)
 
-    def _add_equalities(self, group: Group, reducible: set[Input], reducing: set[Input] | None = None) -> None:
+    def _add_equalities(self, group: JoinGroup, reducible: set[Input], reducing: set[Input] | None = None) -> None:
         for part in (part for predicate in self._predicates[group] for part in predicate.parts):
             match part:
                 case Call("=", (Ref() as left, Ref() as right)) if types.is_key(left.type):
@@ -138,7 +138,7 @@ class KeyGraph:
                             self._into[y][x] = None
                             self.pairs[x.input, y.input][y.index] = x.index
 
-    def _add_computed(self, x: Tree, y: Tree, own: set[Input]) -> None:
+    def _add_computed(self, x: Node, y: Node, own: set[Input]) -> None:
         """Add the edges for `x = y` where x is an expression, or y lies within a list or struct."""
         inputs, keys = {use.input for use in uses(x)}, self._lowering.contents(y)
         if len(inputs) != 1 or keys is None or not types.is_key(keys.type) or keys.use.input not in own - inputs:
@@ -157,7 +157,7 @@ class KeyGraph:
         for target in self._targets(y, keys):
             self._into[target][reducer] = None
 
-    def _targets(self, tree: Tree | None, keys: Contents) -> Iterator[Target]:
+    def _targets(self, tree: Node | None, keys: Contents) -> Iterator[Target]:
         """The column that `tree` is, or else the places in tables that its nested values come from."""
         input_, index = keys.use.input, keys.use.index
         if isinstance(tree, Use):
@@ -192,7 +192,7 @@ class KeyGraph:
                 for target in self._targets(column, keys):
                     self._into[target][result] = None
 
-    def _add_subquery(self, tree: Tree, own: set[Input]) -> None:
+    def _add_subquery(self, tree: Node, own: set[Input]) -> None:
         node = tree.operands[0] if isinstance(tree, Operator) and tree.operator == "NOT" else tree
         is_negated = node is not tree
         if not isinstance(node, SubqueryExpression) or node.kind not in ("EXISTS", "ANY"):
@@ -218,7 +218,7 @@ class KeyGraph:
             if not is_negated and operand.input in own:
                 self._into[operand][ResultColumn(query, index)] = None
 
-    def _key_type(self, tree: Tree) -> str | None:
+    def _key_type(self, tree: Node) -> str | None:
         ref = self._lowering.ref(tree.input, tree.index) if isinstance(tree, Use) else None
         return ref.type if ref is not None and types.is_key(ref.type) else None
 
@@ -231,7 +231,7 @@ def _is_empty_without_input(block: Block) -> bool:
     return not block.fixed and (not block.is_aggregated() or (block.has_one_grouping and bool(block.keys)))
 
 
-def _is_never_null(operands: list[Tree], query: Query, own: set[Input]) -> bool:
+def _is_never_null(operands: list[Node], query: Query, own: set[Input]) -> bool:
     """Whether both sides of a NOT IN are declared NOT NULL. Only then is it an anti join."""
     if len(operands) != 1 or not isinstance(query, Block) or not query.is_plain():
         return False

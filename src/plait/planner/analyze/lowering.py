@@ -13,7 +13,7 @@ from plait.embedded import quote_name, quote_text
 from plait.planner.analyze.coercion import Unlowerable, alike, as_type, comparison, derived, double, require
 from plait.planner.analyze.constants import NULL, STRING, Constants, is_constant
 from plait.planner.analyze.contents import Contents, contents_of
-from plait.planner.blocks import Block, Input, Query, Tree, Use, selects
+from plait.planner.blocks import Block, Input, Query, Use, selects
 from plait.sql import syntax
 from plait.sql.binder import Typed, result_type
 from plait.sql.nodes import (
@@ -24,6 +24,7 @@ from plait.sql.nodes import (
     Conjunction,
     Constant,
     FunctionCall,
+    Node,
     Operator,
     SubqueryExpression,
 )
@@ -37,7 +38,7 @@ class Lowering:
         self._types: dict[tuple[Query, int], str | None] = {}
         self._origins: dict[tuple[str, str], Use] = {}
 
-    def value(self, tree: Tree) -> Expr | None:
+    def value(self, tree: Node) -> Expr | None:
         try:
             expr = self._lower(tree)
         except Unlowerable:
@@ -46,7 +47,7 @@ class Lowering:
             return as_type([expr], types.VARCHAR, self.constants)[0] if expr.type == STRING else None
         return expr
 
-    def condition(self, tree: Tree) -> Expr | None:
+    def condition(self, tree: Node) -> Expr | None:
         try:
             return self._truth(tree)
         except Unlowerable:
@@ -66,7 +67,7 @@ class Lowering:
     def origin(self, ref: Ref) -> Use:
         return self._origins[ref.alias, (ref.outer if isinstance(ref, Within) else ref).column.name]
 
-    def contents(self, tree: Tree) -> Contents | None:
+    def contents(self, tree: Node) -> Contents | None:
         return contents_of(tree, lambda use: ref.type if (ref := self.ref(use.input, use.index)) else None)
 
     def type_of(self, query: Query, index: int) -> str | None:
@@ -91,7 +92,7 @@ class Lowering:
             # The chain of CTEs is too long to follow. An unknown type only keeps the work on this column local.
             return None
 
-    def _lower(self, tree: Tree) -> Expr:
+    def _lower(self, tree: Node) -> Expr:
         if isinstance(tree, Use):
             ref = self.ref(tree.input, tree.index)
             if ref is None:
@@ -119,12 +120,12 @@ class Lowering:
                 return self._subquery(tree)
         raise Unlowerable
 
-    def _truth(self, tree: Tree) -> Expr:
+    def _truth(self, tree: Node) -> Expr:
         expr = self._lower(tree)
         require(expr.type in (types.BOOLEAN, NULL))
         return Literal(None, types.BOOLEAN) if expr.type == NULL else expr
 
-    def _result_type(self, template: str, trees: Sequence[Tree], operands: Sequence[Expr]) -> str:
+    def _result_type(self, template: str, trees: Sequence[Node], operands: Sequence[Expr]) -> str:
         given: list[Typed | str] = []
         for tree, operand in zip(trees, operands, strict=True):
             if operand.type in (STRING, NULL):
@@ -139,7 +140,7 @@ class Lowering:
 
     # Conditions
 
-    def _compare(self, op: str, left: Tree, right: Tree) -> Expr:
+    def _compare(self, op: str, left: Node, right: Node) -> Expr:
         if _is_cast_to_date(right) and is_constant(left):
             op, left, right = MIRRORED[op], right, left
         if (
@@ -160,7 +161,7 @@ class Lowering:
         within = Call("and", (Call(">=", (moment, start)), Call("<", (moment, end))))
         return within if op == "=" else Call("not", (within,))
 
-    def _between(self, value: Tree, lower: Tree, upper: Tree) -> Expr:
+    def _between(self, value: Node, lower: Node, upper: Node) -> Expr:
         """DuckDB casts all three operands to one type, so the two comparisons must be made in that type."""
         # The value is written twice, so nested BETWEENs would grow exponentially.
         require(all(not isinstance(node, Between) for node in syntax.walk(value)))
@@ -173,7 +174,7 @@ class Lowering:
             "and", (comparison(">=", middle, low, self.constants), comparison("<=", middle, high, self.constants))
         )
 
-    def _operator(self, type_: str, children: list[Tree]) -> Expr:
+    def _operator(self, type_: str, children: list[Node]) -> Expr:
         match type_:
             case "NOT":
                 return Call("not", (self._truth(children[0]),))
@@ -191,7 +192,7 @@ class Lowering:
                 return Call("coalesce", values, type_) if len(values) > 1 else values[0]
         raise Unlowerable
 
-    def _among(self, tree: Tree, literals: list[Literal] | None) -> Expr:
+    def _among(self, tree: Node, literals: list[Literal] | None) -> Expr:
         require(literals)
         return Call("in", alike([self._lower(tree), *dict.fromkeys(literals or ())], self.constants))
 
@@ -217,7 +218,7 @@ class Lowering:
 
     # Values
 
-    def _choices(self, trees: Sequence[Tree]) -> tuple[str, tuple[Expr, ...]]:
+    def _choices(self, trees: Sequence[Node]) -> tuple[str, tuple[Expr, ...]]:
         """The type of a choice among values, and those values in its family."""
         operands = [self._lower(tree) for tree in trees]
         type_ = self._result_type(f"coalesce({', '.join(['{}'] * len(trees))})", trees, operands)
@@ -225,12 +226,12 @@ class Lowering:
         require(types.are_comparable(type_, *(each.type for each in values)))
         return type_, values
 
-    def _case(self, arms: Sequence[tuple[Tree, Tree]], otherwise: Tree) -> Expr:
+    def _case(self, arms: Sequence[tuple[Node, Node]], otherwise: Node) -> Expr:
         type_, (last, *values) = self._choices([otherwise, *(then for _, then in arms)])
         pairs = zip((self._truth(when) for when, _ in arms), values, strict=True)
         return Call("case", (*(part for pair in pairs for part in pair), last), type_)
 
-    def _field(self, tree: Tree, name: Tree) -> Expr:
+    def _field(self, tree: Node, name: Node) -> Expr:
         struct, literal = self._lower(tree), self._lower(name)
         field = literal.text if isinstance(literal, Literal) and literal.type in (STRING, types.VARCHAR) else None
         require(not isinstance(struct, Literal) and struct.type.startswith("STRUCT(") and struct.type.endswith(")"))
@@ -292,7 +293,7 @@ class Lowering:
         return self._call(node, rows, [value])
 
 
-def filtered_argument(aggregate: FunctionCall) -> Tree | None:
+def filtered_argument(aggregate: FunctionCall) -> Node | None:
     """The argument of an aggregate that skips NULL, and NULL where its FILTER fails. None for a plain `count(*)`."""
     argument = next(iter(aggregate.arguments), None)
     if aggregate.filter is None:
@@ -300,7 +301,7 @@ def filtered_argument(aggregate: FunctionCall) -> Tree | None:
     return syntax.expression("CASE WHEN f THEN v END", f=aggregate.filter, v=argument or syntax.integer(1))
 
 
-def _is_cast_to_date(tree: Tree) -> TypeGuard[Cast]:
+def _is_cast_to_date(tree: Node) -> TypeGuard[Cast]:
     return isinstance(tree, Cast) and tree.simple_type == types.DATE
 
 

@@ -2,11 +2,11 @@
 
 from plait.algebra import types
 from plait.algebra.functions import BY_NAME
-from plait.planner.blocks import Input, Tree, Use
-from plait.sql.nodes import Between, Cast, Comparison, Conjunction, Constant, FunctionCall, Operator
+from plait.planner.blocks import Input, Use
+from plait.sql.nodes import Between, Cast, Comparison, Conjunction, Constant, FunctionCall, Node, Operator
 
 
-def rejects(condition: Tree, missing: set[Input]) -> bool:
+def rejects(condition: Node, missing: set[Input]) -> bool:
     """Whether a condition cannot be true for such a row."""
     if isinstance(condition, Conjunction):
         answers = (rejects(child, missing) for child in condition.operands)
@@ -16,7 +16,7 @@ def rejects(condition: Tree, missing: set[Input]) -> bool:
     return is_null(condition, missing)
 
 
-def is_null(tree: Tree, missing: set[Input]) -> bool:
+def is_null(tree: Node, missing: set[Input]) -> bool:
     if isinstance(tree, Use):
         return tree.input in missing
     match tree:
@@ -40,7 +40,7 @@ def _is_strict(call: FunctionCall) -> bool:
     return bool(rows) and all(row.is_strict for row in rows) and not (call.name == "+" and _may_be_list(call))
 
 
-def _may_be_list(tree: Tree) -> bool:
+def _may_be_list(tree: Node) -> bool:
     """On lists, `+` concatenates, and takes NULL for an empty list."""
     if isinstance(tree, Use) and (table := tree.input.table):
         return types.family(table.columns[tree.index].type) is types.Family.OTHER

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from plait.algebra.queries import Call, Expr, aliases, combine, conjuncts, free_refs
 from plait.planner.analyze.lowering import Lowering
-from plait.planner.blocks import Condition, Group, Input, Query, Tree, Use, free_uses, is_row_value, nested
+from plait.planner.blocks import Condition, Input, JoinGroup, Query, Use, free_uses, is_row_value, nested
 from plait.sql import syntax
-from plait.sql.nodes import ColumnRef, Conjunction
+from plait.sql.nodes import ColumnRef, Conjunction, Node
 
 
 @dataclass(eq=False)
@@ -33,7 +33,7 @@ class Predicate:
         return [] if self.expr is None or self.subqueries else conjuncts(self.expr)
 
 
-def predicates_of(group: Group, lowering: Lowering) -> list[Predicate]:
+def predicates_of(group: JoinGroup, lowering: Lowering) -> list[Predicate]:
     """A predicate with a subquery is not lowered yet, since that needs the predicates of the subquery."""
     predicates = []
     for condition in group.conditions:
@@ -51,7 +51,7 @@ def implied(expr: Expr, lowering: Lowering) -> Predicate:
     return Predicate(expr, [lowering.origin(ref) for ref in free_refs(expr)])
 
 
-def _weakened(tree: Tree, lowering: Lowering) -> Expr | None:
+def _weakened(tree: Node, lowering: Lowering) -> Expr | None:
     """A condition that holds wherever this one does, without the parts of it that cannot be lowered."""
     if not isinstance(tree, Conjunction):
         return None if nested(tree) else lowering.condition(tree)

@@ -12,13 +12,13 @@ from plait.planner.analyze.contents import Contents
 from plait.planner.analyze.key_graph import Reducer, ResultColumn, Target
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit
-from plait.planner.blocks import Block, Condition, Input, Position, Query, SetOperation, Tree, Use, blocks, uses
+from plait.planner.blocks import Block, Condition, Input, Position, Query, SetOperation, Use, blocks, uses
 from plait.planner.optimize.statistics import GUESSED_SELECTIVITY, HAVING_SELECTIVITY, TableStats
 from plait.planner.pushdown.parts import Part
 from plait.planner.pushdown.placement import Placement
 from plait.planner.sources import Sources
 from plait.sql import functions, syntax
-from plait.sql.nodes import BaseTable, ColumnRef, SubqueryExpression
+from plait.sql.nodes import BaseTable, ColumnRef, Node, SubqueryExpression
 
 _NEAREST = 6
 _USEFUL_SELECTIVITY = 0.8
@@ -30,7 +30,7 @@ class KeyTransfer:
     """Keys that could be sent to a table from a part, or from a subquery that Plait computes first."""
 
     provider: Part | Query
-    keys: tuple[Tree, ...]
+    keys: tuple[Node, ...]
     """Expressions over the part's inputs, or the subquery's reader. A `Position` is the subquery's column."""
     targets: tuple[Ref, ...]
     waits: frozenset[Part]
@@ -124,7 +124,7 @@ class TransferFinder:
             if len(pairs) > 1:
                 yield self._from_part(provider, tuple(pairs.values()), tuple(pairs), placement)
 
-    def _provider(self, reducer: Reducer, placement: Placement) -> tuple[Part | Query | None, Tree]:
+    def _provider(self, reducer: Reducer, placement: Placement) -> tuple[Part | Query | None, Node]:
         """The part or subquery that has a reducer's values under this placement, and the expression for them."""
         if isinstance(reducer, ResultColumn):
             is_worth_it = self._is_worth_computing(reducer.query, reducer.index, placement)
@@ -164,14 +164,14 @@ class TransferFinder:
             self._around[query] = frozenset(each for each in found if each is not query)
         return self._around[query]
 
-    def _from_part(self, part: Part, keys: tuple[Tree, ...], to: tuple[Ref, ...], placement: Placement) -> KeyTransfer:
+    def _from_part(self, part: Part, keys: tuple[Node, ...], to: tuple[Ref, ...], placement: Placement) -> KeyTransfer:
         columns = tuple(ref for key in keys for ref in self._refs(key))
         guesses = sum(predicate.expr is None for predicate in own_predicates(part, placement, self._analysis))
         domain, is_known = self._domain(columns if len(columns) == len(keys) else [None] * len(keys), to)
         counted, selectivity = ((part, columns),), GUESSED_SELECTIVITY**guesses
         return KeyTransfer(part, keys, to, frozenset([part]), counted, selectivity, domain, is_known and not guesses)
 
-    def _from_query(self, query: Query, key: Tree, to: Ref, placement: Placement) -> KeyTransfer:
+    def _from_query(self, query: Query, key: Node, to: Ref, placement: Placement) -> KeyTransfer:
         parts, origin, limit = placement.within[query], None, math.inf
         counted: Counted = tuple((part, ()) for part in parts if not _is_filtered_by_subquery(part, placement))
         if isinstance(query, Block):
@@ -183,7 +183,7 @@ class TransferFinder:
         domain, selectivity = self._domain([origin], [to])[0], _local_selectivity(query, placement)
         return KeyTransfer(query, (key,), (to,), frozenset(parts), counted, selectivity, domain, False, limit)
 
-    def _refs(self, key: Tree) -> list[Ref]:
+    def _refs(self, key: Node) -> list[Ref]:
         return [ref for use in uses(key) if (ref := self._analysis.lowering.ref(use.input, use.index))]
 
     def _domain(self, origins: Sequence[Ref | None], targets: Sequence[Ref]) -> tuple[float, bool]:

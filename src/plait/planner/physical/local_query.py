@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import Block, Condition, Group, Input, Item, Position, Query, SetOperation, Tree, Use
+from plait.planner.blocks import Block, Condition, Input, Item, JoinGroup, Position, Query, SetOperation, Use
 from plait.planner.pushdown.parts import Fetched, Part
 from plait.planner.pushdown.placement import Division, Placement
 from plait.sql import syntax
@@ -36,17 +36,17 @@ class LocalWriter:
             return self._tree(query.node)
         return self._as_written(query) if query.fixed else self._rearranged(query)
 
-    def keys(self, provider: Part | Query, keys: Sequence[Tree], conditions: Sequence[Tree]) -> Node:
+    def keys(self, provider: Part | Query, keys: Sequence[Node], conditions: Sequence[Node]) -> Node:
         """A query for the distinct keys of a key transfer."""
 
-        def column(node: Tree) -> Node | None:
+        def column(node: Node) -> Node | None:
             if isinstance(node, Use | Position) and not isinstance(provider, Part):
                 return syntax.column(f"c{node.index}")
             if not isinstance(node, Use) or not isinstance(provider, Part):
                 return None
             return syntax.column("k", self._deliveries[provider].names[provider.columns[node]])
 
-        def item(key: Tree) -> Tree:
+        def item(key: Node) -> Node:
             # TRY, because the query itself may never compute the key for this row, as when a filter guards a cast.
             return column(key) or syntax.expression("TRY(v)", v=syntax.rebuild(key, column))
 
@@ -63,7 +63,7 @@ class LocalWriter:
         return syntax.table(step, alias)
 
     def _tree(self, tree: AnyTrees, aggregating: Part | None = None) -> AnyTrees:
-        def replacement(node: Tree) -> Tree | None:
+        def replacement(node: Node) -> Node | None:
             if aggregating is not None and id(node) in aggregating.replaced:
                 return self._tree(aggregating.replaced[id(node)], aggregating)
             if isinstance(node, SqlNode):
@@ -75,7 +75,7 @@ class LocalWriter:
 
         return syntax.rebuild(tree, replacement)
 
-    def _leaf(self, leaf: Tree) -> Tree:
+    def _leaf(self, leaf: Node) -> Node:
         match leaf:
             case Use(input_) if input_.block.fixed:
                 return leaf.written or syntax.column(input_.alias, leaf.name)
@@ -131,7 +131,7 @@ class LocalWriter:
         items = [syntax.aliased(self._tree(item.tree, aggregating), item.name) for item in block.items]
         return replace(node, select_list=items, from_table=source, where=where)
 
-    def _joined(self, group: Group, division: Division) -> tuple[Node, Node | None]:
+    def _joined(self, group: JoinGroup, division: Division) -> tuple[Node, Node | None]:
         """A group's members as a FROM clause, and the condition that is left for WHERE or for the group's own ON."""
         local = {predicate.condition: predicate for predicate in division.predicates}
         predicates = [local[each] for each in group.conditions if each in local]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import Block, Query, Tree, Use
+from plait.planner.blocks import Block, Query, Use
 from plait.planner.pushdown.parts import Choice, Divider
 from plait.planner.pushdown.placement import Division, Placement
 from plait.sql import syntax
-from plait.sql.nodes import SelectNode
+from plait.sql.nodes import Node, SelectNode
 
 _MAX_SHOWN = 100
 
@@ -34,8 +34,8 @@ def _called(source: str) -> str:
     return "fragments" if source == FRAGMENTED else source or "a temporary table"
 
 
-def _readable(predicate: Predicate) -> Tree:
-    def leaf(node: Tree) -> Tree | None:
+def _readable(predicate: Predicate) -> Node:
+    def leaf(node: Node) -> Node | None:
         if isinstance(node, Use):
             return syntax.column(node.input.name, node.name)
         return SelectNode([syntax.column("…")]) if isinstance(node, Query) else None

@@ -12,9 +12,10 @@ from plait.planner.analyze import aggregation
 from plait.planner.analyze.express import is_of_aggregates
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit, sort_keys
-from plait.planner.blocks import Block, Group, Input, Tree, Use, uses
+from plait.planner.blocks import Block, Input, JoinGroup, Use, uses
 from plait.planner.pushdown.parts import Choice, Choose, Divider, Fetched, Part
 from plait.sql import functions, syntax
+from plait.sql.nodes import Node
 
 
 class Outputs:
@@ -62,7 +63,7 @@ class Outputs:
     def _may_group(self, part: Part) -> bool:
         return "aggregate" not in self._divider.offer(part.source).forbid
 
-    def _result_uses(self, replaced: dict[int, Tree]) -> list[Use]:
+    def _result_uses(self, replaced: dict[int, Node]) -> list[Use]:
         """The columns that the block's results read once these nodes are replaced."""
         results = self._block.results()
         return uses(syntax.rebuild(results, lambda node: replaced.get(id(node))) if replaced else results)
@@ -115,16 +116,16 @@ class Outputs:
         block, part = self._block, replace(original)
         dialect = self._divider.offer(part.source).dialect
         is_optional = part.group is not block.group
-        has_outer_join = any(isinstance(member, Group) for member in part.members)
+        has_outer_join = any(isinstance(member, JoinGroup) for member in part.members)
         computed: dict[Expr, str] = {}
 
-        def is_early(tree: Tree) -> bool:
+        def is_early(tree: Node) -> bool:
             expr = self._lowering.value(tree)
             if not isinstance(expr, Call) or not _is_computable(expr, part) or not dialect.is_exact(expr):
                 return False
             return not is_optional or (bool(expr.args) and _is_null_without_row(expr.args[0]))
 
-        def column(tree: Tree) -> Tree:
+        def column(tree: Node) -> Node:
             expr = self._lowering.value(tree)
             assert isinstance(expr, Call)
             match expr:
@@ -188,7 +189,7 @@ class Outputs:
         return (
             part.group is block.group
             and not any(predicate.condition in block.group.conditions for predicate in local)
-            and all(isinstance(member, Group) and member.kind == "LEFT" for member in others)
+            and all(isinstance(member, JoinGroup) and member.kind == "LEFT" for member in others)
             and not (self._is_aggregated or block.node.distinct)
         )
 

@@ -8,10 +8,10 @@ from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.express import express_group, joined, relation_of
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import Block, Group, Input, Query, Tree, Use, nested
+from plait.planner.blocks import Block, Input, JoinGroup, Query, Use, nested
 from plait.planner.sources import Sources
 from plait.sources.dialect import Offer, Pushdown
-from plait.sql.nodes import Leaf
+from plait.sql.nodes import Leaf, Node
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,15 @@ class Part:
     """The piece of a block that one source computes in one statement."""
 
     block: Block
-    group: Group
+    group: JoinGroup
     source: str
-    members: list[Input | Group]
+    members: list[Input | JoinGroup]
     query: Select
     enforced: list[Predicate] = field(default_factory=list)
     """The predicates that the source evaluates exactly, so that they need no recheck."""
     columns: dict[Use, str] = field(default_factory=dict)
     """The output name of each column of its inputs that it returns."""
-    replaced: dict[int, Tree] = field(default_factory=dict)
+    replaced: dict[int, Node] = field(default_factory=dict)
     """If it aggregates, the replacements for the block's aggregates and grouping keys, by the id of their nodes."""
 
     def inputs(self) -> list[Input]:
@@ -58,7 +58,7 @@ class Divider:
     def __init__(self, analysis: Analysis, sources: Sources) -> None:
         self.analysis, self._sources = analysis, sources
         self._pushed: dict[tuple[Predicate, str], Pushdown] = {}
-        self._runs: dict[tuple[str, tuple[Input | Group, ...]], bool] = {}
+        self._runs: dict[tuple[str, tuple[Input | JoinGroup, ...]], bool] = {}
 
     def offer(self, source: str) -> Offer:
         return self._sources.offer(source)
@@ -86,7 +86,7 @@ class Divider:
             and ("aggregate" not in offer.forbid or all(level.group is None for level in query.levels()))
         )
 
-    def _can_run(self, source: str, members: list[Input | Group], query: Select) -> bool:
+    def _can_run(self, source: str, members: list[Input | JoinGroup], query: Select) -> bool:
         key = source, tuple(members)
         if key not in self._runs:
             self._runs[key] = self._may_hold(source, query) and (
@@ -96,14 +96,14 @@ class Divider:
             )
         return self._runs[key]
 
-    def _is_colocated(self, members: list[Input | Group], query: Select) -> bool:
+    def _is_colocated(self, members: list[Input | JoinGroup], query: Select) -> bool:
         """Whether fragmented tables can be joined fragment by fragment. All predicates on them decide that together."""
         inputs = {member for member in members if isinstance(member, Input)}
         predicates = self.analysis.predicates[self.analysis.group_of[next(iter(inputs))]]
         where = (*query.where, *(part for each in predicates if each.inputs <= inputs for part in each.parts))
         return self.offer(FRAGMENTED).dialect.can_run(replace(query, where=where))
 
-    def divide(self, block: Block, group: Group, choose: Choose) -> Iterator[Part]:
+    def divide(self, block: Block, group: JoinGroup, choose: Choose) -> Iterator[Part]:
         """The parts of one join group of a block and of the groups within it. They have no outputs yet."""
         predicates = [] if group.kind == "OPAQUE" else self.analysis.predicates[group]
         part_of: dict[Input, Part] = {}
@@ -142,7 +142,7 @@ class Divider:
             first.members, first.query = members, query
             part_of.update(dict.fromkeys(first.inputs(), first))
 
-    def _join_side(self, side: Group, part_of: dict[Input, Part], choose: Choose) -> bool:
+    def _join_side(self, side: JoinGroup, part_of: dict[Input, Part], choose: Choose) -> bool:
         """Push the right side of a LEFT, SEMI or ANTI join into the part on its left, wholly or not at all."""
         predicates = [predicate for group in side.groups() for predicate in self.analysis.predicates[group]]
         partners = {each for predicate in predicates for each in predicate.inputs} - set(side.inputs())
@@ -186,7 +186,9 @@ class Divider:
 
 def local_predicates(block: Block, parts: list[Part], analysis: Analysis) -> list[Predicate]:
     """The predicates of a block that Plait must still check."""
-    pushed = {group for part in parts for each in part.members if isinstance(each, Group) for group in each.groups()}
+    pushed = {
+        group for part in parts for each in part.members if isinstance(each, JoinGroup) for group in each.groups()
+    }
     enforced = {predicate for part in parts for predicate in part.enforced if not block.fixed}
     predicates = (each for group in block.group.groups() if group not in pushed for each in analysis.predicates[group])
     return [each for each in predicates if each.condition is not None and each not in enforced]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from plait.algebra.tables import Table, distinct_names, fold
-from plait.planner.blocks import Block, Condition, Group, Input, Query, Use
+from plait.planner.blocks import Block, Condition, Input, JoinGroup, Query, Use
 from plait.planner.resolve.scopes import Scope, Visible, fix, keep_all, place_of
 from plait.sql import functions, nodes, syntax
 from plait.sql.nodes import BaseTable, Join, Node, QueryNode, SelectNode
@@ -19,7 +19,7 @@ class From:
     """A part of a FROM clause."""
 
     written: Node
-    group: Group
+    group: JoinGroup
     inputs: list[Input]
     visible: list[Visible]
     is_open: bool
@@ -79,13 +79,13 @@ class FromResolver:
         if isinstance(node, Join):
             return self._join(node, block, outer, before)
         if isinstance(node, nodes.NoTable):
-            return From(node, Group(), [], [], False)
+            return From(node, JoinGroup(), [], [], False)
         scope = replace(scope_of(block, outer, before), lateral=True)
         input_ = self._input(node, block, scope)
-        group = Group(members=[input_])
+        group = JoinGroup(members=[input_])
         if node.sample or (isinstance(node, BaseTable) and node.version):
             fix(block, "it takes a sample")
-            group = Group(members=[Group("OPAQUE", [input_])])
+            group = JoinGroup(members=[JoinGroup("OPAQUE", [input_])])
         visible = [Visible(name, Use(input_, index)) for index, name in enumerate(input_.columns or ())]
         return From(input_, group, [input_], visible, input_.columns is None)
 
@@ -152,21 +152,21 @@ class FromResolver:
             kept, joined = (right.group, left.group) if kind == "RIGHT" else (left.group, right.group)
             joined.conditions += on + equalities
             if kind == "INNER":
-                group = Group("INNER", kept.members + joined.members, kept.conditions + joined.conditions)
+                group = JoinGroup("INNER", kept.members + joined.members, kept.conditions + joined.conditions)
             else:
                 joined.kind = "LEFT" if kind == "RIGHT" else kind
-                group = Group("INNER", [*kept.members, joined], kept.conditions)
+                group = JoinGroup("INNER", [*kept.members, joined], kept.conditions)
         else:
             fix(block, f"it has a {kind if manner in ('', 'NATURAL') else manner} join")
             right.group.kind = "OPAQUE"
-            unplaced = Group("OPAQUE", [], on + equalities)
+            unplaced = JoinGroup("OPAQUE", [], on + equalities)
             if manner == "ASOF" and kind in ("INNER", "LEFT"):
-                group = Group("INNER", [*left.group.members, right.group, unplaced], left.group.conditions)
+                group = JoinGroup("INNER", [*left.group.members, right.group, unplaced], left.group.conditions)
             else:
                 left.group.kind = "OPAQUE"
-                group = Group("INNER", [left.group, right.group, unplaced])
+                group = JoinGroup("INNER", [left.group, right.group, unplaced])
         if node.sample:
-            group = Group(members=[replace(group, kind="OPAQUE")])
+            group = JoinGroup(members=[replace(group, kind="OPAQUE")])
         return replace(both, written=written, group=group)
 
     def _using(self, node: Join, block: Block, left: From, right: From, both: From) -> list[Condition]:
@@ -208,7 +208,7 @@ def _beside(left: From | None, right: From) -> From:
         return right
     return From(
         nodes.NoTable(),
-        Group(),
+        JoinGroup(),
         left.inputs + right.inputs,
         left.visible + right.visible,
         left.is_open or right.is_open,

@@ -10,13 +10,12 @@ from plait.algebra.tables import Table, fold
 from plait.planner.blocks import (
     Block,
     Condition,
-    Group,
     Input,
     Item,
+    JoinGroup,
     Position,
     Query,
     SetOperation,
-    Tree,
     Use,
     blocks,
     deep,
@@ -102,7 +101,7 @@ class _Resolver:
         block.group = source.group
         if node.sample:
             fix(block, "it takes a sample")
-            block.group = Group(members=[replace(source.group, kind="OPAQUE")])
+            block.group = JoinGroup(members=[replace(source.group, kind="OPAQUE")])
         block.group.conditions += where
 
         late = replace(scope, labels=_result_names(block, scope), labels_first=True)
@@ -167,7 +166,7 @@ class _Resolver:
         items = [Item(each.name, each.use) for each in chosen if each.use]
         return items if len(items) == len(chosen) else None
 
-    def _key(self, node: Node, block: Block, scope: Scope) -> Tree:
+    def _key(self, node: Node, block: Block, scope: Scope) -> Node:
         """An entry of GROUP BY, where a column wins over a label."""
         if (ordinal := syntax.integer_value(node)) is not None:
             return Position(ordinal - 1)
@@ -175,7 +174,7 @@ class _Resolver:
             return Position(block.items.index(found))
         return self._tree(node, scope)
 
-    def _target(self, node: Node, block: Block, scope: Scope) -> Tree:
+    def _target(self, node: Node, block: Block, scope: Scope) -> Node:
         """An entry of ORDER BY or DISTINCT ON, where a label wins over a column."""
         if (ordinal := syntax.integer_value(node)) is not None:
             return Position(ordinal - 1)
@@ -201,7 +200,7 @@ class _Resolver:
     def _tree(self, tree: AnyTrees, scope: Scope) -> AnyTrees:
         return syntax.rebuild(tree, lambda node: self._expression(node, scope))
 
-    def _expression(self, node: Node, scope: Scope) -> Tree | None:
+    def _expression(self, node: Node, scope: Scope) -> Node | None:
         match node:
             case nodes.Constant() | nodes.TypeName():
                 return node
@@ -228,7 +227,7 @@ class _Resolver:
         query = self._grouped[key] = self._grouped[key] or self.query(node, scope)
         return query
 
-    def _column(self, node: ColumnRef, scope: Scope) -> Tree:
+    def _column(self, node: ColumnRef, scope: Scope) -> Node:
         if node.is_lambda_parameter:
             return node
         found = scope.find(node)
@@ -253,14 +252,14 @@ class _Resolver:
             return node
         return found.tree
 
-    def _is_caught(self, tree: Tree, scope: Scope) -> bool:
+    def _is_caught(self, tree: Node, scope: Scope) -> bool:
         """Whether a column of a copied expression could be mistaken for a lambda's parameter or for a label."""
         if any(use.written and fold(use.written.names[0]) in self.lambda_parameters for use in uses(tree)):
             return True
         outside = syntax.walk(tree, lambda node: not functions.is_aggregate(node)) if scope.labels_first else ()
         return any(type(it) is Use and it.written and not isinstance(scope.find(it.written), Use) for it in outside)
 
-    def _function(self, node: FunctionCall, scope: Scope) -> Tree:
+    def _function(self, node: FunctionCall, scope: Scope) -> Node:
         if not node.arguments and (clock := self._clock(node.name)):
             return clock
         if functions.is_chained(node):
@@ -276,7 +275,7 @@ class _Resolver:
                     fix(each.block, "a subquery aggregates the rows of the query around it")
         return resolved
 
-    def _lambda(self, node: nodes.Lambda, scope: Scope) -> Tree:
+    def _lambda(self, node: nodes.Lambda, scope: Scope) -> Node:
         names = syntax.lambda_parameters(node)
         self.lambda_parameters |= names
 
@@ -293,7 +292,7 @@ class _Resolver:
         marked = syntax.rebuild(node, parameter)
         return replace(marked, body=self._tree(marked.body, scope))
 
-    def _clock(self, name: str) -> Tree | None:
+    def _clock(self, name: str) -> Node | None:
         if name not in functions.CLOCKS:
             return None
         moment = syntax.expression("CAST(text AS TIMESTAMPTZ)", text=self._moment)
@@ -354,7 +353,7 @@ def _with_own_block(operation: SetOperation) -> Block | None:
     block = Block(SelectNode([], modifiers=modifiers))
     input_ = Input(nodes.DerivedTable(operation, alias="u"), "u", names, block, query=operation)
     block.items = [Item(name, Use(input_, place), name) for place, name in enumerate(names)]
-    block.group = Group(members=[input_])
+    block.group = JoinGroup(members=[input_])
     block.written = SelectNode([*block.items], input_)
     return block
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from plait.algebra.tables import fold
-from plait.planner.blocks import Block, Input, Item, Tree, Use
+from plait.planner.blocks import Block, Input, Item, Use
 from plait.sql import syntax
 from plait.sql.nodes import ColumnRef, Node
 from plait.sql.syntax import Trees
@@ -40,7 +40,7 @@ class Scope:
             yield scope
             scope = scope.parent
 
-    def find(self, node: ColumnRef) -> Tree | None:
+    def find(self, node: ColumnRef) -> Node | None:
         """A `Use`, perhaps under struct fields; the item that a label means; or None for a name that is nothing
         here. A name of uncertain meaning is returned as it is, and everything that it might mean is kept."""
         parts = node.names
@@ -96,7 +96,7 @@ class Scope:
         """Whether a folded name could be a column or a table, in this scope or an outer one."""
         return self._has_input(name) or any(scope._has_column(name) for scope in self.chain())
 
-    def _used(self, use: Use, node: ColumnRef, parts: int) -> Tree:
+    def _used(self, use: Use, node: ColumnRef, parts: int) -> Node:
         if self.lateral:
             fix(self.block, "it has a lateral join")
         names = node.names

@@ -3,9 +3,10 @@
 import duckdb
 
 from plait import embedded
-from plait.planner.blocks import Block, Item, Tree, Use, nested, uses
+from plait.planner.blocks import Block, Item, Use, nested, uses
 from plait.sql import functions, syntax
 from plait.sql.binder import empty_query
+from plait.sql.nodes import Node
 
 UNNESTS = "it unnests"
 """The value of `Block.fixed` for a block that is fixed only because it unnests."""
@@ -32,7 +33,7 @@ class ItemTypes:
         query = use.input.query or use.input.cte
         return self._type(query.items[use.index]) if isinstance(query, Block) and not query.is_open else None
 
-    def _bound(self, tree: Tree) -> str | None:
+    def _bound(self, tree: Node) -> str | None:
         if nested(tree):
             return None
         names = {use: f"plait column {place}" for place, use in enumerate(uses(tree))}

@@ -3,10 +3,9 @@
 from plait.planner.blocks import (
     MAX_COPIED_NODES,
     Block,
-    Group,
     Input,
+    JoinGroup,
     Query,
-    Tree,
     Use,
     blocks,
     copied_nodes,
@@ -16,7 +15,7 @@ from plait.planner.blocks import (
     uses,
 )
 from plait.sql import functions
-from plait.sql.nodes import NoTable
+from plait.sql.nodes import Node, NoTable
 
 
 def flatten(query: Query) -> None:
@@ -36,7 +35,7 @@ def flatten(query: Query) -> None:
                     _dissolve(input_, inner, group)
 
 
-def _can_dissolve(input_: Input, inner: Block, group: Group) -> bool:
+def _can_dissolve(input_: Input, inner: Block, group: JoinGroup) -> bool:
     block = input_.block
     if not inner.is_plain() or not inner.group.members or inner.node.ctes:
         return False
@@ -65,15 +64,15 @@ def _can_dissolve(input_: Input, inner: Block, group: Group) -> bool:
     return copied_nodes((use for use in uses(block) if use.input is input_), inner) <= MAX_COPIED_NODES
 
 
-def _is_column(tree: Tree, block: Block) -> bool:
+def _is_column(tree: Node, block: Block) -> bool:
     return isinstance(tree, Use) and tree.input.block is block
 
 
-def _has_column(tree: Tree, block: Block) -> bool:
+def _has_column(tree: Node, block: Block) -> bool:
     return any(use.input.block is block for use in uses(tree))
 
 
-def _dissolve(input_: Input, inner: Block, group: Group) -> None:
+def _dissolve(input_: Input, inner: Block, group: JoinGroup) -> None:
     for each in inner.group.inputs():
         each.block = input_.block
     # The subquery cannot read its own columns, so it is left out of the rewrite.

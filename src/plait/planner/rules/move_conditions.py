@@ -9,7 +9,6 @@ from plait.planner.blocks import (
     Condition,
     Input,
     Query,
-    Tree,
     Use,
     blocks,
     copied_nodes,
@@ -19,6 +18,7 @@ from plait.planner.blocks import (
     uses,
 )
 from plait.sql import syntax
+from plait.sql.nodes import Node
 
 
 def move_conditions(query: Query, constants: Constants) -> None:
@@ -58,10 +58,10 @@ def _move(condition: Condition, input_: Input, lowering: Lowering) -> bool:
     return True
 
 
-def inside(branch: Block, tree: Tree, lowering: Lowering) -> Tree:
+def inside(branch: Block, tree: Node, lowering: Lowering) -> Node:
     """Rewrites an expression over a subquery's columns as one over the inputs of one of its branches."""
 
-    def meaning(node: Tree) -> Tree | None:
+    def meaning(node: Node) -> Node | None:
         if not isinstance(node, Use):
             return None
         item = branch.items[node.index].tree

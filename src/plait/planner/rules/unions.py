@@ -8,22 +8,10 @@ from plait.planner.analyze import aggregation
 from plait.planner.analyze.constants import Constants, is_constant
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.top_n import row_limit
-from plait.planner.blocks import (
-    Block,
-    Input,
-    Item,
-    Position,
-    Query,
-    Tree,
-    Use,
-    blocks,
-    is_row_value,
-    union_branches,
-    uses,
-)
+from plait.planner.blocks import Block, Input, Item, Position, Query, Use, blocks, is_row_value, union_branches, uses
 from plait.planner.rules.move_conditions import inside
 from plait.sql import syntax
-from plait.sql.nodes import Limit, OrderBy
+from plait.sql.nodes import Limit, Node, OrderBy
 from plait.sql.syntax import Trees
 
 
@@ -38,7 +26,7 @@ def reduce_unions(query: Query, constants: Constants) -> None:
                 _limit_branches(input_, branches, lowering)
 
 
-def _is_typed(input_: Input, tree: Tree, lowering: Lowering) -> bool:
+def _is_typed(input_: Input, tree: Node, lowering: Lowering) -> bool:
     """Whether an expression reads the union alone, and means the same in each branch."""
     return all(use.input is input_ and lowering.ref(input_, use.index) for use in uses(tree))
 
@@ -53,9 +41,9 @@ def _aggregate_branches(input_: Input, branches: list[Block], lowering: Lowering
     assert input_.columns is not None
     if not aggregation.only_aggregates(block):
         return False
-    early: list[Tree] = []
+    early: list[Node] = []
 
-    def column(partial: Tree) -> Tree:
+    def column(partial: Node) -> Node:
         early.append(partial)
         return Use(input_, width + len(early) - 1)
 
