@@ -121,7 +121,7 @@ def is_mistake(error: Error) -> bool:
 
 @contextlib.contextmanager
 def needing_dask(subject: str) -> Iterator[None]:
-    """For an import of `plait.cluster`."""
+    """Wraps an import of `plait.cluster`, to name the extra that installs Dask if that is missing."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -14,14 +14,14 @@ class Slots:
         self.count = self.free = count
         self._lock = threading.Lock()
         self._queue: deque[threading.Event] = deque()
-        """A thousand may wait, so only the first is ever woken."""
+        """The waiting threads, in order. Only the first is ever woken, because there may be a thousand."""
 
     @property
     def is_awaited(self) -> bool:
         return bool(self._queue)
 
     def reserve(self, cancellation: Cancellation, count: int = 1) -> None:
-        """All at once, and in the order of asking."""
+        """Wait until `count` slots can be taken together. Callers are served in the order in which they asked."""
         with self._lock:
             if not self._queue and self.free >= count:
                 self.free -= count
@@ -81,10 +81,13 @@ class Connections:
             return None
 
     def put_back(self, owner: object, session: Session | None) -> None:
-        """Answers each `take`. None if its session is closed, or was never opened."""
+        """Call this once for each `take`, with None if the session is closed or was never opened."""
         with self._lock:
-            self.in_use -= Counter([owner])
-            self._idle += [] if session is None else [(owner, session)]
+            self.in_use[owner] -= 1
+            if not self.in_use[owner]:
+                del self.in_use[owner]
+            if session is not None:
+                self._idle.append((owner, session))
 
     def close(self, owner: object) -> None:
         with self._lock:

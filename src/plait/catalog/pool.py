@@ -12,9 +12,9 @@ from plait.sources.kinds import wrapper_for
 from plait.sources.session import Session, Workspace
 
 _NOTICED_SECONDS = 2
-"""A server that is starting or stopping may take a second to refuse, and is soon back."""
+"""Only a failure that took longer makes the pool rest. A server that restarts may take a second to refuse."""
 _REST_RATIO, _LONGEST_REST = 10, 60
-"""A source that kept a caller waiting in vain is left alone for so many times as long. A refusal costs nothing."""
+"""After a slow failure to connect, the pool rests for this many times the wait, up to this many seconds."""
 _TRUSTED_SECONDS = 2
 """After so long without use, a session must answer a ping before it gets a statement that has no time limit."""
 
@@ -35,11 +35,11 @@ class Pool:
 
     @property
     def in_use(self) -> int:
-        """The sessions that are at work. Reserved slots say less, as a query reserves one at every replica."""
+        """How many sessions are at work. More slots may be reserved, as a query reserves one at every replica."""
         return self._connections.in_use[self]
 
     def open(self, *, is_doubted: bool = False) -> Session:
-        """The session for reserved slots. `is_doubted`: an idle one must show that its server still answers."""
+        """A session for a caller that has reserved the slots. If `is_doubted`, an idle one is pinged first."""
         if self._closed:
             raise errors.OperationalError(f'Source "{self._entry.name}" was detached.', self._entry.name)
         while (session := self._connections.take(self)) is not None:

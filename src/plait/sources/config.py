@@ -56,10 +56,10 @@ class SourceConfig:
     name: str
     url: str = field(repr=False)
     folder: Path = Path()
-    """What relative paths start from."""
+    """The folder from which relative paths start."""
     password: str | None = field(default=None, repr=False)
     schemas: tuple[str, ...] = ()
-    """The only ones that are listed or read, as the user wrote them. Empty for no such limit."""
+    """The only schemas that are listed or read, as the user wrote them. Empty if all may be."""
     max_connections: int = 4
     connect_timeout: float = 10
     statement_timeout: float | None = None
@@ -73,7 +73,7 @@ class SourceConfig:
     """From `table.column` or `schema.table.column`, as the user wrote it, to a type as DuckDB prints it."""
     csv: CsvOptions = CsvOptions()
     table_csv: Mapping[str, CsvOptions] = field(default_factory=dict)
-    """By table name; what these leave open comes from `csv`."""
+    """The options of single tables, by name. Those that they leave unset come from `csv`."""
 
     def address(self) -> Address:
         address = self._parsed_address()
@@ -118,7 +118,7 @@ class SourceConfig:
         return self.error(errors.ProgrammingError, f'Source "{self.name}" needs {errors.extra(extra)}')
 
     def _secrets(self) -> list[str]:
-        """Longest first. Another package's driver may quote the URL as it is written, even one of no known form."""
+        """The passwords, longest first. Another package's driver may quote a URL as written, so both forms count."""
         written = [url["password"] or "" for form in _SERVER_URLS if (url := form.fullmatch(self.url))]
         written += _SECRET_OPTION.findall(self.url)
         return sorted({self.password or "", *written, *map(unquote, written)} - {""}, key=len, reverse=True)

@@ -10,12 +10,12 @@ from plait.sources.session import Session
 class File(Protocol):
     @property
     def partition(self) -> tuple[object, ...]:
-        """Empty unless its folders give it columns."""
+        """The values that the file's folders give to partition columns, if there are any."""
 
 
 @dataclass(frozen=True)
 class FileSet:
-    """A scan's `part`."""
+    """The files to which a scan is limited, as its `part`."""
 
     files: tuple[File, ...]
 

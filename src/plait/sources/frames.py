@@ -16,7 +16,7 @@ from plait.sources.session import Workspace
 from plait.sources.temporary import stored
 
 _FRAMES = frozenset(itertools.product(("pandas", "polars"), ("DataFrame", "LazyFrame", "Series")))
-"""By name, so that neither library is imported."""
+"""The classes of frames, by name, so that neither library has to be imported."""
 _ALL_ROWS = 1 << 62
 
 

@@ -1,8 +1,8 @@
 """Finds the wrapper for a URL. A wrapper's driver is imported only when a source needs it."""
 
 import functools
-import importlib
 import importlib.util
+import pkgutil
 import re
 from collections.abc import Callable
 from typing import Any
@@ -15,17 +15,15 @@ Connect = Callable[[SourceConfig, Workspace], Session]
 
 ENTRY_POINTS = "plait.sources"
 _WRAPPERS = {
-    "postgresql": "postgres",
-    "postgres": "postgres",
-    "mysql": "mysql",
-    "mariadb": "mysql",
-    "sqlite": "sqlite",
-    "duckdb": "duckdb.database",
-    "mongodb": "mongodb",
-    "s3": "files.s3",
+    **dict.fromkeys(("postgresql", "postgres"), "postgres.session:PostgresSession"),
+    **dict.fromkeys(("mysql", "mariadb"), "mysql.session:MySQLSession"),
+    "sqlite": "sqlite.session:SQLiteSession",
+    "duckdb": "duckdb.database:connect",
+    "mongodb": "mongodb.session:MongoSession",
+    "s3": "files.s3:connect",
 }
 _EXTRAS = {"pymongo": "mongodb", "bson": "mongodb", "fsspec": "s3"}
-"""By the modules that they install."""
+"""The extra of Plait that installs each of these modules."""
 # SQLAlchemy's URLs name a driver after a plus sign. Plait's own wrappers bring theirs.
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9_-]+)(\+\w+)?:(/*)")
 
@@ -38,17 +36,17 @@ def wrapper_for(config: SourceConfig) -> Connect:
         raise config.wrong_url(f'must begin "{kind}://".')
     if scheme and len(slashes) >= 2 and kind not in _WRAPPERS:
         reader = _reader(config, kind, scheme[2] or "")
-        return functools.partial(_module("readers.session", config).ReaderSession, reader)
+        return functools.partial(_imported("readers.session:ReaderSession", config), reader)
     if kind not in _WRAPPERS and re.search(r"(?i):.*@|password=|pwd=", config.url):
         # Such a text is a server's URL with a slip in it, and an error about a missing file would show its password.
         raise config.wrong_url()
-    connect: Connect = _module(_WRAPPERS.get(kind, "files"), config).connect
+    connect: Connect = _imported(_WRAPPERS.get(kind, "files.session:connect"), config)
     return connect
 
 
-def _module(name: str, config: SourceConfig) -> Any:
+def _imported(name: str, config: SourceConfig) -> Any:
     try:
-        return importlib.import_module(f"plait.sources.{name}")
+        return pkgutil.resolve_name(f"plait.sources.{name}")
     except ModuleNotFoundError as error:
         if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
             raise
@@ -67,7 +65,7 @@ def _reader(config: SourceConfig, kind: str, driver: str) -> object:
             message = f'Source "{config.name}" needs {added[kind].value}, which cannot be loaded: {error}.'
             raise config.error(errors.ProgrammingError, message) from None
     has_sqlalchemy = importlib.util.find_spec("sqlalchemy") is not None
-    if has_sqlalchemy and (module := _module("readers.sqlalchemy_reader", config)).has_dialect(kind + driver):
+    if has_sqlalchemy and (module := _imported("readers.sqlalchemy_reader:", config)).has_dialect(kind + driver):
         return module.SQLAlchemyReader
     known = [*_WRAPPERS, *added]
     needed = "its dialect for SQLAlchemy." if has_sqlalchemy else errors.extra("sqlalchemy")

@@ -1,7 +1,7 @@
 """What Plait needs from a kind of database.
 
-A wrapper is a module with a function `connect(config, workspace) -> Session`. It raises only Plait's errors, each
-with its `source` set: an outage or a timeout is an `OperationalError`, and a value that does not fit a `DataError`.
+A wrapper makes a `Session` from a `SourceConfig` and a `Workspace`. It raises only Plait's errors, each with its
+`source` set: an outage or a timeout is an `OperationalError`, and a value that does not fit a `DataError`.
 """
 
 from collections.abc import Callable, Collection, Generator, Sequence
@@ -28,14 +28,14 @@ Warn = Callable[[str | errors.Warning], None]
 
 
 def next_batch_rows(last: pa.RecordBatch) -> int:
-    """How many rows to ask a driver for. Only earlier rows tell how wide the next are, so batches grow by steps."""
+    """How many rows to ask a driver for next. Batches grow by steps, as only earlier rows show how wide rows are."""
     fitting = BATCH_BYTES * last.num_rows // max(last.nbytes, 1)
     return max(1, min(last.num_rows * 8, fitting, _BATCH_VALUES // last.num_columns))
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """What a source that is read inside this process may use."""
+    """The memory, disk and time zone of a source that is read inside this process."""
 
     memory_bytes: int
     spill_directory: str
@@ -107,6 +107,15 @@ class Session:
 
     def close(self) -> None:
         """Release the connection, and whatever else the session holds."""
+
+
+@runtime_checkable
+class MakesSyntheticTables(Protocol):
+    def synthetic_tables(self, rows: int) -> tuple[Table, Table]:
+        """Temporary tables for `plait calibrate --synthetic`, the only thing that Plait ever writes to a source.
+
+        They have the same rows, and may be one table twice. The session may write afterwards, so it must be cancelled.
+        """
 
 
 @runtime_checkable

@@ -1,4 +1,4 @@
-"""What the sessions without a server of their own share: Plait keeps their time limit, and they have no snapshot."""
+"""The base of the sessions that have no snapshot, and whose `statement_timeout` Plait must enforce itself."""
 
 import contextlib
 import threading
@@ -28,7 +28,7 @@ class StoppableSession(Session):
             raise self.config.error(errors.OperationalError, message)
 
     def _interrupt(self) -> None:
-        """From another thread. Never raises."""
+        """Stop the running read. It is called from another thread, and never raises."""
         raise NotImplementedError
 
     def _retire(self, reason: str = "was cancelled") -> None:

@@ -99,7 +99,7 @@ def _has_own_order(type_: DuckDBPyType) -> bool:
 
 
 class TemporarySession(DuckDBSession):
-    """The catalog knows the tables, and hands each to its queries."""
+    """It lists no tables, because the catalog already holds them and each query brings those that it reads."""
 
     def list_tables(self) -> Listing:
         return Listing((), ())

@@ -10,8 +10,7 @@ from plait.cancellation import Cancellation
 from plait.catalog.costs import cost_file
 from plait.catalog.source import Source
 from plait.catalog.source_keys import COST_KEYS
-from plait.sources import synthetic
-from plait.sources.session import Session
+from plait.sources.session import MakesSyntheticTables, Session
 from plait.tools import calibration_samples as samples
 from plait.tools.calibration_samples import Sampler, Subject
 from plait.tools.context import ToolContext
@@ -56,10 +55,15 @@ def _calibrate(is_synthetic: bool, source: Source, cancellation: Cancellation) -
     with source.pool.session(cancellation) as session:
         round_trip = costing.ping(session, _PINGS)
         if is_synthetic:
-            rows = min(SYNTHETIC_ROWS, most)
-            with synthetic.temporary_tables(session, config, rows) as (table, twin):
+            if not isinstance(session, MakesSyntheticTables):
+                message = f'Source "{config.name}" has no temporary tables. Leave out --synthetic.'
+                raise config.error(errors.NotSupportedError, message)
+            try:
+                table, twin = session.synthetic_tables(rows := min(SYNTHETIC_ROWS, most))
                 subject = Subject(table, rows, True, twin)
                 measured = Sampler(session, subject, config).measure()
+            finally:
+                session.cancel()
         else:
             session.begin()
             subject = _subject(session, source, tables, most)
@@ -115,7 +119,7 @@ def _subject(session: Session, source: Source, tables: Sequence[Table], most: in
             break
     best = max(found, key=lambda subject: subject.rows, default=None)
     if best is None or best.rows < samples.LEAST_ROWS:
-        hint = f' Try "plait calibrate --synthetic {source.name}".' if synthetic.is_offered(session) else ""
+        hint = f' Try "plait calibrate --synthetic {source.name}".' if isinstance(session, MakesSyntheticTables) else ""
         raise errors.OperationalError(
             f'Source "{source.name}" has no table of {samples.LEAST_ROWS:,} rows or more to measure.{hint}', source.name
         )

@@ -101,7 +101,7 @@ class Reader:
         return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), children, target, mask=is_null)
 
     def _quickly(self, values: Values, present: set[int]) -> pa.Array | None:
-        """None if a value is unusual."""
+        """Convert the values with NumPy, or return None if one of them is unusual."""
         type_, is_null = self.shape.type, values.tags == Tag.null
         if present == {Tag.string}:
             try:
@@ -214,13 +214,13 @@ def _json(value: object) -> str:
 
 
 def integers(values: Values) -> npt.NDArray[np.int64]:
-    """0 for a value of another type."""
+    """The values as integers, with 0 for each value of another type."""
     whole = values.numbers("<i8")
     return np.where(values.tags == Tag.int, whole.astype(np.int32), np.where(values.tags == Tag.long, whole, 0))
 
 
 def _exact(values: Values, present: set[int], type_: str, is_null: npt.NDArray[np.bool_]) -> pa.Array | None:
-    """None unless every number fits both its type and 64 bits."""
+    """The values as integers or decimals, or None unless every one fits both its type and 64 bits."""
     (precision, scale), target = types.digits(type_), decoding.arrow_type(type_)
     units = integers(values)
     if scale or Tag.decimal in present:

@@ -36,7 +36,7 @@ class TimedOut(errors.OperationalError):
 
 
 class _Heartbeats(monitoring.ServerHeartbeatListener):
-    """The driver goes on trying servers that refuse it. This tells at once that all of them do."""
+    """Records the failed heartbeats, so that a call can fail at once if every server refuses. The driver would wait."""
 
     def __init__(self) -> None:
         self.failures: dict[object, tuple[float, Exception]] = {}
@@ -77,7 +77,7 @@ class MongoConnection:
         return self.client.start_session(causal_consistency=False)
 
     def ask(self, work: Callable[[ClientSession], _Result], *, brief: bool = False) -> _Result:
-        """Outside any snapshot. A `brief` answer is due within the connect timeout."""
+        """Run `work` outside any snapshot. A `brief` answer is due within the connect timeout."""
         session = self.new_session()
         found = self.wait(self.start(lambda: work(session), session), brief=brief)
         session.end_session()
@@ -113,7 +113,7 @@ class MongoConnection:
         self.stop_statements()
 
     def stop_statements(self) -> None:
-        """A statement that has not reached the server yet outlives the first attempt."""
+        """Kill the running calls, repeatedly, because one that has not reached the server yet survives a kill."""
         give_up = time.monotonic() + CANCEL_SECONDS
         while (running := self._unfinished()) and not self._is_broken and time.monotonic() < give_up:
             self._kill(list(running.values()))
@@ -201,7 +201,7 @@ def _message(error: Exception | None) -> str:
 
 
 def _reason(error: Exception | None) -> str:
-    """Without the driver's account of its settings, or the server's copy of the command."""
+    """The error's message, without the driver's list of its settings or the server's copy of the command."""
     text = _message(error).rpartition(":: caused by :: ")[2]
     for rest in (" (configured timeouts", ", Timeout: ", " to execute command {"):
         text = text.partition(rest)[0]

@@ -29,7 +29,7 @@ class Refusal(errors.DataError):
 
 
 def of_types(place: Place, number: int | None) -> Json:
-    """Cheap for ordinary values. The server tests an `$or` before comparisons, so no comparison hides a value."""
+    """The guard for a field's BSON types. It is an `$or`, which the server tests before any comparison."""
     if place.path is None:
         return _strictly(place, number)
     shape, path = place.shape, place.path
@@ -43,14 +43,14 @@ def of_types(place: Place, number: int | None) -> Json:
 
 
 def of_values(place: Place, number: int | None) -> Json | None:
-    """For a shape that only some values of a BSON type fit. The server tests an `$expr` last."""
+    """The guard for a shape that only some values of a BSON type fit. The server tests this `$expr` last."""
     type_ = (place.shape.item or place.shape).type
     is_narrow = type_ == types.DATE or (types.family(type_) is types.Family.EXACT and type_ not in _SURE)
     return _strictly(place, number) if is_narrow and place.path is not None else None
 
 
 def of_keys(keys: Sequence[str], number: int | None) -> Json:
-    """For documents that must have no other fields than these. It compares bytes, so no collation affects it."""
+    """The guard against fields other than these. It compares bytes, so no collation affects it."""
     known = {"$literal": "\0".join(["", *keys, ""])}
     is_known = {"$gte": [{"$indexOfBytes": [known, {"$concat": ["\0", "$$this.k", "\0"]}]}, 0]}
     fits = {"$allElementsTrue": [{"$map": {"input": {"$objectToArray": "$$ROOT"}, "in": is_known}}]}

@@ -26,7 +26,7 @@ Declared = Mapping[str, str]
 
 
 def members(documents: Values, declared: Declared, depth: int = 0) -> tuple[Member, ...] | None:
-    """None if there are too many. A declared field is a member even if no document has it."""
+    """The fields of the documents, or None if there are too many. Declared fields count even if none has them."""
     fields = documents.fields()
     if len(fields.names()) > (MOST_MEMBERS if depth else MOST_COLUMNS) and not (declared and not depth):
         return None
@@ -67,7 +67,7 @@ def shape_of(values: Values, declared: Declared, depth: int) -> Shape:
 
 
 def scalar(values: Values, present: set[int], narrower: str | None = None) -> Shape:
-    """Whatever no other type holds is text. A decimal type also holds the values of the decimal type `narrower`."""
+    """The shape of single values, which is text if no other fits. A decimal also holds the type `narrower`."""
     if not present:
         return UNKNOWN
     if len(present) == 1 and (type_ := _PLAIN.get(min(present))):

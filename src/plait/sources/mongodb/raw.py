@@ -52,7 +52,7 @@ _OPTIONS: Any = bson.CodecOptions(
 
 
 class _Step(NamedTuple):
-    """Some elements of some documents."""
+    """Elements of documents, as parallel arrays: the document, the type, and where the name and the value begin."""
 
     owners: Places
     tags: Tags
@@ -100,7 +100,7 @@ class Values:
         return bson.decode(_LENGTH.pack(len(value) + 7) + bytes([tag, 0]) + value + b"\0", _OPTIONS)[""]
 
     def pieces(self, most: int, most_bytes: int) -> Iterator[Values]:
-        """For documents that follow each other. A piece has `most` at most, and all begin within `most_bytes`."""
+        """Cut consecutive documents into pieces of up to `most`, which all begin within `most_bytes` of the first."""
         first = 0
         while first < len(self):
             end = min(first + most, int(np.searchsorted(self.starts, self.starts[first] + most_bytes)))

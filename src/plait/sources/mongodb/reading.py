@@ -44,7 +44,7 @@ def rows(query: Select, runner: Runner, config: SourceConfig, warn: Warn) -> Gen
 
 
 def find_fields(table: Table, missing: Collection[str], mentioned: Collection[str], runner: Runner) -> None:
-    """Raises `Widened` if it finds any."""
+    """Search the collection for fields that a query names and the sample lacks. Raises `Widened` if any exist."""
     learner, give_up = Learner(table), time.monotonic() + _SEARCH_SECONDS
 
     def learns_from(condition: Json) -> bool:
@@ -129,14 +129,14 @@ def _after_refusal(
 
 
 def _learn_from(runner: Runner, condition: Json, learner: Learner, *, adds_columns: bool) -> bool:
-    """Whether any document meets the condition."""
+    """Show the learner the documents that meet a condition, and return whether there are any."""
     learn = functools.partial(learner.see_documents, adds_columns=adds_columns)
     with contextlib.closing(runner.documents([{"$match": condition}])) as pieces:
         return _look_ahead(pieces, learn, 0) > 0
 
 
 def _look_ahead(pieces: Iterator[Values], learn: Callable[[Values], None], count_before: int) -> int:
-    """Gives the number of documents that it learned from."""
+    """Learn from further documents after a misfit, and return their number."""
     count = 0
     for documents in pieces:
         learn(documents)

@@ -61,7 +61,7 @@ class Runner:
     def _batches(
         self, stages: list[Json], options: dict[str, Any], explain: Explain | None
     ) -> Generator[raw.Values, None, None]:
-        """The server works on the next batch while this one is decoded."""
+        """The cursor's batches. Each next one is requested early, so the server works while the caller decodes."""
         connection = self._connection
         if shapes.is_fenced(self._table):
             # The server moves no filter ahead of a limit.

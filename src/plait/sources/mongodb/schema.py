@@ -22,7 +22,7 @@ SAMPLED = 1000
 WHOLE = 20 * SAMPLED
 """A smaller collection is read whole, since the server would scan it to draw a sample."""
 _MOST_BYTES = 16 << 20
-"""Of each part of a sample."""
+"""The most that each of the three parts of a sample may take."""
 _OWN_DATABASES = ("admin", "config", "local")
 _EMPTY_DOCUMENT = b"\x05\0\0\0\0"
 _NAMES_ONLY = {"nameOnly": True, "authorizedCollections": True}
@@ -114,7 +114,7 @@ def _listed(database: Database[Any], session: ClientSession, command: str, value
 
 
 def _sample(collection: Collection[Any], session: ClientSession, rows: int | None, limit: Any) -> Iterator[bytes]:
-    """The newest documents are the likeliest to have a new field. A view has no end but after all its work."""
+    """The sampled documents. They include the newest, except for a view, which would have to be read to its end."""
     first: tuple[list[Any], Any] = ([{"$limit": SAMPLED}], {})
     others: list[tuple[list[Any], Any]] = [
         ([{"$limit": SAMPLED}], {"hint": {"$natural": -1}}),
@@ -152,7 +152,7 @@ def _members(documents: raw.Values, name: TableName, config: SourceConfig, *, ha
 
 
 def _declared(name: TableName, overrides: Mapping[str, str]) -> dict[str, str]:
-    """A key that names the database wins over one that does not."""
+    """The overridden types of a collection's fields. A key that names the database wins over one that does not."""
     found = {}
     for prefix in (f"{name.name}.", f"{name.schema}.{name.name}."):
         for key, type_ in overrides.items():
@@ -167,7 +167,7 @@ def _is_ordered(index: Mapping[str, Any]) -> bool:
 
 
 def _indexes(listed: Sequence[Mapping[str, Any]], members: tuple[Member, ...]) -> tuple[tuple[str, ...], ...]:
-    """Those that can look up any value of a column, where text compares byte by byte."""
+    """The columns of the indexes that can look up any value, with text compared byte by byte."""
     by_key, found = {each.key: each for each in members}, []
     for index in listed:
         if "partialFilterExpression" in index or index.get("hidden"):

@@ -19,14 +19,10 @@ from plait.sources.mongodb.snapshots import Snapshots
 from plait.sources.session import Session, Warn, Workspace
 
 
-def connect(config: SourceConfig, workspace: Workspace) -> "MongoSession":
-    return MongoSession(config)
-
-
 class MongoSession(Session):
     dialect = MongoDialect()
 
-    def __init__(self, config: SourceConfig) -> None:
+    def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
         self._config, self._connection = config, MongoConnection(config)
         self._client = self._connection.client
         self._snapshots = Snapshots(self._connection)

@@ -27,12 +27,12 @@ _TAGS = {
 class Shape:
     type: str
     tags: frozenset[Tag] = frozenset()
-    """Without any, every value is converted by way of its text, and the server cannot compute with it."""
+    """The BSON types that fit. If it is empty, values are converted through text, and the server cannot use them."""
     members: tuple[Member, ...] = ()
     item: Shape | None = None
-    """Of a list, which also takes a single value as its one item."""
+    """The shape of a list's items. A value that is no array is read as a list of one item."""
     is_declared: bool = False
-    """By `types`, and not by the sample."""
+    """The type comes from `types`, and not from the sample."""
     is_required: bool = False
     is_unknown: bool = False
     """Only nulls have been seen, so the first value decides the type."""
@@ -77,7 +77,7 @@ class Place:
 
     @property
     def path(self) -> str | None:
-        """None if the server would read a key as something else than a name."""
+        """The dotted path, or None if the server would read one of its keys as something other than a name."""
         is_plain = all(key and key[0] != "$" and "." not in key for key in self.keys)
         return ".".join(self.keys) if is_plain else None
 
@@ -87,7 +87,7 @@ class Place:
         return Place(self.table, names, keys, member.shape, self if self.keys else None, self.is_collated, arrays)
 
     def lineage(self) -> list[Place]:
-        """The fields that hold it, and then itself."""
+        """The fields that contain this one, from the outermost, and then this one."""
         return [*self.parent.lineage(), self] if self.parent else [self]
 
 
@@ -141,7 +141,7 @@ def scalar(type_: str) -> Shape:
 
 
 def computed(type_: str) -> Shape:
-    """The server picks the type of a number by its value and its operands."""
+    """The shape of a computed value. The server picks the BSON type of a number by its value and its operands."""
     is_exact = types.family(type_) is types.Family.EXACT
     return Shape(type_, _INTEGERS | {Tag.double, Tag.decimal}) if is_exact else scalar(type_)
 

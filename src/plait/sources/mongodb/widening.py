@@ -81,7 +81,7 @@ def _at(members: tuple[Member, ...], keys: Sequence[str], values: Values, depth:
 
 
 def _wider_members(members: tuple[Member, ...], documents: Values, depth: int, *, adds: bool) -> tuple[Member, ...]:
-    """New members come last, and those before them keep their names."""
+    """The members, widened to hold the documents. New ones come last, so that the others keep their names."""
     fields, known = documents.fields(), {each.key.encode() for each in members}
     # One key beyond the limit is enough to tell that there are too many.
     keys = [name.decode() for name in fields.names() if adds and name not in known][: inference.MOST_COLUMNS + 1]

@@ -21,7 +21,7 @@ from plait.sources.server import Refusal
 from plait.sources.session import BATCH_BYTES, CANCEL_SECONDS, GRACE_SECONDS
 
 _BATCH_VALUES = 200_000
-"""Each value is a Python object for a moment, and many times its size on the wire."""
+"""Limits the values of a batch, because each is first a Python object, of many times its size on the wire."""
 _UNKNOWN_DATABASE = 1049
 _KILL_ATTEMPTS = 16
 """Behind a balancer, each new connection may reach another server."""

@@ -15,7 +15,7 @@ def is_index_search(query: Select) -> bool:
 
 
 def explained_rows(plan: bytes) -> float | None:
-    """None if the server would read the whole table, as it then reports all its rows."""
+    """The rows that a plan expects. None if it reads the whole table, since the server then reports every row."""
     if b"Rows fetched before execution" in plan:
         return 1
     counts = _ROWS.findall(plan)

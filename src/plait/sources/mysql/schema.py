@@ -29,6 +29,7 @@ _QUESTIONS = (
     ),
 )
 ANSWERS_PER_TABLE = len(_QUESTIONS)
+SYNTHETIC = ("plait_calibration", "plait_calibration_twin")
 
 
 def tables_statement(database: str, quote: Callable[[str], str]) -> str:
@@ -76,6 +77,30 @@ def table(name: TableName, answers: Sequence[Rows]) -> Table | None:
         indexes=distinct,
         layout=_cardinalities(index_parts),
     )
+
+
+def synthetic_statements(rows: int) -> list[str]:
+    """They fill the temporary tables, and ask for their columns, which information_schema does not list."""
+    columns = "id INT PRIMARY KEY, amount INT NOT NULL, day DATE NOT NULL, label VARCHAR(20) CHARACTER SET utf8mb4"
+    digits, places = " UNION ALL ".join(f"SELECT {digit} AS d" for digit in range(10)), range(len(str(rows - 1)))
+    number = " + ".join(f"{10**place} * p{place}.d" for place in places)
+    numbers = f"SELECT {number} AS n FROM {', '.join(f'({digits}) AS p{place}' for place in places)}"
+    first, twin = SYNTHETIC
+    return [
+        *(f"CREATE TEMPORARY TABLE {name} ({columns})" for name in SYNTHETIC),
+        f"INSERT INTO {first} SELECT n, n * 7919 % 1000, DATE '2020-01-01' + INTERVAL n % 2000 DAY, "
+        f"CONCAT('row ', n) FROM ({numbers}) AS numbers WHERE n < {rows} ORDER BY n",
+        f"INSERT INTO {twin} SELECT * FROM {first}",
+        f"SHOW FULL COLUMNS FROM {first}",
+    ]
+
+
+def synthetic(name: TableName, answer: Rows, rows: int) -> Table:
+    fields = (
+        (column, type_, nullable, collation, "", "0") for column, type_, collation, nullable, *_ in _texts(answer)
+    )
+    columns = tuple(_column(name, field, in_view=False, indexes=(("id",),)) for field in fields)
+    return Table(name, columns, ("id",), rows=rows, indexes=(("id",),))
 
 
 def _about(name: TableName, rows: Rows) -> list[tuple[str, ...]]:

@@ -45,10 +45,6 @@ _TOO_LARGE = {
 """The errors for a statement that passes one of the server's limits, each with that limit."""
 
 
-def connect(config: SourceConfig, workspace: Workspace) -> "MySQLSession":
-    return MySQLSession(config)
-
-
 @functools.cache
 def _dialect(version: str, defaults: settings.Variables, packet_bytes: int) -> MySQLDialect:
     dialect = MySQLDialect(version, defaults)
@@ -63,7 +59,7 @@ class MySQLSession(ServerSession):
     _TIMED_OUT = (1205, 1969, 3024)
     _CHANGED = (1049, 1054, 1146, 1412)
 
-    def __init__(self, config: SourceConfig) -> None:
+    def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
         super().__init__(config)
         self._connection = MySQLConnection(config)
         self._variables: settings.Variables | None = None
@@ -84,7 +80,7 @@ class MySQLSession(ServerSession):
             raise
 
     def list_tables(self) -> Listing:
-        """Those of the source's `schemas`, or else of the URL's database, or else of every database."""
+        """The tables of the source's `schemas`, or else of the URL's database, or else of every database."""
         config = self._config
         if config.schemas:
             [default] = self._ask([schema.DEFAULT_DATABASE])
@@ -125,6 +121,16 @@ class MySQLSession(ServerSession):
 
     def ping(self) -> None:
         self._ask(["SELECT 1"])
+
+    def synthetic_tables(self, rows: int) -> tuple[Table, Table]:
+        """There are two, since one statement cannot open the same temporary table twice."""
+        source = self._config.name
+        if not (databases := schema.names(*self._ask([schema.DEFAULT_DATABASE]))):
+            raise self._config.wrong_url("names no database for a temporary table.")
+        (fields,) = self._ask(["SET SESSION TRANSACTION READ WRITE", *schema.synthetic_statements(rows)])
+        table, twin = (schema.synthetic(TableName(source, databases[0], it), fields, rows) for it in schema.SYNTHETIC)
+        self._checked.update((table, twin))
+        return table, twin
 
     def _beginning(self, snapshot: str | None) -> list[str]:
         return ["START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"]

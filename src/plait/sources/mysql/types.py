@@ -33,9 +33,9 @@ class MySQLType(Storage):
 @dataclass(frozen=True)
 class Kind:
     type: str
-    """Empty where the declaration decides."""
+    """Plait's type, or empty where that depends on the declared size."""
     sent: str = "{}"
-    """Makes the value whose text is the one to decode."""
+    """The template of the expression that is selected for a column."""
     computable: bool = True
 
 

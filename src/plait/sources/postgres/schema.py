@@ -21,6 +21,15 @@ SELECT json_build_array(current_schemas(false), (
     AND has_schema_privilege(n.oid, 'USAGE')))
 """
 
+SYNTHETIC = """
+CREATE TEMPORARY TABLE plait_calibration ON COMMIT DROP AS
+SELECT id, (id::bigint * 7919 % 1000)::integer AS amount, DATE '2020-01-01' + id % 2000 AS day, 'row ' || id AS label
+FROM generate_series(1, {rows}) AS id;
+ALTER TABLE plait_calibration ADD PRIMARY KEY (id);
+ANALYZE plait_calibration;
+SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = pg_my_temp_schema()
+"""
+
 _REQUIRED = """(a.attnotnull AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint
  WHERE conrelid = a.attrelid AND contype = 'n' AND NOT convalidated AND conkey[1] = a.attnum))"""
 """Whether the column `a` holds no NULL. From version 18 on, `NOT NULL ... NOT VALID` leaves the old rows unchecked."""
@@ -84,7 +93,7 @@ class Heap:
     toast_bytes: int
     splittable: bool
     children: Literal["partitions", "heirs"] | None
-    """The server finds them anew for each statement, whatever its snapshot."""
+    """The kind of its child tables. The server looks those up anew for each statement, whatever the snapshot."""
     has_policy: bool
 
 

@@ -22,17 +22,13 @@ from plait.sources.session import Workspace
 PACKED_BYTES = 64 << 20
 """The most that the server is asked to hold for one packed answer."""
 _ASSUMED_GROUPS = 200
-"""What the server answers for a column of which it has no statistics."""
+"""The number of groups that the server estimates for a column of which it has no statistics."""
 _MAX_TOAST_BYTES = 128 << 20
 
 _FIRST_VERSIONS = {"idle_in_transaction_session_timeout": 90600, "jit": 110000}
 _FEW_ROWS, _LEAST_PACKED_ROWS = 100, 20_000
 _TOO_LARGE = ("54", "53200", "53400")
 """The states of a statement that passed a limit of the server's: on columns, nesting, memory or temporary files."""
-
-
-def connect(config: SourceConfig, workspace: Workspace) -> "PostgresSession":
-    return PostgresSession(config, min(PACKED_BYTES, workspace.memory_bytes // 4))
 
 
 @functools.cache
@@ -46,9 +42,10 @@ class PostgresSession(ServerSession):
     _CHANGED = ("42P01", "42703", "42883", "42804")
     _TIMED_OUT = ("55P03", "25P03")
 
-    def __init__(self, config: SourceConfig, packed_bytes: int) -> None:
+    def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
         super().__init__(config)
-        self._packed_bytes, self._connection = packed_bytes, PostgresConnection(config)
+        self._packed_bytes = min(PACKED_BYTES, workspace.memory_bytes // 4)
+        self._connection = PostgresConnection(config)
         self._version = self._connection.version
         self.dialect, self._reading = _dialects(self._connection.parameter("server_encoding"), self._version)
         timeouts = {
@@ -108,6 +105,14 @@ class PostgresSession(ServerSession):
     def end(self) -> None:
         super().end()
         self._has_begun = False
+
+    def synthetic_tables(self, rows: int) -> tuple[Table, Table]:
+        """The transaction is never committed, so not even a pooler's session keeps the table."""
+        # With the default buffers the table would be read from disk, unlike the cached tables that it stands for.
+        opening = "BEGIN READ WRITE", *self._settings, "SET LOCAL temp_buffers = '64MB'"
+        (namespace,), self._has_begun = self._ask(*opening, schema.SYNTHETIC.format(rows=rows)), True
+        (table,) = self.describe([TableName(self._config.name, namespace.decode(), "plait_calibration")])
+        return table, table
 
     def _beginning(self, snapshot: str | None) -> list[str]:
         joining = [f"SET TRANSACTION SNAPSHOT {self.dialect.text(snapshot)}"] if snapshot else []
@@ -175,7 +180,7 @@ class PostgresSession(ServerSession):
         return self._ask(*self._beginning(None), *statements, self._ROLLBACK)
 
     def _partitions_check(self, tables: list[Table]) -> list[str]:
-        """It locks every partition, so a snapshot's only read goes without: one statement agrees with itself."""
+        """Checks that all reads of a snapshot see the same partitions. It locks them all, so a lone read skips it."""
         return [
             check
             for table in dict.fromkeys(tables)

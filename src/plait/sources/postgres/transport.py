@@ -48,7 +48,7 @@ class Bounds:
 
     rows: int | None
     row_bytes: int | None
-    """Of the columns whose type does not bound them."""
+    """The bytes of one row, counting only the columns whose type does not limit their size."""
 
 
 class Transport:
@@ -83,7 +83,7 @@ class Transport:
         return decoding.batch_of(self._query, columns, len(table))
 
     def packed_statement(self, select: str, bounds: Bounds) -> str:
-        """It gives no row if the answer would pass the bounds."""
+        """A COPY of one row of packed columns, or of no row if the answer would exceed the bounds."""
         rows, packs, limits = self._named(select), [column.pack for column in self._columns], []
         if bounds.rows is not None:
             rows = f"(SELECT * FROM {rows} LIMIT {bounds.rows + 1}) AS q"
@@ -99,7 +99,7 @@ class Transport:
         return f"COPY (SELECT {', '.join(['count(*)', *packs])} FROM {rows}{having}) TO STDOUT (FORMAT binary)"
 
     def packed_rows(self, answer: bytes) -> int | None:
-        """None if the answer passed its bounds."""
+        """The number of rows that are packed in the answer, or None if it exceeded its bounds."""
         has_row = struct.unpack_from(">h", answer, _BINARY_HEADER)[0] > 0
         return int(struct.unpack_from(">q", answer, _BINARY_HEADER + 6)[0]) if has_row else None
 

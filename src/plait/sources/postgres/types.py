@@ -12,7 +12,7 @@ _MAX_BITS = 63
 @dataclass(frozen=True)
 class Kind:
     type: str
-    """Empty where it depends on the declared precision."""
+    """Plait's type, or empty where that depends on the declared precision."""
     width: int | None = None
     """The most characters that a value takes; None without a bound."""
     sent: str = "{}"

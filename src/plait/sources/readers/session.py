@@ -83,7 +83,7 @@ class ReaderSession(StoppableSession):
 
     @contextlib.contextmanager
     def _calling(self, failure: str = "Source {} failed") -> Iterator[None]:
-        """A reader that is stopped may just return, which must not pass for the end of its rows."""
+        """Translate a reader's errors. A stopped reader may just return, which must not pass for the end of rows."""
         self.raise_if_stopped()
         try:
             yield

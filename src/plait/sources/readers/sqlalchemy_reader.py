@@ -1,4 +1,4 @@
-"""Any database that SQLAlchemy has a dialect for. Nothing is known of its habits, so it is trusted with little.
+"""Any database that SQLAlchemy has a dialect for. Its semantics are unknown, so little is pushed down to it.
 
 It is asked for columns, under bounds and lists on exact numbers and dates that any rounding leaves wide enough.
 """
@@ -24,7 +24,7 @@ from plait.sources.readers.session import UNKNOWN_SCALE
 from plait.sources.session import next_batch_rows
 
 _MOST_KEYS = 900
-"""In one statement. Oracle takes 1,000 in a list, and SQL Server 2,100 parameters."""
+"""The most keys in one statement. Oracle takes 1,000 in a list, and SQL Server 2,100 parameters."""
 _MOST_DIGITS = 18
 _FIRST_ROWS = 64
 _SAFE_YEARS = range(1901, 9999)
@@ -120,7 +120,7 @@ class SQLAlchemyReader(Reader):
 
     @contextlib.contextmanager
     def _connection(self, failure: str = "") -> Iterator[sa.Connection]:
-        """Its transaction is never committed."""
+        """A connection whose transaction is never committed, and whose errors become those of Plait."""
         try:
             with self._engine.connect() as connection:
                 yield connection

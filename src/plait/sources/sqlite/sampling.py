@@ -130,7 +130,7 @@ class Sampler:
         return rows
 
     def _classes(self, names: Sequence[str], sample: str, budget: Budget) -> tuple[int, dict[str, list[str]]]:
-        # The count rides on the first list, as a table may have all the columns that a result can.
+        # The count is prefixed to the first list, because the lists may take all the columns that a result can have.
         lists = (f"coalesce(group_concat(DISTINCT {learned.class_in_sql(quote_name(name))}), '')" for name in names)
         [(first, *others)] = self._run(f"SELECT count(*) || ' ' || {', '.join(lists)} FROM ({sample})", budget)
         rows, _, first = first.partition(" ")
@@ -155,7 +155,7 @@ class Sampler:
         return f"{self._select(names)} LIMIT {rows}"
 
     def _last(self, names: Sequence[str]) -> str:
-        """It fails for a table without a rowid."""
+        """A SELECT of the newest rows. It fails for a table without a rowid."""
         return f"{self._select(names)} ORDER BY t.rowid DESC LIMIT {_SOME_ROWS}"
 
     def _filled(self, names: Sequence[str], rows: int) -> str:

@@ -44,14 +44,10 @@ _Result = TypeVar("_Result")
 _dialect = functools.cache(SQLiteDialect)
 
 
-def connect(config: SourceConfig, workspace: Workspace) -> "SQLiteSession":
-    return SQLiteSession(config)
-
-
 class SQLiteSession(Session):
     dialect: SQLiteDialect
 
-    def __init__(self, config: SourceConfig) -> None:
+    def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
         self._config = config
         self._path = database_file(config, "sqlite")
         self._identity = _identity(self._path)
@@ -59,7 +55,7 @@ class SQLiteSession(Session):
         self._closed = self._cancelled = False
         self._deadline = math.inf
         self._columns: dict[tuple[str, str], Column] = {}
-        """Those of the running query, by their stored names and those of their tables."""
+        """The columns of the running query's tables, by the stored names of table and column."""
         self._misfit: transport.Misfit | None = None
         with self._failures():
             uri = f"{self._path.as_uri()}?mode=ro"
@@ -104,7 +100,7 @@ class SQLiteSession(Session):
             ]
 
     def find_fields(self, table: Table, missing: Collection[str], mentioned: Collection[str]) -> None:
-        """Reads on, after a query has failed that may not suit a column's learned type."""
+        """After a query has failed, read beyond the sample to see if a column that it names needs a wider type."""
         named = set(map(fold, mentioned))
         open_ = (it for it in table.columns if stored_of(it).type == LEARNED and TEXT not in stored_of(it).seen)
         if names := [it.name for it in open_ if fold(it.name) in named and not it.is_overridden]:
@@ -112,6 +108,18 @@ class SQLiteSession(Session):
                 wider = sampling.Sampler(table, self._sample, self._rows).searched(names)
             if [it.type for it in wider.columns] != [it.type for it in table.columns]:
                 raise learning.widened(table, wider, f"{table.name} holds more than its first rows show")
+
+    def synthetic_tables(self, rows: int) -> tuple[Table, Table]:
+        """The table is in SQLite's own temporary database. The source's file stays open for reading only."""
+        self._ask("CREATE TABLE temp.plait_calibration (id INTEGER PRIMARY KEY, amount INTEGER, day DATE, label TEXT)")
+        self._ask(
+            "INSERT INTO temp.plait_calibration "
+            f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers LIMIT {rows}) "
+            "SELECT n, n * 7919 % 1000, date('2020-01-01', n % 2000 || ' days'), 'row ' || n FROM numbers"
+        )
+        table = schema.table(TableName(self._config.name, "temp", "plait_calibration"), self._ask)
+        assert table is not None
+        return table, table
 
     def begin(self, snapshot: str | None = None) -> None:
         self._ask("BEGIN")

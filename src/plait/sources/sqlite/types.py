@@ -27,9 +27,9 @@ RAW = "raw"
 @dataclass(frozen=True)
 class Index:
     name: str
-    """Empty for the rowid."""
+    """The name of the index, or empty for the rowid."""
     columns: tuple[str, ...]
-    """Up to the first that is an expression or has another collation than BINARY."""
+    """The leading columns, up to the first that is an expression or has another collation than BINARY."""
     is_unique: bool
     """Whether those columns determine a row."""
 
@@ -42,7 +42,7 @@ class SQLiteType(Storage):
     declaration: tuple[object, ...] = ()
     """The column's row in `table_xinfo`."""
     indexes: tuple[Index, ...] = ()
-    """Those that begin with this column."""
+    """The indexes that begin with this column."""
     seen: frozenset[str] = frozenset()
     """The classes of the values of a LEARNED column. With none it is blank, and its type is a stand-in."""
     spelling: Spelling = field(default=Spelling(), compare=False)

@@ -45,7 +45,7 @@ class Definitions:
 
 
 def definitions(name: str, ask: Ask) -> Definitions:
-    """Empty for a table."""
+    """The definitions of a view and of everything under it. They are empty if the name is that of a table."""
     found = Definitions({}, {})
     asked: set[str] = set()
     wanted = {fold(name)}
