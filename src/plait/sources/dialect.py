@@ -367,19 +367,35 @@ class Dialect:
         return text if query.limit is None else self.limited(text, query.limit)
 
     def relations(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> tuple[str, list[str]]:
-        """Relations joined by their conditions, and the printed conditions that belong to none of those joins."""
-        joins, others = _joins(relations, conditions)
-        text = ""
-        for relation, own in joins:
+        """Relations joined by their conditions, and the printed conditions that belong to none of those joins.
+
+        A condition goes to the first inner join after which all its tables are in scope. One with a subquery or a
+        column of an outer query is left for WHERE, because some databases restrict those in ON.
+        """
+        if len(relations) == 1 and not isinstance(relations[0], LeftJoin):
+            return self.relation(relations[0]), self.conditions(conditions)
+        parts = [part for each in conditions for part in conjuncts(each)]
+        needs = {it: read for it in parts if len(read := aliases(it)) > 1 and not subqueries(it)}
+        text, pending, present = "", list(relations), set[str]()
+
+        def ready(each: Relation) -> list[Expr]:
+            return [] if isinstance(each, LeftJoin) else [it for it in needs if needs[it] - present == {each.alias}]
+
+        while pending:
+            # A later relation goes first if that avoids a cross join. An outer join or a subclass of Scan never moves.
+            movable = itertools.takewhile(lambda each: type(each) in (Scan, Derived), pending)
+            relation = pending.pop(next((at for at, each in enumerate(movable) if ready(each)), 0))
             if isinstance(relation, LeftJoin):
                 right, on = self.relations(relation.relations, relation.on)
                 on += self._guards(relation.on, relation.on)
                 text += f" LEFT JOIN {right if len(relation.relations) == 1 else f'({right})'}"
                 text += f" ON {' AND '.join(on) or '1 = 1'}"
             else:
+                own = ready(relation)
                 text += f" {self.join_keyword(relation, has_condition=bool(own))} " if text else ""
                 text += self.relation(relation) + (f" ON {' AND '.join(self.conditions(own))}" if own else "")
-        return text, self.conditions(others)
+                present.add(relation.alias)
+        return text, self.conditions(it for it in parts if not (it in needs and needs[it] <= present))
 
     def relation(self, relation: Scan | Derived) -> str:
         body = self.nested(relation.query) if isinstance(relation, Derived) else self.table(relation.table)
@@ -427,38 +443,6 @@ def _transported(dialect: Dialect, ref: Ref) -> str:
 
 def _is_predicate(expr: Call | Subquery) -> bool:
     return expr.op in PREDICATES if isinstance(expr, Call) else expr.kind != "scalar"
-
-
-def _joins(
-    relations: tuple[Relation, ...], conditions: tuple[Expr, ...]
-) -> tuple[list[tuple[Relation, list[Expr]]], Sequence[Expr]]:
-    """The relations in the order of printing, each with the conditions for its ON, and the other conditions.
-
-    A condition goes to the first inner join after which all its tables are in scope. One with a subquery or a column
-    of an outer query stays in WHERE, because some databases restrict those in ON.
-    """
-    if len(relations) == 1:
-        return [(relations[0], [])], conditions
-    parts = [part for each in conditions for part in conjuncts(each)]
-    needs = {part: read for part in parts if len(read := aliases(part)) > 1 and not subqueries(part)}
-    joins: list[tuple[Relation, list[Expr]]] = []
-    present: set[str] = set()
-
-    def ready(relation: Relation) -> list[Expr]:
-        scope = set() if isinstance(relation, LeftJoin) else {*present, relation.alias}
-        return [part for part, read in needs.items() if read <= scope]
-
-    pending = list(relations)
-    while pending:
-        # A later relation goes first if that avoids a cross join. An outer join or a subclass of Scan keeps its place.
-        movable = itertools.takewhile(lambda each: type(each) in (Scan, Derived), pending)
-        relation = pending.pop(next((place for place, each in enumerate(movable) if ready(each)), 0))
-        joins.append((relation, on := ready(relation)))
-        needs = {part: read for part, read in needs.items() if part not in on}
-        if not isinstance(relation, LeftJoin):
-            present.add(relation.alias)
-    placed = {part for _, on in joins for part in on}
-    return joins, [part for part in parts if part not in placed]
 
 
 def may_be_null(expr: Expr, query: Select) -> bool:

@@ -449,29 +449,21 @@ class MySQLDialect(Dialect):
         return super().output(query, expr)
 
     def condition(self, expr: Expr) -> str:
-        exact = self._uncast(expr) if isinstance(expr, Subquery) else self.predicate(expr)
+        exact = self.subquery(expr, is_condition=True) if isinstance(expr, Subquery) else self.predicate(expr)
         return f"{exact} AND {hint}" if self._is_hinted_last(expr) and (hint := self._hint(expr)) else exact
 
-    def subquery(self, subquery: Subquery) -> str:
+    def subquery(self, subquery: Subquery, *, is_condition: bool = False) -> str:
         operand, query = subquery.operand, subquery.query
-        if operand is None or not self.is_mariadb or not (cast := _cast_that_shows_null(operand, query)):
-            return self._uncast(subquery)
-        self._require_exact_in(operand, query)
-        # With the operand in another type, the subquery would run again for each row.
-        sought, offered = cast.format(self.value(operand)), cast.format(self.output(query, query.outputs[0].value))
-        return f"({sought} IN ({self.select(query, [offered])}))"
-
-    def _uncast(self, subquery: Subquery) -> str:
-        if subquery.operand is not None:
-            self._require_exact_in(subquery.operand, query := subquery.query)
-            if subquery.operand.type == types.DOUBLE and not self._casts_to_double:
-                # MySQL 5.7 would find a row twice, once for 0 and once for -0. Adding zero makes the two alike.
-                offered = f"{self.output(query, query.outputs[0].value)} + 0e0"
-                return f"({self.value(subquery.operand)} + 0e0 IN ({self.select(query, [offered])}))"
-        return super().subquery(subquery)
-
-    def _require_exact_in(self, operand: Expr, query: Select) -> None:
+        if operand is None:
+            return super().subquery(subquery)
         require(query.limit is None and _places(operand) == _places(query.outputs[0].value))
+        cast = _cast_that_shows_null(operand, query) if self.is_mariadb and not is_condition else None
+        if operand.type == types.DOUBLE and not self._casts_to_double:
+            # MySQL 5.7 would find a row twice, once for 0 and once for -0. Adding zero makes the two alike.
+            cast = "{} + 0e0"
+        # Both sides are cast: with the operand in another type, the subquery would run again for each row.
+        sought, offered = map((cast or "{}").format, (self.value(operand), self.output(query, query.outputs[0].value)))
+        return f"({sought} IN ({self.select(query, [offered])}))"
 
     def relations(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> tuple[str, list[str]]:
         require(not any(outer_refs(each.query) for each in relations if isinstance(each, Derived)))

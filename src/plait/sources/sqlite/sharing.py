@@ -46,10 +46,12 @@ def converting_once(query: Select, *, outermost: bool) -> Select:
     def is_sent_as_stored(output: Output) -> bool:
         return outermost and isinstance(output.value, Ref) and not (query.group and output.value in query.group)
 
-    outputs = tuple([each for each in query.outputs if not is_sent_as_stored(each)])
-    computed = Select(outputs, (), query.where, query.group, query.having, query.order).expressions()
-    uses = Counter(free_refs(*dict.fromkeys(computed)))
-    shared = [ref for ref, count in uses.items() if _is_worth_sharing(ref, count)]
+    computed = [each.value for each in query.outputs if not is_sent_as_stored(each)]
+    computed += [*query.where, *(query.group or ()), *query.having, *[key.value for key in query.order]]
+    uses = [ref for ref in free_refs(*dict.fromkeys(computed)) if _is_converted(ref)]
+    if len(uses) < 2:
+        return query
+    shared = [ref for ref, count in Counter(uses).items() if count >= _MANY_USES.get(ref.type, _MANY_USES_OF_OTHERS)]
     # An index may give the first rows in order, which it could not through a subquery.
     if not shared or outer_refs(query) or (query.group is None and query.order and query.order[0].value not in shared):
         return query
@@ -72,6 +74,5 @@ def converting_once(query: Select, *, outermost: bool) -> Select:
     return replace(rest, relations=(Converting(scan.table, scan.alias, scan.part, kept, converted, inside, outside),))
 
 
-def _is_worth_sharing(ref: Ref, uses: int) -> bool:
-    is_converted = not is_bare(ref.column) and types.family(ref.type) is not types.Family.OTHER
-    return is_converted and uses >= _MANY_USES.get(ref.type, _MANY_USES_OF_OTHERS)
+def _is_converted(ref: Ref) -> bool:
+    return not is_bare(ref.column) and types.family(ref.type) is not types.Family.OTHER
