@@ -11,7 +11,7 @@ from plait.algebra.queries import Literal
 from plait.algebra.tables import Path, fold
 from plait.catalog import entries, patterns
 from plait.catalog.patterns import Values
-from plait.catalog.type_names import checked_type
+from plait.catalog.source_keys import checked_type
 
 MOST_FRAGMENTS = 100_000
 _PART = r'"(?:[^"]|"")+"|[^."]+'

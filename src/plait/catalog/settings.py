@@ -83,12 +83,14 @@ class Settings:
     cluster: Any = _setting(None, _cluster, "ADDRESS", "a Dask scheduler, whose workers run the query")  # noqa: RUF009
 
 
+FIELDS = {each.name: each for each in fields(Settings)}
+
+
 def checked_settings(values: Mapping[str, object], folder: Path) -> dict[str, Any]:
     """The settings that `values` gives, in their final form, which passes this check again. None means the default."""
-    known = {each.name: each for each in fields(Settings)}
-    entries.known_keys(values, known, "setting")
+    entries.known_keys(values, FIELDS, "setting")
     checked = {
-        name: known[name].default if value is None else known[name].metadata["check"](value, f'the setting "{name}"')
+        name: FIELDS[name].default if value is None else FIELDS[name].metadata["check"](value, f'the setting "{name}"')
         for name, value in values.items()
     }
     return {name: (folder / value).absolute() if isinstance(value, Path) else value for name, value in checked.items()}

@@ -10,7 +10,6 @@ import duckdb
 
 from plait import embedded, errors
 from plait.catalog import entries
-from plait.catalog.type_names import checked_type
 from plait.sources.config import CsvOptions
 
 
@@ -53,6 +52,21 @@ def _types(value: object, place: str) -> dict[str, str]:
             raise errors.ProgrammingError(f'{place} gives "{column}" twice.')
         types[column] = checked_type(type_, f'"{column}" of {place}')
     return types
+
+
+def checked_type(value: object, place: str) -> str:
+    """The type as DuckDB prints it."""
+    text = entries.text(value, place)
+    with embedded.scratch() as cursor:
+        try:
+            type_ = cursor.sqltype(text)
+        except duckdb.Error:
+            type_ = None
+        if type_ is None or type_.id == "null":
+            names = [row[0].upper() for row in cursor.execute("SELECT type_name FROM duckdb_types()").fetchall()]
+            hint = "" if (word := text.partition("(")[0].upper()) in names else errors.suggestion(word, names)
+            raise entries.wrong(place, 'a DuckDB type such as "DECIMAL(18, 2)"', text, hint)
+        return str(type_)
 
 
 def _dotted(table: Mapping[str, object]) -> Iterator[tuple[str, object]]:

@@ -1,16 +1,13 @@
 """The commands and their flags. Only the command that is named gets its flags, so that the help comes at once."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn
+from decimal import Decimal
+from pathlib import Path
+from typing import NoReturn
 
 from plait import errors
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 DEFAULT_FILE = "federation.toml"
 _COMMANDS = {
@@ -82,7 +79,7 @@ def parse_explaining(words: Sequence[str]) -> argparse.Namespace:
 def picture_file(name: str) -> Path:
     if not name.lower().endswith(".svg"):
         raise UsageError(f"A picture is SVG, so the name {without_passwords(name)} must end in .svg.")
-    return _path(name).expanduser()
+    return Path(name).expanduser()
 
 
 def format_of(file: Path, otherwise: str = "") -> str:
@@ -104,17 +101,20 @@ def _parser(named: str | None) -> _Parser:
 
 def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
     add = command.add_argument
+    if name != "demo":
+        add("-f", "--federation", metavar="FILE", help=f"default: {DEFAULT_FILE}, if there is one here")
     if name not in ("demo", "worker"):
-        _add_federation(command)
+        add("-s", "--source", action="append", default=[], metavar="NAME=URL", help="a database, file, glob or folder")
+        _add_settings(command)
     match name:
         case "worker":
             _add_worker(command)
         case "demo":
-            add("folder", nargs="?", type=_path, default="plait-demo", metavar="FOLDER", help="default: plait-demo")
+            add("folder", nargs="?", type=Path, default="plait-demo", metavar="FOLDER", help="default: plait-demo")
         case "query":
             _add_query(command)
             add("--format", choices=FORMATS, help="default: table")
-            add("-o", "--output", type=_path, metavar="FILE", help="write a .csv, .jsonl or .parquet file instead")
+            add("-o", "--output", type=Path, metavar="FILE", help="write a .csv, .jsonl or .parquet file instead")
         case "explain":
             _add_query(command)
             _add_explaining(command)
@@ -129,7 +129,7 @@ def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
             add("concept", metavar="CONCEPT")
             add("--format", choices=FORMATS, default="table", help="default: table")
         case "check":
-            add("--vocabulary", type=_path, metavar="FILE", help="the agreed terms, one on each line")
+            add("--vocabulary", type=Path, metavar="FILE", help="the agreed terms, one on each line")
             add("--data", action="store_true", help="also count the rows that are in the wrong fragment")
         case "calibrate":
             add("names", nargs="*", metavar="SOURCE", help="default: every source")
@@ -173,64 +173,38 @@ def _check_explaining(given: argparse.Namespace) -> None:
 def _add_worker(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("scheduler", metavar="SCHEDULER", help="its address, such as tcp://127.0.0.1:8786")
-    _add_file(command)
     add("--near", action="extend", nargs="*", metavar="SOURCE", help="those to offer (default: all in the file)")
     add("--name", help="in plans and reports (default: its address)")
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     add("--port", type=int, default=0, help="default: any that is free")
-    add("--tls-ca-file", type=_path, metavar="FILE", help="the authority that signs every certificate")
-    add("--tls-cert", type=_path, metavar="FILE", help="this worker's certificate")
-    add("--tls-key", type=_path, metavar="FILE", help="its private key")
+    add("--tls-ca-file", type=Path, metavar="FILE", help="the authority that signs every certificate")
+    add("--tls-cert", type=Path, metavar="FILE", help="this worker's certificate")
+    add("--tls-key", type=Path, metavar="FILE", help="its private key")
     add("--insecure", action="store_true", help="allow other addresses than loopback without TLS")
     _add_settings(command, ("memory_limit", "spill_directory", "spill_limit", "max_total_connections"))
 
 
-def _add_file(command: argparse.ArgumentParser) -> None:
-    command.add_argument("-f", "--federation", metavar="FILE", help=f"default: {DEFAULT_FILE}, if there is one here")
-
-
-def _add_federation(command: argparse.ArgumentParser) -> None:
-    _add_file(command)
-    command.add_argument(
-        "-s", "--source", action="append", default=[], metavar="NAME=URL", help="a database, file, glob or folder"
-    )
-    _add_settings(command)
-
-
 def _add_settings(command: argparse.ArgumentParser, only: Sequence[str] = ()) -> None:
-    from dataclasses import fields
-
-    from plait.catalog.settings import Settings
+    from plait.catalog.settings import FIELDS
 
     group = command.add_argument_group("settings")
-    for each in (each for each in fields(Settings) if each.name in only or not only):
-        group.add_argument(
-            f"--{each.name.replace('_', '-')}", metavar=each.metadata["metavar"], help=each.metadata["help"]
-        )
-
-
-def _path(text: str) -> Path:
-    from pathlib import Path
-
-    return Path(text)
+    for name in only or FIELDS:
+        about = FIELDS[name].metadata
+        group.add_argument(f"--{name.replace('_', '-')}", metavar=about["metavar"], help=about["help"])
 
 
 def _parameter(text: str) -> object:
-    from decimal import Decimal
-
     if (number := _NUMBER.fullmatch(text)) and sum(map(str.isdigit, text)) <= _MOST_DIGITS:
         return Decimal(text) if number[1] else int(text)
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] == "'" else text
 
 
 def _settings(given: argparse.Namespace) -> dict[str, object]:
-    from dataclasses import fields
+    from plait.catalog.settings import FIELDS, checked_settings
 
-    from plait.catalog.settings import Settings, checked_settings
-
-    flags = {each.name: value for each in fields(Settings) if (value := getattr(given, each.name, None)) is not None}
+    flags = {name: value for name in FIELDS if (value := getattr(given, name, None)) is not None}
     try:
-        return checked_settings(flags, _path("."))
+        return checked_settings(flags, Path())
     except errors.ProgrammingError as error:
         raise UsageError(error) from None
 

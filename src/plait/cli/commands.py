@@ -47,7 +47,7 @@ def run(given: Namespace) -> int:
 def _command(name: str) -> Callable[[plait.Connection, Namespace], int]:
     """Imports only what the command needs, so that a query starts sooner."""
     if name in ("query", "explain"):
-        return _query if name == "query" else _explain
+        return _query
     from plait.cli import reports, shell
 
     return {
@@ -85,15 +85,12 @@ def _sql(argument: str | None) -> str:
 
 
 def _query(connection: plait.Connection, given: Namespace) -> int:
-    if given.output is None:
+    if given.command == "explain":
+        sys.stdout.writelines(queries.explanation(connection, given.sql, given.param, given))
+    elif given.output is None:
         queries.show(connection, given.sql, given.param, given.format)
     else:
         queries.save(connection, given.sql, given.param, given.output, given.format)
-    return 0
-
-
-def _explain(connection: plait.Connection, given: Namespace) -> int:
-    sys.stdout.writelines(queries.explanation(connection, given.sql, given.param, given))
     return 0
 
 

@@ -1,10 +1,7 @@
 """What the commands about concepts find out from the sources."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
-
-import pyarrow as pa
 
 from plait import errors
 from plait.algebra.tables import fold
@@ -84,12 +81,8 @@ def _link_remarks(link: DeclaredReference, references: References, graph: Graph)
 
 
 def _tried(context: ToolContext, trials: Iterator[Trial]) -> Iterator[Remark]:
-    runner, cancellation, warn = context
     for sql, complaint in trials:
         try:
-            with closing(runner.rows(sql, None, cancellation, warn)) as items:
-                found = [value for it in items if isinstance(it, pa.RecordBatch) for value in it.column(0).to_pylist()]
+            yield from (Remark(complaint(value)) for value in context.first_column(sql))
         except errors.Error as error:
             yield Remark(str(error))
-        else:
-            yield from (Remark(complaint(value)) for value in found)

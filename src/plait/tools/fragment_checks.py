@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-import pyarrow as pa
-
 from plait import errors
 from plait.algebra.regions import Axis, Region, overlapping
 from plait.algebra.tables import Path, Table
@@ -43,8 +41,7 @@ def problems(context: ToolContext, declared: DeclaredTable, reads_data: bool) ->
             if reads_data and all(map(conditions.get, fragments)):
                 where = " OR ".join(f"({conditions[each]}\n)" for each in fragments)
                 sql = f"SELECT count(*) - count(*) FILTER ({where}) FROM {_rows(table, fragments[0], path, stored)}"
-                items = runner.rows(sql, None, cancellation, warn)
-                if count := sum(each[0][0].as_py() for each in items if isinstance(each, pa.RecordBatch)):
+                if count := sum(context.first_column(sql)):
                     fate = "Queries may count them or not" if fragments[0].is_trusted else "Queries leave them out"
                     rows = counted(count, "row")
                     yield f"{'.'.join(path)} holds {rows} outside its condition, {conditions[fragments[0]]}. {fate}."

@@ -130,9 +130,8 @@ class Excel(Csv):
     def _values(self, file: File) -> Iterator[list[Any]]:
         blanks = set()
         for row in self._cells(file, data_only=True):
-            blanks |= {
-                cell.coordinate for cell in row if cell.value is None and cell.data_type == "n" and _exists(cell)
-            }
+            stored = (cell for cell in row if hasattr(cell, "coordinate"))
+            blanks |= {cell.coordinate for cell in stored if cell.value is None and cell.data_type == "n"}
             yield [_as_shown(cell) for cell in row]
         # A program that writes formulas may leave their results out, which must not pass for empty cells.
         for row in self._cells(file, data_only=False) if blanks else ():
@@ -225,10 +224,6 @@ def _merged_ranges(sheet: Any) -> set[tuple[int, int, int, int]]:
             found.update(_MERGED.findall(last + chunk) if b"mergeCell" in last + chunk else ())
             last = chunk[-100:]
     return {range_boundaries(each.decode()) for each in found}
-
-
-def _exists(cell: object) -> bool:
-    return hasattr(cell, "coordinate")
 
 
 def _shared_strings(reader: Any) -> Iterator[str]:
