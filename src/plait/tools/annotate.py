@@ -12,9 +12,9 @@ from plait.frontends.concepts.graph import Graph
 from plait.frontends.links import DeclaredReference
 from plait.frontends.references import References
 from plait.tools.annotating import conflicts
+from plait.tools.annotating.data_checks import DataCheck, key_checks, link_checks
 from plait.tools.annotating.drafting import draft
 from plait.tools.annotating.review import review
-from plait.tools.annotating.trials import Trial, key_trials, link_trials
 from plait.tools.context import ToolContext
 from plait.tools.verdicts import Remark, Verdict
 from plait.wording import counted
@@ -57,10 +57,10 @@ def check(context: ToolContext, vocabulary: Path | None) -> list[Verdict]:
     catalog, terms = context.runner.catalog, None if vocabulary is None else _terms(vocabulary)
     graph = catalog.concepts.graph(None, context.cancellation)
     remarks = list(review(graph, catalog.concepts.rules, [each.name for each in catalog.sources], terms))
-    remarks += _tried(context, key_trials(graph))
+    remarks += _run_checks(context, key_checks(graph))
     references = References(catalog.links, Classes(catalog.for_one_query(), context.cancellation))
     of_links = [Verdict(f"link {link}", _link_remarks(link, references, graph)) for link in catalog.links]
-    remarks += (each._replace(is_error=False) for each in _tried(context, link_trials(graph)))
+    remarks += (each._replace(is_error=False) for each in _run_checks(context, link_checks(graph)))
     context.cancellation.check()
     count = len(catalog.concepts.schema.attributes())
     success = f"ok, {counted(count, 'attribute')}" if count else ""
@@ -80,8 +80,8 @@ def _link_remarks(link: DeclaredReference, references: References, graph: Graph)
     return [Remark(str(reason), is_error=False)] if (reason := graph.linked.left_out.get(link)) else []
 
 
-def _tried(context: ToolContext, trials: Iterator[Trial]) -> Iterator[Remark]:
-    for sql, complaint in trials:
+def _run_checks(context: ToolContext, checks: Iterator[DataCheck]) -> Iterator[Remark]:
+    for sql, complaint in checks:
         try:
             yield from (Remark(complaint(value)) for value in context.first_column(sql))
         except errors.Error as error:

@@ -15,7 +15,7 @@ def run(connection: plait.Connection, given: Namespace) -> int:
         if is_interactive:
             from plait.cli.shell import editing
 
-            editing.converse(session, keeps_history=not given.no_history)
+            editing.interact(session, keeps_history=not given.no_history)
         else:
             session.run_script(sys.stdin.buffer, "standard input")
     return 0

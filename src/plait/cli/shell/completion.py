@@ -10,14 +10,14 @@ from prompt_toolkit.document import Document
 from plait.algebra.tables import fold
 from plait.catalog.source import Source
 from plait.cli.shell import vocabulary
+from plait.cli.shell.cursor_context import CursorContext, Range, Scope, context_at
 from plait.cli.shell.entries import Entry, entries_of
 from plait.cli.shell.names import Names
 from plait.cli.shell.session import COMMANDS, command_named
-from plait.cli.shell.situation import Range, Scope, Situation, situation
 from plait.embedded import quote_name
 from plait.wording import visible
 
-Offer = tuple[str, str]
+Candidate = tuple[str, str]
 """A word, and what it is."""
 _NEVER_QUOTED = ("keyword", "function")
 _CONCEPTUAL = ("concept", "attribute")
@@ -60,7 +60,7 @@ class Completions(Completer):
         return _beginning(words[-1], ((choice, "") for choice in command.choices))
 
     def _in_query(self, before: str, after: str, event: CompleteEvent) -> Iterable[Completion]:
-        found = situation(before, after, frozenset(fold(source.name) for source in self._names.catalog.sources))
+        found = context_at(before, after, frozenset(fold(source.name) for source in self._names.catalog.sources))
         if found is None or not (found.typed or found.qualifiers or event.completion_requested):
             return ()
         prefix, offers = found.typed.lstrip('"`').lower(), dict[str, Completion]()
@@ -71,7 +71,7 @@ class Completions(Completer):
                 offers.setdefault(written, Completion(written, -len(found.typed), display_meta=visible(kind)))
         return offers.values()
 
-    def _offers(self, found: Situation) -> Iterator[Offer]:
+    def _offers(self, found: CursorContext) -> Iterator[Candidate]:
         is_bare = not found.qualifiers and found.typed[:1] not in ('"', "`")
         if found.wanted == "table":
             yield from self._tables(found)
@@ -83,7 +83,7 @@ class Completions(Completer):
         if is_bare and found.typed and found.wanted == "value":
             yield from ((name, "function") for name in sorted(self._names.functions()))
 
-    def _tables(self, found: Situation) -> Iterator[Offer]:
+    def _tables(self, found: CursorContext) -> Iterator[Candidate]:
         catalog = self._names.catalog
         if found.qualifiers:
             if (source := catalog.attached(found.qualifiers[0])) is not None:
@@ -95,7 +95,7 @@ class Completions(Completer):
         for source in catalog.sources:
             yield from ((name, f"table in {source.name}") for name, kind in self._within(source, ()) if kind == "table")
 
-    def _within(self, source: Source, schemas: tuple[str, ...]) -> Iterator[Offer]:
+    def _within(self, source: Source, schemas: tuple[str, ...]) -> Iterator[Candidate]:
         if (contents := self._names.contents(source)) is None or len(schemas) > 1:
             return
         tables = [table for _, namesakes in sorted(contents.tables.items()) for table in namesakes]
@@ -106,7 +106,7 @@ class Completions(Completer):
             others = {it.schema for it in tables} - set(contents.default_schemas)
             yield from ((schema, "schema") for schema in sorted(others))
 
-    def _values(self, scope: Scope) -> Iterator[Offer]:
+    def _values(self, scope: Scope) -> Iterator[Candidate]:
         ranges = _visible_ranges(scope)
         for each in ranges:
             yield from self._columns(each, scope)
@@ -116,7 +116,7 @@ class Completions(Completer):
         if not ranges:
             yield from self._steps(())
 
-    def _members(self, found: Situation) -> Iterator[Offer]:
+    def _members(self, found: CursorContext) -> Iterator[Candidate]:
         first, *rest = found.qualifiers
         ranges = _visible_ranges(found.scope)
         if not rest and (named := next((it for it in ranges if fold(it.alias) == fold(first)), None)):
@@ -127,7 +127,7 @@ class Completions(Completer):
             yield from self._within(source, tuple(rest))
             yield from self._names.columns(found.qualifiers) if rest else ()
 
-    def _columns(self, range_: Range, scope: Scope, within: tuple[Scope, ...] = ()) -> Iterator[Offer]:
+    def _columns(self, range_: Range, scope: Scope, within: tuple[Scope, ...] = ()) -> Iterator[Candidate]:
         """Within a WITH query, its own name means the table."""
         path = tuple(map(fold, range_.path))
         named = (it for each in scope.chain() for name, it in each.named.items() if (fold(name),) == path)
@@ -139,7 +139,7 @@ class Completions(Completer):
             for each in query.ranges:
                 yield from self._columns(each, query, (*within, query))
 
-    def _steps(self, path: tuple[str, ...]) -> Iterator[Offer]:
+    def _steps(self, path: tuple[str, ...]) -> Iterator[Candidate]:
         """What may follow in a conceptual name: `Sale.Shop.` goes on with the attributes of Shop."""
         attributes = self._names.attributes
         if not path:
@@ -162,7 +162,7 @@ def _visible_ranges(scope: Scope) -> list[Range]:
     return [range_ for each in scopes for range_ in each.ranges if range_.query not in scopes]
 
 
-def _written(word: str, kind: str, found: Situation) -> str:
+def _written(word: str, kind: str, found: CursorContext) -> str:
     if kind in _NEVER_QUOTED:
         return word.lower() if found.typed.islower() else word.upper() if found.typed.isupper() else word
     is_reserved = word.upper() in vocabulary.reserved() and kind not in _CONCEPTUAL
@@ -171,6 +171,6 @@ def _written(word: str, kind: str, found: Situation) -> str:
     return f"`{word.replace('`', '``')}`" if found.is_opm else quote_name(word)
 
 
-def _beginning(typed: str, offers: Iterable[Offer]) -> list[Completion]:
+def _beginning(typed: str, offers: Iterable[Candidate]) -> list[Completion]:
     matching = ((word, kind) for word, kind in offers if word.lower().startswith(typed.lower()))
     return [Completion(word, -len(typed), display_meta=kind) for word, kind in matching]

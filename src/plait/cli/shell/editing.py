@@ -26,7 +26,7 @@ _PROMPT, _CONTINUATION = "plait> ", "  ...> "
 _MENU_LINES = 6
 
 
-def converse(session: Session, *, keeps_history: bool) -> None:
+def interact(session: Session, *, keeps_history: bool) -> None:
     count = len(session.connection._runner.catalog.sources)
     sources = f"Plait, with {counted(count, 'source')}." if count else "Plait. Add a source with .attach NAME URL."
     tell(f"{sources} End a query with a semicolon. See .help.")

@@ -35,13 +35,13 @@ def open_history() -> History:
         file.parent.mkdir(0o700, parents=True, exist_ok=True)
         file.touch(0o600)
         file.chmod(0o600)
-        return _Discreet(file)
+        return _FilteredHistory(file)
     except OSError as error:
         tell(f"Warning: The history cannot be kept in {file}: {error.strerror}.")
         return InMemoryHistory()
 
 
-class _Discreet(FileHistory):
+class _FilteredHistory(FileHistory):
     """A private entry can still be recalled until the shell ends."""
 
     def __init__(self, file: Path) -> None:

@@ -40,7 +40,7 @@ class _Stream:
 
 
 @contextlib.contextmanager
-def reaching(source: str) -> Iterator[None]:
+def os_errors(source: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -66,7 +66,7 @@ class FileAccess(DuckDBSession):
     def reading(self) -> Iterator[None]:
         self._failures.clear()
         self._stream_error, self._buffer_bytes = None, 0
-        with reaching(self.config.name):
+        with os_errors(self.config.name):
             self.make_room(0)
             yield
 
@@ -107,7 +107,7 @@ class FileAccess(DuckDBSession):
 
         def watched() -> Iterator[pa.RecordBatch]:
             try:
-                with reaching(self.config.name):
+                with os_errors(self.config.name):
                     yield from batches()
             except errors.Error as error:
                 # DuckDB passes on only the message.

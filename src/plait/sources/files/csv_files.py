@@ -16,8 +16,8 @@ from plait.algebra.tables import Column, TableName, fold
 from plait.embedded import quote_text
 from plait.sources import decoding
 from plait.sources.duckdb.session import Refusals
-from plait.sources.files import csv_extras, csv_seams, csv_types, spellings
-from plait.sources.files.csv_header import Header, Unclear, data_records, read_header
+from plait.sources.files import csv_buffers, csv_extras, csv_types, spellings
+from plait.sources.files.csv_header import BadCsv, Header, data_records, read_header
 from plait.sources.files.discovery import File
 from plait.sources.files.format import CHUNK_BYTES, EARLY_ROWS, SAMPLE_ROWS, Field, Format, Rows, path_list, sampled
 from plait.sources.files.spellings import Spelling
@@ -108,9 +108,9 @@ class Csv(Format):
                 yield text
         except UnicodeError:
             raise self.unreadable(file, _undecodable(self.table, self.options.encoding or "UTF-8")) from None
-        except Unclear as unclear:
-            advice = f" If so, set {setting(self.table, unclear.option)}." if unclear.option else ""
-            raise self.unreadable(file, f"{unclear}{advice}") from None
+        except BadCsv as error:
+            advice = f" If so, set {setting(self.table, error.option)}." if error.option else ""
+            raise self.unreadable(file, f"{error}{advice}") from None
 
     def _header(self, file: File) -> Header | None:
         with self._text(file) as text:
@@ -126,10 +126,12 @@ class Csv(Format):
 
         def check() -> Header:
             with self.opened(file) as stream:
-                if csv_seams.are_plain(stream, header, self.session.raise_if_stopped):
-                    return replace(header, has_plain_seams=True)
+                if csv_buffers.has_safe_boundaries(stream, header, self.session.raise_if_stopped):
+                    return replace(header, is_parallel=True)
             with self._text(file) as text:
-                return replace(header, is_regular=csv_seams.are_rows_whole(text, header, self.session.raise_if_stopped))
+                return replace(
+                    header, is_regular=csv_buffers.are_rows_whole(text, header, self.session.raise_if_stopped)
+                )
 
         if header.is_regular:
             return self.session.checked(file, check, header)
@@ -172,7 +174,7 @@ class Csv(Format):
         return (
             f"SELECT {', '.join(values)} FROM read_csv({path_list(paths)}, {form}, columns = {{{columns}}}, "
             """auto_detect = false, header = false, quote = '"', escape = '"', hive_partitioning = false, """
-            f"buffer_size = {csv_seams.BUFFER_BYTES}, parallel = {header.has_plain_seams}) WHERE CASE {filled} END"
+            f"buffer_size = {csv_buffers.BUFFER_BYTES}, parallel = {header.is_parallel}) WHERE CASE {filled} END"
         )
 
     def _nullified(self, cell: str) -> str:
@@ -187,9 +189,9 @@ class Csv(Format):
             kept = (row for row in rows if not row.is_blank and not csv_extras.is_ignored(row.cells, self.options))
             for row in itertools.islice(kept, limit):
                 if len(row.cells) < width or any(row.cells[width:]):
-                    raise Unclear(_ragged(row.first_line, len(row.cells), width))
-                if csv_seams.is_too_long(row.cells):
-                    raise Unclear(_too_long(row.first_line))
+                    raise BadCsv(_ragged(row.first_line, len(row.cells), width))
+                if csv_buffers.is_too_long(row.cells):
+                    raise BadCsv(_too_long(row.first_line))
                 batch.append(row.cells)
                 if (size := size + sum(map(len, row.cells)) + width * _CELL_BYTES) >= CHUNK_BYTES:
                     self.session.raise_if_stopped()
@@ -210,8 +212,8 @@ def from_text(reader: Format, raw: str, field: Field, column: Column, refusals: 
     """`Format.value` for a column of texts whose field has a `Form`."""
     table, form = reader.table, field.form
     assert isinstance(form, csv_types.Form)
-    if form.doubt and csv_types.depends_on_spelling(form, column.type):
-        reason, option = form.doubt
+    if form.ambiguity and csv_types.depends_on_spelling(form, column.type):
+        reason, option = form.ambiguity
         as_text = decoding.override(Column(column.name, "VARCHAR", storage=column.storage)).partition(" under ")[0]
         raise errors.DataError(
             f"{table}.{column.name} holds {reason}. Say how it is written, as in {setting(table, option)}, "

@@ -23,7 +23,7 @@ _LONGEST_FIELD = 1 << 24
 _STAND_IN = "\uffff"
 
 
-class Unclear(Exception):
+class BadCsv(Exception):
     """A file that cannot be read without guessing. `option` is what might settle it."""
 
     def __init__(self, reason: str, option: str | None = None) -> None:
@@ -42,7 +42,7 @@ class Header:
     """Whether a space follows each delimiter."""
     is_regular: bool
     """Whether DuckDB can read the file as it is."""
-    has_plain_seams: bool = False
+    is_parallel: bool = False
     """Whether it is known that several threads can."""
 
 
@@ -74,7 +74,7 @@ def records(
             restored = [cell.replace(_STAND_IN, delimiter) for cell in cells] if is_long else cells
             yield Record(restored, line + 1, line := skipped + reader.line_num)
     except csv.Error:
-        raise Unclear(f"a quote in line {line + 1} is not closed where its field ends.") from None
+        raise BadCsv(f"a quote in line {line + 1} is not closed where its field ends.") from None
 
 
 def data_records(lines: Iterable[str], header: Header) -> Iterator[Record]:
@@ -103,7 +103,7 @@ def read_header(text: Iterable[str], options: CsvOptions, end: Callable[[], list
     skipped = options.skip_rows or 0
     lines, is_cut = _head(text, skipped)
     if lines and "\0" in lines[0]:
-        raise Unclear("it is not UTF-8 text.", 'encoding = "utf-16"')
+        raise BadCsv("it is not UTF-8 text.", 'encoding = "utf-16"')
     delimiter = options.delimiter
     if lines and (declared := re.fullmatch(r"sep=(.)\s*", lines[0])):
         delimiter, skipped = delimiter or declared[1], max(skipped, 1)
@@ -189,7 +189,7 @@ def _delimiter(lines: Sequence[str], skipped: int, tabs: bool) -> str:
         return "\t"
     if len(best) > 1 and scores[best[0]] == (True, True, 1):
         first, second = (delimiter.replace("\t", r"\t") for delimiter in best[:2])
-        raise Unclear(f'its fields may be separated by "{first}" or by "{second}".', f'delimiter = "{second}"')
+        raise BadCsv(f'its fields may be separated by "{first}" or by "{second}".', f'delimiter = "{second}"')
     return best[-1] if best else ","
 
 
@@ -202,22 +202,22 @@ def _require_header(rows: Sequence[Record], options: CsvOptions) -> None:
     skip = f"skip_rows = {named.first_line - 1}" if named is not first else None
     if len(first.cells) < width and any(cell.strip() for row in usual for cell in row.cells[len(first.cells) :]):
         reason = f"line {first.first_line} has {len(first.cells)} of the {width} fields of line {usual[0].first_line}"
-        raise Unclear(f"{reason}, as a title above the header has.", skip)
+        raise BadCsv(f"{reason}, as a title above the header has.", skip)
     if options.header is not None:
         return
     if skip and len(first.cells) == width and options.skip_rows is None:
         reason = f"line {first.first_line} does not name every column (header = true accepts that)"
-        raise Unclear(f"{reason}, so it may be a title above the header.", skip)
+        raise BadCsv(f"{reason}, so it may be a title above the header.", skip)
     if value := next((cell for cell in first.cells if _DATA.fullmatch(cell.strip())), None):
         reason = f"line {first.first_line} holds {value!r}, so it may be data rather than names"
-        raise Unclear(f"{reason} (header = true reads it as names).", "header = false")
+        raise BadCsv(f"{reason} (header = true reads it as names).", "header = false")
 
 
 def _require_data(suspects: dict[str, str]) -> None:
     if suspects:
         found = " and ".join(f"{kind} in the row that begins with {label[:40]!r}" for label, kind in suspects.items())
         labels = json.dumps([each if len(each) <= 40 else f"{each[:40]}*" for each in suspects], ensure_ascii=False)
-        raise Unclear(f"it seems to have {found} (ignore_rows = [] reads every row).", f"ignore_rows = {labels}")
+        raise BadCsv(f"it seems to have {found} (ignore_rows = [] reads every row).", f"ignore_rows = {labels}")
 
 
 def _names(rows: Sequence[Record]) -> list[str | None]:

@@ -19,7 +19,7 @@ class Form:
     """How a column is written. Without a spelling, it is text."""
 
     spelling: Spelling | None = None
-    doubt: tuple[str, str] | None = None
+    ambiguity: tuple[str, str] | None = None
     """Why the spelling would be a guess, and the option that settles it."""
     stray: str | None = None
     """One of the few values that make text of a column of numbers or dates."""
@@ -62,7 +62,7 @@ def learn(
     while late:
         surveys = spellings.survey(reader.session, sample, late, reader.candidates)
         forms |= {at: replace(_form_of(surveys.get(at), reader.options, delimiters), late=late[at]) for at in late}
-        unsettled = (at for at in late if is_thorough or late[at] or forms[at].is_empty or forms[at].doubt)
+        unsettled = (at for at in late if is_thorough or late[at] or forms[at].is_empty or forms[at].ambiguity)
         conditions = {at: condition for at in unsettled if (condition := forms[at].is_changed_by(f"f{at}"))}
         if not conditions:
             break

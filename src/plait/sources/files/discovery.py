@@ -38,7 +38,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """Where a table's files are: one file, all that are under a folder, or those under it that match a pattern."""
 
     path: Path
@@ -49,8 +49,8 @@ class Place:
         return str(self.path / (self.pattern or ""))
 
 
-class Found(NamedTuple):
-    tables: dict[str, Place]
+class Discovered(NamedTuple):
+    tables: dict[str, Location]
     left_out: dict[str, str]
     """Why a file or a subfolder that may hold rows is no table, by the name that its table would have."""
 
@@ -60,7 +60,7 @@ class Entry(NamedTuple):
     is_folder: bool
 
 
-class Tree:
+class FileTree:
     """The folders and files of the disk. A subclass gives those of a bucket."""
 
     reads_workbooks = True
@@ -91,21 +91,21 @@ class Tree:
         return not os.path.isfile(file) and os.path.exists(file)
 
 
-DISK = Tree()
+DISK = FileTree()
 
 
 def path_of(config: SourceConfig) -> Path:
     return config.folder.absolute() / os.path.expanduser(config.url)
 
 
-def tables_of(config: SourceConfig) -> Found:
+def tables_of(config: SourceConfig) -> Discovered:
     """Those of a source on the disk."""
     path = path_of(config)
     if not os.path.exists(path):
-        return Found({config.name: _matching(config, path)}, {})
+        return Discovered({config.name: _matching(config, path)}, {})
     if not path.is_dir():
         _require_data(config, path)
-        return Found({file_names.parse(path.name).stem: Place(path)}, {})
+        return Discovered({file_names.parse(path.name).stem: Location(path)}, {})
     found = tables_in(DISK, path)
     if not found.tables:
         message = f'Source "{config.name}" finds no CSV, Parquet, JSON or Excel file in {path}.'
@@ -113,19 +113,19 @@ def tables_of(config: SourceConfig) -> Found:
     return found
 
 
-def table_of(tree: Tree, file: Path) -> Found:
+def table_of(tree: FileTree, file: Path) -> Discovered:
     """The table of one file, if its name tells its format."""
     if _is_readable(tree, file):
-        return Found({_stem(file): Place(file)}, {})
-    return Found({}, {file.name: _unread(tree, file)})
+        return Discovered({_stem(file): Location(file)}, {})
+    return Discovered({}, {file.name: _unread(tree, file)})
 
 
-def tables_in(tree: Tree, folder: Path) -> Found:
+def tables_in(tree: FileTree, folder: Path) -> Discovered:
     """One for each file and subfolder, unless the subfolders are partitions."""
     _refuse_table_formats(tree, [folder])
     children = _visible(tree, folder)
     if any(is_folder and _PARTITION.fullmatch(path.name) for path, is_folder in children):
-        return Found({_stem(Path(os.path.abspath(folder))): Place(folder)}, {})
+        return Discovered({_stem(Path(os.path.abspath(folder))): Location(folder)}, {})
     found, left_out = [], dict[str, str]()
     for child in children:
         if _holds_data(tree, child):
@@ -135,10 +135,10 @@ def tables_in(tree: Tree, folder: Path) -> Found:
             left_out |= dict.fromkeys((name, child.path.name, child.path.stem), _unread(tree, file))
     if found and all(table_formats.of_name(path.name) for path in found):
         _refuse_table_formats(tree, [], found)
-    return Found(_named(list(dict.fromkeys(found))), left_out)
+    return Discovered(_named(list(dict.fromkeys(found))), left_out)
 
 
-def files_at(tree: Tree, place: Place) -> list[File]:
+def files_at(tree: FileTree, place: Location) -> list[File]:
     """Looked up for each query, so that it sees the files that were added."""
     if place.pattern is None and not tree.is_folder(place.path):
         return [_file(tree, place.path, place)]
@@ -163,10 +163,10 @@ def is_workbook(path: Path) -> bool:
     return file_names.parse(path.name).format == "Excel"
 
 
-def _matching(config: SourceConfig, path: Path) -> Place:
+def _matching(config: SourceConfig, path: Path) -> Location:
     # The pattern starts at the first part that does not exist, so the folders above it may have any name.
     folder = next(each for each in path.parents if os.path.exists(each))
-    place = Place(folder, str(path.relative_to(folder)))
+    place = Location(folder, str(path.relative_to(folder)))
     if not WILDCARD.search(str(place.pattern)):
         raise missing(config, path)
     if not folder.is_dir() or not files_at(DISK, place):
@@ -191,12 +191,12 @@ def _require_data(config: SourceConfig, path: Path) -> None:
     )
 
 
-def _named(found: list[Path]) -> dict[str, Place]:
+def _named(found: list[Path]) -> dict[str, Location]:
     stems = collections.Counter(map(_stem, found))
-    tables: dict[str, Place] = {}
+    tables: dict[str, Location] = {}
     for child in sorted(found, key=lambda child: stems[_stem(child)] > 1):
         name = _stem(child) if stems[_stem(child)] == 1 else child.name.replace(".", "_")
-        tables[child.name if name in tables else name] = Place(child)
+        tables[child.name if name in tables else name] = Location(child)
     return tables
 
 
@@ -205,14 +205,14 @@ def _stem(path: Path) -> str:
     return name.stem if name.format else path.name
 
 
-def _file(tree: Tree, path: Path, place: Place) -> File:
+def _file(tree: FileTree, path: Path, place: Location) -> File:
     pairs = filter(None, map(_PARTITION.fullmatch, path.relative_to(place.path).parts[:-1]))
     partition = tuple((unquote(pair[1]), None if pair[2] in _NULL_PARTITIONS else unquote(pair[2])) for pair in pairs)
     name = file_names.parse(path.name)
     return File(tree.address(path), name.extension, name.compression, partition, place.sheet)
 
 
-def _visible(tree: Tree, folder: Path) -> list[Entry]:
+def _visible(tree: FileTree, folder: Path) -> list[Entry]:
     """The entries whose names are not hidden. A partition's key may begin with an underscore."""
     return sorted(
         Entry(path, is_folder)
@@ -222,7 +222,7 @@ def _visible(tree: Tree, folder: Path) -> list[Entry]:
     )
 
 
-def _matches(tree: Tree, entry: Entry, pattern: Sequence[str], above: frozenset[Path]) -> Iterator[Entry]:
+def _matches(tree: FileTree, entry: Entry, pattern: Sequence[str], above: frozenset[Path]) -> Iterator[Entry]:
     """Python's `glob` would pass over a folder that it may not read. `above` keeps `**` out of a loop of links."""
     if not pattern:
         yield entry
@@ -236,7 +236,7 @@ def _matches(tree: Tree, entry: Entry, pattern: Sequence[str], above: frozenset[
             yield from _matches(tree, child, pattern, above | {real})
 
 
-def _files_under(tree: Tree, entry: Entry, entered: set[Path]) -> Iterator[Path]:
+def _files_under(tree: FileTree, entry: Entry, entered: set[Path]) -> Iterator[Path]:
     if not entry.is_folder:
         yield entry.path
     elif (real := tree.real(entry.path)) not in entered:
@@ -245,7 +245,7 @@ def _files_under(tree: Tree, entry: Entry, entered: set[Path]) -> Iterator[Path]
             yield from _files_under(tree, child, entered)
 
 
-def _holds_data(tree: Tree, entry: Entry) -> bool:
+def _holds_data(tree: FileTree, entry: Entry) -> bool:
     try:
         return any(_is_readable(tree, path) for path in _files_under(tree, entry, set()))
     except OSError:
@@ -253,20 +253,20 @@ def _holds_data(tree: Tree, entry: Entry) -> bool:
         return True
 
 
-def _is_readable(tree: Tree, file: Path) -> bool:
+def _is_readable(tree: FileTree, file: Path) -> bool:
     format_ = file_names.parse(file.name).format
     return format_ is not None and (tree.reads_workbooks or format_ != "Excel") and not tree.is_pipe(file)
 
 
-def _may_hold_rows(tree: Tree, unreadable: Path) -> bool:
+def _may_hold_rows(tree: FileTree, unreadable: Path) -> bool:
     return not file_names.holds_no_rows(unreadable.name) and not tree.is_empty(unreadable)
 
 
-def _unread(tree: Tree, file: Path) -> str:
+def _unread(tree: FileTree, file: Path) -> str:
     return readable(f"Plait cannot read {tree.address(file)}: {_why_unread(tree, file)}")
 
 
-def _why_unread(tree: Tree, file: Path) -> str:
+def _why_unread(tree: FileTree, file: Path) -> str:
     name = file_names.parse(file.name)
     if tree.is_pipe(file):
         return f"it is no ordinary file. {_PIPE}"
@@ -278,7 +278,7 @@ def _why_unread(tree: Tree, file: Path) -> str:
     return f"its name does not tell its format. If it holds rows, end it in .csv{suffix}, .json{suffix} or .parquet."
 
 
-def _refuse_table_formats(tree: Tree, folders: Iterable[Path], files: Iterable[Path] = ()) -> None:
+def _refuse_table_formats(tree: FileTree, folders: Iterable[Path], files: Iterable[Path] = ()) -> None:
     """Refuses the folders and the files if they lie anywhere within a table of Delta, Iceberg or their like."""
     inner = {each for folder in folders for each in (Path(os.path.normpath(folder)), tree.real(folder))}
     enclosing = sorted({each for folder in inner for each in (folder, *folder.parents) if each.name})

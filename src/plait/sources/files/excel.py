@@ -26,7 +26,7 @@ _CODE_FORMAT = re.compile(r"0(?:0|\\?[- ])*0")
 """Shows a number with leading zeros, as `00000` shows a postcode."""
 
 
-class Unreadable(Exception):
+class BadWorkbook(Exception):
     pass
 
 
@@ -75,7 +75,7 @@ class Excel(Csv):
                 copy = self.copy(file, _csv_chunks(self._texts(file, version.fractions)))
             except ModuleNotFoundError:
                 raise self.session.config.lacks("excel") from None
-            except Unreadable as error:
+            except BadWorkbook as error:
                 raise self.unreadable(file, str(error)) from None
             self.session.keep(file, version, copy)
         return self._kept(file, file)
@@ -136,7 +136,7 @@ class Excel(Csv):
         # A program that writes formulas may leave their results out, which must not pass for empty cells.
         for row in self._cells(file, data_only=False) if blanks else ():
             if cell := next((cell for cell in row if cell.data_type == "f" and cell.coordinate in blanks), None):
-                raise Unreadable(f"the formula in {cell.coordinate} has no result. Open the workbook and save it.")
+                raise BadWorkbook(f"the formula in {cell.coordinate} has no result. Open the workbook and save it.")
 
     def _fill_merged(self, file: File, rows: list[list[Any]]) -> None:
         """A cell that is merged downwards holds for each of its rows."""
@@ -154,7 +154,7 @@ class Excel(Csv):
         with _workbook(Path(file.path), data_only=data_only) as workbook:
             names = _visible(workbook) if file.sheet is None else [file.sheet]
             if len(names) != 1:
-                raise Unreadable(
+                raise BadWorkbook(
                     f"it has {len(names)} sheets, and a workbook among a table's files must have one. "
                     "Hide the others, or give the workbook a source of its own."
                 )
@@ -251,7 +251,7 @@ def _workbook(path: Path, *, data_only: bool) -> Iterator[Any]:
             reader.read()
             with contextlib.closing(reader.wb) as workbook:
                 yield workbook
-        except (errors.Error, Unreadable):
+        except (errors.Error, BadWorkbook):
             raise
         except Exception as error:
-            raise Unreadable(f"it is damaged, has a password or is no .xlsx workbook ({error}).") from None
+            raise BadWorkbook(f"it is damaged, has a password or is no .xlsx workbook ({error}).") from None

@@ -160,7 +160,7 @@ class Json(Format):
                 batch = pa.record_batch(columns, schema=_RECORDS).filter(pc.not_equal(texts, ""))
                 step = max(len(batch) * size // max(batch.nbytes, 1), 1)
                 yield from (batch[start : start + step] for start in range(0, len(batch), step))
-        except json_records.Broken as broken:
+        except json_records.BadJson as broken:
             raise self.unreadable(file, str(broken)) from None
 
 

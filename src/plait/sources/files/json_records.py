@@ -18,7 +18,7 @@ _MARKS = bytes({'"': _QUOTE, "{": 1, "[": 1, "}": 255, "]": 255}.get(chr(byte), 
 """Translates a byte to the step in depth that it makes, as a signed byte."""
 
 
-class Broken(Exception):
+class BadJson(Exception):
     """Says what is wrong with a file."""
 
 
@@ -26,7 +26,7 @@ def records(chunks: Iterator[bytes], *, is_lines: bool) -> Iterator[pa.Array]:
     """The texts of the records. An array's elements are its records; a line of JSON Lines may be an empty text."""
     first = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
     if b"\0" in first[:4]:
-        raise Broken("it is not UTF-8 text. Save it as UTF-8.")
+        raise BadJson("it is not UTF-8 text. Save it as UTF-8.")
     while first.isspace() and (more := next(chunks, None)):
         first = more
     if first.lstrip().startswith(b"["):
@@ -59,7 +59,7 @@ def _values(chunks: Iterator[bytes], *, is_array: bool) -> Iterator[pa.Array]:
         count += len(values)
         yield values
     if is_array and not rest.rstrip().endswith(b"]"):
-        raise Broken("its array is not closed at the end of the file.")
+        raise BadJson("its array is not closed at the end of the file.")
     if not re.fullmatch(rb"\s*(?:,\s*)?\]\s*" if is_array else rb"\s*", rest):
         raise _no_record(count, rest.decode(errors="replace"))
 
@@ -83,14 +83,14 @@ def _pieces(data: bytes, offsets: np.ndarray) -> pa.Array:
     try:
         return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers).cast(pa.string())
     except pa.ArrowInvalid:
-        raise Broken("it is not UTF-8 text. Save it as UTF-8.") from None
+        raise BadJson("it is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _unfinished(data: bytes, offsets: np.ndarray) -> bytes:
     if len(data) - offsets[-1] > _LONGEST_RECORD:
-        raise Broken("a record is longer than 32 MB, or has a bracket or a quote that is not closed.")
+        raise BadJson("a record is longer than 32 MB, or has a bracket or a quote that is not closed.")
     return data[offsets[-1] :]
 
 
-def _no_record(count: int, text: str) -> Broken:
-    return Broken(f"record {count + 1} is not an object, or not valid JSON, at {text.strip()[:40]!r}.")
+def _no_record(count: int, text: str) -> BadJson:
+    return BadJson(f"record {count + 1} is not an object, or not valid JSON, at {text.strip()[:40]!r}.")

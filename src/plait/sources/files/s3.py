@@ -11,7 +11,7 @@ from plait import errors
 from plait.sources.config import SourceConfig
 from plait.sources.files import discovery
 from plait.sources.files.bucket import SCHEME, Bucket, Version
-from plait.sources.files.discovery import Entry, File, Found, Place, Tree
+from plait.sources.files.discovery import Discovered, Entry, File, FileTree, Location
 from plait.sources.files.session import FileSession
 from plait.sources.session import Session, Workspace
 
@@ -67,13 +67,13 @@ class BucketSession(FileSession):
         key = str(file.path).removeprefix(SCHEME)
         return next((objects[key] for objects in self._listed.values() if key in objects), object())
 
-    def tables(self) -> Found:
+    def tables(self) -> Discovered:
         """As in a folder. A prefix is known only by the objects under it."""
         root, name = self._root, self.config.name
         self._above.clear()
         if wild := next((at for at, part in enumerate(root.parts) if _WILDCARD.search(part)), None):
-            place = Place(Path(*root.parts[:wild]), str(Path(*root.parts[wild:])))
-            found = Found({name: place} if self.files_at(place) else {}, {})
+            place = Location(Path(*root.parts[:wild]), str(Path(*root.parts[wild:])))
+            found = Discovered({name: place} if self.files_at(place) else {}, {})
         elif str(root) in (objects := self._bucket.objects(root)):
             found = discovery.table_of(self._tree(root, objects), root)
         else:
@@ -84,7 +84,7 @@ class BucketSession(FileSession):
             raise self.config.error(errors.OperationalError, f"{message} {next(iter(found.left_out.values()), '')}")
         return found
 
-    def files_at(self, place: Place) -> list[File]:
+    def files_at(self, place: Location) -> list[File]:
         objects = self._bucket.objects(place.path)
         self._listed.setdefault(place.path, objects)
         if str(place.path) in objects and place.path in self._prefixes:
@@ -108,7 +108,7 @@ class BucketSession(FileSession):
         return self.config.error(errors.OperationalError, f"{SCHEME}{key} {reason}.")
 
 
-class _Prefixes(Tree):
+class _Prefixes(FileTree):
     """The objects at or under `root`, as folders and files. `names_above` lists any other prefix."""
 
     reads_workbooks = False

@@ -22,9 +22,9 @@ from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.sources.duckdb.session import Refusals, gone
 from plait.sources.file_sets import FileSet
 from plait.sources.files import csv_files, discovery, excel, partitions
-from plait.sources.files.access import FileAccess, reaching
+from plait.sources.files.access import FileAccess, os_errors
 from plait.sources.files.csv_types import Form
-from plait.sources.files.discovery import File, Found, Place
+from plait.sources.files.discovery import Discovered, File, Location
 from plait.sources.files.format import Field, Format, Misfit
 from plait.sources.files.json_files import Json
 from plait.sources.files.parquet import Parquet
@@ -37,7 +37,7 @@ _SEARCHED_BYTES = 1 << 30
 
 @dataclass(frozen=True)
 class Layout:
-    place: Place
+    place: Location
     format: str
     stored: tuple[tuple[str, Field], ...]
     """Each column that the files hold, with its name."""
@@ -52,7 +52,7 @@ class _Dialect(DuckDBDialect):
 
 
 def connect(config: SourceConfig, workspace: Workspace) -> Session:
-    with reaching(config.name):
+    with os_errors(config.name):
         discovery.tables_of(config)
     return FileSession(config, workspace)
 
@@ -183,7 +183,7 @@ class FileSession(FileAccess):
 
     # Where the files are
 
-    def tables(self) -> Found:
+    def tables(self) -> Discovered:
         """A workbook's tables are its sheets. In a folder they begin with its name, which alone does for one sheet."""
         places, left_out = discovery.tables_of(self.config)
         for name, place in list(places.items()):
@@ -193,9 +193,9 @@ class FileSession(FileAccess):
                 for sheet in sheets:
                     wanted = sheet if place.path == self._path else name if len(sheets) == 1 else f"{name}_{sheet}"
                     places[distinct_names([*places, wanted])[-1]] = replace(place, sheet=sheet)
-        return Found(places, left_out)
+        return Discovered(places, left_out)
 
-    def files_at(self, place: Place) -> list[File]:
+    def files_at(self, place: Location) -> list[File]:
         files = discovery.files_at(discovery.DISK, place)
         for path in (file.path for file in files if isinstance(file.path, Path) and file.sheet is None):
             require_plain(self.config, path, is_normalised=discovery.WILDCARD.search(str(path)) is not None)
@@ -207,7 +207,7 @@ class FileSession(FileAccess):
         """In a folder, a workbook that cannot be opened is listed whole, and reading it says what is wrong."""
         try:
             return excel.sheet_names(path)
-        except (excel.Unreadable, ModuleNotFoundError, OSError) as error:
+        except (excel.BadWorkbook, ModuleNotFoundError, OSError) as error:
             if path != self._path:
                 return []
             if isinstance(error, ModuleNotFoundError):
@@ -216,17 +216,17 @@ class FileSession(FileAccess):
                 errors.DataError, f'Source "{self.config.name}" cannot read {path}: {error}'
             ) from None
 
-    def _places(self) -> Found:
-        with reaching(self.config.name):
+    def _places(self) -> Discovered:
+        with os_errors(self.config.name):
             found = self.tables()
         places = {readable(name): place for name, place in found.tables.items()}
         for name in self.config.table_csv:
             if fold(name) not in map(fold, places) and (hint := errors.suggestion(name, places)):
                 message = f'Source "{self.config.name}" has options for the table "{name}", which it lacks.{hint}'
                 raise errors.ProgrammingError(message, self.config.name)
-        return Found(places, found.left_out)
+        return Discovered(places, found.left_out)
 
-    def _table(self, name: TableName, place: Place) -> Table:
+    def _table(self, name: TableName, place: Location) -> Table:
         with self.reading():
             reader, files = self._open(name, place)
             table = self._described(reader, place, files)
@@ -252,7 +252,7 @@ class FileSession(FileAccess):
     def _described(
         self,
         reader: Format,
-        place: Place,
+        place: Location,
         files: Sequence[File],
         known: Sequence[Field] = (),
         whole: Sequence[File] = (),
@@ -279,7 +279,7 @@ class FileSession(FileAccess):
             is_open=isinstance(reader, Json) or any(map(_may_widen, stored)),
         )
 
-    def _open(self, name: TableName, place: Place, described: str | None = None) -> tuple[Format, list[File]]:
+    def _open(self, name: TableName, place: Location, described: str | None = None) -> tuple[Format, list[File]]:
         files = self.files_at(place)
         if not files:
             raise errors.OperationalError(f"{name} has no files left in {place}.", name.source)

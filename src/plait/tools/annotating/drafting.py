@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from plait.algebra.tables import Path, Table, TableName, distinct_names, fold
 from plait.frontends.concepts.schema import Schema
 from plait.tools.annotating import toml_text
-from plait.tools.annotating.words import essence, singular, term, words
+from plait.tools.annotating.words import lemma, singular, term, words
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ class _Drafter:
         # Two tables under one concept would have their rows merged by key, which only a person can know to be right.
         self._concepts = dict(zip(self._tables, distinct_names(map(self._concept, self._tables.values())), strict=True))
         self._keyed = {
-            essence(schema.spelling(name)): schema.spelling(name) for name, it in schema.concepts.items() if "id" in it
+            lemma(schema.spelling(name)): schema.spelling(name) for name, it in schema.concepts.items() if "id" in it
         }
         for place in (each for attributes in schema.concepts.values() for each in attributes.get("id", ())):
             # The `c` of `c_custkey` is its table's prefix.
             self._keyed.setdefault(_stem(words(re.sub(r"^[a-zA-Z]{1,2}_", "", place.term.column))), place.term.concept)
         for name, table in self._tables.items():
             if len(table.primary_key) == 1:
-                self._keyed[essence(self._concepts[name])] = self._concepts[name]
+                self._keyed[lemma(self._concepts[name])] = self._concepts[name]
                 self._keyed.setdefault(_stem(_plain(table, table.primary_key[0])), self._concepts[name])
         self._keyed.pop("", None)
 
@@ -69,11 +69,11 @@ class _Drafter:
 
     def _concept(self, table: Table) -> str:
         """That of the same table elsewhere, or else one that is spelled alike."""
-        own = essence(table.name.name)
+        own = lemma(table.name.name)
         names = [*map(self._schema.spelling, sorted(self._schema.concepts))]
         tables = (each for annotation in self._schema.annotations.values() for each in annotation.tables)
-        elsewhere = [{it.concept for it in each.terms} for each in tables if essence(each.path[-1]) == own]
-        found = [name for name in names if essence(name) == own] + [each.pop() for each in elsewhere if len(each) == 1]
+        elsewhere = [{it.concept for it in each.terms} for each in tables if lemma(each.path[-1]) == own]
+        found = [name for name in names if lemma(name) == own] + [each.pop() for each in elsewhere if len(each) == 1]
         parts = words(table.name.name)
         return found[0] if found else term([*parts[:-1], *map(singular, parts[-1:])])
 
@@ -107,15 +107,15 @@ class _Drafter:
                 return _Meaning(attribute, same[0].refers)
         stem = _stem(parts)
         is_key = stem != "".join(parts)
-        if is_key and (table.primary_key == (column,) or (not table.primary_key and stem in ("", essence(concept)))):
+        if is_key and (table.primary_key == (column,) or (not table.primary_key and stem in ("", lemma(concept)))):
             return _Meaning("Id")
         if is_key and (target := self._keyed.get(singular(stem))) not in (None, concept):
             return _Meaning(f"{target}.Id", is_guess=True)
         whole = "".join(parts)
-        spellings = [whole, whole.removeprefix(essence(concept))]
-        if found := next((it for each in spellings for it in known if each and essence(it) == singular(each)), None):
+        spellings = [whole, whole.removeprefix(lemma(concept))]
+        if found := next((it for each in spellings for it in known if each and lemma(it) == singular(each)), None):
             return _Meaning(found)
-        return _Meaning(term(parts[1:] if len(parts) > 1 and singular(parts[0]) == essence(concept) else parts))
+        return _Meaning(term(parts[1:] if len(parts) > 1 and singular(parts[0]) == lemma(concept) else parts))
 
 
 def _plain(table: Table, column: str) -> list[str]:

@@ -15,7 +15,7 @@ from plait.frontends.concepts.holdings import HIDDEN, Holding, Site, is_link
 from plait.frontends.concepts.query_warnings import clashing_references, clashing_types
 from plait.frontends.concepts.rule_faults import rule_faults
 from plait.frontends.concepts.schema import Schema
-from plait.tools.annotating.words import are_near, essence
+from plait.tools.annotating.words import are_near, lemma
 from plait.tools.verdicts import Remark
 
 
@@ -86,7 +86,7 @@ def _near_scopes(graph: Graph) -> Iterator[str]:
     """Scopes match letter for letter. `Firm 1` and `Firm 2` are meant to differ, and `Firm` and `firm` hardly."""
     spellings: dict[str, dict[str, str]] = defaultdict(dict)
     for site in (each for each in graph.sites if not each.scope.startswith(HIDDEN)):
-        spellings[essence(site.scope).replace("z", "s")].setdefault(site.scope, site.annotation.file)
+        spellings[lemma(site.scope).replace("z", "s")].setdefault(site.scope, site.annotation.file)
     for files in (each for each in spellings.values() if len(each) > 1):
         listed = " and ".join(f'"{scope}" in {file}' for scope, file in files.items())
         yield f"The scopes {listed} differ, so their keys do not join. If they mean the same, rename one."

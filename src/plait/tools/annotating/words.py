@@ -21,13 +21,13 @@ def singular(word: str) -> str:
     return word
 
 
-def essence(name: str) -> str:
+def lemma(name: str) -> str:
     """What is left without case, separators and a plural."""
     return singular("".join(words(name)))
 
 
 def are_near(one: str, other: str) -> bool:
-    short, long = sorted((essence(one), essence(other)), key=len)
+    short, long = sorted((lemma(one), lemma(other)), key=len)
     if short == long or long.removeprefix(short) in ("no", "nr", "num", "number"):
         return True
     return len(short) > 3 and difflib.SequenceMatcher(None, short, long).ratio() >= 0.8

@@ -50,7 +50,7 @@ class Range:
 
 
 @dataclass(frozen=True)
-class Situation:
+class CursorContext:
     wanted: Wanted
     qualifiers: tuple[str, ...]
     typed: str
@@ -59,7 +59,7 @@ class Situation:
     is_opm: bool
 
 
-def situation(before: str, after: str, sources: frozenset[str]) -> Situation | None:
+def context_at(before: str, after: str, sources: frozenset[str]) -> CursorContext | None:
     """None within a text, a comment or a number. `sources` are folded."""
     # With a stand-in at the cursor, the last word is the one that is being typed.
     *words, last, _ = [_CURSOR, _CURSOR, *words_of(before + "x")]
@@ -77,7 +77,7 @@ def situation(before: str, after: str, sources: frozenset[str]) -> Situation | N
     after = re.sub(r'^[^"\n]*"' if is_quoted and after.count('"') % 2 else r"^\w*", "", after)
     reader = _Reader([*words[2:], _CURSOR, *words_of(after)], sources)
     wanted, scope = reader.read()
-    return Situation(wanted, tuple(qualifiers), typed, scope, is_opm or reader.is_opm)
+    return CursorContext(wanted, tuple(qualifiers), typed, scope, is_opm or reader.is_opm)
 
 
 def _is_name(word: Word) -> bool:

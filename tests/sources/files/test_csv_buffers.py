@@ -9,9 +9,9 @@ import pytest
 
 import plait
 from plait.sources.config import CsvOptions
-from plait.sources.files import csv_seams
+from plait.sources.files import csv_buffers
+from plait.sources.files.csv_buffers import BUFFER_BYTES, has_safe_boundaries
 from plait.sources.files.csv_header import read_header
-from plait.sources.files.csv_seams import BUFFER_BYTES, are_plain
 
 ADDRESS = "Ann\n12 High St, Flat 2\nLeeds, UK"
 
@@ -61,8 +61,8 @@ def test_a_broken_row_does_not_end_the_file_in_silence(source, past, text, words
 
 
 def test_random_files_with_many_seams_give_their_rows(source, monkeypatch):
-    monkeypatch.setattr(csv_seams, "BUFFER_BYTES", 256)
-    monkeypatch.setattr(csv_seams, "_REACH", 70)
+    monkeypatch.setattr(csv_buffers, "BUFFER_BYTES", 256)
+    monkeypatch.setattr(csv_buffers, "_REACH", 70)
     chance, files, tables = random.Random(0), {}, {}
     for number in range(30):
         awkward = chance.choice([[], [], ["a\nb,c\n", "l\r\nm"], [",", "a,", '",']])
@@ -94,7 +94,9 @@ def test_fields_may_span_lines_throughout(source):
 @pytest.mark.parametrize("row", ['é,"a, ""b"""\r\n', ",\r\n"])
 def test_an_ordinary_file_is_read_by_several_threads(row):
     header = read_header(["a,b\r\n"], CsvOptions(), list, tabs=False)
-    assert are_plain(io.BytesIO(("a,b\r\n" + row * (2 * BUFFER_BYTES // len(row) + 9)).encode()), header, lambda: None)
+    assert has_safe_boundaries(
+        io.BytesIO(("a,b\r\n" + row * (2 * BUFFER_BYTES // len(row) + 9)).encode()), header, lambda: None
+    )
 
 
 @pytest.mark.parametrize("seam", ["k,v\n", '"one\ntwo",v\n', "\n"], ids=["plain", "one thread", "in Python"])

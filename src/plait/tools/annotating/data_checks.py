@@ -13,14 +13,14 @@ from plait.frontends.concepts.references import ForeignKey
 from plait.frontends.concepts.rows import Rows, Value, is_present
 
 
-class Trial(NamedTuple):
+class DataCheck(NamedTuple):
     sql: str
     """It should give no row."""
     complaint: Callable[[str], str]
     """About a value that it gives."""
 
 
-def key_trials(graph: Graph) -> Iterator[Trial]:
+def key_checks(graph: Graph) -> Iterator[DataCheck]:
     """For a key that no primary key guards, and for pairs that contradict each other."""
     for concept in (each for each in graph.holdings if each not in graph.faults and not is_link(each)):
         for holding in graph.holdings[concept]:
@@ -28,21 +28,21 @@ def key_trials(graph: Graph) -> Iterator[Trial]:
                 yield from _repeated_key(graph, holding)
         for population in (each for each in graph.populations[concept] if each.pairings):
             pairs = paired_keys(population, graph.names[concept], [f"key {n}" for n in range(population.width)])
-            yield Trial(f"SELECT count(*) FROM ({pairs}) HAVING count(*) < 0", str)
+            yield DataCheck(f"SELECT count(*) FROM ({pairs}) HAVING count(*) < 0", str)
 
 
-def link_trials(graph: Graph) -> Iterator[Trial]:
+def link_checks(graph: Graph) -> Iterator[DataCheck]:
     """A conceptual query takes a link for a many-to-one step, which only a key guarantees."""
     for owner, keys in graph.linked.keys.items():
         yield from (_repeated_target(owner.site, it) for it in keys if not _is_key(it) and owner.site.query is None)
 
 
-def _repeated_key(graph: Graph, holding: Holding) -> Iterator[Trial]:
+def _repeated_key(graph: Graph, holding: Holding) -> Iterator[DataCheck]:
     site, terms = holding.site, [holding.fields[name] for name in holding.key]
     primary = {*map(fold, site.table.primary_key if site.table else ())}
     if holding.is_repeated or not terms or (primary and primary <= {fold(it.column) for it in terms if not it.value}):
         return
-    yield Trial(
+    yield DataCheck(
         _first_repeated(site, Rows(graph, holding).key()),
         lambda value: str(site.error(f'gives {site} a key that is not unique: {value} repeats. Correct its "key".')),
     )
@@ -53,9 +53,9 @@ def _is_key(key: ForeignKey) -> bool:
     return bool(own) and set(key.referenced).issuperset(map(fold, own))
 
 
-def _repeated_target(owner: Site, key: ForeignKey) -> Trial:
+def _repeated_target(owner: Site, key: ForeignKey) -> DataCheck:
     target = key.target.site
-    return Trial(
+    return DataCheck(
         _first_repeated(target, [Value(*target.read(hidden(each))) for each in key.referenced]),
         lambda value: (
             f'The link "{key.role}" of {owner} finds several rows of {target} for {value}, '

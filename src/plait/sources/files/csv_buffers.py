@@ -1,15 +1,15 @@
-"""The seams of a CSV file, where one of DuckDB's buffers ends and the next begins.
+"""The boundaries of a CSV file, where one of DuckDB's buffers ends and the next begins.
 
-A thread guesses where the first row after a seam begins. Beside a field that spans lines, an empty line or a ragged
+A thread guesses where the first row after a boundary begins. Beside a field that spans lines, an empty line or a ragged
 row, it may change a value, report a false error, or drop the rest of the file. A single thread need not guess, but it
-too misreads an empty line at a seam, and drops a broken last row.
+too misreads an empty line at a boundary, and drops a broken last row.
 """
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
-from plait.sources.files.csv_header import LONG_ROW, Header, Unclear, data_records, end_alike, records
+from plait.sources.files.csv_header import LONG_ROW, BadCsv, Header, data_records, end_alike, records
 
 BUFFER_BYTES = 4 << 20
 _REACH = 32 << 10
@@ -17,16 +17,16 @@ _LONGEST_ROW = BUFFER_BYTES - _REACH
 _ROWS_BETWEEN_STOPS = 4096
 
 
-def are_plain(stream: BinaryIO, header: Header, raise_if_stopped: Callable[[], None]) -> bool:
-    """Whether each line near a seam is a whole row. If so, a stream that cannot seek has been read to its end."""
+def has_safe_boundaries(stream: BinaryIO, header: Header, raise_if_stopped: Callable[[], None]) -> bool:
+    """Whether each line near a boundary is a whole row. If so, a stream that cannot seek has been read to its end."""
     position = 0
-    for seam in itertools.count(BUFFER_BYTES, BUFFER_BYTES):
+    for boundary in itertools.count(BUFFER_BYTES, BUFFER_BYTES):
         raise_if_stopped()
         if stream.seekable():
-            stream.seek(seam - _REACH)
+            stream.seek(boundary - _REACH)
         else:
-            stream.read(seam - _REACH - position)
-        before, after, position = stream.read(_REACH), stream.read(_REACH), seam + _REACH
+            stream.read(boundary - _REACH - position)
+        before, after, position = stream.read(_REACH), stream.read(_REACH), boundary + _REACH
         if not after:
             break
         if not _is_plain(before, after, header):
@@ -75,7 +75,7 @@ def _is_plain(before: bytes, after: bytes, header: Header) -> bool:
         return False
     try:
         rows = [row.cells for row in records(lines, header.delimiter, 0, strict=True)]
-    except Unclear:
+    except BadCsv:
         return False
     # A quote with a delimiter on its inner side may be taken for the other end of its field.
     edges = (cell.strip('"') for cells in rows for cell in cells)
