@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 
 class Concepts:
-    """For one set of sources and annotations. Threads that race compute the same."""
+    """The schema and graphs of one set of sources. It needs no lock, as racing threads compute equal values."""
 
     def __init__(self, sources: Mapping[str, Source], rules: Rules) -> None:
         """`sources` is by folded name."""
         self._sources, self.rules = sources, rules
         self._described: dict[str, tuple[Contents, int, Described]] = {}
-        """With the source's listing and its number of widenings at that time."""
+        """Each source's annotated tables, with its listing and its number of widenings when they were read."""
         self._graphs: dict[tuple[str, ...], tuple[list[Described], Graph]] = {}
 
     @cached_property
@@ -101,7 +101,7 @@ def _find_annotated_fields(source: Source, table: Table, entry: TableEntry, canc
 
 
 def declared_counts(source: Source, queries: Iterable[Select]) -> dict[Select, float]:
-    """What the annotation says to those of the planner's questions that ask for a table's rows or a column's values."""
+    """Answers the planner's queries for row counts and distinct counts from the annotation, where it states them."""
     if source.annotation is None or (contents := source.reached) is None:
         return {}
     entries = {_find(source, contents, it.path): it for it in source.annotation.tables if it.rows or it.distinct}
@@ -122,7 +122,7 @@ def short_path(contents: Contents, table: TableName) -> Path:
 
 
 def _find(source: Source, contents: Contents, path: Path) -> TableName | None:
-    """An XSpec names the schema that its source once had, such as PUBLIC. One that is not here means the default."""
+    """Finds an annotated table. A schema that the source lacks, such as an XSpec's PUBLIC, means the default one."""
     *schema, name = path
     if not schema and "." in name and not contents.by_default(name):
         *schema, name = name.split(".", 1)

@@ -66,7 +66,7 @@ def too_deep(file: Path, what: str) -> errors.ProgrammingError:
 
 
 def _check_values(document: dict[str, object], file: Path, what: str) -> None:
-    """So that whoever reads them may recurse into any, and print any."""
+    """Refuses deep nesting and huge integers, so that later code can safely recurse into any value and print it."""
     level, too_large = list(document.values()), 10**_MOST_DIGITS
     for _ in range(MOST_LEVELS):
         if any(isinstance(each, int) and abs(each) >= too_large for each in level):

@@ -33,14 +33,14 @@ _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 class SourceEntry:
     name: str
     written: SourceConfig = field(repr=False)
-    """With `${NAME}` still standing in its URL and password."""
+    """The configuration as it was written, with any `${NAME}` in its URL and password not yet replaced."""
     annotation: Annotation | None = field(default=None, repr=False)
     annotation_file: Path | None = None
     pattern: str = ""
     values: patterns.Values = field(default_factory=dict)
-    """For one of the sources that `each` declares, the name as it was written, and what was put into it."""
+    """For a source that `each` declares, `pattern` is the name as written, and `values` has its variables' values."""
     connect: Connect | None = None
-    """In the place of the wrapper that the URL names."""
+    """Opens the source's sessions, if the wrapper that the URL names is not to be used."""
 
     def config(self) -> SourceConfig:
         """Reads the environment, so that an unset variable fails only the queries that need this source."""
@@ -48,7 +48,7 @@ class SourceEntry:
         return replace(self.written, url=self._url(url), password=password and self._expanded(password))
 
     def _url(self, url: str) -> str:
-        # What a variable gives to the login is a value, in which `@`, `/` and `%` have no meaning.
+        # A variable in the user or password is percent-encoded, so that its `@`, `/` and `%` are taken literally.
         if login := re.match(r"([^:/]+://)([^/]*)(@.*)", url, re.DOTALL):
             escaped = _VARIABLE.sub(lambda variable: quote(self._value(variable), safe=""), login[2])
             return self._expanded(login[1]) + escaped + self._expanded(login[3])
@@ -76,7 +76,7 @@ class Federation:
     tables: tuple[DeclaredTable, ...] = ()
 
     def with_sources(self, added: Sequence[SourceEntry]) -> "Federation":
-        """They replace their namesakes. Patterns among the fragments are expanded too."""
+        """Adds sources, which replace those of the same name, and expands the fragments that name a pattern."""
         names, replaced = {fold(each.name) for each in added}, {fold(each.pattern) for each in added if each.pattern}
         kept = [each for each in self.sources if fold(each.pattern) not in replaced]
         known = defaultdict(list)

@@ -24,7 +24,7 @@ class FieldFinder(Protocol):
 def find_fields(
     source: Source, table: Table, missing: Collection[str], mentioned: Collection[str], cancellation: Cancellation
 ) -> None:
-    """A search that fails has found nothing, and the query's own error stands."""
+    """Searches the table for fields. If the search fails, that is ignored, and the query reports its own error."""
     try:
         source.beside(functools.partial(_search, table, missing, mentioned), cancellation)
     except errors.OperationalError:

@@ -1,4 +1,4 @@
-"""What one query has found out about sources that are away, over all its attempts."""
+"""Records which sources one query has found unavailable, over all its attempts."""
 
 import copy
 import threading
@@ -50,7 +50,7 @@ class Outages:
         """By a table's source and folded name, the sources that are down and hold one of its concepts too."""
 
     def deserves_retry(self, error: errors.Outage) -> bool:
-        """A source gets a second chance after a lost connection. Once it is down, the query may go round it."""
+        """A lost connection is retried once. After that the source is down, and a retry plans without it."""
         if isinstance(error, errors.WorkerLost):
             self._lost_workers += 1
             return self._lost_workers < _MOST_LOST_WORKERS
@@ -65,7 +65,7 @@ class Outages:
         return self.allows_partial or not isinstance(error, errors.Unreachable)
 
     def available(self, replicas: Iterable[str]) -> list[str]:
-        """Those that are not down, and first those that have lost no connection."""
+        """The replicas that are not down. Of those, only the ones that have lost no connection, if there are any."""
         replicas = [name for name in replicas if name not in self.down]
         return [it for it in replicas if it not in self._lost] or replicas
 

@@ -1,4 +1,4 @@
-"""`each`, by which one entry declares many sources."""
+"""Expands the key `each`, by which one entry of the federation file declares many sources."""
 
 import itertools
 import math
@@ -37,5 +37,5 @@ def variables(text: str) -> list[str]:
 
 
 def filled(text: str, values: Values, escape: Callable[[str], str] = str) -> str:
-    """Braces around anything else stay as they are."""
+    """Replaces each `{variable}` by its value. Braces around anything else stay as they are."""
     return _VARIABLE.sub(lambda found: escape(str(values[found[1]])) if found[1] in values else found[0], text)

@@ -34,7 +34,7 @@ def _memory(value: object, place: str) -> int:
 
 
 def _count(value: object, place: str) -> int:
-    """A flag gives it as text."""
+    """Accepts digits as text too, because a command-line flag gives the number so."""
     is_text = isinstance(value, str) and re.fullmatch("[0-9]{1,10}", value)
     return entries.at_least(1)(int(str(value)) if is_text else value, place)
 
@@ -54,7 +54,7 @@ def _zone(value: object, place: str) -> str:
 
 
 def _cluster(value: object, place: str) -> object:
-    """Whoever has a client has imported Dask."""
+    """A caller who passes a Client has already imported Dask, so it is not imported here."""
     is_client = "distributed" in sys.modules and isinstance(value, sys.modules["distributed"].Client)
     if not is_client and not (isinstance(value, str) and value.strip()):
         raise entries.wrong(place, 'a Dask scheduler\'s address, such as "tcp://127.0.0.1:8786", or a Client', value)

@@ -1,4 +1,4 @@
-"""The command line. It imports DuckDB and Arrow only once it has work for them, so that its help comes at once."""
+"""The command line. It imports DuckDB and Arrow only when a command runs, so that `--help` is quick."""
 
 from plait.cli.process import main
 

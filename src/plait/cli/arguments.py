@@ -1,4 +1,4 @@
-"""The commands and their flags. Only the command that is named gets its flags, so that the help comes at once."""
+"""The commands and their flags. Only the named command's flags are defined, so that `plait --help` is quick."""
 
 import argparse
 import re
@@ -45,7 +45,7 @@ def without_passwords(text: str) -> str:
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """Adds `settings` and `sources` as `connect` takes them, and settles `format`."""
+    """Parses the arguments. The result also has `settings` and `sources` for `connect`, and the final `format`."""
     parser = _parser(next((each for each in argv if each in _COMMANDS), None))
     given = parser.parse_args(argv)
     if given.version:

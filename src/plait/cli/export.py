@@ -1,4 +1,4 @@
-"""Writes a result to a file, which appears only when it is whole."""
+"""Writes a result to a file, which appears under its name only when it is complete."""
 
 import contextlib
 import errno
@@ -19,7 +19,7 @@ from plait.driver import conversion
 
 _ROW_GROUP_BYTES = 32 << 20
 _POSIX_ACL, _NFS_ACL = "system.posix_acl_access", "system.nfs4_acl"
-# Plain Arrow has only DuckDB's own bytes for these, or drops a part of them.
+# These types are saved as text, because Arrow would hold them as DuckDB's internal bytes or lose part of the value.
 _TEXTUAL = re.compile(r"\b(?:BIT|BIGNUM|UHUGEINT|VARIANT|TIME WITH TIME ZONE)\b")
 
 
@@ -38,10 +38,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     # The name is hidden, so that a source on this folder does not take the file for a table.
     partial = target.with_name(f".plait-{uuid.uuid4().hex}")
     try:
-        # Renaming would pass over the protection of the earlier file.
+        # A rename would replace even a read-only file, so its permissions are checked here.
         if target.exists() and not os.access(target, os.W_OK):
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-        # Whoever opens the file now could read it later, so it is private until it gets the earlier file's access.
+        # An open file stays readable after a chmod, so the new file is private until it gets the old one's access.
         mode = 0o600 if target.exists() else 0o666
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
@@ -66,7 +66,7 @@ def _copy_access(earlier: Path, new: int) -> None:
             os.fchown(new, owner, group)
     mode = status.st_mode & 0o777
     if os.fstat(new).st_gid != status.st_gid:
-        # People move between "group" and "others", so both get only what everybody had. An ACL may deny anyone.
+        # With another group, "group" and "others" get only the rights that both had, and none if there was an ACL.
         common = 0 if acls else mode >> 3 & mode & 0o7
         mode, acls = mode & 0o700 | common << 3 | common, {}
     if sys.platform == "linux":
@@ -135,7 +135,7 @@ def _parquet(result: formats.Result, file: BinaryIO) -> None:
 
 
 def _check_digits(name: str, values: pa.Array) -> None:
-    """A HUGEINT becomes a decimal of 38 digits. It may have 39, which Arrow would write and no reader could trust."""
+    """A HUGEINT is saved as a decimal of 38 digits. Arrow would write a value with 39 digits as an invalid decimal."""
     try:
         values.validate(full=True)
     except pa.ArrowInvalid:

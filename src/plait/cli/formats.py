@@ -34,7 +34,7 @@ class Result:
     columns: Sequence[tuple[str, str]]
     """Each name with its type."""
     batches: pa.RecordBatchReader
-    """With the extension types in which DuckDB loses nothing."""
+    """The rows, in the Arrow extension types that keep every DuckDB value exactly."""
     timezone: str
 
     def values(self) -> list[str]:
@@ -62,7 +62,7 @@ def _projected(rows: pa.Table, expressions: Sequence[str], timezone: str | None 
 
 
 def text(result: Result, format_: str, *, cuts: bool = False) -> Iterator[str]:
-    """Whole lines, as the rows arrive. `cuts` lets a table shorten the values that would push others out of line."""
+    """Yields whole lines as the rows arrive. With `cuts`, a table shortens values that would break its alignment."""
     if format_ in ("table", "records") and tuple(result.columns) == EXPLAINED:
         return (visible_lines(f"{plan}\n") for batch in result.batches for plan in batch.column(1).to_pylist())
     if format_ == "table":

@@ -61,7 +61,7 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def _drop_output() -> None:
-    """Python flushes once more when it exits, and would print that failure too."""
+    """Discards output that cannot be written. Otherwise Python would flush it again at exit and print an error."""
     try:
         sys.stdout.flush()
     except OSError:

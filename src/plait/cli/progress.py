@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 _QUIET_SECONDS = 1.0
-"""How long nothing must have been printed."""
+"""The progress display appears when nothing has been printed for this long."""
 _REFRESH_SECONDS = 0.2
 _MOST_SOURCES = 8
 
 
 class Progress:
-    """Draws while it is entered, and leaves no trace. Whatever is printed meanwhile goes within `making_way`."""
+    """A context manager that draws the progress, and erases it at the end. Print only within `making_way`."""
 
     def __init__(self, connection: plait.Connection) -> None:
         self._connection = connection
@@ -51,7 +51,7 @@ class Progress:
 
     @contextlib.contextmanager
     def making_way(self, stream: IO[Any]) -> Iterator[None]:
-        """For writing whole lines to `stream`, and flushing them."""
+        """Erases the progress display while the caller writes whole lines to `stream` and flushes them."""
         if self._thread is None or not stream.isatty():
             # The reader of a pipe may print on this terminal at any time.
             if self._thread is not None and stat.S_ISFIFO(os.fstat(stream.fileno()).st_mode):
@@ -75,7 +75,7 @@ class Progress:
     def _watch(self, before: Mapping[str, tuple[int, int]]) -> None:
         if self._stopped.wait(_QUIET_SECONDS):
             return
-        # A quick query does not pay for these.
+        # Rich is imported only here, so that a quick query does not spend time on it.
         from rich.console import Console
         from rich.live import Live
         from rich.text import Text

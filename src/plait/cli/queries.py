@@ -13,7 +13,7 @@ from plait.cli.progress import Progress
 from plait.cli.terminal import visible_lines
 
 _MOST_RESTARTS = 50
-"""Only data that keeps changing widens its types more often."""
+"""A query restarts each time that a learned type widens. Only data that keeps changing could need more restarts."""
 
 
 def result_of(cursor: plait.Cursor) -> formats.Result:
@@ -22,7 +22,7 @@ def result_of(cursor: plait.Cursor) -> formats.Result:
 
 
 def print_texts(texts: Iterable[str], progress: Progress) -> None:
-    """A terminal gets no control character, even in a format that keeps them."""
+    """Control characters are escaped on a terminal, even in a format such as CSV that otherwise keeps them."""
     is_terminal = sys.stdout.isatty()
     for text in filter(None, texts):
         with progress.making_way(sys.stdout):
@@ -36,8 +36,8 @@ def show(connection: plait.Connection, sql: str, parameters: list[object], forma
 
 
 def save(connection: plait.Connection, sql: str, parameters: list[object], path: Path, format_: str) -> int:
-    """Gives the number of rows."""
-    # Nobody sees a file's rows before it is whole, so the query can start again. A pipe has passed them on.
+    """Writes the result to a file, and returns the number of rows."""
+    # A file appears only when it is complete, so its query can restart. Rows in a pipe cannot be taken back.
     for _ in range(0 if export.is_stream(path) else _MOST_RESTARTS):
         with contextlib.suppress(errors.Widened):
             return _save_once(connection, sql, parameters, path, format_)
@@ -45,7 +45,7 @@ def save(connection: plait.Connection, sql: str, parameters: list[object], path:
 
 
 def _save_once(connection: plait.Connection, sql: str, parameters: list[object], path: Path, format_: str) -> int:
-    # The file comes first, so that no query is run for a place that cannot be written.
+    # The file is opened first, so that the query does not run if its result cannot be written.
     with (
         export.replacing(path) as file,
         Progress(connection) as progress,
@@ -58,7 +58,7 @@ def _save_once(connection: plait.Connection, sql: str, parameters: list[object],
 
 
 def explanation(connection: plait.Connection, sql: str, parameters: list[object], given: Namespace) -> list[str]:
-    """The text to print, which is none if `given` asks for a picture."""
+    """The plan's text to print. If `given` asks for a picture, it writes that file and returns no text."""
 
     def plan() -> plait.Plan:
         with Progress(connection):

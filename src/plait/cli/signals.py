@@ -9,7 +9,7 @@ _terminating = threading.Event()
 
 
 def is_terminating() -> bool:
-    """The shell outlives Ctrl-C, and so must tell it from these."""
+    """Whether SIGTERM or SIGHUP has arrived. The shell exits on those, but not on Ctrl-C."""
     return _terminating.is_set()
 
 
@@ -24,7 +24,7 @@ def interrupting_on_termination() -> Iterator[None]:
     with contextlib.ExitStack() as restoring:
         restoring.callback(_terminating.clear)
         for number in signal.Signals if threading.current_thread() is threading.main_thread() else ():
-            # nohup asks that its signal be ignored.
+            # Under nohup, SIGHUP is ignored, and it must stay so.
             if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is not signal.SIG_IGN:
                 restoring.callback(signal.signal, number, signal.signal(number, interrupt))
         yield

@@ -1,4 +1,4 @@
-"""Writes for a person, and keeps what comes from a database from steering the terminal."""
+"""Prints messages and warnings. Control characters are escaped, so that data cannot control the terminal."""
 
 import contextlib
 import sys
@@ -29,7 +29,7 @@ def explained(error: Exception) -> str:
 
 @contextlib.contextmanager
 def reporting_warnings() -> Iterator[set[type[Warning]]]:
-    """Gives the categories of those that are shown."""
+    """Prints each warning as one line, and yields the set of the categories that have been printed."""
     categories = set()
 
     def show(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
@@ -37,7 +37,7 @@ def reporting_warnings() -> Iterator[set[type[Warning]]]:
         tell(f"Warning: {message}")
 
     with warnings.catch_warnings():
-        # In the shell, the tenth partial result deserves its warning as much as the first.
+        # Python shows a repeated warning only once, but in the shell every partial result must be reported.
         warnings.simplefilter("always", errors.Warning)
         warnings.showwarning = show
         yield categories

@@ -34,7 +34,7 @@ class Outcome:
 
 
 def calibrate(context: ToolContext, names: Sequence[str], is_synthetic: bool) -> list[Outcome]:
-    """One source after the other, since they may share a link or a machine."""
+    """Calibrates the sources one at a time, since they may share a network link or a machine."""
     catalog, cancellation, outcomes = context.runner.catalog, context.cancellation, []
     for source in dict.fromkeys([catalog.source(name) for name in names] or catalog.sources):
         try:
@@ -89,7 +89,7 @@ def _calibrate(is_synthetic: bool, source: Source, cancellation: Cancellation) -
 
 
 def _candidates(source: Source, most: int, cancellation: Cancellation) -> list[Table]:
-    """The best first: in the default schema, of ample size, with a key, and read whole. A view may cost anything."""
+    """The tables to sample, best first: large, in the default schema and with a key. Views may be slow, so are out."""
     contents = source.contents(cancellation, anew=True)
     names = sorted(contents.all_tables(), key=lambda name: name.schema not in contents.default_schemas)
     tables = source.tables(names[:_DESCRIBED_TABLES], cancellation).values()

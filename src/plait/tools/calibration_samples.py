@@ -22,7 +22,7 @@ LEAST_ROWS = 5000
 _REPEATS = 3
 _ENOUGH_SECONDS = 0.25
 _CLEAR_SHARE = 0.15
-"""A class that explains less of its sample's time is lost in the noise, and stays unmeasured."""
+"""A coefficient is left unmeasured if its work explains less than this share of the sample's time."""
 _SENT_ROWS, _JOINED_ROWS, _KEYS, _ROWS_PER_GROUP = 200_000, 100_000, 5000, 8
 _WIDE_BYTES, _WIDE_ROWS = 1000, 32_000
 _READERS = 2
@@ -97,13 +97,13 @@ class Sampler:
                 return
 
     def _link(self) -> None:
-        """A long constant in every row costs bytes and next to nothing else."""
+        """Measures the cost of a byte, by selecting a long constant, which takes the server almost no work."""
         wide = (Output("c", Literal("x" * _WIDE_BYTES, types.VARCHAR)),)
         timed = self._growing(lambda rows: Select(wide, (self._scan,), limit=rows), _WIDE_ROWS)
         self._solve("byte", timed, timed.bytes)
 
     def _values(self) -> None:
-        """Of narrow columns, since the length of a value is paid for in bytes."""
+        """Measures the cost of a value. It selects narrow columns, because length is charged by the byte."""
         refs = [Ref("t", each) for each in self._subject.table.columns]
         exact = [ref for ref in refs if self._session.dialect.is_exact(ref)]
         chosen = [ref for ref in exact if ref.type != types.VARCHAR][:4] or exact[:4] or refs[:1]
@@ -115,7 +115,7 @@ class Sampler:
         self._solve("value", timed, units, scan=timed.rows, byte=timed.bytes)
 
     def _aggregating(self, column: Column) -> None:
-        """Into many groups, none of which is returned. With few, a source wins whatever its coefficient is."""
+        """Measures aggregation into many groups, none of which is returned. With few groups, pushdown always wins."""
         (relation, ref), rows = self._rows_of(column), self._subject.rows
         groups = min(rows // _ROWS_PER_GROUP, types.limits(ref.type)[1])
         group = Call("%", (ref, Literal(str(groups), ref.type)), ref.type)
@@ -129,7 +129,7 @@ class Sampler:
             self._solve("aggregate", self._time(query), units, scan=rows)
 
     def _joining(self, column: Column) -> None:
-        """One side is distinct, so the join gives no more rows than the other has."""
+        """Measures a join. One side has distinct keys, so the result has no more rows than the other side."""
         rows = min(self._subject.rows, _JOINED_ROWS)
         left, left_key = _first_rows(self._subject.table, column, rows, "a")
         (twin_column,) = (each for each in self._subject.twin.columns if each.name == column.name)
@@ -171,7 +171,7 @@ class Sampler:
             self._found[name] = seconds / units
 
     def _growing(self, query_for: Callable[[int], Select], most: int) -> _Timed:
-        """More rows, until they take long enough to time. A slow link is thus asked for few."""
+        """Times ever more rows until they take long enough to measure, so that a slow link sends only a few."""
         most = min(most, self._subject.rows)
         rows = max(most // 256, 1)
         while rows < most and _run(self._session, query_for(rows)).seconds - self._startup < _ENOUGH_SECONDS / 3:
@@ -179,7 +179,7 @@ class Sampler:
         return self._time(query_for(rows))
 
     def _time(self, query: Select) -> _Timed:
-        """The quickest of a few runs, as whatever disturbs one makes it slower."""
+        """Returns the quickest of a few runs, since noise only ever makes a run slower."""
         runs = [_run(self._session, query), _run(self._session, query)]
         while len(runs) < _REPEATS and runs[-1].seconds < _ENOUGH_SECONDS:
             runs.append(_run(self._session, query))
@@ -195,7 +195,7 @@ def _run(session: Session, query: Select) -> _Timed:
 
 
 def _ignore(warning: object) -> None:
-    """No value of a sample is shown, so none is rounded to anyone's harm."""
+    """Warnings about a sample's values do not matter, because those values are never shown."""
 
 
 def _number(counted: _Timed) -> int:

@@ -51,7 +51,7 @@ def problems(context: ToolContext, declared: DeclaredTable, reads_data: bool) ->
 
 
 def _overlaps(conditions: Mapping[Fragment, str], warn: Warn) -> Iterator[str]:
-    """A fragment without a condition claims nothing."""
+    """Finds fragments whose conditions overlap. Fragments without a condition are not compared."""
     fragments = [each for each in conditions if conditions[each]]
     for places in islice(overlapping([each.region for each in fragments]), _MOST_OVERLAPS):
         one, other = (fragments[place] for place in places)

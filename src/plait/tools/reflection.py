@@ -77,7 +77,7 @@ class Reflection:
         return sorted(table.name.name for table in list(self._catalog.temporary_tables.values()))
 
     def view_query(self, path: Path) -> str | None:
-        """Only that of the federation's own views is known."""
+        """The query of one of the federation's own views. That of a source's view is not known."""
         return self._catalog.view(path[0]) if len(path) == 1 else None
 
     def has_table(self, path: Path) -> bool:
@@ -126,7 +126,7 @@ class Reflection:
         return found
 
     def _is_missing(self, path: Path) -> bool:
-        """Rather than ambiguous, or perhaps in a source that could not be listed."""
+        """Whether the name surely finds no table, as opposed to being ambiguous or in a source that is down."""
         if len(path) == 1:
             return all(source.is_listed for source in self._catalog.sources) and not self._sources_of[fold(path[0])]
         if (source := self._catalog.attached(path[0])) is None or (contents := source.reached) is None:
@@ -134,14 +134,14 @@ class Reflection:
         return not any(_is_in(table, path[:-1], contents) for table in contents.tables.get(fold(path[-1]), ()))
 
     def _are_views(self, tables: list[TableName]) -> dict[TableName, bool]:
-        """It leaves out what cannot be read, such as a view of a table that is gone."""
+        """Whether each table is a view. Those that cannot be read, such as a view of a dropped table, are left out."""
 
         def in_source(source: Source) -> dict[TableName, Table]:
             names = [table for table in tables if table.source == source.name and table.schema]
             return source.tables(names, self._cancellation)
 
         described = {name: it for found in at_once(in_source, self._catalog.sources) for name, it in found.items()}
-        # Files have no schemas and no views, and to describe one is to read it.
+        # A table without a schema is a file. It is never a view, and describing it would mean reading it.
         return {it: False for it in tables if not it.schema} | {name: it.is_view for name, it in described.items()}
 
     def _current(self, path: Path) -> Table | None:
@@ -157,7 +157,7 @@ class Reflection:
             return None
 
     def _reference(self, key: ForeignKey, owner: TableName, schema: Path) -> Reference | None:
-        """Named as its owner was, where that is possible, so that a tool meets each table under one name."""
+        """Qualifies the target as the caller qualified `owner`, if it can, so that each table has one name."""
         target = key.table
         contents = self._catalog.source(owner.source).contents(self._cancellation, naming=[target.shown_schema])
         if target not in contents.tables.get(fold(target.name), ()):

@@ -15,7 +15,7 @@ _CONCEPT, _ATTRIBUTE = re.compile(_WORD), re.compile(rf"({_WORD})\.({_WORD}(?:\.
 
 
 def attribute(value: object, place: str) -> tuple[str, str]:
-    """Its concept, and the rest of its name."""
+    """Splits an attribute's name into its concept and the rest."""
     if not isinstance(value, str) or not (parts := _parts(value)):
         raise entries.wrong(place, 'a concept and an attribute, such as "Customer.Name"', value)
     return parts
@@ -38,7 +38,7 @@ def scope(value: object, place: str) -> str:
 
 
 def plain(name: str) -> str:
-    """Two scopes that look the same are the same, whatever blanks were typed."""
+    """Normalizes Unicode and white space, so that two scopes that look the same are equal."""
     return " ".join(composed(name).split())
 
 

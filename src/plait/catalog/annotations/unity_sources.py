@@ -88,7 +88,7 @@ def _flag(given: dict[str, str], key: str) -> bool | None:
 
 
 def _postgresql_options(given: dict[str, str]) -> dict[str, str]:
-    """Those about security and the schema. The rest tune the Java driver."""
+    """Translates the options about security and the schema. The others only tune the Java driver, and are dropped."""
     kept = {"sslmode": "verify-full"} if _flag(given, "ssl") else {}
     kept |= {ours: given[theirs] for theirs, ours in _POSTGRESQL_OPTIONS.items() if theirs in given}
     if "sslmode" in kept:

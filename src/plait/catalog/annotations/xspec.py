@@ -9,7 +9,7 @@ from plait.frontends.concepts.declarations import Annotation, DeclaredKey, Table
 
 
 def read_xspec(file: Path) -> tuple[str, Annotation]:
-    """With the name that it gives its source, which may be empty."""
+    """Returns the name that the file gives its source, which may be empty, and the annotation."""
     root = read_xml(file, "annotation file", "XSPEC")
     return root.text("databaseName"), Annotation(str(file), tuple(map(_table, root.all("TABLE"))))
 
@@ -36,7 +36,7 @@ def _table(table: Element) -> TableEntry:
 
 
 def _count(element: Element, tag: str) -> float | None:
-    """Anything but a positive number, such as 0 or -1, stands for one that was not counted."""
+    """Returns None for anything but a positive number. Unity writes 0 or -1 for what it has not counted."""
     text = element.text(tag)
     return (float(text) or None) if re.fullmatch(r"[0-9]{1,18}(\.0*)?", text) else None
 

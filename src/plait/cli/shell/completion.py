@@ -29,7 +29,7 @@ class Completions(Completer):
     def __init__(self, names: Names) -> None:
         self._names = names
         self.last: tuple[Document, CompleteEvent] | None = None
-        """What was last asked for."""
+        """The most recent request for completions."""
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         self.last = document, complete_event
@@ -65,7 +65,7 @@ class Completions(Completer):
             return ()
         prefix, offers = found.typed.lstrip('"`').lower(), dict[str, Completion]()
         for word, kind in islice((it for it in self._offers(found) if it[0].lower().startswith(prefix)), _MOST):
-            # A name that would steer the terminal is not offered.
+            # A name that holds control characters is not offered.
             if word == visible(word):
                 written = _written(word, kind, found)
                 offers.setdefault(written, Completion(written, -len(found.typed), display_meta=visible(kind)))
@@ -157,7 +157,7 @@ class Completions(Completer):
 
 
 def _visible_ranges(scope: Scope) -> list[Range]:
-    """The query that is being written is not among its own tables."""
+    """The FROM entries of this scope and those around it, except the subquery that is being written."""
     scopes = scope.chain()
     return [range_ for each in scopes for range_ in each.ranges if range_.query not in scopes]
 

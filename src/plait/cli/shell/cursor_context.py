@@ -1,4 +1,4 @@
-"""What a half-written query says about the word at the cursor. No parser takes such text, so this reads its words."""
+"""Finds what may stand at the cursor of an unfinished query. No parser accepts such text, so this scans its tokens."""
 
 import re
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Scope:
     clause: str = ""
     wants_table: bool = False
     is_table: bool = False
-    """It stands in a FROM clause."""
+    """Whether the parentheses stand in a FROM clause."""
     ranges: list["Range"] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     """The names of its columns, and `*`."""
@@ -60,8 +60,8 @@ class CursorContext:
 
 
 def context_at(before: str, after: str, sources: frozenset[str]) -> CursorContext | None:
-    """None within a text, a comment or a number. `sources` are folded."""
-    # With a stand-in at the cursor, the last word is the one that is being typed.
+    """Returns None if the cursor is in a string, a comment or a number. `sources` has the case-folded names."""
+    # A placeholder letter is added at the cursor, so that the last token is the one being typed.
     *words, last, _ = [_CURSOR, _CURSOR, *words_of(before + "x")]
     is_quoted = last.kind == "open" and last.text[0] == '"'
     if last.end <= len(before) or not (is_quoted or (last.kind == "name" and not last.text[0].isdigit())):

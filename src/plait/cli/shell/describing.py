@@ -19,7 +19,7 @@ FROM (DESCRIBE FROM {})
 
 
 def describe(connection: plait.Connection, name: str) -> list[str]:
-    """A name may be both a concept's and a table's."""
+    """If a name belongs to both a table and a concept, both are described."""
     path = _path(name)
     is_concept = len(path) == 1 and fold(path[0]) in connection._runner.catalog.concepts.schema.concepts
     prefix = f"{fold(path[0])}."

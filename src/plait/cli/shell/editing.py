@@ -34,7 +34,7 @@ def interact(session: Session, *, keeps_history: bool) -> None:
         # With the results redirected, the prompt goes to standard error.
         create_app_session(output=create_output(always_prefer_tty=True)),
         contextlib.closing(_Editor(session, keeps_history)) as editor,
-        # A warning that was read need not show in the exit status.
+        # In an interactive shell, warnings are printed but do not change the exit status.
         reporting_warnings(),
     ):
         while not signals.is_terminating():
@@ -93,7 +93,7 @@ class _Editor:
                 loop.call_soon_threadsafe(self._complete_again, context=self._prompt.app.context)
 
     def _complete_again(self) -> None:
-        """Unless the user has typed on, or is choosing from the menu."""
+        """Refreshes the completions, unless the user has typed more or is choosing from the menu."""
         buffer, last = self._prompt.default_buffer, self._completions.last
         is_choosing = buffer.complete_state is not None and buffer.complete_state.complete_index is not None
         if last is not None and last[0] == buffer.document and not is_choosing and not self._prompt.app.is_done:

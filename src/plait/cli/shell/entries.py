@@ -26,7 +26,7 @@ class Entry:
     arguments: str
     query: str
     query_start: int
-    """Also where the command and its arguments end."""
+    """The position where the query begins, which is also where the command and its arguments end."""
     is_complete: bool = True
 
     @property
@@ -35,7 +35,7 @@ class Entry:
 
 
 def entries_of(text: str) -> list[Entry]:
-    """Only the last one may be incomplete."""
+    """Splits the text into entries, of which only the last may be incomplete."""
     entries: list[Entry] = []
     position: int | None = 0
     while position is not None:
@@ -48,7 +48,7 @@ def is_complete(text: str) -> bool:
 
 
 def _read(text: str, offset: int, entries: list[Entry]) -> int | None:
-    """Adds the entries up to the first command, after which the words must be found anew: a path may hold `/*`."""
+    """Adds entries up to the first command, and returns where to tokenize again, since a path may hold `/*`."""
     start = None
     for word in words_of(text[offset:]):
         position = offset + word.start

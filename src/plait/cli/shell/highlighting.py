@@ -1,4 +1,4 @@
-"""Colours text by the words that also decide where a statement ends, so an open quote shows as one."""
+"""Syntax highlighting. It uses the tokenizer that splits statements, so an unclosed quote is visible as such."""
 
 from collections.abc import Callable, Iterator
 
@@ -11,7 +11,7 @@ from plait.cli.shell import vocabulary
 from plait.cli.shell.entries import entries_of
 from plait.frontends.opm.words import Word, words_of
 
-# The terminal's own colours suit its background.
+# ANSI colours follow the terminal's theme, so they are readable on its background.
 _KEYWORD, _COMMAND, _COMMENT, _TEXT, _NUMBER = "ansiblue bold", "bold", "ansibrightblack", "ansigreen", "ansimagenta"
 _BY_KIND = {"text": _TEXT, "sql": _TEXT, "open": _TEXT, "number": _NUMBER, "parameter": _NUMBER}
 

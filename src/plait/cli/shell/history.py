@@ -1,4 +1,4 @@
-"""What was typed, in a file that only its owner can read, and without what may hold a password."""
+"""The shell's history file. Only its owner can read it, and entries that may hold a password are left out."""
 
 import re
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ def location() -> Path:
 
 
 def is_private(text: str) -> bool:
-    """As in other shells, a leading blank asks not to be remembered."""
+    """Whether an entry must stay out of the history file. As in other shells, one with a leading space does."""
     return text.startswith(" ") or not text.strip() or _SECRET.search(text) is not None
 
 

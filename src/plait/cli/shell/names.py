@@ -15,7 +15,7 @@ from plait.engine.runner import QueryRunner
 from plait.sql.binder import Columns
 
 _AT_ONCE = 8
-"""Sources that are silent must leave connections for the queries."""
+"""At most this many requests run at once, so that unresponsive sources do not take every connection."""
 _CLOSING_SECONDS = 0.5
 
 
@@ -27,10 +27,10 @@ class Names:
         self._functions = in_thread(vocabulary.functions)
         self._basis: Concepts | None = None
         self._asked: dict[Hashable, concurrent.futures.Future[None]] = {}
-        """The questions that are open or have failed. Repeating one could get an account locked."""
+        """The requests that are running or have failed. None is repeated, as failed logins can lock an account."""
         self._own: dict[str, Columns] = {}
         self.attributes: dict[str, str | None] = {}
-        """Each with the concept that it refers to."""
+        """Each attribute's name, and the concept that it refers to, if any."""
 
     def update(self) -> None:
         """Starts afresh if sources were attached, detached or refreshed."""
@@ -82,7 +82,7 @@ class Names:
         return True
 
     def _ask(self, question: Hashable, learn: Callable[[], bool]) -> None:
-        """A failure goes untold: the query that needs the source will meet it too."""
+        """Runs `learn` in a thread. A failure is not reported, since a query on that source will report it."""
         asked = self._asked
 
         def work() -> None:

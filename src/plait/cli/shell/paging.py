@@ -16,7 +16,7 @@ from plait.cli.terminal import tell, visible_lines
 from plait.wording import width
 
 _SPARE_LINES = 2
-"""For the timing and the next prompt."""
+"""The lines of the screen that are kept free for the timing and the next prompt."""
 
 
 def page(texts: Iterator[str], progress: Progress, cancel: Callable[[], None], *, is_table: bool) -> None:
@@ -42,7 +42,7 @@ def page(texts: Iterator[str], progress: Progress, cancel: Callable[[], None], *
 
 
 def _start(is_table: bool) -> subprocess.Popen[bytes]:
-    # The user's own options come last, and so win.
+    # The user's own options come last, so that they override these.
     options = {"LESS": f"{'-SX' if is_table else '-X'} {os.environ.get('LESS', '')}", "LESSCHARSET": "utf-8"}
     command = shlex.split(os.environ.get("PAGER", "")) or ["less"]
     return subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, env={**os.environ, **options})
@@ -58,7 +58,7 @@ def _feed(pager: subprocess.Popen[bytes], texts: Iterable[str], cancel: Callable
             data = data[pipe.write(data) :]
 
     def watch() -> None:
-        """A pager may be left while the next rows are still awaited."""
+        """Cancels the query when the user quits the pager, which may happen while rows are still awaited."""
         pager.wait()
         cancel()
 
@@ -70,7 +70,7 @@ def _feed(pager: subprocess.Popen[bytes], texts: Iterable[str], cancel: Callable
         pass
     except errors.Error as error:
         if pager.returncode is None:
-            # Without this, the reader would take the rows so far for all.
+            # The error goes into the pager too, or the user would think that the result is complete.
             with contextlib.suppress(BrokenPipeError):
                 write(f"Error: {error}\n")
             raise

@@ -56,7 +56,7 @@ class Session:
         seconds, has_rows = 0.0, not re.match(r"DROP\b", sql, re.IGNORECASE)
 
         def texts() -> Iterator[str]:
-            """The time that a reader takes does not count."""
+            """Times the query and its formatting, but not the time that the user spends in the pager."""
             nonlocal seconds
             began = time.perf_counter()
             result = queries.result_of(cursor.execute(sql))
@@ -150,7 +150,7 @@ class Session:
             self._scripts -= 1
 
     def _attach(self, entry: Entry) -> None:
-        """A mistyped source is not kept, since it would fail every query with a plain name."""
+        """A source that cannot be reached is detached again, as it would fail every query with an unqualified name."""
         name, url = _words(entry, 2)
         self.connection.attach(name, url)
         source = self.connection._runner.catalog.source(name)
@@ -189,7 +189,7 @@ class Command:
     arguments: str
     summary: str
     other_names: Sequence[str] = ()
-    """Those that psql or DuckDB's shell has."""
+    """The names that psql or DuckDB's shell has for this command."""
     choices: Sequence[str] = ()
 
 
@@ -264,7 +264,7 @@ def _choice(entry: Entry) -> str:
 
 
 def _usage(entry: Entry) -> str:
-    """It repeats no argument, as that may hold a password."""
+    """The usage message. It quotes none of the arguments, because they may hold a password."""
     return f"Write: .{entry.command} {_command_of(entry).arguments}".rstrip()
 
 

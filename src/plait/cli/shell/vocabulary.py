@@ -8,7 +8,7 @@ _COMMON = """
     ALL ANALYZE BY CUBE CURRENT DATE DOUBLE DROP ESCAPE EXCLUDE EXPLAIN FILTER FIRST FOLLOWING LAST MATCH MATERIALIZED
     NULLS OVER PARTITION PRECEDING RECURSIVE REPLACE ROLLUP ROWS SCHEMAS SETS TABLES TEMP UNBOUNDED
 """
-"""Of the several hundred that may also be names, such as `day` and `name`, those that seldom are."""
+"""The unreserved keywords to highlight and complete. Those that are often names, such as `day`, are left out."""
 
 
 @functools.cache

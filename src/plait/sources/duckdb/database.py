@@ -1,6 +1,6 @@
 """The wrapper for DuckDB database files.
 
-A reader keeps writers out of such a file, so it is attached only while a query or a read of its schema is under way.
+An attached file is locked against writers, so it is attached only during a query or a read of its schema.
 """
 
 import contextlib
@@ -102,7 +102,7 @@ class DuckDBFileSession(DuckDBSession):
         return f"{self._database}.{quote_name(name.schema)}.{quote_name(name.name)}"
 
     def _row_counts(self) -> dict[TableName, int | None]:
-        """None for a view."""
+        """The estimated number of rows of each table, and None for each view."""
         rows = self.fetch(
             f"SELECT schema_name, table_name, coalesce(estimated_size, 0) FROM duckdb_tables() WHERE {_HERE} UNION ALL "
             f"SELECT schema_name, view_name, NULL FROM duckdb_views() WHERE {_HERE} AND NOT internal"

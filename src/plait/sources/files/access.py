@@ -21,7 +21,7 @@ from plait.sources.session import Workspace
 _Verdict = TypeVar("_Verdict")
 _MEMORY_PER_THREAD = 64 << 20
 _SHARES = 3
-"""A workspace has a third of `memory_limit`."""
+"""`memory_limit` is this many times the memory of a workspace."""
 _FAILED = re.compile(r"(?:Invalid Input Error: )+failure (\d+) (.*)", re.DOTALL)
 
 
@@ -145,7 +145,7 @@ class FileAccess(DuckDBSession):
         self.kept[file] = version, copy.replace(path)
 
     def checked(self, file: File, check: Callable[[], _Verdict], given: object = None) -> _Verdict:
-        """The verdict of the one check that its format has. It is kept until the file changes, or what is `given`."""
+        """The result of `check`, cached until the file or `given` changes. Only one check is cached for each file."""
         version = self.version(file), given
         if file not in self._verdicts or self._verdicts[file][0] != version:
             self._verdicts[file] = version, check()

@@ -25,7 +25,7 @@ _OPTIONS = ("region", "endpoint", "session_token")
 _FULL_PAGE = 999
 """A page of a listing has 1,000 keys, and Arrow leaves out that of the folder itself."""
 _MARKS = (b"\xa5" * 8, b"\x5a" * 8)
-"""One that is still at the end of a buffer was not overwritten, or is what the range ends in. It cannot end in both."""
+"""Put at a buffer's end to detect a read that did not fill it. Data may end in one of the marks, but not in both."""
 _REQUESTS = forking.Gate()
 """Arrow holds a lock of the whole process during each request."""
 
@@ -51,14 +51,14 @@ class Bucket(fsspec.AbstractFileSystem):  # type: ignore[misc]
             self._arrow = _file_system(config)
 
     def objects(self, root: Path) -> dict[str, Version]:
-        """The version of each, by its bucket and key."""
+        """The version of each object at or under `root`, by its bucket and key."""
         with self.asking():
             if len(root.parts) > 1 and (single := self._arrow.get_file_info(str(root))).is_file:
                 return {str(root): _version(single if single.size else self._arrow.get_file_info(str(root)))}
             return {each.path: _version(each) for each in self._listing(root, recursive=True) if each.is_file}
 
     def names(self, prefix: Path) -> set[str]:
-        """Those directly under a prefix. There are none if the key may list only a part of the bucket, and not this."""
+        """The names directly under a prefix, or none if the access key may not list that prefix."""
         with self.asking():
             try:
                 return {each.base_name for each in self._listing(prefix, recursive=False)}
@@ -77,7 +77,7 @@ class Bucket(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return path.removeprefix(SCHEME)
 
     def glob(self, path: str, *_: object, **__: object) -> list[str]:
-        """DuckDB is given only whole names, in which it takes these brackets for escapes."""
+        """Plait gives DuckDB exact names with their wildcards escaped in brackets, so this only removes the escapes."""
         return [re.sub(r"\[([*?\[])\]", r"\1", self._strip_protocol(path))]
 
     def info(self, path: str, **_: object) -> dict[str, Any]:
@@ -119,7 +119,7 @@ def _again_if_empty(ask: Callable[[str], _Answer], path: str, size: Callable[[_A
 
 
 class _Object(io.RawIOBase):
-    """DuckDB's threads share one. Each seeks and then reads, with no lock around the two."""
+    """An open object. DuckDB's threads share it, and each seeks and then reads with no lock around the two."""
 
     def __init__(self, stored: pa.NativeFile, bucket: Bucket) -> None:
         self._stored, self._bucket = stored, bucket

@@ -1,4 +1,4 @@
-"""The boundaries of a CSV file, where one of DuckDB's buffers ends and the next begins.
+"""Checks whether DuckDB reads a CSV file correctly at the boundaries, where one buffer ends and the next begins.
 
 A thread guesses where the first row after a boundary begins. Beside a field that spans lines, an empty line or a ragged
 row, it may change a value, report a false error, or drop the rest of the file. A single thread need not guess, but it
@@ -69,7 +69,7 @@ def _is_plain(before: bytes, after: bytes, header: Header) -> bool:
     # From within a line end, the guess may take the next row's opening quote for a closing one.
     if before.endswith(b"\r") and after.startswith(b'\n"'):
         return False
-    # The reach cuts the outer lines.
+    # The first and last lines are incomplete, because only `_REACH` bytes were read on each side.
     lines = [each.decode(errors="replace") for each in (before + after).splitlines(True)[1 : None if is_last else -1]]
     if not end_alike(lines) or any(line.count('"') % 2 for line in lines):
         return False

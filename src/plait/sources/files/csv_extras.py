@@ -37,7 +37,7 @@ def suspects(first: Sequence[Cells], last: Sequence[Cells], null: str | None) ->
 
 
 def _has_units(cells: Cells, below: Sequence[Cells]) -> bool:
-    """Words, and only above numbers."""
+    """Whether the row looks like units: it has words, and only in columns that hold numbers below."""
     for at, cell in enumerate(cells):
         values = [text for row in below if at < len(row) and (text := row[at].strip())]
         if cell.strip() and (re.search(r"^\W*\d", cell) or len(values) < 2 or not all(map(_NUMBER.fullmatch, values))):
@@ -46,13 +46,13 @@ def _has_units(cells: Cells, below: Sequence[Cells]) -> bool:
 
 
 def _is_note(cells: Cells, above: Sequence[Cells], first: Sequence[Cells]) -> bool:
-    """Words in one field, set off by an empty row from a wider table."""
+    """Whether the row looks like a note: words in one field, after an empty row, in a table of several columns."""
     is_alone = sum(bool(cell.strip()) for cell in cells) == 1 and " " in label(cells)
     return is_alone and bool(above) and not label(above[-1]) and len(first[0]) > 1
 
 
 def _has_totals(cells: Cells) -> bool:
-    """A name such as "Total Energies" counts only in a row with gaps."""
+    """Whether the row looks like totals. A label such as "Total Energies" counts only if some cells are empty."""
     if not any(_NUMBER.fullmatch(cell.strip()) for cell in cells):
         return False
     has_gaps = not all(cell.strip() for cell in cells)

@@ -25,7 +25,7 @@ from plait.sources.files.spellings import Spelling
 _CELL_BYTES = 16
 _END_BYTES = 4096
 _VISIBLE = r"[^\t-\r\x1c-\x1f\x85\pZ]"
-"""What `str.strip` leaves."""
+"""Matches a character that `str.strip` does not remove."""
 
 
 class Csv(Format):
@@ -129,9 +129,8 @@ class Csv(Format):
                 if csv_buffers.has_safe_boundaries(stream, header, self.session.raise_if_stopped):
                     return replace(header, is_parallel=True)
             with self._text(file) as text:
-                return replace(
-                    header, is_regular=csv_buffers.are_rows_whole(text, header, self.session.raise_if_stopped)
-                )
+                is_regular = csv_buffers.are_rows_whole(text, header, self.session.raise_if_stopped)
+            return replace(header, is_regular=is_regular)
 
         if header.is_regular:
             return self.session.checked(file, check, header)
@@ -139,11 +138,11 @@ class Csv(Format):
         return header
 
     def _last_lines(self, file: File) -> list[str]:
-        """None of a compressed file, whose end lies behind all of it."""
+        """The file's last lines. A compressed file gives none, since all of it would have to be read."""
         if file.compression:
             return []
         with self.opened(file) as stream:
-            # On the boundary of a character, in any encoding of fixed width.
+            # A multiple of 4 is the start of a character in any encoding of fixed width.
             stream.seek(max(self.session.size(file) - _END_BYTES, 0) // 4 * 4)
             return stream.read().decode(self.options.encoding or "utf-8", "replace").splitlines()[1:]
 
@@ -223,7 +222,7 @@ def from_text(reader: Format, raw: str, field: Field, column: Column, refusals: 
     if column.is_overridden:
         return csv_types.overriding(raw, form, column.type, reader.options, refusals.of(column, raw))
     if form.is_empty:
-        # Text needs no new start. A value that may be a number or a date does.
+        # An empty column is read as text. Only a value that may be a number or a date restarts the query.
         is_spelled = spellings.matches(raw, "|".join(dict.fromkeys(each.pattern for each in reader.candidates)))
         return f"CASE WHEN {is_spelled} AND trim({raw}) <> '' THEN {reader.misfit(field, raw)} ELSE {raw} END"
     return spellings.strictly(raw, form.spelling.value(raw), reader.misfit(field, raw)) if form.spelling else raw
@@ -236,7 +235,7 @@ def setting(table: TableName, option: str) -> str:
 
 
 def reason_of(message: str, table: TableName) -> str | None:
-    """What DuckDB's message, which recommends options of its own, says about a CSV file."""
+    """Rewords DuckDB's error about a CSV file, because it recommends options that Plait does not have."""
     if "CSV Parser state machine" in message:
         return "it mixes line ends, or has a quote that is not closed where its field ends."
     if "Parallel CSV Reader" in message:

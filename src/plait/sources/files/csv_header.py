@@ -43,7 +43,7 @@ class Header:
     is_regular: bool
     """Whether DuckDB can read the file as it is."""
     is_parallel: bool = False
-    """Whether it is known that several threads can."""
+    """Whether it is known that several of DuckDB's threads can read the file at once."""
 
 
 @dataclass(slots=True)
@@ -99,7 +99,7 @@ def data_records(lines: Iterable[str], header: Header) -> Iterator[Record]:
 
 
 def read_header(text: Iterable[str], options: CsvOptions, end: Callable[[], list[str]], *, tabs: bool) -> Header | None:
-    """None if the file is empty. `end` gives its last lines, and `tabs` says that its name promises them."""
+    """Returns None for an empty file. `end` gives its last lines, and `tabs` says that its extension is .tsv."""
     skipped = options.skip_rows or 0
     lines, is_cut = _head(text, skipped)
     if lines and "\0" in lines[0]:
@@ -125,7 +125,7 @@ def read_header(text: Iterable[str], options: CsvOptions, end: Callable[[], list
     if options.ignore_rows is None and (data := [row.cells for row in rows if row.first_line > skipped]):
         last = [row.cells for row in every if row.first_line > skipped]
         if is_cut:
-            # A field that spans lines cannot be told from here.
+            # A line with an odd number of quotes is part of a longer field, which cannot be parsed from here.
             whole = (line if line.count('"') % 2 == 0 else "?" for line in end())
             last = [row.cells for row in records(whole, delimiter, 0, is_padded=is_padded)]
         _require_data(csv_extras.suspects(data, last, options.null))
@@ -156,7 +156,7 @@ def _head(text: Iterable[str], skipped: int) -> tuple[list[str], bool]:
 
 
 def end_alike(lines: Iterable[str]) -> bool:
-    """Whether those that have a line end have the same one."""
+    """Whether all the lines that have a line ending have the same one."""
     return len({line[len(line.rstrip("\r\n")) :] for line in lines} - {""}) <= 1
 
 

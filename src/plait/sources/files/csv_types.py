@@ -26,7 +26,7 @@ class Form:
     is_empty: bool = False
     """Whether no value has been seen yet."""
     rivals: tuple[Spelling, ...] = ()
-    """The other spellings between which the doubt lies."""
+    """The other spellings that fit the values of an ambiguous column."""
     late: tuple[str, ...] = field(default=(), repr=False)
     """The values beyond the sample that it was learned from."""
 
@@ -72,13 +72,13 @@ def learn(
 
 
 def candidates(options: CsvOptions) -> list[Spelling]:
-    """In order of preference."""
+    """The spellings to try on a CSV column, in order of preference."""
     numbers = {None: [NUMBER, POINT, COMMA], ".": [NUMBER, POINT], ",": [COMMA]}[options.decimal]
     return [*_given(options), spellings.BOOLEAN, INTEGER, *numbers, *_DATES, *spellings.SHORT_YEAR]
 
 
 def date_candidates(options: CsvOptions) -> list[Spelling]:
-    """For a value that its file calls text. There "10.11.12" is as likely a version as a date."""
+    """The spellings to try on JSON strings. Two-digit years are left out, as "10.11.12" may well be a version."""
     return [*_given(options), *_DATES]
 
 

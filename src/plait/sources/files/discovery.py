@@ -25,7 +25,7 @@ _PIPE = "Plait reads a file more than once, so it cannot read a pipe or a device
 @dataclass(frozen=True)
 class File:
     path: Path | str
-    """A text is the URL of a stored object."""
+    """A path on the disk, or the URL of an object in a bucket as a string."""
     extension: str
     compression: str | None
     partition: tuple[tuple[str, str | None], ...] = ()
@@ -76,7 +76,7 @@ class FileTree:
             return [Entry(folder / child.name, child.is_dir()) for child in children]
 
     def names_in(self, folder: Path, subfolder: str) -> Collection[str] | None:
-        """None if there is no such subfolder."""
+        """The names in a subfolder, or None if there is no such subfolder."""
         if not os.path.isdir(path := os.path.join(folder, subfolder)):
             return None
         return os.listdir(path) if os.access(path, os.R_OK) else ()
@@ -99,7 +99,7 @@ def path_of(config: SourceConfig) -> Path:
 
 
 def tables_of(config: SourceConfig) -> Discovered:
-    """Those of a source on the disk."""
+    """The tables of a source on the local disk."""
     path = path_of(config)
     if not os.path.exists(path):
         return Discovered({config.name: _matching(config, path)}, {})
@@ -121,7 +121,7 @@ def table_of(tree: FileTree, file: Path) -> Discovered:
 
 
 def tables_in(tree: FileTree, folder: Path) -> Discovered:
-    """One for each file and subfolder, unless the subfolders are partitions."""
+    """Each file and subfolder is a table. If the subfolders are partitions, the whole folder is one table."""
     _refuse_table_formats(tree, [folder])
     children = _visible(tree, folder)
     if any(is_folder and _PARTITION.fullmatch(path.name) for path, is_folder in children):
@@ -139,7 +139,7 @@ def tables_in(tree: FileTree, folder: Path) -> Discovered:
 
 
 def files_at(tree: FileTree, place: Location) -> list[File]:
-    """Looked up for each query, so that it sees the files that were added."""
+    """Lists a table's files. This is done for each query, so that it sees files that were added."""
     if place.pattern is None and not tree.is_folder(place.path):
         return [_file(tree, place.path, place)]
     entered: set[Path] = set()
@@ -223,7 +223,7 @@ def _visible(tree: FileTree, folder: Path) -> list[Entry]:
 
 
 def _matches(tree: FileTree, entry: Entry, pattern: Sequence[str], above: frozenset[Path]) -> Iterator[Entry]:
-    """Python's `glob` would pass over a folder that it may not read. `above` keeps `**` out of a loop of links."""
+    """Like `glob`, but an unreadable folder raises. `above` has the enclosing folders, to stop loops of links."""
     if not pattern:
         yield entry
     elif entry.is_folder and pattern[0] != "**":
@@ -249,7 +249,7 @@ def _holds_data(tree: FileTree, entry: Entry) -> bool:
     try:
         return any(_is_readable(tree, path) for path in _files_under(tree, entry, set()))
     except OSError:
-        # It is listed, and reading it says what is wrong.
+        # An unreadable entry is listed as a table, so that a query on it reports the error.
         return True
 
 

@@ -41,7 +41,7 @@ class _Version:
 
 
 def sheet_names(path: Path) -> list[str]:
-    """Those that hold cells, and are not hidden."""
+    """The names of the visible worksheets."""
     with _workbook(path, data_only=True) as workbook:
         return _visible(workbook)
 
@@ -54,7 +54,7 @@ class Excel(Csv):
     def describe(
         self, files: Sequence[File], known: Sequence[Field] = (), whole: Sequence[File] = ()
     ) -> tuple[list[Field], float]:
-        """The types hold every row. One more pass over the copies costs little beside making them."""
+        """Learns the types from every row, since one more pass over the CSV copies costs little beside making them."""
         copies = [self._as_csv(file) for file in files]
         return super().describe(copies, known, copies)
 
@@ -62,7 +62,7 @@ class Excel(Csv):
         return super().rows([self._with_commas(file, fields) for file in files], fields, every)
 
     def unreadable(self, file: File, reason: str) -> errors.DataError:
-        """A line of the copy is the row with that number."""
+        """Speaks of the workbook's rows and cells. Each line of the CSV copy is the row with the same number."""
         original = self.copies.get(Path(file.path), file)
         return super().unreadable(original, reason.replace("line ", "row ").replace("fields", "cells"))
 
@@ -208,7 +208,7 @@ def _csv_chunks(rows: Iterable[list[str]]) -> Iterator[bytes]:
 
 
 def _as_shown(cell: Any) -> Any:
-    """A code keeps the zeros that its format gives it."""
+    """The cell's value. An integer whose format shows leading zeros becomes text that keeps them."""
     if type(cell.value) is not int or cell.value < 0 or not _CODE_FORMAT.fullmatch(cell.number_format):
         return cell.value
     return str(cell.value).zfill(cell.number_format.count("0"))
@@ -227,7 +227,7 @@ def _merged_ranges(sheet: Any) -> set[tuple[int, int, int, int]]:
 
 
 def _shared_strings(reader: Any) -> Iterator[str]:
-    """As they are stored. openpyxl drops each `x005F_`, after which a text cannot be told from an escape."""
+    """The strings as stored. openpyxl would drop each `x005F_`, after which text cannot be told from an escape."""
     from openpyxl.cell.text import Text
     from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
     from openpyxl.xml.functions import iterparse

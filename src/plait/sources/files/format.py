@@ -30,10 +30,10 @@ class Field:
     """A column, as its files hold it."""
 
     key: str
-    """Its name there."""
+    """The column's name in the files."""
     type: str
     form: object = None
-    """What the format needs to convert it."""
+    """What the format needs to know to convert the stored values."""
     buffer_bytes: int = 0
     """The most memory that a thread needs to read it, where the files' layout decides that."""
 
@@ -47,7 +47,7 @@ class Rows:
     lacking: Sequence[Collection[int]]
     """For each field, the positions of the files whose rows may lack it. Its column is NULL where they do."""
     are_files_empty: bool = False
-    """Whether they lack even a header, which only some of a table's files may."""
+    """Whether the files lack even a header. That is an error only if it holds for all of a table's files."""
 
 
 class Misfit(errors.DataError):
@@ -160,7 +160,7 @@ class Format:
 
 
 def path_list(paths: Iterable[Path | str]) -> str:
-    """DuckDB takes every path for a pattern."""
+    """A SQL list of the paths. Wildcards are escaped, because DuckDB treats every path as a glob."""
     return text_list([WILDCARD.sub(r"[\g<0>]", str(path)) for path in paths])
 
 

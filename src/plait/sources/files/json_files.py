@@ -114,7 +114,7 @@ class Json(Format):
     def _structures(
         self, files: Sequence[File], *, each: int | None = None, most: int | None = None
     ) -> Iterator[dict[str, object]]:
-        """What `json_structure` says of each batch. One with a broken record is left for the read to report."""
+        """The `json_structure` of each batch. A batch with a broken record is skipped, and the read reports it."""
         with embedded.scratch() as cursor:
             for batch in self._batches(files, each, most):
                 joined = pc.binary_join(pa.ListArray.from_arrays([0, len(batch)], batch["json"]), ",")[0]

@@ -14,7 +14,7 @@ _VECTOR_ROWS = 2048
 _PAGE_BYTES = 100 << 20
 """The most that common writers put in a page of short values. The footer does not tell the size of its pages."""
 _Types = Mapping[str, DuckDBPyType]
-"""By the folded names of the columns."""
+"""The type of each column, by its case-folded name."""
 _Alike = tuple[list[File], _Types]
 
 
@@ -91,7 +91,7 @@ class Parquet(Format):
     def _select(
         self, files: Sequence[File], types: _Types, fields: Sequence[Field], positions: Mapping[File, int] | None
     ) -> str:
-        """Without `positions`, nothing asks which file a row is from."""
+        """Reads files that one scan can read. `positions` is None if the query does not need a row's file."""
         values = []
         for index, field in enumerate(fields):
             own = str(types.get(fold(field.key)))
@@ -108,7 +108,7 @@ def _scans(schemas: Sequence[_Alike], keys: Sequence[str], *, is_located: bool) 
     groups: list[_Alike] = []
     alone: list[_Alike] = []
     for files, types in schemas:
-        # A stored column of that name hides the one by which DuckDB tells a row's file.
+        # A stored column called `file_index` hides DuckDB's virtual one, so such files are scanned one by one.
         if is_located and "file_index" in types:
             alone += [([file], types) for file in files]
             continue

@@ -41,7 +41,7 @@ def value(files: Sequence[File], field: Field, column: Column, refusals: Refusal
 
 
 def given(files: Sequence[File], lacking: Collection[int], field: Field) -> list[str | None]:
-    """What each file's folder says of a column that other files store. Writers differ in whether they repeat it."""
+    """For each file that lacks the column, the value in its folder's name. Only some writers store it in both."""
     return [_text(file, field.key) if index in lacking else None for index, file in enumerate(files)]
 
 
@@ -58,7 +58,7 @@ def filled(stored: str, raw: str, texts: Sequence[str | None], column: Column, r
 
 
 def _exactly(text: str, type_: str) -> str:
-    """NULL where DuckDB's cast would guess: it takes 2.5 for 3, and 01-02-24 for a day in the year 1."""
+    """A cast that gives NULL where DuckDB's would guess: that rounds 2.5 to 3, and reads 01-02-24 as in the year 1."""
     cast = f"TRY_CAST({text} AS {type_})"
     if types.family(type_) is Family.EXACT:
         return f"CASE WHEN {cast} = TRY_CAST({text} AS DOUBLE) THEN {cast} END"

@@ -43,7 +43,7 @@ class BucketSession(FileSession):
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
-        """An object is read in ranges, and Arrow cannot tie those to one version of it."""
+        """Checks afterwards that no object changed during the read, as Arrow cannot pin its ranges to one version."""
         self._listed.clear()
         self._bucket.opened.clear()
         with super().reading():
@@ -68,7 +68,7 @@ class BucketSession(FileSession):
         return next((objects[key] for objects in self._listed.values() if key in objects), object())
 
     def tables(self) -> Discovered:
-        """As in a folder. A prefix is known only by the objects under it."""
+        """Finds tables as in a folder on the disk. A prefix exists only if there are objects under it."""
         root, name = self._root, self.config.name
         self._above.clear()
         if wild := next((at for at, part in enumerate(root.parts) if _WILDCARD.search(part)), None):

@@ -43,7 +43,7 @@ class Layout:
     """Each column that the files hold, with its name."""
     partition: tuple[tuple[str, Field], ...]
     values: tuple[tuple[str, int], ...] = ()
-    """How many each partition column has."""
+    """The number of distinct values of each partition column."""
 
 
 class _Dialect(DuckDBDialect):
@@ -68,7 +68,7 @@ class FileSession(FileAccess):
         self._in_use: list[tuple[Format, Sequence[File]]] = []
 
     def is_usable(self) -> bool:
-        """A folder that has gone, as an unmounted one does, is a source that is down."""
+        """A session is unusable once its folder has disappeared, as after an unmount, so the source counts as down."""
         return super().is_usable() and self._had_path == os.path.exists(self._path)
 
     def list_tables(self) -> Listing:
@@ -81,7 +81,7 @@ class FileSession(FileAccess):
         return [self._table(name, places[name.name]) for name in names if name.name in places]
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
-        """A table's first rows all lie in one partition, so a probe would find one value."""
+        """Counts a partition column's values from the folders. A probe of the first rows would find only one."""
 
         def values(query: Select) -> int | None:
             match query:
@@ -110,7 +110,7 @@ class FileSession(FileAccess):
             raise learning.widened(table, wider, str(misfit)) from None
 
     def find_fields(self, table: Table, missing: Collection[str], mentioned: Collection[str]) -> None:
-        """Reads on, after a query has named a key that the table lacks, or does not suit a column's learned type."""
+        """Reads beyond the sample, after a query has named an unknown key or has not suited a learned type."""
 
         def first(reader: Format, files: Sequence[File]) -> list[File]:
             sizes = itertools.accumulate(reader.plain_bytes([file]) for file in files)
@@ -184,7 +184,7 @@ class FileSession(FileAccess):
     # Where the files are
 
     def tables(self) -> Discovered:
-        """A workbook's tables are its sheets. In a folder they begin with its name, which alone does for one sheet."""
+        """Each sheet of a workbook is a table. In a folder it is `book_sheet`, or `book` if there is one sheet."""
         places, left_out = discovery.tables_of(self.config)
         for name, place in list(places.items()):
             is_workbook = place.pattern is None and discovery.is_workbook(place.path) and place.path.is_file()
@@ -310,7 +310,7 @@ def _may_widen(field: Field) -> bool:
 
 
 def _stored_type(field: Field) -> str:
-    """It tells forms of one type apart, since a column whose spelling has widened must count as changed."""
+    """The type with a checksum of its text form, so that a column whose spelling has widened counts as changed."""
     return field.type if field.form is None else f"{field.type} {zlib.crc32(repr(field.form).encode()):08x}"
 
 

@@ -37,7 +37,7 @@ class Spelling:
         return f"TRY_CAST({f'trim({self.text(raw)})' if self is BOOLEAN else self.text(raw)} AS {self.type})"
 
     def in_currency(self, sign: str) -> "Spelling":
-        """The same with no other currency sign than this, which may be empty."""
+        """This spelling, restricted to one currency sign, or to none if `sign` is empty."""
         return replace(self, pattern=self.pattern.replace(_CURRENCY, re.escape(sign)))
 
 
@@ -187,5 +187,5 @@ def _shortened(raw: str) -> str:
 
 
 def strictly(raw: str, converted: str, refusal: str) -> str:
-    """`converted`, unless that has lost a value."""
+    """The expression `converted`. Where that is NULL although `raw` is not blank, `refusal` raises an error."""
     return f"coalesce({converted}, CASE WHEN trim({raw}) <> '' THEN {refusal} END)"

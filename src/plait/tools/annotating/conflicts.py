@@ -25,7 +25,7 @@ class Conflict:
     versions: Mapping[str, str | None]
     winner: str | None
     line: str
-    """For `[resolve]`, in place of the attribute's present line."""
+    """The line for `[resolve]` that would choose another source. It replaces the attribute's present line."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _comparison(graph: Graph, concept: str, population: Population) -> Compariso
 
 
 def _is_shared(population: Population, attribute: str) -> bool:
-    """References into different scopes have different values without disagreeing."""
+    """Whether several sources hold comparable values. References into different scopes are not comparable."""
     holders = [each for each in population.holdings if attribute in each.fields]
     spaces = {it.space for each in holders for it in each.references.values() if attribute in it.fields}
     return len({each.site.source for each in holders}) > 1 and len(spaces) < 2

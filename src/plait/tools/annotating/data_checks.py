@@ -1,4 +1,4 @@
-"""The queries by which `plait check` tries what only the rows can show."""
+"""The queries by which `plait check` finds faults that only the data can show, such as a repeated key."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -15,13 +15,13 @@ from plait.frontends.concepts.rows import Rows, Value, is_present
 
 class DataCheck(NamedTuple):
     sql: str
-    """It should give no row."""
+    """A query that returns no row if all is well."""
     complaint: Callable[[str], str]
-    """About a value that it gives."""
+    """Makes the message for a value that the query returns."""
 
 
 def key_checks(graph: Graph) -> Iterator[DataCheck]:
-    """For a key that no primary key guards, and for pairs that contradict each other."""
+    """Checks that keys without a primary key are unique, and that identity pairs do not contradict each other."""
     for concept in (each for each in graph.holdings if each not in graph.faults and not is_link(each)):
         for holding in graph.holdings[concept]:
             with contextlib.suppress(errors.Error):
@@ -32,7 +32,7 @@ def key_checks(graph: Graph) -> Iterator[DataCheck]:
 
 
 def link_checks(graph: Graph) -> Iterator[DataCheck]:
-    """A conceptual query takes a link for a many-to-one step, which only a key guarantees."""
+    """Checks that a link's target is unique, where no key guarantees it. Conceptual queries assume that it is."""
     for owner, keys in graph.linked.keys.items():
         yield from (_repeated_target(owner.site, it) for it in keys if not _is_key(it) and owner.site.query is None)
 

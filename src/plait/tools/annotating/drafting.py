@@ -68,7 +68,7 @@ class _Drafter:
             yield f"{toml_text.key(column)} = {value}{'  # a reference, to judge by its name' * meaning.is_guess}"
 
     def _concept(self, table: Table) -> str:
-        """That of the same table elsewhere, or else one that is spelled alike."""
+        """A known concept with a similar name, or that of a same-named table in another source, or else a new one."""
         own = lemma(table.name.name)
         names = [*map(self._schema.spelling, sorted(self._schema.concepts))]
         tables = (each for annotation in self._schema.annotations.values() for each in annotation.tables)
@@ -126,7 +126,7 @@ def _plain(table: Table, column: str) -> list[str]:
 
 
 def _stem(parts: list[str], separator: str = "") -> str:
-    """Without the ending that makes it the name of a key."""
+    """The words joined, without a final "id" or "key"."""
     whole = separator.join(parts)
     return separator.join(parts[:-1]) if parts[-1:] == ["id"] else re.sub("key$", "", whole)
 

@@ -65,7 +65,7 @@ def _misfit_rules(graph: Graph, rules: Rules) -> Iterator[str]:
 
 
 def _near_duplicates(schema: Schema) -> Iterator[str]:
-    """Two terms that one source uses side by side are meant to differ."""
+    """Finds terms that are nearly the same. Two that one source uses side by side are taken to differ on purpose."""
 
     def near(sources: Mapping[str, set[str]]) -> Iterator[str]:
         for one, other in combinations(sorted(sources), 2):
@@ -83,7 +83,7 @@ def _near_duplicates(schema: Schema) -> Iterator[str]:
 
 
 def _near_scopes(graph: Graph) -> Iterator[str]:
-    """Scopes match letter for letter. `Firm 1` and `Firm 2` are meant to differ, and `Firm` and `firm` hardly."""
+    """Finds scopes that probably differ by mistake, as `Firm` and `firm` do. `Firm 1` and `Firm 2` are not reported."""
     spellings: dict[str, dict[str, str]] = defaultdict(dict)
     for site in (each for each in graph.sites if not each.scope.startswith(HIDDEN)):
         spellings[lemma(site.scope).replace("z", "s")].setdefault(site.scope, site.annotation.file)
@@ -119,7 +119,7 @@ def _idle_rules(schema: Schema, rules: Rules, sources: Sequence[str]) -> Iterato
 
 
 def _loose(graph: Graph, holding: Holding) -> Iterator[str]:
-    """Attributes that look like references, and lead nowhere."""
+    """Finds attributes that look like references but join no concept."""
     for name, term in holding.fields.items():
         role, _, rest = name.partition(".")
         target = term.refers or (graph.names[role] if rest and role in graph.schema.concepts else None)

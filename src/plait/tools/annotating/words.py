@@ -22,7 +22,7 @@ def singular(word: str) -> str:
 
 
 def lemma(name: str) -> str:
-    """What is left without case, separators and a plural."""
+    """The name in lower case and in the singular, without separators."""
     return singular("".join(words(name)))
 
 
