@@ -142,14 +142,15 @@ class Select:
         found += [*self.where, *(self.group or ()), *self.having, *[key.value for key in self.order]]
         return found + [on for each in flattened(self.relations) if isinstance(each, LeftJoin) for on in each.on]
 
-    def levels(self) -> Iterator[Select]:
+    def levels(self) -> list[Select]:
         """This query and every query nested in it."""
-        yield self
-        for relation in flattened(self.relations):
-            if isinstance(relation, Derived):
-                yield from relation.query.levels()
-        for subquery in subqueries(*self.expressions()):
-            yield from subquery.query.levels()
+        checkpoint()
+        # Not a `cached_property`: before Python 3.12, all threads would wait for its one lock.
+        if (nested := vars(self).get("_nested")) is None:
+            derived = [each.query for each in flattened(self.relations) if isinstance(each, Derived)]
+            inner = (*derived, *(each.query for each in subqueries(*self.expressions())))
+            nested = vars(self)["_nested"] = [level for each in inner for level in each.levels()]
+        return [self, *nested]
 
     def scans(self) -> list[Scan]:
         """Every table that the query reads, at any level."""

@@ -21,6 +21,7 @@ Values = list[Any]
 Fill = Callable[[Values], Any]
 _Tree = TypeVar("_Tree")
 _ARGUMENT = "argument"
+_WITHOUT_LITERALS = (str, type(None), Ref, Scan)
 
 
 class Slot(Literal):
@@ -147,7 +148,7 @@ def _filler(tree: Any, for_literal: Callable[[Literal], Fill | None]) -> Fill | 
     if isinstance(tree, Literal):
         return for_literal(tree)
     is_sequence = type(tree) in (tuple, list)
-    if not is_sequence and (isinstance(tree, Ref | Scan) or not dataclasses.is_dataclass(tree)):
+    if not tree if is_sequence else isinstance(tree, _WITHOUT_LITERALS) or not dataclasses.is_dataclass(tree):
         return None
     parts = tree if is_sequence else [getattr(tree, name) for name in tree.__match_args__]
     fills = [(place, fill) for place, part in enumerate(parts) if (fill := _filler(part, for_literal))]

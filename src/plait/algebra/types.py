@@ -95,6 +95,7 @@ def is_key(type_: str) -> bool:
     return family(type_) not in (Family.OTHER, Family.DOUBLE)
 
 
+@functools.cache
 def limits(type_: str) -> tuple[int, int]:
     """The least and the greatest value of an integer type."""
     count: int = 2 ** _BITS[type_.removeprefix("U")]

@@ -48,7 +48,7 @@ class Binder:
     def _shape(self, columns: Columns) -> str:
         if columns not in self._shapes:
             name = f"plait shape {len(self._shapes)}"
-            self._rows(f"CREATE TEMP VIEW {quote_name(name)} AS {empty_query(columns)}")
+            self._rows(f"CREATE TEMP TABLE {quote_name(name)} AS {empty_query(columns)}")
             self._shapes[columns] = name
         return self._shapes[columns]
 
@@ -57,6 +57,8 @@ class Binder:
         # DuckDB cannot be interrupted while it binds.
         checkpoint()
         sql, given = inlined(sql, parameters)
+        if "rowid" in sql.lower():
+            sql = self._without_rowid(sql)
         try:
             with self._lock:
                 relation = self._cursor.sql(sql, params=given or None)
@@ -111,6 +113,14 @@ class Binder:
 
     def close(self) -> None:
         self._cursor.close()
+
+    def _without_rowid(self, sql: str) -> str:
+        """Puts views in the place of the shapes. They bind more slowly, but have no `rowid`, like fetched tables."""
+        for name in (name for name in self._shapes.values() if quote_name(name) in sql):
+            view = quote_name(f"{name} view")
+            self._rows(f"CREATE TEMP VIEW IF NOT EXISTS {view} AS FROM {quote_name(name)}")
+            sql = sql.replace(quote_name(name), view)
+        return sql
 
     def _rows(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
         with self._lock:

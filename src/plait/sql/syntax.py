@@ -18,6 +18,8 @@ Trees = Node | None | Sequence["Trees"]
 AnyTrees = TypeVar("AnyTrees")
 _Node = TypeVar("_Node", bound=Node)
 
+_SMALL_TREE = 1000
+"""In characters of JSON. Small queries, such as those that collect keys, recur from one plan to the next."""
 _BETWEEN_ITEMS = "\x1f plait \x1f"
 
 
@@ -38,7 +40,8 @@ def parse(sql: str) -> QueryNode:
 
 
 def show(query: Node) -> str:
-    return _call("json_deserialize_sql", serialization.dumps(query))
+    json = serialization.dumps(query)
+    return (_cached_call if len(json) < _SMALL_TREE else _call)("json_deserialize_sql", json)
 
 
 def show_expressions(expressions: Sequence[Node]) -> list[str]:
@@ -55,23 +58,27 @@ def show_expressions(expressions: Sequence[Node]) -> list[str]:
 
 def _call(function: str, argument: str) -> str:
     checkpoint()
-    idle = _idle_cursors()
+    idle = _idle_cursors(function)
     try:
-        cursor = idle.pop()
+        cursor, call = idle.pop()
     except IndexError:
         cursor = embedded.scratch().execute("PRAGMA disable_optimizer")
+        (call,) = cursor.extract_statements(f"SELECT {function}(?)")
     try:
-        return str(cursor.execute(f"SELECT {function}(?)", [argument]).fetchall()[0][0])
+        return str(cursor.execute(call, [argument]).fetchall()[0][0])
     except duckdb.Error as error:
         message = embedded.message_of(error)
         raise errors.TooDeep() if "maximum nesting depth" in message else errors.ProgrammingError(message) from None
     finally:
-        idle.append(cursor)
+        idle.append((cursor, call))
+
+
+_cached_call = functools.lru_cache(maxsize=256)(_call)
 
 
 @forking.cache
-def _idle_cursors() -> list[embedded.Instance]:
-    """Cursors are kept, with the optimizer off, because a call on any other takes twice as long."""
+def _idle_cursors(function: str) -> list[tuple[embedded.Instance, duckdb.Statement]]:
+    """Each is kept with its parsed call, and with the optimizer off. A call on a new cursor takes twice as long."""
     return []
 
 
