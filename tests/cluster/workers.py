@@ -9,7 +9,7 @@ from tests.execution.watching import eventually
 
 def crowded():
     """Even a few rows are then too many for one worker."""
-    return mock.patch.object(partitioning, "_HELD_SHARE", 1e-12)
+    return mock.patch.object(partitioning, "_MEMORY_FRACTION", 1e-12)
 
 
 def leftovers(client):
