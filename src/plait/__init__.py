@@ -35,8 +35,7 @@ from plait.errors import (
 )
 
 if TYPE_CHECKING:
-    from plait.driver.connection import Connection
-    from plait.driver.cursor import Cursor
+    from plait.driver.connection import Connection, Cursor
     from plait.driver.engine import Engine, connect
     from plait.explain.plan import Plan
 
@@ -82,7 +81,7 @@ _LATE = {
     "connect": "driver.engine",
     "Engine": "driver.engine",
     "Connection": "driver.connection",
-    "Cursor": "driver.cursor",
+    "Cursor": "driver.connection",
     "Plan": "explain.plan",
 }
 

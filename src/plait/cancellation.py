@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
-from typing import NoReturn, TypeVar
+from typing import TypeVar
 
 from plait import errors, forking
 
@@ -52,12 +52,11 @@ class Cancellation:
         finally:
             _checked.reset(token)
 
-    def wait(self) -> NoReturn:
-        """Block until the work is cancelled, and raise the reason."""
-        is_cancelled = threading.Event()
-        with self.calling(is_cancelled.set):
-            is_cancelled.wait()
-        raise self.reason or cancelled()
+    def wait_for(self, changed: threading.Condition, is_ready: Callable[[], object]) -> None:
+        """Like `changed.wait_for`, but it raises once the work is cancelled. It also notices an unsignalled change."""
+        while not is_ready():
+            self.check()
+            changed.wait(POLL_SECONDS)
 
     @contextlib.contextmanager
     def failing(self) -> Iterator[None]:

@@ -24,7 +24,7 @@ def restarted(*names):
         yield Restart(errors.Widened("late was not in the sample"))
         yield from items(names, 1)
 
-    return Result(Job(lambda *given: gathered(work(*given)), None), threading.Event(), "UTC", None)
+    return Result(Job(lambda *given: gathered("", work(*given)), None), threading.Event(), "UTC", None)
 
 
 def test_a_late_field_becomes_a_column():

@@ -19,13 +19,13 @@ from plait.cancellation import Cancellation, in_thread
 from plait.cluster.assignments import Assignment
 from plait.cluster.exchange import ExchangeMessage, Rows
 from plait.cluster.members import Members
-from plait.cluster.orders import Heading, Order, Status, Warned
+from plait.cluster.orders import Order, Status
 from plait.cluster.part_run import PartRun
 from plait.cluster.remote_source import RemoteSource
 from plait.cluster.scheduler_client import Member
 from plait.cluster.site import Wishes
+from plait.execution.fetching import ExecutionContext
 from plait.execution.pass_through import Results
-from plait.execution.run import ExecutionContext
 from plait.planner.steps import CLIENT, Measurement
 from plait.sql.binder import Columns
 
@@ -71,7 +71,7 @@ class Attempt:
                 self._cancellation.cancel(errors.Unwanted())
                 wait(parts)
         if self._lost is not None and context.outages.allows_partial:
-            # It has not had its last word, which might have been that rows are missing.
+            # The lost worker's last status might have reported missing rows.
             raise self._lost
 
     def _wind_down(self, parts: list[Future[None]]) -> None:
@@ -115,12 +115,12 @@ class Attempt:
                     context.sources[name].learn(errors.Widened("", name, (narrow, wider)))
             case Measurement():
                 context.measured(news)
-            case Warned(warning):
-                context.warn(warning)
+            case str() | errors.Warning():
+                context.warn(news)
             case ExchangeMessage() if self._own is not None:
                 self._own.inbox.receive(news)
-            case Heading(columns, rows):
-                self._hold((columns, rows.schema), 0)
+            case (columns, Rows(schema)):
+                self._hold((columns, schema), 0)
             case Rows(_, batches):
                 for batch in batches:
                     self._hold(batch, batch.nbytes)
@@ -138,21 +138,16 @@ class Attempt:
             )
 
     def _received(self) -> Results:
-        with self._cancellation.calling(self._wake):
-            while True:
-                with self._changed:
-                    self._changed.wait_for(lambda: self._items or self._is_complete or self._cancellation.reason)
-                    self._cancellation.check()
-                    if not self._items:
-                        return
-                    item = self._items.popleft()
-                    self._held -= 0 if isinstance(item, tuple) else item.nbytes
-                    self._changed.notify_all()
-                yield item
-
-    def _wake(self) -> None:
-        with self._changed:
-            self._changed.notify_all()
+        while True:
+            with self._changed:
+                self._cancellation.wait_for(self._changed, lambda: self._items or self._is_complete)
+                self._cancellation.check()
+                if not self._items:
+                    return
+                item = self._items.popleft()
+                self._held -= 0 if isinstance(item, tuple) else item.nbytes
+                self._changed.notify_all()
+            yield item
 
     def _post(self, place: str, message: ExchangeMessage, cancellation: Cancellation) -> bool:
         return self._members.scheduler.post(self._workers[place], self._job, message, cancellation)

@@ -20,8 +20,9 @@ from plait.cluster.remote_source import RemoteSource
 from plait.cluster.scheduler_client import Member, SchedulerClient
 from plait.cluster.site import Wishes, least
 from plait.execution.admission import fitted
+from plait.execution.fetching import ExecutionContext
 from plait.execution.pass_through import Results
-from plait.execution.run import ExecutionContext, Run
+from plait.execution.run import Run
 from plait.planner.distribute.assignment import assign_workers
 from plait.planner.steps import CLIENT, Fetch, Step
 from plait.sql.binder import Binder

@@ -59,7 +59,7 @@ class Inbox:
     def await_tables(self, tables: Iterable[str]) -> None:
         """Until each is complete, or has begun if it is a stream."""
         names = list(tables)
-        self._await(lambda: all(name in self.channels or not self._senders[name] for name in names))
+        self.wait_for(lambda: all(name in self.channels or not self._senders[name] for name in names))
 
     def close(self) -> None:
         """Nothing touches the workbench afterwards."""
@@ -72,7 +72,7 @@ class Inbox:
             self.keys.clear()
 
     def _take(self, message: ExchangeMessage) -> None:
-        self._await(lambda: self._bench is not None)
+        self.wait_for(lambda: self._bench is not None)
         name, rows, bench = message.table, message.rows, self._bench
         assert bench is not None
         with self._changed:
@@ -93,11 +93,7 @@ class Inbox:
         if message.is_last:
             self.mark_complete(name)
 
-    def _await(self, is_there: Callable[[], bool]) -> None:
-        with self._cancellation.calling(self._wake), self._changed:
-            self._changed.wait_for(lambda: is_there() or self._cancellation.reason is not None)
-        self._cancellation.check()
-
-    def _wake(self) -> None:
+    def wait_for(self, is_there: Callable[[], bool]) -> None:
         with self._changed:
-            self._changed.notify_all()
+            self._cancellation.wait_for(self._changed, is_there)
+        self._cancellation.check()

@@ -14,12 +14,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from plait import errors
-from plait.cancellation import POLL_SECONDS, Cancellation
+from plait.cancellation import Cancellation
 from plait.cluster.inbox import Inbox
 
 _WINDOW_BYTES = 4 << 20
 _QUIET_SECONDS = 0.25
-"""How long a question waits for news."""
+"""How long the client's poll waits for news."""
 _LINGER_SECONDS = 0.02
 """The end often follows the first rows closely, and then saves a round trip."""
 
@@ -38,7 +38,7 @@ class Job:
         self.name, self.cancellation = name, Cancellation()
         self.inbox: Future[Inbox | None] = Future()
         self.status: Callable[[], object] | None = None
-        """What goes with every answer."""
+        """Gives the status that is sent with every answer to the client."""
         self.is_begun = self.has_ended = False
         self._loop = asyncio.get_running_loop()
         self.asked_at = self._loop.time()
@@ -48,16 +48,14 @@ class Job:
         self._is_urgent, self._is_ripe = asyncio.Event(), asyncio.Event()
 
     def tell(self, news: object) -> None:
-        """It goes with the next answer."""
+        """Queues news for the next answer to the client."""
         self._add(pickle.dumps(news), is_rows=False)
 
     def give(self, rows: object) -> int:
         """Waits while the client is behind. Returns the bytes that it will be sent."""
         packed = pickle.dumps(rows)
         with self._changed:
-            while self._size >= _WINDOW_BYTES:
-                self.cancellation.check()
-                self._changed.wait(POLL_SECONDS)
+            self.cancellation.wait_for(self._changed, lambda: self._size < _WINDOW_BYTES)
             self._add(packed, is_rows=True)
             self._signal(is_ripe=self._size >= _WINDOW_BYTES // 4)
         return len(packed)
@@ -74,7 +72,7 @@ class Job:
             self._signal(is_ripe=True)
 
     async def news(self) -> tuple[list[bytes], bool]:
-        """With whether the last of it is the end."""
+        """The news since the last call, and whether the job has ended."""
         for event, seconds in ((self._is_urgent, _QUIET_SECONDS), (self._is_ripe, _LINGER_SECONDS)):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(event.wait(), seconds)

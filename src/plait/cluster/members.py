@@ -39,12 +39,12 @@ class Members:
             self._survey(cancellation, spared=self._answered() | self._resting_now())
 
     def survey(self, cancellation: Cancellation, *, anew: bool = False) -> None:
-        """When something is missing. Dask lists a worker before its plugin is set up, so none is spared a question."""
+        """Asks again every worker that has made no offer, since Dask lists a worker before its plugin is set up."""
         self.scheduler.revive()
         self._survey(cancellation, spared=set() if anew else self._answered())
         if anew:
             offers = self.scheduler.last_offers(cancellation)
-            # A worker's word on a source that it was near counts for more than another's.
+            # A source's entry is taken from a worker that was near it, if there is one.
             entries = sorted(((it.name in each.near, it) for each in offers for it in each.sources), key=itemgetter(0))
             with self._lock:
                 self.sources = {**{entry.name: entry for _, entry in entries}, **self.sources}

@@ -17,9 +17,9 @@ from plait.cluster.part_run import PartRun
 from plait.cluster.scheduler_client import Member
 from plait.cluster.service import Service
 from plait.cluster.site import View, Wishes
-from plait.execution.run import ExecutionContext, Run
+from plait.execution.fetching import ExecutionContext
+from plait.execution.run import Run
 from plait.planner.steps import CLIENT, Measurement
-from plait.sql.binder import Columns
 
 _SHOWN_CHARACTERS = 2000
 _SLICE_BYTES = 4 << 20
@@ -35,17 +35,6 @@ class Status:
     cuts_aggregates: bool
     widenings: list[tuple[Table, Table]]
     """The tables that the worker has widened. Of several workers' errors the client heeds only the first."""
-
-
-@dataclass(frozen=True)
-class Heading:
-    columns: Columns
-    rows: Rows
-
-
-@dataclass(frozen=True)
-class Warned:
-    warning: str | errors.Warning
 
 
 @dataclass(frozen=True)
@@ -80,18 +69,16 @@ class Order:
                 raise self.members[place].lost(f'worker "{site.name}" cannot reach it') from None
 
         job.status = status
-        with site.instances(self.wishes) as instances:
-            context = ExecutionContext(
-                sources, instances, outages, job.cancellation, lambda it: job.tell(Warned(it)), measured
-            )
-            run = Run(assignment.steps, context) if assignment.is_alone else PartRun(assignment, post, context)
-            job.inbox.set_result(run.inbox if isinstance(run, PartRun) else None)
-            with contextlib.closing(run.result()) as items:
-                for item in items:
-                    if isinstance(item, tuple):
-                        job.tell(Heading(item[0], Rows(item[1])))
-                    else:
-                        site.count_traffic(sent=sum(job.give(Rows(item.schema, (it,))) for it in _slices(item)))
+        instances = site.instances(self.wishes)
+        context = ExecutionContext(sources, instances, outages, job.cancellation, job.tell, measured)
+        run = Run(assignment.steps, context) if assignment.is_alone else PartRun(assignment, post, context)
+        job.inbox.set_result(run.inbox if isinstance(run, PartRun) else None)
+        with contextlib.closing(run.result()) as items:
+            for item in items:
+                if isinstance(item, tuple):
+                    job.tell((item[0], Rows(item[1])))
+                else:
+                    site.count_traffic(sent=sum(job.give(Rows(item.schema, (it,))) for it in _slices(item)))
 
 
 def _abridged(statement: str) -> str:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 
@@ -16,9 +15,10 @@ from plait.cluster.exchange import ExchangeMessage, Rows
 from plait.cluster.inbox import Inbox
 from plait.cluster.outlet import Outlet
 from plait.execution.channel import Channel
+from plait.execution.fetching import ExecutionContext
 from plait.execution.pass_through import Results
-from plait.execution.run import ExecutionContext, Run
-from plait.planner.steps import Compute, Fetch, Measurement, Step
+from plait.execution.run import Run
+from plait.planner.steps import Compute, Fetch, Step
 from plait.sources.decoding import schema_of
 
 Post = Callable[[str, ExchangeMessage, Cancellation], bool]
@@ -110,25 +110,20 @@ class PartRun(Run):
                 self._send(place, ExchangeMessage(step.name, rows, is_last=True, key_types=keys.types))
 
     def _send_rows(self, step: Compute) -> None:
-        began, count, size = time.perf_counter(), 0, 0
-        try:
-            with contextlib.closing(self._bench.result(step)) as items:
-                columns, schema = next(items)
-                names = distinct_names(name for name, _ in columns)
-                outlet = self._outlet(step, pa.schema(map(pa.Field.with_name, schema, names)))
-                for batch in items:
-                    assert isinstance(batch, pa.RecordBatch)
-                    count, size = count + batch.num_rows, size + batch.nbytes
-                    outlet.put(0, batch.rename_columns(names))
-        finally:
-            self._context.measured(Measurement(step.name, None, step.text, count, size, time.perf_counter() - began))
+        with contextlib.closing(self._measured_result(step)) as items:
+            columns, schema = next(items)
+            names = distinct_names(name for name, _ in columns)
+            outlet = self._outlet(step, pa.schema(map(pa.Field.with_name, schema, names)))
+            for batch in items:
+                assert isinstance(batch, pa.RecordBatch)
+                outlet.put(0, batch.rename_columns(names))
         outlet.flush(is_last=True)
 
     def _finish(self) -> Results:
         if self._assignment.gives_result:
             self.inbox.await_tables(each.name for each in self._last.tables)
             self._bench.stream(self.inbox.channels)
-            yield from self._final_step()
+            yield from self._measured_result(self._last)
         else:
             wait([*self._streams.values(), *self._pumps])
             self._cancellation.check()
@@ -142,5 +137,5 @@ class PartRun(Run):
         with self._cancellation.failing():
             is_wanted = self.inbox.receive(message) if is_here else self._post(place, message, self._cancellation)
         if not is_wanted:
-            # That place has ended, and the client knows whether it is well. It stops this one in either case.
-            self._cancellation.wait()
+            # That place has ended. The client finds out whether it failed, and then cancels this place.
+            self.inbox.wait_for(lambda: False)

@@ -82,7 +82,7 @@ class Service:
         except errors.Error as error:
             job.end(End(error=self.site.for_client(error)))
         except BaseException as error:
-            # Nobody has vetted its words for addresses and passwords.
+            # The message of an unexpected error may hold addresses and passwords.
             log.exception("Plait failed")
             message = f'Worker "{self.site.name}" failed with {type(error).__name__}. Its log has the details.'
             job.end(End(error=errors.InternalError(message)))

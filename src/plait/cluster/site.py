@@ -4,7 +4,7 @@ import contextlib
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar, cast
@@ -66,15 +66,12 @@ class Site:
         self._lock = threading.Lock()
         self._pools: dict[tuple[str, str], Pool] = {}
         self._views: OrderedDict[View, Source] = OrderedDict()
-        self._instances: OrderedDict[Settings, Instances] = OrderedDict()
-        self._running = 0
+        self._instances: dict[Settings, Instances] = {}
         for entry in near:
             try:
                 wrapper_for(entry.config())
             except errors.Error as error:
                 log.warning("%s", error)
-        with self.instances(Wishes(Settings.timezone, None, None, None)):
-            pass
 
     def source(self, view: View) -> Source:
         if (entry := self.near.get(view.source)) is None:
@@ -89,28 +86,20 @@ class Site:
                 self._views.popitem(last=False)
             return self._views[view]
 
-    @contextlib.contextmanager
-    def instances(self, wishes: Wishes) -> Iterator[Instances]:
-        """For one query. One that starts beside others gets only a part of the memory."""
+    def instances(self, wishes: Wishes) -> Instances:
+        """Queries with the same settings share one memory budget."""
+        settings = replace(
+            self.settings,
+            timezone=wishes.timezone,
+            memory_limit=min(self.settings.memory_limit, wishes.memory_limit or self.settings.memory_limit),
+            spill_limit=least(self.settings.spill_limit, wishes.spill_limit),
+            max_files_per_subquery=least(self.settings.max_files_per_subquery, wishes.max_files_per_subquery),
+        )
         with self._lock:
-            memory = self.settings.memory_limit >> self._running.bit_length()
-            settings = replace(
-                self.settings,
-                timezone=wishes.timezone,
-                memory_limit=least(memory, wishes.memory_limit) or memory,
-                spill_limit=least(self.settings.spill_limit, wishes.spill_limit),
-                max_files_per_subquery=least(self.settings.max_files_per_subquery, wishes.max_files_per_subquery),
-            )
-            instances = self._instances[settings] = self._instances.get(settings) or Instances(settings, self.folder)
-            self._instances.move_to_end(settings)
+            found = self._instances[settings] = self._instances.pop(settings, Instances(settings, self.folder))
             if len(self._instances) > _KEPT_INSTANCES:
-                self._instances.popitem(last=False)[1].close()
-            self._running += 1
-        try:
-            yield instances
-        finally:
-            with self._lock:
-                self._running -= 1
+                self._instances.pop(next(iter(self._instances))).close()
+        return found
 
     def for_client(self, error: _Error) -> _Error:
         """Only its kind and words travel, as what caused it may hold anything. A source's address stays in the log."""

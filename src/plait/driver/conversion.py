@@ -23,7 +23,7 @@ _FROM_BYTES: dict[str, Callable[[bytes], object]] = {
     "UUID": lambda it: uuid.UUID(bytes=it),
 }
 _ARROW_LACKS = re.compile(r"TUPLE\(|^ENUM\(")
-"""Arrow has no struct without names, and DuckDB reads its dictionaries as text."""
+"""These types need a cast after Arrow, which has no unnamed struct, and whose dictionaries DuckDB reads as text."""
 
 
 def to_rows(batch: pa.RecordBatch, columns: Columns, timezone: str) -> Iterator[tuple[Any, ...]]:

@@ -88,7 +88,7 @@ def for_polars(table: pa.Table) -> pa.Table:
 
 
 def in_tables(batches: pa.RecordBatchReader, rows: int) -> Iterator[pa.Table]:
-    """Each of so many rows, but for the last."""
+    """The batches as tables of exactly `rows` rows, except that the last may be shorter."""
     held: list[pa.RecordBatch] = []
     wanted = rows
     for batch in batches:
@@ -116,7 +116,7 @@ def _columns(table: pa.Table, convert: Callable[[pa.ChunkedArray], Any], library
 
 
 def _durations(intervals: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A month is 30 days, as in the rows."""
+    """Intervals as durations. A month counts as 30 days, as it does in Python rows."""
     with embedded.translating(), embedded.scratch() as cursor:
         cursor.register("intervals", pa.table({"v": intervals}))
         return cursor.sql(_MICROSECONDS).to_arrow_table().column(0).cast(pa.duration("us"))

@@ -2,7 +2,9 @@
 
 import contextlib
 import copy
+import logging
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -20,25 +22,36 @@ from plait.sql.binder import Columns
 
 Row = tuple[Any, ...]
 _ROWS_AT_ONCE = 16_384
+log = logging.getLogger("plait")
 
 
-def gathered(items: Items) -> Generator[list[Item | None], None, None]:
-    """Groups a query's items for its `Result`, and ends them with None.
+def gathered(sql: str, items: Items) -> Generator[list[Item | None], None, None]:
+    """Groups a query's items for its `Result`, ends them with None, and logs the query.
 
     The first group holds the whole of a short answer. So `execute` raises any error in it, and is woken only once.
+    The log has neither the values of parameters, nor an error's message, which may quote them.
     """
     group: list[Item | None] = []
-    rows = size = 0
-    with contextlib.closing(items):
-        for item in items:
-            group.append(item)
-            if isinstance(item, pa.RecordBatch):
-                rows, size = rows + item.num_rows, size + item.get_total_buffer_size()
-            if rows >= BATCH_ROWS or size >= BATCH_BYTES // 2:
-                yield group
-                group = []
-            elif isinstance(item, Restart):
-                group, rows, size = [], 0, 0
+    began, rows, size, has_begun, outcome = time.perf_counter(), 0, 0, False, "finished"
+    try:
+        with contextlib.closing(items):
+            for item in items:
+                group.append(item)
+                if isinstance(item, Restart):
+                    group, rows, size = group if has_begun else [], 0, 0
+                elif isinstance(item, pa.RecordBatch):
+                    rows, size = rows + item.num_rows, size + item.get_total_buffer_size()
+                if has_begun := has_begun or rows >= BATCH_ROWS or size >= BATCH_BYTES // 2:
+                    yield group
+                    group = []
+    except BaseException as error:
+        outcome = "closed" if isinstance(error, GeneratorExit) else f"failed with {type(error).__name__}"
+        if isinstance(error, errors.ProgrammingError):
+            # It may be any text, such as an ATTACH with a password.
+            sql = "(not a valid query)"
+        raise
+    finally:
+        log.info("Query %s after %.1f ms and %d rows: %s", outcome, (time.perf_counter() - began) * 1000, rows, sql)
     yield [*group, None]
 
 

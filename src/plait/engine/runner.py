@@ -19,8 +19,9 @@ from plait.engine.retries import attempts
 from plait.engine.temporary import change_table
 from plait.engine.translating import Translated
 from plait.execution.admission import fitted
+from plait.execution.fetching import ExecutionContext
 from plait.execution.instances import Instances
-from plait.execution.run import ExecutionContext, Run
+from plait.execution.run import Run
 from plait.explain.plan import Plan
 from plait.planner.steps import Fetch
 from plait.sources.session import Warn

@@ -1,18 +1,17 @@
 """Reserves a query's connections before it starts, so that no two fetches or queries can wait for each other.
 
 A source *lingers* if it keeps its snapshot, and so a connection, while some of its fetches wait for other steps. Any
-other needs one only while it works. So a query can finish on one connection for each lingering source, and one more.
+other source needs a connection only while it is read. So a query can finish with one connection for each lingering
+source, and one more.
 """
 
-import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from plait.cancellation import POLL_SECONDS, Cancellation
-from plait.catalog.connections import Slots
+from plait.cancellation import Cancellation
 from plait.catalog.source import Source
-from plait.execution.reading import Reading
+from plait.execution.reading import Permits, Reading
 from plait.planner.steps import Compute, Fetch, Spread, Step
 
 
@@ -28,7 +27,8 @@ def fitted(steps: tuple[Step, ...], limit: int) -> tuple[Step, ...]:
 
 
 def awaited(step: Step, steps: Sequence[Step]) -> frozenset[str]:
-    """A stream that nothing reads yet would keep its connection from the source's other fetches, so it goes last."""
+    """The steps that must end before this one starts. A stream also waits for the stored fetches from its sources,
+    since it would hold a connection that they need until the last step reads it."""
     last = steps[-1]
     assert isinstance(last, Compute)
     if not isinstance(step, Fetch) or step.name not in last.streamed:
@@ -50,54 +50,6 @@ def _sources(steps: Sequence[Step]) -> set[str]:
     return {name for step in steps if isinstance(step, Fetch) for name in step.sources}
 
 
-class Permits:
-    """A query's share of `max_total_connections`: those that it has reserved, and any that are spare."""
-
-    def __init__(self, total: Slots, count: int, cancellation: Cancellation) -> None:
-        total.reserve(cancellation, count)
-        self._total, self._cancellation = total, cancellation
-        self._changed = threading.Condition()
-        self._turn = threading.Lock()
-        self._reserved = self._free = count
-        self.waiting = 0
-
-    def take(self) -> Callable[[], None]:
-        """Returns what gives it back."""
-        with self._changed:
-            self.waiting += 1
-        # A thousand may wait, so only one at a time looks for a spare.
-        with self._turn, self._changed:
-            try:
-                while not self._free:
-                    if self._total.reserve_spare():
-                        return self._release_spare
-                    self._cancellation.check()
-                    self._changed.wait(POLL_SECONDS)
-            finally:
-                self.waiting -= 1
-            self._free -= 1
-            return self._release
-
-    def take_spare(self) -> Callable[[], None] | None:
-        """For a source's further sessions. Every source gets its first before any gets another."""
-        return self._release_spare if not self.waiting and self._total.reserve_spare() else None
-
-    def close(self) -> None:
-        with self._changed:
-            reserved, self._reserved = self._reserved, 0
-        self._total.release(reserved)
-
-    def _release(self) -> None:
-        with self._changed:
-            self._free += 1
-            self._changed.notify()
-
-    def _release_spare(self) -> None:
-        self._total.release()
-        with self._changed:
-            self._changed.notify()
-
-
 class Admission:
     """A `Reading` for each source that the steps may use, with a claim on it for each of those steps."""
 
@@ -112,7 +64,7 @@ class Admission:
         self.readings: dict[str, Reading] = {}
         self.permits: Permits | None = None
         try:
-            # In one order for all queries.
+            # All queries reserve in the same order.
             for name in sorted(claims):
                 self.readings[name] = Reading(sources[name], claims[name], memory_limit, cancellation)
             if claims:

@@ -33,10 +33,8 @@ class Channel:
     def put(self, batch: pa.RecordBatch) -> None:
         size = batch.get_total_buffer_size()
         with self._changed:
-            while (is_full := self._is_full()) and not self._must_hurry():
-                self._cancellation.check()
-                self._changed.wait(POLL_SECONDS)
-            if is_full:
+            self._cancellation.wait_for(self._changed, lambda: not self._is_full() or self._must_hurry())
+            if self._is_full() and self._must_hurry():
                 self._spill(batch, size)
             else:
                 self._count(size)

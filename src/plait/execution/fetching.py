@@ -1,5 +1,6 @@
 """Runs one statement at a source, and records what it did."""
 
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,65 +8,89 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from plait import errors
+from plait.cancellation import Cancellation
 from plait.catalog.costs.corrections import Observation
+from plait.catalog.outages import Outages
 from plait.catalog.source import Source
+from plait.execution.instances import Instances
 from plait.execution.reading import Deliver, Reading
-from plait.execution.stopwatch import Stopwatch
-from plait.planner.steps import Fetch, Measurement
+from plait.planner.steps import Fetch, Measurement, Step
 from plait.sources.batches import byte_size
 from plait.sources.dialect import Dialect
 from plait.sources.session import Warn
 
-_HELD_BACK_SHARE = 0.1
-"""A fetch that waited longer for its reader, or for the disk, says nothing about its source."""
+_HELD_BACK_FRACTION = 0.1
+"""A fetch that has waited for its reader or the disk for more of its time says nothing about its source's speed."""
+
+
+@dataclass(frozen=True)
+class ExecutionContext:
+    """The resources of a run, and the callbacks that get its warnings and measurements."""
+
+    sources: Mapping[str, Source]
+    instances: Instances
+    outages: Outages
+    cancellation: Cancellation
+    warn: Warn
+    measured: Callable[[Measurement], None]
+
+
+class _SharedClock:
+    """Runs at 1/n of real time while n fetches run. It gives the least time that a fetch would have taken alone."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running, self._reading, self._read_at = 0, 0.0, 0.0
+
+    def count(self, change: int) -> tuple[float, float]:
+        """Add to the number of running fetches. Returns the real time and this clock's."""
+        with self._lock:
+            now = time.perf_counter()
+            self._reading += (now - self._read_at) / self._running if self._running else 0
+            self._running, self._read_at = self._running + change, now
+            return now, self._reading
+
+
+_CLOCK = _SharedClock()
 
 
 @dataclass(frozen=True)
 class Fetcher:
-    sources: Mapping[str, Source]
+    context: ExecutionContext
     readings: Mapping[str, Reading]
-    warn: Warn
-    measured: Callable[[Measurement], None]
+    streamed: tuple[str, ...]
 
-    def fetch(
-        self,
-        fetch: Fetch,
-        dialect: Dialect,
-        deliver: Deliver,
-        *,
-        is_streamed: bool,
-        is_estimated: bool,
-        has_claim: bool = False,
-    ) -> None:
-        """Its key slots are filled already. It `has_claim` if it is the only statement of its step."""
-        began, stopwatch = time.perf_counter(), Stopwatch()
+    def fetch(self, fetch: Fetch, dialect: Dialect, deliver: Deliver, step: Step) -> None:
+        """`fetch` has its key filters filled in. It is all of `step`, or one piece of a `Spread`."""
+        source, is_whole, began = self.context.sources[fetch.source], type(step) is Fetch, time.perf_counter()
         sizes: list[tuple[int, int]] = []
         pauses: list[float] = []
+        starts: list[tuple[float, float]] = []
 
         def counted(piece: int, batch: pa.RecordBatch) -> None:
             sizes.append(size := (batch.num_rows, byte_size(batch)))
-            self.sources[fetch.source].count_received(*size)
+            source.count_received(*size)
             arrived = time.perf_counter()
             deliver(piece, batch)
             pauses.append(time.perf_counter() - arrived)
 
         text = fetch.text or dialect.statement(fetch.query)
         try:
-            self.readings[fetch.source].fetch(
-                fetch.query, counted, self.warn, stopwatch, (dialect, text) if has_claim else None
-            )
+            reading, printed = self.readings[fetch.source], (dialect, text) if is_whole else None
+            reading.fetch(fetch.query, counted, self.context.warn, lambda: starts.append(_CLOCK.count(1)), printed)
         except errors.Widened as error:
             # A worker of a cluster describes fragments by itself, so it must learn this as well as its client.
-            self.sources[fetch.source].learn(error)
+            source.learn(error)
             raise
         finally:
+            ended, shared_end = _CLOCK.count(-len(starts))
             rows, size = sum(rows for rows, _ in sizes), sum(size for _, size in sizes)
-            self.measured(Measurement(fetch.name, fetch.source or None, text, rows, size, time.perf_counter() - began))
-        if sum(pauses) < _HELD_BACK_SHARE * stopwatch.seconds:
+            self.context.measured(Measurement(fetch.name, fetch.source or None, text, rows, size, ended - began))
+        if starts and sum(pauses) < _HELD_BACK_FRACTION * (seconds := ended - starts[0][0]):
             # A stream also shares the machine with its reader.
-            least, columns = stopwatch.fair_seconds / (2 if is_streamed else 1), max(len(fetch.query.outputs), 1)
-            seen = Observation(
-                fetch.work, fetch.rows, is_estimated, rows, columns, size + len(text), least, stopwatch.seconds
-            )
+            least = (shared_end - starts[0][1]) / (2 if step.name in self.streamed else 1)
+            is_estimated = is_whole and bool(fetch.query.expected_rows) and fetch.max_rows is None
+            columns = max(len(fetch.query.outputs), 1)
+            seen = Observation(fetch.work, fetch.rows, is_estimated, rows, columns, size + len(text), least, seconds)
             if seen.is_telling:
-                self.sources[fetch.source].costing.observe(seen, dialect.costs)
+                source.costing.observe(seen, dialect.costs)

@@ -29,7 +29,7 @@ class Narrowed:
     """No row of the fragment can match."""
 
     def at(self, table: Table, meaning: Callable[[Ref], Expr]) -> tuple[KeyFilter, Keys] | None:
-        """In the terms of the table that holds the fragment. None if that stores too few of the columns."""
+        """The filter and keys for the table that stores the fragment. None if that table lacks needed key columns."""
         stored = {place: it for place, ref in enumerate(self.slot.targets) if isinstance(it := meaning(ref), Ref)}
         if not stored or (self.slot.keeps_null and len(stored) < len(self.slot.targets)):
             return None
@@ -44,7 +44,7 @@ class Narrowed:
 
 
 class KeySorter:
-    """For one slot of a fetch from fragmented tables."""
+    """Divides the keys of one key filter among the fragments of a table."""
 
     def __init__(self, slot: KeyFilter, keys: Keys, table: Table, pieces: int) -> None:
         self.alias, self._keys = slot.targets[0].alias, keys

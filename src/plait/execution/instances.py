@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from plait import embedded, errors
-from plait.cancellation import POLL_SECONDS, Cancellation
+from plait.cancellation import Cancellation
 from plait.catalog.settings import Settings
 
 _LEAST_MEMORY = 128 << 20
@@ -74,9 +74,7 @@ class Instances:
         with self._changed:
             self._queue.append(lease)
             try:
-                while self._queue[0] is not lease or not self._grant(lease):
-                    cancellation.check()
-                    self._changed.wait(POLL_SECONDS)
+                cancellation.wait_for(self._changed, lambda: self._queue[0] is lease and self._grant(lease))
             finally:
                 self._queue.remove(lease)
                 self._changed.notify_all()

@@ -17,7 +17,7 @@ def exportable(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
 
 
 def _safe(value: str, type_: str) -> str:
-    """Whole days leave the hours of a long interval, which DuckDB and Python take for the same value."""
+    """Moves whole days from the hours of a long interval to its days. DuckDB and Python see the same value."""
     if type_ == "INTERVAL":
         days = f"hour({value}) // 24"
         moved = f"{value} - to_hours({days} * 24) + to_days(CAST({days} AS INTEGER))"
@@ -25,5 +25,5 @@ def _safe(value: str, type_: str) -> str:
     if "INTERVAL" not in type_:
         return value
     is_long = f"regexp_matches(CAST({value} AS VARCHAR), {quote_text(_TOO_MANY_HOURS)})"
-    # CASE does not take every nested type, and a list does.
+    # CASE cannot return every nested type, so the value is picked from a list instead.
     return f"[{value}][CASE WHEN {is_long} THEN error({quote_text(_REFUSAL)}) ELSE 1 END]"

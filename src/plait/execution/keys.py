@@ -19,17 +19,17 @@ from plait.sources.dialect import Dialect
 Integers = npt.NDArray[np.int64]
 
 _FEW_KEYS = 100
-"""So many are sent whatever the estimates say."""
+"""Up to this many keys are always sent, whatever the estimates say."""
 _MOST_LITERALS = 200_000
 _MOST_TUPLES = 20_000
 _MOST_RANGES = 16
 _MOST_BRANCHES = 8
-"""Of an OR over composite keys. A source may test every branch on every row."""
+"""The most branches of an OR over composite keys, since a source may test every branch on every row."""
 _USEFUL_SHARE = 0.8
 _LIST_BYTE, _BITMAP_BYTE = 0.15e-6, 0.01e-6
 """The seconds to write one byte of a filter, and for a source to read it."""
 _SPARE_BYTES = 4096
-"""For what a wrapper puts around a statement."""
+"""Room for the SQL that a session puts around a statement."""
 _FALSE = Literal("false", types.BOOLEAN)
 
 
@@ -49,7 +49,7 @@ def integer_keys(values: pa.ChunkedArray) -> Keys:
 
 
 def with_keys(fetch: Fetch, keys: Sequence[Keys], dialect: Dialect) -> Select | None:
-    """The fetch's query with its slots filled; None if it is now known to give no rows."""
+    """The fetch's query with its key filters; None if it is now known to give no rows."""
     query, room = fetch.query, dialect.max_statement_bytes - len(fetch.text.encode()) - _SPARE_BYTES
     expected = query.expected_rows
     for slot, given in zip(fetch.keys, keys, strict=True):
@@ -156,7 +156,7 @@ def _among_literals(target: Ref, texts: pa.Array, type_: str, budget: float) -> 
 
 
 def _among_tuples(targets: Sequence[Ref], keys: Keys, dialect: Dialect, budget: float) -> Expr | None:
-    """The conditions on single columns also pass the combinations that are no key. This one does not."""
+    """A condition on whole composite keys, as the conditions on single columns also pass other combinations."""
     table = keys.table
     if len(table) == np.prod([float(len(pc.unique(values))) for values in table.columns]):
         return None

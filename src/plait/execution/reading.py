@@ -5,15 +5,14 @@ import functools
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from typing import Protocol
 
 import pyarrow as pa
 
 from plait import errors
 from plait.algebra.queries import Select
 from plait.cancellation import POLL_SECONDS, Cancellation, at_once, in_thread
+from plait.catalog.connections import Slots
 from plait.catalog.source import Source
-from plait.execution.stopwatch import Stopwatch
 from plait.sources.dialect import Dialect
 from plait.sources.session import Session, Warn
 
@@ -22,18 +21,61 @@ Deliver = Callable[[int, pa.RecordBatch], None]
 Printed = tuple[Dialect, str]
 """The statement of a query, after the dialect that printed it."""
 _MEMORY_PER_PIECE = 200_000_000
-"""A piece that is being read is held as it came, while it is decoded, and as a batch."""
+"""A piece that is being read is in memory three times: as bytes from the source, half decoded, and as a batch."""
 
 
-class _Permits(Protocol):
-    def take(self) -> Callable[[], None]: ...
+class Permits:
+    """The connections of `max_total_connections` that a query has reserved. It may also use any that are spare."""
 
-    def take_spare(self) -> Callable[[], None] | None: ...
+    def __init__(self, total: Slots, count: int, cancellation: Cancellation) -> None:
+        total.reserve(cancellation, count)
+        self._total, self._cancellation = total, cancellation
+        self._changed = threading.Condition()
+        self._turn = threading.Lock()
+        self._reserved = self._free = count
+        self.waiting = 0
+
+    def take(self) -> Callable[[], None]:
+        """Waits for a permit, and returns the function that releases it."""
+        with self._changed:
+            self.waiting += 1
+        # A thousand fetches may wait, so only one at a time polls for a spare connection.
+        with self._turn, self._changed:
+            try:
+                while not self._free:
+                    if self._total.reserve_spare():
+                        return self._release_spare
+                    self._cancellation.check()
+                    self._changed.wait(POLL_SECONDS)
+            finally:
+                self.waiting -= 1
+            self._free -= 1
+            return self._release
+
+    def take_spare(self) -> Callable[[], None] | None:
+        """A permit for a further session on a source, unless some source still waits for its first."""
+        return self._release_spare if not self.waiting and self._total.reserve_spare() else None
+
+    def close(self) -> None:
+        with self._changed:
+            reserved, self._reserved = self._reserved, 0
+        self._total.release(reserved)
+
+    def _release(self) -> None:
+        with self._changed:
+            self._free += 1
+            self._changed.notify()
+
+    def _release_spare(self) -> None:
+        self._total.release()
+        with self._changed:
+            self._changed.notify()
 
 
 class Reading:
     """One of the source's slots is reserved from the start. Further sessions join if the source can share its snapshot
-    and has slots to spare; otherwise the fetches take turns. The snapshot is given up with the last claim."""
+    and has slots to spare; otherwise the fetches take turns. Each fetch that is still to come has a *claim*, and the
+    snapshot ends with the last claim."""
 
     def __init__(self, source: Source, claims: int, memory_limit: int, cancellation: Cancellation) -> None:
         self._pool, self._most = source.pool, source.config.max_connections
@@ -48,7 +90,7 @@ class Reading:
         self._pool.slots.reserve(cancellation)
         self._is_reserved = True
 
-    def admit(self, permits: _Permits, *, stands_by: bool, keeps_snapshot: bool) -> None:
+    def admit(self, permits: Permits, *, stands_by: bool, keeps_snapshot: bool) -> None:
         """A source that `stands_by` may be claimed again, when another replica turns out to be down."""
         self._permits, self._stands_by, self._keeps_snapshot = permits, stands_by, keeps_snapshot
 
@@ -70,7 +112,7 @@ class Reading:
 
     @contextlib.contextmanager
     def session(self, _: Cancellation, *, is_doubted: bool = False) -> Iterator[Session]:
-        """For questions about tables. If no session can be opened, nothing was read and the query may go on."""
+        """Lends a session for catalog queries. If none can be opened, the query may go on with another replica."""
         session = self._take(is_doubted)
         try:
             yield session
@@ -78,23 +120,23 @@ class Reading:
             self._put_back(session)
 
     def fetch(
-        self, query: Select, deliver: Deliver, warn: Warn, stopwatch: Stopwatch, printed: Printed | None = None
+        self, query: Select, deliver: Deliver, warn: Warn, started: Callable[[], None], printed: Printed | None
     ) -> None:
-        """The wait for a session is not timed. `printed` is given by a fetch that has a claim to itself."""
+        """`started` is called once the fetch has a session. `printed` is given if the query is all of its step."""
         session = self._take(is_doubted=False)
-        with stopwatch.running():
-            pieces = deque(enumerate(session.split(query)))
-            if printed and len(pieces) == 1 and self._claims == 1 and not self._stands_by:
-                # Another session of the source may have found other settings on the server, and so print otherwise.
-                text = printed[1] if printed[0] is session.dialect else ""
-                with self._cancellation.failing():
-                    self._deliver(session.read_last(query, warn, text), 0, deliver)
-                self._put_back(session)
-                return
-            if len(pieces) > 1 and self._most_pieces > 1:
-                self._snapshot = self._snapshot or session.share()
-            helpers = [None] * (min(len(pieces), self._most_pieces) - 1 if self._snapshot else 0)
-            at_once(lambda given: self._read(given, pieces, deliver, warn), [session, *helpers])
+        started()
+        pieces = deque(enumerate(session.split(query)))
+        if printed and len(pieces) == 1 and self._claims == 1 and not self._stands_by:
+            # Another session of the source may have found other settings on the server, and so print otherwise.
+            text = printed[1] if printed[0] is session.dialect else ""
+            with self._cancellation.failing():
+                self._deliver(session.read_last(query, warn, text), 0, deliver)
+            self._put_back(session)
+            return
+        if len(pieces) > 1 and self._most_pieces > 1:
+            self._snapshot = self._snapshot or session.share()
+        helpers = [None] * (min(len(pieces), self._most_pieces) - 1 if self._snapshot else 0)
+        at_once(lambda given: self._read(given, pieces, deliver, warn), [session, *helpers])
 
     def close(self) -> None:
         with self._changed:
@@ -152,7 +194,7 @@ class Reading:
                 self._changed.notify_all()
 
     def _take_if(self, is_needed: Callable[[], bool]) -> Session | None:
-        """Whichever session is free first: one that it has, or one that is joining."""
+        """Waits for an idle session, and opens a further one meanwhile if it may. None once none is needed."""
         has_asked = False
         with self._changed:
             while True:
@@ -169,7 +211,7 @@ class Reading:
                 self._changed.wait(POLL_SECONDS)
 
     def _grow(self, releases: list[Callable[[], None]], snapshot: str) -> None:
-        """Nothing waits for this. A pooler may keep the session in a queue until the first one has ended."""
+        """Opens a further session. No fetch waits for it, as a pooler may queue it until the first one has ended."""
         with contextlib.ExitStack() as held:
             try:
                 session = self._join(held, releases, snapshot, is_doubted=False)
@@ -183,7 +225,7 @@ class Reading:
                     self._put_back(session)
 
     def _spare_slots(self) -> list[Callable[[], None]]:
-        """What releases them."""
+        """Reserves a slot and a permit if both are spare, and returns the functions that release them."""
         if not self._pool.slots.reserve_spare():
             return []
         if (release := self._permits.take_spare()) is None:
@@ -194,7 +236,7 @@ class Reading:
     def _join(
         self, held: contextlib.ExitStack, releases: list[Callable[[], None]], snapshot: str | None, is_doubted: bool
     ) -> Session:
-        """Open the session of reserved slots. `held` gets what ends it."""
+        """Opens a session for the reserved slots, on the snapshot. Closing `held` ends the session and frees them."""
         for release in releases:
             held.callback(release)
         session = self._pool.open(is_doubted=is_doubted)
@@ -203,7 +245,7 @@ class Reading:
         try:
             session.begin(snapshot)
             if snapshot is not None:
-                # Only an answer shows that it has a server to itself, and is on the snapshot.
+                # Only a round trip proves that a pooler has given it a server, and that it is on the snapshot.
                 session.share()
         except errors.OperationalError as error:
             self._cancellation.check()

@@ -13,7 +13,7 @@ _NEARLY = 1.5
 
 
 def balanced(names: Sequence[str], sources: Mapping[str, Source], work: Work, given: Counter[str]) -> str:
-    """The one that would finish first, after what this query has `given` it and what other queries are doing there."""
+    """The replica that would finish first, counting the pieces already `given` to each, and other queries' fetches."""
 
     def finish(name: str) -> float:
         try:

@@ -5,20 +5,18 @@ import functools
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from graphlib import TopologicalSorter
 
 import pyarrow as pa
 
 from plait import errors
 from plait.cancellation import Cancellation, in_thread
-from plait.catalog.outages import Outages
-from plait.catalog.source import Source
 from plait.execution.admission import Admission, awaited
 from plait.execution.channel import Channel
-from plait.execution.fetching import Fetcher
-from plait.execution.instances import Instances
+from plait.execution.fetching import ExecutionContext, Fetcher
 from plait.execution.keys import Keys, with_keys
 from plait.execution.pass_through import Results
 from plait.execution.reading import Deliver
@@ -27,19 +25,6 @@ from plait.execution.workbench import Workbench
 from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
 from plait.sources.batches import byte_size
 from plait.sources.decoding import schema_of
-from plait.sources.session import Warn
-
-
-@dataclass(frozen=True)
-class ExecutionContext:
-    """The resources of a run, and the callbacks that get its warnings and measurements."""
-
-    sources: Mapping[str, Source]
-    instances: Instances
-    outages: Outages
-    cancellation: Cancellation
-    warn: Warn
-    measured: Callable[[Measurement], None]
 
 
 class Run:
@@ -54,9 +39,8 @@ class Run:
         self._last = last
         self._cancellation = Cancellation()
         """Also stops the fetches that a finished result no longer needs."""
-        self._waiting: dict[str, int] = {}
-        """For each step, how many others must still end before it starts."""
-        self._followers: dict[str, list[Step]] = defaultdict(list)
+        self._order = TopologicalSorter[str]()
+        self._by_name = {step.name: step for step in self._steps}
         self._queues: dict[str, deque[Step]] = defaultdict(deque)
         """For each source, the fetches that are ready and wait for one of its `max_connections`."""
         self._active: dict[str, int] = defaultdict(int)
@@ -80,7 +64,7 @@ class Run:
             self._bench = Workbench(context.instances, self._cancellation, context.outages.needs_all_memory)
             cleanup.callback(self._bench.close)
             self._admit(cleanup)
-            self._fetcher = Fetcher(context.sources, self._admission.readings, context.warn, context.measured)
+            self._fetcher = Fetcher(context, self._admission.readings, self._last.streamed)
             for name in filter(self._unfetched.__contains__, self._last.streamed):
                 cleanup.callback(self._open_channel(self._unfetched[name]).close)
             cleanup.callback(self._stop_steps)
@@ -117,10 +101,9 @@ class Run:
     def _start_steps(self) -> None:
         """Returns when the stored steps have ended, and the streams have started."""
         for step in self._steps:
-            self._waiting[step.name] = len(earlier := self._prerequisites(step))
-            for name in earlier:
-                self._followers[name].append(step)
-        self._run_chain(self._start([it for it in self._steps if not self._waiting[it.name] and self._may_start(it)]))
+            self._order.add(step.name, *self._prerequisites(step))
+        self._order.prepare()
+        self._run_chain(self._start(self._ready()))
         self._join_stored()
         self._cancellation.check()
 
@@ -131,14 +114,17 @@ class Run:
         """The source, if the step is a fetch that should wait for a connection without a thread of its own."""
         return step.source if type(step) is Fetch and step.name not in self._last.streamed else None
 
-    def _may_start(self, step: Step) -> bool:
-        """Whether a step that is ready gets a thread now. If not, it joins the queue of its source."""
-        if (source := self._queued_source(step)) is None:
-            return True
-        self._active[source] += 1
-        if is_queued := self._active[source] > self._context.sources[source].config.max_connections:
-            self._queues[source].append(step)
-        return not is_queued
+    def _ready(self) -> list[Step]:
+        """The steps that may start now. A fetch whose source has all its connections in use is queued instead."""
+        ready = []
+        for step in map(self._by_name.__getitem__, self._order.get_ready()):
+            if (source := self._queued_source(step)) is not None:
+                self._active[source] += 1
+                if self._active[source] > self._context.sources[source].config.max_connections:
+                    self._queues[source].append(step)
+                    continue
+            ready.append(step)
+        return ready
 
     def _start(self, ready: Sequence[Step]) -> Step | None:
         """Gives threads to the steps, except for one stored step, which it returns for this thread to run."""
@@ -154,14 +140,11 @@ class Run:
         while step is not None:
             self._step(step)
             with self._lock:
-                ready = []
+                self._order.done(step.name)
+                ready = self._ready()
                 if (source := self._queued_source(step)) is not None:
                     self._active[source] -= 1
                     ready += [self._queues[source].popleft()] if self._queues[source] else []
-                for follower in self._followers[step.name]:
-                    self._waiting[follower.name] -= 1
-                    if not self._waiting[follower.name] and self._may_start(follower):
-                        ready.append(follower)
             step = self._start(ready)
 
     def _join_stored(self) -> None:
@@ -206,18 +189,13 @@ class Run:
         self._fetch(step, store)
 
     def _fetch(self, step: Fetch, deliver: Deliver) -> None:
-        keys, is_streamed = [self._keys[each.step] for each in step.keys], step.name in self._channels
+        keys = [self._keys[each.step] for each in step.keys]
         if isinstance(step, Spread):
-            outages, cancellation = self._context.outages, self._cancellation
-            Spreading(step, self._fetcher, self._bench, outages, cancellation, deliver, is_streamed).run(keys)
+            Spreading(step, self._fetcher, self._bench, self._cancellation, deliver).run(keys)
         else:
             dialect = self._dialects[step.source]
             if (query := with_keys(step, keys, dialect) if keys else step.query) is not None:
-                fetch = replace(step, query=query, text="") if keys else step
-                is_estimated = bool(query.expected_rows) and step.max_rows is None
-                self._fetcher.fetch(
-                    fetch, dialect, deliver, is_streamed=is_streamed, is_estimated=is_estimated, has_claim=True
-                )
+                self._fetcher.fetch(replace(step, query=query, text="") if keys else step, dialect, deliver, step)
             self._admission.readings[step.source].unclaim()
         with self._lock:
             del self._unfetched[step.name]
@@ -235,25 +213,26 @@ class Run:
 
     def _finish(self) -> Results:
         self._bench.stream(self._channels)
-        yield from self._final_step()
+        yield from self._measured_result(self._last)
 
-    def _final_step(self) -> Results:
+    def _measured_result(self, step: Compute) -> Results:
+        """The time that the reader takes over each item is not counted."""
         rows = size = 0
-        seconds, began = 0.0, time.perf_counter()
-        with contextlib.closing(self._bench.result(self._last)) as items:
+        seconds = -time.perf_counter()
+        with contextlib.closing(self._bench.result(step)) as items:
             for item in items:
-                seconds += time.perf_counter() - began
                 if isinstance(item, pa.RecordBatch):
                     rows, size = rows + item.num_rows, size + byte_size(item)
+                seconds += time.perf_counter()
                 try:
                     yield item
                 except GeneratorExit:
-                    # DuckDB may be waiting for the stream, and cannot close before that wait ends.
-                    self._stop_steps()
+                    # DuckDB may be waiting for a stream, and cannot close before that wait ends.
+                    if step is self._last:
+                        self._stop_steps()
                     raise
-                began = time.perf_counter()
+                seconds -= time.perf_counter()
         self._cancellation.check()
-        self._stop_steps()
-        self._context.measured(
-            Measurement(self._last.name, None, self._last.text, rows, size, seconds + time.perf_counter() - began)
-        )
+        if step is self._last:
+            self._stop_steps()
+        self._context.measured(Measurement(step.name, None, step.text, rows, size, seconds + time.perf_counter()))

@@ -14,7 +14,6 @@ from plait.algebra.tables import Table
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.advice import offer_of
 from plait.catalog.lookup import tables_in
-from plait.catalog.outages import Outages
 from plait.execution.fetching import Fetcher
 from plait.execution.fragment_keys import KeySorter, Narrowed
 from plait.execution.keys import Keys, with_keys
@@ -40,21 +39,15 @@ class _Task:
 
 
 class Spreading:
-    """The step's claim on each of its sources passes to the tasks that are assigned there."""
+    """Each piece is a task. The tasks that are assigned to one source form its *lane*, and claim its `Reading`."""
 
     def __init__(
-        self,
-        step: Spread,
-        fetcher: Fetcher,
-        bench: Workbench,
-        outages: Outages,
-        cancellation: Cancellation,
-        deliver: Deliver,
-        is_streamed: bool,
+        self, step: Spread, fetcher: Fetcher, bench: Workbench, cancellation: Cancellation, deliver: Deliver
     ) -> None:
-        self._step, self._fetcher, self._bench, self._outages = step, fetcher, bench, outages
-        self._cancellation, self._deliver, self._is_streamed = cancellation, deliver, is_streamed
-        self._sources, self._readings = fetcher.sources, fetcher.readings
+        self._step, self._fetcher, self._bench = step, fetcher, bench
+        self._cancellation, self._deliver = cancellation, deliver
+        self._sources, self._outages = fetcher.context.sources, fetcher.context.outages
+        self._readings = fetcher.readings
         self._most_files = bench.instances.settings.max_files_per_subquery
         self._work = step.work * (1 / max(len(step.pieces), 1))
         self._numbers = itertools.count(1)
@@ -76,7 +69,7 @@ class Spreading:
         for name in step.sources:
             self._readings[name].unclaim()
         self._run_lanes(lanes)
-        # Once there are enough rows, halves are left unread, and an outer or anti join of them would be false.
+        # Once the limit is met, some inputs of these joins are incomplete, so an outer or anti join would be wrong.
         for task, join in itertools.takewhile(lambda _: not self._has_enough(), self._joins):
             for batch in self._bench.rows(join, is_last_use=True):
                 task.deliver(task.number, _as_rows_of(task.query, batch.columns, batch.num_rows))
@@ -135,7 +128,7 @@ class Spreading:
         at_once(lambda lane: self._lane(*lane), list(lanes.items()))
 
     def _lane(self, name: str, tasks: list[_Task]) -> None:
-        """If the source cannot be reached, its tasks go elsewhere or fail at once, and wait for no other lane."""
+        """Runs a source's tasks. If it is down, they move to other replicas or fail, and wait for no other lane."""
         source, reading, cancellation = self._sources[name], self._readings[name], self._cancellation
         fragments = [each for task in tasks for each in task.piece.fragments.values()]
         with self._cancellation.failing():
@@ -195,7 +188,7 @@ class Spreading:
                 label, rows = f"{self._step.name}.{next(self._numbers)}", self._step.rows / len(self._step.pieces)
                 fetch = Fetch(label, name, query, "", (), rows, self._work)
                 deliver = functools.partial(self._arrived, task, localised)
-                self._fetcher.fetch(fetch, offer.dialect, deliver, is_streamed=self._is_streamed, is_estimated=False)
+                self._fetcher.fetch(fetch, offer.dialect, deliver, self._step)
 
     def _arrived(self, task: _Task, localised: Localised, _: int, batch: pa.RecordBatch) -> None:
         if localised.rest is not None:
@@ -217,7 +210,7 @@ def _repeated(constant: Literal, rows: int) -> pa.Array:
 
 
 def _as_rows_of(query: Select, columns: Sequence[pa.Array], rows: int) -> pa.RecordBatch:
-    """In the table's types, whichever its fragment has."""
+    """A fragment's columns as a batch of the query, cast to the types of the fragmented table."""
     converted = []
     for values, output, field in zip(columns, query.outputs, schema_of(query), strict=False):
         if values.type != field.type:

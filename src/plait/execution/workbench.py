@@ -302,8 +302,8 @@ def _longest_value(batch: pa.RecordBatch) -> float:
 
 
 def _give(cursor: embedded.Instance, name: str, rows: Channel | pa.Table, step: Compute | None) -> None:
-    """DuckDB takes every column of an Arrow table for unique, and may begin a join of several with one that has two
-    values. It counts the values of its own tables, so a small input is copied, unless it is too short to do harm."""
+    """DuckDB assumes that every column of an Arrow table is unique, and so may begin a join of several tables on a
+    column with two values. It has true statistics for its own tables, so inputs of a middling size are copied."""
     has_order = step is not None and len(step.inputs) > 2 and not step.streamed
     if has_order and isinstance(rows, pa.Table) and len(rows) >= _COUNTED_ROWS and rows.nbytes <= _COUNTED_BYTES:
         cursor.register("held", rows)

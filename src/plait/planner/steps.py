@@ -11,19 +11,19 @@ from plait.fragments.pieces import Piece
 from plait.sql.nodes import Node
 
 CLIENT = ""
-"""Among the places of a cluster, which are otherwise its workers' names."""
+"""The place of a step that runs in the client. On a cluster, every other place is the name of a worker."""
 
 
 @dataclass(frozen=True)
 class KeyFilter:
-    """A slot for the rows of an earlier step. How they are sent is decided when their number is known."""
+    """A semi-join reduction of a fetch by an earlier step's keys. Its form is chosen once their number is known."""
 
     step: str
     targets: tuple[Ref, ...]
     domain: float
     """How many keys the table is thought to have."""
     selectivity: float
-    """The share of them that the fetch's estimates expect to be sent."""
+    """The fraction of the domain that the fetch's estimates expect to be sent."""
     look_ups: float
     """Up to this many keys, finding each in an index is quicker than reading the table."""
     saving: float
@@ -66,7 +66,7 @@ class Fetch:
 
 @dataclass(frozen=True)
 class Spread(Fetch):
-    """A fetch from fragmented tables. What each piece's source is asked is settled when that source is reached."""
+    """A fetch from fragmented tables. The statement for each piece is written once its source has been reached."""
 
     pieces: tuple[Piece, ...] = ()
     homes: tuple[str, ...] = ()
@@ -76,7 +76,7 @@ class Spread(Fetch):
 
     @functools.cached_property
     def sources(self) -> frozenset[str]:
-        """All that might be asked."""
+        """Every source that holds a replica of some piece."""
         names = frozenset(name for piece in self.pieces for each in piece.fragments.values() for name in each.replicas)
         return names if self.near is None else names & self.near
 
@@ -87,12 +87,12 @@ class Spread(Fetch):
 
 @dataclass(frozen=True)
 class Exchange:
-    """A table of a compute step with several workers: the rows of an earlier step that fall to each of them."""
+    """Distributes the rows of `step` among the workers of a later step, which read their rows as the table `name`."""
 
     name: str
     step: str
     columns: tuple[str, ...] | None
-    """Their hash decides. With none, a row may go to any one worker. None: each gets all."""
+    """The columns to partition by. If empty, each row goes to any one worker. If None, all rows are broadcast."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Compute:
     workers: tuple[str, ...] = ()
     """On a cluster, where it runs. Each of several gives a part of the rows."""
     exchanges: tuple[Exchange, ...] = ()
-    """What it reads in the place of some inputs. Each worker gets the whole of the others."""
+    """The inputs that are partitioned among its workers. Every other input is broadcast."""
     is_resolved: bool = False
     """The planner has written every column with the alias of its table, and no two tables have the same."""
     tree: Node | None = field(default=None, repr=False, compare=False)
@@ -158,7 +158,7 @@ class Compute:
 
     @property
     def hashed(self) -> Mapping[str, tuple[str, ...]]:
-        """By what each divided input is divided, in words."""
+        """For each partitioned input, the columns that it is partitioned by, as a plan shows them."""
         return {
             exchange.step: exchange.columns or ("position",)
             for exchange in self.exchanges
@@ -190,7 +190,7 @@ class Measurement:
     seconds: float
     worker: str | None = None
     _began: float = field(default=0, repr=False, compare=False)
-    """By the clock, as `time.time` gives it."""
+    """When the step started, by `time.time`."""
 
     def __post_init__(self) -> None:
         if not self._began:

@@ -41,7 +41,7 @@ class _Assembler:
         self._alike: dict[Hashable, list[str]] = {}
         """The fetches that read the same rows, but for their key filters."""
         self._key_steps: dict[str, str] = {}
-        """By their text."""
+        """The names of the steps that give keys, by their SQL."""
         self._is_resolved = not any(block.fixed for block in self._placement.divisions)
         self._deliveries: dict[Part, Delivery] = {}
         self._computed: dict[Query, str] = {}
