@@ -73,5 +73,10 @@ def test_wide_and_hidden_characters_are_aligned_throughout_a_long_table(run):
     assert lines[2:] == ["a      x", "東京   x", "e\u0301      x", "\\t     x", "'😀 '  x", "NULL   x"] * 5000
 
 
+def test_records_are_numbered_across_batches(run):
+    lines = run("query", "--format", "records", "SELECT range AS n, '' AS 東 FROM range(300000)")[1].splitlines()
+    assert lines[-3:] == ["-- 300000", "n   299999", "東  ''"]
+
+
 def test_a_plan_is_not_squeezed_into_a_cell(run):
     assert run("query", "EXPLAIN SELECT 1") == run("explain", "SELECT 1")
