@@ -121,7 +121,7 @@ class ColumnRef(Expression, tags="COLUMN_REF/COLUMN_REF"):
 
     names: Annotated[list[str], "column_names"]
     is_lambda_parameter: bool = False
-    """Set once names are resolved."""
+    """Not in the JSON. The planner sets it when it resolves names."""
 
 
 class PositionalRef(Expression, tags="POSITIONAL_REFERENCE/POSITIONAL_REFERENCE"):

@@ -94,6 +94,7 @@ def dumps(query: Node) -> str:
 
 
 def _read(found: Object) -> object:
+    """The node for a JSON object, whose children have been read already. Any other object stays as it is."""
     if "class" in found:
         if (layout := _EXPRESSIONS.get(found["class"])) is None:
             return nodes.OtherExpression(found, alias=found["alias"])
@@ -107,6 +108,7 @@ def _read(found: Object) -> object:
             if len(items) > _LONG_LIST and {nodes.Constant, nodes.Parameter}.issuperset(map(type, items)):
                 found["children"][1:] = [nodes.LongList(items)]
         return layout.read(found)
+    # Small untagged objects only wrap a value, and their parent reads them.
     if len(found) < 3 and "when_expr" not in found and "type" not in found:
         return {"map": [*map(_LAYOUTS[nodes.Cte].read, found["map"])]} if "map" in found else found
     if type(tag := found.get("type")) is str and (layout := _OTHERS.get(tag)):
