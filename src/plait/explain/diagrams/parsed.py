@@ -163,9 +163,9 @@ def _expression(node: Node) -> _Branch:
             return _Branch(words, "keyword", [node.operand, node.query])
         case nodes.Invocation():
             return _call(node)
-        case nodes.LongList(items):
-            return _Branch(f"{len(items):,} values", "value")
-        case nodes.Comparison() | nodes.Conjunction() | nodes.Operator():
+        case nodes.Operator():
+            return _Branch(node.operator, "keyword", node.flat_operands)
+        case nodes.Comparison() | nodes.Conjunction():
             return _Branch(node.operator, "keyword", syntax.children(node))
         case nodes.Between() | nodes.Lambda():
             return _Branch(type(node).__name__.upper(), "keyword", syntax.children(node))
