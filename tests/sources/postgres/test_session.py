@@ -66,6 +66,28 @@ def test_only_a_whole_scan_is_split(make_source, open_session):
     assert len(session.split(select(table, "n", where=(by_other,)))) > 3
 
 
+def test_a_look_up_is_not_explained_and_not_packed(make_source, open_session, monkeypatch):
+    since(14)
+    many = f"INSERT INTO t SELECT n, -n FROM generate_series({ROWS + 1}, {ROWS + 9}) AS n"
+    session = open_session(make_source("postgresql", *PLAIN, many, "CREATE INDEX ON t (k)"))
+    table, sent = describe(session, "t"), []
+    send = session._connection._exchange
+    monkeypatch.setattr(session._connection, "_exchange", lambda *given: sent.append(given[0]) or send(*given))
+
+    def round_trips(name, value):
+        query = select(table, "n", where=(Call("=", (ref(table, name), Literal(str(value), "INTEGER"))),))
+        sent.clear()
+        session.begin()
+        session.split(query)
+        list(session.read_last(query, print))
+        session.end()
+        return len(sent)
+
+    assert round_trips("n", 7) == 1
+    # Of another column, each search tells what to expect of the next.
+    assert [round_trips("k", value) for value in (-ROWS - 1, -ROWS - 2, 3, 3)] == [3, 1, 1, 3]
+
+
 def test_a_long_list_of_keys_is_shared_out(make_source, open_session):
     session = open_session(make_source("postgresql", *PLAIN))
     table, keys = describe(session, "t"), range(-2, 15_001)

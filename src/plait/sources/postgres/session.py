@@ -15,6 +15,7 @@ from plait.sources.config import SourceConfig
 from plait.sources.postgres import checks, schema, splitting, transport
 from plait.sources.postgres.connection import PostgresConnection
 from plait.sources.postgres.dialect import NOT_A_NUMBER, PostgresDialect, ReadingDialect
+from plait.sources.postgres.lookups import FEW_ROWS, Lookups
 from plait.sources.postgres.schema import PAGE_BYTES, Heap
 from plait.sources.server import Refusal, ServerSession
 from plait.sources.session import Workspace
@@ -26,7 +27,7 @@ _ASSUMED_GROUPS = 200
 _MAX_TOAST_BYTES = 128 << 20
 
 _FIRST_VERSIONS = {"idle_in_transaction_session_timeout": 90600, "jit": 110000}
-_FEW_ROWS, _LEAST_PACKED_ROWS = 100, 20_000
+_LEAST_PACKED_ROWS = 20_000
 _TOO_LARGE = ("54", "53200", "53400")
 """The states of a statement that passed a limit of the server's: on columns, nesting, memory or temporary files."""
 
@@ -62,6 +63,7 @@ class PostgresSession(ServerSession):
         self._settings = [f"SET LOCAL {name} = '{settings[name]}'" for name in known]
         self._unpackable: set[Table] = set()
         """The tables that gave too large an answer to pack on this snapshot."""
+        self._lookups = Lookups()
         self._avoids_hashing = self._has_begun = False
         self._has_other_reads = False
         """Whether the snapshot has served a read, or is shared with another session."""
@@ -93,7 +95,7 @@ class PostgresSession(ServerSession):
         return self._ask("SELECT pg_export_snapshot()")[0].decode()
 
     def split(self, query: Select) -> Sequence[Select]:
-        if (scan := splitting.only_scan(query)) is None:
+        if self._lookups.gives_few_rows(query) or (scan := splitting.only_scan(query)) is None:
             return [query]
         most = self._config.max_connections
         if pieces := splitting.by_keys(query, scan, most) or splitting.by_groups(query, scan, most, self._bounds):
@@ -125,7 +127,8 @@ class PostgresSession(ServerSession):
         self, query: Select, text: str, tables: list[Table], *, is_alone: bool
     ) -> Generator[pa.RecordBatch, None, None]:
         carrier, select = transport.Transport(query, self._config), self._select(query, text, tables)
-        bounds = self._unpackable.isdisjoint(tables) and _packed_bounds(query, tables, self._packed_bytes)
+        may_pack = self._unpackable.isdisjoint(tables) and not self._lookups.gives_few_rows(query)
+        bounds = may_pack and _packed_bounds(query, tables, self._packed_bytes)
         unsent: list[str] = []
         if is_alone := is_alone and not bounds:
             # At this level the read takes its snapshot after the checks have locked its tables, so it misses no reload.
@@ -146,20 +149,25 @@ class PostgresSession(ServerSession):
             packing = self._with_pending(carrier.packed_statement(select, bounds), *after)
             answer = b"".join(self._connection.copy(packing))
             if (rows := carrier.packed_rows(answer)) is not None:
+                self._lookups.note(query, rows)
                 if rows:
                     yield carrier.from_packed(answer, rows)
                 return
             # An answer that turns out too large to pack is read again as rows, from the same snapshot.
             self._unpackable.update(tables)
         pieces = self._connection.copy(self._with_pending(carrier.rows_statement(select), *after), transport.CSV_PREFIX)
+        rows = 0
         try:
-            yield from map(carrier.from_rows, pieces)
+            for batch in map(carrier.from_rows, pieces):
+                rows += batch.num_rows
+                yield batch
         except (GeneratorExit, errors.DataError):
             # A server that is waiting to send notices no cancel, only the end of the connection.
             self._connection.cancel()
             self._connection.close()
             raise
         self._pending = unsent
+        self._lookups.note(query, rows)
 
     def _select(self, query: Select, text: str, tables: list[Table]) -> str:
         """The statement as `ReadingDialect` prints it. That is `text` with ONLY, unless a literal names a table."""
@@ -228,7 +236,7 @@ def _packed_bounds(query: Select, tables: list[Table], most_bytes: int) -> trans
     pages = first.part if isinstance(first, Scan) and isinstance(first.part, tuple) else None
     if expected is None and len(tables) == 1 and query.group is None:
         expected = tables[0].rows
-    if pages is None and (expected or 0) <= _FEW_ROWS:
+    if pages is None and (expected or 0) <= FEW_ROWS:
         return None
     heaps = [(table.layout, table.rows or 0) for table in tables if isinstance(table.layout, Heap)]
     if len(heaps) < len(tables):
