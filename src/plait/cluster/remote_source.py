@@ -1,10 +1,10 @@
 """A source that only a worker can reach, as the client sees it while it plans."""
 
-import contextlib
 import functools
 import uuid
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
+from operator import methodcaller
 from typing import TypeVar, cast
 
 import pyarrow as pa
@@ -25,7 +25,7 @@ from plait.cluster.service import Service
 from plait.cluster.site import View
 from plait.sources.decoding import schema_of
 from plait.sources.dialect import Dialect
-from plait.sources.file_sets import FileSet, ReadsFiles
+from plait.sources.file_sets import FileSet
 from plait.sources.session import Session, Warn
 
 _Answer = TypeVar("_Answer")
@@ -95,11 +95,8 @@ class RemoteSource(Source):
                     members.drop(member, error)
         raise without_worker(self.name)
 
-    def ask(self, question: Callable[[Source, Session], _Answer], cancellation: Cancellation) -> _Answer:
-        return self.beside(functools.partial(_in_session, question), cancellation)
-
     def introduce(self, cancellation: Cancellation) -> Listing:
-        listing, self._dialect, self._costs.told = self.ask(_listing, cancellation)
+        listing, self._dialect, self._costs.told = self.beside(_listing, cancellation)
         return listing
 
     def dialect(self, cancellation: Cancellation) -> Dialect:
@@ -123,13 +120,13 @@ class _RemoteSession(Session):
         return self._source.introduce(self._cancellation)
 
     def describe(self, names: Sequence[TableName]) -> list[Table]:
-        return self._ask(functools.partial(_describe, names))
+        return cast(list[Table], self._ask(methodcaller("describe", names)))
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
-        return self._ask(functools.partial(_estimate, queries))
+        return cast(Sequence[float | None], self._ask(methodcaller("estimate", queries)))
 
     def files(self, query: Select, scan: Scan) -> FileSet:
-        return self._ask(functools.partial(_files, query, scan))
+        return cast(FileSet, self._ask(methodcaller("files", query, scan)))
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         yield from self._ask(functools.partial(_read, query)).batches
@@ -140,8 +137,8 @@ class _RemoteSession(Session):
     def is_usable(self) -> bool:
         return self._cancellation.reason is None
 
-    def _ask(self, question: Callable[[Source, Session], _Answer]) -> _Answer:
-        return self._source.ask(question, self._cancellation)
+    def _ask(self, question: Callable[[Session], _Answer]) -> _Answer:
+        return self._source.beside(functools.partial(_in_session, question), self._cancellation)
 
 
 # On the worker
@@ -151,33 +148,20 @@ def _beside(view: View, work: Callable[[Source, Cancellation], object], service:
     return work(service.site.source(view), job.cancellation)
 
 
-def _in_session(question: Callable[[Source, Session], _Answer], source: Source, cancellation: Cancellation) -> _Answer:
+def _in_session(question: Callable[[Session], _Answer], source: Source, cancellation: Cancellation) -> _Answer:
     with source.pool.session(cancellation) as session:
-        return question(source, session)
+        return question(session)
 
 
-def _listing(source: Source, session: Session) -> tuple[Listing, Dialect, Costs]:
-    """The worker keeps it too, so the first query need not ask again."""
-    source.costing.ping(session)
-    found = source.contents(Cancellation(), anew=True, borrow=lambda _: contextlib.nullcontext(session))
+def _listing(source: Source, cancellation: Cancellation) -> tuple[Listing, Dialect, Costs]:
+    """The worker keeps the listing too, so the first query need not ask for it again."""
+    _in_session(source.costing.ping, source, cancellation)
+    found = source.contents(cancellation, anew=True)
     listing = Listing(tuple(found.all_tables()), found.default_schemas, found.left_out)
     return listing, found.dialect, source.costing.costs(found.dialect.costs)
 
 
-def _describe(names: Sequence[TableName], _: Source, session: Session) -> list[Table]:
-    return session.describe(names)
-
-
-def _estimate(queries: Sequence[Select], _: Source, session: Session) -> Sequence[float | None]:
-    return session.estimate(queries)
-
-
-def _files(query: Select, scan: Scan, _: Source, session: Session) -> FileSet:
-    assert isinstance(session, ReadsFiles)
-    return session.files(query, scan)
-
-
-def _read(query: Select, _: Source, session: Session) -> Rows:
+def _read(query: Select, session: Session) -> Rows:
     session.begin()
     rows = Rows(schema_of(query), tuple(session.read(query, lambda _: None)))
     session.end()

@@ -64,7 +64,7 @@ class Result:
         `owner` is kept alive, since a stream may outlast every other reference to its connection.
         """
         self._job, self._given, self.timezone, self._owner = job, given, timezone, owner
-        self._stop = weakref.finalize(self, job.close)
+        self.is_open = True
         self._batches: deque[pa.RecordBatch] = deque()
         self.ready: deque[Row] = deque()
         """The next rows, already converted. A caller may take them directly, as earlier rows have been given out."""
@@ -75,10 +75,7 @@ class Result:
         self._is_described = self._is_streamed = False
         self.header, rest = self._from_header()
         self._add(rest)
-
-    @property
-    def is_open(self) -> bool:
-        return self._stop.alive
+        self._stop = None if self.is_complete else weakref.finalize(self, job.close)
 
     @property
     def unread(self) -> int:
@@ -121,7 +118,7 @@ class Result:
 
     def table(self, *, lossless: bool = False) -> pa.Table:
         with self._failing():
-            while not self.is_complete and self._stop.alive:
+            while not self.is_complete and self.is_open:
                 self._receive()
         return self.reader(lossless=lossless).read_all()
 
@@ -134,7 +131,9 @@ class Result:
         return pa.RecordBatchReader.from_batches(self._arrow(empty).schema, self._unread(self._arrow))
 
     def close(self) -> None:
-        self._stop()
+        self.is_open = False
+        if self._stop is not None:
+            self._stop()
         self._batches.clear()
         self.ready.clear()
 
@@ -170,7 +169,7 @@ class Result:
 
     def _first(self) -> pa.RecordBatch | None:
         """The first batch that has unread rows."""
-        if not self._stop.alive:
+        if not self.is_open:
             raise copy.copy(self._failure or errors.InterfaceError("The result is closed."))
         while True:
             if self._batches and self._taken < self._batches[0].num_rows:

@@ -59,7 +59,8 @@ class Permits:
     def close(self) -> None:
         with self._changed:
             reserved, self._reserved = self._reserved, 0
-        self._total.release(reserved)
+        if reserved:
+            self._total.release(reserved)
 
     def _release(self) -> None:
         with self._changed:
@@ -139,6 +140,8 @@ class Reading:
         at_once(lambda given: self._read(given, pieces, deliver, warn), [session, *helpers])
 
     def close(self) -> None:
+        if not self._is_reserved and not self._has_begun:
+            return
         with self._changed:
             self._end()
             is_reserved, self._is_reserved = self._is_reserved, False

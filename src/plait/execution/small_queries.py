@@ -52,12 +52,11 @@ def cursor_over(tables: Mapping[str, pa.Table], timezone: str) -> Iterator[embed
             cursor.register(name, view)
     for view, rows in zip(views, tables.values(), strict=True):
         view.rows = rows
-    with contextlib.ExitStack() as on_error:
-        on_error.callback(cursor.close)
+    try:
         yield cursor
-        on_error.pop_all()
-    for view in views:
-        view.rows = None
+    finally:
+        for view in views:
+            view.rows = None
     idle.append((cursor, views))
 
 

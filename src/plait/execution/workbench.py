@@ -126,7 +126,7 @@ class Workbench:
         with self._cursor(step) as cursor:
             for name, batch in (given or {}).items():
                 cursor.register(name, batch)
-            with BoundedReader(cursor.sql(step.text), BATCH_BYTES, self._longest_result(step)) as reader:
+            with BoundedReader(cursor.sql(step.text), BATCH_BYTES) as reader:
                 yield from self._pausing(reader)
             for name in step.inputs if is_last_use else ():
                 with self._lock:
