@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 from plait import errors
-from plait.algebra.tables import Column, Table, TableName
 from plait.embedded import quote_name
 from plait.engine.binding import Bound
 from plait.engine.compiled import CompiledPlan, RecordingSources
@@ -15,10 +14,8 @@ from plait.planner.resolve.resolve import resolve
 from plait.planner.steps import Compute, Fetch, PhysicalPlan
 from plait.sources.decoding import PLACEHOLDER
 from plait.sources.session import Warn
-from plait.sql import syntax
-from plait.sql.binder import Binder, empty_query
-from plait.sql.names import rename
-from plait.sql.nodes import BaseTable, Parameter
+from plait.sql.binder import Binder, Columns, empty_query
+from plait.sql.nodes import Parameter
 from plait.sql.parameters import CLOCK, Parameters, clock
 
 _MOST_CTES = 200
@@ -52,6 +49,7 @@ def prepare(
     if pushdown == "copy" or bound.opaque:
         return copies(bound.opaque or 'pushdown is "copy"')
     moment = Parameter(CLOCK) if CLOCK in parameters else clock().constant()
+    values = {name: sources.slots.filled(value) for name, value in parameters.items()}
     for most_levels in _LEVELS_OF_INLINED_CTES:
         try:
             query = resolve(bound.statement.tree, bound.tables_by_name(), moment, most_levels)
@@ -59,7 +57,7 @@ def prepare(
             plans = compiled(
                 plan_query(query, constants, sources, pushdown, explained=explained, on_cluster=on_cluster)
             )
-            _check_columns(plans[1], bound, binder)
+            _check_columns(plans[1], bound, values, binder)
             return plans
         except (RecursionError, errors.TooDeep):
             continue
@@ -69,29 +67,24 @@ def prepare(
     return copies("the query is nested too deeply to analyse")
 
 
-def _check_columns(plan: PhysicalPlan, bound: Bound, binder: Binder) -> None:
+def _check_columns(plan: PhysicalPlan, bound: Bound, values: Parameters, binder: Binder) -> None:
     """Raises an error unless the plan gives the types of the original query, whose names the result takes anyway."""
-    *steps, last = plan.steps
-    assert isinstance(last, Compute)
-    definitions, parameters, shapes = [], dict(last.parameters), {}
-    for step in steps:
-        if isinstance(step, Fetch):
-            columns = [(output.name, output.value.type) for output in step.query.outputs]
-            columns = columns or [(PLACEHOLDER.name, "INTEGER")]
-            if len(steps) > _MOST_CTES:
-                table = Table(TableName("", "", step.name), tuple(Column(*each) for each in columns))
-                shapes[step.name] = binder.shape_of(table)
-            else:
-                definitions.append(f"{quote_name(step.name)} AS ({empty_query(columns)})")
-        elif not step.gives_keys:
-            definitions.append(f"{quote_name(step.name)} AS ({step.text})")
-            parameters |= step.parameters
-    text = f"WITH {', '.join(definitions)} FROM ({last.text})" if definitions else last.text
-    if shapes:
-        for node in syntax.walk(tree := syntax.parse(text)):
-            if isinstance(node, BaseTable) and node.name in shapes:
-                rename(node, shapes[node.name])
-        text = syntax.show(tree)
-    found, wanted = ([type_ for _, type_ in each or ()] for each in (binder.bind(text, parameters), bound.columns))
+    columns = {step.name: _fetched_columns(step) for step in plan.steps if isinstance(step, Fetch)}
+    *subqueries, last = computed = [step for step in plan.steps if isinstance(step, Compute) and not step.gives_keys]
+    if len(plan.steps) <= _MOST_CTES:
+        # One call with a CTE for each step is quicker than one for each local step.
+        texts = {name: empty_query(each) for name, each in columns.items()} | {it.name: it.text for it in subqueries}
+        ctes = ", ".join(f"{quote_name(name)} AS ({text})" for name, text in texts.items())
+        parameters = {name: value for step in computed for name, value in step.parameters.items()}
+        columns[last.name] = binder.bind(f"WITH {ctes} FROM ({last.text})" if ctes else last.text, parameters)
+    else:
+        for step in computed:
+            assert step.tree is not None
+            columns[step.name] = binder.bind_tree(step.tree, columns.get, values)
+    found, wanted = ([type_ for _, type_ in each or ()] for each in (columns[last.name], bound.columns))
     if found != wanted:
         raise errors.ProgrammingError(f"It would give {', '.join(found)} in place of {', '.join(wanted)}.")
+
+
+def _fetched_columns(fetch: Fetch) -> Columns:
+    return tuple((it.name, it.value.type) for it in fetch.query.outputs) or ((PLACEHOLDER.name, "INTEGER"),)

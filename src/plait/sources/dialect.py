@@ -192,7 +192,7 @@ class Dialect:
     def statement(self, query: Select) -> str:
         """The query as it is shown and sent, apart from any wrapping for transport."""
         outputs = [
-            _transported(self, value)
+            self._transported(value)
             if isinstance(value := output.value, Ref) and value.column.storage and value not in (query.group or ())
             else Dialect.output(self, query, value)
             for output in query.outputs
@@ -410,6 +410,18 @@ class Dialect:
         """A predicate at the top of WHERE or ON, where it may give FALSE in place of NULL."""
         return self.predicate(expr)
 
+    @functools.cached_property
+    def _printed_columns(self) -> dict[Ref, str]:
+        return {}
+
+    def _transported(self, ref: Ref) -> str:
+        """A kept plan prints the same columns on every run, so their texts are kept too."""
+        if (text := self._printed_columns.get(ref)) is None:
+            if len(self._printed_columns) > 4096:
+                self._printed_columns.clear()
+            text = self._printed_columns[ref] = self.transported(ref)
+        return text
+
     def _guards(self, computed: Iterable[Expr], conditions: Iterable[Expr], checked: Sequence[Expr] = ()) -> list[str]:
         met = [part for condition in conditions for part in conjuncts(condition)]
         refs = (it for it in dict.fromkeys(free_refs(*computed)) if it.column.storage and not it.column.is_overridden)
@@ -433,12 +445,6 @@ class Dialect:
         except Inexact:
             return False
         return True
-
-
-@functools.lru_cache(maxsize=4096)
-def _transported(dialect: Dialect, ref: Ref) -> str:
-    """A cached plan prints the same columns on every run."""
-    return dialect.transported(ref)
 
 
 def _is_predicate(expr: Call | Subquery) -> bool:

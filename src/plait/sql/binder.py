@@ -68,15 +68,19 @@ class Binder:
                 raise errors.TooDeep from None
             raise errors.ProgrammingError(_mistake(message, known)) from None
 
-    def bind_part(self, query: Node, tables: Callable[[str], Columns | None], parameters: Parameters) -> Columns | None:
-        """The columns of a subquery over `tables`. None if it does not bind alone, as a correlated one does not."""
+    def bind_tree(self, query: Node, tables: Callable[[str], Columns | None], parameters: Parameters) -> Columns:
+        """The columns of a query over `tables`, which gives the columns of a table by its name."""
         query, own = syntax.copied(query), {cte.name for cte in syntax.find(query, Cte)}
         for table in (each for each in syntax.find(query, BaseTable) if each.name not in own):
             if (columns := tables(table.name)) is None:
-                return None
+                raise errors.ProgrammingError(f'There is no table "{table.name}".')
             rename(table, self._shape(columns))
+        return self.bind(syntax.show(query), used_in(query, parameters))
+
+    def bind_part(self, query: Node, tables: Callable[[str], Columns | None], parameters: Parameters) -> Columns | None:
+        """As `bind_tree`, for a subquery. None if it does not bind alone, as a correlated one does not."""
         try:
-            return self.bind(syntax.show(query), used_in(query, parameters))
+            return self.bind_tree(query, tables, parameters)
         except (errors.ProgrammingError, RecursionError):
             return None
 
