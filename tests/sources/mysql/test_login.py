@@ -1,5 +1,7 @@
 import secrets
+import select
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -94,3 +96,23 @@ def test_a_public_key_is_fetched_only_on_request(mysql, open_session, tmp_path):
     [(_, key)] = mysql.execute(None, "SHOW STATUS LIKE 'Caching_sha2_password_rsa_public_key'")
     (tmp_path / "key.pem").write_text(key)
     open_session(f"{url()}&server-public-key-path=key.pem").ping()
+
+
+def test_a_local_socket(mariadb, open_session, tmp_path_factory):
+    path = tmp_path_factory.mktemp("s") / "s"
+    with socket.socket(socket.AF_UNIX) as listener, socket.create_connection(("127.0.0.1", mariadb.port)) as server:
+        listener.bind(str(path))
+        listener.listen()
+
+        def relay():
+            with listener.accept()[0] as client:
+                ends = {client: server, server: client}
+                while data := (ready := select.select(ends, [], [], 30)[0][0]).recv(1 << 16):
+                    ends[ready].sendall(data)
+
+        with ThreadPoolExecutor() as threads:
+            relaying = threads.submit(relay)
+            session = open_session(f"{mariadb.url('')}?unix-socket={path}")
+            assert (session.list_schemas(["nothing"]), session.is_usable()) == ((), True)
+            session.close()
+            relaying.result()

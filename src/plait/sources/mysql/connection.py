@@ -7,7 +7,6 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Coroutine, Generator, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from asyncmy.constants import COMMAND
@@ -16,7 +15,7 @@ from asyncmy.errors import MySQLError
 from plait import errors
 from plait.sources.config import SourceConfig
 from plait.sources.mysql.driver import Driver
-from plait.sources.mysql.login import Login, read_login
+from plait.sources.mysql.login import Login
 from plait.sources.server import Refusal
 from plait.sources.session import BATCH_BYTES, CANCEL_SECONDS, GRACE_SECONDS
 
@@ -34,7 +33,7 @@ _Result = TypeVar("_Result")
 
 class MySQLConnection:
     def __init__(self, config: SourceConfig) -> None:
-        self._config, self._login = config, read_login(config)
+        self._config, self._login = config, Login(config)
         self._driver = self._open()
         self._client = self._driver.client
         self.version: str = self._client.get_server_info()
@@ -169,9 +168,10 @@ class MySQLConnection:
         except (MySQLError, OSError, ValueError) as error:
             reason, hint = _reason(error), self._login.advice(error)
             if error.args[:1] == (_UNKNOWN_DATABASE,):
+                unknown, self._login.database = self._login.database, ""
                 with contextlib.suppress(MySQLError, OSError):
-                    databases = _ask_once(replace(self._login, database=""), "SHOW DATABASES", limit)
-                    hint = errors.suggestion(self._login.database, [name.decode() for (name,) in databases])
+                    databases = _ask_once(self._login, "SHOW DATABASES", limit)
+                    hint = errors.suggestion(unknown, [name.decode() for (name,) in databases])
         raise self._config.unconnected(self._login.place, reason, hint)
 
     # The steps that `_call` runs

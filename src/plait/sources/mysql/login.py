@@ -5,7 +5,6 @@ import os
 import socket
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from plait import errors
@@ -22,29 +21,30 @@ _OPTIONS = ("ssl-mode", *_FILES, "get-server-public-key", "unix-socket", "charse
 _TRUTHS = {"true": True, "1": True, "on": True, "": True, "false": False, "0": False, "off": False}
 
 
-@dataclass(frozen=True)
 class Login:
-    host: str
-    port: int
-    unix_socket: str | None
-    user: str
-    password: str = field(repr=False)
-    database: str
-    tls: ssl.SSLContext | None
-    needs_tls: bool
-    is_verified_by_default: bool
-    """The URL makes no choice about TLS, and the server is on another machine."""
-    public_key: bytes | None
-    """The server's RSA key, which encrypts the password where TLS does not."""
-    may_fetch_public_key: bool
-
-    @property
-    def place(self) -> str:
-        return self.unix_socket or f"{self.host}:{self.port}"
+    def __init__(self, config: SourceConfig) -> None:
+        address = config.address()
+        if len(address.hosts) > 1:
+            raise config.wrong_url("names several hosts, and MySQL takes one.")
+        (host, port), options = address.hosts[0], _options(config, address.options)
+        self._address, self._host, self._port = address, host or "localhost", int(port or 3306)
+        self._unix_socket = _path(config, options.get("unix-socket"))
+        self.database, self.place = address.database, self._unix_socket or f"{self._host}:{self._port}"
+        files = {name: _file(config, name, options[name]) for name in _FILES if name in options}
+        is_local = bool(self._unix_socket) or tls.is_local(host)
+        self._is_verified_by_default = not is_local and not {"ssl-mode", "ssl-ca"} & options.keys()
+        mode = "VERIFY_IDENTITY" if self._is_verified_by_default else _mode(config, options)
+        self._may_fetch_public_key = _TRUTHS.get(options.get("get-server-public-key", "false").lower())
+        if self._may_fetch_public_key is None:
+            raise config.wrong_url("must give get-server-public-key as true or false.")
+        self._tls = None if mode == "DISABLED" else _context(config, mode, files)
+        self._needs_tls = mode not in ("DISABLED", "PREFERRED")
+        self._public_key = _public_key(config, files.get("server-public-key-path"))
+        """The server's RSA key, which encrypts the password where TLS does not."""
 
     def advice(self, error: BaseException) -> str:
         """What to add to the URL after this failure to connect, with a leading blank; empty if nothing would help."""
-        if self.is_verified_by_default and isinstance(error, ssl.SSLError | NoTLS):
+        if self._is_verified_by_default and isinstance(error, ssl.SSLError | NoTLS):
             return tls.advice("ssl-mode=VERIFY_IDENTITY&ssl-ca=ca.pem", "ssl-mode=REQUIRED", "ssl-mode=DISABLED")
         if error.args[:1] == (NEEDS_PUBLIC_KEY,):
             return (
@@ -55,7 +55,7 @@ class Login:
 
     def connect(self, seconds: float) -> Driver:
         """Raises TimeoutError after so many seconds. Nothing can cut short the look-up of a name, hence the thread."""
-        attempt = in_thread(lambda: self._connect(self.tls, seconds))
+        attempt = in_thread(lambda: self._connect(self._tls, seconds))
         try:
             return attempt.result(seconds)
         except BaseException:
@@ -65,68 +65,46 @@ class Login:
     def _connect(self, context: ssl.SSLContext | None, seconds: float) -> Driver:
         driver = Driver(
             self._socket(seconds),
-            user=self.user,
-            password=self.password.encode(),  # asyncmy would encode a text as Latin-1
+            user=self._address.user,
+            password=self._address.password.encode(),  # asyncmy would encode a text as Latin-1
             database=self.database or None,
             program_name="plait",
-            server_public_key=self.public_key,
-            allow_public_key_retrieval=self.may_fetch_public_key,
+            server_public_key=self._public_key,
+            allow_public_key_retrieval=self._may_fetch_public_key,
         )
         try:
-            driver.log_in(context, self.host, needs_tls=self.needs_tls)
+            driver.log_in(context, self._host, needs_tls=self._needs_tls)
         except BaseException as error:
             driver.close()
-            if self.needs_tls or not isinstance(error, ssl.SSLError):
+            if self._needs_tls or not isinstance(error, ssl.SSLError):
                 raise
             # TLS was only preferred, and the server's is unusable. Some builds of MySQL 5.7 have none newer than 1.1.
             return self._connect(None, seconds)
         return driver
 
     def _socket(self, seconds: float) -> socket.socket:
-        if self.unix_socket is None:
-            connected = socket.create_connection((self.host, self.port), seconds)
+        if self._unix_socket is None:
+            connected = socket.create_connection((self._host, self._port), seconds)
             connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return connected
         with contextlib.ExitStack() as on_failure:
             connected = on_failure.enter_context(socket.socket(socket.AF_UNIX))
             connected.settimeout(seconds)
-            connected.connect(self.unix_socket)
+            connected.connect(self._unix_socket)
             on_failure.pop_all()
         return connected
 
 
-def read_login(config: SourceConfig) -> Login:
-    address = config.address()
-    if len(address.hosts) > 1:
-        raise config.wrong_url("names several hosts, and MySQL takes one.")
+def _options(config: SourceConfig, given: Mapping[str, str]) -> dict[str, str]:
     options = {}
-    for written, value in address.options.items():
+    for written, value in given.items():
         name = written.replace("_", "-").replace("sslmode", "ssl-mode")
         if name not in _OPTIONS:
             known = [option.replace("-", "_") for option in _OPTIONS] if "_" in written else _OPTIONS
             raise config.unknown_option(written, known)
         options[name] = value
-    host, port = address.hosts[0]
-    files = {name: _file(config, name, options[name]) for name in _FILES if name in options}
-    is_local = bool(options.get("unix-socket")) or tls.is_local(host)
-    is_verified_by_default = not is_local and not {"ssl-mode", "ssl-ca"} & options.keys()
-    mode = "VERIFY_IDENTITY" if is_verified_by_default else _mode(config, options)
-    if (may_fetch := _TRUTHS.get(options.get("get-server-public-key", "false").lower())) is None:
-        raise config.wrong_url("must give get-server-public-key as true or false.")
-    return Login(
-        host=host or "localhost",
-        port=int(port or 3306),
-        unix_socket=_path(config, options.get("unix-socket")),
-        user=address.user,
-        password=address.password,
-        database=address.database,
-        tls=None if mode == "DISABLED" else _context(config, mode, files),
-        needs_tls=mode not in ("DISABLED", "PREFERRED"),
-        is_verified_by_default=is_verified_by_default,
-        public_key=_public_key(config, files.get("server-public-key-path")),
-        may_fetch_public_key=may_fetch,
-    )
+    return options
 
 
 def _mode(config: SourceConfig, options: Mapping[str, str]) -> str:

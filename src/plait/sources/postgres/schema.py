@@ -105,13 +105,12 @@ def listing(source: str, answer: bytes) -> Listing:
 def stamp(version: int) -> str:
     """A digest of the columns of the table `c`."""
     required = _REQUIRED if version >= _NOT_VALID_VERSION else "attnotnull"
-    columns = f"array_agg((attname, atttypid, atttypmod, attcollation, {required}) ORDER BY attnum)::text"
-    # A server in FIPS mode refuses MD5.
-    digest = "encode(sha256(convert_to({}, 'UTF8')), 'hex')" if version >= 110000 else "md5({})"
-    return (
-        f"(SELECT {digest.format(f'{columns} || c.relhassubclass')} "
-        "FROM pg_catalog.pg_attribute a WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)"
+    columns = (
+        f"ARRAY(SELECT (attname, atttypid, atttypmod, attcollation, {required}) FROM pg_catalog.pg_attribute a "
+        "WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)::text || c.relhassubclass"
     )
+    # A server in FIPS mode refuses MD5.
+    return f"encode(sha256(convert_to({columns}, 'UTF8')), 'hex')" if version >= 110000 else f"md5({columns})"
 
 
 def describe_statement(names: Sequence[TableName], quote: Callable[[str], str], version: int) -> str:

@@ -61,7 +61,8 @@ class Transport:
         return _columns_of(self._query, self._config.name)
 
     def rows_statement(self, select: str) -> str:
-        return f"COPY (SELECT {self._texts} FROM {self._named(select)}) TO STDOUT (FORMAT csv)"
+        texts = select if self._texts == self._names else f"SELECT {self._texts} FROM {self._named(select)}"
+        return f"COPY ({texts}) TO STDOUT (FORMAT csv)"
 
     def from_rows(self, piece: bytearray) -> pa.RecordBatch:
         if len(piece) < _FEW_BYTES and (batch := self._from_few_rows(piece)) is not None:
