@@ -56,9 +56,7 @@ def after_changes(
 def _placed(verdict: Verdict, place: str, trials: Trials) -> Verdict:
     if not isinstance(verdict, Failed):
         return verdict
-    return replace(
-        verdict, detail=f"In {place}, with a {'kept' if trials.reused_plan else 'new'} plan: {verdict.detail}"
-    )
+    return replace(verdict, detail=f"In {place}{', with a kept plan' * trials.reused_plan}: {verdict.detail}")
 
 
 class _Changing:

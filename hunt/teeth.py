@@ -147,7 +147,9 @@ def bite(tooth: Tooth, seeds: Iterable[int], kinds: Sequence[str], servers: load
 def _is_caught(finding: Finding, servers: loading.Servers) -> bool:
     assert isinstance(finding.verdict, Failed)
     case = Case(finding.federation, finding.query, finding.verdict, finding.changes)
-    return finding.verdict.symptom in ("wrong rows", "wrong columns") and failure_of(case, servers) is None
+    # A plan that has outlived its tables gives an error, since a source checks its columns before it reads them.
+    is_telling = finding.verdict.symptom == "wrong rows" or bool(finding.changes)
+    return is_telling and failure_of(case, servers) is None
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -51,6 +51,12 @@ KINDS = (ORIGINAL, FROM_DATA, EQUAL, _NULL, _RETYPED, *_ODD, OUTSIDE)
 _COMPARABLE = (("int", "decimal", "double", "real"), ("date", "timestamp", "instant"))
 _COUNTS = words("0|1|2|3|5|1000")
 _CLOCKS = ("now()", "current_date", "(now() - INTERVAL 100 YEAR)")
+_WRAPPERS = {
+    **dict.fromkeys(_COMPARABLE[0], words("({} + 1)|(3 - {})|- {}|abs({})|{}::BIGINT|{}::DOUBLE|coalesce({}, 0)")),
+    **dict.fromkeys(_COMPARABLE[1], ("({}::DATE + 1)", "({}::TIMESTAMP - INTERVAL 1 DAY)", "{}::TIMESTAMPTZ")),
+    **dict.fromkeys(("text", PATTERN), ("({} || '%')", "lower({})", "{}::VARCHAR", "/* 'é' 1 */ {}")),
+}
+"""These make a value part of a larger constant operand."""
 _CLAUSE = re.compile(r"SELECT | WHERE | ON | HAVING | QUALIFY | ORDER BY ")
 _LITERAL = re.compile(r"\(?(-?[\d.]+|true|false)\)?|'(.*)'|CAST\('(.*)' AS [A-Z ]+\)", re.DOTALL)
 _COLUMN = re.compile(rf"\b({'|'.join(DOMAIN_OF)})\b")
@@ -97,6 +103,11 @@ def varied(chance: random.Random, query: Node, federation: Federation, count: in
             texts = [chance.choice(_CLOCKS)] * count
         else:
             texts = [_sql(constant, each or constant.value, name) if each or name else constant.sql for each in values]
+        if constant.is_operand and chance.random() < 0.3:
+            wrapper = chance.choice(_WRAPPERS.get(constant.value.domain, ["{}"]))
+            texts = [wrapper.format(each) for each in texts]
+        if constant.is_operand and chance.random() < 0.5:
+            texts = list(map(_respelled, texts))
         query = _with_variants(query, constant.path, tuple(texts))
     return query, [kind for kind, _ in variants]
 
@@ -179,6 +190,11 @@ def _sql(constant: _Constant, value: _Value, name: str) -> str:
     if "\0" in text:
         return "(" + " || chr(0) || ".join(map(quote_text, text.split("\0"))) + ")"
     return quote_text(text) if constant.sql[0] == "'" and domain in _COMPARABLE[1] else spelled(domain, text)
+
+
+def _respelled(sql: str) -> str:
+    """A negative number without its parentheses, or a cast of a text in the form `DATE '2020-01-01'`."""
+    return re.sub(r"^CAST\(('[^']*') AS (DATE|TIMESTAMP)\)", r"\2 \1", re.sub(r"^\((-[\d.]+)\)$", r"\1", sql))
 
 
 def _constants(tree: Node, path: tuple[int, ...], column: str, *, is_filter: bool) -> Iterator[_Constant]:

@@ -8,6 +8,7 @@ from typing import Any
 from unittest import mock
 
 from hunt.sharing import without_kept_plans
+from plait.engine import compiled
 from plait.execution import keys, run
 from plait.execution.workbench import Workbench
 from plait.planner import planning
@@ -48,6 +49,9 @@ class Way:
                 patches.enter_context(mock.patch.multiple(streaming, _FEW_ROWS=self.draw % 2 * 10, _MANY_ROWS=0))
             if self.draw is not None and not self.is_shared:
                 patches.enter_context(mock.patch.object(run, "Workbench", _FullWorkbench))
+            if self.draw is not None and self.keeps_plan and self.draw % 3 == 0:
+                # A kept plan that meets far more rows than it expected starts again. Here a few rows are too many.
+                patches.enter_context(mock.patch.object(compiled, "_ROW_LIMIT", 4))
             if self.encoding != "list":
                 patches.enter_context(self._without_lists())
                 patches.enter_context(mock.patch.object(duckdb_dialect, "_MAX_LISTED", 0))
