@@ -17,10 +17,10 @@ from plait.algebra.queries import (
     Ref,
     Scan,
     Select,
+    calls,
     combine,
     free_refs,
     substitute,
-    walk,
 )
 from plait.algebra.tables import Column, Table
 from plait.sources.file_sets import FileSet, ReadsFiles
@@ -78,7 +78,7 @@ def _from_sample(
     unsure = [count for query, count in counts.items() if query.group and 50 < found[count] < 0.999 * sampled]
     fewer = _measure(session, scan, unsure, int(sampled) // 4) if unsure else {}
     for query, count in counts.items():
-        if query.where and not found[count] and any(_is_range(node) for each in query.where for node in walk(each)):
+        if query.where and not found[count] and calls(query.where, "<", "<=", ">", ">="):
             continue  # Tables are often in date or id order, so later rows may match where the first do not.
         if query.where:
             answers[query] = max(found[count], 0.3) * scale
@@ -90,19 +90,14 @@ def _from_sample(
     return answers
 
 
-def _is_range(expr: Expr) -> bool:
-    return isinstance(expr, Call) and expr.op in ("<", "<=", ">", ">=")
-
-
 def _count_for(query: Select) -> Expr | None:
     if query.group:
         return Call("count_distinct", query.group, types.BIGINT)
     if not query.where:
         return None
     one, nothing = Literal("1", types.INTEGER), Literal(None, types.INTEGER)
-    return Call(
-        "count", (Call("case", (combine("and", list(query.where)), one, nothing), types.INTEGER),), types.BIGINT
-    )
+    one_if_met = Call("case", (combine("and", list(query.where)), one, nothing), types.INTEGER)
+    return Call("count", (one_if_met,), types.BIGINT)
 
 
 def _largest_group(session: Session, scan: Scan, key: Expr) -> float:

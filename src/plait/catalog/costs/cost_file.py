@@ -89,18 +89,13 @@ def _checked(entry: object) -> Learned | None:
 
 
 def _replace(path: Path, text: str) -> bool:
-    partial = None
-    try:
-        if not path.is_absolute():
-            return False  # The user has no home.
+    if not path.is_absolute():
+        return False  # The user has no home.
+    with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        handle, partial = tempfile.mkstemp(prefix=".costs-", dir=path.parent)
-        with open(handle, "w", encoding="ascii") as file:
-            file.write(text)
-        os.replace(partial, path)
-    except OSError:
-        if partial is not None:
-            with contextlib.suppress(OSError):
-                os.remove(partial)
-        return False
-    return True
+        with tempfile.TemporaryDirectory(prefix=".costs-", dir=path.parent) as scratch:
+            (partial := Path(scratch, path.name)).touch(0o600)
+            partial.write_text(text, encoding="ascii")
+            partial.replace(path)
+        return True
+    return False

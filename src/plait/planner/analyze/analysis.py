@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Select, free_refs, substitute
+from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Select, free_refs, substitute, walk
 from plait.algebra.types import are_comparable
 from plait.planner.analyze.constants import Constants
 from plait.planner.analyze.express import express
@@ -10,7 +10,7 @@ from plait.planner.analyze.key_graph import KeyGraph, Reducer
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.predicates import Predicate, implied, predicates_of
 from plait.planner.blocks import Block, Input, JoinGroup, Query, SetOperation, deep, nested
-from plait.sql.nodes import Collate, Node, SubqueryExpression
+from plait.sql.nodes import Node, SubqueryExpression
 
 
 class Analysis:
@@ -27,16 +27,13 @@ class Analysis:
             self.predicates[group] = predicates_of(group, self.lowering)
         self.as_sets = _read_as_sets(nodes)
         """The queries whose duplicate rows do not matter."""
-        collates = any(isinstance(node, Collate) for node in nodes)
-        operations = [node for node in nodes if isinstance(node, SetOperation)]
-        self.graph = KeyGraph(self.blocks, operations, self.predicates, self.lowering, collates=collates)
+        self.graph = KeyGraph(nodes, self.predicates, self.lowering)
         self._infer_predicates()
         self._expressed = {}
         self.lowering.forget_unknown_types()
-        for block in reversed(self.blocks):
-            for predicate in (predicate for group in block.group.groups() for predicate in self.predicates[group]):
-                if predicate.subqueries and predicate.condition is not None:
-                    predicate.expr = self.lowering.condition(predicate.condition.tree)
+        for predicate in (each for group in reversed(self.predicates) for each in self.predicates[group]):
+            if predicate.subqueries and predicate.condition is not None:
+                predicate.expr = self.lowering.condition(predicate.condition.tree)
 
     def express(self, query: Query) -> Select | None:
         """A whole query in the algebra. None if that is impossible, or while predicates are still being inferred."""
@@ -79,15 +76,9 @@ def _is_about_values(condition: Expr) -> bool:
 
 def _about(ref: Ref, fact: Expr) -> Expr | None:
     """The same condition on another column, if that column can be compared with its literals."""
-    found: set[str] = {ref.type}
-
-    def replacement(node: Expr) -> Expr | None:
-        if isinstance(node, Literal):
-            found.add(node.type)
-        return ref if isinstance(node, Ref) else None
-
-    moved = substitute(fact, replacement)
-    return moved if are_comparable(*found) else None
+    if not are_comparable(*{ref.type, *(node.type for node in walk(fact) if isinstance(node, Literal))}):
+        return None
+    return substitute(fact, lambda node: ref if isinstance(node, Ref) else None)
 
 
 def _read_as_sets(nodes: list[Node]) -> set[Query]:

@@ -14,8 +14,8 @@ from plait.algebra.queries import (
     Scan,
     Select,
     Subquery,
+    calls,
     outer_refs,
-    walk,
 )
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.predicates import Predicate
@@ -52,7 +52,7 @@ def express(block: Block, predicates: Predicates, lowering: Lowering, inner: Exp
         results = [*(each for each in (*outputs, *(key.value for key in order)) if each not in group), *having]
         if any(isinstance(key, Literal) for key in group) or not all(map(is_of_aggregates, results)):
             return None
-        if not group and not any(is_aggregate(node) for each in outputs for node in walk(each)):
+        if not group and not calls(outputs, *AGGREGATES):
             return None
     return Select(tuple(map(Output, live, outputs)), source.relations, source.where, group, having, order, limit)
 
@@ -87,14 +87,10 @@ def joined(query: Select, kind: str, side: Select) -> Select:
     return Select((), query.relations, (*query.where, exists if kind == "SEMI" else Call("not", (exists,))))
 
 
-def is_aggregate(expr: Expr) -> bool:
-    return isinstance(expr, Call) and expr.op in AGGREGATES
-
-
 def is_of_aggregates(expr: Expr) -> bool:
     """Whether every column is inside an aggregate. A source may not recognise a group key inside an expression."""
     if isinstance(expr, Call):
-        return is_aggregate(expr) or all(map(is_of_aggregates, expr.args))
+        return expr.op in AGGREGATES or all(map(is_of_aggregates, expr.args))
     if isinstance(expr, Subquery):
         return not outer_refs(expr.query) and (expr.operand is None or is_of_aggregates(expr.operand))
     return isinstance(expr, Literal)

@@ -7,7 +7,7 @@ reduced, and edges are transitive. Predicates on x follow the edges during plann
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from plait.algebra import types
@@ -19,7 +19,7 @@ from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Condition, Input, JoinGroup, Query, SetOperation, Use, selects, uses
 from plait.planner.resolve.unnesting import only_unnests
 from plait.sql import syntax
-from plait.sql.nodes import Comparison, Node, Operator, SubqueryExpression
+from plait.sql.nodes import Collate, Comparison, Node, Operator, SubqueryExpression
 
 
 @dataclass(frozen=True)
@@ -42,27 +42,19 @@ Target = Use | Contents
 
 
 class KeyGraph:
-    def __init__(
-        self,
-        blocks: Sequence[Block],
-        operations: Sequence[SetOperation],
-        predicates: Mapping[JoinGroup, list[Predicate]],
-        lowering: Lowering,
-        *,
-        collates: bool,
-    ) -> None:
-        """`collates` says that the query names a collation, so a computed text may not compare by its bytes."""
-        self._predicates, self._lowering, self._collates = predicates, lowering, collates
+    def __init__(self, nodes: list[Node], predicates: Mapping[JoinGroup, list[Predicate]], lowering: Lowering) -> None:
+        self._predicates, self._lowering = predicates, lowering
+        self._collates = any(isinstance(node, Collate) for node in nodes)
+        """If the query names a collation, a computed text may not compare by its bytes."""
         self._into: dict[Reducer | Target, dict[Reducer, None]] = defaultdict(dict)
         self._reducers: dict[Target, list[Reducer]] = {}
         self.pairs: dict[tuple[Input, Input], dict[int, int]] = defaultdict(dict)
         """For a reducing and a reduced input, their composite key: each reduced column, with the one it must equal."""
         self._matching_null: set[Reducer] = set()
-        for operation in operations:
+        for operation in (node for node in nodes if isinstance(node, SetOperation)):
             self._add_set_operation(operation)
-        for block in blocks:
-            for group in block.group.groups():
-                self._add_group(group)
+        for group in predicates:
+            self._add_group(group)
 
     @property
     def has_edges(self) -> bool:
@@ -236,10 +228,5 @@ def _is_never_null(operands: list[Node], query: Query, own: set[Input]) -> bool:
     if len(operands) != 1 or not isinstance(query, Block) or not query.is_plain():
         return False
     sides = ((operands[0], own), (query.items[0].tree, set(query.group.own_inputs())))
-    return all(
-        isinstance(use, Use)
-        and use.input in inputs
-        and use.input.table
-        and not use.input.table.columns[use.index].nullable
-        for use, inputs in sides
-    )
+    found = [use for use, inputs in sides if isinstance(use, Use) and use.input in inputs]
+    return len(found) == 2 and all(use.input.table and not use.input.table.columns[use.index].nullable for use in found)

@@ -24,13 +24,13 @@ from plait.algebra.queries import (
     Relation,
     Scan,
     Select,
-    Subquery,
     aliases,
     conjuncts,
     field_key,
     flattened,
     free_refs,
     is_grouped_in_key_order,
+    subqueries,
     walk,
 )
 from plait.planner.optimize.statistics import HAVING_SELECTIVITY, TableStats, guessed_selectivity
@@ -106,8 +106,8 @@ class Estimator:
 
     @functools.cached_property
     def _refs(self) -> dict[Key, Ref]:
-        exprs = (expr for level in self._query.levels() for expr in level.expressions())
-        return {_key(node): node for expr in exprs for node in walk(expr) if isinstance(node, Ref)}
+        nodes = (node for level in self._query.levels() for node in walk(*level.expressions()))
+        return {_key(node): node for node in nodes if isinstance(node, Ref)}
 
     @functools.cached_property
     def _fixed_work(self) -> Work:
@@ -150,8 +150,8 @@ class Estimator:
             return Estimate(min(rows, found.rows), Work(read=rows, looked_up=rows + 1))
         if query.group is not None:
             groups = self.combinations(found, query.group) if query.group else 1
-            computed = [*(output.value for output in query.outputs), *query.having]
-            calls = {node for each in computed for node in walk(each) if isinstance(node, Call)}
+            computed = walk(*(output.value for output in query.outputs), *query.having)
+            calls = {node for node in computed if isinstance(node, Call)}
             terms = len(query.group) + sum(1 if call.args else COUNTING for call in calls)
             work = Work(aggregated=aggregated_values(found.rows, groups, terms))
             if is_grouped_in_key_order(query):
@@ -350,7 +350,7 @@ class Estimator:
         work, selectivity = found.work, 0.5
         is_negated = isinstance(condition, Call) and condition.op == "not"
         whole = condition.args[0] if isinstance(condition, Call) and is_negated else condition
-        for subquery in (node for node in walk(condition) if isinstance(node, Subquery)):
+        for subquery in subqueries(condition):
             query = subquery.query
             level = self._level(query.relations, query.where)
             pairs, is_correlated = level.outside, level.is_correlated
@@ -396,7 +396,7 @@ class _Level:
             read = aliases(condition)
             self.is_correlated |= not read <= own
             match condition:
-                case _ if any(isinstance(node, Subquery) for node in walk(condition)):
+                case _ if subqueries(condition):
                     self.with_subqueries.append(condition)
                 case Call("=", (Ref() as left, Ref() as right)) if len(read) == 2:
                     for ours, theirs in ((left, right), (right, left)):
@@ -413,8 +413,5 @@ def _key(ref: Ref) -> Key:
 
 
 def row_bytes(query: Select) -> float:
-    return sum(_width(output.value) + 1 for output in query.outputs) + 2
-
-
-def _width(expr: Expr) -> float:
-    return _BYTES.get(expr.type) or (7 if types.family(expr.type) is types.Family.EXACT else 24)
+    kinds = (output.value.type for output in query.outputs)
+    return 2 + sum(1 + _BYTES.get(kind, 7 if types.family(kind) is types.Family.EXACT else 24) for kind in kinds)

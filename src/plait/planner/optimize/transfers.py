@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from plait.algebra.queries import Ref, Select, Subquery, Within, outer_refs, walk
+from plait.algebra.queries import Ref, Select, Within, outer_refs, subqueries
 from plait.algebra.tables import Column
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.contents import Contents
@@ -201,8 +201,7 @@ class TransferFinder:
 
 def _receivers(query: Select) -> list[str]:
     """The tables that may get keys. In a correlated subquery, a source would check the keys again for each row."""
-    nodes = (node for level in query.levels() for expr in level.where for node in walk(expr))
-    correlated = (node.query for node in nodes if isinstance(node, Subquery) and outer_refs(node.query))
+    correlated = (it.query for level in query.levels() for it in subqueries(*level.where) if outer_refs(it.query))
     repeated = {scan.alias for each in correlated for scan in each.scans()}
     return [scan.alias for scan in query.scans() if scan.alias not in repeated]
 

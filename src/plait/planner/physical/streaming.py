@@ -33,9 +33,9 @@ def _is_long(entry: ScheduledPart) -> bool:
 
 
 def _leads_join(root: Query, schedule: Schedule, entry: ScheduledPart) -> bool:
-    placement, part = schedule.placement, entry.part
-    is_in_root = part.block is root and part.group is part.block.group
-    if not is_in_root or entry.estimate.rows < _MANY_ROWS or not _stops_early(part.block):
+    placement, part, node = schedule.placement, entry.part, entry.part.block.node
+    stops_early = node.limit and not (node.order_by or node.distinct or part.block.is_aggregated())
+    if part.block is not root or part.group is not root.group or entry.estimate.rows < _MANY_ROWS or not stops_early:
         return False
     if any(part in reduction.transfer.waits for each in schedule.entries.values() for reduction in each.reductions):
         return False
@@ -57,10 +57,6 @@ def _is_simple(query: Query, placement: Placement) -> bool:
 def _members(block: Block, placement: Placement) -> int:
     parts = placement.divisions[block].parts
     return len(block.group.inputs()) - sum(len(part.inputs()) - 1 for part in parts)
-
-
-def _stops_early(block: Block) -> bool:
-    return bool(block.node.limit) and not (block.node.order_by or block.node.distinct or block.is_aggregated())
 
 
 def _put_first(part: Part, placement: Placement) -> bool:

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from plait.algebra import types
-from plait.algebra.functions import FUNCTIONS
-from plait.algebra.queries import Call, Expr, Literal, Output, Ref, Select, Subquery, aliases, walk
+from plait.algebra.queries import Call, Expr, Literal, Output, Ref, Select, Subquery, aliases, calls, walk
 from plait.algebra.tables import distinct_names
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze import aggregation
 from plait.planner.analyze.express import is_of_aggregates
+from plait.planner.analyze.nulls import is_null
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit, sort_keys
 from plait.planner.blocks import Block, Input, JoinGroup, Use, uses
 from plait.planner.pushdown.parts import Choice, Choose, Divider, Fetched, Part
 from plait.sql import functions, syntax
-from plait.sql.nodes import Node
+from plait.sql.nodes import FunctionCall, Node
 
 
 class Outputs:
@@ -102,8 +102,7 @@ class Outputs:
 
     def _with_fewer_products(self, original: Part, checked: list[Use], split: Part, choose: Choose) -> Part:
         """Offers to group by a factor, such as a tax rate, which can be cheaper than multiplying each row by it."""
-        outputs = (output.value for output in split.query.outputs)
-        if not any(isinstance(node, Call) and node.op == "*" for each in outputs for node in walk(each)):
+        if not calls([output.value for output in split.query.outputs], "*"):
             return split
         other = self._aggregated(original, checked, is_final=False, multiplies=False)
         is_other = other is not None and other.query.group != split.query.group
@@ -123,7 +122,9 @@ class Outputs:
             expr = self._lowering.value(tree)
             if not isinstance(expr, Call) or not _is_computable(expr, part) or not dialect.is_exact(expr):
                 return False
-            return not is_optional or (bool(expr.args) and _is_null_without_row(expr.args[0]))
+            # A row without a partner must add nothing to the aggregate, as its early aggregate will be NULL.
+            arguments = tree.arguments if isinstance(tree, FunctionCall) else []
+            return not is_optional or any(is_null(each, set(part.inputs())) for each in arguments)
 
         def column(tree: Node) -> Node:
             expr = self._lowering.value(tree)
@@ -220,9 +221,3 @@ def _is_computable(expr: Expr, part: Part) -> bool:
     """Whether an expression reads only this part's columns, and has no subquery."""
     own = {each.name for each in part.inputs()}
     return all(node.alias in own if isinstance(node, Ref) else type(node) is not Subquery for node in walk(expr))
-
-
-def _is_null_without_row(expr: Expr) -> bool:
-    if isinstance(expr, Call):
-        return FUNCTIONS[expr.op].is_strict and any(map(_is_null_without_row, expr.args))
-    return isinstance(expr, Ref)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from plait.algebra.queries import Expr, Literal, Select, Subquery, walk
+from plait.algebra.queries import Expr, Literal, Select, subqueries
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.express import express_group, joined, relation_of
@@ -71,10 +71,8 @@ class Divider:
 
     def candidate(self, predicate: Predicate, source: str) -> Expr | None:
         """The predicate in the algebra, unless it has a subquery that may not run at this source."""
-        for node in walk(predicate.expr) if predicate.expr and predicate.subqueries else ():
-            if type(node) is Subquery and (
-                "join" in self.offer(source).forbid or not self._may_hold(source, node.query)
-            ):
+        for subquery in subqueries(predicate.expr) if predicate.expr and predicate.subqueries else ():
+            if "join" in self.offer(source).forbid or not self._may_hold(source, subquery.query):
                 return None
         return predicate.expr
 
