@@ -5,7 +5,7 @@ from pathlib import Path
 
 import plait
 from plait.cli import demo
-from plait.tools.schema_picture import schema_picture
+from plait.tools.annotated import schema_picture
 from testbed import servers
 from testbed.login import Login
 

@@ -24,7 +24,7 @@ from hunt.concepts.meaning import Meaning, comparable
 from hunt.concepts.objects import Objects
 from plait.cancellation import Cancellation
 from plait.engine.translating import read_as_sql
-from plait.tools.annotate import comparisons
+from plait.tools.annotated import comparisons
 from testbed.login import Login
 
 SEEDS_PER_FEDERATION = 25

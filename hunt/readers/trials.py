@@ -14,7 +14,7 @@ from hunt.readers.fence import Outside, fenced
 from hunt.readers.inputs import QUERY_READERS, Input
 from plait.catalog.costs import cost_file
 from plait.sources.config import SourceConfig
-from plait.tools import annotate, inspection
+from plait.tools import annotated, inspection
 
 RESULT, UNREAD, REFUSED, FENCED, FAILED = KINDS = ("result", "unread", "refused", "fenced", "failed")
 """The outcomes. `unread` is an error in a query's syntax or while a file is read, and `refused` is any later error."""
@@ -106,7 +106,7 @@ def opened(folder: Path) -> Iterator[Trials]:
 def _asked(con: plait.Connection, given: Input) -> str:
     """The answer, as a text in which to look for the password."""
     if given.query == samples.CHECK:
-        return repr([con._use(inspection.check, True), con._use(annotate.check, None)])
+        return repr([con._use(inspection.check, True), con._use(annotated.check, None)])
     query = given.data.decode(errors="surrogatepass") if given.reader in QUERY_READERS else given.query
     return repr(con.execute(query or "SHOW TABLES").fetchall())
 

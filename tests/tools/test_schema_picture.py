@@ -2,7 +2,7 @@ import pytest
 
 import plait
 from plait.cli import demo
-from plait.tools.schema_picture import schema_picture
+from plait.tools.annotated import schema_picture
 from testbed.tpch.annotations import ORDER_TABLES, PART_TABLES, annotation
 from testbed.tpch.schema import TABLES
 from tests.explain.svg.reading import Picture

@@ -45,20 +45,12 @@ def run(given: Namespace) -> int:
 
 
 def _command(name: str) -> Callable[[plait.Connection, Namespace], int]:
-    """Imports only what the command needs, so that a query starts sooner."""
+    """Imports only what the command needs, so that a query starts sooner. `reports` has a function for each name."""
     if name in ("query", "explain"):
         return _query
     from plait.cli import reports, shell
 
-    return {
-        "shell": shell.run,
-        "tables": reports.tables,
-        "check": reports.check,
-        "calibrate": reports.calibrate,
-        "concepts": reports.concepts,
-        "annotate": reports.draft,
-        "conflicts": reports.conflicts,
-    }[name]
+    return shell.run if name == "shell" else getattr(reports, name)
 
 
 def _worker(file: str | None, given: Namespace) -> int:

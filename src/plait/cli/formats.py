@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +14,7 @@ from duckdb.sqltypes import DuckDBPyType
 from plait import embedded
 from plait.algebra import types
 from plait.algebra.tables import distinct_names
+from plait.cancellation import at_once
 from plait.cli import cells
 from plait.cli.terminal import visible_lines
 from plait.driver import conversion
@@ -44,21 +44,19 @@ class Result:
     def computed(self, expressions: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, pa.Table]]:
         """Each batch, with the values of the expressions for its rows."""
         for batch in self.batches:
-            yield batch, _projected(conversion.numbered(batch), expressions, self.timezone)
+            yield batch, _projected(batch, expressions, self.timezone)
 
 
-def _projected(rows: pa.Table, expressions: Sequence[str], timezone: str | None = None) -> pa.Table:
+def _projected(rows: pa.Table | pa.RecordBatch, expressions: Sequence[str], timezone: str | None = None) -> pa.Table:
     """The scratch instance has no threads of its own, so a long table is divided among Python's."""
 
-    def project(part: pa.Table) -> pa.Table:
+    def project(part: pa.Table | pa.RecordBatch) -> pa.Table:
         with embedded.translating(), embedded.scratch(timezone=timezone) as instance:
-            return instance.from_arrow(part.__arrow_c_stream__()).project(", ".join(expressions)).to_arrow_table()
+            stream = conversion.numbered(part).__arrow_c_stream__()
+            return instance.from_arrow(stream).project(", ".join(expressions)).to_arrow_table()
 
     size = max(len(rows) // (os.cpu_count() or 1) + 1, _LEAST_THREAD_ROWS)
-    # The pool waits for its threads even after Ctrl-C. One that was still in DuckDB would abort the process at exit.
-    with ThreadPoolExecutor() as pool:
-        others = pool.map(project, [rows.slice(start, size) for start in range(size, len(rows), size)])
-        return pa.concat_tables([project(rows.slice(0, size)), *others])
+    return pa.concat_tables(at_once(project, [rows.slice(start, size) for start in range(0, len(rows) or 1, size)]))
 
 
 def text(result: Result, format_: str, *, cuts: bool = False) -> Iterator[str]:
@@ -70,14 +68,16 @@ def text(result: Result, format_: str, *, cuts: bool = False) -> Iterator[str]:
     return {"records": _records, "csv": _csv, "jsonl": _json_lines}[format_](result)
 
 
-def _line(parts: Sequence[str]) -> str:
-    return f"concat({', '.join(parts)}, chr(10))"
+def _concatenated(rows: pa.Table | pa.RecordBatch, parts: Sequence[str], timezone: str | None = None) -> str:
+    """A line for each row, made of the expressions `parts`."""
+    lines = _projected(rows, [f"concat({', '.join(parts)}, chr(10))"], timezone)
+    return "".join(map(cells.joined, lines.column(0).chunks))
 
 
 def _lines(result: Result, parts: Sequence[str], heading: str = "") -> Iterator[str]:
     # The heading waits for the first rows, so that a query that fails at once prints nothing.
-    for _, table in result.computed([_line(parts)]):
-        yield heading + _joined(table)
+    for batch in result.batches:
+        yield heading + _concatenated(batch, parts, result.timezone)
         heading = ""
     yield heading
 
@@ -191,7 +191,7 @@ def _table(result: Result, cuts: bool) -> Iterator[str]:
                 column,
             ]
             gap = 2 + padding * (not is_right)
-        return _concatenated(parts, [f"#{place + 1}" for place in range(len(parts))])
+        return _concatenated(pa.table(parts, [""] * len(parts)), [f"#{place + 1}" for place in range(len(parts))])
 
     widest = np.array([[width(name)] for name in names])
     for number, columns in enumerate(_blocks(result)):
@@ -215,15 +215,6 @@ def _records(result: Result) -> Iterator[str]:
     labels = [quote_text(f"\n{name}{' ' * (room - width(name))}") for name in names]
     parts = ["'-- '", "#1", *(f"{label}, #{place}" for place, label in enumerate(labels, 2))]
     for columns in _cells(result):
-        yield _concatenated([cells.integers(np.arange(len(columns[0])) + printed + 1), *columns], parts)
+        numbers = cells.integers(np.arange(len(columns[0])) + printed + 1)
+        yield _concatenated(pa.table([numbers, *columns], ["", *names]), parts)
         printed += len(columns[0])
-
-
-def _concatenated(columns: Sequence[pa.Array], parts: Sequence[str]) -> str:
-    """A line for each row of `columns`, made of the expressions `parts`."""
-    rows = pa.table(columns, names=[f"c{place}" for place in range(len(columns))])
-    return _joined(_projected(rows, [_line(parts)]))
-
-
-def _joined(lines: pa.Table) -> str:
-    return "".join(map(cells.joined, lines.column(0).chunks))

@@ -14,25 +14,21 @@ def load_engine() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The objects that imports create live as long as the process, so the garbage collector need never examine them.
     gc.disable()
-    try:
-        from plait import embedded
-        from plait.cancellation import in_thread
+    from plait import embedded
+    from plait.cancellation import in_thread
 
-        def open_instances() -> None:
-            embedded.scratch().close()
-            for _ in range(_SPARE_INSTANCES if (os.cpu_count() or 1) > 1 else 0):
-                embedded.open_spare()
+    def open_instances() -> None:
+        embedded.scratch().close()
+        for _ in range(_SPARE_INSTANCES if (os.cpu_count() or 1) > 1 else 0):
+            embedded.open_spare()
 
-        # DuckDB opens an instance without holding the interpreter's lock, so another core does it during the imports.
-        opening = in_thread(open_instances)
-        try:
-            _keep_arrow_from_pandas()
-            importlib.import_module("plait.driver.engine")
-        finally:
-            opening.exception()
-    finally:
-        gc.freeze()
-        gc.enable()
+    # DuckDB opens an instance without holding the interpreter's lock, so another core does it during the imports.
+    opening = in_thread(open_instances)
+    _keep_arrow_from_pandas()
+    importlib.import_module("plait.driver.engine")
+    opening.exception()
+    gc.freeze()
+    gc.enable()
 
 
 def _keep_arrow_from_pandas() -> None:
@@ -40,11 +36,9 @@ def _keep_arrow_from_pandas() -> None:
     import pyarrow as pa
 
     sys.meta_path.insert(0, finder := _WithoutPandas())
-    try:
-        pa.scalar(0)
-    finally:
-        # A source's own driver may still need it.
-        sys.meta_path.remove(finder)
+    pa.scalar(0)
+    # A source's own driver may still need pandas.
+    sys.meta_path.remove(finder)
 
 
 class _WithoutPandas:

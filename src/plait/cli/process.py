@@ -21,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Without `argv`, it takes over the process: it reads `sys.argv`, and the process must then exit."""
     status = _FAILED
     if argv is None:
-        # Exit handlers run in reverse order, so this one is the last. It skips the slow unloading of every module.
+        # Exit handlers run in reverse order, so this one is the last. It skips the slow unloading of every module,
+        # during which a thread that Ctrl-C has left in DuckDB would abort the process.
         atexit.register(lambda: os._exit(status))
     status = _status(argv)
     return status

@@ -11,9 +11,8 @@ import pyarrow as pa
 import plait
 from plait.cli import export, formats
 from plait.cli.terminal import tell
-from plait.tools import annotate, calibration, inspection
+from plait.tools import annotated, calibration, inspection
 from plait.tools.annotating.conflicts import report
-from plait.tools.schema_picture import schema_picture
 from plait.tools.verdicts import Verdict
 from plait.wording import visible
 
@@ -35,23 +34,23 @@ def concepts(connection: plait.Connection, given: Namespace) -> int:
 
 
 def attribute_lines(connection: plait.Connection, is_wanted: Callable[[str], bool]) -> list[str]:
-    attributes = {name: places for name, places in connection._use(annotate.attributes).items() if is_wanted(name)}
+    attributes = {name: places for name, places in connection._use(annotated.attributes).items() if is_wanted(name)}
     width = max(map(len, attributes), default=0)
     return [f"{visible(name):<{width}}  {visible(', '.join(places))}\n" for name, places in attributes.items()]
 
 
 def draw_schema(connection: plait.Connection, path: Path) -> None:
     with export.replacing(path) as file:
-        file.write(connection._use(schema_picture).encode())
+        file.write(connection._use(annotated.schema_picture).encode())
 
 
-def draft(connection: plait.Connection, given: Namespace) -> int:
-    sys.stdout.write(connection._use(annotate.draft_annotation, given.name))
+def annotate(connection: plait.Connection, given: Namespace) -> int:
+    sys.stdout.write(connection._use(annotated.draft_annotation, given.name))
     return 0
 
 
 def conflicts(connection: plait.Connection, given: Namespace) -> int:
-    batches = report(connection._use(annotate.comparisons, given.concept), connection.execute)
+    batches = report(connection._use(annotated.comparisons, given.concept), connection.execute)
     if (first := next(batches, None)) is None:
         tell(f"The sources do not disagree about any {given.concept}.")
         return 0
@@ -63,7 +62,7 @@ def conflicts(connection: plait.Connection, given: Namespace) -> int:
 
 def check(connection: plait.Connection, given: Namespace) -> int:
     _print_verdicts(of_tables := connection._use(inspection.check, given.data))
-    _print_verdicts(of_annotations := connection._use(annotate.check, given.vocabulary))
+    _print_verdicts(of_annotations := connection._use(annotated.check, given.vocabulary))
     return int(any(each.has_failed for each in (*of_tables, *of_annotations)))
 
 

@@ -18,7 +18,7 @@ _WRAPPERS = {
     **dict.fromkeys(("postgresql", "postgres"), "postgres.session:PostgresSession"),
     **dict.fromkeys(("mysql", "mariadb"), "mysql.session:MySQLSession"),
     "sqlite": "sqlite.session:SQLiteSession",
-    "duckdb": "duckdb.database:connect",
+    "duckdb": "duckdb.database:DuckDBFileSession",
     "mongodb": "mongodb.session:MongoSession",
     "s3": "files.s3:connect",
 }

@@ -16,7 +16,7 @@ from plait.algebra import types
 from plait.algebra.queries import Select
 from plait.algebra.tables import Column, Listing, Storage, Table, TableName, distinct_names
 from plait.embedded import quote_name
-from plait.sources.duckdb.session import DuckDBSession, Refusals, plain_type
+from plait.sources.duckdb.session import DuckDBSession, plain_type
 from plait.sources.session import Warn, Workspace
 
 TEMPORARY = ""
@@ -112,7 +112,7 @@ class TemporarySession(DuckDBSession):
         with contextlib.ExitStack() as self._registered:
             yield
 
-    def relation(self, table: Table, columns: Sequence[Column], query: Select, refusals: Refusals, warn: Warn) -> str:
+    def relation(self, table: Table, columns: Sequence[Column], query: Select, warn: Warn) -> str:
         file = table.layout
         assert isinstance(file, _File)
         self._instance.register(file.name, file.rows())

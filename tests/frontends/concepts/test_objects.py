@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 
 import plait
-from plait.tools import annotate
+from plait.tools import annotated
 
 
 def people(kind, scope, *rows, key="id INT", columns='id = "Customer.Id", name = "Customer.Name"'):
@@ -131,7 +131,7 @@ def test_a_rule_that_does_not_fit_names_the_cause(connect, rule, complaint):
     con = connect(rules, a=people("sqlite", "X", (1, "a")), b=people("sqlite", "X", (1, "b")))
     with pytest.raises(plait.ProgrammingError, match=re.escape(complaint)):
         con.execute("SELECT Customer.Name")
-    assert complaint in con._use(annotate.check, None)[0].remarks[0].text
+    assert complaint in con._use(annotated.check, None)[0].remarks[0].text
 
 
 @pytest.mark.parametrize(("day", "name"), [("2025-01-31", "b"), ("2025-02-31", None)])

@@ -7,7 +7,6 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from plait import embedded, errors
@@ -16,23 +15,18 @@ from plait.algebra.queries import Select
 from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, TableName
 from plait.embedded import quote_name, quote_text
 from plait.sources.config import SourceConfig
-from plait.sources.duckdb.session import DuckDBSession, Refusals, gone, plain_type, typed_value
+from plait.sources.duckdb.session import DuckDBSession, gone, plain_type, typed_value
 from plait.sources.paths import database_file, missing, require_plain
-from plait.sources.session import Session, Warn, Workspace
+from plait.sources.session import Warn, Workspace
 
 _HERE = "database_name = current_database()"
 
 
-def connect(config: SourceConfig, workspace: Workspace) -> Session:
-    path = database_file(config, "duckdb")
-    require_plain(config, path, is_normalised=True)
-    return DuckDBFileSession(config, workspace, path)
-
-
 class DuckDBFileSession(DuckDBSession):
-    def __init__(self, config: SourceConfig, workspace: Workspace, path: Path) -> None:
+    def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
+        self._path = path = database_file(config, "duckdb")
+        require_plain(config, path, is_normalised=True)
         super().__init__(config, workspace)
-        self._path = path
         self._is_attached = False
         # Views may name their own database, which DuckDB calls after the file.
         stem = path.name.lstrip(".").partition(".")[0]
@@ -81,7 +75,7 @@ class DuckDBFileSession(DuckDBSession):
             if not was_attached:
                 self.end()
 
-    def relation(self, table: Table, columns: Sequence[Column], query: Select, refusals: Refusals, warn: Warn) -> str:
+    def relation(self, table: Table, columns: Sequence[Column], query: Select, warn: Warn) -> str:
         stored = self._qualified(table.name)
         present = self.types_of(stored)
         # The plan may rest on NOT NULL for a column that it does not read.
@@ -92,7 +86,7 @@ class DuckDBFileSession(DuckDBSession):
         for column in columns:
             if (name := column.stored_name) not in present:
                 raise gone(table, column)
-            value = typed_value(quote_name(name), present[name], column, refusals)
+            value = typed_value(quote_name(name), present[name], column, self)
             if column.type == types.VARCHAR and present[name].id != "blob":
                 value = f'({value}) COLLATE "binary"'
             values.append(f"{value} AS {quote_name(name)}")

@@ -7,7 +7,7 @@ import shutil
 import threading
 import time
 import uuid
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import duckdb
@@ -25,29 +25,8 @@ from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.sources.session import Warn, Workspace
 from plait.sources.stoppable import StoppableSession
 
-_REFUSED = re.compile(r"(?:Invalid Input Error: )+unfit (\d+) (.*)", re.DOTALL)
+_FAILED = re.compile(r"(?:Invalid Input Error: )+failure (\d+) (.*)", re.DOTALL)
 _INTERRUPT_SECONDS = 0.01
-
-
-class Refusals:
-    """Lets a statement fail on a value that does not fit its column, with the error that names the override."""
-
-    def __init__(self, source: str) -> None:
-        self._source = source
-        self._columns: list[Column] = []
-
-    def of(self, column: Column, value: str) -> str:
-        """An expression that refuses the expression `value`."""
-        self._columns.append(column)
-        return f"error('unfit {len(self._columns) - 1} ' || CAST({value} AS VARCHAR))"
-
-    def error(self, message: str) -> errors.DataError | None:
-        if (refused := _REFUSED.match(message)) is None or int(refused[1]) >= len(self._columns):
-            return None
-        column, value = self._columns[int(refused[1])], refused[2]
-        is_fraction = types.is_integer(column.type) and re.fullmatch(r"-?\d+\.\d+", value)
-        instead = types.DOUBLE if is_fraction else types.VARCHAR
-        return decoding.unfit(Ref("", column), value, self._source, instead=instead)
 
 
 class DuckDBSession(StoppableSession):
@@ -69,10 +48,11 @@ class DuckDBSession(StoppableSession):
             temp_directory=self._spill,
             **limit,
         )
+        self._failures: list[Callable[[str], errors.Error]] = []
         self._busy = False
         self._closing = threading.Lock()
 
-    def relation(self, table: Table, columns: Sequence[Column], query: Select, refusals: Refusals, warn: Warn) -> str:
+    def relation(self, table: Table, columns: Sequence[Column], query: Select, warn: Warn) -> str:
         """A SELECT of these columns under their stored names: an overridden one as text, any other in its type."""
         raise NotImplementedError
 
@@ -82,22 +62,38 @@ class DuckDBSession(StoppableSession):
 
     def reworded(self, message: str) -> errors.Error | None:
         """A better error than DuckDB's `message`, if there is one."""
+        if (failed := _FAILED.match(message)) and int(failed[1]) < len(self._failures):
+            return self._failures[int(failed[1])](failed[2])
         return None
 
+    def failing(self, text: str, error: Callable[[str], errors.Error]) -> str:
+        """An expression that fails its statement, with the error that `error` makes of the expression `text`."""
+        self._failures.append(error)
+        return f"error('failure {len(self._failures) - 1} ' || {text})"
+
+    def refusal(self, column: Column, value: str) -> str:
+        """An expression that fails because the expression `value` does not fit the column, and names the override."""
+
+        def unfit(text: str) -> errors.Error:
+            is_fraction = types.is_integer(column.type) and re.fullmatch(r"-?\d+\.\d+", text)
+            instead = types.DOUBLE if is_fraction else types.VARCHAR
+            return decoding.unfit(Ref("", column), text, self.config.name, instead=instead)
+
+        return self.failing(f"CAST({value} AS VARCHAR)", unfit)
+
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
-        refusals = Refusals(self.config.name)
+        self._failures.clear()
         with self._time_limit(), self.reading():
             relations = {
-                table: self.relation(table, columns, query, refusals, warn)
-                for table, columns in _columns_used(query).items()
+                table: self.relation(table, columns, query, warn) for table, columns in _columns_used(query).items()
             }
             statement = DuckDBDialect(relations).statement(query)
-            with self._running(refusals):
+            with self._running():
                 reader = BoundedReader(self._instance.sql(statement))
             # DuckDB runs no other statement while a result is open.
             with reader:
                 while True:
-                    with self._running(refusals):
+                    with self._running():
                         batch = next(reader, None)
                     if batch is None:
                         return
@@ -105,8 +101,8 @@ class DuckDBSession(StoppableSession):
                     columns = [self._converted(values, output.value) for values, output in pairs]
                     yield decoding.batch_of(query, columns, batch.num_rows)
 
-    def fetch(self, statement: str, refusals: Refusals | None = None) -> list[tuple[Any, ...]]:
-        with self._running(refusals):
+    def fetch(self, statement: str) -> list[tuple[Any, ...]]:
+        with self._running():
             return self._instance.execute(statement).fetchall()
 
     def types_of(self, relation: str) -> dict[str, duckdb.sqltypes.DuckDBPyType]:
@@ -131,7 +127,7 @@ class DuckDBSession(StoppableSession):
             time.sleep(_INTERRUPT_SECONDS)
 
     @contextlib.contextmanager
-    def _running(self, refusals: Refusals | None = None) -> Iterator[None]:
+    def _running(self) -> Iterator[None]:
         self._busy = True
         try:
             self.raise_if_stopped()
@@ -140,10 +136,8 @@ class DuckDBSession(StoppableSession):
             self.raise_if_stopped()
             # An error that quotes a file's bytes may itself not be UTF-8.
             message = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
-            known = (refusals and refusals.error(message)) or self.reworded(message)
-            raise known or embedded.translate(
-                OSError(message) if isinstance(error, UnicodeDecodeError) else error, self.config.name
-            ) from None
+            cause = OSError(message) if isinstance(error, UnicodeDecodeError) else error
+            raise self.reworded(message) or embedded.translate(cause, self.config.name) from None
         finally:
             self._busy = False
 
@@ -165,7 +159,7 @@ def _with_type(type_: str, pattern: str, instead: str) -> str:
     return re.sub(f'("(?:[^"]|"")*")|{pattern}', lambda found: found[1] or instead, type_)
 
 
-def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Column, refusals: Refusals) -> str:
+def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Column, session: DuckDBSession) -> str:
     """The expression that reads a stored value, whose type may have changed since the column was described."""
     if column.is_overridden:
         return value if present.id == "blob" else f"CAST({value} AS VARCHAR)"
@@ -183,7 +177,7 @@ def typed_value(value: str, present: duckdb.sqltypes.DuckDBPyType, column: Colum
             f" OR (TRY_CAST({cast} AS {loose}) IS NOT DISTINCT FROM TRY_CAST({value} AS {loose})"
             f" AND TRY_CAST({written} AS {plain_type(present)}) IS NOT DISTINCT FROM {value})"
         )
-    return f"CASE WHEN {is_kept} THEN {cast} ELSE {refusals.of(column, value)} END"
+    return f"CASE WHEN {is_kept} THEN {cast} ELSE {session.refusal(column, value)} END"
 
 
 def gone(table: Table, column: Column) -> errors.SchemaChanged:

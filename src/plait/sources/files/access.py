@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -22,7 +21,6 @@ _Verdict = TypeVar("_Verdict")
 _MEMORY_PER_THREAD = 64 << 20
 _SHARES = 3
 """`memory_limit` is this many times the memory of a workspace."""
-_FAILED = re.compile(r"(?:Invalid Input Error: )+failure (\d+) (.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -56,17 +54,17 @@ class FileAccess(DuckDBSession):
         self._limits = self._cores, workspace.memory_bytes
         # DuckDB would gather small batches until they have 2,048 rows, however long those are.
         self.fetch("SET enable_caching_operators = false")
+        self.cleanup = contextlib.ExitStack()
         self.kept: dict[File, tuple[object, Path]] = {}
         """Copies that are slow to make, each with the version of the file that it was made from."""
         self._verdicts: dict[File, tuple[object, object]] = {}
-        self._failures: list[Callable[[str], errors.Error]] = []
         self._stream_error: errors.Error | None = None
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
         self._failures.clear()
         self._stream_error, self._buffer_bytes = None, 0
-        with os_errors(self.config.name):
+        with os_errors(self.config.name), self.cleanup:
             self.make_room(0)
             yield
 
@@ -96,14 +94,8 @@ class FileAccess(DuckDBSession):
             self.fetch(f"SET threads = {threads}; SET memory_limit = '{memory}B'; {prefetching}")
             self._limits = threads, memory
 
-    def failing(self, text: str, error: Callable[[str], errors.Error]) -> str:
-        """An expression that fails its statement, with the error that `error` makes of the expression `text`."""
-        self._failures.append(error)
-        return f"error('failure {len(self._failures) - 1} ' || {text})"
-
-    @contextlib.contextmanager
-    def streaming(self, schema: pa.Schema, batches: Callable[[], Iterator[pa.RecordBatch]]) -> Iterator[str]:
-        """Gives the name of a view of the batches."""
+    def streamed(self, schema: pa.Schema, batches: Callable[[], Iterator[pa.RecordBatch]]) -> str:
+        """The name of a view of the batches, which lasts until the read ends. Each scan of it calls for them anew."""
 
         def watched() -> Iterator[pa.RecordBatch]:
             try:
@@ -114,19 +106,18 @@ class FileAccess(DuckDBSession):
                 self._stream_error = error
                 raise
 
-        name = f"stream_{uuid.uuid4().hex}"
-        self._instance.register(name, _Stream(schema, watched))
-        try:
-            yield name
-        finally:
+        @self.cleanup.callback
+        def drop() -> None:
             with contextlib.suppress(*embedded.FAILURES):
                 self._instance.unregister(name)
 
+        name = f"stream_{uuid.uuid4().hex}"
+        self._instance.register(name, _Stream(schema, watched))
+        return name
+
     def reworded(self, message: str) -> errors.Error | None:
-        if failed := _FAILED.match(message):
-            return self._failures[int(failed[1])](failed[2])
-        if self._stream_error:
-            return self._stream_error
+        if error := super().reworded(message) or self._stream_error:
+            return error
         if message.startswith("Out of Memory Error") and self._limits[1] > self.workspace.memory_bytes:
             reason = (
                 "needs more than the memory_limit for a Parquet file's pages. Raise it, or write smaller row groups"

@@ -15,7 +15,6 @@ from plait import errors
 from plait.algebra.tables import Column, TableName, fold
 from plait.embedded import quote_text
 from plait.sources import decoding
-from plait.sources.duckdb.session import Refusals
 from plait.sources.files import csv_buffers, csv_extras, csv_types, spellings
 from plait.sources.files.csv_header import BadCsv, Header, data_records, read_header
 from plait.sources.files.discovery import File
@@ -83,8 +82,8 @@ class Csv(Format):
             [{index for names, group in held if key not in names for index, _, _ in group} for key in keys],
         )
 
-    def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
-        return from_text(self, raw, field, column, refusals)
+    def value(self, raw: str, field: Field, column: Column) -> str:
+        return from_text(self, raw, field, column)
 
     def remark(self, field: Field, column: Column) -> str | None:
         form = field.form
@@ -164,7 +163,7 @@ class Csv(Format):
                         texts = [[row[place] or None for row in rows] for place in places]
                         yield pa.record_batch([*texts, [position] * len(rows)], schema=schema)
 
-            return f"SELECT {', '.join(values)} FROM {self.streamed(schema, batches)}"
+            return f"SELECT {', '.join(values)} FROM {self.session.streamed(schema, batches)}"
         paths = [file.path for _, file, _ in group]
         form = f"delim = {quote_text(header.delimiter)}, skip = {header.skipped}"
         form += f", compression = '{file.compression or 'none'}'"
@@ -207,7 +206,7 @@ class Csv(Format):
         return self.plain_bytes(files) * (len(lengths) + 1) / (sum(lengths) + len(header.names) * 8)
 
 
-def from_text(reader: Format, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
+def from_text(reader: Format, raw: str, field: Field, column: Column) -> str:
     """`Format.value` for a column of texts whose field has a `Form`."""
     table, form = reader.table, field.form
     assert isinstance(form, csv_types.Form)
@@ -220,7 +219,7 @@ def from_text(reader: Format, raw: str, field: Field, column: Column, refusals: 
             table.source,
         )
     if column.is_overridden:
-        return csv_types.overriding(raw, form, column.type, reader.options, refusals.of(column, raw))
+        return csv_types.overriding(raw, form, column.type, reader.options, reader.session.refusal(column, raw))
     if form.is_empty:
         # An empty column is read as text. Only a value that may be a number or a date restarts the query.
         is_spelled = spellings.matches(raw, "|".join(dict.fromkeys(each.pattern for each in reader.candidates)))

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -12,7 +12,7 @@ import pyarrow as pa
 from plait import errors
 from plait.algebra.tables import Column, TableName
 from plait.sources.config import CsvOptions
-from plait.sources.duckdb.session import Refusals, text_list
+from plait.sources.duckdb.session import text_list
 from plait.sources.files.access import FileAccess
 from plait.sources.files.discovery import WILDCARD, File
 from plait.sources.files.spellings import Spelling
@@ -66,14 +66,11 @@ class Format:
     learns_types = True
     """Whether the types come from the values, so that a later value may widen one."""
 
-    def __init__(
-        self, session: FileAccess, table: TableName, options: CsvOptions, cleanup: contextlib.ExitStack
-    ) -> None:
+    def __init__(self, session: FileAccess, table: TableName, options: CsvOptions) -> None:
         self.session = session
         self.table = table
         self.options = options
         self.copies: dict[Path | str, File] = {}
-        self._cleanup = cleanup
         self._copied_bytes = 0
 
     @property
@@ -94,7 +91,7 @@ class Format:
         """`every` has all of the table's fields if a further one could change the result, and else none."""
         raise NotImplementedError
 
-    def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
+    def value(self, raw: str, field: Field, column: Column) -> str:
         """Converts a column of `rows` to its type, or to text if that is overridden."""
         raise NotImplementedError
 
@@ -105,10 +102,6 @@ class Format:
     def misfit(self, field: Field | None, value: str, path: tuple[str, ...] = ()) -> str:
         """An expression that raises `Misfit` for the expression `value`."""
         return self.session.failing(f"left({value}, 60)", lambda text: Misfit(self.table, field, path, text))
-
-    def streamed(self, schema: pa.Schema, batches: Callable[[], Iterator[pa.RecordBatch]]) -> str:
-        """The name of a view of the batches. Each scan of it calls for them anew."""
-        return self._cleanup.enter_context(self.session.streaming(schema, batches))
 
     def unreadable(self, file: File, reason: str) -> errors.DataError:
         source = self.table.source
@@ -147,7 +140,7 @@ class Format:
         """A temporary file, for data that DuckDB would not read rightly as it is stored."""
         workspace, source = self.session.workspace, self.table.source
         descriptor, path = tempfile.mkstemp(dir=workspace.spill_directory)
-        self._cleanup.callback(Path(path).unlink, missing_ok=True)
+        self.session.cleanup.callback(Path(path).unlink, missing_ok=True)
         self.copies[Path(path)] = file
         with open(descriptor, "wb") as copy:
             for chunk in chunks:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from plait import embedded, errors
 from plait.algebra import types
 from plait.algebra.tables import Column
-from plait.sources.duckdb.session import Refusals, text_list
+from plait.sources.duckdb.session import text_list
 from plait.sources.files import csv_types, json_records, json_shapes
 from plait.sources.files.csv_files import from_text
 from plait.sources.files.csv_types import Form
@@ -76,15 +76,15 @@ class Json(Format):
         select = _members("json_extract", [field.key for field in fields], objects)
         return Rows(select, [True] * len(fields), [range(len(files))] * len(fields))
 
-    def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
+    def value(self, raw: str, field: Field, column: Column) -> str:
         text, form = f"({raw} ->> '$')", field.form
         if column.is_overridden:
             if column.type == JSON:
                 return f"nullif({raw}::VARCHAR, 'null')"
             is_spelled = isinstance(form, Form) and form.spelling is not None
-            return from_text(self, text, field, column, refusals) if is_spelled else text
+            return from_text(self, text, field, column) if is_spelled else text
         value = json_shapes.converted(raw, _shape(form), lambda _: self.misfit(field, text))
-        if isinstance(form, Form) and (dated := from_text(self, text, field, column, refusals)) != text:
+        if isinstance(form, Form) and (dated := from_text(self, text, field, column)) != text:
             return f"CASE WHEN {value} IS NOT NULL THEN {dated} END"
         return value
 
@@ -143,7 +143,7 @@ class Json(Format):
             unknown = f"list_filter(json_keys(json), lambda key: NOT list_contains({text_list(keys)}, key))[1]"
             check = f"WHEN TRY({json_shapes.has_only('json', keys)}) THEN true "
             check += f"WHEN {is_object} THEN {self.misfit(None, unknown)}"
-        records = self.streamed(_RECORDS, lambda: self._batches(files, each, most))
+        records = self.session.streamed(_RECORDS, lambda: self._batches(files, each, most))
         return f"SELECT json, file FROM {records} WHERE CASE {check} ELSE {failure} END"
 
     def _batches(self, files: Sequence[File], each: int | None, most: int | None) -> Iterator[pa.RecordBatch]:

@@ -6,7 +6,7 @@ from duckdb.sqltypes import VARCHAR, DuckDBPyType
 
 from plait.algebra.tables import Column, fold
 from plait.embedded import quote_name
-from plait.sources.duckdb.session import Refusals, plain_type, typed_value
+from plait.sources.duckdb.session import plain_type, typed_value
 from plait.sources.files.discovery import File
 from plait.sources.files.format import Field, Format, Rows, path_list
 
@@ -66,9 +66,9 @@ class Parquet(Format):
             [{positions[file] for same, types in schemas if key not in types for file in same} for key in keys],
         )
 
-    def value(self, raw: str, field: Field, column: Column, refusals: Refusals) -> str:
+    def value(self, raw: str, field: Field, column: Column) -> str:
         variants = self._variants[field] or [VARCHAR]
-        values = [typed_value(_named(raw, number), each, column, refusals) for number, each in enumerate(variants)]
+        values = [typed_value(_named(raw, number), each, column, self.session) for number, each in enumerate(variants)]
         if column.is_overridden and any(each.id == "blob" for each in variants):
             values = [it if each.id == "blob" else f"encode({it})" for it, each in zip(values, variants, strict=True)]
         return f"coalesce({', '.join(values)})" if len(values) > 1 else values[0]

@@ -7,7 +7,7 @@ from plait.algebra.queries import Expr, Ref, Select, Subquery, conjuncts, walk
 from plait.algebra.tables import Column, Table, fold
 from plait.algebra.types import Family
 from plait.embedded import quote_name
-from plait.sources.duckdb.session import DuckDBSession, Refusals, text_list
+from plait.sources.duckdb.session import DuckDBSession, text_list
 from plait.sources.files import spellings
 from plait.sources.files.discovery import File
 from plait.sources.files.format import Field
@@ -31,11 +31,11 @@ def count(files: Sequence[File], field: Field) -> int:
     return len({_text(file, field.key) for file in files})
 
 
-def value(files: Sequence[File], field: Field, column: Column, refusals: Refusals) -> str:
+def value(session: DuckDBSession, files: Sequence[File], field: Field, column: Column) -> str:
     """The column's value for the file at the position `file`."""
     texts = f"{text_list([_text(file, field.key) for file in files])}::VARCHAR[]"
     if isinstance(field.form, spellings.Spelling) and not column.is_overridden:
-        converted = spellings.strictly("v", field.form.value("v"), refusals.of(column, "v"))
+        converted = spellings.strictly("v", field.form.value("v"), session.refusal(column, "v"))
         texts = f"(SELECT list_transform({texts}, lambda v: {converted}))"
     return f"({texts})[file::BIGINT + 1]"
 
@@ -45,7 +45,7 @@ def given(files: Sequence[File], lacking: Collection[int], field: Field) -> list
     return [_text(file, field.key) if index in lacking else None for index, file in enumerate(files)]
 
 
-def filled(stored: str, raw: str, texts: Sequence[str | None], column: Column, refusals: Refusals) -> str:
+def filled(session: DuckDBSession, stored: str, raw: str, texts: Sequence[str | None], column: Column) -> str:
     """The `stored` value, or what is `given` where a row lacks the column. A NULL that is stored stays."""
     if not any(texts):
         return stored
@@ -53,7 +53,7 @@ def filled(stored: str, raw: str, texts: Sequence[str | None], column: Column, r
     if column.is_overridden:
         return f"coalesce({stored}, CASE WHEN {raw} IS NULL THEN cast_to_type({text}, {stored}) END)"
     exact = f"list_transform({text_list(texts)}, lambda v: {_exactly('v', column.type)})[file::BIGINT + 1]"
-    converted = spellings.strictly(text, exact, refusals.of(column, text))
+    converted = spellings.strictly(text, exact, session.refusal(column, text))
     return f"coalesce({stored}, CASE WHEN {raw} IS NULL THEN {converted} END)"
 
 
@@ -90,15 +90,13 @@ def needed(
     columns = list({node.column for each in conditions for node in walk(each) if isinstance(node, Ref)})
     if not columns:
         return list(files)
-    refusals = Refusals(table.name.source)
-    values = ", ".join(value(files, fields[column.stored_name], column, refusals) for column in columns)
+    values = ", ".join(value(session, files, fields[column.stored_name], column) for column in columns)
     # The names are given outside, so that a column called `file` hides nothing.
     names = ", ".join(quote_name(column.stored_name) for column in columns)
     holds = " AND ".join(session.dialect.conditions(conditions))
     kept = session.fetch(
         f"SELECT (SELECT {holds} FROM (SELECT {values}) AS {quote_name(alias)}({names})) "
-        f"FROM range({len(files)}) AS files(file) ORDER BY file",
-        refusals,
+        f"FROM range({len(files)}) AS files(file) ORDER BY file"
     )
     return [file for file, (is_kept,) in zip(files, kept, strict=True) if is_kept]
 

@@ -1,11 +1,10 @@
 """A session on a file, a glob or a folder."""
 
-import contextlib
 import itertools
 import os
 import re
 import zlib
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from plait.embedded import quote_name
 from plait.sources import learning
 from plait.sources.config import CsvOptions, SourceConfig
 from plait.sources.duckdb.dialect import DuckDBDialect
-from plait.sources.duckdb.session import Refusals, gone
+from plait.sources.duckdb.session import gone
 from plait.sources.file_sets import FileSet
 from plait.sources.files import csv_files, discovery, excel, partitions
 from plait.sources.files.access import FileAccess, os_errors
@@ -64,7 +63,6 @@ class FileSession(FileAccess):
         super().__init__(config, workspace)
         self._path = discovery.path_of(config)
         self._had_path = os.path.exists(self._path)
-        self._cleanup = contextlib.ExitStack()
         self._in_use: list[tuple[Format, Sequence[File]]] = []
 
     def is_usable(self) -> bool:
@@ -90,12 +88,6 @@ class FileSession(FileAccess):
             return None
 
         return list(map(values, queries))
-
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[None]:
-        with super().reading(), self._cleanup:
-            self._cleanup.callback(self._in_use.clear)
-            yield
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         try:
@@ -123,7 +115,7 @@ class FileSession(FileAccess):
             if [(it.name, it.type) for it in wider.columns] != [(it.name, it.type) for it in table.columns]:
                 raise learning.widened(table, wider, f"{table.name} holds more than its first rows show")
 
-    def relation(self, table: Table, columns: Sequence[Column], query: Select, refusals: Refusals, warn: Warn) -> str:
+    def relation(self, table: Table, columns: Sequence[Column], query: Select, warn: Warn) -> str:
         layout = _layout(table)
         reader, files = self._open(table.name, layout.place, layout.format)
         stored, partition = dict(layout.stored), dict(layout.partition)
@@ -142,14 +134,14 @@ class FileSession(FileAccess):
         for index, (column, field) in enumerate(zip(held, fields, strict=True)):
             if not rows.present[index] and len(files) == len(every):
                 raise gone(table, column)
-            value = reader.value(f"f{index}", field, column, refusals)
+            value = reader.value(f"f{index}", field, column)
             given = partitions.given(files, rows.lacking[index], field)
-            values[column] = partitions.filled(value, f"f{index}", given, column, refusals)
+            values[column] = partitions.filled(self, value, f"f{index}", given, column)
             if remark := reader.remark(field, column):
                 warn(remark)
         for column in columns:
             if column not in values:
-                values[column] = partitions.value(files, partition[column.stored_name], column, refusals)
+                values[column] = partitions.value(self, files, partition[column.stored_name], column)
         # The names are given outside, so that a column called `f1` or `file` hides nothing.
         names = ", ".join(quote_name(column.stored_name) for column in values) or "_"
         outputs, select = list(values.values()) or ["1"], rows.select
@@ -288,8 +280,9 @@ class FileSession(FileAccess):
             message = f"{name} is a table of {expected} files, but {other.path} is {other.format}."
             advice = "Convert it, move it, or name the other files with a glob in the url."
             raise errors.DataError(f"{message} {advice}", name.source)
-        reader = _FORMATS[expected](self, name, self._options(name.name), self._cleanup)
+        reader = _FORMATS[expected](self, name, self._options(name.name))
         self._in_use.append((reader, files))
+        self.cleanup.callback(self._in_use.clear)
         return reader, files
 
     def _options(self, table: str) -> CsvOptions:

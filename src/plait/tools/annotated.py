@@ -8,6 +8,8 @@ from plait.algebra.tables import fold
 from plait.catalog.concepts import short_path
 from plait.catalog.documents import file_text
 from plait.engine.classes import Classes
+from plait.explain.diagrams.schema import schema_diagram
+from plait.explain.svg.drawing import draw
 from plait.frontends.concepts.graph import Graph
 from plait.frontends.links import DeclaredReference
 from plait.frontends.references import References
@@ -25,6 +27,12 @@ def attributes(context: ToolContext) -> dict[str, list[str]]:
     if not (found := context.runner.catalog.concepts.schema.attributes()):
         raise errors.ProgrammingError('No source has "annotations". Draft them with: plait annotate SOURCE')
     return {name: [*map(str, places)] for name, places in found.items()}
+
+
+def schema_picture(context: ToolContext) -> str:
+    """Asks the annotated sources for their keys. A source that cannot be reached is drawn from its annotation alone."""
+    attributes(context)  # Raises if there is nothing to draw.
+    return draw(schema_diagram(context.runner.catalog.concepts.graph(None, context.cancellation)))
 
 
 def draft_annotation(context: ToolContext, name: str) -> str:
