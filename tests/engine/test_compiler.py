@@ -80,6 +80,9 @@ def reuses(connections, queries):
         ("SELECT id FROM s.t WHERE price = 2.25::DECIMAL(4, {})", [2, 0], "--"),
         ("SELECT id, other FROM s.t ORDER BY {} LIMIT 1", [1, 2], "--"),
         ("SELECT id > 1 AS big FROM s.t GROUP BY id > 1 HAVING id > {}", [1, 2], "--"),
+        ("SELECT id FROM (SELECT id, id::TINYINT AS today FROM s.t) WHERE today + {} > 0", [1, 127], "--"),
+        ("/* 'tis */ SELECT id FROM s.t WHERE name = '{}' /* ' */", ["a", "a\u00a0", "\ud800"], "---"),
+        ("SELECT id FROM s.t WHERE name <> '{}'", ["a", "a\u00a0", "\ud800", "\0"], "----"),
         # These only look like literals.
         ('SELECT id AS "x = {}" FROM s.t WHERE id = 1', [1, 2], "--"),
         ("SELECT id FROM s.t WHERE name = $$'{}'$$ OR name = E'\\x6{}'", [1, 2], "--"),
@@ -97,6 +100,7 @@ def test_queries_that_differ_in_literals(connections, sql, values, expected):
         ("SELECT name FROM s.t WHERE id = ?", [1, 2, None, None, "3", "x", 2**63, 2.0, 1.0, True, 3], "-+-+----+-+"),
         ("SELECT id FROM s.t WHERE price > ?", [Decimal("1.25"), Decimal("2.25"), Decimal("2.249")], "-+-"),
         ("SELECT id FROM s.t WHERE day = ?", [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)], "-+"),
+        ("SELECT id FROM s.t WHERE name <> ?", ["a", "a\u00a0", "\ud800"], "-+-"),
         ("SELECT id FROM s.t WHERE $1 IS NULL OR other = $1", [1, 2, None], "-+-"),
         ("SELECT $1, id FROM s.t WHERE id = $1", [1, 2, 1], "--+"),
         ("SELECT ? FROM s.t", [Decimal("1.0"), Decimal("1.00"), 0.0, -0.0], "----"),

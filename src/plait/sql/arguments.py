@@ -41,16 +41,18 @@ from plait.sql.nodes import (
     WindowCall,
 )
 from plait.sql.parameters import CLOCK, PLACEHOLDER, Inline, Parameters, clock
+from plait.sql.statements import is_text
 
 _LONGEST = 20_000
 """In characters, for a query and for a parameter. A longer one is rarely sent twice, and its plan is large."""
 _LITERAL = re.compile(r"""(?<![\w.$&'"])('[^']*(?:''[^']*)*'|-?[0-9]+(?:\.[0-9]+)?)(?![\w.'])""")
-_UNUSUAL_SPACE = re.compile(r"[^\w\x00-\x7f]")
-"""DuckDB may replace such a character before it parses, which moves the positions in its tree."""
+_UNUSUAL = re.compile("[\0\u00a0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff\ud800-\udfff]")
+"""Characters that no query may hold, and spaces that DuckDB may replace before it parses."""
 _IMMUTABLE = frozenset(
     {type(None), bool, int, float, str, bytes, decimal.Decimal, uuid.UUID}
     | {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}
 )
+_CLOCKS = ("current_date", "current_timestamp", "localtimestamp")
 _SEARCHES = frozenset(
     {"~~", "!~~", "~~*", "!~~*", "like_escape", "not_like_escape", "ilike_escape", "not_ilike_escape"}
     | {"starts_with", "prefix", "^@", "ends_with", "suffix", "contains", "list_contains"}
@@ -71,22 +73,26 @@ class Shape:
 
 
 def shape_of(sql: str, given: object) -> Shape | None:
-    """None if the query or one of its parameters is too large to keep, or could be changed by the caller."""
+    """None if the query or a parameter is too large to keep, is not ordinary text, or could be changed later."""
     if isinstance(given, Mapping):
         names, values = [fold(str(name)) for name in given], list(given.values())
     elif given is None or isinstance(given, list | tuple):
         names, values = [str(place + 1) for place in range(len(given or ()))], list(given or ())
     else:
         return None
-    kinds = tuple(map(type, values))
-    is_long = len(sql) > _LONGEST or any(len(each) > _LONGEST for each in values if type(each) in (str, bytes))
-    if is_long or "\0" in sql or not _IMMUTABLE.issuperset(kinds):
+    if len(sql) > _LONGEST or _UNUSUAL.search(sql) or not all(map(_may_be_kept, values)):
         return None
     pieces = _LITERAL.split(sql)
     between, literals = pieces[::2], pieces[1::2]
     forms = ["'" if each[0] == "'" else (each[0] == "-", "." in each) for each in literals]
-    key = (*between, *forms, *names, kinds, isinstance(given, Mapping))
+    key = (*between, *forms, *names, *map(type, values), isinstance(given, Mapping))
     return Shape(key, [*map(Inline, literals), *values, clock()], between, names)
+
+
+def _may_be_kept(value: object) -> bool:
+    if isinstance(value, str | bytes) and (len(value) > _LONGEST or (isinstance(value, str) and not is_text(value))):
+        return False
+    return type(value) in _IMMUTABLE
 
 
 def with_slots(tree: Node, shape: Shape, parameters: Parameters) -> tuple[Slots, dict[str, object]]:
@@ -95,7 +101,7 @@ def with_slots(tree: Node, shape: Shape, parameters: Parameters) -> tuple[Slots,
     indexes = {name: index for index, name in enumerate(shape.names, count)}
     literals = [str(each) for each in shape.arguments[:count]]
     lengths = (len(text.encode()) + len(each.encode()) for text, each in zip(shape.between, literals, strict=False))
-    by_end = {} if _UNUSUAL_SPACE.search("".join(shape.between)) else {e: i for i, e in enumerate(accumulate(lengths))}
+    by_end = {end: index for index, end in enumerate(accumulate(lengths))}
 
     def arguments_in(nodes: Iterator[Node]) -> Iterator[tuple[int, Node]]:
         for node in nodes:
@@ -189,6 +195,6 @@ def _is_constant(operand: Node) -> bool:
     return not any(
         isinstance(node, SubqueryExpression | Star | Lambda | WindowCall)
         or functions.is_aggregate(node)
-        or (isinstance(node, ColumnRef) and fold(node.names[0]) not in functions.CLOCKS)
+        or (isinstance(node, ColumnRef) and fold(".".join(node.names)) not in _CLOCKS)
         for node in syntax.walk(operand)
     )
