@@ -255,7 +255,7 @@ def test_fragments_are_pruned_for_each_value(make_source, tmp_path):
 def test_the_cache_is_bounded():
     cache = PlanCache()
     for key in "abc":
-        cache.keep(key, key, 400_000)
+        cache.keep(key, key, 100_000)
         assert cache.find("a") == ["a"]
     assert (cache.find("b"), cache.find("c")) == ([], ["c"])
     for number in range(20):

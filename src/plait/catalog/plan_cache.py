@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 from plait import forking
 
 _Plan = TypeVar("_Plan")
-_MOST_CHARACTERS = 1_000_000
-"""Of the SQL of all kept plans, with which their memory grows. That is some thousands of ordinary plans."""
+_MOST_CHARACTERS = 250_000
+"""The length of all kept queries and their steps. That is several hundred plans, and some tens of megabytes."""
 _MOST_VARIANTS = 8
 """The plans for one shape of query, each for other values."""
 

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,13 +31,13 @@ class Typed:
 
 
 class Binder:
-    """One thread at a time compiles with it. Others may evaluate constants meanwhile, to check a kept plan."""
+    """One thread at a time binds with it. Any thread may evaluate and convert constants, to check a kept plan."""
 
     def __init__(self, timezone: str) -> None:
         self.timezone = timezone
-        self._cursor = embedded.scratch()
-        self._cursor.execute(f"SET SESSION TimeZone = {quote_text(timezone)}")
-        self._lock = threading.Lock()
+        self._cursor = self._new_cursor()
+        self._evaluators: list[embedded.Instance] = []
+        """Idle cursors for constants, so that a slow constant holds up no other thread."""
         self._shapes: dict[Columns, str] = {}
 
     def shape_of(self, table: Table) -> str:
@@ -48,7 +47,7 @@ class Binder:
     def _shape(self, columns: Columns) -> str:
         if columns not in self._shapes:
             name = f"plait shape {len(self._shapes)}"
-            self._rows(f"CREATE TEMP TABLE {quote_name(name)} AS {empty_query(columns)}")
+            self._cursor.execute(f"CREATE TEMP TABLE {quote_name(name)} AS {empty_query(columns)}")
             self._shapes[columns] = name
         return self._shapes[columns]
 
@@ -60,9 +59,8 @@ class Binder:
         if "rowid" in sql.lower():
             sql = self._without_rowid(sql)
         try:
-            with self._lock:
-                relation = self._cursor.sql(sql, params=given or None)
-                return tuple(zip(relation.columns, map(str, relation.types), strict=True))
+            relation = self._cursor.sql(sql, params=given or None)
+            return tuple(zip(relation.columns, map(str, relation.types), strict=True))
         except (duckdb.Error, TypeError, OverflowError) as error:
             if "max_expression_depth" in (message := embedded.message_of(error)):
                 raise errors.TooDeep from None
@@ -116,19 +114,29 @@ class Binder:
         return [Literal(text, type_) for (text,) in rows]
 
     def close(self) -> None:
-        self._cursor.close()
+        for cursor in (self._cursor, *self._evaluators):
+            cursor.close()
 
     def _without_rowid(self, sql: str) -> str:
         """Puts views in the place of the shapes. They bind more slowly, but have no `rowid`, like fetched tables."""
         for name in (name for name in self._shapes.values() if quote_name(name) in sql):
             view = quote_name(f"{name} view")
-            self._rows(f"CREATE TEMP VIEW IF NOT EXISTS {view} AS FROM {quote_name(name)}")
+            self._cursor.execute(f"CREATE TEMP VIEW IF NOT EXISTS {view} AS FROM {quote_name(name)}")
             sql = sql.replace(quote_name(name), view)
         return sql
 
     def _rows(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
-        with self._lock:
-            return self._cursor.execute(sql, parameters).fetchall()
+        try:
+            cursor = self._evaluators.pop()
+        except IndexError:
+            cursor = self._new_cursor()
+        try:
+            return cursor.execute(sql, parameters).fetchall()
+        finally:
+            self._evaluators.append(cursor)
+
+    def _new_cursor(self) -> embedded.Instance:
+        return embedded.scratch().execute(f"SET SESSION TimeZone = {quote_text(self.timezone)}")
 
 
 def as_text(value: str, type_: str) -> str:
