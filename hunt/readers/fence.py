@@ -44,7 +44,7 @@ def fenced(folder: Path) -> Iterator[None]:
     with (
         mock.patch("plait.catalog.documents.file_bytes", file_bytes),
         mock.patch("plait.catalog.annotations.xml_file.file_bytes", file_bytes),
-        mock.patch("plait.driver.engine.read_federation", federation),
+        mock.patch("plait.engine.state.read_federation", federation),
         mock.patch("os.path.expanduser", os.fspath),
         mock.patch("tempfile.tempdir", str(folder)),
         mock.patch.dict(os.environ, XDG_CACHE_HOME=str(folder / "cache")),
