@@ -13,7 +13,7 @@ from hunt.queries import query
 from hunt.trees import CUT, ROUNDED, Node
 from hunt.trials import FAILS, Agreed, Answer, Failed, Skipped, Trials, Verdict, opened
 from hunt.variants import varied
-from hunt.ways import Way, all_ways, rerun_way
+from hunt.ways import Way, all_ways, rerun_way, without_learning
 
 SEEDS_PER_FEDERATION = 200
 _DRAFTS, _VARIANTS = 4, 4
@@ -49,7 +49,7 @@ def search(
     """
     for number, own in itertools.groupby(seeds, lambda seed: seed // SEEDS_PER_FEDERATION):
         drawn = federation(number, kinds)
-        with opened(drawn, servers) as trials, census.watching() as seen:
+        with opened(drawn, servers) as trials, census.watching() as seen, without_learning():
             for seed in own:
                 tree, expected = _telling_query(seed, drawn, trials)
                 seen.clear()

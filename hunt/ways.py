@@ -8,6 +8,7 @@ from typing import Any
 from unittest import mock
 
 from hunt.sharing import without_kept_plans
+from plait.catalog.costs.costing import Costing
 from plait.engine import compiled
 from plait.execution import keys, run
 from plait.execution.workbench import Workbench
@@ -118,6 +119,11 @@ def without_optimizer() -> Iterator[None]:
         mock.patch.object(DuckDBSession, "read", read_unoptimized),
     ):
         yield
+
+
+def without_learning() -> contextlib.AbstractContextManager[Any]:
+    """Plait learns no costs from its fetches. They would make a seed's plan depend on the machine's load."""
+    return mock.patch.object(Costing, "observe", lambda *_: None)
 
 
 def drawn_ways(seed: int) -> list[Way]:

@@ -8,7 +8,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from unittest import mock
 
 import duckdb
 
@@ -17,7 +16,7 @@ from hunt import loading
 from hunt.federations import Federation
 from hunt.speed.federations import ROWS, federation
 from hunt.speed.queries import query
-from plait.catalog.costs.costing import Costing
+from hunt.ways import without_learning
 
 SEEDS_PER_FEDERATION = 40
 _FACTOR, _GRACE_SECONDS = 2, 0.2
@@ -85,8 +84,7 @@ def opened(drawn: Federation, servers: loading.Servers) -> Iterator["Trials"]:
         loading.oracle(drawn) as oracle,
         loading.loaded(drawn, oracle, servers) as file,
         plait.connect(file) as connection,
-        # With learned costs, a seed's plan would depend on the seeds before it.
-        mock.patch.object(Costing, "observe"),
+        without_learning(),
     ):
         for table in drawn.tables:
             connection.execute(f"FROM {table.name} LIMIT 1").fetchall()
