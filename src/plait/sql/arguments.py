@@ -45,6 +45,8 @@ from plait.sql.statements import is_text
 
 _LONGEST = 20_000
 """In characters, for a query and for a parameter. A longer one is rarely sent twice, and its plan is large."""
+_MOST_ARGUMENTS = 500
+"""With more, the slots make compiling several times as slow, and hold megabytes while the plan is kept."""
 _LITERAL = re.compile(r"""(?<![\w.$&'"])('[^']*(?:''[^']*)*'|-?[0-9]+(?:\.[0-9]+)?)(?![\w.'])""")
 _UNUSUAL = re.compile("[\0\u00a0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff\ud800-\udfff]")
 """Characters that no query may hold, and spaces that DuckDB may replace before it parses."""
@@ -84,6 +86,8 @@ def shape_of(sql: str, given: object) -> Shape | None:
         return None
     pieces = _LITERAL.split(sql)
     between, literals = pieces[::2], pieces[1::2]
+    if len(literals) + len(values) > _MOST_ARGUMENTS:
+        return None
     forms = ["'" if each[0] == "'" else (each[0] == "-", "." in each) for each in literals]
     key = (*between, *forms, *names, *map(type, values), isinstance(given, Mapping))
     return Shape(key, [*map(Inline, literals), *values, clock()], between, names)
