@@ -183,6 +183,7 @@ def test_connections_share_plans_unless_they_have_temporary_tables(shop):
     first.register("t", pa.table({"id": [1], "a": ["first"]}))
     second.execute("CREATE TEMP TABLE t AS SELECT 1 AS id, 2.5::DOUBLE AS a")
     assert answers() == [("one", False), ("one", True), ("first", False), (2.5, False)]
+    shop[0].connect().close()
     assert answers() == [("one", True), ("one", True), ("first", True), (2.5, True)]
     first.execute("DROP TABLE t")
     second.execute("CREATE OR REPLACE TEMP TABLE t AS SELECT 1 AS id, 'again' AS a")
@@ -228,6 +229,14 @@ def test_a_value_that_is_far_commoner_gets_a_plan_of_its_own(skewed):
         assert run("Rome", "view") == (29999, False, 29999)
         assert run("Oslo", "view") == (0, True, 1)
         assert run("Rome", "error") == (0, True, 1)
+
+
+def test_a_join_at_a_source_is_priced_again_for_each_value(skewed):
+    sql = "SELECT count(*) FROM a.users u JOIN a.users v ON v.id = u.id WHERE u.city = ?"
+    with plait.connect(sources=skewed) as con:
+        cursors = [con.execute(sql, [city]) for city in ("Oslo", "Bergen", "Rome")]
+        assert [(it.fetchone()[0], it.report.reused_plan) for it in cursors] == [(1, False), (0, True), (29999, False)]
+        assert "JOIN" in cursors[0].report.steps[0].query
 
 
 def test_max_scan_rows_holds_for_each_value(make_source):

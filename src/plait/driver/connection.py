@@ -332,7 +332,8 @@ def _plain(given: object, depth: int = 0) -> object:
 
 def _close(engine: EngineState, jobs: Jobs, tables: dict[str, Table], owns_engine: bool) -> None:
     jobs.close()
-    tables.clear()
-    engine.forget_temporary_tables()
+    if tables:
+        tables.clear()
+        engine.forget_temporary_tables()
     if owns_engine:
         engine.close()

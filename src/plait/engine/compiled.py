@@ -70,7 +70,10 @@ class CompiledPlan:
         self.slots = recorded.slots
         self._estimates = [(filler(query), query, rows) for query, rows in recorded.estimates.items()]
         self._has_scan_limit = any(offer.max_scan_rows for offer in offers.values())
-        self.is_trusted = not self._has_scan_limit and sum(fetch.rows for fetch in fetches) <= _FEW_ROWS
+        is_small = sum(fetch.rows for fetch in fetches) <= _FEW_ROWS
+        # A join that is quick for one value may take a source quadratic time for another, and still give few rows.
+        has_join = any(len(fetch.query.scans()) > 1 for fetch in fetches)
+        self.is_trusted = is_small and not has_join and not self._has_scan_limit
         """Whether other values run without new estimates. Fetches then fail at a row limit, and this is turned off."""
         self._steps = [_step_filler(step, offers) for step in steps]
         self._limited = [_step_filler(_limited(step), offers) for step in steps] if self._estimates else []
