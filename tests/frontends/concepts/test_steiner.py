@@ -3,7 +3,7 @@ from itertools import combinations
 
 import pytest
 
-from plait.frontends.concepts.components import components
+from plait.algebra.graphs import components
 from plait.frontends.concepts.graph import Edge
 from plait.frontends.concepts.steiner import smallest_trees
 

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from plait import errors
+from plait.algebra.graphs import components
 from plait.algebra.tables import Path, fold
-from plait.frontends.concepts.components import components
 from plait.frontends.concepts.declarations import Identity, Rule, Rules
 from plait.frontends.concepts.declared_links import link_holdings
 from plait.frontends.concepts.holdings import (

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from plait import errors
+from plait.algebra.graphs import components
 from plait.algebra.tables import distinct_names
 from plait.frontends.concepts import steiner
-from plait.frontends.concepts.components import components
 from plait.frontends.concepts.graph import Edge, Graph
 from plait.frontends.concepts.paths import Route, Step, best_trees, walks, word
 from plait.sql import limits

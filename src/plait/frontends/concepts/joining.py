@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from plait.algebra.graphs import components
 from plait.embedded import quote_name
 from plait.frontends.concepts.candidates import Cut
 from plait.frontends.concepts.columns import (
@@ -15,7 +16,6 @@ from plait.frontends.concepts.columns import (
     identity_name,
     reference_of,
 )
-from plait.frontends.concepts.components import components
 from plait.frontends.concepts.grammar import spelled
 from plait.frontends.concepts.graph import Graph, Population
 from plait.frontends.concepts.holdings import HIDDEN, KeySpace

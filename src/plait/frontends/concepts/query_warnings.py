@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from plait import errors
 from plait.algebra import types
+from plait.algebra.graphs import components
 from plait.algebra.tables import fold
 from plait.frontends.concepts.columns import Attribute, reference_of
-from plait.frontends.concepts.components import components
 from plait.frontends.concepts.graph import Edge, Graph
 from plait.frontends.concepts.holdings import Holding, KeySpace, is_link
 from plait.frontends.concepts.join_tree import JoinTree, RoleJoin

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from plait.algebra.graphs import components
 from plait.algebra.tables import fold
-from plait.frontends.concepts.components import components
 from plait.frontends.concepts.declarations import Annotation, TableEntry, Term
 from plait.frontends.links import DeclaredReference
 

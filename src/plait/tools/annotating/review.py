@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 from plait import errors
+from plait.algebra.graphs import components
 from plait.algebra.tables import fold
 from plait.frontends.concepts.columns import Attribute
-from plait.frontends.concepts.components import components
 from plait.frontends.concepts.declarations import Rules
 from plait.frontends.concepts.graph import Graph
 from plait.frontends.concepts.holdings import HIDDEN, Holding, Site, is_link
