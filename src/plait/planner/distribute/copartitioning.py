@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from plait.algebra import types
+from plait.algebra.graphs import components
 from plait.planner.distribute import trees
 from plait.planner.distribute.draft import Draft
 from plait.planner.distribute.trees import Name, TableScan
@@ -46,13 +47,13 @@ def choose_partitioning(
         return draft.size([each.table.name])
 
     driver = max(ties.spine, key=size)
-    own, grouped = ties.of(driver), {ties.class_of(key) for key in keys}
-    partners = [each for each in ties.scans if each is not driver and own.keys() & ties.of(each).keys()]
+    own, grouped = ties.tied[driver], {ties.class_of(key) for key in keys}
+    partners = [each for each in ties.tied if each is not driver and own.keys() & ties.tied[each].keys()]
     large = [each for each in partners if size(each) * workers > min(size(driver) * _SMALL_FRACTION, room)]
-    wanted = ties.of(max(large, key=size)).keys() if large else grouped
+    wanted = ties.tied[max(large, key=size)].keys() if large else grouped
     classes = [each for each in own if each in wanted]
-    together = [driver, *(each for each in partners if classes and ties.of(each).keys() >= set(classes))]
-    tables = [(each.table, tuple(ties.of(each)[it] for it in classes)) for each in together]
+    together = [driver, *(each for each in partners if classes and ties.tied[each].keys() >= set(classes))]
+    tables = [(each.table, tuple(ties.tied[each][it] for it in classes)) for each in together]
     return Partitioning(tables, bool(classes) and grouped.issuperset(classes))
 
 
@@ -60,19 +61,19 @@ class _Ties:
     """The equivalence classes of the spine's columns under ON and WHERE. One of its columns stands for each class."""
 
     def __init__(self, select: SelectNode, draft: Draft) -> None:
-        self._draft, self._equal = draft, dict[Name, Name]()
-        self._tied: dict[TableScan, dict[Name, str]] = defaultdict(dict)
+        self._draft = draft
+        self.tied: dict[TableScan, dict[Name, str]] = defaultdict(dict)
+        """The columns of each table, by the equivalence classes that they belong to."""
         source, where = select.from_table, select.where
         self.spine, self._columns = self._spine_of(source)
         joins = trees.spine_joins(source)
         sides = [join for join in joins if join.kind != "INNER"]
         inner = [join.condition for join in joins if join.kind == "INNER"]
-        for left, right in (pair for condition in (*inner, where) for pair in _equalities(condition)):
-            ours, theirs = self.class_of(left), self.class_of(right)
-            if ours != theirs and _hash_alike(self._columns.get(left), self._columns.get(right)):
-                self._equal[ours] = theirs
+        equal = (pair for condition in (*inner, where) for pair in _equalities(condition))
+        alike = (pair for pair in equal if _hash_alike(*map(self._columns.get, pair)))
+        self._classes = {name: group[0] for group in components((), alike) for name in group}
         for name, column in self._columns.items():
-            self._tied[column.scan].setdefault(self.class_of(name), column.name)
+            self.tied[column.scan].setdefault(self.class_of(name), column.name)
         for join in sides:
             self._tie(join.right, join.condition)
         for query in syntax.own_nodes([where, *(join.condition for join in sides)]):
@@ -81,18 +82,8 @@ class _Ties:
         for condition in syntax.conjuncts(where):
             self._tie_membership(condition)
 
-    @property
-    def scans(self) -> list[TableScan]:
-        return list(self._tied)
-
-    def of(self, scan: TableScan) -> dict[Name, str]:
-        """The columns of a table, by the equivalence classes that they belong to."""
-        return self._tied.get(scan, {})
-
     def class_of(self, name: Name) -> Name:
-        while name in self._equal:
-            name = self._equal[name]
-        return name
+        return self._classes.get(name, name)
 
     def _spine_of(self, source: Node) -> tuple[list[TableScan], dict[Name, _Column]]:
         scans, columns = [], dict[Name, _Column]()
@@ -105,14 +96,14 @@ class _Ties:
     def _scan(self, entry: Node) -> tuple[TableScan, list[str]] | None:
         """The table that a FROM entry reads row by row, if any, and the names that the entry gives its columns."""
         if isinstance(entry, BaseTable) and entry.name in self._draft.steps:
-            names = [name for name, _ in self._draft.columns(entry.name)]
+            names = [name for name, _ in self._draft.columns[entry.name]]
             return None if entry.column_aliases else (TableScan(entry, [*names]), names)
         if isinstance(entry, DerivedTable) and (scan := trees.scan(entry.query)):
             return (scan, entry.column_aliases) if self._draft.read_by(scan.table) else None
         return None
 
     def _keys(self, scan: TableScan, names: Sequence[str]) -> Iterator[tuple[str, _Column]]:
-        stored = dict(self._draft.columns(scan.table.name))
+        stored = dict(self._draft.columns[scan.table.name])
         for name, column in zip(names, scan.columns, strict=False):
             if column in stored and (types.is_key(stored[column]) or stored[column] in ("UUID", "BLOB")):
                 yield name, _Column(scan, column, stored[column])
@@ -135,7 +126,7 @@ class _Ties:
 
     def _add(self, column: _Column | None, outer: Name) -> None:
         if column is not None and _hash_alike(column, self._columns.get(outer)):
-            self._tied[column.scan].setdefault(self.class_of(outer), column.name)
+            self.tied[column.scan].setdefault(self.class_of(outer), column.name)
 
 
 def _equalities(conditions: Node | None) -> Iterator[tuple[Name, Name]]:

@@ -30,7 +30,7 @@ class Draft:
         }
         self._held: dict[str, Counter[str]] = {}
         """The estimated bytes of each step's rows, by the places that make them."""
-        self._columns: dict[str, Columns] = {}
+        self.columns: dict[str, Columns] = {}
         self._numbers = itertools.count(len(planned))
 
     def new_name(self) -> str:
@@ -41,13 +41,13 @@ class Draft:
         size = max(step.work.bytes, 1)
         self._held[step.name] = Counter({place: round(size * n / homes.total()) + 1 for place, n in homes.items()})
         columns = tuple((output.name, output.value.type) for output in step.query.outputs)
-        self.steps[step.name], self._columns[step.name] = step, columns or ((PLACEHOLDER.name, '"NULL"'),)
+        self.steps[step.name], self.columns[step.name] = step, columns or ((PLACEHOLDER.name, '"NULL"'),)
 
     def add(self, step: Compute, places: Sequence[str], size: float, columns: Columns | None = None) -> None:
         self.steps[step.name] = replace(step, workers=tuple(place for place in places if place != CLIENT))
         self._held[step.name] = Counter({place: round(size / len(places)) + 1 for place in places})
         if columns is not None:
-            self._columns[step.name] = columns
+            self.columns[step.name] = columns
 
     def compute(self, name: str, query: Node, exchanges: Sequence[Exchange] = ()) -> Compute:
         """A step for a query that reads earlier steps, either whole or through these exchanges."""
@@ -72,12 +72,9 @@ class Draft:
         held = self.held(steps)
         return max(sorted(held, key=lambda place: (place == CLIENT, place)), key=held.__getitem__, default=CLIENT)
 
-    def columns(self, step: str) -> Columns:
-        return self._columns[step]
-
     def bound(self, query: Node, more: Mapping[str, Columns] | None = None) -> Columns | None:
         """The query's columns over the steps and `more` tables. None if it does not bind alone, as when correlated."""
-        return self._binder.bind_part(query, (self._columns | dict(more or {})).get, self._parameters)
+        return self._binder.bind_part(query, (self.columns | dict(more or {})).get, self._parameters)
 
 
 def survives_arrow(columns: Columns | None) -> bool:

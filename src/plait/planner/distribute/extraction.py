@@ -71,8 +71,8 @@ def filter_before_sending(select: SelectNode, place: str | None, draft: Draft) -
         exchanges: Sequence[Exchange] = [Exchange(f"{name}_here", name, ())] if len(homes) > 1 else []
         source = syntax.table(exchanges[0].name if exchanges else name, table.alias)
         step = draft.compute(draft.new_name(), SelectNode([Star()], source, syntax.conjunction(own)), exchanges)
-        if survives_arrow(draft.columns(name)):
-            draft.add(step, homes, draft.size([name]) * _FILTER_SELECTIVITY, draft.columns(name))
+        if survives_arrow(draft.columns[name]):
+            draft.add(step, homes, draft.size([name]) * _FILTER_SELECTIVITY, draft.columns[name])
             rename(table, step.name)
             conditions = [each for each in conditions if not _is_about(table, each)]
             select.where = syntax.conjunction(conditions)

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plait.algebra.tables import Table, distinct_names, fold
-from plait.planner.blocks import Block, Condition, Input, JoinGroup, Query, Use
-from plait.planner.resolve.scopes import Scope, Visible, fix, keep_all, place_of
+from plait.planner.blocks import Block, Condition, Input, JoinGroup, Query
+from plait.planner.resolve.scopes import Scope, Visible, fix, keep_all, place_of, visible_in
 from plait.sql import functions, nodes, syntax
 from plait.sql.nodes import BaseTable, Join, Node, QueryNode, SelectNode
 
@@ -18,11 +18,17 @@ _DESCRIPTIONS = {nodes.Pivot: "a pivot", nodes.TableFunction: "a table function"
 class From:
     """A part of a FROM clause."""
 
-    written: Node
-    group: JoinGroup
-    inputs: list[Input]
-    visible: list[Visible]
-    is_open: bool
+    inputs: list[Input] = field(default_factory=list)
+    visible: list[Visible] = field(default_factory=list)
+    is_open: bool = False
+    written: Node = field(default_factory=nodes.NoTable)
+    group: JoinGroup = field(default_factory=JoinGroup)
+
+    def scope(self, block: Block, outer: Scope | None, *, lateral: bool = False) -> Scope:
+        return Scope(block, outer, self.inputs, self.visible, lateral=lateral, is_open=self.is_open)
+
+    def beside(self, right: "From") -> "From":
+        return From(self.inputs + right.inputs, self.visible + right.visible, self.is_open or right.is_open)
 
 
 class FromResolver:
@@ -74,20 +80,18 @@ class FromResolver:
         """The first half of a recursive CTE names the columns that its second half reads."""
         self._ctes[name] = (_renamed(first.names, self._ctes[name][0] or ()), None)
 
-    def resolve(self, node: Node, block: Block, outer: Scope | None, before: From | None) -> From:
+    def resolve(self, node: Node, block: Block, outer: Scope | None, before: From) -> From:
         assert isinstance(node, nodes.FromItem)
         if isinstance(node, Join):
             return self._join(node, block, outer, before)
         if isinstance(node, nodes.NoTable):
-            return From(node, JoinGroup(), [], [], False)
-        scope = replace(scope_of(block, outer, before), lateral=True)
-        input_ = self._input(node, block, scope)
+            return From(written=node)
+        input_ = self._input(node, block, before.scope(block, outer, lateral=True))
         group = JoinGroup(members=[input_])
         if node.sample or (isinstance(node, BaseTable) and node.version):
             fix(block, "it takes a sample")
             group = JoinGroup(members=[JoinGroup("OPAQUE", [input_])])
-        visible = [Visible(name, Use(input_, index)) for index, name in enumerate(input_.columns or ())]
-        return From(input_, group, [input_], visible, input_.columns is None)
+        return From([input_], visible_in(input_), input_.columns is None, input_, group)
 
     def _input(self, node: nodes.FromItem, block: Block, scope: Scope) -> Input:
         alias, given = node.alias, node.column_aliases
@@ -116,10 +120,9 @@ class FromResolver:
         if isinstance(node, nodes.Pivot):
             # A pivot groups by every column that it does not name.
             inner = Block(SelectNode([]), fixed="it is pivoted")
-            source = self.resolve(node.source, inner, scope, None)
+            source = self.resolve(node.source, inner, scope, From())
             inner.group, inner.written = source.group, source.written
-            for each in source.inputs:
-                keep_all(each)
+            keep_all(*source.inputs)
             scope.doubt_columns(replace(node, source=nodes.NoTable()))
             return Input(replace(node, source=inner), node.alias, None, block)
         alias, columns = node.alias, None
@@ -132,13 +135,13 @@ class FromResolver:
                 columns = node.column_aliases[:1]
         return Input(self._tree(node, scope), alias, columns, block)
 
-    def _join(self, node: Join, block: Block, outer: Scope | None, before: From | None) -> From:
+    def _join(self, node: Join, block: Block, outer: Scope | None, before: From) -> From:
         left = self.resolve(node.left, block, outer, before)
-        right = self.resolve(node.right, block, outer, _beside(before, left))
-        both = _beside(left, right)
+        right = self.resolve(node.right, block, outer, before.beside(left))
+        both = left.beside(right)
         kind, manner = node.kind, node.manner
         # An ON inside the right side of another join may look at that join's left side, but its own tables come first.
-        scope = scope_of(block, replace(scope_of(block, outer, before), lateral=True) if before else outer, both)
+        scope = both.scope(block, before.scope(block, outer, lateral=True) if before.inputs else outer)
         on = [Condition(each) for each in syntax.conjuncts(self._tree(node.condition, scope))]
         written = replace(node, left=left.written, right=right.written, condition=syntax.conjunction(on))
         scope.doubt_columns(node.ranking)
@@ -177,8 +180,7 @@ class FromResolver:
             names = [each.name for each in left.visible if fold(each.name) in on_the_right]
             if both.is_open:
                 fix(block, "it has a NATURAL join")
-                for each in both.inputs:
-                    keep_all(each)
+                keep_all(*both.inputs)
         equalities = []
         for name in names:
             ours, theirs = ([each for each in side.visible if fold(each.name) == fold(name)] for side in (left, right))
@@ -195,24 +197,6 @@ class FromResolver:
                 merged if each is first else each for each in both.visible if each is first or each not in ours + theirs
             ]
         return equalities
-
-
-def scope_of(block: Block, outer: Scope | None, source: From | None) -> Scope:
-    if source is None:
-        return Scope(block, outer)
-    return Scope(block, outer, source.inputs, source.visible, is_open=source.is_open)
-
-
-def _beside(left: From | None, right: From) -> From:
-    if left is None:
-        return right
-    return From(
-        nodes.NoTable(),
-        JoinGroup(),
-        left.inputs + right.inputs,
-        left.visible + right.visible,
-        left.is_open or right.is_open,
-    )
 
 
 def _renamed(names: list[str] | None, given: Sequence[str]) -> list[str] | None:

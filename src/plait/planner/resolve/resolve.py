@@ -23,8 +23,8 @@ from plait.planner.blocks import (
     nested,
     uses,
 )
-from plait.planner.resolve.from_clause import FromResolver, scope_of
-from plait.planner.resolve.scopes import Scope, Visible, fix, keep_all
+from plait.planner.resolve.from_clause import From, FromResolver
+from plait.planner.resolve.scopes import Scope, fix, keep_all, visible_in
 from plait.planner.resolve.unnesting import UNNESTS, ItemTypes, unnests
 from plait.sql import functions, nodes, syntax
 from plait.sql.nodes import ColumnRef, FunctionCall, Leaf, Node, QueryNode, SelectNode, Star
@@ -88,8 +88,8 @@ class _Resolver:
 
     def _block(self, node: SelectNode, outer: Scope | None) -> Block:
         block = Block(replace(node, select_list=[], from_table=nodes.NoTable(), where=None))
-        source = self._from.resolve(node.from_table, block, outer, None)
-        scope = scope_of(block, outer, source)
+        source = self._from.resolve(node.from_table, block, outer, From())
+        scope = source.scope(block, outer)
         for each in syntax.own_nodes(node.group_by):
             if isinstance(each, QueryNode):
                 self._grouped[block, syntax.show(each)] = None
@@ -160,7 +160,7 @@ class _Resolver:
             named = [each for each in scope.inputs if fold(each.alias) == fold(node.table)]
             if len(named) != 1:
                 return None
-            visible = [Visible(name, Use(named[0], index)) for index, name in enumerate(named[0].columns or ())]
+            visible = visible_in(named[0])
         excluded = {fold(name) for name in node.excluded}
         chosen = [each for each in visible if fold(each.name) not in excluded]
         items = [Item(each.name, each.use) for each in chosen if each.use]
@@ -214,8 +214,7 @@ class _Resolver:
                 return self._lambda(node, scope)
             case Star() | nodes.PositionalRef():
                 fix(scope.block, "it chooses columns by a pattern or by their places")
-                for each in scope.inputs:
-                    keep_all(each)
+                keep_all(*scope.inputs)
                 if isinstance(node, Star) and node.table:
                     scope.doubt([node.table])
         return None

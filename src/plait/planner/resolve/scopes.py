@@ -113,8 +113,13 @@ def fix(block: Block, reason: str) -> None:
     block.fixed = block.fixed or reason
 
 
-def keep_all(input_: Input) -> None:
-    input_.kept = set(range(len(input_.columns or ())))
+def keep_all(*inputs: Input) -> None:
+    for each in inputs:
+        each.kept = set(range(len(each.columns or ())))
+
+
+def visible_in(input_: Input) -> list[Visible]:
+    return [Visible(name, Use(input_, index)) for index, name in enumerate(input_.columns or ())]
 
 
 def place_of(input_: Input, name: str) -> int | None:
