@@ -1,6 +1,7 @@
-"""Connected components."""
+"""Searches in graphs that are given as lists of their edges."""
 
-from collections.abc import Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Set
 from typing import TypeVar
 
 _Item = TypeVar("_Item", bound=Hashable)
@@ -23,3 +24,15 @@ def components(items: Iterable[_Item], pairs: Iterable[tuple[_Item, _Item]]) -> 
     for item in leaders:
         groups.setdefault(leader(item), []).append(item)
     return list(groups.values())
+
+
+def dead_ends(pairs: Iterable[tuple[_Item, _Item]], kept: Set[_Item]) -> set[_Item]:
+    """The items that go if those with a single neighbour are removed again and again, except for the `kept` ones."""
+    neighbours = defaultdict(set)
+    for one, other in pairs:
+        neighbours[one].add(other)
+        neighbours[other].add(one)
+    dead: set[_Item] = set()
+    while leaves := {item for item, others in neighbours.items() if len(others - dead) == 1} - dead - kept:
+        dead |= leaves
+    return dead

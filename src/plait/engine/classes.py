@@ -7,8 +7,8 @@ from plait import errors
 from plait.algebra.tables import Path, Table, TableName, fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
+from plait.catalog.concepts import short_path
 from plait.catalog.lookup import find_tables
-from plait.catalog.source import Contents
 from plait.engine.fragmented import declared_table
 from plait.sql.binder import Binder
 
@@ -41,8 +41,7 @@ class Classes:
     def path(self, table: TableName) -> Path:
         if self._catalog.attached(table.source) is None:
             return (table.name,)
-        is_default = table in self._contents(table.source).by_default(table.name)
-        return (table.source, table.name) if is_default else (table.source, table.schema, table.name)
+        return (table.source, *short_path(self._catalog.source(table.source).contents(self._cancellation), table))
 
     def _own(self, path: Path) -> Table | None:
         if len(path) == 1 and self._catalog.view(path[0]) is not None:
@@ -52,6 +51,3 @@ class Classes:
             return table
         with closing(Binder(self._catalog.settings.timezone)) as binder:
             return declared_table(table, self._catalog, binder, self._cancellation)
-
-    def _contents(self, source: str) -> Contents:
-        return self._catalog.source(source).contents(self._cancellation)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, Literal
 
-from plait import errors
 from plait.explain.outline import Outline, figures
 from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
 
@@ -22,10 +21,8 @@ class Plan(Outline):
     def to_svg(self, stage: Literal["parsed", "initial", "final"] = "final") -> str:
         """A picture of the plan, of the plan before optimisation ("initial"), or of the syntax tree ("parsed")."""
         # Every query imports this module, but only a picture needs the drawing code.
-        from plait.explain.diagrams.picture import STAGES, picture
+        from plait.explain.diagrams.picture import picture
 
-        if stage not in STAGES:
-            raise errors.ProgrammingError(f'A stage is "parsed", "initial" or "final", not {stage!r}.')
         return picture(self, stage)
 
     def _repr_svg_(self) -> str:

@@ -1,6 +1,7 @@
 """Expressions over one row of a table, as an annotation's `value` gives them."""
 
 import functools
+from contextlib import closing
 
 from plait import errors
 from plait.sql import functions, syntax
@@ -32,8 +33,5 @@ def normalized(text: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def type_over(expression: str, table: str, columns: Columns) -> str:
-    binder = Binder("UTC")
-    try:
+    with closing(Binder("UTC")) as binder:
         return binder.bind(f"SELECT {expression} FROM ({empty_query(columns)}) AS {table}", {})[0][1]
-    finally:
-        binder.close()

@@ -1,7 +1,7 @@
 """Reads the text of a statement, and refuses whatever is not a query."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -81,6 +81,15 @@ def tokens(sql: str) -> list[Token]:
     return [Token(start, start + len(word), word.decode().upper()) for start, word in spans if word]
 
 
+def nesting(words: Sequence[Token]) -> Iterator[int]:
+    """How many brackets enclose each token. A bracket counts as outside its own pair."""
+    depth = 0
+    for each in words:
+        depth -= each.word in _CLOSING
+        yield depth
+        depth += each.word in ("(", "[", "{")
+
+
 def is_text(sql: str) -> bool:
     return "\0" not in sql and (sql.isascii() or not re.search("[\ud800-\udfff]", sql))
 
@@ -105,11 +114,7 @@ def _without_tree(sql: str) -> Statement:
 
 def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
     """Each position at which a PIVOT lacks a list of values, with the text to insert there."""
-    depths, depth = [], 0
-    for each in words:
-        depth -= each.word in _CLOSING
-        depths.append(depth)
-        depth += each.word in ("(", "[", "{")
+    depths = list(nesting(words))
 
     def level(start: int) -> Iterator[int]:
         """The tokens after `start` within the same parentheses, and the one that closes them."""

@@ -149,6 +149,10 @@ def rebuild(tree: AnyTrees, replacement: Callable[[Node], Node | None]) -> AnyTr
     return root[0]
 
 
+def replace_all(tree: AnyTrees, class_: type[_Node], replacement: Callable[[_Node], Node]) -> AnyTrees:
+    return rebuild(tree, lambda node: replacement(node) if isinstance(node, class_) else None)
+
+
 def copied(tree: AnyTrees) -> AnyTrees:
     return rebuild(tree, lambda _: None)
 

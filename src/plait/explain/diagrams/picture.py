@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from plait import errors
 from plait.cancellation import in_thread
 from plait.explain.diagrams.final import final_diagram
 from plait.explain.diagrams.initial import initial_diagram
@@ -11,10 +12,10 @@ from plait.explain.svg.diagram import Diagram
 from plait.explain.svg.drawing import draw
 from plait.sql.binder import Binder
 
-STAGES = ("parsed", "initial", "final")
-
 
 def picture(plan: Outline, stage: str) -> str:
+    if stage not in ("parsed", "initial", "final"):
+        raise errors.ProgrammingError(f'A stage is "parsed", "initial" or "final", not {stage!r}.')
     # A new thread has an empty stack, so it can draw any tree that the planner could handle.
     return draw(in_thread(lambda: _diagram(plan, stage)).result())
 

@@ -95,7 +95,7 @@ class _Writer:
     def keys(self, space: KeySpace, cut: Cut, visited: tuple[KeySpace, ...] = ()) -> list[str]:
         """The keys in this space of the objects that may meet the cut, by their rows here or in a paired space."""
         population, visited = self._graph.by_space[space], (*visited, space)
-        holdings = [each for each in population.holdings if each.space == space]
+        holdings = population.held_in(space)
         _require_comparable(Rows(self._graph, each).key() for each in holdings)
         queries = self._referred(space, cut) if cut.steps_back else self._meeting(holdings, Rows.key, cut)
         for pairing in (each for each in population.pairings if space in each.columns):
@@ -180,7 +180,7 @@ def _by_referred_space(graph: Graph, holdings: Sequence[Holding], edge: Edge) ->
         if reference := reference_of(graph, holding, edge):
             found[reference.space].append(holding)
     for space, group in found.items():
-        keys = [Rows(graph, each).key() for each in graph.by_space[space].holdings if each.space == space]
+        keys = [Rows(graph, each).key() for each in graph.by_space[space].held_in(space)]
         _require_comparable([*keys, *(Rows(graph, it).referred_key(it.references[edge.role]) for it in group)])
     return found
 

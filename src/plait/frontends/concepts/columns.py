@@ -9,7 +9,7 @@ from plait.embedded import quote_name, quote_text
 from plait.frontends.concepts import resolution
 from plait.frontends.concepts.declarations import Rule
 from plait.frontends.concepts.graph import Edge, Graph, Population
-from plait.frontends.concepts.holdings import HIDDEN, Holding, HoldingReference
+from plait.frontends.concepts.holdings import HIDDEN, Holding, HoldingReference, KeySpace
 from plait.frontends.concepts.rows import NULL, Rows, Value, is_present
 from plait.frontends.concepts.rule_faults import rule_faults
 
@@ -144,17 +144,18 @@ class Pointer:
 
     edge: Edge
     width: int
-    is_plain: bool
+    space: KeySpace | None
+    """The key space that all targets share, if there is one."""
 
     @property
     def names(self) -> list[str]:
-        places = ["population"] * (not self.is_plain) + [*map(str, range(self.width))]
+        places = ["population"] * (self.space is None) + [*map(str, range(self.width))]
         return [f"{HIDDEN}{self.edge.role} {self.edge.target} {place}" for place in places]
 
     def of_row(self, graph: Graph, population: Population, rows: Rows) -> dict[str, Value]:
         reference = reference_of(graph, rows.holding, self.edge)
         values = rows.referred_key(reference) if reference else []
-        if reference and not self.is_plain:
+        if reference and self.space is None:
             origin = Value(f"CASE WHEN {is_present(values)} THEN {graph.by_space[reference.space].number} END")
             values = [origin, *rows.in_every_space(self.edge.role, reference.space, values)]
         return dict(zip(self.names, _padded(values, len(self.names)), strict=True))
@@ -169,7 +170,7 @@ class Pointer:
         if (places := self._in_key(graph, population)) is not None:
             values = identity_columns(places)
         else:
-            required = self.names if self.is_plain else self.names[:1]
+            required = self.names if self.space else self.names[:1]
             values = resolution.winner(_fitting_rule(graph, population, *self.edge[:2]), self.names, required)
         return dict(zip(self.names, values, strict=True))
 
@@ -177,7 +178,7 @@ class Pointer:
         """The reference's places in the key, if it is part of it. Key filters can then pass the GROUP BY."""
         found = {each.fields if (each := reference_of(graph, it, self.edge)) else None for it in population.holdings}
         fields = found.pop()
-        return _key_place(population, fields) if self.is_plain and fields and not found else None
+        return _key_place(population, fields) if self.space and fields and not found else None
 
 
 def reference_of(graph: Graph, holding: Holding, edge: Edge) -> HoldingReference | None:

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import pairwise, takewhile
 from typing import TypeGuard
 
@@ -14,7 +14,7 @@ from plait.algebra.tables import fold
 from plait.embedded import quote_name
 from plait.sql import functions, nodes, syntax
 from plait.sql.nodes import ColumnRef, FunctionCall, Node, QueryNode, SelectNode, Star
-from plait.sql.statements import Statement, Token, read_statement, tokens
+from plait.sql.statements import Statement, Token, nesting, read_statement, tokens
 
 _WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _CLAUSES = frozenset(
@@ -134,21 +134,16 @@ def _with_quotes(sql: str) -> str:
     return b'"'.join(data[start:end] for start, end in pairwise(cuts)).decode()
 
 
-def _outermost(words: list[Token]) -> Iterator[Token]:
+def _outermost(words: list[Token]) -> list[Token]:
     """The tokens outside all brackets, and the outermost brackets themselves."""
-    depth = 0
-    for word in words:
-        depth -= word.word in (")", "]", "}")
-        if depth <= 0:
-            yield word
-        depth += word.word in ("(", "[", "{")
+    return [word for word, depth in zip(words, nesting(words), strict=True) if depth <= 0]
 
 
 def _item_texts(sql: str, *, after_ctes: bool) -> list[str]:
     """The text of each item of the first SELECT."""
-    everything = list(_outermost(tokens(sql))) if after_ctes else tokens(sql)
+    everything = _outermost(tokens(sql)) if after_ctes else tokens(sql)
     start = next((place for place, word in enumerate(everything) if word.word == "SELECT"), len(everything))
-    words = list(_outermost(everything[start + 1 :]))
+    words = _outermost(everything[start + 1 :])
     texts = [each.word for each in words]
     skipped = (
         4 if texts[:2] == ["DISTINCT", "ON"] else int(texts[:1] in (["DISTINCT"], ["ALL"]) and texts[1:2] != ["."])

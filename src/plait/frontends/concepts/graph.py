@@ -58,6 +58,9 @@ class Population:
         """Whether an object may have several rows."""
         return len(self.holdings) > 1 or self.holdings[0].is_repeated
 
+    def held_in(self, space: KeySpace) -> list[Holding]:
+        return [each for each in self.holdings if each.space == space]
+
     def places(self, space: KeySpace) -> range:
         start = sum(list(self.widths.values())[: list(self.widths).index(space)])
         return range(start, start + self.widths[space])

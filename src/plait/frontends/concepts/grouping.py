@@ -1,7 +1,7 @@
 """Groups a conceptual query by what it selects, and lets each aggregate see each object once."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from plait import errors
 from plait.frontends.concepts.graph import Graph
@@ -18,35 +18,25 @@ class First(Leaf):
     """A leaf that is true in exactly one of the rows in which a join repeats the same objects within a group."""
 
     number: int
+    """The place of its `Partition` among those that `group` returns."""
 
 
-@dataclass
-class Repeats:
-    """For each `First`, what it partitions by: the roles of its objects, and further expressions."""
-
-    partitions: list[tuple[tuple[Role, ...], list[Node]]] = field(default_factory=list)
-
-    def first(self, roles: tuple[Role, ...], values: list[Node]) -> First:
-        if (roles, values) not in self.partitions:
-            self.partitions.append((roles, values))
-        return First(self.partitions.index((roles, values)))
-
-    def roles(self) -> list[Role]:
-        return list(dict.fromkeys(role for roles, _ in self.partitions for role in roles))
+Partition = tuple[tuple[Role, ...], list[Node]]
+"""What a `First` partitions by: the roles of its objects, and further expressions."""
 
 
-def group(select: SelectNode, roots: Sequence[Role], graph: Graph) -> Repeats:
+def group(select: SelectNode, roots: Sequence[Role], graph: Graph) -> list[Partition]:
     """Adds the implied GROUP BY, and filters aggregates so that they see each object once. Changes `select`."""
-    items, repeats = select.select_list, Repeats()
+    items, partitions = select.select_list, list[Partition]()
     if not functions.is_aggregated(select):
-        return repeats
+        return partitions
     keys = [_ordinal(key, items) for key in select.group_by]
     implied: list[int] = []
     for key in _ungrouped(items, list(keys)):
         if key not in keys:
             implied.append(len(keys))
             keys.append(key)
-    for stray in _ungrouped(_after_grouping(select), keys, smallest=True):
+    for stray in _ungrouped(replace(select, group_by=[]).results(), keys, smallest=True):
         name = uses_in(stray)[0].attribute.name(graph)
         raise errors.ProgrammingError(
             f"{name} may have several values in a group. Select it, add GROUP BY {name}, or write min({name})."
@@ -72,15 +62,13 @@ def group(select: SelectNode, roots: Sequence[Role], graph: Graph) -> Repeats:
         for grouped in sets:
             values = [*(keys[place] for place in dividing if place in grouped), *filter(None, [node.filter])]
             mask = sum(2**bit for bit, place in enumerate(reversed(varying)) if place not in grouped)
-            cases[mask] = _filtered(node, repeats.first(roles, values))
+            if (roles, values) not in partitions:
+                partitions.append((roles, values))
+            cases[mask] = _filtered(node, First(partitions.index((roles, values))))
         return _by_grouping([keys[place] for place in varying], cases)
 
     syntax.overwrite(select, syntax.rebuild(select, once))
-    return repeats
-
-
-def _after_grouping(select: SelectNode) -> list[Node]:
-    return replace(select, group_by=[]).results()
+    return partitions
 
 
 def _filtered(aggregate: FunctionCall, first: First) -> Node:

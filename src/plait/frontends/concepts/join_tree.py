@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from plait import errors
-from plait.algebra.graphs import components
+from plait.algebra.graphs import components, dead_ends
 from plait.algebra.tables import distinct_names
 from plait.frontends.concepts import steiner
 from plait.frontends.concepts.graph import Edge, Graph
@@ -46,13 +46,8 @@ class JoinTree:
 
     def required(self) -> set[Role]:
         """The inner-joined roles: the roots, the anchors and all between them. The others are outer joined."""
-        kept, fixed = set(self.roles), [*self.roots, *self.anchors]
-        while True:
-            ends = [end for join in self.joins if {join.many, join.one} <= kept for end in (join.many, join.one)]
-            leaves = {role for role in kept if role not in fixed and ends.count(role) == 1}
-            if not leaves:
-                return kept
-            kept -= leaves
+        optional = dead_ends(((join.many, join.one) for join in self.joins), {*self.roots, *self.anchors})
+        return set(self.roles) - optional
 
 
 def choose_joins(graph: Graph, routes: Mapping[Route, str]) -> tuple[list[JoinTree], dict[Route, Role]]:

@@ -1,7 +1,7 @@
 """Writes a join tree as a FROM clause."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from plait.algebra.graphs import components
@@ -18,7 +18,7 @@ from plait.frontends.concepts.columns import (
 )
 from plait.frontends.concepts.grammar import spelled
 from plait.frontends.concepts.graph import Graph, Population
-from plait.frontends.concepts.holdings import HIDDEN, KeySpace
+from plait.frontends.concepts.holdings import HIDDEN
 from plait.frontends.concepts.join_tree import JoinTree, Role, RoleJoin, unconnected
 from plait.frontends.concepts.objects import SERIAL, Relation, relation
 from plait.frontends.concepts.rows import UNION, indented
@@ -32,12 +32,16 @@ World = dict[Role, list[Population]]
 
 @dataclass(frozen=True)
 class Demand:
-    """What a query reads from a join tree."""
+    """What a query reads from its joins."""
 
     slots: Sequence[Slot]
     counted: Sequence[Role]
     """The roles whose objects must be told apart."""
     cuts: Mapping[Role, Sequence[Cut]]
+
+    def of(self, roles: Collection[Role]) -> "Demand":
+        slots = [slot for slot in self.slots if slot[0] in roles]
+        return Demand(slots, [role for role in self.counted if role in roles], self.cuts)
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,15 @@ def slot_name(graph: Graph, slot: Slot) -> str:
     return f"{role.name}: {attribute.name(graph)}"
 
 
-def joined(graph: Graph, tree: JoinTree, demand: Demand) -> Joined:
+def joined(graph: Graph, trees: Sequence[JoinTree], demand: Demand) -> Joined:
+    """The cross product of the trees."""
+    parts = [_joined_tree(graph, tree, demand.of(tree.roles)) for tree in trees]
+    slots = {slot: column for part in parts for slot, column in part.slots.items()}
+    identities = {role: columns for part in parts for role, columns in part.identities.items()}
+    return Joined(",\n".join(part.sql for part in parts), slots, identities)
+
+
+def _joined_tree(graph: Graph, tree: JoinTree, demand: Demand) -> Joined:
     worlds = _worlds(graph, tree)
     if len(worlds) == 1 and all(worlds[0].values()):
         return _World(graph, tree, worlds[0], demand, is_alone=True).joined()
@@ -118,19 +130,19 @@ def _worlds(graph: Graph, tree: JoinTree) -> list[World]:
 
 class _World:
     def __init__(self, graph: Graph, tree: JoinTree, world: World, demand: Demand, *, is_alone: bool) -> None:
-        self._graph, self._tree, self._world, self._demand = graph, tree, world, demand
-        self._spaces = {join: spaces for join in tree.joins if (spaces := self._referred_spaces(join))}
-        self._pointers = {join: self._pointer(join, spaces) for join, spaces in self._spaces.items()}
-        referred = {join.one for join in self._spaces}
-        self._numbered = {
-            role for role in demand.counted if world[role] and not (is_alone and self._has_key(role, role in referred))
-        }
+        # A role without populations is the empty side of an outer join, and is left out.
+        self._world = {role: populations for role, populations in world.items() if populations}
+        self._graph, self._tree = graph, tree
+        self._demand = demand = demand.of(self._world)
+        self._pointers = {join: pointer for join in tree.joins if (pointer := self._pointer(join))}
+        referred = {join.one for join in self._pointers}
+        self._numbered = {role for role in demand.counted if not (is_alone and self._has_key(role, role in referred))}
         wanted: dict[Role, list[Wanted]] = defaultdict(list)
         for role, attribute in demand.slots:
             wanted[role].append(attribute)
         for join, pointer in self._pointers.items():
             wanted[join.many].append(pointer)
-            wanted[join.one] += [Origin()] if len(world[join.one]) > 1 or not pointer.is_plain else []
+            wanted[join.one] += [Origin()] if len(world[join.one]) > 1 or pointer.space is None else []
         for role in referred | (set(demand.counted) - self._numbered):
             wanted[role].append(IdentityColumns(self._width(role)))
         self._relations: dict[Role, Relation] = {
@@ -142,20 +154,13 @@ class _World:
                 is_referred=role in referred,
                 is_numbered=role in self._numbered,
             )
-            for role, populations in world.items()
-            if populations
+            for role, populations in self._world.items()
         }
 
     def joined(self) -> Joined:
-        slots = {
-            (role, each): self._column(role, each.name(self._graph))
-            for role, each in self._demand.slots
-            if role in self._relations
-        }
+        slots = {(role, each): self._column(role, each.name(self._graph)) for role, each in self._demand.slots}
         identities = {
-            role: [self._column(role, name) for name in self._identity_names(role)]
-            for role in self._demand.counted
-            if role in self._relations
+            role: [self._column(role, name) for name in self._identity_names(role)] for role in self._demand.counted
         }
         return Joined("\n".join(self._clauses()), slots, identities)
 
@@ -178,8 +183,7 @@ class _World:
         def theirs(name: str) -> str:
             return column_sql(self._column(join.one, name))
 
-        if pointer.is_plain:
-            (space,) = self._spaces[join]
+        if (space := pointer.space) is not None:
             population = self._graph.by_space[space]
             for place, column in zip(population.places(space), ours, strict=True):
                 yield f"{theirs(identity_name(place))} = {column}"
@@ -191,16 +195,16 @@ class _World:
         for place, column in enumerate(ours[1:]):
             yield f"{theirs(identity_name(place))} {'IS NOT DISTINCT FROM' if has_gaps else '='} {column}"
 
-    def _referred_spaces(self, join: RoleJoin) -> set[KeySpace]:
-        holdings = (holding for population in self._world[join.many] for holding in population.holdings)
+    def _pointer(self, join: RoleJoin) -> Pointer | None:
+        """None if the join has nothing to connect in this world."""
+        holdings = (holding for population in self._world.get(join.many, ()) for holding in population.holdings)
         spaces = {each.space for holding in holdings if (each := reference_of(self._graph, holding, join.edge))}
-        return spaces if self._world[join.one] else set()
-
-    def _pointer(self, join: RoleJoin, spaces: set[KeySpace]) -> Pointer:
+        if not spaces or join.one not in self._world:
+            return None
         if len(spaces) > 1:
-            return Pointer(join.edge, self._width(join.one), is_plain=False)
+            return Pointer(join.edge, self._width(join.one), None)
         (space,) = spaces
-        return Pointer(join.edge, self._graph.by_space[space].widths[space], is_plain=True)
+        return Pointer(join.edge, self._graph.by_space[space].widths[space], space)
 
     def _has_key(self, role: Role, is_referred: bool) -> bool:
         """Whether the role's key columns are enough to tell its objects apart."""
@@ -208,7 +212,7 @@ class _World:
         return not others and first.width > 0 and (is_referred or not any(it.may_lack_key() for it in first.holdings))
 
     def _width(self, role: Role) -> int:
-        return max((each.width for each in self._world[role]), default=0)
+        return max(each.width for each in self._world[role])
 
     def _identity_names(self, role: Role) -> list[str]:
         return [SERIAL] if role in self._numbered else [*map(identity_name, range(self._width(role)))]

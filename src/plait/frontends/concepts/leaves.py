@@ -26,6 +26,4 @@ def roles_in(tree: Trees) -> list[Role]:
 
 
 def with_columns(tree: AnyTrees, column: Callable[[AttributeRef], tuple[str, ...]]) -> AnyTrees:
-    return syntax.rebuild(
-        tree, lambda it: syntax.column(*column(it), *it.members) if isinstance(it, AttributeRef) else None
-    )
+    return syntax.replace_all(tree, AttributeRef, lambda it: syntax.column(*column(it), *it.members))

@@ -1,6 +1,6 @@
 """Replaces the names in a conceptual query by leaves that say which attribute each means."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeGuard, cast
 
@@ -187,7 +187,7 @@ class _Reader:
         meanings = self._schema.meanings(word)
         if fold(word) in self._aliases and (aliases_first or len(meanings) != 1):
             value = self._use(self._aliases[fold(word)])
-            return replace_mentions(value, lambda each: replace(each, is_counted=True)) if counted else value
+            return syntax.replace_all(value, Mention, lambda each: replace(each, is_counted=True)) if counted else value
         if fold(word) in functions.BARE_NAMES and not meanings:
             return syntax.column(word)
         if "." in word and not meanings:
@@ -204,7 +204,7 @@ class _Reader:
         if attributes := self._schema.concepts.get(fold(word)):
             example = self._schema.spelling(fold(word), next(iter(attributes)))
             raise errors.ProgrammingError(f'"{word}" is a concept. Name one of its attributes, such as {example}.')
-        hint = errors.suggestion(word, (*self._schema.words(), *self._schema.attributes()))
+        hint = errors.suggestion(word, (*self._schema.by_column, *self._schema.attributes()))
         hint = hint or " A text needs single quotes, and a query in SQL needs FROM."
         raise errors.ProgrammingError(f'There is no attribute "{word}".{hint}')
 
@@ -250,7 +250,3 @@ def _with_field_names(call: FunctionCall) -> FunctionCall:
 
 def _table_names(table: nodes.FromItem) -> list[str]:
     return [table.alias] if table.alias else table.path if isinstance(table, BaseTable) else []
-
-
-def replace_mentions(tree: AnyTrees, replacement: Callable[[Mention], Node]) -> AnyTrees:
-    return syntax.rebuild(tree, lambda node: replacement(node) if isinstance(node, Mention) else None)

@@ -46,8 +46,7 @@ def paired_columns(population: Population, pairing: Pairing, space: KeySpace) ->
 
 def _key_types(population: Population, space: KeySpace) -> list[str | None]:
     """The types of a space's key, where its tables agree. Pairs are cast to them, so they group with their objects."""
-    holdings = [each for each in population.holdings if each.space == space]
-    found = ([each.type_of(name) for name in sorted(each.key)] for each in holdings)
+    found = ([each.type_of(name) for name in sorted(each.key)] for each in population.held_in(space))
     widened = [{types.BIGINT if it in _SMALL_INTEGERS else it for it in each} for each in zip(*found, strict=True)]
     return [each.pop() if len(each) == 1 else None for each in widened] or [None] * population.widths[space]
 

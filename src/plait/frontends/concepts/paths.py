@@ -91,11 +91,8 @@ def walks(tree: Iterable[Edge], start: str) -> dict[str, tuple[Step, ...]]:
     found: dict[str, tuple[Step, ...]] = {start: ()}
     pending, edges = [start], sorted(tree)
     for concept in pending:
-        for edge in edges:
-            if (
-                concept in (edge.concept, edge.target)
-                and (step := Step(edge, edge.concept == concept)).end not in found
-            ):
+        for step in (Step(edge, edge.concept == concept) for edge in edges if concept in (edge.concept, edge.target)):
+            if step.end not in found:
                 found[step.end] = (*found[concept], step)
                 pending.append(step.end)
     return found

@@ -37,8 +37,7 @@ def query_warnings(graph: Graph, trees: Sequence[JoinTree], select: SelectNode) 
     for concept in dict.fromkeys(role.concept for role in tree_of):
         yield from _clashing_keys(graph, concept)
     for attribute in dict.fromkeys(each.attribute for each in uses_in(select) if each.attribute.aspect == "value"):
-        if clash := clashing_types(graph, attribute):
-            yield clash
+        yield from clashing_types(graph, attribute)
         yield from _unknown_latest(graph, attribute)
     for source, error in graph.unreachable.items() if any(tree.joins for tree in trees) or len(trees) > 1 else ():
         if len({term.concept for table in graph.schema.annotations[source].tables for term in table.terms}) > 1:
@@ -63,7 +62,7 @@ def seeming_correlations(subquery: ConceptualSelect, around: Sequence[Mention]) 
             yield f"In the subquery, {concepts[shared[0]]} is any {concepts[shared[0]]}, not that of the outer query."
 
 
-def clashing_types(graph: Graph, wanted: Attribute) -> str | None:
+def clashing_types(graph: Graph, wanted: Attribute) -> Iterator[str]:
     holders = graph.holders(wanted.concept, wanted.attribute)
     return _clash(wanted.name(graph), ((each, wanted.attribute) for each in holders))
 
@@ -72,11 +71,9 @@ def clashing_references(graph: Graph, edge: Edge) -> Iterator[str]:
     for holding in graph.holdings[edge.concept]:
         if (reference := reference_of(graph, holding, edge)) is None or reference.via is not None:
             continue
-        target = next((it for it in graph.by_space[reference.space].holdings if it.space == reference.space), None)
-        for ours, theirs in zip(reference.fields, sorted(target.key), strict=True) if target else ():
-            assert target is not None
-            if found := _clash(graph.spelling(edge.concept, ours), [(holding, ours), (target, theirs)]):
-                yield found
+        for target in graph.by_space[reference.space].held_in(reference.space)[:1]:
+            for ours, theirs in zip(reference.fields, sorted(target.key), strict=True):
+                yield from _clash(graph.spelling(edge.concept, ours), [(holding, ours), (target, theirs)])
 
 
 def _unknown_latest(graph: Graph, wanted: Attribute) -> Iterator[str]:
@@ -94,18 +91,17 @@ def _clashing_keys(graph: Graph, concept: str) -> Iterator[str]:
         by_space[holding.space] += [holding] if holding.key else []
     for holdings in (each for each in by_space.values() if len(each) > 1):
         for name in holdings[0].key:
-            if found := _clash(graph.spelling(concept, name), ((each, name) for each in holdings)):
-                yield found
+            yield from _clash(graph.spelling(concept, name), ((each, name) for each in holdings))
 
 
-def _clash(name: str, fields: Iterable[tuple[Holding, str]]) -> str | None:
+def _clash(name: str, fields: Iterable[tuple[Holding, str]]) -> Iterator[str]:
     kinds: dict[str, str] = {}
     for holding, field in fields:
         type_ = holding.type_of(field)
         kinds.setdefault(_kind(type_), f"{type_} in {holding.site}")
-    if len(kinds) < 2:
-        return None
-    return f'{name} has types that clash: {" and ".join(kinds.values())}. Convert one with a "value" in its annotation.'
+    if len(kinds) > 1:
+        found = " and ".join(kinds.values())
+        yield f'{name} has types that clash: {found}. Convert one with a "value" in its annotation.'
 
 
 def _kind(type_: str) -> str:

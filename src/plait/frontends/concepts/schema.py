@@ -49,15 +49,12 @@ class Schema:
 
     def meanings(self, word: str) -> list[str]:
         """The attributes that a bare word may mean: those with a column of that name, or else those of that name."""
-        return sorted(self._by_column.get(fold(word), ())) or self.namesakes(word)
+        return sorted(self.by_column.get(fold(word), ())) or self.namesakes(word)
 
     def namesakes(self, word: str) -> list[str]:
         """The attributes that have this name within their concepts."""
         word = fold(word)
         return [self.spelling(concept, word) for concept, names in sorted(self.concepts.items()) if word in names]
-
-    def words(self) -> list[str]:
-        return list(self._by_column)
 
     def related_sources(self, concepts: Iterable[str], links: Sequence[DeclaredReference] = ()) -> list[str]:
         """The sources that may hold or connect the concepts. An unknown name may be a link table in any source."""
@@ -73,7 +70,7 @@ class Schema:
         return sorted((source for place in chosen for source in self._families[place][0]), key=fold)
 
     @cached_property
-    def _by_column(self) -> dict[str, set[str]]:
+    def by_column(self) -> dict[str, set[str]]:
         found = defaultdict(set)
         for name, places in self.attributes().items():
             for column in {place.term.column for place in places}:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import islice
 
 from plait import errors
+from plait.algebra.graphs import dead_ends
 from plait.frontends.concepts.graph import Edge
 
 Tree = frozenset[Edge]
@@ -47,15 +48,8 @@ def is_rooted(tree: Tree) -> bool:
 def between(edges: Collection[Edge], terminals: Set[str]) -> list[Edge]:
     """The edges that a tree between the terminals might use, in sorted order."""
     edges = sorted(edge for edge in edges if edge.concept != edge.target)
-    while True:
-        neighbours = defaultdict(set)
-        for edge in edges:
-            neighbours[edge.concept].add(edge.target)
-            neighbours[edge.target].add(edge.concept)
-        dead = {node for node, others in neighbours.items() if len(others) == 1} - terminals
-        if not dead:
-            return edges
-        edges = [edge for edge in edges if edge.concept not in dead and edge.target not in dead]
+    dead = dead_ends(((edge.concept, edge.target) for edge in edges), terminals)
+    return [edge for edge in edges if edge.concept not in dead and edge.target not in dead]
 
 
 def _reached(start: str, steps: _Neighbours, within: Collection[str] | None = None) -> set[str]:

@@ -11,12 +11,12 @@ from plait.frontends.concepts import grouping, paths
 from plait.frontends.concepts.columns import Attribute
 from plait.frontends.concepts.cuts import find_cuts
 from plait.frontends.concepts.graph import Graph
-from plait.frontends.concepts.grouping import First, Repeats
+from plait.frontends.concepts.grouping import First, Partition
 from plait.frontends.concepts.holdings import HIDDEN
-from plait.frontends.concepts.join_tree import JoinTree, Role, choose_joins
-from plait.frontends.concepts.joining import Column, Demand, Slot, column_sql, joined, slot_name
+from plait.frontends.concepts.join_tree import JoinTree, choose_joins
+from plait.frontends.concepts.joining import Demand, Joined, Slot, column_sql, joined, slot_name
 from plait.frontends.concepts.leaves import AttributeRef, uses_in, with_columns
-from plait.frontends.concepts.mentions import ConceptualSelect, Mention, SubqueryRef, read_question, replace_mentions
+from plait.frontends.concepts.mentions import ConceptualSelect, Mention, SubqueryRef, read_question
 from plait.frontends.concepts.query_warnings import query_warnings, repeating_windows, seeming_correlations
 from plait.frontends.concepts.rows import indented
 from plait.frontends.concepts.schema import Schema
@@ -69,30 +69,18 @@ def _from_clause(question: ConceptualSelect, graph: Graph, translation: Translat
     trees = _choose_roles(question, graph)
     translation.joins += [line for tree in trees for line in _described(graph, tree)]
     translation.warnings += query_warnings(graph, trees, select)
-    repeats = grouping.group(select, [root for tree in trees for root in tree.roots], graph)
+    partitions = grouping.group(select, [root for tree in trees for root in tree.roots], graph)
     translation.warnings += repeating_windows(select, trees)
-    cuts = find_cuts(graph, trees, select.where)
     slots = list(dict.fromkeys((each.role, each.attribute) for each in uses_in(select)))
-    parts = [
-        joined(
-            graph,
-            tree,
-            Demand(
-                [it for it in slots if it[0] in tree.roles], [it for it in repeats.roles() if it in tree.roles], cuts
-            ),
-        )
-        for tree in trees
-    ]
-    columns = {slot: column for part in parts for slot, column in part.slots.items()}
-    sql = ",\n".join(part.sql for part in parts)
-    if repeats.partitions:
-        identities = {role: each for part in parts for role, each in part.identities.items()}
+    counted = list(dict.fromkeys(role for roles, _ in partitions for role in roles))
+    joins = joined(graph, trees, Demand(slots, counted, find_cuts(graph, trees, select.where)))
+    sql, columns = joins.sql, joins.slots
+    if partitions:
         names = {slot: slot_name(graph, slot) for slot in slots}
-        sql = _marking_firsts(question, sql, repeats, columns, names, identities)
+        sql = _marking_firsts(question, joins, partitions, names)
         columns = {slot: (_ROWS, name) for slot, name in names.items()}
     read = with_columns(select, lambda use: columns[use.role, use.attribute])
-    read = syntax.rebuild(read, lambda it: syntax.column(_ROWS, _first(it.number)) if isinstance(it, First) else None)
-    syntax.overwrite(select, read)
+    syntax.overwrite(select, syntax.replace_all(read, First, lambda it: syntax.column(_ROWS, _first(it.number))))
     return sql
 
 
@@ -111,31 +99,26 @@ def _choose_roles(question: ConceptualSelect, graph: Graph) -> list[JoinTree]:
         each: AttributeRef(ends[route], Attribute(ends[route].concept, route.attribute, each.aspect), route.members)
         for each, route in routes.items()
     }
-    syntax.overwrite(question.node, replace_mentions(question.node, uses.__getitem__))
+    syntax.overwrite(question.node, syntax.replace_all(question.node, Mention, uses.__getitem__))
     return trees
 
 
 def _marking_firsts(
-    question: ConceptualSelect,
-    joins: str,
-    repeats: Repeats,
-    columns: dict[Slot, Column],
-    names: dict[Slot, str],
-    identities: dict[Role, list[Column]],
+    question: ConceptualSelect, joins: Joined, partitions: list[Partition], names: dict[Slot, str]
 ) -> str:
     """A subquery over the joins that takes over WHERE, and adds a column for each `First`."""
 
     def shown(trees: Sequence[Node]) -> list[str]:
-        trees = with_columns(list(trees), lambda use: columns[use.role, use.attribute])
+        trees = with_columns(list(trees), lambda use: joins.slots[use.role, use.attribute])
         return syntax.show_expressions(_with_subqueries(trees, question))
 
-    items = [f"{column_sql(columns[slot])} AS {quote_name(name)}" for slot, name in names.items()]
-    for number, (roles, values) in enumerate(repeats.partitions):
-        keys = [*(column_sql(column) for role in roles for column in identities[role]), *shown(values)]
+    items = [f"{column_sql(joins.slots[slot])} AS {quote_name(name)}" for slot, name in names.items()]
+    for number, (roles, values) in enumerate(partitions):
+        keys = [*(column_sql(column) for role in roles for column in joins.identities[role]), *shown(values)]
         items.append(f"row_number() OVER (PARTITION BY {', '.join(keys)}) = 1 AS {quote_name(_first(number))}")
     condition, question.node.where = question.node.where, None
     where = "" if condition is None else f"\nWHERE {shown([condition])[0]}"
-    query = f"SELECT {', '.join(items)}\nFROM {joins}{where}"
+    query = f"SELECT {', '.join(items)}\nFROM {joins.sql}{where}"
     return f"{indented(query)} AS {quote_name(_ROWS)}"
 
 
@@ -144,7 +127,7 @@ def _first(number: int) -> str:
 
 
 def _with_subqueries(tree: AnyTrees, question: ConceptualSelect) -> AnyTrees:
-    return syntax.rebuild(tree, lambda it: question.subqueries[it.number] if isinstance(it, SubqueryRef) else None)
+    return syntax.replace_all(tree, SubqueryRef, lambda it: question.subqueries[it.number])
 
 
 def _described(graph: Graph, tree: JoinTree) -> Iterator[str]:

@@ -117,10 +117,10 @@ def _asks_for_none(test: Test[Value], steps: list[Step]) -> bool:
 
 
 def _test(test: Test[Value], strategy: Strategy, rows: Rows, is_negated: bool) -> str:
-    outer, script = rows.select, rows.select.script
+    outer = rows.select
     if strategy is Strategy.PLAIN:
         return plain(test, outer)
-    steps, inner = many_steps(test, outer.taken), Select(script, outer)
+    steps, inner = many_steps(test, outer.taken), Select(outer.script, outer)
     outer.has_subquery |= strategy is not Strategy.SEARCH
     if strategy is Strategy.AMONG:
         assert isinstance(steps[0], Objects)
@@ -130,7 +130,7 @@ def _test(test: Test[Value], strategy: Strategy, rows: Rows, is_negated: bool) -
             inner.join(objects, "JOIN")
         if strategy is Strategy.SUBQUERY and test.template == tree.IS_NULL:
             return f"NOT EXISTS ({_inline(inner, '1')})"
-        sql = _any_element(test, [each for each in steps if isinstance(each, Value)], inner, script)
+        sql = _any_element(test, [each for each in steps if isinstance(each, Value)], inner)
         if strategy is Strategy.SUBQUERY:
             inner.conditions.append(sql)
             return f"EXISTS ({_inline(inner, '1')})"
@@ -150,11 +150,10 @@ def _among(test: Test[Value], objects: Objects, outer: Select) -> str:
     return f"{f'({keys})' if others else keys} IN ({_inline(found.select, ends)})"
 
 
-def _any_element(test: Test[Value], elements: list[Value], select: Select, script: Script) -> str:
-
+def _any_element(test: Test[Value], elements: list[Value], select: Select) -> str:
     sought = _sought(test, elements[-1]) if elements else []
     looped = elements[:-1] if sought else elements
-    select.own |= {each: script.alias("v") for each in looped}
+    select.own |= {each: select.script.alias("v") for each in looped}
     choices = [f"list_contains({select.array(elements[-1])}, {each.sql})" for each in sought] or [plain(test, select)]
     sql = f"({' OR '.join(choices)})" if len(choices) > 1 else choices[0]
     for element in reversed(looped):

@@ -10,18 +10,11 @@ from plait.frontends.opm.steps import Objects, Step
 from plait.frontends.opm.tree import Back, Path, Range
 from plait.frontends.references import Tables
 
-Steps = Sequence[str | Back]
-
 
 @dataclass(frozen=True)
 class _Entry:
     variable: str | None
     step: Step
-    written: str
-
-    @property
-    def name(self) -> str:
-        return self.variable or self.written
 
 
 class Variables:
@@ -50,7 +43,7 @@ class Variables:
                 raise errors.ProgrammingError(f"A path in FROM needs a variable. Write x IN {path.text}.")
             else:
                 step = walker.entered(*self.start(path), scope=place)
-            self._entries.append(_Entry(variable, step, path.text))
+            self._entries.append(_Entry(variable, step))
 
     @property
     def steps(self) -> list[Step]:
@@ -60,19 +53,18 @@ class Variables:
     def classes(self) -> list[Objects]:
         return list(dict.fromkeys(each.root for each in self.steps))
 
-    def start(self, path: Path) -> tuple[Step, Steps]:
+    def start(self, path: Path) -> tuple[Step, Sequence[str | Back]]:
         """The entry with which a path begins, and the steps from there. A variable hides a class or an attribute."""
         first, *rest = path.steps
         if isinstance(first, Back):
             if len(self._entries) != 1:
                 raise errors.ProgrammingError(f"Begin {path.text} with the class from which it steps back.")
             return self._entries[0].step, path.steps
+        owners = []
         if path.source is None:
             if entry := next((each for each in self._entries if fold(each.variable or "") == fold(first)), None):
                 return entry.step, rest
             owners = [each for each in self._entries if self._walker.has(each.step, first)]
-        else:
-            owners = []
         matches = [(entry, length) for entry in self._entries if (length := _mentioned(entry.step, path))]
         if matches and (rest or path.has_star or not owners):
             matches = [each for each in matches if _spelled_alike(each[0].step, path)] or matches

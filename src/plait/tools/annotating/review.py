@@ -50,7 +50,7 @@ def _clashes(graph: Graph) -> Iterator[str]:
     for concept, attributes in graph.schema.concepts.items():
         for attribute in attributes:
             with contextlib.suppress(errors.Error):
-                yield from filter(None, [clashing_types(graph, Attribute(concept, attribute))])
+                yield from clashing_types(graph, Attribute(concept, attribute))
     for edge in graph.edges:
         with contextlib.suppress(errors.Error):
             yield from clashing_references(graph, edge)
