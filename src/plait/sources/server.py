@@ -125,8 +125,8 @@ class ServerSession(Session):
     ) -> Generator[pa.RecordBatch, None, None]:
         """Read the rows of a query, given the table of each of its scans. Raises `Refusal`.
 
-        A read that `is_alone` is the only statement of its snapshot, and reads only plain tables. It leaves the
-        pending statements unsent, so `end` has nothing to roll back.
+        A read that `is_alone` is the only statement of its snapshot, and reads only plain tables. It ends its own
+        transaction and leaves the pending statements unsent, so `end` has nothing to roll back.
         """
         raise NotImplementedError
 

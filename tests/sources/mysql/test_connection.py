@@ -1,8 +1,9 @@
-"""Stopping a statement, and statements that pass a server's limits."""
+"""Stopping a statement, statements that wait for a lock, and statements that pass a server's limits."""
 
 import contextlib
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -142,3 +143,37 @@ def test_a_query_that_passes_a_limit_is_answered_by_smaller_statements(
     set_defaults(**limits)
     assert con.execute(query).fetchall() == [(1,)]
     assert {type(each) for each in refused} == {errors.TooLarge}
+
+
+@pytest.mark.parametrize(
+    "query", ["SELECT v FROM t WHERE id = 1", "SELECT v FROM t WHERE id = 1 UNION ALL SELECT v FROM t WHERE id = 2"]
+)
+@pytest.mark.parametrize("change", ["alter", "swap"])
+def test_a_query_that_waits_for_a_change_of_its_table_reads_the_new_type(server, kind, make_source, change, query):
+    url = make_source(
+        kind,
+        *("CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER)", "INSERT INTO t VALUES (1, 7)"),
+        *("CREATE TABLE n (id INTEGER PRIMARY KEY, v VARCHAR(9))", "INSERT INTO n VALUES (1, '009')"),
+    )
+    database = urlsplit(url).path[1:]
+    waiting = f"SELECT id FROM information_schema.processlist WHERE db = '{database}' AND state LIKE '%metadata lock%'"
+    with (
+        plait.connect(sources={"s": url}) as connection,
+        ThreadPoolExecutor() as threads,
+        server.connect(database) as holder,
+    ):
+        assert [connection.execute(query).fetchall() for _ in range(2)] == [[(7,)]] * 2
+        if change == "alter":
+            holder.query("LOCK TABLES t WRITE")
+            rest = ["ALTER TABLE t MODIFY v VARCHAR(9)", "UPDATE t SET v = '009'", "UNLOCK TABLES"]
+        else:
+            holder.begin()
+            holder.query("SELECT * FROM t")
+            threads.submit(server.execute, database, "RENAME TABLE t TO o, n TO t")
+            wait_until(lambda: server.execute(None, waiting))
+            rest = ["COMMIT"]
+        answer = threads.submit(lambda: connection.execute(query).fetchall())
+        wait_until(lambda: len(server.execute(None, waiting)) == 1 + (change == "swap"))
+        for statement in rest:
+            holder.query(statement)
+        assert answer.result() == [("009",)]

@@ -26,11 +26,14 @@ class ColumnCheck:
         self._known, self._config, self.is_done = Definitions() if known is None else known, config, False
         self._defined = [it for it in tables if known is not None and known.get(it, b"") is not None and not it.is_view]
         self._listed = [it for it in tables if not self._known.get(it)]
-        self.statements = [f"SHOW CREATE TABLE {dialect.table(it)}" for it in self._defined]
+        # The checks keep no lock and pass a change that is waiting, which could then come between them and the read.
+        self.statements = [f"SELECT 1 FROM {dialect.table(it)} LIMIT 0" for it in tables if not it.is_view]
+        self._locks = len(self.statements)
+        self.statements += [f"SHOW CREATE TABLE {dialect.table(it)}" for it in self._defined]
         self.statements += [schema.describe_statements(it.name, dialect.text)[1] for it in self._listed]
 
     def verify(self, answers: list[Rows]) -> None:
-        self.is_done = True
+        self.is_done, answers = True, answers[self._locks :]
         found = {table: _definition(table, answer) for table, answer in zip(self._defined, answers, strict=False)}
         changed = [table for table, definition in found.items() if self._known.get(table, definition) != definition]
         listed = zip(self._listed, answers[len(found) :], strict=True)

@@ -59,10 +59,15 @@ class MySQLConnection:
         """The rows of those statements that return any, in one round trip. Each is due within the connect timeout."""
         return self._call(self._answers(statements, len(statements)), self._config.connect_timeout + GRACE_SECONDS)
 
-    def stream(self, statements: Sequence[str], check: Callable[[list[Rows]], None]) -> Generator[Rows, None, None]:
-        """The rows of the last statement, in batches. `check` first sees the rows of those others that return any."""
+    def stream(
+        self, statements: Sequence[str], check: Callable[[list[Rows]], None], after: Sequence[str] = ()
+    ) -> Generator[Rows, None, None]:
+        """The rows of the last statement, in batches. `check` first sees the rows of those others that return any.
+
+        The statements `after` it are sent in the same message.
+        """
         limit = self._config.statement_timeout
-        step, waited = self._first_batch(statements, check), 0.0
+        step, waited = self._first_batch([*statements, *after], len(statements) - 1, check), 0.0
         while True:
             began = time.monotonic()
             rows = self._call(step, limit and limit + GRACE_SECONDS)
@@ -198,8 +203,8 @@ class MySQLConnection:
         self._running = count < len(statements)
         return answers
 
-    async def _first_batch(self, statements: Sequence[str], check: Callable[[list[Rows]], None]) -> Rows:
-        check(await self._answers(statements, len(statements) - 1))
+    async def _first_batch(self, statements: Sequence[str], before: int, check: Callable[[list[Rows]], None]) -> Rows:
+        check(await self._answers(statements, before))
         await self._client.next_result(unbuffered=True)
         return await self._batch()
 
@@ -209,6 +214,8 @@ class MySQLConnection:
         rows: list[tuple[bytes | None, ...]] = []
         while size < BATCH_BYTES and len(rows) * result.field_count < _BATCH_VALUES:
             if (row := await result._read_rowdata_packet_unbuffered()) is None:
+                while self._client._result.has_next:
+                    await self._client.next_result()
                 self._running = False
                 break
             rows.append(row)

@@ -142,16 +142,20 @@ class MySQLSession(ServerSession):
         self, query: Select, text: str, tables: list[Table], *, is_alone: bool
     ) -> Generator[pa.RecordBatch, None, None]:
         statement, variables = text or self.dialect.statement(query), self.dialect.variables_for(query)
-        unchecked = self._unchecked(tables)
+        unchecked, after = self._unchecked(tables), [self._ROLLBACK] * is_alone
+        unsent: list[str] = []
+        if is_alone:
+            # The read takes its snapshot after the check has locked its tables, so it misses no reload.
+            unsent, self._pending = self._pending, ["START TRANSACTION READ ONLY"]
         while True:
             # How the server prints a definition depends on the variables.
             check = ColumnCheck(unchecked, self._definitions if variables == _OWN else None, self.dialect, self._config)
-            # The session is read-only, and a statement outside a transaction has a snapshot of its own.
-            statements = self._message([*self._switch(variables), *check.statements, statement], is_alone=is_alone)
+            statements = self._message([*self._switch(variables), *check.statements, statement])
             try:
-                with contextlib.closing(self._connection.stream(statements, check.verify)) as batches:
+                with contextlib.closing(self._connection.stream(statements, check.verify, after)) as batches:
                     for rows in batches:
                         yield transport.batch_of(query, rows, self._config.name, is_utc=variables.is_utc)
+                self._pending = unsent
                 return
             except Refusal as refusal:
                 if refusal.code != _DENIED or check.is_done or self._definitions is None:
@@ -179,12 +183,13 @@ class MySQLSession(ServerSession):
         former, self._variables = self._variables, variables
         return [] if former == variables else [variables.statement(is_mariadb=self.dialect.is_mariadb)]
 
-    def _message(self, statements: list[str], *, is_alone: bool = False) -> list[str]:
-        """The statements to send: these, after the pending ones unless the read `is_alone`."""
+    def _message(self, statements: list[str]) -> list[str]:
+        """The statements to send: the pending ones, and then these."""
         # The server would hang up in the middle of a longer packet, which looks like an outage.
-        if (size := len("; ".join([*self._pending, *statements, ""]).encode())) >= self.dialect.max_statement_bytes:
+        size = len("; ".join([*self._pending, *statements, self._ROLLBACK, ""]).encode())
+        if size >= self.dialect.max_statement_bytes:
             raise Refusal(_PACKET_TOO_LARGE, f"the statement has {size:,} bytes")
-        return statements if is_alone else self._with_pending(*statements)
+        return self._with_pending(*statements)
 
     def _ask(self, statements: Sequence[str]) -> list[Rows]:
         """Ask under the server's own variables, on which the types of a view's columns depend too."""
