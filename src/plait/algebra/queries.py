@@ -233,6 +233,11 @@ def substitute(expr: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
     return expr
 
 
+def under_alias(expr: Expr, alias: str) -> Expr:
+    """An expression over one table, with another alias for that table."""
+    return substitute(expr, lambda node: Ref(alias, node.column) if isinstance(node, Ref) else None)
+
+
 def rewritten(
     query: Select,
     value: Callable[[Expr], Expr] = lambda expr: expr,

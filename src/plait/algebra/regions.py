@@ -18,7 +18,7 @@ import numpy.typing as npt
 
 from plait.algebra import ranges, types
 from plait.algebra.functions import FUNCTIONS
-from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, combine, substitute
+from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, combine, under_alias
 from plait.algebra.ranges import EVERYTHING, NOTHING, ONLY_NULL, Ranges, Unordered, ordered
 
 _MOST_BOXES = 256
@@ -237,4 +237,4 @@ def _dimension(value: Expr) -> Hashable:
             return Axis(column.name)
         case Call("%", (Ref(_, column), Literal(str(modulus)))):
             return Axis(column.name, int(modulus))
-    return substitute(value, lambda node: Ref("", node.column) if isinstance(node, Ref) else None)
+    return under_alias(value, "")

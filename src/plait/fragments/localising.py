@@ -20,7 +20,7 @@ from plait.algebra.queries import (
     Subquery,
     in_subqueries,
     rewritten,
-    substitute,
+    under_alias,
     walk,
     with_scan_filter,
 )
@@ -57,7 +57,7 @@ class Localiser:
         self._query = replace(query, where=piece.where)
         for alias, fragment in piece.fragments.items():
             for condition in fragment.conditions:
-                self._query = with_scan_filter(self._query, alias, _under(alias, condition))
+                self._query = with_scan_filter(self._query, alias, under_alias(condition, alias))
         self._unseen = {
             Ref(alias, column)
             for alias, fragment in piece.fragments.items()
@@ -218,10 +218,6 @@ def _decided(op: str, left: Literal, right: Literal) -> Literal:
         raise Inexact from None
     holds = {"<": ours < theirs, "=": ours == theirs, ">": ours > theirs}
     return Literal(str(any(holds[sign] for sign in op)).lower(), types.BOOLEAN)
-
-
-def _under(alias: str, condition: Expr) -> Expr:
-    return substitute(condition, lambda node: Ref(alias, node.column) if isinstance(node, Ref) else None)
 
 
 def _columns(query: Select, alias: str) -> list[Column]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from plait.algebra.costs import Costs
+from plait.algebra.graphs import components
 from plait.algebra.queries import Select
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.optimize.estimator import Estimate, Estimator
@@ -163,17 +164,8 @@ class Scheduler:
 
 def _components(incoming: Mapping[Part, list[KeyTransfer]]) -> Iterable[dict[Part, list[KeyTransfer]]]:
     """Splits the parts into sets between which no keys travel, so that each set can be ordered alone."""
-    sets = {part: {part} for part in incoming}
-    for target, transfers in incoming.items():
-        for provider in (provider for transfer in transfers for provider in transfer.waits):
-            if sets[provider] is not sets[target]:
-                smaller, larger = sorted((sets[provider], sets[target]), key=len)
-                larger |= smaller
-                sets.update(dict.fromkeys(smaller, larger))
-    found: dict[int, dict[Part, list[KeyTransfer]]] = defaultdict(dict)
-    for part, transfers in incoming.items():
-        found[id(sets[part])][part] = transfers
-    return found.values()
+    pairs = ((target, other) for target, transfers in incoming.items() for each in transfers for other in each.waits)
+    return [{part: incoming[part] for part in group} for group in components(incoming, pairs)]
 
 
 def _sending_seconds(reduction: Reduction, costs: Costs) -> float:

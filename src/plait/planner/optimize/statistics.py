@@ -21,7 +21,7 @@ from plait.algebra.queries import (
     conjuncts,
     field_key,
     free_refs,
-    substitute,
+    under_alias,
 )
 from plait.algebra.tables import Table
 from plait.fragments.tables import FRAGMENTED
@@ -107,7 +107,7 @@ def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableSta
             columns += uses([node for node in syntax.walk(block.aggregates()) if syntax.function_name(node) == "*"])
             for grouped in map(analysis.lowering.value, block.keys):
                 if isinstance(grouped, Call) and (key := field_key(grouped)):
-                    fields[key[0]].append(_renamed(grouped))
+                    fields[key[0]].append(under_alias(grouped, _ALIAS))
         for use in columns:
             wanted[use.input].add(use.index)
     looked_up, conditions = _looked_up(divider), _sent_conditions(divider)
@@ -195,12 +195,8 @@ def _sent_conditions(divider: Divider) -> dict[Input, dict[Expr, None]]:
             (input_,) = each.inputs
             if input_.table and divider.analysis.group_of[input_] is group and group.kind != "OPAQUE":
                 sent = divider.push(each, input_.table.name.source).sent
-                found[input_] |= dict.fromkeys(conjuncts(_renamed(sent)) if sent else ())
+                found[input_] |= dict.fromkeys(conjuncts(under_alias(sent, _ALIAS)) if sent else ())
     return found
-
-
-def _renamed(expr: Expr) -> Expr:
-    return substitute(expr, lambda each: Ref(_ALIAS, each.column) if isinstance(each, Ref) else None)
 
 
 class _TableProbes:

@@ -1,10 +1,10 @@
 """Turns a schedule into the steps of a plan."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from plait.algebra.queries import Expr, Output, Ref, Scan, Select, substitute
+from plait.algebra.queries import Expr, Output, Ref, Scan, Select, rewritten, substitute
 from plait.algebra.tables import distinct_names
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.blocks import Query, Use, queries
@@ -159,15 +159,5 @@ def _renamed(query: Select, aliases: dict[str, str]) -> Select:
     def moved(expr: Expr) -> Expr:
         return substitute(expr, lambda node: Ref(aliases[node.alias], node.column) if isinstance(node, Ref) else None)
 
-    def each(exprs: tuple[Expr, ...]) -> Iterator[Expr]:
-        return map(moved, exprs)
-
-    return replace(
-        query,
-        outputs=tuple(Output(output.name, moved(output.value)) for output in query.outputs),
-        relations=tuple(replace(scan, alias=aliases[scan.alias]) for scan in query.scans()),
-        where=tuple(each(query.where)),
-        group=None if query.group is None else tuple(each(query.group)),
-        having=tuple(each(query.having)),
-        order=tuple(replace(key, value=moved(key.value)) for key in query.order),
-    )
+    relations = tuple(replace(scan, alias=aliases[scan.alias]) for scan in query.scans())
+    return replace(rewritten(query, moved), relations=relations)
