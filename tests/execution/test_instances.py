@@ -63,6 +63,17 @@ def test_small_queries_need_no_instance_and_see_only_their_own_rows(make_source)
         assert not idle(con)
 
 
+@pytest.mark.parametrize(("length", "doublings"), [(2, 27), (1000, 18)])
+def test_a_text_that_is_doubled_again_and_again_keeps_to_the_memory_limit(length, doublings):
+    query = f"SELECT '{'x' * length}' || x AS s FROM t"
+    for _ in range(doublings):
+        query = f"SELECT s || s AS s FROM ({query})"
+    with plait.connect(memory_limit="100MB") as con:
+        con.execute("CREATE TEMP TABLE t AS SELECT 'x' AS x")
+        with pytest.raises(plait.OperationalError, match="more than its memory_limit"):
+            con.execute(f"SELECT length(s) FROM ({query})")
+
+
 def test_running_queries_share_the_memory_limit():
     with plait.connect(memory_limit="3GB") as con:
         [(alone,)] = con.execute(GRANT)

@@ -16,6 +16,7 @@ _NOT_GROWING = frozenset(
 )
 # DuckDB may export a type that has no family in another Arrow form than the one that it was given, but for these.
 _EXPORTED_AS_GIVEN = frozenset({"FLOAT", "BLOB", "UUID", "JSON", "TIME"})
+_MOST_CONCATENATIONS = 20
 
 
 def traits_of(query: nodes.Node) -> Traits:
@@ -39,9 +40,10 @@ def traits_of(query: nodes.Node) -> Traits:
                 may_grow = True
             case nodes.SetOperationNode() | nodes.ValuesList() | nodes.SelectNode(grouping_sets=[_, _, *_]):
                 multiplies_rows = True
-    if may_grow:
+    if may_grow or concatenations > _MOST_CONCATENATIONS:
         return Traits(has_semi_join)
-    return Traits(has_semi_join, 1 + concatenations, longest_constant, None if multiplies_rows else tuple(scans))
+    # Each concatenation may join the result of an earlier one to itself.
+    return Traits(has_semi_join, 2**concatenations, longest_constant, None if multiplies_rows else tuple(scans))
 
 
 def projection_of(query: nodes.Node, fetch: Fetch) -> Projection | None:
