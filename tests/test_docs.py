@@ -5,6 +5,7 @@ import functools
 import re
 import shlex
 import sqlite3
+import tomllib
 from pathlib import Path
 
 import duckdb
@@ -110,3 +111,13 @@ def test_links_and_source_paths_lead_somewhere(page):
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
     for path in re.findall(r"`(\w+/[\w/]+\.py)`", text):
         assert (ROOT / path).exists() or (ROOT / "src/plait" / path).exists()
+
+
+def test_the_architecture_page_lists_the_folders_in_the_order_of_the_import_rules():
+    rows = re.findall(r"^\| (`\w+/`.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    folders = {each.parent.name for each in (ROOT / "src/plait").glob("*/__init__.py")}
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    layers = [folders.intersection(layer.split(" | ")) for layer in contracts[0]["layers"]]
+    listed = [set(re.findall(r"\w+", row)) for row in rows]
+    assert listed == [layer for layer in layers if layer]
+    assert set().union(*listed) == folders
