@@ -7,7 +7,7 @@ from plait.cancellation import Cancellation
 from plait.sources.session import Session
 
 
-class Slots:
+class ConnectionSlots:
     """A slot is the right to one session. It is reserved first, so that connecting holds up nobody else."""
 
     def __init__(self, count: int) -> None:
@@ -64,7 +64,7 @@ class Connections:
     """The sessions of all sources. Idle ones count towards the limit, and the oldest makes room for a new one."""
 
     def __init__(self, limit: int) -> None:
-        self.slots = Slots(limit)
+        self.slots = ConnectionSlots(limit)
         self._lock = threading.Lock()
         self._idle: list[tuple[object, Session]] = []
         self.in_use = Counter[object]()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from plait import errors
 from plait.cancellation import Cancellation
-from plait.catalog.connections import Connections, Slots
+from plait.catalog.connections import Connections, ConnectionSlots
 from plait.catalog.federation import SourceEntry
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Session, Workspace
@@ -24,7 +24,7 @@ class Pool:
 
     def __init__(self, entry: SourceEntry, workspace: Workspace, connections: Connections) -> None:
         self._entry, self._workspace, self._connections = entry, workspace, connections
-        self.slots, self.total = Slots(entry.written.max_connections), connections.slots
+        self.slots, self.total = ConnectionSlots(entry.written.max_connections), connections.slots
         self.connect: Callable[[], Session] = self._wrapped
         self._closed = False
         self._failure, self._rests_until, self._used_at = "", 0.0, 0.0

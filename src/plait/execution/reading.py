@@ -11,7 +11,7 @@ import pyarrow as pa
 from plait import errors
 from plait.algebra.queries import Select
 from plait.cancellation import POLL_SECONDS, Cancellation, at_once, in_thread
-from plait.catalog.connections import Slots
+from plait.catalog.connections import ConnectionSlots
 from plait.catalog.source import Source
 from plait.sources.dialect import Dialect
 from plait.sources.session import Session, Warn
@@ -27,7 +27,7 @@ _MEMORY_PER_PIECE = 200_000_000
 class Permits:
     """The connections of `max_total_connections` that a query has reserved. It may also use any that are spare."""
 
-    def __init__(self, total: Slots, count: int, cancellation: Cancellation) -> None:
+    def __init__(self, total: ConnectionSlots, count: int, cancellation: Cancellation) -> None:
         total.reserve(cancellation, count)
         self._total, self._cancellation = total, cancellation
         self._changed = threading.Condition()
