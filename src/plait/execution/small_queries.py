@@ -43,30 +43,35 @@ def is_small(traits: Traits, tables: Mapping[str, pa.Table], longest_constant: i
 @contextlib.contextmanager
 def cursor_over(tables: Mapping[str, pa.Table], timezone: str) -> Iterator[embedded.Instance]:
     """A cursor is used again only if the block ends without an error."""
-    idle = _idle_cursors()(timezone, *((name, rows.schema.serialize().to_pybytes()) for name, rows in tables.items()))
+    idle = _idle_cursors().setdefault(timezone, [])
     try:
         cursor, views = idle.pop()
     except IndexError:
-        cursor, views = embedded.scratch(timezone=timezone), [_View(rows) for rows in tables.values()]
-        for name, view in zip(tables, views, strict=True):
-            cursor.register(name, view)
-    for view, rows in zip(views, tables.values(), strict=True):
-        view.rows = rows
+        cursor, views = embedded.scratch(timezone=timezone), {}
     try:
+        for name, rows in tables.items():
+            if name not in views:
+                cursor.register(name, views.setdefault(name, _View(rows)))
+            views[name].rows = rows
         yield cursor
     finally:
-        for view in views:
+        for view in views.values():
             view.rows = None
     idle.append((cursor, views))
 
 
-@forking.cache
-def kept_relations() -> Callable[[embedded.Instance, str], duckdb.DuckDBPyRelation]:
-    """Like a cursor's `sql`, but it parses and binds a text only once. A relation reads its views anew at each run."""
-    return functools.lru_cache(maxsize=128)(embedded.Instance.sql)
+def kept_relation(cursor: embedded.Instance, sql: str, tables: Mapping[str, pa.Table]) -> duckdb.DuckDBPyRelation:
+    """Like `cursor.sql`, but it parses and binds a text only once for tables of the same types."""
+    return _relations()(cursor, sql, *(rows.schema.serialize().to_pybytes() for rows in tables.values()))
 
 
 @forking.cache
-def _idle_cursors() -> Callable[..., list[tuple[embedded.Instance, list[_View]]]]:
-    """By their time zone, and the names and schemas of their views."""
-    return functools.lru_cache(maxsize=128)(lambda *_: [])
+def _relations() -> Callable[..., duckdb.DuckDBPyRelation]:
+    """A relation reads its views anew at each run."""
+    return functools.lru_cache(maxsize=512)(lambda cursor, sql, *_: cursor.sql(sql))
+
+
+@forking.cache
+def _idle_cursors() -> dict[str, list[tuple[embedded.Instance, dict[str, _View]]]]:
+    """The cursors for each time zone, with their views."""
+    return {}

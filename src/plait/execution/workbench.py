@@ -20,7 +20,7 @@ from plait.execution.instances import Instance, Instances, Lease, duckdb_memory,
 from plait.execution.intervals import exportable
 from plait.execution.keys import Keys, integer_keys
 from plait.execution.pass_through import Results, pass_through
-from plait.execution.small_queries import cursor_over, is_small, kept_relations
+from plait.execution.small_queries import cursor_over, is_small, kept_relation
 from plait.planner.steps import Compute
 from plait.sources.batches import MOST_ROWS, BoundedReader
 from plait.sql.binder import as_text
@@ -164,7 +164,7 @@ class Workbench:
             if tables is None or step.parameters:
                 relation = cursor.sql(step.text, params=dict(step.parameters) or None)
             else:
-                relation = kept_relations()(cursor, step.text)
+                relation = kept_relation(cursor, step.text, tables)
             columns = tuple(zip(relation.columns, map(str, relation.types), strict=True))
             with BoundedReader(exportable(relation), size, longest) as reader:
                 yield from self._pausing(itertools.chain([(columns, reader.schema)], reader))
