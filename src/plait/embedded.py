@@ -23,7 +23,6 @@ FAILURES = (duckdb.Error, OSError, pa.ArrowException)
 """What running a query and reading its Arrow stream can raise."""
 OPENING = forking.Gate()
 """For opening an instance and for attaching or detaching a file, of which DuckDB keeps lists for the whole process."""
-_spares: list[Instance] = []
 
 
 def open_instance(*, timezone: str = "UTC", **config: str | bool | int) -> Instance:
@@ -32,15 +31,25 @@ def open_instance(*, timezone: str = "UTC", **config: str | bool | int) -> Insta
     It reads no file unless `enable_external_access` is passed, and spills nowhere unless `temp_directory` is.
     """
     try:
-        instance = _spares.pop()
+        instance = _spares().pop()
     except IndexError:
         instance = _connected()
     return _configured(instance, timezone, **config)
 
 
-def open_spare() -> None:
-    """Opening takes some 20 ms without the interpreter's lock, so another thread can do it ahead of `open_instance`."""
-    _spares.append(_connected())
+def open_ahead(count: int) -> None:
+    """Opens the shared instance, and spare ones for `open_instance`.
+
+    Each takes some 20 ms without the interpreter's lock, so a thread can do it while another imports modules.
+    """
+    _shared(True)
+    while len(_spares()) < count:
+        _spares().append(_connected())
+
+
+@forking.cache
+def _spares() -> list[Instance]:
+    return []
 
 
 def _connected(**config: str | bool | int) -> Instance:

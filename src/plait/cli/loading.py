@@ -17,13 +17,7 @@ def load_engine() -> None:
     from plait import embedded
     from plait.cancellation import in_thread
 
-    def open_instances() -> None:
-        embedded.scratch().close()
-        for _ in range(_SPARE_INSTANCES if (os.cpu_count() or 1) > 1 else 0):
-            embedded.open_spare()
-
-    # DuckDB opens an instance without holding the interpreter's lock, so another core does it during the imports.
-    opening = in_thread(open_instances)
+    opening = in_thread(lambda: embedded.open_ahead(_SPARE_INSTANCES if (os.cpu_count() or 1) > 1 else 0))
     _keep_arrow_from_pandas()
     importlib.import_module("plait.driver.engine")
     opening.exception()

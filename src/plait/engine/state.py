@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from plait import errors, forking
-from plait.cancellation import end_idle_threads
+from plait import embedded, errors, forking
+from plait.cancellation import end_idle_threads, in_thread
 from plait.catalog import entries
 from plait.catalog.catalog import Catalog
 from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entries
@@ -35,7 +35,10 @@ class EngineState:
         given = [entry for name, value in named.items() for entry in source_entries(name, value, Path())]
         self.settings, self._lock = settings_from({**file.settings, **settings}, Path()), forking.Lock()
         self._open(lambda workspace: _new_runner(file, given, workspace, self.settings), "plait-")
+        opening = in_thread(lambda: embedded.open_ahead(1))
         _load_drivers([*file.sources, *given])
+        # A fork while that thread is inside DuckDB would leave the child with locks that nobody frees.
+        opening.result()
 
     @property
     def is_closed(self) -> bool:
