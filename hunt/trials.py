@@ -21,7 +21,12 @@ from hunt.trees import CUT, ORDER, Node
 from hunt.ways import Way, without_optimizer
 
 TIMEOUT_SECONDS = 60
-_OVERFLOW = re.compile(r"overflow|out of range|Could not cast value|Casting value .* failed", re.IGNORECASE)
+_BAD_VALUE = re.compile(
+    "overflow|out of range|Could not cast value|Casting value .* failed|A value computed from .* does not fit"
+    "|Like pattern must not end with escape",
+    re.IGNORECASE,
+)
+"""The errors that an expression raises only for some rows, in DuckDB's words and in Plait's."""
 
 
 @dataclass(frozen=True)
@@ -141,9 +146,10 @@ class Trials:
         except SamePlan:
             return None
         except Exception as error:
-            if isinstance(expected, Skipped) and isinstance(error, plait.DataError | plait.ProgrammingError):
+            is_refused = isinstance(error, plait.DataError | plait.ProgrammingError)
+            if is_refused and isinstance(expected, Skipped):
                 return None
-            if isinstance(error, plait.DataError) and _OVERFLOW.search(str(error)) and self._can_fail(query):
+            if is_refused and _BAD_VALUE.search(str(error)) and self._can_fail(query):
                 return Skipped("an expression fails in Plait alone, and in DuckDB on a row that the query discards")
             if isinstance(error, plait.InternalError) and self._meets_bug(str(query)):
                 return Skipped("DuckDB meets a bug of its own in Plait, and in the oracle without its optimizer")
@@ -198,10 +204,10 @@ class Trials:
         return Failed(way, "wrong rows", _difference(found, expected) + self._steps)
 
     def _can_fail(self, query: Node) -> bool:
-        """Whether one of the query's own expressions overflows in DuckDB, and not only a rewritten form of it."""
+        """Whether one of the query's own expressions fails in DuckDB, and not only a rewritten form of it."""
         with self._unoptimized():
             failures = map(self._failure, itertools.chain([str(query)], evaluations(query)))
-            return any(_OVERFLOW.search(str(each)) for each in failures)
+            return any(_BAD_VALUE.search(str(each)) for each in failures)
 
     def _meets_bug(self, sql: str) -> bool:
         """Whether the oracle meets a bug without its optimizer, which may use statistics to avoid the faulty code."""
