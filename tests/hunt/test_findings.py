@@ -75,3 +75,15 @@ def test_a_semi_join_below_an_outer_join_reads_all_of_its_right_side(load, pushd
     tables = Table("a", "duckdb", columns, (("2",),)), Table("b", "sqlite", columns, (("3",), ("1",)))
     sql = f"SELECT a.j FROM a t LEFT JOIN (a SEMI JOIN {right}) ON t.j = a.j WHERE a.j IS DISTINCT FROM 5 OR t.j < 0"
     assert load(Federation(tables)).run(sql, Way(pushdown)).rows == [(2,)]
+
+
+def test_a_semi_join_with_a_grouped_subquery_loses_no_row_on_mariadb(answer):
+    def table(name, id_, k, rows, **keys):
+        return Table(name, "mariadb", (Column("id", "UINTEGER", is_required=True, **id_), k), rows, **keys)
+
+    optional = Column("k", "UINTEGER", variant=5, is_indexed=True)
+    required = Column("k", "UINTEGER", variant=9, is_required=True, is_indexed=True)
+    left = table("b", {"variant": 1}, optional, (("10", "3"), ("4", "0"), ("8", None), ("6", None)), key=("id",))
+    right = table("g", {"variant": 6, "is_indexed": True}, required, (("1", "3"), ("0", "0")))
+    sql = "SELECT l.id FROM (SELECT DISTINCT k, id FROM b) l SEMI JOIN (SELECT DISTINCT k FROM g) r ON l.k = r.k"
+    assert answer(Federation((left, right)), sql, Way("largest")) == ["(10,)", "(4,)"]

@@ -71,6 +71,9 @@ def first_statements(config: SourceConfig, *, is_mariadb: bool) -> list[str]:
         "net_write_timeout": _WRITE_PATIENCE_SECONDS,
         "sql_auto_is_null": 0,
     }
+    if is_mariadb:
+        # This optimization groups a derived table anew for each outer row, and loses rows inside a semi-join.
+        settings["optimizer_switch"] = "'split_materialized=off'"
     if (limit := config.statement_timeout) and is_mariadb:
         settings["max_statement_time"] = f"{max(limit, 0.001):.3f}"
     elif limit:
