@@ -54,7 +54,8 @@ def test_dates_are_spelled_as_in_csv(source):
         ('[{"n": 1} {"n": 2}]', "record 2 is not"),
         ('[{"n": 1}] [{"n": 2}]', "record 2 is not"),
         ('[{"n": 1}, [2]]', "record 2 is not an object"),
-        ('[{"n": 1}, {"n": 2]}', "not valid"),
+        # This file has two faults, and which is met first depends on how far DuckDB has read ahead.
+        ('[{"n": 1}, {"n": 2]}', "not valid|not closed"),
         ('[{"n": 1}, {"n": 2 3}]', "record 2 is not valid JSON"),
         ('{"n": 1} x {"n": 2}', "record 2 is not"),
         (b'{"n": "\xe5"}', "Save it as UTF-8"),
