@@ -76,7 +76,8 @@ class CompiledPlan:
         self.is_trusted = is_small and not has_join and not self._has_scan_limit
         """Whether other values run without new estimates. Fetches then fail at a row limit, and this is turned off."""
         self._steps = [_step_filler(step, offers) for step in steps]
-        self._limited = [_step_filler(_limited(step), offers) for step in steps] if self._estimates else []
+        is_limited = self.is_trusted and self._estimates
+        self._limited = [_step_filler(_limited(step), offers) for step in steps] if is_limited else []
 
     def steps(self, values: Values) -> tuple[Step, ...]:
         return tuple([fill(values) for fill in self._steps])

@@ -54,7 +54,7 @@ _IMMUTABLE = frozenset(
     {type(None), bool, int, float, str, bytes, decimal.Decimal, uuid.UUID}
     | {datetime.date, datetime.datetime, datetime.time, datetime.timedelta}
 )
-_CLOCKS = ("current_date", "current_timestamp", "localtimestamp")
+_CLOCKS = functions.BARE_NAMES & functions.CLOCKS.keys()
 _SEARCHES = frozenset(
     {"~~", "!~~", "~~*", "!~~*", "like_escape", "not_like_escape", "ilike_escape", "not_ilike_escape"}
     | {"starts_with", "prefix", "^@", "ends_with", "suffix", "contains", "list_contains"}

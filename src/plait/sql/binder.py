@@ -13,7 +13,7 @@ from plait.algebra import types
 from plait.algebra.queries import Literal
 from plait.algebra.tables import Table
 from plait.cancellation import checkpoint
-from plait.embedded import quote_name, quote_text
+from plait.embedded import quote_name
 from plait.sql import syntax
 from plait.sql.names import rename
 from plait.sql.nodes import BaseTable, Cte, Node
@@ -35,7 +35,7 @@ class Binder:
 
     def __init__(self, timezone: str) -> None:
         self.timezone = timezone
-        self._cursor = self._new_cursor()
+        self._cursor = embedded.scratch(timezone=self.timezone)
         self._evaluators: list[embedded.Instance] = []
         """Idle cursors for constants, so that a slow constant holds up no other thread."""
         self._shapes: dict[Columns, str] = {}
@@ -129,14 +129,11 @@ class Binder:
         try:
             cursor = self._evaluators.pop()
         except IndexError:
-            cursor = self._new_cursor()
+            cursor = embedded.scratch(timezone=self.timezone)
         try:
             return cursor.execute(sql, parameters).fetchall()
         finally:
             self._evaluators.append(cursor)
-
-    def _new_cursor(self) -> embedded.Instance:
-        return embedded.scratch().execute(f"SET SESSION TimeZone = {quote_text(self.timezone)}")
 
 
 def as_text(value: str, type_: str) -> str:
