@@ -40,7 +40,7 @@ def write_fragments(folder):
     """The archive of 2023 and the live database are missing, so the page's query must skip one and use the standby."""
     (folder / "archive").mkdir()
     rows = "SELECT 1 AS id, unnest([DATE '2024-06-30', DATE '2024-07-01']) AS day, 2.5 AS total"
-    duckdb.execute(f"COPY ({rows}) TO '{folder}/archive/2024.parquet'")
+    duckdb.connect().execute(f"COPY ({rows}) TO '{folder}/archive/2024.parquet'")
     with contextlib.closing(sqlite3.connect(folder / "standby.db")) as standby:
         standby.executescript(
             "CREATE TABLE orders (id INTEGER, day DATE, total DECIMAL(9, 2));"

@@ -18,9 +18,11 @@ def test_a_box_search_reads_the_overlapping_files_and_checks_only_the_border(cat
     with plait.connect(catalogue) as con:
         cursor = con.execute(f"SELECT id FROM star WHERE {box}", [10, 40])
         cost = con.explain(f"SELECT id FROM star WHERE {box}", [10, 40]).cost
-        expected = duckdb.execute(
-            f"SELECT id FROM '{catalogue.parent}/tiles/*.parquet' WHERE {box}", [10, 40]
-        ).fetchall()
+        expected = (
+            duckdb.connect()
+            .execute(f"SELECT id FROM '{catalogue.parent}/tiles/*.parquet' WHERE {box}", [10, 40])
+            .fetchall()
+        )
         assert sorted(cursor.fetchall()) == sorted(expected) != []
         assert con.explain("SELECT count(*) FROM star WHERE ra < 0 OR dec IS NULL").cost.files == 0
     # Tiles of 9 by 7.2 degrees: 4 by 4 meet the box, and 2 by 2 lie inside it.
@@ -33,7 +35,7 @@ def test_a_box_search_reads_the_overlapping_files_and_checks_only_the_border(cat
 def hive(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hive")
     rows = "SELECT range AS id, 2020 + range % 4 AS year, 'r' || range % 3 AS region FROM range(120)"
-    duckdb.execute(f"COPY ({rows}) TO '{folder}/sales' (FORMAT parquet, PARTITION_BY (year, region))")
+    duckdb.connect().execute(f"COPY ({rows}) TO '{folder}/sales' (FORMAT parquet, PARTITION_BY (year, region))")
     (folder / "federation.toml").write_text('sources.lake.url = "."')
     return folder / "federation.toml"
 
@@ -67,7 +69,7 @@ def test_a_join_keeps_to_the_files_per_subquery(tmp_path, table):
 @pytest.mark.parametrize(("key", "files"), [("year", 1), ("kind", 12)])
 def test_keys_skip_the_folders_that_cannot_match(tmp_path, key, files):
     rows = "SELECT range AS id, range % 12 AS year, range % 7 AS kind FROM range(240000)"
-    duckdb.execute(f"COPY ({rows}) TO '{tmp_path}/sales' (FORMAT parquet, PARTITION_BY year)")
+    duckdb.connect().execute(f"COPY ({rows}) TO '{tmp_path}/sales' (FORMAT parquet, PARTITION_BY year)")
     (tmp_path / "wanted.csv").write_text("n\n3\n")
     (file := tmp_path / "federation.toml").write_text('sources = { lake = "sales", few = "wanted.csv" }')
     sql = f"SELECT count(DISTINCT id) FROM sales JOIN wanted ON n = {key}"

@@ -47,12 +47,12 @@ EVERY_FORM = [
 
 
 def as_json(sql):
-    return duckdb.execute("SELECT json_serialize_sql(?)", [sql]).fetchone()[0]
+    return duckdb.connect().execute("SELECT json_serialize_sql(?)", [sql]).fetchone()[0]
 
 
 @pytest.mark.parametrize("sql", EVERY_FORM)
 def test_a_tree_prints_as_duckdbs_own_does(sql):
-    expected = duckdb.execute("SELECT json_deserialize_sql(?)", [as_json(sql)]).fetchone()[0]
+    expected = duckdb.connect().execute("SELECT json_deserialize_sql(?)", [as_json(sql)]).fetchone()[0]
     tree = syntax.parse(sql)
     copy = syntax.rebuild(tree, lambda _: None)
     assert syntax.show(tree) == syntax.show(copy) == expected

@@ -102,7 +102,7 @@ def test_a_thousand_fragments_are_counted(make_source, tmp_path):
 
 def test_a_few_fragments_are_named_in_their_sources_colours(tmp_path):
     for name in ("old", "new"):
-        duckdb.execute(f"COPY (SELECT 1 AS id) TO '{tmp_path}/{name}.parquet'")
+        duckdb.connect().execute(f"COPY (SELECT 1 AS id) TO '{tmp_path}/{name}.parquet'")
     fragments = [fragment("old.old", "id < 5"), fragment("new.new", "id >= 5")]
     file = write(tmp_path, {"old": "old.parquet", "new": "new.parquet"}, tables={"t": {"fragments": fragments}})
     with plait.connect(file) as con:
