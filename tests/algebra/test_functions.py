@@ -7,7 +7,8 @@ import pytest
 
 import plait
 from plait.algebra import types
-from plait.algebra.functions import BY_NAME, FUNCTIONS, Kind
+from plait.algebra.functions import BY_NAME, FUNCTIONS
+from plait.algebra.functions.row import Kind
 from plait.algebra.queries import Ref
 from plait.algebra.tables import Column
 from plait.embedded import quote_name

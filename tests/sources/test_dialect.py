@@ -12,7 +12,7 @@ import pytest
 
 import plait
 from plait.algebra import types
-from plait.algebra.functions import Kind
+from plait.algebra.functions.row import Kind
 from plait.algebra.queries import (
     COMPARISONS,
     Call,

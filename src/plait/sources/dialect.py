@@ -5,6 +5,7 @@ compute as DuckDB does. This class prints common SQL and allows no function. A s
 function that it allows, and overrides the hooks in which its database differs.
 """
 
+import copy
 import functools
 import itertools
 import math
@@ -15,7 +16,7 @@ from typing import Any, ClassVar, TypeVar
 
 from plait.algebra import types
 from plait.algebra.costs import Costs
-from plait.algebra.functions import PREDICATES
+from plait.algebra.functions import AGGREGATES, FUNCTIONS, PREDICATES
 from plait.algebra.queries import (
     COMPARISONS,
     Call,
@@ -30,6 +31,7 @@ from plait.algebra.queries import (
     SortKey,
     Subquery,
     aliases,
+    calls,
     combine,
     conjuncts,
     flattened,
@@ -65,6 +67,20 @@ def only_if(holds: Callable[[Call], object], template: Template) -> Template:
     def printed(dialect: Dialect, call: Call) -> str:
         require(holds(call))
         return dialect.fill(template, call)
+
+    return printed
+
+
+def unless(odd: Template, template: Template) -> Template:
+    """A template that is right on every row but the *odd* ones, on which the condition `odd` is true.
+
+    `template` may give anything on an odd row, or fail. `odd` must never fail, and can rely on exact arguments.
+    """
+
+    def printed(dialect: Dialect, call: Call) -> str:
+        text = dialect.fill(template, call)
+        dialect.note_odd(dialect.fill(odd, call))
+        return text
 
     return printed
 
@@ -114,6 +130,7 @@ STANDARD: Templates = {
     **dict.fromkeys(
         ("in_integers", "in_tuples"), lambda dialect, call: f"(({dialect.values(call.args[:-1])}) IN ({payload(call)}))"
     ),
+    **dict.fromkeys(("is_odd", "unless_odd", "holds_or_odd"), lambda dialect, call: dialect.apart_from_odd(call)),
 }
 """The templates from which a SQL dialect starts. It replaces or removes those that its database computes otherwise."""
 
@@ -148,6 +165,8 @@ class Dialect:
     """The cost of reaching a row through a secondary index, relative to reaching it by the primary key."""
     costs: Costs = Costs()
     """The default costs, which the federation or learned costs replace."""
+    _odd: dict[str, None] | None = None
+    """The conditions for odd rows in what has been printed, innermost first. None where every row must be exact."""
 
     # What the planner asks
 
@@ -323,6 +342,29 @@ class Dialect:
         operands = self.operands(call)
         return template.format(*operands, rest=", ".join(operands[1:]))
 
+    def note_odd(self, condition: str) -> None:
+        """Say that what is being printed is inexact on the rows that meet a condition."""
+        if self._odd is None:
+            raise Inexact
+        self._odd[condition] = None
+
+    def apart_from_odd(self, call: Call) -> str:
+        """`is_odd`, `unless_odd` or `holds_or_odd`. A CASE keeps the source from computing with an odd value."""
+        (expr,), printer = call.args, copy.copy(self)
+        printer._odd = odd = dict[str, None]()
+        text = printer.predicate(expr) if call.op == "holds_or_odd" else printer.value(expr)
+        require(odd and not subqueries(expr) and not calls([expr], *AGGREGATES))
+        # The conditions are tested on every row, so arithmetic in them could overflow where a choice avoids that.
+        require(not (calls([expr], "case", "coalesce") and calls([expr], "+", "-", "*")))
+        whens = " ".join(f"WHEN {each} THEN {'NULL' if call.op == 'unless_odd' else 1}" for each in odd)
+        if call.op == "unless_odd":
+            return f"CASE {whens} ELSE {text} END"
+        if call.op == "is_odd":
+            return f"(CASE {whens} ELSE 0 END = 1)"
+        # An optimizer expects few rows to pass `=`, and a third of them to pass `>`.
+        is_selective = isinstance(expr, Call) and FUNCTIONS[expr.op].selectivity <= 0.1
+        return f"(CASE {whens} WHEN {text} THEN 1 END {'= 1' if is_selective else '> 0'})"
+
     def values(self, exprs: Iterable[Expr]) -> str:
         return ", ".join(map(self.value, exprs))
 
@@ -436,7 +478,7 @@ class Dialect:
             # Parts that are each exact may together be too deep or too large.
             widened = combine(condition.op, parts) if parts and complete else None
         else:
-            widened = self.widen(condition)
+            widened = self.widen(condition) or Call("holds_or_odd", (condition,))
         return widened if widened is not None and self.is_exact(widened) else None
 
     def _prints(self, printer: Callable[[Printed], object], printed: Printed) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from plait.algebra import types
-from plait.algebra.functions import sum_type
+from plait.algebra.functions.aggregates import sum_type
 from plait.algebra.types import Family
 from plait.planner.analyze.lowering import Lowering, filtered_argument
 from plait.planner.blocks import Block, Use, free_uses, is_row_value, uses

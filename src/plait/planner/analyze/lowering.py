@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeGuard
 
 from plait.algebra import types
-from plait.algebra.functions import AGGREGATES, BY_NAME, Function
+from plait.algebra.functions import AGGREGATES, BY_NAME
+from plait.algebra.functions.row import Function
 from plait.algebra.queries import COUNT_ROWS, MIRRORED, Call, Expr, Literal, Ref, Select, Subquery, Within, combine
 from plait.algebra.tables import Column
 from plait.embedded import quote_name, quote_text

@@ -178,6 +178,8 @@ def guessed_selectivity(condition: Expr) -> float:
             return 1 - math.prod(1 - guessed_selectivity(arg) for arg in args)
         case Call("not", (arg,)):
             return 1 - guessed_selectivity(arg)
+        case Call("holds_or_odd", (arg,)):
+            return guessed_selectivity(arg)
         case Call("in", args):
             return min(_MOST_LISTED, FUNCTIONS["in"].selectivity * (len(args) - 1))
         case Call(op):
