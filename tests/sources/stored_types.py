@@ -81,6 +81,15 @@ MOMENTS = [
 ENDLESS = ["infinity", "-infinity"]
 TRUTHS = [("true", "true"), ("false", "false")]
 UUID = "f0e1d2c3-b4a5-4697-8879-6a5b4c3d2e1f"
+UUIDS = [
+    "00000000-0000-0000-0000-000000000000",
+    "00000000-0000-1000-8000-ffffffffffff",
+    "00000001-0000-1000-8000-000000000000",
+    "7fffffff-ffff-ffff-ffff-ffffffffffff",
+    "80000000-0000-0000-0000-000000000000",
+    UUID,
+    "ffffffff-ffff-ffff-ffff-ffffffffffff",
+]
 JSON = '{"a": [1, null]}'
 
 ALL: list[StoredType] = []
@@ -105,8 +114,8 @@ add(PG, "positive", "INTEGER", ["1", "70"], prelude="CREATE DOMAIN positive AS i
 add(PG, "numeric(9,2)", "DECIMAL(9,2)", decimals(9, 2))
 add(PG, "numeric(38,18)", "DECIMAL(38,18)", decimals(38, 18))
 add(PG, "numeric(3,-2)", "DECIMAL(5,0)", ["-99900", "0", "100"], since="15")
-add(PG, "numeric(60,2)", "DECIMAL(38,2)", decimals(38, 2), "all")
-add(PG, "numeric", "DECIMAL(38,10)", decimals(38, 10), "all")
+add(PG, "numeric(60,2)", "DECIMAL(38,2)", decimals(38, 2))
+add(PG, "numeric", "DECIMAL(38,10)", [*decimals(38, 10), "7.000", "1.500000000000000"])
 add(PG, "money", "DECIMAL(19,2)", ["-92233720368547758.08", "0", "1234.5"], "all")
 add(PG, "bit(5)", "BIGINT", [("B'10001'", "17"), ("B'00000'", "0")], "all")
 add(PG, "real", "FLOAT", ["0.1", "16777216", "3.4028235e38", "1e-45", *SPECIAL], "all")
@@ -136,7 +145,7 @@ add(PG, "time", "TIME", ["00:00:00", "23:59:59.999999", "24:00:00"], "all")
 add(PG, "timetz", "TIME WITH TIME ZONE", ["10:00:00+05:30", "00:00:00.5-08"], "all")
 SPANS = ["0 seconds", "1 year 2 months -3 days 04:05:06.000007", "-1 month 3 days", "-00:00:00.5", "2000000 hours"]
 add(PG, "interval", "INTERVAL", SPANS, "all")
-add(PG, "uuid", "UUID", [UUID], "all")
+add(PG, "uuid", "UUID", UUIDS)
 add(PG, "bytea", "BLOB", ["", (r"'\x00ff5c'", r"\x00\xFF\x5C")], "all")
 add(PG, "json", "JSON", [JSON, "null"], "all")
 add(PG, "jsonb", "JSON", [JSON, "null"], "all")
@@ -279,10 +288,10 @@ add(DUCK, "ENUM('z','k','K')", "VARCHAR", ["z", "k", "K"])
 add(DUCK, "DATE", "DATE", [*DAYS, *ENDLESS, "0001-12-31 (BC)"])
 add(DUCK, "TIMESTAMP", "TIMESTAMP", MOMENTS + ENDLESS)
 add(DUCK, "TIMESTAMPTZ", TZ, INSTANTS + ENDLESS)
+add(DUCK, "UUID", "UUID", UUIDS)
 for type_, texts in {
     "FLOAT": ["0.1", *SPECIAL],
     "UHUGEINT": [str(2**128 - 1)],
-    "UUID": [UUID],
     "JSON": [JSON],
     "BIT": ["0101"],
     "INTERVAL": SPANS,

@@ -53,6 +53,7 @@ STRANGERS = {
         "TIMESTAMP '-infinity'",
     ],
     Family.TIMESTAMPTZ: ["TIMESTAMPTZ '1960-01-01'", "TIMESTAMPTZ '2100-01-01'"],
+    Family.UUID: ["UUID '{A0000000-0000-0000-0000-00000000000B}'"],
 }
 
 

@@ -1,5 +1,6 @@
 """Types that are learned from data, with PostgreSQL's plain `numeric` as the example."""
 
+import re
 from decimal import Decimal
 
 import pytest
@@ -51,6 +52,31 @@ def late(make_source, postgresql):
 def test_a_finer_value_widens_the_scale(make_source, connect, pushdown, query, rows):
     url = table_of(make_source, FINE, "0.000000000034", "1.123456789012345678")
     assert connect(url, pushdown).execute(query).fetchall() == rows
+
+
+@pytest.mark.parametrize("values", [("1", "2.50", "2.5"), ("1", FINE, "1e-15"), ("1", "2", "-1e30")], ids=str)
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT sum(v), avg(v) FROM t",
+        "SELECT sum(v), v FROM t GROUP BY v ORDER BY v",
+        "SELECT min(v), max(v), count(DISTINCT v) FROM t",
+        "SELECT v FROM t ORDER BY v DESC LIMIT 1",
+        "SELECT sum(x.v) FROM t x JOIN t y USING (v)",
+    ],
+)
+def test_values_that_the_source_computes_with_widen_the_type_too(make_source, connect, values, query):
+    url = table_of(make_source, *values)
+    pushed, copied = connect(url).execute(query), connect(url, "copy").execute(query)
+    assert (pushed.fetchall(), pushed.description) == (copied.fetchall(), copied.description)
+    assert re.search(r"sum\(|min\(|LIMIT", pushed.report.steps[0].query)
+
+
+@pytest.mark.parametrize("pushdown", ["copy", "largest"])
+@pytest.mark.parametrize(("value", "advice"), [("NaN", "VARCHAR"), ("1e40", "VARCHAR"), ("1e-40", "DOUBLE")])
+def test_a_value_that_no_decimal_holds_is_an_error_under_every_plan(make_source, connect, pushdown, value, advice):
+    with pytest.raises(plait.DataError, match=rf's\.t\.v is declared DECIMAL\(38,10\) but holds .*"{advice}"'):
+        connect(table_of(make_source, 1, value), pushdown).execute("SELECT count(*) FROM t WHERE v > 0").fetchall()
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ class Unordered(Exception):
 def ordered(text: str, type_: str) -> Any:
     """The Python value for DuckDB's text of a value. Dates and timestamps become counts of days or microseconds."""
     match family := types.family(type_):
-        case Family.TEXT:
+        case Family.TEXT | Family.UUID:
             return text
         case Family.EXACT:
             return int(text) if types.is_integer(type_) else Decimal(text)

@@ -13,6 +13,7 @@ VARCHAR = "VARCHAR"
 DATE = "DATE"
 TIMESTAMP = "TIMESTAMP"
 TIMESTAMPTZ = "TIMESTAMP WITH TIME ZONE"
+UUID = "UUID"
 
 MAX_PRECISION = 38
 
@@ -41,6 +42,7 @@ class Family(enum.IntEnum):
     DATE = enum.auto()
     TIMESTAMP = enum.auto()
     TIMESTAMPTZ = enum.auto()
+    UUID = enum.auto()
     OTHER = enum.auto()
 
 
@@ -51,6 +53,7 @@ _FAMILIES = {
     DATE: Family.DATE,
     TIMESTAMP: Family.TIMESTAMP,
     TIMESTAMPTZ: Family.TIMESTAMPTZ,
+    UUID: Family.UUID,
     **dict.fromkeys(_INTEGER_DIGITS, Family.EXACT),
 }
 

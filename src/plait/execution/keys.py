@@ -23,6 +23,7 @@ _FEW_KEYS = 100
 _MOST_LITERALS = 200_000
 _MOST_TUPLES = 20_000
 _MOST_RANGES = 16
+_UUID_BYTES = 33
 _MOST_BRANCHES = 8
 """The most branches of an OR over composite keys, since a source may test every branch on every row."""
 _USEFUL_SHARE = 0.8
@@ -92,6 +93,8 @@ def _conditions(slot: KeyFilter, keys: Keys, dialect: Dialect, room: int) -> lis
         if pa.types.is_integer(values.type):
             most_bits = 4 * bitmap_budget if "in_bitmap" in dialect.templates else 0
             found.append(_among_integers(target, _integers(values), slot, budget, most_bits))
+        elif type_ == types.UUID and len(values) > _FEW_KEYS and "in_uuids" in dialect.templates:
+            found.append(_among_uuids(target, values, budget))
         else:
             found.append(_among_literals(target, values, type_, budget))
     if len(slot.targets) > 1 and None not in found and _FALSE not in found:
@@ -144,6 +147,14 @@ def _within(target: Ref, keys: Integers, breaks: npt.NDArray[np.integer]) -> Exp
 
 def _between(target: Ref, low: str, high: str, type_: str) -> Expr:
     return Call("and", (Call(">=", (target, Literal(low, type_))), Call("<=", (target, Literal(high, type_)))))
+
+
+def _among_uuids(target: Ref, texts: pa.Array, budget: float) -> Expr | None:
+    if len(texts) * _UUID_BYTES > budget:
+        return None
+    digits = pc.replace_substring(texts, "-", "").sort()
+    listed = pc.binary_join(pa.ListArray.from_arrays([0, len(digits)], digits.cast(pa.string())), ",")[0].as_py()
+    return Call("in_uuids", (target, Literal(listed, types.VARCHAR)))
 
 
 def _among_literals(target: Ref, texts: pa.Array, type_: str, budget: float) -> Expr | None:

@@ -45,6 +45,7 @@ def decode_columns(decode: Callable[..., pa.Array], *arguments: Iterable[Any]) -
     """Like `map`, over the columns of a batch. One restart serves all the columns of a table that must widen."""
     columns: list[pa.Array] = []
     first: errors.Widened | None = None
+    failure: errors.DataError | None = None
     for each in zip(*arguments, strict=True):
         try:
             columns.append(decode(*each))
@@ -56,8 +57,11 @@ def decode_columns(decode: Callable[..., pa.Array], *arguments: Iterable[Any]) -
                 choices = zip(narrow.columns, wider.columns, other.columns, strict=True)
                 merged = tuple(kept if new is old else new for old, kept, new in choices)
                 first.tables = narrow, replace(wider, columns=merged)
-    if first is not None:
-        raise first
+        except errors.DataError as error:
+            # The sum of a column may not fit only because that column must widen.
+            failure = failure or error
+    if (raised := first or failure) is not None:
+        raise raised
     return columns
 
 

@@ -19,12 +19,12 @@ ROWS = (
     Function("coalesce", result=None, is_strict=False),
     # An integer column, then a text literal such as `1,5,8`.
     Function("in_integers", kind=Kind.PREDICATE, is_strict=False),
+    # A UUID column, then a text literal of UUIDs without hyphens, separated by commas.
+    Function("in_uuids", kind=Kind.PREDICATE, is_strict=False),
     # Integer columns, then a text literal such as `(1,5),(8,2)`.
     Function("in_tuples", kind=Kind.PREDICATE, is_strict=False),
     # An integer column, two literal bounds, and base 64 of one bit for each value between them, lowest first.
     Function("in_bitmap", kind=Kind.PREDICATE, is_strict=False),
-    # A column as the source holds it. Only a dialect makes this call, to widen a condition.
-    Function("stored", result=None),
     # For an expression that a source computes as DuckDB does on all but some *odd* rows: whether the row is odd, the
     # value on the other rows (NULL on odd ones), and whether a condition holds or the row is odd.
     Function("is_odd", kind=Kind.PREDICATE, is_strict=False, selectivity=0.001),

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import re
+import uuid
 from collections.abc import Callable, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import TypeVar
@@ -25,6 +26,7 @@ _Result = TypeVar("_Result")
 _DECIMAL = re.compile(r"-?(\d+)\.(\d+)", re.ASCII)
 _SHORT_NUMBER = re.compile(r"-?[0-9.]{1,15}")
 """A number whose digits and scale each fit a DOUBLE exactly, so that DuckDB and Python convert it alike."""
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.ASCII | re.IGNORECASE)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 
 
@@ -93,6 +95,8 @@ def _converted(literals: Sequence[Literal], type_: str, binder: Binder) -> list[
     if literals[0].type == STRING:
         if type_ == types.VARCHAR or (type_ == types.DATE and all(map(_is_date, texts))):
             return [Literal(text, type_) for text in texts]
+        if type_ == types.UUID and all(map(_UUID.fullmatch, texts)):
+            return [Literal(text.lower(), type_) for text in texts]
         if type_ == types.TIMESTAMP and all(map(_is_date, texts)):
             return [Literal(f"{text} 00:00:00", type_) for text in texts]
         literals = [Literal(text, types.VARCHAR) for text in texts]
@@ -139,6 +143,8 @@ def _given(value: object) -> Literal | None:
         return _integer(value)
     if type(value) is datetime.date and 1 < value.year < 9999:
         return Literal(value.isoformat(), types.DATE)
+    if type(value) is uuid.UUID:
+        return Literal(str(value), types.UUID)
     return Literal(value, STRING) if type(value) is str else Literal(None, NULL) if value is None else None
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from plait.algebra import types
 from plait.algebra.costs import Costs
 from plait.algebra.graphs import components
 from plait.algebra.queries import Select
@@ -18,6 +19,7 @@ from plait.planner.pushdown.placement import Placement
 from plait.planner.sources import Sources
 
 _KEY_BYTES = 7
+_UUID_BYTES, _UUID_SECONDS = 33, 1.5e-6
 _KEY_SECONDS, _KEY_STEP_SECONDS = 0.5e-6, 0.0005
 """The time to collect, print and parse one key, and the fixed time of a step that collects keys."""
 _WAITING_WEIGHT = 0.2
@@ -171,6 +173,8 @@ def _components(incoming: Mapping[Part, list[KeyTransfer]]) -> Iterable[dict[Par
 def _sending_seconds(reduction: Reduction, costs: Costs) -> float:
     """The keys travel as a list, or as a bitmap where that is smaller."""
     keys, domain = reduction.keys, reduction.transfer.domain
+    if any(target.type == types.UUID for target in reduction.transfer.targets):
+        return _KEY_STEP_SECONDS + keys * (costs.byte * _UUID_BYTES + _UUID_SECONDS)
     return _KEY_STEP_SECONDS + costs.byte * min(keys * _KEY_BYTES, domain) + min(keys, domain / 10) * _KEY_SECONDS
 
 

@@ -63,6 +63,9 @@ class DuckDBDialect(Dialect):
         "substring": "substring({0}, {rest})",
         "like": _like,
         "in_integers": _in_integers,
+        "in_uuids": lambda dialect, call: (
+            f"({dialect.value(call.args[0])} IN (SELECT unnest(CAST('[{payload(call)}]' AS UUID[]))))"
+        ),
     }
 
     def condition(self, expr: Expr) -> str:

@@ -23,6 +23,7 @@ Json = Any
 OPERATORS = {"=": "$eq", "<>": "$ne", "<": "$lt", "<=": "$lte", ">": "$gt", ">=": "$gte", "not_distinct": "$eq"}
 _FINER_THAN_MILLISECONDS = re.compile(r"(?<=\.\d{3})\d*[1-9]\d*")
 _DECIMAL_DIGITS = 34
+_FAMILIES = frozenset(Family) - {Family.UUID, Family.OTHER}
 
 
 def stored(place: Place) -> Json:
@@ -37,13 +38,13 @@ def is_computable(place: Place) -> bool:
     shape = place.shape.item or place.shape
     is_collated = place.is_collated and shape.type == types.VARCHAR
     is_too_wide = shape.type in ("UBIGINT", types.HUGEINT)
-    return bool(shape.tags) and types.family(shape.type) is not Family.OTHER and not (is_collated or is_too_wide)
+    return bool(shape.tags) and types.family(shape.type) in _FAMILIES and not (is_collated or is_too_wide)
 
 
 def constant(literal: Literal) -> object:
     """The value that the driver sends for a literal."""
     text, family = literal.text, types.family(literal.type)
-    require(family is not Family.OTHER)
+    require(family in _FAMILIES)
     if text is None or family is Family.TEXT:
         return text
     if family is Family.BOOLEAN:
@@ -122,7 +123,7 @@ class Expressions:
     def value(self, expr: Expr) -> Json:
         if isinstance(expr, Literal):
             return {"$literal": constant(expr)}
-        require(types.family(expr.type) is not Family.OTHER)
+        require(types.family(expr.type) in _FAMILIES)
         if (place := place_of(expr)) is not None:
             require(is_computable(place) and not is_many(expr))
             held = self._known.get(expr) or stored(place)

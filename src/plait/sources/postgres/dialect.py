@@ -8,7 +8,6 @@ from typing import ClassVar
 from plait.algebra import types
 from plait.algebra.costs import Costs
 from plait.algebra.queries import (
-    COMPARISONS,
     COUNT_ROWS,
     Call,
     Expr,
@@ -37,8 +36,8 @@ from plait.sources.dialect import (
 from plait.sources.postgres.schema import has_others_below
 from plait.sources.postgres.types import KINDS, PostgresType
 
-NOT_A_NUMBER = "plait found NaN in "
-"""Begins the text with which a guard fails. The alias and the column's name follow."""
+MISFIT = "plait cannot hold "
+"""Begins the text with which a guard fails. The alias, the column's name and the value follow."""
 
 _NAMES = {
     "BOOLEAN": "bool",
@@ -51,12 +50,14 @@ _NAMES = {
     "DATE": "date",
     "TIMESTAMP": "timestamp",
     types.TIMESTAMPTZ: "timestamptz",
+    types.UUID: "uuid",
 }
 _TEXT_KINDS = ("text", "varchar", "bpchar", "enum")
 _SPARSE = 0.08
 _HASHED_LIST_VERSION = 150000
 """Before it, the server compares each row with the items of a list one by one. Version 14 does so under NOT."""
 _SHORT_LIST = 50
+_SCALE_VERSION = 90600
 _EXACT_MONEY_VERSION = 120000
 """Some releases before it keep only 16 digits when they cast `money` to `numeric`."""
 
@@ -71,6 +72,7 @@ class PostgresDialect(Dialect):
 
     def __init__(self, encoding: str, version: int) -> None:
         self._hashes_lists, self._rounds_money = version >= _HASHED_LIST_VERSION, version < _EXACT_MONEY_VERSION
+        self._has_scale = version >= _SCALE_VERSION
         if encoding != "UTF8":
             # The bytes sort differently, and the encoding may lack a literal's characters.
             self.families -= {Family.TEXT}
@@ -116,6 +118,8 @@ class PostgresDialect(Dialect):
     def literal(self, literal: Literal) -> str:
         if literal.text is None:
             return f"NULL::{_NAMES.get(literal.type, 'numeric')}"
+        if literal.type == types.UUID:
+            return f"{quote_text(literal.text)}::uuid"
         text = super().literal(literal)
         return f"{quote_text(text)}::float8" if literal.type == types.DOUBLE else text
 
@@ -152,7 +156,7 @@ class PostgresDialect(Dialect):
             return f"({value} IN ({', '.join(items)}))"
         return _in_hash_table(value, [f"ARRAY[{', '.join(items)}]{'::bpchar[]' if _compares_unpadded(call) else ''}"])
 
-    def _in_integers(self, call: Call) -> str:
+    def _in_array(self, call: Call) -> str:
         column, keys = self.value(call.args[0]), payload(call)
         # Only an array of the column's own type is hashed.
         array = f"'{{{keys}}}'::{_NAMES[call.args[0].type]}[]"
@@ -178,6 +182,13 @@ class PostgresDialect(Dialect):
             return _in_hash_table(values, arrays)
         return f"(({values}) IN (SELECT * FROM unnest({', '.join(arrays)})))"
 
+    def _extreme(self, call: Call) -> str:
+        """The server has no `min` or `max` of a UUID, but its text sorts as it does."""
+        require(call.type != types.BOOLEAN)
+        if call.type == types.UUID:
+            return f'{call.op}({self.value(call.args[0])}::text COLLATE "C")::uuid'
+        return self.fill(STANDARD[call.op], call)
+
     templates: ClassVar[Templates] = {
         **STANDARD,
         "in": _in,
@@ -187,11 +198,10 @@ class PostgresDialect(Dialect):
         "day": "CASE WHEN isfinite({0}) THEN date_part('day', {0})::int8 END",
         "length": "length({0})",
         "substring": only_if(has_small_bounds, "substring({0}, {rest})"),
-        **{op: only_if(lambda call: call.type != types.BOOLEAN, STANDARD[op]) for op in ("min", "max")},
-        "in_integers": _in_integers,
+        **dict.fromkeys(("min", "max"), _extreme),
+        **dict.fromkeys(("in_integers", "in_uuids"), _in_array),
         "in_tuples": _in_tuples,
         "in_bitmap": _in_bitmap,
-        "stored": lambda dialect, call: dialect.stored(call.args[0]),
     }
 
     # Indexes and guards
@@ -225,25 +235,20 @@ class PostgresDialect(Dialect):
                 return f"({self.stored(left)} = {self.stored(right)})"
         return None
 
-    def widen(self, condition: Expr) -> Expr | None:
-        """Compare a `numeric` without precision as it is stored. Its rows are checked again, as one may be NaN."""
-        match condition:
-            case Call(op, (Ref() as ref, *values)) if (
-                (op in COMPARISONS or op == "in")
-                and ref.column.storage is not None
-                and not ref.column.storage.overridden
-                and stored_type(ref) == PostgresType("loose numeric")
-                and all(isinstance(value, Literal) for value in values)
-            ):
-                return Call(op, (Call("stored", (ref,), ref.type), *values))
-        return None
-
     def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
-        """A `numeric` may hold NaN, which PostgreSQL takes for the greatest number."""
-        if stored_type(ref).kind != "numeric" or is_compared(ref, ("<", "<=", "=", "in"), conditions):
+        """A `numeric` may hold NaN, the greatest number to PostgreSQL, or more digits than were learned for it."""
+        stored = stored_type(ref)
+        is_safe = is_compared(ref, ("=", "in") if stored.learns_scale else ("<", "<=", "=", "in"), conditions)
+        if is_safe or not (stored.kind == "numeric" or stored.learns_scale):
             return None
-        column, complaint = self.stored(ref), self.text(f"{NOT_A_NUMBER}{ref.alias} {ref.column.name} ")
-        return f"({column} <> 'NaN' OR ({complaint} || {column})::int4 IS NULL)"
+        column, complaint = self.stored(ref), self.text(f"{MISFIT}{ref.alias} {ref.column.name} ")
+        failure = f"({complaint} || {column})::int4"
+        if not stored.learns_scale:
+            return f"({column} <> 'NaN' OR {failure} IS NULL)"
+        precision, scale = types.digits(ref.type)
+        is_finer = f"scale({column}) > {scale} AND " * self._has_scale + f"{column} <> trunc({column}, {scale})"
+        # The server's planner expects nearly every row to pass `<>`.
+        return f"(CASE WHEN {is_finer} OR abs({column}) >= 1e{precision - scale} THEN {failure} ELSE 0 END <> 1)"
 
 
 class ReadingDialect(PostgresDialect):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -10,11 +11,11 @@ import pyarrow as pa
 from plait import errors
 from plait.algebra.queries import Ref, Scan, Select, is_grouped_in_key_order
 from plait.algebra.tables import Listing, Table, TableName
-from plait.sources import decoding
+from plait.sources import decoding, learning
 from plait.sources.config import SourceConfig
 from plait.sources.postgres import checks, schema, splitting, transport
 from plait.sources.postgres.connection import PostgresConnection
-from plait.sources.postgres.dialect import NOT_A_NUMBER, PostgresDialect, ReadingDialect
+from plait.sources.postgres.dialect import MISFIT, PostgresDialect, ReadingDialect
 from plait.sources.postgres.lookups import FEW_ROWS, Lookups
 from plait.sources.postgres.schema import PAGE_BYTES, Heap
 from plait.sources.server import Refusal, ServerSession
@@ -208,8 +209,10 @@ class PostgresSession(ServerSession):
     def _bad_value(self, refusal: Refusal, query: Select) -> errors.Error | None:
         for scan in query.scans():
             for column in scan.table.columns:
-                if f"{NOT_A_NUMBER}{scan.alias} {column.name} NaN" in str(refusal):
-                    return decoding.unfit(Ref(scan.alias, column), "NaN", self._config.name)
+                complaint = re.escape(f"{MISFIT}{scan.alias} {column.name} ")
+                if found := re.search(f"{complaint}(NaN|-?Infinity|-?[0-9.]+)", str(refusal)):
+                    learning.check_digits(pa.array([found[1]]), ref := Ref(scan.alias, column), query)
+                    return decoding.unfit(ref, found[1], self._config.name)
         return None
 
     def _other_error(self, refusal: Refusal) -> errors.Error:

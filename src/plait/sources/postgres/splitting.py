@@ -37,7 +37,7 @@ def by_keys(query: Select, scan: Scan, connections: int) -> list[Select]:
     """Parts of a long list of keys that an index serves; none if there is no such list."""
     for place, condition in enumerate(query.where):
         match condition:
-            case Call("in_integers", (Ref() as ref, Literal() as listed)) if any(
+            case Call("in_integers" | "in_uuids", (Ref() as ref, Literal() as listed)) if any(
                 index[0] == ref.column.name for index in scan.table.indexes
             ) and (query.group is None or ref in query.group):
                 keys = payload(condition).split(",")

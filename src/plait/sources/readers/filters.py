@@ -20,6 +20,8 @@ from plait.sources.readers.protocol import Filter
 _EXACTLY = decimal.Context(prec=2 * types.MAX_PRECISION)
 _LISTS = ("=", "in", "in_integers")
 _BOUNDS = ("<", "<=", ">", ">=")
+_FAMILIES = (Family.BOOLEAN, Family.EXACT, Family.TEXT, Family.DATE, Family.TIMESTAMP, Family.TIMESTAMPTZ)
+"""Databases order other values in their own ways. Few agree with DuckDB that NaN is greater than every number."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,9 @@ class ReaderType(Storage):
 
 
 def is_filterable(ref: Ref) -> bool:
-    """A DOUBLE is not filterable, since few databases agree with DuckDB that NaN is greater than every number."""
     stored = ref.column.storage
-    return isinstance(stored, ReaderType) and stored.is_filterable and not stored.overridden and types.is_key(ref.type)
+    is_offered = isinstance(stored, ReaderType) and stored.is_filterable and not stored.overridden
+    return is_offered and types.family(ref.type) in _FAMILIES
 
 
 def weakened(condition: Expr) -> Expr | None:
