@@ -182,15 +182,26 @@ class Block(Leaf):
     def has_windows(self) -> bool:
         return functions.has_windows(self.results())
 
+    def windows(self) -> list[nodes.WindowCall]:
+        return [node for node in syntax.own_nodes(self.results()) if isinstance(node, nodes.WindowCall)]
+
+    @property
+    def distinct_on(self) -> list[Node]:
+        return [self.meaning(key) for key in self.node.distinct.on] if self.node.distinct else []
+
     def is_volatile(self) -> bool:
         return any(syntax.function_name(node) in functions.VOLATILE for node in deep(self))
 
     def can_filter_on(self, index: int) -> bool:
-        """Whether a condition on this result column selects the same rows when it is applied in WHERE instead."""
-        if self.fixed or self.node.limit or self.has_windows() or (self.node.distinct and not self.is_distinct):
+        """Whether a condition on this result column selects the same rows when it is applied in WHERE instead.
+
+        Below a window or DISTINCT ON, that holds for a partition's key. The condition then keeps or drops whole
+        partitions, and no row depends on those of another partition.
+        """
+        if self.fixed or self.node.limit or not is_row_value(tree := self.items[index].tree):
             return False
-        tree = self.items[index].tree
-        if not is_row_value(tree):
+        partitions = [*(window.partition_by for window in self.windows()), *filter(None, [self.distinct_on])]
+        if not all(tree in keys for keys in partitions):
             return False
         return not self.is_aggregated() or (self.has_one_grouping and tree in self.keys)
 

@@ -11,7 +11,7 @@ def prune(query: Query) -> None:
     """Replace them by NULL, so that the other columns keep their places.
 
     Sound unless the column decides which rows there are: under DISTINCT, in a set operation other than UNION ALL, or
-    as what GROUP BY or ORDER BY refers to. QUALIFY needs a window, which may be an unread one.
+    as what GROUP BY, ORDER BY or DISTINCT ON refers to. QUALIFY needs a window, which may be an unread one.
     """
     readers: dict[Query, Counter[int]] = defaultdict(Counter)
     for node in deep(query):
@@ -35,14 +35,14 @@ def prune(query: Query) -> None:
 def _drop_unread(query: Query, read: set[int]) -> list[Node]:
     """Replaces the unread items by NULL, and returns the expressions that they had."""
     branches = [query] if isinstance(query, Block) else union_branches(query) or []
-    if any(each.fixed or each.node.distinct or each.node.qualify is not None for each in branches):
+    if any(each.fixed or each.is_distinct for each in branches):
         return []
     needed = read | {node.index for each in branches for node in syntax.walk(each.results()) if type(node) is Position}
     dropped = []
     for branch in branches:
         is_one_row = not branch.node.grouping_sets and branch.is_aggregated()
         for place, item in enumerate(branch.items):
-            if place in needed or item.is_dead:
+            if place in needed or item.is_dead or (branch.node.qualify and functions.has_windows(item.tree)):
                 continue
             # Without any aggregate, the block would give a row for each row of its input.
             others = [other.tree for other in branch.items if other is not item] if is_one_row else []
