@@ -1,1 +1,1 @@
-"""TPC-H and a star schema across live databases: Plait beside its peers. Run `python -m bench --help`."""
+"""Workloads across live databases: Plait beside its peers. Run `python -m bench --help`."""

@@ -67,9 +67,9 @@ def _benchmark(chosen: Namespace, servers: Databases, folder: Path) -> int:
     for layout in chosen.layout:
         by_link = _measure_layout(chosen, servers, layout, began, folder / "peers.json")
         shown += [figure for rows in by_link.values() for row in rows.values() for figure in row.values()]
-        # The targets hold for one workload, at one scale, with the default settings.
-        if (chosen.workload, chosen.scale, chosen.set) == ("tpch", 1, []) and "plait" in chosen.engines:
-            verdicts += targets.lines(layout, by_link)
+        # The targets hold at one scale, with the default settings.
+        if (chosen.scale, chosen.set) == (1, []) and "plait" in chosen.engines:
+            verdicts += targets.lines(chosen.workload, layout, by_link)
     print(*verdicts, "", *report.notes(shown, began), sep="\n")
     if chosen.json:
         record = {"began": began, "scale": chosen.scale, "settings": dict(chosen.set), "method": method}
@@ -83,13 +83,27 @@ def _measure_layout(
 ) -> dict[str, dict[str, Row]]:
     """The rows, by link."""
     by_link = {}
+    workload = WORKLOADS[chosen.workload]
+    every_case = workload.cases(servers.data)
+    cases = {name: every_case[name] for name in chosen.queries}
     servers.warm(layout)
     for link in chosen.link:
         with reference(servers.data) as answers, wire.connect(servers, layout, link) as way:
-            bench = Bench(layout, link, way, answers, dict(chosen.set), chosen.timeout, began, not chosen.no_warm_peers)
-            by_link[link] = rounds.of_engines(bench, chosen.engines, chosen.queries, peers_file)
+            bench = Bench(
+                layout,
+                link,
+                way,
+                answers,
+                dict(chosen.set),
+                chosen.timeout,
+                began,
+                repeats_peers=not chosen.no_warm_peers,
+                knows_schemas=workload.knows_schemas,
+                checkout=chosen.checkout,
+            )
+            by_link[link] = rounds.of_engines(bench, chosen.engines, cases, peers_file)
             if chosen.variants:
-                rounds.add_variants(bench, chosen.variants, by_link[link])
+                rounds.add_variants(bench, chosen.variants, cases, by_link[link])
     return by_link
 
 

@@ -15,7 +15,7 @@ from distributed import Client
 
 import plait
 from bench import wire
-from bench.cases import CASES
+from bench.cases import TPCH_CASES
 from bench.comparison import FIRST
 from bench.databases import Databases, write_federation
 from bench.engines import ENGINES
@@ -75,7 +75,7 @@ def run(databases: Databases, folder: Path, parts: Sequence[str], cases: Sequenc
         if "workers" in parts:
             print(f"\nWith {_MEMORY_LIMIT} for each worker. Peak memory, sent and received are in MB, by worker.")
             for count in (1, 2, 4):
-                _usage(file, count, f"{len(cases)} queries", [CASES[each].query for each in cases], answers)
+                _usage(file, count, f"{len(cases)} queries", [TPCH_CASES[each].query for each in cases], answers)
                 _usage(file, count, _LARGE_JOIN.name, [_LARGE_JOIN], answers)
     return int(not is_right)
 
@@ -108,7 +108,7 @@ def _timed(con: plait.Connection, query: Query, answers: duckdb.DuckDBPyConnecti
 def _small_queries(file: Path, cluster: _Cluster, answers: duckdb.DuckDBPyConnection) -> None:
     print(f"\nWarm, on loopback, the median of {_ROUNDS} turns (wanted: under {_WANTED_ADDED_MS} ms added).")
     with plait.connect(file) as embedded, plait.connect(cluster=cluster.scheduler.address) as remote:
-        for query in (_LOOK_UP, CASES["small"].query):
+        for query in (_LOOK_UP, TPCH_CASES["small"].query):
             for con in (embedded, remote):
                 _timed(con, query, answers)
             turns = [[_timed(con, query, None) for con in (embedded, remote)] for _ in range(_ROUNDS)]
@@ -127,7 +127,7 @@ def _slow_link(
         ways = [(direct, {}), (through, {"cluster": f"tcp://127.0.0.1:{relay.port}"})]
         benches = [Bench(LAYOUT, "slow", way, answers, settings, timeout, "") for way, settings in ways]
         for case in cases:
-            figures = [bench.measure(engine, CASES[case]) for bench in benches]
+            figures = [bench.measure(engine, TPCH_CASES[case]) for bench in benches]
             if fault := next((each.wrong or each.error for each in figures if each.verdict), None):
                 print(f"{case:<6}{fault}", flush=True)
                 continue

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bench.cases import CASES
+from bench.cases import is_in_mean
 from bench.figures import Figure
 
 Row = dict[str, Figure]
@@ -16,7 +16,7 @@ def is_good(figure: Figure | None) -> bool:
 
 
 def in_mean(rows: dict[str, Row]) -> dict[str, Row]:
-    return {case: row for case, row in rows.items() if CASES[case].is_in_mean}
+    return {case: row for case, row in rows.items() if is_in_mean(case)}
 
 
 def speed(rows: Sequence[Row], other: str, run: int) -> float | None:

@@ -110,15 +110,15 @@ def _database(layout: str, source: Source) -> str:
 def _load_once(server: Login, layout: str, source: Source, data: Dataset, folder: Path) -> None:
     database = _database(layout, source)
     loaded = folder / server.kind / f"{database}.loaded"
-    if loaded.exists():
+    if loaded.exists() and loaded.read_text() == data.version:
         return
+    loaded.unlink(missing_ok=True)
     server.execute(None, f"DROP DATABASE IF EXISTS {database}")
     present = _create(server, database, source, loaded.parent)
-    for table in source.tables:
-        if table not in present:
-            print(f"Loading {table} into {server.kind} for the {layout} layout", file=sys.stderr)
-            data.load(table, server, database)
-    loaded.touch()
+    missing = tuple(table for table in source.tables if table not in present)
+    print(f"Loading {', '.join(missing)} into {server.kind} for the {layout} layout", file=sys.stderr)
+    data.load_source(source.name, missing, server, database)
+    loaded.write_text(data.version)
 
 
 def _create(server: Login, database: str, source: Source, markers: Path) -> set[str]:

@@ -20,3 +20,9 @@ class Job:
     """Where the engine's server listens, if it has one."""
     types: dict[str, dict[str, str]] = field(default_factory=dict)
     """Plait's overrides, by source."""
+    described: dict[str, str] = field(default_factory=dict)
+    """The source of each table whose columns the engine learns before the clock starts."""
+
+    @property
+    def descriptions(self) -> list[str]:
+        return [f"SELECT * FROM {source}.{table} LIMIT 0" for table, source in self.described.items()]

@@ -30,6 +30,8 @@ class Bench:
     timeout: float
     began: str
     repeats_peers: bool = True
+    knows_schemas: bool = False
+    checkout: Path = process.CHECKOUT
 
     def measure(self, engine: Engine, case: Case, service: Service | None = None) -> Figure:
         figure = Figure(engine.name, self.layout, self.link, case.name, self.began)
@@ -40,7 +42,8 @@ class Bench:
             if not engine.is_repeated or (engine.is_peer and not self.repeats_peers):
                 del answers[1]
             try:
-                with process.engine(engine.python(), engine.module, job, self.timeout) as (worker, version):
+                started = process.engine(engine.python(), engine.module, job, self.timeout, self.checkout)
+                with started as (worker, version):
                     figure = replace(figure, version=version)
                     runs = [self._run(worker, None if case.is_large else answer) for answer in answers]
                     if case.is_large:
@@ -56,11 +59,17 @@ class Bench:
             return replace(figure, runs=runs, wrong=self._fault(engine, case, runs, answers))
 
     def _job(self, engine: Engine, case: Case, service: Service | None) -> Job:
-        sources = LAYOUTS[self.layout]
-        tables = {table: source.name for source in sources for table in source.tables if case.query.mentions(table)}
-        settings, address = self.settings | engine.settings, service.address if service else None
+        every_table = {table: source.name for source in LAYOUTS[self.layout] for table in source.tables}
         return Job(
-            case.query.sql, self.wire.urls, tables, settings, engine.forbid, case.memory_limit, address, engine.types
+            case.query.sql,
+            self.wire.urls,
+            {table: source for table, source in every_table.items() if case.query.mentions(table)},
+            self.settings | engine.settings,
+            engine.forbid,
+            case.memory_limit,
+            service.address if service else None,
+            engine.types,
+            described=every_table if self.knows_schemas else {},
         )
 
     def _run(self, worker: process.Worker, keep: Path | None) -> Run:

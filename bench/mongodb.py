@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from bench import process, wire
-from bench.cases import CASES, LAYOUTS, Case
+from bench.cases import LAYOUTS, TPCH_CASES, Case
 from bench.comparison import FIRST
 from bench.databases import Databases
 from bench.engines import ENGINES, environments
@@ -45,7 +45,7 @@ def run(databases: Databases, folder: Path, cases: Sequence[str], timeout: float
             # BSON has no date and no precision, so the columns' types are declared.
             columns = databases.data.tables["orders"].columns
             types = {mongodb.name: {f"orders.{name}": type_ for name, type_ in columns.items() if "CHAR" not in type_}}
-            is_right = _queries(bench, [CASES[each] for each in cases if each != SCAN], types)
+            is_right = _queries(bench, [TPCH_CASES[each] for each in cases if each != SCAN], types)
             if SCAN in cases:
                 is_right &= _scan(bench, ", ".join(columns), types)
     return int(not is_right)

@@ -9,6 +9,7 @@ from bench import cluster, mongodb
 from bench.argument_types import positive, some_of
 from bench.cases import WORKLOADS
 from bench.engines import ENGINES
+from bench.process import CHECKOUT
 from bench.variants import VARIANTS
 from bench.wire import LINKS
 from testbed.cache import CACHE
@@ -19,13 +20,13 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         prog="python -m bench",
         description="Run queries across PostgreSQL and MariaDB on Plait and its peers, and check every answer.",
         epilog=f"Data and servers are kept in {CACHE} (set PLAIT_TESTBED_CACHE to move it), and need about 5 GB "
-        "at scale 1. The exit status is 1 if Plait fails, or if Plait or DuckDB gives a wrong answer.",
+        "for each workload at scale 1. The exit status is 1 if Plait fails, or if Plait or DuckDB answers wrongly.",
     )
     add = parser.add_argument
     layouts = "; ".join(f"{','.join(workload.layouts)} for {name}" for name, workload in WORKLOADS.items())
-    add("--workload", choices=WORKLOADS, default="tpch", help="TPC-H (default) or a star schema")
+    add("--workload", choices=WORKLOADS, default="tpch", help="which schema and queries (default: tpch)")
     add("--scale", type=positive, default=1.0, help="scale factor (default: 1)")
-    add("--layout", default="all", help=f"{layouts} (default: both)")
+    add("--layout", default="all", help=f"{layouts} (default: all)")
     add("--queries", default="all", help="such as 1,q09,small,large,large-500MB (default: all)")
     add(
         "--engines",
@@ -40,6 +41,13 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         help=f"also run Plait with a technique turned off: all, or some of {','.join(VARIANTS)}",
     )
     add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="one of Plait's settings")
+    add(
+        "--checkout",
+        type=_checkout,
+        default=CHECKOUT,
+        metavar="FOLDER",
+        help="measure the Plait of another checkout, such as one from before a change",
+    )
     add(
         "--link",
         type=some_of(LINKS),
@@ -76,7 +84,7 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     if options.concepts:
         options.workload, options.layout = "tpch", "paper"
     workload = WORKLOADS[options.workload]
-    layouts_and_cases = workload.layouts, workload.cases
+    layouts_and_cases = workload.layouts, workload.names
     numbered = [f"q{number:02}" for number in range(1, 23)]
     if options.mongodb:
         options.workload, layouts_and_cases = "tpch", ([mongodb.LAYOUT], (*numbered, mongodb.SCAN))
@@ -87,11 +95,19 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
             setattr(options, name, some_of(choices)(getattr(options, name)))
         except argparse.ArgumentTypeError as error:
             parser.error(f"argument --{name}: {error}")
+    if options.scale != 1 and not WORKLOADS[options.workload].has_scale:
+        parser.error(f"argument --scale: the {options.workload} workload has only one size")
     if options.variants and "plait" not in options.engines:
         parser.error("--variants needs plait among --engines")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"the folder {options.json.parent} does not exist")
     return options
+
+
+def _checkout(text: str) -> Path:
+    if not Path(text, "src", "plait").is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} has no folder src/plait")
+    return Path(text).resolve()
 
 
 def _counts(text: str) -> list[int]:

@@ -1,5 +1,6 @@
 """A fresh process that has learned nothing, and answers requests in lines of JSON."""
 
+import compileall
 import json
 import os
 import select
@@ -13,7 +14,7 @@ from typing import Any
 
 from bench.job import Job
 
-_CHECKOUT = Path(__file__).parent.parent
+CHECKOUT = Path(__file__).parent.parent
 
 
 class Failed(Exception):
@@ -37,8 +38,11 @@ class Worker:
 
 
 @contextmanager
-def fresh(command: Sequence[str | Path], timeout: float) -> Iterator[Worker]:
-    """It runs in an empty folder, with an empty cache folder."""
+def fresh(command: Sequence[str | Path], timeout: float, checkout: Path = CHECKOUT) -> Iterator[Worker]:
+    """It runs in an empty folder, with an empty cache folder. If it imports Plait, it gets that of `checkout`."""
+    # Compile Plait as installing it would have, or a first run could pay for compiling the wrappers.
+    compileall.compile_dir(checkout / "src", quiet=2)
+    path = os.pathsep.join(map(str, (checkout / "src", CHECKOUT)))
     with tempfile.TemporaryDirectory(prefix="plait-bench-") as name:
         cache, log = Path(name, "cache"), Path(name, "log")
         cache.mkdir()
@@ -51,7 +55,7 @@ def fresh(command: Sequence[str | Path], timeout: float) -> Iterator[Worker]:
                 stderr=errors,
                 text=True,
                 cwd=name,
-                env=os.environ | {"XDG_CACHE_HOME": str(cache), "PYTHONPATH": str(_CHECKOUT)},
+                env=os.environ | {"XDG_CACHE_HOME": str(cache), "PYTHONPATH": path},
             ) as process,
         ):
             try:
@@ -63,7 +67,9 @@ def fresh(command: Sequence[str | Path], timeout: float) -> Iterator[Worker]:
 
 
 @contextmanager
-def engine(python: Path, module: str, job: Job, timeout: float) -> Iterator[tuple[Worker, str]]:
+def engine(
+    python: Path, module: str, job: Job, timeout: float, checkout: Path = CHECKOUT
+) -> Iterator[tuple[Worker, str]]:
     """A fresh `bench.worker` that has opened this module's engine for the job, and the engine's version."""
-    with fresh([python, "-m", "bench.worker", module], timeout) as worker:
+    with fresh([python, "-m", "bench.worker", module], timeout, checkout) as worker:
         yield worker, worker.ask(asdict(job))["version"]

@@ -21,24 +21,32 @@ from testbed.recipes import MYSQL_TUNING, POSTGRESQL_TUNING
 _MB = 1e6
 _ENGINE_COLUMNS = f"{'first s':>9}{'warm s':>8}{'wire MB':>10}{'RSS MB':>8}"
 _RATIO_COLUMNS = f"{'first':>9}{'warm':>8}"
+_CONNECTING = (
+    "For every engine, the first run includes connecting to the sources and reading their schemas (DuckDB: ATTACH "
+    "and a view, for only the tables that the query names)."
+)
+_KNOWING = (
+    "Before the first run, Plait and DuckDB connect and ask every table for no rows, so they know the schemas. DuckDB "
+    "reads the attached tables directly, with no views."
+)
 
 
 def method(chosen: Namespace, servers: str) -> str:
     memory = psutil.virtual_memory().total / 2**30
+    workload = WORKLOADS[chosen.workload]
+    scale = f" at scale factor {chosen.scale:g}" if workload.has_scale else ""
     lines = [
-        f"Data: {WORKLOADS[chosen.workload].title} at scale factor {chosen.scale:g}, "
-        "with primary keys and indexes on the foreign keys.",
+        f"Data: {workload.title}{scale}, with primary keys and indexes.",
         f"Machine: {os.cpu_count()} cores, {memory:.0f} GiB, {platform.machine()}, shared by the engine and servers.",
         f"Servers: {servers}, the same for every engine, with warmed buffers and no TLS. "
         f"PostgreSQL has {_pairs(POSTGRESQL_TUNING)}; MariaDB has {_pairs(MYSQL_TUNING)}.",
         *(f"Link: {LINKS[link]}" for link in chosen.link),
         "Runs: each query of each engine has a fresh process and an empty cache folder. Imports and opening the "
-        "engine are not timed. For every engine, the first run includes connecting to the sources and reading their "
-        "schemas (DuckDB: ATTACH and a view, for only the tables that the query names). The warm run repeats the "
+        f"engine are not timed. {_KNOWING if workload.knows_schemas else _CONNECTING} The warm run repeats the "
         "query in that process. Results stream as Arrow batches. Bytes are the first run's; RSS is the peak of both.",
-        "Answers: both runs are checked against one DuckDB database. For the large query their rows are counted, "
+        "Answers: both runs are checked against one DuckDB database. For TPC-H's large query their rows are counted, "
         "and a third, untimed run is checked by count and checksum.",
-        f"Plait's settings: {_pairs(dict(chosen.set)) or 'the defaults'}.",
+        f"Plait: from {chosen.checkout}, with {_pairs(dict(chosen.set)) or 'the default settings'}.",
     ]
     if "trino" in chosen.engines:
         lines.append(
@@ -64,7 +72,7 @@ class Table:
         names = "".join(f"{name:>{len(_ENGINE_COLUMNS)}}" for name in self._engines)
         ratios = "".join(f"{'speed / ' + peer:>{len(_RATIO_COLUMNS)}}" for peer in self._peers)
         columns = _ENGINE_COLUMNS * len(self._engines) + _RATIO_COLUMNS * len(self._peers)
-        return f"\n{layout:<12}{names}{ratios}\n{link:<12}{columns}"
+        return f"\n{layout:<20}{names}{ratios}\n{link:<20}{columns}"
 
     def line(self, label: str, rows: Sequence[Row]) -> str:
         """The sums over `rows`, and the greatest of their peaks."""
@@ -72,7 +80,7 @@ class Table:
         for peer in self._peers:
             first, warm = (comparison.speed(rows, peer, run) for run in (FIRST, WARM))
             cells.append((f"{first:>8.2f}x" if first else " " * 9) + (f"{warm:>7.2f}x" if warm else " " * 8))
-        return f"{label:<12}{''.join(cells)}".rstrip()
+        return f"{label:<20}{''.join(cells)}".rstrip()
 
     def summary(self, rows: dict[str, Row]) -> Iterator[str]:
         rows = comparison.in_mean(rows)

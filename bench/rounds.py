@@ -4,14 +4,14 @@ import sys
 from pathlib import Path
 
 from bench import figures, report, variants
-from bench.cases import CASES
+from bench.cases import Case
 from bench.comparison import Row
 from bench.engines import ENGINES, Engine
 from bench.figures import Figure
 from bench.measure import Bench
 
 
-def of_engines(bench: Bench, engines: list[str], cases: list[str], peers_file: Path) -> dict[str, Row]:
+def of_engines(bench: Bench, engines: list[str], cases: dict[str, Case], peers_file: Path) -> dict[str, Row]:
     saved = [
         figure
         for figure in figures.load(peers_file)
@@ -26,7 +26,7 @@ def of_engines(bench: Bench, engines: list[str], cases: list[str], peers_file: P
     for case in cases:
         row = rows[case] = {figure.engine: figure for figure in saved if figure.case == case}
         for name in engines:
-            row[name] = served[name][case] if name in served else bench.measure(ENGINES[name], CASES[case])
+            row[name] = served[name][case] if name in served else bench.measure(ENGINES[name], cases[case])
             if ENGINES[name].is_peer:
                 figures.save(peers_file, row[name])
         print(table.line(case, [row]), flush=True)
@@ -37,20 +37,20 @@ def of_engines(bench: Bench, engines: list[str], cases: list[str], peers_file: P
     return rows
 
 
-def add_variants(bench: Bench, names: list[str], rows: dict[str, Row]) -> None:
+def add_variants(bench: Bench, names: list[str], cases: dict[str, Case], rows: dict[str, Row]) -> None:
     """The large query is left out: it wants every row, so no technique bears on it."""
     print(variants.heading(names), flush=True)
     for case, row in rows.items():
-        if not CASES[case].is_large:
-            row.update({name: bench.measure(variants.VARIANTS[name], CASES[case]) for name in names})
+        if not cases[case].is_large:
+            row.update({name: bench.measure(variants.VARIANTS[name], cases[case]) for name in names})
             print(variants.line(case, row, names), flush=True)
     for line in variants.summary(rows, names):
         print(line)
 
 
-def _on_own_server(bench: Bench, engine: Engine, cases: list[str]) -> dict[str, Figure]:
+def _on_own_server(bench: Bench, engine: Engine, cases: dict[str, Case]) -> dict[str, Figure]:
     """All the cases at once, so that the server is gone before another engine is timed or its bytes are counted."""
     assert engine.serve
     print(f"Running {len(cases)} queries on {engine.name}", file=sys.stderr, flush=True)
     with engine.serve(bench.wire.urls) as service:
-        return {case: bench.measure(engine, CASES[case], service) for case in cases}
+        return {case: bench.measure(engine, cases[case], service) for case in cases}

@@ -11,7 +11,7 @@ import psutil
 
 from bench import databases, wire
 from bench.argument_types import some_of
-from bench.cases import CASES, WORKLOADS
+from bench.cases import TPCH_CASES, WORKLOADS, is_in_mean
 from bench.comparison import FIRST
 from bench.engines import ENGINES
 from bench.measure import Bench
@@ -32,7 +32,7 @@ class _Measured:
 
 
 def main() -> int:
-    names = [name for name in WORKLOADS["tpch"].cases if CASES[name].is_in_mean]
+    names = list(filter(is_in_mean, TPCH_CASES))
     parser = argparse.ArgumentParser(prog="python -m bench.scale", description=f"It needs 35 GB in {CACHE}.")
     parser.add_argument("--queries", type=some_of(names), default=names, help="such as 1,q09 (default: all)")
     chosen = parser.parse_args().queries
@@ -61,7 +61,7 @@ def _measured(scale: int, names: Sequence[str]) -> Iterator[_Measured]:
         bench = Bench(_LAYOUT, "loopback", direct, answers, {"memory_limit": _MEMORY_LIMIT}, _TIMEOUT_SECONDS, "")
         for name in names:
             before = _server_seconds()
-            figure = bench.measure(replace(ENGINES["plait"], is_repeated=False), CASES[name])
+            figure = bench.measure(replace(ENGINES["plait"], is_repeated=False), TPCH_CASES[name])
             if figure.verdict:
                 sys.exit(f"{name} at scale {scale} {figure.verdict}: {figure.wrong or figure.error}")
             run = figure.runs[FIRST]

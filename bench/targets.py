@@ -1,15 +1,20 @@
-"""What Plait aims for on TPC-H at scale 1 against DuckDB's scanners, and whether a run shows it."""
+"""What Plait aims for at scale 1 against DuckDB's scanners, and whether a run shows it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import geometric_mean
 
 from bench import comparison
-from bench.cases import CASES, WORKLOADS
+from bench.cases import WORKLOADS, is_in_mean
 from bench.comparison import FIRST, Row
 
 _PEER = "duckdb"
-_TPCH = [case for case in WORKLOADS["tpch"].cases if CASES[case].is_in_mean]
+# By layout, how many times as fast Plait should be: in the geometric mean, and on its worst query.
+_ON_LOOPBACK = {"paper": (3.3, 1.0), "scattered": (3.1, 1.0), "tpcds": (4.5, 0.8), "everyday": (5, 0.8)}
+_FOR_AN_APPLICATION = (4, 0.8)
+_ON_THE_SLOW_LINK = {"tpch": 12, "everyday": 10}
+
+_Figure = Callable[[dict[str, Row]], float | None]
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,7 @@ class _Target:
     name: str
     link: str
     cases: list[str]
-    figure: Callable[[dict[str, Row]], float | None]
+    figure: _Figure
     """Given only the rows that both engines answered rightly, and at least one."""
     wanted: str
     is_met: Callable[[float], bool]
@@ -28,7 +33,7 @@ def _mean(rows: dict[str, Row]) -> float:
 
 
 def _worst(rows: dict[str, Row]) -> float:
-    return 1 / min(comparison.speeds(rows, _PEER, FIRST).values())
+    return min(comparison.speeds(rows, _PEER, FIRST).values())
 
 
 def _traffic(rows: dict[str, Row]) -> float | None:
@@ -39,19 +44,31 @@ def _part(rows: dict[str, Row]) -> float | None:
     return rows["small"]["plait"].runs[FIRST].fetched.get("part")
 
 
-_TARGETS = (
-    _Target("Loopback, geometric mean: times as fast", "loopback", _TPCH, _mean, "at least 3", lambda x: x >= 3),
-    _Target("Loopback, worst query: times as slow", "loopback", _TPCH, _worst, "at most 1.3", lambda x: x <= 1.3),
-    _Target("Slow link, geometric mean: times as fast", "slow", _TPCH, _mean, "at least 12", lambda x: x >= 12),
-    _Target("Slow link, total bytes: times as few", "slow", _TPCH, _traffic, "at least 25", lambda x: x >= 25),
-    _Target("Small query: times as fast", "loopback", ["small"], _mean, "at least 20", lambda x: x >= 20),
-    _Target("Small query: rows fetched from Part", "loopback", ["small"], _part, "under 200", lambda x: x < 200),
-)
+def _at_least(name: str, link: str, cases: list[str], figure: _Figure, least: float) -> _Target:
+    return _Target(name, link, cases, figure, f"at least {least:g}", lambda measured: measured >= least)
 
 
-def lines(layout: str, by_link: dict[str, dict[str, Row]]) -> Iterator[str]:
-    yield "\n" + _line(f"Targets for {layout}, first runs", "wanted", "measured", "")
-    for target in _TARGETS:
+def _targets(workload: str, layout: str) -> Iterator[_Target]:
+    if workload == "star":
+        return
+    cases = list(filter(is_in_mean, WORKLOADS[workload].names))
+    mean, worst = _ON_LOOPBACK.get(layout, _FOR_AN_APPLICATION)
+    yield _at_least("Loopback, geometric mean: times as fast", "loopback", cases, _mean, mean)
+    yield _at_least("Loopback, worst query: times as fast", "loopback", cases, _worst, worst)
+    if workload in _ON_THE_SLOW_LINK:
+        yield _at_least("Slow link, geometric mean: times as fast", "slow", cases, _mean, _ON_THE_SLOW_LINK[workload])
+    if workload == "tpch":
+        yield _at_least("Slow link, total bytes: times as few", "slow", cases, _traffic, 25)
+        yield _at_least("Small query: times as fast", "loopback", ["small"], _mean, 20)
+        yield _Target(
+            "Small query: rows fetched from Part", "loopback", ["small"], _part, "under 200", lambda x: x < 200
+        )
+
+
+def lines(workload: str, layout: str, by_link: dict[str, dict[str, Row]]) -> Iterator[str]:
+    if targets := list(_targets(workload, layout)):
+        yield "\n" + _line(f"Targets for {layout}, first runs", "wanted", "measured", "")
+    for target in targets:
         yield _line(target.name, target.wanted, *_judge(target, by_link.get(target.link, {})))
 
 

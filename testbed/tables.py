@@ -164,6 +164,22 @@ def _create_indexes(table: Table, indexes: Iterable[str]) -> list[str]:
     return [f"CREATE INDEX {table.name}_index_{place} ON {table.name} ({each})" for place, each in enumerate(indexes)]
 
 
+def load_csv(kind: str, connection: Any, table: str, path: Path, *, freeze: bool = False) -> None:
+    """Add a file's rows to a table on a SQL server. The file has a header line, and spells a missing value NULL."""
+    with connection.cursor() as cursor:
+        if kind == "postgresql":
+            statement = f"COPY {table} FROM STDIN (FORMAT csv, HEADER, NULL 'NULL', FREEZE {freeze})"
+            with cursor.copy(statement) as copy, path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    copy.write(block)
+            return
+        fields = "FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\"' IGNORE 1 LINES"
+        cursor.execute(f"LOAD DATA LOCAL INFILE %s INTO TABLE {table} {fields}", [str(path)])
+        # LOAD DATA LOCAL only warns when it skips or truncates a row.
+        if warnings := connection.show_warnings():
+            raise ValueError(f"{path} did not load cleanly: {warnings[0][2]}")
+
+
 def _into_postgresql(connection: Any, table: Table, analyze: bool) -> None:
     def convert(text: str, type_: str) -> str:
         return text.replace("[", "{").replace("]", "}") if type_.endswith("[]") else text.replace("(BC)", "BC")
@@ -174,10 +190,7 @@ def _into_postgresql(connection: Any, table: Table, analyze: bool) -> None:
         cursor.execute(f"DROP TABLE IF EXISTS {table.name}; {table.create(*first)} {_NO_AUTOVACUUM}")
         if isinstance(table.rows, Path):
             # FREEZE spares PostgreSQL from writing every page again later. It needs the table's own transaction.
-            statement = f"COPY {table.name} FROM STDIN (FORMAT csv, HEADER, NULL 'NULL', FREEZE)"
-            with cursor.copy(statement) as copy, table.rows.open("rb") as file:
-                while block := file.read(1 << 20):
-                    copy.write(block)
+            load_csv("postgresql", connection, table.name, table.rows, freeze=True)
         else:
             with cursor.copy(f"COPY {table.name} FROM STDIN") as copy:
                 for row in _converted(table, convert):
@@ -200,11 +213,7 @@ def _into_mysql(connection: Any, table: Table, analyze: bool) -> None:
         cursor.execute(f"DROP TABLE IF EXISTS {table.name}")
         cursor.execute(f"{table.create(*table.constraints)} {_NO_RECALCULATION}")
         if isinstance(table.rows, Path):
-            fields = "FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\"' IGNORE 1 LINES"
-            cursor.execute(f"LOAD DATA LOCAL INFILE %s INTO TABLE {table.name} {fields}", [str(table.rows)])
-            # LOAD DATA LOCAL only warns when it skips or truncates a row.
-            if warnings := connection.show_warnings():
-                raise ValueError(f"{table.rows} did not load cleanly: {warnings[0][2]}")
+            load_csv("mysql", connection, table.name, table.rows)
         else:
             places = ", ".join(["%s"] * len(table.columns))
             cursor.executemany(f"INSERT INTO {table.name} VALUES ({places})", list(_converted(table, convert)))

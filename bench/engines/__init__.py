@@ -1,7 +1,5 @@
 """The engines that can be measured. To add one, write a module with a `Session` class and list it in `ENGINES`."""
 
-import compileall
-import importlib.util
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -19,7 +17,10 @@ class Stream(Iterable[pa.RecordBatch], Protocol):
 
 
 class Session(Protocol):
-    """Made from a `Job` in the measured process, before the clock starts. Making it must not contact a source."""
+    """Made from a `Job` in the measured process, before the clock starts.
+
+    Making it contacts no source, unless the job has `described` tables: it then runs `Job.descriptions`.
+    """
 
     version: str
 
@@ -57,13 +58,6 @@ class Engine:
     types: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
-def _plait_python() -> Path:
-    """Compile Plait as installing it would have, or a first run could pay for compiling the wrappers."""
-    if (package := importlib.util.find_spec("plait")) and package.origin:
-        compileall.compile_dir(Path(package.origin).parent, quiet=2)
-    return Path(sys.executable)
-
-
 def _serve_trino(urls: dict[str, str]) -> AbstractContextManager[Service]:
     # Imported late, because the scanners' environment imports this file and lacks the testbed's drivers.
     from bench.engines import trino_server
@@ -74,7 +68,7 @@ def _serve_trino(urls: dict[str, str]) -> AbstractContextManager[Service]:
 ENGINES = {
     engine.name: engine
     for engine in (
-        Engine("plait", "bench.engines.plait", _plait_python, is_peer=False),
+        Engine("plait", "bench.engines.plait", lambda: Path(sys.executable), is_peer=False),
         Engine("duckdb", "bench.engines.scanners", environments.scanners),
         Engine("trino", "bench.engines.trino", lambda: Path(sys.executable), serve=_serve_trino, is_optional=True),
     )

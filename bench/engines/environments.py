@@ -10,7 +10,8 @@ import pyarrow as pa
 from testbed.cache import CACHE, locked
 
 _DUCKDB, _PYMONGOARROW = "1.5.5", "1.15.0"
-_PACKAGES = ("duckdb", *(f"duckdb-extension-{kind}-scanner" for kind in ("postgres", "mysql", "sqlite")))
+_EXTENSIONS = ("postgres-scanner", "mysql-scanner", "sqlite-scanner", "tpcds")
+_PACKAGES = ("duckdb", *(f"duckdb-extension-{name}" for name in _EXTENSIONS))
 
 
 def scanners() -> Path:

@@ -26,6 +26,8 @@ class Session:
         }
         self._job = job
         self._connection = plait.connect(sources=sources, **settings)
+        for statement in job.descriptions:
+            self._connection.execute(statement).fetch_arrow_table()
 
     def run(self) -> Stream:
         self._cursor = self._connection.execute(self._job.sql)

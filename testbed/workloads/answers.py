@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -10,13 +10,13 @@ import duckdb
 import pyarrow as pa
 
 from testbed.cache import locked
-from testbed.tables import into_duckdb
 from testbed.workloads.dataset import Dataset
 from testbed.workloads.queries import Query
 
 Row = tuple[Any, ...]
 
 _NO_DOWNLOADS: dict[str, Any] = {"autoinstall_known_extensions": False}
+_IN_UTC = "SET GLOBAL TimeZone = 'UTC'"
 _TOLERANCE = 1e-9
 _MOST_ROWS_COMPARED = 20_000
 
@@ -34,10 +34,9 @@ def reference(data: Dataset) -> duckdb.DuckDBPyConnection:
             for leftover in data.folder.glob(f"{unfinished.name}*"):
                 leftover.unlink()
             with duckdb.connect(str(unfinished), config=_NO_DOWNLOADS) as connection:
-                for name in data.tables:
-                    into_duckdb(connection, replace(data.table(name), key=""))
+                data.copy_into(connection.execute(_IN_UTC))
             unfinished.rename(path)
-    return duckdb.connect(str(path), read_only=True, config=_NO_DOWNLOADS)
+    return duckdb.connect(str(path), read_only=True, config=_NO_DOWNLOADS).execute(_IN_UTC)
 
 
 def check(query: Query, actual: pa.Table, reference: duckdb.DuckDBPyConnection, *, same_types: bool = True) -> None:
@@ -46,16 +45,20 @@ def check(query: Query, actual: pa.Table, reference: duckdb.DuckDBPyConnection, 
     Only floating-point values may differ, by rounding. A long unordered result is compared by count and checksum.
     `same_types=False` is for other engines, whose names and types need not be this DuckDB's.
     """
-    schema = reference.sql(f"FROM ({query.sql}) LIMIT 0").to_arrow_table().schema
+    answer = reference.sql(query.sql).to_arrow_table()
+    schema = answer.schema
     if len(schema) != actual.num_columns or (same_types and _columns(schema) != _columns(actual.schema)):
         raise WrongAnswer(f"{query.name}: the columns are {_columns(actual.schema)}, not {_columns(schema)}")
     if not same_types:
         actual = actual.rename_columns(schema.names)
-    has_floats = any(map(pa.types.is_floating, schema.types))
-    if actual.num_rows > _MOST_ROWS_COMPARED and not query.order and not has_floats:
-        _check_digest(query, actual, reference)
-    else:
-        _check_rows(query, actual, reference)
+    if actual.num_rows != answer.num_rows:
+        raise WrongAnswer(f"{query.name}: {actual.num_rows} rows, not {answer.num_rows}")
+    has_floats = any(map(pa.types.is_floating, [*schema.types, *actual.schema.types]))
+    if actual.num_rows > _MOST_ROWS_COMPARED and not query.is_ordered and not has_floats:
+        if _checksum(actual, reference) != _checksum(answer, reference):
+            raise WrongAnswer(f"{query.name}: the rows have another checksum")
+    elif not all(map(_same_row, rows := _rows(actual), _rows(answer))):
+        _check_ties(query, rows, reference)
 
 
 def _columns(schema: pa.Schema) -> list[str]:
@@ -64,29 +67,47 @@ def _columns(schema: pa.Schema) -> list[str]:
     return [f"{column.name} {pa.string() if column.type in text else column.type}" for column in schema]
 
 
-def _check_digest(query: Query, actual: pa.Table, reference: duckdb.DuckDBPyConnection) -> None:
-    digest = "count(*), sum(hash(CAST(row(*COLUMNS(*)) AS VARCHAR)))"
-    found = reference.from_arrow(actual).aggregate(digest).fetchall()
-    expected = reference.sql(query.sql).aggregate(digest).fetchall()
-    if found != expected:
-        raise WrongAnswer(f"{query.name}: the count and checksum are {found}, not {expected}")
+def _checksum(table: pa.Table, reference: duckdb.DuckDBPyConnection) -> object:
+    return reference.from_arrow(table).aggregate("sum(hash(CAST(row(*COLUMNS(*)) AS VARCHAR)))").fetchall()
 
 
-def _check_rows(query: Query, actual: pa.Table, reference: duckdb.DuckDBPyConnection) -> None:
-    answer = reference.sql(query.sql).to_arrow_table()
-    if actual.num_rows != answer.num_rows:
-        raise WrongAnswer(f"{query.name}: {actual.num_rows} rows, not {answer.num_rows}")
-    if query.order and (wrong := _difference(_rows(actual.select(query.order)), _rows(answer.select(query.order)))):
-        raise WrongAnswer(f"{query.name}: in the order of {', '.join(query.order)}, {wrong}")
-    rows = _rows(actual)
-    wrong = _difference(sorted(rows, key=_exact_first), sorted(_rows(answer), key=_exact_first))
-    if wrong and query.without_limit != query.sql:
-        # The sort keys are right, so a LIMIT may only have chosen differently among rows that tie.
-        candidates = _rows(reference.sql(query.without_limit).to_arrow_table())
-        if Counter(rows) <= Counter(candidates):
+def _check_ties(query: Query, rows: list[Row], reference: duckdb.DuckDBPyConnection) -> None:
+    """Rows that tie may come in any order, and a LIMIT may choose any of them."""
+    start = -query.offset
+    for tie in _ties(query, len(rows[0]), reference):
+        candidates = iter(sorted(tie, key=_exact_first))
+        for row in sorted(rows[max(start, 0) : max(start + len(tie), 0)], key=_exact_first):
+            if not any(_same_row(row, candidate) for candidate in candidates):
+                raise WrongAnswer(f"{query.name}: found {row} in place of a row such as {tie[0]}")
+        start += len(tie)
+        if start >= len(rows):
             return
-    if wrong:
-        raise WrongAnswer(f"{query.name}: {wrong}")
+
+
+def _ties(query: Query, width: int, reference: duckdb.DuckDBPyConnection) -> Iterator[list[Row]]:
+    """All the rows before any LIMIT, in runs that have the same sort keys.
+
+    The ties are broken first in one direction and then in the other. A run ends where both have given the same rows.
+    """
+
+    def ordered(direction: str) -> list[Row]:
+        sql = query.without_limit(*(f"{place + 1} {direction}" for place in range(width)))
+        return _rows(reference.sql(sql).to_arrow_table())
+
+    upward = ordered("ASC NULLS FIRST")
+    if not query.is_ordered:
+        yield upward
+        return
+    start, unmatched = 0, Counter[str]()
+    for end, pair in enumerate(zip(upward, ordered("DESC NULLS LAST"), strict=True), 1):
+        for row, sign in zip(pair, (1, -1), strict=True):
+            key = repr([f"{value:.9g}" if isinstance(value, float) else value for value in row])
+            unmatched[key] += sign
+            if not unmatched[key]:
+                del unmatched[key]
+        if not unmatched or end == len(upward):
+            yield upward[start:end]
+            start = end
 
 
 def _rows(table: pa.Table) -> list[Row]:
@@ -98,17 +119,14 @@ def _exact_first(row: Row) -> list[tuple[bool, Any]]:
     return [(value is None, value) for value in sorted(row, key=lambda value: isinstance(value, float))]
 
 
-def _difference(found: list[Row], expected: list[Row]) -> str | None:
-    for row, right in zip(found, expected, strict=True):
-        if not all(map(_same, row, right)):
-            return f"found {row} in place of {right}"
-    return None
+def _same_row(found: Row, expected: Row) -> bool:
+    return all(map(_same, found, expected))
 
 
 def _same(found: Any, expected: Any) -> bool:
     if isinstance(expected, float) and isinstance(found, Decimal):
         # Another engine may keep an average or a quotient of decimals as a decimal, rounded to its last place.
         return abs(found - Decimal(expected)) <= Decimal("0.500001").scaleb(int(found.as_tuple().exponent))
-    if isinstance(expected, float) and found is not None:
+    if float in (type(found), type(expected)) and None not in (found, expected):
         return math.isclose(found, expected, rel_tol=_TOLERANCE)
     return bool(found == expected)

@@ -2,12 +2,14 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import duckdb
 
 from testbed.cache import locked
 from testbed.login import Login
-from testbed.tables import Database, Table
+from testbed.tables import Database, Table, into_duckdb
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,8 @@ class Dataset:
     scale: float
     folder: Path
     tables: dict[str, Table]
+    version: str = field(default="", kw_only=True)
+    """A server that holds another version of the data must load it again."""
 
     def csv(self, table: str) -> Path:
         """The table's file. It has a header line, and spells a missing value NULL."""
@@ -27,6 +31,16 @@ class Dataset:
     def load(self, name: str, server: Login, database: str) -> None:
         """Load one table into a server, with its keys, indexes and statistics."""
         Database.on(server, database).fill(self.table(name), analyze=True)
+
+    def load_source(self, name: str, tables: tuple[str, ...], server: Login, database: str) -> None:
+        """Load the tables of the source that has this name."""
+        for table in tables:
+            self.load(table, server, database)
+
+    def copy_into(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """Put every table into one DuckDB database."""
+        for name in self.tables:
+            into_duckdb(connection, replace(self.table(name), key=""))
 
     def fill_once(self, write: Callable[[Path], object]) -> None:
         """Unless the files exist, have `write` put them in the folder that it is given."""

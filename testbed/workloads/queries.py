@@ -7,19 +7,31 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Query:
-    """In the query files, only the outermost ORDER BY and LIMIT begin a line, and they name result columns."""
-
     name: str
     sql: str
 
     @property
-    def order(self) -> list[str]:
-        clause = re.search(r"^ORDER BY (.+)$", self.sql, re.MULTILINE)
-        return [term.split()[0] for term in clause[1].split(",")] if clause else []
+    def is_ordered(self) -> bool:
+        return self._clause(r"ORDER\s+BY") is not None
 
     @property
-    def without_limit(self) -> str:
-        return re.sub(r"\nLIMIT \d+$", "", self.sql)
+    def offset(self) -> int:
+        clause = self._clause(r"OFFSET\s+(\d+)")
+        return int(clause[1]) if clause else 0
+
+    def without_limit(self, *tie_breakers: str) -> str:
+        """The query for all of its rows. The tie breakers follow its own sort keys, if those can leave ties."""
+        limit = self._clause("LIMIT|OFFSET")
+        text = self.sql[: limit.start()] if limit else self.sql
+        return "\n, ".join([text, *tie_breakers]) if self._clause(r"ORDER\s+BY(?!\s+ALL\b)\s+\S*") else text
+
+    def _clause(self, pattern: str) -> re.Match[str] | None:
+        """A match outside all quotes, comments and parentheses."""
+        text = self.sql
+        for hidden in (r"""'[^']*'|"[^"]*"|--.*""", r"\([^()]*\)"):
+            while re.search(hidden, text):
+                text = re.sub(hidden, lambda match: "#" * len(match[0]), text)
+        return re.search(rf"\b(?:{pattern})(?!\w)", text, re.IGNORECASE)
 
     def mentions(self, table: str) -> bool:
         return re.search(rf"(?<!AS )\b{table}\b", self.sql) is not None

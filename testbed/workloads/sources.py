@@ -36,7 +36,6 @@ def load_layout(layout: Layout, data: Dataset, postgresql: Login, mysql: Login) 
             continue
         server = postgresql if source.kind == "postgresql" else mysql
         database = server.create_database()
-        for table in source.tables:
-            data.load(table, server, database)
+        data.load_source(source.name, source.tables, server, database)
         urls[source.name] = server.url(database)
     return urls

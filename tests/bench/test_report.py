@@ -42,7 +42,9 @@ def test_the_workload_decides_the_layouts_and_queries(capsys: pytest.CaptureFixt
     assert "'1' is not one of anti_join" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("given", ["--mongodb --concepts", "--serve --cluster", "--concepts 0.5", "--concepts 10,0"])
+@pytest.mark.parametrize(
+    "given", ["--mongodb --concepts", "--serve --cluster", "--concepts 0.5", "--concepts 10,0", "--checkout nowhere"]
+)
 def test_options_that_cannot_be_followed_are_refused(given: str, capsys: pytest.CaptureFixture[str]) -> None:
     with pytest.raises(SystemExit):
         options.parse(given.split())
@@ -57,7 +59,7 @@ def test_a_variant_that_fails_has_no_total_and_a_mean_of_the_rest() -> None:
 
 
 def verdict(target: str, rows: dict[str, report.Row]) -> str:
-    [line] = [line for line in targets.lines("paper", {"loopback": rows}) if line.startswith(target)]
+    [line] = [line for line in targets.lines("tpch", "paper", {"loopback": rows}) if line.startswith(target)]
     return " ".join(line.split())
 
 
@@ -68,7 +70,7 @@ def all_of_tpch() -> dict[str, report.Row]:
 def test_each_target_is_judged_on_its_own_link() -> None:
     rows = all_of_tpch() | {"q13": row("q13", 1.5, 1)}
     assert verdict("Loopback, geometric mean", rows).endswith("3.69 met")
-    assert verdict("Loopback, worst query", rows).endswith("1.50 NOT MET")
+    assert verdict("Loopback, worst query", rows).endswith("0.67 NOT MET")
     assert verdict("Slow link, total bytes", rows).endswith("not measured")
 
 

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import duckdb
 import pyarrow as pa
@@ -73,3 +74,24 @@ def test_a_peer_may_round_a_double_to_a_decimal_but_not_miss_it(answers: Referen
     tpch.check(query, changed(answers, "q14", change.format(0)), answers, same_types=False)
     with pytest.raises(tpch.WrongAnswer):
         tpch.check(query, changed(answers, "q14", change.format(0.01)), answers, same_types=False)
+
+
+@pytest.mark.parametrize(
+    ("ending", "given", "is_right"),
+    [
+        ("ORDER BY n_regionkey", "ORDER BY n_regionkey, n_name DESC", True),
+        ("ORDER BY n_regionkey", "ORDER BY n_regionkey DESC", False),
+        ("order by (n_regionkey) limit 4 offset 3", "ORDER BY n_regionkey, n_comment LIMIT 4 OFFSET 3", True),
+        ("order by (n_regionkey) limit 4 offset 3", "ORDER BY n_regionkey, n_comment LIMIT 4 OFFSET 2", False),
+        ("ORDER BY ALL LIMIT 3", "ORDER BY ALL LIMIT 3 OFFSET 1", False),
+        ("WHERE n_name <> ' ORDER BY ' LIMIT 3", "ORDER BY n_name DESC LIMIT 3", True),
+        ("WHERE n_regionkey IN (SELECT 1 ORDER BY 1 LIMIT 1)", "WHERE n_regionkey = 1 ORDER BY 1 DESC", True),
+        ("WHERE n_regionkey IN (SELECT 1 ORDER BY 1 LIMIT 1)", "WHERE n_regionkey = 2", False),
+    ],
+)
+def test_an_order_is_checked_without_its_keys_in_the_result(
+    answers: Reference, ending: str, given: str, is_right: bool
+) -> None:
+    select = "SELECT n_name FROM nation"
+    with nullcontext() if is_right else pytest.raises(tpch.WrongAnswer):
+        tpch.check(tpch.Query("ties", f"{select} {ending}"), answers.sql(f"{select} {given}").to_arrow_table(), answers)
