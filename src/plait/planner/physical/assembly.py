@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from plait.algebra.queries import Expr, Output, Ref, Scan, Select, rewritten, substitute
+from plait.algebra.queries import Output
 from plait.algebra.tables import distinct_names
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.blocks import Query, Use, queries
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.optimize.transfers import Reduction, own_predicates
+from plait.planner.physical.aliases import as_in, by_place, is_flat, moved, renamed
 from plait.planner.physical.local_query import Delivery, LocalWriter
+from plait.planner.physical.shared_scans import candidates, shared_scans
 from plait.planner.physical.streaming import streamed_parts
 from plait.planner.physical.traits import projection_of, traits_of
 from plait.planner.pushdown.parts import Part
@@ -26,8 +28,13 @@ def assemble(
     schedule: Schedule, analysis: Analysis, scheduler: Scheduler, sources: Sources, parameters: Parameters
 ) -> tuple[Step, ...]:
     assembler = _Assembler(schedule, analysis, scheduler, sources, parameters)
+    alike = candidates(schedule, scheduler)
+    later = {entry.part for entries in alike for entry in entries}
     for entry in schedule.entries.values():
-        assembler.add(entry)
+        if entry.part not in later:
+            assembler.add(entry)
+    for entries in alike:
+        assembler.add_together(entries)
     return assembler.finish(streamed_parts(analysis.root, schedule))
 
 
@@ -49,10 +56,26 @@ class _Assembler:
         self._writer = LocalWriter(self._placement, self._deliveries, self._computed)
 
     def add(self, entry: ScheduledPart) -> None:
-        part = entry.part
+        self._add(entry.part, self._fetch(entry))
+
+    def add_together(self, entries: Sequence[ScheduledPart]) -> None:
+        """Adds parts that may share scans. No other part waits for them, so they can come last."""
+        fetches = {entry.part: (entry, self._fetch(entry)) for entry in entries}
+        dialect = self._sources.offer(entries[0].part.source).dialect
+        for scan in shared_scans(list(fetches.values()), self._scheduler, dialect):
+            name = self._next_name()
+            self._steps[name] = replace(scan.fetch, name=name)
+            self._deliveries |= {part: Delivery(name, it.names) for part, it in scan.readers.items()}
+        for part, (_, fetch) in fetches.items():
+            if part not in self._deliveries:
+                self._add(part, fetch)
+
+    def _fetch(self, entry: ScheduledPart) -> Fetch:
         keys = tuple(self._key_filter(entry, reduction) for reduction in entry.reductions)
-        query = replace(part.query, expected_rows=entry.estimate.rows)
-        fetch = Fetch("", part.source, query, "", keys, entry.estimate.rows, entry.estimate.work, entry.seconds)
+        query = replace(entry.part.query, expected_rows=entry.estimate.rows)
+        return Fetch("", entry.part.source, query, "", keys, entry.estimate.rows, entry.estimate.work, entry.seconds)
+
+    def _add(self, part: Part, fetch: Fetch) -> None:
         alike = self._alike.setdefault(rows, []) if (rows := _rows_read(fetch)) else []
         for name in alike:
             earlier = self._steps[name]
@@ -63,7 +86,7 @@ class _Assembler:
                 return
         alike.append(name := self._next_name())
         self._steps[name] = replace(fetch, name=name)
-        self._deliveries[part] = Delivery(name, {output.name: output.name for output in query.outputs})
+        self._deliveries[part] = Delivery(name, {output.name: output.name for output in fetch.query.outputs})
 
     def finish(self, streamed: Sequence[Part]) -> tuple[Step, ...]:
         tree, read = self._writer.query(self._analysis.root), Counter(self._writer.read)
@@ -125,21 +148,17 @@ class _Assembler:
 
 def _rows_read(fetch: Fetch) -> Hashable:
     """Equal for fetches that differ only in aliases, columns and key filters. None unless it reads plain tables."""
-    query = fetch.query
-    if len(list(query.levels())) > 1 or not all(isinstance(each, Scan) for each in query.relations):
+    if not is_flat(fetch.query):
         return None
-    query = _renamed(query, {scan.alias: str(place) for place, scan in enumerate(query.scans())})
+    query = renamed(fetch.query, by_place(fetch.query))
     return fetch.source, replace(query, outputs=(), where=()), frozenset(query.where)
 
 
 def _shared(earlier: Fetch, later: Fetch, gives_keys: bool) -> tuple[Fetch, dict[str, str]] | None:
     """The earlier fetch with the later one's columns too, and their names there, if its key filters allow that."""
-    pairs = zip(later.query.scans(), earlier.query.scans(), strict=True)
-    alias_of = {ours.alias: theirs.alias for ours, theirs in pairs}
-    query = _renamed(later.query, alias_of)
-    ours = {
-        (it.step, it.keeps_null, *(Ref(alias_of[ref.alias], ref.column) for ref in it.targets)) for it in later.keys
-    }
+    alias_of = as_in(later.query, earlier.query)
+    query = renamed(later.query, alias_of)
+    ours = {(it.step, it.keeps_null, *(moved(ref, alias_of) for ref in it.targets)) for it in later.keys}
     theirs = {(it.step, it.keeps_null, *it.targets) for it in earlier.keys}
     known = {output.value: output.name for output in earlier.query.outputs}
     more = [output for output in query.outputs if output.value not in known]
@@ -151,13 +170,3 @@ def _shared(earlier: Fetch, later: Fetch, gives_keys: bool) -> tuple[Fetch, dict
     known |= {output.value: output.name for output in added}
     widened = replace(earlier, query=replace(earlier.query, outputs=earlier.query.outputs + added))
     return widened, {output.name: known[output.value] for output in query.outputs}
-
-
-def _renamed(query: Select, aliases: dict[str, str]) -> Select:
-    """A query over plain tables under other aliases."""
-
-    def moved(expr: Expr) -> Expr:
-        return substitute(expr, lambda node: Ref(aliases[node.alias], node.column) if isinstance(node, Ref) else None)
-
-    relations = tuple(replace(scan, alias=aliases[scan.alias]) for scan in query.scans())
-    return replace(rewritten(query, moved), relations=relations)

@@ -1,0 +1,237 @@
+"""Merges fetches that aggregate the same tables under different conditions, so that the source reads them once.
+
+Each fetch's own conditions move into its aggregates: `sum(x)` becomes `sum(CASE WHEN c THEN x END)`. These aggregates
+skip NULL, so each sees just the rows that it saw before. With GROUP BY, a fetch would also get the groups that only
+other fetches have rows in. It therefore counts its rows in each group, and ignores the groups that have none.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from plait.algebra import types
+from plait.algebra.costs import Work
+from plait.algebra.functions import PREDICATES
+from plait.algebra.queries import (
+    COUNT_ROWS,
+    Call,
+    Expr,
+    Literal,
+    Output,
+    Ref,
+    Select,
+    aliases,
+    combine,
+    conjuncts,
+    walk,
+)
+from plait.fragments.tables import FRAGMENTED
+from plait.planner.optimize.estimator import Estimator
+from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
+from plait.planner.optimize.statistics import TableStats
+from plait.planner.physical.aliases import as_in, by_place, is_flat, moved, renamed
+from plait.planner.pushdown.parts import Part
+from plait.planner.scan_limit import index_searches
+from plait.planner.steps import Fetch
+from plait.sources.dialect import Dialect
+
+_SKIPPING_NULL = frozenset({"count", "count_distinct", "sum", "min", "max", "bool_and", "bool_or"})
+_SELECTIVE = 0.1
+"""A source is expected to use an index that finds less than this fraction of a table."""
+_TEST = 0.25
+"""The cost of one comparison, relative to that of scanning a row."""
+_MOST_OUTPUTS = 50
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Where a part finds its rows in a shared fetch."""
+
+    names: dict[str, str]
+    """The shared fetch's names for the part's outputs."""
+    count: str | None
+    """The output that counts the part's rows in each group, unless it has rows in all of them."""
+
+
+@dataclass(frozen=True)
+class SharedScan:
+    fetch: Fetch
+    readers: dict[Part, Reader]
+
+
+@dataclass(frozen=True)
+class _Member:
+    """A fetch, under the aliases of the first one that it might be merged with."""
+
+    entry: ScheduledPart
+    fetch: Fetch
+    conditions: tuple[Expr, ...]
+    stats: dict[str, TableStats]
+
+
+def candidates(schedule: Schedule, scheduler: Scheduler) -> list[list[ScheduledPart]]:
+    """The sets of aggregating parts that read the same rows, but for conditions that no selective index serves.
+
+    A part that others wait for is left out, since merging would delay its keys.
+    """
+    grouped = [entry for entry in schedule.entries.values() if entry.part.query.group is not None]
+    if len(grouped) < 2:
+        return []
+    awaited = {part for entry in schedule.entries.values() for it in entry.reductions for part in it.transfer.waits}
+    found: dict[Hashable, list[ScheduledPart]] = defaultdict(list)
+    for entry in grouped:
+        if entry.part not in awaited and _can_share(entry.part):
+            found[entry.part.source, _rows_read(entry.part.query, scheduler)].append(entry)
+    return [entries for entries in found.values() if len(entries) > 1]
+
+
+def shared_scans(
+    fetches: Sequence[tuple[ScheduledPart, Fetch]], scheduler: Scheduler, dialect: Dialect
+) -> Iterator[SharedScan]:
+    """Merges one set of `candidates` where that is estimated to be quicker. A part that stays alone is left out."""
+    by_keys: dict[Hashable, list[tuple[ScheduledPart, Fetch]]] = defaultdict(list)
+    for entry, fetch in fetches:
+        places = by_place(fetch.query)
+        keys = ((it.step, it.keeps_null, *(moved(target, places) for target in it.targets)) for it in fetch.keys)
+        by_keys[frozenset(keys)].append((entry, fetch))
+    for alike in by_keys.values():
+        same: dict[frozenset[Expr], list[_Member]] = defaultdict(list)
+        for entry, fetch in alike:
+            member = _member(entry, fetch, alike[0][1].query, scheduler)
+            same[frozenset(member.conditions)].append(member)
+        if len(same) > 1:
+            scans = _Merger(*alike[0], scheduler, dialect).cheapest(list(same.values()))
+            yield from (scan for scan in scans if len(scan.readers) > 1)
+
+
+def _can_share(part: Part) -> bool:
+    query = part.query
+    computed = (output.value for output in query.outputs if output.value not in (query.group or ()))
+    return (
+        part.source != FRAGMENTED
+        and is_flat(query)
+        and not query.group
+        and not query.having
+        and query.limit is None
+        and all(isinstance(each, Call) and each.op in _SKIPPING_NULL for each in computed)
+    )
+
+
+def _rows_read(query: Select, scheduler: Scheduler) -> Hashable:
+    """The tables, the grouping, and the conditions that decide how the source reads and joins the tables."""
+    kept: list[Expr] = [each for condition in query.where for each in conjuncts(condition) if len(aliases(each)) > 1]
+    for scan in query.scans():
+        if _is_searched(scheduler.table_stats[scan.alias]):
+            searches = index_searches(query.where, scan.alias)
+            kept += [each for index in scan.table.indexes for each in searches.get(index[0], ())]
+    read = renamed(replace(query, outputs=(), where=tuple(kept)), by_place(query))
+    return replace(read, where=()), frozenset(read.where)
+
+
+def _is_searched(stats: TableStats) -> bool:
+    return stats.found is not None and stats.found < stats.rows * _SELECTIVE
+
+
+def _member(entry: ScheduledPart, fetch: Fetch, first: Select, scheduler: Scheduler) -> _Member:
+    alias_of = as_in(fetch.query, first)
+    query = renamed(fetch.query, alias_of)
+    conditions = dict.fromkeys(each for condition in query.where for each in conjuncts(condition))
+    stats = {theirs: scheduler.table_stats[ours] for ours, theirs in alias_of.items()}
+    return _Member(entry, replace(fetch, query=query), tuple(conditions), stats)
+
+
+class _Merger:
+    def __init__(self, entry: ScheduledPart, first: Fetch, scheduler: Scheduler, dialect: Dialect) -> None:
+        """The merged fetches have the aliases and the key filters of `first`."""
+        self._first, self._reductions = first, entry.reductions
+        self._costs, self._dialect = scheduler.costs(first.source), dialect
+
+    def cheapest(self, sets: list[list[_Member]]) -> Iterator[SharedScan]:
+        """Adds each set of members with equal conditions to the scan before it, or begins a new scan with it."""
+        members, *others = sets
+        scan = self._merged(members)
+        for more in others:
+            both, alone = self._merged(members + more), self._merged(more)
+            query, is_quicker = both.fetch.query, both.fetch.seconds < scan.fetch.seconds + alone.fetch.seconds
+            if is_quicker and len(query.outputs) <= _MOST_OUTPUTS and self._dialect.can_answer(query):
+                members, scan = members + more, both
+            else:
+                yield scan
+                members, scan = more, alone
+        yield scan
+
+    def _merged(self, members: Sequence[_Member]) -> SharedScan:
+        common = [each for each in members[0].conditions if all(each in it.conditions for it in members)]
+        owns = [[each for each in member.conditions if each not in common] for member in members]
+        names: dict[Expr, str] = {}
+        readers = {it.entry.part: _reader(it.fetch.query, own, names) for it, own in zip(members, owns, strict=True)}
+        stats, where = dict(members[0].stats), list(common)
+        for alias in stats:
+            branches = dict.fromkeys(tuple(each for each in own if aliases(each) == {alias}) for own in owns)
+            if len(branches) > 1:
+                stats[alias], either = self._under_any(alias, members, list(branches))
+                where += either
+        outputs = tuple(Output(name, value) for value, name in names.items())
+        query = replace(self._first.query, outputs=outputs, where=tuple(where))
+        rows, work = self._estimate(query, stats, members, owns)
+        query = replace(query, expected_rows=rows)
+        return SharedScan(
+            replace(self._first, query=query, rows=rows, work=work, seconds=self._costs.seconds(work)), readers
+        )
+
+    def _under_any(
+        self, alias: str, members: Sequence[_Member], branches: list[tuple[Expr, ...]]
+    ) -> tuple[TableStats, list[Expr]]:
+        """A table's statistics if any of the branches may hold, and that condition, unless it drops too little."""
+        first = members[0].stats[alias]
+        found = first.found if _is_searched(first) else None
+        most = found or first.rows
+        kept = min(sum({it.conditions: it.stats[alias].kept for it in members}.values()), most)
+        stats = replace(first, found=found, listed=first.listed if found else {})
+        if not all(branches) or (kept > most / 2 and self._first.query.group == () and len(members[0].stats) == 1):
+            return replace(stats, kept=most), []
+        either = combine("or", [combine("and", list(branch)) for branch in branches])
+        return replace(stats, kept=kept, tested=max(first.tested, len(branches))), [either]
+
+    def _estimate(
+        self, query: Select, stats: dict[str, TableStats], members: Sequence[_Member], owns: Sequence[list[Expr]]
+    ) -> tuple[float, Work]:
+        """Each aggregate tests its conditions on all rows, and then does the work that it did before."""
+        bare = replace(query, outputs=(), group=None)
+        estimator = Estimator(bare, stats, self._costs, self._dialect)
+        read = estimator.estimate(self._reductions)
+        rows = estimator.combinations(read, query.group) if query.group else 1
+        tests = {
+            (out.value, tuple(own)) for it, own in zip(members, owns, strict=True) for out in it.fetch.query.outputs
+        }
+        comparisons = sum(_comparisons(own) for value, own in tests if value not in (query.group or ()))
+        widest = max(members, key=lambda it: len(it.fetch.query.outputs)).fetch
+        values = rows * len(query.outputs) / (widest.rows * max(len(widest.query.outputs), 1))
+        return rows, read.work._replace(
+            scanned=read.work.scanned + read.rows * comparisons * _TEST,
+            aggregated=sum(it.fetch.work.aggregated for it in members),
+            returned=widest.work.returned * values,
+            bytes=widest.work.bytes * values,
+        )
+
+
+def _reader(query: Select, own: list[Expr], names: dict[Expr, str]) -> Reader:
+    """Adds the query's outputs to `names`, each aggregate with the query's `own` conditions inside it."""
+
+    def name(value: Expr) -> str:
+        if own and value not in (query.group or ()):
+            assert isinstance(value, Call)
+            (argument,) = value.args or (Literal("1", types.INTEGER),)
+            chosen = Call("case", (combine("and", own), argument, Literal(None, argument.type)), argument.type)
+            value = replace(value, args=(chosen,))
+        stem = value.column.name if isinstance(value, Ref) else value.op if isinstance(value, Call) else ""
+        return names.setdefault(value, f"{stem if stem[:1].isalpha() else 'value'}_{len(names) + 1}")
+
+    given = {output.name: name(output.value) for output in query.outputs}
+    return Reader(given, name(COUNT_ROWS) if own and query.group else None)
+
+
+def _comparisons(conditions: Sequence[Expr]) -> int:
+    """About how many comparisons decide the conditions for one row. Most rows fail one of the first two."""
+    calls = (node for node in walk(*conditions) if isinstance(node, Call))
+    return min(sum(call.op in PREDICATES and call.op not in ("and", "or", "not") for call in calls), 2)
