@@ -92,15 +92,18 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
         "subquery in WHERE at a source": lambda _, it, *__: any(
             predicate.subqueries for part in _parts(it) for predicate in part.enforced
         ),
-        "aggregate at a source": lambda _, it, *__: any(part.replaced for part in _parts(it)),
+        "aggregate at a source": lambda _, it, *__: any(part.is_aggregating for part in _parts(it)),
         "aggregate below a join": lambda _, it, *__: any(
-            part.replaced and len(part.members) < len(part.block.group.members) for part in _parts(it)
+            part.is_aggregating and len(part.members) < len(part.block.group.members) for part in _parts(it)
         ),
         "aggregate below an outer join": lambda _, it, *__: any(
-            part.replaced and part.group.kind == "LEFT" for part in _parts(it)
+            part.is_aggregating and part.group.kind == "LEFT" for part in _parts(it)
         ),
         "deduplicate at a source": lambda _, it, *__: any(
-            part.query.group and not part.replaced for part in _parts(it)
+            part.query.group and not part.is_aggregating for part in _parts(it)
+        ),
+        "output computed at a source": lambda _, it, *__: any(
+            part.replaced and not part.is_aggregating for part in _parts(it)
         ),
         "HAVING at a source": lambda _, it, *__: _sends(it, lambda query: query.having),
         "top N at a source": lambda _, it, *__: _sends(it, lambda query: query.order),

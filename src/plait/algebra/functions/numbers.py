@@ -19,7 +19,7 @@ def _division(call: Call) -> Expr | None:
 
 
 ROWS = (
-    *(Function(op, op, [(EXACT, EXACT)], None, rewrite=_unless_rounded) for op in "+-*"),
+    *(Function(op, op, [(EXACT, EXACT)], None, rewrite=_unless_rounded, may_fail=True) for op in "+-*"),
     Function("%", "%", [(is_integer, at_least(1))], None, rewrite=_unless_rounded),
     Function("/", "/", [(REAL, literal(REAL))], None, rewrite=_division),
     # The cast of an exact number that DuckDB converts to the nearest DOUBLE.

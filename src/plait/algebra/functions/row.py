@@ -33,6 +33,10 @@ class Function:
     """Says a call in the form that the dialects get. It gives None if the call must stay local."""
     is_strict: bool = True
     """Whether the result is NULL if any argument is."""
+    may_fail: bool = False
+    """Whether it can raise an error at a source that computes it exactly, as an overflow does."""
+    extracts: bool = False
+    """Whether it gives a small piece of its first argument, or a fact about it, which is cheaper to send."""
     least_argument: Callable[[int], str] | None = None
     """For a function that never decreases: the text of the least argument that gives a result."""
     selectivity: float = 1 / 3

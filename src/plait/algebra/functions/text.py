@@ -41,16 +41,17 @@ def _left(call: Call) -> Expr:
 
 
 ROWS = (
-    Function("length", "length len char_length character_length", [(TEXT,)], BIGINT),
+    Function("length", "length len char_length character_length", [(TEXT,)], BIGINT, extracts=True),
     Function(
         "substring",
         "substring substr",
         [(TEXT, at_least(1), at_least(0))],
         VARCHAR,
+        extracts=True,
         distinct=lambda _, inputs: math.sqrt(inputs) + 30,
     ),
     Function("left", "left", [(TEXT, at_least(0))], VARCHAR, rewrite=_left),
-    Function("like", "~~", [(TEXT, WORD)], kind=Kind.PREDICATE, rewrite=_like, selectivity=0.1),
+    Function("like", "~~", [(TEXT, WORD)], kind=Kind.PREDICATE, rewrite=_like, selectivity=0.1, extracts=True),
     Function("not_like", "!~~", [(TEXT, WORD)], rewrite=_like),
     Function("like_escape", "like_escape", [(TEXT, WORD, WORD)], rewrite=_like),
     Function("not_like_escape", "not_like_escape", [(TEXT, WORD, WORD)], rewrite=_like),

@@ -26,6 +26,7 @@ class LocalWriter:
     ) -> None:
         """`computed` maps subqueries to the steps that compute them. The caller may add to both mappings later."""
         self._placement, self._deliveries, self._computed = placement, deliveries, computed
+        self._replaced = {node: tree for part in placement.parts for node, tree in part.replaced.items()}
         self.read: list[str] = []
         """The steps that the trees written so far read, once for each time."""
 
@@ -42,13 +43,17 @@ class LocalWriter:
         def column(node: Node) -> Node | None:
             if isinstance(node, Use | Position) and not isinstance(provider, Part):
                 return syntax.column(f"c{node.index}")
-            if not isinstance(node, Use) or not isinstance(provider, Part):
+            if not isinstance(provider, Part):
                 return None
-            return syntax.column("k", self._deliveries[provider].names[provider.columns[node]])
+            if id(node) in provider.replaced:
+                return syntax.rebuild(provider.replaced[id(node)], column)
+            name = provider.columns[node] if isinstance(node, Use) else node.name if isinstance(node, Fetched) else None
+            return None if name is None else syntax.column("k", self._deliveries[provider].names[name])
 
         def item(key: Node) -> Node:
             # TRY, because the query itself may never compute the key for this row, as when a filter guards a cast.
-            return column(key) or syntax.expression("TRY(v)", v=syntax.rebuild(key, column))
+            value = syntax.rebuild(key, column)
+            return value if syntax.column_names(value) else syntax.expression("TRY(v)", v=value)
 
         step = self._deliveries[provider].step if isinstance(provider, Part) else self._computed[provider]
         table = self._step(step, "k")
@@ -62,16 +67,11 @@ class LocalWriter:
         self.read.append(step)
         return syntax.table(step, alias)
 
-    def _tree(self, tree: AnyTrees, aggregating: Part | None = None) -> AnyTrees:
+    def _tree(self, tree: AnyTrees) -> AnyTrees:
         def replacement(node: Node) -> Node | None:
-            if aggregating is not None and id(node) in aggregating.replaced:
-                return self._tree(aggregating.replaced[id(node)], aggregating)
-            if isinstance(node, SqlNode):
-                return None
-            if isinstance(node, Fetched):
-                assert aggregating is not None
-                return self._column(aggregating, node.name)
-            return self._leaf(node)
+            if id(node) in self._replaced:
+                return self._tree(self._replaced[id(node)])
+            return None if isinstance(node, SqlNode) else self._leaf(node)
 
         return syntax.rebuild(tree, replacement)
 
@@ -83,6 +83,8 @@ class LocalWriter:
                 return self._column(part, part.columns[leaf])
             case Use(input_):
                 return syntax.column(input_.name, leaf.name)
+            case Fetched(input_, name):
+                return self._column(self._placement.part_of[input_], name)
             case Position(index):
                 return syntax.integer(index + 1)
             case Item(_, tree, label):
@@ -125,10 +127,9 @@ class LocalWriter:
 
     def _rearranged(self, block: Block) -> Node:
         division = self._placement.divisions[block]
-        aggregating = next((part for part in division.parts if part.replaced), None)
         source, where = self._joined(block.group, division)
-        node = self._tree(block.node, aggregating)
-        items = [syntax.aliased(self._tree(item.tree, aggregating), item.name) for item in block.items]
+        node = self._tree(block.node)
+        items = [syntax.aliased(self._tree(item.tree), item.name) for item in block.items]
         return replace(node, select_list=items, from_table=source, where=where)
 
     def _joined(self, group: JoinGroup, division: Division) -> tuple[Node, Node | None]:

@@ -1,10 +1,10 @@
 """Pushes projection, aggregation and top-N into the parts of a block."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from plait.algebra import types
-from plait.algebra.queries import Call, Expr, Literal, Output, Ref, Select, Subquery, aliases, calls, walk
+from plait.algebra.queries import Call, Expr, Literal, Output, Ref, Select, calls, free_refs
 from plait.algebra.tables import distinct_names
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze import aggregation
@@ -12,8 +12,9 @@ from plait.planner.analyze.express import is_of_aggregates
 from plait.planner.analyze.nulls import is_null
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit, sort_keys
-from plait.planner.blocks import Block, Input, JoinGroup, Use, uses
-from plait.planner.pushdown.parts import Choice, Choose, Divider, Fetched, Part
+from plait.planner.blocks import Block, Input, JoinGroup, Query, Use, uses
+from plait.planner.pushdown.computed import Computation, is_computable
+from plait.planner.pushdown.parts import Choice, Choose, Divider, Part, substituted
 from plait.sql import functions, syntax
 from plait.sql.nodes import FunctionCall, Node
 
@@ -36,25 +37,24 @@ class Outputs:
 
     def complete(self, parts: list[Part], local: list[Predicate], choose: Choose) -> None:
         """Give the parts their outputs. `local` are the predicates that Plait checks. Only one part may aggregate."""
-        checked = [*self._other_uses, *(use for predicate in local for use in predicate.uses)]
-        root, replaced = self._block.group, {}
+        root = self._block.group
         rest = sorted(parts, key=lambda part: -_size(anchor(part)))
         for part in rest if self._can_split else ():
             is_optional = part.group.kind == "LEFT" and part.group in root.members
             if not (part.group is root or is_optional) or not self._may_group(part):
                 continue
             is_whole = not local and set(part.members) == set(root.members)
-            final = self._aggregated(part, checked, is_final=True) if is_whole else None
-            split = final or self._aggregated(part, checked, is_final=False)
+            final = self._aggregated(part, local, is_final=True) if is_whole else None
+            split = final or self._aggregated(part, local, is_final=False)
             if split is not None and choose(Choice("aggregate", anchor(part))):
-                split = self._with_fewer_products(part, checked, split, choose)
-                part.query, part.columns, part.replaced = split.query, split.columns, split.replaced
-                replaced = part.replaced
+                vars(part).update(vars(self._with_less_computing(part, local, split, choose)))
                 rest.remove(part)
                 break
-        used = [*self._result_uses(replaced), *checked] if rest else []
+        computed = {part: self._smaller_values(part, local) for part in rest}
+        replaced = {node: tree for part in parts for node, tree in part.replaced.items()}
+        used = self._read(self._block.results(), local, replaced) if rest else []
         for part in rest:
-            self._give_columns(part, used)
+            self._give_columns(part, used, computed[part])
             if self._may_group(part) and (self._is_set or (not self._is_rigid and part.group.kind in ("SEMI", "ANTI"))):
                 self._deduplicate(part, choose)
             if part.query.group is None and self._decides_rows(part, local):
@@ -63,10 +63,35 @@ class Outputs:
     def _may_group(self, part: Part) -> bool:
         return "aggregate" not in self._divider.offer(part.source).forbid
 
-    def _result_uses(self, replaced: dict[int, Node]) -> list[Use]:
-        """The columns that the block's results read once these nodes are replaced."""
-        results = self._block.results()
-        return uses(syntax.rebuild(results, lambda node: replaced.get(id(node))) if replaced else results)
+    def _read(self, trees: Sequence[Node], local: Sequence[Predicate], replaced: Mapping[int, Node]) -> list[Use]:
+        """The columns that Plait reads for these trees, for the predicates and elsewhere, once nodes are replaced."""
+        if not replaced:
+            return [*uses(trees), *(use for each in local for use in each.uses), *self._other_uses]
+        conditions = [each.condition.tree for each in local if each.condition]
+        return [*uses(substituted([*trees, *conditions], replaced)), *self._other_uses]
+
+    def _outside_aggregates(self) -> list[Node]:
+        """The columns and the grouping keys that the block reads outside its aggregates."""
+        results, keys = self._block.results(), self._block.keys
+        nodes = syntax.walk(results, lambda node: not functions.is_aggregate(node) and node not in keys)
+        return [node for node in nodes if isinstance(node, Use | Query) or node in keys]
+
+    def _smaller_values(self, part: Part, local: list[Predicate]) -> list[Output]:
+        """Make a part that does not aggregate compute the values that are smaller than their columns."""
+        block, dialect = self._block, self._divider.offer(part.source).dialect
+        if self._is_rigid or part.source == FRAGMENTED or not block.has_one_grouping:
+            return []
+        roots, others = block.results(), self._other_uses
+        if self._is_aggregated:
+            # Above a grouping, an expression may be replaced only within a key, and then in all the key's places.
+            roots = [*block.aggregates(), *self._outside_aggregates()]
+        computation = Computation(part, self._lowering, dialect, groups=False)
+        computation.compute_smaller(roots, local, others)
+        outputs = computation.outputs
+        if not outputs or not dialect.can_answer(replace(part.query, outputs=tuple(outputs))):
+            return []
+        part.replaced = computation.replaced
+        return outputs
 
     def _give_columns(self, part: Part, used: Iterable[Use], computed: Sequence[Output] = ()) -> list[Ref]:
         """Make the part return the `computed` values, and those of the used columns that are its own."""
@@ -100,62 +125,64 @@ class Outputs:
         )
         return not is_unique and all(map(self._divider.offer(part.source).dialect.can_sort, grouped))
 
-    def _with_fewer_products(self, original: Part, checked: list[Use], split: Part, choose: Choose) -> Part:
-        """Offers to group by a factor, such as a tax rate, which can be cheaper than multiplying each row by it."""
+    def _with_less_computing(self, original: Part, local: list[Predicate], split: Part, choose: Choose) -> Part:
+        """Offers to group by a column with few values, which can be cheaper than computing with it on each row.
+
+        That column is the argument of a function, such as a status in `lower(status)`, or a factor, such as a tax rate.
+        """
+        computes = True
+        inputs = free_refs(*(key for key in split.query.group or () if isinstance(key, Call)))
+        if inputs and all(ref.type == types.VARCHAR for ref in inputs):
+            other = self._aggregated(original, local, is_final=False, computes=False)
+            if other and other.query.group != split.query.group and not choose(Choice("compute", anchor(original))):
+                split, computes = other, False
         if not calls([output.value for output in split.query.outputs], "*"):
             return split
-        other = self._aggregated(original, checked, is_final=False, multiplies=False)
+        other = self._aggregated(original, local, is_final=False, computes=computes, multiplies=False)
         is_other = other is not None and other.query.group != split.query.group
         return other if other and is_other and not choose(Choice("multiply", anchor(original))) else split
 
     def _aggregated(
-        self, original: Part, checked: list[Use], *, is_final: bool, multiplies: bool = True
+        self, original: Part, local: list[Predicate], *, is_final: bool, computes: bool = True, multiplies: bool = True
     ) -> Part | None:
         """A copy of the part that aggregates, if it can. With `is_final`, its groups must be those of the block."""
         block, part = self._block, replace(original)
         dialect = self._divider.offer(part.source).dialect
         is_optional = part.group is not block.group
-        has_outer_join = any(isinstance(member, JoinGroup) for member in part.members)
-        computed: dict[Expr, str] = {}
+        computation = Computation(original, self._lowering, dialect, groups=True)
 
         def is_early(tree: Node) -> bool:
-            expr = self._lowering.value(tree)
-            if not isinstance(expr, Call) or not _is_computable(expr, part) or not dialect.is_exact(expr):
-                return False
             # A row without a partner must add nothing to the aggregate, as its early aggregate will be NULL.
             arguments = tree.arguments if isinstance(tree, FunctionCall) else []
-            return not is_optional or any(is_null(each, set(part.inputs())) for each in arguments)
-
-        def column(tree: Node) -> Node:
-            expr = self._lowering.value(tree)
-            assert isinstance(expr, Call)
-            match expr:
-                case Call("count", (Ref(_, counted),)) if not counted.nullable and not has_outer_join:
-                    expr = replace(expr, args=())
-            return Fetched(
-                computed.setdefault(expr, f"{expr.op if expr.op[0].isalpha() else 'value'}_{len(computed) + 1}")
-            )
+            is_sound = not is_optional or any(is_null(each, set(part.inputs())) for each in arguments)
+            return is_sound and computation.can_aggregate(tree)
 
         # A group may span several fragments, so their aggregates are always partial.
         is_whole = is_final and part.source != FRAGMENTED
         split = aggregation.split(
-            block, self._lowering, is_early, column, is_optional=is_optional, is_final=is_whole, multiplies=multiplies
+            block,
+            self._lowering,
+            is_early,
+            computation.aggregate,
+            is_optional=is_optional,
+            is_final=is_whole,
+            multiplies=multiplies,
         )
-        if split is None or not all(map(dialect.is_exact, computed)):
+        if split is None or not all(map(dialect.is_exact, partials := computation.aggregates)):
             return None
-        replaced, partials = split.merged, len(computed)
         key_trees = block.keys if self._is_aggregated else [item.tree for item in block.items]
         lowered = [self._lowering.value(key) for key in key_trees]
         # Grouping sets tell their keys apart by their text, so no two may become one column.
         would_merge = not block.has_one_grouping and len(set(lowered) - {None}) < len(lowered) - lowered.count(None)
-        for key, expr in () if is_optional or would_merge else zip(key_trees, lowered, strict=True):
-            if isinstance(expr, Call) and _is_computable(expr, part) and aliases(expr) and dialect.can_sort(expr):
-                outside = syntax.walk(block.results(), lambda node: not functions.is_aggregate(node))
-                replaced |= dict.fromkeys((id(node) for node in outside if node == key), column(key))
-        part.replaced = replaced
-        outputs = [Output(name, expr) for expr, name in computed.items()]
-        refs = self._give_columns(part, [*self._result_uses(replaced), *checked], outputs)
-        keys = (*refs, *list(computed)[partials:])
+        if computes and not (is_optional or would_merge):
+            computation.compute_keys(key_trees, block.results(), in_pieces=block.has_one_grouping)
+        if computes and not is_final:
+            merged = [split.merged.get(id(each), each) for each in block.aggregates()]
+            others = self._read(self._outside_aggregates(), [], computation.replaced)
+            computation.compute_smaller(merged, local, [*others, *self._other_uses])
+        part.replaced, part.is_aggregating = split.merged | computation.replaced, True
+        refs = self._give_columns(part, self._read(block.results(), local, part.replaced), computation.outputs)
+        keys = (*refs, *computation.values)
         # Grouping merges values such as 0 and -0. That is harmless only for the block's own grouping keys.
         lowered_keys = {expr for expr in lowered if not isinstance(expr, Literal)}
         if is_final and not (set(keys) == lowered_keys and block.has_one_grouping):
@@ -177,7 +204,7 @@ class Outputs:
         block, dialect = self._block, self._divider.offer(part.source).dialect
         conditions = [self._lowering.condition(each) for each in syntax.conjuncts(block.node.having)]
         possible = (each for each in conditions if each and keys and is_of_aggregates(each))
-        having = tuple(each for each in possible if _is_computable(each, part) and dialect.is_exact(each))
+        having = tuple(each for each in possible if is_computable(each, part) and dialect.is_exact(each))
         query = replace(part.query, having=having)
         if len(having) < len(conditions) or (self._is_aggregated and block.node.distinct):
             return query
@@ -201,7 +228,7 @@ class Outputs:
 
         def can_sort(value: Expr) -> bool:
             is_available = query.group is None or value in query.group or is_of_aggregates(value)
-            return is_available and _is_computable(value, part) and dialect.can_sort(value)
+            return is_available and is_computable(value, part) and dialect.can_sort(value)
 
         if order is None or not all(can_sort(key.value) for key in order):
             return query
@@ -215,9 +242,3 @@ def anchor(part: Part) -> Input:
 
 def _size(input_: Input) -> float:
     return (input_.table.rows or 0) if input_.table else 0
-
-
-def _is_computable(expr: Expr, part: Part) -> bool:
-    """Whether an expression reads only this part's columns, and has no subquery."""
-    own = {each.name for each in part.inputs()}
-    return all(node.alias in own if isinstance(node, Ref) else type(node) is not Subquery for node in walk(expr))

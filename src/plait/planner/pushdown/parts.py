@@ -1,6 +1,6 @@
 """Divides a block into parts, each of which one source computes in one statement."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from plait.algebra.queries import Expr, Literal, Select, subqueries
@@ -11,12 +11,14 @@ from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Input, JoinGroup, Query, Use, nested
 from plait.planner.sources import Sources
 from plait.sources.dialect import Offer, Pushdown
+from plait.sql import syntax
 from plait.sql.nodes import Leaf, Node
+from plait.sql.syntax import AnyTrees
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Work that may or may not be pushed down. Its kind is `join`, `subquery`, `aggregate` or `multiply`."""
+    """Work that may be pushed down or not. Its kind is `join`, `subquery`, `aggregate`, `compute` or `multiply`."""
 
     kind: str
     subject: object
@@ -29,6 +31,8 @@ Choose = Callable[[Choice], bool]
 class Fetched(Leaf):
     """A leaf of a syntax tree that stands for a value that the source computed, such as a partial aggregate."""
 
+    input: Input
+    """An input of the part that computes it."""
     name: str
 
 
@@ -46,10 +50,19 @@ class Part:
     columns: dict[Use, str] = field(default_factory=dict)
     """The output name of each column of its inputs that it returns."""
     replaced: dict[int, Node] = field(default_factory=dict)
-    """If it aggregates, the replacements for the block's aggregates and grouping keys, by the id of their nodes."""
+    """The replacements for the expressions that it computes, such as aggregates, by the id of their nodes."""
+    is_aggregating: bool = False
+    """Whether it computes the block's aggregates or DISTINCT early."""
 
     def inputs(self) -> list[Input]:
         return [each for it in self.members for each in ([it] if isinstance(it, Input) else it.inputs())]
+
+
+def substituted(tree: AnyTrees, replaced: Mapping[int, Node]) -> AnyTrees:
+    """A copy of a tree with the replacements of parts. One part's replacement may hold nodes that another replaces."""
+    return syntax.rebuild(
+        tree, lambda node: substituted(replaced[id(node)], replaced) if id(node) in replaced else None
+    )
 
 
 class Divider:
