@@ -220,6 +220,20 @@ def field_key(expr: Expr) -> tuple[str, str] | None:
     return None
 
 
+def value_key(expr: Expr) -> tuple[str, str]:
+    """As `field_key`, for any expression over one table. The name does not read the values of its literals."""
+    return field_key(expr) or (free_refs(expr)[0].alias, spelled(expr, lambda literal: f"#{hash(literal)}"))
+
+
+def spelled(expr: Expr, literal: Callable[[Literal], str] = lambda literal: repr(literal.text)) -> str:
+    """A short text for an expression, such as `lower(c.email)`."""
+    if isinstance(expr, Call):
+        return f"{expr.op}({', '.join(spelled(arg, literal) for arg in expr.args)})"
+    if isinstance(expr, Ref):
+        return f"{expr.alias}.{expr.column.name}"
+    return literal(expr) if isinstance(expr, Literal) else "subquery"
+
+
 def aliases(expr: Expr) -> set[str]:
     return {ref.alias for ref in free_refs(expr)}
 

@@ -122,11 +122,13 @@ def _step_filler(step: Step, offers: Mapping[str, Offer]) -> Fill:
             return replace(step, text=text, parameters=parameters)
 
         return compute if step.parameters else lambda _: step
-    fill_query, dialect = filler(step.query), offers[step.source].dialect
+    fill_query, fill_keys, dialect = filler(step.query), filler(step.keys), offers[step.source].dialect
 
     def fetch(values: Values) -> Step:
         query = fill_query(values) if fill_query else step.query
         filled = {**vars(step), "query": query, "text": dialect.statement(query) if fill_query else step.text}
+        if fill_keys:
+            filled["keys"] = fill_keys(values)
         if step.source != FRAGMENTED:
             return Fetch(**filled)
         if (found := pieces(query)) is None:

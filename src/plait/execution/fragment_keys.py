@@ -9,7 +9,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from plait.algebra import types
-from plait.algebra.queries import Expr, Ref
+from plait.algebra.queries import Expr, Ref, free_refs, substitute, value_key
 from plait.algebra.ranges import Unordered, ordered
 from plait.algebra.regions import Axis, among, extent
 from plait.algebra.tables import Table
@@ -30,14 +30,18 @@ class Narrowed:
 
     def at(self, table: Table, meaning: Callable[[Ref], Expr]) -> tuple[KeyFilter, Keys] | None:
         """The filter and keys for the table that stores the fragment. None if that table lacks needed key columns."""
-        stored = {place: it for place, ref in enumerate(self.slot.targets) if isinstance(it := meaning(ref), Ref)}
+        stored = {
+            place: substitute(target, lambda node: meaning(node) if isinstance(node, Ref) else None)
+            for place, target in enumerate(self.slot.targets)
+            if all(isinstance(meaning(ref), Ref) for ref in free_refs(target))
+        }
         if not stored or (self.slot.keeps_null and len(stored) < len(self.slot.targets)):
             return None
         keys, rows = self.keys, table.rows or 0
         if len(stored) < len(self.slot.targets):
             columns = keys.table.select(list(stored)).rename_columns([f"k{place}" for place in stored])
             keys = Keys(columns.group_by(columns.column_names).aggregate([]), tuple(keys.types[it] for it in stored))
-        names = {ref.column.name for ref in stored.values()}
+        names = {value_key(target)[1] for target in stored.values()}
         look_ups = rows * _INDEXED_SHARE if any(index[0] in names for index in table.indexes) else 0
         domain = rows if rows and names == set(table.primary_key) else self.slot.domain
         return replace(self.slot, targets=tuple(stored.values()), look_ups=look_ups, domain=domain), keys
@@ -47,14 +51,15 @@ class KeySorter:
     """Divides the keys of one key filter among the fragments of a table."""
 
     def __init__(self, slot: KeyFilter, keys: Keys, table: Table, pieces: int) -> None:
-        self.alias, self._keys = slot.targets[0].alias, keys
+        self.alias, self._keys = slot.alias, keys
         self._sorted: dict[str, tuple[npt.NDArray[Any], npt.NDArray[np.intp]]] = {}
         columns = {axis.column for axis in fragmentation(table).axes}
         for target, values, type_ in zip(slot.targets, keys.table.columns, keys.types, strict=True):
-            is_axis = target.column.name in columns and types.are_comparable(target.type, type_)
+            name = value_key(target)[1]
+            is_axis = name in columns and types.are_comparable(target.type, type_)
             if is_axis and (comparable := _comparable(values, type_, target.type)) is not None:
                 order = np.argsort(comparable, kind="stable")
-                self._sorted[target.column.name] = comparable[order], order
+                self._sorted[name] = comparable[order], order
         domain = max(slot.domain / pieces, 1) if self._sorted else slot.domain
         self._slot = replace(slot, domain=domain, saving=slot.saving / pieces)
 
@@ -65,7 +70,7 @@ class KeySorter:
             for column, (values, order) in self._sorted.items():
                 kept[order[~among(region, column, values)]] = False
             keys = replace(keys, table=keys.table.filter(pa.array(kept)))
-        nulls = (extent(region, Axis(target.column.name)).has_null for target in self._slot.targets)
+        nulls = (extent(region, Axis(value_key(target)[1])).has_null for target in self._slot.targets)
         return Narrowed(self._slot, keys, not len(keys.table) and not (self._slot.keeps_null and any(nulls)))
 
 

@@ -57,7 +57,7 @@ def with_keys(fetch: Fetch, keys: Sequence[Keys], dialect: Dialect) -> Select | 
         pairs = zip(slot.targets, given.types, strict=True)
         is_comparable = all(types.are_comparable(target.type, type_) for target, type_ in pairs)
         conditions = _conditions(slot, given, dialect, room) if is_comparable else []
-        alias = slot.targets[0].alias
+        alias = slot.alias
         if slot.keeps_null:
             nulls = [Call("is_null", (target,)) for target in slot.targets]
             conditions = [it for each in conditions if dialect.is_exact(it := combine("or", [each, *nulls]))]
@@ -90,7 +90,9 @@ def _conditions(slot: KeyFilter, keys: Keys, dialect: Dialect, room: int) -> lis
     found: list[Expr | None] = []
     for target, values, type_ in zip(slot.targets, keys.table.columns, keys.types, strict=True):
         values = pc.unique(values) if len(slot.targets) > 1 else values.combine_chunks()
-        if pa.types.is_integer(values.type):
+        if not isinstance(target, Ref):
+            found.append(_among_literals(target, values.cast(pa.string()), type_, budget))
+        elif pa.types.is_integer(values.type):
             most_bits = 4 * bitmap_budget if "in_bitmap" in dialect.templates else 0
             found.append(_among_integers(target, _integers(values), slot, budget, most_bits))
         elif type_ == types.UUID and len(values) > _FEW_KEYS and "in_uuids" in dialect.templates:
@@ -145,7 +147,7 @@ def _within(target: Ref, keys: Integers, breaks: npt.NDArray[np.integer]) -> Exp
     return combine("or", [_between(target, str(low), str(high), target.type) for low, high in ranges])
 
 
-def _between(target: Ref, low: str, high: str, type_: str) -> Expr:
+def _between(target: Expr, low: str, high: str, type_: str) -> Expr:
     return Call("and", (Call(">=", (target, Literal(low, type_))), Call("<=", (target, Literal(high, type_)))))
 
 
@@ -157,7 +159,7 @@ def _among_uuids(target: Ref, texts: pa.Array, budget: float) -> Expr | None:
     return Call("in_uuids", (target, Literal(listed, types.VARCHAR)))
 
 
-def _among_literals(target: Ref, texts: pa.Array, type_: str, budget: float) -> Expr | None:
+def _among_literals(target: Expr, texts: pa.Array, type_: str, budget: float) -> Expr | None:
     fits = len(texts) <= _MOST_LITERALS and 2 * (texts.nbytes + 12 * len(texts)) <= budget
     if type_ == types.DATE and pc.all(pc.equal(pc.binary_length(texts), 10)).as_py():
         bounds = pc.min_max(texts.cast(pa.date32())).as_py()
@@ -166,7 +168,7 @@ def _among_literals(target: Ref, texts: pa.Array, type_: str, budget: float) -> 
     return Call("in", (target, *(Literal(text, type_) for text in sorted(texts.to_pylist())))) if fits else None
 
 
-def _among_tuples(targets: Sequence[Ref], keys: Keys, dialect: Dialect, budget: float) -> Expr | None:
+def _among_tuples(targets: Sequence[Expr], keys: Keys, dialect: Dialect, budget: float) -> Expr | None:
     """A condition on whole composite keys, as the conditions on single columns also pass other combinations."""
     table = keys.table
     if len(table) == np.prod([float(len(pc.unique(values))) for values in table.columns]):
@@ -188,7 +190,7 @@ def _among_tuples(targets: Sequence[Ref], keys: Keys, dialect: Dialect, budget: 
 
 
 def _by_coarsest_column(
-    targets: Sequence[Ref], rows: Sequence[tuple[object, ...]], kinds: Sequence[str]
+    targets: Sequence[Expr], rows: Sequence[tuple[object, ...]], kinds: Sequence[str]
 ) -> Expr | None:
     """An OR with one branch for each value of the column that has the fewest, which lists the other columns' values.
 

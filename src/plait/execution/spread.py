@@ -22,6 +22,7 @@ from plait.execution.replicas import balanced
 from plait.execution.workbench import Workbench
 from plait.fragments.localising import FETCHED, Localised, Localiser, apart
 from plait.fragments.pieces import Piece
+from plait.planner.optimize.transfers import can_filter
 from plait.planner.scan_limit import check_scans, rows_read
 from plait.planner.steps import Compute, Fetch, Spread
 from plait.sources.decoding import batch_of, decode, schema_of
@@ -58,7 +59,7 @@ class Spreading:
     def run(self, keys: Sequence[Keys]) -> None:
         step, tables = self._step, {scan.alias: scan.table for scan in self._step.query.scans()}
         sorters = [
-            KeySorter(slot, given, tables[slot.targets[0].alias], max(len(step.pieces), 1))
+            KeySorter(slot, given, tables[slot.alias], max(len(step.pieces), 1))
             for slot, given in zip(step.keys, keys, strict=True)
         ]
         tasks = [
@@ -120,7 +121,7 @@ class Spreading:
         tasks = []
         for alias, (query, piece) in singles.items():
             bench.declare(names[alias], schema_of(query))
-            keys = [each for each in task.keys if each.slot.targets[0].alias == alias]
+            keys = [each for each in task.keys if each.slot.alias == alias]
             tasks.append(_Task(query, piece, keys, task.number, functools.partial(bench.add, names[alias])))
         return [each for each in tasks if not _is_ruled_out(each)]
 
@@ -167,8 +168,8 @@ class Spreading:
         expected = self._step.query.expected_rows if query.where or query.group is not None or task.keys else None
         query = replace(query, expected_rows=expected and expected / len(self._step.pieces))
         offered = [] if "key_filter" in offer.forbid else task.keys
-        found = (each.at(stored[each.slot.targets[0].alias], localiser.meaning) for each in offered)
-        slots = [each for each in found if each and all(map(offer.dialect.can_filter, each[0].targets))]
+        found = (each.at(stored[each.slot.alias], localiser.meaning) for each in offered)
+        slots = [each for each in found if each and all(can_filter(it, offer.dialect) for it in each[0].targets)]
         if not slots:
             return query
         fetch = Fetch("", "", query, offer.dialect.statement(query), tuple(slot for slot, _ in slots))
@@ -202,7 +203,7 @@ class Spreading:
 
 def _is_ruled_out(task: _Task) -> bool:
     inner = {each.alias for each in task.query.relations if isinstance(each, Scan)}
-    return any(each.rules_out and each.slot.targets[0].alias in inner for each in task.keys)
+    return any(each.rules_out and each.slot.alias in inner for each in task.keys)
 
 
 def _repeated(constant: Literal, rows: int) -> pa.Array:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, Literal
 
+from plait.algebra.queries import spelled
 from plait.explain.outline import Outline, figures
 from plait.planner.steps import Compute, Fetch, Measurement, Spread, Step
 
@@ -50,10 +51,7 @@ class Plan(Outline):
 
     def _described(self, step: Step) -> dict[str, Any]:
         fetch, measured = step if isinstance(step, Fetch) else None, self._measured.get(step.name)
-        keys = [
-            {"step": each.step, "columns": [f"{ref.alias}.{ref.column.name}" for ref in each.targets]}
-            for each in (fetch.keys if fetch else ())
-        ]
+        keys = [{"step": each.step, "columns": [*map(spelled, each.targets)]} for each in (fetch.keys if fetch else ())]
         return {
             "name": step.name,
             **(self._pieces(step) if isinstance(step, Spread) else {}),

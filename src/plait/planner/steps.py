@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from plait.algebra.costs import Work
-from plait.algebra.queries import Ref, Select
+from plait.algebra.queries import Expr, Select, free_refs
 from plait.fragments.pieces import Piece
 from plait.sql.nodes import Node
 
@@ -19,7 +19,8 @@ class KeyFilter:
     """A semi-join reduction of a fetch by an earlier step's keys. Its form is chosen once their number is known."""
 
     step: str
-    targets: tuple[Ref, ...]
+    targets: tuple[Expr, ...]
+    """Columns of one table, or one expression over its columns."""
     domain: float
     """How many keys the table is thought to have."""
     selectivity: float
@@ -32,6 +33,10 @@ class KeyFilter:
     """What it costs to send one byte."""
     keeps_null: bool = False
     """A row whose key is NULL may be wanted too, as in INTERSECT."""
+
+    @property
+    def alias(self) -> str:
+        return free_refs(*self.targets)[0].alias
 
 
 @dataclass(frozen=True)

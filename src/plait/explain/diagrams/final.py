@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from plait.algebra.queries import spelled
 from plait.explain.diagrams.lanes import lanes
 from plait.explain.outline import Outline
 from plait.explain.svg.diagram import HERE, Arrow, Box, Diagram, Line, Span, line
@@ -86,7 +87,7 @@ class _Drawer:
         return name if name in self._shown else _FOLDED
 
     def _keys(self, slot: KeyFilter, fetch: Fetch) -> Arrow:
-        targets = listed([f"{ref.alias}.{ref.column.name}" for ref in slot.targets], 3)
+        targets = listed([*map(spelled, slot.targets)], 3)
         measured = self._plan._measured.get(slot.step)
         label = paragraph(f"{counted(measured.rows, 'key') if measured else 'keys'} for {targets}", _CELLS, 3, "keys")
         if (step := self.on_arrows.get(slot.step)) is None:

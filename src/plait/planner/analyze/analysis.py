@@ -43,9 +43,11 @@ class Analysis:
             self._expressed[query] = express(query, self.predicates, self.lowering, self.express)
         return self._expressed[query]
 
-    def may_want_null(self, ref: Ref) -> bool:
+    def may_want_null(self, target: Expr) -> bool:
         """Whether a reduction of this column must keep its NULLs, as under INTERSECT and EXCEPT."""
-        return ref.column.nullable and self.graph.matches_null(self.lowering.origin(ref))
+        return (
+            isinstance(target, Ref) and target.column.nullable and self.graph.matches_null(self.lowering.origin(target))
+        )
 
     def _infer_predicates(self) -> None:
         """Copy each predicate that compares a column with literals to all columns that this column reduces."""

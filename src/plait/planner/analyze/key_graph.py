@@ -3,23 +3,40 @@
 An edge from x to y says that a row whose y is not among the values of x can be removed without changing the answer.
 Column x is then a *reducer* of y. That holds whatever the tables contain, so it still holds after x's own table was
 reduced, and edges are transitive. Predicates on x follow the edges during planning, and the values of x during the run.
+
+An expression over one input is a node like a column. An edge may also carry a conversion f, and then says the same of
+the values of f(x).
 """
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 from plait.algebra import types
 from plait.algebra.queries import Call, Ref
+from plait.planner.analyze import conversions
 from plait.planner.analyze.contents import Contents
+from plait.planner.analyze.conversions import Conversion
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.nulls import is_null
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import Block, Condition, Input, JoinGroup, Query, SetOperation, Use, selects, uses
+from plait.planner.blocks import (
+    Block,
+    Condition,
+    Input,
+    JoinGroup,
+    Position,
+    Query,
+    SetOperation,
+    Use,
+    is_row_value,
+    selects,
+    uses,
+)
 from plait.planner.resolve.unnesting import only_unnests
 from plait.sql import syntax
-from plait.sql.nodes import Collate, Comparison, Node, Operator, SubqueryExpression
+from plait.sql.nodes import Collate, ColumnRef, Comparison, Node, Operator, SubqueryExpression
 
 
 @dataclass(frozen=True)
@@ -30,15 +47,18 @@ class ResultColumn:
 
 @dataclass(frozen=True, eq=False)
 class ComputedKey:
-    """An expression over one input, whose type is known only at run time. No edge leads to it."""
+    """An expression over the columns of one input, or over the `Position`s of a subquery's result."""
 
-    input: Input
+    owner: Input | Query
     tree: Node
+    type: str | None
+    """None if it is known only at run time. No edge then leads to the expression, and none converts its values."""
 
 
 Reducer = Use | ResultColumn | ComputedKey
-Target = Use | Contents
-"""A table's column, or values nested in one. A row stays if any of its nested values is among the keys."""
+Target = Use | Contents | ComputedKey
+"""A table's column, an expression over a table, or values nested in a column, of which one must be among the keys."""
+Conversions = tuple[Conversion, ...]
 
 
 class KeyGraph:
@@ -47,6 +67,9 @@ class KeyGraph:
         self._collates = any(isinstance(node, Collate) for node in nodes)
         """If the query names a collation, a computed text may not compare by its bytes."""
         self._into: dict[Reducer | Target, dict[Reducer, None]] = defaultdict(dict)
+        self._converted_into: dict[Reducer | Target, list[tuple[Reducer, Conversions]]] = defaultdict(list)
+        self._computed: dict[Hashable, ComputedKey] = {}
+        self._targets: dict[Target, None] = {}
         self._reducers: dict[Target, list[Reducer]] = {}
         self.pairs: dict[tuple[Input, Input], dict[int, int]] = defaultdict(dict)
         """For a reducing and a reduced input, their composite key: each reduced column, with the one it must equal."""
@@ -58,31 +81,77 @@ class KeyGraph:
 
     @property
     def has_edges(self) -> bool:
-        return any(not isinstance(each, Contents) for each in self._into)
+        return any(not isinstance(each, Contents) for each in (*self._into, *self._targets))
 
     def columns(self) -> list[Use]:
         """The columns of tables that have a reducer."""
-        return [each for each in self._into if isinstance(each, Use) and each.input.table]
+        return [each for each in self._targets if isinstance(each, Use) and each.input.table]
 
-    def nested_values(self) -> list[Contents]:
-        """The values within columns of tables that have a reducer."""
-        return [each for each in self._into if isinstance(each, Contents) and not self.matches_null(each)]
+    def targets(self) -> list[Target]:
+        """All that has a reducer in the rows of tables, the columns first."""
+        others = (each for each in self._targets if not isinstance(each, Use) and not self.matches_null(each))
+        return [*self.columns(), *others]
 
     def reducers(self, target: Target) -> list[Reducer]:
-        """All direct and indirect reducers, nearest first."""
+        """All direct and indirect reducers, nearest first. Those that need a conversion come last, converted."""
         if target not in self._reducers:
-            found = [reducer for reducer in self._into.get(target, ()) if reducer != target]
-            seen = {target, *found}
-            for each in found:
-                fresh = [reducer for reducer in self._into.get(each, ()) if reducer not in seen]
-                found += fresh
-                seen.update(fresh)
-            self._reducers[target] = found
+            seen: set[Reducer | Target] = {target}
+            plain = self._reached(target, seen)
+            converted: list[Reducer | None] = []
+            ways: list[tuple[Reducer | Target, Conversions]] = [(each, ()) for each in (target, *plain)]
+            for node, after in ways:
+                for start, before in self._converted_into.get(node, ()):
+                    # Keys that were converted from the target's own column would tell it nothing new.
+                    if start not in seen and not (node is target and _is_read_by(start, target)):
+                        seen.add(start)
+                        reached = [start, *self._reached(start, seen)]
+                        ways += [(each, (*before, *after)) for each in reached]
+                        converted += [self._converted(each, (*before, *after)) for each in reached]
+            # A conversion may give NULL for a value that is not.
+            usable = filter(None, converted) if self._matching_null.isdisjoint(seen) else ()
+            self._reducers[target] = list(dict.fromkeys([*plain, *usable]))
         return self._reducers[target]
 
     def matches_null(self, target: Target) -> bool:
         """Whether an edge on the way to this column matches NULL with NULL, so that rows with NULL must be kept."""
         return bool(self._matching_null) and not self._matching_null.isdisjoint([target, *self.reducers(target)])
+
+    def _reached(self, start: Reducer | Target, seen: set[Reducer | Target]) -> list[Reducer]:
+        """The reducers that need no conversion and are not yet among those `seen`, to which they are added."""
+        found: list[Reducer] = []
+        for each in itertools.chain([start], found):
+            fresh = [reducer for reducer in self._into.get(each, ()) if reducer not in seen]
+            found += fresh
+            seen.update(fresh)
+        return found
+
+    def _converted(self, reducer: Reducer, chain: Conversions) -> ComputedKey | None:
+        owner, tree, type_ = self.described(reducer)
+        if type_ is None:
+            return None
+        for conversion in chain:
+            tree, type_ = conversion.applied(tree, type_), conversion.gives
+        return self._computed_key(owner, tree, type_)
+
+    def described(self, reducer: Reducer) -> tuple[Input | Query, Node, str | None]:
+        """Whose rows have a reducer's values, the expression for them, and their type."""
+        match reducer:
+            case ResultColumn(query, index):
+                return query, Position(index), self._lowering.type_of(query, index)
+            case Use(input_):
+                return input_, reducer, self._type_of(reducer)
+        return reducer.owner, reducer.tree, reducer.type
+
+    def _computed_key(self, owner: Input | Query, tree: Node, type_: str | None) -> ComputedKey:
+        return self._computed.setdefault((owner, syntax.fingerprint(tree)), ComputedKey(owner, tree, type_))
+
+    def _add_edge(self, reducer: Reducer, node: Target | ResultColumn, chain: Conversions = ()) -> None:
+        if chain:
+            self._converted_into[node].append((reducer, chain))
+        else:
+            self._into[node][reducer] = None
+        if not isinstance(node, ResultColumn):
+            self._targets[node] = None
 
     def _add_set_operation(self, operation: SetOperation) -> None:
         """Each side of INTERSECT reduces the others, and the left of EXCEPT reduces its right, also with ALL."""
@@ -110,46 +179,68 @@ class KeyGraph:
             if subgroup.kind == "SEMI":
                 self._add_equalities(subgroup, own, set(subgroup.own_inputs()))
         for predicate in self._predicates[group] if own else ():
-            match predicate.condition:
-                case Condition(tree) if predicate.subqueries:
-                    self._add_subquery(tree, own)
-                case Condition(Comparison("=", left, right)) if not self._collates and predicate.is_row_value:
-                    self._add_computed(left, right, own)
-                    self._add_computed(right, left, own)
+            if predicate.condition is not None and predicate.subqueries:
+                self._add_subquery(predicate.condition.tree, own)
 
     def _add_equalities(self, group: JoinGroup, reducible: set[Input], reducing: set[Input] | None = None) -> None:
-        for part in (part for predicate in self._predicates[group] for part in predicate.parts):
-            match part:
-                case Call("=", (Ref() as left, Ref() as right)) if types.is_key(left.type):
-                    for x, y in itertools.permutations(map(self._lowering.origin, (left, right))):
-                        if (
-                            y.input in reducible
-                            and x.input is not y.input
-                            and (reducing is None or x.input in reducing)
-                        ):
-                            self._into[y][x] = None
-                            self.pairs[x.input, y.input][y.index] = x.index
+        for predicate in self._predicates[group] if reducible else ():
+            for part in predicate.parts:
+                match part:
+                    case Call("=", (Ref() as left, Ref() as right)) if types.is_key(left.type):
+                        for x, y in itertools.permutations(map(self._lowering.origin, (left, right))):
+                            if y.input in reducible - {x.input} and (reducing is None or x.input in reducing):
+                                self._add_edge(x, y)
+                                self.pairs[x.input, y.input][y.index] = x.index
+            match predicate.condition:
+                case Condition(Comparison("=") as equal) if len(predicate.inputs) == 2 and predicate.is_row_value:
+                    sides = conversions.compared(equal.left, equal.right, self._lowering)
+                    for ours, theirs in itertools.permutations(sides):
+                        if _input_of(theirs) in reducible and (reducing is None or _input_of(ours) in reducing):
+                            self._add_equality(ours, theirs, set(group.own_inputs()))
 
-    def _add_computed(self, x: Node, y: Node, own: set[Input]) -> None:
-        """Add the edges for `x = y` where x is an expression, or y lies within a list or struct."""
-        inputs, keys = {use.input for use in uses(x)}, self._lowering.contents(y)
-        if len(inputs) != 1 or keys is None or not types.is_key(keys.type) or keys.use.input not in own - inputs:
-            return
-        input_, type_ = inputs.pop(), self._key_type(x)
-        reducer: Reducer
-        if isinstance(x, Use) and type_ is not None:
-            if isinstance(y, Use) or not types.are_comparable(type_, keys.type):
-                return
-            reducer = x
+    def _add_equality(self, x: Node, y: Node, present: set[Input]) -> None:
+        """Add the edge for `x = y`. No outer join can leave out the inputs that are `present`."""
+        if not self._collates and (reducer := self._reducer(x, present)):
+            self._reduce(y, reducer, self._type_of(x))
+
+    def _reducer(self, tree: Node, present: set[Input]) -> Reducer | None:
+        """The node for the values of an expression, if it reads one input."""
+        if isinstance(tree, Use):
+            return tree
+        if (input_ := _input_of(tree)) is None or self._collates:
+            return None
+        is_strict = is_null(tree, {input_})
         # Where an outer join or a grouping set leaves the input out, `coalesce(x, 0)` has a value that no row gives.
-        elif input_ in own or _is_in_every_row(input_) or is_null(x, {input_}):
-            reducer = ComputedKey(input_, x)
-        else:
-            return
-        for target in self._targets(y, keys):
-            self._into[target][reducer] = None
+        if not (is_strict or input_ in present or _is_in_every_row(input_)):
+            return None
+        key = self._computed_key(input_, tree, self._type_of(tree))
+        column, *others = dict.fromkeys(uses(tree))
+        takes = self._type_of(column)
+        if is_strict and not others and key.type and takes and types.is_key(takes):
+            self._converted_into[key].append((column, (conversions.forwards(tree, takes, key.type),)))
+        return key
 
-    def _targets(self, tree: Node | None, keys: Contents) -> Iterator[Target]:
+    def _reduce(self, tree: Node, reducer: Reducer, type_: str | None, chain: Conversions = ()) -> None:
+        """Add the edges to an expression over one input. `type_` is that of the reducer's values, after the `chain`."""
+        own_type, input_ = self._type_of(tree), _input_of(tree)
+        if not own_type or not input_ or (type_ and type_ != own_type and not types.are_comparable(type_, own_type)):
+            return
+        if type_ and (inverse := conversions.backwards(tree, self._lowering)):
+            operand, conversion = inverse
+            self._reduce(operand, reducer, conversion.gives, (*chain, conversion))
+        elif not types.is_key(own_type):
+            return
+        elif keys := self._lowering.contents(tree):
+            for target in self._places(tree, keys):
+                self._add_edge(reducer, target, chain)
+        elif input_.table is not None and not self._collates:
+            self._add_edge(reducer, self._computed_key(input_, tree, own_type), chain)
+        elif input_.query is not None and all(types.is_key(self._type_of(each) or "") for each in uses(tree)):
+            for branch in selects(input_.query) or ():
+                if (inner := _inside(branch, tree)) is not None:
+                    self._reduce(inner, reducer, type_, chain)
+
+    def _places(self, tree: Node | None, keys: Contents) -> Iterator[Target]:
         """The column that `tree` is, or else the places in tables that its nested values come from."""
         input_, index = keys.use.input, keys.use.index
         if isinstance(tree, Use):
@@ -159,7 +250,7 @@ class KeyGraph:
         elif input_.query is not None:
             for branch in selects(input_.query) or ():
                 if (inner := self._filterable(branch, index)) is not None:
-                    yield from self._targets(None, Contents(inner.use, (*inner.fields, *keys.fields), keys.type))
+                    yield from self._places(None, Contents(inner.use, (*inner.fields, *keys.fields), keys.type))
 
     def _filterable(self, block: Block, index: int) -> Contents | None:
         """The input column that a result column comes from, if filtering the one is the same as filtering the other."""
@@ -170,19 +261,22 @@ class KeyGraph:
     def _add_result(self, query: Query, index: int, reader: Use | None, *, is_private: bool = True) -> None:
         """Add the edges from a result column to its source and its reader. `is_private` says it has no other reader."""
         result = ResultColumn(query, index)
-        if not types.is_key(self._lowering.type_of(query, index) or ""):
+        if not types.is_key(type_ := self._lowering.type_of(query, index) or ""):
             return
         if reader is not None:
-            self._into[reader][result] = None
+            self._add_edge(result, reader)
             if is_private:
-                self._into[result][reader] = None
+                self._add_edge(reader, result)
         for branch in selects(query) or ():
-            column = branch.items[index].tree
-            if branch is query and isinstance(column, Use) and column.input.block is branch:
-                self._into[result][column] = None
+            item = branch.items[index].tree
+            input_ = _input_of(item)
+            if branch is query and input_ and input_.block is branch and (values := self._reducer(item, set())):
+                self._add_edge(values, result)
             if is_private and (keys := self._filterable(branch, index)):
-                for target in self._targets(column, keys):
-                    self._into[target][result] = None
+                for target in self._places(item, keys):
+                    self._add_edge(result, target)
+            elif is_private and input_ in branch.group.members and branch.can_filter_on(index):
+                self._reduce(item, result, type_)
 
     def _add_subquery(self, tree: Node, own: set[Input]) -> None:
         node = tree.operands[0] if isinstance(tree, Operator) and tree.operator == "NOT" else tree
@@ -199,20 +293,43 @@ class KeyGraph:
         if len(operands) != len(query.names or [None]) or (is_negated and not _is_never_null(operands, query, own)):
             return
         for index, operand in enumerate(operands):
-            ours, theirs = self._key_type(operand), self._lowering.type_of(query, index)
-            if not isinstance(operand, Use) or ours is None:
+            ours, theirs = self._type_of(operand), self._lowering.type_of(query, index)
+            if ours is None or not types.is_key(ours):
                 continue
             if self._collates if theirs is None else not types.are_comparable(ours, theirs):
                 continue
             self._add_result(query, index, None)
-            if theirs is not None:
-                self._into[ResultColumn(query, index)][operand] = None
-            if not is_negated and operand.input in own:
-                self._into[operand][ResultColumn(query, index)] = None
+            if theirs is not None and (values := self._reducer(operand, own)):
+                self._add_edge(values, ResultColumn(query, index))
+            if not is_negated and _input_of(operand) in own:
+                self._reduce(operand, ResultColumn(query, index), theirs)
 
-    def _key_type(self, tree: Node) -> str | None:
-        ref = self._lowering.ref(tree.input, tree.index) if isinstance(tree, Use) else None
-        return ref.type if ref is not None and types.is_key(ref.type) else None
+    def _type_of(self, tree: Node) -> str | None:
+        """None also for a type such as an enum, of which the run decides whether it can serve as a key."""
+        type_ = conversions.type_of(tree, self._lowering)
+        return None if type_ is None or types.family(type_) is types.Family.OTHER else type_
+
+
+def _input_of(tree: Node) -> Input | None:
+    """The input whose row alone decides the value of an expression, if there is one."""
+    if isinstance(tree, Use):
+        return tree.input
+    if not is_row_value(tree) or syntax.find(tree, ColumnRef):
+        return None
+    inputs = {use.input for use in uses(tree)}
+    return inputs.pop() if len(inputs) == 1 else None
+
+
+def _is_read_by(reducer: Reducer, target: Target) -> bool:
+    return isinstance(reducer, Use) and isinstance(target, ComputedKey) and reducer.input is target.owner
+
+
+def _inside(branch: Block, tree: Node) -> Node | None:
+    """An expression over a subquery's columns as one over an input of a branch, if both filter the same rows."""
+    places = {use.index for use in uses(tree)}
+    if all(branch.can_filter_on(it) and _input_of(branch.items[it].tree) in branch.group.members for it in places):
+        return syntax.replace_all(tree, Use, lambda use: branch.items[use.index].tree)
+    return None
 
 
 def _is_in_every_row(input_: Input) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from plait.algebra import types
 from plait.algebra.costs import Costs
 from plait.algebra.graphs import components
-from plait.algebra.queries import Select
+from plait.algebra.queries import Select, value_key
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.optimize.estimator import Estimate, Estimator
 from plait.planner.optimize.statistics import TableStats
@@ -135,8 +135,8 @@ class Scheduler:
             # Local predicates drop rows, not keys: a key remains as long as one of its rows does.
             keys = min(counts[0], entries[transfer.provider].estimate.rows * transfer.selectivity)
         keys = max(min(keys, transfer.limit), 1)
-        columns = tuple(target.column.name for target in transfer.targets)
-        return Reduction(transfer, transfer.targets[0].alias, columns, keys, min(keys / transfer.domain, 1))
+        aliases, columns = zip(*map(value_key, transfer.targets), strict=True)
+        return Reduction(transfer, aliases[0], columns, keys, min(keys / transfer.domain, 1))
 
     def _entry(self, part: Part, reductions: tuple[Reduction, ...]) -> ScheduledPart:
         estimate, costs = self.estimator(part).estimate(_decorrelated(reductions)), self.costs(part.source)

@@ -26,12 +26,13 @@ from plait.algebra.queries import (
 from plait.algebra.tables import Table
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze import aggregation
-from plait.planner.analyze.key_graph import Reducer
+from plait.planner.analyze.key_graph import ComputedKey, Reducer
 from plait.planner.blocks import Input, Use, uses
 from plait.planner.pushdown.parts import Divider
 from plait.planner.scan_limit import index_searches
 from plait.planner.sources import Sources
 from plait.sql import syntax
+from plait.sql.nodes import Cast
 
 GUESSED_SELECTIVITY, HAVING_SELECTIVITY = 1 / 3, 0.02
 _MOST_LISTED = 0.5
@@ -62,6 +63,16 @@ class TableStats:
     """The cost of a look-up through a secondary index, relative to one by the primary key."""
     commonest: Mapping[str, float]
     """The fraction of rows that have a column's commonest value, where that was asked; 0 if no value stands out."""
+
+    def values_of(self, expr: Expr) -> float | None:
+        """The distinct values of an expression in the whole table, if those of its columns are known."""
+        if key := field_key(expr):
+            return self.distinct.get(key[1])
+        if not isinstance(expr, Call):
+            return 1
+        if None in (counts := [*map(self.values_of, expr.args)]):
+            return None
+        return min(FUNCTIONS[expr.op].distinct(expr, math.prod(filter(None, counts))), self.rows)
 
     def look_up_weight(self, columns: Iterable[str]) -> float:
         """The cost of a look-up by these columns, relative to one by the primary key; 0 if no index serves them."""
@@ -162,7 +173,8 @@ def _align_with_keys(column: Use, reducers: list[Reducer], found: Mapping[str, T
     """
     stats = found[column.input.name]
     name = stats.table.columns[column.index].name
-    for each in reducers if name in stats.distinct and (name,) != stats.table.primary_key else ():
+    for reducer in reducers if name in stats.distinct and (name,) != stats.table.primary_key else ():
+        each = reducer.tree.operand if isinstance(reducer, ComputedKey) and type(reducer.tree) is Cast else reducer
         if isinstance(each, Use) and (other := found.get(each.input.name)):
             is_key = (other.table.columns[each.index].name,) == other.table.primary_key
             if is_key and other.rows / 5 < stats.distinct[name] < other.rows * 3:

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from plait.algebra.queries import Ref, Select, Within, outer_refs, subqueries
+from plait.algebra import types
+from plait.algebra.queries import Call, Expr, Literal, Ref, Select, Within, free_refs, outer_refs, subqueries, value_key
 from plait.algebra.tables import Column
 from plait.planner.analyze.analysis import Analysis
-from plait.planner.analyze.contents import Contents
-from plait.planner.analyze.key_graph import Reducer, ResultColumn, Target
+from plait.planner.analyze.key_graph import ComputedKey, Reducer, Target
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit
 from plait.planner.blocks import Block, Condition, Input, Position, Query, SetOperation, Use, blocks, uses
@@ -17,12 +17,21 @@ from plait.planner.optimize.statistics import GUESSED_SELECTIVITY, HAVING_SELECT
 from plait.planner.pushdown.parts import Part
 from plait.planner.pushdown.placement import Placement
 from plait.planner.sources import Sources
+from plait.sources.dialect import Dialect
 from plait.sql import functions, syntax
 from plait.sql.nodes import BaseTable, ColumnRef, Node, SubqueryExpression
 
 _NEAREST = 6
 _USEFUL_SELECTIVITY = 0.8
-Counted = tuple[tuple[Part, tuple[Ref, ...]], ...]
+_EXAMPLES = {
+    types.BOOLEAN: "true",
+    types.DATE: "2001-01-01",
+    types.TIMESTAMP: "2001-01-01 00:00:00",
+    types.TIMESTAMPTZ: "2001-01-01 00:00:00+00",
+    types.UUID: "00000000-0000-4000-8000-000000000000",
+}
+"""A key of each type that cannot be written as 1."""
+Counted = tuple[tuple[Part, tuple[Expr, ...]], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +41,7 @@ class KeyTransfer:
     provider: Part | Query
     keys: tuple[Node, ...]
     """Expressions over the part's inputs, or the subquery's reader. A `Position` is the subquery's column."""
-    targets: tuple[Ref, ...]
+    targets: tuple[Expr, ...]
     waits: frozenset[Part]
     """The parts that must finish before the keys are known."""
     counted: Counted
@@ -72,25 +81,32 @@ class TransferFinder:
         self._inputs = {each.name: each for each in analysis.group_of}
         self._ctes = {each.cte for each in analysis.group_of}
         self._around: dict[Query, frozenset[Block | None]] = {}
-        self._reducers: dict[Ref, list[Reducer]] = {}
-        self._targets: dict[str, dict[Target, Ref]] = defaultdict(dict)
-        targets: list[Target] = [*analysis.graph.columns(), *analysis.graph.nested_values()]
-        for target in targets:
-            use = target if isinstance(target, Use) else target.use
-            offer, (ref,) = sources.offer(table_stats[use.input.name].table.name.source), self._refs(use)
-            if isinstance(target, Contents):
-                name = ".".join((ref.column.name, *target.fields))
-                ref = Within(ref.alias, Column(name, target.type), ref, target.fields)
-            is_supported = isinstance(target, Use) or offer.dialect.filters_within
-            if is_supported and "key_filter" not in offer.forbid and offer.dialect.can_filter(ref):
-                self._targets[ref.alias][target] = ref
-                self._reducers[ref] = self._promising(analysis.graph.reducers(target))
+        self._reducers: dict[Expr, list[Reducer]] = {}
+        self._targets: dict[str, dict[Target, Expr]] = defaultdict(dict)
+        self._values: dict[Node | int, tuple[Expr, ...]] = {}
+        for target in analysis.graph.targets():
+            if (expr := self._lowered(target)) is not None:
+                alias = value_key(expr)[0]
+                offer = sources.offer(table_stats[alias].table.name.source)
+                if "key_filter" not in offer.forbid and can_filter(expr, offer.dialect):
+                    self._targets[alias][target] = expr
+                    self._reducers[expr] = self._promising(analysis.graph.reducers(target))
+
+    def _lowered(self, target: Target) -> Expr | None:
+        if isinstance(target, ComputedKey):
+            expr = self._analysis.lowering.value(target.tree)
+            return expr if expr is not None and free_refs(expr) else None
+        if isinstance(target, Use):
+            return self._refs(target)[0]
+        (ref,) = self._refs(target.use)
+        return Within(ref.alias, Column(".".join((ref.column.name, *target.fields)), target.type), ref, target.fields)
 
     def _promising(self, reducers: list[Reducer]) -> list[Reducer]:
         """Bounds the work where many tables share one key: keeps the nearest reducers, and the smallest others."""
 
         def rows(reducer: Reducer) -> float:
-            stats = None if isinstance(reducer, ResultColumn) else self._table_stats.get(reducer.input.name)
+            owner = self._analysis.graph.described(reducer)[0]
+            stats = self._table_stats.get(owner.name) if isinstance(owner, Input) else None
             return stats.kept if stats else 0
 
         return reducers[:_NEAREST] + sorted(reducers[_NEAREST:], key=rows)[:_NEAREST]
@@ -110,8 +126,7 @@ class TransferFinder:
             for reducer in self._reducers[ref]:
                 provider, key = self._provider(reducer, placement)
                 if isinstance(provider, Part) and provider is not part:
-                    assert not isinstance(reducer, ResultColumn)
-                    partners[reducer.input] = provider
+                    partners[uses(key)[0].input] = provider
                     yield self._from_part(provider, (key,), (ref,), placement)
                 elif isinstance(provider, Query) and part not in placement.within[provider]:
                     yield self._from_query(provider, key, ref, placement)
@@ -126,13 +141,15 @@ class TransferFinder:
 
     def _provider(self, reducer: Reducer, placement: Placement) -> tuple[Part | Query | None, Node]:
         """The part or subquery that has a reducer's values under this placement, and the expression for them."""
-        if isinstance(reducer, ResultColumn):
-            is_worth_it = self._is_worth_computing(reducer.query, reducer.index, placement)
-            return reducer.query if is_worth_it else None, Position(reducer.index)
-        key, query = reducer if isinstance(reducer, Use) else reducer.tree, reducer.input.query
-        if part := placement.part_of.get(reducer.input):
+        owner, key, type_ = self._analysis.graph.described(reducer)
+        if not isinstance(owner, Input):
+            return owner if self._is_worth_computing(owner, _places(key)[0], placement) else None, key
+        if part := placement.part_of.get(owner):
             return part if all(use in part.columns for use in uses(key)) else None, key
-        return query if key is not reducer and query in placement.within and self._is_closed(query) else None, key
+        # A key column of a subquery's reader is also a reducer as a column of that subquery.
+        is_new = key is not reducer or not types.is_key(type_ or "")
+        query = owner.query
+        return query if is_new and query in placement.within and self._is_closed(query) else None, key
 
     def _is_worth_computing(self, query: Query, index: int, placement: Placement) -> bool:
         """Whether a subquery's result may give fewer keys than its parts would, or keys that no part has."""
@@ -164,19 +181,20 @@ class TransferFinder:
             self._around[query] = frozenset(each for each in found if each is not query)
         return self._around[query]
 
-    def _from_part(self, part: Part, keys: tuple[Node, ...], to: tuple[Ref, ...], placement: Placement) -> KeyTransfer:
-        columns = tuple(ref for key in keys for ref in self._refs(key))
+    def _from_part(self, part: Part, keys: tuple[Node, ...], to: tuple[Expr, ...], placement: Placement) -> KeyTransfer:
+        columns = tuple(each for key in keys for each in self._counted(key))
         guesses = sum(predicate.expr is None for predicate in own_predicates(part, placement, self._analysis))
         domain, is_known = self._domain(columns if len(columns) == len(keys) else [None] * len(keys), to)
         counted, selectivity = ((part, columns),), GUESSED_SELECTIVITY**guesses
         return KeyTransfer(part, keys, to, frozenset([part]), counted, selectivity, domain, is_known and not guesses)
 
-    def _from_query(self, query: Query, key: Node, to: Ref, placement: Placement) -> KeyTransfer:
+    def _from_query(self, query: Query, key: Node, to: Expr, placement: Placement) -> KeyTransfer:
         parts, origin, limit = placement.within[query], None, math.inf
         counted: Counted = tuple((part, ()) for part in parts if not _is_filtered_by_subquery(part, placement))
         if isinstance(query, Block):
             limit = row_limit(query, self._analysis.lowering) or math.inf
-            column = query.meaning(key) if type(key) is Position and not query.is_open else None
+            places = _places(key)
+            column = query.items[places[0]].tree if len(places) == 1 and not query.is_open else None
             if isinstance(column, Use) and (part := placement.part_of.get(column.input)) and column in part.columns:
                 (origin,) = self._refs(column)
                 counted = ((part, (origin,)),)
@@ -186,17 +204,39 @@ class TransferFinder:
     def _refs(self, key: Node) -> list[Ref]:
         return [ref for use in uses(key) if (ref := self._analysis.lowering.ref(use.input, use.index))]
 
-    def _domain(self, origins: Sequence[Ref | None], targets: Sequence[Ref]) -> tuple[float, bool]:
+    def _counted(self, key: Node) -> tuple[Expr, ...]:
+        """What has as many distinct values as a key: the key in the algebra, or else its columns."""
+        if (name := key if isinstance(key, Use) else id(key)) not in self._values:
+            expr = self._analysis.lowering.value(key)
+            self._values[name] = (
+                (expr,) if expr is not None and free_refs(expr) else tuple(dict.fromkeys(self._refs(key)))
+            )
+        return self._values[name]
+
+    def _domain(self, origins: Sequence[Expr | None], targets: Sequence[Expr]) -> tuple[float, bool]:
         """The number of distinct keys on either side, and whether statistics give it for the targets."""
-        stats = self._table_stats[targets[0].alias]
-        theirs = [stats.distinct.get(target.column.name) for target in targets]
-        tables = {each: self._table_stats[each.alias] for each in origins if each and each.alias in self._table_stats}
-        ours = [tables[each].distinct.get(each.column.name) if each in tables else None for each in origins]
+        stats = self._table_stats[value_key(targets[0])[0]]
+        theirs = [*map(stats.values_of, targets)]
+        tables = {each: it for each in origins if each and (it := self._table_stats.get(value_key(each)[0]))}
+        ours = [tables[each].values_of(each) if each in tables else None for each in origins]
         sizes = [max(filter(None, pair), default=stats.rows) for pair in zip(ours, theirs, strict=True)]
         # A composite key has at most one value for each row: of the target if it is its key, else of the smaller table.
-        is_primary = {target.column.name for target in targets} == set(stats.table.primary_key)
+        is_primary = {value_key(target)[1] for target in targets} == set(stats.table.primary_key)
         rows = stats.rows if is_primary else min(each.rows for each in (stats, *tables.values()))
         return max(min(math.prod(sizes), rows), *sizes), None not in theirs
+
+
+def can_filter(target: Expr, dialect: Dialect) -> bool:
+    """Whether a source can narrow a table by keys for one of its columns, or for an expression over them."""
+    if isinstance(target, Ref):
+        return (dialect.filters_within or not isinstance(target, Within)) and dialect.can_filter(target)
+    example = Literal(_EXAMPLES.get(target.type, "1"), target.type)
+    return dialect.push(Call("in", (target, example))).sent is not None
+
+
+def _places(key: Node) -> list[int]:
+    """The columns of a subquery that a key reads."""
+    return list(dict.fromkeys(each.index for each in syntax.walk(key) if isinstance(each, Use | Position)))
 
 
 def _receivers(query: Select) -> list[str]:
