@@ -17,6 +17,7 @@ from tests.algebra.examples import ROWS, examples, type_of
 from tests.sources.stored_types import DAYS, ENDLESS, MOMENTS, WORDS
 
 VALUES = {
+    types.BOOLEAN: ["true", "false"],
     types.INTEGER: ["-7", "0", "70"],
     "DECIMAL(9,2)": ["-1.5", "0.01"],
     types.DOUBLE: ["-1.5", "0.25"],

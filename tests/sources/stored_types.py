@@ -105,7 +105,7 @@ def add(kinds, declared, type_, values, local="", prelude="", since=None):
 
 
 PG = "postgresql"
-add(PG, "boolean", "BOOLEAN", TRUTHS, "extremes")
+add(PG, "boolean", "BOOLEAN", TRUTHS)
 add(PG, "smallint", "SMALLINT", signed(16))
 add(PG, "integer", "INTEGER", signed(32))
 add(PG, "bigint", "BIGINT", signed(64))

@@ -17,6 +17,7 @@ from typing import Any, ClassVar, TypeVar
 from plait.algebra import types
 from plait.algebra.costs import Costs
 from plait.algebra.functions import AGGREGATES, FUNCTIONS, PREDICATES
+from plait.algebra.functions.json import in_own_spelling
 from plait.algebra.queries import (
     COMPARISONS,
     Call,
@@ -334,7 +335,7 @@ class Dialect:
 
     def call(self, call: Call) -> str:
         require(call.op in self.templates)
-        return self.fill(self.templates[call.op], call)
+        return self.fill(self.templates[call.op], in_own_spelling(call))
 
     def fill(self, template: Template, call: Call) -> str:
         if callable(template):
@@ -467,7 +468,8 @@ class Dialect:
     def _guards(self, computed: Iterable[Expr], conditions: Iterable[Expr], checked: Sequence[Expr] = ()) -> list[str]:
         met = [part for condition in conditions for part in conjuncts(condition)]
         refs = (it for it in dict.fromkeys(free_refs(*computed)) if it.column.storage and not it.column.is_overridden)
-        return [guard for ref in refs if (guard := self.guard(ref, met)) and ref not in checked and self.is_exact(ref)]
+        guards = ((ref, self.guard(ref, met)) for ref in refs if ref not in checked)
+        return [guard for ref, guard in guards if guard and (ref.type.endswith("[]") or self.is_exact(ref))]
 
     def _superset(self, condition: Expr) -> Expr | None:
         if self.is_exact(condition):

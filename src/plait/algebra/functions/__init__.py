@@ -4,7 +4,7 @@ To have sources compute another function, add a row to one of these modules, and
 compute it as DuckDB does. The tests generate their calls from the rows.
 """
 
-from plait.algebra.functions import aggregates, nested, numbers, operators, text, time
+from plait.algebra.functions import aggregates, json, nested, numbers, operators, text, time
 from plait.algebra.functions.row import Kind
 
 _ROWS = (
@@ -13,6 +13,7 @@ _ROWS = (
     *time.ROWS,
     *text.ROWS,
     *nested.ROWS,
+    *json.ROWS,
     *aggregates.ROWS,
 )
 

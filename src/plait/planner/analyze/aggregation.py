@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from plait.algebra import types
 from plait.algebra.functions.aggregates import sum_type
 from plait.algebra.types import Family
-from plait.planner.analyze.lowering import Lowering, filtered_argument
+from plait.planner.analyze.lowering import COUNT_IF, Lowering, filtered_argument
 from plait.planner.blocks import Block, Use, free_uses, is_row_value, uses
 from plait.sql import functions, syntax
 from plait.sql.nodes import FunctionCall, Node
@@ -20,7 +20,7 @@ from plait.sql.nodes import FunctionCall, Node
 _IGNORE_DUPLICATES = frozenset({"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value"})
 _SUMMABLE_DIGITS = 25
 """The sum of a factor with more digits might overflow, although the original query does not."""
-_ADDITIVE = frozenset({"count_star", "count", "sum", "avg", "mean"})
+_ADDITIVE = frozenset({"count_star", "count", "sum", "avg", "mean", *COUNT_IF})
 
 
 @dataclass
@@ -114,7 +114,7 @@ def split(
         name, arguments = node.name, node.arguments
         has_options = node.order_by or node.exports_state or node.argument_names
         is_simple = len(arguments) <= 1 and not has_options and is_row_value([*arguments, node.filter])
-        if is_simple and name in ("min", "max") and is_early(node):
+        if is_simple and name in ("min", "max", "bool_and", "bool_or") and is_early(node):
             merged[id(node)] = syntax.expression(f"{name}(v)", v=early(node))
         elif is_simple and is_final and name == "count" and node.is_distinct and is_early(node):
             merged[id(node)] = total_count(early(node))
@@ -122,7 +122,7 @@ def split(
             result.is_all_early = False
         elif not is_simple or name not in _ADDITIVE:
             return None
-        elif name.startswith("count"):
+        elif name in ("count", "count_star"):
             merged[id(node)] = count_of(filtered_argument(node))
         else:
             value = filtered_argument(node)
@@ -131,7 +131,7 @@ def split(
             if lowered is None or types.family(lowered.type) not in (Family.EXACT, Family.DOUBLE):
                 return None
             total = sum_of(value, type_ := sum_type(lowered.type))
-            if name != "sum":
+            if name in ("avg", "mean"):
                 divides = is_divided(node, aggregates, has_groups=has_groups())
                 total = average(total, count_of(value), types.DOUBLE if divides else type_)
             merged[id(node)] = total

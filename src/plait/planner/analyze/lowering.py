@@ -7,10 +7,12 @@ from typing import TypeGuard
 
 from plait.algebra import types
 from plait.algebra.functions import AGGREGATES, BY_NAME
+from plait.algebra.functions.json import JSON
 from plait.algebra.functions.row import Function
 from plait.algebra.queries import COUNT_ROWS, MIRRORED, Call, Expr, Literal, Ref, Select, Subquery, Within, combine
 from plait.algebra.tables import Column
 from plait.embedded import quote_name, quote_text
+from plait.planner.analyze import json_paths
 from plait.planner.analyze.coercion import Unlowerable, alike, as_type, comparison, derived, double, require
 from plait.planner.analyze.constants import NULL, STRING, Constants, is_constant
 from plait.planner.analyze.contents import Contents, contents_of
@@ -29,6 +31,10 @@ from plait.sql.nodes import (
     Operator,
     SubqueryExpression,
 )
+
+COUNT_IF = ("count_if", "countif")
+_REPEATING = ("nullif", "greatest", "least")
+"""The functions that are lowered to a CASE which repeats their arguments."""
 
 
 class Lowering:
@@ -115,6 +121,8 @@ class Lowering:
                 return self._case([(each.condition, each.result) for each in whens], otherwise)
             case Cast():
                 return self._cast(tree)
+            case _ if json_paths.extraction(tree):
+                return json_paths.lower_extraction(tree, self._lower)
             case FunctionCall():
                 return self._function(tree)
             case SubqueryExpression():
@@ -180,9 +188,9 @@ class Lowering:
             case "NOT":
                 return Call("not", (self._truth(children[0]),))
             case "IS NULL":
-                return Call("is_null", (self._lower(children[0]),))
+                return _is_null(self._lower(children[0]))
             case "IS NOT NULL":
-                return Call("not", (Call("is_null", (self._lower(children[0]),)),))
+                return Call("not", (_is_null(self._lower(children[0])),))
             case "IN" | "NOT IN":
                 among = self._among(children[0], self.constants.values(children[1:]))
                 return among if type_ == "IN" else Call("not", (among,))
@@ -199,7 +207,7 @@ class Lowering:
 
     def _list_contains(self, items: Expr, sought: Expr) -> Expr:
         type_ = items.type.removesuffix("[]")
-        require(isinstance(sought, Literal) and not sought.is_null)
+        require(not (isinstance(sought, Literal) and sought.is_null))
         require(type_ == types.VARCHAR if sought.type == STRING else types.are_comparable(type_, sought.type))
         return Call("list_contains", (items, *as_type([sought], type_, self.constants)))
 
@@ -232,6 +240,21 @@ class Lowering:
         pairs = zip((self._truth(when) for when, _ in arms), values, strict=True)
         return Call("case", (*(part for pair in pairs for part in pair), last), type_)
 
+    def _extreme(self, op: str, trees: Sequence[Node]) -> Expr:
+        """`greatest` or `least`, which skip NULL: the first value that no later one beats."""
+        type_, values = self._choices(trees)
+        arms: list[Expr] = []
+        for place, value in enumerate(values[:-1], 1):
+            wins = []
+            for other in values[place:]:
+                beats, is_given = (
+                    comparison(op, value, other, self.constants),
+                    isinstance(other, Literal) and not other.is_null,
+                )
+                wins.append(beats if is_given else Call("or", (beats, _is_null(other))))
+            arms += [combine("and", wins), value]
+        return Call("case", (*arms, values[-1]), type_)
+
     def _field(self, tree: Node, name: Node) -> Expr:
         struct, literal = self._lower(tree), self._lower(name)
         field = literal.text if isinstance(literal, Literal) and literal.type in (STRING, types.VARCHAR) else None
@@ -244,6 +267,8 @@ class Lowering:
         value, type_ = self._lower(node.operand), node.simple_type
         if type_ == value.type:
             return value
+        if value.type == JSON:
+            return json_paths.lower_cast(node, value, result_type(f"CAST(NULL AS {type_})", ()) or "")
         require(type_ == types.DOUBLE)
         return double(value)
 
@@ -251,7 +276,15 @@ class Lowering:
         require(node.path[:-1] in ([], ["main"]) and not node.exports_state)
         require(not node.order_by and not node.argument_names)
         rows = BY_NAME.get(node.name, [])
+        # Nested calls of such functions would grow exponentially.
+        require(
+            node.name not in _REPEATING or sum(syntax.function_name(it) in _REPEATING for it in syntax.walk(node)) <= 3
+        )
         match node.name, node.arguments:
+            case ("nullif", [value, other]):
+                return self._case([(Comparison("=", value, other), syntax.null())], value)
+            case ("greatest" | "least", [_, _] | [_, _, _] | [_, _, _, _]):
+                return self._extreme(">=" if node.name == "greatest" else "<=", node.arguments)
             case ("if", [when, then, otherwise]):
                 return self._case([(when, then)], otherwise)
             case ("contains" | "list_contains", [list_, value]) if elements := self.constants.elements(list_):
@@ -265,6 +298,9 @@ class Lowering:
         operands = [*map(self._lower, node.arguments)]
         if any(row.op == "list_contains" for row in rows) and len(operands) == 2 and operands[0].type.endswith("[]"):
             return self._list_contains(*operands)
+        if len(operands) == 1 and operands[0].type.endswith("[]"):
+            require(sizes := [row.op for row in rows if row.op in ("list_length", "list_count")])
+            return Call(sizes[0], tuple(operands), types.BIGINT)
         return self._call(node, rows, operands)
 
     def _call(self, node: FunctionCall, rows: Sequence[Function], operands: Sequence[Expr]) -> Expr:
@@ -284,22 +320,34 @@ class Lowering:
     def _aggregate(self, node: FunctionCall, rows: Sequence[Function]) -> Expr:
         if (argument := filtered_argument(node)) is None:
             return COUNT_ROWS
+        rows = BY_NAME["sum"] if node.name in COUNT_IF else rows
         value, op = self._lower(argument), rows[0].op
         if op == "count" and not node.is_distinct and isinstance(value, Literal) and not value.is_null:
             return COUNT_ROWS
         require(value.type not in (STRING, NULL))
-        if node.is_distinct and op not in ("min", "max"):
+        if node.is_distinct and op not in ("min", "max", "bool_and", "bool_or"):
             require(op == "count")
             return Call("count_distinct", (value,), types.BIGINT)
         return self._call(node, rows, [value])
 
 
 def filtered_argument(aggregate: FunctionCall) -> Node | None:
-    """The argument of an aggregate that skips NULL, and NULL where its FILTER fails. None for a plain `count(*)`."""
+    """The argument of an aggregate that skips NULL, and NULL where its FILTER fails. None for a plain `count(*)`.
+
+    That of `count_if` is the number which it sums.
+    """
     argument = next(iter(aggregate.arguments), None)
+    if argument is not None and aggregate.name in COUNT_IF:
+        argument = syntax.expression("CASE WHEN c THEN 1 WHEN NOT c THEN 0 END", c=argument)
     if aggregate.filter is None:
         return argument
     return syntax.expression("CASE WHEN f THEN v END", f=aggregate.filter, v=argument or syntax.integer(1))
+
+
+def _is_null(value: Expr) -> Expr:
+    if isinstance(value, Call) and value.op == "json":
+        return Call("json_lacks", value.args)
+    return Call("is_null", (value,))
 
 
 def _is_cast_to_date(tree: Node) -> TypeGuard[Cast]:

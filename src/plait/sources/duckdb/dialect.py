@@ -6,9 +6,12 @@ from typing import ClassVar
 
 from plait.algebra import types
 from plait.algebra.costs import Costs
+from plait.algebra.functions import FUNCTIONS
+from plait.algebra.functions.json import path_of, steps_of
 from plait.algebra.queries import Call, Expr, Literal
 from plait.algebra.tables import Table
 from plait.algebra.types import Family
+from plait.embedded import quote_name
 from plait.sources.dialect import STANDARD, Dialect, Templates, payload
 
 _MAX_PARSED_CHARACTERS = 2000
@@ -55,12 +58,24 @@ class DuckDBDialect(Dialect):
         """Without ESCAPE, DuckDB turns the pattern into a quicker search."""
         return self.fill(STANDARD["like"] if "!" in payload(call) else "({0} LIKE {1})", call)
 
+    def _by_name(self, call: Call) -> str:
+        return f"{quote_name(FUNCTIONS[call.op].names.split()[0])}({self.values(call.args)})"
+
+    def _in_json(self, call: Call) -> str:
+        function = "json_extract_string" if call.op in ("json_text", "json_spelled") else "json_extract"
+        value = f"{function}({self.value(call.args[0])}, {self.text(path_of(steps_of(call)))})"
+        return {"json_piece": "CAST({} AS VARCHAR)", "json_lacks": "({} IS NULL)"}.get(call.op, "{}").format(value)
+
     templates: ClassVar[Templates] = {
+        # Unless a later template replaces this one, a function is called by its first name.
+        **dict.fromkeys((op for op, row in FUNCTIONS.items() if row.names), _by_name),
         **{op: template for op, template in STANDARD.items() if op != "in_tuples"},
         **dict.fromkeys("+-*%", _arithmetic),
         **dict.fromkeys(("case", "coalesce", "sum"), _cast_to_result),
-        "length": "length({0})",
-        "substring": "substring({0}, {rest})",
+        **dict.fromkeys(("json", "json_text", "json_spelled", "json_piece", "json_lacks"), _in_json),
+        **dict.fromkeys(
+            ("json_cast", "json_document"), lambda self, call: f"CAST({self.values(call.args)} AS {call.type})"
+        ),
         "like": _like,
         "in_integers": _in_integers,
         "in_uuids": lambda dialect, call: (

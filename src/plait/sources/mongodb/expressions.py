@@ -206,18 +206,22 @@ def _like(text: Json, call: Call) -> Json:
     return {"$regexMatch": {"input": text, "regex": {"$literal": patterns.regex(payload(call))}, "options": "s"}}
 
 
-def _list_contains(printer: Expressions, call: Call) -> Json:
-    items, sought = call.args
-    place = place_of(items)
-    if place is None or place.shape.item is None or not is_computable(place):
-        raise Inexact
-    are_ids = place.shape.item.is_object_id
+def _on_items(body: Callable[..., Json]) -> Template:
+    """For a function of a list field. `body` gets the array, and any further arguments."""
 
-    def contains(held: Json) -> Json:
-        texts = {"$map": {"input": as_array(held), "in": {"$toString": "$$this"}}}
-        return {"$in": [printer.value(sought), texts if are_ids else as_array(held)]}
+    def printed(printer: Expressions, call: Call) -> Json:
+        place = place_of(call.args[0])
+        if place is None or place.shape.item is None or not is_computable(place):
+            raise Inexact
+        are_ids = place.shape.item.is_object_id
 
-    return _strict([printer.held(items)], contains)
+        def applied(held: Json, *others: Json) -> Json:
+            texts = {"$map": {"input": as_array(held), "in": {"$toString": "$$this"}}}
+            return body(texts if are_ids else as_array(held), *others)
+
+        return _strict([printer.held(call.args[0]), *map(printer.value, call.args[1:])], applied)
+
+    return printed
 
 
 TEMPLATES: Mapping[str, Template] = {
@@ -238,6 +242,8 @@ TEMPLATES: Mapping[str, Template] = {
     "length": _on_first(lambda text, _: {"$strLenCP": text}),
     "substring": _on_first(_substring),
     "like": _on_first(_like),
-    "list_contains": _list_contains,
+    "list_contains": _on_items(lambda items, sought: {"$in": [sought, items]}),
+    "list_length": _on_items(lambda items: {"$size": [items]}),
+    "list_count": _on_items(lambda items: {"$size": {"$filter": {"input": items, "cond": is_given("$$this")}}}),
 }
 """The functions that the server may compute. The aggregates are in `pipelines`."""

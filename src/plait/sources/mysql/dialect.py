@@ -51,7 +51,7 @@ from plait.sources.dialect import (
     payload,
     require,
 )
-from plait.sources.mysql import dates, hints
+from plait.sources.mysql import dates, hints, json
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.settings import ALL_ROWS, SORTED_CHARACTERS, Variables
 from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, MySQLType, declared_size
@@ -267,6 +267,7 @@ class MySQLDialect(Dialect):
 
     templates: ClassVar[Templates] = {
         **STANDARD,
+        **json.TEMPLATES,
         "not_distinct": "({0} <=> {1})",
         **dict.fromkeys("+-*", _arithmetic),
         "double": lambda self, call: self.fill("CAST({0} AS DOUBLE)" if self._casts_to_double else "({0} + 0e0)", call),
@@ -295,7 +296,9 @@ class MySQLDialect(Dialect):
         return [*dict.fromkeys(checks), *super().conditions(parts)]
 
     def index_hint(self, condition: Expr) -> str | None:
-        return None if self._is_hinted_last(condition) else self._hint(condition)
+        return (
+            None if self._is_hinted_last(condition) else self._hint(condition) or json.extraction_hint(self, condition)
+        )
 
     def _is_hinted_last(self, condition: Expr) -> bool:
         """Whether the hint is a list of ranges, which is slower to test than the exact condition."""
@@ -573,6 +576,8 @@ def _length(expr: Expr) -> int:
             return len(text or "")
         case Call("substring", (text_, _, Literal(str(length)))):
             return min(int(length), _length(text_))
+        case Call(op) if op.startswith("json"):
+            return SORTED_CHARACTERS + 1
         case Call(_, args):
             return max(map(_length, args), default=0)
     stored = _stored(expr)

@@ -33,6 +33,7 @@ from plait.sources.dialect import (
     payload,
     require,
 )
+from plait.sources.postgres import nested
 from plait.sources.postgres.schema import has_others_below
 from plait.sources.postgres.types import KINDS, PostgresType
 
@@ -72,6 +73,7 @@ class PostgresDialect(Dialect):
 
     def __init__(self, encoding: str, version: int) -> None:
         self._hashes_lists, self._rounds_money = version >= _HASHED_LIST_VERSION, version < _EXACT_MONEY_VERSION
+        self.version = version
         self._has_scale = version >= _SCALE_VERSION
         if encoding != "UTF8":
             # The bytes sort differently, and the encoding may lack a literal's characters.
@@ -183,14 +185,16 @@ class PostgresDialect(Dialect):
         return f"(({values}) IN (SELECT * FROM unnest({', '.join(arrays)})))"
 
     def _extreme(self, call: Call) -> str:
-        """The server has no `min` or `max` of a UUID, but its text sorts as it does."""
-        require(call.type != types.BOOLEAN)
+        """The server has no `min` or `max` of a boolean or a UUID, but the text of a UUID sorts as it does."""
+        if call.type == types.BOOLEAN:
+            return self.fill("bool_and({0})" if call.op == "min" else "bool_or({0})", call)
         if call.type == types.UUID:
             return f'{call.op}({self.value(call.args[0])}::text COLLATE "C")::uuid'
         return self.fill(STANDARD[call.op], call)
 
     templates: ClassVar[Templates] = {
         **STANDARD,
+        **nested.TEMPLATES,
         "in": _in,
         # DuckDB gives infinity no parts, and counts 1 BC as year 0.
         "year": "CASE WHEN isfinite({0}) THEN date_part('year', {0})::int8 + ({0} < '0001-01-01')::int4 END",
@@ -233,11 +237,16 @@ class PostgresDialect(Dialect):
                 return f"({self.stored(ref)} IN ({self.values(values)}))"
             case Call("=", (Ref() as left, Ref() as right)) if _is_padded(left) and _is_padded(right):
                 return f"({self.stored(left)} = {self.stored(right)})"
-        return None
+        return nested.containment_hint(self, condition)
 
     def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
-        """A `numeric` may hold NaN, the greatest number to PostgreSQL, or more digits than were learned for it."""
+        """A `numeric` may hold NaN, the greatest number to PostgreSQL, or more digits than were learned for it.
+
+        An array may have other dimensions than were declared.
+        """
         stored = stored_type(ref)
+        if stored.dimensions:
+            return nested.dimensions_guard(self, ref, f"{MISFIT}{ref.alias} {ref.column.name} ")
         is_safe = is_compared(ref, ("=", "in") if stored.learns_scale else ("<", "<=", "=", "in"), conditions)
         if is_safe or not (stored.kind == "numeric" or stored.learns_scale):
             return None

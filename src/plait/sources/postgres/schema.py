@@ -57,6 +57,9 @@ SELECT json_build_object(
   SELECT json_agg(json_build_array(i.indisprimary, i.indkey::int2[], {key_count}))
   FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid
   WHERE i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NULL AND x.relam IN (403, 405)),
+ 'gin', ARRAY(
+  SELECT unnest(i.indkey::int2[]) FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid
+  WHERE i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NULL AND x.relam = 2742),
  'references', (
   SELECT json_agg(json_build_array(k.conkey, fn.nspname, f.relname, ARRAY(
     SELECT a.attname FROM unnest(k.confkey) WITH ORDINALITY u(number, place)
@@ -81,6 +84,8 @@ WHERE (n.nspname, c.relname) IN ({names}) AND c.relkind IN ('r', 'p', 'v', 'm', 
 class Stamped(Storage):
     stamp: str = field(default="", compare=False)
     """A digest of all the table's columns, as they were declared when it was described."""
+    has_gin: bool = field(default=False, compare=False)
+    """Whether a GIN index has the column."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +162,7 @@ def table(source: str, answer: bytes, version: int) -> Table:
             _COLLATIONS.get(collation, "own"),
             digits=(0, 0) if stored.learns_scale else None,
             stamp=found["stamp"],
+            has_gin=number in found["gin"],
             table_indexes=stored_keys,
         )
         columns[number] = Column(shown, type_, not (required and is_enforced), storage)

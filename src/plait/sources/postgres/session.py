@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from plait import errors
+from plait.algebra import types
 from plait.algebra.queries import Ref, Scan, Select, is_grouped_in_key_order
 from plait.algebra.tables import Listing, Table, TableName
 from plait.sources import decoding, learning
@@ -210,8 +211,10 @@ class PostgresSession(ServerSession):
         for scan in query.scans():
             for column in scan.table.columns:
                 complaint = re.escape(f"{MISFIT}{scan.alias} {column.name} ")
-                if found := re.search(f"{complaint}(NaN|-?Infinity|-?[0-9.]+)", str(refusal)):
-                    learning.check_digits(pa.array([found[1]]), ref := Ref(scan.alias, column), query)
+                if found := re.search(f"{complaint}(NaN|-?Infinity|-?[0-9.]+|[{{[].*}})", str(refusal)):
+                    ref = Ref(scan.alias, column)
+                    if types.is_decimal(column.type):
+                        learning.check_digits(pa.array([found[1]]), ref, query)
                     return decoding.unfit(ref, found[1], self._config.name)
         return None
 

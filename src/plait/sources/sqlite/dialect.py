@@ -42,7 +42,7 @@ from plait.sources.dialect import (
     payload,
     require,
 )
-from plait.sources.sqlite import joins, lists, moments, sharing
+from plait.sources.sqlite import joins, json, lists, moments, sharing
 from plait.sources.sqlite.moments import CALENDAR_TYPES
 from plait.sources.sqlite.types import ENFORCED, LEARNED, TEXT, is_bare, scale_of, stored_of
 from plait.sources.sqlite.values import DIGITS_IN_DOUBLE
@@ -201,6 +201,7 @@ class SQLiteDialect(Dialect):
     templates: ClassVar[Templates] = {
         # An integer that overflows silently becomes a double.
         **{op: template for op, template in STANDARD.items() if op not in ("+", "-", "*")},
+        **json.TEMPLATES,
         "or": _or,
         "not_distinct": "({0} IS {1})",
         "case": lambda self, call: self.case(call, lambda result: self._scaled(result, scale_of(call.type))),
