@@ -10,6 +10,7 @@ from plait import errors
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.frontends.concepts import grammar as conceptual
+from plait.frontends.opm import CLASS_COLON
 from plait.sources.session import Warn
 from plait.sql.statements import Statement, read_statement
 
@@ -25,10 +26,6 @@ class Translated(Statement):
 
 
 def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
-    if ":" not in text:
-        return _without_opm(text, catalog, cancellation, warn)
-    from plait.frontends.opm import recognition
-
     def translate_opm(query: "Query") -> str:
         from plait.engine.classes import Classes
         from plait.frontends.opm import translation as opm
@@ -38,12 +35,18 @@ def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: W
         except RecursionError:
             raise errors.TooDeep from None
 
-    sql = recognition.replace_queries(text, lambda name: catalog.attached(name) is not None, translate_opm)
+    sql = None
+    if CLASS_COLON.search(text):
+        from plait.frontends.opm.recognition import replace_queries
+
+        sql = replace_queries(text, lambda name: catalog.attached(name) is not None, translate_opm)
     if sql is None:
         try:
             return _without_opm(text, catalog, cancellation, warn)
         except errors.InvalidSyntax:
-            if (sql := recognition.replace_near_misses(text, translate_opm)) is None:
+            from plait.frontends.opm.recognition import replace_near_misses
+
+            if ":" not in text or (sql := replace_near_misses(text, translate_opm)) is None:
                 raise
     statement = _without_opm(sql, catalog, cancellation, warn)
     if isinstance(statement, Translated):

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from plait import errors
+from plait.frontends.opm import CLASS_COLON
 from plait.frontends.opm.parser import parse
 from plait.frontends.opm.tree import Item, Path, Query, Range
 from plait.frontends.opm.words import Word, words_of
 
-_COLON = re.compile(r':(?<=[\w`]:)(?:[^\W\d]|[`"])')
 _ATTRIBUTE = re.compile(r"\b(\w++):(\w++)\.")
 _LONGEST_NAME = 256
 _SET_OPERATORS = ("UNION", "INTERSECT", "EXCEPT")
@@ -38,10 +38,9 @@ def replace_queries(text: str, is_source: IsSource, translate: Callable[[Query],
     beside the colon, and t is a name that does not begin with a source's. An alias hides t, so with `x:t.a` in the
     text x is a source, if a mistyped one.
     """
-    if ":" not in text:
-        return None
     mentioned = set(_ATTRIBUTE.findall(text))
-    if not mentioned and not any(_may_follow_source(text, each.start(), is_source) for each in _COLON.finditer(text)):
+    colons = (each.start() for each in CLASS_COLON.finditer(text))
+    if not mentioned and not any(_may_follow_source(text, colon, is_source) for colon in colons):
         return None
 
     def is_class(words: Sequence[Word]) -> bool:
