@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from plait import errors
 from plait.algebra.costs import Costs
-from plait.algebra.queries import Select
+from plait.algebra.queries import Select, calls
 from plait.algebra.tables import Table
 from plait.cancellation import Cancellation, at_once
 from plait.catalog import probes
@@ -56,7 +56,8 @@ class Advice:
         dialect = self._offers[source.name].dialect
         answers: dict[Select, float | None] = dict.fromkeys(queries)
         queries = [query for query in queries if dialect.can_run(query)]
-        counts = [query for query in queries if not query.outputs]
+        # A source's statistics describe a column of JSON, but not the values in it.
+        counts = [query for query in queries if not query.outputs and not calls(query.group or (), "json_piece")]
         with contextlib.suppress(errors.Error), source.pool.session(self._cancellation) as session:
             if source.costing.round_trip is None:
                 source.costing.ping(session)

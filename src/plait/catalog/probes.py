@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from plait.algebra import types
+from plait.algebra.functions.json import PATH_OPS
 from plait.algebra.queries import (
     COUNT_ROWS,
     Call,
@@ -120,11 +121,18 @@ def _measure(session: Session, scan: Scan, counts: Sequence[Expr], limit: int) -
 def _over_sample(session: Session, scan: Scan, counts: Sequence[Expr], keys: Sequence[Expr], limit: int) -> Select:
     """The query that computes these counts over the first rows. It may have one further output, to be ignored."""
     counts = [*counts, *_count_outside_indexes(session, scan, counts)]
-    refs = dict.fromkeys(ref for count in counts for ref in free_refs(count))
-    sampled: dict[Expr, Ref] = {ref: Ref("sample", Column(f"c{place}", ref.type)) for place, ref in enumerate(refs)}
+    inputs = dict.fromkeys(each for count in counts for each in _inputs_of(count))
+    sampled = {each: Ref("sample", Column(f"c{place}", each.type)) for place, each in enumerate(inputs)}
     sample = Select(tuple(Output(ref.column.name, value) for value, ref in sampled.items()), (scan,), limit=limit)
     outputs = _named([substitute(count, sampled.get) for count in counts])
     return Select(outputs, (Derived(sample, "sample"),), group=tuple(substitute(key, sampled.get) for key in keys))
+
+
+def _inputs_of(count: Expr) -> Sequence[Expr]:
+    """What the sample gives a count. A source computes with JSON and lists only where they are stored."""
+    refs = free_refs(count)
+    is_nested = calls([count], *PATH_OPS) or any(types.family(ref.type) is types.Family.OTHER for ref in refs)
+    return count.args if is_nested and isinstance(count, Call) else refs
 
 
 def _count_outside_indexes(session: Session, scan: Scan, counts: Sequence[Expr]) -> list[Expr]:

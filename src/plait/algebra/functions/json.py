@@ -18,6 +18,9 @@ WHOLE = "!"
 """Begins a `json_piece` that is the whole document, because the source could not be trusted to follow the path."""
 Steps = list[str | int]
 
+PATH_OPS = ("json", "json_text", "json_lacks", "json_piece")
+"""The operators that the planner gives a path."""
+
 _KEY = r"[\w .:@+-]+"
 _STEP = re.compile(rf'\.([\w-]+)|\."({_KEY})"|\[(\d{{1,9}})\]')
 _MAY_BE_RESPELLED = re.compile(r"[\[{].*|-?0|-?\d+[.eE][-+.eE\d]+", re.DOTALL)
@@ -66,6 +69,11 @@ def in_own_spelling(call: Call) -> Call:
     else:
         is_blind = call.op in ("is_null", "count") or (call.op == "cast" and types.is_integer(call.type))
     return replace(call, args=(replace(first, op="json_spelled"), *rest)) if is_blind else call
+
+
+def parses_text(call: Call) -> bool:
+    """Whether it follows a path in a text, which fails if that is no JSON."""
+    return call.op in PATH_OPS and call.op != "json_piece" and call.args[0].type == VARCHAR
 
 
 def _few(call: Call, inputs: float) -> float:

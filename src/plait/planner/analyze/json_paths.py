@@ -46,6 +46,11 @@ def lower_cast(node: Cast, value: Expr, type_: str) -> Expr:
     return Call("json_document" if type_ == types.VARCHAR else "json_cast", (value,), type_)
 
 
+def piece_of(tree: Node, expr: Expr | None) -> Call | None:
+    """The `json_piece` from which Plait can compute an extraction. `expr` is the lowered tree."""
+    return Call("json_piece", expr.args, types.VARCHAR) if isinstance(expr, Call) and extraction(tree) else None
+
+
 def from_piece(tree: Node, piece: Node) -> Node:
     """An extraction's value, from its `json_piece`."""
     found = extraction(tree)

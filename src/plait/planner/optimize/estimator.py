@@ -15,6 +15,7 @@ from typing import NamedTuple
 from plait.algebra import types
 from plait.algebra.costs import COUNTING, Costs, Work, aggregated_values
 from plait.algebra.functions import FUNCTIONS
+from plait.algebra.functions.json import PATH_OPS
 from plait.algebra.queries import (
     Call,
     Derived,
@@ -25,15 +26,15 @@ from plait.algebra.queries import (
     Scan,
     Select,
     aliases,
+    calls,
     conjuncts,
-    field_key,
     flattened,
     free_refs,
     is_grouped_in_key_order,
     subqueries,
     walk,
 )
-from plait.planner.optimize.statistics import HAVING_SELECTIVITY, TableStats, guessed_selectivity
+from plait.planner.optimize.statistics import HAVING_SELECTIVITY, TableStats, counted_key, guessed_selectivity
 from plait.planner.optimize.transfers import Reduction
 from plait.sources.dialect import Dialect
 
@@ -47,6 +48,8 @@ _BYTES = {"VARCHAR": 24, "BOOLEAN": 2, "SMALLINT": 3, "INTEGER": 6, "DATE": 7, "
 _MAX_HASHED_ROWS = 30_000
 """Beyond this, a server may answer NOT IN by reading the subquery again for each row."""
 _MAX_ROWS = 1e30
+_JSON_TEST = 10
+"""The cost of testing a row for an odd JSON value, relative to that of aggregating a value."""
 _FEW_ROWS, _DOUBTED_ROWS = 3, 30
 """A source that expects at most 3 rows may choose a nested loop. As it may be wrong, that is priced for 30 rows."""
 
@@ -129,7 +132,7 @@ class Estimator:
         return min(most, estimate.rows, _MAX_ROWS)
 
     def distinct(self, estimate: Estimate, expr: Expr) -> float:
-        if key := field_key(expr):
+        if key := counted_key(expr):
             return min(self._values(estimate, key), estimate.rows)
         most = math.prod(self.distinct(estimate, ref) for ref in set(free_refs(expr)))
         if isinstance(expr, Call):
@@ -151,8 +154,9 @@ class Estimator:
         if query.group is not None:
             groups = self.combinations(found, query.group) if query.group else 1
             computed = walk(*(output.value for output in query.outputs), *query.having)
-            calls = {node for node in computed if isinstance(node, Call)}
-            terms = len(query.group) + sum(1 if call.args else COUNTING for call in calls)
+            called = {node for node in computed if isinstance(node, Call)}
+            terms = len(query.group) + sum(1 if call.args else COUNTING for call in called)
+            terms += _JSON_TEST * sum(map(_tests_json, computed))
             work = Work(aggregated=aggregated_values(found.rows, groups, terms))
             if is_grouped_in_key_order(query):
                 work = Work(aggregated=found.rows * terms)
@@ -406,6 +410,10 @@ class _Level:
                     # What an OR implies for each single table is already counted in that table's statistics.
                     is_or = isinstance(condition, Call) and condition.op == "or"
                     self.selectivity *= 0.5 if is_or else guessed_selectivity(condition)
+
+
+def _tests_json(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.op in ("is_odd", "unless_odd") and calls(expr.args, *PATH_OPS)
 
 
 def _key(ref: Ref) -> Key:

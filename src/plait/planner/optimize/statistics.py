@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from plait.algebra import types
 from plait.algebra.costs import ASSUMED_ROWS
 from plait.algebra.functions import FUNCTIONS
+from plait.algebra.functions.json import path_of, steps_of
 from plait.algebra.queries import (
     COUNT_ROWS,
     Call,
@@ -25,7 +26,7 @@ from plait.algebra.queries import (
 )
 from plait.algebra.tables import Table
 from plait.fragments.tables import FRAGMENTED
-from plait.planner.analyze import aggregation
+from plait.planner.analyze import aggregation, json_paths
 from plait.planner.analyze.key_graph import ComputedKey, Reducer
 from plait.planner.blocks import Input, Use, uses
 from plait.planner.pushdown.parts import Divider
@@ -66,7 +67,7 @@ class TableStats:
 
     def values_of(self, expr: Expr) -> float | None:
         """The distinct values of an expression in the whole table, if those of its columns are known."""
-        if key := field_key(expr):
+        if key := counted_key(expr):
             return self.distinct.get(key[1])
         if not isinstance(expr, Call):
             return 1
@@ -105,6 +106,14 @@ class TableStats:
         return max(plausible, key=lambda each: each[1])
 
 
+def counted_key(expr: Expr) -> tuple[str, str] | None:
+    """The alias and the name under which the distinct values of a column, a field or a piece of JSON are kept."""
+    match expr:
+        case Call("json_piece", (Ref(alias, column), *_)):
+            return alias, f"{column.name} {path_of(steps_of(expr))}"
+    return field_key(expr)
+
+
 def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableStats]:
     """The statistics of each input, by its name. Without `sources`, they are guessed."""
     analysis = divider.analysis
@@ -117,8 +126,12 @@ def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableSta
             columns += uses(block.keys if block.is_aggregated() else [item.tree for item in block.items])
             columns += uses([node for node in syntax.walk(block.aggregates()) if syntax.function_name(node) == "*"])
             for grouped in map(analysis.lowering.value, block.keys):
-                if isinstance(grouped, Call) and (key := field_key(grouped)):
+                if isinstance(grouped, Call) and (key := counted_key(grouped)):
                     fields[key[0]].append(under_alias(grouped, _ALIAS))
+        if aggregation.only_aggregates(block):
+            for node in filter(json_paths.extraction, syntax.walk(block.results())):
+                if (piece := json_paths.piece_of(node, analysis.lowering.value(node))) and (key := counted_key(piece)):
+                    fields[key[0]].append(under_alias(piece, _ALIAS))
         for use in columns:
             wanted[use.input].add(use.index)
     looked_up, conditions = _looked_up(divider), _sent_conditions(divider)
@@ -235,7 +248,7 @@ class _TableProbes:
         self._groupings = {
             key[1]: replace(self._whole, group=(each,))
             for each in counted
-            if (key := field_key(each)) and key[1:] != table.primary_key
+            if (key := counted_key(each)) and key[1:] != table.primary_key
             if types.family(each.type) is not types.Family.OTHER
         }
         largest = (Output("rows", COUNT_ROWS),)

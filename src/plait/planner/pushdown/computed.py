@@ -2,6 +2,8 @@
 
 Some functions are the same at a source as in DuckDB on all but a few *odd* rows. For those, the source gives the value
 on ordinary rows, and the expression's columns on odd ones. Plait then computes the odd rows' values itself.
+
+A value in JSON needs no odd rows: the source gives the piece of JSON at its path, and Plait reads the value from that.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +11,9 @@ from dataclasses import dataclass, replace
 
 from plait.algebra import types
 from plait.algebra.functions import AGGREGATES, FUNCTIONS
+from plait.algebra.functions.json import PATH_OPS, parses_text
 from plait.algebra.queries import COUNT_ROWS, Call, Expr, Literal, Output, Ref, Subquery, calls, free_refs, walk
+from plait.planner.analyze import json_paths
 from plait.planner.analyze.lowering import Lowering, filtered_argument
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import JoinGroup, Use, uses
@@ -37,13 +41,21 @@ class _Form:
     """Unless the value is exact: each of the expression's columns, with an expression that is NULL on ordinary rows."""
     flag: Expr | None = None
     """Tells which rows are odd, if the carried columns do not."""
+    is_piece: bool = False
+    """Whether `value` is only the `json_piece` of the expression."""
 
 
 class Computation:
     """Collects what one part computes, and the trees that take the place of those expressions in Plait."""
 
-    def __init__(self, part: Part, lowering: Lowering, dialect: Dialect, *, groups: bool) -> None:
-        """`groups` says that the part will be grouped by all the values that are not aggregates."""
+    def __init__(
+        self, part: Part, lowering: Lowering, dialect: Dialect, *, groups: bool, prefers_pieces: bool = True
+    ) -> None:
+        """`groups` says that the part will be grouped by all the values that are not aggregates.
+
+        With `prefers_pieces`, it groups by a piece of JSON, where it could also aggregate all but the odd rows.
+        """
+        self._prefers_pieces = prefers_pieces
         self._part, self._lowering, self._dialect, self._groups = part, lowering, dialect, groups
         self._inputs = set(part.inputs())
         self._names: dict[Expr, str] = {}
@@ -93,7 +105,8 @@ class Computation:
         argument = filtered_argument(tree) if isinstance(tree, FunctionCall) else None
         if argument is None or aggregate.op not in _OF_ODD_GROUP or aggregate.args != (self._lowering.value(argument),):
             return None
-        form = self._inexact_form(argument, aggregate.args[0])
+        is_by_pieces = self._prefers_pieces and calls(aggregate.args, *PATH_OPS)
+        form = None if is_by_pieces else self._inexact_form(argument, aggregate.args[0])
         return (argument, form) if form and self._dialect.is_exact(replace(aggregate, args=(form.value,))) else None
 
     # Values of single rows
@@ -101,7 +114,7 @@ class Computation:
     def compute_keys(self, keys: Sequence[Node], trees: Sequence[Node], *, in_pieces: bool) -> None:
         """Compute the keys, wherever they stand in `trees`. With `in_pieces`, as much of each as the source can."""
         for node in occurrences(keys, trees):
-            if form := self._form(node):
+            if form := self._cheap_form(node):
                 self._replace(node, form)
             elif in_pieces:
                 for piece, form in self._outermost([node], _cannot_fail):
@@ -147,10 +160,21 @@ class Computation:
             if id(node := pending.pop()) in self.replaced or not node.child_fields:
                 continue
             expr = self._lowering.value(node) if may_be(node) else None
-            if expr is not None and accepts(expr) and (form := self._form(node)):
+            if expr is not None and (form := (accepts(expr) and self._cheap_form(node)) or self._piece(node, expr)):
                 yield node, form
             else:
                 pending += reversed(syntax.children(node))
+
+    def _cheap_form(self, tree: Node) -> _Form | None:
+        """Testing JSON for odd values takes a source several times as long as extracting its pieces."""
+        form = self._form(tree)
+        return None if form and form.carried and calls([form.value], *PATH_OPS) else form
+
+    def _piece(self, tree: Node, expr: Expr) -> _Form | None:
+        piece = json_paths.piece_of(tree, expr)
+        if piece is None or not (isinstance(piece.args[0], Ref) and is_computable(piece, self._part)):
+            return None
+        return _Form(piece, is_piece=True) if self._can_send(piece) else None
 
     def _form(self, tree: Node) -> _Form | None:
         expr = self._lowering.value(tree)
@@ -184,6 +208,7 @@ class Computation:
 
     def _replace(self, tree: Node, form: _Form) -> None:
         value = syntax.expression("true") if isinstance(form.value, Literal) else self._column(form.value)
+        value = json_paths.from_piece(tree, value) if form.is_piece else value
         self.replaced[id(tree)] = self._either(form, self._from_carried(tree, form), value) if form.carried else value
 
     def _from_carried(self, tree: Node, form: _Form) -> Node:
@@ -223,7 +248,7 @@ def _is_strict(expr: Expr) -> bool:
 
 
 def _cannot_fail(expr: Expr) -> bool:
-    return not any(isinstance(node, Call) and FUNCTIONS[node.op].may_fail for node in walk(expr))
+    return not any(isinstance(it, Call) and (FUNCTIONS[it.op].may_fail or parses_text(it)) for it in walk(expr))
 
 
 def _is_extraction(expr: Expr) -> bool:

@@ -129,7 +129,12 @@ class Outputs:
         """Offers to group by a column with few values, which can be cheaper than computing with it on each row.
 
         That column is the argument of a function, such as a status in `lower(status)`, or a factor, such as a tax rate.
+        A piece of JSON is such a column too.
         """
+        if calls(split.query.group or (), "json_piece"):
+            other = self._aggregated(original, local, is_final=False, prefers_pieces=False)
+            is_other = other is not None and other.query.group != split.query.group
+            return other if other and is_other and choose(Choice("compute", anchor(original))) else split
         computes = True
         inputs = free_refs(*(key for key in split.query.group or () if isinstance(key, Call)))
         if inputs and all(ref.type == types.VARCHAR for ref in inputs):
@@ -143,13 +148,20 @@ class Outputs:
         return other if other and is_other and not choose(Choice("multiply", anchor(original))) else split
 
     def _aggregated(
-        self, original: Part, local: list[Predicate], *, is_final: bool, computes: bool = True, multiplies: bool = True
+        self,
+        original: Part,
+        local: list[Predicate],
+        *,
+        is_final: bool,
+        computes: bool = True,
+        multiplies: bool = True,
+        prefers_pieces: bool = True,
     ) -> Part | None:
         """A copy of the part that aggregates, if it can. With `is_final`, its groups must be those of the block."""
         block, part = self._block, replace(original)
         dialect = self._divider.offer(part.source).dialect
         is_optional = part.group is not block.group
-        computation = Computation(original, self._lowering, dialect, groups=True)
+        computation = Computation(original, self._lowering, dialect, groups=True, prefers_pieces=prefers_pieces)
 
         def is_early(tree: Node) -> bool:
             # A row without a partner must add nothing to the aggregate, as its early aggregate will be NULL.
