@@ -29,6 +29,8 @@ _INTEGER_DIGITS = {
     HUGEINT: 38,
 }
 _BITS = {"TINYINT": 8, "SMALLINT": 16, INTEGER: 32, BIGINT: 64, HUGEINT: 128}
+UUID_TEXT = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+"""The text that DuckDB prints for a UUID."""
 _DECIMAL = re.compile(r"DECIMAL\((\d+),(\d+)\)")
 
 

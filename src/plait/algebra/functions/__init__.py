@@ -4,12 +4,13 @@ To have sources compute another function, add a row to one of these modules, and
 compute it as DuckDB does. The tests generate their calls from the rows.
 """
 
-from plait.algebra.functions import aggregates, json, nested, numbers, operators, text, time
+from plait.algebra.functions import aggregates, casts, json, nested, numbers, operators, text, time
 from plait.algebra.functions.row import Kind
 
 _ROWS = (
     *operators.ROWS,
     *numbers.ROWS,
+    *casts.ROWS,
     *time.ROWS,
     *text.ROWS,
     *nested.ROWS,

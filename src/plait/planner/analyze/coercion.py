@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from plait.algebra import types
+from plait.algebra.functions.casts import always_fits
 from plait.algebra.queries import MIRRORED, Call, Expr, Literal
 from plait.algebra.types import Family
 from plait.planner.analyze.constants import NULL, STRING, Constants
@@ -14,6 +15,8 @@ _Result = TypeVar("_Result")
 _DIGITS_IN_DOUBLE = 15
 _MIDNIGHT = " 00:00:00"
 _MOMENTS = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
+_NUMBERS = (Family.EXACT, Family.DOUBLE)
+_HAVE_TEXTS = {*_NUMBERS, Family.BOOLEAN, Family.UUID, *map(types.family, _MOMENTS)}
 
 
 class Unlowerable(Exception):
@@ -45,7 +48,16 @@ def comparison(op: str, left: Expr, right: Expr, constants: Constants) -> Expr:
         op, left, right = MIRRORED[op], right, left
     if isinstance(right, Literal) and not right.is_null and left.type in _MOMENTS[:2] and right.type in _MOMENTS[1:]:
         op, right = derived(constants, _at_precision_of, left.type, op, right, constants.timezone)
-    return Call(op, alike([left, right], constants))
+    operands = [left, right] if op[0] in "<>" and op != "<>" else with_texts_cast([left, right])
+    return Call(op, alike(operands, constants))
+
+
+def with_texts_cast(operands: Sequence[Expr]) -> Sequence[Expr]:
+    """To test a text for equality with values of another type, DuckDB casts the text: '01' equals 1."""
+    others = {each.type for each in operands} - {types.VARCHAR, NULL}
+    if len(others) != 1 or types.family(target := others.pop()) not in _HAVE_TEXTS:
+        return operands
+    return [cast(it, target) if it.type == types.VARCHAR and not isinstance(it, Literal) else it for it in operands]
 
 
 def alike(operands: Sequence[Expr], constants: Constants) -> tuple[Expr, ...]:
@@ -60,7 +72,6 @@ def alike(operands: Sequence[Expr], constants: Constants) -> tuple[Expr, ...]:
     elif set(given) <= set(_MOMENTS):
         target = max(given, key=_MOMENTS.index)
     else:
-        # In any other mixture it may be the column that DuckDB casts: the text '01' equals the number 1.
         require(len(families) == 1)
     converted = as_type(operands, target, constants)
     require(types.are_comparable(*{each.type for each in converted}))
@@ -77,8 +88,8 @@ def as_type(operands: Sequence[Expr], target: str, constants: Constants) -> tupl
         if types.family(each.type) is family:
             continue
         if not isinstance(each, Literal):
-            require(target == types.DOUBLE)
-            converted[place] = double(each)
+            require(target == types.DOUBLE and types.family(each.type) in _NUMBERS)
+            converted[place] = cast(each, target)
         elif each.is_null:
             converted[place] = Literal(None, target)
         else:
@@ -91,11 +102,25 @@ def as_type(operands: Sequence[Expr], target: str, constants: Constants) -> tupl
     return tuple(converted)
 
 
-def double(number: Expr) -> Expr:
-    """A number as a DOUBLE. DuckDB rounds a decimal as other databases do only if it has few digits."""
-    require(types.family(number.type) is Family.EXACT and number.type != types.HUGEINT)
-    require(types.is_integer(number.type) or types.digits(number.type)[0] <= _DIGITS_IN_DOUBLE)
-    return Call("double", (number,), types.DOUBLE)
+def cast(value: Expr, target: str, *, is_try: bool = False) -> Expr:
+    """A cast to or from text, or between numbers."""
+    families = types.family(value.type), types.family(target)
+    if target == value.type:
+        return value
+    if families == (Family.EXACT, Family.BOOLEAN):
+        return Call("<>", (value, Literal("0", types.INTEGER)))
+    if families == (Family.EXACT, Family.DOUBLE) and _rounds_to_nearest(value.type):
+        return Call("double", (value,), target)
+    if Family.TEXT in families:
+        require(_HAVE_TEXTS.intersection(families) and value.type != types.TIMESTAMPTZ)
+    else:
+        require(families[0] in (Family.BOOLEAN, *_NUMBERS) and families[1] in _NUMBERS)
+    return Call("try_cast" if is_try or always_fits(value.type, target) else "cast", (value,), target)
+
+
+def _rounds_to_nearest(exact: str) -> bool:
+    """DuckDB converts a number to a DOUBLE as other databases do only if it has few digits."""
+    return exact != types.HUGEINT and (types.is_integer(exact) or types.digits(exact)[0] <= _DIGITS_IN_DOUBLE)
 
 
 def _at_precision_of(type_: str, op: str, moment: Literal, timezone: str) -> tuple[str, Literal]:

@@ -26,7 +26,6 @@ _Result = TypeVar("_Result")
 _DECIMAL = re.compile(r"-?(\d+)\.(\d+)", re.ASCII)
 _SHORT_NUMBER = re.compile(r"-?[0-9.]{1,15}")
 """A number whose digits and scale each fit a DOUBLE exactly, so that DuckDB and Python convert it alike."""
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.ASCII | re.IGNORECASE)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 
 
@@ -93,11 +92,11 @@ def is_constant(tree: Node) -> bool:
 def _converted(literals: Sequence[Literal], type_: str, binder: Binder) -> list[Literal] | None:
     texts = [each.text or "" for each in literals]
     if literals[0].type == STRING:
-        if type_ == types.VARCHAR or (type_ == types.DATE and all(map(_is_date, texts))):
+        if type_ == types.VARCHAR or (type_ == types.DATE and all(map(is_date, texts))):
             return [Literal(text, type_) for text in texts]
-        if type_ == types.UUID and all(map(_UUID.fullmatch, texts)):
+        if type_ == types.UUID and all(types.UUID_TEXT.fullmatch(text.lower()) for text in texts):
             return [Literal(text.lower(), type_) for text in texts]
-        if type_ == types.TIMESTAMP and all(map(_is_date, texts)):
+        if type_ == types.TIMESTAMP and all(map(is_date, texts)):
             return [Literal(f"{text} 00:00:00", type_) for text in texts]
         literals = [Literal(text, types.VARCHAR) for text in texts]
     elif type_ == types.DOUBLE and all(map(_SHORT_NUMBER.fullmatch, texts)):
@@ -149,10 +148,10 @@ def _given(value: object) -> Literal | None:
 
 
 def _as_date(quoted: Literal) -> Literal | None:
-    return Literal(quoted.text, types.DATE) if _is_date(quoted.text or "") else None
+    return Literal(quoted.text, types.DATE) if is_date(quoted.text or "") else None
 
 
-def _is_date(text: str) -> bool:
+def is_date(text: str) -> bool:
     with contextlib.suppress(ValueError):
         return bool(_DATE.fullmatch(text) and datetime.date.fromisoformat(text))
     return False

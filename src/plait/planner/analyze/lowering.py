@@ -12,8 +12,17 @@ from plait.algebra.functions.row import Function
 from plait.algebra.queries import COUNT_ROWS, MIRRORED, Call, Expr, Literal, Ref, Select, Subquery, Within, combine
 from plait.algebra.tables import Column
 from plait.embedded import quote_name, quote_text
-from plait.planner.analyze import json_paths
-from plait.planner.analyze.coercion import Unlowerable, alike, as_type, comparison, derived, double, require
+from plait.planner.analyze import casts, json_paths
+from plait.planner.analyze.coercion import (
+    Unlowerable,
+    alike,
+    as_type,
+    cast,
+    comparison,
+    derived,
+    require,
+    with_texts_cast,
+)
 from plait.planner.analyze.constants import NULL, STRING, Constants, is_constant
 from plait.planner.analyze.contents import Contents, contents_of
 from plait.planner.blocks import Block, Input, Query, Use, selects
@@ -132,7 +141,7 @@ class Lowering:
     def _truth(self, tree: Node) -> Expr:
         expr = self._lower(tree)
         require(expr.type in (types.BOOLEAN, NULL))
-        return Literal(None, types.BOOLEAN) if expr.type == NULL else expr
+        return Literal(None, types.BOOLEAN) if expr.type == NULL else casts.without_casts(expr, self.constants)
 
     def _result_type(self, template: str, trees: Sequence[Node], operands: Sequence[Expr]) -> str:
         given: list[Typed | str] = []
@@ -203,7 +212,8 @@ class Lowering:
 
     def _among(self, tree: Node, literals: list[Literal] | None) -> Expr:
         require(literals)
-        return Call("in", alike([self._lower(tree), *dict.fromkeys(literals or ())], self.constants))
+        operands = with_texts_cast([self._lower(tree), *dict.fromkeys(literals or ())])
+        return Call("in", alike(operands, self.constants))
 
     def _list_contains(self, items: Expr, sought: Expr) -> Expr:
         type_ = items.type.removesuffix("[]")
@@ -264,13 +274,12 @@ class Lowering:
         return Call("field", (struct, Literal(field, types.VARCHAR)), type_)
 
     def _cast(self, node: Cast) -> Expr:
-        value, type_ = self._lower(node.operand), node.simple_type
+        value, type_ = self._lower(node.operand), casts.target_of(node) or ""
         if type_ == value.type:
             return value
         if value.type == JSON:
-            return json_paths.lower_cast(node, value, result_type(f"CAST(NULL AS {type_})", ()) or "")
-        require(type_ == types.DOUBLE)
-        return double(value)
+            return json_paths.lower_cast(node, value, type_)
+        return cast(value, type_, is_try=node.is_try)
 
     def _function(self, node: FunctionCall) -> Expr:
         require(node.path[:-1] in ([], ["main"]) and not node.exports_state)
