@@ -15,7 +15,7 @@ from plait.execution.fragment_keys import KeySorter
 from plait.fragments.localising import Localiser
 from plait.fragments.tables import fragmentation
 from plait.planner import planning
-from plait.planner.analyze import aggregation, analysis
+from plait.planner.analyze import aggregation, analysis, conversions, shared_ctes
 from plait.planner.analyze import predicates as predicates
 from plait.planner.analyze.contents import Contents
 from plait.planner.analyze.key_graph import ComputedKey
@@ -75,8 +75,10 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     (unions, "_aggregate_branches"): {"aggregate the branches of a union": lambda done, *_: done},
     (unions, "_limit_branches"): {"limit the branches of a union": lambda _, i, branches, *__: branches[0].node.limit},
     (predicates, "_consequences"): {"derive conditions from an OR": lambda found, *_: found},
-    (predicates, "_weakened"): {"weaken a condition": lambda found, *_: found},
+    (predicates, "weakened"): {"weaken a condition": lambda found, *_: found},
     (analysis, "implied"): {"carry a condition over an equality": lambda *_: True},
+    (shared_ctes, "_either"): {"narrow a CTE by its readers' conditions": lambda found, *_: found},
+    (conversions, "backwards"): {"invert a cast or an offset": lambda found, *_: found},
     (Divider, "push"): {"send a superset": lambda pushed, *_: pushed.recheck and pushed.sent},
     (aggregation, "average"): {"split an average": lambda *_: True},
     (Outputs, "_with_fewer_products"): {"group by a factor": lambda part, *given: part is not given[3]},
@@ -113,6 +115,10 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
         "keys from a subquery": lambda _, it, *__: any(
             isinstance(transfer.provider, Query) for transfer in _transfers(it)
         ),
+        "keys for an expression": lambda _, it, *__: any(
+            type(transfer.targets[0]) is Call for transfer in _transfers(it)
+        ),
+        "keys from all the readers of a CTE": lambda _, it, *__: any(transfer.others for transfer in _transfers(it)),
         "keys that keep NULL": lambda steps, *_: any(
             it.keeps_null for step in steps for it in getattr(step, "keys", ())
         ),

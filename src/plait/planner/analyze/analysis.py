@@ -5,10 +5,12 @@ from collections import defaultdict
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Select, free_refs, substitute, walk
 from plait.algebra.types import are_comparable
 from plait.planner.analyze.constants import Constants
+from plait.planner.analyze.dependencies import Dependencies
 from plait.planner.analyze.express import express
 from plait.planner.analyze.key_graph import KeyGraph, Reducer
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.predicates import Predicate, implied, predicates_of
+from plait.planner.analyze.shared_ctes import readers_of, share_conditions
 from plait.planner.blocks import Block, Input, JoinGroup, Query, SetOperation, deep, nested
 from plait.sql.nodes import Node, SubqueryExpression
 
@@ -27,7 +29,10 @@ class Analysis:
             self.predicates[group] = predicates_of(group, self.lowering)
         self.as_sets = _read_as_sets(nodes)
         """The queries whose duplicate rows do not matter."""
-        self.graph = KeyGraph(nodes, self.predicates, self.lowering)
+        self.dependencies = Dependencies(nodes)
+        readers = readers_of(nodes)
+        share_conditions(readers, self.predicates, self.lowering)
+        self.graph = KeyGraph(nodes, self.predicates, readers, self.lowering)
         self._infer_predicates()
         self._expressed = {}
         self.lowering.forget_unknown_types()

@@ -21,6 +21,7 @@ from plait.planner.analyze.conversions import Conversion
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.analyze.nulls import is_null
 from plait.planner.analyze.predicates import Predicate
+from plait.planner.analyze.shared_ctes import Readers, inside
 from plait.planner.blocks import (
     Block,
     Condition,
@@ -62,14 +63,17 @@ Conversions = tuple[Conversion, ...]
 
 
 class KeyGraph:
-    def __init__(self, nodes: list[Node], predicates: Mapping[JoinGroup, list[Predicate]], lowering: Lowering) -> None:
-        self._predicates, self._lowering = predicates, lowering
+    def __init__(
+        self, nodes: list[Node], predicates: Mapping[JoinGroup, list[Predicate]], readers: Readers, lowering: Lowering
+    ) -> None:
+        self._predicates, self._readers, self._lowering = predicates, readers, lowering
         self._collates = any(isinstance(node, Collate) for node in nodes)
         """If the query names a collation, a computed text may not compare by its bytes."""
         self._into: dict[Reducer | Target, dict[Reducer, None]] = defaultdict(dict)
         self._converted_into: dict[Reducer | Target, list[tuple[Reducer, Conversions]]] = defaultdict(list)
         self._computed: dict[Hashable, ComputedKey] = {}
         self._targets: dict[Target, None] = {}
+        self._through_readers: dict[Reducer, list[list[ComputedKey]]] = {}
         self._reducers: dict[Target, list[Reducer]] = {}
         self.pairs: dict[tuple[Input, Input], dict[int, int]] = defaultdict(dict)
         """For a reducing and a reduced input, their composite key: each reduced column, with the one it must equal."""
@@ -111,6 +115,25 @@ class KeyGraph:
             usable = filter(None, converted) if self._matching_null.isdisjoint(seen) else ()
             self._reducers[target] = list(dict.fromkeys([*plain, *usable]))
         return self._reducers[target]
+
+    def through_readers(self, reducer: Reducer) -> list[list[ComputedKey]]:
+        """If a reducer is over one column of a CTE: for each reader of that CTE, the reducers of that column.
+
+        The CTE needs only the rows that some reader needs. So one reducer from each list can together replace this one.
+        """
+        query, tree, type_ = self.described(reducer)
+        if isinstance(query, Input) or query not in self._readers or type_ is None:
+            return []
+        if reducer not in self._through_readers:
+            index = syntax.find(tree, Position)[0].index
+            conversion = Conversion(self._lowering.type_of(query, index) or "", tree, type_)
+            self._through_readers[reducer] = [
+                []
+                if self.matches_null(column := Use(reader, index))
+                else [key for each in self.reducers(column) if (key := self._converted(each, (conversion,)))]
+                for reader in self._readers[query]
+            ]
+        return self._through_readers[reducer]
 
     def matches_null(self, target: Target) -> bool:
         """Whether an edge on the way to this column matches NULL with NULL, so that rows with NULL must be kept."""
@@ -235,9 +258,9 @@ class KeyGraph:
                 self._add_edge(reducer, target, chain)
         elif input_.table is not None and not self._collates:
             self._add_edge(reducer, self._computed_key(input_, tree, own_type), chain)
-        elif input_.query is not None and all(types.is_key(self._type_of(each) or "") for each in uses(tree)):
+        elif input_.query is not None:
             for branch in selects(input_.query) or ():
-                if (inner := _inside(branch, tree)) is not None:
+                if (inner := inside(input_.query, branch, tree, self._lowering)) is not None:
                     self._reduce(inner, reducer, type_, chain)
 
     def _places(self, tree: Node | None, keys: Contents) -> Iterator[Target]:
@@ -267,15 +290,16 @@ class KeyGraph:
             self._add_edge(result, reader)
             if is_private:
                 self._add_edge(reader, result)
+        may_filter = is_private or query in self._readers
         for branch in selects(query) or ():
             item = branch.items[index].tree
             input_ = _input_of(item)
             if branch is query and input_ and input_.block is branch and (values := self._reducer(item, set())):
                 self._add_edge(values, result)
-            if is_private and (keys := self._filterable(branch, index)):
+            if may_filter and (keys := self._filterable(branch, index)):
                 for target in self._places(item, keys):
                     self._add_edge(result, target)
-            elif is_private and input_ in branch.group.members and branch.can_filter_on(index):
+            elif may_filter and input_ in branch.group.members and branch.can_filter_on(index):
                 self._reduce(item, result, type_)
 
     def _add_subquery(self, tree: Node, own: set[Input]) -> None:
@@ -322,14 +346,6 @@ def _input_of(tree: Node) -> Input | None:
 
 def _is_read_by(reducer: Reducer, target: Target) -> bool:
     return isinstance(reducer, Use) and isinstance(target, ComputedKey) and reducer.input is target.owner
-
-
-def _inside(branch: Block, tree: Node) -> Node | None:
-    """An expression over a subquery's columns as one over an input of a branch, if both filter the same rows."""
-    places = {use.index for use in uses(tree)}
-    if all(branch.can_filter_on(it) and _input_of(branch.items[it].tree) in branch.group.members for it in places):
-        return syntax.replace_all(tree, Use, lambda use: branch.items[use.index].tree)
-    return None
 
 
 def _is_in_every_row(input_: Input) -> bool:

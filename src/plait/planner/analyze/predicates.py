@@ -40,7 +40,7 @@ def predicates_of(group: JoinGroup, lowering: Lowering) -> list[Predicate]:
         subqueries = tuple(nested(condition.tree))
         expr = None if subqueries else lowering.condition(condition.tree)
         predicates.append(Predicate(expr, free_uses(condition.tree), condition, subqueries))
-        weaker = expr or _weakened(condition.tree, lowering)
+        weaker = expr or weakened(condition.tree, lowering)
         for part in conjuncts(weaker) if weaker else ():
             consequences = _consequences(part) if expr else [part, *_consequences(part)]
             predicates += [implied(each, lowering) for each in dict.fromkeys(consequences)]
@@ -51,11 +51,11 @@ def implied(expr: Expr, lowering: Lowering) -> Predicate:
     return Predicate(expr, [lowering.origin(ref) for ref in free_refs(expr)])
 
 
-def _weakened(tree: Node, lowering: Lowering) -> Expr | None:
+def weakened(tree: Node, lowering: Lowering) -> Expr | None:
     """A condition that holds wherever this one does, without the parts of it that cannot be lowered."""
     if not isinstance(tree, Conjunction):
         return None if nested(tree) else lowering.condition(tree)
-    parts = [part for child in tree.operands if (part := _weakened(child, lowering)) is not None]
+    parts = [part for child in tree.operands if (part := weakened(child, lowering)) is not None]
     if tree.operator == "AND":
         return combine("and", parts) if parts else None
     return combine("or", parts) if len(parts) == len(tree.operands) else None

@@ -128,13 +128,16 @@ class Scheduler:
                 reconsider(target)
         return done
 
-    def _reduction(self, transfer: KeyTransfer, entries: Entries) -> Reduction:
+    def _keys(self, transfer: KeyTransfer, entries: Entries) -> float:
         counts = [self.estimator(part).combinations(entries[part].estimate, refs) for part, refs in transfer.counted]
         keys = (sum(counts) if counts else _ASSUMED_KEYS) * transfer.selectivity
         if isinstance(transfer.provider, Part):
             # Local predicates drop rows, not keys: a key remains as long as one of its rows does.
             keys = min(counts[0], entries[transfer.provider].estimate.rows * transfer.selectivity)
-        keys = max(min(keys, transfer.limit), 1)
+        return max(min(keys, transfer.limit), 1)
+
+    def _reduction(self, transfer: KeyTransfer, entries: Entries) -> Reduction:
+        keys = sum(self._keys(each, entries) for each in transfer.members)
         aliases, columns = zip(*map(value_key, transfer.targets), strict=True)
         return Reduction(transfer, aliases[0], columns, keys, min(keys / transfer.domain, 1))
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from plait.algebra import types
 from plait.algebra.queries import Call, Expr, Literal, Ref, Select, Within, free_refs, outer_refs, subqueries, value_key
@@ -12,14 +12,14 @@ from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.key_graph import ComputedKey, Reducer, Target
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit
-from plait.planner.blocks import Block, Condition, Input, Position, Query, SetOperation, Use, blocks, uses
+from plait.planner.blocks import Block, Condition, Input, Position, Query, SetOperation, Use, blocks, is_row_value, uses
 from plait.planner.optimize.statistics import GUESSED_SELECTIVITY, HAVING_SELECTIVITY, TableStats
 from plait.planner.pushdown.parts import Part
 from plait.planner.pushdown.placement import Placement
 from plait.planner.sources import Sources
 from plait.sources.dialect import Dialect
 from plait.sql import functions, syntax
-from plait.sql.nodes import BaseTable, ColumnRef, Node, SubqueryExpression
+from plait.sql.nodes import ColumnRef, Node, SubqueryExpression
 
 _NEAREST = 6
 _USEFUL_SELECTIVITY = 0.8
@@ -54,6 +54,20 @@ class KeyTransfer:
     """Whether the estimate rests on statistics, not on guesses."""
     limit: float = math.inf
     """The LIMIT of the subquery."""
+    filters: tuple[Predicate, ...] = ()
+    """The predicates that Plait applies to the provider's rows before it takes their keys."""
+    others: tuple["KeyTransfer", ...] = ()
+    """For a table in a CTE, the keys of the CTE's further readers. The table gets the union, after all the `waits`."""
+
+    @property
+    def members(self) -> tuple["KeyTransfer", ...]:
+        return self, *self.others
+
+    @property
+    def queries(self) -> list[Query]:
+        """The subqueries whose results the keys are taken from, or filtered by."""
+        inner = [query for each in self.filters for query in each.subqueries]
+        return inner if isinstance(self.provider, Part) else [self.provider, *inner]
 
 
 @dataclass(frozen=True)
@@ -79,8 +93,7 @@ class TransferFinder:
     def __init__(self, analysis: Analysis, table_stats: Mapping[str, TableStats], sources: Sources) -> None:
         self._analysis, self._table_stats = analysis, table_stats
         self._inputs = {each.name: each for each in analysis.group_of}
-        self._ctes = {each.cte for each in analysis.group_of}
-        self._around: dict[Query, frozenset[Block | None]] = {}
+        self._is_closed = analysis.dependencies.is_closed
         self._reducers: dict[Expr, list[Reducer]] = {}
         self._targets: dict[str, dict[Target, Expr]] = defaultdict(dict)
         self._values: dict[Node | int, tuple[Expr, ...]] = {}
@@ -124,12 +137,10 @@ class TransferFinder:
         partners: dict[Input, Part] = {}
         for ref in refs.values():
             for reducer in self._reducers[ref]:
-                provider, key = self._provider(reducer, placement)
-                if isinstance(provider, Part) and provider is not part:
-                    partners[uses(key)[0].input] = provider
-                    yield self._from_part(provider, (key,), (ref,), placement)
-                elif isinstance(provider, Query) and part not in placement.within[provider]:
-                    yield self._from_query(provider, key, ref, placement)
+                if transfer := self._transfer(reducer, ref, part, placement):
+                    if isinstance(transfer.provider, Part) and not transfer.others:
+                        partners[uses(transfer.keys)[0].input] = transfer.provider
+                    yield transfer
         for partner, provider in partners.items():
             pairs = {
                 refs[Use(input_, ours)]: Use(partner, theirs)
@@ -139,58 +150,95 @@ class TransferFinder:
             if len(pairs) > 1:
                 yield self._from_part(provider, tuple(pairs.values()), tuple(pairs), placement)
 
-    def _provider(self, reducer: Reducer, placement: Placement) -> tuple[Part | Query | None, Node]:
-        """The part or subquery that has a reducer's values under this placement, and the expression for them."""
+    def _transfer(
+        self, reducer: Reducer, to: Expr, part: Part, placement: Placement, within: tuple[Query, ...] = ()
+    ) -> KeyTransfer | None:
+        """How a reducer's values reach a part, if they can. `within` are the CTEs whose readers are being asked."""
         owner, key, type_ = self._analysis.graph.described(reducer)
+        found = None
         if not isinstance(owner, Input):
-            return owner if self._is_worth_computing(owner, _places(key)[0], placement) else None, key
-        if part := placement.part_of.get(owner):
-            return part if all(use in part.columns for use in uses(key)) else None, key
-        # A key column of a subquery's reader is also a reducer as a column of that subquery.
-        is_new = key is not reducer or not types.is_key(type_ or "")
-        query = owner.query
-        return query if is_new and query in placement.within and self._is_closed(query) else None, key
+            if owner in within or owner not in placement.within:
+                return None
+            if part in self._waits([owner], placement):
+                return self._from_readers(reducer, to, part, placement, (*within, owner))
+            if self._is_worth_computing(owner, _places(key)[0], placement):
+                found = self._from_query(owner, key, to, placement)
+        elif provider := placement.part_of.get(owner):
+            found = self._from_part(provider, (key,), (to,), placement) if _returns(provider, key) else None
+        elif (query := owner.query or owner.cte) and query in placement.within and self._is_closed(query):
+            filters = self._filters(owner, part, placement)
+            # A key column of a subquery's reader is also a reducer as a column of that subquery.
+            if filters or key is not reducer or not types.is_key(type_ or ""):
+                found = self._from_query(query, key, to, placement, filters)
+        return None if found is None or part in found.waits else found
+
+    def _from_readers(
+        self, reducer: Reducer, to: Expr, part: Part, placement: Placement, within: tuple[Query, ...]
+    ) -> KeyTransfer | None:
+        """The union of the most promising keys of each reader of a CTE."""
+        inside = self._waits(within, placement)
+        members: list[KeyTransfer] = []
+        for reducers in self._analysis.graph.through_readers(reducer):
+            found = (self._transfer(each, to, part, placement, within) for each in self._promising([*reducers]))
+            best = min((it for it in found if it and inside.isdisjoint(it.waits)), key=self._kept, default=None)
+            if best is None:
+                return None
+            members += [each for each in best.members if all(each.keys[0] is not it.keys[0] for it in members)]
+        if not members:
+            return None
+        waits = frozenset().union(*(each.waits for each in members))
+        is_certain = all(each.is_certain for each in members)
+        return replace(members[0], waits=waits, is_certain=is_certain, others=tuple(members[1:]))
+
+    def _kept(self, transfer: KeyTransfer) -> float:
+        """The fraction of its rows that a provider keeps by its own conditions."""
+        tables = (self._table_stats[scan.alias] for part in transfer.waits for scan in part.query.scans())
+        return transfer.selectivity * min((each.kept / each.rows for each in tables), default=0)
+
+    def _waits(self, queries: Sequence[Query], placement: Placement) -> frozenset[Part]:
+        """The parts that these queries read, also through CTEs."""
+        read = (each for query in queries for each in (query, *self._analysis.dependencies.all_ctes(query)))
+        return frozenset(part for each in read for part in placement.within[each])
+
+    def _filters(self, reader: Input, target: Part, placement: Placement) -> tuple[Predicate, ...]:
+        """The predicates on the rows of a subquery's reader alone. They may compare with other subqueries' results."""
+
+        def is_ready(query: Query) -> bool:
+            return self._is_closed(query) and target not in self._waits([query], placement)
+
+        group, division = self._analysis.group_of[reader], placement.divisions.get(reader.block)
+        own = self._analysis.predicates[group] if division and group.kind != "OPAQUE" else ()
+        return tuple(
+            each
+            for each in own
+            if each.inputs == {reader} and division and each in division.predicates
+            if each.is_row_value or (_has_only_scalar_subqueries(each) and all(map(is_ready, each.subqueries)))
+        )
 
     def _is_worth_computing(self, query: Query, index: int, placement: Placement) -> bool:
         """Whether a subquery's result may give fewer keys than its parts would, or keys that no part has."""
-        if query not in placement.within or not self._is_closed(query):
+        if not self._is_closed(query):
             return False
         if isinstance(query, SetOperation) or query.is_open or not isinstance(query.items[index].tree, Use):
             return True
         is_cut = query.node.limit and all(part.query.limit is None for part in placement.divisions[query].parts)
         return is_cut or _local_selectivity(query, placement) < 1
 
-    def _is_closed(self, query: Query) -> bool:
-        """Whether a subquery is uncorrelated and reads no CTE, so that it can run before the query around it."""
-        return query not in self._ctes and not self._read_around(query)
-
-    def _read_around(self, query: Query) -> frozenset[Block | None]:
-        """The blocks outside a query whose columns it reads. None stands for a name that DuckDB resolves."""
-        if query not in self._around:
-            found: set[Block | None] = set()
-            for node in syntax.walk(query.trees()):
-                if isinstance(node, Use):
-                    found.add(node.input.block)
-                elif isinstance(node, Query):
-                    found |= self._read_around(node)
-                elif (isinstance(node, ColumnRef) and not node.is_lambda_parameter) or functions.is_chained(node):
-                    found.add(None)
-            inputs = query.group.inputs() if isinstance(query, Block) else ()
-            if any(each.table is None and isinstance(each.node, BaseTable) for each in inputs):
-                found.add(None)
-            self._around[query] = frozenset(each for each in found if each is not query)
-        return self._around[query]
-
     def _from_part(self, part: Part, keys: tuple[Node, ...], to: tuple[Expr, ...], placement: Placement) -> KeyTransfer:
         columns = tuple(each for key in keys for each in self._counted(key))
-        guesses = sum(predicate.expr is None for predicate in own_predicates(part, placement, self._analysis))
+        filters = tuple(_own_predicates(part, placement, self._analysis))
+        guesses = sum(predicate.expr is None for predicate in filters)
         domain, is_known = self._domain(columns if len(columns) == len(keys) else [None] * len(keys), to)
-        counted, selectivity = ((part, columns),), GUESSED_SELECTIVITY**guesses
-        return KeyTransfer(part, keys, to, frozenset([part]), counted, selectivity, domain, is_known and not guesses)
+        counted, selectivity, is_certain = ((part, columns),), GUESSED_SELECTIVITY**guesses, is_known and not guesses
+        return KeyTransfer(part, keys, to, frozenset([part]), counted, selectivity, domain, is_certain, filters=filters)
 
-    def _from_query(self, query: Query, key: Node, to: Expr, placement: Placement) -> KeyTransfer:
-        parts, origin, limit = placement.within[query], None, math.inf
+    def _from_query(
+        self, query: Query, key: Node, to: Expr, placement: Placement, filters: tuple[Predicate, ...] = ()
+    ) -> KeyTransfer:
+        read, origin, limit = self._waits([query], placement), None, math.inf
+        parts = (each for each in placement.parts if each in read)
         counted: Counted = tuple((part, ()) for part in parts if not _is_filtered_by_subquery(part, placement))
+        selectivity = _local_selectivity(query, placement)
         if isinstance(query, Block):
             limit = row_limit(query, self._analysis.lowering) or math.inf
             places = _places(key)
@@ -198,8 +246,10 @@ class TransferFinder:
             if isinstance(column, Use) and (part := placement.part_of.get(column.input)) and column in part.columns:
                 (origin,) = self._refs(column)
                 counted = ((part, (origin,)),)
-        domain, selectivity = self._domain([origin], [to])[0], _local_selectivity(query, placement)
-        return KeyTransfer(query, (key,), (to,), frozenset(parts), counted, selectivity, domain, False, limit)
+        selectivity *= min((_selectivity_on(query, each) for each in filters), default=1)
+        waits = read | self._waits([inner for each in filters for inner in each.subqueries], placement)
+        domain = self._domain([origin], [to])[0]
+        return KeyTransfer(query, (key,), (to,), waits, counted, selectivity, domain, False, limit, filters)
 
     def _refs(self, key: Node) -> list[Ref]:
         return [ref for use in uses(key) if (ref := self._analysis.lowering.ref(use.input, use.index))]
@@ -234,6 +284,28 @@ def can_filter(target: Expr, dialect: Dialect) -> bool:
     return dialect.push(Call("in", (target, example))).sent is not None
 
 
+def _returns(part: Part, key: Node) -> bool:
+    """Whether a part returns all that a key is computed from."""
+    needed = syntax.walk(key, lambda node: id(node) not in part.replaced)
+    return all(each in part.columns for each in needed if isinstance(each, Use))
+
+
+def _has_only_scalar_subqueries(predicate: Predicate) -> bool:
+    """Whether a predicate would depend on its row alone, if constants stood in the place of its scalar subqueries."""
+    assert predicate.condition is not None
+    tree = syntax.rebuild(
+        predicate.condition.tree,
+        lambda node: syntax.null() if isinstance(node, SubqueryExpression) and node.kind == "SCALAR" else None,
+    )
+    return is_row_value(tree) and not syntax.find(tree, ColumnRef)
+
+
+def _selectivity_on(query: Query, predicate: Predicate) -> float:
+    """The guessed selectivity of a predicate on a subquery's result. One on an aggregate is like a HAVING."""
+    items = [] if isinstance(query, SetOperation) or query.is_open else [query.items[it.index] for it in predicate.uses]
+    return HAVING_SELECTIVITY if functions.aggregates_in([each.tree for each in items]) else GUESSED_SELECTIVITY
+
+
 def _places(key: Node) -> list[int]:
     """The columns of a subquery that a key reads."""
     return list(dict.fromkeys(each.index for each in syntax.walk(key) if isinstance(each, Use | Position)))
@@ -246,7 +318,7 @@ def _receivers(query: Select) -> list[str]:
     return [scan.alias for scan in query.scans() if scan.alias not in repeated]
 
 
-def own_predicates(part: Part, placement: Placement, analysis: Analysis) -> list[Predicate]:
+def _own_predicates(part: Part, placement: Placement, analysis: Analysis) -> list[Predicate]:
     """The predicates that Plait checks on a part's rows alone, and so can also apply before it takes their keys."""
     inputs, group = set(part.inputs()), set(analysis.predicates[part.group] if part.group.kind != "OPAQUE" else ())
     local = placement.divisions[part.block].predicates

@@ -9,7 +9,7 @@ from plait.algebra.tables import distinct_names
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.blocks import Query, Use, queries
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
-from plait.planner.optimize.transfers import Reduction, own_predicates
+from plait.planner.optimize.transfers import KeyTransfer, Reduction
 from plait.planner.physical.aliases import as_in, by_place, is_flat, moved, renamed
 from plait.planner.physical.local_query import Delivery, LocalWriter
 from plait.planner.physical.shared_scans import candidates, shared_scans
@@ -20,7 +20,7 @@ from plait.planner.sources import Sources
 from plait.planner.steps import Compute, Fetch, KeyFilter, Step
 from plait.sql import syntax
 from plait.sql.names import STEP_PREFIX
-from plait.sql.nodes import Node
+from plait.sql.nodes import Node, QueryNode, SetOperationNode
 from plait.sql.parameters import Parameters, used_in
 
 
@@ -52,7 +52,12 @@ class _Assembler:
         self._is_resolved = not any(block.fixed for block in self._placement.divisions)
         self._deliveries: dict[Part, Delivery] = {}
         self._computed: dict[Query, str] = {}
-        self._providers = {each.transfer.provider for entry in schedule.entries.values() for each in entry.reductions}
+        reductions = (each for entry in schedule.entries.values() for each in entry.reductions)
+        transfers = [member for each in reductions for member in each.transfer.members]
+        read = [query for each in transfers for query in each.queries]
+        ctes = (cte for query in read for cte in analysis.dependencies.all_ctes(query))
+        self._providers = {*(each.provider for each in transfers), *read, *ctes}
+        """The parts and subqueries that keys depend on."""
         self._writer = LocalWriter(self._placement, self._deliveries, self._computed)
 
     def add(self, entry: ScheduledPart) -> None:
@@ -118,20 +123,37 @@ class _Assembler:
         self._steps[name] = replace(step, is_resolved=self._is_resolved, tree=tree, traits=traits_of(tree))
         return name
 
+    def _compute_first(self, query: Query) -> None:
+        """Give a subquery a step of its own. Inner ones go first, so that none that gives keys is evaluated twice."""
+        if query in self._computed:
+            return
+        dependencies = self._analysis.dependencies
+        for cte in dependencies.all_ctes(query):
+            self._compute_first(cte)
+        for inner in reversed(list(queries(query))[1:]):
+            if inner in self._providers:
+                self._compute_first(inner)
+        tree = self._writer.query(query)
+        assert isinstance(tree, QueryNode)
+        named = [replace(dependencies.definitions[it], query=self._writer.query(it)) for it in dependencies.ctes(query)]
+        self._computed[query] = self._compute(replace(tree, ctes=[*named, *tree.ctes]))
+
+    def _key_step(self, transfer: KeyTransfer) -> str:
+        for query in (query for each in transfer.members for query in each.queries):
+            self._compute_first(query)
+        trees = [
+            self._writer.keys(each.provider, each.keys, [it.condition.tree for it in each.filters if it.condition])
+            for each in transfer.members
+        ]
+        if len(trees) > 1:
+            return self._compute(SetOperationNode("UNION", trees, False), gives_keys=True)
+        provider, (key, *rest), column = transfer.provider, transfer.keys, None
+        if isinstance(provider, Part) and isinstance(key, Use) and not (rest or transfer.filters):
+            column = self._deliveries[provider].names[provider.columns[key]]
+        return self._compute(trees[0], gives_keys=True, column=column)
+
     def _key_filter(self, entry: ScheduledPart, reduction: Reduction) -> KeyFilter:
-        provider, conditions = reduction.transfer.provider, []
-        if isinstance(provider, Part):
-            predicates = own_predicates(provider, self._placement, self._analysis)
-            conditions = [predicate.condition.tree for predicate in predicates if predicate.condition]
-        else:
-            # Inner ones first, so that a subquery that gives keys is never evaluated a second time.
-            for query in reversed(list(queries(provider))):
-                if query in self._providers and query not in self._computed:
-                    self._computed[query] = self._compute(self._writer.query(query))
-        keys, column = reduction.transfer.keys, None
-        if isinstance(provider, Part) and not conditions and len(keys) == 1 and isinstance(keys[0], Use):
-            column = self._deliveries[provider].names[provider.columns[keys[0]]]
-        step = self._compute(self._writer.keys(provider, keys, conditions), gives_keys=True, column=column)
+        step = self._key_step(reduction.transfer)
         costs = self._scheduler.costs(entry.part.source)
         stats = self._scheduler.table_stats[reduction.alias]
         per_key = stats.look_up_weight(reduction.columns) * costs.lookup * (1 + stats.rows / reduction.transfer.domain)

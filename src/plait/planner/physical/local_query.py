@@ -44,7 +44,7 @@ class LocalWriter:
             if isinstance(node, Use | Position) and not isinstance(provider, Part):
                 return syntax.column(f"c{node.index}")
             if not isinstance(provider, Part):
-                return None
+                return self.query(node) if isinstance(node, Query) else None
             if id(node) in provider.replaced:
                 return syntax.rebuild(provider.replaced[id(node)], column)
             name = provider.columns[node] if isinstance(node, Use) else node.name if isinstance(node, Fetched) else None
@@ -58,7 +58,7 @@ class LocalWriter:
         step = self._deliveries[provider].step if isinstance(provider, Part) else self._computed[provider]
         table = self._step(step, "k")
         if not isinstance(provider, Part):
-            places = [each.index for each in syntax.walk(keys[0]) if isinstance(each, Use | Position)]
+            places = [each.index for each in syntax.walk([keys, conditions]) if isinstance(each, Use | Position)]
             table.column_aliases = [f"c{place}" for place in range(max(places) + 1)]
         where = syntax.conjunction([syntax.rebuild(each, column) for each in conditions])
         return SelectNode([*map(item, keys)], table, where, modifiers=[Distinct()])
