@@ -1,6 +1,7 @@
 """Each row of the table of functions tells the truth about DuckDB."""
 
 import datetime
+import re
 
 import duckdb
 import pytest
@@ -62,6 +63,8 @@ def test_a_call_in_the_algebra_has_the_type_and_the_values_of_the_original(oracl
 
 
 def sample(type_):
+    if type_ is None:
+        return "'1'"  # The parameters of a macro have no types.
     text = "2000-01-01 12:00:00" if type_.startswith(("DATE", "TIMESTAMP")) else "12:00:00" if "TIME" in type_ else "1"
     return SAMPLES.get(type_, f"CAST('{text}' AS {type_})")
 
@@ -121,4 +124,4 @@ def test_a_query_that_calls_it_sends_it(federation, row, name):
     query = (
         f"SELECT {sql} FROM s.t{place} t" if row.kind is Kind.AGGREGATE else f"FROM s.t{place} t WHERE {sql} IS NULL"
     )
-    assert DuckDBDialect().value(call) in " ".join(str(federation.explain(query)).split())
+    assert DuckDBDialect().value(call) in re.sub(r"\n *", " ", str(federation.explain(query)))

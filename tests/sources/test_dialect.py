@@ -324,16 +324,28 @@ def check_value(made, open_session, text, call):
         (failing if has_failed else fitting).append(number(place))
     rows, where = f"FROM {made.name} WHERE NOT ({fails})", [Call("in", (id_, *fitting))] if failing else []
     if not is_sent(made, f"SELECT id, TRY({text}) {rows}", query([id_, call], [x], *where)):
-        return False
+        return check_apart_from_odd(made, text, call)
     if failing:
         with pytest.raises(plait.DataError):
             read(open_session(made.url), query([call], [x], Call("=", (id_, failing[-1]))))
     elif call.type == types.VARCHAR:
         # A text that the source computes must also compare and group without regard to any collation.
-        assert is_sent(made, f"SELECT {text}, count(*) {rows} GROUP BY 1", query([call, COUNT], [x], group=(call,)))
+        grouped = query([call, COUNT], [x], group=(call,))
+        is_too_long = not made.session.dialect.can_sort(b)
+        assert is_sent(made, f"SELECT {text}, count(*) {rows} GROUP BY 1", grouped) or is_too_long
         if b.type == call.type:
             assert is_sent(made, f"SELECT id {rows} AND {text} = b", query([id_], [x], Call("=", (call, b))))
     return True
+
+
+def check_apart_from_odd(made, text, call):
+    """Whether a call is sent for all but the odd rows. If so, asserts that it gives DuckDB's values on those others."""
+    x, id_, _, _ = columns(made.table, "t")
+    if not made.session.dialect.is_exact(is_odd := Call("is_odd", (call,))):
+        return False
+    odd = ", ".join(map(str, [-1, *read(made.session, query([id_], [x], is_odd))["c0"].to_pylist()]))
+    sql = f"SELECT id, CASE WHEN id NOT IN ({odd}) THEN {text} END FROM {made.name}"
+    return is_sent(made, sql, query([id_, Call("unless_odd", (call,), call.type)], [x]))
 
 
 def check_aggregate(made, text, call, width):
@@ -356,7 +368,10 @@ def test_functions(specimen, open_session, stored):
     for row in ROWS:
         cases = examples(row, a, b)
         few = cases[:: max(len(cases) // 3, 1)]
-        if row.kind is Kind.PREDICATE and cases:
+        if row.op.startswith("regexp") and cases:
+            # Only DuckDB is sent the expression itself.
+            are_sent = [all(row.op in str(call) for call in check_conditions(made, few, negated=False))]
+        elif row.kind is Kind.PREDICATE and cases:
             are_sent = [not check_conditions(made, cases)]
         elif row.kind is Kind.AGGREGATE:
             are_sent = [check_aggregate(made, text, call, len(stored.texts)) for text, call in cases if a in call.args]
@@ -369,7 +384,12 @@ def test_functions(specimen, open_session, stored):
             declined.add(row.op)
     # The extremes of MySQL's long texts stay local only as the outputs of subqueries.
     kept_local = {"arithmetic": "+-*", "extremes": [] if "subquery" in stored.local else ["min", "max"], "sum": ["sum"]}
-    assert declined == {op for name in stored.local for op in kept_local.get(name, ())}
+    expected = {op for name in stored.local for op in kept_local.get(name, ())}
+    if stored.type == types.VARCHAR:
+        # MongoDB changes only ASCII letters. MariaDB's `json` is a LONGTEXT, which may outgrow a packet.
+        expected |= {"lower", "upper"} if stored.kind == "mongodb" else set()
+        expected |= {"||", "replace"} if stored.declared == "json" else set()
+    assert declined == expected
 
 
 class WithoutExtras(PostgresDialect):

@@ -42,6 +42,7 @@ from plait.algebra.queries import (
 from plait.algebra.tables import Table
 from plait.algebra.types import Family
 from plait.embedded import quote_name, quote_text
+from plait.sources.letter_case import CaseTest, case_test
 
 ORDINARY_MOMENT = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?(\+00)?")
 """The literal of a date or timestamp in the years 1 to 9999, which every source and Python can hold."""
@@ -192,6 +193,10 @@ class Dialect:
         is_doubtful = sought.type == types.VARCHAR and sought.column.storage is None
         return not is_doubtful and all(self.value(each) == self.stored(each) for each in (ref, sought))
 
+    def is_indexed(self, expr: Expr) -> bool:
+        """Whether an index finds the rows in which this function of a column equals a constant."""
+        return False
+
     def can_run(self, query: Select) -> bool:
         """Whether the source computes a query exactly, and may use its outputs in a further query."""
         return self._prints(self.nested, query)
@@ -239,6 +244,10 @@ class Dialect:
 
     def index_hint(self, condition: Expr) -> str | None:
         """A weaker condition on the bare column, for an index to serve where `column` converts the column."""
+        return None
+
+    def compared_in_case(self, test: CaseTest) -> str | None:
+        """A comparison of `lower` or `upper` with constants, if there is a better form than the templates give."""
         return None
 
     def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
@@ -334,6 +343,8 @@ class Dialect:
         return self.as_predicate(self.value(expr))
 
     def call(self, call: Call) -> str:
+        if (test := case_test(call)) and (compared := self.compared_in_case(test)):
+            return compared
         require(call.op in self.templates)
         return self.fill(self.templates[call.op], in_own_spelling(call))
 

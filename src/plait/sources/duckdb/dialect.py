@@ -76,6 +76,7 @@ class DuckDBDialect(Dialect):
         **dict.fromkeys(
             ("json_cast", "json_document"), lambda self, call: f"CAST({self.values(call.args)} AS {call.type})"
         ),
+        "||": lambda self, call: f"({' || '.join(map(self.value, call.args))})",
         "like": _like,
         "in_integers": _in_integers,
         "in_uuids": lambda dialect, call: (

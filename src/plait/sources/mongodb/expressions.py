@@ -15,8 +15,10 @@ import bson
 from plait.algebra import types
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal
 from plait.algebra.types import Family
-from plait.sources.dialect import ORDINARY_MOMENT, Inexact, has_small_bounds, payload, require
+from plait.sources.dialect import ORDINARY_MOMENT, Inexact, payload, require
+from plait.sources.letter_case import case_test
 from plait.sources.mongodb import patterns
+from plait.sources.mongodb import text as texts
 from plait.sources.mongodb.shapes import Place, is_many, place_of
 
 Json = Any
@@ -132,6 +134,10 @@ class Expressions:
             return self._known[expr]
         if not isinstance(expr, Call):
             raise Inexact
+        if test := case_test(expr):
+            if expr.op == "<>":
+                return self.value(Call("not", (Call("=", expr.args),)))
+            return _strict([self.value(test.text)], lambda text: texts.matches(text, patterns.in_case(test)))
         aligned = in_milliseconds(expr)
         require(expr.op in TEMPLATES)
         return TEMPLATES[expr.op](self, expr) if aligned is expr else self.value(aligned)
@@ -196,14 +202,12 @@ def _remainder(printer: Expressions, call: Call) -> Json:
     return {"$mod": [{"$toLong": dividend}, divisor]}
 
 
-def _substring(text: Json, call: Call) -> Json:
-    require(has_small_bounds(call))
-    start, length = (int(each.text or 0) for each in call.args[1:] if isinstance(each, Literal))
-    return {"$substrCP": [text, start - 1, length]}
-
-
-def _like(text: Json, call: Call) -> Json:
-    return {"$regexMatch": {"input": text, "regex": {"$literal": patterns.regex(payload(call))}, "options": "s"}}
+def _strpos(printer: Expressions, call: Call) -> Json:
+    """The server finds no empty text in an empty text."""
+    return _strict(
+        [*map(printer.value, call.args)],
+        lambda text, sought: choice({"$eq": [sought, ""]}, 1, {"$add": [{"$indexOfCP": [text, sought]}, 1]}),
+    )
 
 
 def _on_items(body: Callable[..., Json]) -> Template:
@@ -239,9 +243,9 @@ TEMPLATES: Mapping[str, Template] = {
     "year": _native("$year"),
     "month": _native("$month"),
     "day": _native("$dayOfMonth"),
-    "length": _on_first(lambda text, _: {"$strLenCP": text}),
-    "substring": _on_first(_substring),
-    "like": _on_first(_like),
+    **{op: _on_first(body) for op, body in texts.FUNCTIONS.items()},
+    "strpos": _strpos,
+    "||": _native("$concat"),
     "list_contains": _on_items(lambda items, sought: {"$in": [sought, items]}),
     "list_length": _on_items(lambda items: {"$size": [items]}),
     "list_count": _on_items(lambda items: {"$size": {"$filter": {"input": items, "cond": is_given("$$this")}}}),

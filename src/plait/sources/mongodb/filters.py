@@ -8,6 +8,7 @@ import bson
 from plait.algebra import types
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal
 from plait.sources.dialect import payload
+from plait.sources.letter_case import CaseTest, case_test
 from plait.sources.mongodb import expressions, patterns
 from plait.sources.mongodb.expressions import OPERATORS, Expressions, Json
 from plait.sources.mongodb.shapes import Shape, is_many, place_of
@@ -27,6 +28,8 @@ def matching(condition: Expr, truth: bool = True) -> Json:
             return {"$and" if (op == "and") == truth else "$or": [matching(each, truth) for each in args]}
         case _ if place_of(condition):
             return matching(Call("=", (condition, Literal("true", types.BOOLEAN))), truth)
+        case _ if (test := case_test(condition)) and (found := _in_case(test, truth)):
+            return found
         case Call(_, (field, *rest)) if all(isinstance(each, Literal) for each in rest):
             place = place_of(field)
             if place and place.path and expressions.is_computable(place):
@@ -39,6 +42,19 @@ def matching(condition: Expr, truth: bool = True) -> Json:
 
 def _as_expression(condition: Expr, truth: bool) -> Json:
     return {"$expr": {"$eq": [Expressions().value(condition), truth]}}
+
+
+def _in_case(test: CaseTest, truth: bool) -> Json | None:
+    """The server tests a regular expression on the keys of an index, and reads only the documents that match."""
+    place = place_of(test.text)
+    if (
+        not (truth and test.is_match and place and place.path and expressions.is_computable(place))
+        or place.shape.is_object_id
+    ):
+        return None
+    if is_many(test.text) or any(patterns.steps(pattern)[1:] for pattern in test.patterns):
+        return None
+    return {place.path: {"$regex": patterns.in_case(test), "$options": "s"}}
 
 
 def _on_field(path: str, shape: Shape, call: Call, truth: bool) -> Json | None:

@@ -42,16 +42,16 @@ from plait.embedded import quote_text
 from plait.sources.dialect import (
     STANDARD,
     Dialect,
-    Template,
     Templates,
-    has_small_bounds,
     leads_index,
     may_be_null,
     only_if,
     payload,
     require,
 )
+from plait.sources.letter_case import CASES, CaseTest
 from plait.sources.mysql import dates, hints, json
+from plait.sources.mysql import text as texts
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.settings import ALL_ROWS, SORTED_CHARACTERS, Variables
 from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, MySQLType, declared_size
@@ -71,17 +71,6 @@ _SPELLS = {
 }
 # Under other collations, the range of an index that serves LIKE 'k%' leaves out a k before a tab or an emoji.
 _FINDS_PREFIXES = re.compile(r"(?:latin1|ascii|utf8|utf8mb3)_\w+_c[is]|utf8mb4_(?:general|unicode_520|0900)_\w+")
-
-
-def _on_characters(template: str) -> Template:
-    """The template of a function that counts the characters of its text arguments, and not their bytes."""
-
-    def printed(self: "MySQLDialect", call: Call) -> str:
-        args = (self._characters(self.value(it)) if it.type == types.VARCHAR else self.value(it) for it in call.args)
-        text = template.format(*args)
-        return self._bytewise(text) if call.type == types.VARCHAR and not self._collation else text
-
-    return printed
 
 
 class MySQLDialect(Dialect):
@@ -134,7 +123,7 @@ class MySQLDialect(Dialect):
 
     def literal(self, literal: Literal) -> str:
         if literal.type == types.VARCHAR and literal.text is not None:
-            return self._bytewise(self.text(literal.text))
+            return self.bytewise(self.text(literal.text))
         if literal.type == types.TIMESTAMPTZ and literal.text is not None:
             literal = Literal(literal.text.removesuffix("+00"), types.TIMESTAMP)
         return super().literal(literal)
@@ -160,14 +149,18 @@ class MySQLDialect(Dialect):
             return column
         if stored.type == "enum" or not stored.collation.startswith("utf8mb4_"):
             column = f"CONVERT({column} USING utf8mb4)"
-        return self._bytewise(column)
+        return self.bytewise(column)
 
-    def _bytewise(self, text: str) -> str:
+    def bytewise(self, text: str) -> str:
         return f"({text} COLLATE {self._collation})" if self._collation else f"CAST({text} AS BINARY)"
 
-    def _characters(self, text: str) -> str:
+    def characters(self, text: str) -> str:
         """A text's value, for a function that counts characters and not bytes."""
         return text if self._collation else f"(CONVERT({text} USING utf8mb4) COLLATE utf8mb4_bin)"
+
+    def from_characters(self, text: str) -> str:
+        """The result of such a function, as a value."""
+        return text if self._collation else self.bytewise(text)
 
     def transported(self, ref: Ref) -> str:
         stored = _stored(ref)
@@ -251,7 +244,7 @@ class MySQLDialect(Dialect):
         text, pattern = self.operands(call)
         if (stored := _stored(call.args[0])) and not _FINDS_PREFIXES.fullmatch(stored.collation):
             text = f"CONCAT({text})"
-        return f"({self._characters(text)} LIKE {self._characters(pattern)} ESCAPE '!')"
+        return f"({self.characters(text)} LIKE {self.characters(pattern)} ESCAPE '!')"
 
     def _in_tuples(self, call: Call) -> str:
         """MariaDB joins with a long list. Through an index on one of the columns, it would read the rows of a common
@@ -271,8 +264,7 @@ class MySQLDialect(Dialect):
         "not_distinct": "({0} <=> {1})",
         **dict.fromkeys("+-*", _arithmetic),
         "double": lambda self, call: self.fill("CAST({0} AS DOUBLE)" if self._casts_to_double else "({0} + 0e0)", call),
-        "length": _on_characters("char_length({0})"),
-        "substring": only_if(has_small_bounds, _on_characters("substring({0}, {1}, {2})")),
+        **texts.TEMPLATES,
         "like": _like,
         # Where DuckDB's sum of doubles is infinite, the server's is 0 or an error.
         "sum": only_if(lambda call: call.type != types.DOUBLE, "sum({0})"),
@@ -294,6 +286,14 @@ class MySQLDialect(Dialect):
             if part.op in _HINTED and self._can_hint(part.op, stored, part.args[1:])
         ]
         return [*dict.fromkeys(checks), *super().conditions(parts)]
+
+    def is_indexed(self, expr: Expr) -> bool:
+        if not (isinstance(expr, Call) and expr.op in CASES and leads_index(expr.args)):
+            return False
+        return _kind(expr.args[0]) != "enum" and texts.blind_letters(expr.args[0]) is not None
+
+    def compared_in_case(self, test: CaseTest) -> str:
+        return texts.compared(self, test)
 
     def index_hint(self, condition: Expr) -> str | None:
         return (
@@ -394,7 +394,7 @@ class MySQLDialect(Dialect):
 
     def sort_value(self, expr: Expr) -> str:
         # A number in GROUP BY or ORDER BY would be the position of a column.
-        require(not isinstance(expr, Literal) and _length(expr) <= SORTED_CHARACTERS)
+        require(not isinstance(expr, Literal) and texts.most_characters(expr) <= SORTED_CHARACTERS)
         if self._clips_unsigned and expr.type == "UBIGINT" and (isinstance(expr, Call) or _kind(expr) == "bit"):
             return f"CAST({self.value(expr)} AS DECIMAL(20))"
         # Adding zero turns -0 into 0, which the server would group apart.
@@ -425,7 +425,7 @@ class MySQLDialect(Dialect):
         size = self._variables.sorted_characters
         pieces = (
             Call("substring", (key, Literal(str(start + 1), types.BIGINT), Literal(str(size), types.BIGINT)), key.type)
-            for start in range(size, _length(key), size)
+            for start in range(size, texts.most_characters(key), size)
         )
         return [*map(self.value, pieces)]
 
@@ -448,7 +448,7 @@ class MySQLDialect(Dialect):
 
     def output(self, query: Select, expr: Expr) -> str:
         # The query around this one may sort by the column, without knowing its length.
-        require(_length(expr) <= SORTED_CHARACTERS)
+        require(texts.most_characters(expr) <= SORTED_CHARACTERS)
         return super().output(query, expr)
 
     def condition(self, expr: Expr) -> str:
@@ -565,24 +565,6 @@ def _keeps_encoding(text: Expr) -> bool:
         return stored.collation.startswith("utf8")
     read = (_stored(node) for node in walk(text) if isinstance(node, Ref | Subquery) and node.type == types.VARCHAR)
     return all(stored is not None and stored.collation.startswith("utf8mb4") for stored in read)
-
-
-def _length(expr: Expr) -> int:
-    """The most characters that a value may have; 0 if it is no text."""
-    match expr:
-        case _ if expr.type != types.VARCHAR:
-            return 0
-        case Literal(text):
-            return len(text or "")
-        case Call("substring", (text_, _, Literal(str(length)))):
-            return min(int(length), _length(text_))
-        case Call(op) if op.startswith("json"):
-            return SORTED_CHARACTERS + 1
-        case Call(_, args):
-            return max(map(_length, args), default=0)
-    stored = _stored(expr)
-    # A subquery is sent only if its outputs are this short.
-    return SORTED_CHARACTERS if stored is None else stored.length
 
 
 def _unmerged(relation: Relation) -> Relation:

@@ -25,7 +25,7 @@ def _extraction(dialect: "MySQLDialect", source: Expr, steps: Steps) -> Extracti
         value = dialect.stored(source)
         document = f"CONVERT({value} USING utf8mb4)"
     else:
-        value = document = dialect._characters(dialect.value(source))
+        value = document = dialect.characters(dialect.value(source))
         tests = [f"LENGTH({value}) > {_LONGEST}"]
         if not dialect.is_mariadb:
             tests.append(f"LENGTH({value}) - LENGTH(REPLACE(REPLACE({value}, '[', ''), '{{', '')) >= {_DEEPEST}")
@@ -57,4 +57,4 @@ def extraction_hint(dialect: "MySQLDialect", condition: Expr) -> str | None:
     return None
 
 
-TEMPLATES = json_templates(_extraction, lambda dialect, text: dialect._bytewise(text), "CONCAT({}, {})")
+TEMPLATES = json_templates(_extraction, lambda dialect, text: dialect.bytewise(text), "CONCAT({}, {})")

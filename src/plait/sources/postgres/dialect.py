@@ -26,14 +26,14 @@ from plait.sources.dialect import (
     STANDARD,
     Dialect,
     Templates,
-    has_small_bounds,
     is_compared,
     leads_index,
-    only_if,
     payload,
     require,
 )
+from plait.sources.letter_case import CaseTest
 from plait.sources.postgres import nested
+from plait.sources.postgres import text as texts
 from plait.sources.postgres.schema import has_others_below
 from plait.sources.postgres.types import KINDS, PostgresType
 
@@ -200,8 +200,7 @@ class PostgresDialect(Dialect):
         "year": "CASE WHEN isfinite({0}) THEN date_part('year', {0})::int8 + ({0} < '0001-01-01')::int4 END",
         "month": "CASE WHEN isfinite({0}) THEN date_part('month', {0})::int8 END",
         "day": "CASE WHEN isfinite({0}) THEN date_part('day', {0})::int8 END",
-        "length": "length({0})",
-        "substring": only_if(has_small_bounds, "substring({0}, {rest})"),
+        **texts.TEMPLATES,
         **dict.fromkeys(("min", "max"), _extreme),
         **dict.fromkeys(("in_integers", "in_uuids"), _in_array),
         "in_tuples": _in_tuples,
@@ -214,6 +213,12 @@ class PostgresDialect(Dialect):
         """If the sought column needs the collation "C", that overrides the collation of the index."""
         ours, theirs = (each.column.storage and each.column.storage.collation for each in (ref, sought))
         return (not theirs or ours == theirs) and super().can_look_up(ref, sought)
+
+    def is_indexed(self, expr: Expr) -> bool:
+        return isinstance(expr, Call) and texts.case_index(expr.op, *expr.args[:1]) is not None
+
+    def compared_in_case(self, test: CaseTest) -> str:
+        return texts.compared(self, test)
 
     def subquery(self, subquery: Subquery) -> str:
         """For each outer row, the server might walk an index on the argument of `min` or `max` until a row matches.

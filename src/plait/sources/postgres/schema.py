@@ -1,11 +1,13 @@
 """Reads tables, columns and keys from PostgreSQL's catalog."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any, Literal
 
+from plait.algebra import letters
 from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, TableName, distinct_names
 from plait.sources.postgres.types import mapped
 
@@ -34,8 +36,13 @@ _REQUIRED = """(a.attnotnull AND NOT EXISTS (SELECT FROM pg_catalog.pg_constrain
  WHERE conrelid = a.attrelid AND contype = 'n' AND NOT convalidated AND conkey[1] = a.attnum))"""
 """Whether the column `a` holds no NULL. From version 18 on, `NOT NULL ... NOT VALID` leaves the old rows unchecked."""
 
-_COLLATIONS = {0: "", 100: "", 950: "C", 951: "POSIX"}
-"""By their OIDs, the collations under which equal texts have the same bytes. The first two are the default."""
+_COLLATIONS = {0: "", 100: "", 950: "C"}
+"""By their OIDs, the collations under which equal texts have the same bytes. The first two are the default.
+"POSIX" is left out, because the server refuses to compare a column that has it with one that has "C".
+"""
+_DOUBTFUL_LETTERS = {"lower": ["I", *letters.INTO_ASCII["lower"]], "upper": ["i", *letters.INTO_ASCII["upper"]]}
+"""The letters that DuckDB changes into ASCII, and a server only in some locales."""
+_CASE_OF_COLUMN = re.compile(r'(lower|upper)\(\(?(?:(\w+)|"((?:[^"]|"")+)")(?:\)::text)?\)')
 # `base` follows domains and arrays down to the type that they are made of.
 _DESCRIBE = """
 SELECT json_build_object(
@@ -54,7 +61,8 @@ SELECT json_build_object(
    FROM base JOIN pg_catalog.pg_type t ON t.oid = type ORDER BY depth DESC LIMIT 1) b
   WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
  'indexes', (
-  SELECT json_agg(json_build_array(i.indisprimary, i.indkey::int2[], {key_count}))
+  SELECT json_agg(json_build_array(i.indisprimary, i.indkey::int2[], {key_count},
+                                   CASE i.indkey[0] WHEN 0 THEN pg_get_indexdef(x.oid, 1, false) END))
   FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid
   WHERE i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NULL AND x.relam IN (403, 405)),
  'gin', ARRAY(
@@ -74,7 +82,7 @@ SELECT json_build_object(
                                    pg_relation_size(nullif(h.reltoastrelid, 0))))
   FROM tree JOIN pg_catalog.pg_class h ON h.oid = tree.oid WHERE h.relkind <> 'p'),
  'stamp', {stamp}, 'parent', c.relkind = 'r' AND c.relhassubclass, 'whole', has_table_privilege(c.oid, 'SELECT'),
- 'policy', c.relrowsecurity)
+ 'cases', {cases}, 'policy', c.relrowsecurity)
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE (n.nspname, c.relname) IN ({names}) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
 """
@@ -86,6 +94,9 @@ class Stamped(Storage):
     """A digest of all the table's columns, as they were declared when it was described."""
     has_gin: bool = field(default=False, compare=False)
     """Whether a GIN index has the column."""
+    case_indexes: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    """`lower` or `upper`, if an index begins with that function of the column. With each come those of the
+    `_DOUBTFUL_LETTERS` that it changes as DuckDB does."""
 
 
 @dataclass(frozen=True)
@@ -118,13 +129,15 @@ def stamp(version: int) -> str:
     return f"encode(sha256(convert_to({columns}, 'UTF8')), 'hex')" if version >= 110000 else f"md5({columns})"
 
 
-def describe_statement(names: Sequence[TableName], quote: Callable[[str], str], version: int) -> str:
+def describe_statement(names: Sequence[TableName], quote: Callable[[str], str], version: int, *, is_utf8: bool) -> str:
+    changes = (f"{case}('{letter}')" for case, doubtful in _DOUBTFUL_LETTERS.items() for letter in doubtful)
     listed = ", ".join(f"({quote(name.schema)}, {quote(name.name)})" for name in names)
     # Version 11 brought indexes that include further columns, and foreign keys that are copied for each partition.
     return _DESCRIBE.format(
         stamp=stamp(version),
         required=_REQUIRED,
         names=listed,
+        cases=f"ARRAY[{', '.join(changes)}]" if is_utf8 else "NULL",
         key_count="i.indnkeyatts" if version >= 110000 else "i.indnatts",
         is_declared="(k.conparentid = 0 OR c.relispartition)" if version >= 110000 else "true",
     )
@@ -149,7 +162,7 @@ def table(source: str, answer: bytes, version: int) -> Table:
     is_enforced = not (found["parent"] or any(is_foreign for _, is_foreign, _, _ in found["heaps"] or ()))
     stored_names = {number: stored_name for number, stored_name, *_ in attributes}
     # An index helps up to its first expression, whose number is 0.
-    keys = [(primary, [*takewhile(bool, numbers[:count])]) for primary, numbers, count in found["indexes"] or ()]
+    keys = [(primary, [*takewhile(bool, numbers[:count])]) for primary, numbers, count, _ in found["indexes"] or ()]
     stored_keys = tuple(tuple(map(stored_names.__getitem__, numbers)) for _, numbers in keys)
     columns = {}
     for attribute, shown in zip(attributes, distinct_names(stored_names.values()), strict=True):
@@ -162,6 +175,7 @@ def table(source: str, answer: bytes, version: int) -> Table:
             _COLLATIONS.get(collation, "own"),
             digits=(0, 0) if stored.learns_scale else None,
             stamp=found["stamp"],
+            case_indexes=_case_indexes(found, stored_name, _COLLATIONS.get(collation)),
             has_gin=number in found["gin"],
             table_indexes=stored_keys,
         )
@@ -185,6 +199,20 @@ def table(source: str, answer: bytes, version: int) -> Table:
         indexes=tuple(key for _, key in indexes if key),
         layout=heap,
     )
+
+
+def _case_indexes(found: dict[str, Any], column: str, collation: str | None) -> tuple[tuple[str, str], ...]:
+    """The server was asked only how its default collation changes letters. "C" changes just ASCII."""
+    matches = (_CASE_OF_COLUMN.fullmatch(first) for *_, first in found["indexes"] or () if first)
+    cases = {match[1] for match in matches if match and (match[2] or match[3].replace('""', '"')) == column}
+    if not cases or collation is None or found["cases"] is None:
+        return ()
+    answers = dict(zip(chain(*_DOUBTFUL_LETTERS.values()), found["cases"], strict=True))
+
+    def is_alike(case: str, letter: str) -> bool:
+        return letter.isascii() if collation else answers[letter] == letters.changed(case, letter)
+
+    return tuple((case, "".join(it for it in _DOUBTFUL_LETTERS[case] if is_alike(case, it))) for case in sorted(cases))
 
 
 def _heap(found: dict[str, Any], version: int) -> Heap | None:

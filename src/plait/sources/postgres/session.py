@@ -74,7 +74,9 @@ class PostgresSession(ServerSession):
         return schema.listing(self._config.name, self._ask_in_transaction(schema.LIST_TABLES)[0])
 
     def describe(self, names: Sequence[TableName]) -> list[Table]:
-        answers = self._ask_in_transaction(schema.describe_statement(names, self.dialect.text, self._version))
+        is_utf8 = self._connection.parameter("server_encoding") == "UTF8"
+        statement = schema.describe_statement(names, self.dialect.text, self._version, is_utf8=is_utf8)
+        answers = self._ask_in_transaction(statement)
         return [schema.table(self._config.name, answer, self._version) for answer in answers]
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:

@@ -27,22 +27,20 @@ from plait.algebra.queries import (
 )
 from plait.algebra.types import Family
 from plait.embedded import quote_text
-from plait.sources import like
 from plait.sources.decoding import EXACT_IN_DOUBLE
 from plait.sources.dialect import (
     ORDINARY_MOMENT,
     STANDARD,
     Dialect,
     Printed,
-    Template,
     Templates,
-    has_small_bounds,
     is_compared,
-    only_if,
     payload,
     require,
 )
+from plait.sources.letter_case import CaseTest
 from plait.sources.sqlite import joins, json, lists, moments, sharing
+from plait.sources.sqlite import text as texts
 from plait.sources.sqlite.moments import CALENDAR_TYPES
 from plait.sources.sqlite.types import ENFORCED, LEARNED, TEXT, is_bare, scale_of, stored_of
 from plait.sources.sqlite.values import DIGITS_IN_DOUBLE
@@ -57,19 +55,8 @@ _FITS = {
     types.DOUBLE: f"typeof({{0}}) IN ('real', 'null') OR +{{0}} BETWEEN -{EXACT_IN_DOUBLE} AND {EXACT_IN_DOUBLE}",
 }
 _WIDE = Context(prec=100)
-# SQLite's parser has a stack of 100 entries, and refuses an expression that is 1,000 deep or a long pattern.
-_MAX_NESTING, _MAX_TERMS, _MAX_PATTERN = 64, 200, 4000
-
-
-def _on_text(native: str) -> Template:
-    """SQLite's functions take a NUL for the end of a text, so a text with one goes to a function in Python."""
-
-    def printed(dialect: Dialect, call: Call) -> str:
-        args = dialect.operands(call)
-        in_python = f"plait_{call.op}({', '.join(args)})"
-        return f"CASE WHEN instr({args[0]}, char(0)) THEN {in_python} ELSE {native.format(*args)} END"
-
-    return printed
+# SQLite's parser has a stack of 100 entries, and refuses an expression that is 1,000 deep.
+_MAX_NESTING, _MAX_TERMS = 64, 200
 
 
 class SQLiteDialect(Dialect):
@@ -186,12 +173,6 @@ class SQLiteDialect(Dialect):
         """SQLite uses an index for the rows of a SELECT, but not for those of a bare VALUES."""
         return f"(({self.values(columns)}) IN (SELECT * FROM (VALUES {rows})))"
 
-    def _like(self, call: Call) -> str:
-        """GLOB respects case, unlike SQLite's LIKE. It takes the characters U+FFFD to U+FFFF for one and the same."""
-        require(len(pattern := payload(call)) <= _MAX_PATTERN and not re.search("[\ufffd-\uffff]", pattern))
-        glob = "*".join(like.pieces(pattern, "?", lambda each: f"[{each}]" if each in "*?[" else each))
-        return self.fill(_on_text("{0} GLOB " + self.text(glob).replace("{", "{{").replace("}", "}}")), call)
-
     def _sum(self, call: Call) -> str:
         if call.type == types.DOUBLE:
             # SQLite has no NaN, and gives NULL for the sum of both infinities.
@@ -209,9 +190,7 @@ class SQLiteDialect(Dialect):
         "year": "CAST(substr({0}, 1, 4) AS INTEGER)",
         "month": "CAST(substr({0}, 6, 2) AS INTEGER)",
         "day": "CAST(substr({0}, 9, 2) AS INTEGER)",
-        "length": _on_text("length({0})"),
-        "substring": only_if(has_small_bounds, _on_text("substr({0}, {1}, {2})")),
-        "like": _like,
+        **texts.TEMPLATES,
         "sum": _sum,
         "in_tuples": lambda self, call: self._among_rows(call.args[:-1], payload(call)),
     }
@@ -229,6 +208,10 @@ class SQLiteDialect(Dialect):
         if isinstance(expr, Call) and expr.op == _HINT:
             return self.index_hint(expr.args[0]) or "1"
         return super().condition(expr)
+
+    def compared_in_case(self, test: CaseTest) -> str | None:
+        hint = texts.hint(self, test)
+        return hint and f"({hint} AND {self.fill(self.templates[test.call.op], test.call)})"
 
     def index_hint(self, condition: Expr) -> str | None:
         """Newer versions use no index for an OR with COLLATE in it, so a hint with OR must hold in any collation."""

@@ -1,11 +1,9 @@
 """The Python functions that the dialect's statements call, for the values that SQL alone would get wrong."""
 
-import functools
-import re
 import sqlite3
 from collections.abc import Callable
 
-from plait.sources import like
+from plait.sources.sqlite import text as texts
 from plait.sources.sqlite.values import Value
 
 
@@ -15,9 +13,7 @@ def register(connection: sqlite3.Connection, read: Callable[[Value, str, str], V
         "plait_read": read,
         "plait_sum": _joined_sum,
         "plait_double": float,
-        "plait_length": len,
-        "plait_substring": lambda text, start, length: text[start - 1 : start - 1 + length],
-        "plait_like": lambda text, pattern: _matches(text, _pieces(pattern)),
+        **texts.IN_PYTHON,
     }
     for name, function in functions.items():
         connection.create_function(name, -1, function, deterministic=True)
@@ -29,22 +25,3 @@ def _joined_sum(high: int | None, low: int) -> Value:
         return None
     total = (high << 32) + low
     return total if abs(total) < 2**63 else str(total)
-
-
-@functools.lru_cache(maxsize=16)
-def _pieces(pattern: str) -> list[re.Pattern[str]]:
-    """What stands between the `%` of a LIKE pattern."""
-    pieces = like.pieces(pattern, ".", re.escape)
-    pieces[0] = r"\A" + pieces[0]
-    pieces[-1] += r"\Z"
-    return [re.compile(piece, re.DOTALL) for piece in pieces]
-
-
-def _matches(text: str, pieces: list[re.Pattern[str]]) -> bool:
-    """Takes the first match of each piece in turn. A single regular expression could backtrack for very long."""
-    position = 0
-    for piece in pieces:
-        if (found := piece.search(text, position)) is None:
-            return False
-        position = found.end()
-    return True

@@ -1,7 +1,17 @@
-"""The patterns of the algebra's `like`, for the sources that must be asked in another notation."""
+"""The patterns of the algebra's `like`, in which `!` escapes `%`, `_` and itself."""
 
 import re
 from collections.abc import Callable
+
+
+def escaped(text: str) -> str:
+    """The pattern that matches just this text."""
+    return re.sub("[%_!]", r"!\g<0>", text)
+
+
+def prefix(pattern: str) -> str:
+    """The text with which every match begins."""
+    return pieces(pattern, "\0", str)[0].partition("\0")[0]
 
 
 def pieces(pattern: str, any_character: str, plain: Callable[[str], str]) -> list[str]:
