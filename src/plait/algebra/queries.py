@@ -122,6 +122,19 @@ class SortKey:
 
 
 @dataclass(frozen=True)
+class Ranking:
+    """Keeps the rows to which `row_number`, `rank` or `dense_rank` gives at most `limit` in their partition."""
+
+    function: str
+    partition: tuple[Expr, ...]
+    order: tuple[SortKey, ...]
+    limit: int
+
+    def expressions(self) -> list[Expr]:
+        return [*self.partition, *(key.value for key in self.order)]
+
+
+@dataclass(frozen=True)
 class Select:
     """One SELECT. `order` only chooses the rows that `limit` keeps: they may arrive in any order."""
 
@@ -135,11 +148,14 @@ class Select:
     limit: int | None = None
     expected_rows: float | None = field(default=None, compare=False)
     """The planner's estimate, by which a session may choose how to transfer the rows."""
+    ranking: Ranking | None = None
+    """Only for a whole statement without `group` and `limit`."""
 
     def expressions(self) -> list[Expr]:
         """The expressions of this level, join conditions included."""
         found = [output.value for output in self.outputs]
         found += [*self.where, *(self.group or ()), *self.having, *[key.value for key in self.order]]
+        found += self.ranking.expressions() if self.ranking else ()
         return found + [on for each in flattened(self.relations) if isinstance(each, LeftJoin) for on in each.on]
 
     def levels(self) -> list[Select]:
@@ -264,6 +280,11 @@ def rewritten(
             each = LeftJoin(tuple(map(in_relation, each.relations)), tuple(map(value, each.on)))
         return relation(each)
 
+    def in_order(keys: tuple[SortKey, ...]) -> tuple[SortKey, ...]:
+        return tuple(replace(key, value=value(key.value)) for key in keys)
+
+    if ranking := query.ranking:
+        ranking = replace(ranking, partition=tuple(map(value, ranking.partition)), order=in_order(ranking.order))
     return replace(
         query,
         outputs=tuple(Output(each.name, value(each.value)) for each in query.outputs),
@@ -271,7 +292,8 @@ def rewritten(
         where=tuple(map(value, query.where)),
         group=query.group and tuple(map(value, query.group)),
         having=tuple(map(value, query.having)),
-        order=tuple(replace(key, value=value(key.value)) for key in query.order),
+        order=in_order(query.order),
+        ranking=ranking,
     )
 
 

@@ -17,6 +17,7 @@ from plait.algebra.queries import (
     Relation,
     Scan,
     Select,
+    SortKey,
     Subquery,
     in_subqueries,
     rewritten,
@@ -90,7 +91,7 @@ class Localiser:
 
     def _whole(self) -> Localised:
         offer, given = self._offer, self._query
-        is_grouped = any(level.group is not None for level in given.levels())
+        is_grouped = any(level.group is not None or level.ranking for level in given.levels())
         require(
             len(self._tables) <= self._most_tables
             and not (is_grouped and "aggregate" in offer.forbid)
@@ -110,8 +111,10 @@ class Localiser:
         counter = len(outputs) if query.group and not group else None
         if counter is not None:
             outputs.append(Output(distinct_names([*(each.name for each in outputs), "rows"])[-1], COUNT_ROWS))
-        order = tuple(key for key in query.order if not isinstance(key.value, Literal))
-        query = replace(query, outputs=tuple(outputs), group=group, order=order)
+        if ranking := query.ranking:
+            partition = tuple(key for key in ranking.partition if not isinstance(key, Literal))
+            ranking = replace(ranking, partition=partition, order=_varying(ranking.order))
+        query = replace(query, outputs=tuple(outputs), group=group, order=_varying(query.order), ranking=ranking)
         require(offer.dialect.can_answer(query) and not offer.dialect.nested_scans(query))
         return Localised(query, columns, counter)
 
@@ -190,6 +193,10 @@ def apart(query: Select, piece: Piece, names: Mapping[str, str]) -> tuple[dict[s
 def stored_column(table: Table, name: str) -> Column | None:
     namesakes = [column for column in table.columns if fold(column.name) == fold(name)]
     return next((column for column in namesakes if column.name == name), namesakes[0] if namesakes else None)
+
+
+def _varying(keys: Sequence[SortKey]) -> tuple[SortKey, ...]:
+    return tuple(key for key in keys if not isinstance(key.value, Literal))
 
 
 def _computes_as(stored: str, wanted: str) -> bool:

@@ -1,6 +1,6 @@
 """Cuts a query over fragmented tables into pieces, each over one fragment of every table.
 
-The rows of the pieces together are those of the query, except that each piece groups and limits by itself.
+The rows of the pieces together are those of the query, except that each piece groups, ranks and limits by itself.
 """
 
 import functools

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import bson
 
 from plait.algebra.costs import Costs
-from plait.algebra.queries import Call, Expr, Literal, Ref, Select, Within, walk
+from plait.algebra.queries import Call, Expr, Literal, Ref, Select, SortKey, Within, walk
 from plait.sources.dialect import Dialect, require
 from plait.sources.mongodb import filters, pipelines
 from plait.sources.mongodb.expressions import TEMPLATES, Expressions, is_computable
@@ -40,6 +40,9 @@ class MongoDialect(Dialect):
             return super().can_filter(ref)
         place = place_of(ref)
         return place is not None and place.path is not None and is_computable(place)
+
+    def is_index_order(self, ref: Ref, key: SortKey, query: Select) -> bool:
+        return pipelines.sortable_path(key, query) is not None
 
     def can_run(self, query: Select) -> bool:
         return self._prints(pipelines.pipeline, query)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from plait.algebra import types
 from plait.algebra.functions import AGGREGATES
-from plait.algebra.queries import Call, Expr, Ref, Scan, Select, SortKey, conjuncts, walk
+from plait.algebra.queries import Call, Expr, Ranking, Ref, Scan, Select, SortKey, conjuncts, walk
 from plait.algebra.tables import Table
-from plait.sources.dialect import Inexact, require
+from plait.sources.dialect import Inexact, may_be_null, require
 from plait.sources.mongodb import filters, guards, shapes
 from plait.sources.mongodb.expressions import Expressions, Json, choice, is_computable, is_given
 from plait.sources.mongodb.schema import layout_of
@@ -15,6 +15,7 @@ from plait.sources.mongodb.shapes import Place, place_of
 
 _MOST_SORT_KEYS = 16
 """The server sorts by 32 fields at most, and a key may take two."""
+_RANKS = {"row_number": "$documentNumber", "rank": "$rank", "dense_rank": "$denseRank"}
 
 
 @dataclass(frozen=True)
@@ -60,18 +61,19 @@ def pipeline(query: Select, *, guarded: bool = True) -> Pipeline:
         stages += [{"$group": stage}] if is_plain else _with_inputs_first(stage)
     if query.having:
         stages.append({"$match": {"$and": [{"$expr": printer.value(each)} for each in query.having]}})
-    if query.order:
+    is_sorted = bool(query.order or query.ranking)
+    if is_sorted:
         outputs = {"row": "$$ROOT"} if is_whole else {f"c{at}": printer.held(each) for at, each in enumerate(values)}
-        stages += _sorting(query, printer, outputs)
+        stages += _ranking(query.ranking, outputs) if query.ranking else _sorting(query, printer, outputs)
     if query.limit is not None:
         stages.append({"$limit": query.limit} if query.limit else {"$match": {"$expr": False}})
     if is_whole:
-        stages += [{"$replaceWith": "$row"}] if query.order else []
-    elif is_stored and not query.order and all(place.path for place in tops):
+        stages += [{"$replaceWith": "$row"}] if is_sorted else []
+    elif is_stored and not is_sorted and all(place.path for place in tops):
         stages.append({"$project": {"_id": 0, **dict.fromkeys(keys, 1)}})
     else:
         keys = [f"c{at}" for at in range(len(values))]
-        before = printer if not query.order else None
+        before = None if is_sorted else printer
         outputs = {key: before.held(each) if before else f"${key}" for key, each in zip(keys, values, strict=True)}
         stages.append({"$replaceWith": outputs or {"$literal": {}}})
     return Pipeline(table, stages, keys, places, is_whole, guards_keys)
@@ -150,7 +152,7 @@ def _sorting(query: Select, printer: Expressions, outputs: dict[str, Json]) -> l
     """Leaves documents that hold the `outputs`. An index can serve only a sort by stored fields."""
     require(len(query.order) <= _MOST_SORT_KEYS)
     values = [printer.ordered(key.value) for key in query.order]
-    paths = [_sortable_path(key) for key in query.order]
+    paths = [sortable_path(key, query) for key in query.order]
     directions = [-1 if key.descending else 1 for key in query.order]
     if query.group is None and None not in paths and len(set(paths)) == len(paths):
         return [{"$sort": dict(zip(paths, directions, strict=True))}, {"$replaceWith": outputs or {"$literal": {}}}]
@@ -161,20 +163,45 @@ def _sorting(query: Select, printer: Expressions, outputs: dict[str, Json]) -> l
     return [{"$replaceWith": outputs}, {"$sort": order}]
 
 
-def _sortable_path(key: SortKey) -> str | None:
+def _ranking(ranking: Ranking, outputs: dict[str, Json]) -> list[Json]:
+    """Leaves documents that hold the `outputs`. The server ranks by one field, so that field holds all the keys."""
+    printer, directions = Expressions(), {key.descending for key in ranking.order}
+    partition = {f"k{at}": {"$ifNull": [printer.value(key), None]} for at, key in enumerate(ranking.partition)}
+    keys: dict[str, Json] = {}
+    for at, key in enumerate(ranking.order):
+        value = printer.ordered(key.value)
+        given = is_given(value)
+        keys[f"n{at}"] = given if key.nulls_first != key.descending else {"$not": [given]}
+        keys[f"s{at}"] = {"$ifNull": [value, None]}
+    require(len(directions) <= 1)
+    window = {
+        "partitionBy": "$partition",
+        "sortBy": {"keys": -1 if True in directions else 1},
+        "output": {"n": {_RANKS[ranking.function]: {}}},
+    }
+    return [
+        {"$replaceWith": {**outputs, "partition": partition or {"$literal": 0}, "keys": keys or {"$literal": 0}}},
+        {"$setWindowFields": window},
+        {"$match": {"n": {"$lte": ranking.limit}}},
+    ]
+
+
+def sortable_path(key: SortKey, query: Select) -> str | None:
     """The field's path if the server's own order of it is the wanted one. That has null and NaN first."""
     place = place_of(key.value)
     if place is None or key.value.type == types.DOUBLE:
         return None
-    return place.path if place.shape.is_required or key.nulls_first != key.descending else None
+    has_no_null = place.shape.is_required or not may_be_null(key.value, query)
+    return place.path if has_no_null or key.nulls_first != key.descending else None
 
 
 def _guarded(query: Select, table: Table, conditions: list[Json]) -> tuple[list[Place], list[Json]]:
     """The fields that are guarded, and the conditions among their guards. Expressions are tested in this order."""
     outputs = [output.value for output in query.outputs]
-    arrives = query.limit is None and not query.having
+    arrives = query.limit is None and not (query.having or query.ranking)
     seen = {place for each in outputs if arrives and (place := place_of(each)) and not place.parent}
     deciding = [*query.where, *query.having, *(key.value for key in query.order)]
+    deciding += query.ranking.expressions() if query.ranking else ()
     derived = [each for each in (*outputs, *(query.group or ())) if place_of(each) not in seen]
     if query.group is None:
         derived = [each for each in derived if not isinstance(each, Ref)]

@@ -29,6 +29,11 @@ class MySQLType(Storage):
     def declared_type(self) -> str:
         return self.declaration[1]
 
+    @property
+    def is_required(self) -> bool:
+        """Whether it is declared NOT NULL."""
+        return self.declaration[2] == "NO"
+
 
 @dataclass(frozen=True)
 class Kind:
