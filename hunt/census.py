@@ -20,6 +20,7 @@ from plait.planner.analyze import predicates as predicates
 from plait.planner.analyze.contents import Contents
 from plait.planner.analyze.key_graph import ComputedKey
 from plait.planner.blocks import JoinGroup, Query
+from plait.planner.optimize import inlining
 from plait.planner.optimize.schedule import Schedule
 from plait.planner.physical import assembly, streaming
 from plait.planner.pushdown.outputs import Outputs
@@ -71,6 +72,7 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     (prune, "_drop_unread"): {"drop unread columns": lambda done, *_: done},
     (flatten, "_dissolve"): {"flatten a subquery": lambda *_: True},
     (move_conditions, "_move"): {"move a condition into a subquery": lambda done, *_: done},
+    (move_conditions, "_move_to_having"): {"move a condition into HAVING": lambda done, *_: done},
     (JoinGroup, "dissolve"): {"make an outer join inner": lambda _, group, member, inner: member is inner},
     (unions, "_aggregate_branches"): {"aggregate the branches of a union": lambda done, *_: done},
     (unions, "_limit_branches"): {"limit the branches of a union": lambda _, i, branches, *__: branches[0].node.limit},
@@ -78,10 +80,11 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     (predicates, "weakened"): {"weaken a condition": lambda found, *_: found},
     (analysis, "implied"): {"carry a condition over an equality": lambda *_: True},
     (shared_ctes, "_either"): {"narrow a CTE by its readers' conditions": lambda found, *_: found},
+    (inlining, "_count_tables"): {"consider inlining a shared CTE": lambda *_: True},
     (conversions, "backwards"): {"invert a cast or an offset": lambda found, *_: found},
     (Divider, "push"): {"send a superset": lambda pushed, *_: pushed.recheck and pushed.sent},
     (aggregation, "average"): {"split an average": lambda *_: True},
-    (Outputs, "_with_fewer_products"): {"group by a factor": lambda part, *given: part is not given[3]},
+    (Outputs, "_with_less_computing"): {"group by a factor or an argument": lambda part, *given: part is not given[3]},
     (planning, "assemble"): {
         "inner join at a source": lambda _, it, *__: _sends(
             it, lambda query: sum(type(each) is not LeftJoin for each in query.relations) > 1

@@ -22,7 +22,30 @@ _SHAPES = {
     "averages": 2,
     "cut": 1,
     "look-up": 1,
+    "shared CTE": 3,
 }
+_CONVERTED_KEYS = (
+    ("int", "text", "CAST({} AS VARCHAR) = {}"),
+    ("int", "int", "CAST({} AS VARCHAR) = CAST({} AS VARCHAR)"),
+    ("decimal", "decimal", "CAST({} AS VARCHAR) = CAST({} AS VARCHAR)"),
+    ("date", "date", "CAST({} AS VARCHAR) = {}"),
+    ("int", "int", "'0' || ({} % 10 + 10) = {}"),
+    ("text", "int", "TRY_CAST({} AS INTEGER) = {}"),
+    ("decimal", "int", "TRY_CAST({} AS SMALLINT) = {}"),
+    ("int", "decimal", "TRY_CAST({} AS DECIMAL(4, 1)) = {}"),
+    ("int", "int", "{} + 1 = {}"),
+    ("int", "int", "{} - 2 = {} % 3"),
+    ("int", "int", "coalesce({}, 1) = coalesce({}, 1)"),
+    ("int", "double", "{} = {}"),
+    ("text", "text", "lower({}) = lower({})"),
+    ("text", "text", "upper({}) = {}"),
+    ("timestamp", "date", "CAST({} AS DATE) = {}"),
+    ("instant", "date", "CAST({} AS DATE) = {}"),
+    ("timestamp", "date", "{} = {}"),
+    ("instant", "date", "{} = {}"),
+    ("timestamp", "date", "date_trunc('month', {}) = date_trunc('month', {})"),
+)
+"""Join conditions whose keys must be converted, each with the domains of its two columns."""
 _TABLES = {"a": 8, "b": 8, "c": 8, "g": 6, "h": 3, "e": 1}
 
 
@@ -51,17 +74,28 @@ class _Queries(Expressions):
         """The aliases of the stored tables that the query uses so far."""
 
     def statement(self) -> Node:
-        definitions = []
+        definitions: list[Node] = []
+        shape = self._weighted(_SHAPES)
         while self.one_in(10):
             name, domains = f"w{next(self._numbers)}", self._domains()
             body = self._recursion(name, domains) if self.one_in(5) else self._query(domains, [], 0)
             definitions.append(node("", f"{name} AS ({{}})", body))
             self._ctes[name] = domains
-        parts = self._shaped(self._weighted(_SHAPES), self.pick([0, 1, 1, 1, 1, 2])).parts
+        if shape == "shared CTE":
+            definitions.append(self._keyed_cte())
+        parts = self._shaped(shape, self.pick([0, 1, 1, 1, 1, 2])).parts
         ctes = [node(OPTIONAL, f"WITH {self.pick(self._keywords)}{{}} ", listed(", ", definitions))] * bool(definitions)
         whole = Node("query", (*ctes, *parts))
         # Without its alias, a column may be ambiguous, or may mean that of a table in a nearer scope.
         return whole.unqualified(self.pick(self._aliases)) if self._aliases and self.one_in(3) else whole
+
+    def link(self, ours: Scope, theirs: Scope) -> Node:
+        sides = self.chance.sample([ours, theirs], 2)
+        *domains, template = self.pick(_CONVERTED_KEYS)
+        columns = [[it.sql for it in side if it.domain == domain] for side, domain in zip(sides, domains, strict=True)]
+        if all(columns) and self.one_in(6):
+            return node("bool", f"({template})", *map(self.pick, columns))
+        return super().link(ours, theirs)
 
     def _recursion(self, name: str, domains: list[str]) -> Node:
         """The body of a recursive CTE. It terminates, since it only collects the distinct values of columns."""
@@ -84,6 +118,12 @@ class _Queries(Expressions):
         match shape:
             case "look-up":
                 return self._look_up()
+            case "shared CTE":
+                by_keys = self.one_in(2)
+                readers = [
+                    self._reader(list(self._ctes)[-1], by_keys != self.one_in(8)) for _ in range(self.pick([2, 2, 3]))
+                ]
+                return node("query", "{}", listed(" UNION ALL ", readers))
             case "probe":
                 return self._probe()
             case "averages":
@@ -119,6 +159,39 @@ class _Queries(Expressions):
             items = node("", self.pick(["*", "*", f"{alias}.*", "COLUMNS('^(id|k|s|c0)$')"]))
         where = node(OPTIONAL, " WHERE {}", self.disjunction(own) if self.one_in(2) else self.condition(own))
         return node("query", "SELECT {} FROM {}{}", items, source, where if self.one_in(2) else "")
+
+    def _keyed_cte(self) -> Node:
+        """The definition of a CTE that begins with an integer column, by which it can mostly be narrowed."""
+        name = f"w{next(self._numbers)}"
+        source, own = self._from(self.pick([0, 0, 0, 1]), [], 0)
+        key, domain = self.column("int", own), self.domain(own)
+        tails = ["", "", " GROUP BY 1", " GROUP BY 1", " GROUP BY ROLLUP (1)", " ORDER BY 1, 2 LIMIT 4"]
+        tail = self.pick(tails)
+        value = self.aggregate(domain, own) if "GROUP" in tail else self.value(domain, own, 1)
+        self._ctes[name] = ["int", domain]
+        return node("", f"{name} AS (SELECT {{}} AS c0, {{}} AS c1 FROM {{}}{tail})", key, value, source)
+
+    def _reader(self, cte: str, is_joined: bool) -> Node:
+        """A SELECT that wants some of a CTE's rows: by a condition, by the keys of another table, or by both."""
+        alias = f"t{next(self._numbers)}"
+        source, own = node("from", f"{cte} {alias}"), _results(alias, self._ctes[cte])
+        if is_joined:
+            other, theirs = self._table(is_stored=True)
+            on = node("bool", f"({own[0].sql} = {{}})", self.column("int", theirs))
+            join = self.pick(["", "", "", "RIGHT ", "RIGHT ", "SEMI ", "SEMI ", "LEFT "])
+            source = node(
+                "from",
+                f"({{}} {join}JOIN {{}} ON {{}})",
+                source,
+                other,
+                self.link(own, theirs) if self.one_in(4) else on,
+            )
+        where = (
+            node(OPTIONAL, " WHERE {}", self.condition(own[: self.pick([1, 1, 2])], 1))
+            if not is_joined or self.one_in(2)
+            else ""
+        )
+        return node("", f"SELECT {alias}.* FROM {{}}{{}}", source, where)
 
     def _probe(self) -> Node:
         """A query with many expressions over one table, which a source computes either all or not at all."""

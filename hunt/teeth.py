@@ -16,8 +16,9 @@ from hunt.ways import Way
 from plait.algebra.slots import Slots
 from plait.catalog import catalog
 from plait.engine import compiler
-from plait.planner.analyze import aggregation, key_graph, predicates, top_n
+from plait.planner.analyze import aggregation, conversions, key_graph, predicates, shared_ctes, top_n
 from plait.planner.blocks import Block
+from plait.planner.optimize.transfers import TransferFinder
 from plait.planner.pushdown.outputs import Outputs
 from plait.planner.rules.flatten import _can_dissolve
 from plait.planner.rules.inner_joins import make_joins_inner
@@ -94,6 +95,24 @@ TEETH = (
         key_graph.KeyGraph.matches_null,
         "bool(self._matching_null)",
         "False",
+    ),
+    Tooth(
+        "A cast that rounds is not inverted",
+        conversions._keeps_values,
+        "types.digits(result)[1] >= types.digits(type_)[1]",
+        "True",
+    ),
+    Tooth(
+        "A CTE keeps the rows that any of its readers wants",
+        shared_ctes.share_conditions,
+        "for reader in readers[body]]",
+        "for reader in readers[body][:1]]",
+    ),
+    Tooth(
+        "A CTE gets keys only if each of its readers has some",
+        TransferFinder._from_readers,
+        "if best is None:\n                return None",
+        "if best is None:\n                continue",
     ),
     Tooth(
         "A sum above an early aggregate is weighted by the rows of each group",

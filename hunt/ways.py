@@ -15,6 +15,7 @@ from plait.execution.workbench import Workbench
 from plait.planner import planning
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Input, JoinGroup
+from plait.planner.optimize import inlining
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.physical import streaming
 from plait.planner.pushdown.parts import Choice, Part
@@ -47,6 +48,8 @@ class Way:
                 patches.enter_context(without_kept_plans())
             if self.draw is not None:
                 patches.enter_context(mock.patch.object(planning, "cheapest", self._any_schedule))
+                inlines = {"_is_worth_trying": lambda *_: self.draw % 5 < 2, "_is_better": lambda *_: True}
+                patches.enter_context(mock.patch.multiple(inlining, **inlines))
                 patches.enter_context(mock.patch.multiple(streaming, _FEW_ROWS=self.draw % 2 * 10, _MANY_ROWS=0))
             if self.draw is not None and not self.is_shared:
                 patches.enter_context(mock.patch.object(run, "Workbench", _FullWorkbench))

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 from plait import errors
 from plait.embedded import quote_name
 from plait.engine.binding import Bound
 from plait.engine.compiled import CompiledPlan, RecordingSources
 from plait.planner.analyze.constants import Constants
+from plait.planner.optimize.inlining import with_ctes_by_cost
 from plait.planner.physical.traits import traits_of
 from plait.planner.planning import plan_copies, plan_query
 from plait.planner.resolve.resolve import resolve
@@ -52,10 +54,19 @@ def prepare(
     values = {name: sources.slots.filled(value) for name, value in parameters.items()}
     for most_levels in _LEVELS_OF_INLINED_CTES:
         try:
-            query = resolve(bound.statement.tree, bound.tables_by_name(), moment, most_levels)
             constants = Constants(binder, parameters, sources.slots)
+            resolved = partial(resolve, bound.statement.tree, bound.tables_by_name(), moment, most_levels)
+            planned = partial(
+                plan_query,
+                constants=constants,
+                sources=sources,
+                pushdown=pushdown,
+                explained=explained,
+                on_cluster=on_cluster,
+            )
+            by_cost = pushdown == "cost"
             plans = compiled(
-                plan_query(query, constants, sources, pushdown, explained=explained, on_cluster=on_cluster)
+                with_ctes_by_cost(resolved, planned, constants, sources) if by_cost else planned(resolved())
             )
             _check_columns(plans[1], bound, values, binder)
             return plans

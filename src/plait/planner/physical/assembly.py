@@ -10,7 +10,7 @@ from plait.planner.analyze.analysis import Analysis
 from plait.planner.blocks import Query, Use, queries
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.optimize.transfers import KeyTransfer, Reduction
-from plait.planner.physical.aliases import as_in, by_place, is_flat, moved, renamed
+from plait.planner.physical.aliases import as_in, by_place, moved, renamed
 from plait.planner.physical.local_query import Delivery, LocalWriter
 from plait.planner.physical.shared_scans import candidates, shared_scans
 from plait.planner.physical.streaming import streamed_parts
@@ -81,7 +81,7 @@ class _Assembler:
         return Fetch("", entry.part.source, query, "", keys, entry.estimate.rows, entry.estimate.work, entry.seconds)
 
     def _add(self, part: Part, fetch: Fetch) -> None:
-        alike = self._alike.setdefault(rows, []) if (rows := _rows_read(fetch)) else []
+        alike = self._alike.setdefault(_rows_read(fetch), [])
         for name in alike:
             earlier = self._steps[name]
             assert isinstance(earlier, Fetch)
@@ -169,9 +169,7 @@ class _Assembler:
 
 
 def _rows_read(fetch: Fetch) -> Hashable:
-    """Equal for fetches that differ only in aliases, columns and key filters. None unless it reads plain tables."""
-    if not is_flat(fetch.query):
-        return None
+    """Equal for fetches that differ only in aliases, columns and key filters."""
     query = renamed(fetch.query, by_place(fetch.query))
     return fetch.source, replace(query, outputs=(), where=()), frozenset(query.where)
 

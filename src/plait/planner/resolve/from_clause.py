@@ -1,7 +1,7 @@
 """Resolves a FROM clause into inputs and groups, and keeps track of the CTEs that it can name."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,24 +39,25 @@ class FromResolver:
         query: Callable[[Node, Scope | None], Query],
         expressions: Callable[[Any, Scope], Any],
         most_levels: float,
+        copied: Set[str],
     ) -> None:
         """The callbacks `query` and `expressions` resolve the subqueries and expressions inside a FROM clause."""
         self._tables, self._query, self._tree = tables, query, expressions
         self._readers = Counter(node.name for node in syntax.find(tree, BaseTable))
         self._inlined: dict[str, nodes.Cte] = {}
-        self._most_levels = most_levels
+        self._most_levels, self._copied = most_levels, copied
         self._levels: dict[str, int] = {}
         """How deeply queries nest in each inlined CTE."""
         self._ctes: dict[str, tuple[list[str] | None, Query | None]] = {}
 
     def define(self, entry: nodes.Cte, outer: Scope | None) -> nodes.Cte | None:
-        """A CTE with one reader becomes a derived table there, unless it could see other columns from there.
+        """A CTE with one reader, or a copied one, becomes a derived table, unless it could see other columns there.
 
         MATERIALIZED is how a query keeps a condition from rows on which it would fail.
         """
         name, body = entry.name, entry.query
         if (
-            self._readers[name] == 1
+            (self._readers[name] == 1 or name in self._copied)
             and not entry.is_materialized
             and not isinstance(body, nodes.RecursiveUnion)
             and not any(scope.inputs for scope in (outer.chain() if outer else ()))

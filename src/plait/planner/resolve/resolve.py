@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from plait.algebra.tables import Table, fold
@@ -34,13 +34,16 @@ _MAX_COPIED_NODES = 200
 _SHORT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,23}")
 
 
-def resolve(tree: Node, tables: Mapping[str, Table], moment: Node, most_levels: float = math.inf) -> Query:
+def resolve(
+    tree: Node, tables: Mapping[str, Table], moment: Node, most_levels: float = math.inf, copied: Set[str] = frozenset()
+) -> Query:
     """`tables` are by the names that stand in the tree.
 
     Every reading of the clock becomes `moment`, so that a source and the local query agree on the time.
     A CTE is not inlined if it has more than `most_levels` of queries, with those of the CTEs that are inlined in it.
+    Those that are named in `copied` are inlined even if they have several readers.
     """
-    resolver = _Resolver(tree, tables, moment, most_levels)
+    resolver = _Resolver(tree, tables, moment, most_levels, copied)
     query = resolver.query(tree, None)
     _fix_correlated(query)
     _name_inputs(query, resolver.lambda_parameters)
@@ -48,10 +51,12 @@ def resolve(tree: Node, tables: Mapping[str, Table], moment: Node, most_levels: 
 
 
 class _Resolver:
-    def __init__(self, tree: Node, tables: Mapping[str, Table], moment: Node, most_levels: float) -> None:
+    def __init__(
+        self, tree: Node, tables: Mapping[str, Table], moment: Node, most_levels: float, copied: Set[str]
+    ) -> None:
         self.lambda_parameters: set[str] = set()
         self._moment, self._types = moment, ItemTypes()
-        self._from = FromResolver(tree, tables, self.query, self._tree, most_levels)
+        self._from = FromResolver(tree, tables, self.query, self._tree, most_levels, copied)
         self._grouped: dict[tuple[Block, str], Query | None] = {}
         """The subqueries in each block's GROUP BY, by their text."""
 

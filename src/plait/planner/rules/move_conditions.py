@@ -1,5 +1,7 @@
 """Moves a condition on a subquery's result into that subquery."""
 
+from dataclasses import replace
+
 from plait.algebra import types
 from plait.planner.analyze.constants import Constants, is_constant
 from plait.planner.analyze.lowering import Lowering
@@ -17,8 +19,8 @@ from plait.planner.blocks import (
     union_branches,
     uses,
 )
-from plait.sql import syntax
-from plait.sql.nodes import Node
+from plait.sql import functions, syntax
+from plait.sql.nodes import ColumnRef, Node
 
 
 def move_conditions(query: Query, constants: Constants) -> None:
@@ -33,7 +35,9 @@ def move_conditions(query: Query, constants: Constants) -> None:
             derived = [each for each in group.own_inputs() if each.query is not None]
             for condition in list(group.conditions) if derived else ():
                 inputs = {use.input for use in uses(condition.tree)}
-                if len(inputs) == 1 and (input_ := inputs.pop()) in derived and _move(condition, input_, lowering):
+                if len(inputs) != 1 or (input_ := inputs.pop()) not in derived:
+                    continue
+                if _move(condition, input_, lowering) or _move_to_having(condition, input_, lowering):
                     group.conditions.remove(condition)
 
 
@@ -55,6 +59,23 @@ def _move(condition: Condition, input_: Input, lowering: Lowering) -> bool:
         return False
     for branch in branches:
         branch.group.conditions.append(Condition(inside(branch, condition.tree, lowering)))
+    return True
+
+
+def _move_to_having(condition: Condition, input_: Input, lowering: Lowering) -> bool:
+    """Sound because HAVING sees the same groups as the subquery's reader, if nothing follows the grouping."""
+    inner, used = input_.query, uses(condition.tree)
+    if not isinstance(inner, Block) or inner.fixed or not inner.keys or not inner.has_one_grouping:
+        return False
+    if inner.node.modifiers or inner.has_windows() or not is_row_value(condition.tree):
+        return False
+    items = [inner.items[use.index].tree for use in used]
+    if not all(functions.is_aggregate(item) and lowering.value(item) for item in items):
+        return False
+    if syntax.find(condition.tree, ColumnRef) or copied_nodes(used, inner) > MAX_COPIED_NODES:
+        return False
+    having = [*syntax.conjuncts(inner.node.having), inside(inner, condition.tree, lowering)]
+    inner.node = replace(inner.node, having=syntax.conjunction(having))
     return True
 
 
