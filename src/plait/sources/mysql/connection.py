@@ -98,7 +98,7 @@ class MySQLConnection:
                 self._call(self._settle(), self._config.connect_timeout)
         except (errors.Error, Refusal):
             return False
-        return not (self._cancelled or self._running) and self._driver.is_quiet()
+        return not (self._cancelled or self._running or self._driver.compresses_in_vain) and self._driver.is_quiet()
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -167,7 +167,7 @@ class MySQLConnection:
     def _open(self) -> Driver:
         limit, hint = self._config.connect_timeout, ""
         try:
-            return self._login.connect(limit)
+            return self._login.connect(limit, compress=self._login.compress)
         except TimeoutError:
             reason = f"it timed out after {limit:g} seconds without an answer"
         except (MySQLError, OSError, ValueError) as error:
@@ -233,7 +233,7 @@ class MySQLConnection:
 
 def _ask_once(login: Login, statement: str, seconds: float) -> Any:
     """The rows of one statement, over a connection that is opened for it."""
-    driver = login.connect(seconds)
+    driver = login.connect(seconds, compress=False)
     try:
         driver.run(driver.client.query(statement), seconds)
         return driver.client._result.rows

@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import ssl
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,7 +18,7 @@ _MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 _POSTGRES_MODES = {"DISABLE": "DISABLED", "PREFER": "PREFERRED", "REQUIRE": "REQUIRED", "VERIFY_FULL": _MODES[-1]}
 # SQLAlchemy's URLs often carry `charset`. Text always travels as UTF-8, so it changes nothing.
 _FILES = ("ssl-ca", "ssl-cert", "ssl-key", "server-public-key-path")
-_OPTIONS = ("ssl-mode", *_FILES, "get-server-public-key", "unix-socket", "charset")
+_OPTIONS = ("ssl-mode", *_FILES, "get-server-public-key", "unix-socket", "compress", "charset")
 _TRUTHS = {"true": True, "1": True, "on": True, "": True, "false": False, "0": False, "off": False}
 
 
@@ -34,9 +35,9 @@ class Login:
         is_local = bool(self._unix_socket) or tls.is_local(host)
         self._is_verified_by_default = not is_local and not {"ssl-mode", "ssl-ca"} & options.keys()
         mode = "VERIFY_IDENTITY" if self._is_verified_by_default else _mode(config, options)
-        self._may_fetch_public_key = _TRUTHS.get(options.get("get-server-public-key", "false").lower())
-        if self._may_fetch_public_key is None:
-            raise config.wrong_url("must give get-server-public-key as true or false.")
+        self._may_fetch_public_key = bool(_truth(config, options, "get-server-public-key"))
+        self.compress = _truth(config, options, "compress")
+        """None leaves the choice to the driver."""
         self._tls = None if mode == "DISABLED" else _context(config, mode, files)
         self._needs_tls = mode not in ("DISABLED", "PREFERRED")
         self._public_key = _public_key(config, files.get("server-public-key-path"))
@@ -53,18 +54,20 @@ class Login:
             )
         return ""
 
-    def connect(self, seconds: float) -> Driver:
+    def connect(self, seconds: float, *, compress: bool | None) -> Driver:
         """Raises TimeoutError after so many seconds. Nothing can cut short the look-up of a name, hence the thread."""
-        attempt = in_thread(lambda: self._connect(self._tls, seconds))
+        attempt = in_thread(lambda: self._connect(self._tls, seconds, compress))
         try:
             return attempt.result(seconds)
         except BaseException:
             attempt.add_done_callback(lambda late: None if late.exception() else late.result().quit())
             raise
 
-    def _connect(self, context: ssl.SSLContext | None, seconds: float) -> Driver:
+    def _connect(self, context: ssl.SSLContext | None, seconds: float, compress: bool | None) -> Driver:
+        began = time.monotonic()
         driver = Driver(
             self._socket(seconds),
+            began,
             user=self._address.user,
             password=self._address.password.encode(),  # asyncmy would encode a text as Latin-1
             database=self.database or None,
@@ -73,13 +76,16 @@ class Login:
             allow_public_key_retrieval=self._may_fetch_public_key,
         )
         try:
-            driver.log_in(context, self._host, needs_tls=self._needs_tls)
+            driver.log_in(context, self._host, needs_tls=self._needs_tls, compress=compress)
         except BaseException as error:
             driver.close()
             if self._needs_tls or not isinstance(error, ssl.SSLError):
                 raise
             # TLS was only preferred, and the server's is unusable. Some builds of MySQL 5.7 have none newer than 1.1.
-            return self._connect(None, seconds)
+            return self._connect(None, seconds, compress)
+        if driver.compresses_in_vain:
+            driver.quit()
+            return self._connect(context, seconds, False)
         return driver
 
     def _socket(self, seconds: float) -> socket.socket:
@@ -105,6 +111,14 @@ def _options(config: SourceConfig, given: Mapping[str, str]) -> dict[str, str]:
             raise config.unknown_option(written, known)
         options[name] = value
     return options
+
+
+def _truth(config: SourceConfig, options: Mapping[str, str], name: str) -> bool | None:
+    if name not in options:
+        return None
+    if (truth := _TRUTHS.get(options[name].lower())) is None:
+        raise config.wrong_url(f"must give {name} as true or false.")
+    return truth
 
 
 def _mode(config: SourceConfig, options: Mapping[str, str]) -> str:
