@@ -71,6 +71,11 @@ def check_digits(texts: pa.Array, of: Expr, query: Select) -> None:
         return
     decimal = of.type.rstrip("[]")
     scale = types.digits(decimal)[1]
+    # Lengths are quicker to compare than a pattern is to find, and they settle nearly every case.
+    lengths = pc.binary_length(texts)
+    longest, tail = (pc.max(it).as_py() or 0 for it in (lengths, pc.subtract(lengths, pc.find_substring(texts, "."))))
+    if longest <= types.MAX_PRECISION - scale and tail <= scale + 1:
+        return
     too_long = rf"\.[0-9]{{{scale}}}0*[1-9]|(^|[^.0-9])[1-9][0-9]{{{types.MAX_PRECISION - scale}}}"
     if (first := pc.match_substring_regex(texts, too_long).index(True).as_py()) < 0:
         return

@@ -1,10 +1,13 @@
+import hashlib
 from dataclasses import replace
+from uuid import UUID
 
 import pytest
 
 import plait
 from plait.algebra.queries import Call, Ref, Scan
-from plait.sources.postgres import transport
+from plait.sources import few_rows
+from plait.sources.postgres import binary, transport
 from testbed.programs import is_older
 from tests.sources.reading import as_texts, describe, read, select
 from tests.sources.stored_types import ALL
@@ -21,8 +24,11 @@ def forms(monkeypatch):
 
 
 @pytest.mark.parametrize("stored", [each for each in ALL if each.kind == "postgresql"], ids=str)
-@pytest.mark.parametrize(("expected_rows", "form"), [(1e12, "from_rows"), (1000, "from_packed")])
-def test_both_forms_carry_every_value(specimen, forms, stored, expected_rows, form):
+@pytest.mark.parametrize(("expected_rows", "form"), [(1e12, "from_rows"), (1e11, "from_rows"), (1000, "from_packed")])
+def test_both_forms_carry_every_value(specimen, forms, monkeypatch, stored, expected_rows, form):
+    if expected_rows == 1e12:
+        # Many rows are decoded by columns.
+        monkeypatch.setattr(few_rows, "MOST_VALUES", 0)
     made = specimen(stored)
     for names in (["a"], ["id", "b", "a"]):
         found = read(made.session, select(made.table, *names, expected_rows=expected_rows))
@@ -77,6 +83,16 @@ def test_long_texts_that_take_little_room_on_disk_are_not_packed(
     assert (len(found := read(session, query)), found.nbytes // 200_000, forms) == (3000, 21, {"from_rows"})
 
 
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize(("length", "form"), [(600, "from_packed"), (1100, "from_rows")])
+def test_the_texts_of_a_row_are_measured_together(make_source, open_session, forms, count, length, form):
+    names = [f"v{place}" for place in range(count)]
+    texts = ", ".join(f"repeat('x', {length}) AS {name}" for name in names)
+    table = describe(session := open_session(make_source("postgresql", f"CREATE TABLE t AS SELECT {texts}")), "t")
+    found = read(session, replace(select(table, *names), relations=(Scan(table, "t", part=(0, 4096)),)))
+    assert (found.to_pylist(), forms) == ([dict.fromkeys(names, "x" * length)], {form})
+
+
 def test_a_long_text_that_a_join_repeats_is_not_packed(make_source, open_session, forms, monkeypatch):
     monkeypatch.setattr("plait.sources.postgres.session.PACKED_BYTES", 4_000_000)
     url = make_source(
@@ -97,6 +113,43 @@ def test_a_null_in_a_required_column_moves_no_value(make_source, open_session):
     table = replace(table, columns=(replace(table.columns[0], nullable=False),))
     with pytest.raises(plait.OperationalError, match="NOT NULL holds NULL"):
         read(session, select(table, "n", expected_rows=500))
+
+
+@pytest.mark.parametrize(
+    ("declared", "value", "form"),
+    [
+        ("uuid", UUID(binary.UUID.null), "from_rows"),
+        ("uuid NOT NULL", UUID(binary.UUID.null), "from_packed"),
+        ("int2", -(2**15), "from_packed"),
+        ("int8 NOT NULL", -(2**63), "from_packed"),
+    ],
+)
+def test_no_value_is_taken_for_null(make_source, open_session, forms, declared, value, form):
+    url = make_source("postgresql", f"CREATE TABLE t (v {declared})", f"INSERT INTO t VALUES ('{value}')")
+    session = open_session(url)
+    found = read(session, select(describe(session, "t"), "v", expected_rows=1000))
+    assert (found["v"].to_pylist(), forms) == ([value], {form})
+
+
+def test_jsonb_needs_no_check_to_be_json_for_duckdb(make_source, connect):
+    values = ["1e400", "-1e-400", r'"\ud83d\ude00\u0001"', "[" * 2000 + "]" * 2000]
+    url = make_source("postgresql", "CREATE TABLE t (v jsonb)", *(f"INSERT INTO t VALUES ('{it}')" for it in values))
+    found = connect(url).execute("SELECT json_valid(v), typeof(v) FROM t")
+    assert found.fetchall() == [(True, "JSON")] * len(values)
+
+
+def test_rows_keep_their_values_across_batches(make_source, open_session, forms, monkeypatch):
+    monkeypatch.setattr("plait.sources.postgres.connection.BATCH_BYTES", 1)
+    columns = "nullif(n % 3, 0) AS n, repeat('é', nullif(n % 4, 1)) AS s, md5(nullif(n % 2, 0)::text)::uuid AS u"
+    url = make_source("postgresql", f"CREATE TABLE t AS SELECT {columns} FROM generate_series(1, 20000) AS n")
+    session = open_session(url)
+    found = read(session, select(describe(session, "t"), "n", "s", "u", expected_rows=1e12))
+    one = UUID(hashlib.md5(b"1").hexdigest())
+    assert found.to_pylist() == [
+        {"n": n % 3 or None, "s": None if n % 4 == 1 else "é" * (n % 4), "u": one if n % 2 else None}
+        for n in range(1, 20001)
+    ]
+    assert found["n"].num_chunks > 1 and forms == {"from_rows"}
 
 
 ODD_SETTINGS = [

@@ -1,7 +1,7 @@
 """The types that travel from PostgreSQL in binary.
 
-Their text depends on settings such as `TimeZone`, `DateStyle` and `extra_float_digits`. Plait leaves those alone,
-because a view's rows may depend on them too.
+For some, that is only quicker. The text of the others depends on settings such as `TimeZone`, `DateStyle` and
+`extra_float_digits`. Plait leaves those alone, because a view's rows may depend on them too.
 """
 
 import binascii
@@ -27,34 +27,43 @@ class Binary:
     """PostgreSQL's name of the type."""
     function: str
     null: str
-    """In hexadecimal, the bytes that stand for NULL: a value out of range, or a NaN that no operation gives."""
+    """In hexadecimal, the bytes that stand for NULL: a value out of range, or a NaN that no operation gives.
+
+    Integers and UUIDs have no bytes to spare, so a reader must know that no value has these.
+    """
     convert: Callable[[np.ndarray, np.ndarray | None], pa.Array]
     """Takes the values' bytes, and which of them are NULL."""
     layout: str = ""
-    """The format of `struct` for a type that is one number."""
+    """The format of `struct` for a type that Arrow takes as one Python value."""
     shift: int = 0
     """What Arrow's count of days or microseconds has more than PostgreSQL's."""
 
-    def bytes(self, value: str) -> str:
-        return rf"coalesce({self.function}({value}::{self.type}), E'\\x{self.null}')"
+    @property
+    def word(self) -> np.dtype:
+        size = len(self.null) // 2
+        return np.dtype(f"u{size}" if size <= 8 else f"V{size}")
+
+    def sent(self, value: str) -> str:
+        return f"{self.function}({value}::{self.type})"
+
+    def sent_or_null(self, value: str) -> str:
+        return rf"coalesce({self.sent(value)}, E'\\x{self.null}')"
 
     def text(self, value: str) -> str:
-        return f"encode({self.bytes(value)}, 'hex')"
+        return f"encode({self.sent_or_null(value)}, 'hex')"
 
-    def parse(self, text: str) -> float | None:
-        """One value from its hexadecimal text. Raises ValueError for a moment near infinity."""
-        if text == self.null:
-            return None
-        number: float = struct.unpack(self.layout, binascii.a2b_hex(text))[0]
-        if self.shift and text[:2] in ("7f", "80"):
-            raise ValueError(text)
-        return number + self.shift if self.shift else number
+    def parse(self, data: memoryview) -> object:
+        """One value. Raises ValueError for a moment near infinity."""
+        if self.shift and data[0] in (0x7F, 0x80):
+            raise ValueError(data)
+        (value,) = struct.unpack(self.layout, data)
+        return value + self.shift if self.shift else value
 
-    def from_bytes(self, data: pa.Buffer) -> pa.Array:
-        null = bytes.fromhex(self.null)
-        word = np.dtype(f"u{len(null)}" if len(null) <= 8 else f"V{len(null)}")
-        values = np.frombuffer(data, word)
-        missing = values == np.frombuffer(null, word)[0]
+    def from_bytes(self, data: pa.Buffer, *, has_nulls: bool = True) -> pa.Array:
+        values = np.frombuffer(data, self.word)
+        if not has_nulls:
+            return self.convert(values, None)
+        missing = values == np.frombuffer(bytes.fromhex(self.null), self.word)[0]
         return self.convert(values, missing if missing.any() else None)
 
     def from_texts(self, texts: pa.Array) -> pa.Array:
@@ -62,6 +71,10 @@ class Binary:
         whole = texts.cast(pa.binary()).cast(pa.binary(len(self.null)))
         data = whole.buffers()[1].slice(whole.offset * len(self.null), len(whole) * len(self.null))
         return self.from_bytes(pa.py_buffer(binascii.a2b_hex(data)))
+
+
+def _integers(values: np.ndarray, missing: np.ndarray | None) -> pa.Array:
+    return pa.array(values.byteswap().view(f"i{values.itemsize}"), mask=missing)
 
 
 def _floats(values: np.ndarray, missing: np.ndarray | None) -> pa.Array:
@@ -95,11 +108,19 @@ def _intervals(values: np.ndarray, missing: np.ndarray | None) -> pa.Array:
         raise OutOfRange("an interval that is infinite, or of over 2.5 million hours")
     parts = np.empty(len(sent), [("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
     parts["months"], parts["days"], parts["nanoseconds"] = sent["months"], sent["days"], time * 1000
+    return _wrapped(pa.month_day_nano_interval(), parts, missing)
+
+
+def _uuids(values: np.ndarray, missing: np.ndarray | None) -> pa.Array:
+    return _wrapped(pa.binary(16), values, missing)
+
+
+def _wrapped(type_: pa.DataType, values: np.ndarray, missing: np.ndarray | None) -> pa.Array:
     validity = None if missing is None else pa.array(~missing).buffers()[1]
-    return pa.Array.from_buffers(pa.month_day_nano_interval(), len(parts), [validity, pa.py_buffer(parts.tobytes())])
+    return pa.Array.from_buffers(type_, len(values), [validity, pa.py_buffer(values.tobytes())])
 
 
-BINARY = {
+ALWAYS_BINARY = {
     each.type: each
     for each in (
         Binary("float4", "float4send", "7fa1b2c3", _floats, ">f"),
@@ -109,4 +130,11 @@ BINARY = {
         Binary("timestamptz", "timestamptz_send", "7ffffffffffffffe", _timestamps("UTC"), ">q", _MICROSECONDS_TO_2000),
         Binary("interval", "interval_send", "7ffffffffffffffe800000017ffffffe", _intervals),
     )
+}
+UUID = Binary("uuid", "uuid_send", "7ff1a2b3c4d5e6f7000000017ffffffe", _uuids, "16s")
+QUICKER_IN_BINARY = {
+    "int2": Binary("int2", "int2send", "8000", _integers, ">h"),
+    "int4": Binary("int4", "int4send", "80000000", _integers, ">i"),
+    "int8": Binary("int8", "int8send", "8000000000000000", _integers, ">q"),
+    "uuid": UUID,
 }

@@ -19,11 +19,13 @@ from plait import errors
 from plait.cancellation import POLL_SECONDS
 from plait.sources.config import SourceConfig
 from plait.sources.postgres import login
+from plait.sources.postgres.rows import HEADER_BYTES, TRAILER, Rows
 from plait.sources.server import Refusal
 from plait.sources.session import BATCH_BYTES, CANCEL_SECONDS, GRACE_SECONDS
 
 _SESSION_ENDED = ("08", "57P01", "57P02", "57P03")
 _MOST_PREPARED = 1000
+_LARGE_ROW_BYTES = 1 << 20
 
 
 class PostgresConnection:
@@ -70,12 +72,12 @@ class PostgresConnection:
             statements.append(self._prepared.get(check, check))
         return statements
 
-    def copy(self, statements: Sequence[str], prefix: bytes = b"") -> Generator[bytearray, None, None]:
-        """The output of a COPY in pieces that hold whole rows, each beginning with `prefix`."""
+    def copy(self, statements: Sequence[str]) -> Generator[Rows, None, None]:
+        """The rows of a binary COPY, in batches."""
         with self._exchange(statements, self._config.statement_timeout):
             for result in self._results():
                 if result.status == pq.ExecStatus.COPY_OUT:
-                    yield from self._copied(prefix)
+                    yield from self._copied()
                 elif self._is_direct is None and result.ntuples:
                     self._is_direct = int(result.get_value(0, 0) or 0) == self._pg.backend_pid
 
@@ -153,16 +155,27 @@ class PostgresConnection:
                 raise self._config.lost(str(refusal) or "it closed unexpectedly")
             raise refusal
 
-    def _copied(self, prefix: bytes) -> Iterator[bytearray]:
-        take, piece = self._pg.get_copy_data, bytearray(prefix)
+    def _copied(self) -> Iterator[Rows]:
+        """Each message is one row. The header comes with the first, and the trailer takes the place of the last."""
+        take, data, starts = self._pg.get_copy_data, bytearray(), [HEADER_BYTES]
         while True:
             size, row = take(1)
-            if size > 0:
-                piece += row
+            if size > _LARGE_ROW_BYTES and not data:
+                # A packed answer is one large row, which need not be copied.
+                yield Rows(row, starts)
+                starts = [0]
                 continue
-            if len(piece) > (BATCH_BYTES if size == 0 else len(prefix)):
-                yield piece
-                piece = bytearray(prefix)
+            if size > 0:
+                data += row
+                starts.append(len(data))
+                continue
+            if size < 0 or len(data) > BATCH_BYTES:
+                starts.pop()
+                if starts and data.startswith(TRAILER, starts[-1]):
+                    starts.pop()
+                if starts:
+                    yield Rows(data, starts)
+                data, starts = bytearray(), [0]
             if size < 0:
                 return
             self._receive()

@@ -30,6 +30,8 @@ _MAX_TOAST_BYTES = 128 << 20
 
 _FIRST_VERSIONS = {"idle_in_transaction_session_timeout": 90600, "jit": 110000}
 _LEAST_PACKED_ROWS = 20_000
+_FULL_SHARE = 0.8
+"""The last range of a scan is not packed if it is expected to fill so much of an answer, lest it be read twice."""
 _TOO_LARGE = ("54", "53200", "53400")
 """The states of a statement that passed a limit of the server's: on columns, nesting, memory or temporary files."""
 
@@ -151,15 +153,15 @@ class PostgresSession(ServerSession):
             self._avoids_hashing = avoids
         if bounds:
             packing = self._with_pending(carrier.packed_statement(select, bounds), *after)
-            answer = b"".join(self._connection.copy(packing))
-            if (rows := carrier.packed_rows(answer)) is not None:
-                self._lookups.note(query, rows)
-                if rows:
-                    yield carrier.from_packed(answer, rows)
+            if answers := list(self._connection.copy(packing)):
+                batch = carrier.from_packed(*answers)
+                self._lookups.note(query, batch.num_rows)
+                if batch.num_rows:
+                    yield batch
                 return
             # An answer that turns out too large to pack is read again as rows, from the same snapshot.
             self._unpackable.update(tables)
-        pieces = self._connection.copy(self._with_pending(carrier.rows_statement(select), *after), transport.CSV_PREFIX)
+        pieces = self._connection.copy(self._with_pending(carrier.rows_statement(select), *after))
         rows = 0
         try:
             for batch in map(carrier.from_rows, pieces):
@@ -262,5 +264,7 @@ def _packed_bounds(query: Select, tables: list[Table], most_bytes: int) -> trans
     elif pages[1] is not None:
         # Its pages bound a closed range, as long as no row is compressed.
         return transport.Bounds(None, None if declared else transport.UNCOMPRESSED_BYTES)
+    elif (expected or 0) * (1 - pages[0] / max(heaps[0][0].longest, 1)) >= capacity * _FULL_SHARE:
+        return None
     # The size on disk is an average of compressed rows, so single rows may be far longer.
     return transport.Bounds(capacity, None if declared else 2 * most_bytes // capacity)

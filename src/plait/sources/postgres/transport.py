@@ -1,40 +1,41 @@
 """The two forms in which rows travel from PostgreSQL, and their decoding into Arrow.
 
-*Packed*: the server joins each column's values into one string, and sends a single row. That is more than twice
-as fast as sending rows, and smaller, but the server holds the whole answer. *Rows*: CSV, which streams.
+*Packed*: the server joins each column's values into one string, and sends a single row. That is smaller than rows and
+spares the client a step for each, but the server holds the whole answer. *Rows*: a binary COPY, which streams.
+In both, a value of a fixed size travels as its bytes, and any other as text.
 """
 
 import functools
-import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from plait.algebra import types
 from plait.algebra.queries import Expr, LeftJoin, Literal, Ref, Select, flattened
 from plait.errors import DataError
 from plait.sources import decoding, few_rows, learning
 from plait.sources.config import SourceConfig
-from plait.sources.postgres.binary import BINARY, Binary, OutOfRange
+from plait.sources.postgres.binary import ALWAYS_BINARY, QUICKER_IN_BINARY, UUID, Binary, OutOfRange
 from plait.sources.postgres.dialect import stored_type
+from plait.sources.postgres.rows import Fields, Rows
 from plait.sources.postgres.types import KINDS, PostgresType
 
-CSV_PREFIX = b"\n"
-"""A line to skip, lest a first value that begins with U+FEFF lose it as a byte-order mark."""
 UNCOMPRESSED_BYTES = 2000
 """The server compresses no row of up to this size, so such rows are no larger in an answer than on disk."""
 
 _FEW_BYTES = 1 << 15
-_CSV_FIELD = re.compile(r'("(?:[^"]++|"")*+"|[^,\n]*+)[,\n]')
-_BINARY_HEADER = 19
-_INTEGER_BYTES = {"int2": 2, "int4": 4, "int8": 8}
+_SHORT_TEXT = 32
+"""The server compresses no value of fewer bytes."""
+_MOST_REPEATED_SIZES = 2
+"""To add up so many sizes again for each pack is quicker than to pass the rows through another subquery."""
 _COMPUTED = {
     types.VARCHAR: "text",
+    types.UUID: "uuid",
+    "INTERVAL": "interval",
+    "FLOAT": "float4",
     types.DOUBLE: "float8",
     types.DATE: "date",
     types.TIMESTAMP: "timestamp",
@@ -54,62 +55,49 @@ class Bounds:
 class Transport:
     def __init__(self, query: Select, config: SourceConfig) -> None:
         self._query, self._config = query, config
-        self._texts, self._names, self._row_decoder = _row_form(query)
+        self._fields, self._names, self._is_text, self._row_decoder = _row_form(query)
 
     @functools.cached_property
     def _columns(self) -> list["_Column"]:
         return _columns_of(self._query, self._config.name)
 
     def rows_statement(self, select: str) -> str:
-        texts = select if self._texts == self._names else f"SELECT {self._texts} FROM {self._named(select)}"
-        return f"COPY ({texts}) TO STDOUT (FORMAT csv)"
+        return f"COPY (SELECT {self._fields} FROM {self._named(select)}) TO STDOUT (FORMAT binary)"
 
-    def from_rows(self, piece: bytearray) -> pa.RecordBatch:
-        if len(piece) < _FEW_BYTES and (batch := self._from_few_rows(piece)) is not None:
+    def from_rows(self, rows: Rows) -> pa.RecordBatch:
+        if (batch := self._from_few_rows(rows)) is not None:
             return batch
-        names = [column.name for column in self._columns] or ["c"]
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(piece),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(piece) + 1, skip_rows=1, column_names=names),
-            pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.binary()),
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
-            ),
-        )
-        texts = (table[column.name].combine_chunks() for column in self._columns)
-        columns = learning.decode_columns(_Column.from_texts, self._columns, texts)
-        return decoding.batch_of(self._query, columns, len(table))
+        columns = learning.decode_columns(_Column.from_fields, self._columns, rows.columns(len(self._columns)))
+        return decoding.batch_of(self._query, columns, len(rows))
 
     def packed_statement(self, select: str, bounds: Bounds) -> str:
-        """A COPY of one row of packed columns, or of no row if the answer would exceed the bounds."""
-        rows, packs, limits = self._named(select), [column.pack for column in self._columns], []
+        """A COPY of one row of packed columns, or of no row if the answer cannot be packed within the bounds."""
+        rows, limits = self._named(select), [it.unambiguous for it in self._columns if it.unambiguous]
+        long = [it for it in self._columns if bounds.row_bytes is not None and _may_be_long(it.value)]
+        # A LIMIT or an OFFSET makes the server compute each value only once.
+        fence = "OFFSET 0" if any(not _is_stored_text(it.value) for it in long) else ""
         if bounds.rows is not None:
-            rows = f"(SELECT * FROM {rows} LIMIT {bounds.rows + 1}) AS q"
+            fence = f"LIMIT {bounds.rows + 1}"
             limits.append(f"count(*) <= {bounds.rows}")
-        if bounds.row_bytes is not None:
-            # The server knows a text's length without decompressing it. OFFSET makes it compute the sum only once.
-            texts = (column.name for column in self._columns if _text_width(column.value) != 0)
-            size = " + ".join(f"coalesce(octet_length({name}::text), 0)::int8" for name in texts)
-            rows = f"(SELECT *, {size} <= {bounds.row_bytes} AS fits FROM {rows} OFFSET 0) AS q"
-            packs = [f"{pack} FILTER (WHERE fits)" for pack in packs]
-            limits.append("bool_and(fits) IS NOT FALSE")
+        if fence:
+            rows = f"(SELECT {self._fields} FROM {rows} {fence}) AS q({self._names})"
+        packs = {it: it.pack(it.name if fence else it.field) for it in self._columns}
+        if long:
+            # The server knows a stored text's length without decompressing it.
+            size = " + ".join(f"coalesce(octet_length({it.name}::text), 0)" for it in long)
+            fits = f"0::int8 + {size} <= {bounds.row_bytes}"
+            if len(long) > _MOST_REPEATED_SIZES:
+                rows, fits = f"(SELECT *, {fits} AS fits FROM {rows} OFFSET 0) AS q", "fits"
+            packs |= {it: f"{packs[it]} FILTER (WHERE {fits})" for it in long}
+            limits.append(f"bool_and({fits}) IS NOT FALSE")
         having = f" HAVING {' AND '.join(limits)}" if limits else ""
-        return f"COPY (SELECT {', '.join(['count(*)', *packs])} FROM {rows}{having}) TO STDOUT (FORMAT binary)"
+        selected = ", ".join(["count(*)", *packs.values()])
+        return f"COPY (SELECT {selected} FROM {rows}{having}) TO STDOUT (FORMAT binary)"
 
-    def packed_rows(self, answer: bytes) -> int | None:
-        """The number of rows that are packed in the answer, or None if it exceeded its bounds."""
-        has_row = struct.unpack_from(">h", answer, _BINARY_HEADER)[0] > 0
-        return int(struct.unpack_from(">q", answer, _BINARY_HEADER + 6)[0]) if has_row else None
-
-    def from_packed(self, answer: bytes, rows: int) -> pa.RecordBatch:
-        buffer, position, packs = pa.py_buffer(answer), _BINARY_HEADER + 14, []
-        for _ in self._columns:
-            size = max(struct.unpack_from(">i", answer, position)[0], 0)
-            packs.append(buffer.slice(position + 4, size))
-            position += 4 + size
+    def from_packed(self, answer: Rows) -> pa.RecordBatch:
+        count, *packs = (pa.py_buffer(each or b"") for each in answer.fields(0, 1 + len(self._columns)))
+        if not (rows := int.from_bytes(count)):
+            return pa.RecordBatch.from_pylist([], decoding.schema_of(self._query))
         columns = learning.decode_columns(_Column.from_packed, self._columns, packs)
         if any(len(values) != rows for values in columns):
             # The server leaves NULL out of a pack, which would move the later values to other rows.
@@ -119,24 +107,31 @@ class Transport:
     def _named(self, select: str) -> str:
         return f"({select}) AS q({self._names})"
 
-    def _from_few_rows(self, piece: bytearray) -> pa.RecordBatch | None:
+    def _from_few_rows(self, rows: Rows) -> pa.RecordBatch | None:
+        width = len(self._is_text)
+        if not 0 < len(rows) * width <= few_rows.MOST_VALUES or len(rows.data) > _FEW_BYTES or not self._row_decoder:
+            return None
         try:
-            fields = _CSV_FIELD.findall(piece.decode(), len(CSV_PREFIX))
+            few = [
+                [
+                    str(field, "utf-8") if is_text and field is not None else field
+                    for field, is_text in zip(rows.fields(row, width), self._is_text, strict=True)
+                ]
+                for row in range(len(rows))
+            ]
         except UnicodeDecodeError:
             return None
-        if len(fields) > few_rows.MOST_VALUES or not (width := len(self._query.outputs)):
-            return None
-        texts = [it[1:-1].replace('""', '"') if it[:1] == '"' else it or None for it in fields]
-        rows = [texts[start : start + width] for start in range(0, len(texts), width)]
-        return self._row_decoder.batch(rows, lambda place, values: self._columns[place].from_texts(values))
+        return self._row_decoder.batch(few, lambda place, values: self._columns[place].from_texts(values))
 
 
 @few_rows.once_for_outputs
-def _row_form(query: Select) -> tuple[str, str, few_rows.RowDecoder]:
-    """The SQL for the texts of the outputs, their names in it, and the decoder for a few rows of them."""
+def _row_form(query: Select) -> tuple[str, str, list[bool], few_rows.RowDecoder | None]:
+    """The SQL for the fields of a row, the outputs' names in it, which are text, and any decoder for a few rows."""
     columns = _columns_of(query, "")
-    texts, names = ", ".join(it.text for it in columns), ", ".join(it.name for it in columns)
-    return texts or "1", names or "c", few_rows.RowDecoder(query, [it.parser for it in columns])
+    fields, names = ", ".join(it.field for it in columns), ", ".join(it.name for it in columns)
+    can_parse = all(it.is_text or it.parser for it in columns)
+    decoder = few_rows.RowDecoder(query, [it.parser for it in columns]) if can_parse else None
+    return fields or "1", names or "c", [it.is_text for it in columns], decoder
 
 
 def _columns_of(query: Select, source: str) -> list["_Column"]:
@@ -150,50 +145,70 @@ class _Column:
     def __init__(self, name: str, value: Expr, query: Select, source: str, *, may_lack_row: bool) -> None:
         self.name, self.value, self._query, self._source = name, value, query, source
         self._stored = stored = _stored(value)
-        is_text = value.type == types.VARCHAR
-        self._binary = None if is_text else BINARY.get(stored.kind)
-        self._integer_bytes = 0
-        is_required = isinstance(value, Ref) and not (value.column.nullable or value.column.is_overridden)
-        if is_required and not (may_lack_row or stored.dimensions):
-            self._integer_bytes = _INTEGER_BYTES.get(stored.kind, 0)
-        spell = self._binary.text if self._binary else _hexadecimal if stored.kind == "bytea" else None
-        self.text = name
-        """The value as a text that no setting of the server changes, unless its type is VARCHAR."""
-        if stored.dimensions and not is_text:
-            self.text = f"to_json({_spelled_array(name, stored.dimensions, spell)})::text"
-        elif spell and not is_text:
-            self.text = spell(name)
+        self._binary = None if value.type == types.VARCHAR else ALWAYS_BINARY.get(stored.kind)
+        """The form of the value, or of the items of an array."""
+        if not (self._binary or stored.dimensions or _is_overridden(value)):
+            self._binary = QUICKER_IN_BINARY.get(stored.kind)
+        self._scalar = None if stored.dimensions else self._binary
+        self.is_text = self._scalar is None
+        is_declared = isinstance(value, Ref) and not (value.column.nullable or value.column.is_overridden)
+        self._is_required = is_declared and not may_lack_row
+        self._packed = self._scalar if self._is_required or stored.kind not in ("int2", "int4", "int8") else None
+        """The form in a pack, or None for text. An integer that may be NULL is about as quick as text."""
 
     @property
-    def pack(self) -> str:
-        if self._integer_bytes:
-            return f"string_agg({self._stored.kind}send({self.name}), '')"
-        if self._binary and not self._stored.dimensions:
-            return f"string_agg({self._binary.bytes(self.name)}, '')"
+    def field(self) -> str:
+        """The value in a form that no setting of the server changes, unless its type is VARCHAR."""
+        if self._scalar:
+            return f"{self.name}::{self._scalar.type}"
+        spell = self._binary.text if self._binary else _hexadecimal if self._stored.kind == "bytea" else None
+        if self.value.type == types.VARCHAR:
+            return f"{self.name}::text"
+        if dimensions := self._stored.dimensions:
+            return f"to_json({_spelled_array(self.name, dimensions, spell)})::text"
+        return spell(self.name) if spell else f"{self.name}::text"
+
+    def pack(self, field: str) -> str:
+        if binary := self._packed:
+            return f"string_agg({binary.sent(field) if self._is_required else binary.sent_or_null(field)}, '')"
         if self._is_number:
-            return f"string_agg(coalesce({self.text}::text, ''), ',')"
+            return f"string_agg(coalesce({field}::text, ''), ',')"
         # Text holds no NUL, and 0xFF is not UTF-8.
-        return rf"string_agg(coalesce(textsend({self.text}::text), E'\\xff'), E'\\x00')"
+        return rf"string_agg(coalesce(textsend({field}), E'\\xff'), E'\\x00')"
+
+    @property
+    def unambiguous(self) -> str | None:
+        """The condition that no value in the pack would be taken for NULL, if one might."""
+        if self._packed is not UUID or self._is_required:
+            return None
+        return f"bool_and({self.name}::uuid <> '{UUID.null}') IS NOT FALSE"
 
     @property
     def parser(self) -> few_rows.Parser | None:
-        if self._binary is None or self._stored.dimensions or _is_overridden(self.value):
+        if self._scalar is None or _is_overridden(self.value):
             return few_rows.parser_for(self.value)
-        return self._binary.parse if self._binary.layout else None
+        return self._scalar.parse if self._scalar.layout else None
 
     def from_packed(self, data: pa.Buffer) -> pa.Array:
-        if size := self._integer_bytes:
-            return pa.array(np.frombuffer(data, f">i{size}").astype(f"i{size}"))
-        if (binary := self._binary) and not self._stored.dimensions:
-            return self._converted(lambda: binary.from_bytes(data))
+        if binary := self._packed:
+            return self._converted(lambda: binary.from_bytes(data, has_nulls=not self._is_required))
         return self.from_texts(_split(data, b",", b"") if self._is_number else _split(data, b"\0", b"\xff"))
+
+    def from_fields(self, fields: Fields) -> pa.Array:
+        if binary := self._scalar:
+            return self._converted(lambda: binary.convert(fields.words(binary.word), fields.missing))
+        return self.from_texts(fields.strings())
 
     def from_texts(self, texts: pa.Array) -> pa.Array:
         value, dimensions = self.value, self._stored.dimensions
-        if binary := self._binary:
-            return self._converted(lambda: _leaves(self._lists(texts) if dimensions else texts, binary))
+        if dimensions and (binary := self._binary):
+            return self._converted(lambda: _leaves(self._lists(texts), binary))
         if value.type == types.VARCHAR or (_is_overridden(value) and not dimensions and value.type != "BLOB"):
             return decoding.decode(texts, value, self._source)
+        if self._stored == PostgresType("jsonb"):
+            # The server prints it from a parsed form, so there is no syntax to check.
+            checked = decoding.decode(texts, Literal(None, types.VARCHAR), self._source)
+            return checked.cast(decoding.arrow_type(value.type))
         learning.check_digits(texts, value, self._query)
         through = KINDS[self._stored.kind].through
         if dimensions:
@@ -240,6 +255,16 @@ def _text_width(value: Expr) -> int | None:
     """The width of a value that the server may have compressed, and 0 for a value of a fixed size."""
     stored = _stored(value)
     return _width(value) if stored.width is None or stored.length else 0
+
+
+def _may_be_long(value: Expr) -> bool:
+    width = _text_width(value)
+    return width is None or width >= _SHORT_TEXT
+
+
+def _is_stored_text(value: Expr) -> bool:
+    stored = _stored(value)
+    return isinstance(value, Ref) and stored.kind in ("text", "varchar") and not stored.dimensions
 
 
 def _is_overridden(value: Expr) -> bool:
