@@ -119,7 +119,7 @@ def test_a_null_in_a_required_column_moves_no_value(make_source, open_session):
     ("declared", "value", "form"),
     [
         ("uuid", UUID(binary.UUID.null), "from_rows"),
-        ("uuid NOT NULL", UUID(binary.UUID.null), "from_packed"),
+        ("uuid", UUID(int=0), "from_packed"),
         ("int2", -(2**15), "from_packed"),
         ("int8 NOT NULL", -(2**63), "from_packed"),
     ],

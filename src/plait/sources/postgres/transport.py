@@ -31,9 +31,14 @@ _SHORT_TEXT = 32
 """The server compresses no value of fewer bytes."""
 _MOST_REPEATED_SIZES = 2
 """To add up so many sizes again for each pack is quicker than to pass the rows through another subquery."""
+_INTEGERS = ("int2", "int4", "int8")
+_NUMBERS = (*_INTEGERS, "bool", "numeric", "wide numeric", "loose numeric")
 _COMPUTED = {
     types.VARCHAR: "text",
+    types.BOOLEAN: "bool",
     types.UUID: "uuid",
+    "BLOB": "bytea",
+    "TIME": "time",
     "INTERVAL": "interval",
     "FLOAT": "float4",
     types.DOUBLE: "float8",
@@ -152,9 +157,10 @@ class _Column:
         self._scalar = None if stored.dimensions else self._binary
         self.is_text = self._scalar is None
         is_declared = isinstance(value, Ref) and not (value.column.nullable or value.column.is_overridden)
-        self._is_required = is_declared and not may_lack_row
-        self._packed = self._scalar if self._is_required or stored.kind not in ("int2", "int4", "int8") else None
-        """The form in a pack, or None for text. An integer that may be NULL is about as quick as text."""
+        self._is_integer = stored.kind in _INTEGERS
+        is_required = is_declared and not may_lack_row
+        self._packed = None if self._is_integer and not is_required else self._scalar
+        """The form in a pack, or None for text. An integer has no bytes to spare for NULL, and its text is quick."""
 
     @property
     def field(self) -> str:
@@ -170,7 +176,7 @@ class _Column:
 
     def pack(self, field: str) -> str:
         if binary := self._packed:
-            return f"string_agg({binary.sent(field) if self._is_required else binary.sent_or_null(field)}, '')"
+            return f"string_agg({binary.sent(field) if self._is_integer else binary.sent_or_null(field)}, '')"
         if self._is_number:
             return f"string_agg(coalesce({field}::text, ''), ',')"
         # Text holds no NUL, and 0xFF is not UTF-8.
@@ -179,7 +185,7 @@ class _Column:
     @property
     def unambiguous(self) -> str | None:
         """The condition that no value in the pack would be taken for NULL, if one might."""
-        if self._packed is not UUID or self._is_required:
+        if self._packed is not UUID:
             return None
         return f"bool_and({self.name}::uuid <> '{UUID.null}') IS NOT FALSE"
 
@@ -191,7 +197,7 @@ class _Column:
 
     def from_packed(self, data: pa.Buffer) -> pa.Array:
         if binary := self._packed:
-            return self._converted(lambda: binary.from_bytes(data, has_nulls=not self._is_required))
+            return self._converted(lambda: binary.from_bytes(data, has_nulls=not self._is_integer))
         return self.from_texts(_split(data, b",", b"") if self._is_number else _split(data, b"\0", b"\xff"))
 
     def from_fields(self, fields: Fields) -> pa.Array:
@@ -217,7 +223,8 @@ class _Column:
 
     @property
     def _is_number(self) -> bool:
-        return KINDS[self._stored.kind].native and not self._stored.dimensions and self.value.type != types.VARCHAR
+        """Its text has no comma and is never empty."""
+        return self._stored.kind in _NUMBERS and not self._stored.dimensions and self.value.type != types.VARCHAR
 
     def _converted(self, decode: Callable[[], pa.Array]) -> pa.Array:
         try:
@@ -274,7 +281,8 @@ def _is_overridden(value: Expr) -> bool:
 def _stored(value: Expr) -> PostgresType:
     if isinstance(value, Ref) and value.column.storage:
         return stored_type(value)
-    return PostgresType(_COMPUTED.get(value.type, "numeric"))
+    is_number = types.family(value.type) is types.Family.EXACT
+    return PostgresType("numeric" if is_number else _COMPUTED.get(value.type, "other"))
 
 
 def _hexadecimal(value: str) -> str:
