@@ -144,6 +144,23 @@ class Block(Leaf):
     def has_one_grouping(self) -> bool:
         return len(self.node.grouping_sets) <= 1
 
+    def keeps_keys_apart(self, changed: Callable[[Node], Node]) -> bool:
+        """Whether each expression above the grouping still names the same key once it is `changed`.
+
+        Grouping sets tell their keys apart by their text. DuckDB ignores the order within an AND or an OR there.
+        """
+        if self.has_one_grouping:
+            return True
+        keys = self.keys
+        after = [*map(changed, keys)]
+        if sum(bool(syntax.find(key, nodes.Conjunction)) for key in after) > 1:
+            return False
+        above = syntax.walk(self.results(), lambda node: not functions.is_aggregate(node) and node not in keys)
+        expressions = (node for node in above if isinstance(node, nodes.Expression | Use))
+        return all(
+            [node == key for key in keys] == [changed(node) == key for key in after] for node in (*keys, *expressions)
+        )
+
     def could_lose_key(self, copied: Node) -> bool:
         """Whether a copy could hide a group key: DuckDB flattens `(a AND b) AND c`, which loses `a AND b`."""
         is_grouped = self.node.group_by or self.node.groups_by_all

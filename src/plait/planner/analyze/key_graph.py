@@ -302,7 +302,21 @@ class KeyGraph:
             elif may_filter and input_ in branch.group.members and branch.can_filter_on(index):
                 self._reduce(item, result, type_)
 
+    def _add_scalar(self, operand: Node, node: Node, own: set[Input]) -> None:
+        """`x = (query)` reduces x. It does not reduce the query, which must still fail if it gives several rows."""
+        if not (isinstance(node, SubqueryExpression) and node.kind == "SCALAR" and _input_of(operand) in own):
+            return
+        query = node.query
+        assert isinstance(query, Query)
+        ours, theirs = self._type_of(operand), self._lowering.type_of(query, 0)
+        if ours and theirs and types.is_key(ours) and types.are_comparable(ours, theirs) and not self._collates:
+            self._add_result(query, 0, None)
+            self._reduce(operand, ResultColumn(query, 0), theirs)
+
     def _add_subquery(self, tree: Node, own: set[Input]) -> None:
+        if isinstance(tree, Comparison) and tree.operator == "=":
+            self._add_scalar(tree.left, tree.right, own)
+            self._add_scalar(tree.right, tree.left, own)
         node = tree.operands[0] if isinstance(tree, Operator) and tree.operator == "NOT" else tree
         is_negated = node is not tree
         if not isinstance(node, SubqueryExpression) or node.kind not in ("EXISTS", "ANY"):

@@ -156,7 +156,7 @@ class Estimator:
             computed = walk(*(output.value for output in query.outputs), *query.having)
             called = {node for node in computed if isinstance(node, Call)}
             terms = len(query.group) + sum(1 if call.args else COUNTING for call in called)
-            terms += _JSON_TEST * sum(map(_tests_json, computed))
+            terms += _JSON_TEST * sum(map(_tests_json, computed)) + sum(map(_sorting, called))
             work = Work(aggregated=aggregated_values(found.rows, groups, terms))
             if is_grouped_in_key_order(query):
                 work = Work(aggregated=found.rows * terms)
@@ -345,6 +345,10 @@ class Estimator:
             if ours in distinct or theirs in distinct:
                 distinct[ours] = distinct[theirs] = min(self._values(left, ours), self._values(right, theirs))
         fraction = left.expected_fraction * right.expected_fraction
+        for alias, name in (key for pair in pairs for key in pair):
+            # A source takes all the keys of a table to be in use, though the statistics may say that only some are.
+            if (stats := self._stats.get(alias)) and stats.table.primary_key == (name,):
+                fraction *= min(stats.distinct[name] / stats.rows, 1)
         if len(pairs) > 1:
             if_independent = math.prod(self._pairs_per_match(left, right, [pair]) for pair in pairs)
             fraction *= min(self._pairs_per_match(left, right, pairs) / if_independent, 1)
@@ -410,6 +414,13 @@ class _Level:
                     # What an OR implies for each single table is already counted in that table's statistics.
                     is_or = isinstance(condition, Call) and condition.op == "or"
                     self.selectivity *= 0.5 if is_or else guessed_selectivity(condition)
+
+
+def _sorting(call: Call) -> float:
+    """The further cost of `count(DISTINCT x)`, relative to that of a plain aggregate. A server sorts, on one core."""
+    if call.op != "count_distinct":
+        return 0
+    return 2 if types.is_integer(call.args[0].type) or call.args[0].type == types.DATE else 10
 
 
 def _tests_json(expr: Expr) -> bool:

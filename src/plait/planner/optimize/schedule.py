@@ -17,6 +17,7 @@ from plait.planner.optimize.transfers import KeyTransfer, Reduction, TransferFin
 from plait.planner.pushdown.parts import Part
 from plait.planner.pushdown.placement import Placement
 from plait.planner.sources import Sources
+from plait.sources.dialect import Dialect
 
 _KEY_BYTES = 7
 _UUID_BYTES, _UUID_SECONDS = 33, 1.5e-6
@@ -70,10 +71,12 @@ class Scheduler:
             self._costs[source] = replace(costs, byte=costs.byte + _HOLDING_SECONDS)
         return self._costs[source]
 
+    def dialect(self, source: str) -> Dialect:
+        return self._sources.offer(source).dialect
+
     def estimator(self, part: Part) -> Estimator:
         if part not in self._estimators:
-            dialect = self._sources.offer(part.source).dialect
-            fresh = Estimator(part.query, self.table_stats, self.costs(part.source), dialect)
+            fresh = Estimator(part.query, self.table_stats, self.costs(part.source), self.dialect(part.source))
             self._estimators[part] = self._by_query.setdefault(part.query, fresh)
         return self._estimators[part]
 

@@ -1,6 +1,7 @@
 """Looks for the cheapest placement by hill climbing, which changes one choice at a time."""
 
 from plait.planner.optimize.schedule import Schedule, Scheduler
+from plait.planner.optimize.shared_scans import saving
 from plait.planner.pushdown.parts import Choice
 from plait.planner.pushdown.placement import Placer
 
@@ -27,13 +28,15 @@ def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
         return tried[key]
 
     def has_time() -> bool:
-        stake = min(each.seconds for each in tried.values())
+        stake = min(first.seconds - shared, *(each.seconds for each in tried.values()))
         effort = sum(len(each.entries) ** 2 for each in tried.values())
         return len(tried) < _LEAST_TRIALS + stake * _TRIALS_PER_SECOND and effort < _MOST_EFFORT
 
     first = trial({}, True)
     if not _is_worth_searching(first, scheduler):
         return first
+    # Only parts that are planned alike can share a scan, and no single change leads to such a plan.
+    shared = saving(first, scheduler)
     for best, default in sorted([(first, True), (trial({}, False), False)], key=lambda start: start[0].seconds):
         improved = True
         while improved and has_time():
@@ -44,7 +47,8 @@ def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
                     other = trial({**made, choice: not made[choice]}, default)
                     if other.seconds < best.seconds:
                         best, improved = other, True
-    return min(tried.values(), key=_favouring_pushdown)
+    best = min(tried.values(), key=_favouring_pushdown)
+    return first if shared and first.seconds - shared < best.seconds - saving(best, scheduler) else best
 
 
 def _is_worth_searching(pushed: Schedule, scheduler: Scheduler) -> bool:

@@ -8,11 +8,11 @@ from plait.algebra.queries import Output
 from plait.algebra.tables import distinct_names
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.blocks import Query, Use, queries
+from plait.planner.optimize.aliases import as_in, by_place, moved, renamed
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
+from plait.planner.optimize.shared_scans import candidates, shared_scans
 from plait.planner.optimize.transfers import KeyTransfer, Reduction
-from plait.planner.physical.aliases import as_in, by_place, moved, renamed
 from plait.planner.physical.local_query import Delivery, LocalWriter
-from plait.planner.physical.shared_scans import candidates, shared_scans
 from plait.planner.physical.streaming import streamed_parts
 from plait.planner.physical.traits import projection_of, traits_of
 from plait.planner.pushdown.parts import Part
@@ -65,13 +65,17 @@ class _Assembler:
 
     def add_together(self, entries: Sequence[ScheduledPart]) -> None:
         """Adds parts that may share scans. No other part waits for them, so they can come last."""
-        fetches = {entry.part: (entry, self._fetch(entry)) for entry in entries}
-        dialect = self._sources.offer(entries[0].part.source).dialect
-        for scan in shared_scans(list(fetches.values()), self._scheduler, dialect):
-            name = self._next_name()
-            self._steps[name] = replace(scan.fetch, name=name)
-            self._deliveries |= {part: Delivery(name, it.names) for part, it in scan.readers.items()}
-        for part, (_, fetch) in fetches.items():
+        fetches = {entry.part: self._fetch(entry) for entry in entries}
+
+        def keys_of(entry: ScheduledPart) -> Hashable:
+            places, keys = by_place(entry.part.query), fetches[entry.part].keys
+            return frozenset((it.step, it.keeps_null, *(moved(each, places) for each in it.targets)) for it in keys)
+
+        for scan in shared_scans(entries, keys_of, self._scheduler):
+            name, first, query = self._next_name(), fetches[scan.first], replace(scan.query, expected_rows=scan.rows)
+            self._steps[name] = Fetch(name, first.source, query, "", first.keys, scan.rows, scan.work, scan.seconds)
+            self._deliveries |= {part: Delivery(name, it.names, it.count) for part, it in scan.readers.items()}
+        for part, fetch in fetches.items():
             if part not in self._deliveries:
                 self._add(part, fetch)
 

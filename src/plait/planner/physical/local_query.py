@@ -18,6 +18,8 @@ class Delivery:
 
     step: str
     names: Mapping[str, str]
+    count: str | None = None
+    """In a shared scan, the column that is 0 in the groups of other parts."""
 
 
 class LocalWriter:
@@ -159,7 +161,13 @@ class LocalWriter:
 
     def _member(self, member: Part | Input) -> Node:
         if isinstance(member, Part):
-            return self._step(self._deliveries[member].step, member.inputs()[0].name)
+            delivery, alias = self._deliveries[member], member.inputs()[0].name
+            table = self._step(delivery.step, alias)
+            if delivery.count is None:
+                return table
+            is_own = syntax.expression("n > 0", n=syntax.column(alias, delivery.count))
+            columns = [syntax.column(alias, name) for name in dict.fromkeys(delivery.names.values())]
+            return DerivedTable(SelectNode(columns, table, is_own), alias=alias)
         if member.query is not None:
             return DerivedTable(self.query(member.query), alias=member.name, column_aliases=member.columns or [])
         return syntax.aliased(self._tree(member.node), member.name)

@@ -111,12 +111,12 @@ class Computation:
 
     # Values of single rows
 
-    def compute_keys(self, keys: Sequence[Node], trees: Sequence[Node], *, in_pieces: bool) -> None:
-        """Compute the keys, wherever they stand in `trees`. With `in_pieces`, as much of each as the source can."""
+    def compute_keys(self, keys: Sequence[Node], trees: Sequence[Node]) -> None:
+        """Compute the keys, wherever they stand in `trees`. Of each, the source computes as much as it can."""
         for node in occurrences(keys, trees):
             if form := self._cheap_form(node):
                 self._replace(node, form)
-            elif in_pieces:
+            else:
                 for piece, form in self._outermost([node], _cannot_fail):
                     self._replace(piece, form)
 

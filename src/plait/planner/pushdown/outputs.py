@@ -1,6 +1,6 @@
 """Pushes projection, aggregation and top-N into the parts of a block."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
 from plait.algebra import types
@@ -9,14 +9,14 @@ from plait.algebra.tables import distinct_names
 from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze import aggregation
 from plait.planner.analyze.express import is_of_aggregates
-from plait.planner.analyze.nulls import is_null
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit, sort_keys
 from plait.planner.blocks import Block, Input, JoinGroup, Query, Use, uses
 from plait.planner.pushdown.computed import Computation, is_computable
+from plait.planner.pushdown.early_aggregates import EarlyAggregates
 from plait.planner.pushdown.parts import Choice, Choose, Divider, Part, substituted
 from plait.sql import functions, syntax
-from plait.sql.nodes import FunctionCall, Node
+from plait.sql.nodes import Node
 
 
 class Outputs:
@@ -36,20 +36,11 @@ class Outputs:
         self._limit = None if is_rigid or block.has_windows() else row_limit(block, self._lowering)
 
     def complete(self, parts: list[Part], local: list[Predicate], choose: Choose) -> None:
-        """Give the parts their outputs. `local` are the predicates that Plait checks. Only one part may aggregate."""
-        root = self._block.group
-        rest = sorted(parts, key=lambda part: -_size(anchor(part)))
-        for part in rest if self._can_split else ():
-            is_optional = part.group.kind == "LEFT" and part.group in root.members
-            if not (part.group is root or is_optional) or not self._may_group(part):
-                continue
-            is_whole = not local and set(part.members) == set(root.members)
-            final = self._aggregated(part, local, is_final=True) if is_whole else None
-            split = final or self._aggregated(part, local, is_final=False)
-            if split is not None and choose(Choice("aggregate", anchor(part))):
-                vars(part).update(vars(self._with_less_computing(part, local, split, choose)))
-                rest.remove(part)
-                break
+        """Give the parts their outputs. `local` are the predicates that Plait checks."""
+        by_size = sorted(parts, key=lambda part: -_size(anchor(part)))
+        for part, aggregating in self._aggregating(by_size, local, choose).items() if self._can_split else ():
+            vars(part).update(vars(aggregating))
+        rest = [part for part in by_size if not part.is_aggregating]
         computed = {part: self._smaller_values(part, local) for part in rest}
         replaced = {node: tree for part in parts for node, tree in part.replaced.items()}
         used = self._read(self._block.results(), local, replaced) if rest else []
@@ -59,6 +50,24 @@ class Outputs:
                 self._deduplicate(part, choose)
             if part.query.group is None and self._decides_rows(part, local):
                 part.query = self._with_top(part, part.query)
+
+    def _aggregating(self, parts: list[Part], local: list[Predicate], choose: Choose) -> dict[Part, Part]:
+        """The parts that are chosen to aggregate early, each with a copy that does."""
+        root, chosen = self._block.group, dict[Part, Part]()
+        joined = {ref for each in local if len(each.inputs) > 1 for ref in _equated(each)}
+        for part in parts:
+            is_optional = part.group.kind == "LEFT" and part.group in root.members
+            if not (part.group is root or is_optional) or not self._may_group(part) or _is_unique(part, joined):
+                continue
+            choice = Choice("aggregate", anchor(part))
+            if not chosen:
+                is_whole = not local and set(part.members) == set(root.members)
+                split = (self._alone(part, local, is_final=True) if is_whole else None) or self._alone(part, local)
+                if split is not None and choose(choice):
+                    chosen[part] = self._with_less_computing(part, local, split, choose)
+            elif not self._is_set and (together := self._aggregated([*chosen, part], local)) and choose(choice):
+                chosen = dict(zip([*chosen, part], together, strict=True))
+        return chosen
 
     def _may_group(self, part: Part) -> bool:
         return "aggregate" not in self._divider.offer(part.source).forbid
@@ -116,100 +125,87 @@ class Outputs:
     def _grouping_helps(self, part: Part, keys: Iterable[Expr]) -> bool:
         """Whether the source can group by these keys, and two rows might share them."""
         grouped = set(keys)
-        tables = [(each.name, each.table) for each in part.inputs()]
-        is_unique = all(
-            table
-            and table.primary_key
-            and all(Ref(alias, column) in grouped for column in table.columns if column.name in table.primary_key)
-            for alias, table in tables
-        )
-        return not is_unique and all(map(self._divider.offer(part.source).dialect.can_sort, grouped))
+        return not _is_unique(part, grouped) and all(map(self._divider.offer(part.source).dialect.can_sort, grouped))
 
     def _with_less_computing(self, original: Part, local: list[Predicate], split: Part, choose: Choose) -> Part:
         """Offers to group by a column with few values, which can be cheaper than computing with it on each row.
 
         That column is the argument of a function, such as a status in `lower(status)`, or a factor, such as a tax rate.
-        A piece of JSON is such a column too.
+        A piece of JSON is such a column too, and so is the argument of `count(DISTINCT x)`.
         """
+        if calls([output.value for output in split.query.outputs], "count_distinct"):
+            other = self._alone(original, local)
+            split = other if other and not choose(Choice("distinct", anchor(original))) else split
         if calls(split.query.group or (), "json_piece"):
-            other = self._aggregated(original, local, is_final=False, prefers_pieces=False)
+            other = self._alone(original, local, prefers_pieces=False)
             is_other = other is not None and other.query.group != split.query.group
             return other if other and is_other and choose(Choice("compute", anchor(original))) else split
         computes = True
         inputs = free_refs(*(key for key in split.query.group or () if isinstance(key, Call)))
         if inputs and all(ref.type == types.VARCHAR for ref in inputs):
-            other = self._aggregated(original, local, is_final=False, computes=False)
+            other = self._alone(original, local, computes=False)
             if other and other.query.group != split.query.group and not choose(Choice("compute", anchor(original))):
                 split, computes = other, False
         if not calls([output.value for output in split.query.outputs], "*"):
             return split
-        other = self._aggregated(original, local, is_final=False, computes=computes, multiplies=False)
+        other = self._alone(original, local, computes=computes, multiplies=False)
         is_other = other is not None and other.query.group != split.query.group
         return other if other and is_other and not choose(Choice("multiply", anchor(original))) else split
 
     def _aggregated(
         self,
-        original: Part,
+        originals: Sequence[Part],
         local: list[Predicate],
         *,
-        is_final: bool,
+        is_final: bool = False,
         computes: bool = True,
         multiplies: bool = True,
         prefers_pieces: bool = True,
-    ) -> Part | None:
-        """A copy of the part that aggregates, if it can. With `is_final`, its groups must be those of the block."""
-        block, part = self._block, replace(original)
-        dialect = self._divider.offer(part.source).dialect
-        is_optional = part.group is not block.group
-        computation = Computation(original, self._lowering, dialect, groups=True, prefers_pieces=prefers_pieces)
-
-        def is_early(tree: Node) -> bool:
-            # A row without a partner must add nothing to the aggregate, as its early aggregate will be NULL.
-            arguments = tree.arguments if isinstance(tree, FunctionCall) else []
-            is_sound = not is_optional or any(is_null(each, set(part.inputs())) for each in arguments)
-            return is_sound and computation.can_aggregate(tree)
-
+    ) -> list[Part] | None:
+        """Copies of the parts that aggregate, if all can. With `is_final`, the groups must be those of the block."""
+        block, parts = self._block, [*map(replace, originals)]
+        early = EarlyAggregates(originals, self._lowering, self._divider, prefers_pieces=prefers_pieces)
         # A group may span several fragments, so their aggregates are always partial.
-        is_whole = is_final and part.source != FRAGMENTED
+        is_whole = is_final and parts[0].source != FRAGMENTED
         split = aggregation.split(
-            block,
-            self._lowering,
-            is_early,
-            computation.aggregate,
-            is_optional=is_optional,
-            is_final=is_whole,
-            multiplies=multiplies,
+            block, self._lowering, early.can_compute, early.column, is_final=is_whole, multiplies=multiplies
         )
-        if split is None or not all(map(dialect.is_exact, partials := computation.aggregates)):
+        if split is None or not early.are_exact():
             return None
         key_trees = block.keys if self._is_aggregated else [item.tree for item in block.items]
-        lowered = [self._lowering.value(key) for key in key_trees]
-        # Grouping sets tell their keys apart by their text, so no two may become one column.
-        would_merge = not block.has_one_grouping and len(set(lowered) - {None}) < len(lowered) - lowered.count(None)
-        if computes and not (is_optional or would_merge):
-            computation.compute_keys(key_trees, block.results(), in_pieces=block.has_one_grouping)
-        if computes and not is_final:
-            merged = [split.merged.get(id(each), each) for each in block.aggregates()]
-            others = self._read(self._outside_aggregates(), [], computation.replaced)
-            computation.compute_smaller(merged, local, [*others, *self._other_uses])
-        part.replaced, part.is_aggregating = split.merged | computation.replaced, True
-        refs = self._give_columns(part, self._read(block.results(), local, part.replaced), computation.outputs)
-        keys = (*refs, *computation.values)
-        # Grouping merges values such as 0 and -0. That is harmless only for the block's own grouping keys.
-        lowered_keys = {expr for expr in lowered if not isinstance(expr, Literal)}
-        if is_final and not (set(keys) == lowered_keys and block.has_one_grouping):
-            return None
-        if not is_final and not all(types.is_key(key.type) for key in keys):
-            return None
-        # An aggregate without keys gives a row even for no input, which only a block without GROUP BY expects.
-        if not keys and not (is_final and partials and split.is_all_early and not block.node.grouping_sets):
-            return None
-        if not self._grouping_helps(part, keys):
-            return None
-        part.query = replace(part.query, group=keys)
-        if is_whole:
-            part.query = self._finished(part, keys)
-        return part
+        for part, computation in zip(parts, early.computations, strict=True):
+            if computes and part.group is block.group:
+                computation.compute_keys(key_trees, block.results())
+            if computes and not is_final:
+                merged = [split.merged.get(id(each), each) for each in block.aggregates()]
+                others = self._read(self._outside_aggregates(), [], computation.replaced)
+                computation.compute_smaller(merged, local, [*others, *self._other_uses])
+            part.replaced, part.is_aggregating = split.merged | computation.replaced, True
+        replaced = {node: tree for part in parts for node, tree in part.replaced.items()}
+        if not block.keeps_keys_apart(lambda tree: substituted(tree, replaced)):
+            return self._aggregated(originals, local, is_final=is_final, computes=False) if computes else None
+        used = self._read(block.results(), local, replaced)
+        for part, computation in zip(parts, early.computations, strict=True):
+            keys = (*self._give_columns(part, used, computation.outputs), *computation.values)
+            # Grouping merges values such as 0 and -0. That is harmless only for the block's own grouping keys.
+            if not (self._are_final(keys, key_trees) if is_final else all(types.is_key(key.type) for key in keys)):
+                return None
+            # An aggregate without keys gives a row even for no input, which only a block without GROUP BY expects.
+            is_total = is_final and computation.aggregates and split.is_all_early and not block.node.grouping_sets
+            if not (keys or is_total) or not self._grouping_helps(part, keys):
+                return None
+            part.query = replace(part.query, group=keys)
+            if is_whole:
+                part.query = self._finished(part, keys)
+        return parts
+
+    def _alone(self, original: Part, local: list[Predicate], **how: bool) -> Part | None:
+        parts = self._aggregated([original], local, **how)
+        return parts[0] if parts else None
+
+    def _are_final(self, keys: Iterable[Expr], key_trees: Sequence[Node]) -> bool:
+        lowered = {expr for expr in map(self._lowering.value, key_trees) if not isinstance(expr, Literal)}
+        return self._block.has_one_grouping and set(keys) == lowered
 
     def _finished(self, part: Part, keys: tuple[Expr, ...]) -> Select:
         """Push down HAVING and LIMIT as well. Plait applies both again, which changes nothing."""
@@ -250,6 +246,20 @@ class Outputs:
 def anchor(part: Part) -> Input:
     """A part's largest input. It identifies the part in a `Choice`, even if other choices change its members."""
     return max(part.inputs(), key=_size)
+
+
+def _is_unique(part: Part, values: Set[Expr]) -> bool:
+    """Whether the values include the primary key of each of the part's tables."""
+    return all(
+        (table := each.table)
+        and table.primary_key
+        and all(Ref(each.name, column) in values for column in table.columns if column.name in table.primary_key)
+        for each in part.inputs()
+    )
+
+
+def _equated(predicate: Predicate) -> Sequence[Expr]:
+    return predicate.expr.args if isinstance(predicate.expr, Call) and predicate.expr.op == "=" else ()
 
 
 def _size(input_: Input) -> float:

@@ -18,7 +18,7 @@ from plait.sql.syntax import AnyTrees
 
 @dataclass(frozen=True)
 class Choice:
-    """Work that may be pushed down or not. Its kind is `join`, `subquery`, `aggregate`, `compute` or `multiply`."""
+    """Work that may be pushed down or not: a `join`, `subquery`, `aggregate`, `distinct`, `compute` or `multiply`."""
 
     kind: str
     subject: object

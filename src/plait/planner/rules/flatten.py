@@ -14,7 +14,7 @@ from plait.planner.blocks import (
     rewrite,
     uses,
 )
-from plait.sql import functions
+from plait.sql import functions, syntax
 from plait.sql.nodes import Node, NoTable
 
 
@@ -45,10 +45,8 @@ def _can_dissolve(input_: Input, inner: Block, group: JoinGroup) -> bool:
     computed = {
         place for place, item in enumerate(inner.items) if not item.is_dead and not _is_column(item.tree, inner)
     }
-    if not block.has_one_grouping:
-        # Grouping sets tell their keys apart by their text, so no two columns may become one expression.
-        columns = [(item.tree.input, item.tree.index) for item in inner.items if isinstance(item.tree, Use)]
-        return not computed and len(set(columns)) == len(columns)
+    if not block.keeps_keys_apart(lambda tree: syntax.rebuild(tree, lambda node: _meaning(node, input_, inner))):
+        return False
     if not computed:
         return True
     # A copied constant could get another type, or be read as a position. An aggregate that reads only an outer
@@ -72,13 +70,14 @@ def _has_column(tree: Node, block: Block) -> bool:
     return any(use.input.block is block for use in uses(tree))
 
 
+def _meaning(node: Node, input_: Input, inner: Block) -> Node | None:
+    return inner.items[node.index].tree if isinstance(node, Use) and node.input is input_ else None
+
+
 def _dissolve(input_: Input, inner: Block, group: JoinGroup) -> None:
     for each in inner.group.inputs():
         each.block = input_.block
     # The subquery cannot read its own columns, so it is left out of the rewrite.
     input_.node = NoTable()
-    rewrite(
-        input_.block,
-        lambda node: inner.items[node.index].tree if isinstance(node, Use) and node.input is input_ else None,
-    )
+    rewrite(input_.block, lambda node: _meaning(node, input_, inner))
     group.dissolve(input_, inner.group)

@@ -6,7 +6,7 @@ other fetches have rows in. It therefore counts its rows in each group, and igno
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from plait.algebra import types
@@ -26,14 +26,12 @@ from plait.algebra.queries import (
     walk,
 )
 from plait.fragments.tables import FRAGMENTED
+from plait.planner.optimize.aliases import as_in, by_place, is_flat, renamed
 from plait.planner.optimize.estimator import Estimator
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.optimize.statistics import TableStats
-from plait.planner.physical.aliases import as_in, by_place, is_flat, moved, renamed
 from plait.planner.pushdown.parts import Part
 from plait.planner.scan_limit import index_searches
-from plait.planner.steps import Fetch
-from plait.sources.dialect import Dialect
 
 _SKIPPING_NULL = frozenset({"count", "count_distinct", "sum", "min", "max", "bool_and", "bool_or"})
 _SELECTIVE = 0.1
@@ -55,16 +53,21 @@ class Reader:
 
 @dataclass(frozen=True)
 class SharedScan:
-    fetch: Fetch
+    first: Part
+    """The part whose aliases and key filters the scan has."""
+    query: Select
+    rows: float
+    work: Work
+    seconds: float
     readers: dict[Part, Reader]
 
 
 @dataclass(frozen=True)
 class _Member:
-    """A fetch, under the aliases of the first one that it might be merged with."""
+    """A part, under the aliases of the first one that it might be merged with."""
 
     entry: ScheduledPart
-    fetch: Fetch
+    query: Select
     conditions: tuple[Expr, ...]
     stats: dict[str, TableStats]
 
@@ -86,22 +89,32 @@ def candidates(schedule: Schedule, scheduler: Scheduler) -> list[list[ScheduledP
 
 
 def shared_scans(
-    fetches: Sequence[tuple[ScheduledPart, Fetch]], scheduler: Scheduler, dialect: Dialect
+    entries: Sequence[ScheduledPart], keys_of: Callable[[ScheduledPart], Hashable], scheduler: Scheduler
 ) -> Iterator[SharedScan]:
-    """Merges one set of `candidates` where that is estimated to be quicker. A part that stays alone is left out."""
-    by_keys: dict[Hashable, list[tuple[ScheduledPart, Fetch]]] = defaultdict(list)
-    for entry, fetch in fetches:
-        places = by_place(fetch.query)
-        keys = ((it.step, it.keeps_null, *(moved(target, places) for target in it.targets)) for it in fetch.keys)
-        by_keys[frozenset(keys)].append((entry, fetch))
+    """Merges one set of `candidates` where that is estimated to be quicker. A part that stays alone is left out.
+
+    `keys_of` is equal for two parts if they have the same key filters.
+    """
+    by_keys: dict[Hashable, list[ScheduledPart]] = defaultdict(list)
+    for entry in entries:
+        by_keys[keys_of(entry)].append(entry)
     for alike in by_keys.values():
         same: dict[frozenset[Expr], list[_Member]] = defaultdict(list)
-        for entry, fetch in alike:
-            member = _member(entry, fetch, alike[0][1].query, scheduler)
+        for member in (_member(entry, alike[0].part.query, scheduler) for entry in alike):
             same[frozenset(member.conditions)].append(member)
         if len(same) > 1:
-            scans = _Merger(*alike[0], scheduler, dialect).cheapest(list(same.values()))
+            scans = _Merger(alike[0], scheduler).cheapest(list(same.values()))
             yield from (scan for scan in scans if len(scan.readers) > 1)
+
+
+def saving(schedule: Schedule, scheduler: Scheduler) -> float:
+    """The seconds that shared scans would take off a schedule. Key filters that look alike are taken to be the same."""
+
+    def keys_of(entry: ScheduledPart) -> Hashable:
+        return frozenset((each.columns, round(each.keys)) for each in entry.reductions)
+
+    scans = (scan for entries in candidates(schedule, scheduler) for scan in shared_scans(entries, keys_of, scheduler))
+    return sum(max(sum(schedule.entries[part].seconds for part in it.readers) - it.seconds, 0) for it in scans)
 
 
 def _can_share(part: Part) -> bool:
@@ -110,7 +123,6 @@ def _can_share(part: Part) -> bool:
     return (
         part.source != FRAGMENTED
         and is_flat(query)
-        and not query.group
         and not query.having
         and query.limit is None
         and all(isinstance(each, Call) and each.op in _SKIPPING_NULL for each in computed)
@@ -132,19 +144,18 @@ def _is_searched(stats: TableStats) -> bool:
     return stats.found is not None and stats.found < stats.rows * _SELECTIVE
 
 
-def _member(entry: ScheduledPart, fetch: Fetch, first: Select, scheduler: Scheduler) -> _Member:
-    alias_of = as_in(fetch.query, first)
-    query = renamed(fetch.query, alias_of)
+def _member(entry: ScheduledPart, first: Select, scheduler: Scheduler) -> _Member:
+    alias_of = as_in(entry.part.query, first)
+    query = renamed(entry.part.query, alias_of)
     conditions = dict.fromkeys(each for condition in query.where for each in conjuncts(condition))
     stats = {theirs: scheduler.table_stats[ours] for ours, theirs in alias_of.items()}
-    return _Member(entry, replace(fetch, query=query), tuple(conditions), stats)
+    return _Member(entry, query, tuple(conditions), stats)
 
 
 class _Merger:
-    def __init__(self, entry: ScheduledPart, first: Fetch, scheduler: Scheduler, dialect: Dialect) -> None:
-        """The merged fetches have the aliases and the key filters of `first`."""
-        self._first, self._reductions = first, entry.reductions
-        self._costs, self._dialect = scheduler.costs(first.source), dialect
+    def __init__(self, first: ScheduledPart, scheduler: Scheduler) -> None:
+        self._first, self._reductions = first.part, first.reductions
+        self._costs, self._dialect = scheduler.costs(first.part.source), scheduler.dialect(first.part.source)
 
     def cheapest(self, sets: list[list[_Member]]) -> Iterator[SharedScan]:
         """Adds each set of members with equal conditions to the scan before it, or begins a new scan with it."""
@@ -152,7 +163,7 @@ class _Merger:
         scan = self._merged(members)
         for more in others:
             both, alone = self._merged(members + more), self._merged(more)
-            query, is_quicker = both.fetch.query, both.fetch.seconds < scan.fetch.seconds + alone.fetch.seconds
+            query, is_quicker = both.query, both.seconds < scan.seconds + alone.seconds
             if is_quicker and len(query.outputs) <= _MOST_OUTPUTS and self._dialect.can_answer(query):
                 members, scan = members + more, both
             else:
@@ -164,7 +175,7 @@ class _Merger:
         common = [each for each in members[0].conditions if all(each in it.conditions for it in members)]
         owns = [[each for each in member.conditions if each not in common] for member in members]
         names: dict[Expr, str] = {}
-        readers = {it.entry.part: _reader(it.fetch.query, own, names) for it, own in zip(members, owns, strict=True)}
+        readers = {it.entry.part: _reader(it.query, own, names) for it, own in zip(members, owns, strict=True)}
         stats, where = dict(members[0].stats), list(common)
         for alias in stats:
             branches = dict.fromkeys(tuple(each for each in own if aliases(each) == {alias}) for own in owns)
@@ -174,10 +185,7 @@ class _Merger:
         outputs = tuple(Output(name, value) for value, name in names.items())
         query = replace(self._first.query, outputs=outputs, where=tuple(where))
         rows, work = self._estimate(query, stats, members, owns)
-        query = replace(query, expected_rows=rows)
-        return SharedScan(
-            replace(self._first, query=query, rows=rows, work=work, seconds=self._costs.seconds(work)), readers
-        )
+        return SharedScan(self._first, query, rows, work, self._costs.seconds(work), readers)
 
     def _under_any(
         self, alias: str, members: Sequence[_Member], branches: list[tuple[Expr, ...]]
@@ -201,17 +209,15 @@ class _Merger:
         estimator = Estimator(bare, stats, self._costs, self._dialect)
         read = estimator.estimate(self._reductions)
         rows = estimator.combinations(read, query.group) if query.group else 1
-        tests = {
-            (out.value, tuple(own)) for it, own in zip(members, owns, strict=True) for out in it.fetch.query.outputs
-        }
+        tests = {(out.value, tuple(own)) for it, own in zip(members, owns, strict=True) for out in it.query.outputs}
         comparisons = sum(_comparisons(own) for value, own in tests if value not in (query.group or ()))
-        widest = max(members, key=lambda it: len(it.fetch.query.outputs)).fetch
-        values = rows * len(query.outputs) / (widest.rows * max(len(widest.query.outputs), 1))
+        widest = max(members, key=lambda it: len(it.query.outputs))
+        values = rows * len(query.outputs) / (widest.entry.estimate.rows * max(len(widest.query.outputs), 1))
         return rows, read.work._replace(
             scanned=read.work.scanned + read.rows * comparisons * _TEST,
-            aggregated=sum(it.fetch.work.aggregated for it in members),
-            returned=widest.work.returned * values,
-            bytes=widest.work.bytes * values,
+            aggregated=sum(it.entry.estimate.work.aggregated for it in members),
+            returned=widest.entry.estimate.work.returned * values,
+            bytes=widest.entry.estimate.work.bytes * values,
         )
 
 
