@@ -14,6 +14,8 @@ LITERALS = {
     **{f"{number}::INTEGER": Literal(str(number), types.INTEGER) for number in (0, 1, 2, 7)},
     "3::DOUBLE": Literal("3.0", types.DOUBLE),
     **{quote_text(text): Literal(text, types.VARCHAR) for text in [*PATTERNS, "!", "year", "MONTH", "day"]},
+    **{quote_text(text): Literal(text, types.VARCHAR) for text in ("%Y-%m", "UTC")},
+    "INTERVAL 2 MONTH": Literal("2 months", "INTERVAL"),
 }
 OPERANDS = {"(-3)::INTEGER": Literal("-3", types.INTEGER), "0.25": Literal("0.25", "DECIMAL(3,2)")}
 ROWS = [row for row in FUNCTIONS.values() if row.signatures]

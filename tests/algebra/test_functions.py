@@ -1,6 +1,5 @@
 """Each row of the table of functions tells the truth about DuckDB."""
 
-import datetime
 import re
 
 import duckdb
@@ -56,7 +55,9 @@ def test_a_call_in_the_algebra_has_the_type_and_the_values_of_the_original(oracl
             assert {call.type for _, call in cases[:4]} == {type_of(sql, type_) for sql, _ in cases[:4]}
             pairs = ", ".join(f"{sql}, {DuckDBDialect().value(call)}" for sql, call in cases)
             rows = f"(SELECT a, b FROM unnest($1::{type_}[]) x(a), unnest($1::{type_}[]) y(b)) AS t"
-            for found in oracle.execute(f"SELECT {pairs} FROM {rows}", [[*values, None]]).fetchall():
+            # DuckDB refuses to subtract an infinite timestamp.
+            given = [each for each in values if each not in ENDLESS or cases[0][1].type != "INTERVAL"]
+            for found in oracle.execute(f"SELECT {pairs} FROM {rows}", [[*given, None]]).fetchall():
                 assert found[::2] == found[1::2]
             checked += 1
     assert checked
@@ -91,14 +92,6 @@ def test_every_overload_of_a_strict_function_gives_null_for_null(oracle):
             lenient |= set() if is_null else {(name, type_)}
     assert answered == strict
     assert lenient == {("+", "ANY[]")}
-
-
-@pytest.mark.parametrize("row", [row for row in ROWS if row.least_argument], ids=lambda row: row.op)
-@pytest.mark.parametrize("result", [2, 1970, 2024, 9999])
-def test_the_least_argument_is_where_the_result_begins(oracle, row, result):
-    least = datetime.datetime.fromisoformat(row.least_argument(result))
-    around = f"SELECT {row.op}($1), {row.op}($1 - INTERVAL 1 MICROSECOND)"
-    assert oracle.execute(around, [least]).fetchall() == [(result, result - 1)]
 
 
 def test_the_aggregates_are_duckdbs(oracle):

@@ -63,7 +63,7 @@ def reuses(connections, queries):
         ("SELECT id FROM s.t WHERE starts_with(name, '{}')", ["a", "A", "i"], "-++"),
         ("SELECT id FROM s.t WHERE lower(name) IN ('{}', 'z')", ["a", "it''s"], "-+"),
         ("SELECT id FROM s.t WHERE day >= DATE '{}'", ["2021-01-01", "2020-01-01", "2021-02-30"], "-+-"),
-        ("SELECT id FROM s.t WHERE day < TIMESTAMP '2021-01-01 {}'", ["00:00", "10:00", "11:00", "00:00"], "--++"),
+        ("SELECT id FROM s.t WHERE day < TIMESTAMP '2021-01-01 {}'", ["00:00", "10:00", "11:00", "00:00"], "-+++"),
         ("SELECT id FROM s.t WHERE seen::DATE = '{}'", ["2020-01-01", "2021-01-02"], "-+"),
         ("SELECT id FROM s.t WHERE seen > TIMESTAMP '2021-01-03' - INTERVAL {} DAY", [1, 2, 900], "-++"),
         ("SELECT count(*), sum(price) FROM s.t WHERE x BETWEEN {} AND 9", [1.7, 0.5], "-+"),

@@ -12,6 +12,7 @@ import pytest
 
 import plait
 from plait.algebra import types
+from plait.algebra.functions import time
 from plait.algebra.functions.row import Kind
 from plait.algebra.queries import (
     COMPARISONS,
@@ -365,7 +366,8 @@ def test_functions(specimen, open_session, stored):
     made = specimen(stored)
     a, b = ref(made.table, "a"), ref(made.table, "b")
     declined = set()
-    for row in ROWS:
+    # The functions of moments have their own tests, in several zones.
+    for row in (row for row in ROWS if row not in time.ROWS):
         cases = examples(row, a, b)
         few = cases[:: max(len(cases) // 3, 1)]
         if row.op.startswith("regexp") and cases:

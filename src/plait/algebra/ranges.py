@@ -3,27 +3,20 @@
 from __future__ import annotations
 
 import math
-import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from plait.algebra import types
+from plait.algebra import moments, types
+from plait.algebra.queries import COMPARISONS, Call, Expr, Literal
 from plait.algebra.types import Family
 
 Cut = tuple[Any, int]
 """A place just below (0) or just above (1) a value."""
 
-_MOMENT = re.compile(r"(?!0000)\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?)?", re.ASCII)
 _INFINITIES = {"infinity": math.inf, "-infinity": -math.inf}
-_UNITS = {
-    Family.DATE: timedelta(days=1),
-    Family.TIMESTAMP: timedelta(microseconds=1),
-    Family.TIMESTAMPTZ: timedelta(microseconds=1),
-}
 
 
 class Unordered(Exception):
@@ -32,7 +25,7 @@ class Unordered(Exception):
 
 def ordered(text: str, type_: str) -> Any:
     """The Python value for DuckDB's text of a value. Dates and timestamps become counts of days or microseconds."""
-    match family := types.family(type_):
+    match types.family(type_):
         case Family.TEXT | Family.UUID:
             return text
         case Family.EXACT:
@@ -41,15 +34,13 @@ def ordered(text: str, type_: str) -> Any:
             return int(text == "true")
         case Family.DOUBLE if not math.isnan(float(text)):
             return float(text)
-    if family in _UNITS and text in _INFINITIES:
-        return _INFINITIES[text]
-    if family in _UNITS and _MOMENT.fullmatch(text := text.removesuffix("+00")):
-        return (datetime.fromisoformat(text) - datetime.min) // _UNITS[family]
+    if type_ in moments.TYPES and (count := _INFINITIES.get(text) or moments.count(text, type_)) is not None:
+        return count
     raise Unordered
 
 
 def is_discrete(type_: str) -> bool:
-    return types.is_integer(type_) or type_ == types.BOOLEAN or types.family(type_) in _UNITS
+    return types.is_integer(type_) or type_ == types.BOOLEAN or type_ in moments.TYPES
 
 
 class Ranges(NamedTuple):
@@ -89,13 +80,46 @@ class Ranges(NamedTuple):
 
     def moved(self, cut: Callable[[Cut], Cut]) -> Ranges:
         """The set with each cut moved by a function, which must keep the order of the cuts."""
-        counts = Counter(map(cut, self.cuts))
-        return Ranges(tuple(each for each, count in counts.items() if count % 2), self.has_least, self.has_null)
+        return toggled(map(cut, self.cuts), self.has_least)._replace(has_null=self.has_null)
+
+    def has(self, value: Any) -> bool:
+        return self.has_least != bisect_right(self.cuts, (value, 0)) % 2
 
 
 EVERYTHING = Ranges((), True, True)
 NOTHING = Ranges()
 ONLY_NULL = Ranges(has_null=True)
+
+
+class Preimage(NamedTuple):
+    """The values of a function's argument for which its result lies in some set."""
+
+    argument: Expr
+    ranges: Ranges
+    unsure: Ranges = NOTHING
+    """The values about which `ranges` may be wrong."""
+    only_finite: bool = False
+    """Whether an infinite moment gives NULL, so that it never belongs."""
+
+
+def toggled(cuts: Iterable[Cut], has_least: bool = False) -> Ranges:
+    """The set that is entered or left at each of the cuts, which may come in any order."""
+    return Ranges(tuple(sorted(each for each, count in Counter(cuts).items() if count % 2)), has_least)
+
+
+def satisfying(comparison: Call, truth: bool) -> Ranges:
+    """The values of its first operand for which a comparison with literals, or an `in`, is `truth`."""
+    op, (value, *operands) = comparison.op, comparison.args
+    literals = [each for each in operands if isinstance(each, Literal)]
+    if len(literals) < len(operands) or isinstance(value, Literal):
+        raise Unordered
+    known = [ordered(each.text, each.type) for each in literals if each.text is not None]
+    each_one = [compared(op if op in COMPARISONS else "=", each, value.type) for each in known]
+    bounds = each_one[0] if len(each_one) == 1 else union(each_one)
+    if truth:
+        return bounds
+    bounds = bounds.complement() if len(known) == len(literals) else NOTHING
+    return bounds if op == "not_distinct" else bounds.without_null()
 
 
 def compared(op: str, value: Any, type_: str) -> Ranges:

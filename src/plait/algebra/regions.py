@@ -17,7 +17,6 @@ import numpy as np
 import numpy.typing as npt
 
 from plait.algebra import ranges, types
-from plait.algebra.functions import FUNCTIONS
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, combine, under_alias
 from plait.algebra.ranges import EVERYTHING, NOTHING, ONLY_NULL, Ranges, Unordered, ordered
 
@@ -190,30 +189,14 @@ def _formula(condition: Expr, truth: bool) -> _Formula:
             return _Junction(text == str(truth).lower(), ())
         case Call("is_null", (value,)) | Call("not_distinct", (value, Literal(None))):
             return _Within(_dimension(value), ONLY_NULL if truth else ONLY_NULL.complement())
-        case Call(op, (value, *literals)) if op in COMPARISONS or op in ("in", "not_distinct"):
+        case Call("is_finite", (value,)):
+            return _Within(_dimension(value), _FINITE if truth else _FINITE.complement().without_null())
+        case Call(op, (value, *_)) if op in COMPARISONS or op in ("in", "not_distinct"):
             try:
-                return _comparison(op, value, literals, truth)
+                return _Within(_dimension(value), ranges.satisfying(condition, truth))
             except Unordered:
                 pass
     return _Within(_dimension(condition), ranges.compared("=", int(truth), types.BOOLEAN))
-
-
-def _comparison(op: str, value: Expr, operands: Sequence[Expr], truth: bool) -> _Formula:
-    literals = [each for each in operands if isinstance(each, Literal)]
-    if len(literals) < len(operands) or isinstance(value, Literal):
-        raise Unordered
-    known = [ordered(each.text, each.type) for each in literals if each.text is not None]
-    each_one = [ranges.compared(op if op in COMPARISONS else "=", each, value.type) for each in known]
-    bounds = each_one[0] if len(each_one) == 1 else ranges.union(each_one)
-    if not truth:
-        bounds = bounds.complement() if len(known) == len(literals) else NOTHING
-        bounds = bounds if op == "not_distinct" else bounds.without_null()
-    match value:
-        case Call(name, (Ref() as ref,)) if (least := FUNCTIONS[name].least_argument) and op != "not_distinct":
-            # Such a function gives NULL for an infinite date.
-            arguments = bounds.moved(lambda cut: (ordered(least(cut[0]), ref.type), 0))
-            return _Within(_dimension(ref), ranges.intersection([arguments, _FINITE]))
-    return _Within(_dimension(value), bounds)
 
 
 def _junction(is_all: bool, parts: Sequence[_Formula]) -> _Formula:

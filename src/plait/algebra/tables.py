@@ -4,6 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 Path = tuple[str, ...]
 """The parts of a dotted name."""
@@ -64,6 +65,8 @@ class Storage:
     """For a decimal whose scale is learned from data: the digits that it needs so far, before and after the point."""
     table_indexes: tuple[tuple[str, ...], ...] = field(default=(), compare=False, kw_only=True)
     """The stored names of the columns of each of the table's indexes, where the source's dialect needs them."""
+    has_far_moments: ClassVar[bool] = True
+    """Whether the source may hold dates and timestamps outside the years 1 to 9999."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from plait.algebra import types
+from plait.algebra.inversion import as_ranges
 from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, combine, with_scan_filter
 from plait.planner.steps import Fetch, KeyFilter
 from plait.sources.dialect import Dialect
@@ -101,7 +102,8 @@ def _conditions(slot: KeyFilter, keys: Keys, dialect: Dialect, room: int) -> lis
             found.append(_among_literals(target, values, type_, budget))
     if len(slot.targets) > 1 and None not in found and _FALSE not in found:
         found.append(_among_tuples(slot.targets, keys, dialect, budget))
-    return [sent for each in found if each is not None and (sent := dialect.push(each).sent) is not None]
+    pushed = (dialect.push(as_ranges(each).expr) for each in found if each is not None)
+    return [each.sent for each in pushed if each.sent is not None]
 
 
 def _integers(values: pa.Array) -> Integers:

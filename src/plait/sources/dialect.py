@@ -123,7 +123,6 @@ STANDARD: Templates = {
     "case": lambda dialect, call: dialect.case(call, dialect.value),
     "coalesce": "coalesce({0}, {rest})",
     "double": "CAST({0} AS DOUBLE PRECISION)",
-    **{part: f"EXTRACT({part.upper()} FROM {{0}})" for part in ("year", "month", "day")},
     "like": "({0} LIKE {1} ESCAPE '!')",
     "count": lambda dialect, call: f"count({dialect.values(call.args) or '*'})",
     "count_distinct": lambda dialect, call: f"count(DISTINCT {dialect.sort_value(call.args[0])})",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from plait.algebra import types
 from plait.algebra.queries import Call, Expr, Literal
+from plait.algebra.ranges import Preimage, Ranges
 from plait.algebra.types import Family
 
 Parameter = Callable[[Expr], bool]
@@ -37,20 +38,22 @@ class Function:
     """Whether it can raise an error at a source that computes it exactly, as an overflow does."""
     extracts: bool = False
     """Whether it gives a small piece of its first argument, or a fact about it, which is cheaper to send."""
-    least_argument: Callable[[int], str] | None = None
-    """For a function that never decreases: the text of the least argument that gives a result."""
+    in_zone: bool = False
+    """Whether it depends on the time zone. Its `rewrite` then gets the zone's name as a further argument."""
+    preimage: Callable[[Call, Ranges], Preimage] | None = None
+    """For a function that is monotone, or nearly so: the arguments that give some results. It may raise `Unordered`."""
     selectivity: float = 1 / 3
     """The fraction of rows for which it is assumed to be true, where no statistics tell."""
     distinct: Callable[[Call, float], float] = lambda call, inputs: inputs
     """Estimates the number of different results, from the number of different inputs."""
 
-    def call(self, args: Sequence[Expr], ask_type: Callable[[], str]) -> Call | None:
+    def call(self, args: Sequence[Expr], ask_type: Callable[[], str], zone: str = "UTC") -> Call | None:
         """The call before its `rewrite`, or None if no signature fits. `ask_type` gives DuckDB's type for it."""
         signatures = (each for each in self.signatures if len(each) == len(args))
         if not any(all(fits(arg) for fits, arg in zip(each, args, strict=True)) for each in signatures):
             return None
         type_ = self.result(args[0].type) if callable(self.result) else self.result or ask_type()
-        return Call(self.op, tuple(args), type_)
+        return Call(self.op, (*args, Literal(zone, types.VARCHAR)) if self.in_zone else tuple(args), type_)
 
 
 def of(*families: Family) -> Parameter:

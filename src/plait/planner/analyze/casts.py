@@ -14,6 +14,8 @@ from plait.sql.nodes import Cast
 _SYNONYMS = {
     **{name: name for name in (types.BOOLEAN, types.INTEGER, types.BIGINT, types.DOUBLE, types.DATE, types.UUID)},
     **dict.fromkeys(("VARCHAR", "TEXT"), types.VARCHAR),
+    **dict.fromkeys(("TIMESTAMP", "DATETIME"), types.TIMESTAMP),
+    "TIMESTAMPTZ": types.TIMESTAMPTZ,
     "INT": types.INTEGER,
 }
 """The commonest names of types. DuckDB is asked about the others."""

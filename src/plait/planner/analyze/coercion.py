@@ -1,11 +1,11 @@
 """Spells out the casts that DuckDB adds between operands, where the algebra can say the same without them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from plait.algebra import types
+from plait.algebra import moments, types
+from plait.algebra.functions import time
 from plait.algebra.functions.casts import always_fits
 from plait.algebra.queries import MIRRORED, Call, Expr, Literal
 from plait.algebra.types import Family
@@ -13,10 +13,8 @@ from plait.planner.analyze.constants import NULL, STRING, Constants
 
 _Result = TypeVar("_Result")
 _DIGITS_IN_DOUBLE = 15
-_MIDNIGHT = " 00:00:00"
-_MOMENTS = (types.DATE, types.TIMESTAMP, types.TIMESTAMPTZ)
 _NUMBERS = (Family.EXACT, Family.DOUBLE)
-_HAVE_TEXTS = {*_NUMBERS, Family.BOOLEAN, Family.UUID, *map(types.family, _MOMENTS)}
+_HAVE_TEXTS = {*_NUMBERS, Family.BOOLEAN, Family.UUID, *map(types.family, moments.TYPES)}
 
 
 class Unlowerable(Exception):
@@ -46,8 +44,10 @@ def _unless_unlowerable(function: Callable[..., _Result], *arguments: object) ->
 def comparison(op: str, left: Expr, right: Expr, constants: Constants) -> Expr:
     if isinstance(left, Literal) and not isinstance(right, Literal):
         op, left, right = MIRRORED[op], right, left
-    if isinstance(right, Literal) and not right.is_null and left.type in _MOMENTS[:2] and right.type in _MOMENTS[1:]:
-        op, right = derived(constants, _at_precision_of, left.type, op, right, constants.timezone)
+    if time.is_difference(left) and isinstance(right, Literal) and not right.is_null and op != "not_distinct":
+        intervals = [right] if right.type == "INTERVAL" else constants.converted([right], "INTERVAL")
+        require(intervals)
+        return derived(constants, time.compared_difference, op, left, *intervals or ())
     operands = [left, right] if op[0] in "<>" and op != "<>" else with_texts_cast([left, right])
     return Call(op, alike(operands, constants))
 
@@ -69,8 +69,8 @@ def alike(operands: Sequence[Expr], constants: Constants) -> tuple[Expr, ...]:
     target = given[0]
     if families == {Family.EXACT, Family.DOUBLE}:
         target = types.DOUBLE
-    elif set(given) <= set(_MOMENTS):
-        target = max(given, key=_MOMENTS.index)
+    elif set(given) <= set(moments.TYPES):
+        target = max(given, key=moments.TYPES.index)
     else:
         require(len(families) == 1)
     converted = as_type(operands, target, constants)
@@ -87,7 +87,9 @@ def as_type(operands: Sequence[Expr], target: str, constants: Constants) -> tupl
     for place, each in enumerate(operands):
         if types.family(each.type) is family:
             continue
-        if not isinstance(each, Literal):
+        if each.type in moments.TYPES and target in moments.TYPES:
+            converted[place] = moment_as(each, target, constants)
+        elif not isinstance(each, Literal):
             require(target == types.DOUBLE and types.family(each.type) in _NUMBERS)
             converted[place] = cast(each, target)
         elif each.is_null:
@@ -123,15 +125,5 @@ def _rounds_to_nearest(exact: str) -> bool:
     return exact != types.HUGEINT and (types.is_integer(exact) or types.digits(exact)[0] <= _DIGITS_IN_DOUBLE)
 
 
-def _at_precision_of(type_: str, op: str, moment: Literal, timezone: str) -> tuple[str, Literal]:
-    """Restates a comparison with a finer moment than the column holds as one with a value of the column's own type."""
-    text = (moment.text or "").removesuffix("+00")
-    require(re.match(r"\d{4}-", text) and "(BC)" not in text)
-    # Where clocks change, local times and instants are not in the same order.
-    require(moment.type != types.TIMESTAMPTZ or timezone == "UTC")
-    if type_ == types.TIMESTAMP:
-        return op, Literal(text, type_)
-    if not text.endswith(_MIDNIGHT):
-        require(op in ("<", "<=", ">", ">="))
-        op = "<=" if "<" in op else ">"
-    return op, Literal(text[:10], type_)
+def moment_as(moment: Expr, target: str, constants: Constants) -> Expr:
+    return derived(constants, time.cast, moment, target, Literal(constants.timezone, types.VARCHAR))

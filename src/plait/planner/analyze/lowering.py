@@ -1,15 +1,13 @@
 """Translates an expression of the query into the algebra, where that keeps its exact meaning."""
 
-import datetime
-import re
 from collections.abc import Callable, Sequence
-from typing import TypeGuard
 
-from plait.algebra import types
+from plait.algebra import moments, types
 from plait.algebra.functions import AGGREGATES, BY_NAME
 from plait.algebra.functions.json import JSON
 from plait.algebra.functions.row import Function
-from plait.algebra.queries import COUNT_ROWS, MIRRORED, Call, Expr, Literal, Ref, Select, Subquery, Within, combine
+from plait.algebra.inversion import as_ranges
+from plait.algebra.queries import COUNT_ROWS, Call, Expr, Literal, Ref, Select, Subquery, Within, combine
 from plait.algebra.tables import Column
 from plait.embedded import quote_name, quote_text
 from plait.planner.analyze import casts, json_paths
@@ -20,10 +18,11 @@ from plait.planner.analyze.coercion import (
     cast,
     comparison,
     derived,
+    moment_as,
     require,
     with_texts_cast,
 )
-from plait.planner.analyze.constants import NULL, STRING, Constants, is_constant
+from plait.planner.analyze.constants import NULL, STRING, Constants
 from plait.planner.analyze.contents import Contents, contents_of
 from plait.planner.blocks import Block, Input, Query, Use, selects
 from plait.sql import syntax
@@ -61,13 +60,16 @@ class Lowering:
             return None
         if isinstance(expr, Literal) and expr.type in (STRING, NULL):
             return as_type([expr], types.VARCHAR, self.constants)[0] if expr.type == STRING else None
-        return expr
+        expr, is_exact = as_ranges(expr, is_condition=False, apply=self.constants.derived)
+        return expr if is_exact else None
 
-    def condition(self, tree: Node) -> Expr | None:
+    def condition(self, tree: Node, *, may_weaken: bool = False) -> Expr | None:
+        """A condition that holds where the tree is true. With `may_weaken`, it may hold on further rows."""
         try:
-            return self._truth(tree)
+            expr, is_exact = as_ranges(self._truth(tree), apply=self.constants.derived)
         except Unlowerable:
             return None
+        return expr if is_exact or (may_weaken and not isinstance(expr, Literal)) else None
 
     def ref(self, input_: Input, index: int) -> Ref | None:
         """The column of an input, or None if the input is a subquery and the column's type is not known."""
@@ -159,33 +161,14 @@ class Lowering:
     # Conditions
 
     def _compare(self, op: str, left: Node, right: Node) -> Expr:
-        if _is_cast_to_date(right) and is_constant(left):
-            op, left, right = MIRRORED[op], right, left
-        if (
-            _is_cast_to_date(left)
-            and not is_constant(left)
-            and (moment := self._lower(left.operand)).type == types.TIMESTAMP
-        ):
-            return self._on_day(op, moment, self._lower(right))
         return comparison(op, self._lower(left), self._lower(right), self.constants)
-
-    def _on_day(self, op: str, moment: Expr, day: Expr) -> Expr:
-        """`CAST(moment AS DATE) op day` as a range, which an index can serve."""
-        require(day.type in (STRING, types.DATE) and op != "not_distinct")
-        (day,) = as_type([day], types.DATE, self.constants)
-        start, end = derived(self.constants, _bounds_of_day, day)
-        if op not in ("=", "<>"):
-            return Call("<" if "<" in op else ">=", (moment, start if op in ("<", ">=") else end))
-        within = Call("and", (Call(">=", (moment, start)), Call("<", (moment, end))))
-        return within if op == "=" else Call("not", (within,))
 
     def _between(self, value: Node, lower: Node, upper: Node) -> Expr:
         """DuckDB casts all three operands to one type, so the two comparisons must be made in that type."""
         # The value is written twice, so nested BETWEENs would grow exponentially.
         require(all(not isinstance(node, Between) for node in syntax.walk(value)))
         bounds = [self._lower(lower), self._lower(upper)]
-        are_moments = {each.type for each in bounds} == {types.DATE, types.TIMESTAMP} and not is_constant(value)
-        if bounds[0].type == bounds[1].type or are_moments:
+        if bounds[0].type == bounds[1].type:
             return Call("and", (self._compare(">=", value, lower), self._compare("<=", value, upper)))
         middle, low, high = alike([self._lower(value), *bounds], self.constants)
         return Call(
@@ -279,6 +262,10 @@ class Lowering:
             return value
         if value.type == JSON:
             return json_paths.lower_cast(node, value, type_)
+        if value.type in moments.TYPES and type_ in moments.TYPES:
+            # A date may be too large for a timestamp.
+            require(not (node.is_try and value.type == types.DATE))
+            return moment_as(value, type_, self.constants)
         return cast(value, type_, is_try=node.is_try)
 
     def _function(self, node: FunctionCall) -> Expr:
@@ -322,7 +309,9 @@ class Lowering:
             )
         template = f"{quote_name(node.name)}({', '.join(['{}'] * len(args))})"
         for row in rows:
-            if call := row.call(args, lambda: self._result_type(template, node.arguments, operands)):
+            if call := row.call(
+                args, lambda: self._result_type(template, node.arguments, operands), self.constants.timezone
+            ):
                 return derived(self.constants, row.rewrite, call) if row.rewrite else call
         raise Unlowerable
 
@@ -357,14 +346,3 @@ def _is_null(value: Expr) -> Expr:
     if isinstance(value, Call) and value.op == "json":
         return Call("json_lacks", value.args)
     return Call("is_null", (value,))
-
-
-def _is_cast_to_date(tree: Node) -> TypeGuard[Cast]:
-    return isinstance(tree, Cast) and tree.simple_type == types.DATE
-
-
-def _bounds_of_day(day: Expr) -> tuple[Literal, ...]:
-    if not isinstance(day, Literal) or not re.fullmatch(r"[1-8]\d{3}-\d\d-\d\d", day.text or ""):
-        raise Unlowerable
-    first = datetime.datetime.fromisoformat(day.text or "")
-    return tuple(Literal(str(each), types.TIMESTAMP) for each in (first, first + datetime.timedelta(1)))

@@ -54,7 +54,7 @@ def implied(expr: Expr, lowering: Lowering) -> Predicate:
 def weakened(tree: Node, lowering: Lowering) -> Expr | None:
     """A condition that holds wherever this one does, without the parts of it that cannot be lowered."""
     if not isinstance(tree, Conjunction):
-        return None if nested(tree) else lowering.condition(tree)
+        return None if nested(tree) else lowering.condition(tree, may_weaken=True)
     parts = [part for child in tree.operands if (part := weakened(child, lowering)) is not None]
     if tree.operator == "AND":
         return combine("and", parts) if parts else None

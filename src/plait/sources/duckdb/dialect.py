@@ -13,6 +13,7 @@ from plait.algebra.tables import Table
 from plait.algebra.types import Family
 from plait.embedded import quote_name
 from plait.sources.dialect import STANDARD, Dialect, Templates, payload
+from plait.sources.duckdb import time
 
 _MAX_PARSED_CHARACTERS = 2000
 """Beyond this, a list of keys is quicker to cast from one text than to parse."""
@@ -77,6 +78,7 @@ class DuckDBDialect(Dialect):
             ("json_cast", "json_document"), lambda self, call: f"CAST({self.values(call.args)} AS {call.type})"
         ),
         "||": lambda self, call: f"({' || '.join(map(self.value, call.args))})",
+        **time.TEMPLATES,
         "like": _like,
         "in_integers": _in_integers,
         "in_uuids": lambda dialect, call: (

@@ -17,7 +17,7 @@ from plait.algebra.queries import COMPARISONS, Call, Expr, Literal
 from plait.algebra.types import Family
 from plait.sources.dialect import ORDINARY_MOMENT, Inexact, payload, require
 from plait.sources.letter_case import case_test
-from plait.sources.mongodb import patterns
+from plait.sources.mongodb import patterns, time
 from plait.sources.mongodb import text as texts
 from plait.sources.mongodb.shapes import Place, is_many, place_of
 
@@ -240,9 +240,7 @@ TEMPLATES: Mapping[str, Template] = {
     "%": _remainder,
     "/": _native("$divide"),
     "double": _native("$toDouble"),
-    "year": _native("$year"),
-    "month": _native("$month"),
-    "day": _native("$dayOfMonth"),
+    **time.TEMPLATES,
     **{op: _on_first(body) for op, body in texts.FUNCTIONS.items()},
     "strpos": _strpos,
     "||": _native("$concat"),

@@ -50,11 +50,12 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CASES, CaseTest
-from plait.sources.mysql import dates, hints, json
+from plait.sources.mysql import dates, hints, json, time
 from plait.sources.mysql import text as texts
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.settings import ALL_ROWS, SORTED_CHARACTERS, Variables
 from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, MySQLType, declared_size
+from plait.sources.time import hint_for_ranges, ranged_moment
 
 _PLAITS_VARIABLES = Variables()
 _HINTED = COMPARISONS - {"<>"} | {"in", "like"}
@@ -261,6 +262,7 @@ class MySQLDialect(Dialect):
     templates: ClassVar[Templates] = {
         **STANDARD,
         **json.TEMPLATES,
+        **time.TEMPLATES,
         "not_distinct": "({0} <=> {1})",
         **dict.fromkeys("+-*", _arithmetic),
         "double": lambda self, call: self.fill("CAST({0} AS DOUBLE)" if self._casts_to_double else "({0} + 0e0)", call),
@@ -296,6 +298,8 @@ class MySQLDialect(Dialect):
         return texts.compared(self, test)
 
     def index_hint(self, condition: Expr) -> str | None:
+        if (ref := ranged_moment(condition)) and (stored := _stored(ref)) and stored.searchable:
+            return hint_for_ranges(self, condition)
         return (
             None if self._is_hinted_last(condition) else self._hint(condition) or json.extraction_hint(self, condition)
         )

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import ClassVar
 
 from plait.algebra import types
 from plait.algebra.tables import Storage
@@ -20,6 +21,7 @@ class MySQLType(Storage):
     in_view: bool = False
     is_computed: bool = False
     """The server may compute it as it is read: it is a view's column, or a virtual one."""
+    has_far_moments: ClassVar[bool] = False
 
     @property
     def character_set(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from plait.algebra import types
+from plait.algebra import moments, types
 from plait.algebra.costs import Costs
 from plait.algebra.queries import (
     COUNT_ROWS,
@@ -32,7 +32,7 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.postgres import nested
+from plait.sources.postgres import nested, time
 from plait.sources.postgres import text as texts
 from plait.sources.postgres.schema import has_others_below
 from plait.sources.postgres.types import KINDS, PostgresType
@@ -122,6 +122,8 @@ class PostgresDialect(Dialect):
             return f"NULL::{_NAMES.get(literal.type, 'numeric')}"
         if literal.type == types.UUID:
             return f"{quote_text(literal.text)}::uuid"
+        if literal.type in moments.TYPES:
+            return time.literal(literal)
         text = super().literal(literal)
         return f"{quote_text(text)}::float8" if literal.type == types.DOUBLE else text
 
@@ -196,10 +198,7 @@ class PostgresDialect(Dialect):
         **STANDARD,
         **nested.TEMPLATES,
         "in": _in,
-        # DuckDB gives infinity no parts, and counts 1 BC as year 0.
-        "year": "CASE WHEN isfinite({0}) THEN date_part('year', {0})::int8 + ({0} < '0001-01-01')::int4 END",
-        "month": "CASE WHEN isfinite({0}) THEN date_part('month', {0})::int8 END",
-        "day": "CASE WHEN isfinite({0}) THEN date_part('day', {0})::int8 END",
+        **time.TEMPLATES,
         **texts.TEMPLATES,
         **dict.fromkeys(("min", "max"), _extreme),
         **dict.fromkeys(("in_integers", "in_uuids"), _in_array),

@@ -39,11 +39,12 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.sqlite import joins, json, lists, moments, sharing
+from plait.sources.sqlite import joins, json, lists, moments, sharing, time
 from plait.sources.sqlite import text as texts
 from plait.sources.sqlite.moments import CALENDAR_TYPES
 from plait.sources.sqlite.types import ENFORCED, LEARNED, TEXT, is_bare, scale_of, stored_of
 from plait.sources.sqlite.values import DIGITS_IN_DOUBLE
+from plait.sources.time import hint_for_ranges, ranged_moment
 
 _INTEGER_DIGITS = 18
 _COLLATIONS = ("BINARY", "NOCASE", "RTRIM")
@@ -187,9 +188,7 @@ class SQLiteDialect(Dialect):
         "not_distinct": "({0} IS {1})",
         "case": lambda self, call: self.case(call, lambda result: self._scaled(result, scale_of(call.type))),
         "double": lambda self, call: f"({self.value(call.args[0])} / {10 ** scale_of(call.args[0].type)}.0)",
-        "year": "CAST(substr({0}, 1, 4) AS INTEGER)",
-        "month": "CAST(substr({0}, 6, 2) AS INTEGER)",
-        "day": "CAST(substr({0}, 9, 2) AS INTEGER)",
+        **time.TEMPLATES,
         **texts.TEMPLATES,
         "sum": _sum,
         "in_tuples": lambda self, call: self._among_rows(call.args[:-1], payload(call)),
@@ -215,6 +214,8 @@ class SQLiteDialect(Dialect):
 
     def index_hint(self, condition: Expr) -> str | None:
         """Newer versions use no index for an OR with COLLATE in it, so a hint with OR must hold in any collation."""
+        if ranged_moment(condition):
+            return hint_for_ranges(self, condition)
         match condition:
             case Call(op, (Ref(_, column) as ref, *others)) if column.storage and others:
                 if column.storage.collation not in _COLLATIONS:

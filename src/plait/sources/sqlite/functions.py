@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable
 
 from plait.sources.sqlite import text as texts
+from plait.sources.sqlite import time
 from plait.sources.sqlite.values import Value
 
 
@@ -13,6 +14,7 @@ def register(connection: sqlite3.Connection, read: Callable[[Value, str, str], V
         "plait_read": read,
         "plait_sum": _joined_sum,
         "plait_double": float,
+        "plait_shift": time.shifted,
         **texts.IN_PYTHON,
     }
     for name, function in functions.items():

@@ -1,0 +1,129 @@
+"""Time functions as aggregation expressions. A date is a count of milliseconds, and each operator keeps NULL."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from plait.algebra import moments, types
+from plait.algebra.functions.row import text_of
+from plait.algebra.moments import DAY, LENGTHS, MONTHS
+from plait.algebra.queries import Call, Literal
+from plait.sources.dialect import require
+from plait.sources.time import is_utc, number
+
+if TYPE_CHECKING:
+    from plait.sources.mongodb.expressions import Expressions, Template
+
+_OPERATORS = {
+    "year": "$year",
+    "isoyear": "$isoWeekYear",
+    "month": "$month",
+    "week": "$isoWeek",
+    "day": "$dayOfMonth",
+    "dayofyear": "$dayOfYear",
+    "isodow": "$isoDayOfWeek",
+    "hour": "$hour",
+    "minute": "$minute",
+    "second": "$second",
+}
+
+
+def _of_first(body: Callable[[Any, Call], Any]) -> "Template":
+    return lambda printer, call: body(printer.value(call.args[0]), call)
+
+
+def _milliseconds(microseconds: int) -> int:
+    require(not microseconds % 1000)
+    return microseconds // 1000
+
+
+def _beyond(moment: Any, width: int) -> Any:
+    """The milliseconds since the start of a bucket. A remainder has the sign of its dividend."""
+    since = {"$subtract": [{"$toLong": moment}, _milliseconds(moments.BUCKET_ORIGIN - moments.EPOCH)]}
+    return {"$mod": [{"$add": [{"$mod": [since, _milliseconds(width)]}, _milliseconds(width)]}, _milliseconds(width)]}
+
+
+def _bucket(moment: Any, width: int) -> Any:
+    return {"$let": {"vars": {"t": moment}, "in": {"$subtract": ["$$t", _beyond("$$t", width)]}}}
+
+
+def _month_bucket(moment: Any, call: Call) -> Any:
+    require(not 12 % (months := number(call)))
+    return {"$dateTrunc": {"date": moment, "unit": "month", "binSize": months}}
+
+
+def _quotient(dividend: Any, divisor: int) -> Any:
+    """Rounded towards zero."""
+    return {"$toLong": {"$divide": [dividend, divisor]}}
+
+
+def _date_diff(printer: "Expressions", call: Call) -> Any:
+    unit = text_of(call.args[2]) if call.op == "date_diff" else "day"
+    ends = [*map(printer.value, call.args[1::-1])]
+    if unit in MONTHS:
+        months = ({"$add": [{"$multiply": [{"$year": each}, 12]}, {"$month": each}, -1]} for each in ends)
+        numbers = (
+            [{"$year": each} for each in ends] if unit == "year" else [_quotient(it, MONTHS[unit]) for it in months]
+        )
+        return {"$subtract": numbers}
+    if unit == "microsecond":
+        return {"$multiply": [{"$subtract": ends}, 1000]}
+    between = {"$subtract": [_bucket(each, min(LENGTHS[unit], DAY)) for each in ends]}
+    return _quotient(between, _milliseconds(LENGTHS[unit]))
+
+
+def _add_days(printer: "Expressions", call: Call) -> Any:
+    require(isinstance(call.args[1], Literal))
+    return {"$add": [printer.value(call.args[0]), _milliseconds(number(call) * DAY)]}
+
+
+def _conversion(moment: Any, call: Call) -> Any:
+    require(is_utc(call.args[1]))
+    return moment
+
+
+def _elapsed(printer: "Expressions", call: Call) -> Any:
+    require(is_utc(call.args[2]))
+    return {"$multiply": [{"$subtract": [*map(printer.value, call.args[1::-1])]}, 1000]}
+
+
+def _seconds_between(printer: "Expressions", call: Call) -> Any:
+    """DuckDB adds the seconds of the whole days to those of the rest."""
+    rest = {"$mod": ["$$t", DAY]}
+    seconds = [{"$divide": [each, 1e6]} for each in ({"$subtract": ["$$t", rest]}, rest)]
+    return {"$let": {"vars": {"t": _elapsed(printer, call)}, "in": {"$add": seconds}}}
+
+
+def _epoch(moment: Any, call: Call) -> Any:
+    factor = 1 if call.args[0].type == types.TIMESTAMPTZ else 1000
+    return {"$divide": [{"$toDouble": {"$multiply": [{"$toLong": moment}, factor]}}, 1000.0 * factor]}
+
+
+def _choose(printer: "Expressions", call: Call) -> Any:
+    return {"$arrayElemAt": [{"$literal": [None, *map(text_of, call.args[1:])]}, printer.value(call.args[0])]}
+
+
+TEMPLATES: Mapping[str, "Template"] = {
+    **dict.fromkeys(_OPERATORS, _of_first(lambda moment, call: {_OPERATORS[call.op]: moment})),
+    "quarter": _of_first(lambda moment, _: _quotient({"$add": [{"$month": moment}, 2]}, 3)),
+    "dayofweek": _of_first(lambda moment, _: {"$subtract": [{"$dayOfWeek": moment}, 1]}),
+    "millisecond": _of_first(lambda moment, _: _beyond(moment, moments.MINUTE)),
+    "microsecond": _of_first(lambda moment, _: {"$multiply": [_beyond(moment, moments.MINUTE), 1000]}),
+    "is_finite": _of_first(lambda moment, _: {"$toBool": {"$month": moment}}),
+    "as_date": _of_first(lambda moment, _: _bucket(moment, DAY)),
+    "as_timestamp": _of_first(lambda moment, _: moment),
+    **dict.fromkeys(("local_time", "instant"), _of_first(_conversion)),
+    "bucket": _of_first(lambda moment, call: _bucket(moment, number(call))),
+    "month_bucket": _of_first(_month_bucket),
+    "add_time": _of_first(lambda moment, call: {"$add": [moment, _milliseconds(number(call))]}),
+    "add_months": _of_first(
+        lambda moment, call: {"$dateAdd": {"startDate": moment, "unit": "month", "amount": number(call)}}
+    ),
+    "add_days": _add_days,
+    **dict.fromkeys(("date_diff", "days_between"), _date_diff),
+    "elapsed": _elapsed,
+    "seconds_between": _seconds_between,
+    "epoch": _of_first(_epoch),
+    "epoch_ms": _of_first(lambda moment, _: {"$toLong": moment}),
+    "epoch_us": _of_first(lambda moment, _: {"$multiply": [{"$toLong": moment}, 1000]}),
+    "choose": _choose,
+}
