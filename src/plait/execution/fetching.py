@@ -77,7 +77,8 @@ class Fetcher:
         text = fetch.text or dialect.statement(fetch.query)
         try:
             reading, printed = self.readings[fetch.source], (dialect, text) if is_whole else None
-            reading.fetch(fetch.query, counted, self.context.warn, lambda: starts.append(_CLOCK.count(1)), printed)
+            query, warn = fetch.query, self.context.warn
+            reading.fetch(query, fetch.work.read, counted, warn, lambda: starts.append(_CLOCK.count(1)), printed)
         except errors.Widened as error:
             # A worker of a cluster describes fragments by itself, so it must learn this as well as its client.
             source.learn(error)

@@ -121,12 +121,18 @@ class Reading:
             self._put_back(session)
 
     def fetch(
-        self, query: Select, deliver: Deliver, warn: Warn, started: Callable[[], None], printed: Printed | None
+        self,
+        query: Select,
+        reads: float,
+        deliver: Deliver,
+        warn: Warn,
+        started: Callable[[], None],
+        printed: Printed | None,
     ) -> None:
         """`started` is called once the fetch has a session. `printed` is given if the query is all of its step."""
         session = self._take(is_doubted=False)
         started()
-        pieces = deque(enumerate(session.split(query)))
+        pieces = deque(enumerate(session.split(query, reads)))
         if printed and len(pieces) == 1 and self._claims == 1 and not self._stands_by:
             # Another session of the source may have found other settings on the server, and so print otherwise.
             text = printed[1] if printed[0] is session.dialect else ""

@@ -76,8 +76,11 @@ class Session:
         """A name under which other sessions can begin on this one's snapshot; None if the source has no such thing."""
         return None
 
-    def split(self, query: Select) -> Sequence[Select]:
-        """Queries whose rows together are those of `query`, and which sessions on one snapshot may read at once."""
+    def split(self, query: Select, reads: float = 0) -> Sequence[Select]:
+        """Queries whose rows together are those of `query`, and which sessions on one snapshot may read at once.
+
+        Several may give partial aggregates of one group. `reads` estimates how many rows of tables the query reads.
+        """
         return [query]
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:

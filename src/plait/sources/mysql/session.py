@@ -11,12 +11,13 @@ from plait.algebra.queries import Ref, Select, free_refs
 from plait.algebra.tables import Listing, Table, TableName, fold
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
-from plait.sources.mysql import dates, estimates, schema, settings, transport
+from plait.sources.mysql import dates, estimates, schema, settings, splitting, transport
 from plait.sources.mysql.checks import ColumnCheck, Definitions
 from plait.sources.mysql.connection import MySQLConnection, Rows
 from plait.sources.mysql.dialect import MySQLDialect
 from plait.sources.server import Refusal, ServerSession
 from plait.sources.session import Workspace
+from plait.sources.splitting import by_ranges, piece_count
 
 _TABLES_PER_ROUND_TRIP = 500
 _BYTES_PER_TABLE = 4096
@@ -65,6 +66,8 @@ class MySQLSession(ServerSession):
         self._variables: settings.Variables | None = None
         """The variables that are in force, if that is known."""
         self._definitions: Definitions | None = Definitions()
+        self._snapshot: str | None = None
+        """The name of the snapshot, if other sessions can tell whether theirs equals it."""
         try:
             with self._refusals():
                 is_mariadb = "MariaDB" in self._connection.version
@@ -121,6 +124,32 @@ class MySQLSession(ServerSession):
 
     def ping(self) -> None:
         self._ask(["SELECT 1"])
+
+    def begin(self, snapshot: str | None = None) -> None:
+        super().begin(snapshot)
+        self._snapshot = snapshot
+        if snapshot is not None and splitting.snapshot_name(self._ask([splitting.COMMITS])[0], []) != snapshot:
+            message = f'Source "{self._config.name}" has changed since the snapshot was taken.'
+            raise self._config.error(errors.OperationalError, message)
+
+    def share(self) -> str | None:
+        return self._snapshot
+
+    def split(self, query: Select, reads: float = 0) -> Sequence[Select]:
+        """Only the first read of a snapshot is split, since the server must be asked before the snapshot is taken."""
+        count = piece_count(query, reads, self._config.max_connections)
+        if not (self.dialect.is_mariadb and self._pending and count > 1 and splitting.is_worth_asking(query, reads)):
+            return [query]
+        beginning, self._pending = self._pending, []
+        explain = f"EXPLAIN FORMAT=JSON {self.dialect.statement(query)}"
+        asked = [*splitting.engines_statements(query, self.dialect.text), explain, *splitting.BEFORE_SNAPSHOT]
+        with self._refusals():
+            message = self._message([*self._switch(self.dialect.variables_for(query)), *asked, *beginning])
+            *engines, plan, commits, writers = self._connection.answers(message)
+        key, name = splitting.driving_key(query, plan[0][0] or b""), splitting.snapshot_name(commits, writers)
+        pieces = by_ranges(self, query, key, count) if key and name and all(engines) else []
+        self._snapshot = name if pieces else None
+        return pieces or [query]
 
     def synthetic_tables(self, rows: int) -> tuple[Table, Table]:
         """There are two, since one statement cannot open the same temporary table twice."""

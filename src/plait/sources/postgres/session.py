@@ -4,7 +4,6 @@ import functools
 import json
 import re
 from collections.abc import Generator, Sequence
-from typing import Any
 
 import pyarrow as pa
 
@@ -100,15 +99,19 @@ class PostgresSession(ServerSession):
         self._has_other_reads = True
         return self._ask("SELECT pg_export_snapshot()")[0].decode()
 
-    def split(self, query: Select) -> Sequence[Select]:
+    def split(self, query: Select, reads: float = 0) -> Sequence[Select]:
         if self._lookups.gives_few_rows(query) or (scan := splitting.only_scan(query)) is None:
             return [query]
         most = self._config.max_connections
-        if pieces := splitting.by_keys(query, scan, most) or splitting.by_groups(query, scan, most, self._bounds):
+        if pieces := splitting.by_keys(query, scan, most) or splitting.by_groups(self, query, scan, most):
             return pieces
+        if query.group is not None and splitting.is_long_aggregate(query, scan, reads) and most > 1:
+            return splitting.of_aggregate(self, query, scan, self._plans([query])[0], most) or [query]
         # Ranges are for a table that the server would read from end to end anyway.
         pieces = splitting.by_pages(query, scan)
-        return pieces if pieces and (not query.where or _scans_sequentially(*self._plans([query]))) else [query]
+        return (
+            pieces if pieces and (not query.where or splitting.scans_sequentially(*self._plans([query]))) else [query]
+        )
 
     def end(self) -> None:
         super().end()
@@ -202,12 +205,7 @@ class PostgresSession(ServerSession):
             for check in checks.of_partitions(self.dialect.text(self.dialect.table(table)), self._version)
         ]
 
-    def _bounds(self, query: Select) -> tuple[int, int] | None:
-        (batch,) = self.read(query, lambda _: None)
-        low, high = (values[0].as_py() for values in batch.columns)
-        return None if low is None else (low, high)
-
-    def _plans(self, queries: Sequence[Select]) -> list[dict[str, Any]]:
+    def _plans(self, queries: Sequence[Select]) -> list[splitting.Plan]:
         explains = (f"EXPLAIN (FORMAT JSON) {self.dialect.statement(query)}" for query in queries)
         return [json.loads(answer)[0]["Plan"] for answer in self._ask_in_transaction(*explains)]
 
@@ -236,14 +234,10 @@ class PostgresSession(ServerSession):
         return self._failure(errors.DataError if state.startswith("22") else errors.OperationalError, refusal)
 
 
-def _scans_sequentially(plan: dict[str, Any]) -> bool:
-    return "Index" not in plan["Node Type"] and all(map(_scans_sequentially, plan.get("Plans", ())))
-
-
 def _packed_bounds(query: Select, tables: list[Table], most_bytes: int) -> transport.Bounds | None:
     """What a packed answer may hold; None if the query is expected to give more, or nothing is known."""
     first, expected = query.relations[0], query.expected_rows
-    pages = first.part if isinstance(first, Scan) and isinstance(first.part, tuple) else None
+    pages = first.part if isinstance(first, Scan) and isinstance(first.part, tuple) and query.group is None else None
     if expected is None and len(tables) == 1 and query.group is None:
         expected = tables[0].rows
     if pages is None and (expected or 0) <= FEW_ROWS:

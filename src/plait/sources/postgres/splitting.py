@@ -1,11 +1,18 @@
 """Cuts a long read of one table into pieces that several connections can read at once."""
 
-from collections.abc import Callable
+import math
 from dataclasses import replace
+from typing import Any
 
-from plait.algebra.queries import Call, Literal, Output, Ref, Scan, Select, free_refs, is_grouped_in_key_order, walk
+from plait.algebra.queries import Call, Literal, Ref, Scan, Select, free_refs, is_grouped_in_key_order, walk
+from plait.sources import splitting
 from plait.sources.dialect import payload
 from plait.sources.postgres.schema import Heap
+from plait.sources.session import Session
+from plait.sources.splitting import MOST_PIECES, bounds_on, by_ranges, is_divisible, piece_count
+
+Plan = dict[str, Any]
+"""A node of the server's plan, as EXPLAIN gives it."""
 
 RANGE_PAGES = 4096
 """The pages of one range of a scan. A table of fewer than two ranges is read in one statement."""
@@ -13,7 +20,6 @@ _LEAST_SHARE = 0.05
 """A scan that keeps fewer of its rows is mostly filtering, which the server does in parallel by itself."""
 _BYTES_PER_ROW = 10
 _KEYS_PER_PIECE = 5000
-_MOST_KEY_PIECES = 4
 
 
 def by_pages(query: Select, scan: Scan) -> list[Select]:
@@ -27,10 +33,7 @@ def by_pages(query: Select, scan: Scan) -> list[Select]:
     is_worth = expected >= rows * _LEAST_SHARE and repeated * heap.pages / RANGE_PAGES <= expected * _BYTES_PER_ROW
     if not heap.splittable or not is_worth:
         return []
-    starts = range(0, heap.longest, max(1, RANGE_PAGES * heap.longest // heap.pages))
-    # The last range is open, for the pages that the table has gained since it was described.
-    parts = zip(starts, [*starts[1:], None], strict=True)
-    return [replace(query, relations=(replace(scan, part=part),)) for part in parts]
+    return _pages(query, scan, RANGE_PAGES * heap.longest // heap.pages, heap)
 
 
 def by_keys(query: Select, scan: Scan, connections: int) -> list[Select]:
@@ -39,40 +42,76 @@ def by_keys(query: Select, scan: Scan, connections: int) -> list[Select]:
         match condition:
             case Call("in_integers" | "in_uuids", (Ref() as ref, Literal() as listed)) if any(
                 index[0] == ref.column.name for index in scan.table.indexes
-            ) and (query.group is None or ref in query.group):
+            ) and (query.group is None or ref in query.group or is_divisible(query)):
                 keys = payload(condition).split(",")
-                if (count := min(len(keys) // _KEYS_PER_PIECE, connections, _MOST_KEY_PIECES)) < 2:
+                if (count := min(len(keys) // _KEYS_PER_PIECE, connections, MOST_PIECES)) < 2:
                     continue
                 runs = (keys[len(keys) * piece // count : len(keys) * (piece + 1) // count] for piece in range(count))
                 lists = (replace(condition, args=(ref, replace(listed, text=",".join(run)))) for run in runs)
-                expected = query.expected_rows and query.expected_rows / count
+                is_apart = query.group is None or ref in query.group
+                expected = query.expected_rows and query.expected_rows / (count if is_apart else 1)
                 before, after = query.where[:place], query.where[place + 1 :]
                 return [replace(query, where=(*before, each, *after), expected_rows=expected) for each in lists]
     return []
 
 
-def by_groups(
-    query: Select, scan: Scan, connections: int, bounds: Callable[[Select], tuple[int, int] | None]
-) -> list[Select]:
-    """Ranges of the key by which a large table is grouped, so that each group lies in one; none for any other query.
-
-    `bounds` runs a query for the least and the greatest key.
-    """
-    count = min(connections, _MOST_KEY_PIECES)
-    if not query.group or not is_grouped_in_key_order(query) or count < 2:
+def by_groups(session: Session, query: Select, scan: Scan, connections: int) -> list[Select]:
+    """Ranges of the key by which a large table is grouped, so that each group lies in one; none for any other query."""
+    if not query.group or not is_grouped_in_key_order(query) or not _is_large(scan):
         return []
     (key,) = query.group
-    is_large = isinstance(heap := scan.table.layout, Heap) and heap.pages >= 2 * RANGE_PAGES
-    if not is_large or any(key in free_refs(condition) for condition in query.where):
+    assert isinstance(key, Ref)
+    is_narrowed = any(key in free_refs(condition) for condition in query.where)
+    return [] if is_narrowed else by_ranges(session, query, key, min(connections, MOST_PIECES))
+
+
+def of_aggregate(session: Session, query: Select, scan: Scan, plan: Plan, connections: int) -> list[Select]:
+    """Parts of the rows that the plan aggregates, if there are many and the server would use one process for them.
+
+    It does so where it expects many groups, as it does of any expression over a column with many values.
+    """
+    nodes = _nodes(plan)
+    # A scan that several processes share shows the rows of one.
+    rows = sum(
+        node["Plan Rows"] * (2 if node.get("Parallel Aware") else 1) for node in nodes if "Relation Name" in node
+    )
+    count = piece_count(query, rows, connections)
+    if rows < splitting.MANY_ROWS or count < 2 or any(node.get("Partial Mode") == "Partial" for node in nodes):
         return []
-    extremes = tuple(Output(op, Call(op, (key,), key.type)) for op in ("min", "max"))
-    if (found := bounds(Select(extremes, (scan,), group=()))) is None:
-        return []
-    low, high = found
-    cuts = [Literal(str(low + (high - low) * piece // count), key.type) for piece in range(1, count)]
-    starts = [(), *((Call(">=", (key, cut)),) for cut in cuts)]
-    ends = [*((Call("<", (key, cut)),) for cut in cuts), ()]
-    return [replace(query, where=(*query.where, *start, *end)) for start, end in zip(starts, ends, strict=True)]
+    if scans_sequentially(plan):
+        heap = scan.table.layout
+        if not isinstance(heap, Heap) or not heap.splittable:
+            return []
+        return _pages(query, scan, math.ceil(heap.longest / count), heap)
+    searched = " ".join(node.get("Index Cond", "") for node in nodes)
+    leading = {index[0] for index in scan.table.indexes}
+    keys = (Ref(scan.alias, it) for it in scan.table.columns if it.name in leading and it.stored_name in searched)
+    key = next((each for each in keys if bounds_on(each, query)), None)
+    return by_ranges(session, query, key, count) if key else []
+
+
+def is_long_aggregate(query: Select, scan: Scan, reads: float) -> bool:
+    """Whether it is worth asking for the plan that `of_aggregate` needs."""
+    return reads >= splitting.MANY_ROWS and _is_large(scan) and is_divisible(query)
+
+
+def _is_large(scan: Scan) -> bool:
+    return isinstance(heap := scan.table.layout, Heap) and heap.pages >= 2 * RANGE_PAGES
+
+
+def scans_sequentially(plan: Plan) -> bool:
+    return not any("Index" in node["Node Type"] for node in _nodes(plan))
+
+
+def _nodes(plan: Plan) -> list[Plan]:
+    return [plan, *(node for child in plan.get("Plans", ()) for node in _nodes(child))]
+
+
+def _pages(query: Select, scan: Scan, size: int, heap: Heap) -> list[Select]:
+    starts = range(0, heap.longest, max(1, size))
+    # The last range is open, for the pages that the table has gained since it was described.
+    parts = zip(starts, [*starts[1:], None], strict=True)
+    return [replace(query, relations=(replace(scan, part=part),)) for part in parts]
 
 
 def only_scan(query: Select) -> Scan | None:
