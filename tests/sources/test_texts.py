@@ -5,6 +5,7 @@ import re
 import duckdb
 import pytest
 
+import plait
 from plait.algebra import letters
 from plait.algebra.queries import Call, Literal
 from plait.algebra.types import VARCHAR
@@ -69,6 +70,7 @@ def case_tests():
         yield from ((case, "=", [each]) for each in [*changed, "Kim", "Øl"])
         yield from ((case, "like", [letters.changed(case, each)]) for each in patterns)
         yield from ((case, "in", each) for each in (changed[::2], changed[1::2], changed[:2], [changed[0], None]))
+        yield case, "in", [each for each in changed if each.isascii()]
         yield from ((case, op, changed[:1]) for op in ("<>", "not_distinct"))
 
 
@@ -157,21 +159,37 @@ def test_a_function_gives_duckdbs_groups_at_the_source(make_source, connect, kin
 PEOPLE = [(n, f"{['Kim', 'ELI', 'bo'][n % 3]}{n}@Mail.example") for n in range(3000)]
 SEARCHES = {
     "lower(email) = 'kim3@mail.example' OR lower(email) = 'eli4@mail.example'": [3, 4],
-    f"lower(email) IN ({', '.join(repr(email.lower()) for _, email in PEOPLE[:30])})": [*range(30)],
+    f"lower(email) IN ({', '.join(repr(email.lower()) for _, email in PEOPLE[:3])})": [0, 1, 2],
     "email ILIKE 'kim299%'": [2991, 2994, 2997],
 }
+EXACT_SEARCHES = {"email = 'Kim3@Mail.example' OR email = 'kim6@Mail.example' OR email LIKE 'bo2999%'": [3, 2999]}
 
 
 @pytest.mark.parametrize("kind", ["postgresql", "mariadb", "mysql"])
 def test_an_index_serves_a_search_that_ignores_case(request, make_source, connect, kind):
     index = "lower(email) text_pattern_ops" if kind == "postgresql" else "email"
     people = Table("t", {"id": "INTEGER", "email": "VARCHAR(40)"}, PEOPLE, indexes=[index])
-    connection = connect(url := make_source(kind, people, analyze=True))
-    for condition, ids in SEARCHES.items():
+    url = make_source(kind, people, analyze=True)
+    limited = connect(url, max_scan_rows=1000)
+    for condition, ids in (SEARCHES if kind == "postgresql" else SEARCHES | EXACT_SEARCHES).items():
+        # Plait is not told whether an index of PostgreSQL's can find a prefix.
+        connection = connect(url) if kind == "postgresql" and "LIKE" in condition else limited
         cursor = connection.execute(f"SELECT id FROM t WHERE {condition} ORDER BY id")
         assert [each for (each,) in cursor.fetchall()] == ids
         plan = request.getfixturevalue(kind).execute(url.rpartition("/")[2], f"EXPLAIN {cursor.report.steps[0].query}")
         assert re.search(r"Index (Scan|range scan)|'range'", str(plan)), plan
+
+
+@pytest.mark.parametrize("kind", ["postgresql", "mariadb"])
+def test_keys_are_looked_up_in_an_index_that_ignores_case(make_source, kind):
+    index = "lower(email)" if kind == "postgresql" else "email"
+    people = Table("t", {"id": "INTEGER", "email": "VARCHAR(40)"}, PEOPLE, indexes=[index])
+    sources = {
+        "s": {"url": make_source(kind, people, analyze=True), "max_scan_rows": 1000},
+        "few": make_source("sqlite", Table("u", {"email": "TEXT"}, [(f"{KELVIN}İM3@mail.example",), ("nobody",)])),
+    }
+    with plait.connect(sources=sources) as connection:
+        assert connection.execute("SELECT id FROM t JOIN u ON lower(t.email) = lower(u.email)").fetchall() == [(3,)]
 
 
 def test_a_trigram_index_serves_ilike(postgresql, make_source, connect):

@@ -14,7 +14,7 @@ from plait.planner.steps import Compute, Fetch, Spread, Step
 from plait.sources.dialect import Dialect, Inexact, Offer
 from plait.sql.parameters import inlined
 
-_QUESTIONS = ("is_exact", "can_sort", "can_run", "can_answer", "push")
+_QUESTIONS = ("is_exact", "can_sort", "can_run", "can_answer", "push", "is_indexed")
 _FEW_ROWS = 1000
 """A plan that expects at most this many rows runs faster than its estimates could be asked for again."""
 _ROW_LIMIT = 10 * _FEW_ROWS

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from plait import errors
 from plait.algebra.costs import ASSUMED_ROWS
 from plait.algebra.queries import Call, Expr, Literal, Ref, Select, conjuncts
-from plait.sources.dialect import Offer
+from plait.algebra.tables import Table
+from plait.sources.dialect import Dialect, Offer
 
 _SEARCHES = frozenset({"=", "in", "in_integers", "<", "<=", ">", ">="})
 
@@ -28,6 +29,25 @@ def index_searches(conditions: Iterable[Expr], alias: str) -> dict[str, list[Cal
             case Call(op, (Ref() as ref, Literal(), *_)) if op in _SEARCHES and ref.alias == alias:
                 found.setdefault(ref.column.name, []).append(condition)
     return found
+
+
+def is_other_search(condition: Expr, table: Table, dialect: Dialect) -> bool:
+    """Whether indexes serve a condition that `index_searches` leaves out: an OR, a LIKE, or one on a function."""
+
+    def is_served(part: Expr) -> bool:
+        match part:
+            case Call("=" | "in", (Ref(_, column), Literal(), *_)):
+                return any(index[0] == column.name for index in table.indexes)
+        return is_other_search(part, table, dialect)
+
+    match condition:
+        case Call("or", branches):
+            return all(any(map(is_served, conjuncts(branch))) for branch in branches)
+        case Call("=" | "in", (Call() as value, Literal(), *_)):
+            return dialect.is_indexed(value)
+        case Call("like"):
+            return dialect.is_indexed(condition)
+    return False
 
 
 def rows_read(query: Select, estimate: Callable[[Sequence[Select]], Sequence[float | None]]) -> float:

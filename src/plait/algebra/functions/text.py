@@ -22,6 +22,8 @@ from plait.algebra.types import BIGINT, VARCHAR
 SPACES = " \u00a0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u202f\u205f\u3000"
 """What DuckDB trims unless it is given other characters."""
 TRIMS = ("trim", "ltrim", "rtrim")
+JOINING = ("||", "concat", "concat_ws")
+"""Beside a text, these cast their other arguments to text."""
 _MOST_JOINED = 16
 _EMPTY = Literal("", VARCHAR)
 

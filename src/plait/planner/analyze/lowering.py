@@ -6,6 +6,7 @@ from plait.algebra import moments, types
 from plait.algebra.functions import AGGREGATES, BY_NAME
 from plait.algebra.functions.json import JSON
 from plait.algebra.functions.row import Function
+from plait.algebra.functions.text import JOINING
 from plait.algebra.inversion import as_ranges
 from plait.algebra.queries import COUNT_ROWS, Call, Expr, Literal, Ref, Select, Subquery, Within, combine
 from plait.algebra.tables import Column
@@ -307,6 +308,8 @@ class Lowering:
             args = tuple(
                 as_type([it], types.VARCHAR, self.constants)[0] if it.type == STRING else it for it in operands
             )
+        if node.name in JOINING and any(each.type == types.VARCHAR for each in args):
+            args = tuple(cast(each, types.VARCHAR) for each in args)
         template = f"{quote_name(node.name)}({', '.join(['{}'] * len(args))})"
         for row in rows:
             if call := row.call(

@@ -23,6 +23,7 @@ from plait.algebra.queries import (
     field_key,
     free_refs,
     under_alias,
+    value_key,
 )
 from plait.algebra.tables import Table
 from plait.fragments.tables import FRAGMENTED
@@ -30,8 +31,10 @@ from plait.planner.analyze import aggregation, json_paths
 from plait.planner.analyze.key_graph import ComputedKey, Reducer
 from plait.planner.blocks import Input, Use, uses
 from plait.planner.pushdown.parts import Divider
-from plait.planner.scan_limit import index_searches
+from plait.planner.scan_limit import index_searches, is_other_search
 from plait.planner.sources import Sources
+from plait.sources.dialect import Dialect
+from plait.sources.letter_case import CASES
 from plait.sql import syntax
 from plait.sql.nodes import Cast
 
@@ -64,6 +67,8 @@ class TableStats:
     """The cost of a look-up through a secondary index, relative to one by the primary key."""
     commonest: Mapping[str, float]
     """The fraction of rows that have a column's commonest value, where that was asked; 0 if no value stands out."""
+    indexed: frozenset[str]
+    """The expressions over join columns that an index serves, each by the name in its `value_key`."""
 
     def values_of(self, expr: Expr) -> float | None:
         """The distinct values of an expression in the whole table, if those of its columns are known."""
@@ -80,7 +85,7 @@ class TableStats:
         wanted = set(columns)
         if wanted & set(self.table.primary_key[:1]):
             return 1
-        return self.detour if any(index[0] in wanted for index in self.table.indexes) else 0
+        return self.detour if wanted & self.indexed or any(index[0] in wanted for index in self.table.indexes) else 0
 
     def rows_per_look_up(self, sought: Mapping[str, float | None]) -> tuple[float, float]:
         """The rows that one look-up by these columns reads: on average, and when skew is counted.
@@ -137,7 +142,8 @@ def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableSta
     looked_up, conditions = _looked_up(divider), _sent_conditions(divider)
     probes = {
         input_.name: _TableProbes(
-            input_.table,
+            Scan(input_.table, input_.name),
+            divider.offer(input_.table.name.source).dialect,
             list(conditions[input_]),
             [*(Ref(_ALIAS, input_.table.columns[i]) for i in wanted[input_]), *fields[input_.name]],
             [Ref(_ALIAS, input_.table.columns[i]) for i in sorted(looked_up[input_])],
@@ -147,10 +153,7 @@ def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableSta
     }
     questions = list(dict.fromkeys(question for probe in probes.values() for question in probe.questions()))
     answers = sources.rows(questions) if sources else {}
-    found = {
-        name: probe.stats(answers, divider.offer(probe.table.name.source).dialect.detour)
-        for name, probe in probes.items()
-    }
+    found = {name: probe.stats(answers) for name, probe in probes.items()}
     for column in analysis.graph.columns():
         _align_with_keys(column, analysis.graph.reducers(column), found)
     return found
@@ -229,9 +232,15 @@ def _sent_conditions(divider: Divider) -> dict[Input, dict[Expr, None]]:
 class _TableProbes:
     """The questions to ask about one table, and the statistics that follow from their answers."""
 
-    def __init__(self, table: Table, conditions: list[Expr], counted: list[Expr], looked_up: list[Ref]) -> None:
+    def __init__(
+        self, scan: Scan, dialect: Dialect, conditions: list[Expr], counted: list[Expr], looked_up: list[Ref]
+    ) -> None:
         """`counted` are the columns and fields whose distinct values matter, and `looked_up` those whose skew does."""
+        table, self._detour = scan.table, dialect.detour
         self.table, self._whole = table, Select((), (Scan(table, _ALIAS),))
+        texts = [under_alias(each, scan.alias) for each in counted if each.type == types.VARCHAR]
+        cases = (Call(case, (each,), each.type) for each in texts for case in CASES)
+        self._indexed = frozenset(value_key(each)[1] for each in cases if dialect.is_indexed(each))
         self._tested = len({ref for condition in conditions for ref in free_refs(condition)})
         searchable = index_searches(conditions, _ALIAS)
         lists = {name: [each for each in calls if each.op in ("=", "in")] for name, calls in searchable.items()}
@@ -241,6 +250,7 @@ class _TableProbes:
         leading = dict.fromkeys(index[0] for index in table.indexes if index[0] in searchable)
         self._searches: list[Sequence[Expr]] = [] if is_by_key else [searchable[name] for name in leading]
         self._conditions: Sequence[Expr] = [] if is_by_key else conditions
+        self._searches += [[each] for each in self._conditions if is_other_search(each, table, dialect)]
         self._long_lists = {id(each): name for name in lists for each in lists[name] if len(each.args) > _LONG_LIST}
         counted += [
             each.args[0] for each in self._conditions if isinstance(each, Call) and id(each) in self._long_lists
@@ -259,7 +269,7 @@ class _TableProbes:
         counts = [each for each in filtered if each.where or self.table.rows is None]
         return [*counts, *self._groupings.values(), *self._skews.values()]
 
-    def stats(self, answers: Mapping[Select, float], detour: float) -> TableStats:
+    def stats(self, answers: Mapping[Select, float]) -> TableStats:
         table = self.table
         rows = max(answers.get(self._whole, ASSUMED_ROWS) if table.rows is None else table.rows, 1)
         distinct = {name: min(max(answers[each], 1), rows) for name, each in self._groupings.items() if each in answers}
@@ -276,7 +286,9 @@ class _TableProbes:
         found = self._by_key or min(map(rows_under, self._searches), default=None)
         kept = min(rows_under(self._conditions), found or rows)
         commonest = {name: min(answers[each] / rows, 1) for name, each in self._skews.items() if each in answers}
-        return TableStats(table, rows, kept, found, self._tested, distinct, self._listed, detour, commonest)
+        return TableStats(
+            table, rows, kept, found, self._tested, distinct, self._listed, self._detour, commonest, self._indexed
+        )
 
     def _filtered(self, conditions: Iterable[Expr]) -> Select:
         return Select((), self._whole.relations, tuple(each for each in conditions if id(each) not in self._long_lists))

@@ -49,7 +49,7 @@ from plait.sources.dialect import (
     payload,
     require,
 )
-from plait.sources.letter_case import CASES, CaseTest
+from plait.sources.letter_case import CaseTest
 from plait.sources.mysql import dates, hints, json, time
 from plait.sources.mysql import text as texts
 from plait.sources.mysql.ranges import fits, range_of
@@ -290,9 +290,7 @@ class MySQLDialect(Dialect):
         return [*dict.fromkeys(checks), *super().conditions(parts)]
 
     def is_indexed(self, expr: Expr) -> bool:
-        if not (isinstance(expr, Call) and expr.op in CASES and leads_index(expr.args)):
-            return False
-        return _kind(expr.args[0]) != "enum" and texts.blind_letters(expr.args[0]) is not None
+        return texts.is_indexed(self, expr)
 
     def compared_in_case(self, test: CaseTest) -> str:
         return texts.compared(self, test)
@@ -300,8 +298,10 @@ class MySQLDialect(Dialect):
     def index_hint(self, condition: Expr) -> str | None:
         if (ref := ranged_moment(condition)) and (stored := _stored(ref)) and stored.searchable:
             return hint_for_ranges(self, condition)
+        if self._is_hinted_last(condition):
+            return None
         return (
-            None if self._is_hinted_last(condition) else self._hint(condition) or json.extraction_hint(self, condition)
+            self._hint(condition) or json.extraction_hint(self, condition) or texts.alternatives_hint(self, condition)
         )
 
     def _is_hinted_last(self, condition: Expr) -> bool:

@@ -7,11 +7,12 @@ import re
 from typing import TYPE_CHECKING
 
 from plait.algebra import like, types
+from plait.algebra.functions.json import JSON
 from plait.algebra.functions.row import text_of
 from plait.algebra.functions.text import TRIMS
-from plait.algebra.queries import Call, Expr, Literal, Ref
-from plait.sources.dialect import Template, Templates, has_small_bounds, only_if, payload, require, unless
-from plait.sources.letter_case import CASES, CaseTest, changes_within
+from plait.algebra.queries import Call, Expr, Literal, Ref, conjuncts, walk
+from plait.sources.dialect import Template, Templates, has_small_bounds, leads_index, only_if, payload, require, unless
+from plait.sources.letter_case import CASES, CaseTest, case_test, changes_within
 from plait.sources.mysql.settings import SORTED_CHARACTERS
 from plait.sources.mysql.types import MySQLType
 
@@ -35,6 +36,7 @@ BLIND_COLLATIONS = {
 }
 """Collations, and letters that each takes for equal to their other case. That of a language may tell cH from ch."""
 _LEAST_SCREENED = 3
+_LONGEST_IN_MEMORY, _LONGEST_CAST = 512, 70
 
 
 def most_characters(expr: Expr) -> int:
@@ -52,6 +54,8 @@ def most_characters(expr: Expr) -> int:
             return math.ceil(most_characters(text_) * max(most_characters(new) / most_characters(old), 1))
         case Call(op, (text_, *_)) if op in (*TRIMS, "split_part", "case_within"):
             return most_characters(text_)
+        case Call("cast" | "try_cast", (value,)) if value.type not in (types.VARCHAR, JSON):
+            return _LONGEST_CAST
         case Call(_, args):
             return max(map(most_characters, args), default=0)
         case Ref(_, column) if isinstance(column.storage, MySQLType):
@@ -75,16 +79,37 @@ def compared(dialect: MySQLDialect, test: CaseTest) -> str:
     return f"({weaker} AND {exact})" if weaker else exact
 
 
-def blind_letters(text: Expr) -> re.Pattern[str] | None:
+def is_indexed(dialect: MySQLDialect, expr: Expr) -> bool:
+    match expr:
+        case Call("like", (Ref() as ref, _)):
+            return leads_index([ref]) and dialect.index_hint(expr) is not None
+        case Call("like") if test := case_test(expr):
+            return _hint(dialect, test) is not None
+        case Call(op, (Ref(_, column) as ref,)) if op in CASES and column.storage:
+            return leads_index([ref]) and column.storage.type != "enum" and _blind_letters(ref) is not None
+    return False
+
+
+def alternatives_hint(dialect: MySQLDialect, condition: Expr) -> str | None:
+    """For an OR in which each branch has a hint on a text, the OR of those hints."""
+    if not (isinstance(condition, Call) and condition.op == "or"):
+        return None
+    hints = []
+    for branch in condition.args:
+        on_texts = (it for it in conjuncts(branch) if isinstance(it, Call) and it.args[0].type == types.VARCHAR)
+        hints.append(next(filter(None, map(dialect.index_hint, on_texts)), ""))
+    return f"({' OR '.join(hints)})" if all(hints) else None
+
+
+def _blind_letters(text: Expr) -> re.Pattern[str] | None:
     """For a column with a collation that ignores case, the letters for which that is known to hold."""
-    storage = text.column.storage if isinstance(text, Ref) else None
-    collation = storage.collation if isinstance(storage, MySQLType) else ""
+    collation = storage.collation if (storage := _storage(text)) else ""
     return next((re.compile(each) for names, each in BLIND_COLLATIONS.items() if re.fullmatch(names, collation)), None)
 
 
 def _hint(dialect: MySQLDialect, test: CaseTest) -> str | None:
     """A weaker condition on the bare column, which an ordinary index serves if its collation ignores case."""
-    if (blind := blind_letters(test.text)) is None or not dialect.is_indexed(test.call.args[0]):
+    if (blind := _blind_letters(test.text)) is None or not is_indexed(dialect, test.call.args[0]):
         return None
     sought = test.sought(lambda letter: bool(blind.match(letter))) or []
     if test.call.op == "like":
@@ -98,8 +123,7 @@ def _hint(dialect: MySQLDialect, test: CaseTest) -> str | None:
 
 def _screen(dialect: MySQLDialect, test: CaseTest) -> str | None:
     """A search of a column's bytes for the plain letters of a pattern, in half the time of the exact condition."""
-    storage = test.text.column.storage if isinstance(test.text, Ref) else None
-    if test.call.op != "like" or not (isinstance(storage, MySQLType) and storage.collation.startswith("utf8")):
+    if test.call.op != "like" or not ((storage := _storage(test.text)) and storage.collation.startswith("utf8")):
         return None
     has_twin = "ik" if test.case == "lower" else "is"
     word = max(re.split(f"[^a-z0-9 @.-]|[{has_twin}]", test.constants[0], flags=re.ASCII | re.IGNORECASE), key=len)
@@ -158,7 +182,24 @@ def _lengthening(template: Template) -> Template:
 
 def _fits_packet(dialect: MySQLDialect, text: Expr) -> bool:
     """The server gives NULL for a computed text that is longer than `max_allowed_packet`."""
-    return most_characters(text) * _CHARACTER_BYTES <= dialect.max_statement_bytes
+    is_bounded = all(node.type != JSON for node in walk(text))
+    return is_bounded and most_characters(text) * _CHARACTER_BYTES <= dialect.max_statement_bytes
+
+
+def _to_the_end(template: Template) -> Template:
+    """For the rest of a text. MariaDB overrates the length of that, and would then group by it on disk."""
+
+    def printed(dialect: MySQLDialect, call: Call) -> str:
+        text, storage = dialect.fill(template, call), _storage(call.args[0])
+        if not (dialect.is_mariadb and storage and not storage.in_view and 0 < storage.length <= _LONGEST_IN_MEMORY):
+            return text
+        return dialect.from_characters(f"LEFT({dialect.characters(text)}, {storage.length})")
+
+    return printed
+
+
+def _storage(text: Expr) -> MySQLType | None:
+    return text.column.storage if isinstance(text, Ref) and isinstance(text.column.storage, MySQLType) else None
 
 
 def _trim(dialect: MySQLDialect, call: Call) -> str:
@@ -185,7 +226,7 @@ def _split_part(dialect: MySQLDialect, call: Call) -> str:
     else:
         parts, nearer = (f"SUBSTRING_INDEX({{0}}, {{1}}, {count})" for count in (place, place + 1))
         template = f"IF(LENGTH({parts}) > LENGTH({nearer}), SUBSTRING_INDEX({parts}, {{1}}, 1), LEFT({{0}}, 0))"
-    return dialect.fill(_on_characters(template), call)
+    return dialect.fill(_to_the_end(_on_characters(template)) if place > 1 else _on_characters(template), call)
 
 
 TEMPLATES: Templates = {
@@ -200,7 +241,7 @@ TEMPLATES: Templates = {
     ),
     "case_within": lambda dialect, call: dialect.bytewise(_changed_within(dialect, call)),
     "substring": only_if(has_small_bounds, _on_characters("substring({0}, {1}, {2})")),
-    "substring_from": only_if(has_small_bounds, _on_characters("substring({0}, {1})")),
+    "substring_from": only_if(has_small_bounds, _to_the_end(_on_characters("substring({0}, {1})"))),
     "right": only_if(has_small_bounds, _on_characters("RIGHT({0}, {1})")),
     "split_part": _split_part,
     **dict.fromkeys(TRIMS, _trim),

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from plait.algebra import like
+from plait.algebra import letters, like
 from plait.algebra.functions.text import TRIMS
 from plait.algebra.queries import Call, Expr, Ref
 from plait.sources.dialect import Dialect, Templates, has_small_bounds, only_if, payload, unless
@@ -18,6 +18,10 @@ _MOST_REPLACED = 8
 def compared(dialect: Dialect, test: CaseTest) -> str:
     """The server estimates a regular expression from the column's statistics, and a trigram index can serve one."""
     if hint := _hint(dialect, test):
+        if test.call.op != "like" and all(_is_kept(test.case, each) for each in test.constants):
+            # The server confuses no two of these characters that DuckDB tells apart, so the list need not be repeated.
+            others = f"[^\\x01-\\x7f{''.join(letters.INTO_ASCII[test.case])}]"
+            return f"({hint} AND {dialect.value(test.text)} !~ {dialect.text(others)})"
         # In this form, the server does not take the exact condition for a further restriction of the rows.
         return f"({hint} AND {dialect.predicate(test.narrowed())}::int4 <> 0)"
     is_short = len(test.constants) <= _MOST_ALTERNATIVES and sum(map(len, test.constants)) <= _MOST_IN_REGEX
@@ -47,13 +51,17 @@ def _hint(dialect: Dialect, test: CaseTest) -> str | None:
     indexed = f"{test.case}({dialect.stored(test.text)})"
 
     def changed(text: str) -> str:
-        is_kept = text.isascii() and text == getattr(text, test.case)()
-        return dialect.text(text) if is_kept else f"{test.case}({dialect.text(text)}{collate})"
+        return dialect.text(text) if _is_kept(test.case, text) else f"{test.case}({dialect.text(text)}{collate})"
 
     if test.call.op != "like":
         return f"{indexed} IN ({', '.join(map(changed, sought))})"
     patterns = (changed(f"{like.escaped(prefix)}%") for prefix in sought)
     return "(" + " OR ".join(f"{indexed} LIKE {pattern} ESCAPE '!'" for pattern in patterns) + ")"
+
+
+def _is_kept(case: str, text: str) -> bool:
+    """Whether a text has that case already, in any locale."""
+    return text.isascii() and text == letters.changed(case, text)
 
 
 def _regex(test: CaseTest, pattern: str) -> str:
