@@ -24,7 +24,7 @@ def is_compressed(session):
 
 @pytest.mark.parametrize(
     ("round_trip_ms", "options", "compresses"),
-    [(10, "", True), (10, "?compress=false", False), (0, "?compress=true&ssl-mode=REQUIRED", True)],
+    [(10, "", True), (10, "?compress=false", False), (0, "?compress=true", True)],
 )
 def test_a_far_server_compresses_unless_the_url_decides(
     kind, server, make_source, open_session, round_trip_ms, options, compresses
@@ -61,6 +61,19 @@ def test_a_statement_and_a_row_may_take_many_frames(kind, make_source, open_sess
     connection = open_session(f"{make_source(kind)}?compress=true")._connection
     text = "0123456789" * 1_700_000
     assert connection.answers([f"SELECT '{text}' AS v", "SELECT 1"]) == [((text.encode(),),), ((b"1",),)]
+
+
+def test_a_statement_near_the_servers_limit_is_no_outage(kind, make_source, open_session, set_defaults):
+    set_defaults(max_allowed_packet=32768)
+    session, outcomes = open_session(f"{make_source(kind)}?compress=true"), set()
+    for size in range(32700, 32768):
+        try:
+            with session._refusals():
+                session._connection.answers([*session._message([f"DO '{'x' * size}'"]), session._ROLLBACK])
+            outcomes.add("answered")
+        except errors.TooLarge:
+            outcomes.add("refused")
+    assert outcomes == {"answered", "refused"}
 
 
 @pytest.mark.parametrize("damage", ["cut", "changed"])

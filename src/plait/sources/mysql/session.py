@@ -22,6 +22,8 @@ from plait.sources.splitting import by_ranges, piece_count
 _TABLES_PER_ROUND_TRIP = 500
 _BYTES_PER_TABLE = 4096
 """More than the statements that describe one table take."""
+_PACKET_HEADER_BYTES = 4
+"""On a compressed connection, they count towards the server's limit."""
 
 _OWN = settings.Variables()
 _DENIED = 1142
@@ -216,7 +218,7 @@ class MySQLSession(ServerSession):
         """The statements to send: the pending ones, and then these."""
         # The server would hang up in the middle of a longer packet, which looks like an outage.
         size = len("; ".join([*self._pending, *statements, self._ROLLBACK, ""]).encode())
-        if size >= self.dialect.max_statement_bytes:
+        if size + _PACKET_HEADER_BYTES >= self.dialect.max_statement_bytes:
             raise Refusal(_PACKET_TOO_LARGE, f"the statement has {size:,} bytes")
         return self._with_pending(*statements)
 
