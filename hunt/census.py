@@ -112,6 +112,8 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
         ),
         "HAVING at a source": lambda _, it, *__: _sends(it, lambda query: query.having),
         "top N at a source": lambda _, it, *__: _sends(it, lambda query: query.order),
+        "rank at a source": lambda _, it, *__: _sends(it, lambda query: query.ranking),
+        "speculative limit": lambda _, it, *__: any(each.speculation for each in it.placement.divisions.values()),
         "keys from a fetch": lambda _, it, *__: any(
             not isinstance(transfer.provider, Query) for transfer in _transfers(it)
         ),

@@ -19,6 +19,8 @@ _SHAPES = {
     "over a union": 4,
     "set operation": 3,
     "probe": 6,
+    "page": 5,
+    "first rows": 5,
     "averages": 2,
     "cut": 1,
     "look-up": 1,
@@ -126,6 +128,11 @@ class _Queries(Expressions):
                 return node("query", "{}", listed(" UNION ALL ", readers))
             case "probe":
                 return self._probe()
+            case "page":
+                self._derives = 6
+                return self._query(self._domains(), [], min(depth, 1), joins=self.pick([0, 1, 1, 1, 2]), ordered=1)
+            case "first rows":
+                return self._over_partitions()
             case "averages":
                 return self._averages(depth)
             case "cut":
@@ -192,6 +199,40 @@ class _Queries(Expressions):
             else ""
         )
         return node("", f"SELECT {alias}.* FROM {{}}{{}}", source, where)
+
+    def _over_partitions(self) -> Node:
+        """A query that may filter and join the rows of a window or of DISTINCT ON."""
+        source, own = self._from(self.pick([0, 0, 0, 1]), [], 0)
+        domains = ["int", self.domain(own), "int"]
+        key = self.column(domains[1], own) if self.one_in(1.3) else self.value(domains[1], own, 1)
+        keys = listed(", ", [key, *[self.column(self.domain(own), own)] * self.one_in(5)])
+        order = listed(", ", (self.sort_key(self.value(self.domain(own), own, 1)) for _ in range(self.pick([1, 1, 2]))))
+        function = self.pick(["row_number", "row_number", "rank", "dense_rank", "DISTINCT ON"])
+        whole = "".join(f", {each.sql}" for each in own if each.identifies and "rank" not in function)
+        rank = node("", f"{function}() OVER (PARTITION BY {{}} ORDER BY {{}}{whole})", keys, order)
+        bound = node("", f"{self.pick(['=', '=', '<=', '<', '>'])} {{}}", node(COUNT, self.pick("11223")))
+        where = node(OPTIONAL, " WHERE {}", self.condition(own)) if self.one_in(3) else ""
+        last = self.window("int", own) if self.one_in(8) else own[0].sql
+        body = node("", "{} AS c1, {} AS c2 FROM {}{}", key, last, source, where)
+        alias = f"t{next(self._numbers)}"
+        scope, conditions = _results(alias, domains), []
+        if function == "DISTINCT ON":
+            inner = node("", f"SELECT DISTINCT ON ({{}}) 1 AS c0, {{}} ORDER BY {{}}{whole}", keys, body, order)
+        elif self.one_in(2):
+            inner = node("", "SELECT {} AS c0, {}{}", rank, body, node(OPTIONAL, " QUALIFY {} {}", rank, bound))
+        else:
+            inner, conditions = node("", "SELECT {} AS c0, {}", rank, body), [node("bool", f"{alias}.c0 {{}}", bound)]
+        conditions += [self.condition([self.pick(scope[1:])], 0)] * self.one_in(3)
+        shown, source = [each.sql for each in scope], node("from", f"({{}}) {alias}", inner)
+        if self.one_in(2):
+            other, theirs = self._table()
+            on = listed(
+                " AND ", [self.link(theirs, scope[1:]), *([conditions.pop(0)] if conditions and self.one_in(2) else [])]
+            )
+            source = node("from", f"{{}} {self.pick(['', '', 'LEFT ', 'RIGHT '])}JOIN {{}} ON {{}}", other, source, on)
+            shown.append(theirs[0].sql)
+        where = node(OPTIONAL, " WHERE {}", listed(" AND ", conditions)) if conditions else ""
+        return node("query", "SELECT {} FROM {}{}", listed(", ", shown), source, where)
 
     def _probe(self) -> Node:
         """A query with many expressions over one table, which a source computes either all or not at all."""

@@ -19,7 +19,10 @@ from plait.engine import compiler
 from plait.planner.analyze import aggregation, conversions, key_graph, predicates, shared_ctes, top_n
 from plait.planner.blocks import Block
 from plait.planner.optimize.transfers import TransferFinder
+from plait.planner.physical.checks import check_of
+from plait.planner.pushdown import ranking
 from plait.planner.pushdown.outputs import Outputs
+from plait.planner.pushdown.speculation import Speculator
 from plait.planner.rules.flatten import _can_dissolve
 from plait.planner.rules.inner_joins import make_joins_inner
 from plait.planner.rules.prune import _drop_unread
@@ -78,6 +81,25 @@ TEETH = (
     ),
     Tooth("A column under DISTINCT is kept, though unread", _drop_unread, " or each.node.distinct", ""),
     Tooth("No condition or key passes below a LIMIT", Block.can_filter_on, " or self.node.limit", ""),
+    Tooth(
+        "A condition or key passes below a window only by the keys of its partitions",
+        Block.can_filter_on,
+        "tree in keys for",
+        "True for",
+    ),
+    Tooth(
+        "A source ranks apart the rows that Plait's conditions may tell apart",
+        ranking._ranking,
+        "for predicate in local for",
+        "for predicate in () for",
+    ),
+    Tooth("A query starts again if too few rows survive a speculative limit", check_of, '"n = wanted"', '"true"'),
+    Tooth(
+        "Within a speculative limit, a row counts only if those that tie with it have arrived",
+        Speculator._limited,
+        "needs_ties = self._groups is not None or len(sent.order) < len(self._order)",
+        "needs_ties = False",
+    ),
     Tooth(
         "An OR says something of a table only if every branch does",
         predicates._about,

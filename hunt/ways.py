@@ -2,7 +2,7 @@
 
 import contextlib
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
@@ -17,9 +17,11 @@ from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Input, JoinGroup
 from plait.planner.optimize import inlining
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
+from plait.planner.optimize.speculative_limits import SpeculativeLimits
 from plait.planner.physical import streaming
 from plait.planner.pushdown.parts import Choice, Part
 from plait.planner.pushdown.placement import Placer
+from plait.planner.pushdown.speculation import Speculation
 from plait.sources.duckdb import dialect as duckdb_dialect
 from plait.sources.duckdb.session import DuckDBSession
 
@@ -51,6 +53,7 @@ class Way:
                 inlines = {"_is_worth_trying": lambda *_: self.draw % 5 < 2, "_is_better": lambda *_: True}
                 patches.enter_context(mock.patch.multiple(inlining, **inlines))
                 patches.enter_context(mock.patch.multiple(streaming, _FEW_ROWS=self.draw % 2 * 10, _MANY_ROWS=0))
+                patches.enter_context(mock.patch.object(SpeculativeLimits, "limits", self._tight_limits()))
             if self.draw is not None and not self.is_shared:
                 patches.enter_context(mock.patch.object(run, "Workbench", _FullWorkbench))
             if self.draw is not None and self.keeps_plan and self.draw % 3 == 0:
@@ -80,6 +83,15 @@ class Way:
             )
             entries[part] = replace(plain[part], reductions=tuple(reductions))
         return Schedule(placement, entries)
+
+    def _tight_limits(self) -> Callable[..., tuple[int, int] | None]:
+        """Speculative limits that are often too small, on tables of any size."""
+
+        def limits(sizing: SpeculativeLimits, speculation: Speculation, *_: Any) -> tuple[int, int] | None:
+            limit = speculation.wanted + 1 + (self.draw or 0) // 2 % 3 + 3 * sizing._shortfalls
+            return (limit, limit) if sizing._shortfalls < 2 else None
+
+        return limits
 
     def _without_lists(self) -> contextlib.AbstractContextManager[Any]:
         integers, literals = keys._among_integers, keys._among_literals

@@ -62,6 +62,10 @@ class Misestimated(OperationalError):
     """A kept plan met far more rows than it was made for. The query is planned again."""
 
 
+class Shortfall(OperationalError):
+    """Too few of the rows within a speculative limit have reached the result. The query asks for more."""
+
+
 class MemoryContention(OperationalError):
     """A query ran out of the memory that other queries had left. It may succeed when it has all of it."""
 

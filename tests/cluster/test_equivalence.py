@@ -4,12 +4,13 @@ Setting PLAIT_RANDOM_QUERIES runs every awkward query, and not only some.
 """
 
 import os
-from contextlib import closing
+from contextlib import closing, nullcontext
 from unittest import mock
 
 import duckdb
 import pytest
 
+from hunt.ways import Way
 from plait.cluster.part_run import PartRun
 from tests.cluster.workers import assert_nothing_is_left, crowded
 from tests.planner.equivalence.comparison import Comparison
@@ -77,6 +78,15 @@ def test_partitioning(scattered, sql):
         scattered.check(sql, settings=("smallest",), draws=0)
         steps = scattered.connections["smallest"].explain(sql).to_dict()["steps"]
     assert sum(len(step["workers"]) > 1 for step in steps) == PARTITIONED[sql]
+
+
+@pytest.mark.parametrize("draw", range(4))
+@pytest.mark.parametrize("is_crowded", [False, True])
+def test_a_speculative_limit_is_checked_before_any_row_is_given(scattered, draw, is_crowded):
+    sql = "SELECT a.id, b.id FROM a JOIN b ON a.k = b.k AND a.id > b.id + 3 ORDER BY a.id, b.id LIMIT 2"
+    with crowded() if is_crowded else nullcontext(), Way(draw=draw).forced():
+        rows = scattered.connections["cost"].execute(sql).fetchall()
+    assert rows == scattered.reference.execute(sql).fetchall() != []
 
 
 def test_workers_group_by_a_computed_key_and_not_by_its_columns(scattered):

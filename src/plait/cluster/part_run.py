@@ -97,7 +97,7 @@ class PartRun(Run):
     def _compute(self, step: Compute) -> None:
         routes, here = self._assignment.routes[step.name], self._assignment.place
         stays = all(route.places == step.places == (here,) and route.exchange.name == step.name for route in routes)
-        if not step.gives_keys and (not stays or step.name in self._last.streamed):
+        if not (step.gives_keys or step.is_check) and (not stays or step.name in self._last.streamed):
             self._send_rows(step)
             return
         super()._compute(step)

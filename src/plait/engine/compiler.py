@@ -40,6 +40,8 @@ class Attempt:
     parameters: object
     cancellation: Cancellation
     warn: Warn
+    shortfalls: int = 0
+    """How many earlier attempts have got too few rows from a speculative limit."""
 
     def read(self, sql: str) -> Statement:
         with self.cancellation.at_checkpoints():
@@ -91,7 +93,7 @@ class _Lookup:
         self.shape, self._attempt = shape, attempt
         # A temporary table may hide any other, so only connections that have none share their plans.
         self._temporary = tuple(attempt.catalog.temporary_tables.values())
-        self._key: Hashable = shape.key, attempt.pushdown, self._temporary
+        self._key: Hashable = shape.key, attempt.pushdown, self._temporary, attempt.shortfalls
         self._cache: PlanCache[_Kept] = attempt.catalog.plans(with_temporary_tables=bool(self._temporary))
 
     def find(self) -> Prepared | None:

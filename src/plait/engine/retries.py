@@ -44,7 +44,9 @@ def attempts(
         if cluster is not None:
             cluster.keep_fresh(catalog, cancellation)
         outages.begin_attempt()
-        attempt = Attempt(catalog.for_one_query(outages), retries.pushdown, parameters, cancellation, warn)
+        attempt = Attempt(
+            catalog.for_one_query(outages), retries.pushdown, parameters, cancellation, warn, retries.shortfalls
+        )
         has_begun = False
         try:
             with closing(run(attempt)) as items:
@@ -72,7 +74,7 @@ class _Retries:
         self._catalog, self._cluster = catalog, cluster
         self.outages = Outages(allows_partial=catalog.settings.on_unavailable == "partial")
         self.pushdown = catalog.settings.pushdown
-        self._widenings = self._changes = 0
+        self.shortfalls = self._widenings = self._changes = 0
 
     def may_help(self, error: errors.Error, attempt: Attempt, *, has_begun: bool) -> bool:
         """Draws the lesson from a failed attempt, and tells whether another may succeed."""
@@ -95,6 +97,10 @@ class _Retries:
                 return True
             case errors.Misestimated():
                 # Its plan has stopped trusting its estimates, so it cannot fail like this again.
+                return True
+            case errors.Shortfall():
+                # The limits grow with this count, and the planner soon stops using them.
+                self.shortfalls += 1
                 return True
             case _ if has_begun:
                 return False

@@ -203,6 +203,11 @@ class Run:
                 self._admission.close()
 
     def _compute(self, step: Compute) -> None:
+        if step.is_check:
+            _, *batches = self._measured_result(step)
+            if not any(isinstance(each, pa.RecordBatch) and True in each[0].to_pylist() for each in batches):
+                raise errors.Shortfall(f"{step.name} has found too few rows.")
+            return
         began = time.perf_counter()
         if step.gives_keys:
             keys = self._keys[step.name] = self._bench.keys(step)

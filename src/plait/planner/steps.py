@@ -147,6 +147,8 @@ class Compute:
     """What `text` was printed from. Runs share it, so copy it before a change. None if `text` is the user's own."""
     traits: Traits = Traits()
     projection: Projection | None = None
+    is_check: bool = False
+    """It gives one value, which no step reads. If that is false, a speculative limit was too small."""
 
     def __getstate__(self) -> dict[str, object]:
         """Workers need only the text, and a deep tree would exceed the recursion limit of `pickle`."""

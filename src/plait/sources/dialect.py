@@ -25,6 +25,7 @@ from plait.algebra.queries import (
     Expr,
     LeftJoin,
     Literal,
+    Ranking,
     Ref,
     Relation,
     Scan,
@@ -160,6 +161,14 @@ class Dialect:
     """Whether it joins through any index that it can use, even where hashing would be quicker."""
     loops_over_few_rows: bool = True
     """Whether it scans one side of a join for each row of the other, where it expects that one to have very few."""
+    has_windows: bool = False
+    """Whether it has `row_number`, `rank` and `dense_rank`."""
+    null_in_index: str = "first"
+    """Where an ascending index has NULL: `first`, `last`, or `either` if it can be read in both ways."""
+    completes_sorts: bool = False
+    """Whether it sorts by further keys while an index gives it the rows in the order of the first."""
+    joins_in_sort_order: bool = True
+    """Whether it begins a join with the table whose index serves ORDER BY, so that LIMIT ends the join early."""
     knows_columns: bool = True
     """Whether its optimizer has statistics for columns without an index."""
     detour: float = 1
@@ -196,6 +205,13 @@ class Dialect:
         """Whether an index finds the rows in which this function of a column equals a constant."""
         return False
 
+    def is_index_order(self, ref: Ref, key: SortKey, query: Select) -> bool:
+        """Whether an index on the key's column, read from one of its ends, gives the rows in the key's order."""
+        has_null_first = key.nulls_first != key.descending
+        if self.null_in_index not in ("either", "first" if has_null_first else "last") and may_be_null(ref, query):
+            return False
+        return self.sorts_as_stored(ref, key, query)
+
     def can_run(self, query: Select) -> bool:
         """Whether the source computes a query exactly, and may use its outputs in a further query."""
         return self._prints(self.nested, query)
@@ -221,6 +237,8 @@ class Dialect:
             else Dialect.output(self, query, value)
             for output in query.outputs
         ]
+        if query.ranking:
+            return self._ranked(query, query.ranking, outputs)
         return self.select(query, outputs, outermost=True)
 
     # What subclasses decide
@@ -313,6 +331,13 @@ class Dialect:
         nulls = f" NULLS {'FIRST' if key.nulls_first else 'LAST'}" if nullable else ""
         return f"{self.sort_value(key.value)}{' DESC' if key.descending else ''}{nulls}"
 
+    def sorts_as_stored(self, ref: Ref, key: SortKey, query: Select) -> bool:
+        """Whether ORDER BY gets the bare column for this key."""
+        return self.sort_value(ref) == self.stored(ref)
+
+    def order_keys(self, query: Select) -> list[str]:
+        return [self.sort_key(key, nullable=may_be_null(key.value, query)) for key in query.order]
+
     def group_keys(self, query: Select, *, outermost: bool) -> list[str]:
         return [self.sort_value(key) for key in query.group or ()]
 
@@ -403,10 +428,11 @@ class Dialect:
         values = [output.value for output in query.outputs]
         if outermost and query.group is None:
             computed = [*query.where, *[it.value for it in query.order], *[it for it in values if type(it) is not Ref]]
+            computed += query.ranking.expressions() if query.ranking else ()
         else:
             computed = query.expressions()
         # Plait itself checks the values of an output, if all rows reach it.
-        checked = values if outermost and query.limit is None and not query.having else ()
+        checked = values if outermost and query.limit is None and not (query.having or query.ranking) else ()
         where += conditions + self._guards(computed, query.where, checked)
         if where:
             text += f" WHERE {' AND '.join(where)}"
@@ -415,8 +441,7 @@ class Dialect:
         if query.having:
             text += f" HAVING {' AND '.join(map(self.predicate, query.having))}"
         if query.order:
-            order = (self.sort_key(key, nullable=may_be_null(key.value, query)) for key in query.order)
-            text += f" ORDER BY {', '.join(order)}"
+            text += f" ORDER BY {', '.join(self.order_keys(query))}"
         return text if query.limit is None else self.limited(text, query.limit)
 
     def relations(self, relations: tuple[Relation, ...], conditions: tuple[Expr, ...]) -> tuple[str, list[str]]:
@@ -463,6 +488,21 @@ class Dialect:
         """A predicate at the top of WHERE or ON, where it may give FALSE in place of NULL."""
         return self.predicate(expr)
 
+    def _ranked(self, query: Select, ranking: Ranking, outputs: list[str]) -> str:
+        """A partition's keys are printed as sort keys, since a database finds the partitions by sorting."""
+        require(self.has_windows)
+        keys = [self.sort_key(SortKey(key), nullable=False) for key in ranking.partition]
+        order = [self.sort_key(key, nullable=may_be_null(key.value, query)) for key in ranking.order]
+        clauses = (f"{words} {', '.join(it)}" for words, it in (("PARTITION BY", keys), ("ORDER BY", order)) if it)
+        names = [f"c{place}" for place in range(len(outputs))]
+        items = [
+            *map(self.aliased, outputs, names),
+            self.aliased(f"{ranking.function}() OVER ({' '.join(clauses)})", "n"),
+        ]
+        ranked = self.aliased(f"({self.select(query, items, outermost=True)})", "ranked")
+        kept = ", ".join(map(self.name, names)) or "1"
+        return f"SELECT {kept} FROM {ranked} WHERE {self.name('n')} <= {ranking.limit}"
+
     @functools.cached_property
     def _printed_columns(self) -> dict[Ref, str]:
         return {}
@@ -506,8 +546,14 @@ def _is_predicate(expr: Call | Subquery) -> bool:
 
 
 def may_be_null(expr: Expr, query: Select) -> bool:
-    is_required = isinstance(expr, Ref) and expr.column.storage is not None and not expr.column.nullable
-    return not is_required or any(isinstance(relation, LeftJoin) for relation in query.relations)
+    """False for a column that is declared NOT NULL and not outer-joined, or whose NULLs a condition discards."""
+    if not isinstance(expr, Ref):
+        return True
+    is_inner = any(isinstance(each, Scan) and each.alias == expr.alias for each in query.relations)
+    if is_inner and expr.column.storage is not None and not expr.column.nullable:
+        return False
+    conditions = [part for each in query.where for part in conjuncts(each)]
+    return not (is_compared(expr, COMPARISONS, conditions) or Call("not", (Call("is_null", (expr,)),)) in conditions)
 
 
 @dataclass(frozen=True)

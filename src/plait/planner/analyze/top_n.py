@@ -1,9 +1,12 @@
 """Reads a block's ORDER BY and LIMIT."""
 
+from collections.abc import Sequence
+
 from plait.algebra import types
 from plait.algebra.queries import Literal, SortKey
 from plait.planner.analyze.lowering import Lowering
 from plait.planner.blocks import Block
+from plait.sql.nodes import OrderKey
 
 _MAX_LIMIT = 2**62
 
@@ -23,10 +26,15 @@ def row_limit(block: Block, lowering: Lowering) -> int | None:
 
 
 def sort_keys(block: Block, lowering: Lowering) -> tuple[SortKey, ...] | None:
-    keys = []
-    for order in block.node.order_by:
-        if (value := lowering.value(block.meaning(order.expression))) is None:
-            return None
-        if not isinstance(value, Literal):
-            keys.append(SortKey(value, order.direction == "DESC", order.nulls == "NULLS FIRST"))
-    return tuple(keys)
+    keys = lowered_keys(block, block.node.order_by, lowering)
+    return None if None in keys else tuple(filter(None, keys))
+
+
+def lowered_keys(block: Block, written: Sequence[OrderKey], lowering: Lowering) -> list[SortKey | None]:
+    """Constant keys are left out, and None stands for a key that cannot be lowered."""
+    values = ((key, lowering.value(block.meaning(key.expression))) for key in written)
+    return [
+        None if value is None else SortKey(value, key.direction == "DESC", key.nulls == "NULLS FIRST")
+        for key, value in values
+        if not isinstance(value, Literal)
+    ]

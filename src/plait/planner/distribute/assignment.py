@@ -33,6 +33,8 @@ def assign_workers(steps: Sequence[Step], workers: Mapping[str, int], binder: Bi
     if last.places == (CLIENT,):
         # Rows for the client share a channel with the workers' heartbeats, so they cannot wait in a stream.
         last = replace(last, streamed=tuple(it for it in last.streamed if draft.steps[it].places == (CLIENT,)))
+    # The last step starts only after the other steps of its own place, and must give no row before a check.
+    earlier = [replace(it, workers=last.workers) if isinstance(it, Compute) and it.is_check else it for it in earlier]
     return (*earlier, last)
 
 
@@ -61,7 +63,7 @@ def _place_apart(steps: Sequence[Step], draft: Draft) -> bool:
     for step in steps:
         if isinstance(step, Fetch):
             draft.add_fetch(step)
-        elif step.gives_keys:
+        elif step.gives_keys or step.is_check:
             draft.add(step, [draft.home(step.inputs)], 0)
         elif not _place(step, draft, is_last=step is steps[-1]):
             return False

@@ -34,8 +34,10 @@ from plait.algebra.queries import (
     subqueries,
     walk,
 )
+from plait.planner.index_order import walked_column
 from plait.planner.optimize.statistics import HAVING_SELECTIVITY, TableStats, counted_key, guessed_selectivity
 from plait.planner.optimize.transfers import Reduction
+from plait.planner.scan_limit import index_searches
 from plait.sources.dialect import Dialect
 
 Key = tuple[str, str]
@@ -48,6 +50,8 @@ _BYTES = {"VARCHAR": 24, "BOOLEAN": 2, "SMALLINT": 3, "INTEGER": 6, "DATE": 7, "
 _MAX_HASHED_ROWS = 30_000
 """Beyond this, a server may answer NOT IN by reading the subquery again for each row."""
 _MAX_ROWS = 1e30
+_COMPARING = 1.5
+"""The cost of one comparison while rows are sorted for a window, relative to that of aggregating a value."""
 _JSON_TEST = 10
 """The cost of testing a row for an odd JSON value, relative to that of aggregating a value."""
 _FEW_ROWS, _DOUBTED_ROWS = 3, 30
@@ -149,8 +153,12 @@ class Estimator:
 
     def _select(self, query: Select, reductions: Reductions) -> Estimate:
         found = self._joined(self._level(query.relations, query.where), reductions)
-        if (rows := self._rows_from_index_end(query)) is not None:
-            return Estimate(min(rows, found.rows), Work(read=rows, looked_up=rows + 1))
+        if self._reads_index_ends(query):
+            return Estimate(1, Work(read=1, looked_up=2))
+        if ranking := query.ranking:
+            partitions = self.combinations(found, ranking.partition) if ranking.partition else 1
+            sorting = Work(aggregated=found.rows * math.log2(found.rows + 1) * _COMPARING)
+            found = Estimate(min(found.rows, partitions * ranking.limit), found.work + sorting, found.distinct)
         if query.group is not None:
             groups = self.combinations(found, query.group) if query.group else 1
             computed = walk(*(output.value for output in query.outputs), *query.having)
@@ -167,26 +175,33 @@ class Estimator:
         if query.limit is not None and query.limit < found.rows:
             stops_early = query.group is None and not query.order
             work = found.work * (query.limit / found.rows) if stops_early else found.work + Work(aggregated=found.rows)
+            if ref := walked_column(query, self._dialect):
+                work = min(work, self._walk(query, ref, query.limit / found.rows, reductions), key=self._costs.seconds)
             found = Estimate(max(query.limit, 1), work, found.distinct)
         return found
 
-    def _rows_from_index_end(self, query: Select) -> int | None:
-        """The rows that a min, max or top-N query reads from one end of an integer index; None for other queries."""
+    def _walk(self, query: Select, ref: Ref, fraction: float, reductions: Reductions) -> Work:
+        """The work of reading a fraction of a table from one end of an index, and joining only those rows."""
+        stats = self._stats[ref.alias]
+        is_narrowed = ref.column.name in index_searches(query.where, ref.alias) or not stats.look_up_weight(
+            [ref.column.name]
+        )
+        walked = ((is_narrowed and stats.found) or stats.rows) * fraction
+        walk = Work(read=walked, looked_up=(1 + walked) * (stats.look_up_weight([ref.column.name]) or stats.detour))
+        side = self._side(Scan(stats.table, ref.alias), reductions)
+        side.estimate = Estimate(max(side.estimate.rows * fraction, 1), walk, side.estimate.distinct)
+        return self._joined_from(self._level(query.relations, query.where), reductions, side).work
+
+    def _reads_index_ends(self, query: Select) -> bool:
+        """Whether the query asks only for the `min` or `max` of indexed integers."""
         match query:
-            case Select(outputs, (Scan(_, alias),), (), group, (), order, limit):
-                extremes = [
-                    each.args[0] for out in outputs if isinstance(each := out.value, Call) and each.op in ("min", "max")
-                ]
-                if group == () and len(extremes) == len(outputs):
-                    keys, rows = extremes, 1
-                else:
-                    keys, rows = [key.value for key in order if group is None and len(order) == 1], limit or 0
+            case Select(outputs, (Scan(_, alias),), (), (), ()) if outputs:
+                keys = [it.args[0] for out in outputs if isinstance(it := out.value, Call) and it.op in ("min", "max")]
                 weight = self._stats[alias].look_up_weight
-                if keys and all(
+                return len(keys) == len(outputs) and all(
                     isinstance(key, Ref) and types.is_integer(key.type) and weight([key.column.name]) for key in keys
-                ):
-                    return max(rows, 1)
-        return None
+                )
+        return False
 
     def _walks_index(self, query: Select, reductions: Reductions) -> bool:
         """Whether the query asks only for the distinct values of an index's first column, which need no table."""
@@ -203,11 +218,15 @@ class Estimator:
 
     def _joined(self, level: "_Level", reductions: Reductions) -> Estimate:
         """The result of a FROM clause under its conditions."""
-        if (level, reductions) in self._joins:
-            return self._joins[level, reductions]
+        if (level, reductions) not in self._joins:
+            self._joins[level, reductions] = self._joined_from(level, reductions, None)
+        return self._joins[level, reductions]
+
+    def _joined_from(self, level: "_Level", reductions: Reductions, first: _Side | None) -> Estimate:
+        """Without a `first` relation, the join begins with the smallest."""
         relations, knows_columns = level.relations, self._dialect.knows_columns
         sides = {each.alias: self._side(each, reductions) for each in relations if not isinstance(each, LeftJoin)}
-        first = min(sides.values(), key=lambda side: side.estimate.rows if knows_columns else side.reached)
+        first = first or min(sides.values(), key=lambda side: side.estimate.rows if knows_columns else side.reached)
         found, present = first.estimate, {first.alias}
         del sides[first.alias]
         while sides:
@@ -225,7 +244,6 @@ class Estimator:
         found = replace(found, rows=max(found.rows * level.selectivity, 1))
         for condition in level.with_subqueries:
             found = self._filter_by_subqueries(found, condition, reductions)
-        self._joins[level, reductions] = found
         return found
 
     def _side(self, relation: Scan | Derived, reductions: Reductions) -> _Side:

@@ -137,6 +137,10 @@ def table_stats(divider: Divider, sources: Sources | None) -> dict[str, TableSta
             for node in filter(json_paths.extraction, syntax.walk(block.results())):
                 if (piece := json_paths.piece_of(node, analysis.lowering.value(node))) and (key := counted_key(piece)):
                     fields[key[0]].append(under_alias(piece, _ALIAS))
+        columns += uses([block.distinct_on, *(window.partition_by for window in block.windows())])
+        if block.node.limit and len(order := block.node.order_by) > 1:
+            # The rows that tie in the first key bear on a speculative limit.
+            columns += [first] if isinstance(first := block.meaning(order[0].expression), Use) else []
         for use in columns:
             wanted[use.input].add(use.index)
     looked_up, conditions = _looked_up(divider), _sent_conditions(divider)

@@ -1,5 +1,6 @@
 """Turns a schedule into the steps of a plan."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -12,10 +13,12 @@ from plait.planner.optimize.aliases import as_in, by_place, moved, renamed
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.optimize.shared_scans import candidates, shared_scans
 from plait.planner.optimize.transfers import KeyTransfer, Reduction
+from plait.planner.physical.checks import check_of
 from plait.planner.physical.local_query import Delivery, LocalWriter
 from plait.planner.physical.streaming import streamed_parts
 from plait.planner.physical.traits import projection_of, traits_of
 from plait.planner.pushdown.parts import Part
+from plait.planner.pushdown.speculation import Speculation, picks_rows
 from plait.planner.sources import Sources
 from plait.planner.steps import Compute, Fetch, KeyFilter, Step
 from plait.sql import syntax
@@ -51,6 +54,7 @@ class _Assembler:
         """The names of the steps that give keys, by their SQL."""
         self._is_resolved = not any(block.fixed for block in self._placement.divisions)
         self._deliveries: dict[Part, Delivery] = {}
+        self._speculations = {it.part: it for each in self._placement.divisions.values() if (it := each.speculation)}
         self._computed: dict[Query, str] = {}
         reductions = (each for entry in schedule.entries.values() for each in entry.reductions)
         transfers = [member for each in reductions for member in each.transfer.members]
@@ -82,6 +86,12 @@ class _Assembler:
     def _fetch(self, entry: ScheduledPart) -> Fetch:
         keys = tuple(self._key_filter(entry, reduction) for reduction in entry.reductions)
         query = replace(entry.part.query, expected_rows=entry.estimate.rows)
+        if (speculation := self._speculations.get(entry.part)) and query.limit:
+            # Its limit allows for rows without a partner, which key filters remove at the source.
+            limit = max(
+                round(query.limit * math.prod(each.selectivity for each in entry.reductions)), speculation.least
+            )
+            query = replace(query, limit=limit, expected_rows=min(limit, entry.estimate.rows))
         return Fetch("", entry.part.source, query, "", keys, entry.estimate.rows, entry.estimate.work, entry.seconds)
 
     def _add(self, part: Part, fetch: Fetch) -> None:
@@ -97,7 +107,21 @@ class _Assembler:
         self._steps[name] = replace(fetch, name=name)
         self._deliveries[part] = Delivery(name, {output.name: output.name for output in fetch.query.outputs})
 
+    def _check(self, speculation: Speculation) -> None:
+        block, delivery = speculation.part.block, self._deliveries[speculation.part]
+        for query in (each.query for each in block.group.inputs() if each.query in self._placement.within):
+            if query is not None and query not in self._computed and picks_rows(query):
+                self._computed[query] = self._compute(self._writer.query(query))
+        fetch = self._steps[delivery.step]
+        assert isinstance(fetch, Fetch) and fetch.query.limit is not None
+        tree = check_of(speculation, fetch.query.limit, delivery, self._writer.block(block))
+        step = self._steps[name := self._compute(tree)]
+        assert isinstance(step, Compute)
+        self._steps[name] = replace(step, is_check=True)
+
     def finish(self, streamed: Sequence[Part]) -> tuple[Step, ...]:
+        for speculation in reversed(self._speculations.values()):
+            self._check(speculation)
         tree, read = self._writer.query(self._analysis.root), Counter(self._writer.read)
         needed = {name for step in self._steps.values() for name in step.inputs}
         steps = (self._deliveries[part].step for part in streamed)

@@ -37,7 +37,11 @@ class LocalWriter:
             return SelectNode([Star()], self._step(step, step))
         if isinstance(query, SetOperation):
             return self._tree(query.node)
-        return self._as_written(query) if query.fixed else self._rearranged(query)
+        return self.block(query)
+
+    def block(self, block: Block) -> Node:
+        """The block in full, even if a step computes it."""
+        return self._as_written(block) if block.fixed else self._rearranged(block)
 
     def keys(self, provider: Part | Query, keys: Sequence[Node], conditions: Sequence[Node]) -> Node:
         """A query for the distinct keys of a key transfer."""

@@ -240,6 +240,11 @@ def is_computable(expr: Expr, part: Part) -> bool:
     return all(node.alias in own if isinstance(node, Ref) else type(node) is not Subquery for node in walk(expr))
 
 
+def can_sort_early(expr: Expr, part: Part, dialect: Dialect) -> bool:
+    """Whether a part's source may sort by an expression, also on the rows that Plait would have discarded first."""
+    return is_computable(expr, part) and bool(free_refs(expr)) and _cannot_fail(expr) and dialect.can_sort(expr)
+
+
 def _is_strict(expr: Expr) -> bool:
     """Whether the expression is NULL if all its columns are."""
     if isinstance(expr, Call):

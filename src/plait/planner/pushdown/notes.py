@@ -27,7 +27,16 @@ def notes(placement: Placement, divider: Divider, pushdown: str) -> tuple[str, .
                 shown = text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
                 found.append(f"{shown} is checked in Plait: {_reason(predicate, division, divider, declined)}.")
             found += _about_aggregation(block, division, divider, declined)
+            found += _about_first_rows(division, declined)
     return tuple(dict.fromkeys(found))
+
+
+def _about_first_rows(division: Division, declined: str) -> Iterator[str]:
+    if division.speculation:
+        source = _called(division.speculation.part.source)
+        yield f"Only the first rows are read from {source}. If too few reach the result, Plait starts again with more."
+    if any(choice.kind == "rank" and not made for choice, made in division.choices.items()):
+        yield f"The first rows of each partition are found in Plait: {declined}."
 
 
 def _called(source: str) -> str:

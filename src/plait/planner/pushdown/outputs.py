@@ -37,7 +37,7 @@ class Outputs:
 
     def complete(self, parts: list[Part], local: list[Predicate], choose: Choose) -> None:
         """Give the parts their outputs. `local` are the predicates that Plait checks."""
-        by_size = sorted(parts, key=lambda part: -_size(anchor(part)))
+        by_size = largest_first(parts)
         for part, aggregating in self._aggregating(by_size, local, choose).items() if self._can_split else ():
             vars(part).update(vars(aggregating))
         rest = [part for part in by_size if not part.is_aggregating]
@@ -260,6 +260,10 @@ def _is_unique(part: Part, values: Set[Expr]) -> bool:
 
 def _equated(predicate: Predicate) -> Sequence[Expr]:
     return predicate.expr.args if isinstance(predicate.expr, Call) and predicate.expr.op == "=" else ()
+
+
+def largest_first(parts: Iterable[Part]) -> list[Part]:
+    return sorted(parts, key=lambda part: -_size(anchor(part)))
 
 
 def _size(input_: Input) -> float:

@@ -8,7 +8,7 @@ from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.express import express_group, joined, relation_of
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import Block, Input, JoinGroup, Query, Use, nested
+from plait.planner.blocks import Block, Input, JoinGroup, Query, Use, nested, uses
 from plait.planner.sources import Sources
 from plait.sources.dialect import Offer, Pushdown
 from plait.sql import syntax
@@ -18,7 +18,7 @@ from plait.sql.syntax import AnyTrees
 
 @dataclass(frozen=True)
 class Choice:
-    """Work that may be pushed down or not: a `join`, `subquery`, `aggregate`, `distinct`, `compute` or `multiply`."""
+    """Work that may be pushed down or not. Its kind is a word such as `join`, `aggregate`, `rank` or `limit`."""
 
     kind: str
     subject: object
@@ -131,7 +131,9 @@ class Divider:
             if not (may_join and self._join_side(subgroup, part_of, choose)):
                 yield from self.divide(block, subgroup, choose)
         # A subquery in FROM that is not joined at the source is divided later, as a block of its own.
-        parts = [part for part in dict.fromkeys(part_of.values()) if len(part.members) > 1 or part.inputs()[0].table]
+        parts = [
+            part for part in dict.fromkeys(part_of.values()) if len(part.members) > 1 or _stands_alone(part, choose)
+        ]
         for part in parts:
             self._filter(part, predicates, choose)
         yield from parts
@@ -193,6 +195,18 @@ class Divider:
         query = replace(part.query, where=(*part.query.where, pushed.sent))
         is_possible = part.source != FRAGMENTED or self._is_colocated(part.members, query)
         return is_possible and choose(Choice("subquery", predicate))
+
+
+def _stands_alone(part: Part, choose: Choose) -> bool:
+    """Whether a single input is fetched as a part. A grouped subquery may be, if a top-N sorts by its columns first."""
+    (input_,), block = part.inputs(), part.block
+    if input_.table is not None:
+        return True
+    if block.fixed or not (block.node.limit and block.node.order_by) or part.group is not block.group:
+        return False
+    is_first = {use.input for use in uses(block.meaning(block.node.order_by[0].expression))} == {input_}
+    is_grouped = isinstance(input_.query, Block) and input_.query.is_aggregated()
+    return is_first and is_grouped and choose(Choice("subquery", input_))
 
 
 def local_predicates(block: Block, parts: list[Part], analysis: Analysis) -> list[Predicate]:

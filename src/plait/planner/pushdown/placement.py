@@ -7,6 +7,8 @@ from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Block, Input, Query, nested
 from plait.planner.pushdown.outputs import Outputs
 from plait.planner.pushdown.parts import Choice, Choose, Divider, Part, local_predicates, local_queries
+from plait.planner.pushdown.ranking import first_rows, rank_one
+from plait.planner.pushdown.speculation import Sizing, Speculation, Speculator
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Division:
     queries: list[Query]
     choices: dict[Choice, bool]
     """The choices that arose while the block was divided, and how each was made."""
+    speculation: Speculation | None = None
 
 
 @dataclass
@@ -41,8 +44,10 @@ class Placement:
 
 
 class Placer:
-    def __init__(self, divider: Divider) -> None:
-        self.divider = divider
+    def __init__(self, divider: Divider, sizing: Sizing | None = None) -> None:
+        """Without `sizing`, no part gets a speculative limit."""
+        self.divider, self._sizing = divider, sizing
+        self._speculators: dict[Block, Speculator] = {}
         self._outputs: dict[Block, Outputs] = {}
         self._known: dict[Block, list[Division]] = {}
 
@@ -74,9 +79,16 @@ class Placer:
 
         parts = list(self.divider.divide(block, block.group, noted))
         predicates = local_predicates(block, parts, self.divider.analysis)
+        speculation = None
         if parts:
             if block not in self._outputs:
                 self._outputs[block] = Outputs(block, self.divider)
             self._outputs[block].complete(parts, predicates, noted)
-        known.append(Division(parts, predicates, local_queries(block, parts, predicates), choices))
+            if first := first_rows(block, self.divider.analysis):
+                rank_one(first, parts, predicates, self.divider, noted)
+            if block.node.limit and self._sizing:
+                if block not in self._speculators:
+                    self._speculators[block] = Speculator(block, self.divider, self._sizing)
+                speculation = self._speculators[block].limit_one(parts, predicates, noted)
+        known.append(Division(parts, predicates, local_queries(block, parts, predicates), choices, speculation))
         return known[-1]

@@ -21,7 +21,7 @@ class MongoDialect(Dialect):
     """MongoDB takes JSON, so this class answers the planner's questions and uses none of the base's SQL."""
 
     templates = TEMPLATES
-    filters_within = True
+    filters_within = has_windows = True
     max_tables = 1
     max_statement_bytes = 3 << 20
     """Counts bytes of JSON. A command has room for 16 MB of BSON, in which a short key is several times as long."""

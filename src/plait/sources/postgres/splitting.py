@@ -115,9 +115,9 @@ def _pages(query: Select, scan: Scan, size: int, heap: Heap) -> list[Select]:
 
 
 def only_scan(query: Select) -> Scan | None:
-    """The scan of a query that may be split, which must read one table and have no limit."""
+    """The scan of a query that may be split, which must read one table and have no limit or ranking."""
     scans = query.scans()
-    if query.relations != tuple(scans) or len(scans) != 1 or query.limit is not None:
+    if query.relations != tuple(scans) or len(scans) != 1 or query.limit is not None or query.ranking:
         return None
     # Nothing would show that a table came to inherit from this one between two pieces.
     return None if isinstance(heap := scans[0].table.layout, Heap) and heap.children == "heirs" else scans[0]
