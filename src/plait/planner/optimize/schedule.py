@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from plait.algebra import types
@@ -64,6 +64,8 @@ class Scheduler:
         self._estimators: dict[Part, Estimator] = {}
         self._by_query: dict[Select, Estimator] = {}
         self._costs: dict[str, Costs] = {}
+        self._orders: dict[Hashable, Entries] = {}
+        """A trial of the search mostly changes one set of parts, and leaves the others as they were."""
 
     def costs(self, source: str) -> Costs:
         if source not in self._costs:
@@ -83,8 +85,13 @@ class Scheduler:
     def schedule(self, placement: Placement, *, with_keys: bool) -> Schedule:
         if not with_keys:
             return Schedule(placement, {part: self._entry(part, ()) for part in placement.parts})
-        orders = map(self._ordered, _components(self._finder.transfers(placement)))
+        orders = map(self._order, _components(self._finder.transfers(placement)))
         return Schedule(placement, {part: entry for order in orders for part, entry in order.items()})
+
+    def _order(self, incoming: Mapping[Part, list[KeyTransfer]]) -> Entries:
+        if (key := tuple((part, *transfers) for part, transfers in incoming.items())) not in self._orders:
+            self._orders[key] = self._ordered(incoming)
+        return self._orders[key]
 
     def _ordered(self, incoming: Mapping[Part, list[KeyTransfer]]) -> Entries:
         """Order the parts greedily.

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from plait.algebra import types
@@ -96,6 +96,8 @@ class TransferFinder:
         self._is_closed = analysis.dependencies.is_closed
         self._reducers: dict[Expr, list[Reducer]] = {}
         self._targets: dict[str, dict[Target, Expr]] = defaultdict(dict)
+        self._from_parts: dict[Hashable, KeyTransfer] = {}
+        """A part is the same in every placement that has it, and so are the transfers from it."""
         self._values: dict[Node | int, tuple[Expr, ...]] = {}
         for target in analysis.graph.targets():
             if (expr := self._lowered(target)) is not None:
@@ -225,6 +227,14 @@ class TransferFinder:
         return is_cut or _local_selectivity(query, placement) < 1
 
     def _from_part(self, part: Part, keys: tuple[Node, ...], to: tuple[Expr, ...], placement: Placement) -> KeyTransfer:
+        name = part, to, *(key if isinstance(key, Use) else id(key) for key in keys)
+        if name not in self._from_parts:
+            self._from_parts[name] = self._new_from_part(part, keys, to, placement)
+        return self._from_parts[name]
+
+    def _new_from_part(
+        self, part: Part, keys: tuple[Node, ...], to: tuple[Expr, ...], placement: Placement
+    ) -> KeyTransfer:
         columns = tuple(each for key in keys for each in self._counted(key))
         filters = tuple(_own_predicates(part, placement, self._analysis))
         guesses = sum(predicate.expr is None for predicate in filters)

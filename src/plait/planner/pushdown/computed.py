@@ -16,11 +16,11 @@ from plait.algebra.queries import COUNT_ROWS, Call, Expr, Literal, Output, Ref, 
 from plait.planner.analyze import json_paths
 from plait.planner.analyze.lowering import Lowering, filtered_argument
 from plait.planner.analyze.predicates import Predicate
-from plait.planner.blocks import JoinGroup, Use, uses
+from plait.planner.blocks import Input, JoinGroup, Use, uses
 from plait.planner.pushdown.parts import Fetched, Part
 from plait.sources.dialect import Dialect
 from plait.sql import functions, syntax
-from plait.sql.nodes import FunctionCall, Node
+from plait.sql.nodes import FunctionCall, Lambda, Node, Operator
 
 _MOST_PIECES = 6
 """A source may parse a document again for each piece that it extracts, so for more pieces the whole one is sent."""
@@ -261,6 +261,14 @@ def _is_extraction(expr: Expr) -> bool:
     if not isinstance(expr, Call) or not FUNCTIONS[expr.op].extracts or not _cannot_fail(expr):
         return False
     return isinstance(expr.args[0], Ref) or _is_extraction(expr.args[0])
+
+
+def with_large_operands(trees: Sequence[Node]) -> set[Input]:
+    """The inputs with a column of which some function in the trees might extract a piece."""
+    applied = (it for it in syntax.walk(trees) if isinstance(it, FunctionCall | Operator | Lambda))
+    return {
+        use.input for it in applied if not functions.is_aggregate(it) and _reads_large_value(it) for use in uses(it)
+    }
 
 
 def _reads_large_value(tree: Node) -> bool:

@@ -12,7 +12,7 @@ from plait.planner.analyze.express import is_of_aggregates
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.analyze.top_n import row_limit, sort_keys
 from plait.planner.blocks import Block, Input, JoinGroup, Query, Use, uses
-from plait.planner.pushdown.computed import Computation, is_computable
+from plait.planner.pushdown.computed import Computation, is_computable, with_large_operands
 from plait.planner.pushdown.early_aggregates import EarlyAggregates
 from plait.planner.pushdown.parts import Choice, Choose, Divider, Part, substituted
 from plait.sql import functions, syntax
@@ -29,6 +29,7 @@ class Outputs:
         self._is_rigid = is_rigid = bool(block.fixed) or block.is_volatile()
         """Whether the block must see every row, so that no part may aggregate or limit them."""
         self._is_aggregated = block.is_aggregated()
+        self._with_large_operands = with_large_operands([*block.results(), *(it.tree for it in block.conditions())])
         self._can_split = not is_rigid and aggregation.only_aggregates(block)
         self._is_set = not is_rigid and block in divider.analysis.as_sets and block.is_plain()
         if self._can_split:
@@ -89,6 +90,9 @@ class Outputs:
         """Make a part that does not aggregate compute the values that are smaller than their columns."""
         block, dialect = self._block, self._divider.offer(part.source).dialect
         if self._is_rigid or part.source == FRAGMENTED or not block.has_one_grouping:
+            return []
+        inputs = set(part.inputs())
+        if inputs.isdisjoint(self._with_large_operands) and not any(each.inputs <= inputs for each in local):
             return []
         roots, others = block.results(), self._other_uses
         if self._is_aggregated:
