@@ -210,9 +210,9 @@ add(MY, "point", "VARCHAR", [("POINT(1, 2)", "POINT(1 2)")], "all")
 
 LITE = "sqlite"
 add(LITE, "BOOLEAN", "BOOLEAN", [*TRUTHS, "t", "FALSE"])
-add(LITE, "INTEGER", "BIGINT", signed(64), "arithmetic")
-add(LITE, "TINYINT", "BIGINT", ["-1", "70", "100000"], "arithmetic")
-add(LITE, "DECIMAL(9,2)", "DECIMAL(9,2)", [*decimals(9, 2), ("0.1 + 0.2", "0.3")], "arithmetic")
+add(LITE, "INTEGER", "BIGINT", signed(64))
+add(LITE, "TINYINT", "BIGINT", ["-1", "70", "100000"])
+add(LITE, "DECIMAL(9,2)", "DECIMAL(9,2)", [*decimals(9, 2), ("0.1 + 0.2", "0.3")])
 add(LITE, "DECIMAL(30,2)", "DECIMAL(30,2)", decimals(9, 2), "all")
 add(LITE, "REAL", "DOUBLE", [*bare(DOUBLES), ("9e999", "Infinity"), ("-9e999", "-Infinity")])
 add(LITE, "NUMERIC", "DOUBLE", bare(["-1.5", "0", "0.1", "7"]))

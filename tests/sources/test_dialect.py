@@ -26,6 +26,7 @@ from plait.algebra.queries import (
     Select,
     SortKey,
     Subquery,
+    calls,
     walk,
 )
 from plait.algebra.tables import Column, Table, TableName
@@ -380,8 +381,8 @@ def test_functions(specimen, open_session, stored):
         elif row.result == types.BOOLEAN and cases:
             are_sent = [not check_conditions(made, few, negated=False)]
         else:
-            are_sent = [check_value(made, open_session, *case) for case in few if case[1].op == row.op]
-        # MySQL is not asked for arithmetic that might overflow its type, but one of the examples cannot.
+            are_sent = [check_value(made, open_session, *case) for case in few if calls([case[1]], row.op)]
+        # A database may lack the digits for some of the examples of arithmetic.
         if not (all(are_sent) or (row.op in "+-*" and any(are_sent))):
             declined.add(row.op)
     # The extremes of MySQL's long texts stay local only as the outputs of subqueries.
@@ -391,6 +392,8 @@ def test_functions(specimen, open_session, stored):
         # MongoDB changes only ASCII letters. MariaDB's `json` is a LONGTEXT, which may outgrow a packet.
         expected |= {"lower", "upper"} if stored.kind == "mongodb" else set()
         expected |= {"||", "replace"} if stored.declared == "json" else set()
+    if "arithmetic" in stored.local:
+        declined -= {"//", "abs", "round", "floor", "ceil"}
     assert declined == expected
 
 

@@ -1,11 +1,13 @@
 """Takes a resolved query through the planner's phases."""
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from plait.algebra.costs import ASSUMED_ROWS, Work
 from plait.algebra.queries import Output, Ref, Scan, Select
 from plait.algebra.tables import Table
+from plait.fragments.tables import FRAGMENTED
 from plait.planner.analyze.aggregation import only_aggregates
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.constants import Constants
@@ -81,7 +83,12 @@ def plan_copies(
 def _placer(query: Query, constants: Constants, sources: Sources) -> Placer:
     """Runs the phases that depend on no setting and no estimate."""
     simplify(query, constants)
-    return Placer(Divider(Analysis(query, constants), sources))
+
+    @functools.cache
+    def runs_duckdb(source: str) -> bool:
+        return source != FRAGMENTED and "native" in sources.offer(source).dialect.templates
+
+    return Placer(Divider(Analysis(query, constants, runs_duckdb), sources))
 
 
 def _unestimated(step: Step) -> Step:

@@ -118,6 +118,9 @@ def split(
             merged[id(node)] = syntax.expression(f"{name}(v)", v=early(node))
         elif is_simple and is_final and name == "count" and node.is_distinct and is_early(node):
             merged[id(node)] = total_count(early(node))
+        elif is_final and not (is_simple and name in _ADDITIVE and not node.is_distinct) and is_early(node):
+            # Each final group has one row.
+            merged[id(node)] = syntax.expression("first(v)", v=early(node))
         elif ignores_duplicates(node) and not functions.calls(node, functions.VOLATILE):
             result.is_all_early = False
         elif not is_simple or name not in _ADDITIVE:

@@ -1,6 +1,7 @@
 """All that is known about a simplified query before any choice is made."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, Ref, Select, free_refs, substitute, walk
 from plait.algebra.types import are_comparable
@@ -9,6 +10,7 @@ from plait.planner.analyze.dependencies import Dependencies
 from plait.planner.analyze.express import express
 from plait.planner.analyze.key_graph import KeyGraph, Reducer
 from plait.planner.analyze.lowering import Lowering
+from plait.planner.analyze.native import Natives
 from plait.planner.analyze.predicates import Predicate, implied, predicates_of
 from plait.planner.analyze.shared_ctes import readers_of, share_conditions
 from plait.planner.blocks import Block, Input, JoinGroup, Query, SetOperation, deep, nested
@@ -16,9 +18,9 @@ from plait.sql.nodes import Node, SubqueryExpression
 
 
 class Analysis:
-    def __init__(self, root: Query, constants: Constants) -> None:
+    def __init__(self, root: Query, constants: Constants, runs_duckdb: Callable[[str], bool]) -> None:
         self.root = root
-        self.lowering = Lowering(constants, self.express)
+        self.lowering = Lowering(constants, self.express, Natives(constants, runs_duckdb))
         self._expressed: dict[Query, Select | None] | None = None
         nodes = list(deep(root))
         self.blocks = list(dict.fromkeys(node for node in nodes if isinstance(node, Block)))

@@ -15,7 +15,7 @@ from plait.algebra.tables import fold
 from plait.planner.blocks import is_row_value
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
-from plait.sql.nodes import Cast, ColumnRef, Constant, Node, Parameter, SelectNode, SqlNode
+from plait.sql.nodes import Cast, ColumnRef, Constant, FunctionCall, Node, Operator, Parameter, SelectNode, SqlNode
 from plait.sql.parameters import Inline, Parameters, used_in
 
 STRING = "STRING_LITERAL"
@@ -56,12 +56,15 @@ class Constants:
         return self._slots.apply(function, *arguments)
 
     def elements(self, tree: Node) -> list[Literal] | None:
-        """The items of a list that is a parameter, if they are all integers or all texts."""
-        given = self.parameters[fold(tree.identifier)] if isinstance(tree, Parameter) else None
-        if type(given) is not list or set(map(type, given)) not in ({int}, {str}):
-            return None
-        found = [Literal(each, types.VARCHAR) if type(each) is str else _integer(each) for each in given]
-        return None if None in found else [value for value in found if value]
+        """The items of a list of constants or a list parameter, if they are of one family and none is NULL."""
+        found: Sequence[Literal | None] = ()
+        match tree:
+            case Parameter(name) if type(given := self.parameters[fold(name)]) is list:
+                found = [*map(_given, given)] if len(set(map(type, given))) == 1 else ()
+            case FunctionCall(["list_value"], items) | Operator("ARRAY", items):
+                found = self.values(items) or ()
+        values = [Literal(it.text, types.VARCHAR) if it.type == STRING else it for it in found if it and not it.is_null]
+        return values if len(values) == len(found) and types.are_comparable(*{it.type for it in values}) else None
 
     def converted(self, literals: Sequence[Literal], type_: str) -> list[Literal] | None:
         """Literals of one type as DuckDB casts them to another. None if that fails, or rounds an exact number."""

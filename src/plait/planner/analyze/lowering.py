@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from plait.algebra import moments, types
 from plait.algebra.functions import AGGREGATES, BY_NAME
 from plait.algebra.functions.json import JSON
-from plait.algebra.functions.row import Function
+from plait.algebra.functions.numbers import OF_DOUBLES
+from plait.algebra.functions.row import Function, is_integer
 from plait.algebra.functions.text import JOINING
 from plait.algebra.inversion import as_ranges
 from plait.algebra.queries import COUNT_ROWS, Call, Expr, Literal, Ref, Select, Subquery, Within, combine
@@ -25,6 +26,7 @@ from plait.planner.analyze.coercion import (
 )
 from plait.planner.analyze.constants import NULL, STRING, Constants
 from plait.planner.analyze.contents import Contents, contents_of
+from plait.planner.analyze.native import Natives
 from plait.planner.blocks import Block, Input, Query, Use, selects
 from plait.sql import syntax
 from plait.sql.binder import Typed, result_type
@@ -47,8 +49,14 @@ _REPEATING = ("nullif", "greatest", "least")
 
 
 class Lowering:
-    def __init__(self, constants: Constants, express: Callable[[Query], Select | None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        constants: Constants,
+        express: Callable[[Query], Select | None] = lambda _: None,
+        natives: Natives | None = None,
+    ) -> None:
         """`express` translates a subquery into the algebra, or gives None if it cannot."""
+        self._natives = natives
         self.constants = constants
         self._express = express
         self._types: dict[tuple[Query, int], str | None] = {}
@@ -119,6 +127,14 @@ class Lowering:
             return ref
         if values := self.constants.values([tree]):
             return values[0]
+        try:
+            return self._compound(tree)
+        except Unlowerable:
+            if self._natives is None or (native := self._natives.lowered(tree, self.value)) is None:
+                raise
+            return native
+
+    def _compound(self, tree: Node) -> Expr:
         match tree:
             case Conjunction(operator, operands):
                 return combine(operator.lower(), [*map(self._truth, operands)])
@@ -302,7 +318,8 @@ class Lowering:
 
     def _call(self, node: FunctionCall, rows: Sequence[Function], operands: Sequence[Expr]) -> Expr:
         """The call by the first row of the table of functions whose signature fits."""
-        if node.name == "/":
+        is_real = node.name in OF_DOUBLES.values() and any(each.type == types.DOUBLE for each in operands)
+        if node.name == "/" or is_real or (node.name in ("floor", "ceil", "ceiling") and is_integer(operands[0])):
             args = as_type(operands, types.DOUBLE, self.constants)
         else:
             args = tuple(

@@ -2,6 +2,7 @@
 
 from plait.planner.analyze.constants import Constants
 from plait.planner.blocks import Query
+from plait.planner.rules.any_of_list import search_lists
 from plait.planner.rules.flatten import flatten
 from plait.planner.rules.inner_joins import make_joins_inner
 from plait.planner.rules.move_conditions import move_conditions
@@ -10,6 +11,7 @@ from plait.planner.rules.unions import reduce_unions
 
 
 def simplify(query: Query, constants: Constants) -> None:
+    search_lists(query, constants)
     prune(query)
     flatten(query)
     move_conditions(query, constants)

@@ -12,7 +12,7 @@ from typing import Any
 from plait import embedded, errors
 from plait.algebra import types
 from plait.algebra.queries import Select
-from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, TableName
+from plait.algebra.tables import Column, ForeignKey, Listing, Storage, Table, TableName, fold
 from plait.embedded import quote_name, quote_text
 from plait.sources.config import SourceConfig
 from plait.sources.duckdb.session import DuckDBSession, gone, plain_type, typed_value
@@ -28,6 +28,8 @@ class DuckDBFileSession(DuckDBSession):
         require_plain(config, path, is_normalised=True)
         super().__init__(config, workspace)
         self._is_attached = False
+        self._version: object = None
+        self._hiding: tuple[object, bool] = None, False
         # Views may name their own database, which DuckDB calls after the file.
         stem = path.name.lstrip(".").partition(".")[0]
         self._database = quote_name(f"{stem}_db" if stem.lower() in ("", "main", "memory", "system", "temp") else stem)
@@ -45,8 +47,11 @@ class DuckDBFileSession(DuckDBSession):
     def begin(self, snapshot: str | None = None) -> None:
         if self._is_attached:
             return
-        if not os.path.exists(self._path):
-            raise missing(self.config, self._path)
+        try:
+            statuses = [os.stat(self._path), *([os.stat(log)] if os.path.exists(log := f"{self._path}.wal") else [])]
+        except OSError:
+            raise missing(self.config, self._path) from None
+        self._version = [(each.st_ino, each.st_size, each.st_mtime_ns) for each in statuses]
         try:
             with embedded.OPENING.calling():
                 self.fetch(f"ATTACH {quote_text(str(self._path))} AS {self._database} (TYPE duckdb, READ_ONLY)")
@@ -89,8 +94,53 @@ class DuckDBFileSession(DuckDBSession):
             value = typed_value(quote_name(name), present[name], column, self)
             if column.type == types.VARCHAR and present[name].id != "blob":
                 value = f'({value}) COLLATE "binary"'
+            elif types.VARCHAR in column.type and self._has_collation(stored, name, str(present[name])):
+                value = f"CAST(CAST({value} AS VARIANT) AS {column.type})"
             values.append(f"{value} AS {quote_name(name)}")
         return f"SELECT {', '.join(values) or '1'} FROM {stored}"
+
+    @contextlib.contextmanager
+    def with_builtins(self, relations: dict[Table, str]) -> Iterator[dict[Table, str]]:
+        """A macro or type in the file hides the built-in of its name, unless another database is the current one.
+
+        But the file's views and generated columns need the file to be current. If it hides a name, they are copied.
+        """
+        plain = self.fetch(
+            f"SELECT schema_name, table_name FROM duckdb_tables() WHERE {_HERE} AND sql NOT LIKE '%GENERATED ALWAYS%'"
+        )
+        computed = [table for table in relations if (table.name.schema, table.name.name) not in plain]
+        if computed and not self._hides_builtins():
+            yield relations
+            return
+        copies = {table: f"temp.plait_copy_{place}" for place, table in enumerate(computed)}
+        try:
+            for table, name in copies.items():
+                self.fetch(f"CREATE OR REPLACE TEMP TABLE {name} AS {relations[table]}")
+            self.fetch("USE memory")
+            yield relations | {table: f"FROM {name}" for table, name in copies.items()}
+        finally:
+            try:
+                self.fetch(
+                    "; ".join([*(f"DROP TABLE IF EXISTS {it}" for it in copies.values()), f"USE {self._database}"])
+                )
+            except errors.Error:
+                self.close()
+
+    def _hides_builtins(self) -> bool:
+        """Listing the functions takes some 40 ms, so the answer is kept until the file changes."""
+        if self._version != self._hiding[0]:
+            names = (
+                "SELECT function_name AS name, internal FROM duckdb_functions() "
+                "UNION ALL SELECT type_name, internal FROM duckdb_types()"
+            )
+            found = {(fold(name), bool(internal)) for name, internal in self.fetch(names)}
+            self._hiding = self._version, any((name, not is_builtin) in found for name, is_builtin in found)
+        return self._hiding[1]
+
+    def _has_collation(self, stored: str, column: str, type_: str) -> bool:
+        """Whether a text within a nested column has a collation, which the type's name does not show."""
+        column_type = f"system.get_type((SELECT {quote_name(column)} FROM {stored} LIMIT 0))"
+        return bool(self.fetch(f"SELECT {column_type} <> system.get_type(CAST(NULL AS {type_}))")[0][0])
 
     def _qualified(self, name: TableName) -> str:
         return f"{self._database}.{quote_name(name.schema)}.{quote_name(name.name)}"

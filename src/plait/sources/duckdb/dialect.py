@@ -7,8 +7,9 @@ from typing import ClassVar
 from plait.algebra import types
 from plait.algebra.costs import Costs
 from plait.algebra.functions import FUNCTIONS
-from plait.algebra.functions.json import path_of, steps_of
-from plait.algebra.queries import Call, Expr, Literal
+from plait.algebra.functions.json import WHOLE, path_of, steps_of
+from plait.algebra.functions.numbers import OF_DOUBLES
+from plait.algebra.queries import Call, Expr, Literal, Ref
 from plait.algebra.tables import Table
 from plait.algebra.types import Family
 from plait.embedded import quote_name
@@ -62,16 +63,27 @@ class DuckDBDialect(Dialect):
     def _by_name(self, call: Call) -> str:
         return f"{quote_name(FUNCTIONS[call.op].names.split()[0])}({self.values(call.args)})"
 
+    def _native(self, call: Call) -> str:
+        """A subquery's column may have a narrower type in the statement than it has in the query."""
+        refs = [(self.value(ref), ref) for ref in call.args if isinstance(ref, Ref)]
+        typed = (text if ref.column.storage else f"CAST({text} AS {ref.type})" for text, ref in refs)
+        return f"({payload(call).format(*typed)})"
+
     def _in_json(self, call: Call) -> str:
         function = "json_extract_string" if call.op in ("json_text", "json_spelled") else "json_extract"
-        value = f"{function}({self.value(call.args[0])}, {self.text(path_of(steps_of(call)))})"
-        return {"json_piece": "CAST({} AS VARCHAR)", "json_lacks": "({} IS NULL)"}.get(call.op, "{}").format(value)
+        document = self.value(call.args[0])
+        value = f"{function}({document}, {self.text(path_of(steps_of(call)))})"
+        if call.op == "json_piece":
+            return f"CASE WHEN json_valid({document}) THEN CAST({value} AS VARCHAR) ELSE '{WHOLE}' || {document} END"
+        return f"({value} IS NULL)" if call.op == "json_lacks" else value
 
     templates: ClassVar[Templates] = {
         # Unless a later template replaces this one, a function is called by its first name.
         **dict.fromkeys((op for op, row in FUNCTIONS.items() if row.names), _by_name),
         **{op: template for op, template in STANDARD.items() if op != "in_tuples"},
-        **dict.fromkeys("+-*%", _arithmetic),
+        **dict.fromkeys(("+", "-", "*", "%", "//"), _arithmetic),
+        **{op: f"({{0}} {symbol} {{1}})" for op, symbol in OF_DOUBLES.items()},
+        **dict.fromkeys(("native", "native_aggregate"), _native),
         **dict.fromkeys(("case", "coalesce", "sum"), _cast_to_result),
         **dict.fromkeys(("json", "json_text", "json_spelled", "json_piece", "json_lacks"), _in_json),
         **dict.fromkeys(

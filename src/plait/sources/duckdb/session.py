@@ -60,6 +60,10 @@ class DuckDBSession(StoppableSession):
         """Holds what one read needs."""
         raise NotImplementedError
 
+    def with_builtins(self, relations: dict[Table, str]) -> contextlib.AbstractContextManager[dict[Table, str]]:
+        """Makes each function and type in a statement DuckDB's own. It gives the subqueries to read meanwhile."""
+        return contextlib.nullcontext(relations)
+
     def reworded(self, message: str) -> errors.Error | None:
         """A better error than DuckDB's `message`, if there is one."""
         if (failed := _FAILED.match(message)) and int(failed[1]) < len(self._failures):
@@ -83,11 +87,11 @@ class DuckDBSession(StoppableSession):
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         self._failures.clear()
-        with self._time_limit(), self.reading():
+        with self._time_limit(), self.reading(), contextlib.ExitStack() as stack:
             relations = {
                 table: self.relation(table, columns, query, warn) for table, columns in _columns_used(query).items()
             }
-            statement = DuckDBDialect(relations).statement(query)
+            statement = DuckDBDialect(stack.enter_context(self.with_builtins(relations))).statement(query)
             with self._running():
                 reader = BoundedReader(self._instance.sql(statement))
             # DuckDB runs no other statement while a result is open.

@@ -17,7 +17,7 @@ from plait.algebra.queries import COMPARISONS, Call, Expr, Literal
 from plait.algebra.types import Family
 from plait.sources.dialect import ORDINARY_MOMENT, Inexact, payload, require
 from plait.sources.letter_case import case_test
-from plait.sources.mongodb import patterns, time
+from plait.sources.mongodb import numbers, patterns, time
 from plait.sources.mongodb import text as texts
 from plait.sources.mongodb.shapes import Place, is_many, place_of
 
@@ -196,6 +196,12 @@ def _case(printer: Expressions, call: Call) -> Json:
     return {"$switch": {"branches": branches, "default": otherwise}}
 
 
+def _of_doubles(printer: Expressions, call: Call) -> Json:
+    """A field of doubles may also hold integers, with which the server would compute exactly."""
+    require(call.type == types.DOUBLE)
+    return _strict([{"$toDouble": printer.value(each)} for each in call.args], numbers.OF_DOUBLES[call.op])
+
+
 def _remainder(printer: Expressions, call: Call) -> Json:
     dividend, divisor = map(printer.value, call.args)
     require(isinstance(divisor["$literal"], int))
@@ -238,7 +244,7 @@ TEMPLATES: Mapping[str, Template] = {
     "case": _case,
     "coalesce": _native("$ifNull"),
     "%": _remainder,
-    "/": _native("$divide"),
+    **dict.fromkeys(numbers.OF_DOUBLES, _of_doubles),
     "double": _native("$toDouble"),
     **time.TEMPLATES,
     **{op: _on_first(body) for op, body in texts.FUNCTIONS.items()},

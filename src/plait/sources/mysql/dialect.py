@@ -50,7 +50,7 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.mysql import dates, hints, json, time
+from plait.sources.mysql import dates, hints, json, numbers, time
 from plait.sources.mysql import text as texts
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.settings import ALL_ROWS, SORTED_CHARACTERS, Variables
@@ -231,9 +231,12 @@ class MySQLDialect(Dialect):
                 for arg, text in zip(call.args, (left, right), strict=True)
             )
         else:
-            require(types.is_decimal(call.type) or fits(range_of(call, unchecked=True), call.type))
             if not any(types.digits(arg.type)[1] for arg in call.args):
                 left = f"CAST({left} AS DECIMAL(65))"
+                if not (types.is_decimal(call.type) or fits(range_of(call, unchecked=True), call.type)):
+                    require(call.type != types.HUGEINT)
+                    low, high = types.limits(call.type)
+                    self.note_odd(f"{left} {call.op} {right} NOT BETWEEN {low} AND {high}")
                 if fits(range_of(call), types.BIGINT):
                     return f"CAST({left} {call.op} {right} AS SIGNED)"
             elif call.op == "-" and not any(map(_has_signed_column, call.args)):
@@ -262,6 +265,7 @@ class MySQLDialect(Dialect):
     templates: ClassVar[Templates] = {
         **STANDARD,
         **json.TEMPLATES,
+        **numbers.TEMPLATES,
         **time.TEMPLATES,
         "not_distinct": "({0} <=> {1})",
         **dict.fromkeys("+-*", _arithmetic),

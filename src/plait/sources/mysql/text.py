@@ -56,6 +56,8 @@ def most_characters(expr: Expr) -> int:
             return most_characters(text_)
         case Call("cast" | "try_cast", (value,)) if value.type not in (types.VARCHAR, JSON):
             return _LONGEST_CAST
+        case Call(op) if op.startswith("json"):
+            return SORTED_CHARACTERS + 1
         case Call(_, args):
             return max(map(most_characters, args), default=0)
         case Ref(_, column) if isinstance(column.storage, MySQLType):

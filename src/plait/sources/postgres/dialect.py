@@ -32,7 +32,7 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.postgres import nested, time
+from plait.sources.postgres import nested, numbers, time
 from plait.sources.postgres import text as texts
 from plait.sources.postgres.schema import has_others_below
 from plait.sources.postgres.types import KINDS, PostgresType
@@ -197,6 +197,7 @@ class PostgresDialect(Dialect):
     templates: ClassVar[Templates] = {
         **STANDARD,
         **nested.TEMPLATES,
+        **numbers.TEMPLATES,
         "in": _in,
         **time.TEMPLATES,
         **texts.TEMPLATES,

@@ -39,14 +39,14 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.sqlite import joins, json, lists, moments, sharing, time
+from plait.sources.sqlite import joins, json, lists, moments, numbers, sharing, time
 from plait.sources.sqlite import text as texts
 from plait.sources.sqlite.moments import CALENDAR_TYPES
+from plait.sources.sqlite.numbers import INTEGER_DIGITS
 from plait.sources.sqlite.types import ENFORCED, LEARNED, TEXT, is_bare, scale_of, stored_of
 from plait.sources.sqlite.values import DIGITS_IN_DOUBLE
 from plait.sources.time import hint_for_ranges, ranged_moment
 
-_INTEGER_DIGITS = 18
 _COLLATIONS = ("BINARY", "NOCASE", "RTRIM")
 _HINT = "hint"
 """An operator that stands for the index hint of a condition, without the condition itself."""
@@ -84,7 +84,7 @@ class SQLiteDialect(Dialect):
         if text is None or family is Family.TEXT:
             return plain
         if family is Family.EXACT:
-            return self._scaled(literal, scale_of(literal.type))
+            return self.scaled(literal, scale_of(literal.type))
         if family is Family.BOOLEAN:
             return "1" if text == "true" else "0"
         if family is Family.DOUBLE:
@@ -113,7 +113,7 @@ class SQLiteDialect(Dialect):
             branches = list(moments.branches(column, ref.type, stored.spelling))
         else:
             precision, scale = types.digits(ref.type)
-            require(precision <= _INTEGER_DIGITS and scale <= DIGITS_IN_DOUBLE)
+            require(precision <= INTEGER_DIGITS and scale <= DIGITS_IN_DOUBLE)
             places, most = f"round({column} * {10**scale}.0)", 10 ** min(precision, DIGITS_IN_DOUBLE)
             is_normal = f"{column} IS NULL OR abs({places}) < {most} AND {places} / {10**scale} = +{column}"
             branches = [(is_normal, f"CAST({places} AS INTEGER)")]
@@ -135,7 +135,7 @@ class SQLiteDialect(Dialect):
         column = self.stored(ref)
         return f"CAST({column} AS BLOB)" if ref.column.type == "BLOB" and ref.column.is_overridden else column
 
-    def _scaled(self, expr: Expr, scale: int) -> str:
+    def scaled(self, expr: Expr, scale: int) -> str:
         """A value as a count of units of `scale` decimal places. Anything but an exact number has scale 0."""
         if isinstance(expr, Literal) and expr.text is not None and types.family(expr.type) is Family.EXACT:
             places = int(Decimal(expr.text).scaleb(scale, _WIDE)) if "." in expr.text else int(expr.text) * 10**scale
@@ -144,7 +144,7 @@ class SQLiteDialect(Dialect):
         shift = scale - scale_of(expr.type)
         if not shift or isinstance(expr, Literal):
             return self.value(expr)
-        require(shift > 0 and types.digits(expr.type)[0] + shift <= _INTEGER_DIGITS)
+        require(shift > 0 and types.digits(expr.type)[0] + shift <= INTEGER_DIGITS)
         return f"({self.value(expr)} * {10**shift})"
 
     # Functions
@@ -161,13 +161,13 @@ class SQLiteDialect(Dialect):
             return [self.stored(first)]
         if call.op in COMPARISONS or call.op in ("in", "not_distinct", "coalesce"):
             scale = scale_of(call.type) if call.op == "coalesce" else max(map(scale_of, {it.type for it in call.args}))
-            return [self._scaled(arg, scale) for arg in call.args]
+            return [self.scaled(arg, scale) for arg in call.args]
         return super().operands(call)
 
     def _or(self, call: Call) -> str:
         if not (rows := lists.rows_of(call)):
             return self.fill(STANDARD["or"], call)
-        listed = (", ".join(self._scaled(it, scale_of(ref.type)) for ref, it in row.items()) for row in rows)
+        listed = (", ".join(self.scaled(it, scale_of(ref.type)) for ref, it in row.items()) for row in rows)
         return self._among_rows(rows[0], ", ".join(f"({row})" for row in listed))
 
     def _among_rows(self, columns: Iterable[Expr], rows: str) -> str:
@@ -181,12 +181,12 @@ class SQLiteDialect(Dialect):
         return self.fill("plait_sum(sum({0} >> 32), sum({0} & 4294967295))", call)
 
     templates: ClassVar[Templates] = {
-        # An integer that overflows silently becomes a double.
-        **{op: template for op, template in STANDARD.items() if op not in ("+", "-", "*")},
+        **STANDARD,
+        **numbers.TEMPLATES,
         **json.TEMPLATES,
         "or": _or,
         "not_distinct": "({0} IS {1})",
-        "case": lambda self, call: self.case(call, lambda result: self._scaled(result, scale_of(call.type))),
+        "case": lambda self, call: self.case(call, lambda result: self.scaled(result, scale_of(call.type))),
         "double": lambda self, call: f"({self.value(call.args[0])} / {10 ** scale_of(call.args[0].type)}.0)",
         **time.TEMPLATES,
         **texts.TEMPLATES,
