@@ -50,7 +50,7 @@ class Shared:
             mock.patch.object(compiler, "_bind", _once_with_slots_and_once_without(compiler._bind)),
             without_kept_plans(),
             mock.patch.object(preparing, "resolve", _once(preparing.resolve)),
-            mock.patch.object(planning, "_placer", _once(planning._placer)),
+            mock.patch.object(planning, "_divider", _once(planning._divider)),
             mock.patch.object(preparing, "_check_columns", self._unless_repeated(preparing._check_columns)),
             mock.patch.object(Reading, "fetch", self._remembering(Reading.fetch)),
             mock.patch.object(decoding, "cast", self._casting_once(decoding.cast)),

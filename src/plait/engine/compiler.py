@@ -147,7 +147,9 @@ class Compiler:
             bound, slots, parameters = _bind(statement, shape, binder, replace(attempt, warn=warn))
             sources = RecordingSources(FragmentAdvice(catalog, bound.tables, cancellation), slots)
             modes = {"explained": statement.explain, "on_cluster": self._cluster is not None}
-            compiled, plan = prepare(bound, parameters, binder, sources, attempt.pushdown, warn, **modes)
+            compiled, plan = prepare(
+                bound, parameters, binder, sources, attempt.pushdown, attempt.shortfalls, warn, **modes
+            )
             if self._cluster is not None:
                 placed = self._cluster.placed(plan.steps, catalog, binder, cancellation)
                 return Prepared(replace(plan, steps=placed.steps), bound, placed=placed)

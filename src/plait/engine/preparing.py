@@ -32,6 +32,7 @@ def prepare(
     binder: Binder,
     sources: RecordingSources,
     pushdown: str,
+    shortfalls: int,
     warn: Warn,
     *,
     explained: bool,
@@ -61,6 +62,7 @@ def prepare(
                 constants=constants,
                 sources=sources,
                 pushdown=pushdown,
+                shortfalls=shortfalls,
                 explained=explained,
                 on_cluster=on_cluster,
             )

@@ -15,6 +15,7 @@ from plait.planner.blocks import Query
 from plait.planner.optimize.estimator import row_bytes
 from plait.planner.optimize.schedule import Scheduler
 from plait.planner.optimize.search import cheapest
+from plait.planner.optimize.speculative_limits import SpeculativeLimits
 from plait.planner.optimize.statistics import table_stats
 from plait.planner.physical.assembly import assemble
 from plait.planner.pushdown.notes import notes
@@ -29,11 +30,22 @@ from plait.sql.parameters import Parameters
 
 
 def plan_query(
-    query: Query, constants: Constants, sources: Sources, pushdown: str, *, explained: bool, on_cluster: bool = False
+    query: Query,
+    constants: Constants,
+    sources: Sources,
+    pushdown: str,
+    shortfalls: int = 0,
+    *,
+    explained: bool,
+    on_cluster: bool = False,
 ) -> PhysicalPlan:
-    """Sources are asked for estimates only if there is something to decide, or someone to read them."""
-    placer = _placer(query, constants, sources)
-    divider, analysis = placer.divider, placer.divider.analysis
+    """Sources are asked for estimates only if there is something to decide, or someone to read them.
+
+    `shortfalls` counts the earlier attempts at the query that got too few rows from a speculative limit.
+    """
+    divider = _divider(query, constants, sources)
+    analysis, limits = divider.analysis, SpeculativeLimits(divider, sources, shortfalls)
+    placer = Placer(divider, limits if pushdown == "cost" else None)
     placement = placer.place(lambda _: pushdown != "smallest")
     has_choice = pushdown == "cost" and (
         len(placement.parts) > 1 or bool(placement.choices) or analysis.graph.has_edges
@@ -41,7 +53,7 @@ def plan_query(
     asks = has_choice or explained or any(sources.offer(part.source).max_scan_rows for part in placement.parts)
     # Sizes decide where a join or an aggregate runs, and on how many workers.
     asks = asks or (on_cluster and (len(placement.parts) > 1 or any(map(only_aggregates, placement.divisions))))
-    scheduler = Scheduler(analysis, table_stats(divider, sources if asks else None), sources)
+    scheduler = Scheduler(analysis, limits.table_stats if asks else table_stats(divider, None), sources)
     schedule = cheapest(placer, scheduler) if has_choice else scheduler.schedule(placement, with_keys=False)
     _check_scans(((entry.part.source, entry.estimate.work) for entry in schedule.entries.values()), sources)
     steps = assemble(schedule, analysis, scheduler, sources, constants.parameters)
@@ -80,7 +92,7 @@ def plan_copies(
     return PhysicalPlan((*fetches, replace(result, traits=traits)), (note,))
 
 
-def _placer(query: Query, constants: Constants, sources: Sources) -> Placer:
+def _divider(query: Query, constants: Constants, sources: Sources) -> Divider:
     """Runs the phases that depend on no setting and no estimate."""
     simplify(query, constants)
 
@@ -88,7 +100,7 @@ def _placer(query: Query, constants: Constants, sources: Sources) -> Placer:
     def runs_duckdb(source: str) -> bool:
         return source != FRAGMENTED and "native" in sources.offer(source).dialect.templates
 
-    return Placer(Divider(Analysis(query, constants, runs_duckdb), sources))
+    return Divider(Analysis(query, constants, runs_duckdb), sources)
 
 
 def _unestimated(step: Step) -> Step:

@@ -25,6 +25,7 @@ _MAX_LISTED = 50
 class DuckDBDialect(Dialect):
     families = frozenset(Family)
     loops_over_few_rows = False
+    has_windows = True
     costs = Costs(startup=0.003, scan=0.005e-6, lookup=0.5e-6, join=0.005e-6, aggregate=0.002e-6, value=0.02e-6)
 
     def __init__(self, relations: Mapping[Table, str] | None = None) -> None:

@@ -25,6 +25,7 @@ from plait.algebra.queries import (
     Literal,
     Ref,
     Relation,
+    Scan,
     Select,
     SortKey,
     Subquery,
@@ -77,6 +78,7 @@ _FINDS_PREFIXES = re.compile(r"(?:latin1|ascii|utf8|utf8mb3)_\w+_c[is]|utf8mb4_(
 class MySQLDialect(Dialect):
     knows_columns = False
     prefers_indexes = True
+    joins_in_sort_order = False
     detour = 3
     costs = Costs(scan=0.2e-6, lookup=1.1e-6, join=0.15e-6, aggregate=0.13e-6, value=0.2e-6)
 
@@ -94,6 +96,7 @@ class MySQLDialect(Dialect):
         self._clips_unsigned = self.is_mariadb and numbers < (10, 11)
         """Whether an unsigned group key that is computed may come back as at most 2^63 - 1."""
         self.doubles_cardinality = self.is_mariadb and numbers < (11,)
+        self.has_windows = self.is_mariadb or numbers >= (8, 0, 2)
         self.has_lateral = not self.is_mariadb and numbers >= (8, 0, 14)
         self._compares_instants = self.is_mariadb and numbers >= (10, 4)
         """Whether the server handles a TIMESTAMP as it is stored, without going through the local time."""
@@ -418,6 +421,29 @@ class MySQLDialect(Dialect):
         if key.nulls_first != key.descending or not nullable:
             return ordered
         return f"{value} IS {'NOT ' if key.nulls_first else ''}NULL, {ordered}"
+
+    def sorts_as_stored(self, ref: Ref, key: SortKey, query: Select) -> bool:
+        """An indexed date is sorted unchecked, so that the index serves. Plait checks the dates that it gets.
+
+        A date of zeros stands for NULL, and sorts after the server's NULL and before every other date.
+        """
+        if (stored := _stored(ref)) is None or stored.type not in CALENDAR_KINDS:
+            return super().sorts_as_stored(ref, key, query)
+        is_inner = any(isinstance(each, Scan) and each.alias == ref.alias for each in query.relations)
+        is_plain = not (stored.is_computed or self._is_local_time(stored) or self._may_become_zero(stored))
+        if query.group is not None or not (is_plain and stored.searchable and is_inner):
+            return False
+        return (stored.is_required and key.nulls_first != key.descending) or not may_be_null(ref, query)
+
+    def order_keys(self, query: Select) -> list[str]:
+        return [
+            self.stored(ref) + " DESC" * key.descending
+            if isinstance(ref := key.value, Ref)
+            and _kind(ref) in CALENDAR_KINDS
+            and self.sorts_as_stored(ref, key, query)
+            else text
+            for key, text in zip(query.order, super().order_keys(query), strict=True)
+        ]
 
     def group_keys(self, query: Select, *, outermost: bool) -> list[str]:
         group = query.group or ()

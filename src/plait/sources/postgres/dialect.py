@@ -70,8 +70,11 @@ def stored_type(ref: Ref) -> PostgresType:
 
 class PostgresDialect(Dialect):
     costs = Costs(scan=0.07e-6, lookup=0.9e-6, join=0.15e-6, aggregate=0.055e-6, value=0.07e-6)
+    has_windows = True
+    null_in_index = "last"
 
     def __init__(self, encoding: str, version: int) -> None:
+        self.completes_sorts = version >= 130000
         self._hashes_lists, self._rounds_money = version >= _HASHED_LIST_VERSION, version < _EXACT_MONEY_VERSION
         self.version = version
         self._has_scale = version >= _SCALE_VERSION

@@ -64,6 +64,8 @@ class SQLiteDialect(Dialect):
     detour = 2
     costs = Costs(startup=0.0005, scan=0.06e-6, lookup=0.5e-6, join=0.3e-6, aggregate=0.15e-6, value=0.2e-6)
     knows_columns = False
+    has_windows = completes_sorts = True
+    null_in_index = "either"
 
     def __init__(self, encoding: str) -> None:
         if encoding != "UTF-8":
