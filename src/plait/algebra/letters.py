@@ -7,6 +7,7 @@ few characters bear on whether `lower(x)` equals a given text.
 import functools
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -45,20 +46,21 @@ def spellings(op: str, texts: Sequence[str], is_blind_to: Callable[[str], bool])
     `is_blind_to` tells whether the source's search takes a character for the one that it becomes.
     """
     choices = {
-        character: [
-            character,
-            *(each for each in origins(op, character) if each != character and not is_blind_to(each)),
-        ]
+        character: [character, *others]
         for character in set("".join(texts))
+        if (others := [each for each in origins(op, character) if each != character and not is_blind_to(each)])
     }
-    doubtful = {character: each for character, each in choices.items() if each[1:]}
-    count = sum(math.prod(len(each) ** text.count(character) for character, each in doubtful.items()) for text in texts)
-    if count > max(_SPELLINGS_IN_ALL, _SPELLINGS_OF_EACH * len(texts)):
-        return None
+    doubtful = re.compile(f"([{re.escape(''.join(choices))}])" if choices else "(?!)")
     found: list[str] = []
+    most = max(_SPELLINGS_IN_ALL, _SPELLINGS_OF_EACH * len(texts))
     for text in texts:
-        is_plain = doubtful.keys().isdisjoint(text)
-        found += [text] if is_plain else map("".join, itertools.product(*map(choices.__getitem__, text)))
+        if len(pieces := doubtful.split(text)) == 1:
+            found.append(text)
+            continue
+        each_piece = [choices.get(piece) or [piece] for piece in pieces]
+        if len(found) + math.prod(map(len, each_piece)) > most:
+            return None
+        found += map("".join, itertools.product(*each_piece))
     return found
 
 

@@ -139,8 +139,11 @@ class Estimator:
         if key := counted_key(expr):
             return min(self._values(estimate, key), estimate.rows)
         most = math.prod(self.distinct(estimate, ref) for ref in set(free_refs(expr)))
-        if isinstance(expr, Call):
-            most = min(most, 3 if expr.type == types.BOOLEAN else FUNCTIONS[expr.op].distinct(expr, most))
+        if isinstance(expr, Call) and expr.type == types.BOOLEAN:
+            most = min(most, 3)
+        elif isinstance(expr, Call):
+            inputs = min(most, math.prod(self.distinct(estimate, arg) for arg in expr.args))
+            most = min(most, FUNCTIONS[expr.op].distinct(expr, inputs))
         return min(most, estimate.rows)
 
     def _values(self, estimate: Estimate, key: Key) -> float:
