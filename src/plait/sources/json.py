@@ -58,7 +58,7 @@ def json_templates(
     def cast(dialect: Dialect, call: Call) -> str:
         """Where a source casts a number's or a boolean's text, DuckDB's cast of that value agrees with it."""
         (value,) = call.args
-        require(isinstance(value, Call) and value.op == "json")
+        require(isinstance(value, Call) and value.op == "json" and not types.is_decimal(call.type))
         assert isinstance(value, Call)
         dialect.note_odd(f"""{followed(dialect, value).piece} LIKE '"%'""")
         return dialect.call(Call("cast", (replace(value, op="json_text", type=types.VARCHAR),), call.type))

@@ -67,7 +67,7 @@ def in_own_spelling(call: Call) -> Call:
     elif call.op == "like":
         is_blind = re.match(r"[^-\d\[{%_!]", text_of(rest[0])) is not None
     else:
-        is_blind = call.op in ("is_null", "count") or (call.op == "cast" and types.is_integer(call.type))
+        is_blind = call.op in ("is_null", "count") or (call.op in ("cast", "try_cast") and types.is_integer(call.type))
     return replace(call, args=(replace(first, op="json_spelled"), *rest)) if is_blind else call
 
 
@@ -91,7 +91,7 @@ ROWS = (
     Function("json_piece", result=VARCHAR, extracts=True, distinct=_few),
     # `json` IS NULL.
     Function("json_lacks", kind=Kind.PREDICATE, is_strict=False, extracts=True),
-    # The cast of a `json` to an integer or a boolean.
+    # The cast of a `json` to a number or a boolean.
     Function("json_cast", result=None, may_fail=True),
     # The cast of JSON to text.
     Function("json_document", result=VARCHAR),

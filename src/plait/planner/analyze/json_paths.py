@@ -42,7 +42,10 @@ def lower_extraction(tree: Node, lower: Callable[[Node], Expr]) -> Expr:
 
 def lower_cast(node: Cast, value: Expr, type_: str) -> Expr:
     """The cast of JSON differs from that of its text: 2.5 is the integer 2, and `"a"` keeps its quotes."""
-    require(not node.is_try and (type_ in (types.VARCHAR, types.BOOLEAN, types.DOUBLE) or types.is_integer(type_)))
+    require(
+        not node.is_try
+        and (type_ in (types.VARCHAR, types.BOOLEAN, types.DOUBLE) or types.family(type_) is types.Family.EXACT)
+    )
     return Call("json_document" if type_ == types.VARCHAR else "json_cast", (value,), type_)
 
 

@@ -10,7 +10,10 @@ from plait.sources.json import PLAIN_NUMBER, Extraction, json_templates, repeats
 if TYPE_CHECKING:
     from plait.sources.mysql.dialect import MySQLDialect
 
-_UNUSUAL = r'[\\][^"\\/bfnrt]|[0-9.]{16}|[:,[][[:space:]]*(-|-?[0-9]+[.]|-?[0-9.]+[eE][-+0-9]*)[[:space:]]*[]},]'
+_UNUSUAL = (
+    r'[\\][^"\\/bfnrt]|[0-9.]{16}|'
+    r"([,:]|\[)[[:space:]]*(-|-?[0-9]+[.]|-?[0-9.]+[eE](-|[+])?[0-9]*)[[:space:]]*([,}]|\])"
+)
 """A Unicode escape or a wrong one, a long number, and a number that has an exponent or is cut short. MariaDB accepts
 the malformed ones, and MySQL may round the numbers."""
 _LONGEST, _DEEPEST = 20_000, 100
@@ -35,7 +38,7 @@ def _extraction(dialect: "MySQLDialect", source: Expr, steps: Steps) -> Extracti
     def extracted(path: Steps) -> str:
         return f"JSON_EXTRACT({value}, {dialect.text(path_of(path))})"
 
-    piece = f"(CONVERT({extracted(steps)} USING utf8mb4) COLLATE utf8mb4_bin)"
+    piece = f"CONVERT({extracted(steps)} USING utf8mb4)"
     # The servers take any other value for an array of itself.
     if arrays := [f"JSON_TYPE({extracted(steps[:at])}) = 'ARRAY'" for at, it in enumerate(steps) if type(it) is int]:
         piece = f"IF({' AND '.join(arrays)}, {piece}, NULL)"
