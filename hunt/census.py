@@ -20,12 +20,12 @@ from plait.planner.analyze import predicates as predicates
 from plait.planner.analyze.contents import Contents
 from plait.planner.analyze.key_graph import ComputedKey
 from plait.planner.blocks import JoinGroup, Query
-from plait.planner.optimize import inlining
+from plait.planner.optimize import inlining, shared_scans
 from plait.planner.optimize.schedule import Schedule
 from plait.planner.physical import assembly, streaming
 from plait.planner.pushdown.outputs import Outputs
 from plait.planner.pushdown.parts import Divider
-from plait.planner.rules import unions
+from plait.planner.rules import counted_columns, unions
 from plait.sources.postgres.dialect import PostgresDialect
 
 OPERATORS = tuple(
@@ -76,6 +76,8 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     (JoinGroup, "dissolve"): {"make an outer join inner": lambda _, group, member, inner: member is inner},
     (unions, "_aggregate_branches"): {"aggregate the branches of a union": lambda done, *_: done},
     (unions, "_limit_branches"): {"limit the branches of a union": lambda _, i, branches, *__: branches[0].node.limit},
+    (shared_scans, "_reader"): {"share a scan": lambda _, query, own, names: own},
+    (counted_columns, "_stand_in"): {"count a join's column": lambda key, *_: key},
     (predicates, "_consequences"): {"derive conditions from an OR": lambda found, *_: found},
     (predicates, "weakened"): {"weaken a condition": lambda found, *_: found},
     (analysis, "implied"): {"carry a condition over an equality": lambda *_: True},
@@ -103,6 +105,9 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
         ),
         "aggregate below an outer join": lambda _, it, *__: any(
             part.is_aggregating and part.group.kind == "LEFT" for part in _parts(it)
+        ),
+        "aggregate several sides of a join": lambda _, it, *__: any(
+            sum(part.is_aggregating for part in each.parts) > 1 for each in it.placement.divisions.values()
         ),
         "deduplicate at a source": lambda _, it, *__: any(
             part.query.group and not part.is_aggregating for part in _parts(it)

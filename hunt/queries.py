@@ -25,6 +25,9 @@ _SHAPES = {
     "cut": 1,
     "look-up": 1,
     "shared CTE": 3,
+    "dashboard": 3,
+    "fan-out": 3,
+    "grouping sets": 2,
 }
 _CONVERTED_KEYS = (
     ("int", "text", "CAST({} AS VARCHAR) = {}"),
@@ -126,6 +129,12 @@ class _Queries(Expressions):
                     self._reader(list(self._ctes)[-1], by_keys != self.one_in(8)) for _ in range(self.pick([2, 2, 3]))
                 ]
                 return node("query", "{}", listed(" UNION ALL ", readers))
+            case "dashboard":
+                return self._dashboard()
+            case "fan-out":
+                return self._fan_out()
+            case "grouping sets":
+                return self._grouping_sets()
             case "probe":
                 return self._probe()
             case "page":
@@ -242,6 +251,49 @@ class _Queries(Expressions):
         items += [node("", self.pick(["min({})", "max({})"]), self.value(self.domain(own), own)) for _ in range(2)]
         key = self.column(self.domain(own), own) if self.one_in(2) else self.value(self.domain(own), own)
         return node("query", "SELECT {}, {} FROM {} GROUP BY 1", key, listed(", ", items), source)
+
+    def _dashboard(self) -> Node:
+        """Aggregates of the same tables under different conditions, which may share a scan."""
+        self.is_sendable = True
+        source, own = self._from(self.pick([0, 0, 1]), [], 0)
+        common = node(OPTIONAL, "{} AND ", self.condition(own, 0)) if self.one_in(3) else ""
+        domain, key = self.pick(["int", self.domain(own)]), self.column(self.domain(own), own)
+        tiles = [
+            node("", "{} AS c0 FROM {} WHERE {}{}", self.aggregate(domain, own), source, common, self.condition(own, 1))
+            for _ in range(self.pick([2, 3, 4]))
+        ]
+        if self.one_in(2):
+            return node("query", "SELECT {}", listed(", ", (node(domain, "(SELECT {})", each) for each in tiles)))
+        grouped = (node("", "SELECT {}, {} GROUP BY 1", key, each) for each in tiles)
+        return node("query", "{}", listed(" UNION ALL ", grouped))
+
+    def _fan_out(self) -> Node:
+        """Aggregates over joins that multiply rows, so that several tables may each be aggregated first."""
+        self.is_sendable = True
+        source, first = self._table()
+        own = list(first)
+        for _ in range(self.pick([1, 2])):
+            table, theirs = self._table()
+            on = node("bool", "({} = {})", self.column("int", first), self.column("int", theirs))
+            source, own = (
+                node("from", f"({{}} {self.pick(['', 'LEFT '])}JOIN {{}} ON {{}})", source, table, on),
+                own + theirs,
+            )
+        counted = node("int", "count({})", self.pick([each.sql for each in own if each.identifies]))
+        items = listed(", ", [counted, *(self.aggregate(self.pick(["int", self.domain(own)]), own) for _ in range(2))])
+        return node("query", "SELECT {}, {} FROM {} GROUP BY 1", self.column("int", own), items, source)
+
+    def _grouping_sets(self) -> Node:
+        """Grouping sets over a subquery whose columns are made of each other, so that their texts could be confused."""
+        self.is_sendable = True
+        source, own = self._table()
+        base, other = self.value("int", own, 1), self.value(self.domain(own), own, 1)
+        forms = ["{}", "{} + 1", "{} + 1", "{} % 2", "hex({})"]
+        first, second = (node("", self.pick(forms), base) for _ in range(2))
+        inner = node("", "SELECT {} AS c0, {} AS c1, {} AS c2 FROM {}", first, second, other, source)
+        sets = self.pick(["ROLLUP (c0, c1)", "CUBE (c0, c1)", "GROUPING SETS ((c0, c2), (c1), ())", "c0, ROLLUP (c1)"])
+        shown = self.pick(["c0, c1", "c0, c1 IS NULL", "c0, c1, grouping(c0, c1)"])
+        return node("query", f"SELECT {shown}, count(*), max(c2) FROM ({{}}) t GROUP BY {sets}", inner)
 
     def _look_up(self) -> Node:
         table = self._tables[self._weighted(_TABLES)]

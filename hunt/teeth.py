@@ -18,9 +18,11 @@ from plait.catalog import catalog
 from plait.engine import compiler
 from plait.planner.analyze import aggregation, conversions, key_graph, predicates, shared_ctes, top_n
 from plait.planner.blocks import Block
+from plait.planner.optimize import shared_scans
 from plait.planner.optimize.transfers import TransferFinder
 from plait.planner.physical.checks import check_of
 from plait.planner.pushdown import ranking
+from plait.planner.pushdown.early_aggregates import EarlyAggregates
 from plait.planner.pushdown.outputs import Outputs
 from plait.planner.pushdown.speculation import Speculator
 from plait.planner.rules.flatten import _can_dissolve
@@ -118,6 +120,19 @@ TEETH = (
         "bool(self._matching_null)",
         "False",
     ),
+    Tooth(
+        "A reader of a shared scan ignores the groups of other readers",
+        shared_scans._reader,
+        "if own and query.group else None",
+        "if False else None",
+    ),
+    Tooth(
+        "An early sum is weighted by the groups of the other sides",
+        EarlyAggregates.column,
+        "if other == own else",
+        "if True else",
+    ),
+    Tooth("The keys of grouping sets stay apart", Block.keeps_keys_apart, "if self.has_one_grouping:", "if True:"),
     Tooth(
         "A cast that rounds is not inverted",
         conversions._keeps_values,

@@ -22,6 +22,7 @@ from plait.planner.physical import streaming
 from plait.planner.pushdown.parts import Choice, Part
 from plait.planner.pushdown.placement import Placer
 from plait.planner.pushdown.speculation import Speculation
+from plait.sources import splitting
 from plait.sources.duckdb import dialect as duckdb_dialect
 from plait.sources.duckdb.session import DuckDBSession
 
@@ -54,6 +55,9 @@ class Way:
                 patches.enter_context(mock.patch.multiple(inlining, **inlines))
                 patches.enter_context(mock.patch.multiple(streaming, _FEW_ROWS=self.draw % 2 * 10, _MANY_ROWS=0))
                 patches.enter_context(mock.patch.object(SpeculativeLimits, "limits", self._tight_limits()))
+            if self.draw is not None and self.draw % 4 == 0:
+                # Even a few rows are cut into ranges.
+                patches.enter_context(mock.patch.object(splitting, "MANY_ROWS", 1))
             if self.draw is not None and not self.is_shared:
                 patches.enter_context(mock.patch.object(run, "Workbench", _FullWorkbench))
             if self.draw is not None and self.keeps_plan and self.draw % 3 == 0:

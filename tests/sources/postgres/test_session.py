@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import psycopg
 import pytest
@@ -96,7 +97,9 @@ def test_a_long_list_of_keys_is_shared_out(make_source, open_session):
     pieces = session.split(select(table, "n", where=(among,)))
     assert len(pieces) == 3
     assert sorted(n for piece in pieces for n in rows_of(session, piece)["n"].to_pylist()) == list(range(1, 15_001))
-    assert len(session.split(select(table, "k", where=(among,), group=(ref(table, "k"),)))) == 1
+    grouped = select(table, "k", where=(among,), group=(ref(table, "k"),))
+    has_several = Call(">", (Call("count", (), "BIGINT"), Literal("1", "INTEGER")))
+    assert [len(session.split(each)) for each in (grouped, replace(grouped, having=(has_several,)))] == [3, 1]
 
 
 def test_groups_in_key_order_are_shared_out_whole(make_source, open_session, connect):

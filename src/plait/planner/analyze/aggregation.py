@@ -48,15 +48,14 @@ def split(
     is_early: Callable[[Node], bool],
     column: Callable[[Node], Node],
     *,
-    is_optional: bool = False,
     is_final: bool = False,
     multiplies: bool = True,
 ) -> Split | None:
     """None if an aggregate cannot be split.
 
     `is_early` tells whether an aggregate can be computed early, and `column` makes the column that will hold it.
-    `is_optional` says that the input is the optional side of an outer join, and `is_final` that each of its groups is a
-    whole final group. Unless the input `multiplies`, it sums one factor of a product and groups by the others.
+    `is_final` says that each of the input's groups is a whole final group. Unless the input `multiplies`, it sums one
+    factor of a product and groups by the others.
     """
     columns: dict[Hashable, Node] = {}
     result = Split()
@@ -67,8 +66,7 @@ def split(
         return columns[key]
 
     def weight() -> Node:
-        count = early(syntax.expression("count(*)"))
-        return syntax.expression("coalesce(n, 1)", n=count) if is_optional else count
+        return early(syntax.expression("count(*)"))
 
     def count_of(value: Node | None) -> Node:
         if value is None:

@@ -29,6 +29,7 @@ class Outputs:
         self._is_rigid = is_rigid = bool(block.fixed) or block.is_volatile()
         """Whether the block must see every row, so that no part may aggregate or limit them."""
         self._is_aggregated = block.is_aggregated()
+        self._offered: set[Choice] = set()
         self._with_large_operands = with_large_operands([*block.results(), *(it.tree for it in block.conditions())])
         self._can_split = not is_rigid and aggregation.only_aggregates(block)
         self._is_set = not is_rigid and block in divider.analysis.as_sets and block.is_plain()
@@ -56,17 +57,25 @@ class Outputs:
         """The parts that are chosen to aggregate early, each with a copy that does."""
         root, chosen = self._block.group, dict[Part, Part]()
         joined = {ref for each in local if len(each.inputs) > 1 for ref in _equated(each)}
+
+        def offer(choice: Choice) -> bool:
+            self._offered.add(choice)
+            return choose(choice)
+
         for part in parts:
             is_optional = part.group.kind == "LEFT" and part.group in root.members
             if not (part.group is root or is_optional) or not self._may_group(part) or _is_unique(part, joined):
                 continue
             choice = Choice("aggregate", anchor(part))
+            # Finding out whether a part can aggregate is slow, and seldom changes from one trial to the next.
+            if choice in self._offered and not choose(choice):
+                continue
             if not chosen:
                 is_whole = not local and set(part.members) == set(root.members)
                 split = (self._alone(part, local, is_final=True) if is_whole else None) or self._alone(part, local)
-                if split is not None and choose(choice):
+                if split is not None and offer(choice):
                     chosen[part] = self._with_less_computing(part, local, split, choose)
-            elif not self._is_set and (together := self._aggregated([*chosen, part], local)) and choose(choice):
+            elif not self._is_set and (together := self._aggregated([*chosen, part], local)) and offer(choice):
                 chosen = dict(zip([*chosen, part], together, strict=True))
         return chosen
 

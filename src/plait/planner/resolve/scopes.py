@@ -18,6 +18,10 @@ class Visible:
 
     name: str
     use: Use | None
+    folded: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "folded", fold(self.name))
 
 
 @dataclass(eq=False)
@@ -52,7 +56,7 @@ class Scope:
                 if len(found) == 1 and all(each.columns is not None for each in named):
                     return scope._used(found[0], node, 2)
                 return self.doubt(parts, node)
-            columns = [each.use for each in scope.visible if fold(each.name) == first]
+            columns = [each.use for each in scope.visible if each.folded == first]
             is_label = first in scope.labels
             if len(columns) == 1 and columns[0] is not None:
                 label = scope.labels.get(first)

@@ -3,6 +3,7 @@
 from plait.planner.analyze.constants import Constants
 from plait.planner.blocks import Query
 from plait.planner.rules.any_of_list import search_lists
+from plait.planner.rules.counted_columns import drop_counted_columns
 from plait.planner.rules.flatten import flatten
 from plait.planner.rules.inner_joins import make_joins_inner
 from plait.planner.rules.move_conditions import move_conditions
@@ -16,5 +17,6 @@ def simplify(query: Query, constants: Constants) -> None:
     flatten(query)
     move_conditions(query, constants)
     make_joins_inner(query)
+    drop_counted_columns(query)
     prune(query)
     reduce_unions(query, constants)
