@@ -67,6 +67,7 @@ JOIN = "FROM sale s JOIN customer c ON c.id = s.customer"
     [
         f"SELECT s.id, c.name {JOIN} ORDER BY s.tick, s.id LIMIT 10 OFFSET 15",
         f"SELECT s.id, c.name {JOIN} ORDER BY s.tick, c.name DESC, s.id LIMIT 11",
+        f"SELECT s.id {JOIN} WHERE c.name > 'c2' OR s.tick > 5 ORDER BY s.id LIMIT 10",
         f"SELECT DISTINCT s.tick {JOIN} ORDER BY s.tick LIMIT 10",
         f"SELECT s.tick, count(*), min(c.name) {JOIN} GROUP BY s.tick ORDER BY s.tick LIMIT 10",
         f"SELECT sum(id) FROM (SELECT s.id {JOIN} ORDER BY s.id LIMIT 10)",

@@ -70,7 +70,7 @@ class SpeculativeLimits:
                 fraction *= _RECHECKED * self._kept(inner)
             elif len(predicate.inputs) > 1 and isinstance(tree, Comparison) and tree.operator == "=":
                 continue
-            elif any(it.table and self._divider.push(predicate, it.table.name.source).sent for it in predicate.inputs):
+            elif predicate.inputs <= set(part.inputs()) and self._divider.push(predicate, part.source).sent:
                 fraction *= _RECHECKED
             else:
                 fraction *= guessed_selectivity(predicate.expr) if isinstance(predicate.expr, Call) else _UNKNOWN
