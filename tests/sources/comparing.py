@@ -22,7 +22,7 @@ class Twins:
         self.fetched = [step for step in cursor.report.steps if step.source]
         asked, copied = "\n".join(step.query for step in self.fetched), self.copying.execute(sql, parameters)
         expected = Counter(map(repr, copied.fetchall()))
-        assert (found - expected, expected - found) == ({}, {}), f"{sql}\n{asked}"
+        assert found == expected, f"{sql}\nextra: {found - expected}\nmissing: {expected - found}\n{asked}"
         assert cursor.description == copied.description
         return asked
 

@@ -33,6 +33,9 @@ def _extraction(dialect: "MySQLDialect", source: Expr, steps: Steps) -> Extracti
         if not dialect.is_mariadb:
             tests.append(f"LENGTH({value}) - LENGTH(REPLACE(REPLACE({value}, '[', ''), '{{', '')) >= {_DEEPEST}")
         tests += [f"NOT JSON_VALID({value})", f"{value} REGEXP {dialect.text(_UNUSUAL)}", *repeats_key(value, steps)]
+        if not dialect.is_mariadb:
+            # MySQL sorts the keys of an object, and drops repeated ones.
+            tests.append(f"JSON_TYPE(JSON_EXTRACT({value}, {dialect.text(path_of(steps))})) IN ('OBJECT', 'ARRAY')")
         misread = f"CASE {' '.join(f'WHEN {test} THEN 1' for test in tests)} END"
 
     def extracted(path: Steps) -> str:
