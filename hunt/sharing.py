@@ -75,10 +75,10 @@ class Shared:
         return step.query, *((each.step, each.targets, each.keeps_null, self.encoding) for each in step.keys)
 
     def _remembering(self, fetch: Callable[..., None]) -> Callable[..., None]:
-        def remembered(reading: Reading, query: Select, deliver: Deliver, *others: Any) -> None:
+        def remembered(reading: Reading, query: Select, reads: float, deliver: Deliver, *others: Any) -> None:
             if query not in self._fetched.batches:
                 batches: list[tuple[int, pa.RecordBatch]] = []
-                fetch(reading, query, lambda *batch: batches.append(batch), *others)
+                fetch(reading, query, reads, lambda *batch: batches.append(batch), *others)
                 self._fetched.batches[query] = batches
             for batch in self._fetched.batches[query]:
                 deliver(*batch)
