@@ -21,7 +21,7 @@ OPERANDS = {"(-3)::INTEGER": Literal("-3", types.INTEGER), "0.25": Literal("0.25
 ROWS = [row for row in FUNCTIONS.values() if row.signatures]
 
 
-def examples(row, a, b, name=None):
+def examples(row, a, b, name=None, zone="UTC"):
     """Each call that the row allows on the columns `a` and `b`, as DuckDB's SQL and in the algebra."""
     columns = {"a": a}
     if a.type != types.HUGEINT and (types.is_integer(a.type) or (types.is_decimal(a.type) and _fits_double(a.type))):
@@ -36,7 +36,7 @@ def examples(row, a, b, name=None):
         for chosen in itertools.product(*choices) if choices else ():
             texts, args = zip(*chosen, strict=True)
             sql = f"{function}({', '.join(texts)})"
-            call = row.call(args, lambda sql=sql: type_of(sql, a.type))
+            call = row.call(args, lambda sql=sql: type_of(sql, a.type), zone)
             if call := row.rewrite(call) if row.rewrite else call:
                 found.setdefault(call, sql)
     return [(sql, call) for call, sql in found.items()]

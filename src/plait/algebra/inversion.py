@@ -33,6 +33,10 @@ def as_ranges(expr: Expr, *, is_condition: bool = True, apply: Apply = lambda ca
         """With `truth`, a condition that holds where the node is that. With None, an expression of the same value."""
         if not isinstance(node, Call):
             return Restated(Call("not", (node,)) if truth is False else node)
+        if node.op == "not_distinct" and _compared(equal := Call("=", node.args)):
+            return restated(
+                equal if truth else Call("and", (equal, Call("not", (Call("is_null", node.args[:1]),)))), truth
+            )
         if _compared(node) and (found := apply(_inverted, node, truth)):
             return Restated(*found)
         if truth is not None and node.op == "not":

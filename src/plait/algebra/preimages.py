@@ -293,26 +293,33 @@ def _margin(call: Call, unit: str, *instants: int) -> int:
     return margin
 
 
-@_rising(doubt=lambda call, bound, point: _margin(call, text_of(call.args[1]), bound, point))
+def _spans_lost_day(call: Call, first: int, second: int) -> bool:
+    """Whether the zone skipped or repeated a day between two instants. DuckDB ignores that when it adds days."""
+    return abs((_local(call, first) - first) - (_local(call, second) - second)) >= 12 * HOUR
+
+
+def _trunc_doubt(call: Call, bound: int, point: int) -> int:
+    """DuckDB's optimizer makes its own range of such a comparison, by adding a unit to the bound."""
+    return 9 * DAY if _spans_lost_day(call, bound, point) else _margin(call, text_of(call.args[1]), bound, point)
+
+
+@_rising(doubt=_trunc_doubt)
 def zoned_trunc(call: Call, bound: int) -> list[int]:
     unit = text_of(call.args[1])
-    return [_instant(call, moments.start_of(unit, moments.number_of(unit, _local(call, bound) - 1) + 1))]
-
-
-def _near_changes(call: Call, bound: int, point: int) -> int:
-    """DuckDB keeps the time of day where it can. It adds no day that the zone has skipped or repeated."""
-    is_across = abs((_local(call, bound) - bound) - (_local(call, point) - point)) >= 12 * HOUR
-    return 4 * DAY if is_across else _margin(call, "hour", bound, point)
+    number = moments.number_of(unit, _local(call, bound))
+    start = _instant(call, moments.start_of(unit, number))
+    return [start if start >= bound else _instant(call, moments.start_of(unit, number + 1))]
 
 
 def zoned_add(call: Call, results: Ranges) -> Preimage:
+    """DuckDB keeps the local time of day, unless the clocks skip or repeat it."""
     months, days = (_number(call), 0) if text_of(call.args[2]) == "month" else (0, _number(call))
     points, unsure = [], []
     for bound, _ in results.cuts:
         local = _local(call, bound)
         own = [_instant(call, each) for each in _before_adding_months(local - days * DAY, months)]
         points += own
-        if margin := max(_near_changes(call, bound, point) for point in own):
+        if margin := max(4 * DAY * _spans_lost_day(call, bound, it) or _margin(call, "hour", bound, it) for it in own):
             # With months, an hour's difference in the result can mean days in the argument.
             margin += 4 * DAY * bool(months)
             unsure.append(_of(call.args[0], [own[0] - margin, own[-1] + margin]))

@@ -36,7 +36,7 @@ def is_other_search(condition: Expr, table: Table, dialect: Dialect) -> bool:
 
     def is_served(part: Expr) -> bool:
         match part:
-            case Call("=" | "in", (Ref(_, column), Literal(), *_)):
+            case Call(op, (Ref(_, column), Literal(), *_)) if op in _SEARCHES:
                 return any(index[0] == column.name for index in table.indexes)
         return is_other_search(part, table, dialect)
 

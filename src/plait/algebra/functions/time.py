@@ -140,6 +140,8 @@ def _name(names: tuple[str, ...], part: str) -> Callable[[Call], Expr]:
 def _strftime(call: Call) -> Expr | None:
     *given, zone = call.args
     moment, format_ = given if _MOMENT(given[0]) else given[::-1]
+    # With the format first, DuckDB shows a TIMESTAMPTZ in UTC.
+    zone = zone if moment is given[0] else _UTC
     is_zoned = re.search("%[zZ]", text_of(format_))
     return None if is_zoned else Call("formatted", (_local(moment, zone), format_), VARCHAR)
 
@@ -152,7 +154,9 @@ def truncated(timestamp: Expr, unit: str) -> Call:
 
 def _date_trunc(call: Call) -> Expr | None:
     _, moment, zone = call.args
-    if (unit := unit_of(text_of(call.args[0]))) is None:
+    unit = unit_of(text_of(call.args[0]))
+    # DuckDB's optimizer gives comparisons of a DATE's hour or minute another meaning.
+    if unit is None or (unit in _OF_THE_TIME and moment.type == DATE):
         return None
     if moment.type == TIMESTAMPTZ and not zones.is_fixed(text_of(zone)):
         if LENGTHS.get(unit, DAY) > SECOND:

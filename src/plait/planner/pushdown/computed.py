@@ -16,6 +16,7 @@ from plait.algebra.queries import COUNT_ROWS, Call, Expr, Literal, Output, Ref, 
 from plait.planner.analyze import json_paths
 from plait.planner.analyze.lowering import Lowering, filtered_argument
 from plait.planner.analyze.predicates import Predicate
+from plait.planner.analyze.time_grain import grain_of
 from plait.planner.blocks import Input, JoinGroup, Use, uses
 from plait.planner.pushdown.parts import Fetched, Part
 from plait.sources.dialect import Dialect
@@ -114,11 +115,26 @@ class Computation:
     def compute_keys(self, keys: Sequence[Node], trees: Sequence[Node]) -> None:
         """Compute the keys, wherever they stand in `trees`. Of each, the source computes as much as it can."""
         for node in occurrences(keys, trees):
-            if form := self._cheap_form(node):
+            form = self._cheap_form(node)
+            # A server would convert each row's time to the zone and back. The way back can wait for the groups.
+            if form and not (form.carried and calls([form.value], "zoned_trunc")):
                 self._replace(node, form)
-            else:
-                for piece, form in self._outermost([node], _cannot_fail):
+            elif self._compute_grains(node) or not form:
+                for piece, form in self._outermost(
+                    [node], lambda expr: _cannot_fail(expr) and not calls([expr], "zoned_trunc")
+                ):
                     self._replace(piece, form)
+            else:
+                self._replace(node, form)
+
+    def _compute_grains(self, key: Node) -> bool:
+        """Compute the month, day or hour for each function in a key that needs no more. Tells whether there is one."""
+        is_found = False
+        for node in syntax.walk(key, lambda node: id(node) not in self.replaced):
+            if (grain := grain_of(node, self._lowering)) and (form := self._form(grain.start)):
+                self.replaced[id(node)] = grain.applied(self._read(grain.start, form))
+                is_found = True
+        return is_found
 
     def compute_smaller(self, roots: Sequence[Node], predicates: Sequence[Predicate], others: Iterable[Use]) -> None:
         """Compute what frees the part from sending a column: a piece of a large value, or a condition's recheck.
@@ -207,9 +223,13 @@ class Computation:
         return self._dialect.can_sort(expr) if self._groups else self._dialect.is_exact(expr)
 
     def _replace(self, tree: Node, form: _Form) -> None:
+        self.replaced[id(tree)] = self._read(tree, form)
+
+    def _read(self, tree: Node, form: _Form) -> Node:
+        """The expression's value, from what the source sends."""
         value = syntax.expression("true") if isinstance(form.value, Literal) else self._column(form.value)
         value = json_paths.from_piece(tree, value) if form.is_piece else value
-        self.replaced[id(tree)] = self._either(form, self._from_carried(tree, form), value) if form.carried else value
+        return self._either(form, self._from_carried(tree, form), value) if form.carried else value
 
     def _from_carried(self, tree: Node, form: _Form) -> Node:
         columns: dict[Node, Node] = {}

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from plait.algebra import types
 from plait.algebra.tables import Column, Storage
@@ -48,6 +49,7 @@ class SQLiteType(Storage):
     spelling: Spelling = field(default=Spelling(), compare=False)
     is_merged: bool = False
     """The column is a view's, which may have kept just one of several texts that a collation takes for equal."""
+    has_far_moments: ClassVar[bool] = False
 
     @property
     def declared(self) -> str:
