@@ -64,11 +64,10 @@ class SpeculativeLimits:
         """The fraction of rows that pass the conditions which Plait checks, apart from the equalities of joins."""
         fraction = _UNKNOWN if part.block.node.having is not None else 1.0
         for predicate in (each for each in local if each in self._divider.analysis.predicates[part.block.group]):
-            tree = predicate.condition and predicate.condition.tree
             if predicate.subqueries:
                 inner = (it for query in predicate.subqueries for each in blocks(query) for it in each.group.inputs())
                 fraction *= _RECHECKED * self._kept(inner)
-            elif len(predicate.inputs) > 1 and isinstance(tree, Comparison) and tree.operator == "=":
+            elif _is_equijoin(predicate):
                 continue
             elif predicate.inputs <= set(part.inputs()) and self._divider.push(predicate, part.source).sent:
                 fraction *= _RECHECKED
@@ -86,7 +85,7 @@ class SpeculativeLimits:
         others = [each for each in required if each not in own]
         inner = (it for each in others if each.query for block in blocks(each.query) for it in block.group.inputs())
         fraction = self._kept([*others, *inner])
-        for predicate in (each for each in local if len(each.uses) == 2):
+        for predicate in (each for each in local if _is_equijoin(each) and len(each.uses) == 2):
             ours, theirs = sorted(predicate.uses, key=lambda use: use.input not in own)
             if ours.input in own and theirs.input in others and ours.input.table and theirs.input.table:
                 stats = self.table_stats[theirs.input.name]
@@ -97,3 +96,8 @@ class SpeculativeLimits:
 
     def _kept(self, inputs: Iterable[Input]) -> float:
         return math.prod(stats.kept / stats.rows for each in inputs if (stats := self.table_stats.get(each.name)))
+
+
+def _is_equijoin(predicate: Predicate) -> bool:
+    tree = predicate.condition and predicate.condition.tree
+    return len(predicate.inputs) > 1 and isinstance(tree, Comparison) and tree.operator == "="
