@@ -33,8 +33,11 @@ _WEIGHTS = {
     "timestamp": 2,
     "instant": 1,
     "bool": 1,
+    "uuid": 2,
+    **dict.fromkeys(("time", "span", "blob", "label"), 1),
 }
 _NARROWER = {"decimal": ["int"], "real": ["int", "decimal", "double"], "timestamp": ["date"], "instant": ["timestamp"]}
+_NARROWER["text"] = ["label", "numeral", "uuidtext"]
 _COMPARISONS = ("=", "=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM")
 PATTERNS = ("a%", "A%", "%a", "_", "__", "%", "", "a_", "% ", "%b%", "é%", "e_", "a", "a\\%", "a!%", "[a]", "a.", "a*")
 
@@ -79,7 +82,6 @@ _LOCAL = {
         "year(<instant>)",
         "strlen(<text>)",
         "abs(<int>)",
-        "CAST(<int> AS <BIGINT|INTEGER|HUGEINT>)",
     ),
     "decimal": ("round(<decimal>, 1)", "(<decimal> % 2)"),
     "double": ("(<double> + 0.5)", "(<double> * 2)"),
@@ -93,6 +95,39 @@ _LOCAL = {
     "date": ("(<date> + 1)", "CAST(<timestamp> AS DATE)", "CAST(<instant> AS DATE)"),
     "timestamp": ("(<timestamp> + INTERVAL 1 DAY)", "CAST(<date> AS TIMESTAMP)"),
 }
+_CAST = "<CAST|TRY_CAST|TRY_CAST>"
+_CASTS = {
+    "int": (
+        f"{_CAST}(<numeral> AS <INTEGER|BIGINT|UTINYINT>)",
+        f"{_CAST}(<int> AS <BIGINT|SMALLINT|UINTEGER|HUGEINT>)",
+        f"{_CAST}(<decimal> AS <INTEGER|BIGINT>)",
+        f"{_CAST}(<real> AS <INTEGER|BIGINT>)",
+        "CAST(<bool> AS INTEGER)",
+    ),
+    "decimal": tuple(f"{_CAST}(<{it}> AS <DECIMAL(4,1)|DECIMAL(18,3)>)" for it in ("numeral", "int", "decimal")),
+    "real": (f"{_CAST}(<numeral> AS DOUBLE)", "TRY_CAST(<real> AS <FLOAT|DOUBLE>)"),
+    "text": tuple(f"CAST(<{it}> AS VARCHAR)" for it in ("int", "decimal", "date", "timestamp", "uuid", "bool")),
+    "uuid": (f"{_CAST}(<uuidtext> AS UUID)",),
+    "date": (f"{_CAST}(<datetext> AS DATE)",),
+    "timestamp": (f"{_CAST}(<datetext> AS TIMESTAMP)",),
+    "instant": (f"{_CAST}(<datetext> AS TIMESTAMPTZ)",),
+}
+_CAST_TESTS = (
+    *(
+        form.format(domain, texts)
+        for domain, texts in (("int", "numeral"), ("uuid", "uuidtext"), ("date", "datetext"))
+        for form in (
+            "(CAST(<{0}> AS VARCHAR) <=|=|!=> <#{1}>)",
+            "(CAST(<{0}> AS VARCHAR) <IN|NOT IN> (<#{1}>, <#{1}>))",
+            "(<{1}> <=|=|!=|IS DISTINCT FROM> <{0}>)",
+            "(<{1}> IN (<#{0}>, <#{0}>))",
+        )
+    ),
+    "(CAST(<uuid> AS VARCHAR) <LIKE|NOT LIKE> <'0%'|'00000001-%'|'a0%'|'A0%'|'%f'|'%'>)",
+    "(<uuid> <=|!=> <#uuidtext>)",
+    "TRY_CAST(<numeral> AS BOOLEAN)",
+    "CAST(<int> AS BOOLEAN)",
+)
 _LOCAL_CHOICE = "<nullif|greatest|least>(<same>, <same>)"
 _PATTERN = f"<{'|'.join(map(quote_text, PATTERNS))}>"
 _SENDABLE_TESTS = (
@@ -109,7 +144,8 @@ def spelled(domain: str, text: str) -> str:
     """The value as a literal."""
     if domain in ("int", "decimal", "bool"):
         return f"({text})" if text.startswith("-") else text
-    return quote_text(text) if domain == "text" else f"CAST('{text}' AS {DOMAINS[domain].types[0]})"
+    type_ = DOMAINS[domain].types[0]
+    return quote_text(text) if type_ == "VARCHAR" else f"CAST('{text}' AS {type_})"
 
 
 class Expressions:
@@ -155,6 +191,8 @@ class Expressions:
         if self.one_in(10):
             return self.literal(domain)
         forms = _SENDABLE[domain] if domain in _SENDABLE and self.one_in(1.6) else _CHOICES
+        if domain in _CASTS and self.one_in(2 if domain == "uuid" else 6):
+            forms = _CASTS[domain]
         if not self.is_sendable and self.one_in(2):
             forms = (*_LOCAL.get(domain, ()), _LOCAL_CHOICE)
         return self._filled(self.pick(forms), domain, scope, depth - 1)
@@ -175,6 +213,13 @@ class Expressions:
         """A join condition between the two scopes."""
         domain = self.domain(ours, theirs)
         op = self.pick(["="] * 16 + ["<", "<>", ">=", "IS NOT DISTINCT FROM"])
+        if self.one_in(15):
+            domain, texts = self.pick([("int", "numeral"), ("uuid", "uuidtext")])
+            form = self.pick(
+                ["({} = {})", f"({{}} = TRY_CAST({{}} AS {DOMAINS[domain].types[0]}))", "({}::VARCHAR = {})"]
+            )
+            ours, theirs = self.chance.sample([ours, theirs], 2)
+            return node("bool", form, self.column(domain, ours), self.column(texts, theirs))
         if self.one_in(3):
             namesakes = [(x, y) for x in ours for y in theirs if x.sql.partition(".")[2] == y.sql.partition(".")[2]]
             if pairs := [(x.sql, y.sql) for x, y in namesakes if x.domain == y.domain == domain]:
@@ -206,6 +251,8 @@ class Expressions:
                 return node("bool", f"({{}} {self.pick(_COMPARISONS)} {{}})", value, self.column(domain, scope))
             case 9 if lists := [each.sql for each in scope if each.domain == "list"]:
                 return node("bool", f"({negation}list_contains({self.pick(lists)}, {{}}))", self.literal("int"))
+            case 12 if self.one_in(1.5):
+                return self._filled(self.pick(_CAST_TESTS), "bool", scope, 0)
             case 9 | 10 | 11 if not self.is_sendable:
                 return self._filled(self.pick(_LOCAL_TESTS), "bool", scope, 0)
             case 9 | 10 | 11 | 12:

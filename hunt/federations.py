@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hunt.values import DOMAINS, declarations, fits, keeps
+from hunt.values import DOMAINS, LABEL_DECLARATIONS, declarations, fits, keeps
 from plait.algebra import types
 
 Row = tuple[str | None, ...]
@@ -25,6 +25,8 @@ class Column:
         A fragment may store an integer in a wider type than its table has.
         """
         ways = declarations(kind, self.type) or declarations(kind, types.BIGINT)
+        if DOMAIN_OF.get(self.name) == "label" and self.type == types.VARCHAR:
+            ways = LABEL_DECLARATIONS.get(kind, ways)
         return ways[self.variant % len(ways)]
 
 
@@ -100,6 +102,14 @@ DOMAIN_OF = {
     "flag": "bool",
     "l": "list",
     "st": "struct",
+    "uu": "uuid",
+    "tm": "time",
+    "iv": "span",
+    "bl": "blob",
+    "en": "label",
+    "nu": "numeral",
+    "ut": "uuidtext",
+    "dt": "datetext",
 }
 """The domain of each column's name. `id` is unique, and every table has the first seven columns."""
 _SIZES = {"a": 20, "b": 12, "c": 9, "g": 6, "h": 3, "e": 0}

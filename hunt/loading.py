@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 
 from hunt.federations import Column, Federation, Fragment, Table
+from hunt.values import LABEL_TYPE
 from plait.algebra import types
 from testbed import tables
 from testbed.login import Login
@@ -22,6 +23,7 @@ from testbed.toml_files import write_toml
 Servers = Mapping[str, Login]
 
 _BLIND = "CREATE COLLATION IF NOT EXISTS blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false)"
+_TYPES = f"CREATE EXTENSION IF NOT EXISTS citext; DO $$ BEGIN {LABEL_TYPE}; EXCEPTION WHEN duplicate_object THEN END $$"
 _DISTANT = {"startup_ms": 1, "megabytes_per_second": 0.001}
 
 
@@ -97,7 +99,7 @@ class Sources(contextlib.ExitStack):
 
     def _fill(self, kind: str, all_tables: Sequence[Table]) -> list[Table]:
         stored = [each for table in all_tables for each in _stored(table, self._whole) if each.home == kind]
-        contents = [_BLIND] * (kind == "postgresql") + [_declared(each, kind) for each in stored]
+        contents = [_BLIND, _TYPES] * (kind == "postgresql") + [_declared(each, kind) for each in stored]
         self._databases[kind].fill(*contents, analyze=self._federation.has_statistics)
         return stored
 

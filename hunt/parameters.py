@@ -6,15 +6,22 @@ gives that value to the parameter `$p`, and `?=int_31` to a positional one.
 
 import datetime
 import re
+import uuid
 from collections.abc import Callable
 from decimal import Decimal
+
+from testbed.tables import blob_bytes
 
 _READERS: dict[str, Callable[[str], object]] = {
     "int": int,
     "decimal": Decimal,
     "double": float,
     "real": float,
-    "text": str,
+    **dict.fromkeys(("text", "label", "numeral", "uuidtext", "datetext"), str),
+    "uuid": uuid.UUID,
+    "time": datetime.time.fromisoformat,
+    "span": lambda text: datetime.timedelta(int(text.removesuffix(" days"))),
+    "blob": blob_bytes,
     "date": datetime.date.fromisoformat,
     "timestamp": datetime.datetime.fromisoformat,
     "instant": datetime.datetime.fromisoformat,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from plait.algebra import types
+from plait.sources.learning import FIRST_DECIMAL
 
 KINDS = ("postgresql", "mariadb", "mysql", "sqlite", "mongodb", "duckdb", "parquet", "csv")
 LIST, STRUCT = "BIGINT[]", "STRUCT(k BIGINT, s VARCHAR)"
@@ -23,6 +24,13 @@ def words(text: str) -> tuple[str, ...]:
 
 
 _EDGES = (-(2**63), -(2**31), -32768, -128, 127, 255, 32767, 2**31 - 1, 2**32 - 1, 2**53, 2**53 + 1, 2**63 - 1)
+LABELS = words("z|a|B|ab")
+# MariaDB sorts these by their last groups, and a signed comparison would put those from 8 on first.
+_UUIDS = words(
+    "00000001-0000-1000-8000-00000000000f|00000002-0000-1000-8000-000000000001|a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11|"
+    "7fffffff-ffff-4fff-bfff-ffffffffffff|00000000-0000-0000-0000-000000000000|80000000-0000-4000-8000-000000000000|"
+    "ffffffff-ffff-ffff-ffff-ffffffffffff"
+)
 DOMAINS = {
     "int": Domain(
         ("BIGINT", "BIGINT", "INTEGER", "INTEGER", "SMALLINT", "TINYINT", "UINTEGER", "UBIGINT"),
@@ -30,7 +38,15 @@ DOMAINS = {
         tuple(map(str, (*_EDGES, 2**63, 2**64 - 1, -7, 20, 1000))),
     ),
     "decimal": Domain(
-        ("DECIMAL(10,2)", "DECIMAL(10,2)", "DECIMAL(4,1)", "DECIMAL(15,4)", "DECIMAL(24,2)", "DECIMAL(30,10)"),
+        (
+            "DECIMAL(10,2)",
+            "DECIMAL(10,2)",
+            "DECIMAL(4,1)",
+            "DECIMAL(15,4)",
+            "DECIMAL(24,2)",
+            "DECIMAL(30,10)",
+            FIRST_DECIMAL,
+        ),
         words("0|1|1.5|2|-2.25|3|0.1|2.5"),
         words("99999999.99|-99999999.99|0.01|1.0001|1.45|999.9|9007199254740993|0.0000000001|1.4999999999"),
     ),
@@ -64,6 +80,31 @@ DOMAINS = {
         words("2020-01-01 00:00:00+00|2020-01-01 23:30:00+00|2019-12-31 23:00:00+00|2020-01-02 00:00:00+00"),
         words("2020-10-25 00:30:00+00|2020-10-25 01:30:00+00|2020-03-29 01:00:00.000001+00"),
     ),
+    "uuid": Domain((types.UUID,), _UUIDS[:4], _UUIDS[4:]),
+    "time": Domain(("TIME",), words("00:00:00|09:30:00|09:30:00.5|23:00:00"), words("24:00:00|23:59:59.999999")),
+    "span": Domain(
+        ("INTERVAL",),
+        words("1 month|30 days|1 day|24 hours|2 days|00:00:00"),
+        words("1 year|360 days|365 days|1 month -1 day|29 days|-1 day 23 hours|-01:00:00|00:00:00.000001"),
+    ),
+    "blob": Domain(("BLOB",), words(r"a|A|a\x00||\xFF"), words(r"a\x20|\x00|\x7F|\x80|\x5C|\x27|\xC3\xA9")),
+    # Texts that an enum holds, and texts that are mostly values of another type.
+    "label": Domain(("VARCHAR",), LABELS, words("A|b|a |1||x")),
+    "numeral": Domain(
+        ("VARCHAR",),
+        words("0|1|2|3|-1|01|2.5"),
+        words(" 1|2 |+3|1e0|0x1|1_0|-0|1.|.5|1.45|3\n|2147483648|99999999999999999999|\u0661|x|true|nan"),
+    ),
+    "uuidtext": Domain(
+        ("VARCHAR",),
+        (*_UUIDS[:4], _UUIDS[2].upper()),
+        (*_UUIDS[4:], f"{{{_UUIDS[3]}}}", _UUIDS[3].replace("-", ""), f"{_UUIDS[0]} ", "x"),
+    ),
+    "datetext": Domain(
+        ("VARCHAR",),
+        words("2020-01-01|2020-01-02|2020-02-29|2020-01-01 23:30:00|2020-01-02T00:00:00Z"),
+        words("2020-1-2|2021-02-29|2020-01-01 24:00:00|2020-01-01 23:30:00.0000004|2020-01-01 23:30:00-02|infinity|x"),
+    ),
     "bool": Domain(("BOOLEAN",), ("true", "false")),
     "list": Domain((LIST,), words("[]|[1]|[1, 2]|[3, null, 3]|[null]|[0, 5, 2]")),
     "struct": Domain(
@@ -72,10 +113,12 @@ DOMAINS = {
 }
 
 _MYSQL = {
-    **{name: (name,) for name in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DOUBLE", "DATE")},
+    **{name: (name,) for name in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "FLOAT", "DOUBLE", "DATE")},
+    "TIME": ("TIME(6)",),
+    "BLOB": ("VARBINARY(8)",),
     "UINTEGER": ("INTEGER UNSIGNED",),
     "UBIGINT": ("BIGINT UNSIGNED",),
-    "VARCHAR": words("VARCHAR(20)|VARCHAR(20) COLLATE utf8mb4_bin|CHAR(8)|TEXT|VARCHAR(20) CHARACTER SET latin1"),
+    "VARCHAR": words("VARCHAR(40)|VARCHAR(40) COLLATE utf8mb4_bin|CHAR(40)|TEXT|VARCHAR(40) CHARACTER SET latin1"),
     "TIMESTAMP": ("DATETIME(6)",),
     types.TIMESTAMPTZ: ("TIMESTAMP(6)",),
 }
@@ -84,27 +127,36 @@ _DECLARATIONS = {
         **{name: (name,) for name in ("SMALLINT", "INTEGER", "BIGINT", "DATE", "TIMESTAMP", "BOOLEAN", LIST)},
         "DOUBLE": ("DOUBLE PRECISION",),
         "FLOAT": ("REAL",),
-        "VARCHAR": ("TEXT", "VARCHAR(20)", "CHAR(8)", 'TEXT COLLATE "C"', "TEXT COLLATE blind"),
+        **{name: (name,) for name in (types.UUID, "TIME", "INTERVAL")},
+        "BLOB": ("BYTEA",),
+        "VARCHAR": ("TEXT", "VARCHAR(40)", "CHAR(40)", 'TEXT COLLATE "C"', "TEXT COLLATE blind"),
         types.TIMESTAMPTZ: ("TIMESTAMPTZ",),
     },
-    "mariadb": _MYSQL,
+    "mariadb": {**_MYSQL, types.UUID: (types.UUID,)},
     "mysql": _MYSQL,
     "sqlite": {
-        **{name: (name,) for name in ("DOUBLE", "DATE", "TIMESTAMP", "BOOLEAN")},
+        **{name: (name,) for name in ("DOUBLE", "DATE", "TIMESTAMP", "BOOLEAN", "BLOB")},
         "BIGINT": ("INTEGER", "BIGINT"),
         "VARCHAR": ("TEXT", "TEXT COLLATE NOCASE", "VARCHAR(20) COLLATE RTRIM"),
         types.TIMESTAMPTZ: ("TIMESTAMPTZ",),
     },
     "mongodb": {
-        name: (name,) for name in ("BIGINT", "DOUBLE", "VARCHAR", "DATE", "TIMESTAMP", "BOOLEAN", LIST, STRUCT)
+        name: (name,) for name in ("BIGINT", "DOUBLE", "VARCHAR", "DATE", "TIMESTAMP", "BOOLEAN", "UUID", LIST, STRUCT)
     },
     "csv": {name: (name,) for name in ("INTEGER", "BIGINT", "DOUBLE", "VARCHAR", "DATE", "TIMESTAMP", "BOOLEAN")},
 }
 _DIGITS_IN_SQLITE = 15
+_ENUM = f"ENUM{LABELS}"
+LABEL_TYPE = f"CREATE TYPE label AS {_ENUM}"
+LABEL_DECLARATIONS = {"postgresql": ("label", "label", "CITEXT"), "mariadb": (_ENUM,), "mysql": (_ENUM,)}
 
 
 def declarations(kind: str, type_: str) -> tuple[str, ...]:
     """The ways in which a source can declare a column that Plait gives this type."""
+    if (kind, type_) == ("postgresql", FIRST_DECIMAL):
+        return ("NUMERIC",)
+    if (kind, type_) == ("parquet", "INTERVAL"):
+        return ()
     if types.is_decimal(type_):
         return () if kind == "sqlite" and types.digits(type_)[0] > _DIGITS_IN_SQLITE else (type_,)
     return _DECLARATIONS[kind].get(type_, ()) if kind in _DECLARATIONS else (type_,)
@@ -124,6 +176,8 @@ def keeps(kind: str, declaration: str, value: str) -> bool:
     """Whether a source gives this value back as it was stored."""
     if kind in ("duckdb", "parquet"):
         return True
+    if declaration in ("label", _ENUM):
+        return value in LABELS
     if declaration.startswith("CHAR"):
         return not value.endswith(" ")
     if "latin1" in declaration:

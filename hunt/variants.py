@@ -34,6 +34,7 @@ _TEXTS = (*DOMAINS["text"].extreme, *words("\0|a\0|\0a|a\0b|'|''|\\|\\'|%s|?|$1|
 _ODD: dict[str, dict[str, tuple[str, ...]]] = {
     "NaN, infinities and odd doubles": {"real": _FLOATS, "double": _FLOATS},
     "the extremes of each width": {"int": tuple(map(str, _EDGES)), "decimal": DOMAINS["decimal"].extreme},
+    "other spellings": {name: DOMAINS[name].extreme for name in ("uuid", "time", "span", "blob", "label", "uuidtext")},
     "other scales": {"decimal": _DECIMALS},
     "NUL and awkward text": {"text": _TEXTS},
     "other patterns": {

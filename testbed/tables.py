@@ -5,6 +5,7 @@ import datetime
 import json
 import re
 import sqlite3
+import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -155,6 +156,11 @@ def _converted(table: Table, convert: Any) -> Iterator[list[object]]:
         yield [None if text is None else convert(text, type_) for text, type_ in zip(row, types, strict=True)]
 
 
+def blob_bytes(text: str) -> bytes:
+    """From DuckDB's text of a BLOB."""
+    return text.encode().decode("unicode_escape").encode("latin-1")
+
+
 def _as_arrow(table: Table) -> pa.Table:
     columns = list(zip(*_texts(table), strict=True)) or [()] * len(table.columns)
     return pa.table([pa.array(each, pa.string()) for each in columns], list(table.columns))
@@ -181,7 +187,9 @@ def load_csv(kind: str, connection: Any, table: str, path: Path, *, freeze: bool
 
 
 def _into_postgresql(connection: Any, table: Table, analyze: bool) -> None:
-    def convert(text: str, type_: str) -> str:
+    def convert(text: str, type_: str) -> object:
+        if type_ == "BYTEA":
+            return blob_bytes(text)
         return text.replace("[", "{").replace("]", "}") if type_.endswith("[]") else text.replace("(BC)", "BC")
 
     # A large table loads faster if its key is added afterwards.
@@ -201,7 +209,9 @@ def _into_postgresql(connection: Any, table: Table, analyze: bool) -> None:
 
 
 def _into_mysql(connection: Any, table: Table, analyze: bool) -> None:
-    def convert(text: str, type_: str) -> str:
+    def convert(text: str, type_: str) -> object:
+        if type_.startswith("VARBINARY"):
+            return blob_bytes(text)
         return text.removesuffix("+00") if type_.startswith("TIMESTAMP") else text
 
     def with_prefixes(index: str) -> str:
@@ -225,6 +235,8 @@ def _into_mysql(connection: Any, table: Table, analyze: bool) -> None:
 def _into_sqlite(connection: sqlite3.Connection, table: Table, analyze: bool) -> None:
     def convert(text: str, type_: str) -> object:
         """SQLite itself turns a text into a number where the column is declared as one."""
+        if type_ == "BLOB":
+            return blob_bytes(text)
         if type_ in ("BOOLEAN", "DOUBLE"):
             return text == "true" if type_ == "BOOLEAN" else float(text)
         return f"{text}:00" if type_ == "TIMESTAMPTZ" else text
@@ -254,6 +266,8 @@ def _into_mongodb(database: Any, table: Table) -> None:
 
 
 def _bson(text: str, type_: str) -> object:
+    if type_ == "UUID":
+        return bson.Binary.from_uuid(uuid.UUID(text))
     if re.match(r"STRUCT|BOOLEAN|\w*INT(EGER)?$|.*\]$", type_):
         return json.loads(text)
     if type_.startswith(("DATE", "TIMESTAMP")):
