@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from plait.algebra import types
 from plait.algebra.costs import Costs
-from plait.algebra.functions import FUNCTIONS
+from plait.algebra.functions import FUNCTIONS, casts
 from plait.algebra.functions.json import WHOLE, path_of, steps_of
 from plait.algebra.functions.numbers import OF_DOUBLES
 from plait.algebra.queries import Call, Expr, Literal, Ref
@@ -92,6 +92,7 @@ class DuckDBDialect(Dialect):
         ),
         "||": lambda self, call: f"({' || '.join(map(self.value, call.args))})",
         **time.TEMPLATES,
+        **dict.fromkeys(casts.OPS, lambda self, call: f"{call.op.upper()}({self.values(call.args)} AS {call.type})"),
         "like": _like,
         "in_integers": _in_integers,
         "in_uuids": lambda dialect, call: (

@@ -13,18 +13,19 @@ from typing import Any
 import bson
 
 from plait.algebra import types
-from plait.algebra.queries import COMPARISONS, Call, Expr, Literal
+from plait.algebra.functions import AGGREGATES
+from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, calls
 from plait.algebra.types import Family
+from plait.sources.casts import is_beyond_bounds
 from plait.sources.dialect import ORDINARY_MOMENT, Inexact, payload, require
 from plait.sources.letter_case import case_test
-from plait.sources.mongodb import numbers, patterns, time
+from plait.sources.mongodb import casts, numbers, patterns, time
 from plait.sources.mongodb import text as texts
 from plait.sources.mongodb.shapes import Place, is_many, place_of
 
 Json = Any
 OPERATORS = {"=": "$eq", "<>": "$ne", "<": "$lt", "<=": "$lte", ">": "$gt", ">=": "$gte", "not_distinct": "$eq"}
 _FINER_THAN_MILLISECONDS = re.compile(r"(?<=\.\d{3})\d*[1-9]\d*")
-_DECIMAL_DIGITS = 34
 _FAMILIES = frozenset(Family) - {Family.UUID, Family.OTHER}
 
 
@@ -57,7 +58,7 @@ def constant(literal: Literal) -> object:
         number = decimal.Decimal(text)
         if number == int(number) and -(2**63) <= int(number) < 2**63:
             return int(number)
-        require(len("".join(map(str, number.as_tuple().digits)).rstrip("0")) <= _DECIMAL_DIGITS)
+        require(len("".join(map(str, number.as_tuple().digits)).rstrip("0")) <= casts.DECIMAL_DIGITS)
         return bson.Decimal128(number)
     require(ORDINARY_MOMENT.fullmatch(text) is not None and not _is_too_fine(literal))
     return datetime.datetime.fromisoformat(text.removesuffix("+00"))
@@ -121,6 +122,7 @@ class Expressions:
     def __init__(self, known: Mapping[Expr, Json] | None = None) -> None:
         """`known` are the keys and aggregates of a `$group` stage that has gone before."""
         self._known = known or {}
+        self._odd: list[Json] | None = None
 
     def value(self, expr: Expr) -> Json:
         if isinstance(expr, Literal):
@@ -138,9 +140,23 @@ class Expressions:
             if expr.op == "<>":
                 return self.value(Call("not", (Call("=", expr.args),)))
             return _strict([self.value(test.text)], lambda text: texts.matches(text, patterns.in_case(test)))
-        aligned = in_milliseconds(expr)
+        aligned = casts.with_uuids_as_text(in_milliseconds(expr))
         require(expr.op in TEMPLATES)
         return TEMPLATES[expr.op](self, expr) if aligned is expr else self.value(aligned)
+
+    def note_odd(self, condition: Json) -> None:
+        if self._odd is None:
+            raise Inexact
+        self._odd.append(condition)
+
+    def apart_from_odd(self, call: Call) -> Json:
+        """As `Dialect.apart_from_odd`."""
+        printer = Expressions(self._known)
+        printer._odd = odd = list[Json]()
+        value = printer.value(*call.args)
+        require(odd and not calls(call.args, *AGGREGATES))
+        branches = [{"case": each, "then": None if call.op == "unless_odd" else True} for each in odd]
+        return {"$switch": {"branches": branches, "default": False if call.op == "is_odd" else value}}
 
     def held(self, expr: Expr) -> Json:
         """A field as it is stored, for Plait to decode, or the value of any other expression."""
@@ -208,6 +224,22 @@ def _remainder(printer: Expressions, call: Call) -> Json:
     return {"$mod": [{"$toLong": dividend}, divisor]}
 
 
+def _cast(printer: Expressions, call: Call) -> Json:
+    source, values = call.args[0].type, [printer.value(*call.args)]
+    target = types.UUID if call.op == casts.UUID_TEXT else call.type
+    require(call.type != types.UUID)
+    if source == types.VARCHAR:
+        printer.note_odd(_strict(values, casts.is_odd_text(target)))
+        return _strict(values, casts.from_text(target))
+    if target == types.VARCHAR:
+        if source in (types.DATE, types.TIMESTAMP):
+            printer.note_odd(_strict(values, casts.is_odd_moment))
+        return _strict(values, casts.as_text(source))
+    if source != types.BOOLEAN and (odd := is_beyond_bounds(call)):
+        printer.note_odd(printer.value(odd))
+    return _strict(values, casts.between_numbers(source, target))
+
+
 def _strpos(printer: Expressions, call: Call) -> Json:
     """The server finds no empty text in an empty text."""
     return _strict(
@@ -249,6 +281,8 @@ TEMPLATES: Mapping[str, Template] = {
     **time.TEMPLATES,
     **{op: _on_first(body) for op, body in texts.FUNCTIONS.items()},
     "strpos": _strpos,
+    **dict.fromkeys(("cast", "try_cast", casts.UUID_TEXT), _cast),
+    **dict.fromkeys(("is_odd", "unless_odd", "holds_or_odd"), Expressions.apart_from_odd),
     "||": _native("$concat"),
     "list_contains": _on_items(lambda items, sought: {"$in": [sought, items]}),
     "list_length": _on_items(lambda items: {"$size": [items]}),

@@ -51,7 +51,7 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.mysql import dates, hints, json, numbers, time
+from plait.sources.mysql import casts, dates, hints, json, numbers, time
 from plait.sources.mysql import text as texts
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.settings import ALL_ROWS, SORTED_CHARACTERS, Variables
@@ -126,7 +126,7 @@ class MySQLDialect(Dialect):
         return f"_utf8mb4 X'{text.encode().hex()}'" if "\\" in text or "\0" in text else quote_text(text)
 
     def literal(self, literal: Literal) -> str:
-        if literal.type == types.VARCHAR and literal.text is not None:
+        if literal.type in (types.VARCHAR, types.UUID) and literal.text is not None:
             return self.bytewise(self.text(literal.text))
         if literal.type == types.TIMESTAMPTZ and literal.text is not None:
             literal = Literal(literal.text.removesuffix("+00"), types.TIMESTAMP)
@@ -267,6 +267,7 @@ class MySQLDialect(Dialect):
 
     templates: ClassVar[Templates] = {
         **STANDARD,
+        **casts.TEMPLATES,
         **json.TEMPLATES,
         **numbers.TEMPLATES,
         **time.TEMPLATES,

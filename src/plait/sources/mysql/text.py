@@ -36,6 +36,8 @@ BLIND_COLLATIONS = {
 }
 """Collations, and letters that each takes for equal to their other case. That of a language may tell cH from ch."""
 _LEAST_SCREENED = 3
+_LONGEST_NUMBER = 42
+"""The characters of the longest number. A UUID or a moment has fewer."""
 _LONGEST_IN_MEMORY, _LONGEST_CAST = 512, 70
 
 
@@ -58,6 +60,8 @@ def most_characters(expr: Expr) -> int:
             return _LONGEST_CAST
         case Call(op) if op.startswith("json"):
             return SORTED_CHARACTERS + 1
+        case Call("try_cast"):
+            return _LONGEST_NUMBER
         case Call(_, args):
             return max(map(most_characters, args), default=0)
         case Ref(_, column) if isinstance(column.storage, MySQLType):

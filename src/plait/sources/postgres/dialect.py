@@ -32,27 +32,14 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.postgres import nested, numbers, time
+from plait.sources.postgres import casts, nested, numbers, time
 from plait.sources.postgres import text as texts
 from plait.sources.postgres.schema import has_others_below
-from plait.sources.postgres.types import KINDS, PostgresType
+from plait.sources.postgres.types import KINDS, PostgresType, name_of
 
 MISFIT = "plait cannot hold "
 """Begins the text with which a guard fails. The alias, the column's name and the value follow."""
 
-_NAMES = {
-    "BOOLEAN": "bool",
-    "TINYINT": "int2",
-    "SMALLINT": "int2",
-    "INTEGER": "int4",
-    "BIGINT": "int8",
-    "DOUBLE": "float8",
-    "VARCHAR": "text",
-    "DATE": "date",
-    "TIMESTAMP": "timestamp",
-    types.TIMESTAMPTZ: "timestamptz",
-    types.UUID: "uuid",
-}
 _TEXT_KINDS = ("text", "varchar", "bpchar", "enum")
 _SPARSE = 0.08
 _HASHED_LIST_VERSION = 150000
@@ -122,7 +109,7 @@ class PostgresDialect(Dialect):
 
     def literal(self, literal: Literal) -> str:
         if literal.text is None:
-            return f"NULL::{_NAMES.get(literal.type, 'numeric')}"
+            return f"NULL::{name_of(literal.type)}"
         if literal.type == types.UUID:
             return f"{quote_text(literal.text)}::uuid"
         if literal.type in moments.TYPES:
@@ -150,7 +137,7 @@ class PostgresDialect(Dialect):
             return [self.transported(first)]
         if call.op in ("+", "-", "*"):
             # Computed in DuckDB's type, an integer overflows exactly where it does there.
-            cast = f"::{_NAMES.get(call.type, 'numeric')}"
+            cast = f"::{name_of(call.type)}"
             return [self.value(arg) + (cast if types.is_integer(arg.type) else "") for arg in call.args]
         return super().operands(call)
 
@@ -166,7 +153,7 @@ class PostgresDialect(Dialect):
     def _in_array(self, call: Call) -> str:
         column, keys = self.value(call.args[0]), payload(call)
         # Only an array of the column's own type is hashed.
-        array = f"'{{{keys}}}'::{_NAMES[call.args[0].type]}[]"
+        array = f"'{{{keys}}}'::{name_of(call.args[0].type)}[]"
         if self._hashes_lists or keys.count(",") < _SHORT_LIST or leads_index(call.args[:1]):
             return f"({column} = ANY ({array}))"
         return _in_hash_table(column, [array])
@@ -182,7 +169,7 @@ class PostgresDialect(Dialect):
         values, columns = self.values(call.args[:-1]), call.args[:-1]
         numbers = payload(call).replace("(", "").replace(")", "").split(",")
         arrays = [
-            f"'{{{','.join(numbers[place :: len(columns)])}}}'::{_NAMES[each.type]}[]"
+            f"'{{{','.join(numbers[place :: len(columns)])}}}'::{name_of(each.type)}[]"
             for place, each in enumerate(columns)
         ]
         if not leads_index(columns):
@@ -199,6 +186,7 @@ class PostgresDialect(Dialect):
 
     templates: ClassVar[Templates] = {
         **STANDARD,
+        **casts.TEMPLATES,
         **nested.TEMPLATES,
         **numbers.TEMPLATES,
         "in": _in,

@@ -7,6 +7,19 @@ from plait.algebra import types
 from plait.sources.learning import FIRST_DECIMAL
 
 _MAX_BITS = 63
+_NAMES = {
+    "BOOLEAN": "bool",
+    "TINYINT": "int2",
+    "SMALLINT": "int2",
+    "INTEGER": "int4",
+    "BIGINT": "int8",
+    "DOUBLE": "float8",
+    "VARCHAR": "text",
+    "DATE": "date",
+    "TIMESTAMP": "timestamp",
+    types.TIMESTAMPTZ: "timestamptz",
+    types.UUID: "uuid",
+}
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,11 @@ class PostgresType:
     @property
     def learns_scale(self) -> bool:
         return self.kind in ("loose numeric", "wide numeric")
+
+
+def name_of(type_: str) -> str:
+    """PostgreSQL's type for a value that it computes."""
+    return _NAMES.get(type_, "numeric")
 
 
 def mapped(name: str, modifier: int, dimensions: int) -> tuple[str, PostgresType]:

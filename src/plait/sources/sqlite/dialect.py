@@ -39,7 +39,7 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.sqlite import joins, json, lists, moments, numbers, sharing, time
+from plait.sources.sqlite import casts, joins, json, lists, moments, numbers, sharing, time
 from plait.sources.sqlite import text as texts
 from plait.sources.sqlite.moments import CALENDAR_TYPES
 from plait.sources.sqlite.numbers import INTEGER_DIGITS
@@ -82,7 +82,7 @@ class SQLiteDialect(Dialect):
 
     def literal(self, literal: Literal) -> str:
         text, family = literal.text, types.family(literal.type)
-        plain = super().literal(literal)
+        plain = quote_text(text) if text and family is Family.UUID else super().literal(literal)
         if text is None or family is Family.TEXT:
             return plain
         if family is Family.EXACT:
@@ -185,6 +185,7 @@ class SQLiteDialect(Dialect):
     templates: ClassVar[Templates] = {
         **STANDARD,
         **numbers.TEMPLATES,
+        **casts.TEMPLATES,
         **json.TEMPLATES,
         "or": _or,
         "not_distinct": "({0} IS {1})",

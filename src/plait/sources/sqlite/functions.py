@@ -3,8 +3,8 @@
 import sqlite3
 from collections.abc import Callable
 
+from plait.sources.sqlite import casts, time
 from plait.sources.sqlite import text as texts
-from plait.sources.sqlite import time
 from plait.sources.sqlite.values import Value
 
 
@@ -15,6 +15,7 @@ def register(connection: sqlite3.Connection, read: Callable[[Value, str, str], V
         "plait_sum": _joined_sum,
         "plait_double": float,
         "plait_shift": time.shifted,
+        **casts.IN_PYTHON,
         **texts.IN_PYTHON,
     }
     for name, function in functions.items():
