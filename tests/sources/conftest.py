@@ -110,7 +110,7 @@ def _statements(name, stored):
     statements = ["SET sql_mode = 'NO_BACKSLASH_ESCAPES', time_zone = '+00:00'"] if is_mysql else []
     statements += [*filter(None, [stored.prelude]), *_filling(name, stored.declared, stored.written)]
     if "all" not in stored.local and stored.kind != "duckdb":
-        prefix = "(3)" if is_mysql and stored.declared in ("text", "json") else ""
+        prefix = "(3)" if is_mysql and stored.declared in ("text", "json", "blob") else ""
         statements.append(f"CREATE INDEX {name}_a ON {name} (a{prefix})")
     return statements
 

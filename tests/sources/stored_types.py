@@ -58,6 +58,11 @@ def bare(texts):
     return [(text, text) for text in texts]
 
 
+def blobs(spelling):
+    digits = ["", "00", "4b", "6b", "6b00", "6b20", "7f", "80ff5c27"]
+    return [(spelling.format(each), "".join(f"\\x{byte:02X}" for byte in bytes.fromhex(each))) for each in digits]
+
+
 def zeros(*texts):
     return [(quoted(text), None) for text in texts]
 
@@ -78,6 +83,7 @@ MOMENTS = [
     "2024-03-10 02:30:00",
     "9999-12-31 23:59:59.999999",
 ]
+TIMES = ["00:00:00", "09:30:00", "09:30:00.5", "23:59:59.999999", "24:00:00"]
 ENDLESS = ["infinity", "-infinity"]
 TRUTHS = [("true", "true"), ("false", "false")]
 UUID = "f0e1d2c3-b4a5-4697-8879-6a5b4c3d2e1f"
@@ -118,7 +124,7 @@ add(PG, "numeric(60,2)", "DECIMAL(38,2)", decimals(38, 2))
 add(PG, "numeric", "DECIMAL(38,10)", [*decimals(38, 10), "7.000", "1.500000000000000"])
 add(PG, "money", "DECIMAL(19,2)", ["-92233720368547758.08", "0", "1234.5"], "all")
 add(PG, "bit(5)", "BIGINT", [("B'10001'", "17"), ("B'00000'", "0")], "all")
-add(PG, "real", "FLOAT", ["0.1", "16777216", "3.4028235e38", "1e-45", *SPECIAL], "all")
+add(PG, "real", "FLOAT", ["0.1", "16777216", "3.4028235e38", "1e-45", *SPECIAL])
 add(PG, "double precision", "DOUBLE", DOUBLES + SPECIAL)
 add(PG, "text", "VARCHAR", [*WORDS, *BLANKS, "\ufeffk", '"a,\r\n', "\\.", "\\N"])
 # conda-forge builds PostgreSQL 12 and earlier without ICU.
@@ -129,8 +135,9 @@ add(PG, "text COLLATE blind", "VARCHAR", WORDS + BLANKS, prelude=BLIND, since=IC
 add(PG, "char(6)", "VARCHAR", WORDS + PADDED)
 add(PG, "char(6) COLLATE blind", "VARCHAR", LATIN + PADDED, prelude=BLIND, since=ICU)
 add(PG, "size", "VARCHAR", ["z", "k", "K", "k "], prelude="CREATE TYPE size AS ENUM ('z', 'k', 'K', 'k ')")
+add(PG, "fit", "VARCHAR", ["z", "k"], prelude="CREATE DOMAIN fit AS size")
 # conda-forge builds the oldest versions without extensions.
-add(PG, "citext", "VARCHAR", ["k", "K", "z"], "all", prelude="CREATE EXTENSION citext", since="12")
+add(PG, "citext", "VARCHAR", ["k", "K", "z", "é", "É"], prelude="CREATE EXTENSION citext", since="12")
 add(PG, "name", "VARCHAR", ["k", "K"], "all")
 add(PG, "inet", "VARCHAR", ["10.0.0.1", "9.0.0.0/8", "::1"], "all")
 add(PG, "pair", "VARCHAR", ["(1,a)", "(,)"], "all", prelude="CREATE TYPE pair AS (n int, s text)")
@@ -141,12 +148,12 @@ BC_MOMENT = ("'0044-03-15 12:00:00 BC'", "0044-03-15 (BC) 12:00:00")
 add(PG, "timestamp", "TIMESTAMP", [*MOMENTS, *ENDLESS, BC_MOMENT, "12345-01-01 00:00:00"])
 BC_INSTANT = ("'0044-03-15 12:00:00+00 BC'", "0044-03-15 (BC) 12:00:00+00")
 add(PG, "timestamptz", TZ, [*(f"{each}+00" for each in MOMENTS), *ENDLESS, BC_INSTANT, "2024-02-29 05:30:00+05:30"])
-add(PG, "time", "TIME", ["00:00:00", "23:59:59.999999", "24:00:00"], "all")
+add(PG, "time", "TIME", TIMES)
 add(PG, "timetz", "TIME WITH TIME ZONE", ["10:00:00+05:30", "00:00:00.5-08"], "all")
 SPANS = ["0 seconds", "1 year 2 months -3 days 04:05:06.000007", "-1 month 3 days", "-00:00:00.5", "2000000 hours"]
-add(PG, "interval", "INTERVAL", SPANS, "all")
+add(PG, "interval", "INTERVAL", SPANS)
 add(PG, "uuid", "UUID", UUIDS)
-add(PG, "bytea", "BLOB", ["", (r"'\x00ff5c'", r"\x00\xFF\x5C")], "all")
+add(PG, "bytea", "BLOB", blobs(r"'\x{}'"))
 add(PG, "json", "JSON", [JSON, "null"], "all")
 add(PG, "jsonb", "JSON", [JSON, "null"], "all")
 add(PG, "int[]", "INTEGER[]", [("'{1,NULL}'", "[1, NULL]"), ("'{}'", "[]"), ("'[0:0]={4}'", "[4]")], "all")
@@ -174,7 +181,8 @@ add(MY, "year", "SMALLINT", bare(["0", "1901", "1970", "2155"]))
 add(MY, "decimal(9,2)", "DECIMAL(9,2)", decimals(9, 2))
 add(MY, "decimal(38,18)", "DECIMAL(38,18)", decimals(38, 18))
 add(MY, "decimal(65,2)", "DECIMAL(38,2)", decimals(38, 2), "all")
-add(MY, "float", "FLOAT", ["0.1", "16777216", "1.2345678", "3.4e38"], "all")
+add(MY, "float", "FLOAT", ["0.1", "16777216", "1.2345678", "3.4e38", "-1.5"], "sum")
+add(MY, "float(7,2)", "FLOAT", ["0.1", "-1.5", "12345.67"], "sum")
 add("mariadb", "double", "DOUBLE", DOUBLES, "sum")
 add("mysql", "double", "DOUBLE", [*DOUBLES, ("-0e0", "-0.0")], "sum")
 add(MY, "double(8,2)", "DOUBLE", ["-1.5", "0.25", "7"], "sum")
@@ -193,18 +201,21 @@ add("mysql", "char(6) COLLATE utf8mb4_0900_bin", "VARCHAR", LATIN + PADDED, sinc
 LONG = ["k" * 9000 + "a", "k" * 9000 + "b"]
 add(MY, "text", "VARCHAR", ["k", "K", *BLANKS, *LONG], "group top distinct extremes subquery")
 add(MY, "enum('z','k','1','B')", "VARCHAR", ["z", "k", "1", "B", ("'none'", "")])
+add(MY, "enum('z','k','Ab')", "VARCHAR", ["z", "k", "Ab"])
 add(MY, "set('z','k')", "VARCHAR", ["z", "k", "z,k", ""])
 add(MY, "date", "DATE", DAYS + zeros("0000-00-00"))
 add(MY, "datetime(6)", "TIMESTAMP", MOMENTS + zeros("0000-00-00 00:00:00"))
 add(MY, "datetime", "TIMESTAMP", ["2024-02-29 00:00:00", "2024-02-29 00:00:01", *zeros("0000-00-00 00:00:00")])
 INSTANTS = ["1970-01-01 00:00:01", "2024-02-29 00:00:00", "2024-02-29 00:00:00.5", "2038-01-19 03:14:07"]
 add(MY, "timestamp(6) NULL", TZ, INSTANTS + zeros("0000-00-00 00:00:00"))
-add(MY, "time(6)", "TIME", ["00:00:00", "23:59:59.999999", "24:00:00"], "all")
-add(MY, "varbinary(4)", "BLOB", ["", ("x'00ff'", r"\x00\xFF")], "all")
-add(MY, "blob", "BLOB", ["k"], "all")
+add(MY, "time(6)", "TIME", TIMES)
+add(MY, "time", "TIME", ["00:00:00", "09:30:00", "09:30:01"])
+add(MY, "varbinary(4)", "BLOB", blobs("x'{}'"))
+add(MY, "binary(2)", "BLOB", [("'k'", r"k\x00"), "k ", "KK"])
+add(MY, "blob", "BLOB", ["k", *LONG], "group top distinct extremes subquery")
 add("mysql", "json", "JSON", [JSON, "null"], "all")
 add("mariadb", "json", "VARCHAR", [JSON, "null"], "group top distinct extremes subquery")
-add("mariadb", "uuid", "UUID", [UUID], "all", since="10.7")
+add("mariadb", "uuid", "UUID", UUIDS, since="10.7")
 add("mariadb", "inet6", "VARCHAR", ["::1"], "all")
 add(MY, "point", "VARCHAR", [("POINT(1, 2)", "POINT(1 2)")], "all")
 
@@ -228,7 +239,7 @@ SHIFTED = [("'2024-02-28 23:00-01:00'", "2024-02-29"), ("'2024-02-29 00:00:00.50
 add(LITE, "DATETIME", "TIMESTAMP", MOMENTS + SPELLED + SHIFTED)
 add(LITE, "TIMESTAMPTZ", TZ, INSTANTS + SHIFTED)
 add(LITE, "TIME", "TIME", ["00:00:00", "23:59:59.999999"], "all")
-add(LITE, "BLOB", "BLOB", ["k", ("x'00ff'", r"\x00\xFF")], "all")
+add(LITE, "BLOB", "BLOB", ["k", "z", *blobs("x'{}'")])
 
 MONGO = "mongodb"
 
@@ -266,7 +277,7 @@ MIXED = [('"k"', "k"), *bare(["7", "1.5", "true", '{"a": [1, "é"]}', '{"n": nul
 ODD = bare(['{"$minKey": 1}', '{"$regularExpression": {"pattern": "a", "options": "i"}}', '{"$code": "f()"}'])
 add(MONGO, "mixture", "VARCHAR", MIXED + ODD + instants(TICKS[1:3]), "all")
 add(MONGO, "binData", "BLOB", [('{"$binary": {"base64": "AP8=", "subType": "00"}}', r"\x00\xFF")], "all")
-add(MONGO, "uuid", "UUID", extended("uuid", [UUID]), "all")
+add(MONGO, "uuid", "UUID", extended("uuid", UUIDS))
 add(MONGO, "array", "BIGINT[]", [("[1, null]", "[1, NULL]"), ("[]", "[]"), ("[null]", "[NULL]")], "all")
 add(MONGO, "array or not", "BIGINT[]", [("[1, 2]", "[1, 2]"), ("7", "[7]")], "all")
 add(MONGO, "arrays", "BOOLEAN[][]", [("[[true], null, []]", "[[true], NULL, []]")], "all")
@@ -289,12 +300,14 @@ add(DUCK, "DATE", "DATE", [*DAYS, *ENDLESS, "0001-12-31 (BC)"])
 add(DUCK, "TIMESTAMP", "TIMESTAMP", MOMENTS + ENDLESS)
 add(DUCK, "TIMESTAMPTZ", TZ, INSTANTS + ENDLESS)
 add(DUCK, "UUID", "UUID", UUIDS)
+add(DUCK, "FLOAT", "FLOAT", ["0.1", *SPECIAL])
+add(DUCK, "TIME", "TIME", TIMES)
+add(DUCK, "INTERVAL", "INTERVAL", SPANS)
+add(DUCK, "BLOB", "BLOB", [text for _, text in blobs("")])
 for type_, texts in {
-    "FLOAT": ["0.1", *SPECIAL],
     "UHUGEINT": [str(2**128 - 1)],
     "JSON": [JSON],
     "BIT": ["0101"],
-    "INTERVAL": SPANS,
     "TIMESTAMP_NS": ["2024-02-29 00:00:00.123456789"],
     "TIME WITH TIME ZONE": ["10:00:00+05:30"],
     "INTEGER[2]": ["[1, NULL]"],

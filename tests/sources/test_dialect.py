@@ -55,6 +55,10 @@ STRANGERS = {
         "TIMESTAMP '-infinity'",
     ],
     Family.TIMESTAMPTZ: ["TIMESTAMPTZ '1960-01-01'", "TIMESTAMPTZ '2100-01-01'"],
+    Family.FLOAT: ["0.251::FLOAT", "'NaN'::FLOAT"],
+    Family.TIME: ["TIME '09:30:00.4'", "TIME '09:30:00.6'"],
+    Family.INTERVAL: ["INTERVAL '-27 days'", "INTERVAL '-648 hours'", "INTERVAL '1 day -24:00:00.000001'"],
+    Family.BLOB: ["'k'::BLOB", "'2024-02-29'::BLOB"],
     Family.UUID: ["UUID '{A0000000-0000-0000-0000-00000000000B}'"],
 }
 

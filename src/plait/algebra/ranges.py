@@ -26,13 +26,15 @@ class Unordered(Exception):
 def ordered(text: str, type_: str) -> Any:
     """The Python value for DuckDB's text of a value. Dates and timestamps become counts of days or microseconds."""
     match types.family(type_):
-        case Family.TEXT | Family.UUID:
+        case Family.TEXT | Family.UUID | Family.TIME:
             return text
+        case Family.BLOB:
+            return types.blob_bytes(text)
         case Family.EXACT:
             return int(text) if types.is_integer(type_) else Decimal(text)
         case Family.BOOLEAN:
             return int(text == "true")
-        case Family.DOUBLE if not math.isnan(float(text)):
+        case Family.DOUBLE | Family.FLOAT if not math.isnan(float(text)):
             return float(text)
     if type_ in moments.TYPES and (count := _INFINITIES.get(text) or moments.count(text, type_)) is not None:
         return count

@@ -14,6 +14,10 @@ DATE = "DATE"
 TIMESTAMP = "TIMESTAMP"
 TIMESTAMPTZ = "TIMESTAMP WITH TIME ZONE"
 UUID = "UUID"
+FLOAT = "FLOAT"
+TIME = "TIME"
+INTERVAL = "INTERVAL"
+BLOB = "BLOB"
 
 MAX_PRECISION = 38
 
@@ -45,6 +49,10 @@ class Family(enum.IntEnum):
     TIMESTAMP = enum.auto()
     TIMESTAMPTZ = enum.auto()
     UUID = enum.auto()
+    FLOAT = enum.auto()
+    TIME = enum.auto()
+    INTERVAL = enum.auto()
+    BLOB = enum.auto()
     OTHER = enum.auto()
 
 
@@ -56,6 +64,10 @@ _FAMILIES = {
     TIMESTAMP: Family.TIMESTAMP,
     TIMESTAMPTZ: Family.TIMESTAMPTZ,
     UUID: Family.UUID,
+    FLOAT: Family.FLOAT,
+    TIME: Family.TIME,
+    INTERVAL: Family.INTERVAL,
+    BLOB: Family.BLOB,
     **dict.fromkeys(_INTEGER_DIGITS, Family.EXACT),
 }
 
@@ -96,8 +108,16 @@ def are_comparable(*types: str) -> bool:
 
 
 def is_key(type_: str) -> bool:
-    """Whether equal values of this type are identical, so that one can stand for another."""
-    return family(type_) not in (Family.OTHER, Family.DOUBLE)
+    """Whether equal values of this type are identical, so that one can stand for another.
+
+    0.0 equals -0.0, and an interval of a month equals one of 30 days.
+    """
+    return family(type_) not in (Family.OTHER, Family.DOUBLE, Family.FLOAT, Family.INTERVAL)
+
+
+def blob_bytes(text: str) -> bytes:
+    """From DuckDB's text of a BLOB, in which `\\x` and two digits stand for a byte."""
+    return text.encode().decode("unicode_escape").encode("latin-1")
 
 
 @functools.cache

@@ -39,6 +39,8 @@ def is_beyond_bounds(call: Call) -> Expr | None:
     match types.family(value.type), types.family(target):
         case Family.EXACT, Family.EXACT if always_fits(value.type, target):
             return None
+        case Family.FLOAT, Family.DOUBLE:
+            return None
         case Family.EXACT, Family.EXACT | Family.DOUBLE:
             low, high = (Literal(str(bound), types.BIGINT) for bound in safe_bounds(value.type, target))
         case Family.DOUBLE, Family.EXACT if types.is_integer(target):

@@ -11,7 +11,7 @@ from plait.algebra.types import BIGINT, Family
 def sum_type(type_: str) -> str:
     if types.is_decimal(type_):
         return types.decimal(types.MAX_PRECISION, types.digits(type_)[1])
-    return types.HUGEINT if types.is_integer(type_) else type_
+    return types.HUGEINT if types.is_integer(type_) else types.DOUBLE
 
 
 def _extreme(call: Call) -> Call:

@@ -129,7 +129,7 @@ def split(
             value = filtered_argument(node)
             assert value is not None
             lowered = lowering.value(value)
-            if lowered is None or types.family(lowered.type) not in (Family.EXACT, Family.DOUBLE):
+            if lowered is None or types.family(lowered.type) not in (Family.EXACT, Family.FLOAT, Family.DOUBLE):
                 return None
             total = sum_of(value, type_ := sum_type(lowered.type))
             if name in ("avg", "mean"):

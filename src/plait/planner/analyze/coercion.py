@@ -67,8 +67,8 @@ def alike(operands: Sequence[Expr], constants: Constants) -> tuple[Expr, ...]:
     # A quoted text takes the common type of the others, which is only worked out here if it is one of theirs.
     require(len(given) == 1 or all(each.type != STRING for each in operands))
     target = given[0]
-    if families == {Family.EXACT, Family.DOUBLE}:
-        target = types.DOUBLE
+    if len(families) > 1 and families <= {*_NUMBERS, Family.FLOAT}:
+        target = types.DOUBLE if Family.DOUBLE in families else types.FLOAT
     elif set(given) <= set(moments.TYPES):
         target = max(given, key=moments.TYPES.index)
     else:
@@ -90,7 +90,7 @@ def as_type(operands: Sequence[Expr], target: str, constants: Constants) -> tupl
         if each.type in moments.TYPES and target in moments.TYPES:
             converted[place] = moment_as(each, target, constants)
         elif not isinstance(each, Literal):
-            require(target == types.DOUBLE and types.family(each.type) in _NUMBERS)
+            require(target == types.DOUBLE and types.family(each.type) in (Family.EXACT, Family.FLOAT))
             converted[place] = cast(each, target)
         elif each.is_null:
             converted[place] = Literal(None, target)
@@ -115,7 +115,7 @@ def cast(value: Expr, target: str, *, is_try: bool = False) -> Expr:
         return Call("double", (value,), target)
     if Family.TEXT in families:
         require(_HAVE_TEXTS.intersection(families) and value.type != types.TIMESTAMPTZ)
-    else:
+    elif families != (Family.FLOAT, Family.DOUBLE):
         require(families[0] in (Family.BOOLEAN, *_NUMBERS) and families[1] in _NUMBERS)
     return Call("try_cast" if is_try or always_fits(value.type, target) else "cast", (value,), target)
 

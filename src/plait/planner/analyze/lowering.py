@@ -319,6 +319,8 @@ class Lowering:
     def _call(self, node: FunctionCall, rows: Sequence[Function], operands: Sequence[Expr]) -> Expr:
         """The call by the first row of the table of functions whose signature fits."""
         is_real = node.name in OF_DOUBLES.values() and any(each.type == types.DOUBLE for each in operands)
+        # A quotient of FLOATs is a FLOAT.
+        require(node.name != "/" or is_real or all(each.type != types.FLOAT for each in operands))
         if node.name == "/" or is_real or (node.name in ("floor", "ceil", "ceiling") and is_integer(operands[0])):
             args = as_type(operands, types.DOUBLE, self.constants)
         else:
@@ -346,7 +348,9 @@ class Lowering:
         if node.is_distinct and op not in ("min", "max", "bool_and", "bool_or"):
             require(op == "count")
             return Call("count_distinct", (value,), types.BIGINT)
-        return self._call(node, rows, [value])
+        return self._call(
+            node, rows, [cast(value, types.DOUBLE) if (op, value.type) == ("sum", types.FLOAT) else value]
+        )
 
 
 def filtered_argument(aggregate: FunctionCall) -> Node | None:

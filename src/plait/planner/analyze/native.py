@@ -22,7 +22,6 @@ _OF_THE_SESSION = re.compile(r"current_\w+|\w*user|in_search_path|getvariable|js
 """Beside `OF_THE_INSTANCE`. `json_serialize_plan` could also read the files that a source's instance may open."""
 _ALIASES = re.compile(r"c\d+|t|sample")
 """Names that Plait gives to tables and columns around the expression, which a lambda's parameter would hide."""
-_OTHER_TYPES = ("FLOAT", "BLOB", "TIME", "INTERVAL", "JSON")
 _SYNTAX = (
     *(Use, nodes.Constant, Parameter, nodes.Comparison, nodes.Between, nodes.Conjunction, nodes.Case, nodes.When),
     *(nodes.Cast, nodes.TypeName, nodes.Lambda, nodes.OrderKey),
@@ -118,4 +117,4 @@ def _escaped(sql: str) -> str:
 def _travels(type_: str) -> bool:
     """Whether a value of the type is the same after it has been fetched, as an ENUM would not be."""
     item = type_.replace("[]", "")
-    return item in _OTHER_TYPES or types.family(item) is not types.Family.OTHER
+    return item == "JSON" or types.family(item) is not types.Family.OTHER

@@ -105,7 +105,7 @@ class _Ties:
     def _keys(self, scan: TableScan, names: Sequence[str]) -> Iterator[tuple[str, _Column]]:
         stored = dict(self._draft.columns[scan.table.name])
         for name, column in zip(names, scan.columns, strict=False):
-            if column in stored and (types.is_key(stored[column]) or stored[column] == "BLOB"):
+            if column in stored and types.is_key(stored[column]):
                 yield name, _Column(scan, column, stored[column])
 
     def _tie(self, source: Node, conditions: Node | None) -> None:

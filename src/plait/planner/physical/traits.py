@@ -15,7 +15,6 @@ _NOT_GROWING = frozenset(
     """.split()  # noqa: SIM905
 )
 # DuckDB may export a type that has no family in another Arrow form than the one that it was given, but for these.
-_EXPORTED_AS_GIVEN = frozenset({"FLOAT", "BLOB", "UUID", "JSON", "TIME"})
 _MOST_CONCATENATIONS = 20
 
 
@@ -58,7 +57,7 @@ def projection_of(query: nodes.Node, fetch: Fetch) -> Projection | None:
         function, column = _merged(item) if is_merge else ("", item)
         if len(path := syntax.column_names(column)) != 2 or (value := outputs.get(path[1])) is None:
             return None
-        if types.family(value.type) is types.Family.OTHER and value.type not in _EXPORTED_AS_GIVEN:
+        if types.family(value.type) in (types.Family.INTERVAL, types.Family.OTHER) and value.type != "JSON":
             return None
         if is_merge and not (isinstance(value, Call) and value.op == function and _keeps_type(function, value.type)):
             return None

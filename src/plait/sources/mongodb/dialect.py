@@ -75,4 +75,6 @@ def _shown(value: object) -> str:
 def _extended(value: object) -> object:
     if isinstance(value, datetime.datetime):
         return {"$date": f"{value.isoformat(timespec='milliseconds')}Z"}
+    if isinstance(value, bson.Binary):
+        return {"$uuid": str(value.as_uuid())}
     return {"$oid" if isinstance(value, bson.ObjectId) else "$numberDecimal": str(value)}

@@ -7,6 +7,7 @@ import datetime
 import decimal
 import math
 import re
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ from plait.sources.mongodb.shapes import Place, is_many, place_of
 Json = Any
 OPERATORS = {"=": "$eq", "<>": "$ne", "<": "$lt", "<=": "$lte", ">": "$gt", ">=": "$gte", "not_distinct": "$eq"}
 _FINER_THAN_MILLISECONDS = re.compile(r"(?<=\.\d{3})\d*[1-9]\d*")
-_FAMILIES = frozenset(Family) - {Family.UUID, Family.OTHER}
+_FAMILIES = frozenset(Family) - {Family.FLOAT, Family.TIME, Family.INTERVAL, Family.BLOB, Family.OTHER}
 
 
 def stored(place: Place) -> Json:
@@ -52,6 +53,8 @@ def constant(literal: Literal) -> object:
         return text
     if family is Family.BOOLEAN:
         return text == "true"
+    if family is Family.UUID:
+        return bson.Binary.from_uuid(uuid.UUID(text))
     if family is Family.DOUBLE:
         return float(text)
     if family is Family.EXACT:

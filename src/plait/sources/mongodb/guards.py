@@ -45,7 +45,7 @@ def of_types(place: Place, number: int | None) -> Json:
 def of_values(place: Place, number: int | None) -> Json | None:
     """The guard for a shape that only some values of a BSON type fit. The server tests this `$expr` last."""
     type_ = (place.shape.item or place.shape).type
-    is_narrow = type_ == types.DATE or (types.family(type_) is types.Family.EXACT and type_ not in _SURE)
+    is_narrow = type_ in (types.DATE, types.UUID) or (types.family(type_) is types.Family.EXACT and type_ not in _SURE)
     return _strictly(place, number) if is_narrow and place.path is not None else None
 
 
@@ -125,6 +125,9 @@ def _is_in_range(value: Json, shape: Shape) -> Json:
     type_ = shape.type
     if type_ == types.DATE:
         return {"$eq": [{"$mod": [{"$toLong": value}, arrays.DAY_MILLISECONDS]}, 0]}
+    if type_ == types.UUID:
+        # Binary data sorts by its length and its subtype first.
+        return _between(value, *(bson.Binary(bytes([byte] * 16), bson.UUID_SUBTYPE) for byte in (0, 255)))
     if type_ == types.DOUBLE:
         is_exact = _between(value, -EXACT_IN_DOUBLE, EXACT_IN_DOUBLE)
         return {"$or": [{"$ne": [{"$type": value}, "long"]}, is_exact]}
@@ -138,5 +141,5 @@ def _is_in_range(value: Json, shape: Shape) -> Json:
     return True
 
 
-def _between(value: Json, low: int, high: int) -> Json:
+def _between(value: Json, low: object, high: object) -> Json:
     return {"$and": [{"$gte": [value, low]}, {"$lte": [value, high]}]}

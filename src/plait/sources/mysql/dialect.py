@@ -3,6 +3,7 @@
 What it prints must hold under any collation of the connection, and under the `Variables` that the statement runs with.
 """
 
+import array
 import base64
 import copy
 import functools
@@ -51,7 +52,7 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.mysql import casts, dates, hints, json, numbers, time
+from plait.sources.mysql import casts, dates, durations, hints, json, numbers, time, uuids
 from plait.sources.mysql import text as texts
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.settings import ALL_ROWS, SORTED_CHARACTERS, Variables
@@ -61,6 +62,8 @@ from plait.sources.time import hint_for_ranges, ranged_moment
 _PLAITS_VARIABLES = Variables()
 _HINTED = COMPARISONS - {"<>"} | {"in", "like"}
 _MAX_SCALE = 30
+_FLOATING = (types.FLOAT, types.DOUBLE)
+_SIMPLE_ENUM = re.compile(r"enum\('[a-z][-\w .]*'(,'[a-z][-\w .]*')*\)", re.ASCII | re.IGNORECASE)
 _WIDE = Context(prec=80)
 _UNCACHED = Literal("(RAND() < 2)", types.BOOLEAN)
 """Always true. MariaDB does not cache the answers of a subquery that draws a random number."""
@@ -76,6 +79,7 @@ _FINDS_PREFIXES = re.compile(r"(?:latin1|ascii|utf8|utf8mb3)_\w+_c[is]|utf8mb4_(
 
 
 class MySQLDialect(Dialect):
+    families = Dialect.families - {Family.INTERVAL}
     knows_columns = False
     prefers_indexes = True
     joins_in_sort_order = False
@@ -128,12 +132,21 @@ class MySQLDialect(Dialect):
     def literal(self, literal: Literal) -> str:
         if literal.type in (types.VARCHAR, types.UUID) and literal.text is not None:
             return self.bytewise(self.text(literal.text))
+        if literal.type == types.BLOB and literal.text is not None:
+            return f"_binary X'{types.blob_bytes(literal.text).hex()}'"
+        if literal.type == types.TIME and literal.text is not None:
+            return self.bytewise(quote_text(durations.padded(literal.text)))
+        if literal.type == types.FLOAT and literal.text is not None:
+            # The server computes with a FLOAT as the DOUBLE of the same value.
+            literal = Literal(repr(array.array("f", [float(literal.text)])[0]), types.DOUBLE)
         if literal.type == types.TIMESTAMPTZ and literal.text is not None:
             literal = Literal(literal.text.removesuffix("+00"), types.TIMESTAMP)
         return super().literal(literal)
 
     def value(self, expr: Expr) -> str:
         require(not types.is_decimal(expr.type) or types.digits(expr.type)[1] <= _MAX_SCALE)
+        if isinstance(expr, Ref) and uuids.is_stored(expr):
+            return self.bytewise(uuids.text_of(expr, self.stored(expr)))
         return super().value(expr)
 
     def column(self, ref: Ref) -> str:
@@ -147,6 +160,8 @@ class MySQLDialect(Dialect):
             return f"IF(YEAR({column}), {column}, NULL)"
         if stored.type in CALENDAR_KINDS:
             return dates.checked(column)
+        if stored.type == "time":
+            return self.bytewise(durations.checked(column))
         if _may_hide_places(ref):
             return f"CAST(CONCAT({column}) AS DECIMAL(65, {_places(ref)}))"
         if stored.type not in TEXT_KINDS or self._is_bytewise(stored):
@@ -169,7 +184,7 @@ class MySQLDialect(Dialect):
     def transported(self, ref: Ref) -> str:
         stored = _stored(ref)
         assert stored is not None
-        if stored.type == "binary" and (stored.length, ref.type) == (16, "UUID"):
+        if uuids.is_binary(ref):
             return f"HEX({self.stored(ref)})"
         if self._is_local_time(stored):
             seconds = self._seconds(ref, stored)
@@ -209,7 +224,7 @@ class MySQLDialect(Dialect):
     def operands(self, call: Call) -> list[str]:
         first, *rest = call.args
         if call.op == "is_null" and isinstance(first, Ref) and _kind(first) not in (None, *CALENDAR_KINDS):
-            require(not first.column.is_overridden)
+            require(not first.column.is_overridden or uuids.is_binary(first))
             return [self.stored(first)]
         if call.op not in ("=", "<>", "not_distinct", "in", "like"):
             return super().operands(call)
@@ -220,7 +235,7 @@ class MySQLDialect(Dialect):
 
     def _uncollated(self, expr: Expr) -> str:
         """A constant text in this form takes the collation of what it is compared with."""
-        if isinstance(expr, Literal) and expr.type == types.VARCHAR and expr.text is not None:
+        if isinstance(expr, Literal) and expr.type in (types.VARCHAR, types.UUID) and expr.text is not None:
             return self.text(expr.text)
         return self.value(expr)
 
@@ -325,6 +340,14 @@ class MySQLDialect(Dialect):
         op, (ref, *others) = condition.op, condition.args
         if not isinstance(ref, Ref) or (stored := _stored(ref)) is None:
             return None
+        if uuids.is_stored(ref):
+            return uuids.hint(self, op, ref, others)
+        if stored.type == "enum":
+            return (
+                f"({self.stored(ref)} IN ({', '.join(map(self._uncollated, others))}))"
+                if _are_labels(condition)
+                else None
+            )
         if _may_hide_places(ref):
             return self._rounding_hint(op, ref, others)
         if not self._can_hint(op, stored, others):
@@ -410,7 +433,7 @@ class MySQLDialect(Dialect):
         if self._clips_unsigned and expr.type == "UBIGINT" and (isinstance(expr, Call) or _kind(expr) == "bit"):
             return f"CAST({self.value(expr)} AS DECIMAL(20))"
         # Adding zero turns -0 into 0, which the server would group apart.
-        return f"({self.value(expr)} + 0e0)" if expr.type == types.DOUBLE else self.value(expr)
+        return f"({self.value(expr)} + 0e0)" if expr.type in _FLOATING else self.value(expr)
 
     def sort_key(self, key: SortKey, *, nullable: bool) -> str:
         """The server sorts NULL first and has no NULLS LAST, so any other order needs a further key."""
@@ -466,7 +489,11 @@ class MySQLDialect(Dialect):
 
     def _tie_breaker(self, key: Expr) -> Expr | None:
         """The length of a text. MariaDB pads a sort key with NULs, and so ignores those at the end of a text."""
-        return Call("length", (key,), types.BIGINT) if self.is_mariadb and key.type == types.VARCHAR else None
+        return (
+            Call("length", (key,), types.BIGINT)
+            if self.is_mariadb and key.type in (types.VARCHAR, types.BLOB)
+            else None
+        )
 
     # Queries
 
@@ -496,7 +523,7 @@ class MySQLDialect(Dialect):
             return super().subquery(subquery)
         require(query.limit is None and _places(operand) == _places(query.outputs[0].value))
         cast = _cast_that_shows_null(operand, query) if self.is_mariadb and not is_condition else None
-        if operand.type == types.DOUBLE and not self._casts_to_double:
+        if operand.type in _FLOATING and not self._casts_to_double:
             # MySQL 5.7 would find a row twice, once for 0 and once for -0. Adding zero makes the two alike.
             cast = "{} + 0e0"
         # Both sides are cast: with the operand in another type, the subquery would run again for each row.
@@ -535,6 +562,23 @@ def _constants(exprs: Sequence[Expr]) -> list[str]:
     """The texts of the expressions if all are literals other than NULL, and otherwise an empty list."""
     texts = [each.text for each in exprs if isinstance(each, Literal) and each.text is not None]
     return texts if len(texts) == len(exprs) else []
+
+
+def _are_labels(call: Call) -> bool:
+    """Whether an index on an enum surely finds these texts.
+
+    It takes a number for a label's position, and finds only the first of two labels that its collation confuses.
+    """
+    stored, sought = _stored(call.args[0]), _constants(call.args[1:])
+    if (
+        call.op not in ("=", "in")
+        or stored is None
+        or not stored.searchable
+        or not _SIMPLE_ENUM.fullmatch(stored.declared_type)
+    ):
+        return False
+    labels = stored.declared_type.split("'")[1::2]
+    return bool(sought) and set(sought) <= set(labels) and len({each.lower() for each in labels}) == len(labels)
 
 
 def _may_hide_places(expr: Expr) -> bool:
@@ -585,7 +629,8 @@ def _cast_that_shows_null(sought: Expr, query: Select) -> str | None:
         return "CAST(CAST({} AS DATETIME(6)) AS DECIMAL(20, 6))"
     if not may_be_null(offered, query) or (ours and theirs and ours.declared_type == theirs.declared_type):
         return None
-    widest = {Family.EXACT: f"DECIMAL(65, {_places(offered)})", Family.DOUBLE: "DOUBLE"}.get(family)
+    floating = dict.fromkeys((Family.FLOAT, Family.DOUBLE), "DOUBLE")
+    widest = {Family.EXACT: f"DECIMAL(65, {_places(offered)})", **floating}.get(family)
     return widest and f"CAST({{}} AS {widest})"
 
 

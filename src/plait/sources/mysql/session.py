@@ -11,7 +11,7 @@ from plait.algebra.queries import Ref, Select, free_refs
 from plait.algebra.tables import Listing, Table, TableName, fold
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
-from plait.sources.mysql import dates, estimates, schema, settings, splitting, transport
+from plait.sources.mysql import dates, durations, estimates, schema, settings, splitting, transport
 from plait.sources.mysql.checks import ColumnCheck, Definitions
 from plait.sources.mysql.connection import MySQLConnection, Rows
 from plait.sources.mysql.dialect import MySQLDialect
@@ -195,18 +195,25 @@ class MySQLSession(ServerSession):
                 self._definitions = self._variables = None
 
     def _bad_value(self, refusal: Refusal, query: Select) -> errors.Error | None:
-        """The server's error for a date that does not exist names neither column nor value, so look for them."""
+        """The server's error for an impossible date or time names neither column nor value, so look for them."""
         if refusal.code != _OUT_OF_RANGE or not dates.is_from_check(str(refusal)):
             return None
         refs = (ref for level in query.levels() for expr in level.expressions() for ref in free_refs(expr))
         tables = {scan.table.name: scan.table for scan in query.scans()}
         for column in dict.fromkeys(ref.column for ref in refs):
-            if (stored := column.storage) is None or stored.overridden or stored.type not in ("date", "datetime"):
+            if (
+                (stored := column.storage) is None
+                or stored.overridden
+                or stored.type not in ("date", "datetime", "time")
+            ):
                 continue
             name, table = self.dialect.name(stored.name), self.dialect.table(tables[stored.table])
-            search = f"SELECT {name} FROM {table} WHERE {dates.fails_check(name)} LIMIT 1"
+            fails, instead = (
+                (durations.fails_check, "INTERVAL") if stored.type == "time" else (dates.fails_check, "VARCHAR")
+            )
+            search = f"SELECT {name} FROM {table} WHERE {fails(name)} LIMIT 1"
             for [(value,)] in list(self._connection.stream([search], lambda _: None)):
-                return decoding.unfit(Ref("", column), (value or b"").decode(), self._config.name)
+                return decoding.unfit(Ref("", column), (value or b"").decode(), self._config.name, instead=instead)
         return None
 
     def _switch(self, variables: settings.Variables) -> list[str]:

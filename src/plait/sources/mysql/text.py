@@ -42,9 +42,9 @@ _LONGEST_IN_MEMORY, _LONGEST_CAST = 512, 70
 
 
 def most_characters(expr: Expr) -> int:
-    """The most characters that a value may have; 0 if it is no text."""
+    """The most characters that a text may have, or the most bytes of a BLOB; 0 for any other value."""
     match expr:
-        case _ if expr.type != types.VARCHAR:
+        case _ if expr.type not in (types.VARCHAR, types.BLOB):
             return 0
         case Literal(text):
             return len(text or "")

@@ -53,20 +53,21 @@ KINDS = {
     # Beside a YEAR, the server reads 70 as 1970.
     "year": Kind("SMALLINT", "CAST({} AS SIGNED)"),
     # The server rounds a FLOAT to six digits when it prints it, and a DOUBLE(M, D) also when it compares it.
-    "float": Kind("FLOAT", "({} * 1e0)", computable=False),
+    "float": Kind("FLOAT", "({} * 1e0)"),
     "rounded double": Kind(types.DOUBLE, "({} * 1e0)"),
     "double": Kind(types.DOUBLE),
     "char": Kind(types.VARCHAR),
     "text": Kind(types.VARCHAR),
     "enum": Kind(types.VARCHAR),
-    "binary": Kind("BLOB", computable=False),
-    "blob": Kind("BLOB", computable=False),
+    "binary": Kind("BLOB"),
+    "blob": Kind("BLOB"),
+    "vector": Kind("BLOB", computable=False),
     "date": Kind(types.DATE),
     "datetime": Kind(types.TIMESTAMP),
     "timestamp": Kind(types.TIMESTAMPTZ),
-    "time": Kind("TIME", computable=False),
+    "time": Kind("TIME"),
     "json": Kind("JSON", computable=False),
-    "uuid": Kind("UUID", computable=False),
+    "uuid": Kind("UUID"),
     "geometry": Kind(types.VARCHAR, "ST_AsText({})", computable=False),
     "other": Kind(types.VARCHAR, computable=False),
 }
@@ -77,7 +78,7 @@ _INTEGERS = {"tinyint": "TINYINT", "smallint": "SMALLINT", "mediumint": "INTEGER
 _SYNONYMS = {
     "varchar|.*text": "text",
     "set": "enum",
-    "varbinary|.*blob|vector": "blob",
+    "varbinary|.*blob": "blob",
     "geom.*|.*point|.*linestring|.*polygon": "geometry",
 }
 _DECLARED = re.compile(r"(\w*)(?:\((\d+)(?:,(\d+))?\))?")

@@ -34,13 +34,13 @@ from plait.sources.dialect import (
 from plait.sources.letter_case import CaseTest
 from plait.sources.postgres import casts, nested, numbers, time
 from plait.sources.postgres import text as texts
-from plait.sources.postgres.schema import has_others_below
+from plait.sources.postgres.schema import Stamped, has_others_below
 from plait.sources.postgres.types import KINDS, PostgresType, name_of
 
 MISFIT = "plait cannot hold "
 """Begins the text with which a guard fails. The alias, the column's name and the value follow."""
 
-_TEXT_KINDS = ("text", "varchar", "bpchar", "enum")
+_TEXT_KINDS = ("text", "varchar", "bpchar", "enum", "citext")
 _SPARSE = 0.08
 _HASHED_LIST_VERSION = 150000
 """Before it, the server compares each row with the items of a list one by one. Version 14 does so under NOT."""
@@ -87,13 +87,14 @@ class PostgresDialect(Dialect):
         return KINDS[stored.kind].sent.replace("{}", column)
 
     def group_keys(self, query: Select, *, outermost: bool) -> list[str]:
-        """`char(n)` groups without regard to its padding, so the cast is needed only once per group."""
-        padded: dict[Expr, str] = {
-            key: f'({self.stored(key)} COLLATE "C")'
-            for key in query.group or ()
-            if isinstance(key, Ref) and _is_padded(key)
-        }
-        return [padded.get(key) or self.sort_value(key) for key in query.group or ()]
+        """An enum groups as its text does, and so does `char(n)`. So their casts are needed only once per group."""
+
+        def printed(key: Expr) -> str:
+            if isinstance(key, Ref) and _is_padded(key):
+                return f'({self.stored(key)} COLLATE "C")'
+            return self.stored(key) if isinstance(key, Ref) and _labels(key) else self.sort_value(key)
+
+        return [*map(printed, query.group or ())]
 
     def sort_value(self, expr: Expr) -> str:
         if isinstance(expr, Ref) and _is_padded(expr) and self.is_exact(expr):
@@ -110,8 +111,12 @@ class PostgresDialect(Dialect):
     def literal(self, literal: Literal) -> str:
         if literal.text is None:
             return f"NULL::{name_of(literal.type)}"
-        if literal.type == types.UUID:
-            return f"{quote_text(literal.text)}::uuid"
+        if literal.type in (types.UUID, types.FLOAT, types.TIME):
+            return f"{quote_text(literal.text)}::{name_of(literal.type)}"
+        if literal.type == types.BLOB:
+            return rf"E'\\x{types.blob_bytes(literal.text).hex()}'::bytea"
+        if literal.type == types.INTERVAL:
+            return _interval(literal.text)
         if literal.type in moments.TYPES:
             return time.literal(literal)
         text = super().literal(literal)
@@ -128,7 +133,7 @@ class PostgresDialect(Dialect):
 
     def operands(self, call: Call) -> list[str]:
         first, *rest = call.args
-        if isinstance(first, Ref) and _compares_unpadded(call):
+        if isinstance(first, Ref) and (_compares_unpadded(call) or _compares_labels(call)):
             return [self.stored(first), *map(self.value, rest)]
         if call.op in ("<", "<=", ">", ">="):
             return [self.sort_value(first), *map(self.value, rest)]
@@ -146,7 +151,7 @@ class PostgresDialect(Dialect):
         # The server hashes no list whose items have another type than the column, as all have for a smallint.
         is_hashed = self._hashes_lists and operand.type != "SMALLINT"
         is_served = leads_index([operand]) and not (isinstance(operand, Ref) and _has_own_collation(operand))
-        if is_hashed or is_served or len(items) <= _SHORT_LIST:
+        if is_hashed or is_served or _compares_labels(call) or len(items) <= _SHORT_LIST:
             return f"({value} IN ({', '.join(items)}))"
         return _in_hash_table(value, [f"ARRAY[{', '.join(items)}]{'::bpchar[]' if _compares_unpadded(call) else ''}"])
 
@@ -177,11 +182,13 @@ class PostgresDialect(Dialect):
         return f"(({values}) IN (SELECT * FROM unnest({', '.join(arrays)})))"
 
     def _extreme(self, call: Call) -> str:
-        """The server has no `min` or `max` of a boolean or a UUID, but the text of a UUID sorts as it does."""
+        """The server has no `min` or `max` of a boolean, a UUID or bytes. Hexadecimal digits keep their order."""
         if call.type == types.BOOLEAN:
             return self.fill("bool_and({0})" if call.op == "min" else "bool_or({0})", call)
         if call.type == types.UUID:
             return f'{call.op}({self.value(call.args[0])}::text COLLATE "C")::uuid'
+        if call.type == types.BLOB:
+            return f"decode({call.op}(encode({self.value(call.args[0])}, 'hex') COLLATE \"C\"), 'hex')"
         return self.fill(STANDARD[call.op], call)
 
     templates: ClassVar[Templates] = {
@@ -226,12 +233,13 @@ class PostgresDialect(Dialect):
         match condition:
             case Call("=" | "in", (Ref() as ref, *values)) if (
                 all(isinstance(value, Literal) for value in values)
-                and _has_own_collation(ref)
-                and stored_type(ref).kind in ("text", "varchar")
+                and (_is_citext(ref) or (_has_own_collation(ref) and stored_type(ref).kind in ("text", "varchar")))
                 and (len(values) <= _SHORT_LIST or leads_index([ref]))
             ):
                 return f"({self.stored(ref)} IN ({self.values(values)}))"
-            case Call("=", (Ref() as left, Ref() as right)) if _is_padded(left) and _is_padded(right):
+            case Call("=", (Ref() as left, Ref() as right)) if any(
+                is_of_kind(left) and is_of_kind(right) for is_of_kind in (_is_padded, _is_citext)
+            ):
                 return f"({self.stored(left)} = {self.stored(right)})"
         return nested.containment_hint(self, condition)
 
@@ -273,6 +281,30 @@ def _in_hash_table(values: str, arrays: Sequence[str]) -> str:
     """
     hidden = ", ".join(f"(SELECT {array})" for array in arrays)
     return f"((({values}) IN (SELECT * FROM unnest({hidden}))) = true)"
+
+
+def _interval(text: str) -> str:
+    """In the form of ISO 8601, which is read alike under every `IntervalStyle`."""
+    months, days, microseconds = moments.interval(text)
+    hours, rest = divmod(abs(microseconds), moments.HOUR)
+    require(hours < 2**31)
+    sign = "-" * (microseconds < 0)
+    return f"INTERVAL 'P{months}M{days}DT{sign}{hours}H{sign}{rest // moments.SECOND}.{rest % moments.SECOND:06}S'"
+
+
+def _is_citext(ref: Ref) -> bool:
+    return ref.column.storage is not None and stored_type(ref).kind == "citext"
+
+
+def _labels(expr: Expr) -> frozenset[str]:
+    storage = expr.column.storage if isinstance(expr, Ref) else None
+    return storage.labels if isinstance(storage, Stamped) and not storage.overridden else frozenset()
+
+
+def _compares_labels(call: Call) -> bool:
+    """Against its own labels an enum needs no cast, and keeps its index and statistics. Another text is an error."""
+    labels = _labels(call.args[0])
+    return call.op in ("=", "<>", "in") and all(isinstance(it, Literal) and it.text in labels for it in call.args[1:])
 
 
 def _has_own_collation(ref: Ref) -> bool:

@@ -49,14 +49,17 @@ SELECT json_build_object(
  'schema', n.nspname, 'name', c.relname, 'kind', c.relkind, 'rows', c.reltuples, 'counted', c.relpages,
  'columns', (
   SELECT json_agg(json_build_array(a.attnum, a.attname, {required}, b.name, b.modifier, b.dimensions,
-                                   a.attcollation::int8) ORDER BY a.attnum)
+                                   a.attcollation::int8,
+                                   ARRAY(SELECT enumlabel FROM pg_catalog.pg_enum WHERE enumtypid = a.atttypid))
+                  ORDER BY a.attnum)
   FROM pg_catalog.pg_attribute a, LATERAL (
    WITH RECURSIVE base(type, modifier, dimensions, depth) AS (
     SELECT a.atttypid, a.atttypmod, 0, 0 UNION ALL
     SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, greatest(modifier, t.typtypmod),
            CASE t.typtype WHEN 'd' THEN dimensions ELSE dimensions + greatest(a.attndims, 1) END, depth + 1
     FROM base JOIN pg_catalog.pg_type t ON t.oid = type WHERE t.typtype = 'd' OR t.typinput = 'array_in'::regproc)
-   SELECT CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typnamespace = 11 THEN t.typname END AS name,
+   SELECT CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typnamespace = 11 THEN t.typname
+               WHEN t.typinput::text LIKE '%citextin' THEN 'citext' END AS name,
           modifier, dimensions
    FROM base JOIN pg_catalog.pg_type t ON t.oid = type ORDER BY depth DESC LIMIT 1) b
   WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
@@ -92,6 +95,8 @@ WHERE (n.nspname, c.relname) IN ({names}) AND c.relkind IN ('r', 'p', 'v', 'm', 
 class Stamped(Storage):
     stamp: str = field(default="", compare=False)
     """A digest of all the table's columns, as they were declared when it was described."""
+    labels: frozenset[str] = frozenset()
+    """Those of an enum. A domain over one has none, since the server cannot compare it with a label."""
     has_gin: bool = field(default=False, compare=False)
     """Whether a GIN index has the column."""
     case_indexes: tuple[tuple[str, str], ...] = field(default=(), compare=False)
@@ -166,7 +171,7 @@ def table(source: str, answer: bytes, version: int) -> Table:
     stored_keys = tuple(tuple(map(stored_names.__getitem__, numbers)) for _, numbers in keys)
     columns = {}
     for attribute, shown in zip(attributes, distinct_names(stored_names.values()), strict=True):
-        number, stored_name, required, base, modifier, dimensions, collation = attribute
+        number, stored_name, required, base, modifier, dimensions, collation, labels = attribute
         type_, stored = mapped(base, modifier, dimensions)
         storage = Stamped(
             name,
@@ -175,6 +180,7 @@ def table(source: str, answer: bytes, version: int) -> Table:
             _COLLATIONS.get(collation, "own"),
             digits=(0, 0) if stored.learns_scale else None,
             stamp=found["stamp"],
+            labels=frozenset(labels),
             case_indexes=_case_indexes(found, stored_name, _COLLATIONS.get(collation)),
             has_gin=number in found["gin"],
             table_indexes=stored_keys,

@@ -227,6 +227,8 @@ class PostgresSession(ServerSession):
         if state in ("22023", "42704", "55000") and "snapshot" in message:
             message = f'The connection to source "{self._config.name}" was lost, with its snapshot.'
             return self._config.error(errors.Outage, message)
+        if state == "22P02" and "enum" in message.lower():
+            return self._config.changed("an enum has lost a label")
         if change := checks.change_in(message):
             return self._config.changed(change)
         if state.startswith(_TOO_LARGE) or message.startswith("memory exhausted"):

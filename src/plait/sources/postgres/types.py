@@ -19,6 +19,10 @@ _NAMES = {
     "TIMESTAMP": "timestamp",
     types.TIMESTAMPTZ: "timestamptz",
     types.UUID: "uuid",
+    types.FLOAT: "float4",
+    types.TIME: "time",
+    types.INTERVAL: "interval",
+    types.BLOB: "bytea",
 }
 
 
@@ -42,7 +46,7 @@ KINDS = {
     "int4": Kind("INTEGER", 11, native=True),
     "int8": Kind("BIGINT", 20, native=True),
     "oid": Kind("UINTEGER", 10),
-    "float4": Kind("FLOAT", 16),
+    "float4": Kind("FLOAT", 16, native=True),
     "float8": Kind("DOUBLE", 25, native=True),
     "numeric": Kind("", 41, native=True),
     "wide numeric": Kind("", native=True),
@@ -53,15 +57,16 @@ KINDS = {
     "varchar": Kind("VARCHAR"),
     "bpchar": Kind("VARCHAR", sent="{}::text"),
     "enum": Kind("VARCHAR", 63, "{}::text"),
+    "citext": Kind("VARCHAR", sent="{}::text"),
     "inet": Kind("VARCHAR", 43, "abbrev({})"),
     "other": Kind("VARCHAR", sent="{}::text"),
-    "bytea": Kind("BLOB", through="unhex({}[3:])"),
+    "bytea": Kind("BLOB", through="unhex({}[3:])", native=True),
     "date": Kind("DATE", 16, native=True),
     "timestamp": Kind("TIMESTAMP", 32, native=True),
     "timestamptz": Kind(types.TIMESTAMPTZ, 35, native=True),
-    "time": Kind("TIME", 15),
+    "time": Kind("TIME", 15, native=True),
     "timetz": Kind("TIME WITH TIME ZONE", 24),
-    "interval": Kind("INTERVAL", 70),
+    "interval": Kind("INTERVAL", 70, native=True),
     "uuid": Kind(types.UUID, 36, native=True),
     "json": Kind("JSON", sent="{}::text"),
     "jsonb": Kind("JSON", sent="{}::text"),
@@ -103,7 +108,7 @@ def name_of(type_: str) -> str:
 def mapped(name: str, modifier: int, dimensions: int) -> tuple[str, PostgresType]:
     """Plait's type and the stored type, from a base type's name and modifier as the catalog has them."""
     kind, length = name if name in KINDS else "other", 0
-    if (kind == "bit" and not 0 < modifier <= _MAX_BITS) or (kind in ("bit", "money") and dimensions):
+    if (kind == "bit" and not 0 < modifier <= _MAX_BITS) or (kind in ("bit", "money", "citext") and dimensions):
         kind = "other"
     type_ = KINDS[kind].type
     if kind in ("varchar", "bpchar"):

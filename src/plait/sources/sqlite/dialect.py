@@ -53,6 +53,7 @@ _HINT = "hint"
 _FITS = {
     types.BIGINT: "typeof({0}) IN ('integer', 'null')",
     types.VARCHAR: "typeof({0}) IN ('text', 'null')",
+    types.BLOB: "typeof({0}) IN ('blob', 'null')",
     types.DOUBLE: f"typeof({{0}}) IN ('real', 'null') OR +{{0}} BETWEEN -{EXACT_IN_DOUBLE} AND {EXACT_IN_DOUBLE}",
 }
 _WIDE = Context(prec=100)
@@ -61,6 +62,7 @@ _MAX_NESTING, _MAX_TERMS = 64, 200
 
 
 class SQLiteDialect(Dialect):
+    families = Dialect.families - {Family.FLOAT, Family.TIME, Family.INTERVAL}
     detour = 2
     costs = Costs(startup=0.0005, scan=0.06e-6, lookup=0.5e-6, join=0.3e-6, aggregate=0.15e-6, value=0.2e-6)
     knows_columns = False
@@ -82,6 +84,8 @@ class SQLiteDialect(Dialect):
 
     def literal(self, literal: Literal) -> str:
         text, family = literal.text, types.family(literal.type)
+        if text is not None and family is Family.BLOB:
+            return f"x'{types.blob_bytes(text).hex()}'"
         plain = quote_text(text) if text and family is Family.UUID else super().literal(literal)
         if text is None or family is Family.TEXT:
             return plain
@@ -158,7 +162,11 @@ class SQLiteDialect(Dialect):
     def operands(self, call: Call) -> list[str]:
         first = call.args[0]
         require(not _is_sum(first))
-        if call.op == "is_null" and isinstance(first, Ref) and types.family(first.type) is Family.OTHER:
+        if (
+            call.op == "is_null"
+            and isinstance(first, Ref)
+            and (first.type in (types.TIME, types.BLOB) or types.family(first.type) is Family.OTHER)
+        ):
             require(first.column.storage and not first.column.is_overridden)
             return [self.stored(first)]
         if call.op in COMPARISONS or call.op in ("in", "not_distinct", "coalesce"):
@@ -226,6 +234,14 @@ class SQLiteDialect(Dialect):
                 texts = [other.text for other in others if isinstance(other, Literal) and other.text is not None]
                 if ref.type in CALENDAR_TYPES and len(texts) == len(others):
                     return self._calendar_hint(op, ref, texts)
+                if ref.type == types.BLOB:
+                    # Values of the other storage classes sort before all blobs.
+                    is_listed = op in ("=", "in") and len(texts) == len(others)
+                    return (
+                        f"({self.stored(ref)} IN ({self.values(others)}) OR {self.stored(ref)} < x'')"
+                        if is_listed
+                        else None
+                    )
                 if column.storage.type == LEARNED and len(texts) == len(others):
                     return self._learned_hint(condition, ref)
                 if ref.type == types.VARCHAR and is_bare(column):

@@ -75,4 +75,4 @@ def converting_once(query: Select, *, outermost: bool) -> Select:
 
 
 def _is_converted(ref: Ref) -> bool:
-    return not is_bare(ref.column) and types.family(ref.type) is not types.Family.OTHER
+    return not is_bare(ref.column) and types.family(ref.type) not in (types.Family.TIME, types.Family.OTHER)
