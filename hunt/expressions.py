@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hunt import texts
 from hunt.parameters import marker
 from hunt.trees import OPTIONAL, PATTERN, Node, listed, node
 from hunt.values import DOMAINS
@@ -59,6 +60,7 @@ _SENDABLE = {
         "<year|month|day>(<timestamp>)",
         "date_part(<'year'|'month'|'day'>, <date>)",
         "<length|len|char_length>(<text>)",
+        texts.POSITION,
     ),
     "decimal": (
         "(<decimal> <+|-|*> <decimal>)",
@@ -72,7 +74,7 @@ _SENDABLE = {
         "CAST(<int> AS DOUBLE)",
         "CAST(<decimal> AS DOUBLE)",
     ),
-    "text": ("<substring|substr>(<text>, <1|1|2>, <0|1|1|2|5>)", "left(<text>, <0|1|2>)"),
+    "text": ("<substring|substr>(<text>, <1|1|2>, <0|1|1|2|5>)", "left(<text>, <0|1|2>)", *texts.VALUES),
 }
 # Plait cannot send these forms. Many differ only slightly from one that it can.
 _LOCAL = {
@@ -89,8 +91,7 @@ _LOCAL = {
     "text": (
         "substring(<text>, <0|-1|2>, <2|-1>)",
         "left(<text>, -1)",
-        "<lower|upper|trim>(<text>)",
-        "concat(<text>, <text>)",
+        *texts.LOCAL_VALUES,
     ),
     "date": ("(<date> + 1)", "CAST(<timestamp> AS DATE)", "CAST(<instant> AS DATE)"),
     "timestamp": ("(<timestamp> + INTERVAL 1 DAY)", "CAST(<date> AS TIMESTAMP)"),
@@ -129,14 +130,16 @@ _CAST_TESTS = (
     "CAST(<int> AS BOOLEAN)",
 )
 _LOCAL_CHOICE = "<nullif|greatest|least>(<same>, <same>)"
-_PATTERN = f"<{'|'.join(map(quote_text, PATTERNS))}>"
+_PATTERN = f"<{'|'.join(map(quote_text, (*PATTERNS, *texts.PATTERNS)))}>"
 _SENDABLE_TESTS = (
     f"(<text> <LIKE|LIKE|NOT LIKE> {_PATTERN})",
+    f"(<text> <ILIKE|ILIKE|NOT ILIKE> {_PATTERN})",
+    *texts.TESTS,
     "(<text> <LIKE|NOT LIKE> <'a!%'|'a!_'|'a!!'|'%!%%'|'a%'> ESCAPE '!')",
     "<starts_with|ends_with|contains|prefix|suffix>(<text>, <#text>)",
     "(CAST(<timestamp> AS DATE) <=|!=|BETWEEN DATE '2020-01-01' AND> <#date>)",
 )
-_LOCAL_TESTS = ("(xor(<int>, 1) % 3 != 0)", "(sign(<int> - 2) != 1)", f"(<text> NOT ILIKE {_PATTERN})")
+_LOCAL_TESTS = ("(xor(<int>, 1) % 3 != 0)", "(sign(<int> - 2) != 1)", f"(<text> GLOB {_PATTERN})")
 _SLOT = re.compile(r"<([^<>]+)>")
 
 

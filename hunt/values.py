@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
+from hunt import texts
 from plait.algebra import types
 from plait.sources.learning import FIRST_DECIMAL
 
@@ -60,7 +61,8 @@ DOMAINS = {
     "text": Domain(
         ("VARCHAR",),
         words("a|a|A|a |b|ab|é|e||B"),
-        words("É|e\u0301|ß|ss|😀|😁|\uffee|a%|a_|a!|a\\|it's| a| |a\t|a\nb|1|01|Z|[a]|a*|a.|$k|NULL|aB|aé"),
+        words("É|e\u0301|ß|ss|😀|😁|\uffee|a%|a_|a!|a\\|it's| a| |a\t|a\nb|1|01|Z|[a]|a*|a.|$k|NULL|aB|aé")
+        + texts.AWKWARD,
     ),
     "date": Domain(
         ("DATE",),

@@ -144,16 +144,15 @@ VALUES = [
 def test_a_function_gives_duckdbs_groups_at_the_source(make_source, connect, kind):
     url = make_source(kind, table_of(kind, BLANKS + WORDS[:4], COLUMNS[kind][:1]))
     pushed, copied = connect(url), connect(url, "copy")
+    by_column = pushed.execute("SELECT reverse(c0), sum(id) FROM t GROUP BY 1").report.steps[0].query
+    assert re.search(r"GROUP BY|\$group", by_column)
     for value in VALUES:
         query = f"SELECT {value}, sum(id) FROM t GROUP BY 1 ORDER BY 1"
         cursor = pushed.execute(query)
         assert cursor.fetchall() == copied.execute(query).fetchall(), value
-        is_grouped_by_column = re.search(
-            r'GROUP BY \(?[`"]t[`"]\.[`"]c0|"_id": (\{"\w+": )?(\{"\$ifNull": \[)?"\$c0',
-            sent := cursor.report.steps[0].query,
-        )
-        assert re.search(r"GROUP BY|\$group", sent)
-        assert not is_grouped_by_column or (kind == "mongodb" and value.startswith(("lower", "upper"))), value
+        # A source that cannot compute the value groups by the column.
+        is_sent = cursor.report.steps[0].query != by_column
+        assert is_sent == (kind != "mongodb" or not value.startswith(("lower(c0", "upper(c0"))), value
 
 
 PEOPLE = [(n, f"{['Kim', 'ELI', 'bo'][n % 3]}{n}@Mail.example") for n in range(3000)]

@@ -154,7 +154,7 @@ def _changed_within(dialect: MySQLDialect, within: Expr) -> str:
 
 
 def _is_beyond_ascii(dialect: MySQLDialect, call: Call) -> str:
-    text = dialect.value(*call.args)
+    text = dialect.value(call.args[0])
     return f"LENGTH({text}) > CHAR_LENGTH({dialect.characters(text)})"
 
 
@@ -215,9 +215,12 @@ def _trim(dialect: MySQLDialect, call: Call) -> str:
         call.op
     ]
     text = f"TRIM({where} {first} FROM {dialect.value(call.args[0])})"
-    for end in ends.split() if others else ():
-        character = dialect.from_characters(f"{end}({dialect.characters(text)}, 1)")
-        dialect.note_odd(f"{character} IN ({', '.join(others)})")
+    if others:
+        at_ends = (dialect.from_characters(f"{end}({dialect.characters(text)}, 1)") for end in ends.split())
+        odd = " OR ".join(f"{each} IN ({', '.join(others)})" for each in at_ends)
+        # Most texts are in ASCII, which is much quicker to test.
+        may_be_ascii = any(map(str.isascii, payload(call)[1:]))
+        dialect.note_odd(odd if may_be_ascii else f"{_is_beyond_ascii(dialect, call)} AND ({odd})")
     return text
 
 
