@@ -7,6 +7,7 @@ the zone.
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from plait.algebra import moments, types, zones
 from plait.algebra.functions.row import text_of
@@ -83,7 +84,7 @@ def from_epoch(template: Template) -> Template:
     return printed
 
 
-def by_numbers(number_of: Callable[[Dialect, Expr, str], str], quotient: str = "/") -> Template:
+def by_numbers(number_of: Callable[[Any, Expr, str], str], quotient: str = "/") -> Template:
     """`date_diff`, for a source that can number the unit in which a moment lies. `quotient` divides integers."""
 
     def printed(dialect: Dialect, call: Call) -> str:

@@ -13,6 +13,8 @@ QUERIES = [
     "SELECT born, count(*) FROM {t} GROUP BY born",
     "SELECT year(born), count(*) FROM {t} GROUP BY 1",
     "SELECT count(*) FROM {t} WHERE born IS NULL",
+    "SELECT avg(date_diff('day', born, DATE '2000-01-01')), count(*) FILTER (born IS NULL) FROM {t}",
+    "SELECT date_trunc('month', born), dayofweek(born), count(*) FROM {t} GROUP BY ALL",
     "SELECT id FROM {t} WHERE born < DATE '1990-01-01'",
     "SELECT id FROM {t} WHERE month(born) = 5",
     "SELECT id FROM {t} ORDER BY born DESC LIMIT 1",
@@ -75,6 +77,8 @@ def test_zeros_are_null_and_leap_days_exist(make_source, under_each_plan, kind):
         for name in "tv":
             summary = con.execute(f"SELECT count(born), min(born), count(*) FILTER (born IS NULL) FROM {name}")
             assert summary.fetchall() == [(2, datetime.date(1980, 2, 29), 2)]
+            days = con.execute(f"SELECT avg(born - DATE '1980-02-29'), max(date_trunc('year', born)) FROM {name}")
+            assert days.fetchall() == [(39, datetime.datetime(1980, 1, 1))]
             assert con.execute(f"SELECT id FROM {name} WHERE born > DATE '1980-03-01'").fetchall() == [(1,)]
 
 

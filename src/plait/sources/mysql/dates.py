@@ -1,6 +1,10 @@
 """SQL for dates that may not exist, and for TIMESTAMP columns in a session whose time zone is not UTC."""
 
+from collections import Counter
 from datetime import date, datetime, timedelta
+
+from plait.algebra.queries import Ref, Scan, Select, free_refs, subqueries
+from plait.sources.mysql.types import MySQLType
 
 _OVERFLOW = 999
 """e to this power is too large for a double. That error is the only one that a SELECT can raise on every server."""
@@ -18,6 +22,23 @@ def checked(column: str) -> str:
 def check(column: str) -> str:
     """A condition that fails the statement where `checked` would, and is otherwise true."""
     return f"COALESCE({_exists(column)} OR {_one_or_error(column)}, 1)"
+
+
+def worth_checking_once(query: Select) -> frozenset[Ref]:
+    """The DATE and DATETIME columns that a grouping of one table computes with several times, after its conditions.
+
+    The check costs the server more than most functions do, so it is made once for each row, at the end of WHERE.
+    """
+    values = {output.value for output in query.outputs}.union(query.group or ())
+    if query.group is None or [*map(type, query.relations)] != [Scan] or subqueries(*query.expressions()):
+        return frozenset()
+    others = {*values, *free_refs(*query.where)}
+    return frozenset(
+        ref
+        for ref, count in Counter(free_refs(*values)).items()
+        if isinstance(stored := ref.column.storage, MySQLType) and stored.type in ("date", "datetime")
+        if count > 1 and ref not in others
+    )
 
 
 def is_from_check(message: str) -> bool:

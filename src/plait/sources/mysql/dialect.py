@@ -85,6 +85,8 @@ class MySQLDialect(Dialect):
     joins_in_sort_order = False
     detour = 3
     costs = Costs(scan=0.2e-6, lookup=1.1e-6, join=0.15e-6, aggregate=0.13e-6, value=0.2e-6)
+    _checked: frozenset[Ref] = frozenset()
+    """The dates that the statement checks in WHERE, and so nowhere else."""
 
     def __init__(self, version: str, defaults: Variables | None = None) -> None:
         """`version` is as in the server's greeting, where MariaDB may put 5.5.5 before its own."""
@@ -112,7 +114,11 @@ class MySQLDialect(Dialect):
     def statement(self, query: Select) -> str:
         """The planner asks its questions under Plait's variables, so printing under others must allow as much."""
         is_own = self.variables_for(query) is _PLAITS_VARIABLES
-        return Dialect.statement(self if is_own else self._under_defaults, query)
+        printer = self if is_own else self._under_defaults
+        if checked := dates.worth_checking_once(query):
+            printer = copy.copy(printer)
+            printer._checked = checked
+        return Dialect.statement(printer, query)
 
     @functools.cached_property
     def _under_defaults(self) -> "MySQLDialect":
@@ -156,7 +162,7 @@ class MySQLDialect(Dialect):
         column = self._sent(ref, stored)
         if self._is_local_time(stored):
             return f"IF(UNIX_TIMESTAMP({self.stored(ref)}), {dates.in_utc(self._seconds(ref, stored))}, NULL)"
-        if stored.type == "timestamp":
+        if stored.type == "timestamp" or ref in self._checked:
             return f"IF(YEAR({column}), {column}, NULL)"
         if stored.type in CALENDAR_KINDS:
             return dates.checked(column)
@@ -169,6 +175,10 @@ class MySQLDialect(Dialect):
         if stored.type == "enum" or not stored.collation.startswith("utf8mb4_"):
             column = f"CONVERT({column} USING utf8mb4)"
         return self.bytewise(column)
+
+    def counted_moment(self, moment: Expr) -> str:
+        """A moment for a function that counts days, and so gives NULL for a date of zeros by itself."""
+        return self.stored(moment) if isinstance(moment, Ref) and moment in self._checked else self.value(moment)
 
     def bytewise(self, text: str) -> str:
         return f"({text} COLLATE {self._collation})" if self._collation else f"CAST({text} AS BINARY)"
@@ -196,7 +206,8 @@ class MySQLDialect(Dialect):
         return f"CONCAT({self.stored(ref)})" if self._may_become_zero(stored) else self._sent(ref, stored)
 
     def guard(self, ref: Ref, conditions: list[Expr]) -> str | None:
-        return dates.check(self.stored(ref)) if (stored := _stored(ref)) and self._may_become_zero(stored) else None
+        is_needed = ref in self._checked or ((stored := _stored(ref)) and self._may_become_zero(stored))
+        return dates.check(self.stored(ref)) if is_needed else None
 
     def _may_become_zero(self, stored: MySQLType) -> bool:
         """Under these modes, a day that does not exist turns into zeros when it is copied to a temporary table."""
@@ -223,6 +234,8 @@ class MySQLDialect(Dialect):
 
     def operands(self, call: Call) -> list[str]:
         first, *rest = call.args
+        if call.op == "is_null" and first in self._checked:
+            return [f"TO_DAYS({self.counted_moment(first)})"]
         if call.op == "is_null" and isinstance(first, Ref) and _kind(first) not in (None, *CALENDAR_KINDS):
             require(not first.column.is_overridden or uuids.is_binary(first))
             return [self.stored(first)]
@@ -292,7 +305,7 @@ class MySQLDialect(Dialect):
         **texts.TEMPLATES,
         "like": _like,
         # Where DuckDB's sum of doubles is infinite, the server's is 0 or an error.
-        "sum": only_if(lambda call: call.type != types.DOUBLE, "sum({0})"),
+        "sum": only_if(lambda call: call.type != types.DOUBLE or time.is_bounded(call.args[0]), "sum({0})"),
         **{op: only_if(lambda call: _keeps_encoding(call.args[0]), f"{op}({{0}})") for op in ("min", "max")},
         "in_tuples": _in_tuples,
         "in_bitmap": _in_bitmap,

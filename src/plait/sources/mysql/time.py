@@ -2,13 +2,17 @@
 
 import functools
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from plait.algebra import moments
 from plait.algebra.moments import DAY, LENGTHS, MINUTE, SECOND
-from plait.algebra.queries import Call, Expr
+from plait.algebra.queries import Call, Expr, Literal
 from plait.algebra.zones import Steps
 from plait.sources import time
 from plait.sources.dialect import Dialect, Template, Templates, require
+
+if TYPE_CHECKING:
+    from plait.sources.mysql.dialect import MySQLDialect
 
 _START = "TIMESTAMP '0001-01-01 00:00:00'"
 _START_SECONDS = 366 * DAY // SECOND
@@ -30,8 +34,16 @@ def _shifted(steps: Steps) -> str:
     return f"({{0}} + INTERVAL CAST({shift} AS SIGNED) SECOND)"
 
 
-def _number_of(dialect: Dialect, moment: Expr, unit: str) -> str:
-    value = dialect.value(moment)
+def is_bounded(double: Expr) -> bool:
+    """Whether it is a count of seconds or of longer units, whose sum cannot overflow."""
+    match double:
+        case Call("/", (dividend, Literal(str(divisor)))):
+            return abs(float(divisor)) >= 1 and is_bounded(dividend)
+    return isinstance(double, Call) and double.op in ("epoch", "seconds_between")
+
+
+def _number_of(dialect: "MySQLDialect", moment: Expr, unit: str) -> str:
+    value = dialect.counted_moment(moment)
     if unit == "day":
         return f"TO_DAYS({value})"
     if unit in ("second", "minute", "hour"):
@@ -52,7 +64,7 @@ def _bucket(dialect: Dialect, call: Call) -> str:
     return f"({_START} + INTERVAL {since} DIV {width // SECOND} * {width // SECOND} + {first // SECOND} SECOND)"
 
 
-def _month_bucket(dialect: Dialect, call: Call) -> str:
+def _month_bucket(dialect: "MySQLDialect", call: Call) -> str:
     require(not 12 % (months := time.number(call)))
     return f"({_START} + INTERVAL {_number_of(dialect, call.args[0], 'month')} DIV {months} * {months} MONTH)"
 

@@ -71,11 +71,17 @@ def _if_finite(template: str) -> str:
 def _bucket(dialect: "PostgresDialect", call: Call) -> str:
     """`date_bin` is the quicker. Some early releases of versions 14 to 16 get it wrong before its origin."""
     moment, width = dialect.value(call.args[0]), time.number(call)
+    origin = literal(moments.literal(moments.BUCKET_ORIGIN, types.TIMESTAMP))
     if dialect.version >= 170000 or (dialect.version >= 140000 and dialect.version % 100 >= 12):
-        origin = literal(moments.literal(moments.BUCKET_ORIGIN, types.TIMESTAMP))
         return f"date_bin('{_duration(width)}', {moment}, {origin})"
-    require(width in _UNITS and width >= SECOND)
-    return f"date_trunc('{_UNITS[width]}', {moment})"
+    require(not width % SECOND)
+    if width in _UNITS:
+        return f"date_trunc('{_UNITS[width]}', {moment})"
+    # This computes with doubles, which hold the microseconds of a few centuries.
+    require(width < 365 * DAY)
+    time.odd_outside(dialect, call.args[0], moments.year_start(1800), moments.year_start(2200))
+    count = f"floor(date_part('epoch', date_trunc('second', {moment}) - {origin}) / {width // SECOND})"
+    return f"({origin} + {count} * INTERVAL '{_duration(width)}')"
 
 
 def _month_bucket(dialect: Dialect, call: Call) -> str:
