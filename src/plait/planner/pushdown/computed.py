@@ -149,7 +149,6 @@ class Computation:
                 found.append((predicate.condition.tree, form))
         trees = [*roots, *(each.condition.tree for each in predicates if each.condition)]
         whole = {id(tree) for tree, _ in found}
-        whole |= {id(each.condition.tree) for each in predicates if each.condition and len(each.inputs) > 1}
         pieces = list(self._outermost([it for it in trees if id(it) not in whole], _is_extraction, _reads_large_value))
         found += pieces if len({form.value for _, form in pieces}) <= _MOST_PIECES else ()
         if found:
