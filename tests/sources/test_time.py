@@ -36,7 +36,15 @@ VALUES = [
         for amount in ("+ INTERVAL 1 DAY", "- INTERVAL 90 MINUTE", "+ INTERVAL 1 MONTH", "- INTERVAL 2 YEAR")
     ),
     *(f"x::{type_}" for type_ in ("DATE", "TIMESTAMP", "TIMESTAMPTZ")),
-    *("x AT TIME ZONE 'America/New_York'", "epoch_ms(x)", "epoch_us(x)", "monthname(x)", "dayname(x)", "isfinite(x)"),
+    *(
+        "x AT TIME ZONE 'America/New_York'",
+        "x AT TIME ZONE 'UTC' AT TIME ZONE 'Europe/Oslo'",
+        "epoch_ms(x)",
+        "epoch_us(x)",
+        "monthname(x)",
+        "dayname(x)",
+        "isfinite(x)",
+    ),
     *("x::DATE - y::DATE", "x::DATE - 400", "x::DATE + n::INTEGER", "x < z", "to_timestamp(n)", "epoch_ms(n)"),
 ]
 OF_FINITE = ["epoch(x - y::TIMESTAMP)", "x::TIMESTAMP - y > INTERVAL '1 day 30 minutes'"]
@@ -133,7 +141,7 @@ def stays_local(kind, zone, column, text):
         or (column == "z" and "diff('week'" in text and kind != "duckdb")
         or (kind == "postgresql" and "6 MONTH" in text)
         or (kind == "sqlite" and text in ("epoch_ms(n)", "x::DATE + n::INTEGER"))
-        or (kind == "mongodb" and re.search(r"yearweek|\bn\b|New_York|x < z", text))
+        or (kind == "mongodb" and re.search(r"yearweek|\bn\b|x < z", text))
         # This zone has changed its clocks at the start of a month.
         or (is_zoned and zone == "America/Sao_Paulo" and re.search(r"diff\('(year|quarter|month)", text))
         or (is_zoned and kind != "duckdb" and zone == "Australia/Lord_Howe" and "diff('hour'" in text)
@@ -152,10 +160,7 @@ def test_values(pair, kind, zone):
         for chosen, where in ((texts[::2], ""), (texts[1::2], ""), (OF_FINITE, finite)):
             sent = [f"max({on(column, text)})" for text in chosen if not stays_local(kind, zone, column, text)]
             fetch = pair.check(f"SELECT id % 1000, {', '.join(sent)} FROM s.m {where} GROUP BY 1")
-            if kind == "mongodb":
-                assert '"key": {"$mod"' in fetch.query
-            else:
-                assert len(re.findall(r"\bmax\(|bool_or\(", fetch.query)) >= len(sent), fetch.query[:500]
+            assert len(re.findall(r'\bmax\(|bool_or\(|"c\d+": "\$a', fetch.query)) >= len(sent), fetch.query[:500]
 
 
 GROUPS = [

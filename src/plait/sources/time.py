@@ -48,11 +48,14 @@ def number(call: Call, place: int = 1) -> int:
     return int(text_of(call.args[place]))
 
 
-def odd_outside(dialect: Dialect, moment: Expr, start: int | None, stop: int | None) -> None:
-    """Makes the rows odd on which a moment lies outside these timestamps."""
+def outside(moment: Expr, start: int | None, stop: int | None) -> Expr:
+    """Whether a moment lies outside these timestamps."""
     bounds = [(op, at // moments.tick(moment.type)) for op, at in (("<", start), (">=", stop)) if at is not None]
-    tests: list[Expr] = [Call(op, (moment, moments.literal(at, moment.type))) for op, at in bounds]
-    dialect.note_odd(dialect.predicate(combine("or", tests)))
+    return combine("or", [Call(op, (moment, moments.literal(at, moment.type))) for op, at in bounds])
+
+
+def odd_outside(dialect: Dialect, moment: Expr, start: int | None, stop: int | None) -> None:
+    dialect.note_odd(dialect.predicate(outside(moment, start, stop)))
 
 
 def adding(template: Template, first: int, last: int | None) -> Template:

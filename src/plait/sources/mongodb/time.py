@@ -1,14 +1,14 @@
 """Time functions as aggregation expressions. A date is a count of milliseconds, and each operator keeps NULL."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from plait.algebra import moments, types
+from plait.algebra import moments, types, zones
 from plait.algebra.functions.row import text_of
 from plait.algebra.moments import DAY, LENGTHS, MONTHS
 from plait.algebra.queries import Call, Literal
 from plait.sources.dialect import require
-from plait.sources.time import is_utc, number
+from plait.sources.time import is_utc, number, outside, steps
 
 if TYPE_CHECKING:
     from plait.sources.mongodb.expressions import Expressions, Template
@@ -76,9 +76,31 @@ def _add_days(printer: "Expressions", call: Call) -> Any:
     return {"$add": [printer.value(call.args[0]), _milliseconds(number(call) * DAY)]}
 
 
-def _conversion(moment: Any, call: Call) -> Any:
-    require(is_utc(call.args[1]))
-    return moment
+def _add_months(printer: "Expressions", call: Call) -> Any:
+    """MongoDB 5.0 loses a second before 1970 if there is a fraction of one, so the time of day is added afterwards."""
+    day = {"$dateAdd": {"startDate": _bucket("$$x", DAY), "unit": "month", "amount": number(call)}}
+    return {"$let": {"vars": {"x": printer.value(call.args[0])}, "in": {"$add": [day, _beyond("$$x", DAY)]}}}
+
+
+def _searched(starts: Sequence[int], shifts: Sequence[int]) -> Any:
+    """A binary search for the shift of the count of milliseconds in the variable `n`."""
+    if not starts:
+        return _milliseconds(shifts[0])
+    middle = len(starts) // 2
+    earlier, later = (
+        _searched(starts[:middle], shifts[: middle + 1]),
+        _searched(starts[middle + 1 :], shifts[middle + 1 :]),
+    )
+    return {"$cond": [{"$lt": ["$$n", _milliseconds(starts[middle] - moments.EPOCH)]}, earlier, later]}
+
+
+def _conversion(printer: "Expressions", call: Call) -> Any:
+    (moment, zone), value = call.args, printer.value(call.args[0])
+    if is_utc(zone):
+        return value
+    printer.note_odd(printer.value(outside(moment, zones.SPAN.start, zones.SPAN.stop)))
+    shift = _searched(*steps("local" if call.op == "local_time" else "instant", text_of(zone)))
+    return {"$let": {"vars": {"n": {"$toLong": value}}, "in": {"$toDate": {"$add": ["$$n", shift]}}}}
 
 
 def _elapsed(printer: "Expressions", call: Call) -> Any:
@@ -104,6 +126,7 @@ def _choose(printer: "Expressions", call: Call) -> Any:
 
 TEMPLATES: Mapping[str, "Template"] = {
     **dict.fromkeys(_OPERATORS, _of_first(lambda moment, call: {_OPERATORS[call.op]: moment})),
+    "year_of_era": _of_first(lambda it, _: {"$max": [{"$year": it}, {"$subtract": [1, {"$year": it}]}]}),
     "quarter": _of_first(lambda moment, _: _quotient({"$add": [{"$month": moment}, 2]}, 3)),
     "dayofweek": _of_first(lambda moment, _: {"$subtract": [{"$dayOfWeek": moment}, 1]}),
     "millisecond": _of_first(lambda moment, _: _beyond(moment, moments.MINUTE)),
@@ -111,13 +134,11 @@ TEMPLATES: Mapping[str, "Template"] = {
     "is_finite": _of_first(lambda moment, _: {"$toBool": {"$month": moment}}),
     "as_date": _of_first(lambda moment, _: _bucket(moment, DAY)),
     "as_timestamp": _of_first(lambda moment, _: moment),
-    **dict.fromkeys(("local_time", "instant"), _of_first(_conversion)),
+    **dict.fromkeys(("local_time", "instant"), _conversion),
     "bucket": _of_first(lambda moment, call: _bucket(moment, number(call))),
     "month_bucket": _of_first(_month_bucket),
     "add_time": _of_first(lambda moment, call: {"$add": [moment, _milliseconds(number(call))]}),
-    "add_months": _of_first(
-        lambda moment, call: {"$dateAdd": {"startDate": moment, "unit": "month", "amount": number(call)}}
-    ),
+    "add_months": _add_months,
     "add_days": _add_days,
     **dict.fromkeys(("date_diff", "days_between"), _date_diff),
     "elapsed": _elapsed,

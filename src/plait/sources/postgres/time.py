@@ -131,7 +131,8 @@ TEMPLATES: Templates = {
     "as_date": "({0})::date",
     "as_timestamp": "({0})::timestamp",
     "year": _if_finite(_YEAR),
-    "year_of_era": "nullif(abs(date_part('year', {0})), 'infinity')::int8",
+    # The year of infinity is infinite, or 0 before version 9.6.
+    "year_of_era": "nullif(nullif(abs(date_part('year', {0})), 'infinity'), 0)::int8",
     "isoyear": unless(_BEFORE_CHRIST, _if_finite("date_part('isoyear', {0})::int8")),
     "yearweek": unless(_BEFORE_CHRIST, _if_finite("(date_part('isoyear', {0}) * 100 + date_part('week', {0}))::int8")),
     **dict.fromkeys(("quarter", "month", "week", "day", "isodow", "hour", "minute", "second", *_FIELDS), _part),
