@@ -137,6 +137,8 @@ class _Queries(Expressions):
                 return self._grouping_sets()
             case "probe":
                 return self._probe()
+            case "page" if self.one_in(1.5):
+                return self._page()
             case "page":
                 self._derives = 6
                 return self._query(self._domains(), [], min(depth, 1), joins=self.pick([0, 1, 1, 1, 2]), ordered=1)
@@ -209,6 +211,25 @@ class _Queries(Expressions):
         )
         return node("", f"SELECT {alias}.* FROM {{}}{{}}", source, where)
 
+    def _page(self) -> Node:
+        """A top-N whose first sort key has ties, which a later key breaks or a grouping merges."""
+        source, own = self._from(self.pick([0, 1, 1]), [], 0)
+        first = self.column(self.pick(["int", "bool", self.domain(own)]), own)
+        second, tail = self.pick(
+            [("count(*)", " GROUP BY 1"), (f"hash({own[0].sql})", ""), (self.column(self.domain(own), own), "")]
+        )
+        keys = ", ".join(str(self.sort_key(place)) for place in "12")
+        order = node(ORDER, f" ORDER BY {keys} LIMIT {{}}", node(COUNT, self.pick("1123")))
+        where = self._local_filter(own) if self.one_in(2) else ""
+        return node(
+            "query", f"SELECT {{}} AS c0, {{}} AS c1 FROM {{}}{{}}{tail}{{}}", first, second, source, where, order
+        )
+
+    def _local_filter(self, scope: Scope) -> Node:
+        """A WHERE that Plait must check itself, and that keeps a good part of the rows."""
+        column = self.column("int", scope)
+        return node(OPTIONAL, f" WHERE TRY({{}} % 2 = {self.pick('01')})", column)
+
     def _over_partitions(self) -> Node:
         """A query that may filter and join the rows of a window or of DISTINCT ON."""
         source, own = self._from(self.pick([0, 0, 0, 1]), [], 0)
@@ -220,7 +241,7 @@ class _Queries(Expressions):
         whole = "".join(f", {each.sql}" for each in own if each.identifies and "rank" not in function)
         rank = node("", f"{function}() OVER (PARTITION BY {{}} ORDER BY {{}}{whole})", keys, order)
         bound = node("", f"{self.pick(['=', '=', '<=', '<', '>'])} {{}}", node(COUNT, self.pick("11223")))
-        where = node(OPTIONAL, " WHERE {}", self.condition(own)) if self.one_in(3) else ""
+        where = self.pick([node(OPTIONAL, " WHERE {}", self.condition(own)), self._local_filter(own), ""])
         last = self.window("int", own) if self.one_in(8) else own[0].sql
         body = node("", "{} AS c1, {} AS c2 FROM {}{}", key, last, source, where)
         alias = f"t{next(self._numbers)}"
