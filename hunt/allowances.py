@@ -13,7 +13,7 @@ Rows = list[tuple[Any, ...]]
 
 _TOLERANCE = 1e-12
 _CHOOSES_AMONG_EQUALS = re.compile(r"JOIN|GROUP BY|ORDER BY|DISTINCT|UNION|INTERSECT|EXCEPT|(min|max|sum|avg|disc)\(")
-_ARITHMETIC = re.compile(r" [-+*] |abs\(|CAST\(")
+_ARITHMETIC = re.compile(r" [-+*] |abs\(|- \(|CAST\(")
 _IN_38_DIGITS = "({} * CAST(1 AS DECIMAL(38, 0)))"
 _ALIAS = re.compile(r"\bt\d+\b")
 _COLUMN = re.compile(r"\bt\d+(?:\.\w+)+")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hunt import texts
+from hunt import nested, texts
 from hunt.parameters import marker
 from hunt.trees import OPTIONAL, PATTERN, Node, listed, node
 from hunt.values import DOMAINS
@@ -39,6 +39,7 @@ _WEIGHTS = {
 }
 _NARROWER = {"decimal": ["int"], "real": ["int", "decimal", "double"], "timestamp": ["date"], "instant": ["timestamp"]}
 _NARROWER["text"] = ["label", "numeral", "uuidtext"]
+_NARROWER["json"] = ["jsontext"]
 _COMPARISONS = ("=", "=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM")
 PATTERNS = ("a%", "A%", "%a", "_", "__", "%", "", "a_", "% ", "%b%", "é%", "e_", "a", "a\\%", "a!%", "[a]", "a.", "a*")
 
@@ -49,13 +50,15 @@ _CHOICES = (
     "CASE WHEN <bool> THEN <same> ELSE <#same> END",
     "CASE WHEN <bool> THEN <same> WHEN <bool> THEN <same> END",
     "if(<bool>, <same>, <same>)",
+    "<nullif|greatest|least>(<same>, <same>)",
 )
 _SENDABLE = {
     "int": (
         "(<int> <+|-|*> <int>)",
         "(<int> <+|-|*> <#int>)",
         "(<int> <+|-> 1)",
-        "(<int> % <2|3|10>)",
+        "(<int> <%|//> <2|3|10>)",
+        "<abs|round|- >(<int>)",
         "<year|month|day>(<date>)",
         "<year|month|day>(<timestamp>)",
         "date_part(<'year'|'month'|'day'>, <date>)",
@@ -67,10 +70,17 @@ _SENDABLE = {
         "(<decimal> <+|-|*> <int>)",
         "(<decimal> * (1 - <decimal>))",
         "(<int> <+|*> <#decimal>)",
+        "<abs|round|floor|ceil|- >(<decimal>)",
+        "round(<decimal>, <0|1|1|3>)",
     ),
+    "double": ("(<double> + 0.5)", "(<double> * 2)", "<abs|round|floor>(<double>)"),
     "real": (
         "(<int> / <2|3|-7|0.1|1e3>)",
         "(<decimal> / <2|3|0.3>)",
+        "(CAST(<real> AS DOUBLE) <+|-|*|/> <real>)",
+        "(CAST(<real> AS DOUBLE) <+|*|/> <2|-1|0.1|1e10>)",
+        "<abs|round|floor|ceil|- >(CAST(<real> AS DOUBLE))",
+        "round(CAST(<real> AS DOUBLE), <1|2>)",
         "CAST(<int> AS DOUBLE)",
         "CAST(<decimal> AS DOUBLE)",
     ),
@@ -83,11 +93,9 @@ _LOCAL = {
         "date_part('dow', <date>)",
         "year(<instant>)",
         "strlen(<text>)",
-        "abs(<int>)",
     ),
-    "decimal": ("round(<decimal>, 1)", "(<decimal> % 2)"),
-    "double": ("(<double> + 0.5)", "(<double> * 2)"),
-    "real": ("(<real> / 2)", "(<real> + 0.1)"),
+    "decimal": ("round(<decimal>, -1)", "(<decimal> % 2)"),
+    "real": ("cbrt(<real>)", "round(<real>, -1)"),
     "text": (
         "substring(<text>, <0|-1|2>, <2|-1>)",
         "left(<text>, -1)",
@@ -129,7 +137,7 @@ _CAST_TESTS = (
     "TRY_CAST(<numeral> AS BOOLEAN)",
     "CAST(<int> AS BOOLEAN)",
 )
-_LOCAL_CHOICE = "<nullif|greatest|least>(<same>, <same>)"
+_LOCAL_CHOICE = "[<same>, <same>][<1|2>]"
 _PATTERN = f"<{'|'.join(map(quote_text, (*PATTERNS, *texts.PATTERNS)))}>"
 _SENDABLE_TESTS = (
     f"(<text> <LIKE|LIKE|NOT LIKE> {_PATTERN})",
@@ -189,6 +197,8 @@ class Expressions:
             return Node(domain, (self.value(self.pick(_NARROWER[domain]), scope, depth),))
         if domain == "bool" and depth and (not has_column or self.one_in(2)):
             return self.condition(scope, depth - 1)
+        if depth and self.one_in(8) and (found := self._from_nested(domain, scope)):
+            return found
         if not depth or not self.one_in(self.rarity):
             return self.column(domain, scope)
         if self.one_in(10):
@@ -199,6 +209,12 @@ class Expressions:
         if not self.is_sendable and self.one_in(2):
             forms = (*_LOCAL.get(domain, ()), _LOCAL_CHOICE)
         return self._filled(self.pick(forms), domain, scope, depth - 1)
+
+    def _from_nested(self, domain: str, scope: Scope) -> Node | None:
+        """A value that is read from JSON or from a list, if the scope has such a column."""
+        present = {each.domain.removesuffix("text") for each in scope}
+        forms = [form for name in nested.FORMS if name in present for form in nested.FORMS[name].get(domain, ())]
+        return self._filled(self.pick(forms), domain, scope, 0) if forms else None
 
     def _filled(self, form: str, domain: str, scope: Scope, depth: int) -> Node:
         def slot(text: str) -> Node | str:
@@ -252,8 +268,8 @@ class Expressions:
                 return node("bool", f"({{}} {negation}BETWEEN {{}} AND {{}})", value, constant(), constant())
             case 8:
                 return node("bool", f"({{}} {self.pick(_COMPARISONS)} {{}})", value, self.column(domain, scope))
-            case 9 if lists := [each.sql for each in scope if each.domain == "list"]:
-                return node("bool", f"({negation}list_contains({self.pick(lists)}, {{}}))", self.literal("int"))
+            case 9 if found := self._from_nested("bool", scope):
+                return found
             case 12 if self.one_in(1.5):
                 return self._filled(self.pick(_CAST_TESTS), "bool", scope, 0)
             case 9 | 10 | 11 if not self.is_sendable:
@@ -280,6 +296,7 @@ class Expressions:
             forms += [("sum({})", value)] * 3 + [("sum(DISTINCT {})", value)] * self.one_in(2)
         if domain == "int":
             forms += [("count({})", anything), ("count(DISTINCT {})", anything), *[("count({})", Node("", ("*",)))] * 3]
+            forms += [("count_if({})", self.condition(scope, 0))]
         if domain == "decimal":
             product = node(domain, "{} * {}", self.column(domain, scope), self.column(self.pick(NUMBERS[:2]), scope))
             forms += [("sum({})", product)] * 2

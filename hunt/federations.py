@@ -102,6 +102,8 @@ DOMAIN_OF = {
     "flag": "bool",
     "l": "list",
     "st": "struct",
+    "js": "json",
+    "jt": "jsontext",
     "uu": "uuid",
     "tm": "time",
     "iv": "span",
@@ -169,7 +171,7 @@ def _table(
         if not possible or (place >= 7 and chance.random() < 0.4):
             continue
         is_required = label == "id" or label in table.key or chance.random() < 0.15
-        is_indexed = domain not in ("list", "struct") and chance.random() < 0.3
+        is_indexed = domain not in ("list", "struct", "json") and chance.random() < 0.3
         type_ = usual[domain] if usual[domain] in possible and chance.random() < 0.75 else chance.choice(possible)
         columns.append(Column(label, type_, chance.randrange(15), is_required, is_indexed))
         cells.append(_cells(chance, table, columns[-1], size))

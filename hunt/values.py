@@ -32,6 +32,21 @@ _UUIDS = words(
     "7fffffff-ffff-4fff-bfff-ffffffffffff|00000000-0000-0000-0000-000000000000|80000000-0000-4000-8000-000000000000|"
     "ffffffff-ffff-ffff-ffff-ffffffffffff"
 )
+_DOCUMENTS = (*(f'{{"k": {each}}}' for each in words('"a"|"a"|"A"|1|2|1.5|true|null|{"k": "a"}')), "{}")
+# The text of these changes when `jsonb` or MySQL's JSON stores them.
+_RESPELLED = (
+    '{"k": "b", "k": "a"}',
+    '{"k": {}, "k": {"k": 1}}',
+    '{"\\u006b": "a"}',
+    '{"k":1}',
+    '{"k": 1e2}',
+    '{"k": -0}',
+)
+_LONG_NUMBERS = ('{"k": 1.50}', '{"k": 0.0000001}', '{"k": 0.1234567890123456789}', '{"k": 99999999999999999999}')
+_ODD_DOCUMENTS = (
+    *(f'{{"k": {each}}}' for each in words('""|"a "|"é"|"1"|"01"|"1.50"|"null"|0|1.0|2.5|[1]|["a", 2]|"a\\""')),
+    *('["a"]', '"a"', "1", "null", '{"0": "a"}', '{"K": "a"}', *_RESPELLED, *_LONG_NUMBERS),
+)
 DOMAINS = {
     "int": Domain(
         ("BIGINT", "BIGINT", "INTEGER", "INTEGER", "SMALLINT", "TINYINT", "UINTEGER", "UBIGINT"),
@@ -49,14 +64,16 @@ DOMAINS = {
             FIRST_DECIMAL,
         ),
         words("0|1|1.5|2|-2.25|3|0.1|2.5"),
-        words("99999999.99|-99999999.99|0.01|1.0001|1.45|999.9|9007199254740993|0.0000000001|1.4999999999"),
+        words("99999999.99|-99999999.99|0.01|1.0001|1.45|999.9|-0.5|-0.05|9007199254740993|0.0000000001|1.4999999999"),
     ),
     # Sums of these are exact in any order.
     "double": Domain(("DOUBLE",), words("0|0.5|1|2|-1.25|3|1.5")),
     "real": Domain(
         ("DOUBLE", "DOUBLE", "DOUBLE", "FLOAT"),
         words("0|0.1|1|2|-2.25|1.5|0.3"),
-        words("-0.0|nan|inf|-inf|1e308|-1e308|1e-300|9007199254740992|0.30000000000000004|2147483647"),
+        words(
+            "-0.0|nan|inf|-inf|1e308|-1e308|1e-300|9007199254740992|0.30000000000000004|2.5|-0.5|-0.2|0.49999999999999994|2147483647"
+        ),
     ),
     "text": Domain(
         ("VARCHAR",),
@@ -108,6 +125,8 @@ DOMAINS = {
         words("2020-1-2|2021-02-29|2020-01-01 24:00:00|2020-01-01 23:30:00.0000004|2020-01-01 23:30:00-02|infinity|x"),
     ),
     "bool": Domain(("BOOLEAN",), ("true", "false")),
+    "json": Domain(("JSON",), _DOCUMENTS, _ODD_DOCUMENTS),
+    "jsontext": Domain(("VARCHAR",), _DOCUMENTS, _ODD_DOCUMENTS),
     "list": Domain((LIST,), words("[]|[1]|[1, 2]|[3, null, 3]|[null]|[0, 5, 2]")),
     "struct": Domain(
         (STRUCT,), words('{"k": 1, "s": "a"}|{"k": null, "s": "A"}|{"k": 2, "s": null}|{"k": 3, "s": "b"}')
@@ -131,11 +150,12 @@ _DECLARATIONS = {
         "FLOAT": ("REAL",),
         **{name: (name,) for name in (types.UUID, "TIME", "INTERVAL")},
         "BLOB": ("BYTEA",),
+        "JSON": ("JSONB", "JSONB", "JSON"),
         "VARCHAR": ("TEXT", "VARCHAR(40)", "CHAR(40)", 'TEXT COLLATE "C"', "TEXT COLLATE blind"),
         types.TIMESTAMPTZ: ("TIMESTAMPTZ",),
     },
     "mariadb": {**_MYSQL, types.UUID: (types.UUID,)},
-    "mysql": _MYSQL,
+    "mysql": {**_MYSQL, "JSON": ("JSON",)},
     "sqlite": {
         **{name: (name,) for name in ("DOUBLE", "DATE", "TIMESTAMP", "BOOLEAN", "BLOB")},
         "BIGINT": ("INTEGER", "BIGINT"),
@@ -157,7 +177,7 @@ def declarations(kind: str, type_: str) -> tuple[str, ...]:
     """The ways in which a source can declare a column that Plait gives this type."""
     if (kind, type_) == ("postgresql", FIRST_DECIMAL):
         return ("NUMERIC",)
-    if (kind, type_) == ("parquet", "INTERVAL"):
+    if (kind, type_) in (("parquet", "INTERVAL"), ("parquet", "JSON")):
         return ()
     if types.is_decimal(type_):
         return () if kind == "sqlite" and types.digits(type_)[0] > _DIGITS_IN_SQLITE else (type_,)
@@ -178,6 +198,8 @@ def keeps(kind: str, declaration: str, value: str) -> bool:
     """Whether a source gives this value back as it was stored."""
     if kind in ("duckdb", "parquet"):
         return True
+    if declaration == "JSONB" or (kind, declaration) == ("mysql", "JSON"):
+        return value not in (*_RESPELLED, *_LONG_NUMBERS * (kind == "mysql"))
     if declaration in ("label", _ENUM):
         return value in LABELS
     if declaration.startswith("CHAR"):

@@ -60,3 +60,14 @@ def test_conditional_aggregates_run_at_the_source(source, where):
     assert source.rows_fetched(f"SELECT id % 2, {aggregates} FROM s.t WHERE {where} GROUP BY 1") <= 2
     joined = f"FROM range(3) r(k) LEFT JOIN (FROM s.t WHERE {where}) ON k = id % 2 GROUP BY k % 2"
     source.sent(f"SELECT {aggregates}, count_if(k = 0), count_if(i IS NULL), bool_and(i IS NULL) {joined}")
+
+
+def test_doubles_are_summed_at_the_source(source):
+    assert source.rows_fetched("SELECT sum(x), avg(x) FILTER (id > 99) FROM s.t WHERE id IN (3, 5, 6, 11)") == 1
+    assert source.rows_fetched("SELECT id, sum(x) FROM s.t WHERE id > 7 GROUP BY id HAVING sum(x) < 9") <= 8
+
+
+@pytest.mark.parametrize("source", ["mariadb", "mysql"], indirect=True)
+def test_a_sum_of_doubles_may_be_infinite(source):
+    source.sent("SELECT sum(x), sum(greatest(x, 1.7e308)), sum(least(x, -1e308)) FROM s.t")
+    source.sent("SELECT id % 2, sum(greatest(x, 1e308)) FROM s.t GROUP BY 1 ORDER BY 2, 1 LIMIT 1")

@@ -129,6 +129,11 @@ def _constant(expr: Expr) -> float | None:
     return float(expr.text) if isinstance(expr, Literal) and expr.text is not None else None
 
 
+def is_moderate(expr: Expr) -> bool:
+    """Whether a double is known to be so small that no sum of such values overflows."""
+    return _exponent(expr) < _SAFE_EXPONENT
+
+
 def _exponent(expr: Expr) -> float:
     """An `n` such that the value is 0, or its size lies between 10^-n and 10^n. Infinite if none is known."""
     match expr:

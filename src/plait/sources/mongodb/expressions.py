@@ -15,6 +15,7 @@ import bson
 
 from plait.algebra import types
 from plait.algebra.functions import AGGREGATES
+from plait.algebra.functions.json import JSON, steps_of
 from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, calls
 from plait.algebra.types import Family
 from plait.sources.casts import is_beyond_bounds
@@ -251,6 +252,16 @@ def _strpos(printer: Expressions, call: Call) -> Json:
     )
 
 
+def _json_text(printer: Expressions, call: Call) -> Json:
+    """Only strings, integers and booleans are plain. A path through an array gives an array, and so an odd row."""
+    place, keys = place_of(call.args[0]), [each for each in steps_of(call) if isinstance(each, str) and "." not in each]
+    if place is None or place.shape.type != JSON or place.path is None or len(keys) < len(call.args) - 1:
+        raise Inexact
+    value = ".".join([f"${place.path}", *keys])
+    printer.note_odd({"$not": [{"$in": [{"$type": value}, ["string", "int", "long", "bool", "null", "missing"]]}]})
+    return {"$toString": value}
+
+
 def _on_items(body: Callable[..., Json]) -> Template:
     """For a function of a list field. `body` gets the array, and any further arguments."""
 
@@ -287,6 +298,7 @@ TEMPLATES: Mapping[str, Template] = {
     **dict.fromkeys(("cast", "try_cast", casts.UUID_TEXT), _cast),
     **dict.fromkeys(("is_odd", "unless_odd", "holds_or_odd"), Expressions.apart_from_odd),
     "||": _native("$concat"),
+    "json_text": _json_text,
     "list_contains": _on_items(lambda items, sought: {"$in": [sought, items]}),
     "list_length": _on_items(lambda items: {"$size": [items]}),
     "list_count": _on_items(lambda items: {"$size": {"$filter": {"input": items, "cond": is_given("$$this")}}}),

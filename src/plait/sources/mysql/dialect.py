@@ -232,6 +232,10 @@ class MySQLDialect(Dialect):
 
     # Functions
 
+    def call(self, call: Call) -> str:
+        require(not any(map(numbers.may_be_infinite, call.args)))
+        return super().call(call)
+
     def operands(self, call: Call) -> list[str]:
         first, *rest = call.args
         if call.op == "is_null" and first in self._checked:
@@ -304,8 +308,6 @@ class MySQLDialect(Dialect):
         "double": lambda self, call: self.fill("CAST({0} AS DOUBLE)" if self._casts_to_double else "({0} + 0e0)", call),
         **texts.TEMPLATES,
         "like": _like,
-        # Where DuckDB's sum of doubles is infinite, the server's is 0 or an error.
-        "sum": only_if(lambda call: call.type != types.DOUBLE or time.is_bounded(call.args[0]), "sum({0})"),
         **{op: only_if(lambda call: _keeps_encoding(call.args[0]), f"{op}({{0}})") for op in ("min", "max")},
         "in_tuples": _in_tuples,
         "in_bitmap": _in_bitmap,
@@ -443,6 +445,7 @@ class MySQLDialect(Dialect):
     def sort_value(self, expr: Expr) -> str:
         # A number in GROUP BY or ORDER BY would be the position of a column.
         require(not isinstance(expr, Literal) and texts.most_characters(expr) <= SORTED_CHARACTERS)
+        require(not numbers.may_be_infinite(expr))
         if self._clips_unsigned and expr.type == "UBIGINT" and (isinstance(expr, Call) or _kind(expr) == "bit"):
             return f"CAST({self.value(expr)} AS DECIMAL(20))"
         # Adding zero turns -0 into 0, which the server would group apart.
@@ -523,7 +526,7 @@ class MySQLDialect(Dialect):
 
     def output(self, query: Select, expr: Expr) -> str:
         # The query around this one may sort by the column, without knowing its length.
-        require(texts.most_characters(expr) <= SORTED_CHARACTERS)
+        require(texts.most_characters(expr) <= SORTED_CHARACTERS and not numbers.may_be_infinite(expr))
         return super().output(query, expr)
 
     def condition(self, expr: Expr) -> str:
@@ -534,6 +537,7 @@ class MySQLDialect(Dialect):
         operand, query = subquery.operand, subquery.query
         if operand is None:
             return super().subquery(subquery)
+        require(not numbers.may_be_infinite(operand))
         require(query.limit is None and _places(operand) == _places(query.outputs[0].value))
         cast = _cast_that_shows_null(operand, query) if self.is_mariadb and not is_condition else None
         if operand.type in _FLOATING and not self._casts_to_double:
