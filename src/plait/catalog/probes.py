@@ -1,5 +1,6 @@
 """Estimates rows from the first rows of a table, where a source has no statistics. Only counts leave the source."""
 
+import bisect
 import itertools
 import math
 from collections import defaultdict
@@ -83,12 +84,22 @@ def _from_sample(
             continue  # Tables are often in date or id order, so later rows may match where the first do not.
         if query.where:
             answers[query] = max(found[count], 0.3) * scale
+        elif count in fewer and calls([count], "json_piece"):
+            answers[query] = _equally_common(found[count], sampled)
         elif count in fewer:
             # Assume that the distinct count keeps growing at its rate between a quarter of the sample and all of it.
             answers[query] = found[count] * scale ** min(math.log(found[count] / max(fewer[count], 1), 4), 1)
         else:
             answers[query] = found[count] * (scale if found[count] > 50 else 1)
     return answers
+
+
+def _equally_common(seen: float, sampled: float) -> float:
+    """How many equally common values there are, if a sample has so many different ones.
+
+    A piece of JSON is counted only to decide whether to group by it, for which its rare values matter little.
+    """
+    return bisect.bisect(range(1, int(sampled) ** 2), seen, key=lambda count: -count * math.expm1(-sampled / count)) + 1
 
 
 def _count_for(query: Select) -> Expr | None:

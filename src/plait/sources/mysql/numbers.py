@@ -1,12 +1,20 @@
 """MySQL's and MariaDB's templates for functions of numbers."""
 
+import sys
+from typing import TYPE_CHECKING
+
 from plait.algebra import types
 from plait.algebra.queries import Call, Expr
-from plait.sources.dialect import Dialect, Templates, only_if
+from plait.sources.dialect import Templates, only_if
 from plait.sources.mysql.time import is_bounded
 from plait.sources.numbers import Doubles, absolute, is_moderate
 
+if TYPE_CHECKING:
+    from plait.sources.mysql.dialect import MySQLDialect
+
 _HUGE, _UNIT = "1e280", f"{2.0**64:.16e}"
+_FINITE_UNITS = f"{-sys.float_info.max / 2**64!r}, {2.0**960!r}"
+"""The least number of units that a double holds, and the least that is too large for one."""
 
 
 def may_be_infinite(expr: Expr) -> bool:
@@ -17,15 +25,18 @@ def may_be_infinite(expr: Expr) -> bool:
     return False
 
 
-def _sum(dialect: Dialect, call: Call) -> str:
+def _sum(dialect: "MySQLDialect", call: Call) -> str:
     """Where a sum of doubles is infinite, the server's is 0 or an error. So huge values are summed in larger units."""
     value = dialect.value(call.args[0])
     if not may_be_infinite(call):
         return f"sum({value})"
     is_huge = f"abs({value}) > {_HUGE}"
     usual, huge = f"sum(IF({is_huge}, 0e0, {value}))", f"sum(IF({is_huge}, {value} / {_UNIT}, 0e0))"
-    infinite = f"IF({huge} < 0, '-inf', 'inf')"
-    return f"IF(abs({huge}) >= {2.0**960!r}, {infinite}, CAST({usual} + {huge} * {_UNIT} AS CHAR(32)))"
+    # Only as JSON does MySQL turn every double into a text with all its digits.
+    text = ("CONCAT({})" if dialect.is_mariadb else "JSON_UNQUOTE(CAST({} AS JSON))").format(
+        f"{usual} + {huge} * {_UNIT}"
+    )
+    return f"ELT(INTERVAL({huge}, {_FINITE_UNITS}) + 1, '-inf', {text}, 'inf')"
 
 
 _OF_EXACT: Templates = {"abs": absolute, "round": "ROUND({0}, {1})", "floor": "FLOOR({0})", "ceil": "CEIL({0})"}
