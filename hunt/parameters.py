@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable
 from decimal import Decimal
 
-from testbed.tables import blob_bytes
+from plait.algebra.types import blob_bytes
 
 _READERS: dict[str, Callable[[str], object]] = {
     "int": int,

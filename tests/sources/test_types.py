@@ -3,6 +3,7 @@
 import re
 import uuid
 
+import bson
 import pytest
 
 import plait
@@ -100,3 +101,10 @@ def test_a_uuid_is_looked_up_in_its_index(request, make_source, connect, kind, d
     assert re.search("'ref'|Index lookup", server_plan(request.getfixturevalue(kind), url, step))
     rows, step = fetched(connect, url, "SELECT u, count(*) FROM t GROUP BY u ORDER BY u DESC LIMIT 2", **keys)
     assert (rows, step.rows) == ([(uuid.UUID(each), 1) for each in UUIDS[:-3:-1]], 2)
+
+
+def test_other_binary_data_is_not_taken_for_a_uuid(make_mongodb, connect):
+    known = uuid.UUID(UUIDS[5])
+    url = make_mongodb(t=[{"u": bson.Binary.from_uuid(known)}, {"u": bson.Binary(known.bytes, 3)}])
+    with pytest.raises(plait.DataError, match=r"t\.u"):
+        connect(url, types={"t.u": "UUID"}).execute("SELECT max(u) FROM t").fetchall()

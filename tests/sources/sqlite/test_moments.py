@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 import plait
+from tests.sources.sqlite.work import series
 
 PUSHDOWNS = ("copy", "largest")
 EPOCH = datetime(1970, 1, 1)
@@ -154,3 +155,14 @@ def test_packed_digits_and_ticks_are_not_taken_for_unix_time(make_source, connec
     url = make_source("sqlite", "CREATE TABLE t (v DATETIME)", f"INSERT INTO t VALUES ({number}), (NULL)")
     with pytest.raises(plait.DataError, match=f"holds {number}.*types"):
         connect(url, pushdown=pushdown).execute("SELECT max(v) FROM t")
+
+
+def test_distant_days_are_each_looked_up_in_the_index(make_source, connect, work):
+    rows = series(20_000, "i, datetime('2000-01-01', '+' || (i * 6) || ' hours')")
+    late = "INSERT INTO t VALUES (0, '2010-01-04T23:00:00-01:00')"
+    filling = ["CREATE TABLE t (id INTEGER, v DATETIME)", f"INSERT INTO t {rows}", late, "CREATE INDEX i ON t (v)"]
+    cursor = connect(make_source("sqlite", *filling)).execute(
+        "SELECT id FROM t WHERE v IN ('2000-01-02', '2010-01-05')"
+    )
+    assert sorted(cursor.fetchall()) == [(0,), (4,), (14628,)]
+    assert work.steps < 10_000

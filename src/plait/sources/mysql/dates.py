@@ -56,7 +56,12 @@ def _exists(column: str) -> str:
 
 
 def _one_or_error(column: str) -> str:
-    return f"EXP({_OVERFLOW} * ({column} + 0 > 0))"
+    return error_if(f"{column} + 0 > 0")
+
+
+def error_if(condition: str) -> str:
+    """Fails the statement if the condition is true, and gives 1 if it is false."""
+    return f"EXP({_OVERFLOW} * ({condition}))"
 
 
 def partly_known(column: str, day: date, *, has_time: bool) -> list[str]:

@@ -13,7 +13,7 @@ def padded(time: str) -> str:
 
 def checked(column: str) -> str:
     """The text of a time of day. A duration fails the statement."""
-    return f"IF({fails_check(column)} AND EXP({dates._OVERFLOW} * ({column} IS NOT NULL)), NULL, {_text(column)})"
+    return f"IF({fails_check(column)} AND {dates.error_if(f'{column} IS NOT NULL')}, NULL, {_text(column)})"
 
 
 def fails_check(column: str) -> str:

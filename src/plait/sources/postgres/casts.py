@@ -17,7 +17,7 @@ def _cast(dialect: Dialect, call: Call) -> str:
     if source == types.VARCHAR and call.type == types.BOOLEAN:
         dialect.note_odd(f"{value} NOT IN ({', '.join(map(quote_text, BOOLEAN_TEXTS))})")
     elif source == types.VARCHAR:
-        dialect.note_odd(f"{value} COLLATE \"C\" !~ '{plain_text(call.type)}'")
+        dialect.note_odd(_is_odd(f'{value} COLLATE "C"', call.type))
     elif source == types.BOOLEAN:
         require(types.is_integer(call.type))
         value += "::int4"
@@ -30,6 +30,19 @@ def _cast(dialect: Dialect, call: Call) -> str:
         elif call.type != types.DOUBLE and types.digits(source)[1] > (scale := types.digits(call.type)[1]):
             value = f"round({value}::numeric, {scale})"
     return f"{value}::{name_of(call.type)}"
+
+
+def _is_odd(text: str, target: str) -> str:
+    """The server matches a pattern three times as quickly if it counts no repetitions, so lengths are tested apart."""
+    if target == types.UUID:
+        shape = "-".join("_" * length for length in (8, 4, 4, 4, 12))
+        return f"({text} !~ '^[0-9a-fA-F]+(-[0-9a-fA-F]+){{4}}$' OR {text} NOT LIKE '{shape}')"
+    if target == types.DOUBLE:
+        return f"({text} !~ '^-?[0-9]+([.][0-9]+)?$' OR octet_length({text}) > {types.MAX_PRECISION})"
+    if types.is_integer(target):
+        sign = "" if target.startswith("U") else "-?"
+        return f"({text} !~ '^{sign}[0-9]+$' OR octet_length({text}) >= {types.digits(target)[0]})"
+    return f"{text} !~ '{plain_text(target)}'"
 
 
 def _as_text(dialect: Dialect, value: str, source: str) -> str:

@@ -7,7 +7,7 @@ values that are already in that form, and the Python function `plait_read` conve
 import re
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
-from datetime import date, timedelta
+from datetime import date
 from decimal import Context, Decimal
 from typing import ClassVar
 
@@ -284,10 +284,11 @@ class SQLiteDialect(Dialect):
         if op not in ("=", "in", "<", "<=", ">", ">=") or days[0].year == 1 or days[-1].year == 9999:
             return None
         column = self.stored(ref)
-        low, high = f"{column} >= '{days[0] - timedelta(1)}'", f"{column} < '{days[-1] + timedelta(2)}'"
+        bounds = [(f"{column} >= '{low}'", f"{column} < '{high}'") for low, high in moments.ranges_around(days)]
         if "<" in op:
-            return f"({high})"
-        return f"({low}{'' if '>' in op else f' AND {high}'} OR {column} < '')"
+            return f"({bounds[0][1]})"
+        ranges = " OR ".join(low if ">" in op else f"{low} AND {high}" for low, high in bounds)
+        return f"({ranges} OR {column} < '')"
 
     # Queries
 

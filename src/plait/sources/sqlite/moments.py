@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 from plait.algebra import types
 
@@ -36,7 +36,7 @@ _TEXT = re.compile(
     r"(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?)?",
     re.ASCII,
 )
-_MOST_FORMS = 6
+_MOST_FORMS, _MOST_RANGES = 6, 50
 
 
 @dataclass(frozen=True, order=True)
@@ -125,6 +125,14 @@ def branches(column: str, type_: str, spelling: Spelling) -> Iterator[tuple[str,
     forms += [_number_branch(column, form, spelling.unit) for form in spelling.numbers]
     for when, then in forms:
         yield (f"{when} AND substr({then}, 11) = ' 00:00:00'", f"substr({then}, 1, 10)") if is_date else (when, then)
+
+
+def ranges_around(days: Sequence[date]) -> list[tuple[date, date]]:
+    """A few half-open ranges that hold the sorted days, and the day before and after each."""
+    gaps = sorted(range(1, len(days)), key=lambda place: days[place - 1] - days[place])[: _MOST_RANGES - 1]
+    starts = sorted(place for place in gaps if (days[place] - days[place - 1]).days > 3)
+    runs = zip([0, *starts], [*starts, len(days)], strict=True)
+    return [(days[start] - timedelta(1), days[end - 1] + timedelta(2)) for start, end in runs]
 
 
 def _column_unit(numbers: Sequence[float]) -> int:
