@@ -36,7 +36,7 @@ def marker(domain: str, value: str, name: str = "") -> str | None:
     """`name` is `?`, or a name with its `$`. None if Python has no such value."""
     try:
         _READERS[domain](value)
-    except ValueError:
+    except (KeyError, ValueError):
         return None
     return f"{name}{'=' if name else '$'}{domain}_{value.encode().hex()}"
 
