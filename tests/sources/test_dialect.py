@@ -393,8 +393,7 @@ def test_functions(specimen, open_session, stored):
     kept_local = {"arithmetic": "+-*", "extremes": [] if "subquery" in stored.local else ["min", "max"], "sum": ["sum"]}
     expected = {op for name in stored.local for op in kept_local.get(name, ())}
     if stored.type == types.VARCHAR:
-        # MongoDB changes only ASCII letters. MariaDB's `json` is a LONGTEXT, which may outgrow a packet.
-        expected |= {"lower", "upper"} if stored.kind == "mongodb" else set()
+        # MariaDB's `json` is a LONGTEXT, which may outgrow a packet.
         expected |= {"||", "replace"} if stored.declared == "json" else set()
     if "arithmetic" in stored.local:
         declined -= {"//", "abs", "round", "floor", "ceil"}

@@ -151,8 +151,7 @@ def test_a_function_gives_duckdbs_groups_at_the_source(make_source, connect, kin
         cursor = pushed.execute(query)
         assert cursor.fetchall() == copied.execute(query).fetchall(), value
         # A source that cannot compute the value groups by the column.
-        is_sent = cursor.report.steps[0].query != by_column
-        assert is_sent == (kind != "mongodb" or not value.startswith(("lower(c0", "upper(c0"))), value
+        assert cursor.report.steps[0].query != by_column, value
 
 
 PEOPLE = [(n, f"{['Kim', 'ELI', 'bo'][n % 3]}{n}@Mail.example") for n in range(3000)]

@@ -20,7 +20,7 @@ from plait.algebra.queries import COMPARISONS, Call, Expr, Literal, calls
 from plait.algebra.types import Family
 from plait.sources.casts import is_beyond_bounds
 from plait.sources.dialect import ORDINARY_MOMENT, Inexact, payload, require
-from plait.sources.letter_case import case_test
+from plait.sources.letter_case import CASES, case_test
 from plait.sources.mongodb import casts, numbers, patterns, time
 from plait.sources.mongodb import text as texts
 from plait.sources.mongodb.shapes import Place, is_many, place_of
@@ -140,7 +140,7 @@ class Expressions:
             return self._known[expr]
         if not isinstance(expr, Call):
             raise Inexact
-        if test := case_test(expr):
+        if (test := case_test(expr)) and (test.is_match or expr.op == "<>"):
             if expr.op == "<>":
                 return self.value(Call("not", (Call("=", expr.args),)))
             return _strict([self.value(test.text)], lambda text: texts.matches(text, patterns.in_case(test)))
@@ -244,6 +244,13 @@ def _cast(printer: Expressions, call: Call) -> Json:
     return _strict(values, casts.between_numbers(source, target))
 
 
+def _letter_case(printer: Expressions, call: Call) -> Json:
+    """The server changes only ASCII letters."""
+    values = [printer.value(*call.args)]
+    printer.note_odd(_strict(values, lambda text: {"$gt": [{"$strLenBytes": text}, {"$strLenCP": text}]}))
+    return _strict(values, lambda text: {f"$to{call.op.title()}": text})
+
+
 def _strpos(printer: Expressions, call: Call) -> Json:
     """The server finds no empty text in an empty text."""
     return _strict(
@@ -295,6 +302,7 @@ TEMPLATES: Mapping[str, Template] = {
     **time.TEMPLATES,
     **{op: _on_first(body) for op, body in texts.FUNCTIONS.items()},
     "strpos": _strpos,
+    **dict.fromkeys(CASES, _letter_case),
     **dict.fromkeys(("cast", "try_cast", casts.UUID_TEXT), _cast),
     **dict.fromkeys(("is_odd", "unless_odd", "holds_or_odd"), Expressions.apart_from_odd),
     "||": _native("$concat"),
