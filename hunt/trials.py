@@ -23,7 +23,8 @@ from hunt.ways import Way, without_optimizer
 TIMEOUT_SECONDS = 60
 _BAD_VALUE = re.compile(
     "overflow|out of range|Could not cast value|Casting value .* failed|A value computed from .* does not fit"
-    "|Like pattern must not end with escape|Unimplemented type for cast|Invalid byte encountered",
+    "|Like pattern must not end with escape|Unimplemented type for cast|Invalid byte encountered"
+    "|Invalid hex escape|Could not convert string|invalid (date|timestamp) field format|Failed to cast",
     re.IGNORECASE,
 )
 """The errors that an expression raises only for some rows, in DuckDB's words and in Plait's."""

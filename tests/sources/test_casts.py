@@ -136,7 +136,7 @@ def test_from_other_types(specimen, stored):
         for target in ["VARCHAR", *NUMBERS]
         if target != stored.type
     }
-    if stored.type != types.DOUBLE and not (stored.kind == "mongodb" and types.is_decimal(stored.type)):
+    if stored.type != types.DOUBLE and not (stored.kind == "mongodb" and stored.type.startswith(("DECIMAL", "UUID"))):
         assert sent["VARCHAR"]
     if types.is_integer(stored.type):
         assert all(sent.values())

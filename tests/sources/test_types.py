@@ -7,6 +7,7 @@ import bson
 import pytest
 
 import plait
+from testbed.programs import is_older
 from tests.sources.stored_types import UUIDS
 
 ENUM = [
@@ -93,6 +94,8 @@ def test_a_duration_fails_where_the_source_computes_with_it(make_source, connect
     ("kind", "declared"), [("mariadb", "uuid"), ("mariadb", "binary(16)"), ("mysql", "binary(16)")]
 )
 def test_a_uuid_is_looked_up_in_its_index(request, make_source, connect, kind, declared):
+    if declared == "uuid" and is_older(kind, "10.7"):
+        pytest.skip("The server has no such type.")
     rows = ", ".join(f"(X'{each.replace('-', '')}', {place})" for place, each in enumerate(UUIDS))
     url = make_source(kind, f"CREATE TABLE t (u {declared}, n int, KEY served (u))", f"INSERT INTO t VALUES {rows}")
     keys = {"types": {"t.u": "UUID"}}
