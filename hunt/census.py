@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
+from plait.algebra import inversion
 from plait.algebra.queries import Call, Derived, Expr, LeftJoin, Select, Subquery, flattened, walk
 from plait.engine import compiled, preparing
 from plait.execution import keys
@@ -23,13 +24,16 @@ from plait.planner.blocks import JoinGroup, Query
 from plait.planner.optimize import inlining, shared_scans
 from plait.planner.optimize.schedule import Schedule
 from plait.planner.physical import assembly, streaming
+from plait.planner.pushdown import computed
 from plait.planner.pushdown.outputs import Outputs
 from plait.planner.pushdown.parts import Divider
 from plait.planner.rules import counted_columns, unions
 from plait.sources.postgres.dialect import PostgresDialect
 
 OPERATORS = tuple(
-    sorted({*PostgresDialect.templates, "field", "list_contains", "exists", "in_subquery", "scalar"} - {"stored"})
+    sorted(
+        {*PostgresDialect.templates, "field", "list_contains", "exists", "in_subquery", "scalar"} - {"stored", "shift"}
+    )
 )
 _SUBQUERIES = {"in": "in_subquery"}
 # In their package, the functions of the same names hide these modules.
@@ -84,6 +88,8 @@ _WATCHED: dict[tuple[Any, str], dict[str, Callable[..., object]]] = {
     (shared_ctes, "_either"): {"narrow a CTE by its readers' conditions": lambda found, *_: found},
     (inlining, "_count_tables"): {"consider inlining a shared CTE": lambda *_: True},
     (conversions, "backwards"): {"invert a cast or an offset": lambda found, *_: found},
+    (inversion, "_inverted"): {"turn a comparison of a function into ranges": lambda found, *_: found},
+    (computed, "grain_of"): {"group by the unit of time that a function needs": lambda found, *_: found},
     (Divider, "push"): {"send a superset": lambda pushed, *_: pushed.recheck and pushed.sent},
     (aggregation, "average"): {"split an average": lambda *_: True},
     (Outputs, "_with_less_computing"): {"group by a factor or an argument": lambda part, *given: part is not given[3]},

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hunt import nested, texts
+from hunt import nested, texts, times
 from hunt.parameters import marker
 from hunt.trees import OPTIONAL, PATTERN, Node, listed, node
 from hunt.values import DOMAINS
@@ -32,7 +32,7 @@ _WEIGHTS = {
     "double": 1,
     "real": 2,
     "timestamp": 2,
-    "instant": 1,
+    "instant": 2,
     "bool": 1,
     "uuid": 2,
     **dict.fromkeys(("time", "span", "blob", "label"), 1),
@@ -59,9 +59,6 @@ _SENDABLE = {
         "(<int> <+|-> 1)",
         "(<int> <%|//> <2|3|10>)",
         "<abs|round|- >(<int>)",
-        "<year|month|day>(<date>)",
-        "<year|month|day>(<timestamp>)",
-        "date_part(<'year'|'month'|'day'>, <date>)",
         "<length|len|char_length>(<text>)",
         texts.POSITION,
     ),
@@ -90,8 +87,6 @@ _SENDABLE = {
 _LOCAL = {
     "int": (
         "(<int> <%|//> <-2|2>)",
-        "date_part('dow', <date>)",
-        "year(<instant>)",
         "strlen(<text>)",
     ),
     "decimal": ("round(<decimal>, -1)", "(<decimal> % 2)"),
@@ -101,8 +96,6 @@ _LOCAL = {
         "left(<text>, -1)",
         *texts.LOCAL_VALUES,
     ),
-    "date": ("(<date> + 1)", "CAST(<timestamp> AS DATE)", "CAST(<instant> AS DATE)"),
-    "timestamp": ("(<timestamp> + INTERVAL 1 DAY)", "CAST(<date> AS TIMESTAMP)"),
 }
 _CAST = "<CAST|TRY_CAST|TRY_CAST>"
 _CASTS = {
@@ -145,7 +138,6 @@ _SENDABLE_TESTS = (
     *texts.TESTS,
     "(<text> <LIKE|NOT LIKE> <'a!%'|'a!_'|'a!!'|'%!%%'|'a%'> ESCAPE '!')",
     "<starts_with|ends_with|contains|prefix|suffix>(<text>, <#text>)",
-    "(CAST(<timestamp> AS DATE) <=|!=|BETWEEN DATE '2020-01-01' AND> <#date>)",
 )
 _LOCAL_TESTS = ("(xor(<int>, 1) % 3 != 0)", "(sign(<int> - 2) != 1)", f"(<text> GLOB {_PATTERN})")
 _SLOT = re.compile(r"<([^<>]+)>")
@@ -206,6 +198,8 @@ class Expressions:
         forms = _SENDABLE[domain] if domain in _SENDABLE and self.one_in(1.6) else _CHOICES
         if domain in _CASTS and self.one_in(2 if domain == "uuid" else 6):
             forms = _CASTS[domain]
+        if domain in times.VALUES and self.one_in(1.5 if domain in _MOMENTS else 6):
+            forms = times.VALUES[domain]
         if not self.is_sendable and self.one_in(2):
             forms = (*_LOCAL.get(domain, ()), _LOCAL_CHOICE)
         return self._filled(self.pick(forms), domain, scope, depth - 1)
@@ -255,6 +249,10 @@ class Expressions:
                 return Node(domain, (quote_text(self.pick(DOMAINS[domain].usual)),))
             return self.literal(self.comparable(domain))
 
+        if domain in _MOMENTS and self.one_in(3):
+            return self._filled(
+                self.pick([it for it in times.TESTS if f"<{domain}>" in it]), "bool", scope, min(depth, 1)
+            )
         match self.chance.randrange(17 if depth else 13):
             case 0 | 1 | 2 | 3:
                 operands = self.chance.sample([value, constant()], 2) if self.one_in(3) else [value, constant()]

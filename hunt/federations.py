@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from hunt.times import ZONES
 from hunt.values import DOMAINS, LABEL_DECLARATIONS, declarations, fits, keeps
 from plait.algebra import types
 
@@ -148,7 +149,7 @@ def federation(seed: int, kinds: Sequence[str]) -> Federation:
         tables.append(_table(chance, name, size, home, usual))
     return Federation(
         tuple(tables),
-        timezone=chance.choice(["UTC", "UTC", "Europe/Oslo"]),
+        timezone=chance.choice(ZONES),
         is_distant=chance.random() < 0.6,
         has_statistics=chance.random() < 0.5,
         forbid=(chance.choice(["join", "aggregate", "key_filter"]),) if chance.random() < 0.1 else (),

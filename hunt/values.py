@@ -84,20 +84,27 @@ DOMAINS = {
     "date": Domain(
         ("DATE",),
         words("2020-01-01|2020-01-02|2020-01-03|2020-02-29|2021-06-15|1999-12-31"),
-        words("0001-01-01|9999-12-31|1582-10-10|1969-12-31|2020-12-31|infinity|-infinity|0044-03-15 (BC)"),
+        words("0001-01-01|9999-12-31|1582-10-10|1969-12-31|2020-12-31|2017-10-15|infinity|-infinity|0044-03-15 (BC)"),
     ),
     "timestamp": Domain(
         ("TIMESTAMP",),
         words("2020-01-01 00:00:00|2020-01-01 23:30:00|2020-01-02 00:00:00|2020-02-29 12:00:00.5|2021-06-15 00:00:00"),
         words(
             "2020-01-01 23:59:59.999999|2020-01-01 00:00:00.000001|2020-03-29 02:30:00|1969-12-31 23:59:59.999|"
+            "2020-10-25 02:30:00|2017-10-15 00:30:00|2020-01-31 23:30:00|0044-03-15 (BC) 12:00:00|"
             "0001-01-01 00:00:00|9999-12-31 23:59:59.999999|infinity|-infinity"
         ),
     ),
     "instant": Domain(
         (types.TIMESTAMPTZ,),
         words("2020-01-01 00:00:00+00|2020-01-01 23:30:00+00|2019-12-31 23:00:00+00|2020-01-02 00:00:00+00"),
-        words("2020-10-25 00:30:00+00|2020-10-25 01:30:00+00|2020-03-29 01:00:00.000001+00"),
+        # The hours around the clock changes of the hunt's zones, and the years that no source is told those of.
+        words(
+            "2020-10-25 00:30:00+00|2020-10-25 01:30:00+00|2020-10-25 01:00:00+00|2020-10-24 00:30:00+00|"
+            "2020-03-29 01:00:00.000001+00|2020-03-28 01:30:00+00|2017-10-15 03:00:00+00|2017-10-15 02:59:59+00|"
+            "2018-02-18 02:30:00+00|2020-04-04 14:45:00+00|1985-06-30 22:30:00+00|2050-06-30 22:30:00+00|"
+            "infinity|-infinity|0044-03-15 (BC) 12:00:00+00"
+        ),
     ),
     "uuid": Domain((types.UUID,), _UUIDS[:4], _UUIDS[4:]),
     "time": Domain(("TIME",), words("00:00:00|09:30:00|09:30:00.5|23:00:00"), words("24:00:00|23:59:59.999999")),
@@ -208,7 +215,7 @@ def keeps(kind: str, declaration: str, value: str) -> bool:
         return all(ord(each) < 256 for each in value)
     if kind == "postgresql":
         return True
-    if "infinity" in value or "(BC)" in value:
+    if "infinity" in value or "(BC)" in value or (declaration == "TIMESTAMP(6)" and value > "2038"):
         return False
     if kind == "mongodb":
         return declaration != "TIMESTAMP" or len(value.partition(".")[2]) <= 3
