@@ -9,6 +9,7 @@ import pytest
 
 import plait
 from plait.execution import keys
+from testbed.tables import Table
 
 KINDS = ["postgresql", "mariadb", "mysql", "sqlite", "duckdb"]
 ROWS = 20_000
@@ -161,3 +162,16 @@ def test_composite_keys_name_a_common_value_once(facts, make_source, digits, bra
         assert [row[0] for row in cursor.fetchall()] == [n for n in range(40) if n % 10 < digits]
     (fetch,) = (step for step in cursor.report.steps if step.source == "s")
     assert len(re.findall(r'"m" = \d', fetch.query)) == branches
+
+
+@pytest.mark.parametrize("kind", ["postgresql", "mariadb"])
+def test_composite_keys_that_an_index_finds_come_without_lists_of_their_columns(make_source, kind):
+    rows = [(a, b, "x" * 40) for a in range(200) for b in range(100)]
+    table = Table("t", {"a": "INTEGER", "b": "INTEGER", "pad": "VARCHAR(40)"}, rows, key="a, b")
+    url = make_source(kind, table, "ANALYZE TABLE t" if kind == "mariadb" else "ANALYZE")
+    pairs = make_source("duckdb", "CREATE TABLE p AS SELECT range AS a, range % 100 AS b FROM range(110)")
+    with plait.connect(sources={"s": {"url": url, "cost": LINK}, "w": pairs}) as con:
+        cursor = con.execute("SELECT a, b, pad FROM s.t JOIN w.p USING (a, b) ORDER BY a")
+        assert cursor.fetchall() == [(a, a % 100, "x" * 40) for a in range(110)]
+    (fetch,) = (step for step in cursor.report.steps if step.source == "s")
+    assert (fetch.rows, " AND " in fetch.query) == (110, False)

@@ -15,7 +15,7 @@ from plait.algebra import types
 from plait.algebra.inversion import as_ranges
 from plait.algebra.queries import Call, Expr, Literal, Ref, Scan, Select, combine, with_scan_filter
 from plait.planner.steps import Fetch, KeyFilter
-from plait.sources.dialect import Dialect
+from plait.sources.dialect import Dialect, leads_index
 
 Integers = npt.NDArray[np.int64]
 
@@ -101,7 +101,10 @@ def _conditions(slot: KeyFilter, keys: Keys, dialect: Dialect, room: int) -> lis
         else:
             found.append(_among_literals(target, values, type_, budget))
     if len(slot.targets) > 1 and None not in found and _FALSE not in found:
-        found.append(_among_tuples(slot.targets, keys, dialect, budget))
+        tuples = _among_tuples(slot.targets, keys, dialect, budget)
+        # An index finds whole keys. Given a list for its first column too, a source may read all the rows of those.
+        is_found = count <= slot.look_ups and leads_index(slot.targets) and tuples and dialect.is_exact(tuples)
+        found = [tuples] if is_found and count > _FEW_KEYS else [*found, tuples]
     pushed = (dialect.push(as_ranges(each).expr) for each in found if each is not None)
     return [each.sent for each in pushed if each.sent is not None]
 

@@ -63,7 +63,7 @@ class MadeUp:
             rows /= distinct[condition.args[0].column.name] if condition.op == "=" else 2
         return rows
 
-    def plan(self, sql):
+    def plan(self, sql, pushdown="cost", *, explained=False):
         tree = syntax.parse(sql)
         label_expressions(tree)
         for node in syntax.walk(tree):
@@ -71,7 +71,7 @@ class MadeUp:
                 node.alias = node.alias or node.name
         with contextlib.closing(Binder("UTC")) as binder:
             return plan_query(
-                resolve(tree, self._tables, syntax.null()), Constants(binder, {}), self, "cost", explained=False
+                resolve(tree, self._tables, syntax.null()), Constants(binder, {}), self, pushdown, explained=explained
             )
 
     def fetches(self, sql):
@@ -215,3 +215,16 @@ def test_a_long_list_is_estimated_from_the_distinct_values_of_its_column(more, r
     fetches = catalog.fetches(f"SELECT price FROM sale WHERE item IN ({listed}) {more} UNION ALL SELECT id FROM shop")
     assert fetches["sale"].rows == pytest.approx(rows)
     assert all(condition.op != "in" for question in catalog.questions for condition in question.where)
+
+
+def test_the_days_that_a_query_asks_for_are_taken_to_have_facts():
+    catalog = shop().add("c", "calendar", 70_000, year=350)
+    sales = catalog.fetches("SELECT price FROM sale JOIN calendar ON calendar.id = day WHERE year = 2")["sale"]
+    assert (receives(sales), sales.rows) == (["day"], pytest.approx(5_000_000 * 200 / 1000))
+
+
+def test_a_join_is_priced_from_its_narrowest_table_if_its_smallest_keeps_every_row():
+    catalog = shop(costs=FAR).add("a", "product", 100_000, brand=100)
+    sql = "SELECT count(*) FROM sale, shop, product WHERE shop.id = shop AND product.id = item AND brand = 1"
+    fetch, _ = catalog.plan(sql, "largest", explained=True).steps
+    assert fetch.work.read < 5_000_000 / 10

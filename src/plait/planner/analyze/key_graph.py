@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from plait.algebra import types
 from plait.algebra.queries import Call, Ref
+from plait.algebra.tables import Table
 from plait.planner.analyze import conversions
 from plait.planner.analyze.contents import Contents
 from plait.planner.analyze.conversions import Conversion
@@ -37,7 +38,7 @@ from plait.planner.blocks import (
 )
 from plait.planner.resolve.unnesting import only_unnests
 from plait.sql import syntax
-from plait.sql.nodes import Collate, ColumnRef, Comparison, Node, Operator, SubqueryExpression
+from plait.sql.nodes import Cast, Collate, ColumnRef, Comparison, FunctionCall, Node, Operator, SubqueryExpression
 
 
 @dataclass(frozen=True)
@@ -328,8 +329,15 @@ class KeyGraph:
         if node.kind != "ANY" or node.operator != "=":
             return
         operands = syntax.operands(node)
-        if len(operands) != len(query.names or [None]) or (is_negated and not _is_never_null(operands, query, own)):
+        if len(operands) != len(query.names or [None]):
             return
+        if is_negated:
+            # NULL is NOT IN an empty result only, and nothing is NOT IN a result that has a NULL.
+            if len(operands) > 1 or not self._is_never_null(operands[0], own):
+                return
+            inner = query if isinstance(query, Block) and query.is_plain() else None
+            if not (inner and self._is_never_null(inner.items[0].tree, {*inner.group.own_inputs()})):
+                self._matching_null.add(ResultColumn(query, 0))
         for index, operand in enumerate(operands):
             ours, theirs = self._type_of(operand), self._lowering.type_of(query, index)
             if ours is None or not types.is_key(ours):
@@ -341,6 +349,14 @@ class KeyGraph:
                 self._add_edge(values, ResultColumn(query, index))
             if not is_negated and _input_of(operand) in own:
                 self._reduce(operand, ResultColumn(query, index), theirs)
+
+    def _is_never_null(self, tree: Node, present: set[Input]) -> bool:
+        match tree:
+            case Use(Input(table=Table(columns=columns)) as input_, index):
+                return input_ in present and not columns[index].nullable
+            case Cast(operand, is_try=False) | FunctionCall(["lower" | "upper"], [operand]):
+                return types.is_key(self._type_of(operand) or "") and self._is_never_null(operand, present)
+        return False
 
     def _type_of(self, tree: Node) -> str | None:
         """None also for a type such as an enum, of which the run decides whether it can serve as a key."""
@@ -368,12 +384,3 @@ def _is_in_every_row(input_: Input) -> bool:
 
 def _is_empty_without_input(block: Block) -> bool:
     return not block.fixed and (not block.is_aggregated() or (block.has_one_grouping and bool(block.keys)))
-
-
-def _is_never_null(operands: list[Node], query: Query, own: set[Input]) -> bool:
-    """Whether both sides of a NOT IN are declared NOT NULL. Only then is it an anti join."""
-    if len(operands) != 1 or not isinstance(query, Block) or not query.is_plain():
-        return False
-    sides = ((operands[0], own), (query.items[0].tree, set(query.group.own_inputs())))
-    found = [use for use, inputs in sides if isinstance(use, Use) and use.input in inputs]
-    return len(found) == 2 and all(use.input.table and not use.input.table.columns[use.index].nullable for use in found)

@@ -1,6 +1,6 @@
 """Estimates the rows that a source's query returns, and the work that the source does for it.
 
-The estimator simulates a simple plan: it starts from the smallest table and joins each next one by an index or by
+The estimator simulates a simple plan: it starts from a small table and joins each next one by an index or by
 hashing, whichever is cheaper at that source. Columns are taken to be independent. Where the source's own optimizer is
 likely to choose a slower method, that method is priced.
 """
@@ -90,6 +90,11 @@ class _Side:
     stats: TableStats | None = None
 
     @property
+    def kept(self) -> float:
+        """The fraction of its rows that conditions and keys leave."""
+        return self.estimate.rows / self.stats.rows if self.stats else 1
+
+    @property
     def reached(self) -> float:
         """Its rows as estimated by a source that has statistics only for its indexes."""
         return self.estimate.work.read if self.stats else self.estimate.rows
@@ -143,8 +148,15 @@ class Estimator:
             most = min(most, 3)
         elif isinstance(expr, Call):
             inputs = min(most, math.prod(self.distinct(estimate, arg) for arg in expr.args))
-            most = min(most, FUNCTIONS[expr.op].distinct(expr, inputs))
+            most = min(most, FUNCTIONS[expr.op].distinct(expr, inputs), self._periods(expr))
         return min(most, estimate.rows)
+
+    def _periods(self, call: Call) -> float:
+        """For a function that rounds moments to days or other periods, how many of those the column's range has."""
+        row, refs = FUNCTIONS[call.op], free_refs(call)
+        if len(refs) != 1 or not row.preimage or types.is_integer(call.type) or refs[0].alias not in self._stats:
+            return math.inf
+        return row.distinct(call, math.inf) * self._stats[refs[0].alias].spans.get(refs[0].column.name, 1) + 1
 
     def _values(self, estimate: Estimate, key: Key) -> float:
         if key in estimate.distinct or (stats := self._stats.get(key[0])) is None:
@@ -152,7 +164,7 @@ class Estimator:
         whole = stats.distinct.get(key[1], stats.rows)
         # A value survives a condition on other columns if any of its rows does.
         left = whole * (1 - (1 - stats.kept / stats.rows) ** (stats.rows / whole))
-        return float(max(min(left, stats.listed.get(key[1], left)), 1))
+        return float(max(min(left, stats.listed.get(key[1], left), whole * stats.spans.get(key[1], 1)), 1))
 
     def _select(self, query: Select, reductions: Reductions) -> Estimate:
         found = self._joined(self._level(query.relations, query.where), reductions)
@@ -222,16 +234,24 @@ class Estimator:
     def _joined(self, level: "_Level", reductions: Reductions) -> Estimate:
         """The result of a FROM clause under its conditions."""
         if (level, reductions) not in self._joins:
-            self._joins[level, reductions] = self._joined_from(level, reductions, None)
+            ways = (self._joined_from(level, reductions, first) for first in self._starts(level, reductions))
+            self._joins[level, reductions] = min(ways, key=lambda each: self._costs.seconds(each.work))
         return self._joins[level, reductions]
 
-    def _joined_from(self, level: "_Level", reductions: Reductions, first: _Side | None) -> Estimate:
-        """Without a `first` relation, the join begins with the smallest."""
-        relations, knows_columns = level.relations, self._dialect.knows_columns
-        sides = {each.alias: self._side(each, reductions) for each in relations if not isinstance(each, LeftJoin)}
-        first = first or min(sides.values(), key=lambda side: side.estimate.rows if knows_columns else side.reached)
+    def _starts(self, level: "_Level", reductions: Reductions) -> list[_Side]:
+        """Where a join may begin: with the smallest relation, or with the table that its conditions narrow most."""
+        sides = [self._side(each, reductions) for each in level.relations if not isinstance(each, LeftJoin)]
+        if not self._dialect.knows_columns:
+            return [min(sides, key=lambda side: side.reached)]
+        smallest = min(sides, key=lambda side: side.estimate.rows)
+        narrowest = min(sides, key=lambda side: side.kept)
+        return [smallest, narrowest] if len(sides) > 2 and narrowest.kept < smallest.kept else [smallest]
+
+    def _joined_from(self, level: "_Level", reductions: Reductions, first: _Side) -> Estimate:
+        relations = level.relations
+        others = (each for each in relations if not isinstance(each, LeftJoin) and each.alias != first.alias)
+        sides = {each.alias: self._side(each, reductions) for each in others}
         found, present = first.estimate, {first.alias}
-        del sides[first.alias]
         while sides:
             pairs = {alias: [pair for pair in level.pairs[alias] if pair[0][0] in present] for alias in sides}
             reached = [alias for alias in sides if pairs[alias]] or list(sides)
@@ -281,7 +301,7 @@ class Estimator:
 
     def _pairs_per_match(self, left: Estimate, right: Estimate, pairs: Pairs) -> float:
         """The inverse of a join's selectivity."""
-        divisors, fewest_rows = [], math.inf
+        divisors = []
         for pair in pairs:
             sides = list(zip((left, right), pair, strict=True))
             tables = {key: stats for key in pair if (stats := self._stats.get(key[0]))}
@@ -292,9 +312,21 @@ class Estimator:
                 divisors.append(values)
             else:
                 known = (stats.distinct[name] for (_, name), stats in tables.items() if name in stats.distinct)
-                divisors.append(max(known, default=min(sizes, default=values)))
-            fewest_rows = min([fewest_rows, *sizes])
-        return max(min(math.prod(divisors), fewest_rows), *divisors, 1) if pairs else 3
+                divisors.append(self._in_use(left, right, pair, max(known, default=min(sizes, default=values))))
+        # A side whose columns are of one table has at most one combination of them for each of that table's rows.
+        wholes = ({alias for alias, _ in keys} for keys in zip(*pairs, strict=True))
+        most = [self._stats[alias].rows for alias, *others in wholes if not others and alias in self._stats]
+        return max(min([math.prod(divisors), *most]), *divisors, 1) if pairs else 3
+
+    def _in_use(self, left: Estimate, right: Estimate, pair: tuple[Key, Key], domain: float) -> float:
+        """How many of the keys of an equality count, if one side's rows use only a few of the other side's keys."""
+        sides = ((pair[0], right, pair[1]), (pair[1], left, pair[0]))
+        counts = (
+            stats.keys_in_use(name, domain, min(self._values(other, key), other.rows))
+            for (alias, name), other, key in sides
+            if (stats := self._stats.get(alias))
+        )
+        return min(counts, default=domain)
 
     def _matches(self, left: Estimate, right: Estimate, pairs: Pairs) -> float:
         return min(max(left.rows * right.rows / self._pairs_per_match(left, right, pairs), 1), _MAX_ROWS)
@@ -366,10 +398,12 @@ class Estimator:
             if ours in distinct or theirs in distinct:
                 distinct[ours] = distinct[theirs] = min(self._values(left, ours), self._values(right, theirs))
         fraction = left.expected_fraction * right.expected_fraction
-        for alias, name in (key for pair in pairs for key in pair):
-            # A source takes all the keys of a table to be in use, though the statistics may say that only some are.
-            if (stats := self._stats.get(alias)) and stats.table.primary_key == (name,):
-                fraction *= min(stats.distinct[name] / stats.rows, 1)
+        for pair in pairs:
+            # A source takes all the keys of a table to be in use.
+            domain = max(
+                (self._stats[alias].distinct.get(name, 1) for alias, name in pair if alias in self._stats), default=1
+            )
+            fraction *= self._in_use(left, right, pair, domain) / domain
         if len(pairs) > 1:
             if_independent = math.prod(self._pairs_per_match(left, right, [pair]) for pair in pairs)
             fraction *= min(self._pairs_per_match(left, right, pairs) / if_independent, 1)

@@ -149,7 +149,9 @@ class Scheduler:
     def _reduction(self, transfer: KeyTransfer, entries: Entries) -> Reduction:
         keys = sum(self._keys(each, entries) for each in transfer.members)
         aliases, columns = zip(*map(value_key, transfer.targets), strict=True)
-        return Reduction(transfer, aliases[0], columns, keys, min(keys / transfer.domain, 1))
+        stats, domain = self.table_stats[aliases[0]], transfer.domain
+        in_use = stats.keys_in_use(columns[0], domain, keys) if len(columns) == 1 else domain
+        return Reduction(transfer, aliases[0], columns, keys, min(keys / in_use, 1))
 
     def _entry(self, part: Part, reductions: tuple[Reduction, ...]) -> ScheduledPart:
         estimate, costs = self.estimator(part).estimate(_decorrelated(reductions)), self.costs(part.source)

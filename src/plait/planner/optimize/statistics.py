@@ -41,6 +41,7 @@ from plait.sql.nodes import Cast
 GUESSED_SELECTIVITY, HAVING_SELECTIVITY = 1 / 3, 0.02
 _MOST_LISTED = 0.5
 """The guessed selectivity of a long IN list."""
+_ROWS_PER_BUSY_KEY, _MOST_WANTED = 30, 1 / 3
 _ALIAS = "t"
 _LONG_LIST = 200
 """The values of a longer IN list are taken to be of average frequency. Asking about them costs as much as the fetch."""
@@ -69,6 +70,8 @@ class TableStats:
     """The fraction of rows that have a column's commonest value, where that was asked; 0 if no value stands out."""
     indexed: frozenset[str]
     """The expressions over join columns that an index serves, each by the name in its `value_key`."""
+    spans: Mapping[str, float]
+    """For a column that must lie in a range, the fraction of the rows in that range, where it is known."""
 
     def values_of(self, expr: Expr) -> float | None:
         """The distinct values of an expression in the whole table, if those of its columns are known."""
@@ -79,6 +82,15 @@ class TableStats:
         if None in (counts := [*map(self.values_of, expr.args)]):
             return None
         return min(FUNCTIONS[expr.op].distinct(expr, math.prod(filter(None, counts))), self.rows)
+
+    def keys_in_use(self, column: str, domain: float, wanted: float) -> float:
+        """From how many keys the `wanted` ones are in effect drawn, if a column refers to a table of `domain` keys.
+
+        A calendar has far more days than the facts use, and a query asks for days that have facts. Where a few keys
+        have all the rows, the wanted keys are therefore taken to be among those, up to a share of the rows.
+        """
+        used = self.distinct.get(column, math.inf)
+        return min(domain, max(used, wanted / _MOST_WANTED)) if self.rows >= used * _ROWS_PER_BUSY_KEY else domain
 
     def look_up_weight(self, columns: Iterable[str]) -> float:
         """The cost of a look-up by these columns, relative to one by the primary key; 0 if no index serves them."""
@@ -233,6 +245,13 @@ def _sent_conditions(divider: Divider) -> dict[Input, dict[Expr, None]]:
     return found
 
 
+def _without_wider_lists(conditions: list[Expr]) -> list[Expr]:
+    """Keeps the shortest of the `=` and IN conditions on each column. A source would take them to be independent."""
+    lists = ([it for it in calls if it.op in ("=", "in")] for calls in index_searches(conditions, _ALIAS).values())
+    wider = {id(each) for calls in lists for each in sorted(calls, key=lambda call: len(call.args))[1:]}
+    return [each for each in conditions if id(each) not in wider]
+
+
 class _TableProbes:
     """The questions to ask about one table, and the statistics that follow from their answers."""
 
@@ -246,9 +265,11 @@ class _TableProbes:
         cases = (Call(case, (each,), each.type) for each in texts for case in CASES)
         self._indexed = frozenset(value_key(each)[1] for each in cases if dialect.is_indexed(each))
         self._tested = len({ref for condition in conditions for ref in free_refs(condition)})
+        conditions = _without_wider_lists(conditions)
         searchable = index_searches(conditions, _ALIAS)
         lists = {name: [each for each in calls if each.op in ("=", "in")] for name, calls in searchable.items()}
         self._listed = {name: min(len(each.args) - 1 for each in calls) for name, calls in lists.items() if calls}
+        self._ranges = {name: calls for name, calls in searchable.items() if not lists[name]}
         is_by_key = bool(table.primary_key) and set(table.primary_key) <= self._listed.keys()
         self._by_key = math.prod(self._listed[name] for name in table.primary_key) if is_by_key else None
         leading = dict.fromkeys(index[0] for index in table.indexes if index[0] in searchable)
@@ -290,8 +311,20 @@ class _TableProbes:
         found = self._by_key or min(map(rows_under, self._searches), default=None)
         kept = min(rows_under(self._conditions), found or rows)
         commonest = {name: min(answers[each] / rows, 1) for name, each in self._skews.items() if each in answers}
+        asked = [*self._searches, self._conditions]
+        spans = {name: rows_under(calls) / rows for name, calls in self._ranges.items() if calls in asked}
         return TableStats(
-            table, rows, kept, found, self._tested, distinct, self._listed, self._detour, commonest, self._indexed
+            table,
+            rows,
+            kept,
+            found,
+            self._tested,
+            distinct,
+            self._listed,
+            self._detour,
+            commonest,
+            self._indexed,
+            spans,
         )
 
     def _filtered(self, conditions: Iterable[Expr]) -> Select:

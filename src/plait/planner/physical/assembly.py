@@ -184,16 +184,16 @@ class _Assembler:
         step = self._key_step(reduction.transfer)
         costs = self._scheduler.costs(entry.part.source)
         stats = self._scheduler.table_stats[reduction.alias]
-        per_key = stats.look_up_weight(reduction.columns) * costs.lookup * (1 + stats.rows / reduction.transfer.domain)
+        rows_per_key = stats.rows * reduction.selectivity / min(reduction.keys, reduction.transfer.domain)
+        per_key = stats.look_up_weight(reduction.columns) * costs.lookup * (1 + rows_per_key)
         look_ups = 2 * stats.rows * costs.scan / per_key if per_key else 0
         estimator = self._scheduler.estimator(entry.part)
         unfiltered = estimator.estimate(tuple(each for each in entry.reductions if each is not reduction))
         saving = costs.seconds(unfiltered.work._replace(statements=0, scanned=0))
         transfer = reduction.transfer
         keeps_null = any(map(self._analysis.may_want_null, transfer.targets))
-        return KeyFilter(
-            step, transfer.targets, transfer.domain, reduction.selectivity, look_ups, saving, costs.byte, keeps_null
-        )
+        selectivity = min(reduction.keys / transfer.domain, 1)
+        return KeyFilter(step, transfer.targets, transfer.domain, selectivity, look_ups, saving, costs.byte, keeps_null)
 
 
 def _rows_read(fetch: Fetch) -> Hashable:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from plait.algebra.queries import Expr, Literal, Select, subqueries
 from plait.fragments.tables import FRAGMENTED
+from plait.planner.analyze.aggregation import only_aggregates
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.express import express_group, joined, relation_of
 from plait.planner.analyze.predicates import Predicate
@@ -198,15 +199,20 @@ class Divider:
 
 
 def _stands_alone(part: Part, choose: Choose) -> bool:
-    """Whether a single input is fetched as a part. A grouped subquery may be, if a top-N sorts by its columns first."""
+    """Whether a single input is fetched as a part.
+
+    A grouped subquery may be, if it is all that an aggregate reads, or if a top-N sorts by its columns first.
+    """
     (input_,), block = part.inputs(), part.block
     if input_.table is not None:
         return True
-    if block.fixed or not (block.node.limit and block.node.order_by) or part.group is not block.group:
+    is_grouped = isinstance(input_.query, Block) and only_aggregates(input_.query)
+    if block.fixed or part.group is not block.group or not is_grouped:
         return False
-    is_first = {use.input for use in uses(block.meaning(block.node.order_by[0].expression))} == {input_}
-    is_grouped = isinstance(input_.query, Block) and input_.query.is_aggregated()
-    return is_first and is_grouped and choose(Choice("subquery", input_))
+    order = block.node.order_by[:1] if block.node.limit else []
+    is_first = {use.input for key in order for use in uses(block.meaning(key.expression))} == {input_}
+    is_aggregated = block.group.members == [input_] and only_aggregates(block)
+    return (is_first or is_aggregated) and choose(Choice("subquery", input_))
 
 
 def local_predicates(block: Block, parts: list[Part], analysis: Analysis) -> list[Predicate]:

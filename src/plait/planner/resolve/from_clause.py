@@ -12,6 +12,8 @@ from plait.sql import functions, nodes, syntax
 from plait.sql.nodes import BaseTable, Join, Node, QueryNode, SelectNode
 
 _DESCRIPTIONS = {nodes.Pivot: "a pivot", nodes.TableFunction: "a table function", nodes.ValuesList: "a list of values"}
+_SERIES = ("range", "generate_series", "unnest")
+"""The table functions that give one column."""
 
 
 @dataclass
@@ -96,6 +98,10 @@ class FromResolver:
 
     def _input(self, node: nodes.FromItem, block: Block, scope: Scope) -> Input:
         alias, given = node.alias, node.column_aliases
+        if _is_constant_series(node):
+            # As a subquery it can give keys, and only that subquery is fixed.
+            series = SelectNode([nodes.Star()], replace(node, alias="", column_aliases=[]))
+            node = nodes.DerivedTable(series, alias=alias, column_aliases=given[:1])
         if isinstance(node, BaseTable):
             name = node.name
             if table := self._tables.get(name):
@@ -132,8 +138,8 @@ class FromResolver:
         elif isinstance(node, nodes.TableFunction):
             name = syntax.function_name(node.call)
             alias = alias or name
-            if name in ("range", "generate_series") and node.column_aliases and not node.has_ordinality:
-                columns = node.column_aliases[:1]
+            if name in _SERIES and (node.column_aliases or not node.alias) and not node.has_ordinality:
+                columns = node.column_aliases[:1] or [name]
         return Input(self._tree(node, scope), alias, columns, block)
 
     def _join(self, node: Join, block: Block, outer: Scope | None, before: From) -> From:
@@ -198,6 +204,15 @@ class FromResolver:
                 merged if each is first else each for each in both.visible if each is first or each not in ours + theirs
             ]
         return equalities
+
+
+def _is_constant_series(node: nodes.FromItem) -> bool:
+    """Whether an entry of FROM is a table function with one named column, and reads no other table."""
+    if not isinstance(node, nodes.TableFunction) or syntax.function_name(node.call) not in _SERIES:
+        return False
+    names = {fold(".".join(each.names)) for each in syntax.find(node.call, nodes.ColumnRef)}
+    is_constant = names <= functions.BARE_NAMES and not syntax.find(node.call, QueryNode)
+    return is_constant and bool(node.column_aliases) and not (node.has_ordinality or node.sample)
 
 
 def _renamed(names: list[str] | None, given: Sequence[str]) -> list[str] | None:

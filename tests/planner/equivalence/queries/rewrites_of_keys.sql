@@ -23,6 +23,16 @@ SELECT id FROM a WHERE coalesce(k, 1) IN (SELECT coalesce(k, 2) FROM b WHERE id 
 SELECT id FROM a WHERE k + 1 NOT IN (SELECT k FROM b WHERE id < 3)
 SELECT id FROM a WHERE EXISTS (FROM b WHERE coalesce(b.k, 0) = coalesce(a.k, 0) AND b.id < 5)
 SELECT id FROM a WHERE NOT EXISTS (FROM b WHERE b.k::VARCHAR = a.s)
+SELECT pid FROM p WHERE pid NOT IN (SELECT j FROM b)
+SELECT pid FROM p WHERE pid NOT IN (SELECT TRY_CAST(s AS BIGINT) FROM b WHERE s IS NOT NULL)
+SELECT pid FROM p WHERE pid::VARCHAR NOT IN (SELECT s FROM b WHERE id < 4)
+SELECT pid FROM p WHERE pid NOT IN (SELECT c.id FROM b LEFT JOIN c ON c.id = b.id)
+SELECT pid FROM p WHERE pid NOT IN (SELECT id + 3 FROM b GROUP BY ROLLUP (id))
+SELECT x, count(b.id) FROM generate_series(DATE '2020-01-01', DATE '2020-01-03', INTERVAL 1 DAY) g(x) LEFT JOIN b ON b.d = x::DATE GROUP BY x
+SELECT g, b.id FROM unnest([1, NULL, 2]) g(x, y) JOIN b ON b.k = x
+SELECT * FROM b JOIN range(3) g(k) USING (k)
+SELECT n, count(*), sum(t) FROM (SELECT k, count(*) AS n, sum(m) AS t FROM b GROUP BY k) GROUP BY n
+SELECT count(*), count(s), min(s) FROM (SELECT DISTINCT s FROM b)
 -- CTEs with several readers
 WITH w AS (SELECT k, s, count(*) AS n FROM b GROUP BY ALL) SELECT * FROM w x LEFT JOIN w y ON y.k = 2 WHERE x.k = 1
 WITH w AS (SELECT k, count(*) AS n FROM b GROUP BY ALL) SELECT * FROM w x LEFT JOIN w y ON x.k = 2 AND y.k = 1
