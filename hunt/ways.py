@@ -15,7 +15,7 @@ from plait.execution.workbench import Workbench
 from plait.planner import planning
 from plait.planner.analyze.predicates import Predicate
 from plait.planner.blocks import Input, JoinGroup
-from plait.planner.optimize import inlining
+from plait.planner.optimize import inlining, speculative_limits
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.optimize.speculative_limits import SpeculativeLimits
 from plait.planner.physical import streaming
@@ -89,9 +89,12 @@ class Way:
         return Schedule(placement, entries)
 
     def _tight_limits(self) -> Callable[..., tuple[int, int] | None]:
-        """Speculative limits that are often too small, on tables of any size."""
+        """Speculative limits that are often too small, on tables of any size. The real ones are worked out as well."""
+        estimated = SpeculativeLimits.limits
 
-        def limits(sizing: SpeculativeLimits, speculation: Speculation, *_: Any) -> tuple[int, int] | None:
+        def limits(sizing: SpeculativeLimits, speculation: Speculation, *others: Any) -> tuple[int, int] | None:
+            with mock.patch.object(speculative_limits, "_LEAST_SAVING", 0):
+                estimated(sizing, speculation, *others)
             limit = speculation.wanted + 1 + (self.draw or 0) // 2 % 3 + 3 * sizing._shortfalls
             return (limit, limit) if sizing._shortfalls < 2 else None
 

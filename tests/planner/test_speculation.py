@@ -6,6 +6,7 @@ import pytest
 import plait
 from plait.planner.optimize.speculative_limits import SpeculativeLimits
 from testbed.tables import Table, into_duckdb
+from tests.federations import fragment, write
 
 ROWS = 12_000
 
@@ -19,6 +20,7 @@ def sales(name, ids):
 
 CUSTOMERS = Table("customer", {"id": "BIGINT", "name": "VARCHAR(9)"}, [(n, f"c{n % 70}") for n in range(500)], key="id")
 INDEXES = ("CREATE INDEX by_tick ON sale (tick)", "CREATE INDEX by_closed ON sale (closed)")
+HALVES = {"early": range(ROWS // 2), "late": range(ROWS // 2, ROWS)}
 LINK = {"startup_ms": 1, "megabytes_per_second": 1}
 
 
@@ -114,6 +116,30 @@ def test_rows_that_were_left_out_for_their_nulls_can_be_needed(con, oracle, atte
 def test_no_limit_is_sent_where_later_rows_matter(con, oracle, sql):
     fetched(con, oracle, sql)
     assert not any("LIMIT" in step["query"] for step in con.explain(sql).to_dict()["steps"] if step["source"])
+
+
+def test_a_limit_is_left_out_where_keys_leave_few_rows(con, oracle):
+    sql = f"SELECT s.id, c.name {JOIN} WHERE c.name = 'c3' ORDER BY s.customer, s.id LIMIT 4"
+    assert fetched(con, oracle, sql) < 200
+    assert "has_enough_rows" not in str(con.explain(sql))
+
+
+def test_the_check_and_the_result_share_a_subquery_that_picks_rows(con, oracle):
+    latest = "SELECT DISTINCT ON (name) id, name FROM customer ORDER BY name, id"
+    sql = f"SELECT s.id FROM sale s JOIN ({latest}) c ON c.id = s.customer ORDER BY s.id LIMIT 4"
+    assert fetched(con, oracle, sql) < 1000
+    plan = str(con.explain(sql))
+    assert (plan.count("DISTINCT ON"), plan.count("has_enough_rows")) == (1, 1)
+
+
+def test_each_fragment_sends_its_own_first_rows(make_source, oracle, tmp_path):
+    """The rows of the later fragment would fill the result, although the earlier one has more that come first."""
+    urls = {name: make_source("sqlite", sales("part", ids)) for name, ids in HALVES.items()}
+    parts = [fragment(f"{name}.part") for name in urls]
+    sql = "SELECT id FROM sale WHERE TRY(id NOT BETWEEN 2 AND 5000) ORDER BY id LIMIT 4"
+    with plait.connect(write(tmp_path, urls, tables={"sale": {"fragments": parts}})) as fragmented:
+        assert "has_enough_rows" in str(fragmented.explain(sql))
+        fetched(fragmented, oracle, sql)
 
 
 def test_a_kept_plan_checks_each_run(con, oracle):

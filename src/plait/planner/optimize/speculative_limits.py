@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from plait.algebra.queries import Call, Select
 from plait.planner.analyze.predicates import Predicate
@@ -10,6 +11,7 @@ from plait.planner.blocks import Input, blocks
 from plait.planner.index_order import walked_column
 from plait.planner.optimize.estimator import Estimator
 from plait.planner.optimize.statistics import TableStats, guessed_selectivity, table_stats
+from plait.planner.optimize.transfers import Reduction
 from plait.planner.pushdown.parts import Divider, Part
 from plait.planner.pushdown.speculation import Speculation
 from plait.planner.sources import Sources
@@ -96,6 +98,18 @@ class SpeculativeLimits:
 
     def _kept(self, inputs: Iterable[Input]) -> float:
         return math.prod(stats.kept / stats.rows for each in inputs if (stats := self.table_stats.get(each.name)))
+
+
+def after_key_filters(speculation: Speculation, reductions: Sequence[Reduction], rows: float) -> Select:
+    """The part's query, once it is known which key filters it gets, and how many rows it then gives.
+
+    Its limit allows for rows without a partner, which those filters remove at the source. They may leave so few that
+    the limit does not pay for its check.
+    """
+    query = speculation.part.query
+    assert query.limit is not None
+    limit = max(round(query.limit * math.prod(each.selectivity for each in reductions)), speculation.least)
+    return speculation.sure_query if rows < min(query.limit, limit + _LEAST_SAVING) else replace(query, limit=limit)
 
 
 def _is_equijoin(predicate: Predicate) -> bool:

@@ -1,6 +1,5 @@
 """Turns a schedule into the steps of a plan."""
 
-import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from plait.planner.blocks import Query, Use, queries
 from plait.planner.optimize.aliases import as_in, by_place, moved, renamed
 from plait.planner.optimize.schedule import Schedule, ScheduledPart, Scheduler
 from plait.planner.optimize.shared_scans import candidates, shared_scans
+from plait.planner.optimize.speculative_limits import after_key_filters
 from plait.planner.optimize.transfers import KeyTransfer, Reduction
 from plait.planner.physical.checks import check_of
 from plait.planner.physical.local_query import Delivery, LocalWriter
@@ -54,7 +54,7 @@ class _Assembler:
         """The names of the steps that give keys, by their SQL."""
         self._is_resolved = not any(block.fixed for block in self._placement.divisions)
         self._deliveries: dict[Part, Delivery] = {}
-        self._speculations = {it.part: it for each in self._placement.divisions.values() if (it := each.speculation)}
+        self._speculations: list[Speculation] = []
         self._computed: dict[Query, str] = {}
         reductions = (each for entry in schedule.entries.values() for each in entry.reductions)
         transfers = [member for each in reductions for member in each.transfer.members]
@@ -85,13 +85,11 @@ class _Assembler:
 
     def _fetch(self, entry: ScheduledPart) -> Fetch:
         keys = tuple(self._key_filter(entry, reduction) for reduction in entry.reductions)
-        query = replace(entry.part.query, expected_rows=entry.estimate.rows)
-        if (speculation := self._speculations.get(entry.part)) and query.limit:
-            # Its limit allows for rows without a partner, which key filters remove at the source.
-            limit = max(
-                round(query.limit * math.prod(each.selectivity for each in entry.reductions)), speculation.least
-            )
-            query = replace(query, limit=limit, expected_rows=min(limit, entry.estimate.rows))
+        query, speculation = entry.part.query, self._placement.divisions[entry.part.block].speculation
+        if speculation and speculation.part is entry.part:
+            query = after_key_filters(speculation, entry.reductions, entry.estimate.rows)
+            self._speculations += [speculation] if query is not speculation.sure_query else []
+        query = replace(query, expected_rows=entry.estimate.rows)
         return Fetch("", entry.part.source, query, "", keys, entry.estimate.rows, entry.estimate.work, entry.seconds)
 
     def _add(self, part: Part, fetch: Fetch) -> None:
@@ -120,7 +118,7 @@ class _Assembler:
         self._steps[name] = replace(step, is_check=True)
 
     def finish(self, streamed: Sequence[Part]) -> tuple[Step, ...]:
-        for speculation in reversed(self._speculations.values()):
+        for speculation in self._speculations:
             self._check(speculation)
         tree, read = self._writer.query(self._analysis.root), Counter(self._writer.read)
         needed = {name for step in self._steps.values() for name in step.inputs}

@@ -26,6 +26,8 @@ from plait.sql.syntax import Trees
 @dataclass(frozen=True)
 class Speculation:
     part: Part
+    sure_query: Select
+    """What the part would ask without the speculative limit."""
     wanted: int
     """The rows that the block must give, those that OFFSET skips included."""
     needs_ties: bool
@@ -85,7 +87,7 @@ class Speculator:
             return None
         sent = replace(indexed or query, limit=None)
         needs_ties = self._groups is not None or len(sent.order) < len(self._order)
-        speculation = Speculation(part, self._wanted, needs_ties, omits_nulls=sent.where != query.where)
+        speculation = Speculation(part, part.query, self._wanted, needs_ties, omits_nulls=sent.where != query.where)
         if not (limits := self._sizing.limits(speculation, sent, local)) or not choose(Choice("limit", anchor(part))):
             return None
         part.query = replace(sent, outputs=_with_sort_keys(sent), limit=limits[0])
