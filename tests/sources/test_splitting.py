@@ -76,6 +76,8 @@ def is_ever_split(url, sql):
         "SELECT shop, count(*), avg(cents), min(day), max(cents) FROM sale GROUP BY shop",
         "SELECT count(cents), sum(cents), min(sold) FROM sale WHERE shop <> 3",
         "SELECT DISTINCT shop FROM sale",
+        "SELECT shop, count(*) FROM sale GROUP BY shop HAVING count(*) > 1714",
+        "SELECT shop, sum(cents) FROM sale GROUP BY shop ORDER BY 2 LIMIT 2",
         "SELECT shop, sum(cents) FROM sale WHERE sold >= '2021-04-15' GROUP BY shop",
         "SELECT sum(cents) FROM sale WHERE day > '2020-02-01' AND day <= '2020-03-20'",
     ],
@@ -92,8 +94,8 @@ def test_the_pieces_give_the_answer_of_the_whole(request, urls, kind, sql):
 @pytest.mark.parametrize(
     "sql",
     [
-        "SELECT shop, count(*) FROM sale GROUP BY shop HAVING count(*) > 1714",
-        "SELECT shop, sum(cents) FROM sale GROUP BY shop ORDER BY 2 LIMIT 2",
+        "SELECT id % 9000, count(*) FROM sale GROUP BY 1 HAVING count(*) > 1",
+        "SELECT id % 9000, sum(shop) FROM sale GROUP BY 1 ORDER BY 2, 1 LIMIT 2",
         "SELECT count(DISTINCT cents) FROM sale",
         "SELECT sum(cents) FROM sale WHERE day = '2020-02-01'",
     ],
@@ -105,6 +107,11 @@ def test_what_needs_whole_groups_or_reads_little_is_not_split(urls, kind, sql):
 @pytest.mark.parametrize("kind", TABLES)
 def test_one_connection_gets_one_statement(urls, kind):
     assert pieces_of(urls[kind], "SELECT sum(cents) FROM sale", max_connections=1) == 1
+
+
+def test_mariadb_splits_an_aggregate_that_waits_for_keys(urls):
+    sql = "SELECT sum(s.cents) FROM sale s JOIN plain p ON p.cents = s.shop WHERE p.id < 3"
+    assert any(pieces_of(urls["mariadb"], sql, forbid=["join"]) > 2 for _ in range(20))
 
 
 def test_a_table_without_snapshots_is_not_split(urls):

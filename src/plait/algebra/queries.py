@@ -150,6 +150,8 @@ class Select:
     """The planner's estimate, by which a session may choose how to transfer the rows."""
     ranking: Ranking | None = None
     """Only for a whole statement without `group` and `limit`."""
+    expected_groups: float | None = field(default=None, compare=False)
+    """The groups before `having` and `limit`. It is set only if Plait applies both again, so a session need not."""
 
     def expressions(self) -> list[Expr]:
         """The expressions of this level, join conditions included."""

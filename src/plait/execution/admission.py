@@ -13,6 +13,7 @@ from plait.cancellation import Cancellation
 from plait.catalog.source import Source
 from plait.execution.reading import Permits, Reading
 from plait.planner.steps import Compute, Fetch, Spread, Step
+from plait.sources import splitting
 
 
 def fitted(steps: tuple[Step, ...], limit: int) -> tuple[Step, ...]:
@@ -72,8 +73,11 @@ class Admission:
                 has_room = min(len(claims), len(lingering | standbys) + 1) <= total.count
                 count = min(len(claims), len(lingering | standbys if has_room else lingering) + 1)
                 self.permits = Permits(total, count, cancellation)
+                busy = {step.source for step in fetches if step.work.read >= splitting.MANY_ROWS}
                 for name, reading in self.readings.items():
-                    reading.admit(self.permits, stands_by=name in standbys, keeps_snapshot=has_room)
+                    reading.admit(
+                        self.permits, stands_by=name in standbys, keeps_snapshot=has_room, has_long_fetch=name in busy
+                    )
         except BaseException:
             self.close()
             raise

@@ -91,9 +91,10 @@ class Reading:
         self._pool.slots.reserve(cancellation)
         self._is_reserved = True
 
-    def admit(self, permits: Permits, *, stands_by: bool, keeps_snapshot: bool) -> None:
+    def admit(self, permits: Permits, *, stands_by: bool, keeps_snapshot: bool, has_long_fetch: bool) -> None:
         """A source that `stands_by` may be claimed again, when another replica turns out to be down."""
         self._permits, self._stands_by, self._keeps_snapshot = permits, stands_by, keeps_snapshot
+        self._has_long_fetch = has_long_fetch
 
     def is_wanted_elsewhere(self) -> bool:
         return self._is_reserved and (self._pool.slots.is_awaited or self._pool.total.is_awaited)
@@ -193,6 +194,8 @@ class Reading:
                 with self._changed:
                     self._open.enter_context(held.pop_all())
             if self._claims > 1 and self._most > 1:
+                if self._has_long_fetch:
+                    session.prepare_sharing()
                 self._snapshot = session.share()
             return session
         except errors.Unreachable as error:

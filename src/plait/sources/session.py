@@ -72,6 +72,9 @@ class Session:
     def begin(self, snapshot: str | None = None) -> None:
         """Make every read until `end` see one state of the data: a new one, or the one that `share` named."""
 
+    def prepare_sharing(self) -> None:
+        """Called before the first read if a long one will follow. It is for a source where `share` has a price."""
+
     def share(self) -> str | None:
         """A name under which other sessions can begin on this one's snapshot; None if the source has no such thing."""
         return None

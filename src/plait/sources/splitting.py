@@ -16,8 +16,16 @@ MANY_ROWS = 200_000
 MOST_PIECES = 4
 _ROWS_PER_GROUP = 5
 """Each piece may send every group, so it should have at least this many rows for each."""
+_FEW_GROUPS = 2000
 _MERGED = frozenset({"count", "sum", "min", "max", "bool_and", "bool_or"})
 _UNITS = {types.DATE: "days", types.TIMESTAMP: "microseconds", types.TIMESTAMPTZ: "microseconds"}
+
+
+def with_all_groups(query: Select) -> Select:
+    """The query without its HAVING and LIMIT, which need whole groups, if it may omit them and has few groups."""
+    if query.expected_groups is None or query.expected_groups > _FEW_GROUPS:
+        return query
+    return replace(query, having=(), order=(), limit=None, expected_rows=query.expected_groups)
 
 
 def is_divisible(query: Select) -> bool:
@@ -28,6 +36,7 @@ def is_divisible(query: Select) -> bool:
     computed = walk(*(output.value for output in query.outputs))
     return (
         query.limit is None
+        and query.ranking is None
         and not query.having
         and len(query.levels()) == 1
         and all(each.op in _MERGED for each in computed if isinstance(each, Call) and each.op in AGGREGATES)

@@ -135,6 +135,11 @@ class Estimator:
             self._known[reductions] = Estimate(found.rows, work, found.distinct)
         return self._known[reductions]
 
+    def groups(self, reductions: Reductions) -> float:
+        """The number of the query's groups, before HAVING and LIMIT."""
+        found = self._joined(self._level(self._query.relations, self._query.where), reductions)
+        return self.combinations(found, self._query.group or ())
+
     def combinations(self, estimate: Estimate, exprs: Sequence[Expr]) -> float:
         """The number of distinct combinations of these expressions. Without any, it is the number of rows."""
         most = math.prod(self.distinct(estimate, each) for each in exprs) if exprs else estimate.rows

@@ -3,13 +3,16 @@
 Each fetch's own conditions move into its aggregates: `sum(x)` becomes `sum(CASE WHEN c THEN x END)`. These aggregates
 skip NULL, so each sees just the rows that it saw before. With GROUP BY, a fetch would also get the groups that only
 other fetches have rows in. It therefore counts its rows in each group, and ignores the groups that have none.
+
+Where no row can meet the conditions of two fetches, the source may instead group by the number of the fetch whose
+conditions a row meets. Each such *bucket* holds just the rows of one fetch.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from plait.algebra import types
+from plait.algebra import regions, types
 from plait.algebra.costs import Work
 from plait.algebra.functions import PREDICATES
 from plait.algebra.queries import (
@@ -47,8 +50,8 @@ class Reader:
 
     names: dict[str, str]
     """The shared fetch's names for the part's outputs."""
-    count: str | None
-    """The output that counts the part's rows in each group, unless it has rows in all of them."""
+    test: tuple[str, str] | None
+    """An output, and the comparison that it passes in just the part's rows. None if all rows are the part's."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +160,12 @@ class _Merger:
         self._first, self._reductions = first.part, first.reductions
         self._costs, self._dialect = scheduler.costs(first.part.source), scheduler.dialect(first.part.source)
 
-    def cheapest(self, sets: list[list[_Member]]) -> Iterator[SharedScan]:
+    def cheapest(self, sets: list[list[_Member]]) -> list[SharedScan]:
+        scans = list(self._greedily(sets))
+        in_buckets = self._in_buckets([it for each in sets for it in each], sum(scan.seconds for scan in scans))
+        return [in_buckets] if in_buckets else scans
+
+    def _greedily(self, sets: list[list[_Member]]) -> Iterator[SharedScan]:
         """Adds each set of members with equal conditions to the scan before it, or begins a new scan with it."""
         members, *others = sets
         scan = self._merged(members)
@@ -172,19 +180,65 @@ class _Merger:
         yield scan
 
     def _merged(self, members: Sequence[_Member]) -> SharedScan:
-        common = [each for each in members[0].conditions if all(each in it.conditions for it in members)]
-        owns = [[each for each in member.conditions if each not in common] for member in members]
-        names: dict[Expr, str] = {}
+        """Each aggregate tests its conditions on all rows."""
+        owns, names = _own_conditions(members), dict[Expr, str]()
         readers = {it.entry.part: _reader(it.query, own, names) for it, own in zip(members, owns, strict=True)}
-        stats, where = dict(members[0].stats), list(common)
+        group = self._first.query.group or ()
+        tests = {(out.value, own) for it, own in zip(members, owns, strict=True) for out in it.query.outputs}
+        comparisons = sum(_comparisons(own) for value, own in tests if value not in group)
+        return self._scan(members, readers, names, group, Work(scanned=comparisons * _TEST))
+
+    def _in_buckets(self, members: Sequence[_Member], most_seconds: float) -> SharedScan | None:
+        """Each row is tested once. None unless that is sound, and takes less than `most_seconds`."""
+        owns, group = _own_conditions(members), self._first.query.group or ()
+        numbers = {own: number for number, own in enumerate(dict.fromkeys(owns), 1)}
+        aggregates = (out.value for it in members for out in it.query.outputs if out.value not in group)
+        # A bucket gets the aggregates of the other buckets too, so computing their arguments must not fail.
+        is_plain = all(isinstance(each, Call) and all(type(arg) is Ref for arg in each.args) for each in aggregates)
+        tested = {alias for own in numbers for each in own for alias in aliases(each)}
+        if not is_plain or not all(numbers) or len(tested) != 1 or len(numbers) > _MOST_OUTPUTS:
+            return None
+        arms = (it for own, n in numbers.items() for it in (combine("and", list(own)), Literal(str(n), types.INTEGER)))
+        bucket = Call("case", (*arms, Literal(None, types.INTEGER)), types.INTEGER)
+        names: dict[Expr, str] = {bucket: "bucket"}
+        readers = {
+            it.entry.part: Reader(_reader(it.query, (), names).names, ("bucket", f"= {numbers[own]}"))
+            for it, own in zip(members, owns, strict=True)
+        }
+        per_row = Work(scanned=sum(map(_comparisons, numbers)) / 2 * _TEST, aggregated=1)
+        scan = self._scan(members, readers, names, (*group, bucket), per_row)
+        # Comparing the conditions ties the plan to their values, so it comes last.
+        is_quicker = scan.seconds < most_seconds and self._dialect.can_answer(scan.query)
+        return scan if is_quicker and not any(regions.overlapping([*map(regions.region_of, numbers)])) else None
+
+    def _scan(
+        self,
+        members: Sequence[_Member],
+        readers: dict[Part, Reader],
+        names: dict[Expr, str],
+        group: tuple[Expr, ...],
+        per_row: Work,
+    ) -> SharedScan:
+        """`per_row` is the work of telling the members' rows apart. Their aggregates cost what they did before."""
+        owns = _own_conditions(members)
+        stats, where = dict(members[0].stats), [each for each in members[0].conditions if each not in owns[0]]
         for alias in stats:
             branches = dict.fromkeys(tuple(each for each in own if aliases(each) == {alias}) for own in owns)
             if len(branches) > 1:
                 stats[alias], either = self._under_any(alias, members, list(branches))
                 where += either
-        outputs = tuple(Output(name, value) for value, name in names.items())
-        query = replace(self._first.query, outputs=outputs, where=tuple(where))
-        rows, work = self._estimate(query, stats, members, owns)
+        bare = replace(self._first.query, outputs=(), where=tuple(where), group=None)
+        estimator = Estimator(bare, stats, self._costs, self._dialect)
+        read = estimator.estimate(self._reductions)
+        rows = estimator.combinations(read, group) if group else 1
+        widest = max(members, key=lambda it: len(it.query.outputs)).entry
+        values = rows * len(names) / (widest.estimate.rows * max(len(widest.part.query.outputs), 1))
+        work = per_row * read.rows + read.work._replace(
+            aggregated=sum(it.entry.estimate.work.aggregated for it in members),
+            returned=widest.estimate.work.returned * values,
+            bytes=widest.estimate.work.bytes * values,
+        )
+        query = replace(bare, outputs=tuple(Output(name, value) for value, name in names.items()), group=group)
         return SharedScan(self._first, query, rows, work, self._costs.seconds(work), readers)
 
     def _under_any(
@@ -201,40 +255,27 @@ class _Merger:
         either = combine("or", [combine("and", list(branch)) for branch in branches])
         return replace(stats, kept=kept, tested=max(first.tested, len(branches))), [either]
 
-    def _estimate(
-        self, query: Select, stats: dict[str, TableStats], members: Sequence[_Member], owns: Sequence[list[Expr]]
-    ) -> tuple[float, Work]:
-        """Each aggregate tests its conditions on all rows, and then does the work that it did before."""
-        bare = replace(query, outputs=(), group=None)
-        estimator = Estimator(bare, stats, self._costs, self._dialect)
-        read = estimator.estimate(self._reductions)
-        rows = estimator.combinations(read, query.group) if query.group else 1
-        tests = {(out.value, tuple(own)) for it, own in zip(members, owns, strict=True) for out in it.query.outputs}
-        comparisons = sum(_comparisons(own) for value, own in tests if value not in (query.group or ()))
-        widest = max(members, key=lambda it: len(it.query.outputs))
-        values = rows * len(query.outputs) / (widest.entry.estimate.rows * max(len(widest.query.outputs), 1))
-        return rows, read.work._replace(
-            scanned=read.work.scanned + read.rows * comparisons * _TEST,
-            aggregated=sum(it.entry.estimate.work.aggregated for it in members),
-            returned=widest.entry.estimate.work.returned * values,
-            bytes=widest.entry.estimate.work.bytes * values,
-        )
+
+def _own_conditions(members: Sequence[_Member]) -> list[tuple[Expr, ...]]:
+    """For each member, those of its conditions that some other member lacks."""
+    common = set(members[0].conditions).intersection(*(it.conditions for it in members))
+    return [tuple(each for each in member.conditions if each not in common) for member in members]
 
 
-def _reader(query: Select, own: list[Expr], names: dict[Expr, str]) -> Reader:
+def _reader(query: Select, own: Sequence[Expr], names: dict[Expr, str]) -> Reader:
     """Adds the query's outputs to `names`, each aggregate with the query's `own` conditions inside it."""
 
     def name(value: Expr) -> str:
         if own and value not in (query.group or ()):
             assert isinstance(value, Call)
             (argument,) = value.args or (Literal("1", types.INTEGER),)
-            chosen = Call("case", (combine("and", own), argument, Literal(None, argument.type)), argument.type)
+            chosen = Call("case", (combine("and", list(own)), argument, Literal(None, argument.type)), argument.type)
             value = replace(value, args=(chosen,))
         stem = value.column.name if isinstance(value, Ref) else value.op if isinstance(value, Call) else ""
         return names.setdefault(value, f"{stem if stem[:1].isalpha() else 'value'}_{len(names) + 1}")
 
     given = {output.name: name(output.value) for output in query.outputs}
-    return Reader(given, name(COUNT_ROWS) if own and query.group else None)
+    return Reader(given, (name(COUNT_ROWS), "> 0") if own and query.group else None)
 
 
 def _comparisons(conditions: Sequence[Expr]) -> int:

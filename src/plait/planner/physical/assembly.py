@@ -78,7 +78,7 @@ class _Assembler:
         for scan in shared_scans(entries, keys_of, self._scheduler):
             name, first, query = self._next_name(), fetches[scan.first], replace(scan.query, expected_rows=scan.rows)
             self._steps[name] = Fetch(name, first.source, query, "", first.keys, scan.rows, scan.work, scan.seconds)
-            self._deliveries |= {part: Delivery(name, it.names, it.count) for part, it in scan.readers.items()}
+            self._deliveries |= {part: Delivery(name, it.names, it.test) for part, it in scan.readers.items()}
         for part, fetch in fetches.items():
             if part not in self._deliveries:
                 self._add(part, fetch)
@@ -89,6 +89,8 @@ class _Assembler:
         if speculation and speculation.part is entry.part:
             query = after_key_filters(speculation, entry.reductions, entry.estimate.rows)
             self._speculations += [speculation] if query is not speculation.sure_query else []
+        elif query.group and (query.having or query.limit) and entry.part not in self._providers:
+            query = replace(query, expected_groups=self._scheduler.estimator(entry.part).groups(entry.reductions))
         query = replace(query, expected_rows=entry.estimate.rows)
         return Fetch("", entry.part.source, query, "", keys, entry.estimate.rows, entry.estimate.work, entry.seconds)
 

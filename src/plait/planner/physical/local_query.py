@@ -18,8 +18,8 @@ class Delivery:
 
     step: str
     names: Mapping[str, str]
-    count: str | None = None
-    """In a shared scan, the column that is 0 in the groups of other parts."""
+    test: tuple[str, str] | None = None
+    """In a shared scan, a column and the comparison that it passes in just this part's rows."""
 
 
 class LocalWriter:
@@ -167,9 +167,10 @@ class LocalWriter:
         if isinstance(member, Part):
             delivery, alias = self._deliveries[member], member.inputs()[0].name
             table = self._step(delivery.step, alias)
-            if delivery.count is None:
+            if delivery.test is None:
                 return table
-            is_own = syntax.expression("n > 0", n=syntax.column(alias, delivery.count))
+            tested, comparison = delivery.test
+            is_own = syntax.expression(f"c {comparison}", c=syntax.column(alias, tested))
             columns = [syntax.column(alias, name) for name in dict.fromkeys(delivery.names.values())]
             return DerivedTable(SelectNode(columns, table, is_own), alias=alias)
         if member.query is not None:

@@ -17,7 +17,7 @@ from plait.sources.mysql.connection import MySQLConnection, Rows
 from plait.sources.mysql.dialect import MySQLDialect
 from plait.sources.server import Refusal, ServerSession
 from plait.sources.session import Workspace
-from plait.sources.splitting import by_ranges, piece_count
+from plait.sources.splitting import by_ranges, piece_count, with_all_groups
 
 _TABLES_PER_ROUND_TRIP = 500
 _BYTES_PER_TABLE = 4096
@@ -134,24 +134,24 @@ class MySQLSession(ServerSession):
             message = f'Source "{self._config.name}" has changed since the snapshot was taken.'
             raise self._config.error(errors.OperationalError, message)
 
+    def prepare_sharing(self) -> None:
+        if self.dialect.is_mariadb and self._pending:
+            self._ask_and_begin([], self._defaults)
+
     def share(self) -> str | None:
         return self._snapshot
 
     def split(self, query: Select, reads: float = 0) -> Sequence[Select]:
-        """Only the first read of a snapshot is split, since the server must be asked before the snapshot is taken."""
-        count = piece_count(query, reads, self._config.max_connections)
-        if not (self.dialect.is_mariadb and self._pending and count > 1 and splitting.is_worth_asking(query, reads)):
+        groups = with_all_groups(query)
+        count = piece_count(groups, reads, self._config.max_connections)
+        may_share = self.dialect.is_mariadb and (self._pending or self._snapshot)
+        if not (may_share and count > 1 and splitting.is_worth_asking(groups, reads)):
             return [query]
-        beginning, self._pending = self._pending, []
-        explain = f"EXPLAIN FORMAT=JSON {self.dialect.statement(query)}"
-        asked = [*splitting.engines_statements(query, self.dialect.text), explain, *splitting.BEFORE_SNAPSHOT]
-        with self._refusals():
-            message = self._message([*self._switch(self.dialect.variables_for(query)), *asked, *beginning])
-            *engines, plan, commits, writers = self._connection.answers(message)
-        key, name = splitting.driving_key(query, plan[0][0] or b""), splitting.snapshot_name(commits, writers)
-        pieces = by_ranges(self, query, key, count) if key and name and all(engines) else []
-        self._snapshot = name if pieces else None
-        return pieces or [query]
+        explain = f"EXPLAIN FORMAT=JSON {self.dialect.statement(groups)}"
+        asked = [*splitting.engines_statements(groups, self.dialect.text), explain]
+        *engines, plan = self._ask_and_begin(asked, self.dialect.variables_for(groups))
+        key = splitting.driving_key(groups, plan[0][0] or b"")
+        return (by_ranges(self, groups, key, count) if key and self._snapshot and all(engines) else []) or [query]
 
     def synthetic_tables(self, rows: int) -> tuple[Table, Table]:
         """There are two, since one statement cannot open the same temporary table twice."""
@@ -233,6 +233,18 @@ class MySQLSession(ServerSession):
         """Ask under the server's own variables, on which the types of a view's columns depend too."""
         with self._refusals():
             return self._connection.answers(self._message([*self._switch(self._defaults), *statements]))
+
+    def _ask_and_begin(self, statements: Sequence[str], variables: settings.Variables) -> list[Rows]:
+        """Asks in one round trip, and then takes the snapshot, if that is still to do, so that it can be shared."""
+        beginning, self._pending = self._pending, []
+        proof = splitting.BEFORE_SNAPSHOT if beginning else ()
+        with self._refusals():
+            answers = self._connection.answers(
+                self._message([*self._switch(variables), *statements, *proof, *beginning])
+            )
+        if beginning:
+            self._snapshot = splitting.snapshot_name(answers[-2], answers[-1])
+        return answers[: len(statements)]
 
     def _translated(self, refusal: Refusal) -> errors.Error:
         # The server skips what follows a failed statement, which may have been a switch.

@@ -20,6 +20,7 @@ from plait.sources.postgres.lookups import FEW_ROWS, Lookups
 from plait.sources.postgres.schema import PAGE_BYTES, Heap
 from plait.sources.server import Refusal, ServerSession
 from plait.sources.session import Workspace
+from plait.sources.splitting import with_all_groups
 
 PACKED_BYTES = 64 << 20
 """The most that the server is asked to hold for one packed answer."""
@@ -100,13 +101,14 @@ class PostgresSession(ServerSession):
         return self._ask("SELECT pg_export_snapshot()")[0].decode()
 
     def split(self, query: Select, reads: float = 0) -> Sequence[Select]:
-        if self._lookups.gives_few_rows(query) or (scan := splitting.only_scan(query)) is None:
+        groups = with_all_groups(query)
+        if self._lookups.gives_few_rows(groups) or (scan := splitting.only_scan(groups)) is None:
             return [query]
         most = self._config.max_connections
-        if pieces := splitting.by_keys(query, scan, most) or splitting.by_groups(self, query, scan, most):
+        if pieces := splitting.by_keys(groups, scan, most) or splitting.by_groups(self, groups, scan, most):
             return pieces
-        if query.group is not None and splitting.is_long_aggregate(query, scan, reads) and most > 1:
-            return splitting.of_aggregate(self, query, scan, self._plans([query])[0], most) or [query]
+        if query.group is not None and splitting.is_long_aggregate(groups, scan, reads) and most > 1:
+            return splitting.of_aggregate(self, groups, scan, self._plans([query])[0], most) or [query]
         # Ranges are for a table that the server would read from end to end anyway.
         pieces = splitting.by_pages(query, scan)
         return (
