@@ -42,6 +42,7 @@ def lower_extraction(tree: Node, lower: Callable[[Node], Expr]) -> Expr:
 
 def lower_cast(node: Cast, value: Expr, type_: str) -> Expr:
     """The cast of JSON differs from that of its text: 2.5 is the integer 2, and `"a"` keeps its quotes."""
+    require(not isinstance(value, Literal))
     require(
         not node.is_try
         and (type_ in (types.VARCHAR, types.BOOLEAN, types.DOUBLE) or types.family(type_) is types.Family.EXACT)

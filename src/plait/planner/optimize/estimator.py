@@ -183,7 +183,8 @@ class Estimator:
             groups = self.combinations(found, query.group) if query.group else 1
             computed = walk(*(output.value for output in query.outputs), *query.having)
             called = {node for node in computed if isinstance(node, Call)}
-            terms = len(query.group) + sum(1 if call.args else COUNTING for call in called)
+            # A piece of JSON is extracted whether or not the rows are grouped.
+            terms = len(query.group) + sum(1 if call.args else COUNTING for call in called if call.op != "json_piece")
             terms += _JSON_TEST * sum(map(_tests_json, computed)) + sum(map(_sorting, called))
             work = Work(aggregated=aggregated_values(found.rows, groups, terms))
             if is_grouped_in_key_order(query):
