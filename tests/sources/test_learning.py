@@ -46,6 +46,8 @@ def late(make_source, postgresql):
         ("SELECT id FROM t WHERE v = '0.000000000012'", [(0,)]),
         ("SELECT id FROM t WHERE v IN ('0.000000000034', '7')", [(1,)]),
         ("SELECT v FROM t WHERE id = 0", [(FINE,)]),
+        ("SELECT count(*) FROM t WHERE v::DECIMAL(38, 10) = 0", [(2,)]),
+        ("SELECT count(*) FROM t WHERE v::DECIMAL(20, 11) = 0.00000000001", [(1,)]),
         ("SELECT sum(v) FROM t", [(Decimal("1.123456789058345678"),)]),
     ],
 )

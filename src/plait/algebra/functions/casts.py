@@ -9,12 +9,8 @@ ROWS = (Function("cast", result=None, may_fail=True), Function("try_cast", resul
 
 
 def is_lossless(source: str, target: str) -> bool:
-    """Whether a cast between exact numbers changes no value."""
-    return (
-        _are_exact(source, target)
-        and types.digits(source)[1] <= types.digits(target)[1]
-        and always_fits(source, target)
-    )
+    """Whether a cast between exact numbers changes no value. A decimal whose scale is learned may have more places."""
+    return types.is_integer(source) and _are_exact(target) and always_fits(source, target)
 
 
 def always_fits(source: str, target: str) -> bool:

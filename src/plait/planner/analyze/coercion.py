@@ -105,9 +105,9 @@ def as_type(operands: Sequence[Expr], target: str, constants: Constants) -> tupl
 
 
 def cast(value: Expr, target: str, *, is_try: bool = False) -> Expr:
-    """A cast to or from text, or between numbers."""
+    """A cast to or from text, or between numbers. A decimal is rounded even to its own scale, which may be learned."""
     families = types.family(value.type), types.family(target)
-    if target == value.type:
+    if target == value.type and not types.is_decimal(target):
         return value
     if families == (Family.EXACT, Family.BOOLEAN):
         return Call("<>", (value, Literal("0", types.INTEGER)))

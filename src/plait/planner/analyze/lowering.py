@@ -275,7 +275,7 @@ class Lowering:
 
     def _cast(self, node: Cast) -> Expr:
         value, type_ = self._lower(node.operand), casts.target_of(node) or ""
-        if type_ == value.type:
+        if type_ == value.type and not types.is_decimal(type_):
             return value
         if value.type == JSON:
             return json_paths.lower_cast(node, value, type_)

@@ -74,9 +74,10 @@ def between_numbers(source: str, target: str) -> Body:
         return lambda number: convert({"$round": [number, 0]})
     if source == types.BOOLEAN or target == types.DOUBLE:
         return convert
-    if types.digits(source)[1] <= (scale := types.digits(target)[1]):
-        return lambda number: convert({"$toLong": number} if types.is_integer(source) else number)
-    require(types.digits(source)[0] < DECIMAL_DIGITS and scale < 20)
+    if types.is_integer(source):
+        return lambda number: convert({"$toLong": number})
+    (precision, places), scale = types.digits(source), types.digits(target)[1]
+    require(precision + max(scale - places, 0) < DECIMAL_DIGITS and scale < 20)
     up, down = (bson.Decimal128(Decimal(sign * 5).scaleb(-scale - 1)) for sign in (1, -1))
     return lambda number: convert({"$trunc": [{"$add": [number, {"$cond": [{"$lt": [number, 0]}, down, up]}]}, scale]})
 

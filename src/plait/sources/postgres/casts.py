@@ -27,8 +27,8 @@ def _cast(dialect: Dialect, call: Call) -> str:
         # Like DuckDB, the server rounds half of a double to even, and half of a decimal away from zero.
         if source == types.DOUBLE:
             value += "::int8"
-        elif call.type != types.DOUBLE and types.digits(source)[1] > (scale := types.digits(call.type)[1]):
-            value = f"round({value}::numeric, {scale})"
+        elif call.type != types.DOUBLE and types.is_decimal(source):
+            value = f"round({value}::numeric, {types.digits(call.type)[1]})"
     return f"{value}::{name_of(call.type)}"
 
 
