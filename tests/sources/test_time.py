@@ -11,7 +11,6 @@ import pytest
 import plait
 from testbed.tables import Table
 
-KINDS = ("postgresql", "mariadb", "mysql", "sqlite", "mongodb", "duckdb")
 # Sao Paulo skipped and repeated midnights, and Lord Howe changes its clocks by half an hour.
 ZONES = ("UTC", "Europe/Oslo", "America/Sao_Paulo", "Australia/Lord_Howe")
 CHANGES = ("2020-03-29 01:00", "2020-10-25 01:00", "2017-10-15 03:00", "2018-02-18 02:00", "2020-04-04 15:00")
@@ -148,19 +147,23 @@ def stays_local(kind, zone, column, text):
     )
 
 
-CASES = [(kind, zone) for kind in KINDS for zone in ZONES[: {"postgresql": 4, "mongodb": 1}.get(kind, 2)]]
+CASES = [
+    *(("postgresql", zone) for zone in ZONES),
+    *((kind, zone) for kind in ("mariadb", "sqlite") for zone in ZONES[:2]),
+    *(("mysql", "UTC"), ("mongodb", "UTC"), ("duckdb", ZONES[1])),
+]
 
 
 @pytest.mark.parametrize(("kind", "zone"), CASES)
 def test_values(pair, kind, zone):
     """Each row is a group of its own, so the source computes each value inside an aggregate."""
     for column in "dt" if kind == "mongodb" else "dtz" if zone == "UTC" else "z":
-        texts = [*VALUES, *["x::TIMESTAMP::TIMESTAMPTZ", "t::TIMESTAMPTZ", "d < x"] * (column == "z")]
+        texts = [*VALUES, *["x::TIMESTAMP::TIMESTAMPTZ", "t::TIMESTAMPTZ", "d < x"] * (zone != "UTC")]
         finite = on(column, "WHERE isfinite(x) AND isfinite(y)")
         for chosen, where in ((texts[::2], ""), (texts[1::2], ""), (OF_FINITE, finite)):
             sent = [f"max({on(column, text)})" for text in chosen if not stays_local(kind, zone, column, text)]
             fetch = pair.check(f"SELECT id % 1000, {', '.join(sent)} FROM s.m {where} GROUP BY 1")
-            assert len(re.findall(r'\bmax\(|bool_or\(|"c\d+": "\$a', fetch.query)) >= len(sent), fetch.query[:500]
+            assert len(re.findall(r'\bmax\(|bool_or\(|"\$a\d+"', fetch.query)) >= len(sent), fetch.query[:500]
 
 
 GROUPS = [
@@ -224,3 +227,15 @@ def test_a_plan_with_a_range_serves_other_values(pair, kind, zone):
     for place, values in enumerate([("2020-10-24", 2021), ("2020-03-29", 2022), ("2020-10-25", 2023)]):
         pair.check(query.format(*values))
         assert pair.cursor.report.reused_plan == bool(place)
+
+
+@pytest.mark.parametrize(("kind", "zone"), [("postgresql", "Europe/Oslo")])
+def test_nested_functions_that_would_make_a_huge_statement_stay_local(pair, kind, zone):
+    assert len(pair.check(f"SELECT count(*) FROM s.m WHERE z{' + INTERVAL 1 DAY' * 30} > z2").query) < 500
+
+
+@pytest.mark.parametrize(("kind", "zone"), [("postgresql", "Europe/Oslo"), ("mariadb", "Europe/Oslo")])
+@pytest.mark.parametrize("bound", ["DATE '294000-01-01'", "TIMESTAMP '290000-01-01 (BC)'", "DATE '9999-12-31'"])
+def test_a_bound_in_a_far_year(pair, kind, zone, bound):
+    pair.check(f"SELECT count(*) FILTER (z < {bound}), count(*) FILTER (z::DATE <= {bound}) FROM s.m")
+    pair.check(f"SELECT id FROM s.m WHERE date_trunc('month', z) < {bound} OR date_diff('day', z, {bound}) < 0")

@@ -16,12 +16,17 @@ Apply = Callable[..., Any]
 """Calls a function with some arguments, as `Slots.apply` does."""
 _MOST_RANGES = 40
 """A source may test each range on each row. For more, the comparison stays, beside one range around them all."""
+_MOST_COPIES = 1024
+"""What is left of nested time functions stays local if a statement would repeat a column more often."""
 
 
 class Restated(NamedTuple):
     expr: Expr
     is_exact: bool = True
     """If not, `expr` is a weaker condition, and only DuckDB can decide the original."""
+
+
+_UNDECIDED = Restated(Literal("true", types.BOOLEAN), is_exact=False)
 
 
 def as_ranges(expr: Expr, *, is_condition: bool = True, apply: Apply = lambda call, *args: call(*args)) -> Restated:
@@ -48,11 +53,16 @@ def as_ranges(expr: Expr, *, is_condition: bool = True, apply: Apply = lambda ca
         whens = range(0, len(node.args) - 1, 2) if node.op == "case" else ()
         parts = [restated(arg, place in whens or None) for place, arg in enumerate(node.args)]
         if not all(part.is_exact for part in parts):
-            return Restated(Literal("true", types.BOOLEAN), is_exact=False)
+            return _UNDECIDED
         node = Call(node.op, tuple(part.expr for part in parts), node.type)
         return Restated(Call("not", (node,)) if truth is False else node)
 
-    return restated(expr, is_condition or None)
+    found = restated(expr, is_condition or None)
+    return found if _copies(found.expr) <= _MOST_COPIES else _UNDECIDED
+
+
+def _copies(expr: Expr) -> int:
+    return FUNCTIONS[expr.op].copies * max(map(_copies, expr.args), default=1) if isinstance(expr, Call) else 1
 
 
 def _compared(condition: Expr) -> Call | None:

@@ -97,5 +97,7 @@ def start_of(unit: str, number: int) -> int:
 EPOCH = year_start(1970)
 ORDINARY = range(year_start(1), year_start(10000))
 """The timestamps that every source can hold."""
+COMPUTABLE = range(year_start(-4712), year_start(290_001))
+"""The timestamps that Plait computes with. DuckDB's end soon after, and PostgreSQL's begin just before."""
 BUCKET_ORIGIN, BUCKET_MONTH = year_start(2000) + 2 * DAY, 12 * 2000
 """The Monday and the month from which `time_bucket` counts."""

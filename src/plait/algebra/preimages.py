@@ -21,8 +21,6 @@ _Crossings = Callable[[Call, int], Sequence[int]]
 _Doubt = Callable[[Call, int, int], int]
 """From a call, a bound and its crossing: how far from that crossing DuckDB may differ from what is computed here."""
 
-_YEARS = range(-4712, 290_001)
-"""Crossings in other years are not worked out."""
 _SORTED_FORMAT = re.compile(r"%Y(?:[ -/]%m(?:[ -/]%d(?:[ T]%H(?::%M(?::%S)?)?)?)?)?")
 _FORMAT_UNITS = {"Y": "year", "m": "month", "d": "day", "H": "hour", "M": "minute", "S": "second"}
 DAY_NAMES = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
@@ -75,7 +73,7 @@ def _of(argument: Expr, timestamps: Sequence[int], has_least: bool = False) -> R
 
 
 def _checked(timestamp: int) -> int:
-    if moments.month_of(timestamp) // 12 not in _YEARS:
+    if timestamp not in moments.COMPUTABLE:
         raise Unordered
     return timestamp
 
@@ -204,7 +202,9 @@ def epoch_ms(call: Call, bound: int) -> list[int]:
 
 
 def from_epoch(call: Call, results: Ranges) -> Preimage:
-    """The argument is an integer."""
+    """The argument is an integer. DuckDB converts seconds to a DOUBLE, which would round those of far years."""
+    if any(bound not in moments.ORDINARY for bound, _ in results.cuts):
+        raise Unordered
     cuts = [(-((EPOCH - bound) // _number(call)), 0) for bound, _ in results.cuts]
     return Preimage(call.args[0], ranges.toggled(cuts, results.has_least))
 

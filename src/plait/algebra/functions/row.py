@@ -42,6 +42,8 @@ class Function:
     """Whether it depends on the time zone. Its `rewrite` then gets the zone's name as a further argument."""
     preimage: Callable[[Call, Ranges], Preimage] | None = None
     """For a function that is monotone, or nearly so: the arguments that give some results. It may raise `Unordered`."""
+    copies: int = 1
+    """About how often a dialect may have to print an argument, which multiplies where calls are nested."""
     selectivity: float = 1 / 3
     """The fraction of rows for which it is assumed to be true, where no statistics tell."""
     distinct: Callable[[Call, float], float] = lambda call, inputs: inputs

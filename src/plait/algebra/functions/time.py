@@ -70,14 +70,15 @@ def cast(value: Expr, type_: str, zone: Expr) -> Expr:
             return inner
         case _ if TIMESTAMP not in (value.type, type_):
             return cast(cast(value, TIMESTAMP, zone), type_, zone)
-        case Literal(str(text)):
-            if (count := moments.count(text, value.type)) is None:
-                return Literal(text, type_)
-            count *= moments.tick(value.type)
+        case Literal("infinity" | "-infinity" as text):
+            return Literal(text, type_)
+        case Literal(str(text)) if (
+            at := (moments.count(text, value.type) or 0) * moments.tick(value.type)
+        ) in moments.COMPUTABLE:
             if TIMESTAMPTZ in (value.type, type_):
-                history = zones.around(text_of(zone), count)
-                count = (history.to_instant() if type_ == TIMESTAMPTZ else history.to_local()).shifted(count)
-            return moments.literal(count // moments.tick(type_), type_)
+                history = zones.around(text_of(zone), at)
+                at = (history.to_instant() if type_ == TIMESTAMPTZ else history.to_local()).shifted(at)
+            return moments.literal(at // moments.tick(type_), type_)
     if DATE in (value.type, type_):
         return Call("as_date" if type_ == DATE else "as_timestamp", (value,), type_)
     return Call("instant" if type_ == TIMESTAMPTZ else "local_time", (value, zone), type_)
@@ -320,32 +321,33 @@ ROWS = (
     # The casts. The last two take the name of a zone as well.
     Function("as_date", preimage=preimages.same, distinct=_buckets(lambda _: DAY)),
     Function("as_timestamp", preimage=preimages.same),
-    Function("local_time", preimage=preimages.local_time),
-    Function("instant", preimage=preimages.instant),
+    Function("local_time", preimage=preimages.local_time, copies=4),
+    Function("instant", preimage=preimages.instant, copies=4),
     # The year as DuckDB gives it for a TIMESTAMPTZ, which is 44 in 44 BC.
     Function("year_of_era", preimage=preimages.year_of_era, distinct=lambda *_: 20),
     # A TIMESTAMP, rounded down to a literal number of microseconds or of months, as by `time_bucket`.
-    Function("bucket", preimage=preimages.bucket, distinct=_buckets(lambda call: int(text_of(call.args[1])))),
+    Function("bucket", copies=2, preimage=preimages.bucket, distinct=_buckets(lambda call: int(text_of(call.args[1])))),
     Function(
         "month_bucket",
+        copies=2,
         preimage=preimages.month_bucket,
         distinct=_buckets(lambda call: int(text_of(call.args[1])) * 30 * DAY),
     ),
     # A TIMESTAMP plus a literal number of microseconds or of months.
-    Function("add_time", may_fail=True, preimage=preimages.add_time),
-    Function("add_months", may_fail=True, preimage=preimages.add_months),
+    Function("add_time", may_fail=True, preimage=preimages.add_time, copies=4),
+    Function("add_months", may_fail=True, preimage=preimages.add_months, copies=4),
     # A DATE, an integer, and the literal 1 to add it or -1 to subtract it. A literal is always added.
-    Function("add_days", may_fail=True, preimage=preimages.add_days),
+    Function("add_days", may_fail=True, preimage=preimages.add_days, copies=4),
     # An integer, and the literal number of microseconds in its unit: the TIMESTAMP so long after the start of 1970.
-    Function("from_epoch", may_fail=True, preimage=preimages.from_epoch),
+    Function("from_epoch", may_fail=True, preimage=preimages.from_epoch, copies=4),
     # The second DATE minus the first.
-    Function("days_between", preimage=preimages.days_between),
+    Function("days_between", preimage=preimages.days_between, copies=4),
     # Two dates or two timestamps, and a unit.
-    Function("date_diff", preimage=preimages.date_diff),
+    Function("date_diff", preimage=preimages.date_diff, copies=4),
     # Two timestamps of one type, and a zone: the second minus the first as an INTERVAL, in microseconds and in seconds.
     Function("difference", may_fail=True),
-    Function("elapsed", may_fail=True, preimage=preimages.elapsed),
-    Function("seconds_between", may_fail=True),
+    Function("elapsed", may_fail=True, preimage=preimages.elapsed, copies=16),
+    Function("seconds_between", may_fail=True, copies=16),
     # Only a dialect makes this call. See `plait.sources.time`.
     Function("shift"),
     # A DATE or TIMESTAMP, and a format of `strftime`.
@@ -353,7 +355,7 @@ ROWS = (
     # An integer from 1, and the literal for each of its values.
     Function("choose", preimage=preimages.chosen, distinct=lambda call, _: len(call.args) - 1),
     # A TIMESTAMPTZ; for `zoned_add` a literal number, and for `zoned_diff` a second TIMESTAMPTZ; a unit and a zone.
-    Function("zoned_trunc", preimage=preimages.zoned_trunc, distinct=_buckets(_unit_length)),
-    Function("zoned_add", may_fail=True, preimage=preimages.zoned_add),
-    Function("zoned_diff", preimage=preimages.zoned_diff),
+    Function("zoned_trunc", preimage=preimages.zoned_trunc, distinct=_buckets(_unit_length), copies=16),
+    Function("zoned_add", may_fail=True, preimage=preimages.zoned_add, copies=16),
+    Function("zoned_diff", preimage=preimages.zoned_diff, copies=16),
 )

@@ -1,6 +1,7 @@
 """The algebra's time functions in DuckDB's own SQL. The instance that runs them is in Plait's time zone."""
 
 from plait.algebra.functions.time import PARTS
+from plait.algebra.moments import SECOND
 from plait.sources import time
 from plait.sources.dialect import Templates
 
@@ -16,7 +17,9 @@ TEMPLATES: Templates = {
     "add_time": "({0} + to_microseconds({1}))",
     "add_months": "({0} + to_months({1}))",
     "add_days": "({0} + CAST({1} * {2} AS INTEGER))",
-    "from_epoch": "make_timestamp({0} * {1})",
+    "from_epoch": lambda dialect, call: dialect.fill(
+        "timezone('UTC', to_timestamp({0}))" if time.number(call) == SECOND else "epoch_ms({0})", call
+    ),
     "days_between": "({1} - {0})",
     **dict.fromkeys(("date_diff", "zoned_diff"), "date_diff({2}, {0}, {1})"),
     "difference": "({1} - {0})",
