@@ -40,6 +40,13 @@ def with_ctes(queries):
 
 
 @pytest.mark.filterwarnings("error")
+def test_a_condition_does_not_grow_without_bound_in_a_chain_of_shared_ctes(sources):
+    queries = chain("SELECT n, k FROM {0} UNION SELECT n, k FROM {0}", 30)
+    with plait.connect(sources=sources) as con:
+        assert "Whole tables" not in str(con.explain(f"{with_ctes(queries)} WHERE k = 1"))
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("link", "length"), [*((name, 100) for name in LINKS), ("computed", 300)])
 @pytest.mark.parametrize("as_views", [False, True])
 def test_a_long_chain_is_answered_and_its_first_condition_is_sent(sources, tmp_path, link, length, as_views):

@@ -40,6 +40,9 @@ from plait.planner.resolve.unnesting import only_unnests
 from plait.sql import syntax
 from plait.sql.nodes import Cast, Collate, ColumnRef, Comparison, FunctionCall, Node, Operator, SubqueryExpression
 
+_MOST_CONVERSIONS, _MOST_NODES = 4, 60
+"""Bounds on a converted key, which would grow with each subquery of a chain that computes it anew."""
+
 
 @dataclass(frozen=True)
 class ResultColumn:
@@ -105,7 +108,7 @@ class KeyGraph:
             converted: list[Reducer | None] = []
             ways: list[tuple[Reducer | Target, Conversions]] = [(each, ()) for each in (target, *plain)]
             for node, after in ways:
-                for start, before in self._converted_into.get(node, ()):
+                for start, before in self._converted_into.get(node, ()) if len(after) < _MOST_CONVERSIONS else ():
                     # Keys that were converted from the target's own column would tell it nothing new.
                     if start not in seen and not (node is target and _is_read_by(start, target)):
                         seen.add(start)
@@ -155,6 +158,8 @@ class KeyGraph:
             return None
         for conversion in chain:
             tree, type_ = conversion.applied(tree, type_), conversion.gives
+            if len(list(syntax.walk(tree))) > _MOST_NODES:
+                return None
         return self._computed_key(owner, tree, type_)
 
     def described(self, reducer: Reducer) -> tuple[Input | Query, Node, str | None]:

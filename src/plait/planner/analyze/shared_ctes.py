@@ -11,6 +11,8 @@ from plait.planner.blocks import Block, Input, JoinGroup, Query, Use, selects, u
 from plait.sql import syntax
 from plait.sql.nodes import Conjunction, Cte, Node
 
+_MOST_NODES = 1000
+"""A condition doubles in size with each CTE of a chain that reads the one before it twice."""
 Readers = Mapping[Query, Sequence[Input]]
 Alternatives = Sequence[Sequence[Node]]
 """A row is wanted if it meets all the conditions of one alternative."""
@@ -64,7 +66,8 @@ def inside(query: Query, branch: Block, tree: Node, lowering: Lowering) -> Node 
         read = {use.input for use in uses(branch.items[place].tree)}
         if not read or not read <= {*branch.group.own_inputs()}:
             return None
-    return syntax.replace_all(tree, Use, lambda use: branch.items[use.index].tree)
+    inner = syntax.replace_all(tree, Use, lambda use: branch.items[use.index].tree)
+    return inner if len(list(syntax.walk(inner))) <= _MOST_NODES else None
 
 
 def _either(alternatives: Alternatives, lowering: Lowering) -> list[Expr]:

@@ -22,6 +22,8 @@ from plait.sql import functions, syntax
 from plait.sql.nodes import ColumnRef, Node, SubqueryExpression
 
 _NEAREST = 6
+_MOST_CTES = 3
+"""Keys pass through at most this many CTEs in a row, since each multiplies the ways to find them."""
 _USEFUL_SELECTIVITY = 0.8
 _EXAMPLES = {
     types.BOOLEAN: "true",
@@ -159,7 +161,7 @@ class TransferFinder:
         owner, key, type_ = self._analysis.graph.described(reducer)
         found = None
         if not isinstance(owner, Input):
-            if owner in within or owner not in placement.within:
+            if owner in within or len(within) >= _MOST_CTES or owner not in placement.within:
                 return None
             if part in self._waits([owner], placement):
                 return self._from_readers(reducer, to, part, placement, (*within, owner))
