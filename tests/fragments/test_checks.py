@@ -74,7 +74,7 @@ def test_a_patterns_value_stays_text(tmp_path):
         ("id <= 10", "id >= 10", 1, "Error: The conditions of s.low (id <= 10) and s.high (id >= 10) overlap"),
         ("id < 0 OR id IS NULL", "id > 0 OR id IS NULL", 1, "overlap"),
         ("id < 10", "name IN ('a', 'b')", 1, "overlap"),
-        ("abs(id) < 10", "abs(id) >= 10", 0, "are not known to exclude each other"),
+        ("xor(id, 1) < 10", "xor(id, 1) >= 10", 0, "are not known to exclude each other"),
     ],
 )
 def test_check_finds_overlapping_conditions(declare, capsys, low, high, status, told):

@@ -22,6 +22,11 @@ ORDINARY = [
 ]
 FINE = ["1969-12-31 23:58:59.9995", "2020-02-29 23:59:59.999999", "2020-06-30 00:00:00.0005"]
 FAR = ["2020-06-01 (BC) 12:00:00", "0001-12-31 (BC) 23:00:00", "20205-06-01 12:00:00", "infinity", "-infinity"]
+FOREIGN_SETTINGS = [
+    f"DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET {name} = %L', current_database(), '{value}'); END $$"
+    for name, value in {"TimeZone": "Asia/Kathmandu", "DateStyle": "SQL, DMY", "IntervalStyle": "sql_standard"}.items()
+]
+"""No answer may depend on these."""
 
 PARTS = "year isoyear quarter month week day doy dow isodow yearweek hour minute second millisecond microsecond epoch"
 UNITS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
@@ -90,6 +95,7 @@ def source(make_source):
     @functools.cache
     def made(kind):
         prelude = ["SET time_zone = '+00:00'"] * (kind in ("mariadb", "mysql"))
+        prelude += FOREIGN_SETTINGS * (kind == "postgresql")
         url = make_source(kind, *prelude, table_for(kind))
         return {"url": url, "types": {"m.d": "DATE", "m.d2": "DATE", "m.n": "INTEGER"} if kind == "mongodb" else {}}
 
