@@ -130,7 +130,7 @@ TEETH = (
         "Fetches are put in buckets only if no row belongs to two",
         shared_scans._Merger._in_buckets,
         "is_quicker and not any(regions.overlapping([*map(regions.region_of, numbers)]))",
-        "self._dialect.can_answer(scan.query)",
+        "True",
     ),
     Tooth(
         "An early sum is weighted by the groups of the other sides",

@@ -56,7 +56,8 @@ def cheapest(placer: Placer, scheduler: Scheduler) -> Schedule:
         return first.schedule
     for best, default in sorted([(first, True), (trial({}, False), False)], key=lambda start: start[0].seconds):
         for moves in (_alike, _single):
-            improved = True
+            # Changing a single choice would take a part out of a scan that saves most of the time.
+            improved = moves is _alike or best.seconds > best.schedule.seconds / 2
             while improved and has_time():
                 improved = False
                 for move in moves(best.made):

@@ -106,8 +106,11 @@ def shared_scans(
         for member in (_member(entry, alike[0].part.query, scheduler) for entry in alike):
             same[frozenset(member.conditions)].append(member)
         if len(same) > 1:
-            scans = _Merger(alike[0], scheduler).cheapest(list(same.values()))
-            yield from (scan for scan in scans if len(scan.readers) > 1)
+            scans, dialect = (
+                _Merger(alike[0], scheduler).cheapest([*same.values()]),
+                scheduler.dialect(alike[0].part.source),
+            )
+            yield from (scan for scan in scans if len(scan.readers) > 1 and dialect.can_answer(scan.query))
 
 
 def saving(schedule: Schedule, scheduler: Scheduler) -> float:
@@ -161,18 +164,18 @@ class _Merger:
         self._costs, self._dialect = scheduler.costs(first.part.source), scheduler.dialect(first.part.source)
 
     def cheapest(self, sets: list[list[_Member]]) -> list[SharedScan]:
-        scans = list(self._greedily(sets))
-        in_buckets = self._in_buckets([it for each in sets for it in each], sum(scan.seconds for scan in scans))
+        """Each of the sets has members with equal conditions."""
+        members, apart = [it for each in sets for it in each], [*map(self._merged, sets)]
+        together = self._merged(members)
+        scans = [together] if _is_better(together, *apart) else list(self._greedily(sets, apart))
+        in_buckets = self._in_buckets(members, sum(scan.seconds for scan in scans))
         return [in_buckets] if in_buckets else scans
 
-    def _greedily(self, sets: list[list[_Member]]) -> Iterator[SharedScan]:
-        """Adds each set of members with equal conditions to the scan before it, or begins a new scan with it."""
-        members, *others = sets
-        scan = self._merged(members)
-        for more in others:
-            both, alone = self._merged(members + more), self._merged(more)
-            query, is_quicker = both.query, both.seconds < scan.seconds + alone.seconds
-            if is_quicker and len(query.outputs) <= _MOST_OUTPUTS and self._dialect.can_answer(query):
+    def _greedily(self, sets: list[list[_Member]], apart: list[SharedScan]) -> Iterator[SharedScan]:
+        """Adds each set to the scan before it, or begins a new scan with it."""
+        members, scan = sets[0], apart[0]
+        for more, alone in zip(sets[1:], apart[1:], strict=True):
+            if _is_better(both := self._merged(members + more), scan, alone):
                 members, scan = members + more, both
             else:
                 yield scan
@@ -208,7 +211,7 @@ class _Merger:
         per_row = Work(scanned=sum(map(_comparisons, numbers)) / 2 * _TEST, aggregated=1)
         scan = self._scan(members, readers, names, (*group, bucket), per_row)
         # Comparing the conditions ties the plan to their values, so it comes last.
-        is_quicker = scan.seconds < most_seconds and self._dialect.can_answer(scan.query)
+        is_quicker = scan.seconds < most_seconds
         return scan if is_quicker and not any(regions.overlapping([*map(regions.region_of, numbers)])) else None
 
     def _scan(
@@ -254,6 +257,10 @@ class _Merger:
             return replace(stats, kept=most), []
         either = combine("or", [combine("and", list(branch)) for branch in branches])
         return replace(stats, kept=kept, tested=max(first.tested, len(branches))), [either]
+
+
+def _is_better(merged: SharedScan, *apart: SharedScan) -> bool:
+    return len(merged.query.outputs) <= _MOST_OUTPUTS and merged.seconds < sum(scan.seconds for scan in apart)
 
 
 def _own_conditions(members: Sequence[_Member]) -> list[tuple[Expr, ...]]:

@@ -21,7 +21,7 @@ from plait.planner.blocks import Input, JoinGroup, Use, uses
 from plait.planner.pushdown.parts import Fetched, Part
 from plait.sources.dialect import Dialect
 from plait.sql import functions, syntax
-from plait.sql.nodes import FunctionCall, Lambda, Node, Operator
+from plait.sql.nodes import Comparison, Conjunction, FunctionCall, Lambda, Node, Operator
 
 _MOST_PIECES = 6
 """A source may parse a document again for each piece that it extracts, so for more pieces the whole one is sent."""
@@ -292,6 +292,8 @@ def with_large_operands(trees: Sequence[Node]) -> set[Input]:
 
 def _reads_large_value(tree: Node) -> bool:
     """Whether the first operand, or its first operand and so on, is a column whose values may be large."""
+    if isinstance(tree, Conjunction | Comparison):
+        return False
     while operands := syntax.children(tree):
         tree = operands[0]
     if not isinstance(tree, Use) or tree.input.table is None:
