@@ -54,3 +54,11 @@ def test_a_text_that_is_not_how_a_number_is_printed_finds_no_row(con):
 def test_a_kept_plan_fills_in_the_values_of_an_expression_that_gets_keys(con):
     sql = "SELECT x.id FROM s.texts x JOIN d.typed t ON CASE WHEN x.n = ? THEN '0' ELSE x.n END = t.zero"
     assert [found(con, sql, [text]) for text in ("100", "101", "042")] == [[4], [5], [1]]
+
+
+def test_keys_are_not_sent_for_a_cast_that_a_local_condition_guards(make_source):
+    texts = "CREATE TABLE t AS SELECT range AS id, if(range % 2 = 0, '', 'x') || range AS n FROM range(2000)"
+    sources = {"s": {"url": make_source("duckdb", texts), "cost": LINK}}
+    with plait.connect(sources=sources) as con:
+        sql = "SELECT id FROM s.t JOIN (VALUES (4)) v(k) ON n::INTEGER = k WHERE TRY(n::INTEGER) IS NOT NULL"
+        assert con.execute(sql).fetchall() == [(4,)]

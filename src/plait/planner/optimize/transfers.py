@@ -6,7 +6,20 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from plait.algebra import types
-from plait.algebra.queries import Call, Expr, Literal, Ref, Select, Within, free_refs, outer_refs, subqueries, value_key
+from plait.algebra.functions import FUNCTIONS
+from plait.algebra.queries import (
+    Call,
+    Expr,
+    Literal,
+    Ref,
+    Select,
+    Within,
+    calls,
+    free_refs,
+    outer_refs,
+    subqueries,
+    value_key,
+)
 from plait.algebra.tables import Column
 from plait.planner.analyze.analysis import Analysis
 from plait.planner.analyze.key_graph import ComputedKey, Reducer, Target
@@ -22,6 +35,7 @@ from plait.sql import functions, syntax
 from plait.sql.nodes import ColumnRef, Node, SubqueryExpression
 
 _NEAREST = 6
+_FAILING = [op for op, row in FUNCTIONS.items() if row.may_fail]
 _MOST_CTES = 3
 """Keys pass through at most this many CTEs in a row, since each multiplies the ways to find them."""
 _USEFUL_SELECTIVITY = 0.8
@@ -98,6 +112,8 @@ class TransferFinder:
         self._is_closed = analysis.dependencies.is_closed
         self._reducers: dict[Expr, list[Reducer]] = {}
         self._targets: dict[str, dict[Target, Expr]] = defaultdict(dict)
+        self._failing: set[Expr] = set()
+        """The targets that can raise an error at their source, as a cast can."""
         self._from_parts: dict[Hashable, KeyTransfer] = {}
         """A part is the same in every placement that has it, and so are the transfers from it."""
         self._values: dict[Node | int, tuple[Expr, ...]] = {}
@@ -107,6 +123,8 @@ class TransferFinder:
                 offer = sources.offer(table_stats[alias].table.name.source)
                 if "key_filter" not in offer.forbid and can_filter(expr, offer.dialect):
                     self._targets[alias][target] = expr
+                    if calls([expr], *_FAILING) and offer.dialect.is_exact(expr):
+                        self._failing.add(expr)
                     self._reducers[expr] = self._promising(analysis.graph.reducers(target))
 
     def _lowered(self, target: Target) -> Expr | None:
@@ -140,6 +158,9 @@ class TransferFinder:
         input_, refs = self._inputs[alias], self._targets[alias]
         partners: dict[Input, Part] = {}
         for ref in refs.values():
+            # A condition that is checked in Plait may be there to keep the expression from the rows on which it fails.
+            if ref in self._failing and _own_predicates(part, placement, self._analysis):
+                continue
             for reducer in self._reducers[ref]:
                 if transfer := self._transfer(reducer, ref, part, placement):
                     if isinstance(transfer.provider, Part) and not transfer.others:
