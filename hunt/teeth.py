@@ -81,7 +81,7 @@ TEETH = (
         "if not is_root or not all(",
         "if not all(",
     ),
-    Tooth("A column under DISTINCT is kept, though unread", _drop_unread, " or each.node.distinct", ""),
+    Tooth("A column under DISTINCT is kept, though unread", _drop_unread, " or each.is_distinct", ""),
     Tooth("No condition or key passes below a LIMIT", Block.can_filter_on, " or self.node.limit", ""),
     Tooth(
         "A condition or key passes below a window only by the keys of its partitions",

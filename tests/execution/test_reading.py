@@ -55,7 +55,7 @@ def test_a_paused_reader_holds_the_fetch_back(database):
 
 
 def test_a_limit_that_is_met_stops_the_fetch(database):
-    with plait.connect(sources={"s": database.url}) as con:
+    with plait.connect(sources={"s": database.url}, pushdown="largest") as con:
         cursor = con.execute("SELECT pad FROM s.endless WHERE hash(id) % 2 = 0 LIMIT 3")
         assert len(cursor.fetchall()) == 3
         assert "LIMIT" not in cursor.report.steps[0].query

@@ -42,7 +42,7 @@ def test_the_keys_of_one_side_cut_the_other_and_spare_its_nulls(file, sql):
     [
         "FROM many.t EXCEPT ALL FROM few.t",
         "FROM few.t UNION ALL FROM many.t",
-        "FROM few.t INTERSECT (FROM many.t QUALIFY row_number() OVER (ORDER BY id, kind) < 99)",
+        "FROM few.t INTERSECT (FROM many.t QUALIFY count(*) OVER (ORDER BY id, kind) < 99)",
     ],
 )
 def test_rows_that_decide_the_answer_are_all_fetched(file, sql):
@@ -64,7 +64,7 @@ def test_a_union_streams_all_its_branches_and_stores_none(large, other):
 
 
 def test_a_met_limit_stops_every_branch(large):
-    with plait.connect(sources=large) as con:
-        cursor = con.execute("FROM (FROM a.t UNION ALL FROM b.t) WHERE hash(id) % 2 = 0 LIMIT 3")
+    with plait.connect(sources=large, pushdown="largest") as con:
+        cursor = con.execute("FROM (FROM a.t UNION ALL FROM b.t) WHERE TRY(id % 2 = 0) LIMIT 3")
         assert len(cursor.fetchall()) == 3 and "LIMIT" not in str(asked(cursor))
         assert all(step.rows < ROWS for step in cursor.report.steps)
