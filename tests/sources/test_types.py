@@ -98,7 +98,7 @@ def test_a_uuid_is_looked_up_in_its_index(request, make_source, connect, kind, d
         pytest.skip("The server has no such type.")
     rows = ", ".join(f"(X'{each.replace('-', '')}', {place})" for place, each in enumerate(UUIDS))
     url = make_source(kind, f"CREATE TABLE t (u {declared}, n int, KEY served (u))", f"INSERT INTO t VALUES {rows}")
-    keys = {"types": {"t.u": "UUID"}}
+    keys = {} if declared == "uuid" else {"types": {"t.u": "UUID"}}
     rows, step = fetched(connect, url, f"SELECT n FROM t WHERE u = '{{{UUIDS[5].upper()}}}'", **keys)
     assert (rows, step.rows) == ([(5,)], 1)
     assert re.search("'ref'|Index lookup", server_plan(request.getfixturevalue(kind), url, step))

@@ -19,7 +19,7 @@ def is_binary(ref: Ref) -> bool:
 
 def is_stored(ref: Ref) -> bool:
     stored = ref.column.storage
-    return is_binary(ref) or (stored is not None and (stored.type, ref.type) == ("uuid", types.UUID))
+    return is_binary(ref) or (stored is not None and stored.type == "uuid" and not stored.overridden)
 
 
 def text_of(ref: Ref, column: str) -> str:
