@@ -184,7 +184,7 @@ class Estimator:
             computed = walk(*(output.value for output in query.outputs), *query.having)
             called = {node for node in computed if isinstance(node, Call)}
             # A piece of JSON is extracted whether or not the rows are grouped.
-            terms = len(query.group) + sum(1 if call.args else COUNTING for call in called if call.op != "json_piece")
+            terms = len(query.group) + sum(_weight(call) for call in called if call.op != "json_piece")
             terms += _JSON_TEST * sum(map(_tests_json, computed)) + sum(map(_sorting, called))
             work = Work(aggregated=aggregated_values(found.rows, groups, terms))
             if is_grouped_in_key_order(query):
@@ -475,6 +475,13 @@ class _Level:
                     # What an OR implies for each single table is already counted in that table's statistics.
                     is_or = isinstance(condition, Call) and condition.op == "or"
                     self.selectivity *= 0.5 if is_or else guessed_selectivity(condition)
+
+
+def _weight(call: Call) -> float:
+    """The cost of a call on each row of a grouping. Setting the odd rows apart takes only a comparison."""
+    first = call.args[0] if call.args else None
+    is_carried = call.op == "case" and isinstance(first, Call) and first.op == "is_odd"
+    return COUNTING if first is None or is_carried or call.op in ("is_odd", "unless_odd") else 1
 
 
 def _sorting(call: Call) -> float:
