@@ -99,7 +99,7 @@ def test_values_that_python_cannot_hold_and_zones_come_as_from_duckdb(make_sourc
         ("SELECT count(*) + 1 FROM t", False),
         ("SELECT count(*) FROM t HAVING count(*) > 3", False),
         ("SELECT count(*) FROM t LIMIT 0", False),
-        ("SELECT id FROM t WHERE hash(id) = hash(1)", False),
+        ("SELECT id FROM t WHERE id = 1 AND random() < 2", False),
     ],
 )
 def test_a_fetch_that_is_the_whole_answer_needs_no_duckdb(connections, sql, skips):

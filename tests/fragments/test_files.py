@@ -60,7 +60,7 @@ def test_a_join_keeps_to_the_files_per_subquery(tmp_path, table):
     for number in range(4):
         duckdb.sql(f"SELECT {number} AS id").write_parquet(str(tmp_path / f"data/n/{number}.parquet"))
     file = write(tmp_path, {"files": "data"}, tables={"declared": {"fragments": [fragment("files.n")]}})
-    sql = f"SELECT count(*) FROM {table} a JOIN {table} b USING (id)"
+    sql = f"SELECT count(*) FROM {table} a JOIN {table} b ON a.id = 3 - b.id WHERE b.id < 9"
     with plait.connect(file, max_files_per_subquery=2, pushdown="largest") as con:
         cursor = con.execute(sql)
         assert (cursor.fetchall(), len(asked(cursor)["files"]), con.explain(sql).cost.subqueries) == ([(4,)], 4, 4)

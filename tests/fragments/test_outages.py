@@ -164,7 +164,7 @@ def test_an_outage_is_an_error_by_default(half, sql):
         ("SELECT count(*) FROM {}", [(2,)]),
         ("SELECT id FROM {} ORDER BY id DESC LIMIT 1", [(2,)]),
         ("SELECT a.id FROM {} a LEFT JOIN up.t b ON a.id = b.id + 1 WHERE b.id IS NULL", [(1,)]),
-        ("SELECT name FROM up.t WHERE id + 1 IN (SELECT id FROM {})", [("a",)]),
+        ("SELECT name FROM up.t WHERE id < ANY (SELECT id FROM {})", [("a",)]),
         ("SELECT id FROM {} EXCEPT SELECT 2", [(1,)]),
         ("WITH c AS (FROM {}) SELECT a.id FROM c a JOIN c b ON a.id < b.id", [(1,)]),
     ],

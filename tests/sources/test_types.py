@@ -79,7 +79,7 @@ def test_a_real_is_compared_in_the_type_that_duckdb_chooses(shared, connect, kin
     rows, step = fetched(connect, url, f"SELECT id FROM t WHERE {condition} ORDER BY id")
     assert (rows, step.rows) == ([(each,) for each in ids], len(ids))
     assert fetched(connect, url, "SELECT id FROM t WHERE r / 3 = 0.1::FLOAT / 3")[0] == [(1,)]
-    assert fetched(connect, url, "SELECT sum(r), avg(r) FROM t")[1].rows == (1 if kind == "postgresql" else 3)
+    assert fetched(connect, url, "SELECT sum(r), avg(r) FROM t")[1].rows == 1
 
 
 @pytest.mark.parametrize("kind", ["mariadb", "mysql"])

@@ -79,6 +79,7 @@ def test_only_the_serializer_names_the_keys_and_tags_of_the_json():
     words -= {
         "count_star",
         "is_null",
+        "try_cast",
         "list_value",
         "struct_pack",
         "table_name",

@@ -150,6 +150,8 @@ class Dialect:
     """The functions that the source may compute, by their operators."""
     families: frozenset[Family] = frozenset(Family) - {Family.OTHER}
     """The families whose values the source may compute with."""
+    version: int = 0
+    """The server's version as one number, for templates that depend on it."""
     filters_within: bool = False
     """Whether it can filter by keys for the values inside a column. Only then is it asked about a `Within`."""
     max_tables: int = 60

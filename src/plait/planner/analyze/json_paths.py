@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeGuard
 
 from plait.algebra import types
 from plait.algebra.functions import BY_NAME
@@ -35,7 +36,7 @@ def lower_extraction(tree: Node, lower: Callable[[Node], Expr]) -> Expr:
     require(inner.type in (JSON, types.VARCHAR) and not isinstance(inner, Literal))
     is_path = path.type in (STRING, types.VARCHAR) or types.is_integer(path.type)
     steps = parsed_path(path) if isinstance(path, Literal) and is_path else None
-    before = inner.args if isinstance(inner, Call) and _is_link(document) else (inner,)
+    before = inner.args if _is_path(inner) and _is_link(document) else (inner,)
     require(steps is not None and len(args := (*before, *steps)) <= _MOST_STEPS + 1)
     return Call(op, args, JSON if op == "json" else types.VARCHAR)
 
@@ -52,7 +53,7 @@ def lower_cast(node: Cast, value: Expr, type_: str) -> Expr:
 
 def piece_of(tree: Node, expr: Expr | None) -> Call | None:
     """The `json_piece` from which Plait can compute an extraction. `expr` is the lowered tree."""
-    return Call("json_piece", expr.args, types.VARCHAR) if isinstance(expr, Call) and extraction(tree) else None
+    return Call("json_piece", expr.args, types.VARCHAR) if _is_path(expr) and extraction(tree) else None
 
 
 def from_piece(tree: Node, piece: Node) -> Node:
@@ -76,6 +77,11 @@ def _with_document(tree: Node, document: Node) -> Node:
         return replace(tree, parameters=operand)
     assert isinstance(tree, FunctionCall)
     return replace(tree, arguments=[operand, found[2]])
+
+
+def _is_path(expr: Expr | None) -> TypeGuard[Call]:
+    """An extraction with a rarer path may have become a native call."""
+    return isinstance(expr, Call) and expr.op in ("json", "json_text")
 
 
 def _is_link(document: Node) -> bool:

@@ -106,7 +106,9 @@ def _guard(fits: Json, value: Json, number: int | None) -> Json:
     """A pipeline has no way to raise an error but to cause one, and a failed conversion quotes its input."""
     if number is None:
         return {"$expr": fits}
-    text = {"$convert": {"input": value, "to": "string", "onError": "", "onNull": ""}}
+    # `onError` does not cover the refusal to convert binary data.
+    printable = choice({"$eq": [{"$type": value}, "binData"]}, None, value)
+    text = {"$convert": {"input": printable, "to": "string", "onError": "", "onNull": ""}}
     shown = {"$substrCP": [text, 0, _SHOWN_CHARACTERS]}
     failure = {"$toInt": {"$concat": [f"plait unfit {number} ", {"$type": value}, " ", shown, " plait"]}}
     return {"$expr": choice(fits, True, failure)}

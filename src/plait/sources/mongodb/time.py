@@ -1,17 +1,25 @@
 """Time functions as aggregation expressions. A date is a count of milliseconds, and each operator keeps NULL."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from plait.algebra import moments, types, zones
 from plait.algebra.functions.row import text_of
 from plait.algebra.moments import DAY, LENGTHS, MONTHS
-from plait.algebra.queries import Call, Literal
+from plait.algebra.queries import Call, Expr, Literal
 from plait.sources.dialect import require
 from plait.sources.time import is_utc, number, outside, steps
 
-if TYPE_CHECKING:
-    from plait.sources.mongodb.expressions import Expressions, Template
+
+class Printer(Protocol):
+    """What the templates need of `Expressions`."""
+
+    def value(self, expr: Expr) -> Any: ...
+
+    def note_odd(self, condition: Any) -> None: ...
+
+
+Template = Callable[[Printer, Call], Any]
 
 _OPERATORS = {
     "year": "$year",
@@ -27,7 +35,7 @@ _OPERATORS = {
 }
 
 
-def _of_first(body: Callable[[Any, Call], Any]) -> "Template":
+def _of_first(body: Callable[[Any, Call], Any]) -> Template:
     return lambda printer, call: body(printer.value(call.args[0]), call)
 
 
@@ -56,7 +64,7 @@ def _quotient(dividend: Any, divisor: int) -> Any:
     return {"$toLong": {"$divide": [dividend, divisor]}}
 
 
-def _date_diff(printer: "Expressions", call: Call) -> Any:
+def _date_diff(printer: Printer, call: Call) -> Any:
     unit = text_of(call.args[2]) if call.op == "date_diff" else "day"
     ends = [*map(printer.value, call.args[1::-1])]
     if unit in MONTHS:
@@ -71,12 +79,12 @@ def _date_diff(printer: "Expressions", call: Call) -> Any:
     return _quotient(between, _milliseconds(LENGTHS[unit]))
 
 
-def _add_days(printer: "Expressions", call: Call) -> Any:
+def _add_days(printer: Printer, call: Call) -> Any:
     require(isinstance(call.args[1], Literal))
     return {"$add": [printer.value(call.args[0]), _milliseconds(number(call) * DAY)]}
 
 
-def _add_months(printer: "Expressions", call: Call) -> Any:
+def _add_months(printer: Printer, call: Call) -> Any:
     """MongoDB 5.0 loses a second before 1970 if there is a fraction of one, so the time of day is added afterwards."""
     day = {"$dateAdd": {"startDate": _bucket("$$x", DAY), "unit": "month", "amount": number(call)}}
     return {"$let": {"vars": {"x": printer.value(call.args[0])}, "in": {"$add": [day, _beyond("$$x", DAY)]}}}
@@ -94,7 +102,7 @@ def _searched(starts: Sequence[int], shifts: Sequence[int]) -> Any:
     return {"$cond": [{"$lt": ["$$n", _milliseconds(starts[middle] - moments.EPOCH)]}, earlier, later]}
 
 
-def _conversion(printer: "Expressions", call: Call) -> Any:
+def _conversion(printer: Printer, call: Call) -> Any:
     (moment, zone), value = call.args, printer.value(call.args[0])
     if is_utc(zone):
         return value
@@ -103,12 +111,12 @@ def _conversion(printer: "Expressions", call: Call) -> Any:
     return {"$let": {"vars": {"n": {"$toLong": value}}, "in": {"$toDate": {"$add": ["$$n", shift]}}}}
 
 
-def _elapsed(printer: "Expressions", call: Call) -> Any:
+def _elapsed(printer: Printer, call: Call) -> Any:
     require(is_utc(call.args[2]))
     return {"$multiply": [{"$subtract": [*map(printer.value, call.args[1::-1])]}, 1000]}
 
 
-def _seconds_between(printer: "Expressions", call: Call) -> Any:
+def _seconds_between(printer: Printer, call: Call) -> Any:
     """DuckDB adds the seconds of the whole days to those of the rest."""
     rest = {"$mod": ["$$t", DAY]}
     seconds = [{"$divide": [each, 1e6]} for each in ({"$subtract": ["$$t", rest]}, rest)]
@@ -120,11 +128,11 @@ def _epoch(moment: Any, call: Call) -> Any:
     return {"$divide": [{"$toDouble": {"$multiply": [{"$toLong": moment}, factor]}}, 1000.0 * factor]}
 
 
-def _choose(printer: "Expressions", call: Call) -> Any:
+def _choose(printer: Printer, call: Call) -> Any:
     return {"$arrayElemAt": [{"$literal": [None, *map(text_of, call.args[1:])]}, printer.value(call.args[0])]}
 
 
-TEMPLATES: Mapping[str, "Template"] = {
+TEMPLATES: Mapping[str, Template] = {
     **dict.fromkeys(_OPERATORS, _of_first(lambda moment, call: {_OPERATORS[call.op]: moment})),
     "year_of_era": _of_first(lambda it, _: {"$max": [{"$year": it}, {"$subtract": [1, {"$year": it}]}]}),
     "quarter": _of_first(lambda moment, _: _quotient({"$add": [{"$month": moment}, 2]}, 3)),

@@ -1,7 +1,5 @@
 """The casts that MySQL and MariaDB compute as DuckDB does. The server's value of a UUID is its text, in lower case."""
 
-from typing import TYPE_CHECKING
-
 from plait.algebra import types
 from plait.algebra.functions.casts import OPS, is_lossless
 from plait.algebra.queries import Call
@@ -9,12 +7,10 @@ from plait.algebra.types import Family
 from plait.embedded import quote_text
 from plait.sources.casts import BOOLEAN_TEXTS, TRUE_TEXTS, is_beyond_bounds, places_in_text, plain_text
 from plait.sources.dialect import Templates, require
-
-if TYPE_CHECKING:
-    from plait.sources.mysql.dialect import MySQLDialect
+from plait.sources.mysql.base import MySQLBase
 
 
-def _cast(dialect: "MySQLDialect", call: Call) -> str:
+def _cast(dialect: MySQLBase, call: Call) -> str:
     source, value = call.args[0].type, dialect.value(call.args[0])
     if call.type == types.VARCHAR:
         return value if source == types.UUID else dialect.bytewise(f"CONVERT({_as_text(value, source)} USING utf8mb4)")
@@ -32,7 +28,7 @@ def _cast(dialect: "MySQLDialect", call: Call) -> str:
     return f"CAST({value} AS SIGNED)" if source == types.DOUBLE else _as_number(value, call.type)
 
 
-def _from_text(dialect: "MySQLDialect", value: str, target: str) -> str:
+def _from_text(dialect: MySQLBase, value: str, target: str) -> str:
     if target == types.BOOLEAN:
         dialect.note_odd(f"{value} NOT IN ({', '.join(map(quote_text, BOOLEAN_TEXTS))})")
         return f"({value} IN ({', '.join(map(quote_text, TRUE_TEXTS))}))"

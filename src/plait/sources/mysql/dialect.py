@@ -54,6 +54,7 @@ from plait.sources.dialect import (
 from plait.sources.letter_case import CaseTest
 from plait.sources.mysql import casts, dates, durations, hints, json, numbers, time, uuids
 from plait.sources.mysql import text as texts
+from plait.sources.mysql.base import MySQLBase
 from plait.sources.mysql.ranges import fits, range_of
 from plait.sources.mysql.settings import ALL_ROWS, SORTED_CHARACTERS, Variables
 from plait.sources.mysql.types import CALENDAR_KINDS, KINDS, TEXT_KINDS, MySQLType, declared_size
@@ -78,15 +79,13 @@ _SPELLS = {
 _FINDS_PREFIXES = re.compile(r"(?:latin1|ascii|utf8|utf8mb3)_\w+_c[is]|utf8mb4_(?:general|unicode_520|0900)_\w+")
 
 
-class MySQLDialect(Dialect):
+class MySQLDialect(MySQLBase):
     families = Dialect.families - {Family.INTERVAL}
     knows_columns = False
     prefers_indexes = True
     joins_in_sort_order = False
     detour = 3
     costs = Costs(scan=0.2e-6, lookup=1.1e-6, join=0.15e-6, aggregate=0.13e-6, value=0.2e-6)
-    _checked: frozenset[Ref] = frozenset()
-    """The dates that the statement checks in WHERE, and so nowhere else."""
 
     def __init__(self, version: str, defaults: Variables | None = None) -> None:
         """`version` is as in the server's greeting, where MariaDB may put 5.5.5 before its own."""
@@ -97,7 +96,6 @@ class MySQLDialect(Dialect):
         # Unlike these two, utf8mb4_bin ignores trailing blanks. In MariaDB 10.5, the first ignores a trailing NUL.
         bytewise = "utf8mb4_nopad_bin" if self.is_mariadb else "utf8mb4_0900_bin"
         self._collation = bytewise if numbers >= ((10, 11) if self.is_mariadb else (8, 0, 17)) else None
-        """The collation that compares texts byte by byte. A server without one computes with their UTF-8 bytes."""
         self._casts_to_double = self.is_mariadb or numbers >= (8, 0, 17)
         self._clips_unsigned = self.is_mariadb and numbers < (10, 11)
         """Whether an unsigned group key that is computed may come back as at most 2^63 - 1."""
@@ -175,21 +173,6 @@ class MySQLDialect(Dialect):
         if stored.type == "enum" or not stored.collation.startswith("utf8mb4_"):
             column = f"CONVERT({column} USING utf8mb4)"
         return self.bytewise(column)
-
-    def counted_moment(self, moment: Expr) -> str:
-        """A moment for a function that counts days, and so gives NULL for a date of zeros by itself."""
-        return self.stored(moment) if isinstance(moment, Ref) and moment in self._checked else self.value(moment)
-
-    def bytewise(self, text: str) -> str:
-        return f"({text} COLLATE {self._collation})" if self._collation else f"CAST({text} AS BINARY)"
-
-    def characters(self, text: str) -> str:
-        """A text's value, for a function that counts characters and not bytes."""
-        return text if self._collation else f"(CONVERT({text} USING utf8mb4) COLLATE utf8mb4_bin)"
-
-    def from_characters(self, text: str) -> str:
-        """The result of such a function, as a value."""
-        return text if self._collation else self.bytewise(text)
 
     def transported(self, ref: Ref) -> str:
         stored = _stored(ref)

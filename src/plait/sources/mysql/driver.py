@@ -129,6 +129,9 @@ class Driver:
     def interrupt(self) -> None:
         """From another thread: end the wait of `run`."""
         with self._closing, contextlib.suppress(OSError):
+            # `close` must then reset the connection. A server that is blocked in a write may otherwise stay so for
+            # minutes, even when its session is killed.
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def quit(self) -> None:

@@ -1,16 +1,13 @@
 """MySQL's and MariaDB's templates for functions of numbers."""
 
 import sys
-from typing import TYPE_CHECKING
 
 from plait.algebra import types
 from plait.algebra.queries import Call, Expr
 from plait.sources.dialect import Templates, only_if
+from plait.sources.mysql.base import MySQLBase
 from plait.sources.mysql.time import is_bounded
 from plait.sources.numbers import Doubles, absolute, is_moderate
-
-if TYPE_CHECKING:
-    from plait.sources.mysql.dialect import MySQLDialect
 
 _HUGE, _UNIT = "1e280", f"{2.0**64:.16e}"
 _FINITE_UNITS = f"{-sys.float_info.max / 2**64!r}, {2.0**960!r}"
@@ -25,7 +22,7 @@ def may_be_infinite(expr: Expr) -> bool:
     return False
 
 
-def _sum(dialect: "MySQLDialect", call: Call) -> str:
+def _sum(dialect: MySQLBase, call: Call) -> str:
     """Where a sum of doubles is infinite, the server's is 0 or an error. So huge values are summed in larger units."""
     value = dialect.value(call.args[0])
     if not may_be_infinite(call):

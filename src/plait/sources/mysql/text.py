@@ -1,10 +1,7 @@
 """The functions of texts in MySQL and MariaDB. Their arguments are in UTF-8, and compare byte by byte."""
 
-from __future__ import annotations
-
 import math
 import re
-from typing import TYPE_CHECKING
 
 from plait.algebra import like, types
 from plait.algebra.functions.json import JSON
@@ -13,11 +10,9 @@ from plait.algebra.functions.text import TRIMS
 from plait.algebra.queries import Call, Expr, Literal, Ref, conjuncts, walk
 from plait.sources.dialect import Template, Templates, has_small_bounds, leads_index, only_if, payload, require, unless
 from plait.sources.letter_case import CASES, CaseTest, case_test, changes_within
+from plait.sources.mysql.base import MySQLBase
 from plait.sources.mysql.settings import SORTED_CHARACTERS
 from plait.sources.mysql.types import MySQLType
-
-if TYPE_CHECKING:
-    from plait.sources.mysql.dialect import MySQLDialect
 
 _CHARACTER_BYTES = 4
 _MOST_REPLACED = 24
@@ -73,7 +68,7 @@ def most_characters(expr: Expr) -> int:
 # Comparisons without regard to case
 
 
-def compared(dialect: MySQLDialect, test: CaseTest) -> str:
+def compared(dialect: MySQLBase, test: CaseTest) -> str:
     """The server searches bytes faster than characters, and only `_` in a pattern can tell the two apart."""
     narrowed = test.narrowed()
     if test.call.op == "like" and "_" not in test.constants[0]:
@@ -85,7 +80,7 @@ def compared(dialect: MySQLDialect, test: CaseTest) -> str:
     return f"({weaker} AND {exact})" if weaker else exact
 
 
-def is_indexed(dialect: MySQLDialect, expr: Expr) -> bool:
+def is_indexed(dialect: MySQLBase, expr: Expr) -> bool:
     match expr:
         case Call("like", (Ref() as ref, _)):
             return leads_index([ref]) and dialect.index_hint(expr) is not None
@@ -96,7 +91,7 @@ def is_indexed(dialect: MySQLDialect, expr: Expr) -> bool:
     return False
 
 
-def alternatives_hint(dialect: MySQLDialect, condition: Expr) -> str | None:
+def alternatives_hint(dialect: MySQLBase, condition: Expr) -> str | None:
     """For an OR in which each branch has a hint on a text, the OR of those hints."""
     if not (isinstance(condition, Call) and condition.op == "or"):
         return None
@@ -113,7 +108,7 @@ def _blind_letters(text: Expr) -> re.Pattern[str] | None:
     return next((re.compile(each) for names, each in BLIND_COLLATIONS.items() if re.fullmatch(names, collation)), None)
 
 
-def _hint(dialect: MySQLDialect, test: CaseTest) -> str | None:
+def _hint(dialect: MySQLBase, test: CaseTest) -> str | None:
     """A weaker condition on the bare column, which an ordinary index serves if its collation ignores case."""
     if (blind := _blind_letters(test.text)) is None or not is_indexed(dialect, test.call.args[0]):
         return None
@@ -127,7 +122,7 @@ def _hint(dialect: MySQLDialect, test: CaseTest) -> str | None:
     return f"({' OR '.join(hints)})" if hints and len(hints) == len(searches) else None
 
 
-def _screen(dialect: MySQLDialect, test: CaseTest) -> str | None:
+def _screen(dialect: MySQLBase, test: CaseTest) -> str | None:
     """A search of a column's bytes for the plain letters of a pattern, in half the time of the exact condition."""
     if test.call.op != "like" or not ((storage := _storage(test.text)) and storage.collation.startswith("utf8")):
         return None
@@ -140,7 +135,7 @@ def _screen(dialect: MySQLDialect, test: CaseTest) -> str | None:
     return f"{in_bytes} LIKE _latin1 '%{word}%' COLLATE latin1_swedish_ci"
 
 
-def _changed_within(dialect: MySQLDialect, within: Expr) -> str:
+def _changed_within(dialect: MySQLBase, within: Expr) -> str:
     assert isinstance(within, Call)
     case, argument, changes = changes_within(within)
     changes = {letter: result for letter, result in changes.items() if not CHANGED_ALIKE.match(letter)}
@@ -153,7 +148,7 @@ def _changed_within(dialect: MySQLDialect, within: Expr) -> str:
     return _changed(case, text)
 
 
-def _is_beyond_ascii(dialect: MySQLDialect, call: Call) -> str:
+def _is_beyond_ascii(dialect: MySQLBase, call: Call) -> str:
     text = dialect.value(call.args[0])
     return f"LENGTH({text}) > CHAR_LENGTH({dialect.characters(text)})"
 
@@ -169,7 +164,7 @@ def _changed(case: str, text: str) -> str:
 def _on_characters(template: str) -> Template:
     """The template of a function that counts the characters of its text arguments, and not their bytes."""
 
-    def printed(dialect: MySQLDialect, call: Call) -> str:
+    def printed(dialect: MySQLBase, call: Call) -> str:
         args = (
             dialect.characters(dialect.value(it)) if it.type == types.VARCHAR else dialect.value(it) for it in call.args
         )
@@ -179,14 +174,14 @@ def _on_characters(template: str) -> Template:
 
 
 def _lengthening(template: Template) -> Template:
-    def printed(dialect: MySQLDialect, call: Call) -> str:
+    def printed(dialect: MySQLBase, call: Call) -> str:
         require(_fits_packet(dialect, call))
         return dialect.fill(template, call)
 
     return printed
 
 
-def _fits_packet(dialect: MySQLDialect, text: Expr) -> bool:
+def _fits_packet(dialect: MySQLBase, text: Expr) -> bool:
     """The server gives NULL for a computed text that is longer than `max_allowed_packet`."""
     is_bounded = all(node.type != JSON for node in walk(text))
     return is_bounded and most_characters(text) * _CHARACTER_BYTES <= dialect.max_statement_bytes
@@ -195,7 +190,7 @@ def _fits_packet(dialect: MySQLDialect, text: Expr) -> bool:
 def _to_the_end(template: Template) -> Template:
     """For the rest of a text. MariaDB overrates the length of that, and would then group by it on disk."""
 
-    def printed(dialect: MySQLDialect, call: Call) -> str:
+    def printed(dialect: MySQLBase, call: Call) -> str:
         text, storage = dialect.fill(template, call), _storage(call.args[0])
         if not (dialect.is_mariadb and storage and not storage.in_view and 0 < storage.length <= _LONGEST_IN_MEMORY):
             return text
@@ -208,7 +203,7 @@ def _storage(text: Expr) -> MySQLType | None:
     return text.column.storage if isinstance(text, Ref) and isinstance(text.column.storage, MySQLType) else None
 
 
-def _trim(dialect: MySQLDialect, call: Call) -> str:
+def _trim(dialect: MySQLBase, call: Call) -> str:
     """The server removes only one character. A row is odd if another of the characters is then at an end."""
     first, *others = map(dialect.text, dict.fromkeys(payload(call)))
     where, ends = {"trim": ("BOTH", "LEFT RIGHT"), "ltrim": ("LEADING", "LEFT"), "rtrim": ("TRAILING", "RIGHT")}[
@@ -224,7 +219,7 @@ def _trim(dialect: MySQLDialect, call: Call) -> str:
     return text
 
 
-def _split_part(dialect: MySQLDialect, call: Call) -> str:
+def _split_part(dialect: MySQLBase, call: Call) -> str:
     """SUBSTRING_INDEX gives the first parts together, or the last ones. Those nearer that end are then cut off."""
     place, gap = int(payload(call)), len(text_of(call.args[1]))
     if abs(place) == 1:

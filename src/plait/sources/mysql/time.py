@@ -2,7 +2,6 @@
 
 import functools
 from decimal import Decimal
-from typing import TYPE_CHECKING
 
 from plait.algebra import moments
 from plait.algebra.moments import DAY, LENGTHS, MINUTE, SECOND
@@ -10,9 +9,7 @@ from plait.algebra.queries import Call, Expr, Literal
 from plait.algebra.zones import Steps
 from plait.sources import time
 from plait.sources.dialect import Dialect, Template, Templates, require
-
-if TYPE_CHECKING:
-    from plait.sources.mysql.dialect import MySQLDialect
+from plait.sources.mysql.base import MySQLBase
 
 _START = "TIMESTAMP '0001-01-01 00:00:00'"
 _START_SECONDS = 366 * DAY // SECOND
@@ -42,7 +39,7 @@ def is_bounded(double: Expr) -> bool:
     return isinstance(double, Call) and double.op in ("epoch", "seconds_between")
 
 
-def _number_of(dialect: "MySQLDialect", moment: Expr, unit: str) -> str:
+def _number_of(dialect: MySQLBase, moment: Expr, unit: str) -> str:
     value = dialect.counted_moment(moment)
     if unit == "day":
         return f"TO_DAYS({value})"
@@ -64,7 +61,7 @@ def _bucket(dialect: Dialect, call: Call) -> str:
     return f"({_START} + INTERVAL {since} DIV {width // SECOND} * {width // SECOND} + {first // SECOND} SECOND)"
 
 
-def _month_bucket(dialect: "MySQLDialect", call: Call) -> str:
+def _month_bucket(dialect: MySQLBase, call: Call) -> str:
     require(not 12 % (months := time.number(call)))
     return f"({_START} + INTERVAL {_number_of(dialect, call.args[0], 'month')} DIV {months} * {months} MONTH)"
 

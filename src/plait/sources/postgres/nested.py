@@ -2,18 +2,14 @@
 
 import json
 import re
-from typing import TYPE_CHECKING
 
 from plait.algebra import types
 from plait.algebra.functions.json import JSON, Steps, in_own_spelling, steps_of
 from plait.algebra.queries import Call, Expr, Literal, Ref
-from plait.sources.dialect import Inexact, Templates, require
+from plait.sources.dialect import Dialect, Inexact, Templates, require
 from plait.sources.json import PLAIN_NUMBER, Extraction, json_templates, repeats_key
 from plait.sources.postgres.schema import Stamped
 from plait.sources.postgres.types import PostgresType
-
-if TYPE_CHECKING:
-    from plait.sources.postgres.dialect import PostgresDialect
 
 _IS_JSON_VERSION = 160000
 _MOST_HINTED = 20
@@ -27,7 +23,7 @@ def _stored(expr: Expr) -> tuple[Ref, Stamped, PostgresType]:
     return expr, storage, PostgresType.parse(storage.type)
 
 
-def _extraction(dialect: "PostgresDialect", source: Expr, steps: Steps) -> Extraction:
+def _extraction(dialect: Dialect, source: Expr, steps: Steps) -> Extraction:
     """The path is written as people write it, so that an index on that expression serves it."""
     kind, misread = "json", []
     if source.type == JSON:
@@ -55,7 +51,7 @@ def _extraction(dialect: "PostgresDialect", source: Expr, steps: Steps) -> Extra
     return Extraction(document, f"{value}::text", text, is_respelled, " OR ".join(misread) or None)
 
 
-def containment_hint(dialect: "PostgresDialect", condition: Expr) -> str | None:
+def containment_hint(dialect: Dialect, condition: Expr) -> str | None:
     """For `=` or IN on a value in a `jsonb` with a GIN index, a weaker condition that the index serves."""
     match condition:
         case Call("=" | "in", (Call("json_text", (Ref() as ref, *_)) as extracted, *sought)) if (
@@ -79,13 +75,13 @@ def _is_unquoted(text: str) -> bool:
     return text in ("true", "false") or re.fullmatch("-?[1-9][0-9]*", text) is not None
 
 
-def _array(dialect: "PostgresDialect", items: Expr) -> str:
+def _array(dialect: Dialect, items: Expr) -> str:
     ref, _, stored = _stored(items)
     require(stored.dimensions == 1 and ref.type.endswith("[]"))
     return dialect.stored(ref)
 
 
-def _list_contains(dialect: "PostgresDialect", call: Call) -> str:
+def _list_contains(dialect: Dialect, call: Call) -> str:
     """Unlike `= ANY`, `@>` is false and not NULL beside a NULL item, and a GIN index serves it."""
     (_, storage, stored), sought = _stored(call.args[0]), call.args[1]
     item, name = call.args[0].type.removesuffix("[]"), "text" if stored.kind in ("bpchar", "enum") else stored.kind
@@ -97,7 +93,7 @@ def _list_contains(dialect: "PostgresDialect", call: Call) -> str:
     return test if isinstance(sought, Literal) else f"CASE WHEN {value} IS NOT NULL THEN {test} END"
 
 
-def dimensions_guard(dialect: "PostgresDialect", ref: Ref, complaint: str) -> str | None:
+def dimensions_guard(dialect: Dialect, ref: Ref, complaint: str) -> str | None:
     if not ref.type.endswith("[]") or _stored(ref)[2].dimensions > 1:
         return None
     array = dialect.stored(ref)

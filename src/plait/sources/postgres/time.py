@@ -1,7 +1,6 @@
 """Time functions on PostgreSQL. None depends on the session's time zone, and each minds infinity and the years BC."""
 
 import functools
-from typing import TYPE_CHECKING
 
 from plait.algebra import moments, types
 from plait.algebra.functions.row import text_of
@@ -11,9 +10,6 @@ from plait.algebra.zones import Steps
 from plait.embedded import quote_text
 from plait.sources import time
 from plait.sources.dialect import Dialect, Template, Templates, require, unless
-
-if TYPE_CHECKING:
-    from plait.sources.postgres.dialect import PostgresDialect
 
 _FIRST_YEAR = -4712
 _UNITS = {length: unit for unit, length in LENGTHS.items()}
@@ -57,7 +53,7 @@ def _shift(dialect: Dialect, call: Call) -> str:
     )
 
 
-def _part(dialect: "PostgresDialect", call: Call) -> str:
+def _part(dialect: Dialect, call: Call) -> str:
     """A part that repeats is NULL for infinity, as in DuckDB, except before version 9.6."""
     part = f"date_part('{_FIELDS.get(call.op, call.op)}', {{0}})"
     whole = f"floor({part})::int8" if call.op in ("second", "millisecond") else f"{part}::int8"
@@ -68,7 +64,7 @@ def _if_finite(template: str) -> str:
     return f"CASE WHEN isfinite({{0}}) THEN {template} END"
 
 
-def _bucket(dialect: "PostgresDialect", call: Call) -> str:
+def _bucket(dialect: Dialect, call: Call) -> str:
     """`date_bin` is the quicker. Some early releases of versions 14 to 16 get it wrong before its origin."""
     moment, width = dialect.value(call.args[0]), time.number(call)
     origin = literal(moments.literal(moments.BUCKET_ORIGIN, types.TIMESTAMP))

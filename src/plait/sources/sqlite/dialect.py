@@ -8,7 +8,6 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
-from decimal import Context, Decimal
 from typing import ClassVar
 
 from plait.algebra import types
@@ -42,7 +41,7 @@ from plait.sources.letter_case import CaseTest
 from plait.sources.sqlite import casts, joins, json, lists, moments, numbers, sharing, time
 from plait.sources.sqlite import text as texts
 from plait.sources.sqlite.moments import CALENDAR_TYPES
-from plait.sources.sqlite.numbers import INTEGER_DIGITS
+from plait.sources.sqlite.numbers import INTEGER_DIGITS, scaled
 from plait.sources.sqlite.types import ENFORCED, LEARNED, TEXT, is_bare, scale_of, stored_of
 from plait.sources.sqlite.values import DIGITS_IN_DOUBLE
 from plait.sources.time import hint_for_ranges, ranged_moment
@@ -56,7 +55,6 @@ _FITS = {
     types.BLOB: "typeof({0}) IN ('blob', 'null')",
     types.DOUBLE: f"typeof({{0}}) IN ('real', 'null') OR +{{0}} BETWEEN -{EXACT_IN_DOUBLE} AND {EXACT_IN_DOUBLE}",
 }
-_WIDE = Context(prec=100)
 # SQLite's parser has a stack of 100 entries, and refuses an expression that is 1,000 deep.
 _MAX_NESTING, _MAX_TERMS = 64, 200
 
@@ -90,7 +88,7 @@ class SQLiteDialect(Dialect):
         if text is None or family is Family.TEXT:
             return plain
         if family is Family.EXACT:
-            return self.scaled(literal, scale_of(literal.type))
+            return scaled(self, literal, scale_of(literal.type))
         if family is Family.BOOLEAN:
             return "1" if text == "true" else "0"
         if family is Family.DOUBLE:
@@ -141,18 +139,6 @@ class SQLiteDialect(Dialect):
         column = self.stored(ref)
         return f"CAST({column} AS BLOB)" if ref.column.type == "BLOB" and ref.column.is_overridden else column
 
-    def scaled(self, expr: Expr, scale: int) -> str:
-        """A value as a count of units of `scale` decimal places. Anything but an exact number has scale 0."""
-        if isinstance(expr, Literal) and expr.text is not None and types.family(expr.type) is Family.EXACT:
-            places = int(Decimal(expr.text).scaleb(scale, _WIDE)) if "." in expr.text else int(expr.text) * 10**scale
-            require(abs(places) < 2**63 and scale >= scale_of(expr.type))
-            return f"({places})" if places < 0 else str(places)
-        shift = scale - scale_of(expr.type)
-        if not shift or isinstance(expr, Literal):
-            return self.value(expr)
-        require(shift > 0 and types.digits(expr.type)[0] + shift <= INTEGER_DIGITS)
-        return f"({self.value(expr)} * {10**shift})"
-
     # Functions
 
     def call(self, call: Call) -> str:
@@ -171,13 +157,13 @@ class SQLiteDialect(Dialect):
             return [self.stored(first)]
         if call.op in COMPARISONS or call.op in ("in", "not_distinct", "coalesce"):
             scale = scale_of(call.type) if call.op == "coalesce" else max(map(scale_of, {it.type for it in call.args}))
-            return [self.scaled(arg, scale) for arg in call.args]
+            return [scaled(self, arg, scale) for arg in call.args]
         return super().operands(call)
 
     def _or(self, call: Call) -> str:
         if not (rows := lists.rows_of(call)):
             return self.fill(STANDARD["or"], call)
-        listed = (", ".join(self.scaled(it, scale_of(ref.type)) for ref, it in row.items()) for row in rows)
+        listed = (", ".join(scaled(self, it, scale_of(ref.type)) for ref, it in row.items()) for row in rows)
         return self._among_rows(rows[0], ", ".join(f"({row})" for row in listed))
 
     def _among_rows(self, columns: Iterable[Expr], rows: str) -> str:
@@ -197,7 +183,7 @@ class SQLiteDialect(Dialect):
         **json.TEMPLATES,
         "or": _or,
         "not_distinct": "({0} IS {1})",
-        "case": lambda self, call: self.case(call, lambda result: self.scaled(result, scale_of(call.type))),
+        "case": lambda self, call: self.case(call, lambda result: scaled(self, result, scale_of(call.type))),
         "double": lambda self, call: f"({self.value(call.args[0])} / {10 ** scale_of(call.args[0].type)}.0)",
         **time.TEMPLATES,
         **texts.TEMPLATES,

@@ -3,25 +3,37 @@
 import contextlib
 import functools
 import sqlite3
-from typing import TYPE_CHECKING
+from decimal import Context, Decimal
 
 from plait.algebra import types
-from plait.algebra.queries import Call
+from plait.algebra.queries import Call, Expr, Literal
+from plait.algebra.types import Family
 from plait.sources.dialect import Dialect, Templates, only_if, require
 from plait.sources.numbers import Doubles, absolute
 from plait.sources.sqlite.types import scale_of
 
-if TYPE_CHECKING:
-    from plait.sources.sqlite.dialect import SQLiteDialect
-
 INTEGER_DIGITS = 18
+_WIDE = Context(prec=100)
 _LONGEST = 20_000
 
 
-def _arithmetic(dialect: "SQLiteDialect", call: Call) -> str:
+def scaled(dialect: Dialect, expr: Expr, scale: int) -> str:
+    """A value as a count of units of `scale` decimal places. Anything but an exact number has scale 0."""
+    if isinstance(expr, Literal) and expr.text is not None and types.family(expr.type) is Family.EXACT:
+        places = int(Decimal(expr.text).scaleb(scale, _WIDE)) if "." in expr.text else int(expr.text) * 10**scale
+        require(abs(places) < 2**63 and scale >= scale_of(expr.type))
+        return f"({places})" if places < 0 else str(places)
+    shift = scale - scale_of(expr.type)
+    if not shift or isinstance(expr, Literal):
+        return dialect.value(expr)
+    require(shift > 0 and types.digits(expr.type)[0] + shift <= INTEGER_DIGITS)
+    return f"({dialect.value(expr)} * {10**shift})"
+
+
+def _arithmetic(dialect: Dialect, call: Call) -> str:
     """An integer that overflows silently becomes a double, which is larger than the largest type's limit."""
     scales = [scale_of(arg.type if call.op == "*" else call.type) for arg in call.args]
-    left, right = map(dialect.scaled, call.args, scales)
+    left, right = (scaled(dialect, *each) for each in zip(call.args, scales, strict=True))
     sizes = [
         types.digits(arg.type)[0] + scale - scale_of(arg.type) for arg, scale in zip(call.args, scales, strict=True)
     ]
