@@ -88,7 +88,7 @@ def test_what_would_be_a_guess_is_an_error(source, content, advice):
         ("2024-01-31 10:00:00+01", datetime(2024, 1, 31, 9, tzinfo=UTC)),
         ("10:30:00", time(10, 30)),
         *((code, code) for code in ("00123", "+4712345678", "12345678901234567890", "192.168.100.200", "123 456 789")),
-        *((text, text) for text in ("2024-02-30", "0x1F", "1_000", "1.2.10", " padded ", "(1)", "12-", "12%", "$")),
+        *((text, text) for text in ("2024-02-30", "0x1F", "1_000", "1.2.10", " padded ", "(1)", "12-", "$")),
     ],
 )
 def test_a_column_gets_the_type_that_loses_nothing(source, written, value):
@@ -133,15 +133,15 @@ def test_an_override_neither_rounds_nor_guesses(source, written, type_):
 
 
 def test_one_stray_value_makes_text_with_a_warning(source):
-    files = {"t.csv": "v\n1\n2\nn/a\n"}
-    with pytest.warns(plait.Warning, match='null = "n/a"'):
-        assert source(files).execute("FROM t").fetchall() == [("1",), ("2",), ("n/a",)]
-    assert source(files, csv={"null": "n/a"}).execute("FROM t").fetchall() == [(1,), (2,), (None,)]
+    files = {"t.csv": "v\n1\n2\nlost\n"}
+    with pytest.warns(plait.Warning, match='null = "lost"'):
+        assert source(files).execute("FROM t").fetchall() == [("1",), ("2",), ("lost",)]
+    assert source(files, csv={"null": "lost"}).execute("FROM t").fetchall() == [(1,), (2,), (None,)]
 
 
 def test_a_few_stray_values_are_warned_of_too(source):
     with pytest.warns(plait.Warning, match="f.t.v is read as text"):
-        source({"t.csv": "v\n1\n2\n3\nn/a\n?\n"}).execute("FROM t").fetchall()
+        source({"t.csv": "v\n1\n2\n3\nlost\n?\n"}).execute("FROM t").fetchall()
 
 
 @pytest.mark.parametrize(("name", "options"), [("Total Energies", {}), ("Total", {"ignore_rows": []})])

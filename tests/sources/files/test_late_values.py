@@ -53,11 +53,11 @@ def answer(connection, query):
         (csv, "1", ["1.5"], "DOUBLE"),
         (csv, "1", ["1,5", "1.234,5"], "DOUBLE"),
         (csv, "1", ["007"], "VARCHAR"),
-        (csv, "1", ["9007199254740993", "1.5"], "VARCHAR"),
+        (csv, "1", ["9007199254740993", "1.5"], "DECIMAL(38,1)"),
         (csv, "1", ["1.5", "2.5.", "3.5"], "VARCHAR"),
         (csv, "1", ["x\0" * 1000], "VARCHAR"),
         (csv, "1.5", ["1,234.5"], "DOUBLE"),
-        (csv, "1.5", ["n/a"], "VARCHAR"),
+        (csv, "1.5", ["new"], "VARCHAR"),
         (csv, "$1.5", ["€1.5"], "VARCHAR"),
         (csv, "true", ["1"], "VARCHAR"),
         (csv, "2024-01-31", ["2024-01-31 10:00:00"], "TIMESTAMP"),
@@ -65,6 +65,11 @@ def answer(connection, query):
         (csv, "2024-01-31 10:00:00", ["2024-01-31 10:00:00+01"], "VARCHAR"),
         (csv, "31/01/2024", ["01/31/2024"], "VARCHAR"),
         (csv, "", ["5"], "BIGINT"),
+        (csv, "NA", ["5"], "BIGINT"),
+        (csv, "1", ["NA", "+2"], "BIGINT"),
+        (csv, "1", ["NA", "NO"], "VARCHAR"),
+        (csv, "9:30", ["25:00"], "INTERVAL"),
+        (csv, "$5", ["$5,50"], "DOUBLE"),
         (csv, "", ["5", "five"], "VARCHAR"),
         (csv, "", ["31 Jan 2024"], "DATE"),
         (jsonl, "1", ["1.5"], "DOUBLE"),
@@ -196,9 +201,9 @@ def test_an_override_stays_fixed(source, write):
 
 
 def test_a_late_stray_is_warned_of(source):
-    connection = source({"t.csv": csv(enumerate([*range(ROWS), "n/a"]))})
-    with pytest.warns(plait.Warning, match='null = "n/a"'):
-        assert connection.execute("SELECT max(v) FROM t").fetchall() == [("n/a",)]
+    connection = source({"t.csv": csv(enumerate([*range(ROWS), "new"]))})
+    with pytest.warns(plait.Warning, match='null = "new"'):
+        assert connection.execute("SELECT max(v) FROM t").fetchall() == [("new",)]
 
 
 def test_a_sheet_is_typed_by_all_of_its_rows(source, put):
@@ -217,9 +222,9 @@ def test_a_late_value_fails_a_stream_that_has_begun_but_not_the_next(source):
 
 
 @pytest.mark.parametrize("usual", ["1", "1.5", "true", "2024-01-31", "2024-01-31 10:00:00"])
-@pytest.mark.parametrize("condition", ["v LIKE 'n%'", "v = 'n/a'"])
+@pytest.mark.parametrize("condition", ["v LIKE 'n%'", "v = 'new'"])
 def test_a_query_may_take_a_column_for_the_text_that_it_later_is(source, usual, condition):
-    rows = csv((number, "n/a" if number == ROWS else usual) for number in range(2 * ROWS))
+    rows = csv((number, "new" if number == ROWS else usual) for number in range(2 * ROWS))
     assert answer(source({"t.csv": rows}), f"SELECT id FROM t WHERE {condition}")[1] == [(ROWS,)]
 
 

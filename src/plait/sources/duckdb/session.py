@@ -109,6 +109,10 @@ class DuckDBSession(StoppableSession):
         with self._running():
             return self._instance.execute(statement).fetchall()
 
+    def fetch_arrow(self, statement: str) -> pa.Table:
+        with self._running():
+            return self._instance.sql(statement).to_arrow_table()
+
     def types_of(self, relation: str) -> dict[str, duckdb.sqltypes.DuckDBPyType]:
         with self._running():
             bound = self._instance.sql(f"SELECT * FROM {relation}")

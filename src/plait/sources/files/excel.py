@@ -195,7 +195,7 @@ def _unescaped(escapes: re.Match[str]) -> str:
 
 
 def _has_comma(form: Form) -> bool:
-    return form.spelling is not None and form.spelling.mark == ","
+    return form.spelling is not None and form.spelling.convention == ","
 
 
 def _csv_chunks(rows: Iterable[list[str]]) -> Iterator[bytes]:

@@ -15,15 +15,9 @@ from plait.sources.files.format import Field
 _SPELLINGS = (spellings.BOOLEAN, spellings.INTEGER, *spellings.ISO[:3])
 
 
-def describe(session: DuckDBSession, files: Sequence[File]) -> list[Field]:
+def describe(files: Sequence[File]) -> list[Field]:
     keys = list({fold(key): key for file in files for key, _ in file.partition}.values())
-    if not keys:
-        return []
-    rows = {text_list([_text(file, key) for key in keys]) for file in files}
-    columns = ", ".join(f"texts[{index + 1}] AS f{index}" for index in range(len(keys)))
-    sample = f"SELECT {columns} FROM (SELECT unnest([{', '.join(rows)}]::VARCHAR[][]) AS texts)"
-    surveys = spellings.survey(session, sample, dict.fromkeys(range(len(keys)), ()), _SPELLINGS)
-    forms = (next(iter(surveys.get(index, spellings.Survey()).fitting), None) for index in range(len(keys)))
+    forms = (spellings.first_fitting([_text(file, key) for file in files], _SPELLINGS) for key in keys)
     return [Field(key, form.type if form else types.VARCHAR, form) for key, form in zip(keys, forms, strict=True)]
 
 

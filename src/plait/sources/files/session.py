@@ -253,7 +253,7 @@ class FileSession(FileAccess):
         stored, rows = reader.describe(files, known, whole)
         # Some writers repeat a folder's value in its files, which also state its type.
         keys = {fold(field.key) for field in stored}
-        partition = [field for field in partitions.describe(self, files) if fold(field.key) not in keys]
+        partition = [field for field in partitions.describe(files) if fold(field.key) not in keys]
         fields = [*stored, *partition]
         names = distinct_names(field.key or f"column{index}" for index, field in enumerate(fields))
         named = tuple(zip(names, fields, strict=True))

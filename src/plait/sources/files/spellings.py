@@ -1,103 +1,263 @@
-"""The ways in which a file writes numbers and dates as text.
+"""The ways in which a file writes numbers, dates, times and missing values as text.
 
 One expression both detects a spelling in the sample and converts the column, so a later value that detection would
 have turned down is noticed. DuckDB's cast alone would round 1.5 to an integer and drop the zeros of 007.
 """
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from plait import embedded
 from plait.algebra import types
 from plait.embedded import quote_text
-from plait.sources.duckdb.session import DuckDBSession, text_list
+from plait.sources.duckdb.session import text_list
+from plait.sources.files import quick_casts
+
+MISSING = (
+    *("", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "NaT", "NULL", "null", "Null", "(null)", r"\N"),
+    *("None", "none", "NONE", "nil", "-", "--", "\u2013", "\u2014", ".", "..", "..."),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
+)
+"""The texts that are NULL in a column of numbers, dates, times or booleans."""
 
 
 @dataclass(frozen=True)
 class Spelling:
     type: str
     pattern: str
-    mark: str | None = None
-    """The decimal mark of a number as accountants write it: with groups of digits, a currency sign, or in brackets."""
+    """Both Python and RE2 must be able to read it."""
+    convention: str | None = None
+    """The decimal mark, or the order of a date's parts, such as "dmy", where other spellings have another."""
+    rewrite: str = field(default="{}", repr=False)
+    """A SQL template that turns a text of this pattern into what DuckDB's cast reads, or into NULL."""
     formats: tuple[str, ...] = ()
-    """For `strptime`."""
+    """For `strptime`, which then reads the rewritten text."""
+    quick: Callable[[pa.Array], pa.Array | None] | None = field(default=None, repr=False)
+    """Arrow's faster conversion. It gives the same values as `value`, or None if any text is unusual."""
 
     def text(self, raw: str) -> str:
         """The text `raw` as DuckDB's cast reads it, or NULL if it is spelled otherwise."""
-        plain = raw
-        if self.mark:
-            sign = f"CASE WHEN regexp_matches({raw}, '^[^0-9]*[{_MINUS}(]|- *$') THEN '-' ELSE '' END"
-            digits = f"regexp_replace({raw}, '^[^0-9]+|[^0-9]+$|[^-0-9eE{self.mark}]', '', 'g')"
-            plain = f"{sign} || replace({digits}, ',', '.')"
-        elif self.formats:
-            plain = f"try_strptime(trim({raw}), {text_list(self.formats)})"
+        plain = self.rewrite.replace("{}", raw)
+        plain = f"try_strptime(trim({plain}), {text_list(self.formats)})" if self.formats else plain
         return f"CASE WHEN {matches(raw, self.pattern)} THEN {plain} END"
 
     def value(self, raw: str) -> str:
-        return f"TRY_CAST({f'trim({self.text(raw)})' if self is BOOLEAN else self.text(raw)} AS {self.type})"
+        return f"TRY_CAST({self.text(raw)} AS {self.type})"
+
+    def may_read(self, text: str) -> bool:
+        """Whether the text has this pattern. It may still be no value, as 2024-02-30 is not."""
+        return re.fullmatch(self.pattern, text, re.ASCII) is not None
+
+    def misfits(self, texts: pa.Array, most: int = 0) -> list[str]:
+        """The distinct texts that it cannot read. If there are more than `most`, it may give only one more."""
+        if self.quick and self.quick(texts) is not None:
+            return []
+        distinct = texts.unique()
+        found: list[str] = distinct.filter(pc.invert(are_like(distinct, self.pattern)))[: most + 1].to_pylist()
+        if len(found) > most:
+            return found
+        with embedded.scratch() as cursor:
+            cursor.register("texts", pa.table({"v": distinct}))
+            rows = cursor.execute(f"FROM texts WHERE {self.value('v')} IS NULL LIMIT {most + 1}").fetchall()
+        return [text for (text,) in rows]
 
     def in_currency(self, sign: str) -> "Spelling":
         """This spelling, restricted to one currency sign, or to none if `sign` is empty."""
-        return replace(self, pattern=self.pattern.replace(_CURRENCY, re.escape(sign)))
+        return replace(self, pattern=self.pattern.replace(CURRENCY, re.escape(sign)))
 
 
 def matches(raw: str, pattern: str) -> str:
     return f"regexp_full_match({raw}, {quote_text(f' *(?:{pattern}) *')})"
 
 
-# A DOUBLE holds 15 digits. More before the decimal mark are taken for a code, as are leading zeros and "+47".
+def are_like(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(texts, f"^(?:{pattern})$")
+
+
+def is_present(raw: str) -> str:
+    """The condition that the text `raw` is neither blank nor one of the spellings of a missing value."""
+    return f"NOT list_contains({text_list(MISSING)}, trim({raw}))"
+
+
+def present(texts: pa.Array) -> pa.Array:
+    """The texts that meet `is_present`, without spaces around them."""
+    trimmed = pc.ascii_trim(texts.drop_null(), " ")
+    return trimmed.filter(pc.invert(pc.is_in(trimmed, pa.array(MISSING))))
+
+
+def strictly(raw: str, converted: str, refusal: str) -> str:
+    """The expression `converted`. Where that is NULL although `raw` holds a value, `refusal` raises an error."""
+    return f"coalesce({converted}, CASE WHEN {is_present(raw)} THEN {refusal} END)"
+
+
+def first_fitting(texts: Sequence[str | None], spellings: Sequence[Spelling]) -> Spelling | None:
+    """The first of the spellings that reads all the texts, if there is any text."""
+    values = present(pa.array(texts, pa.string()))
+    return next((each for each in spellings if len(values) and not each.misfits(values)), None)
+
+
+# Numbers. Leading zeros make a text a code.
+
+CURRENCY = "[$\u00a2-\u00a5\u058f\u060b\u09f3\u0e3f\u17db\u20a0-\u20c0\ufdfc\uff04\uffe0\uffe1\uffe5\uffe6]"
+NARROW = "\u00a0\u202f"
+_MINUS = "-\u2212"
+_DIGITS = "(?:0|[1-9][0-9]*)"
 _WHOLE = "(?:0|[1-9][0-9]{0,14})"
-_EXPONENT = "(?:[eE][-+]?[0-9]{1,3})?"
-_MINUS, _CURRENCY, _NARROW = "-\u2212", r"\p{Sc}", "\u00a0\u202f"
-_DAY = r"\d{4}-\d\d-\d\d"
-_CLOCK = r"\d\d:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?"
-_ENDLESS = "-?infinity"
-_MOST_STRAYS = 3
-_LONGEST = 400
-"""A longer text is no number or date. A double that is written out has some 330 digits."""
-_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_EXPONENT = "(?:[eE][-+]?[0-9]+)?"
+_ENDLESS_NUMBER = "[-+]?(?i:nan|inf|infinity)"
 
 
-def _grouped(mark: str, separator: str) -> Spelling:
-    groups = f"[1-9][0-9]{{0,2}}(?:[{separator} '\u2019{_NARROW}][0-9]{{3}}){{1,4}}"
-    before, after = f"(?:{_CURRENCY}[ {_NARROW}]*)?", f"(?:[ {_NARROW}]*{_CURRENCY})?"
-    number = f"{before}(?:{_WHOLE}|{groups})(?:[{mark}][0-9]+)?{_EXPONENT}{after}"
-    return Spelling(types.DOUBLE, rf"{before}(?:[{_MINUS}]?{number}|\({number}\)|{number}-)", mark)
+def _held_by_double() -> str:
+    """The template that keeps a number if a double has all its digits, or if it looks like a printed double."""
 
+    def significant(text: str) -> str:
+        return f"trim(regexp_replace({text}, '[eE].*|[^0-9]', '', 'g'), '0')"
 
-def _calendar(pattern: str, *formats: str) -> tuple[Spelling, Spelling]:
-    """A spelling of dates, and the same with a time of day."""
-    timed = tuple(day + clock for day in formats for clock in _CLOCK_FORMATS)
+    digits, double = significant("{}"), "TRY_CAST({} AS DOUBLE)"
+    printed = f"printf('%.' || (strlen({digits}) - 1) || 'e', {double})"
     return (
-        Spelling(types.DATE, pattern, formats=formats),
-        Spelling(types.TIMESTAMP, f"(?:{pattern})(?: .*)?", formats=timed),
+        f"CASE WHEN strlen({{}}) <= {quick_casts.SURE_DIGITS} OR contains(lower({{}}), 'e') "
+        f"OR strlen({digits}) <= if(abs({double}) < {quick_casts.PRINTED_BELOW}, 17, {quick_casts.SURE_DIGITS}) "
+        f"OR {digits} IN ({significant(f'{double}::VARCHAR')}, {significant(printed)}) THEN {{}} END"
     )
 
 
-BOOLEAN = Spelling(types.BOOLEAN, "(?i:true|false)")
-INTEGER = Spelling(types.BIGINT, "-?(?:0|[1-9][0-9]*)")
+def places(number: str) -> int:
+    """How many places after the point a decimal needs for this number."""
+    parts = re.fullmatch(r"[^.eE]*\.?(\d*?)0*(?:[eE]([-+]?\d{1,3}))?", number)
+    return max(len(parts[1]) - int(parts[2] or 0), 0) if parts else 0
+
+
+def decimal(scale: int) -> Spelling:
+    """Numbers that a double would round."""
+    type_ = types.decimal(types.MAX_PRECISION, scale)
+    is_exact = f"TRY_CAST({{}} AS {type_})::VARCHAR::DOUBLE = {{}}::DOUBLE"
+    return Spelling(
+        type_,
+        rf"[-+]?{_DIGITS}(?:\.[0-9]{{0,{scale}}}0*|(?:\.[0-9]{{1,16}})?[eE][-+]?[0-9][0-9]?)?",
+        ".",
+        f"CASE WHEN NOT contains(lower({{}}), 'e') THEN {{}} WHEN TRY({is_exact}) THEN {{}} END",
+    )
+
+
+def _typeset(mark: str, separator: str) -> tuple[Spelling, Spelling]:
+    """Amounts as accountants write them, with groups of digits, a currency sign or brackets, and percentages."""
+    gap, between = f"[ {NARROW}]*", f"[{separator} '\u2019{NARROW}]"
+    thousands, lakhs = rf"[1-9]\d?\d?(?:{between}\d{{3}}){{1,4}}", r"[1-9]\d?(?:,\d\d){1,5},\d{3}"
+    number = f"(?:{_WHOLE}|{thousands}|{lakhs})" if separator == "," else f"(?:{_WHOLE}|{thousands})"
+    number = rf"(?:{number}(?:[{mark}]\d+)?|[{mark}]\d+)" if mark else number
+    before, after = f"(?:{CURRENCY}{gap})?", f"(?:{gap}{CURRENCY})?"
+    amount, share = f"{before}{number}{_EXPONENT}{after}", f"{number}{gap}%"
+    sign = f"CASE WHEN regexp_matches({{}}, '^[^0-9]*[{_MINUS}(]|- *$') THEN '-' ELSE '' END"
+    digits = f"replace(regexp_replace({{}}, '^[^0-9{mark}]+|[^0-9]+$|[^-0-9eE{mark}]', '', 'g'), ',', '.')"
+    amounts = rf"{before}(?:[{_MINUS}+]?{amount}|\({amount}\)|{amount}-)"
+    return (
+        Spelling(types.DOUBLE, amounts, mark or None, f"{sign} || {digits}"),
+        Spelling(types.DOUBLE, rf"[{_MINUS}+]?{share}|\({share}\)|0", mark or None, f"{sign} || {digits} || 'e-2'"),
+    )
+
+
+BOOLEAN = Spelling(types.BOOLEAN, "(?i:true|false)", rewrite="trim({})", quick=quick_casts.booleans)
+INTEGER = Spelling(types.BIGINT, f"-?{_DIGITS}", quick=quick_casts.integers)
+SIGNED = Spelling(types.BIGINT, f"[-+]?{_DIGITS}")
+LONG = Spelling(types.HUGEINT, f"[-+]?{_DIGITS}")
 NUMBER = Spelling(
-    types.DOUBLE, rf"(?:-?{_WHOLE}|[-+]?(?:{_WHOLE}\.[0-9]*|\.[0-9]+)){_EXPONENT}|[-+]?(?i:nan|inf|infinity)"
+    types.DOUBLE,
+    rf"[-+]?(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}|{_ENDLESS_NUMBER}",
+    ".",
+    _held_by_double(),
+    quick=quick_casts.doubles,
 )
-POINT = _grouped(".", ",")
-COMMA = _grouped(",", ".")
+ROUNDED = Spelling(types.DOUBLE, rf"[-+]?(?:{_WHOLE}(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}|{_ENDLESS_NUMBER}", ".")
+"""For fractions that neither a double nor a decimal holds in full."""
+UNMARKED, POINTS, COMMAS = _typeset("", ""), _typeset(".", ","), _typeset(",", ".")
+"""Without a decimal mark, with a point, and with a comma."""
+
+
+# Dates and times
+
+_DAY = r"\d{4}-\d\d-\d\d"
+_SECONDS = r"(?::[0-5]\d(?:\.\d{1,6}0*)?)?"
+_ZONE = r" ?(?:Z|UTC|GMT|(?:UTC|GMT)?[-+]\d\d(?::?\d\d)?)(?: UTC)?"
+_WITH_OFFSET = (
+    r"regexp_replace(regexp_replace(trim({}), ' ?(?:UTC|GMT)?([-+]\d\d(?::?\d\d)?)(?: UTC)?$', '\1'), "
+    "' ?(?:Z|UTC|GMT)$', '+00')"
+)
+_ENDLESS = "-?infinity"
+_CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
+_SPAN = r"\d+:[0-5]\d" + _SECONDS
+
+
+def _calendar(pattern: str, order: str | None, *days: str) -> tuple[Spelling, ...]:
+    """A spelling of dates, the same with a time of day, and that with a zone."""
+    timed = tuple(f"{day} {clock}" for day in days for clock in _CLOCKS)
+    plain = r"regexp_replace({}, '(\d)(?:T|, | at )(\d\d?:)', '\1 \2')"
+    clock = r"(?:[ T]|, | at )\d\d?:\d\d" + _SECONDS + "(?: ?[AaPp][Mm])?"
+    zoned = tuple(f"{each}%z" for each in timed)
+    return (
+        Spelling(types.DATE, pattern, order, formats=days),
+        Spelling(types.TIMESTAMP, f"(?:{pattern})(?:{clock})?", order, plain, (*timed, *days)),
+        Spelling(types.TIMESTAMPTZ, f"(?:{pattern}){clock}{_ZONE}", order, _WITH_OFFSET.replace("{}", plain), zoned),
+    )
+
+
+def _numeric(pattern: str, order: str, year: str) -> tuple[Spelling, ...]:
+    parts = [year if part == "y" else f"%{part}" for part in order]
+    return _calendar(pattern, order, *(mark.join(parts) for mark in "/.-"))
+
+
 ISO = (
-    Spelling(types.DATE, f"{_DAY}|{_ENDLESS}"),
-    Spelling(types.TIMESTAMP, f"{_DAY}(?:[T ]{_CLOCK})?|{_ENDLESS}"),
-    Spelling(types.TIMESTAMPTZ, rf"{_DAY}[T ]{_CLOCK}(?:Z|[-+]\d\d(?::?\d\d)?)|{_ENDLESS}"),
+    Spelling(types.DATE, f"{_DAY}|{_ENDLESS}", quick=quick_casts.dates),
+    Spelling(types.TIMESTAMP, rf"{_DAY}(?:[T ]\d\d:\d\d{_SECONDS})?|{_ENDLESS}", quick=quick_casts.timestamps),
+    Spelling(
+        types.TIMESTAMPTZ,
+        rf"{_DAY}[T ]\d\d:\d\d{_SECONDS}{_ZONE}|{_ENDLESS}",
+        rewrite=rf"regexp_replace({_WITH_OFFSET}, '([T ]\d\d:\d\d)([-+])', '\1:00\2')",
+        quick=quick_casts.instants,
+    ),
     Spelling("TIMESTAMP_NS", rf"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{1,9}})?"),
-    Spelling("TIME", r"\d\d:\d\d:\d\d(?:\.\d{1,6})?"),
 )
-DAY_FIRST = _calendar(r"\d\d?[-./]\d\d?[-./]\d{4}", "%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y")
-MONTH_FIRST = _calendar(r"\d\d?[-./]\d\d?[-./]\d{4}", "%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y")
-PLAIN_ORDER = _calendar(
-    r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[- ]\pL+[- ]\d{4}|\pL+ \d\d?, \d{4}",
-    *("%Y/%m/%d", "%Y-%m-%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
+TIMES = (
+    Spelling("TIME", r"(?:[01]?\d|2[0-3]):[0-5]\d" + _SECONDS),
+    Spelling("TIME", r"\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?", formats=_CLOCKS),
+    # As spreadsheets, Python, pandas and databases print a duration.
+    Spelling(
+        "INTERVAL",
+        rf"[-+]?{_SPAN}|(?:-?\d+ (?:year|month|mon)s? )*(?:-?\d+ days?(?:,? [-+]?{_SPAN})?|-?{_SPAN})",
+        rewrite=r"regexp_replace(regexp_replace(trim({}), '[,+]', '', 'g'), '(^|[ -])(\d+:\d\d)$', '\1\2:00')",
+    ),
+    Spelling(
+        "INTERVAL",
+        r"P(?:\d+D|(?:\d+D)?T(?:\d+H(?:\d+M)?|\d+M|(?:\d+H)?(?:\d+M)?\d+(?:\.\d{1,6})?S))",
+        rewrite="regexp_replace(replace(replace(trim({}), 'P', ''), 'T', ''), '([DHMS])', '\\1 ', 'g')",
+    ),
 )
-SHORT_YEAR = _calendar(
-    r"\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d|\d\d?-\pL{3}-\d\d",
-    *("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%d-%b-%y"),
+_PLAIN_ORDER = _calendar(
+    r"\d{4}[-/]\d\d?[-/]\d\d?|\d{4}\.\d\d\.\d\d|(?:[A-Za-z]+, )?(?:\d\d?[- /][A-Za-z]+[- /]|[A-Za-z]+ \d\d?,? )\d{4}"
+    r"|\d\d?[- ][A-Za-z]{3}[- ]\d\d",
+    None,
+    *("%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d-%b-%y", "%d %b %y", "%d %b %Y", "%d-%b-%Y", "%d/%b/%Y", "%d %B %Y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y"),
 )
+_NEW_YEARS = _calendar(r"0?1[-./]0?1[-./]\d{4}", None, "%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y")
+DATES = (
+    *ISO,
+    *_PLAIN_ORDER,
+    *_NEW_YEARS,
+    *(each for order in ("dmy", "mdy") for each in _numeric(r"\d\d?[-./]\d\d?[-./]\d{4}", order, "%Y")),
+)
+"""The spellings of dates and timestamps whose year cannot be taken for another part."""
+
+
+def short_years(marks: str) -> tuple[Spelling, ...]:
+    """The spellings of dates whose three parts, between these marks, have at most two digits each."""
+    padded = rf"\d\d[{marks}]\d\d[{marks}]\d\d"
+    loose = r"\d\d?[{0}]\d\d?[{0}]\d\d|{1}".format(marks.replace(".", ""), padded)
+    return (*_numeric(loose, "dmy", "%y"), *_numeric(loose, "mdy", "%y"), *_numeric(padded, "ymd", "%y"))
 
 
 def given(date_format: str) -> tuple[Spelling, ...]:
@@ -109,83 +269,6 @@ def given(date_format: str) -> tuple[Spelling, ...]:
     else:
         pattern = r".*\d{4}.*" if "%Y" in date_format else ".*"
     if re.search("%-?[HIMScXTz]", date_format):
-        return (
-            Spelling(types.TIMESTAMPTZ if "%z" in date_format else types.TIMESTAMP, pattern, formats=(date_format,)),
-        )
-    return _calendar(pattern, date_format)
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What the sample of one column shows."""
-
-    fitting: tuple[Spelling, ...] = ()
-    """The spellings that read every value."""
-    stray: str | None = None
-    """One of the few values that keep a spelling from reading them all."""
-    example: str = ""
-    has_one_mark: bool = False
-    """Whether a value has just one point or just one comma, as an address or a telephone number has not."""
-    is_typeset: bool = False
-    """Whether a value has a character that only numbers are written with."""
-    currencies: tuple[str, ...] = ()
-
-
-def survey(
-    session: DuckDBSession, sample: str, columns: Mapping[int, Sequence[str]], spellings: Sequence[Spelling]
-) -> dict[int, Survey]:
-    """Surveys columns of the query `sample`, which are named `f0`, `f1`, ... Those without a value are left out.
-
-    `columns` gives the number of each, and texts that count as further values of it.
-    """
-    texts = ", ".join(_shortened(f"f{at}") for at in columns)
-    cells = f"SELECT unnest({list(columns)}) AS i, unnest([{texts}]) AS v FROM ({sample})"
-    # A text may hold a NUL character, which no literal can.
-    if more := [f"({at}, decode(unhex('{text.encode().hex()}')))" for at, texts in columns.items() for text in texts]:
-        cells += f" UNION ALL FROM (VALUES {', '.join(more)})"
-    misfits = ", ".join(f"{spelling.value('v')} IS NULL AS m{index}" for index, spelling in enumerate(spellings))
-    counts = ", ".join(f"count_if(m{index})" for index in range(len(spellings)))
-    strays = ", ".join(f"min(CASE WHEN m{index} THEN v END)" for index in range(len(spellings)))
-    rows = session.fetch(f"""
-        WITH cells AS ({cells}),
-        tried AS (
-            SELECT i, v, regexp_full_match(v, '[^.]*[.][^.]*|[^,]*,[^,]*') AS marked, {misfits}
-            FROM (SELECT DISTINCT i, v FROM cells WHERE trim(v) <> '')
-        )
-        SELECT i, count(*), [{counts}], [{strays}], coalesce(min(v) FILTER (marked), min(v)), bool_or(marked),
-            bool_or(regexp_matches(v, '[\u2212\u2019{_NARROW}{_CURRENCY}]')),
-            list(DISTINCT regexp_extract(v, '{_CURRENCY}'))
-        FROM tried GROUP BY i""")
-    return {
-        position: Survey(
-            fitting=tuple(spelling for spelling, count in zip(spellings, misfit, strict=True) if not count),
-            stray=texts[misfit.index(min(misfit))] if min(misfit) <= _MOST_STRAYS and 2 * min(misfit) < total else None,
-            example=example,
-            has_one_mark=marked,
-            is_typeset=is_typeset,
-            currencies=tuple(filter(None, signs)),
-        )
-        for position, total, misfit, texts, example, marked, is_typeset, signs in rows
-    }
-
-
-def examples(session: DuckDBSession, rows: str, conditions: Mapping[int, str]) -> dict[int, set[str]]:
-    """For each numbered column of the query `rows`, the least and the greatest of its values that meet a condition."""
-    values = (
-        f"CASE WHEN ({condition}) AND trim(f{at}) <> '' THEN {_shortened(f'f{at}')} END AS f{at}"
-        for at, condition in conditions.items()
-    )
-    ends = ", ".join(f"[min(f{at}), max(f{at})]" for at in conditions)
-    [found] = session.fetch(f"SELECT {ends} FROM (SELECT {', '.join(values)} FROM ({rows}))")
-    return {at: set(texts) - {None} for at, texts in zip(conditions, found, strict=True)}
-
-
-def _shortened(raw: str) -> str:
-    """A long text is cut, so that it takes little memory. It then ends in a mark that no spelling has."""
-    cut = f"regexp_replace(left(trim({raw}), {_LONGEST // 4}), '(?s).$', '\\0\u2026')"
-    return f"CASE WHEN strlen({raw}) > {_LONGEST} THEN {cut} ELSE {raw} END"
-
-
-def strictly(raw: str, converted: str, refusal: str) -> str:
-    """The expression `converted`. Where that is NULL although `raw` is not blank, `refusal` raises an error."""
-    return f"coalesce({converted}, CASE WHEN trim({raw}) <> '' THEN {refusal} END)"
+        type_ = types.TIMESTAMPTZ if "%z" in date_format else types.TIMESTAMP
+        return (Spelling(type_, pattern, formats=(date_format,)),)
+    return _calendar(pattern, None, date_format)

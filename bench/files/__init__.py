@@ -1,0 +1,1 @@
+"""Times a first query on large files, beside DuckDB and other readers."""
