@@ -45,13 +45,15 @@ def tried(query: Node) -> Node:
 
 
 def widened(query: Node) -> Node:
-    """The query with 38 digits for its arithmetic on decimals.
+    """The query with 38 digits for its arithmetic on decimals and integers.
 
     On a row where those are too few, a condition uses doubles.
     """
     if query.sort == "bool" and query.has("decimal") and "SELECT" not in str(query):
         exact, rough = (_all_converted(each, query) for each in (_IN_38_DIGITS, "CAST({} AS DOUBLE)"))
         return Node("bool", (f"(coalesce(TRY({exact}), {tried(rough)}))",))
+    if query.sort == "int" and _computes(query) and "CAST(" not in str(query.parts[0]):
+        return query.with_each(lambda it: node("", "CAST({} AS HUGEINT)", widened(it)) if it.sort == "int" else it)
     return _converted(_IN_38_DIGITS, query.with_each(widened))
 
 

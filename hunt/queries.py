@@ -332,7 +332,8 @@ class _Queries(Expressions):
         source, own = self._from(self.pick([0, 1, 1]), [], depth)
         value = self.value(self.pick(["int", "decimal", "double"]), own)
         # Terms of one sign cannot cancel, so the rounding stays small.
-        total = node(ROUNDED, self.pick(["avg({})", "avg({})", "sum(abs({}) / 10)"]), value)
+        term = node("double", "abs({}) / 10", value)
+        total = node(ROUNDED, *self.pick([("avg({})", value), ("avg({})", value), ("sum({})", term)]))
         if self.one_in(3):
             return node("query", "SELECT {} AS c0 FROM {}", total, source)
         return node("query", "SELECT {} AS c0, {} AS c1 FROM {} GROUP BY 1", self.column("int", own), total, source)

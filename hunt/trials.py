@@ -173,7 +173,7 @@ class Trials:
 
     def _judge_without_overflow(self, query: Node, found: Answer, way: Way) -> Skipped | Failed:
         verdict: Skipped | Failed = Skipped("an expression fails in DuckDB alone, even under TRY")
-        for variant, how in ((tried(query), "under TRY"), (tried(widened(query)), "of wider decimals")):
+        for variant, how in ((tried(query), "under TRY"), (tried(widened(query)), "of wider numbers")):
             if isinstance(lenient := self.expected(variant), Skipped):
                 break
             compared = self._compare(variant, found, replace(lenient, columns=found.columns), way)

@@ -103,6 +103,12 @@ def test_from_text(shared, open_session, script, oracle, kind):
             assert set(checked(session, table, oracle, "t", target)) >= {len(TEXTS), *map(TEXTS.index, held)}, target
 
 
+@pytest.mark.parametrize("kind", DATABASES)
+def test_a_computed_uuid_may_be_null_in_every_row(shared, connect, script, kind):
+    sql = f"SELECT max('{UUID}'::UUID) FILTER (id < 0), count(*) FROM t"
+    assert connect(shared(kind, script)).execute(sql).fetchall() == [(None, len(TEXTS) + 1)]
+
+
 @pytest.mark.parametrize("kind", [*DATABASES, "mongodb"])
 def test_a_uuid_is_found_in_every_spelling(shared, connect, script, kind):
     cursor = connect(shared(kind, script)).execute(f"SELECT a FROM t WHERE TRY_CAST(a AS UUID) = '{UUID}'")

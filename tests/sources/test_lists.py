@@ -15,6 +15,7 @@ ROWS = [
     (3, [None], [None], None),
     (4, None, None, 1),
     (5, [1], ["a"], None),
+    (6, [], ["a"], None),
 ]
 KEY = uuid.UUID(int=7)
 
@@ -61,6 +62,11 @@ def test_a_condition_is_exact(source, test, negation):
     assert source.rows_fetched(f"SELECT id FROM s.t WHERE {negation} ({test})") == len(
         source.copying.execute(f"SELECT id FROM s.t WHERE {negation} ({test})").fetchall()
     )
+
+
+def test_an_empty_list_does_not_contain_null(source):
+    sql = "SELECT a.id FROM s.t a LEFT JOIN s.t b ON b.id = a.id + 10 WHERE NOT list_contains(a.ns, b.n) ORDER BY 1"
+    assert source.pushing.execute(sql).fetchall() == [(0,), (6,)]
 
 
 def test_any_keeps_its_nulls_where_they_can_be_seen(source):

@@ -280,11 +280,15 @@ def _on_items(body: Callable[..., Json]) -> Template:
 
         def applied(held: Json, *others: Json) -> Json:
             texts = {"$map": {"input": as_array(held), "in": {"$toString": "$$this"}}}
-            return body(texts if are_ids else as_array(held), *others)
+            return choice(is_given(held), body(texts if are_ids else as_array(held), *others), None)
 
-        return _strict([printer.held(call.args[0]), *map(printer.value, call.args[1:])], applied)
+        return _with([printer.held(call.args[0]), *map(printer.value, call.args[1:])], applied)
 
     return printed
+
+
+def _has_item(items: Json, sought: Json) -> Json:
+    return choice(is_given(sought), {"$in": [sought, items]}, choice({"$size": [items]}, None, {"$literal": False}))
 
 
 TEMPLATES: Mapping[str, Template] = {
@@ -307,7 +311,7 @@ TEMPLATES: Mapping[str, Template] = {
     **dict.fromkeys(("is_odd", "unless_odd", "holds_or_odd"), Expressions.apart_from_odd),
     "||": _native("$concat"),
     "json_text": _json_text,
-    "list_contains": _on_items(lambda items, sought: {"$in": [sought, items]}),
+    "list_contains": _on_items(_has_item),
     "list_length": _on_items(lambda items: {"$size": [items]}),
     "list_count": _on_items(lambda items: {"$size": {"$filter": {"input": items, "cond": is_given("$$this")}}}),
 }

@@ -90,7 +90,9 @@ def _list_contains(dialect: Dialect, call: Call) -> str:
     array = f'({array} COLLATE "C")' if storage.collation == "own" else array
     # The extension intarray has an operator of this name for `int4[]`, which fails on a NULL item.
     test = f"({array} {'OPERATOR(pg_catalog.@>)' if name == 'int4' else '@>'} ARRAY[{value}]::{name}[])"
-    return test if isinstance(sought, Literal) else f"CASE WHEN {value} IS NOT NULL THEN {test} END"
+    if isinstance(sought, Literal):
+        return test
+    return f"CASE WHEN {value} IS NOT NULL THEN {test} WHEN cardinality({array}) = 0 THEN false END"
 
 
 def dimensions_guard(dialect: Dialect, ref: Ref, complaint: str) -> str | None:

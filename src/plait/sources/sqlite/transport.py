@@ -144,7 +144,7 @@ def _from_normal(column: Sequence[Value], of: Expr, source: str) -> pa.Array:
         return pa.array(column, pa.string()).cast(pa.timestamp("us")).cast(target)
     if of.type == NANOSECOND_TYPES[types.TIMESTAMPTZ]:
         column = [each and f"{each!s}+00" for each in column]
-    if of.type in (*CALENDAR_TYPES, "TIME"):
+    if of.type in (*CALENDAR_TYPES, "TIME", types.UUID):
         return decoding.decode(pa.array(column, pa.string()), of, source)
     if of.type in (types.VARCHAR, "BLOB"):
         return pa.array(column, target)
