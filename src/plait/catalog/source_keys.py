@@ -127,6 +127,8 @@ _CSV_KEYS: dict[str, entries.Check] = {
     "date_format": _date_format,
     "null": _null,
     "header": entries.flag,
+    "quote": entries.one_of('"', "'", ""),
+    "null_padding": entries.flag,
     "ignore_rows": partial(entries.texts, expected='a list such as ["Total"]'),
 }
 COST_KEYS: dict[str, tuple[str, Callable[[float], float], Callable[[float], float]]] = {

@@ -141,6 +141,6 @@ class QueryRunner:
             prepared.reused.is_trusted = False
             raise
         except errors.DataError as error:
-            if error.source is None and UNCONVERTED.search(str(error)):
+            if UNCONVERTED.search(str(error)):
                 find_named_fields(error, bound.names, attempt.catalog, attempt.cancellation)
             raise

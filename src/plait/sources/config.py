@@ -49,6 +49,9 @@ class CsvOptions:
     null: str | None = None
     header: bool | None = None
     ignore_rows: tuple[str, ...] | None = None
+    quote: str | None = None
+    """Empty if no field is quoted."""
+    null_padding: bool | None = None
 
 
 @dataclass(frozen=True)

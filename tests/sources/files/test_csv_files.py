@@ -1,4 +1,6 @@
+import gzip
 import re
+import tomllib
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -24,7 +26,29 @@ PLAIN = f"{HEADER}\n{FIRST}\n{SECOND}\n"
         (PLAIN.replace("\n", "\r"), {}),
         (PLAIN.replace("\n", "\r\n", 2), {}),
         (PLAIN.encode("utf-8-sig"), {}),
-        (PLAIN.encode("utf-16"), {"encoding": "utf-16"}),
+        (PLAIN.encode("utf-8-sig"), {"encoding": "cp1252"}),
+        *((f"\ufeff{PLAIN}".encode(f"utf-{each}"), {}) for each in ("16-le", "16-be", "32-le", "32-be")),
+        (PLAIN.replace("\n", "\r\r\n"), {}),
+        (PLAIN.replace(",", "','").replace("\n", "'\n'").join(("'", "'")).removesuffix("''"), {}),
+        (PLAIN.replace("\n", ",\n", 1), {}),
+        (f"{HEADER}\n{FIRST},\n{SECOND},\n", {}),
+        (f",,,\n,Prices,,\n,{HEADER}\n,{FIRST}\n,{SECOND}\n", {}),
+        (f"Prices\n\n{PLAIN}", {}),
+        (f"Prices\n{PLAIN}", {}),
+        (f"Prices,,\n{PLAIN}", {}),
+        (f'"Prices\nof May"\n{PLAIN}', {}),
+        (f'Disks of 3.5", new\n\n{PLAIN}', {}),
+        (f"Made by,Ann,\nMade on,2024-02-02,\n,,\n{PLAIN}", {}),
+        (f"Account:,12\nFrom:,2024-01-01\nTo:,2024-02-02\nBy:,Ann\n\n{PLAIN}", {}),
+        ("Prices, net\n\ncode;price;day\n007;1234,5;2024-01-31\nMalmö;2;2024-02-01\n", {}),
+        (f'# Made by A, B, C\n# a 5" disk\n#\n{HEADER}\n{FIRST}\n# one, two, three\n{SECOND}\n# end\n', {}),
+        (f"#a\n#b,c,d\n{PLAIN}", {}),
+        (f"# {PLAIN}", {}),
+        (f"{HEADER}\n{FIRST}\n\ufeff{HEADER}\n{SECOND}\n", {}),
+        (f"{PLAIN}\nAll prices are net\n", {}),
+        (f'{PLAIN}"Source: A, B",,\nand others,,\n', {}),
+        (f"{PLAIN}(2 rows)\n", {}),
+        (f"sep=;\nPrices\n{PLAIN.replace(',', ';')}", {}),
         (PLAIN.encode("cp1252"), {"encoding": "cp1252"}),
         (f"\n{HEADER}\n\n{FIRST}\n,,\n{SECOND}\n\n", {}),
         (f"{HEADER}\n{FIRST}\n  \n{SECOND}", {}),
@@ -48,30 +72,89 @@ def test_files_as_people_save_them(source, content, options):
 
 
 @pytest.mark.parametrize(
-    ("content", "advice"),
+    ("content", "names", "first"),
     [
-        (f"Prices\n\n{PLAIN}", "tables.t.csv = { skip_rows = 2 } under [sources.f]"),
-        (f"Prices,,\n{PLAIN}", "skip_rows = 1"),
-        (f"{PLAIN}Total,1236.5,\n", 'ignore_rows = ["Total"]'),
-        pytest.param("a,b\n" + "x,1\n" * 2000 + "Sum,2000\n", 'ignore_rows = ["Sum"]', id="totals of a long file"),
-        (f"{HEADER}\n,EUR,\n{FIRST}\n{SECOND}\nTotal,3,\n,,\nAll net,,\n", 'ignore_rows = ["EUR", "All net", "Total"]'),
-        (f"{FIRST}\n{SECOND}\n", "header = false"),
-        (PLAIN.encode("cp1252"), "encoding = "),
-        (PLAIN.encode("utf-16-le"), "encoding = "),
-        ("a,b;c\nd,e;f\n", "delimiter = "),
-        ("day\n01/02/2024\n03/04/2024\n", 'date_format = "%d/%m/%Y"'),
-        ("day\n31.01.24\n", 'date_format = "%d.%m.%y"'),
-        ("a;b\n1.234;x\n", 'decimal = ","'),
-        ("a;b\n1,234;x\n", 'decimal = ","'),
-        ('a,b\n"1,5",x\n', 'decimal = ","'),
-        (f"{PLAIN}1,2\n", "line 4 has fewer fields"),
+        ("country,2021,2022\nNorway,5.4,5.5\n", "country 2021 2022", ("Norway", 5.4, 5.5)),
+        ("People\ncountry,2022,2021\nNorway,54,55\n", "country 2022 2021", ("Norway", 54, 55)),
+        ("country,2021\nNorway,5.4\n", "country 2021", ("Norway", 5.4)),
+        ("place,1/22/20,2020-01-23\nOslo,1,2\n", "place 1/22/20 2020-01-23", ("Oslo", 1, 2)),
+        (",0,1\n0,5,6\n", "column0 0 1", (0, 5, 6)),
+        ("Report\n\nn\n1\n2\n", "n", (1,)),
+        ("team,1,2,3\nA,0.5,0.25,0.5\n", "team 1 2 3", ("A", 0.5, 0.25, 0.5)),
+        ("0.5,0.25,0.75\n0.1,0.2,0.3\n", "column0 column1 column2", (0.5, 0.25, 0.75)),
+        ("Ann,2024-01-31\nBo,2024-02-01\n", "column0 column1", ("Ann", date(2024, 1, 31))),
+        ('"a\t\nb\t\nc",d\n1,2\n', "a\t\nb\t\nc d", (1, 2)),
+        ("a,,c\n1,2,3\n", "a column1 c", (1, 2, 3)),
+        ("name,\nAnn,5\n", "name column1", ("Ann", 5)),
+        ("#id,name\n1,Ann\n", "#id name", (1, "Ann")),
+        ("#,name\nA,Ann\nB,Bo\n", "# name", ("A", "Ann")),
+        ("##format=4\n#CHROM\tPOS\nX\t5\n", "#CHROM POS", ("X", 5)),
+        ("Our offices\nname,city\nAnn,Oslo\n", "name city", ("Ann", "Oslo")),
+        ("name,city,,\nAnn,Oslo,,ask her\nBo,Bergen,,\n", "name city column3", ("Ann", "Oslo", "ask her")),
+        ("tags\na;b\nc\n", "tags", ("a;b",)),
+        ("name,tags\nx,a;b\ny,c;d\n", "name tags", ("x", "a;b")),
+        ('id,note\n1,"a \\\\ b"\n2,"a 5\\""\n', "id note", (1, "a \\ b")),
+        ('id,path\n1,"C:\\a\\"\n2,"say ""hi"""\n', "id path", (1, "C:\\a\\")),
+        ('id,name\n1,"Weird Al" Yankovic\n', "id name", (1, '"Weird Al" Yankovic')),
+        ('id\ttitle\n1\t"Heroes"\n2\t"Tis true\n3\t12" mix\n', "id title", (1, '"Heroes"')),
+        ('id\ttown\n1\t"\n2\t"\n', "id town", (1, '"')),
+        ('id\tnote\n1\t"a\nb, ""c"""\n', "id note", (1, 'a\nb, "c"')),
+    ],
+)
+def test_the_header_and_the_quotes_are_found(source, content, names, first):
+    cursor = source({"t.csv": content}).execute("FROM t")
+    assert (" ".join(column[0] for column in cursor.description), cursor.fetchone()) == (names, first)
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        (f"{PLAIN}Total,1236.5,\n", CLEAN),
+        (f"{HEADER}\n,EUR,\n{FIRST}\n{SECOND}\nTotal,3,\n,,\nAll net,,\n", CLEAN),
+        ("a,b\n,kg\n" + "x,1\n" * 2000 + "Sum,2000\n" + ",\n" * 5000, [("x", 1)] * 2000),
+        ("Ann,34\nBo,27\n", [("Ann", 34), ("Bo", 27)]),
+        ("id,Pets,,Age\n,Cat,Dog,Years\n1,x,x,30\n2,x,x,40\n", [(1, "x", "x", 30), (2, "x", "x", 40)]),
+        (f"id,n\na,1\nb,2\nc,3\n\n{PLAIN}", CLEAN),
+        (f"April\n{HEADER}\n{FIRST}\n\nMay\n{PLAIN}", CLEAN),
+        (f"Our prices\n\n{FIRST}\n{SECOND}\n", CLEAN),
+        ("Ann,2019,2021\nBo,2018,2022\n", [("Ann", 2019, 2021), ("Bo", 2018, 2022)]),
+        (f"Seller,Payout,Channel\nshop,P-1,bank\n\n{PLAIN}", CLEAN),
+        (f"Made by,Ann,\n{PLAIN}", CLEAN),
+        *((PLAIN.encode(each), CLEAN) for each in ("cp1252", "utf-16-le", "utf-16-be")),
+        ("a,b;c\nd,e;f\n", [("d,e", "f")]),
+        ('a,b\n"1,5",x\n', [(1.5, "x")]),
+        (f"{PLAIN}x,2\n", [*CLEAN, ("x", 2, None)]),
+        ('id,town\n1,Oslo\n2,"\n3,"\n', [(1, "Oslo"), (2, '"'), (3, '"')]),
+        ('id,town\n1,"Oslo\n2,Bergen\n', [(1, '"Oslo'), (2, "Bergen")]),
+        ('id\tsong\n1\t"Tis\n2\tmix 12"\n', [(1, '"Tis'), (2, 'mix 12"')]),
+    ],
+    ids=lambda each: ascii(each)[:40],
+)
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_following_the_advice_of_a_refusal_gives_the_table(source, name, content, rows):
+    stored = content.encode() if isinstance(content, str) else content
+    with pytest.raises(plait.DataError) as raised:
+        source({name: gzip.compress(stored) if name.endswith("gz") else stored}).execute("FROM t").fetchall()
+    advice = re.search(r"(tables\.t\.csv = .*?) under \[sources\.f\]", str(raised.value))[1]
+    assert source({}, **tomllib.loads(advice)).execute("FROM t").fetchall() == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
         (f"{PLAIN}1,2,3,4\n", "line 4 has more fields"),
         (f'{PLAIN}1,2,"3\n4,5,6\n', "quote in line 4"),
         (f"{PLAIN} \n1,2\n".replace("\n", "\r\n", 1), "line 5 has fewer fields"),
+        (f"{PLAIN}Berg", "line 4 has fewer fields"),
+        ("price\n1,5\n2,5\n", "line 2 has more fields"),
+        ("a,b\nr1,1,2\nr2,3,4\n", "line 2 has more fields"),
+        ("name\nSmith, John\nDoe, Jane\n", "line 1 does not name every column"),
+        (PLAIN.encode("utf-16")[:-1], "not UTF-16"),
+        ("\n", "empty"),
     ],
 )
-def test_what_would_be_a_guess_is_an_error(source, content, advice):
-    with pytest.raises(plait.DataError, match=re.escape(advice)):
+def test_a_broken_file_is_an_error(source, content, words):
+    with pytest.raises(plait.DataError, match=words):
         source({"t.csv": content}).execute("FROM t").fetchall()
 
 
@@ -172,3 +255,9 @@ def test_repeated_and_missing_names_are_numbered(source):
 def test_a_row_of_blanks_is_left_out_wherever_it_stands(source, rows):
     connection = source({"t.csv": "a,b\n" + ",x\n" * rows + " \t,\xa0\n,x\n"})
     assert connection.execute("SELECT count(*) FROM t").fetchall() == [(rows + 1,)]
+
+
+def test_a_file_without_a_header_does_not_join_files_with_one(source):
+    files = {"t/1.csv": "name,day\nAnn,2024-01-30\n", "t/2.csv": "Bo,2024-01-31\nCy,2024-02-01\n"}
+    with pytest.raises(plait.DataError, match=r"2\.csv: it has no header"):
+        source(files).execute("FROM t").fetchall()

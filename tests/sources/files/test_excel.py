@@ -79,8 +79,7 @@ def test_totals_are_not_taken_for_data(source):
 
 def test_a_title_is_not_taken_for_the_header(source):
     rows = [["Sales\nof May"], [], ["item", "n"], ["k", 1], ["z", 2]]
-    with pytest.raises(plait.DataError, match=r"book\.xlsx: row 1 .*skip_rows = 2"):
-        rows_of(source, rows)
+    assert rows_of(source, rows) == [("k", 1), ("z", 2)]
     assert rows_of(source, rows, csv={"skip_rows": 2}) == [("k", 1), ("z", 2)]
 
 

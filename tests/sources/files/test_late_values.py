@@ -166,7 +166,7 @@ def test_an_override_may_name_a_late_key(source, restarts):
         (jsonl, '{"a": 1}', '{"b": 5}', "sum(v.b)", 5),
     ],
 )
-def test_the_first_look_goes_on_where_the_sample_leaves_a_type_open(source, write, usual, late, expression, value):
+def test_later_rows_settle_what_the_sample_leaves_open(source, write, usual, late, expression, value):
     connection = source({f"t.{write.__name__}": write(enumerate([usual] * 150 + [late]))})
     assert connection.execute(f"SELECT {expression} FROM t").fetchall() == [(value,)]
 
@@ -189,6 +189,28 @@ def test_a_file_that_comes_later_widens_too(anywhere, put):
     assert connection.execute("FROM t, u").fetchall() == [(1, 1, 1, 1)]
     put({folder / "t/2.csv": csv([(2, 2.5)]), folder / "u/2.json": '{"w": true}'})
     assert connection.execute("FROM t, u WHERE t.id = 2 AND u.id IS NULL").fetchall() == [(2, 2.5, None, None, True)]
+
+
+@pytest.mark.parametrize("query", ["FROM t ORDER BY a", "SELECT a, b FROM t ORDER BY a"])
+@pytest.mark.parametrize(
+    ("extension", "first", "second"),
+    [("csv", "a\nx\n", "b,a\n5,y\n"), ("parquet", {"a": ["x"]}, {"a": ["y"], "b": [5]})],
+)
+def test_a_column_that_a_new_file_adds_appears(source, put, query, extension, first, second):
+    connection = source({f"t/1.{extension}": first})
+    assert connection.execute("FROM t").fetchall() == [("x",)]
+    put({f"t/2.{extension}": second})
+    assert connection.execute(query).fetchall() == [("x", None), ("y", 5)]
+
+
+def test_a_late_value_makes_a_column_of_one_without_a_name(source):
+    connection = source({"t.csv": "a,b,\n" + "1,2,\n" * ROWS + "1,2,late\n"})
+    assert connection.execute(f"FROM t OFFSET {ROWS}").fetchall() == [(1, 2, "late")]
+
+
+def test_a_stream_waits_for_the_late_values_among_its_first_rows(source):
+    connection = source({"t.csv": "v\n" + "1\n" * 500_000 + "1.5\n"})
+    assert connection.execute("FROM t").fetch_record_batch().read_all()["v"][-1].as_py() == 1.5
 
 
 @pytest.mark.parametrize("write", [csv, jsonl])

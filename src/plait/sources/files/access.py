@@ -57,7 +57,7 @@ class FileAccess(DuckDBSession):
         self.cleanup = contextlib.ExitStack()
         self.kept: dict[File, tuple[object, Path]] = {}
         """Copies that are slow to make, each with the version of the file that it was made from."""
-        self._verdicts: dict[File, tuple[object, object]] = {}
+        self._verdicts: dict[tuple[File, object], tuple[object, object]] = {}
         self._stream_error: errors.Error | None = None
 
     @contextlib.contextmanager
@@ -67,6 +67,11 @@ class FileAccess(DuckDBSession):
         with os_errors(self.config.name), self.cleanup:
             self.make_room(0)
             yield
+
+    @property
+    def threads(self) -> int:
+        """How many threads this read has memory for."""
+        return int(self._limits[0])
 
     def open(self, file: File) -> BinaryIO:
         return open(file.path, "rb")
@@ -136,8 +141,8 @@ class FileAccess(DuckDBSession):
         self.kept[file] = version, copy.replace(path)
 
     def checked(self, file: File, check: Callable[[], _Verdict], given: object = None) -> _Verdict:
-        """The result of `check`, cached until the file or `given` changes. Only one check is cached for each file."""
-        version = self.version(file), given
-        if file not in self._verdicts or self._verdicts[file][0] != version:
-            self._verdicts[file] = version, check()
-        return cast("_Verdict", self._verdicts[file][1])
+        """The result of `check`, cached until the file changes. `given` tells different checks of one file apart."""
+        key, version = (file, given), self.version(file)
+        if key not in self._verdicts or self._verdicts[key][0] != version:
+            self._verdicts[key] = version, check()
+        return cast("_Verdict", self._verdicts[key][1])

@@ -1,14 +1,17 @@
 """Rows that people put among a table's data: units below the header, and totals or a note at the end."""
 
+import json
 import re
 from collections.abc import Sequence
 
 from plait.sources.config import CsvOptions
+from plait.sources.files.csv_records import BadCsv
 
 Cells = Sequence[str]
 
 _TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:total[set]?|totaal|sum|summ[ae]|somme|gesamt|итого|合计|合計)\b:?")
 _NUMBER = re.compile(r"\W{0,3}\d[\d\W]*")
+_NOTE = re.compile(r"(?i)(?:notes?|sources?|quelle|kilde|källa|fuente) ?:|©|\*+ ?[a-z]+ |\(\d+ rows?( affected)?\)")
 
 
 def label(cells: Cells) -> str:
@@ -21,6 +24,28 @@ def is_ignored(cells: Cells, options: CsvOptions) -> bool:
         label(cells).startswith(each[:-1]) if each.endswith("*") else label(cells) == each
         for each in options.ignore_rows or ()
     )
+
+
+def is_comment(cells: Cells) -> bool:
+    return re.match("#+ |##[^#]", cells[0]) is not None or cells == ["#"]
+
+
+def without_notes(rows: Sequence[Cells]) -> int:
+    """How many of a table's last rows stand above its notes, which have one field and a label, or stand apart."""
+    end = len(rows)
+    for at in reversed(range(len(rows))):
+        if sum(bool(cell.strip()) for cell in rows[at]) > 1:
+            break
+        is_apart = len(rows[at]) == 1 and at > 0 and not label(rows[at - 1]) and " " in label(rows[at])
+        end = at if is_apart or _NOTE.match(label(rows[at])) else end
+    return end
+
+
+def require_data(suspects: dict[str, str]) -> None:
+    if suspects:
+        found = " and ".join(f"{kind} in the row that begins with {label[:40]!r}" for label, kind in suspects.items())
+        labels = json.dumps([each if len(each) <= 40 else f"{each[:40]}*" for each in suspects], ensure_ascii=False)
+        raise BadCsv(f"it seems to have {found} (ignore_rows = [] reads every row).", f"ignore_rows = {labels}")
 
 
 def suspects(first: Sequence[Cells], last: Sequence[Cells], null: str | None) -> dict[str, str]:

@@ -1,229 +1,255 @@
-"""Finds the delimiter and the header in the first lines of a CSV file, or says which option would settle them."""
+"""Finds the dialect and the header in the first lines of a CSV file, or says which option would settle them."""
 
 import collections
-import csv
 import itertools
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from plait.algebra.tables import distinct_names
 from plait.sources.config import CsvOptions
 from plait.sources.files import csv_extras
+from plait.sources.files.csv_records import LINE, BadCsv, Dialect, Quoting, Record, records
+from plait.sources.files.spellings import CURRENCY, MISSING
 
-_DELIMITERS = (",", ";", "\t", "|")
-LONG_ROW = 4096
-"""A single thread of DuckDB holds 2,048 rows at once, which takes too much memory if they are longer on average."""
-_HEAD_LINES = 200
-_HEAD_CHARACTERS = 4 << 20
-_DATA = re.compile(r"[-+]?\d[\d.,]*|\d{4}-\d\d-\d\d.*|\d\d?[./]\d\d?[./]\d{2,4}")
-_LONGEST_FIELD = 1 << 24
-# Python's reader takes a delimiter of one character only.
-_STAND_IN = "\uffff"
-
-
-class BadCsv(Exception):
-    """A file that cannot be read without guessing. `option` is what might settle it."""
-
-    def __init__(self, reason: str, option: str | None = None) -> None:
-        super().__init__(reason)
-        self.option = option
+HEAD_LINES = 200
+_DELIMITERS = (",", ";", "|", "\t")
+_VALUE = re.compile(
+    rf"(?P<number>[-+]?{CURRENCY}?\d[\d,]*(?:\.\d+(?:,\d+|[eE][-+]?\d+)?)?)|(?P<share>[-+]?\d[\d.,]*%)"
+    r"|(?P<date>\d+[-./]\d\d?[-./]\d+(?:[ T]\d.*)?)|(?P<time>\d+:\d\d[\d:.]*)"
+)
+_YEAR = re.compile(r"(?:1[5-9]|2[01])\d\d")
 
 
 @dataclass(frozen=True)
 class Header:
-    names: tuple[str | None, ...]
-    """None for a last column that has neither a name nor values."""
-    delimiter: str
-    skipped: int
-    """The lines above the data, the header's included."""
-    is_padded: bool
-    """Whether a space follows each delimiter."""
-    is_regular: bool
-    """Whether DuckDB can read the file as it is."""
-    is_parallel: bool = False
-    """Whether it is known that several of DuckDB's threads can read the file at once."""
+    names: tuple[str, ...]
+    unnamed: frozenset[str]
+    """The columns at either side that the file gives no name. They are part of the table only if they hold a value."""
+    dialect: Dialect
+    cells: tuple[str, ...]
+    """As written, if a later row with these cells can only be the header again."""
+    start: int
+    """The number of bytes above the data."""
+    line: int
+    """The number of the first line of data."""
+    has_comments: bool
+    units: tuple[tuple[str, str], ...]
+    """What `csv_extras.suspects` finds in the first row of data."""
+    has_names: bool
 
 
-@dataclass(slots=True)
-class Record:
-    """A row of a file. It is not frozen, since that would slow the reading of each one."""
-
-    cells: list[str]
-    first_line: int
-    last_line: int
-    """Both count from 1."""
-
-    @property
-    def is_blank(self) -> bool:
-        return not "".join(self.cells).strip()
-
-
-def records(
-    lines: Iterable[str], delimiter: str, skipped: int, *, is_padded: bool = False, strict: bool = False
-) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
-    rest: Iterable[str] = itertools.islice(lines, skipped, None)
-    if is_long := len(delimiter) > 1:
-        rest = (line.replace(delimiter, _STAND_IN) for line in rest)
-    reader = csv.reader(rest, delimiter=_STAND_IN if is_long else delimiter, skipinitialspace=is_padded, strict=strict)
-    line = skipped
-    try:
-        for cells in reader:
-            restored = [cell.replace(_STAND_IN, delimiter) for cell in cells] if is_long else cells
-            yield Record(restored, line + 1, line := skipped + reader.line_num)
-    except csv.Error:
-        raise BadCsv(f"a quote in line {line + 1} is not closed where its field ends.") from None
-
-
-def data_records(lines: Iterable[str], header: Header) -> Iterator[Record]:
-    """The rows below the header, as DuckDB splits them: it allows a space before a field's quotes, and any after."""
-    mark = re.escape(header.delimiter)
-    before = " *" if header.is_padded else " ?"
-    quoted = re.compile(rf'(?:^|(?<={mark})){before}("(?:[^"]|"")*+(?:"|\Z)) *?(?={mark}|[\r\n]|\Z)')
-    opening = ""  # A quote, while a field goes on from the line before.
-
-    def trimmed() -> Iterator[str]:
-        nonlocal opening
-        yield from itertools.islice(rest := iter(lines), header.skipped)
-        for line in rest:
-            if (' "' in line or '" ' in line) and " " not in header.delimiter:
-                line = quoted.sub(r"\1", opening + line)[len(opening) :]
-            opening = '"'
-            yield line
-
-    for record in records(trimmed(), header.delimiter, header.skipped, is_padded=header.is_padded, strict=True):
-        opening = ""
-        yield record
-
-
-def read_header(text: Iterable[str], options: CsvOptions, end: Callable[[], list[str]], *, tabs: bool) -> Header | None:
-    """Returns None for an empty file. `end` gives its last lines, and `tabs` says that its extension is .tsv."""
-    skipped = options.skip_rows or 0
-    lines, is_cut = _head(text, skipped)
-    if lines and "\0" in lines[0]:
-        raise BadCsv("it is not UTF-8 text.", 'encoding = "utf-16"')
-    delimiter = options.delimiter
-    if lines and (declared := re.fullmatch(r"sep=(.)\s*", lines[0])):
-        delimiter, skipped = delimiter or declared[1], max(skipped, 1)
-    delimiter = delimiter or _delimiter(lines, skipped, tabs)
-    rows = _filled(records(lines, delimiter, skipped))
-    if not rows:
+def read_header(text: str, options: CsvOptions, *, is_all: bool, tabs: bool) -> Header | None:
+    """`text` has the first lines, and `tabs` says that the extension is .tsv. Returns None for an empty file."""
+    declared = re.match(r'"?sep=([^\r\n])"?[ ,;\t]*[\r\n]', text, re.IGNORECASE)
+    skipped = max(options.skip_rows or 0, bool(declared))
+    start = max((each.end() for each in itertools.islice(LINE.finditer(text), skipped)), default=0)
+    body = text[start:]
+    delimiter = options.delimiter or (declared[1] if declared else _delimiter(body, options, tabs, is_all))
+    dialect = _dialect(body, delimiter, options, is_all)
+    width = _usual_width(list(records(body, dialect, is_all=is_all)))
+    every = list(records(body, dialect, skipped + 1, width, is_all=is_all))
+    if not (rows := [row for row in every if not row.is_blank]):
+        if not is_all and body.strip() and not every:
+            raise BadCsv(f"a quote in line {skipped + 1} is not closed.", 'quote = ""')
         return None
-    is_padded = len(rows[0].cells) > 1 and all(cell.startswith(" ") for cell in rows[0].cells[1:])
-    every = list(records(lines, delimiter, skipped, is_padded=is_padded))
-    rows = _filled(every)
-    first = rows[0]
-    if options.header is False:
-        names: list[str | None] = [f"column{index}" for index in range(len(first.cells))]
-        skipped = first.first_line - 1
-    else:
-        # The last record may be cut off where the head ends.
-        _require_header(rows[:-1] if is_cut and rows[1:] else rows, options)
-        names, skipped = _names(rows), first.last_line
-    if options.ignore_rows is None and (data := [row.cells for row in rows if row.first_line > skipped]):
-        last = [row.cells for row in every if row.first_line > skipped]
-        if is_cut:
-            # A line with an odd number of quotes is part of a longer field, which cannot be parsed from here.
-            whole = (line if line.count('"') % 2 == 0 else "?" for line in end())
-            last = [row.cells for row in records(whole, delimiter, 0, is_padded=is_padded)]
-        _require_data(csv_extras.suspects(data, last, options.null))
-    # DuckDB takes the first line end for the file's, also if it stands in quotes.
-    ends = {lines[0], *(lines[record.last_line - 1] for record in every)}
-    is_regular = (
-        end_alike(ends)
-        and sum(map(len, lines)) <= len(lines) * LONG_ROW
-        and not is_padded
-        and not options.ignore_rows
-        and first.first_line == first.last_line
-        and all(_is_one_record(line, delimiter) for line in lines[: first.first_line - 1])
-        and not any(each.is_blank and any(each.cells) for each in every)
-        and all(len(each.cells) in (0, len(names)) for each in every if each.is_blank and each.first_line > skipped)
+    apart = {row.line for above, row in itertools.pairwise(every) if above.is_blank}
+    has_names = not _is_plain_data(rows[0], rows[1:], width) if options.header is None else options.header
+    at = _header_position(rows, width, apart, options if has_names else replace(options, header=False))
+    header, below = rows[at], [row.cells for row in rows[at + 1 :]]
+    if header.fault:
+        raise BadCsv(f"a quote in line {header.line} {header.fault}.", 'quote = ""')
+    written = [cell.strip() for cell in header.cells]
+    named = [place for place, name in enumerate(written) if name]
+    # A delimiter may end the header's line alone, or each line but the header's.
+    is_short = any(_filled(row)[-1] >= len(written) for row in rows[at:] if len(row.cells) == width)
+    written = written if is_short else (written + [""] * width)[: max(width, named[-1] + 1)]
+    names = distinct_names(name if name and has_names else f"column{place}" for place, name in enumerate(written))
+    "".join(names).encode()  # Raises if they were not UTF-8.
+    end = header.end if has_names else max((row.end for row in every if row.line < header.line), default=0)
+    return Header(
+        tuple(names),
+        frozenset(names[: named[0]] + names[named[-1] + 1 :]),
+        dialect,
+        tuple(header.cells) if has_names and (len(named) > 2 or _heads_values(header, rows[at + 1 :][:9])) else (),
+        len(text[: start + end].encode(errors="surrogateescape")),
+        len(LINE.findall(text, 0, start + end)),
+        any(row.cells[0].startswith("#") for row in rows[:at]),
+        tuple(csv_extras.suspects(below, [], options.null).items())
+        if has_names and options.ignore_rows is None
+        else (),
+        has_names,
     )
-    return Header(tuple(names), delimiter, skipped, is_padded, is_regular)
 
 
-def _head(text: Iterable[str], skipped: int) -> tuple[list[str], bool]:
-    """The first lines, of which there are fewer if they are long, and whether more may follow."""
-    lines, size = [], 0
-    for line in text:
-        lines.append(line)
-        size += len(line)
-        if len(lines) - skipped >= (_HEAD_LINES if size < _HEAD_CHARACTERS else 4):
-            return lines, True
-    return lines, False
+def _usual_width(rows: Sequence[Record]) -> int:
+    """The most frequent number of fields, and the greatest in a tie. Lines above the first delimiter do not count."""
+    blocks = [list(block) for is_blank, block in itertools.groupby(rows, lambda row: row.is_blank) if not is_blank]
+    # A short table may stand below a long list of facts about it.
+    if len(blocks) > 1 and _heads_values(blocks[-1][0], blocks[-1][1:]):
+        return max(_usual_width(blocks[-1]), _usual_width([row for block in blocks for row in block]))
+    widths = [len(row.cells) for row in rows if not (row.is_blank or row.fault or csv_extras.is_comment(row.cells))]
+    counts = collections.Counter(itertools.dropwhile(lambda width: width == 1, widths))
+    if widths[:1] == [1] and counts[1] > counts.total() - counts[1] - 1:
+        return 1
+    return max((width for width in counts if width > 1), key=lambda width: (counts[width], width), default=1)
 
 
-def end_alike(lines: Iterable[str]) -> bool:
-    """Whether all the lines that have a line ending have the same one."""
-    return len({line[len(line.rstrip("\r\n")) :] for line in lines} - {""}) <= 1
-
-
-def _is_one_record(line: str, delimiter: str) -> bool:
-    """Whether its quotes all enclose whole fields. DuckDB skips records, where `skip_rows` counts lines."""
-    mark = re.escape(delimiter)
-    return '"' not in re.sub(rf'(?:^|(?<={mark}))"[^"]*"(?={mark}|[\r\n]|$)', "", line)
-
-
-def _filled(rows: Iterable[Record]) -> list[Record]:
-    return [row for row in rows if not row.is_blank]
-
-
-def _usual_width(rows: Sequence[Record]) -> tuple[int, int]:
-    """The most frequent number of fields, the greatest in a tie, and how many rows have it."""
-    counts = collections.Counter(len(row.cells) for row in rows)
-    return max(counts.items(), key=lambda pair: pair[::-1], default=(0, 0))
-
-
-def _delimiter(lines: Sequence[str], skipped: int, tabs: bool) -> str:
+def _delimiter(text: str, options: CsvOptions, tabs: bool, is_all: bool) -> str:
+    """The one that leaves the fewest rows outside its longest run of rows with the same number of fields."""
     scores = {}
-    for delimiter in _DELIMITERS:
-        if any(delimiter in line for line in lines):
-            rows = _filled(records(lines, delimiter, skipped, is_padded=True))
-            width, count = _usual_width(rows)
-            if rows and max(width, len(rows[0].cells)) > 1:
-                scores[delimiter] = (len(rows[0].cells) == width, width > 1, count / len(rows))
+    for delimiter in (each for each in _DELIMITERS if each in text):
+        rows = list(records(text, _dialect(text, delimiter, options, is_all), is_all=is_all))
+        width, rows = _usual_width(rows), [row for row in rows if not row.is_blank]
+        fits = [len(row.cells) == width and not row.fault for row in rows]
+        run = max((len(list(same)) for is_fit, same in itertools.groupby(fits) if is_fit), default=0)
+        if width > 1 and (run > 1 or len(rows[0].cells) > 1):
+            scores[delimiter] = (run - len(rows), fits[0], len(rows[0].cells) > 1)
     best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
-    if tabs and (not best or "\t" in best):
+    if "\t" in best or (tabs and not best):
         return "\t"
-    if len(best) > 1 and scores[best[0]] == (True, True, 1):
-        first, second = (delimiter.replace("\t", r"\t") for delimiter in best[:2])
-        raise BadCsv(f'its fields may be separated by "{first}" or by "{second}".', f'delimiter = "{second}"')
+    if len(best) > 1 and scores[best[0]][1]:
+        reason = f'its fields may be separated by "{best[0]}" (delimiter = "{best[0]}") or by "{best[1]}".'
+        raise BadCsv(reason, f'delimiter = "{best[1]}"')
     return best[-1] if best else ","
 
 
-def _require_header(rows: Sequence[Record], options: CsvOptions) -> None:
-    first, (width, _) = rows[0], _usual_width(rows)
+def _dialect(text: str, delimiter: str, options: CsvOptions, is_all: bool) -> Dialect:
+    lines = [cells for line in LINE.findall(text) if len(cells := line.split(delimiter)) > 1 and line[0] != "#"]
+    # A title may have a space after a comma too.
+    is_padded = bool(lines) and all(cell[:1] == " " for cell in lines[0][1:])
+    is_padded = is_padded and 2 * sum(cells[1][:1] == " " for cells in lines) > len(lines)
+    is_single = bool(lines) and all(re.fullmatch(" *'[^']*'", cell) for cell in lines[0])
+    quotings: tuple[Quoting, ...] = ("bare",) if options.quote == "" else ("doubled", "backslash")
+    quotings += ("bare",) if delimiter == "\t" and options.quote is None else ()
+    dialect = Dialect(delimiter, options.quote or "\"'"[is_single], quotings, is_padded, options.quote is not None)
+    if dialect.quote not in text or not ("bare" in quotings or f"\\{dialect.quote}" in text):
+        return dialect
+
+    def misfits(quoting: Quoting) -> int:
+        rows = list(records(text, replace(dialect, quotings=(quoting,)), is_all=is_all))
+        width = _usual_width(rows)
+        return sum(bool(row.fault) or len(row.cells) != width for row in rows if not row.is_blank)
+
+    return replace(dialect, quotings=tuple(sorted(quotings, key=misfits)))
+
+
+def _header_position(rows: Sequence[Record], width: int, apart: set[int], options: CsvOptions) -> int:
+    """Which row is the header, or the first of the data if there is none. The lines in `apart` follow an empty row."""
     usual = [row for row in rows if len(row.cells) == width]
-    used = [index for index in range(width) if any(row.cells[index].strip() for row in usual)]
+    reach = max((_filled(row)[-1] + 1 for row in usual), default=1)
+    late = [row for row in usual[len(usual) // 2 :] if len(_filled(row)) > 1]
+    counts = collections.Counter(place for row in late for place in _filled(row))
     # The first column may go without a name, as the index of a data frame does.
-    named = next((row for row in usual if all(row.cells[index].strip() for index in used if index)), first)
-    skip = f"skip_rows = {named.first_line - 1}" if named is not first else None
-    if len(first.cells) < width and any(cell.strip() for row in usual for cell in row.cells[len(first.cells) :]):
-        reason = f"line {first.first_line} has {len(first.cells)} of the {width} fields of line {usual[0].first_line}"
-        raise BadCsv(f"{reason}, as a title above the header has.", skip)
+    used = {place for place, count in counts.items() if place and 2 * count > len(late)}
+    wide = [at for at, row in enumerate(rows) if len(row.cells) >= reach and not _is_comment(row, rows[at + 1 :])]
+    full = [at for at in wide if used <= set(_filled(rows[at]))]
+    if options.skip_rows is not None or not wide:
+        at = 0
+    elif width == 1 and len(wide) > 2 and rows[wide[1]].line in apart and _heads_values(rows[wide[1]], rows[wide[2] :]):
+        at = wide[1]
+    elif options.header is not None or not full:
+        at = wide[0]
+    elif _value_in(rows[at := full[0]], rows[at + 1 :]):
+        # The header leaves a column without a name.
+        start = max((place for place in range(at + 1) if rows[place].line in apart), default=0)
+        at = next((it for it in wide if start <= it < at and len(_filled(rows[it])) > (width > 2)), at)
+    header, above, below = rows[at], [row for row in rows[:at] if not row.cells[0].startswith("#")], rows[at + 1 :]
+    skip = f"skip_rows = {header.line - 1}"
+    value = _value_in(header, below)
+    if (
+        above
+        and not _are_titles(above, header, below, header.line in apart)
+        and not (value and len(above[0].cells) < 2)
+    ):
+        if value:
+            return rows.index(above[0])
+        accept = f" (skip_rows = {above[0].line - 1} takes it for the header)" * (len(above[0].cells) >= reach)
+        raise BadCsv(f"line {above[0].line} does not name every column{accept}, so it may be a title.", skip)
     if options.header is not None:
-        return
-    if skip and len(first.cells) == width and options.skip_rows is None:
-        reason = f"line {first.first_line} does not name every column (header = true accepts that)"
-        raise BadCsv(f"{reason}, so it may be a title above the header.", skip)
-    if value := next((cell for cell in first.cells if _DATA.fullmatch(cell.strip())), None):
-        reason = f"line {first.first_line} holds {value!r}, so it may be data rather than names"
-        raise BadCsv(f"{reason} (header = true reads it as names).", "header = false")
+        return at
+    if value:
+        if above and len(above[0].cells) == 1 and header.line not in apart and " " not in above[0].cells[0]:
+            return rows.index(above[0])
+        reason = f"line {header.line} holds {value!r}, so it may be data rather than names"
+        raise BadCsv(
+            f"{reason} (header = true reads it as names).", f"{skip}, header = false" if at else "header = false"
+        )
+    for place in (place for place in range(at + 1, len(rows)) if rows[place].line in apart):
+        row, rest = rows[place], rows[place + 1 :]
+        is_named = len(_filled(row)) >= min(width, 2) and row.cells != header.cells
+        is_title = len(_filled(row)) == 1 < width and [each.cells for each in rest[:1]] == [header.cells]
+        if is_title or (is_named and _heads_values(row, rest)):
+            reason = f"a second table seems to begin in line {row.line} (header = true reads on as one table)."
+            raise BadCsv(reason, f"skip_rows = {row.line - 1 + is_title}")
+    return at
 
 
-def _require_data(suspects: dict[str, str]) -> None:
-    if suspects:
-        found = " and ".join(f"{kind} in the row that begins with {label[:40]!r}" for label, kind in suspects.items())
-        labels = json.dumps([each if len(each) <= 40 else f"{each[:40]}*" for each in suspects], ensure_ascii=False)
-        raise BadCsv(f"it seems to have {found} (ignore_rows = [] reads every row).", f"ignore_rows = {labels}")
+def _filled(row: Record) -> list[int]:
+    return [place for place, cell in enumerate(row.cells) if cell.strip()]
 
 
-def _names(rows: Sequence[Record]) -> list[str | None]:
-    written = [cell.strip() for cell in rows[0].cells]
-    width = max(
-        index for row in rows for index, cell in enumerate(row.cells[: len(written)]) if cell.strip() or not index
+def _is_comment(row: Record, below: Sequence[Record]) -> bool:
+    """A header may begin with "#" too, as in "#id,name" or "# of items,price"."""
+    if not row.cells[0].startswith("#") or not below or _value_in(below[0], below[1:]):
+        return False
+    is_prose = csv_extras.is_comment(row.cells) and all(cell[:1] in ("", " ") for cell in row.cells[1:])
+    return is_prose or below[0].cells[0].startswith("# ") or _heads_values(below[0], below[1:])
+
+
+def _are_titles(above: Sequence[Record], header: Record, below: Sequence[Record], is_apart: bool) -> bool:
+    """Whether the rows above are plainly no part of the table, nor a table of their own."""
+    sizes = [len(_filled(row)) for row in above]
+    if is_apart:
+        return sum(size > 2 for size in sizes) < 2 and not (len(above) > 2 and _heads_values(above[0], above[1:]))
+    if sizes[-1] > 1 and set(_filled(above[-1])) - set(_filled(header)):
+        return False  # The names are spread over two rows.
+    if _heads_values(header, below):
+        return max(sizes) <= max(len(header.cells) / 2, 1 + (len(above) > 1))
+    is_prose = " " in above[0].cells[0] and len(above[0].cells) == 1 and header.cells[-1][:1] != " "
+    return max(sizes) == 1 and (len(_filled(header)) > 2 or is_prose)
+
+
+def _column(place: int, rows: Sequence[Record]) -> list[str]:
+    return [text for row in rows[:20] if place < len(row.cells) and (text := row.cells[place].strip()) not in MISSING]
+
+
+def _kind(text: str) -> str | None:
+    return value.lastgroup if (value := _VALUE.fullmatch(text.strip())) else None
+
+
+def _heads_values(row: Record, below: Sequence[Record]) -> bool:
+    """Whether a word or a year of the row stands above a column of numbers, dates or times."""
+    names = (
+        at
+        for at, cell in enumerate(row.cells)
+        if cell.strip() not in MISSING and (not _kind(cell) or _YEAR.match(cell))
     )
-    names = distinct_names(name or f"column{index}" for index, name in enumerate(written[: width + 1]))
-    return [*names, *[None] * (len(written) - len(names))]
+    return any((texts := _column(at, below)) and all(map(_kind, texts)) for at in names) and not _value_in(row, below)
+
+
+def _value_in(row: Record, below: Sequence[Record]) -> str | None:
+    """A cell that makes the row look like data: a number, date or time, with others of its kind or nothing below it."""
+    values = {at: cell.strip() for at, cell in enumerate(row.cells) if _kind(cell)}
+    columns = {at: _column(at, below) for at in values}
+    texts, numbers = [text for column in columns.values() for text in column], list(values.values())
+    if all(map(_YEAR.fullmatch, numbers)) and 2 * sum(bool(_YEAR.fullmatch(text)) for text in texts) <= len(texts):
+        if len(set(numbers)) > 1 or not all(text.lstrip("-").isdigit() for text in texts):
+            return None
+    elif numbers in (list(map(str, range(first, first + len(numbers)))) for first in (0, 1)):
+        # The columns may be numbered, as those of a data frame are.
+        is_frame = not row.cells[0] and numbers[0] == "0" and len(numbers) == len(row.cells) - 1
+        if is_frame or (len(numbers) > 2 and all(any("." in text for text in each) for each in columns.values())):
+            return None
+    alike = (text for at, text in values.items() if not columns[at] or _kind(text) in map(_kind, columns[at]))
+    return next(alike, None)
+
+
+def _is_plain_data(row: Record, below: Sequence[Record], width: int) -> bool:
+    """Whether the first row can be no header. Numbers that name columns stand in order, and dates head no dates."""
+    kinds = [(_kind(cell), {*map(_kind, _column(at, below))}) for at, cell in enumerate(row.cells)]
+    if len(row.cells) != width or any(others != {kind} for kind, others in kinds) or not _value_in(row, below):
+        return False
+    numbers = [float(cell) for cell in row.cells if re.fullmatch(r" *-?\d+(\.\d+)?", cell)]
+    is_ordered = sorted(set(numbers)) in (numbers, numbers[::-1])
+    return not is_ordered or any(kind in ("date", "time") for kind, _ in kinds)

@@ -1,16 +1,23 @@
 """What the file formats have in common."""
 
+import codecs
+import collections
 import contextlib
+import functools
+import itertools
+import math
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import pyarrow as pa
 
 from plait import errors
-from plait.algebra.tables import Column, TableName
+from plait.algebra.tables import Column, TableName, fold
+from plait.cancellation import in_thread
 from plait.sources.config import CsvOptions
 from plait.sources.duckdb.session import text_list
 from plait.sources.files.access import FileAccess
@@ -20,9 +27,18 @@ from plait.sources.files.spellings import Spelling
 SAMPLE_ROWS = 20_480
 SAMPLE_FILES = 16
 EARLY_ROWS = 1_000_000
-"""How far the first look at a table goes for what the sample leaves open, such as the type of an empty column."""
+"""How far the first look at a table goes for a value that settles an ambiguous column."""
 CHUNK_BYTES = 1 << 20
 _ASSUMED_COMPRESSION = 5
+_MOST_THREADS = 4
+"""More would wait for the one thread that cuts the file into pieces."""
+_MARKED = {
+    **dict.fromkeys((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    **dict.fromkeys((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+    codecs.BOM_UTF8: "utf-8",
+}
+"""The encodings that a byte-order mark names."""
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -51,10 +67,10 @@ class Rows:
 
 
 class Misfit(errors.DataError):
-    """A value that does not fit the learned type of its field. Without a field, `value` is a new JSON key."""
+    """A value that does not fit the learned type of its field. Without a field, `value` is a new column."""
 
     def __init__(self, table: TableName, field: Field | None, path: tuple[str, ...], value: str) -> None:
-        fault = f".{field.key} holds {value!r}, unlike its first values" if field else f" has the new key {value!r}"
+        fault = f".{field.key} holds {value!r}, unlike its first values" if field else f" has the new column {value!r}"
         super().__init__(f"{table}{fault}", table.source)
         self.table, self.field, self.path = table, field, path
         """`path` leads to the part of a nested value that does not fit."""
@@ -103,6 +119,12 @@ class Format:
         """An expression that raises `Misfit` for the expression `value`."""
         return self.session.failing(f"left({value}, 60)", lambda text: Misfit(self.table, field, path, text))
 
+    def require_known(self, names: Iterable[str], every: Sequence[Field]) -> None:
+        """Raises `Misfit` if a file has a column that is not among `every`, as `rows` is given it."""
+        known = {fold(field.key) for field in every}
+        if known and (new := next((name for name in names if fold(name) not in known), None)) is not None:
+            raise Misfit(self.table, None, (), new)
+
     def unreadable(self, file: File, reason: str) -> errors.DataError:
         source = self.table.source
         return errors.DataError(f"{self.table} cannot be read from {file.path}: {reason}", source)
@@ -127,6 +149,27 @@ class Format:
             while chunk := stream.read(CHUNK_BYTES):
                 self.session.raise_if_stopped()
                 yield chunk
+
+    def utf8_chunks(self, file: File, encoding: str | None = None) -> Generator[bytes, None, None]:
+        """The file's text as UTF-8. A byte-order mark names its encoding, or else `encoding` does."""
+        first = next(chunks := self.chunks(file), b"")
+        encoding = next((name for mark, name in _MARKED.items() if first.startswith(mark)), encoding or "utf-8")
+        stored = itertools.chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
+        is_utf8 = codecs.lookup(encoding).name.startswith("utf-8")
+        yield from stored if is_utf8 else map(str.encode, codecs.iterdecode(stored, encoding))
+
+    def in_parallel(self, work: Callable[[_Item], pa.RecordBatch], items: Iterable[_Item]) -> Iterator[pa.RecordBatch]:
+        """Like `map`, with threads that work a few items ahead."""
+        threads, ahead = min(self.session.threads, _MOST_THREADS), collections.deque[Future[pa.RecordBatch]]()
+        try:
+            for item in items:
+                ahead.append(in_thread(functools.partial(work, item)))
+                if len(ahead) > threads:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            wait(ahead)
 
     def plain_bytes(self, files: Sequence[File]) -> int:
         return sum(self.session.size(file) * (_ASSUMED_COMPRESSION if file.compression else 1) for file in files)
@@ -155,6 +198,15 @@ class Format:
 def path_list(paths: Iterable[Path | str]) -> str:
     """A SQL list of the paths. Wildcards are escaped, because DuckDB treats every path as a glob."""
     return text_list([WILDCARD.sub(r"[\g<0>]", str(path)) for path in paths])
+
+
+def first_rows(batches: Iterable[pa.RecordBatch], rows: float, size: float = math.inf) -> Iterator[pa.RecordBatch]:
+    """At most so many rows. It also stops after the batch with which they reach `size` bytes."""
+    for batch in batches:
+        yield batch[: int(min(rows, len(batch)))]
+        rows, size = rows - len(batch), size - batch.nbytes
+        if min(rows, size) <= 0:
+            return
 
 
 def sampled(count: int) -> list[int]:

@@ -50,6 +50,7 @@ class Parquet(Format):
         self.session.make_room(sum(field.buffer_bytes for field in fields))
         keys = [fold(field.key) for field in fields]
         schemas = [(same, self._types(same[0])) for same in self._by_schema(files)]
+        self.require_known((key for _, types in schemas for key in types), every)
         positions = {file: index for index, file in enumerate(files)}
         is_located = any(file.partition for file in files)
         self._variants = {

@@ -1,10 +1,12 @@
 """A session on a file, a glob or a folder."""
 
+import collections
+import contextlib
 import itertools
 import os
 import re
 import zlib
-from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -24,7 +26,7 @@ from plait.sources.files import csv_files, discovery, excel, partitions
 from plait.sources.files.access import FileAccess, os_errors
 from plait.sources.files.csv_types import Form
 from plait.sources.files.discovery import Discovered, File, Location
-from plait.sources.files.format import Field, Format, Misfit
+from plait.sources.files.format import EARLY_ROWS, Field, Format, Misfit
 from plait.sources.files.json_files import Json
 from plait.sources.files.parquet import Parquet
 from plait.sources.paths import readable, require_plain
@@ -32,6 +34,7 @@ from plait.sources.session import Session, Warn, Workspace
 
 _FORMATS: dict[str, type[Format]] = {"CSV": csv_files.Csv, "JSON": Json, "Parquet": Parquet, "Excel": excel.Excel}
 _SEARCHED_BYTES = 1 << 30
+_HELD_SHARE = 8
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,13 @@ class FileSession(FileAccess):
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
         try:
-            yield from super().read(query, warn)
+            with contextlib.closing(super().read(query, warn)) as batches:
+                # A query can start again unseen only until its first rows are out. So those wait for late values.
+                may_widen = any(_layout(scan.table).format != "Parquet" for scan in query.scans())
+                held = _held(batches, self.workspace.memory_bytes // _HELD_SHARE if may_widen else 0)
+                while held:
+                    yield held.popleft()
+                yield from batches
         except Misfit as misfit:
             table = next(scan.table for scan in query.scans() if scan.table.name == misfit.table)
             partition = dict(_layout(table).partition)
@@ -164,13 +173,9 @@ class FileSession(FileAccess):
             return error
         for reader, files in self._in_use:
             originals = {**{file.path: file for file in files}, **reader.copies}
-            if file := _named_in(message, originals) or (
-                files[0] if re.search("CSV (Parser|Reader)", message) else None
-            ):
-                if message.startswith(("IO Error: No files", "IO Error: Cannot open")):
-                    return None
-                reason = csv_files.reason_of(message, reader.table) or _reason(message)
-                return reader.unreadable(file, reason)
+            if file := _named_in(message, originals):
+                is_gone = message.startswith(("IO Error: No files", "IO Error: Cannot open"))
+                return None if is_gone else reader.unreadable(file, _reason(message))
         return None
 
     # Where the files are
@@ -268,7 +273,7 @@ class FileSession(FileAccess):
             indexes=tuple((column,) for column, _ in values),
             files=len(files),
             layout=Layout(place, files[0].format, named[: len(stored)], named[len(stored) :], values),
-            is_open=isinstance(reader, Json) or any(map(_may_widen, stored)),
+            is_open=True,
         )
 
     def _open(self, name: TableName, place: Location, described: str | None = None) -> tuple[Format, list[File]]:
@@ -294,6 +299,15 @@ class FileSession(FileAccess):
 def _layout(table: Table) -> Layout:
     assert isinstance(table.layout, Layout)
     return table.layout
+
+
+def _held(batches: Iterator[pa.RecordBatch], size: int) -> collections.deque[pa.RecordBatch]:
+    """The first batches, up to `EARLY_ROWS` or `size` bytes."""
+    held, rows = collections.deque[pa.RecordBatch](), EARLY_ROWS
+    while min(rows, size) > 0 and (batch := next(batches, None)) is not None:
+        held.append(batch)
+        rows, size = rows - len(batch), size - batch.nbytes
+    return held
 
 
 def _may_widen(field: Field) -> bool:

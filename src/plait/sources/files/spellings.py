@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from plait import embedded
 from plait.algebra import types
 from plait.embedded import quote_text
+from plait.sources import decoding
 from plait.sources.duckdb.session import text_list
 from plait.sources.files import quick_casts
 
@@ -23,6 +24,8 @@ MISSING = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
 )
 """The texts that are NULL in a column of numbers, dates, times or booleans."""
+ANY = r"(?i)true|false|[-+]?(?:nan|inf|infinity)|(?:[^a-z]*|(?:[a-z]+,? ){1,2}\d\d?,? |[a-z]+, |pt?)\d.*"
+"""Matches every text that has a spelling, and few others."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,13 @@ class Spelling:
 
     def value(self, raw: str) -> str:
         return f"TRY_CAST({self.text(raw)} AS {self.type})"
+
+    def quickly(self, texts: pa.Array) -> pa.Array:
+        """What `quick` makes of the texts, with NULL wherever `value` has to decide."""
+        assert self.quick is not None
+        if (values := self.quick(texts)) is None:
+            values = self.quick(pc.if_else(pc.is_in(texts, pa.array(MISSING)), None, texts))
+        return pa.nulls(len(texts), decoding.arrow_type(self.type)) if values is None else values
 
     def may_read(self, text: str) -> bool:
         """Whether the text has this pattern. It may still be no value, as 2024-02-30 is not."""
