@@ -59,9 +59,9 @@ def test_tables_and_check_go_on_past_a_broken_source(run, shop):
 
 
 def test_a_warning_goes_to_standard_error(run):
-    Path("t.csv").write_text("v\n1\n2\nn/a\n")
+    Path("t.csv").write_text("v\n1\n2\nlost\n")
     status, output, complaint = run("query", "-s", "f=t.csv", "--format", "csv", "FROM t")
-    assert (status, output) == (0, "v\n1\n2\nn/a\n")
+    assert (status, output) == (0, "v\n1\n2\nlost\n")
     assert complaint.startswith("Warning: f.t.v is read as text")
 
 

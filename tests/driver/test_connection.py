@@ -46,7 +46,7 @@ def test_the_report_says_what_ran(shop):
 
 
 def test_a_warning_points_at_the_caller_and_can_be_an_error(tmp_path):
-    (tmp_path / "t.csv").write_text("v\n1\n2\nn/a\n")
+    (tmp_path / "t.csv").write_text("v\n1\n2\nlost\n")
     with plait.connect(sources={"f": tmp_path}) as con:
         with pytest.warns(plait.Warning, match="read as text") as caught:
             con.execute("FROM t")

@@ -97,7 +97,7 @@ def test_help_names_what_the_manual_does(script):
 
 
 def test_every_result_gets_its_warning(script):
-    Path("t.csv").write_text("v\n1\n2\nn/a\n")
+    Path("t.csv").write_text("v\n1\n2\nlost\n")
     assert script("FROM t; FROM t;", "-s", "f=t.csv")[2].count("Warning: f.t.v is read as text") == 2
 
 
