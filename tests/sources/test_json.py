@@ -161,3 +161,15 @@ def test_mongodb_filters_by_a_value_in_a_field_that_is_read_as_json(make_mongodb
             "j->>'$.k[0]' = 'a'",
         ]:
             source.sent(f"SELECT id, j->>'k' FROM s.t WHERE {test}")
+
+
+def test_mariadb_sends_short_documents_whole_where_several_pieces_are_wanted(make_source):
+    def table(name, padding):
+        document = f"JSON_OBJECT('k', seq % 9, 'z', seq % 2, 'note', REPEAT('x', {padding}))"
+        return f"CREATE TABLE {name} SELECT seq AS id, {document} AS j FROM seq_1_to_8000; ANALYZE TABLE {name}"
+
+    with twins(make_source("mariadb", *f"{table('short', 1)}; {table('wide', 900)}".split("; "))) as source:
+        assert "JSON_EXTRACT" not in source.sent("SELECT id, j->>'k', j->>'z' FROM s.short")
+        assert "JSON_EXTRACT" not in source.sent("SELECT j->>'k', sum((j->>'z')::INT) FROM s.short GROUP BY ALL")
+        assert "JSON_EXTRACT" in source.sent("SELECT id, j->>'k' FROM s.short")
+        assert "JSON_EXTRACT" in source.sent("SELECT id, j->>'k', j->>'z' FROM s.wide")

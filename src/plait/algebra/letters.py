@@ -18,14 +18,15 @@ INTO_ASCII = {
     "upper": {"\N{LATIN SMALL LETTER DOTLESS I}": "I", "\N{LATIN SMALL LETTER LONG S}": "S"},
 }
 """The other characters that become ASCII letters."""
-_LAST_WITH_CASE = 0x1FFFF
+_WITH_CASE = (1, 0x2E00), (0xA640, 0xAC00), (0xFB00, 0x11900), (0x16E00, 0x16F00), (0x1E900, 0x1EA00)
+"""The ranges of code points that hold all letters with a case."""
 _SPELLINGS_IN_ALL, _SPELLINGS_OF_EACH = 1024, 32
 
 
 def changed(op: str, text: str) -> str:
     if text.isascii():
         return text.lower() if op == "lower" else text.upper()
-    return text.translate(_translation(op))
+    return INTO_ASCII[op].get(text) or text.translate(_translation(op))
 
 
 def origins(op: str, character: str) -> list[str]:
@@ -86,7 +87,7 @@ def _inverted(changes: Mapping[str, str]) -> Mapping[str, list[str]]:
 @functools.cache
 def _translation(op: str) -> Mapping[int, str]:
     """Python's own tables are of another version of Unicode, and turn some letters into several."""
-    every = "".join(map(chr, itertools.chain(range(1, 0xD800), range(0xE000, _LAST_WITH_CASE + 1))))
+    every = "".join(map(chr, itertools.chain(*itertools.starmap(range, _WITH_CASE))))
     with scratch() as cursor:
         [(results,)] = cursor.execute(f"SELECT {op}({quote_text(every)})").fetchall()
     return {ord(character): result for character, result in zip(every, results, strict=True) if result != character}

@@ -6,6 +6,8 @@ on ordinary rows, and the expression's columns on odd ones. Plait then computes 
 A value in JSON needs no odd rows: the source gives the piece of JSON at its path, and Plait reads the value from that.
 """
 
+import functools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -23,8 +25,6 @@ from plait.sources.dialect import Dialect
 from plait.sql import functions, syntax
 from plait.sql.nodes import Comparison, Conjunction, FunctionCall, Lambda, Node, Operator
 
-_MOST_PIECES = 6
-"""A source may parse a document again for each piece that it extracts, so for more pieces the whole one is sent."""
 _OF_ODD_GROUP = {
     "sum": "CAST(v AS {}) * n",
     "count": "CASE WHEN v IS NULL THEN 0 ELSE n END",
@@ -106,7 +106,7 @@ class Computation:
         argument = filtered_argument(tree) if isinstance(tree, FunctionCall) else None
         if argument is None or aggregate.op not in _OF_ODD_GROUP or aggregate.args != (self._lowering.value(argument),):
             return None
-        is_by_pieces = self._prefers_pieces and calls(aggregate.args, *PATH_OPS)
+        is_by_pieces = calls(aggregate.args, *PATH_OPS) and (self._prefers_pieces or self._has_many_pieces(aggregate))
         form = None if is_by_pieces else self._inexact_form(argument, aggregate.args[0])
         return (argument, form) if form and self._dialect.is_exact(replace(aggregate, args=(form.value,))) else None
 
@@ -149,8 +149,7 @@ class Computation:
                 found.append((predicate.condition.tree, form))
         trees = [*roots, *(each.condition.tree for each in predicates if each.condition)]
         whole = {id(tree) for tree, _ in found}
-        pieces = list(self._outermost([it for it in trees if id(it) not in whole], _is_extraction, _reads_large_value))
-        found += pieces if len({form.value for _, form in pieces}) <= _MOST_PIECES else ()
+        found += self._outermost([it for it in trees if id(it) not in whole], _is_extraction, _reads_large_value)
         if found:
             gone = {id(tree) for tree, _ in found} | self.replaced.keys()
             needed = {*others, *uses(syntax.rebuild(trees, lambda it: syntax.null() if id(it) in gone else None))}
@@ -189,7 +188,19 @@ class Computation:
         piece = json_paths.piece_of(tree, expr)
         if piece is None or not (isinstance(piece.args[0], Ref) and is_computable(piece, self._part)):
             return None
-        return _Form(piece, is_piece=True) if self._can_send(piece) else None
+        return _Form(piece, is_piece=True) if self._can_send(piece) and not self._has_many_pieces(piece) else None
+
+    def _has_many_pieces(self, expr: Expr) -> bool:
+        """Whether the expression follows a path into a document that is cheaper to send than all its wanted pieces."""
+        documents = (it.args[0] for it in walk(expr) if isinstance(it, Call) and it.op in (*PATH_OPS, "json_piece"))
+        return any(isinstance(it, Ref) and self._piece_counts[it] > self._dialect.most_pieces(it) for it in documents)
+
+    @functools.cached_property
+    def _piece_counts(self) -> Counter[Expr]:
+        """For each document, how many pieces of it the block's results need."""
+        outermost = syntax.walk(self._part.block.results(), lambda node: not json_paths.extraction(node))
+        pieces = {json_paths.piece_of(it, self._lowering.value(it)) for it in outermost if json_paths.extraction(it)}
+        return Counter(piece.args[0] for piece in pieces if piece)
 
     def _form(self, tree: Node) -> _Form | None:
         expr = self._lowering.value(tree)
@@ -197,6 +208,8 @@ class Computation:
             return None
         # An outer join makes a computed value NULL, so the expression must be NULL for NULL columns as well.
         if not is_computable(expr, self._part) or not (self._part.group is self._part.block.group or _is_strict(expr)):
+            return None
+        if self._has_many_pieces(expr):
             return None
         if expr not in self._forms:
             form = _Form(expr) if self._can_send(expr) else self._inexact_form(tree, expr)

@@ -63,6 +63,7 @@ from plait.sources.time import hint_for_ranges, ranged_moment
 _PLAITS_VARIABLES = Variables()
 _HINTED = COMPARISONS - {"<>"} | {"in", "like"}
 _MAX_SCALE = 30
+_MANY_DOCUMENTS, _SHORT_ROW = 5000, 400
 _FLOATING = (types.FLOAT, types.DOUBLE)
 _SIMPLE_ENUM = re.compile(r"enum\('[a-z][-\w .]*'(,'[a-z][-\w .]*')*\)", re.ASCII | re.IGNORECASE)
 _WIDE = Context(prec=80)
@@ -309,6 +310,12 @@ class MySQLDialect(MySQLBase):
             if part.op in _HINTED and self._can_hint(part.op, stored, part.args[1:])
         ]
         return [*dict.fromkeys(checks), *super().conditions(parts)]
+
+    def most_pieces(self, document: Ref) -> int:
+        """To check a text before it extracts a piece takes the server several times as long as to send a short one."""
+        rows, width = stored.table_size if isinstance(stored := document.column.storage, MySQLType) else (0, 0)
+        is_slow = document.type == types.VARCHAR and rows >= _MANY_DOCUMENTS and width <= _SHORT_ROW
+        return 1 if is_slow else super().most_pieces(document)
 
     def is_indexed(self, expr: Expr) -> bool:
         return texts.is_indexed(self, expr)

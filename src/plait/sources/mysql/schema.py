@@ -15,7 +15,7 @@ _TABLES = "SELECT table_schema, table_name FROM information_schema.tables WHERE 
 TABLES_OF_DEFAULT = f"{_TABLES} = DATABASE()"
 TABLES_OF_ALL = f"{_TABLES} NOT IN {SYSTEM_DATABASES}"
 _QUESTIONS = (
-    ("table_type, table_rows", "tables", "1"),
+    ("table_type, table_rows, avg_row_length", "tables", "1"),
     (
         "column_name, column_type, is_nullable, collation_name, character_maximum_length, extra LIKE '%VIRTUAL%'",
         "columns",
@@ -64,11 +64,12 @@ def table(name: TableName, answers: Sequence[Rows]) -> Table | None:
     if not about or not fields:
         return None
     is_view, rows = "VIEW" in about[0][0], about[0][1]
+    size = int(rows or 0), int(about[0][2] or 0)
     indexes = _indexes(index_parts, {field[0] for field in fields})
     distinct = tuple(dict.fromkeys(indexes.values()))
     return Table(
         name,
-        tuple(_column(name, field, is_view, distinct) for field in fields),
+        tuple(_column(name, field, is_view, distinct, size) for field in fields),
         primary_key=indexes.get("PRIMARY", ()),
         foreign_keys=_foreign_keys(name.source, key_parts),
         is_view=is_view,
@@ -99,7 +100,7 @@ def synthetic(name: TableName, answer: Rows, rows: int) -> Table:
     fields = (
         (column, type_, nullable, collation, "", "0") for column, type_, collation, nullable, *_ in _texts(answer)
     )
-    columns = tuple(_column(name, field, in_view=False, indexes=(("id",),)) for field in fields)
+    columns = tuple(_column(name, field, in_view=False, indexes=(("id",),), size=(0, 0)) for field in fields)
     return Table(name, columns, ("id",), rows=rows, indexes=(("id",),))
 
 
@@ -112,7 +113,9 @@ def _texts(rows: Rows) -> list[tuple[str, ...]]:
     return [tuple((value or b"").decode(errors="replace") for value in row) for row in rows]
 
 
-def _column(table: TableName, field: tuple[str, ...], in_view: bool, indexes: tuple[tuple[str, ...], ...]) -> Column:
+def _column(
+    table: TableName, field: tuple[str, ...], in_view: bool, indexes: tuple[tuple[str, ...], ...], size: tuple[int, int]
+) -> Column:
     name, declared, nullable, collation, length, is_virtual = field
     type_, kind = mapped(declared)
     # A view's mix of collations is listed as a binary one, and the server refuses to compare it with anything.
@@ -129,6 +132,7 @@ def _column(table: TableName, field: tuple[str, ...], in_view: bool, indexes: tu
         declaration=field,
         in_view=in_view,
         is_computed=in_view or is_virtual == "1",
+        table_size=size,
     )
     return Column(name, type_, nullable == "YES" or in_view or kind in CALENDAR_KINDS, storage)
 

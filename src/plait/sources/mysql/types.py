@@ -1,7 +1,7 @@
 """MySQL's column types: what each becomes in Plait, and how the server is asked for its value."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from plait.algebra import types
@@ -21,6 +21,8 @@ class MySQLType(Storage):
     in_view: bool = False
     is_computed: bool = False
     """The server may compute it as it is read: it is a view's column, or a virtual one."""
+    table_size: tuple[int, int] = field(default=(0, 0), compare=False)
+    """The table's rows and their average bytes, by the server's statistics."""
     has_far_moments: ClassVar[bool] = False
 
     @property
