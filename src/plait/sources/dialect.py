@@ -222,7 +222,7 @@ class Dialect:
         """Whether the rows of a whole statement need no further work. Its outputs may be of any type."""
         return all(map(self.is_exact, query.where)) and self._prints(self.statement, query)
 
-    def most_pieces(self, document: Ref) -> int:  # noqa: ARG002
+    def most_pieces(self, document: Ref) -> int:
         """A source may parse a JSON document again for each piece that it extracts. For more, it sends the whole."""
         return 6
 

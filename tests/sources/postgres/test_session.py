@@ -1,3 +1,4 @@
+import base64
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -115,6 +116,28 @@ def test_groups_in_key_order_are_shared_out_whole(make_source, open_session, con
     assert [len(session.split(select(table, name, group=(ref(table, name),)))) for name in "kn"] == [4, 1]
     sql = "SELECT k, sum(n), count(DISTINCT n) FROM t GROUP BY k HAVING count(*) = 3 ORDER BY k"
     assert connect(url, "largest").execute(sql).fetchall() == connect(url, "copy").execute(sql).fetchall()
+
+
+def test_groups_are_not_shared_out_if_each_range_would_read_the_whole_table(make_source, open_session):
+    fill = f"INSERT INTO t SELECT n * 7919 % 1000, n, n % 10 FROM generate_series(0, {ROWS}) AS n"
+    session = open_session(
+        make_source("postgresql", "CREATE TABLE t (k int, n int, c int, PRIMARY KEY (k, n))", fill, "ANALYZE t")
+    )
+    table = describe(session, "t")
+    query = select(table, "k", group=(ref(table, "k"),))
+    narrowed = replace(query, where=(Call("=", (ref(table, "c"), Literal("7", "INTEGER"))),))
+    session.begin()
+    assert [len(session.split(each)) for each in (query, narrowed)] == [4, 1]
+
+
+@pytest.mark.parametrize("step", [15, 40, 150])
+def test_the_server_can_estimate_how_many_rows_a_sparse_bitmap_keeps(make_source, open_session, step):
+    session = open_session(make_source("postgresql", *PLAIN))
+    table, bits = describe(session, "t"), sum(1 << n for n in range(0, ROWS, step))
+    bitmap = Literal(base64.b64encode(bits.to_bytes(ROWS // 8, "little")).decode(), "VARCHAR")
+    among = Call("in_bitmap", (ref(table, "n"), Literal("1", "INTEGER"), Literal(str(ROWS), "INTEGER"), bitmap))
+    query = select(table, "n", where=(among,))
+    assert len(rows_of(session, query)) == bits.bit_count() == pytest.approx(*session.estimate([query]), rel=0.5)
 
 
 def test_checks_are_prepared_only_where_no_pooler_shares_the_process(make_source, postgresql, pgbouncer, connect):

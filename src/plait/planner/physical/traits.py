@@ -10,11 +10,12 @@ from plait.sql import nodes, syntax
 _NOT_GROWING = frozenset(
     """
     count count_star sum avg min max first any_value bool_and bool_or round floor ceil abs nullif greatest least
-    lower upper substring substr trim length contains prefix suffix starts_with ends_with
-    year month day hour date_part date_trunc date_diff strftime row_number rank dense_rank lag lead
+    count_if trunc row_number rank dense_rank lag lead
+    lower upper substring substr trim length contains prefix suffix starts_with ends_with left right split_part
+    year quarter month week day hour minute epoch date_part date_trunc date_diff strftime time_bucket
+    to_years to_months to_weeks to_days to_hours to_minutes to_seconds json_extract_string
     """.split()  # noqa: SIM905
 )
-# DuckDB may export a type that has no family in another Arrow form than the one that it was given, but for these.
 _MOST_CONCATENATIONS = 20
 
 

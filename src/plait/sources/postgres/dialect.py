@@ -166,9 +166,10 @@ class PostgresDialect(Dialect):
     def _in_bitmap(self, call: Call) -> str:
         (column, low, high), keys = map(self.value, call.args[:3]), payload(call)
         bit = f"get_bit(decode('{keys}', 'base64'), ({column} - {low})::int4)"
-        # The server's planner expects 1 row in 200 to pass `=`, and 1 in 3 to pass `>`.
-        is_sparse = int.from_bytes(bits := base64.b64decode(keys)).bit_count() < 8 * len(bits) * _SPARSE
-        return f"(CASE WHEN {column} BETWEEN {low} AND {high} THEN {bit} END {'= 1' if is_sparse else '> 0'})"
+        # The server's planner expects 1 row in 3 to pass `>`, and 1 in 200 for each item of a list, needed or not.
+        share = int.from_bytes(bits := base64.b64decode(keys)).bit_count() / (8 * len(bits))
+        test = "> 0" if share >= _SPARSE else f"IN ({', '.join(map(str, range(1, int(share * 200) + 2)))})"
+        return f"(CASE WHEN {column} BETWEEN {low} AND {high} THEN {bit} END {test})"
 
     def _in_tuples(self, call: Call) -> str:
         values, columns = self.values(call.args[:-1]), call.args[:-1]

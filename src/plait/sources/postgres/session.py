@@ -105,7 +105,11 @@ class PostgresSession(ServerSession):
         if self._lookups.gives_few_rows(groups) or (scan := splitting.only_scan(groups)) is None:
             return [query]
         most = self._config.max_connections
-        if pieces := splitting.by_keys(groups, scan, most) or splitting.by_groups(self, groups, scan, most):
+        if pieces := splitting.by_keys(groups, scan, most):
+            return pieces
+        # Under a condition, the server may read most of the table's pages again for each range.
+        pieces = splitting.by_groups(self, groups, scan, most)
+        if pieces and (not query.where or splitting.walks_index(*self._plans(pieces[:1]))):
             return pieces
         if query.group is not None and splitting.is_long_aggregate(groups, scan, reads) and most > 1:
             return splitting.of_aggregate(self, groups, scan, self._plans([query])[0], most) or [query]

@@ -103,6 +103,10 @@ def scans_sequentially(plan: Plan) -> bool:
     return not any("Index" in node["Node Type"] for node in _nodes(plan))
 
 
+def walks_index(plan: Plan) -> bool:
+    return any(node["Node Type"] in ("Index Scan", "Index Only Scan") for node in _nodes(plan))
+
+
 def _nodes(plan: Plan) -> list[Plan]:
     return [plan, *(node for child in plan.get("Plans", ()) for node in _nodes(child))]
 
