@@ -87,3 +87,9 @@ def test_a_semi_join_with_a_grouped_subquery_loses_no_row_on_mariadb(answer):
     right = table("g", {"variant": 6, "is_indexed": True}, required, (("1", "3"), ("0", "0")))
     sql = "SELECT l.id FROM (SELECT DISTINCT k, id FROM b) l SEMI JOIN (SELECT DISTINCT k FROM g) r ON l.k = r.k"
     assert answer(Federation((left, right)), sql, Way("largest")) == ["(10,)", "(4,)"]
+
+
+def test_sqlite_tests_for_null_in_bytes_that_it_has_converted_once(answer):
+    columns, rows = (Column("tz", "TIMESTAMP WITH TIME ZONE"), Column("bl", "BLOB")), (("2020-01-01 00:00:00", "a"),)
+    sql = "SELECT greatest(bl, bl), min(year(tz)), max(month(tz)) FROM c GROUP BY 1"
+    assert answer(Federation((Table("c", "sqlite", columns, rows),)), sql, Way("largest")) == ["(b'a', 2020, 1)"]

@@ -151,9 +151,10 @@ class SQLiteDialect(Dialect):
         if (
             call.op == "is_null"
             and isinstance(first, Ref)
+            and first.column.storage
             and (first.type in (types.TIME, types.BLOB) or types.family(first.type) is Family.OTHER)
         ):
-            require(first.column.storage and not first.column.is_overridden)
+            require(not first.column.is_overridden)
             return [self.stored(first)]
         if call.op in COMPARISONS or call.op in ("in", "not_distinct", "coalesce"):
             scale = scale_of(call.type) if call.op == "coalesce" else max(map(scale_of, {it.type for it in call.args}))
