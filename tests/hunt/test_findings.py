@@ -90,6 +90,7 @@ def test_a_semi_join_with_a_grouped_subquery_loses_no_row_on_mariadb(answer):
 
 
 def test_sqlite_tests_for_null_in_bytes_that_it_has_converted_once(answer):
-    columns, rows = (Column("tz", "TIMESTAMP WITH TIME ZONE"), Column("bl", "BLOB")), (("2020-01-01 00:00:00", "a"),)
+    columns = (Column("tz", "TIMESTAMP WITH TIME ZONE"), Column("bl", "BLOB"))
+    rows = (("2020-01-01 00:00:00+00", "a"),)
     sql = "SELECT greatest(bl, bl), min(year(tz)), max(month(tz)) FROM c GROUP BY 1"
     assert answer(Federation((Table("c", "sqlite", columns, rows),)), sql, Way("largest")) == ["(b'a', 2020, 1)"]
