@@ -1,10 +1,12 @@
 import json
+import random
 from datetime import date
+from decimal import Decimal
 
 import pytest
 
 import plait
-from plait.sources.files import json_records
+from plait.sources.files import json_arrow, json_records
 from plait.sources.files.format import SAMPLE_ROWS
 
 
@@ -14,6 +16,7 @@ from plait.sources.files.format import SAMPLE_ROWS
         ("t.json", '[{"n": 1},\n {"n": 2}]\n'),
         pytest.param("t.json", '[{"n": 1}, {"n": 2}]' + " " * 5000, id="padded"),
         ("t.json", '\ufeff[{"n": 1}, {"n": 2}]'),
+        ("t.json", '[{"n": 1}, {"n": 2}]'.encode("utf-16")),
         ("t.json", '{\n "n": 1\n}\n{\n "n": 2\n}'),
         ("t.jsonl", '\ufeff{"n": 1}\r\n\r\n  {"n": 2}'),
     ],
@@ -49,7 +52,8 @@ def test_dates_are_spelled_as_in_csv(source):
         pytest.param('[{"n": 1},' + " " * 5000, "not closed", id="padded"),
         ('[{"n": 1}, 2]', "not an object"),
         ("[]", "no columns"),
-        ('[{"n": 1}]'.encode("utf-16"), "Save it as UTF-8"),
+        ('[{"n": 1}]'.encode("utf-16-le"), "Save it as UTF-8"),
+        ('[{"n": 1}]'.encode("utf-16")[:-1], "byte-order mark"),
         ('{"n": 1}\n{"n', "not valid"),
         ('[{"n": 1} {"n": 2}]', "record 2 is not"),
         ('[{"n": 1}] [{"n": 2}]', "record 2 is not"),
@@ -90,3 +94,56 @@ def test_records_are_whole_wherever_a_chunk_ends(layout):
 def test_a_file_may_be_joined_with_itself(source):
     connection = source({"t.jsonl": "".join(f'{{"n": {n}}}\n' for n in range(5000))})
     assert connection.execute("SELECT count(*) FROM t a JOIN t b ON a.n = b.n + 1").fetchall() == [(4999,)]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "kind"),
+    [
+        (["98765432109876543.21", "-0.5", "7"], Decimal),
+        (["-0.123456789012345678901", "1e-7", "2.5E3"], Decimal),
+        (["1" * 30, "5"], Decimal),
+        (["1234567.8901234567", "0.30000000000000004", "1e300", "-2.5e-300"], float),
+        (["0." + "3" * 50, "1"], str),
+    ],
+)
+@pytest.mark.parametrize("usual", [0, SAMPLE_ROWS])
+def test_numbers_lose_no_digit(source, numbers, kind, usual):
+    def line(number):
+        return f'{{"s": "\\" {number}", "v": {number}, "o": {{"l": [{number}]}}}}\n'
+
+    connection = source({"t.jsonl": line(0) * usual + "".join(map(line, numbers))})
+    rows = connection.execute(f"SELECT s, v, o.l[1] FROM t OFFSET {usual}").fetchall()
+    assert rows == [(f'" {number}', kind(number), kind(number)) for number in numbers]
+
+
+def test_long_fractions_keep_their_digits_in_overrides_and_mixed_values(source):
+    number = "12345678901234567890.125"
+    files = {"t.json": f'[{{"a": {number}, "b": {number}, "c": [{number}]}}, {{"c": "x"}}]'}
+    connection = source(files, types={"t.a": "DECIMAL(30, 3)", "t.b": "VARCHAR"})
+    assert connection.execute("FROM t").fetchone() == (Decimal(number), number, f"[{number}]")
+
+
+def test_arrow_gives_the_values_that_duckdb_gives(source, monkeypatch):
+    chance = random.Random(0)
+    kinds = {
+        "n": [0, -7, 2**63 - 1],
+        "x": [0.1, -0.0, 3, 1e-300, 1 / 3, 123456789.12345679],
+        "s": ["", "NA", "å\n\0\U0001f600"],
+        "d": ["2024-01-31", "NA", ""],
+        "e": ["31.01.2024"],
+        "b": [True, False],
+        "o": [{}, {"a": None}, {"a": [1.5, None], "b": {"c": "x"}}],
+        "l": [[], [None], [{"k": 1}, {}]],
+        "none": [None],
+    }
+    objects = (
+        {key: chance.choice([*each, None]) for key, each in kinds.items() if chance.random() < 0.8} for _ in range(500)
+    )
+    files, parsed, read = {"t.jsonl": "\n".join(map(json.dumps, objects))}, json_arrow.parsed, []
+    queries = ["FROM t", "SELECT o, l FROM t", "SELECT x, d FROM t", "SELECT count(*) FROM t"]
+    monkeypatch.setattr(json_arrow, "parsed", lambda *it, **named: read.append(parsed(*it, **named)) or read[-1])
+    answers = [repr(source(files).execute(query).fetchall()) for query in queries]
+    assert read
+    assert None not in read
+    monkeypatch.setattr(json_arrow, "parsed", lambda *_, **__: None)
+    assert [repr(source(files).execute(query).fetchall()) for query in queries] == answers

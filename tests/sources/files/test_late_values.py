@@ -75,7 +75,7 @@ def answer(connection, query):
         (jsonl, "1", ["1.5"], "DOUBLE"),
         (jsonl, "1", ['"007"'], "JSON"),
         (jsonl, "-1", [str(2**64 - 1)], "HUGEINT"),
-        (jsonl, "0.5", ["9007199254740993"], "JSON"),
+        (jsonl, "0.5", ["9007199254740993"], "DECIMAL(38,1)"),
         (jsonl, "true", ["2"], "JSON"),
         (jsonl, '"a"', ["2"], "JSON"),
         (jsonl, '"2024-01-31"', ['"soon"'], "VARCHAR"),
@@ -90,7 +90,7 @@ def answer(connection, query):
         (jsonl, '{"a": 1}', ["1", "{}"], "JSON"),
         (jsonl, '{"a": 1}', ['{"A": 1}'], "JSON"),
         (jsonl, '[{"a": {"b": 1}}]', ['[{"a": {"c": true}}]'], "STRUCT(a STRUCT(b BIGINT, c BOOLEAN))[]"),
-        (jsonl, '{"a": 0.5, "b": 1}', ['{"a": 9007199254740993}'], "STRUCT(a JSON, b BIGINT)"),
+        (jsonl, '{"a": 0.5, "b": 1}', ['{"a": 9007199254740993}'], "STRUCT(a DECIMAL(38,1), b BIGINT)"),
     ],
     ids=lambda each: getattr(each, "__name__", None) or ascii(each)[:30],
 )

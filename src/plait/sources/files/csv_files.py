@@ -18,10 +18,19 @@ from plait.sources.files.csv_records import BadCsv
 from plait.sources.files.csv_rows import LONGEST_ROW, Piece, RowReader
 from plait.sources.files.csv_types import Form
 from plait.sources.files.discovery import File
-from plait.sources.files.format import EARLY_ROWS, SAMPLE_ROWS, Field, Format, Misfit, Rows, first_rows, sampled
+from plait.sources.files.format import (
+    EARLY_ROWS,
+    SAMPLE_BYTES,
+    SAMPLE_ROWS,
+    Field,
+    Format,
+    Misfit,
+    Rows,
+    first_rows,
+    sampled,
+)
 from plait.sources.files.spellings import Spelling
 
-_SAMPLE_BYTES = 16 << 20
 _Part = tuple[int, File, Header]
 """A file that is not empty, with its position among the table's files."""
 
@@ -53,7 +62,7 @@ class Csv(Format):
             batches = functools.partial(self._batches, self._parts(whole), keys) if whole else lambda: first(EARLY_ROWS)
             return f"FROM {self.session.streamed(_schema(len(keys)), batches)}"
 
-        sample = pa.Table.from_batches(first(SAMPLE_ROWS, _SAMPLE_BYTES), _schema(len(keys)))
+        sample = pa.Table.from_batches(first(SAMPLE_ROWS, SAMPLE_BYTES), _schema(len(keys)))
         columns = [each.combine_chunks() for each in sample.columns[:-1]]
         delimiters = {header.dialect.delimiter for _, _, header in parts}
         earlier = [before.get(key) for key in keys]
@@ -61,7 +70,7 @@ class Csv(Format):
         named = {fold(name) for _, _, header in parts for name in header.names if name not in header.unnamed}
         kept = ((key, form) for key, form in zip(keys, forms, strict=True) if key in named or not form.is_empty)
         size = sum(pc.sum(pc.binary_length(each), min_count=0).as_py() + len(each) for each in columns)
-        is_all = len(holders) == len(parts) and len(sample) < SAMPLE_ROWS // len(holders) and size < _SAMPLE_BYTES / 4
+        is_all = len(holders) == len(parts) and len(sample) < SAMPLE_ROWS // len(holders) and size < SAMPLE_BYTES / 4
         count = len(sample) if is_all else self.plain_bytes(files) * len(sample) / max(size, 1)
         return [Field(names[key], form.type, form) for key, form in kept], count
 
@@ -71,7 +80,7 @@ class Csv(Format):
         for file in files:
             self.require_whole(file)
         unused = {name for _, _, it in parts for name in it.unnamed} - {field.key for field in every} if every else ()
-        quick = {at: spelling for at, field in enumerate(fields) if (spelling := _quick(field))}
+        quick = {at: spelling for at, field in enumerate(fields) if (spelling := quick_spelling(field))}
         schema = _schema(len(keys), *((f"f{at}_quick", decoding.arrow_type(it.type)) for at, it in quick.items()))
 
         def finish(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -92,7 +101,7 @@ class Csv(Format):
 
     def value(self, raw: str, field: Field, column: Column) -> str:
         value = from_text(self, raw, field, column)
-        return f"coalesce({raw}_quick, {value})" if _quick(field) and not column.is_overridden else value
+        return f"coalesce({raw}_quick, {value})" if quick_spelling(field) and not column.is_overridden else value
 
     def remark(self, field: Field, column: Column) -> str | None:
         form = field.form
@@ -176,7 +185,7 @@ def _schema(count: int, *more: tuple[str, pa.DataType]) -> pa.Schema:
     return pa.schema([*((f"f{at}", pa.string()) for at in range(count)), *more, ("file", pa.int32())])
 
 
-def _quick(field: Field) -> Spelling | None:
+def quick_spelling(field: Field) -> Spelling | None:
     """The field's spelling, if Arrow can convert its plainest values."""
     spelling = field.form.spelling if isinstance(field.form, Form) else None
     return spelling if spelling and spelling.quick else None

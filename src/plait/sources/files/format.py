@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import tempfile
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,7 @@ from plait.sources.files.discovery import WILDCARD, File
 from plait.sources.files.spellings import Spelling
 
 SAMPLE_ROWS = 20_480
+SAMPLE_BYTES = 16 << 20
 SAMPLE_FILES = 16
 EARLY_ROWS = 1_000_000
 """How far the first look at a table goes for a value that settles an ambiguous column."""
@@ -72,7 +73,7 @@ class Misfit(errors.DataError):
     def __init__(self, table: TableName, field: Field | None, path: tuple[str, ...], value: str) -> None:
         fault = f".{field.key} holds {value!r}, unlike its first values" if field else f" has the new column {value!r}"
         super().__init__(f"{table}{fault}", table.source)
-        self.table, self.field, self.path = table, field, path
+        self.table, self.field, self.value, self.path = table, field, value, path
         """`path` leads to the part of a nested value that does not fit."""
 
 
@@ -86,6 +87,8 @@ class Format:
         self.session = session
         self.table = table
         self.options = options
+        self.fields: Mapping[Field, Column] = {}
+        """For a query, all of the table's stored fields."""
         self.copies: dict[Path | str, File] = {}
         self._copied_bytes = 0
 

@@ -1,9 +1,8 @@
-"""Cuts the bytes of a JSON file into records, a chunk at a time. DuckDB parses and validates each record later.
+"""Cuts the bytes of a JSON file into records, a chunk at a time. Each record is parsed and validated later.
 
 DuckDB's own reader takes 32 MB or more for each thread, and passes on as much at once, whatever the memory limit.
 """
 
-import codecs
 import itertools
 import re
 from collections.abc import Iterator
@@ -24,7 +23,7 @@ class BadJson(Exception):
 
 def records(chunks: Iterator[bytes], *, is_lines: bool) -> Iterator[pa.Array]:
     """The texts of the records. An array's elements are its records; a line of JSON Lines may be an empty text."""
-    first = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    first = next(chunks, b"")
     if b"\0" in first[:4]:
         raise BadJson("it is not UTF-8 text. Save it as UTF-8.")
     while first.isspace() and (more := next(chunks, None)):
@@ -42,7 +41,7 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[pa.Array]:
         data = rest + chunk
         offsets = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1)
         rest = _unfinished(data, offsets)
-        yield pc.ascii_trim_whitespace(_pieces(data, offsets))
+        yield pc.ascii_trim_whitespace(pieces(data, offsets))
 
 
 def _values(chunks: Iterator[bytes], *, is_array: bool) -> Iterator[pa.Array]:
@@ -50,8 +49,8 @@ def _values(chunks: Iterator[bytes], *, is_array: bool) -> Iterator[pa.Array]:
     for chunk in chunks:
         data = rest + chunk
         offsets = np.append(0, _bounds(data))
-        rest, pieces = _unfinished(data, offsets), _pieces(data, offsets)
-        gaps, values = (pieces.take(np.arange(start, len(pieces), 2)) for start in (0, 1))
+        rest, parts = _unfinished(data, offsets), pieces(data, offsets)
+        gaps, values = (parts.take(np.arange(start, len(parts), 2)) for start in (0, 1))
         is_plain = pc.match_substring_regex(gaps, r"^\s*,\s*$" if is_array else r"^\s*$")
         if (odd := is_plain.index(False).as_py()) >= 0:
             yield values[:odd]
@@ -66,8 +65,7 @@ def _values(chunks: Iterator[bytes], *, is_array: bool) -> Iterator[pa.Array]:
 
 def _bounds(data: bytes) -> np.ndarray:
     """The start and the end, in turn, of each whole object or array that lies within no other."""
-    plain = data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data
-    marks = np.frombuffer(plain.translate(_MARKS), np.int8)
+    marks = np.frombuffer(unescaped(data).translate(_MARKS), np.int8)
     places = np.flatnonzero(marks != 0)
     steps = marks[places]
     is_quote = steps == _QUOTE
@@ -78,7 +76,19 @@ def _bounds(data: bytes) -> np.ndarray:
     return bounds[: len(bounds) // 2 * 2]
 
 
-def _pieces(data: bytes, offsets: np.ndarray) -> pa.Array:
+def unescaped(data: bytes) -> bytes:
+    """As many bytes, in which each quote opens or closes a string."""
+    return data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data
+
+
+def joined(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of `pieces`: the bytes of the texts, and the offsets that part them."""
+    _, bounds, data = texts.buffers()
+    offsets = np.frombuffer(bounds, np.int32, len(texts) + 1, 4 * texts.offset)
+    return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def pieces(data: bytes | np.ndarray, offsets: np.ndarray) -> pa.Array:
     buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
     try:
         return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers).cast(pa.string())

@@ -10,7 +10,7 @@ from plait.algebra import types
 from plait.algebra.tables import fold
 from plait.embedded import quote_name
 from plait.sources.duckdb.session import text_list
-from plait.sources.files import spellings
+from plait.sources.files import json_numbers, spellings
 
 JSON = "JSON"
 NULL = "NULL"
@@ -20,6 +20,8 @@ _UNDECIDED = "UNDECIDED"
 _SCALARS = {"UBIGINT": types.BIGINT, types.HUGEINT: types.BIGINT, JSON: _UNDECIDED}
 _TYPES = {NULL: types.VARCHAR, _UNDECIDED: JSON}
 _NUMBERS = (types.BIGINT, types.HUGEINT, types.DOUBLE)
+_PLAIN_DOUBLE = spellings.Spelling(types.DOUBLE, r"-?\d{1,15}|-?\d+\.\d+")
+"""A fraction that has no mark is one that a double holds."""
 _MOST_KEYS = 200
 _DEEPEST = 6
 
@@ -50,6 +52,8 @@ def _merged(shape: Shape, structure: object, depth: int) -> Shape:
         other = _SCALARS.get(structure, structure)
         if other in (NULL, shape) or (other == _UNDECIDED and isinstance(shape, Object)):
             return shape
+        if _scale(shape) is not None and other in _NUMBERS:
+            return shape
         if shape in _NUMBERS and other in _NUMBERS:
             return max(shape, other, key=_NUMBERS.index)
         return other if shape == NULL else JSON
@@ -64,13 +68,21 @@ def _merged(shape: Shape, structure: object, depth: int) -> Shape:
     return JSON
 
 
-def loosened(shape: Shape, path: Path) -> Shape:
-    """The next wider shape, where a value such as a very long number does not fit the part at `path`."""
+def loosened(shape: Shape, path: Path, text: str) -> Shape:
+    """The next wider shape, where the value `text`, such as a very long number, does not fit the part at `path`."""
     if path and isinstance(shape, Array):
-        return Array(loosened(shape.element, path[1:]))
+        return Array(loosened(shape.element, path[1:], text))
     if path and isinstance(shape, Object):
-        return Object(tuple((key, loosened(it, path[1:]) if key == path[0] else it) for key, it in shape.members))
+        members = ((key, loosened(it, path[1:], text) if key == path[0] else it) for key, it in shape.members)
+        return Object(tuple(members))
+    scale = -1 if shape == types.DOUBLE else _scale(shape)
+    if scale is not None and scale < (places := spellings.places(text)) < types.MAX_PRECISION:
+        return types.decimal(types.MAX_PRECISION, places)
     return types.HUGEINT if shape == types.BIGINT else JSON
+
+
+def _scale(shape: Shape) -> int | None:
+    return types.digits(shape)[1] if isinstance(shape, str) and shape.startswith("DECIMAL") else None
 
 
 def type_of(shape: Shape) -> str:
@@ -90,9 +102,10 @@ def has_only(value: str, keys: Sequence[str]) -> str:
     return f"starts_with({value}, '{{') AND list_has_all({text_list(keys)}::VARCHAR[], json_keys({value}))"
 
 
-def converted(value: str, shape: Shape, misfit: Callable[[Path], str], path: Path = ()) -> str:
-    """`value` is the JSON text of a value, without spaces around it. `misfit` gives an expression that fails."""
+def converted(value: str, shape: Shape, misfit: Callable[[str, Path], str], path: Path = ()) -> str:
+    """`value` is the JSON text of a value, without spaces around it. `misfit` gives an expression that fails for it."""
     text = f"{value}::VARCHAR"
+    exact = json_numbers.unmarked(text)
     if isinstance(shape, Object):
         keys, parts = [key for key, _ in shape.members], f"m{len(path)}"
         members = ", ".join(
@@ -106,12 +119,14 @@ def converted(value: str, shape: Shape, misfit: Callable[[Path], str], path: Pat
         element = converted(f"e{len(path)}", shape.element, misfit, (*path, ""))
         elements = f"list_transform(json_extract({value}, '$[*]'), lambda e{len(path)}: {element})"
         fitted = f"CASE WHEN starts_with({text}, '[') THEN {elements} END"
+    elif (scale := _scale(shape)) is not None:
+        fitted = spellings.decimal(scale).value(exact)
     else:
         fitted = {
             types.VARCHAR: f"""CASE WHEN starts_with({text}, '"') THEN {value} ->> '$' END""",
             types.BOOLEAN: spellings.BOOLEAN.value(text),
             **{each: spellings.Spelling(each, r"-?\d+(?:\.0)?").value(text) for each in _NUMBERS[:2]},
-            types.DOUBLE: spellings.Spelling(types.DOUBLE, r"-?\d{1,15}|-?\d+[.eE].*|-?\pL+").value(text),
-            JSON: value,
+            types.DOUBLE: f"coalesce({_PLAIN_DOUBLE.value(text)}, {spellings.NUMBER.value(exact)})",
+            JSON: f"{exact}::JSON",
         }[type_of(shape)]
-    return f"CASE WHEN {text} <> 'null' THEN coalesce({fitted}, {misfit(path)}) END"
+    return f"CASE WHEN {text} <> 'null' THEN coalesce({fitted}, {misfit(exact, path)}) END"

@@ -128,6 +128,7 @@ class FileSession(FileAccess):
         layout = _layout(table)
         reader, files = self._open(table.name, layout.place, layout.format)
         stored, partition = dict(layout.stored), dict(layout.partition)
+        reader.fields = {stored[each.stored_name]: each for each in table.columns if each.stored_name in stored}
         every = files
         if isinstance(part := query.scans()[0].part, FileSet):
             files = [file for file in part.files if isinstance(file, File)]
