@@ -90,7 +90,8 @@ def kernel(tmp_path_factory):
 
 
 def test_the_kernel_has_no_optional_package(kernel):
-    optional = ["ipywidgets", "pandas", "pytz", "polars", "sqlalchemy", "pymongo", "fsspec", "openpyxl", "distributed"]
+    optional = ["ipywidgets", "pandas", "pytz", "polars", "sqlalchemy", "pymongo", "fsspec", "distributed"]
+    optional += ["openpyxl", "python_calamine"]
     assert kernel.value(f"from importlib.util import find_spec; list(filter(find_spec, {optional}))") == []
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
@@ -107,6 +108,13 @@ def _null(value: object, place: str) -> str:
     return "" if value == "" else entries.text(value, place)
 
 
+def _range(value: object, place: str) -> str:
+    text = entries.text(value, place)
+    if not re.fullmatch(r"(?i)\$?[A-Z]{1,3}(\$?[1-9]\d{0,6})?:\$?[A-Z]{1,3}(\$?[1-9]\d{0,6})?", text, re.ASCII):
+        raise entries.wrong(place, 'a range of cells such as "B4:F20" or "B4:F"', text)
+    return text
+
+
 def _csv(value: object, place: str) -> CsvOptions:
     return CsvOptions(**entries.checked(value, place, _CSV_KEYS))
 
@@ -130,6 +138,7 @@ _CSV_KEYS: dict[str, entries.Check] = {
     "quote": entries.one_of('"', "'", ""),
     "null_padding": entries.flag,
     "ignore_rows": partial(entries.texts, expected='a list such as ["Total"]'),
+    "range": _range,
 }
 COST_KEYS: dict[str, tuple[str, Callable[[float], float], Callable[[float], float]]] = {
     "startup_ms": ("startup", lambda ms: ms / 1e3, lambda seconds: seconds * 1e3),

@@ -52,6 +52,8 @@ class CsvOptions:
     quote: str | None = None
     """Empty if no field is quoted."""
     null_padding: bool | None = None
+    range: str | None = None
+    """The cells of a sheet that hold its table, such as `B4:F20`."""
 
 
 @dataclass(frozen=True)

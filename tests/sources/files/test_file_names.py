@@ -39,7 +39,7 @@ def test_bzip2_is_read(anywhere, put, kind, first, second):
         ("b.csv.1", "end it in .csv,"),
         ("b.csv.xz", "Unpack it"),
         ("b.zip", "Unpack it"),
-        ("b.xls", "Save it as"),
+        ("b.numbers", "Save it as"),
         ("y=1/b.orc", "Convert it"),
     ],
 )
@@ -124,13 +124,15 @@ def test_a_workbook_among_other_files_is_named(anywhere):
 
 
 def test_a_folder_without_a_readable_file_says_why(anywhere):
-    with pytest.raises(plait.OperationalError, match=r"finds no CSV.*old\.xls: .*Save it as"):
-        total(anywhere({"old.xls": "x"})[0])
+    with pytest.raises(plait.OperationalError, match=r"finds no CSV.*old\.numbers: .*Save it as"):
+        total(anywhere({"old.numbers": "x"})[0])
 
 
 def test_an_unreadable_file_that_a_query_names_says_why_it_is_no_table(anywhere):
-    connection, _ = anywhere({"t.csv": FIRST, "t.xls": "x", "old.xls": "x", "notes.txt": "x", "logs/a.csv.xz": "x"})
-    for name, why in [("f.old", r"old\.xls: .*Save it as"), ("notes", "end it in .csv"), ("f.logs", "Unpack it")]:
+    connection, _ = anywhere(
+        {"t.csv": FIRST, "t.numbers": "x", "old.numbers": "x", "notes.txt": "x", "logs/a.csv.xz": "x"}
+    )
+    for name, why in [("f.old", r"old\.numbers: .*Save it as"), ("notes", "end it in .csv"), ("f.logs", "Unpack it")]:
         with pytest.raises(plait.ProgrammingError, match=f"There is no table .*{why}"):
             connection.execute(f"FROM {name}")
     assert total(connection) == 1

@@ -7,7 +7,7 @@ _FORMATS = {
     **dict.fromkeys(("csv", "tsv"), "CSV"),
     **dict.fromkeys(("json", "jsonl", "ndjson"), "JSON"),
     "parquet": "Parquet",
-    **dict.fromkeys(("xlsx", "xlsm"), "Excel"),
+    **dict.fromkeys(("xlsx", "xlsm", "xls", "xlsb", "ods"), "Excel"),
 }
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "bz2": "bz2"}
 _NAME = re.compile(
@@ -23,7 +23,7 @@ _WITHOUT_ROWS = re.compile(
     re.I | re.DOTALL,
 )
 _ADVICE = {
-    **dict.fromkeys(("xls", "xlsb", "ods", "numbers"), "Save it as an .xlsx workbook."),
+    "numbers": "Save it as an .xlsx workbook.",
     **dict.fromkeys(("zip", "tar", "tgz", "7z", "rar", "xz", "lzma", "lz4", "lzo", "br"), "Unpack it."),
     **dict.fromkeys(("orc", "avro", "arrow", "feather", "lance", "xml"), "Convert it to Parquet."),
     **dict.fromkeys(("db", "sqlite", "sqlite3"), "If it is a database, give it a source of its own: sqlite:///{}."),

@@ -1,0 +1,1 @@
+"""Reads the cells of a workbook's sheets, and finds the table among them."""
