@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from plait import errors
-from plait.algebra.tables import Table, fold
+from plait.algebra.tables import Path, Table, fold
 from plait.cancellation import Cancellation, at_once
+from plait.catalog import local_files
 from plait.catalog.concepts import Concepts
 from plait.catalog.connections import Connections
 from plait.catalog.federation import Federation, SourceEntry
@@ -69,6 +70,7 @@ class Catalog:
         """For each temporary table, the sources that were left out of the result from which it was made."""
         self._temporary = self._new_source(_TEMPORARY)
         self._temporary.on_change = self._attached.drop_plans_with_temporary_tables
+        self.local_files = local_files.LocalFiles(self._source)
         self.remembered: dict[Source, list[Table]] = {}
         """In a query's own copy, the tables that it took from memory, and which may have changed since."""
         self.found: dict[Source, list[Table]] = {}
@@ -141,11 +143,17 @@ class Catalog:
             return self.temporary_tables.get(name)
         return None if qualifier else self.temporary_tables.get(name) or self.fragmented.get(name)
 
+    def file_named(self, path: Path) -> str | None:
+        """The name, if it may be the path of a file. As in DuckDB, `x.csv` needs no quotes unless `x` is a source."""
+        name = ".".join(path)
+        return name if (len(path) == 1 or not self.attached(path[0])) and local_files.is_path(name) else None
+
     def attached(self, name: str) -> Source | None:
         return self._sources.get(fold(name))
 
     def source(self, name: str) -> Source:
-        if (source := self._temporary if name == TEMPORARY else self.attached(name)) is None:
+        source = self._temporary if name == TEMPORARY else self.attached(name) or self.local_files.sources.get(name)
+        if source is None:
             names = [each.name for each in self.sources]
             hint = errors.suggestion(name, names) or (f" Use {errors.either(names)}." if 0 < len(names) < 9 else "")
             raise errors.ProgrammingError(f'There is no source "{name}".{hint}')
@@ -170,7 +178,7 @@ class Catalog:
 
     def refresh(self) -> None:
         try:
-            for source in self.sources:
+            for source in (*self.sources, *self.local_files.sources.values()):
                 source.forget()
             for source in self.sources:
                 source.read_annotation()
@@ -179,7 +187,7 @@ class Catalog:
                 self._hold(self._sources)
 
     def close(self) -> None:
-        for source in (*self.sources, self._temporary):
+        for source in (*self.sources, *self.local_files.sources.values(), self._temporary):
             source.close()
         self._temporary.forget()
 

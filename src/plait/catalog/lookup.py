@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from plait import errors
 from plait.algebra.tables import Path, Table, TableName, fold
 from plait.cancellation import Cancellation, at_once
+from plait.catalog import local_files
 from plait.catalog.catalog import Catalog
 from plait.catalog.source import Borrow, Contents, Source, best_spelled
 
@@ -18,6 +19,32 @@ class _Missing(errors.ProgrammingError):
 
 
 def find_tables(catalog: Catalog, paths: Collection[Path], cancellation: Cancellation) -> dict[Path, Table]:
+    """With `local_files`, a name that is the path of a file means that file."""
+    names = {path: name for path in paths if (name := catalog.file_named(path))}
+    is_allowed = catalog.settings.local_files
+    files = {
+        path: _file(catalog, name, cancellation)
+        for path, name in names.items()
+        if is_allowed and local_files.exists(name)
+    }
+    others = [path for path in paths if path not in files]
+    try:
+        return files | _in_sources(catalog, others, cancellation)
+    except errors.ProgrammingError as error:
+        for path in (path for path in others if path in names and f'"{path[0]}"' in str(error)):
+            if is_allowed:
+                raise errors.ProgrammingError(f"There is no table or local file '{names[path]}'.") from None
+            advice = "To read a file by its path, set local_files = true, or pass --local-files."
+            raise errors.ProgrammingError(f"{error} {advice}", error.source) from None
+        raise
+
+
+def _file(catalog: Catalog, name: str, cancellation: Cancellation) -> Table:
+    table = catalog.local_files.table(name, cancellation)
+    return _existing([table], catalog.source(name).tables([table], cancellation))[0]
+
+
+def _in_sources(catalog: Catalog, paths: Collection[Path], cancellation: Cancellation) -> dict[Path, Table]:
     sources = list(dict.fromkeys(source for path in paths for source in _holders(catalog, path)))
     naming = defaultdict(list)
     for path in (path for path in paths if len(path) == 3):

@@ -39,6 +39,11 @@ def _count(value: object, place: str) -> int:
     return entries.at_least(1)(int(str(value)) if is_text else value, place)
 
 
+def _switch(value: object, place: str) -> bool:
+    """Accepts the words too, because a command-line flag gives the value so."""
+    return entries.flag(value == "true" if value in ("true", "false") else value, place)
+
+
 def _zone(value: object, place: str) -> str:
     name = entries.text(value, place)
     if name == "UTC":
@@ -80,6 +85,7 @@ class Settings:
     max_total_connections: int = _setting(64, _count, "COUNT", "open at once, to all sources together (default: 64)")
     max_files_per_subquery: int | None = _setting(None, _count, "COUNT", "a scan of more files is split")
     on_unavailable: str = _setting("fail", _OUTAGES, "MODE", "when a source is down: fail (default) or partial")
+    local_files: bool = _setting(False, _switch, "true|false", "let FROM 'x.csv' read a file (on in the shell)")
     cluster: Any = _setting(None, _cluster, "ADDRESS", "a Dask scheduler, whose workers run the query")  # noqa: RUF009
 
 

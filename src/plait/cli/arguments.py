@@ -27,6 +27,7 @@ FORMATS = ("table", "records", "csv", "jsonl")
 _EXTENSIONS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _NUMBER = re.compile(r"(?!-0$)-?(?:0|[1-9][0-9]*)(\.[0-9]+)?")
 _MOST_DIGITS = 38
+_SWITCH, _STATES = "--local-files", ("true", "false")
 
 
 class UsageError(Exception):
@@ -47,7 +48,9 @@ def without_passwords(text: str) -> str:
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Parses the arguments. The result also has `settings` and `sources` for `connect`, and the final `format`."""
     parser = _parser(next((each for each in argv if each in _COMMANDS), None))
-    given = parser.parse_args(argv)
+    # The flag may stand alone, and must not take the query that follows it for its value.
+    pairs = zip(argv, [*argv[1:], ""], strict=False)
+    given = parser.parse_args([f"{it}=true" if it == _SWITCH and after not in _STATES else it for it, after in pairs])
     if given.version:
         from importlib.metadata import version
 

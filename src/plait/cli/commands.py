@@ -10,6 +10,7 @@ from pathlib import Path
 
 import plait
 from plait import errors
+from plait.catalog.federation import read_federation
 from plait.cli import queries
 from plait.cli.arguments import DEFAULT_FILE, UsageError
 from plait.cli.terminal import tell
@@ -33,13 +34,19 @@ def run(given: Namespace) -> int:
         given.sql = _sql(given.sql)
     elif is_empty and given.command != "shell":
         raise errors.ProgrammingError(_NO_SOURCES)
+    if (
+        given.command == "shell"
+        and sys.stdin.isatty()
+        and not (file and "local_files" in read_federation(file).settings)
+    ):
+        given.settings.setdefault("local_files", True)
     with plait.connect(file, sources=given.sources, **given.settings) as connection:
         if "cluster" in given.settings and given.command in ("tables", "check") and not connection._received():
             raise errors.OperationalError(NO_OFFERS)
         try:
             return _command(given.command)(connection, given)
         except errors.ProgrammingError as error:
-            if not is_empty:
+            if not is_empty or given.settings.get("local_files"):
                 raise
             raise errors.ProgrammingError(f"{error} {_NO_SOURCES}") from None
 

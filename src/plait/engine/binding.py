@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from plait import errors
 from plait.algebra.tables import Path, Table
 from plait.cancellation import Cancellation
+from plait.catalog import local_files
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import find_tables
 from plait.engine.fragmented import declared_table, in_subqueries
@@ -123,7 +124,8 @@ def bind(
     tables = _tables(paths, catalog, binder, cancellation) | stored
     for each in names.tables:
         each.table = tables[each.path]
-        each.node.alias = each.node.alias or each.path[-1]
+        is_file = (file := ".".join(each.path)) in catalog.local_files.sources
+        each.node.alias = each.node.alias or (local_files.alias(file) if is_file else each.path[-1])
     if catalog.outages.allows_partial:
         from plait.engine.partial_concepts import leave_out_concepts
 

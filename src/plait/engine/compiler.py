@@ -108,7 +108,9 @@ class _Lookup:
         is_in_key = self._temporary == tuple(catalog.temporary_tables.values()) and (
             bool(self._temporary) or all(table.name.source != TEMPORARY for table in bound.tables)
         )
-        if bound.opaque or catalog.outages.down or catalog.outages.missing or not is_in_key:
+        # The columns of a file that is named by its path are checked for each query.
+        has_files = any(".".join(each.path) in catalog.local_files.sources for each in bound.names.tables)
+        if bound.opaque or catalog.outages.down or catalog.outages.missing or has_files or not is_in_key:
             return
         fetches = [step for step in steps if isinstance(step, Fetch)]
         costings = [source.costing for source in catalog.found] if any(it.query.expected_rows for it in fetches) else []

@@ -38,6 +38,10 @@ def attempts(
     Each attempt starts from nothing. A lost connection takes its snapshot along, and keys from that snapshot may have
     shaped the fetches of other sources.
     """
+
+    def tell(warning: str | errors.Warning) -> None:
+        warn(catalog.local_files.reworded(warning) if isinstance(warning, str) else warning)
+
     retries = _Retries(catalog, cluster)
     outages = retries.outages
     while True:
@@ -45,7 +49,7 @@ def attempts(
             cluster.keep_fresh(catalog, cancellation)
         outages.begin_attempt()
         attempt = Attempt(
-            catalog.for_one_query(outages), retries.pushdown, parameters, cancellation, warn, retries.shortfalls
+            catalog.for_one_query(outages), retries.pushdown, parameters, cancellation, tell, retries.shortfalls
         )
         has_begun = False
         try:
@@ -59,6 +63,8 @@ def attempts(
             _tell_missing(outages, warn)
             return
         except errors.Error as error:
+            if error.source in catalog.local_files.sources:
+                error.args = (catalog.local_files.reworded(str(error)),)
             if cancellation.reason is not None or not retries.may_help(error, attempt, has_begun=has_begun):
                 raise
             if has_begun:

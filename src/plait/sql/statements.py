@@ -11,6 +11,7 @@ from plait import errors
 from plait.sql import functions, limits, syntax
 from plait.sql.nodes import QueryNode, SelectNode, TableFunction
 
+_FILE_ADVICE = " To read a file, declare it as a source, or set local_files = true and write FROM 'its path'."
 _READ_ONLY = "Plait only reads: it runs SELECT, EXPLAIN, DESCRIBE and SHOW TABLES, not {}."
 
 # DuckDB gives no tree for a PIVOT whose columns come from the data, so Plait inserts a stand-in list of values.
@@ -152,5 +153,5 @@ def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
 
 def _check_table_function(name: str) -> None:
     if name not in functions.TABLE_FUNCTIONS:
-        hint = errors.suggestion(name, functions.TABLE_FUNCTIONS) or " To read a file, declare it as a source."
+        hint = errors.suggestion(name, functions.TABLE_FUNCTIONS) or _FILE_ADVICE
         raise errors.NotSupportedError(f'A query cannot call the table function "{name}".{hint}')
