@@ -18,7 +18,7 @@ as_superuser = pytest.mark.skipif(os.geteuid() != 0, reason="Only the superuser 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="ACLs are extended attributes only on Linux.")
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.JSONL", "out.parquet"])
+@pytest.mark.parametrize("name", ["out.csv", "out.JSONL", "out.parquet", "out.xlsx", "out.json.GZ"])
 def test_an_export_reads_back(run, name):
     query = "SELECT i AS n, '00' || i AS code, DATE '2024-01-01' + i::INT AS day FROM range(3000) AS t(i)"
     assert run("query", "-o", name, query) == (0, "", "")
@@ -32,7 +32,7 @@ def test_parquet_holds_what_it_has_no_type_for_as_text(run):
     ]
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.csv.gz", "out.json"])
 def test_a_late_failure_leaves_the_folder_as_it_was(run, name):
     Path(name).write_text("earlier")
     query = "SELECT CASE WHEN i < 1500000 THEN i ELSE error('late') END FROM range(2000000) AS t(i)"
@@ -59,7 +59,7 @@ def test_every_type_can_be_exported(run, name):
     assert duckdb.sql(f"FROM {read.get(name, '{!r}').format(name)}").shape == (3, int(columns))
 
 
-@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.csv.zst", "out.xlsx"])
 def test_running_out_of_room_leaves_no_file(run, name):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))

@@ -23,8 +23,9 @@ _COMMANDS = {
     "calibrate": "measure what work costs in each source, for better plans",
     "worker": "start a worker of a Dask cluster, which offers sources",
 }
-FORMATS = ("table", "records", "csv", "jsonl")
-_EXTENSIONS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+FORMATS = ("table", "records", "csv", "jsonl", "json")
+SAVED = ".csv, .json, .jsonl, .parquet, .xlsx or .duckdb"
+_EXTENSION = re.compile(r".+?\.(?:(csv|jsonl?|ndjson)(?:\.(?:gz|zst|bz2))?|(parquet|xlsx|duckdb))", re.I | re.DOTALL)
 _NUMBER = re.compile(r"(?!-0$)-?(?:0|[1-9][0-9]*)(\.[0-9]+)?")
 _MOST_DIGITS = 38
 _SWITCH, _STATES = "--local-files", ("true", "false")
@@ -86,9 +87,14 @@ def picture_file(name: str) -> Path:
 
 
 def format_of(file: Path, otherwise: str = "") -> str:
-    if (implied := _EXTENSIONS.get(file.suffix.lower())) is None:
-        raise UsageError(f"The name {without_passwords(file.name)} must end in .csv, .jsonl or .parquet{otherwise}.")
+    if (implied := _implied_format(file)) is None:
+        raise UsageError(f"The name {without_passwords(file.name)} must end in {SAVED}{otherwise}.")
     return implied
+
+
+def _implied_format(file: Path) -> str | None:
+    name = _EXTENSION.fullmatch(file.name)
+    return name and (name[1] or name[2]).lower().replace("ndjson", "jsonl")
 
 
 def _parser(named: str | None) -> _Parser:
@@ -117,7 +123,7 @@ def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
         case "query":
             _add_query(command)
             add("--format", choices=FORMATS, help="default: table")
-            add("-o", "--output", type=Path, metavar="FILE", help="write a .csv, .jsonl or .parquet file instead")
+            add("-o", "--output", type=Path, metavar="FILE", help=f"write a {SAVED} file instead")
         case "explain":
             _add_query(command)
             _add_explaining(command)
@@ -227,6 +233,7 @@ def _sources(pairs: Sequence[str]) -> dict[str, str]:
 def _format(asked: str | None, output: Path | None) -> str:
     if output is None:
         return asked or "table"
-    if asked and _EXTENSIONS.get(output.suffix.lower(), asked) != asked:
+    # JSON Lines are often kept in files named .json.
+    if asked and _implied_format(output) not in (None, asked, asked.replace("jsonl", "json")):
         raise UsageError(f"--format {asked} does not go with a file named {output.name}.")
     return asked or format_of(output, ", unless --format is given")

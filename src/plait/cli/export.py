@@ -4,7 +4,9 @@ import contextlib
 import errno
 import os
 import re
+import shutil
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,12 +14,16 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from plait import errors
+from plait import embedded, errors
 from plait.algebra.tables import distinct_names
 from plait.cli import formats
 from plait.driver import conversion
+from plait.embedded import quote_name, quote_text
+from plait.sources.files import file_names
+from plait.sources.paths import readable
 
 _ROW_GROUP_BYTES = 32 << 20
+_DATABASE_MEMORY = "512MB"
 _POSIX_ACL, _NFS_ACL = "system.posix_acl_access", "system.nfs4_acl"
 # These types are saved as text, because Arrow would hold them as DuckDB's internal bytes or lose part of the value.
 _TEXTUAL = re.compile(r"\b(?:BIT|BIGNUM|UHUGEINT|VARIANT|TIME WITH TIME ZONE)\b")
@@ -91,11 +97,62 @@ def _acls(file: Path | int) -> dict[str, bytes]:
         return {}
 
 
-def write(result: formats.Result, format_: str, file: BinaryIO) -> None:
+def write(result: formats.Result, format_: str, path: Path, file: BinaryIO) -> None:
+    """`path` is the name that the file will have. It tells the compression, and names the sheet or the table."""
+    name = file_names.parse(path.name)
     if format_ == "parquet":
         _parquet(result, file)
-    else:
+    elif format_ == "duckdb":
+        _database(result, path, file)
+    elif format_ == "xlsx":
+        from plait.cli import xlsx_export
+
+        xlsx_export.write(result, name.stem, file)
+    elif name.compression is None:
         file.writelines(lines.encode() for lines in formats.text(result, format_))
+    else:
+        # Arrow closes the file that it is given.
+        with (
+            open(file.fileno(), "wb", closefd=False) as same,
+            pa.CompressedOutputStream(same, name.compression) as stream,
+        ):
+            stream.writelines(lines.encode() for lines in formats.text(result, format_))
+
+
+def _database(result: formats.Result, path: Path, file: BinaryIO) -> None:
+    """DuckDB writes only to a path of its own, so the database is copied into `file`."""
+    table = quote_name(readable(path.stem))
+    names = distinct_names(name for name, _ in result.columns)
+    columns = ", ".join(f"{quote_name(name)} {type_}" for name, (_, type_) in zip(names, result.columns, strict=True))
+    with tempfile.TemporaryDirectory(prefix=".plait-", dir=None if is_stream(path) else path.parent) as folder:
+        made = os.path.join(folder, "result.duckdb")
+        opened = embedded.open_instance(
+            timezone=result.timezone, enable_external_access=True, memory_limit=_DATABASE_MEMORY, temp_directory=folder
+        )
+        with embedded.translating(), opened as instance:
+            _require_replaceable(instance, path)
+            instance.execute(f"ATTACH {quote_text(made)} AS saved")
+            instance.execute(f"BEGIN; CREATE TABLE saved.{table} ({columns})")
+            for batch in result.batches:
+                instance.register("batch", conversion.numbered(batch))
+                instance.execute(f"INSERT INTO saved.{table} SELECT {', '.join(result.values())} FROM batch")
+            instance.execute("COMMIT; CHECKPOINT saved; DETACH saved")
+        with open(made, "rb") as database:
+            shutil.copyfileobj(database, file)
+
+
+def _require_replaceable(instance: embedded.Instance, path: Path) -> None:
+    """A database that holds more than an earlier export does is never replaced, and neither is one that is in use."""
+    if not path.is_file() or not path.stat().st_size:
+        return
+    instance.execute(f"ATTACH {quote_text(str(path.absolute()))} AS earlier (TYPE duckdb, READ_ONLY)")
+    kinds = ("table", "view", "function", "sequence")
+    named = (f"SELECT schema_name, {it}_name FROM duckdb_{it}s() WHERE database_name = 'earlier'" for it in kinds)
+    others = set(instance.execute(" UNION ".join(named)).fetchall()) - {("main", readable(path.stem))}
+    instance.execute("DETACH earlier")
+    if others or os.path.exists(f"{path.resolve()}.wal"):
+        held = f'"{min(others)[1]}"' if others else "changes in its .wal file"
+        raise errors.OperationalError(f"{path} holds {held}, which would be lost. Delete it, or choose another name.")
 
 
 def _parquet(result: formats.Result, file: BinaryIO) -> None:

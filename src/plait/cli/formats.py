@@ -1,4 +1,4 @@
-"""A result as a table, records, CSV or JSON Lines. DuckDB writes the values, as Python's types cannot hold them all."""
+"""A result as a table, records, CSV or JSON. DuckDB writes the values, as Python's types cannot hold them all."""
 
 import json
 import os
@@ -65,10 +65,10 @@ def text(result: Result, format_: str, *, cuts: bool = False) -> Iterator[str]:
         return (visible_lines(f"{plan}\n") for batch in result.batches for plan in batch.column(1).to_pylist())
     if format_ == "table":
         return _table(result, cuts)
-    return {"records": _records, "csv": _csv, "jsonl": _json_lines}[format_](result)
+    return {"records": _records, "csv": _csv, "jsonl": _json_lines, "json": _json_array}[format_](result)
 
 
-def _concatenated(rows: pa.Table | pa.RecordBatch, parts: Sequence[str], timezone: str | None = None) -> str:
+def concatenated(rows: pa.Table | pa.RecordBatch, parts: Sequence[str], timezone: str | None = None) -> str:
     """A line for each row, made of the expressions `parts`."""
     lines = _projected(rows, [f"concat({', '.join(parts)}, chr(10))"], timezone)
     return "".join(map(cells.joined, lines.column(0).chunks))
@@ -77,7 +77,7 @@ def _concatenated(rows: pa.Table | pa.RecordBatch, parts: Sequence[str], timezon
 def _lines(result: Result, parts: Sequence[str], heading: str = "") -> Iterator[str]:
     # The heading waits for the first rows, so that a query that fails at once prints nothing.
     for batch in result.batches:
-        yield heading + _concatenated(batch, parts, result.timezone)
+        yield heading + concatenated(batch, parts, result.timezone)
         heading = ""
     yield heading
 
@@ -108,6 +108,18 @@ def _json_lines(result: Result) -> Iterator[str]:
         parsed = [instance.sqltype(type_) for _, type_ in result.columns]
     names = distinct_names(name for name, _ in result.columns)
     return _lines(result, [_json_object(list(zip(names, result.values(), parsed, strict=True)), 0)])
+
+
+def _json_array(result: Result) -> Iterator[str]:
+    """A line for each object. The last one so far is held back, because a comma may have to follow it."""
+    opening, held = "[\n", ""
+    for lines in _json_lines(result):
+        whole, newline, last = (held + lines).removesuffix("\n").rpartition("\n")
+        if newline:
+            yield opening + f"{whole}\n".replace("\n", ",\n")
+            opening = ""
+        held = last and f"{last}\n"
+    yield f"{opening}{held}]\n"
 
 
 def _json_object(members: Sequence[tuple[str, str, DuckDBPyType]], depth: int) -> str:
@@ -191,7 +203,7 @@ def _table(result: Result, cuts: bool) -> Iterator[str]:
                 column,
             ]
             gap = 2 + padding * (not is_right)
-        return _concatenated(pa.table(parts, [""] * len(parts)), [f"#{place + 1}" for place in range(len(parts))])
+        return concatenated(pa.table(parts, [""] * len(parts)), [f"#{place + 1}" for place in range(len(parts))])
 
     widest = np.array([[width(name)] for name in names])
     for number, columns in enumerate(_blocks(result)):
@@ -216,5 +228,5 @@ def _records(result: Result) -> Iterator[str]:
     parts = ["'-- '", "#1", *(f"{label}, #{place}" for place, label in enumerate(labels, 2))]
     for columns in _cells(result):
         numbers = cells.integers(np.arange(len(columns[0])) + printed + 1)
-        yield _concatenated(pa.table([numbers, *columns], ["", *names]), parts)
+        yield concatenated(pa.table([numbers, *columns], ["", *names]), parts)
         printed += len(columns[0])

@@ -53,7 +53,7 @@ def _save_once(connection: plait.Connection, sql: str, parameters: list[object],
     ):
         if file.isatty() or not file.seekable():
             progress.stop()
-        export.write(result_of(cursor), format_, file)
+        export.write(result_of(cursor), format_, path, file)
         return cursor.rowcount
 
 

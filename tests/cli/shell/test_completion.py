@@ -71,7 +71,7 @@ CASES = [
     (".des|", ["describe"]),
     ("\\d shop.c|", ["customer"]),
     (".describe Cus|", ["customer", "Customer"]),
-    (".format j|", ["jsonl"]),
+    (".format j|", ["jsonl", "json"]),
     (".detach |", ["shop"]),
     (".explain --analyze SELECT tot| FROM orders", ["total"]),
 ]

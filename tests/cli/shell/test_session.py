@@ -118,7 +118,7 @@ def test_every_result_gets_its_warning(script):
         (".explain --analyse SELECT 1;", "Unrecognized arguments: --analyse"),
         (".save out.xls SELECT 1;", "must end in .csv"),
         (".save nowhere/out.csv SELECT 1;", "Line 1 of standard input: Cannot write nowhere/out.csv"),
-        (".format html", "takes table, records, csv or jsonl"),
+        (".format html", "takes table, records, csv, jsonl or json"),
         (".concepts", 'No source has "annotations"'),
         (".read self.sql", "more than 16 deep"),
     ],

@@ -200,7 +200,7 @@ COMMANDS = {
     "describe": Command(Session._describe, "NAME", "show a table, a view or a concept", ("d", "schema")),
     "concepts": Command(Session._concepts, "[PATTERN | -o FILE]", "list the attributes, or draw them as SVG"),
     "explain": Command(Session._explain, "[FLAGS] [QUERY;]", "show a plan: --analyze, -o FILE.svg, --stage"),
-    "save": Command(Session._save, "FILE [QUERY;]", "write a .csv, .jsonl or .parquet file"),
+    "save": Command(Session._save, "FILE [QUERY;]", f"write a {arguments.SAVED} file"),
     "read": Command(Session._read, "FILE", "run a script", ("i",)),
     "attach": Command(Session._attach, "NAME URL", "add a database, file, glob or folder"),
     "detach": Command(Session._detach, "NAME", "remove a source"),
