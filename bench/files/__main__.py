@@ -6,12 +6,12 @@ import tempfile
 from pathlib import Path
 
 from bench.argument_types import positive, some_of
-from bench.files import texts
+from bench.files import sheets, texts
 from bench.latency.timing import HEADING
 from testbed.cache import private_cache
 from testbed.workloads.answers import WrongAnswer
 
-_MEASUREMENTS = {"csv": texts.csv, "multiline": texts.multiline, "jsonl": texts.jsonl}
+_MEASUREMENTS = {"csv": texts.csv, "multiline": texts.multiline, "jsonl": texts.jsonl, "xlsx": sheets.xlsx}
 """Each takes a folder to write in, the scale of its file and the number of samples, and gives lines of the report."""
 
 

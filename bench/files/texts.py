@@ -11,7 +11,7 @@ import plait
 from bench.latency.timing import Line, Trial, medians
 
 _TARGET = 1.5
-_ORDERS = """
+ORDERS = """
     SELECT i AS id, 'customer ' || hash(i) % 50000 AS name, ['Oslo', 'Malmö', 'Leeds, UK'][1 + i % 3] AS city,
         hash(i + 1) % 100 AS qty, hash(i + 2) % 1000000 / 100 AS price,
         DATE '2020-01-01' + (hash(i + 3) % 1500)::INTEGER AS day,
@@ -26,16 +26,16 @@ _QUERIES = {
 
 
 def csv(folder: Path, scale: float, samples: int) -> Iterator[Line]:
-    return _lines("CSV", folder / "orders.csv", _ORDERS.format(gap=" ", rows=int(scale * 1_000_000)), samples)
+    return _lines("CSV", folder / "orders.csv", ORDERS.format(gap=" ", rows=int(scale * 1_000_000)), samples)
 
 
 def multiline(folder: Path, scale: float, samples: int) -> Iterator[Line]:
-    rows = _ORDERS.format(gap="\n", rows=int(scale * 1_000_000))
+    rows = ORDERS.format(gap="\n", rows=int(scale * 1_000_000))
     return _lines("CSV with multi-line fields", folder / "orders.csv", rows, samples)
 
 
 def jsonl(folder: Path, scale: float, samples: int) -> Iterator[Line]:
-    return _lines("JSON Lines", folder / "orders.jsonl", _ORDERS.format(gap=" ", rows=int(scale * 590_000)), samples)
+    return _lines("JSON Lines", folder / "orders.jsonl", ORDERS.format(gap=" ", rows=int(scale * 590_000)), samples)
 
 
 def _lines(kind: str, path: Path, rows: str, samples: int) -> Iterator[Line]:
