@@ -21,8 +21,11 @@ _WRAPPERS = {
     "duckdb": "duckdb.database:DuckDBFileSession",
     "mongodb": "mongodb.session:MongoSession",
     "s3": "files.s3:connect",
+    "file": "files.lakes.session:connect",
+    **dict.fromkeys(("http", "https"), "files.web:connect"),
+    "iceberg": "files.lakes.catalogs:CatalogSession",
 }
-_EXTRAS = {"pymongo": "mongodb", "bson": "mongodb", "fsspec": "s3"}
+_EXTRAS = {"pymongo": "mongodb", "bson": "mongodb", "fsspec": "s3", "pyiceberg": "iceberg", "requests": "iceberg"}
 """The extra of Plait that installs each of these modules."""
 # SQLAlchemy's URLs name a driver after a plus sign. Plait's own wrappers bring theirs.
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9_-]+)(\+\w+)?:(/*)")
@@ -40,7 +43,7 @@ def wrapper_for(config: SourceConfig) -> Connect:
     if kind not in _WRAPPERS and re.search(r"(?i):.*@|password=|pwd=", config.url):
         # Such a text is a server's URL with a slip in it, and an error about a missing file would show its password.
         raise config.wrong_url()
-    connect: Connect = _imported(_WRAPPERS.get(kind, "files.session:connect"), config)
+    connect: Connect = _imported(_WRAPPERS.get(kind, _WRAPPERS["file"]), config)
     return connect
 
 

@@ -1,5 +1,7 @@
 import contextlib
 import secrets
+import threading
+from http.server import ThreadingHTTPServer
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -46,6 +48,22 @@ def bucket(s3, put):
         return folder.name
 
     return bucket
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """`serve(handler)` starts a web server on loopback, and gives its URL."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with contextlib.ExitStack() as stack:
+
+        def serve(handler):
+            handler.log_message = lambda *_: None
+            server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+            threading.Thread(target=server.serve_forever, args=[0.01]).start()
+            stack.callback(server.shutdown)
+            return f"http://127.0.0.1:{server.server_port}"
+
+        yield serve
 
 
 @pytest.fixture(params=["disk", "s3"])

@@ -13,6 +13,7 @@ from pyarrow import fs
 
 import plait
 from plait.sources.files.bucket import _MARKS, Bucket, Version
+from plait.sources.files.s3 import _login
 from testbed.relay import Relay
 
 
@@ -139,14 +140,18 @@ def test_a_link_that_is_cut_within_any_reply_changes_no_answer(s3, bucket, conne
 
 @pytest.fixture
 def file_system(connect):
-    return lambda url: Bucket(connect(url)._runner.catalog.source("s").config)
+    def file_system(url):
+        config = connect(url)._runner.catalog.source("s").config
+        return Bucket(config, _login(config))
+
+    return file_system
 
 
 def test_a_listing_that_is_cut_within_its_last_page_is_whole(s3, bucket, file_system):
     name = bucket({f"t/{number}.csv": "n\n" for number in range(1001)})
     with Relay(s3.port) as relay:
         storage, before = file_system(s3.url(name, relay.port)), relay.bytes_down
-        storage._arrow.get_file_info(fs.FileSelector(name, recursive=True))
+        storage._arrow(name).get_file_info(fs.FileSelector(name, recursive=True))
         listing = relay.bytes_down - before
         for short in range(600, 1600, 300):
             relay.cut_after(listing - short)
@@ -189,11 +194,11 @@ def test_the_secret_may_stand_apart_and_is_never_shown(s3, wide, connect):
 
 
 def test_what_cannot_be_read_is_named(s3, bucket, connect):
-    name = bucket({"delta/_delta_log/0.json": "{}", "delta/a.parquet": {"n": [1]}, "cut.parquet": "PAR1"})
+    name = bucket({"hudi/.hoodie/x": "{}", "hudi/a.parquet": {"n": [1]}, "cut.parquet": "PAR1"})
     for url, table, words in [
         (s3.url(f"{name}/none"), "t", f"finds no CSV, Parquet or JSON file at s3://{name}/none"),
-        (s3.url(name), "delta", "is a Delta table"),
-        (s3.url(f"{name}/delta"), "delta", "is a Delta table"),
+        (s3.url(name), "hudi", "is a Hudi table"),
+        (s3.url(f"{name}/hudi"), "hudi", "is a Hudi table"),
         (s3.url(name), "cut", f"s3://{name}/cut.parquet: it is cut off"),
         (s3.url(name).replace("region=us-east-1&", ""), "t", r"\?region=NAME"),
         (s3.url(name) + "&regio=x", "t", 'Did you mean "region"'),

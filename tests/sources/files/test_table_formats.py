@@ -20,7 +20,8 @@ URLS = {"": "t", "t": "data", "t/data": "data", "t/data/y=1": "a", "**/*.parquet
 
 @pytest.mark.parametrize("kind", TABLES)
 def test_a_table_format_is_refused_at_any_depth(anywhere, kind):
-    for url, table in URLS.items():
+    """Delta and Iceberg tables are read, but only as a whole."""
+    for url, table in list(URLS.items())[2 if kind in ("Delta", "Iceberg") else 0 :]:
         with pytest.raises(plait.OperationalError, match=f"{kind}.*deleted rows"):
             anywhere(TABLES[kind], url)[0].execute(f"FROM f.{table}")
 
@@ -40,9 +41,14 @@ def test_a_table_format_is_refused_at_any_depth(anywhere, kind):
 )
 def test_any_trace_of_a_table_format_fails_only_its_table(source, name):
     connection = source({"t/a.parquet": ROWS, f"t/{name}": "x", "good.csv": "n\n1\n"})
-    with pytest.raises(plait.OperationalError, match="deleted rows"):
+    with pytest.raises(plait.DatabaseError, match=r"deleted rows|f\.t cannot be read"):
         connection.execute("FROM t")
     assert connection.execute("FROM good").fetchall() == [(1,)]
+
+
+def test_a_hudi_table_stays_refused_if_it_is_also_published_as_delta(anywhere):
+    with pytest.raises(plait.OperationalError, match="Hudi"):
+        anywhere(TABLES["Hudi"] | TABLES["Delta"])[0].execute("FROM t")
 
 
 def test_ordinary_folders_may_have_the_same_names(anywhere):

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -43,6 +44,8 @@ def key_of(config: SourceConfig) -> str:
     place: object
     if not is_url or kind.lower().startswith(("sqlite", "duckdb")):
         place = os.path.normpath(config.folder / os.path.expanduser(rest[1:] if is_url else config.url))
+    elif kind.lower() in ("file", "http", "https"):
+        place = re.sub(r"^[^/]*@|\?.*", "", rest)
     else:
         address = config.address()
         place = address.hosts, address.database, [address.options.get(each) for each in ("host", "port", "dbname")]

@@ -10,6 +10,7 @@ import io
 import re
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,9 +20,9 @@ from pyarrow import fs
 
 from plait import errors, forking
 from plait.sources.config import SourceConfig
+from plait.sources.files.credentials import Login
 
 SCHEME = "s3://"
-_OPTIONS = ("region", "endpoint", "session_token")
 _FULL_PAGE = 999
 """A page of a listing has 1,000 keys, and Arrow leaves out that of the folder itself."""
 _MARKS = (b"\xa5" * 8, b"\x5a" * 8)
@@ -42,35 +43,64 @@ class Bucket(fsspec.AbstractFileSystem):  # type: ignore[misc]
 
     protocol, cachable = "s3", False
 
-    def __init__(self, config: SourceConfig) -> None:
+    def __init__(self, config: SourceConfig, login: Login) -> None:
         super().__init__()
         self._config = config
-        self.failure: errors.Error | None = None
+        self._failure: errors.Error | None = None
         self.opened: set[str] = set()
-        with self.asking():
-            self._arrow = _file_system(config)
+        self._logins = {"": login}
+        """By the start of the paths that each is for."""
+        self._clients: dict[Login, fs.S3FileSystem] = {}
+
+    def log_in(self, login: Login, prefix: str) -> None:
+        """Sets the login for the paths under a prefix, and for those with no other. A catalog has one per table."""
+        self._logins |= {"": login, prefix: login}
+        self._clients = {each: client for each, client in self._clients.items() if each in self._logins.values()}
+
+    def take_failure(self) -> errors.Error | None:
+        failure, self._failure = self._failure, None
+        return failure
+
+    def _arrow(self, path: object) -> fs.S3FileSystem:
+        login = self._logins[max(filter(str(path).startswith, self._logins), key=len)]
+        if login not in self._clients:
+            self._clients[login] = _file_system(self._config, login)
+        return self._clients[login]
 
     def objects(self, root: Path) -> dict[str, Version]:
         """The version of each object at or under `root`, by its bucket and key."""
         with self.asking():
-            if len(root.parts) > 1 and (single := self._arrow.get_file_info(str(root))).is_file:
-                return {str(root): _version(single if single.size else self._arrow.get_file_info(str(root)))}
+            if len(root.parts) > 1 and (single := self._info(str(root))).is_file:
+                return {str(root): _version(single)}
             return {each.path: _version(each) for each in self._listing(root, recursive=True) if each.is_file}
 
-    def names(self, prefix: Path) -> set[str]:
-        """The names directly under a prefix, or none if the access key may not list that prefix."""
+    def names(self, prefix: Path, *, may_be_denied: bool = True) -> set[str]:
+        """The names directly under a prefix. If the access key may not list it, there are none."""
         with self.asking():
             try:
                 return {each.base_name for each in self._listing(prefix, recursive=False)}
             except OSError as error:
-                if "ACCESS_DENIED" not in str(error):
+                if not may_be_denied or "ACCESS_DENIED" not in str(error):
                     raise
                 return set()
 
+    def has(self, path: str) -> bool:
+        with self.asking():
+            return bool(self._info(path).is_file)
+
+    def content(self, path: str, offset: int = 0, size: int | None = None) -> bytes:
+        with self._open(path) as stored:
+            rest = max(stored.seek(0, io.SEEK_END) - stored.seek(offset), 0)
+            return stored.read(rest if size is None else min(size, rest)) or b""
+
+    def _info(self, path: str) -> fs.FileInfo:
+        return _again_if_empty(self._arrow(path).get_file_info, path, lambda each: each.size)
+
     def _listing(self, prefix: Path, *, recursive: bool) -> list[fs.FileInfo]:
         selector = fs.FileSelector(str(prefix), allow_not_found=True, recursive=recursive)
-        listed: list[fs.FileInfo] = self._arrow.get_file_info(selector)
-        return listed if 0 < len(listed) < _FULL_PAGE else max(self._arrow.get_file_info(selector), listed, key=len)
+        ask = self._arrow(f"{prefix}/").get_file_info
+        listed: list[fs.FileInfo] = ask(selector)
+        return listed if 0 < len(listed) < _FULL_PAGE else max(ask(selector), listed, key=len)
 
     @classmethod
     def _strip_protocol(cls, path: str) -> str:
@@ -82,7 +112,7 @@ class Bucket(fsspec.AbstractFileSystem):  # type: ignore[misc]
 
     def info(self, path: str, **_: object) -> dict[str, Any]:
         with self.asking():
-            found = _again_if_empty(self._arrow.get_file_info, self._strip_protocol(path), lambda each: each.size)
+            found = self._info(self._strip_protocol(path))
         if not found.is_file:
             raise FileNotFoundError(2, "No such object", path)
         return {"name": found.path, "size": found.size, "type": "file", "mtime": found.mtime}
@@ -94,7 +124,7 @@ class Bucket(fsspec.AbstractFileSystem):  # type: ignore[misc]
     def _open(self, path: str, *_: object, **__: object) -> "_Object":
         self.opened.add(path)
         with self.asking():
-            return _Object(_again_if_empty(self._arrow.open_input_file, path, lambda each: each.size()), self)
+            return _Object(_again_if_empty(self._arrow(path).open_input_file, path, lambda each: each.size()), self)
 
     @contextlib.contextmanager
     def asking(self) -> Iterator[None]:
@@ -103,11 +133,17 @@ class Bucket(fsspec.AbstractFileSystem):  # type: ignore[misc]
                 raise OSError(f"this process was forked in the middle of a request. {forking.ADVICE}")
             with _REQUESTS.calling():
                 yield
+        except errors.Error as error:
+            self._failure = error
+            raise
         except (OSError, pa.ArrowException) as error:
             is_lost = isinstance(error, ConnectionError) or "NETWORK_CONNECTION" in str(error)
             kind = errors.Outage if is_lost else errors.OperationalError
-            self.failure = self._config.error(kind, f'Source "{self._config.name}" failed: {str(error).rstrip(".")}.')
-            raise self.failure from None
+            reason = str(error).rstrip(".")
+            for secret in (each for login in self._logins.values() for each in (login.secret, login.token) if each):
+                reason = replace(self._config, password=secret).error(kind, reason).args[0]
+            self._failure = self._config.error(kind, f'Source "{self._config.name}" failed: {reason}.')
+            raise self._failure from None
 
 
 def _version(found: fs.FileInfo) -> Version:
@@ -156,24 +192,16 @@ class _Object(io.RawIOBase):
         raise ConnectionError(f"the {len(buffer):,} bytes that were asked for did not arrive")
 
 
-def _file_system(config: SourceConfig) -> fs.S3FileSystem:
+def _file_system(config: SourceConfig, login: Login) -> fs.S3FileSystem:
     """Whatever is not passed here, Amazon's library looks for in the environment and on the network."""
-    address = config.address()
-    options = dict(address.options)
-    if unknown := next((name for name in options if name not in _OPTIONS), None):
-        raise config.unknown_option(unknown, _OPTIONS, f" Use {errors.either(_OPTIONS)}.")
-    (bucket, port), *others = address.hosts
-    if "region" not in options or not bucket or port or others or bool(address.user) != bool(address.password):
-        raise config.wrong_url(
-            "is not of the form s3://key:secret@bucket/path?region=NAME. "
-            "A public bucket needs no key and secret, and another service than Amazon's also &endpoint=URL.",
-        )
-    login = {"access_key": address.user, "secret_key": address.password, "session_token": options.get("session_token")}
+    if not login.region:
+        raise config.wrong_url("must give the region of its files in S3, as in ?region=eu-north-1.")
+    keys = {"access_key": login.key, "secret_key": login.secret, "session_token": login.token or None}
     forking.skip_shutdown_in_children(fs.ensure_s3_finalized)
     return fs.S3FileSystem(
-        **(login if address.user else {"anonymous": True}),
-        region=options["region"],
-        endpoint_override=options.get("endpoint"),
+        **(keys if login.key else {"anonymous": True}),
+        region=login.region,
+        endpoint_override=login.endpoint or None,
         connect_timeout=config.connect_timeout,
         request_timeout=config.statement_timeout or config.connect_timeout,
         retry_strategy=fs.AwsDefaultS3RetryStrategy(max_attempts=2),

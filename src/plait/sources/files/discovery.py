@@ -6,7 +6,7 @@ import functools
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -19,6 +19,7 @@ from plait.sources.paths import missing, readable
 WILDCARD = re.compile(r"[*?\[]")
 _PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
 _NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
+_NAME_THE_LAKE = "To read the table, let the url name its folder or the folder just above that, without a glob"
 _PIPE = "Plait reads a file more than once, so it cannot read a pipe or a device."
 
 
@@ -44,9 +45,15 @@ class Location:
     path: Path
     pattern: str | None = None
     sheet: str | None = None
+    lake: str | None = None
+    """One of `table_formats.LAKES`, if the path is the folder of such a table or an Iceberg metadata file."""
 
     def __str__(self) -> str:
         return str(self.path / (self.pattern or ""))
+
+
+class BecameLake(Exception):
+    """A folder that was a table of plain files now has the metadata of a Delta or Iceberg table."""
 
 
 class Discovered(NamedTuple):
@@ -95,7 +102,15 @@ DISK = FileTree()
 
 
 def path_of(config: SourceConfig) -> Path:
-    return config.folder.absolute() / os.path.expanduser(config.url)
+    if config.url[:7].lower() != "file://":
+        return config.folder.absolute() / os.path.expanduser(config.url)
+    host, slash, path = config.url[7:].partition("/")
+    if host.lower() not in ("", "localhost") or not slash:
+        raise config.wrong_url("must be file:///absolute/path. Write a relative path without file://.")
+    # This import is slow.
+    from urllib.request import url2pathname
+
+    return Path(url2pathname(f"/{path.replace('?', '%3F').replace('#', '%23')}"))
 
 
 def tables_of(config: SourceConfig) -> Discovered:
@@ -105,7 +120,7 @@ def tables_of(config: SourceConfig) -> Discovered:
         return Discovered({config.name: _matching(config, path)}, {})
     if not path.is_dir():
         _require_data(config, path)
-        return Discovered({file_names.parse(path.name).stem: Location(path)}, {})
+        return _single(path, file_names.parse(path.name).stem, config.name)
     found = tables_in(DISK, path)
     if not found.tables:
         message = f'Source "{config.name}" finds no CSV, Parquet, JSON or Excel file in {path}.'
@@ -113,35 +128,47 @@ def tables_of(config: SourceConfig) -> Discovered:
     return found
 
 
-def table_of(tree: FileTree, file: Path) -> Discovered:
+def table_of(tree: FileTree, file: Path, source: str) -> Discovered:
     """The table of one file, if its name tells its format."""
     if _is_readable(tree, file):
-        return Discovered({_stem(file): Location(file)}, {})
+        return _single(file, _stem(file), source)
     return Discovered({}, {file.name: _unread(tree, file)})
 
 
 def tables_in(tree: FileTree, folder: Path) -> Discovered:
     """Each file and subfolder is a table. If the subfolders are partitions, the whole folder is one table."""
+    if lake := lake_at(tree, folder):
+        return Discovered({Path(os.path.abspath(folder)).name: Location(folder, lake=lake)}, {})
     _refuse_table_formats(tree, [folder])
     children = _visible(tree, folder)
     if any(is_folder and _PARTITION.fullmatch(path.name) for path, is_folder in children):
         return Discovered({_stem(Path(os.path.abspath(folder))): Location(folder)}, {})
     found, left_out = [], dict[str, str]()
+    lakes = {path: lake_at(tree, path) for path, is_folder in children if is_folder}
     for child in children:
-        if _holds_data(tree, child):
+        if lakes.get(child.path) or _holds_data(tree, child):
             found.append(child.path)
         elif file := next((each for each in _files_under(tree, child, set()) if _may_hold_rows(tree, each)), None):
             name = child.path.name if child.is_folder else child.path.name.partition(".")[0]
             left_out |= dict.fromkeys((name, child.path.name, child.path.stem), _unread(tree, file))
     if found and all(table_formats.of_name(path.name) for path in found):
         _refuse_table_formats(tree, [], found)
-    return Discovered(_named(list(dict.fromkeys(found))), left_out)
+    named = _named(list(dict.fromkeys(found)))
+    return Discovered({name: replace(it, lake=lakes.get(it.path)) for name, it in named.items()}, left_out)
+
+
+def lake_at(tree: FileTree, folder: Path) -> str | None:
+    """Whether a folder is the root of a Delta or an Iceberg table, and of which."""
+    kind = table_formats.of_folder(functools.partial(tree.names_in, folder))
+    return kind if kind in table_formats.LAKES else None
 
 
 def files_at(tree: FileTree, place: Location) -> list[File]:
     """Lists a table's files. This is done for each query, so that it sees files that were added."""
     if place.pattern is None and not tree.is_folder(place.path):
         return [_file(tree, place.path, place)]
+    if place.pattern is None and (lake := lake_at(tree, place.path)):
+        raise BecameLake(f"{tree.address(place.path)} is now {lake}")
     entered: set[Path] = set()
     root = Entry(place.path, True)
     matches = list(_matches(tree, root, Path(place.pattern or "").parts, frozenset()))
@@ -161,6 +188,15 @@ def files_at(tree: FileTree, place: Location) -> list[File]:
 
 def is_workbook(path: Path) -> bool:
     return file_names.parse(path.name).format == "Excel"
+
+
+def _single(file: Path, name: str, source: str) -> Discovered:
+    """An Iceberg metadata file stands for its table, which has the name of its folder or else that of the source."""
+    if not table_formats.is_iceberg_metadata(file.name):
+        return Discovered({name: Location(file)}, {})
+    folder = Path(os.path.normpath(file)).parent
+    name = folder.parent.name if folder.name == "metadata" else source
+    return Discovered({name or source: Location(file, lake=table_formats.ICEBERG)}, {})
 
 
 def _matching(config: SourceConfig, path: Path) -> Location:
@@ -286,5 +322,6 @@ def _refuse_table_formats(tree: FileTree, folders: Iterable[Path], files: Iterab
     parts = ((path, "belongs to", table_formats.of_name(path.name)) for path in (*enclosing, *files))
     for path, verb, kind in (*roots, *parts):
         if kind:
-            reason = f"it {verb} {kind}, whose files may hold deleted rows. Export its present rows to plain Parquet"
+            advice = _NAME_THE_LAKE if kind in table_formats.LAKES else "Export its present rows to plain Parquet"
+            reason = f"it {verb} {kind}, whose files may hold deleted rows. {advice}"
             raise OSError(None, reason, str(tree.address(path)))

@@ -4,15 +4,16 @@ import contextlib
 import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from plait import errors
 from plait.sources.config import SourceConfig
-from plait.sources.files import discovery
+from plait.sources.files import credentials, discovery
 from plait.sources.files.bucket import SCHEME, Bucket, Version
 from plait.sources.files.discovery import Discovered, Entry, File, FileTree, Location
-from plait.sources.files.session import FileSession
+from plait.sources.files.lakes.session import LakeSession
 from plait.sources.session import Session, Workspace
 
 _BUFFER_BYTES = 256 << 10
@@ -29,11 +30,29 @@ def connect(config: SourceConfig, workspace: Workspace) -> Session:
     return session
 
 
-class BucketSession(FileSession):
+def _login(config: SourceConfig) -> credentials.Login:
+    address = config.address()
+    if unknown := next((name for name in address.options if name not in credentials.OPTIONS), None):
+        raise config.unknown_option(unknown, credentials.OPTIONS, f" Use {errors.either(credentials.OPTIONS)}.")
+    (bucket, port), *others = address.hosts
+    login = credentials.login(config, address.options, address.user, address.password)
+    is_whole = bool(address.user) == bool(address.password) and (login.region or login.key != address.user)
+    if not is_whole or not bucket or port or others:
+        raise config.wrong_url(
+            "is not of the form s3://key:secret@bucket/path?region=NAME. For the key of the environment, write "
+            "s3://bucket/path?credentials=environment. A public bucket needs no key and secret, and another service "
+            "than Amazon's also &endpoint=URL.",
+        )
+    return login
+
+
+class BucketSession(LakeSession):
     def __init__(self, config: SourceConfig, workspace: Workspace) -> None:
-        self._bucket = Bucket(config)
+        self._login = _login(config)
+        self._bucket = Bucket(config, self._login)
         super().__init__(config, workspace)
         self._instance.register_filesystem(self._bucket)
+        self._store = replace(self._store, bucket=self._bucket, has_disk=False)
         address = config.address()
         self._root = Path(address.hosts[0][0], address.database)
         self._listed: dict[Path, dict[str, Version]] = {}
@@ -46,6 +65,7 @@ class BucketSession(FileSession):
         """Checks afterwards that no object changed during the read, as Arrow cannot pin its ranges to one version."""
         self._listed.clear()
         self._bucket.opened.clear()
+        self._bucket.take_failure()
         with super().reading():
             yield
         for path, before in self._listed.items():
@@ -54,8 +74,13 @@ class BucketSession(FileSession):
                 raise self._refusal(changed, "changed while it was read. Run the query again")
 
     def reworded(self, message: str) -> errors.Error | None:
-        failure, self._bucket.failure = self._bucket.failure, None
-        return failure or super().reworded(message)
+        return self._bucket.take_failure() or super().reworded(message)
+
+    def is_usable(self) -> bool:
+        return super().is_usable() and credentials.is_current(self._login, self.config, self.config.address().options)
+
+    def address(self, path: Path) -> str:
+        return f"{SCHEME}{path}"
 
     def open(self, file: File) -> BinaryIO:
         return io.BufferedReader(self._bucket.open(file.path), _BUFFER_BYTES)
@@ -74,8 +99,11 @@ class BucketSession(FileSession):
         if wild := next((at for at, part in enumerate(root.parts) if _WILDCARD.search(part)), None):
             place = Location(Path(*root.parts[:wild]), str(Path(*root.parts[wild:])))
             found = Discovered({name: place} if self.files_at(place) else {}, {})
+        elif lake := discovery.lake_at(_Prefixes(None, {}, self._names_above), root):
+            # This spares the listing of all the table's files.
+            found = Discovered({root.name: Location(root, lake=lake)}, {})
         elif str(root) in (objects := self._bucket.objects(root)):
-            found = discovery.table_of(self._tree(root, objects), root)
+            found = discovery.table_of(self._tree(root, objects), root, name)
         else:
             found = discovery.tables_in(tree := self._tree(root, objects), root)
             self._prefixes = {place.path for place in found.tables.values() if tree.is_folder(place.path)}
@@ -114,7 +142,7 @@ class _Prefixes(FileTree):
     reads_workbooks = False
 
     def __init__(
-        self, root: Path, objects: Mapping[str, Version], names_above: Callable[[Path], Collection[str]]
+        self, root: Path | None, objects: Mapping[str, Version], names_above: Callable[[Path], Collection[str]]
     ) -> None:
         self._root, self._names_above = root, names_above
         self._sizes = {Path(key): version.size for key, version in objects.items()}
@@ -135,7 +163,7 @@ class _Prefixes(FileTree):
         return self._entries.get(folder, ())
 
     def names_in(self, folder: Path, subfolder: str) -> Collection[str] | None:
-        if folder.is_relative_to(self._root):
+        if self._root is not None and folder.is_relative_to(self._root):
             return [entry.path.name for entry in self.entries(folder / subfolder)] or None
         return self._names_above(folder / subfolder) if subfolder in self._names_above(folder) else None
 

@@ -30,7 +30,7 @@ from plait.sources.files.format import EARLY_ROWS, Field, Format, Misfit
 from plait.sources.files.json_files import Json
 from plait.sources.files.parquet import Parquet
 from plait.sources.paths import readable, require_plain
-from plait.sources.session import Session, Warn, Workspace
+from plait.sources.session import Warn, Workspace
 
 _FORMATS: dict[str, type[Format]] = {"CSV": csv_files.Csv, "JSON": Json, "Parquet": Parquet, "Excel": excel.Excel}
 _SEARCHED_BYTES = 1 << 30
@@ -51,12 +51,6 @@ class Layout:
 class _Dialect(DuckDBDialect):
     detour = DuckDBDialect.costs.scan / DuckDBDialect.costs.lookup
     """The only indexes are partition columns, and a row is reached through them as quickly as it is scanned."""
-
-
-def connect(config: SourceConfig, workspace: Workspace) -> Session:
-    with os_errors(config.name):
-        discovery.tables_of(config)
-    return FileSession(config, workspace)
 
 
 class FileSession(FileAccess):
