@@ -1,16 +1,16 @@
 """Iceberg catalogs. The REST server is a small one that answers from metadata files."""
 
 import json
+import sys
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pyarrow as pa
-import pyiceberg.catalog
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.schema import Schema
 from pyiceberg.types import LongType, NestedField
-from pyiceberg.utils.config import Config
 
 import plait
 from tests.sources.files.lakes.writing import IcebergFolder
@@ -22,7 +22,7 @@ ROWS = pa.table({"n": [1]})
 def rest(serve):
     """`rest(tables)` serves the namespace `db`. Each table is its metadata file, and its settings for S3."""
 
-    def rest(tables):
+    def rest(tables, **overrides):
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
@@ -37,7 +37,8 @@ def rest(serve):
                     return self.answer(401, {"error": {"message": f"Not {given}", "type": "Denied", "code": 401}})
                 match url.path.removeprefix("/api/v1/").split("/"):
                     case ["config"]:
-                        reply = {"defaults": {}, "overrides": {"prefix": parse_qs(url.query)["warehouse"][0]}}
+                        prefix = parse_qs(url.query)["warehouse"][0]
+                        reply = {"defaults": {}, "overrides": {"prefix": prefix, **overrides}}
                     case ["w", "namespaces"]:
                         reply = {"namespaces": [] if "parent" in url.query else [["db"]]}
                     case ["w", "namespaces", "db", "tables"]:
@@ -92,19 +93,30 @@ def test_a_database_may_hold_several_catalogs(make_source, tmp_path, connect):
     assert connect(f"iceberg+{url}{'&' if '?' in url else '?'}catalog=two").execute("FROM t").fetchall() == [(1,)]
 
 
-def test_a_catalog_of_pyicebergs_settings_is_named(catalog, s3, bucket, rest, monkeypatch, connect):
-    """The table's own properties are not followed. Its endpoint is a server that has no objects."""
+def test_the_properties_of_a_table_are_not_followed(catalog, s3, bucket, rest, tmp_path, connect, monkeypatch):
+    """The endpoint that the table names is a server that has no objects."""
     ignored = {"s3.endpoint": rest({}).removeprefix("iceberg+"), "py-io-impl": "absent.FileIO"}
     file = in_bucket(s3, bucket({}), **ignored)
     catalog.create_table("db.t", ROWS.schema)
     with catalog.engine.begin() as connection:
         location = f"s3://{file.relative_to(s3.folder)}"
         connection.exec_driver_sql("UPDATE iceberg_tables SET metadata_location = ?", (location,))
-    settings = {"URI": catalog.properties["uri"], "S3__ENDPOINT": f"http://127.0.0.1:{s3.port}", "S3__REGION": "r"}
-    for name, value in (settings | {"S3__ACCESS_KEY_ID": s3.key, "S3__SECRET_ACCESS_KEY": s3.secret}).items():
-        monkeypatch.setenv(f"PYICEBERG_CATALOG__TEST__{name}", value)
-    monkeypatch.setattr(pyiceberg.catalog, "_ENV_CONFIG", Config())
-    assert connect("iceberg://test").execute("FROM t").fetchall() == [(7,)]
+    url = f"iceberg+sqlite:///{tmp_path}/catalog.db?endpoint=http://127.0.0.1:{s3.port}"
+    with pytest.raises(plait.ProgrammingError, match="must give the region"):
+        connect(url).execute("FROM t")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "none"))
+    (tmp_path / "keys").write_text(f"[p]\naws_access_key_id = {s3.key}\naws_secret_access_key = {s3.secret}")
+    assert connect(f"{url}&region=r&profile=p").execute("FROM t").fetchall() == [(7,)]
+
+
+def test_a_server_does_not_change_the_login(rest, tmp_path, connect, monkeypatch):
+    monkeypatch.setitem(sys.modules, "boto3", None)
+    table = IcebergFolder(tmp_path / "t", Schema(NestedField(1, "n", LongType())))
+    file = Path(table.commit(table.data({"n": [7]})).removeprefix("file://"))
+    empty = rest({}).removeprefix("iceberg+").partition("?")[0]
+    overrides = {"uri": empty, "rest.sigv4-enabled": "true", "auth": {"type": "custom", "impl": "absent.Login"}}
+    assert connect(rest({"t": (file, {})}, **overrides), password="t0ken").execute("FROM t").fetchall() == [(7,)]
 
 
 def test_each_table_of_a_rest_catalog_is_read_with_its_own_key(rest, s3, bucket, connect):

@@ -1,8 +1,11 @@
 import datetime
 import decimal
+import json
 import shutil
 import subprocess
 import sys
+import uuid
+from http.server import BaseHTTPRequestHandler
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -144,6 +147,38 @@ def test_only_the_log_since_the_last_checkpoint_is_fetched(s3, bucket, connect):
     (folder / f"t/_delta_log/{0:020}.json").write_text("broken")
     (folder / f"t/_delta_log/{2:020}.checkpoint.{1:010}.{2:010}.parquet").write_text("The second part is missing.")
     assert rows(connect(s3.url(name))) == [(0,), (1,), (2,)]
+
+
+@pytest.mark.parametrize("form", ["json", "parquet"])
+def test_sidecars_are_read_only_from_the_log(lake, serve, form):
+    (folder, connect), requests = lake, []
+
+    class Handler(BaseHTTPRequestHandler):
+        def parse_request(self):
+            requests.append(self.raw_requestline)
+
+    for name, path in {"t": "a.parquet", "far": f"{serve(Handler)}/a.parquet?X-Amz-Signature=1"}.items():
+        write_deltalake(folder / name, pa.table({"n": [1]}))
+        DeltaTable(folder / name).create_checkpoint()
+        (log := folder / name / "_delta_log").joinpath("_sidecars").mkdir()
+        actions = pq.read_table(old := log / f"{0:020}.checkpoint.parquet")
+        old.unlink()
+        (log / "_last_checkpoint").unlink()
+        pq.write_table(actions.select(["add", "remove"]).filter(actions["add"].is_valid()), log / "_sidecars/a.parquet")
+        sidecar = {"path": path, "sizeInBytes": (log / "_sidecars/a.parquet").stat().st_size, "modificationTime": 0}
+        checkpoint = log / f"{0:020}.checkpoint.{uuid.uuid4()}.{form}"
+        if form == "json":
+            commit = (log / f"{0:020}.json").read_text().splitlines()
+            lines = [line for line in commit if json.loads(line).keys() & {"protocol", "metaData"}]
+            checkpoint.write_text("\n".join([*lines, json.dumps({"sidecar": sidecar})]))
+        else:
+            parts = [actions.select(["protocol", "metaData"]), pa.table({"sidecar": [sidecar]})]
+            pq.write_table(pa.concat_tables(parts, promote_options="default"), checkpoint)
+    connection = connect()
+    assert rows(connection) == [(1,)]
+    with pytest.raises(plait.NotSupportedError, match="its checkpoint names http"):
+        rows(connection, "FROM far")
+    assert not requests
 
 
 def test_what_cannot_be_read_is_refused(lake):

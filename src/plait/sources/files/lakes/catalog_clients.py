@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from urllib.parse import quote
 
 import requests
-from pyiceberg.catalog import Catalog, load_catalog
+from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.io import PY_IO_IMPL, FileIO
 from requests.adapters import HTTPAdapter
@@ -20,13 +20,14 @@ from plait.sources.files import credentials
 from plait.sources.files.lakes.iceberg import Bytes
 from plait.sources.paths import database_file
 
-_FORMS = "iceberg+https://host/path, iceberg+sqlite:///catalog.db, iceberg+postgresql://host/database or iceberg://NAME"
+_FORMS = "iceberg+https://host/path, iceberg+sqlite:///catalog.db or iceberg+postgresql://host/database"
 _OPTIONS = {
     **dict.fromkeys(("http", "https"), ("warehouse", "prefix", "token", "scope", "oauth2-server-uri")),
     **dict.fromkeys(("sqlite", "postgresql"), ("catalog",)),
-    "": (),
 }
 _S3_OPTIONS = tuple(each for each in credentials.OPTIONS if each != "session_token")
+_LOGIN = ("uri", "oauth2-server-uri", "auth", "ssl", "rest.sigv4-enabled")
+"""The properties that say where and how to log in. Some make pyiceberg ask the machine's metadata service for keys."""
 _READ = "plait.read"
 """The property through which a `StoreIO` gets its function, since pyiceberg makes those objects itself."""
 
@@ -56,13 +57,11 @@ def open_catalog(config: SourceConfig, read: Callable[[str], bytes]) -> Catalog:
     properties |= {PY_IO_IMPL: f"{__name__}.StoreIO", "init_catalog_tables": "false"}
     if kind in ("http", "https"):
         catalog = _rest(config, kind, properties)
-    elif kind:
+    else:
         # What is left is the URL of the database.
         place, _, query = config.url.partition("?")
         rest = "&".join(each for each in query.split("&") if each.partition("=")[0] not in known)
         catalog = _in_database(replace(config, url=f"{place}?{rest}".removesuffix("?")), kind, properties)
-    else:
-        catalog = load_catalog(config.address().place, **properties)
 
     def file_io(properties: Mapping[str, Any] | None = None, location: str | None = None) -> FileIO:
         return StoreIO({**(properties or {}), _READ: read})
@@ -87,6 +86,13 @@ def _rest(config: SourceConfig, scheme: str, properties: dict[str, str]) -> Cata
             super()._config_headers(session)
             for each in ("http://", "https://"):
                 session.mount(each, Limited())
+
+        def _fetch_config(self) -> None:
+            """The server's settings do not change the login."""
+            own = {name: value for name, value in self.properties.items() if name in _LOGIN}
+            super()._fetch_config()
+            self.properties = {name: value for name, value in self.properties.items() if name not in _LOGIN} | own
+            self.uri = own["uri"]
 
         def close(self) -> None:
             self._session.close()

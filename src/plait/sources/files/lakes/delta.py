@@ -1,7 +1,7 @@
 """Reads the log of a Delta table through deltalake.
 
-deltalake sees only the disk. Its own S3 client takes settings from the environment, asks the machine's metadata service
-for keys, and cannot be cancelled. So the part of a log that matters is first copied out of its bucket.
+deltalake sees only a checked copy of the log, on the disk. Its own S3 client would ask the machine's metadata service
+for keys and cannot be cancelled, and a checkpoint could send it to any host.
 """
 
 import collections
@@ -34,7 +34,7 @@ from plait.sources.files.lakes.snapshots import (
     Unsupported,
     nested_type,
 )
-from plait.sources.files.lakes.store import Store, is_on_disk
+from plait.sources.files.lakes.store import Store
 
 _FEATURES = {
     *("columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"),
@@ -75,7 +75,7 @@ class Delta:
             is_latest = not self._store.exists(_commit(self._root, version + 1))
             if is_latest and start == self._start(self._root, version):
                 return snapshot
-        with self._log_on_disk() as folder:
+        with self._copy_of_log() as folder:
             try:
                 log = delta_log.read(folder)
             except Unreadable as error:
@@ -89,10 +89,7 @@ class Delta:
         return self._store.read(commit, size=_COMPARED_BYTES) if self._store.exists(commit) else b""
 
     @contextlib.contextmanager
-    def _log_on_disk(self) -> Iterator[str]:
-        if is_on_disk(self._root):
-            yield self._root
-            return
+    def _copy_of_log(self) -> Iterator[str]:
         log = f"{self._root}/_delta_log"
         with tempfile.TemporaryDirectory(dir=self._store.scratch_folder) as folder:
             (copy := Path(folder, "_delta_log")).joinpath("_sidecars").mkdir(parents=True)
@@ -100,11 +97,11 @@ class Delta:
             def fetch(name: str) -> None:
                 (copy / name).write_bytes(self._store.read(f"{log}/{name}"))
 
-            listed = self._store.names(log)
-            self._store.each(fetch, _since_checkpoint(listed))
-            if "_sidecars" in listed:
-                named = {path for each in copy.glob("*.checkpoint.*") for path in _sidecars(each)}
-                self._store.each(fetch, [f"_sidecars/{Path(unquote(path)).name}" for path in named])
+            self._store.each(fetch, _since_checkpoint(self._store.names(log)))
+            sidecars = sorted({path for each in copy.glob("*.checkpoint.*") for path in _sidecars(each)})
+            if far := next((path for path in sidecars if not re.fullmatch(r"[\w.-]+", path)), None):
+                raise Unsupported(f"its checkpoint names {far}, which is not the name of a file in {log}/_sidecars")
+            self._store.each(fetch, [f"_sidecars/{name}" for name in sidecars])
             yield folder
 
     def _snapshot(self, log: delta_log.Log) -> Snapshot:
@@ -162,19 +159,25 @@ def _commit(root: str, version: int) -> str:
 
 
 def _since_checkpoint(names: Collection[str]) -> list[str]:
-    """The files of a log from its last whole checkpoint on."""
+    """The files of a log's last whole checkpoint, and of the commits from that version on."""
     files = [match for name in names if (match := _LOG_FILE.fullmatch(name))]
     parts = collections.Counter((each["version"], int(each["parts"] or 1)) for each in files if each["checkpoint"])
-    start = max((version for (version, wanted), count in parts.items() if count >= wanted), default="")
-    return [each[0] for each in files if each["version"] >= start]
+    whole = {checkpoint for checkpoint, count in parts.items() if count >= checkpoint[1]}
+    last = max(whole, default=("", 0))
+    return [
+        each[0]
+        for each in files
+        if ((each["version"], int(each["parts"] or 1)) == last if each["checkpoint"] else each["version"] >= last[0])
+    ]
 
 
 def _sidecars(checkpoint: Path) -> list[str]:
     if checkpoint.suffix == ".json":
         actions = [json.loads(line) for line in checkpoint.read_bytes().splitlines() if line]
-    else:
-        actions = pq.ParquetFile(checkpoint).read(["sidecar"]).to_pylist()
-    return [action["sidecar"]["path"] for action in actions if action.get("sidecar")]
+        return [action["sidecar"]["path"] for action in actions if action.get("sidecar")]
+    with pq.ParquetFile(checkpoint) as file:
+        columns = file.read(["sidecar"]).columns
+    return [sidecar["path"] for column in columns for sidecar in column.drop_null().to_pylist()]
 
 
 def _physical_name(name: str, metadata: Mapping[str, Any], mapping: str) -> str:

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
-_IN_BUCKET = re.compile(r"s3[an]?://")
-_ON_DISK = re.compile(r"file:(?://(?:localhost)?)?(?=/)|(?=/)|(?=[A-Za-z]:[/\\])")
+_IN_BUCKET = re.compile(r"s3[an]?://(?=[\w.-]+/)", re.ASCII)
+_ON_DISK = re.compile(r"(?:file:(?://(?:localhost)?)?)?(?=/[^/\\])|(?=[A-Za-z]:[/\\])")
+"""A path that begins with two slashes may name another host."""
 _SCHEME = "s3://"
 _REQUESTS = 8
 
