@@ -33,7 +33,7 @@ def test_bzip2_is_read(anywhere, put, kind, first, second):
 @pytest.mark.parametrize(
     ("name", "advice"),
     [
-        ("b.txt", "end it in .csv,"),
+        ("b.dat", "end it in .csv,"),
         ("000000_0", "end it in .csv,"),
         ("part-1.gz", "end it in .csv.gz,"),
         ("b.csv.1", "end it in .csv,"),
@@ -53,11 +53,11 @@ def test_a_file_that_cannot_be_read_fails_its_table_also_if_it_comes_later(anywh
 
 
 def test_the_advice_works(source, tmp_path):
-    connection, stray = source({"t/a.csv": FIRST, "t/b.txt": SECOND}), tmp_path / "t/b.txt"
+    connection, stray = source({"t/a.csv": FIRST, "t/b.dat": SECOND}), tmp_path / "t/b.dat"
     with pytest.raises(plait.OperationalError, match=r'begin its name with "_", or name the other files with a glob'):
         total(connection)
     assert total(source({}, "t/*.csv"), "f") == 1
-    stray = stray.rename(stray.with_name("_b.txt"))
+    stray = stray.rename(stray.with_name("_b.dat"))
     assert total(connection) == 1
     stray.rename(stray.with_name("b.csv"))
     assert total(connection) == 3
@@ -140,5 +140,6 @@ def test_an_unreadable_file_that_a_query_names_says_why_it_is_no_table(anywhere)
 
 @pytest.mark.parametrize("name", ["changes.txt", "authors.txt", "success.txt"])
 def test_a_text_file_with_an_everyday_name_may_hold_rows(source, name):
+    assert total(source({"t/a.csv": FIRST, f"t/{name}": SECOND})) == 3
     with pytest.raises(plait.OperationalError, match=name):
-        source({"t/a.csv": "n\n1\n", f"t/{name}": "n\n2\n"}).execute("FROM t")
+        source({"u/a.csv": FIRST, f"u/{name}": "Counted by hand\n2\n"}).execute("FROM u")

@@ -90,3 +90,43 @@ def test_a_decimal_beside_doubles_is_kept_if_a_double_has_its_digits(source, wit
 def test_texts_beside_blobs_are_their_bytes(source, types, values):
     connection = source({"t/1.parquet": {"v": ["é"]}, "t/2.parquet": {"v": [b"b"]}}, types=types)
     assert connection.execute("SELECT list(v ORDER BY v) FROM t").fetchall() == [(values,)]
+
+
+def wide(*values):
+    return pa.array([None if each is None else Decimal(each) for each in values], pa.decimal256(76, 38))
+
+
+def test_wide_decimals_lose_no_digit(anywhere):
+    first, second = ["12345678901234567.25", None, "-0.000000000001"], ["0"]
+    files = {
+        "t/p=1/a.parquet": {"id": [1, 2, 3], "v": wide(*first), "x": [0.5, 1.5, 2.5]},
+        "t/p=2/a.parquet": {"id": [4], "v": wide(*second), "x": [3.5]},
+        "t/p=3/a.parquet": {"id": [5], "v": [Decimal("1.5")]},
+    }
+    connection, _ = anywhere(files)
+    exact = [each and Decimal(each) for each in [*first, *second, "1.5"]]
+    assert connection.execute("SELECT v FROM f.t ORDER BY id").fetchall() == [(each,) for each in exact]
+    assert connection.execute("SELECT id, x, p FROM f.t WHERE v <= 0 ORDER BY 1").fetchall() == [
+        (3, 2.5, 1),
+        (4, 3.5, 2),
+    ]
+
+
+def test_wide_decimals_stay_with_their_rows(source):
+    count = 300_000
+    values = pa.array(range(count)).cast(pa.decimal256(76, 38))
+    connection = source({f"t/{name}.parquet": {"n": list(range(count)), "v": values} for name in "ab"})
+    assert connection.execute("SELECT count(*) FROM t WHERE n = v AND n % 2 = 1").fetchall() == [(count,)]
+
+
+def test_a_decimal_that_no_type_holds_is_refused_and_the_advice_works(source):
+    digits = f"{'9' * 30}.{'1' * 20}"
+    files = {"t.parquet": {"v": wide(digits, "2"), "l": pa.ListArray.from_arrays([0, 1, 2], wide(1, 2)), "n": [1, 2]}}
+    with pytest.raises(plait.DataError, match="more digits than DECIMAL"):
+        source(files).execute("SELECT v FROM t").fetchall()
+    with pytest.raises(plait.NotSupportedError, match="38 digits in lists"):
+        source(files).execute("SELECT l FROM t").fetchall()
+    assert source(files).execute("SELECT sum(n) FROM t").fetchall() == [(3,)]
+    for type_, values in {"VARCHAR": [digits, "2"], "DOUBLE": [float(digits), 2.0]}.items():
+        rows = source(files, types={"t.v": type_}).execute("SELECT v FROM t ORDER BY n").fetchall()
+        assert rows == [(each,) for each in values]

@@ -19,6 +19,7 @@ from plait.sources.paths import missing, readable
 WILDCARD = re.compile(r"[*?\[]")
 _PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
 _NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
+_HEADER_BYTES = 1 << 20
 _NAME_THE_LAKE = "To read the table, let the url name its folder or the folder just above that, without a glob"
 _PIPE = "Plait reads a file more than once, so it cannot read a pipe or a device."
 
@@ -93,6 +94,12 @@ class FileTree:
 
     def is_empty(self, file: Path) -> bool:
         return os.path.isfile(file) and not os.path.getsize(file)
+
+    def first_line(self, file: Path) -> bytes | None:
+        if not os.path.isfile(file):
+            return None
+        with open(file, "rb") as stored:
+            return stored.readline(_HEADER_BYTES).strip()
 
     def is_pipe(self, file: Path) -> bool:
         return not os.path.isfile(file) and os.path.exists(file)
@@ -177,6 +184,7 @@ def files_at(tree: FileTree, place: Location) -> list[File]:
     ending = file_names.parse(Path(place.pattern or "").name)
     is_csv = ending.extension and not ending.format and not ending.advice(place)
     chosen = {path for path, is_folder in matches if is_csv and not is_folder and not tree.is_pipe(path)}
+    chosen |= _texts_like_csv(tree, paths)
     is_read = {path: path in chosen or _is_readable(tree, path) for path in paths}
     paths = [path for path in paths if is_read[path] or _may_hold_rows(tree, path)]
     _refuse_table_formats(tree, {path.parent for path in paths}, paths)
@@ -188,6 +196,14 @@ def files_at(tree: FileTree, place: Location) -> list[File]:
 
 def is_workbook(path: Path) -> bool:
     return file_names.parse(path.name).format == "Excel"
+
+
+def _texts_like_csv(tree: FileTree, paths: Sequence[Path]) -> set[Path]:
+    """The `.txt` files that begin with the header of the first CSV file beside them."""
+    texts = [path for path in paths if path.suffix.lower() == ".txt"]
+    first = next((path for path in paths if path.suffix.lower() in (".csv", ".tsv")), None) if texts else None
+    header = first and tree.first_line(first)
+    return {path for path in texts if header and tree.first_line(path) == header}
 
 
 def _single(file: Path, name: str, source: str) -> Discovered:

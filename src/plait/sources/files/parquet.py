@@ -7,6 +7,7 @@ from duckdb.sqltypes import VARCHAR, DuckDBPyType
 from plait.algebra.tables import Column, fold
 from plait.embedded import quote_name
 from plait.sources.duckdb.session import plain_type, typed_value
+from plait.sources.files import wide_decimals
 from plait.sources.files.discovery import File
 from plait.sources.files.format import Field, Format, Rows, path_list
 
@@ -27,6 +28,8 @@ class Parquet(Format):
     learns_types = False
     _variants: dict[Field, list[DuckDBPyType]]
     """The types that each field has in the files, from `rows` for `value`."""
+    _wide: dict[Field, list[File]]
+    """The files in which a field has decimals that DuckDB cannot read exactly."""
 
     def describe(
         self, files: Sequence[File], known: Sequence[Field] = (), whole: Sequence[File] = ()
@@ -43,7 +46,12 @@ class Parquet(Format):
         for path, size, _ in chunks:
             key = fold(path) if fold(path) in buffers else fold(path.partition(", ")[0])
             buffers[key] = buffers.get(key, 0) + size
-        fields = [Field(name, plain_type(type_), buffer_bytes=buffers[fold(name)]) for name, type_ in types.items()]
+        wide = wide_decimals.columns(self, files) if any("DOUBLE" in str(each) for each in types.values()) else {}
+        fields = []
+        for name, type_ in types.items():
+            key = fold(name)
+            plain = wide_decimals.type_of(self, wide[key], key) if key in wide else plain_type(type_)
+            fields.append(Field(name, plain, buffer_bytes=buffers[key]))
         return fields, sum(rows or 0 for _, _, rows in chunks)
 
     def rows(self, files: Sequence[File], fields: Sequence[Field], every: Sequence[Field]) -> Rows:
@@ -51,6 +59,10 @@ class Parquet(Format):
         keys = [fold(field.key) for field in fields]
         schemas = [(same, self._types(same[0])) for same in self._by_schema(files)]
         self.require_known((key for _, types in schemas for key in types), every)
+        self._wide = self._wide_decimals(schemas, fields)
+        for at, (same, types) in enumerate(schemas):
+            exact = {fold(field.key): self._exact_type(field) for field, held in self._wide.items() if same[0] in held}
+            schemas[at] = same, {**types, **exact}
         positions = {file: index for index, file in enumerate(files)}
         is_located = any(file.partition for file in files)
         self._variants = {
@@ -59,7 +71,7 @@ class Parquet(Format):
         }
         selects = (
             self._select(sorted(group, key=positions.__getitem__), types, fields, positions if is_located else None)
-            for group, types in _scans(schemas, keys, is_located=is_located)
+            for group, types in (schemas if self._wide else _scans(schemas, keys, is_located=is_located))
         )
         return Rows(
             " UNION ALL ".join(selects),
@@ -86,6 +98,20 @@ class Parquet(Format):
         found = self.session.fetch(f"SELECT list_sort(list(file_name)) FROM ({schemas}) GROUP BY elements ORDER BY 1")
         return [[by_path[path] for path in paths] for (paths,) in found]
 
+    def _wide_decimals(self, schemas: Sequence[_Alike], fields: Sequence[Field]) -> dict[Field, list[File]]:
+        doubtful = [field for field in fields if "DOUBLE" not in field.type]
+        files = [same[0] for same, types in schemas if any("DOUBLE" in str(types.get(fold(it.key))) for it in doubtful)]
+        wide = wide_decimals.columns(self, files) if files else {}
+        return {
+            field: [file for same, _ in schemas if same[0] in wide[fold(field.key)] for file in same]
+            for field in doubtful
+            if fold(field.key) in wide
+        }
+
+    def _exact_type(self, field: Field) -> DuckDBPyType:
+        is_text = self.fields[field].is_overridden or not field.type.startswith("DECIMAL")
+        return VARCHAR if is_text else DuckDBPyType(field.type)
+
     def _types(self, file: File) -> _Types:
         return {fold(name): type_ for name, type_ in self.session.types_of(_scan([file])).items()}
 
@@ -93,15 +119,19 @@ class Parquet(Format):
         self, files: Sequence[File], types: _Types, fields: Sequence[Field], positions: Mapping[File, int] | None
     ) -> str:
         """Reads files that one scan can read. `positions` is None if the query does not need a row's file."""
-        values = []
+        values, relations = [], [f"{_scan(files)} AS stored"]
         for index, field in enumerate(fields):
-            own = str(types.get(fold(field.key)))
+            own, stored = str(types.get(fold(field.key))), f"stored.{quote_name(field.key)}"
+            if files[0] in self._wide.get(field, ()):
+                view = wide_decimals.view(self, files, field, self._exact_type(field))
+                relations.append(view)
+                stored = f"{view}.exact"
             for number, variant in enumerate(self._variants[field] or [VARCHAR]):
-                value = f"stored.{quote_name(field.key)}" if str(variant) == own else "NULL"
+                value = stored if str(variant) == own else "NULL"
                 values.append(f"{value} AS {_named(f'f{index}', number)}")
         at = [positions[file] for file in files] if positions else [0]
         position = f"{at}[stored.file_index::BIGINT + 1]" if len(at) > 1 else str(at[0])
-        return f"SELECT {', '.join([*values, position])} AS file FROM {_scan(files)} AS stored"
+        return f"SELECT {', '.join([*values, position])} AS file FROM {' POSITIONAL JOIN '.join(relations)}"
 
 
 def _scans(schemas: Sequence[_Alike], keys: Sequence[str], *, is_located: bool) -> list[_Alike]:

@@ -173,5 +173,8 @@ class _Prefixes(FileTree):
     def is_empty(self, file: Path) -> bool:
         return not self._sizes[file]
 
+    def first_line(self, file: Path) -> None:
+        return None
+
     def is_pipe(self, file: Path) -> bool:
         return False

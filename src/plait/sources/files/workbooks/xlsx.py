@@ -106,7 +106,7 @@ class Xlsx:
         is_true = kind == Kind.BOOLEAN
         number[is_true] = flags(pc.is_in(stored.filter(is_true), pa.array(_TRUE)))
         written = np.flatnonzero(is_stored & (kind == Kind.DATE))
-        for at, each in zip(written, stored.take(written).to_pylist(), strict=True):
+        for at, each in zip(written.tolist(), stored.take(written).to_pylist(), strict=True):
             kind[at], number[at], _ = cells.value_of(_iso(each))
         kind[is_formula & ~is_filled & (kind != Kind.TEXT)] = Kind.UNCOMPUTED
 
