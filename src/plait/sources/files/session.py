@@ -90,7 +90,8 @@ class FileSession(FileAccess):
         try:
             with contextlib.closing(super().read(query, warn)) as batches:
                 # A query can start again unseen only until its first rows are out. So those wait for late values.
-                may_widen = any(_layout(scan.table).format != "Parquet" for scan in query.scans())
+                layouts = (scan.table.layout for scan in query.scans())
+                may_widen = any(isinstance(each, Layout) and each.format != "Parquet" for each in layouts)
                 held = _held(batches, self.workspace.memory_bytes // _HELD_SHARE if may_widen else 0)
                 while held:
                     yield held.popleft()
