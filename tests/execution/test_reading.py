@@ -15,7 +15,9 @@ PAIRS = "SELECT count(*) FROM s.t JOIN s.n USING (id) WHERE t.id > ?"
 @pytest.mark.parametrize("most", [1, 2])
 def test_threads_share_the_allowed_connections(database, most):
     with Relay(database.server.port) as relay, ThreadPoolExecutor(6) as threads:
-        source = {"url": relay.url(database.url), "max_connections": most}
+        # On a busy machine, MariaDB can seem far away at first. Its compressed connection would then be replaced.
+        option = "?compress=false" if database.url.startswith(("mysql", "mariadb")) else ""
+        source = {"url": relay.url(database.url) + option, "max_connections": most}
         with plait.connect(sources={"s": source}, pushdown="smallest", timeout=60) as con:
 
             def count(least):
