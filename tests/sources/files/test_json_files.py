@@ -147,3 +147,22 @@ def test_arrow_gives_the_values_that_duckdb_gives(source, monkeypatch):
     assert None not in read
     monkeypatch.setattr(json_arrow, "parsed", lambda *_, **__: None)
     assert [repr(source(files).execute(query).fetchall()) for query in queries] == answers
+
+
+@pytest.mark.parametrize(
+    ("values", "read"),
+    [
+        (["9", '"NA"', "10", '""', "null"], [9, None, 10, None, None]),
+        (['"n/a"', "1.5", "2"], [None, 1.5, 2.0]),
+        (["true", '"N/A"'], [True, None]),
+        (["18446744073709551615", '"NA"'], [2**64 - 1, None]),
+        (["12345678901234567.89", '"NA"'], [Decimal("12345678901234567.89"), None]),
+        (["9", '"NA"', '"many"'], ["9", '"NA"', '"many"']),
+        (["[1]", '"NA"'], ["[1]", '"NA"']),
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 21_000])
+def test_a_string_for_a_missing_value_is_null_among_numbers(source, values, read, repeats):
+    lines = (f'{{"v": {value}}}\n' for value in [*values[:1] * repeats, *values[1:]])
+    rows = source({"t.jsonl": "".join(lines)}).execute("FROM t").fetchall()
+    assert [value for (value,) in rows[repeats - 1 :]] == read

@@ -56,7 +56,8 @@ class Json(Format):
         def later() -> Iterator[pa.RecordBatch]:
             return self._batches(whole) if whole else first_rows(self._batches(files), EARLY_ROWS)
 
-        shapes = _merged({field.key: _shape(field.form) for field in known}, sample)
+        earlier = {field.key: _shape(field.form) for field in known}
+        shapes = _merged(earlier, sample)
         if is_thorough := bool(whole or not shapes):
             shapes = _merged(shapes, later())
         first = functools.cache(lambda: self._objects(chosen, lambda: sample))
@@ -64,9 +65,14 @@ class Json(Format):
         if not shapes:
             self.session.fetch(f"SELECT count(*) FROM ({rest()})")
             raise self.unreadable(files[0], "it holds no object with a key, so it has no columns.")
+
+        def objects() -> str:
+            return f"{first()} UNION ALL {rest()}" if is_thorough else first()
+
+        shapes |= self._unmixed(shapes, earlier, objects)
         read = None if is_thorough else _parsed(sample, shapes)
         if read is None:
-            shapes = self._holding(shapes, f"{first()} UNION ALL {rest()}" if is_thorough else first())
+            shapes = self._holding(shapes, objects())
 
         forms: dict[str, Shape | Form] = dict(shapes)
         if keys := [key for key, shape in shapes.items() if shape in (types.VARCHAR, NULL)]:
@@ -136,6 +142,21 @@ class Json(Format):
     @property
     def candidates(self) -> Sequence[Spelling]:
         return csv_types.date_candidates(self.options)
+
+    def _unmixed(
+        self, shapes: Mapping[str, Shape], earlier: Mapping[str, Shape], objects: Callable[[], str]
+    ) -> dict[str, Shape]:
+        """The shapes of the columns of numbers or booleans whose only strings are missing values, such as "NA"."""
+        if not (keys := [key for key, shape in shapes.items() if json_shapes.type_of(shape) == JSON]):
+            return {}
+        kinds = (
+            f"list(DISTINCT json_type(f{at})) FILTER ({json_shapes.is_present(f'f{at}')})" for at in range(len(keys))
+        )
+        [found] = self.session.fetch(f"SELECT {', '.join(kinds)} FROM ({_members('json_extract', keys, objects())})")
+        unmixed = (
+            json_shapes.of_scalars(earlier.get(key, NULL), it or ()) for key, it in zip(keys, found, strict=True)
+        )
+        return {key: shape for key, shape in zip(keys, unmixed, strict=True) if shape}
 
     def _holding(self, shapes: Mapping[str, Shape], objects: str) -> dict[str, Shape]:
         """The shapes, widened until they hold these objects. A structure does not tell how long its numbers are."""

@@ -68,6 +68,22 @@ def _merged(shape: Shape, structure: object, depth: int) -> Shape:
     return JSON
 
 
+def of_scalars(shape: Shape, kinds: Sequence[str]) -> Shape | None:
+    """The shape, widened for values of these `json_type`s, if it is then that of numbers or booleans."""
+    for kind in kinds:
+        shape = _merged(shape, kind, 1)
+    return shape if kinds and _may_be_missing(shape) else None
+
+
+def _may_be_missing(shape: Shape) -> bool:
+    return shape in (*_NUMBERS, types.BOOLEAN) or _scale(shape) is not None
+
+
+def is_present(value: str) -> str:
+    """The condition that the JSON text `value` is neither null nor a string that spells a missing value."""
+    return spellings.is_present(f"({value} ->> '$')")
+
+
 def loosened(shape: Shape, path: Path, text: str) -> Shape:
     """The next wider shape, where the value `text`, such as a very long number, does not fit the part at `path`."""
     if path and isinstance(shape, Array):
@@ -129,4 +145,7 @@ def converted(value: str, shape: Shape, misfit: Callable[[str, Path], str], path
             types.DOUBLE: f"coalesce({_PLAIN_DOUBLE.value(text)}, {spellings.NUMBER.value(exact)})",
             JSON: f"{exact}::JSON",
         }[type_of(shape)]
-    return f"CASE WHEN {text} <> 'null' THEN coalesce({fitted}, {misfit(exact, path)}) END"
+    refusal = misfit(exact, path)
+    if not path and _may_be_missing(shape):
+        refusal = f"CASE WHEN {is_present(value)} THEN {refusal} END"
+    return f"CASE WHEN {text} <> 'null' THEN coalesce({fitted}, {refusal}) END"
