@@ -17,6 +17,8 @@ LATE = datetime(2024, 3, 25, 20, 15)
 COLUMNS = {
     "9|NA|10|N/A|NULL|\\N|#DIV/0!| n/a |-": [9, None, 10, *[None] * 6],
     "1.5|NA": [1.5, None],
+    "9|#NV|10|#WERT!|#N/D": [9, None, 10, None, None],
+    "\u20135|10": [-5.0, 10.0],
     "true|NULL": [True, None],
     "2024-01-31|NaT": [date(2024, 1, 31), None],
     "9:30|N/A": [time(9, 30), None],
@@ -76,6 +78,12 @@ def test_a_column_is_read_as_it_is_spelled(source):
         assert (read, list(map(type, read))) == (values, list(map(type, values))), texts
 
 
+def test_instants_keep_their_nanoseconds(source):
+    connection = source({"t.csv": table("2024-03-05T09:15:00.1234567+01:00|2024-03-05 08:15:00.123456789 UTC")})
+    start = int(MARCH.timestamp()) * 10**9
+    assert connection.execute("SELECT epoch_ns(v) FROM t").fetchall() == [(start + 123456700,), (start + 123456789,)]
+
+
 @pytest.mark.parametrize(
     ("texts", "readings"),
     [
@@ -100,6 +108,9 @@ def test_an_error_names_the_option_for_each_reading(source, texts, readings):
     [
         ("a,b\n01/02/2024,01/31/2024\n", (date(2024, 1, 2), date(2024, 1, 31))),
         ("a;b\n1,234;2,5\n", (1.234, 2.5)),
+        ("a\tb\n1.500\t2,5\n12\t3,5\n", (1500, 2.5)),
+        ('a,b\n1.500,"1.234,5"\n12,3\n', (1500, 1234.5)),
+        ("a\tb\n1.25\t2,5\n", (1.25, 2.5)),
         ('a,b\n"1,234",2.5\n', (1234, 2.5)),
         ('a,b\n"6,718",x\n776,y\n', (6718, "x")),
         ('a,b\n"1,50",x\n', (1.5, "x")),

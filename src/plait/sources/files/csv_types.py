@@ -88,11 +88,17 @@ def learn(
         columns = list(sample)
     forms: dict[int, Form] = {}
     tried, rows = reader.candidates, None
+
+    def formed(at: int, texts: tuple[str, ...], marks: Collection[str]) -> Form:
+        values = pa.concat_arrays([columns[at].cast(pa.string()), pa.array(texts, pa.string())])
+        return replace(form_of(values, tried, marks), late=texts)
+
     # A pass rules out a spelling of each column that it changes. The next looks at only those columns.
     while late:
-        for at, texts in late.items():
-            values = pa.concat_arrays([columns[at].cast(pa.string()), pa.array(texts, pa.string())])
-            forms[at] = replace(form_of(values, tried, delimiters), late=texts)
+        forms |= {at: formed(at, texts, delimiters) for at, texts in late.items()}
+        if any(each.spelling and each.spelling.convention == "," and not each.ambiguity for each in forms.values()):
+            # Beside decimal commas, as between semicolons, the point of 1.500 may set the thousands apart.
+            forms |= {at: formed(at, it.late, {*delimiters, ";"}) for at, it in forms.items() if it.spelling is NUMBER}
         forms = {at: _like_neighbours(form, forms.values(), delimiters) for at, form in forms.items()}
         unsettled = (at for at in late if is_thorough or late[at] or forms[at].ambiguity)
         conditions = {at: condition for at in unsettled if (condition := forms[at].is_changed_by(f"f{at}"))}

@@ -22,6 +22,7 @@ MISSING = (
     *("", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "NaT", "NULL", "null", "Null", "(null)", r"\N"),
     *("None", "none", "NONE", "nil", "-", "--", "\u2013", "\u2014", ".", "..", "..."),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
+    *("#NA", "#NV", "#N/D", "#N/B", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#VALOR!", "#\u00a1DIV/0!"),
 )
 """The texts that are NULL in a column of numbers, dates, times or booleans."""
 ANY = r"(?i)true|false|[-+]?(?:nan|inf|infinity)|(?:[^a-z]*|(?:[a-z]+,? ){1,2}\d\d?,? |[a-z]+, |pt?)\d.*"
@@ -114,7 +115,7 @@ def first_fitting(texts: Sequence[str | None], spellings: Sequence[Spelling]) ->
 
 CURRENCY = "[$\u00a2-\u00a5\u058f\u060b\u09f3\u0e3f\u17db\u20a0-\u20c0\ufdfc\uff04\uffe0\uffe1\uffe5\uffe6]"
 NARROW = "\u00a0\u202f"
-_MINUS = "-\u2212"
+_MINUS = "-\u2212\u2013"
 _DIGITS = "(?:0|[1-9][0-9]*)"
 _WHOLE = "(?:0|[1-9][0-9]{0,14})"
 _EXPONENT = "(?:[eE][-+]?[0-9]+)?"
@@ -230,6 +231,7 @@ ISO = (
         quick=quick_casts.instants,
     ),
     Spelling("TIMESTAMP_NS", rf"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{1,9}})?"),
+    Spelling("TIMESTAMPTZ_NS", rf"{_DAY}[T ]\d\d:\d\d:\d\d(?:\.\d{{1,9}})?{_ZONE}", rewrite=_WITH_OFFSET),
 )
 TIMES = (
     Spelling("TIME", r"(?:[01]?\d|2[0-3]):[0-5]\d" + _SECONDS),
