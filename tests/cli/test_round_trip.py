@@ -84,6 +84,13 @@ def test_rows_that_look_like_gaps_totals_or_headers_read_back(round_trip, name, 
     assert read == written
 
 
+@pytest.mark.parametrize("mark", ";|\t")
+@pytest.mark.parametrize("name", ['"a"', '"a{}b"'])
+def test_a_single_csv_column_reads_back_whatever_delimiters_it_holds(round_trip, name, mark):
+    written, read = round_trip("out.csv", f"SELECT unnest(['x{mark}y', 'z{mark}w']) AS {name.format(mark)}")
+    assert read == written
+
+
 @pytest.mark.parametrize("name", [*TYPED, "out.csv"])
 def test_a_result_without_rows_reads_back(round_trip, name):
     assert round_trip(name, "SELECT 1 AS a, 'x' AS b LIMIT 0") == [(["a", "b"], [])] * 2

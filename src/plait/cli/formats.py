@@ -96,10 +96,13 @@ def _quoted_if(condition: str, value: str, mark: str) -> str:
 
 
 def _csv(result: Result) -> Iterator[str]:
-    def field(value: str) -> str:
-        return _quoted_if(f"""{value} = '' OR regexp_matches({value}, '[,"\\r\\n]')""", value, '"')
+    # One column has no commas, so a reader would take any other usual delimiter for the file's.
+    marks = ',"\r\n' if len(result.columns) > 1 else ',"\r\n;|\t'
 
-    names = (embedded.quote_name(name) if set(name) & set(',"\r\n') else name for name, _ in result.columns)
+    def field(value: str) -> str:
+        return _quoted_if(f"{value} = '' OR regexp_matches({value}, {quote_text(f'[{marks}]')})", value, '"')
+
+    names = (embedded.quote_name(name) if set(name) & set(marks) else name for name, _ in result.columns)
     return _lines(result, [", ',', ".join(_texts(result, field))], ",".join(names) + "\n")
 
 
