@@ -147,6 +147,11 @@ def test_a_merged_label_fills_its_rows_and_a_merged_number_counts_once(read):
     ]
 
 
+def test_a_merged_amount_counts_once_however_it_is_stored(read):
+    rows = [["k", "fee", "hours"], ["a", "$100", datetime.time(2)], ["b"], ["c", "$5", datetime.timedelta(hours=30)]]
+    assert read(rows, "B2:B3", "C2:C3", decimal=".")[1:3] == [["a", 100, datetime.timedelta(hours=2)], ["b", _, _]]
+
+
 def test_a_value_that_a_merged_cell_hides_is_not_read(read):
     def merge(sheet):
         sheet.merged_cells.add("B2:C3")
@@ -181,6 +186,7 @@ NUMBERED = [["column0", "column1", "column2"], *PEOPLE[1:]]
         ([["Report"], [], *PEOPLE[1:]], [None, NUMBERED]),
         ([["Ann", 1990], ["Bo", 1985]], [None, [["column0", "column1"], ["Ann", 1990], ["Bo", 1985]]]),
         ([*PEOPLE, ["Total", _, 123]], [None, PEOPLE]),
+        ([*PEOPLE, ["Total", _, 123], ["Average", _, 41]], [None, PEOPLE]),
         ([*PEOPLE[:2], ["North total", _, 30], *PEOPLE[2:], [], ["Grand total", _, 123]], [None, PEOPLE]),
         ([*PEOPLE, [_, _, 123]], [[*PEOPLE, [_, _, 123]], PEOPLE]),
         ([*PEOPLE, ["some"], [_, _, "remarks"]], [None, PEOPLE]),
@@ -202,6 +208,13 @@ def test_each_option_that_a_refusal_names_gives_its_table(read, rows, meanings):
     for options, meaning in zip(offered, meanings, strict=True):
         found = read(rows, **tomllib.loads(f"csv = {{ {options} }}")["csv"])
         assert found == meaning or meaning is None
+
+
+def test_the_refusal_of_facts_above_the_table_says_to_skip_them(read):
+    rows = [["Account", 12], ["Period", "May"], [], *PEOPLE]
+    with pytest.raises(plait.DataError, match=r"\{ skip_rows = 3 \}"):
+        read(rows)
+    assert read(rows, skip_rows=3) == PEOPLE
 
 
 def test_a_range_may_be_open_at_the_bottom_and_must_be_well_formed(read, source):

@@ -1,5 +1,6 @@
 """Rows that people put among a table's data: units below the header, and totals or a note at the end."""
 
+import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from plait.sources.files.csv_records import BadCsv
 Cells = Sequence[str]
 
 _TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:total[set]?|totaal|sum|summ[ae]|somme|gesamt|итого|合计|合計)\b:?")
+SUBTOTAL = r"(?is)(?:.*\s)?(?:sub-?)?total:?\s*|\s*(?:sub-?)?total\s.*"
+_STATISTIC = re.compile(r"(?i)(?:average|avg|mean|median|count|m(?:in|ax)(?:imum)?):?")
 _NUMBER = re.compile(r"\W{0,3}\d[\d\W]*")
 _NOTE = re.compile(r"(?i)(?:notes?|sources?|quelle|kilde|källa|fuente) ?:|©|\*+ ?[a-z]+ |\(\d+ rows?( affected)?\)")
 
@@ -56,8 +59,12 @@ def suspects(first: Sequence[Cells], last: Sequence[Cells], null: str | None) ->
     filled = [at for at, cells in enumerate(last) if label(cells)]
     if filled and _is_note(last[filled[-1]], last[: filled[-1]], first):
         found[label(last[filled.pop()])] = "a note"
-    if filled and _has_totals(last[filled[-1]]):
-        found[label(last[filled[-1]])] = "totals"
+    labels = [label(last[at]) for at in filled]
+    end = len(labels) - len(list(itertools.takewhile(_STATISTIC.fullmatch, reversed(labels))))
+    if end and _has_totals(last[filled[end - 1]]):
+        # Ignoring only the last of them would leave the others to be counted as data.
+        subtotals = (each for each in labels if re.fullmatch(SUBTOTAL, each))
+        found |= dict.fromkeys([*labels[end - 1 :], *subtotals], "totals")
     return found
 
 

@@ -24,7 +24,6 @@ _MOST_HEADERS = 1000
 _NOTE = re.compile(
     r"(?i)(?:(?:data )?sources?|(?:foot)?notes?|quellen?|kilde|källa|fuente)\b[^:]{0,9}(?::|$)|[*†©] ?.+ "
 )
-_SUBTOTAL = r"(?is)(?:.*\s)?(?:sub-?)?total:?\s*|\s*(?:sub-?)?total\s.*"
 
 
 @dataclass(frozen=True)
@@ -66,10 +65,10 @@ def table_of(sheet: Sheet, options: CsvOptions) -> Table:
     if not options.range:
         rows = _without_side_notes(rows, names)
         names = {column: name for column, name in names.items() if column in rows.between(0, 1).column}
+        _require_one_table(rows, place)
     if options.header is None and not header.is_header(Below.at(rows, 0), has_title=has_title):
         place, names = -1, {}
     if not options.range:
-        _require_one_table(rows, place)
         if options.ignore_rows != () and not area:
             rows = Rows(rows.between(0, _end_of_data(rows, place, sheet.merged)))
         if options.ignore_rows is None:
@@ -202,7 +201,7 @@ def _end_of_data(rows: Rows, place: int, merged: Sequence[Range]) -> int:
             is_note = is_stray or is_marked or is_misplaced or (has_columns and is_long) or row.label.endswith(":")
         else:
             is_note = has_columns and (is_marked or (is_misplaced and words > 2))
-        if is_note and not re.fullmatch(_SUBTOTAL, row.label):
+        if is_note and not re.fullmatch(csv_extras.SUBTOTAL, row.label):
             end = at
     return end
 
@@ -230,7 +229,9 @@ def _require_data(rows: Rows, place: int, options: CsvOptions) -> None:
     if suspects:
         if "totals" in suspects.values():
             subtotals = rows.labels[place + 1 :]
-            suspects |= dict.fromkeys(map(str.strip, subtotals[subtotals.matches(_SUBTOTAL)].shown()), "totals")
+            suspects |= dict.fromkeys(
+                map(str.strip, subtotals[subtotals.matches(csv_extras.SUBTOTAL)].shown()), "totals"
+            )
         label, kind = next(iter(suspects.items()))
         labels = json.dumps([each if len(each) <= 40 else f"{each[:40]}*" for each in suspects], ensure_ascii=False)
         reason = f"it seems to have {kind} in the row that begins with {label[:40]!r}"

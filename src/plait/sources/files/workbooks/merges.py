@@ -25,10 +25,11 @@ def unmerged(cells: Cells, merged: Sequence[Range]) -> Cells:
     keys, corners = cells.places, top[owner] << 32 | left[owner]
     is_copy = (row > top[owner]) & np.isin(corners, keys) & np.isin(row, cells.row)
     copies = replace(cells[np.searchsorted(keys, corners[is_copy])], row=row[is_copy].astype(np.int32))
-    # A number that is stored as text counts as a number if its column has real ones.
+    # A number that is stored as text counts as a number if its column has real ones, or if it has a unit.
     has_numbers = np.isin(copies.column, cells.column[cells.kind == Kind.NUMBER])
     is_amount = np.isin(copies.kind, (Kind.NUMBER, Kind.DURATION))
-    is_amount |= (copies.kind == Kind.TEXT) & classify(copies)[1] & has_numbers
+    is_amount |= (copies.kind == Kind.TEXT) & classify(copies)[1] & (has_numbers | copies.matches(r".*[%\p{Sc}].*"))
+    is_amount |= (copies.kind == Kind.TIME) & np.isin(copies.column, cells.column[cells.kind == Kind.DURATION])
     return Cells.joined([cells, copies[~is_amount]])
 
 
