@@ -36,6 +36,9 @@ PLAIN = f"{HEADER}\n{FIRST}\n{SECOND}\n"
         (f"Prices\n\n{PLAIN}", {}),
         (f"Prices\n{PLAIN}", {}),
         (f"Prices,,\n{PLAIN}", {}),
+        (f"Our prices, net, in euros\n\n{PLAIN}", {}),
+        (f"{HEADER}\n----,-----,---\n{FIRST}\n{SECOND}\n", {}),
+        (f"{PLAIN}\x1a", {}),
         (f'"Prices\nof May"\n{PLAIN}', {}),
         (f'Disks of 3.5", new\n\n{PLAIN}', {}),
         (f"Made by,Ann,\nMade on,2024-02-02,\n,,\n{PLAIN}", {}),
@@ -80,6 +83,10 @@ def test_files_as_people_save_them(source, content, options):
         ("place,1/22/20,2020-01-23\nOslo,1,2\n", "place 1/22/20 2020-01-23", ("Oslo", 1, 2)),
         (",0,1\n0,5,6\n", "column0 0 1", (0, 5, 6)),
         ("Report\n\nn\n1\n2\n", "n", (1,)),
+        ("Account:,12\nPeriod:,May\n\nitem,n\nx,5\n", "item n", ("x", 5)),
+        ("first name, town\r\r\nAnn,Oslo\r\r\nBo,Lund\r\r\n", "first name town", ("Ann", "Oslo")),
+        ("Ann,5 Jan 2024\nBo,6 Jan 2024\n", "column0 column1", ("Ann", date(2024, 1, 5))),
+        ("Ann,9:30 PM\nBo,9:45 AM\n", "column0 column1", ("Ann", time(21, 30))),
         ("team,1,2,3\nA,0.5,0.25,0.5\n", "team 1 2 3", ("A", 0.5, 0.25, 0.5)),
         ("0.5,0.25,0.75\n0.1,0.2,0.3\n", "column0 column1 column2", (0.5, 0.25, 0.75)),
         ("Ann,2024-01-31\nBo,2024-02-01\n", "column0 column1", ("Ann", date(2024, 1, 31))),
@@ -113,6 +120,16 @@ def test_the_header_and_the_quotes_are_found(source, content, names, first):
         (f"{HEADER}\n,EUR,\n{FIRST}\n{SECOND}\nTotal,3,\n,,\nAll net,,\n", CLEAN),
         ("a,b\n,kg\n" + "x,1\n" * 2000 + "Sum,2000\n" + ",\n" * 5000, [("x", 1)] * 2000),
         ("Ann,34\nBo,27\n", [("Ann", 34), ("Bo", 27)]),
+        ("Ann,true\nBo,false\n", [("Ann", True), ("Bo", False)]),
+        ("Ann,.5\nBo,.25\n", [("Ann", 0.5), ("Bo", 0.25)]),
+        ("Ann,5 €\nBo,6 €\n", [("Ann", 5), ("Bo", 6)]),
+        (f"Our prices, net, in euros\n{PLAIN}", CLEAN),
+        ("Our staff, May\n\nname,town\nAnn,Oslo\n", [("Ann", "Oslo")]),
+        ("Our staff\n\nname\nAnn\n", [("Ann",)]),
+        ("Account,12\nPeriod,May\n\nitem,n\nx,5\n", [("x", 5)]),
+        ("id,n\na,1\nb,2\n\nname,town\nAnn,Oslo\n", [("Ann", "Oslo")]),
+        (f"{PLAIN}Total,1236.5,\nAverage,618.25,\n", CLEAN),
+        (f"{HEADER}\n{FIRST}\nNorth total,1234.5,\n{SECOND}\nSubtotal,2,\nGrand total,1236.5,\n", CLEAN),
         ("id,Pets,,Age\n,Cat,Dog,Years\n1,x,x,30\n2,x,x,40\n", [(1, "x", "x", 30), (2, "x", "x", 40)]),
         (f"id,n\na,1\nb,2\nc,3\n\n{PLAIN}", CLEAN),
         (f"April\n{HEADER}\n{FIRST}\n\nMay\n{PLAIN}", CLEAN),
@@ -213,6 +230,13 @@ def test_an_override_converts_the_text_as_written(source, written, type_, option
 def test_an_override_neither_rounds_nor_guesses(source, written, type_):
     with pytest.raises(plait.DataError, match=re.escape(written)):
         source({"t.csv": f"v\n{written}\n"}, types={"t.v": type_}).execute("FROM t").fetchall()
+
+
+def test_the_refusal_of_one_column_with_commas_names_the_option_that_reads_it(source):
+    with pytest.raises(plait.DataError) as raised:
+        source({"t.csv": "name\nSmith, John\nDoe, Jane\n"}).execute("FROM t")
+    options = tomllib.loads(re.search('delimiter = ".*?"', str(raised.value))[0])
+    assert source({}, csv=options).execute("FROM t").fetchall() == [("Smith, John",), ("Doe, Jane",)]
 
 
 def test_one_stray_value_makes_text_with_a_warning(source):

@@ -15,9 +15,12 @@ from plait.sources.files.spellings import CURRENCY, MISSING
 HEAD_LINES = 200
 _DELIMITERS = (",", ";", "|", "\t")
 _VALUE = re.compile(
-    rf"(?P<number>[-+]?{CURRENCY}?\d[\d,]*(?:\.\d+(?:,\d+|[eE][-+]?\d+)?)?)|(?P<share>[-+]?\d[\d.,]*%)"
-    r"|(?P<date>\d+[-./]\d\d?[-./]\d+(?:[ T]\d.*)?)|(?P<time>\d+:\d\d[\d:.]*)"
+    rf"(?P<number>[-+\u2212]?{CURRENCY}?\.?\d[\d,]*(?:\.\d+(?:,\d+|[eE][-+]?\d+)?)?(?:\s?{CURRENCY})?)"
+    r"|(?P<share>[-+]?\d[\d.,]*\s?%)|(?P<time>\d+:\d\d[\d:.]*(?: ?[AaPp][Mm])?)|(?P<truth>(?i:true|false))"
+    r"|(?P<date>(?:\d+[-./]\d\d?[-./]\d+|(?:\d\d?[- ][A-Za-z]{3,9}[- ]|[A-Za-z]{3,9} \d\d?, )\d+)(?:[ T]\d.*)?)"
 )
+_RULE = re.compile(r"[-+, ]*---[-+, ]*")
+"""The line that a database's shell draws below the header."""
 _YEAR = re.compile(r"(?:1[5-9]|2[01])\d\d")
 
 
@@ -56,6 +59,8 @@ def read_header(text: str, options: CsvOptions, *, is_all: bool, tabs: bool) -> 
     apart = {row.line for above, row in itertools.pairwise(every) if above.is_blank}
     has_names = not _is_plain_data(rows[0], rows[1:], width) if options.header is None else options.header
     at = _header_position(rows, width, apart, options if has_names else replace(options, header=False))
+    if width > 1 and has_names and rows[at + 1 :] and _RULE.fullmatch(",".join(rows[at + 1].cells)):
+        rows[at] = rows[at]._replace(end=rows.pop(at + 1).end)
     header, below = rows[at], [row.cells for row in rows[at + 1 :]]
     if header.fault:
         raise BadCsv(f"a quote in line {header.line} {header.fault}.", 'quote = ""')
@@ -143,6 +148,10 @@ def _header_position(rows: Sequence[Record], width: int, apart: set[int], option
     # The first column may go without a name, as the index of a data frame does.
     used = {place for place, count in counts.items() if place and 2 * count > len(late)}
     wide = [at for at, row in enumerate(rows) if len(row.cells) >= reach and not _is_comment(row, rows[at + 1 :])]
+    # A title with a comma, or a line such as "Account:,12", may be as wide as the table.
+    captions = len(list(itertools.takewhile(_is_caption, rows)))
+    if captions in wide and rows[captions].line in apart and _heads_values(rows[captions], rows[captions + 1 :]):
+        wide = wide[wide.index(captions) :]
     full = [at for at in wide if used <= set(_filled(rows[at]))]
     if options.skip_rows is not None or not wide:
         at = 0
@@ -165,9 +174,18 @@ def _header_position(rows: Sequence[Record], width: int, apart: set[int], option
         if value:
             return rows.index(above[0])
         accept = f" (skip_rows = {above[0].line - 1} takes it for the header)" * (len(above[0].cells) >= reach)
+        if len(above[0].cells) == 1 < reach:
+            accept = ' (delimiter = "\\u001f" reads each line as one field)'
         raise BadCsv(f"line {above[0].line} does not name every column{accept}, so it may be a title.", skip)
     if options.header is not None:
         return at
+    for place in (place for place in range(at + 1, len(rows)) if rows[place].line in apart):
+        row, rest = rows[place], rows[place + 1 :]
+        is_named = len(_filled(row)) >= min(width, 2) and row.cells != header.cells
+        is_title = len(_filled(row)) == 1 < width and [each.cells for each in rest[:1]] == [header.cells]
+        if is_title or (is_named and (_heads_values(row, rest) or _ends_values(rows[at + 1 : place], rows[place:]))):
+            reason = f"a second table seems to begin in line {row.line} (header = true reads on as one table)."
+            raise BadCsv(reason, f"skip_rows = {row.line - 1 + is_title}")
     if value:
         if above and len(above[0].cells) == 1 and header.line not in apart and " " not in above[0].cells[0]:
             return rows.index(above[0])
@@ -175,13 +193,11 @@ def _header_position(rows: Sequence[Record], width: int, apart: set[int], option
         raise BadCsv(
             f"{reason} (header = true reads it as names).", f"{skip}, header = false" if at else "header = false"
         )
-    for place in (place for place in range(at + 1, len(rows)) if rows[place].line in apart):
-        row, rest = rows[place], rows[place + 1 :]
-        is_named = len(_filled(row)) >= min(width, 2) and row.cells != header.cells
-        is_title = len(_filled(row)) == 1 < width and [each.cells for each in rest[:1]] == [header.cells]
-        if is_title or (is_named and _heads_values(row, rest)):
-            reason = f"a second table seems to begin in line {row.line} (header = true reads on as one table)."
-            raise BadCsv(reason, f"skip_rows = {row.line - 1 + is_title}")
+    if _is_caption(header) and " " in header.cells[0] and len(below) > 1 and not _value_in(below[0], below[1:]):
+        is_alone = below[0].line in apart and below[1].line not in apart
+        if is_alone or (width > 1 and _heads_values(below[0], below[1:])):
+            reason = f"line {header.line} may be a title (header = true takes it for the header)."
+            raise BadCsv(reason, f"skip_rows = {below[0].line - 1}")
     return at
 
 
@@ -195,6 +211,13 @@ def _is_comment(row: Record, below: Sequence[Record]) -> bool:
         return False
     is_prose = csv_extras.is_comment(row.cells) and all(cell[:1] in ("", " ") for cell in row.cells[1:])
     return is_prose or below[0].cells[0].startswith("# ") or _heads_values(below[0], below[1:])
+
+
+def _is_caption(row: Record) -> bool:
+    """Whether it is one field, a label with its value, or words with commas between them."""
+    first, *rest = [row.cells[place] for place in _filled(row)]
+    is_prose = " " in first.strip() and all(cell.startswith(" ") for cell in rest)
+    return not rest or is_prose or (first.endswith(":") and not rest[0].endswith(":"))
 
 
 def _are_titles(above: Sequence[Record], header: Record, below: Sequence[Record], is_apart: bool) -> bool:
@@ -226,6 +249,14 @@ def _heads_values(row: Record, below: Sequence[Record]) -> bool:
         if cell.strip() not in MISSING and (not _kind(cell) or _YEAR.match(cell))
     )
     return any((texts := _column(at, below)) and all(map(_kind, texts)) for at in names) and not _value_in(row, below)
+
+
+def _ends_values(above: Sequence[Record], rows: Sequence[Record]) -> bool:
+    """Whether a column of numbers, dates or times in the rows above has only words in these."""
+    columns = ((_column(at, above), _column(at, rows)) for at in _filled(rows[0]))
+    return any(
+        min(len(old), len(new)) > 1 and all(map(_kind, old)) and not any(map(_kind, new)) for old, new in columns
+    )
 
 
 def _value_in(row: Record, below: Sequence[Record]) -> str | None:

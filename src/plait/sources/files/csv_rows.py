@@ -17,6 +17,7 @@ from plait.sources.files.csv_records import BadCsv, Record
 LONGEST_ROW = 4 << 20
 _END_BYTES = 4096
 """How much of a file's end is searched for totals and notes."""
+_DOS_END = b"\x1a"
 Piece = Callable[[], list[pa.Array]]
 """Gives the columns of some rows. Pieces do not depend on each other, so any thread may call them."""
 
@@ -82,7 +83,7 @@ class RowReader:
         return columns
 
     def _last(self, data: bytes, line: int) -> list[pa.Array]:
-        rows = [row for row in self._records(data, line) if row.is_blank or self._is_data(row)]
+        rows = [row for row in self._records(data.removesuffix(_DOS_END), line) if row.is_blank or self._is_data(row)]
         if self._width > 1 and self._options.ignore_rows != ():
             rows = rows[: csv_extras.without_notes([row.cells for row in rows])]
         if self._options.ignore_rows is None:
