@@ -106,3 +106,10 @@ def test_quotes_and_comments_may_first_appear_late(source, small_pieces, delimit
 def test_rows_are_ignored_throughout(source, small_pieces):
     connection = source({"t.csv": "a,b\n" + ("k,1\n" * 200 + ",Subtotal\n") * 3}, csv={"ignore_rows": ["Sub*"]})
     assert connection.execute("SELECT count(*), sum(b) FROM t").fetchall() == [(600, 600)]
+
+
+def test_a_few_names_may_look_like_values(source):
+    cursor = source({"t.csv": "mean,std,min,25%,50%,max\n3,1,0,2,3,9\n"}).execute('SELECT "25%", max FROM t')
+    assert cursor.fetchall() == [(2, 9)]
+    with pytest.raises(plait.DataError, match="may be data"):
+        source({"u.csv": "unknown,unknown,<5,7\n1,2,3,4\n"}).execute("FROM u")

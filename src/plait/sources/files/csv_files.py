@@ -153,7 +153,10 @@ class Csv(Format):
             if null:
                 read = [pc.if_else(pc.equal(pc.ascii_trim(each, " "), null), None, each) for each in read]
             by_key, nulls = dict(zip(held, read, strict=True)), pa.nulls(len(first), pa.string())
-            columns = [*(by_key.get(key, nulls) for key in keys), np.full(len(first), position, np.int32)]
+            columns = [
+                *(by_key.get(key, nulls) for key in keys),
+                pa.repeat(pa.scalar(position, pa.int32()), len(first)),
+            ]
             return pa.record_batch(columns, schema=schema)
 
         for position, file, header in parts:

@@ -243,12 +243,13 @@ def _kind(text: str) -> str | None:
 
 def _heads_values(row: Record, below: Sequence[Record]) -> bool:
     """Whether a word or a year of the row stands above a column of numbers, dates or times."""
-    names = (
-        at
-        for at, cell in enumerate(row.cells)
-        if cell.strip() not in MISSING and (not _kind(cell) or _YEAR.match(cell))
-    )
-    return any((texts := _column(at, below)) and all(map(_kind, texts)) for at in names) and not _value_in(row, below)
+    return any(not _kind(cell) or _YEAR.match(cell) for cell in _above_values(row, below)) and not _value_in(row, below)
+
+
+def _above_values(row: Record, below: Sequence[Record]) -> list[str]:
+    """The row's cells that stand above columns of numbers, dates or times."""
+    filled = ((cell, _column(at, below)) for at, cell in enumerate(row.cells) if cell.strip() not in MISSING)
+    return [cell for cell, texts in filled if texts and all(map(_kind, texts))]
 
 
 def _ends_values(above: Sequence[Record], rows: Sequence[Record]) -> bool:
@@ -262,6 +263,9 @@ def _ends_values(above: Sequence[Record], rows: Sequence[Record]) -> bool:
 def _value_in(row: Record, below: Sequence[Record]) -> str | None:
     """A cell that makes the row look like data: a number, date or time, with others of its kind or nothing below it."""
     values = {at: cell.strip() for at, cell in enumerate(row.cells) if _kind(cell)}
+    # Among many names, a few may look like values, as in "count,mean,std,min,25%,50%,75%,max".
+    if values and len({it for it in _above_values(row, below) if it[0].isalpha() and not _kind(it)}) > len(values):
+        return None
     columns = {at: _column(at, below) for at in values}
     texts, numbers = [text for column in columns.values() for text in column], list(values.values())
     if all(map(_YEAR.fullmatch, numbers)) and 2 * sum(bool(_YEAR.fullmatch(text)) for text in texts) <= len(texts):
