@@ -113,3 +113,13 @@ def test_a_few_names_may_look_like_values(source):
     assert cursor.fetchall() == [(2, 9)]
     with pytest.raises(plait.DataError, match="may be data"):
         source({"u.csv": "unknown,unknown,<5,7\n1,2,3,4\n"}).execute("FROM u")
+
+
+def test_a_last_row_with_a_label_is_not_dropped_if_the_data_look_like_it(source):
+    files = {"t.csv": "remark,n\nhello,\nbye,2\nNote: call back,\n"}
+    with pytest.raises(plait.DataError, match=r"a note in the row that begins with 'Note: call back'"):
+        source(files).execute("FROM t").fetchall()
+    assert source(files, csv={"ignore_rows": []}).execute("SELECT count(*) FROM t").fetchall() == [(3,)]
+    assert source(files, csv={"ignore_rows": ["Note: call back"]}).execute("SELECT count(*) FROM t").fetchall() == [
+        (2,)
+    ]

@@ -37,11 +37,17 @@ def without_notes(rows: Sequence[Cells]) -> int:
     """How many of a table's last rows stand above its notes, which have one field and a label, or stand apart."""
     end = len(rows)
     for at in reversed(range(len(rows))):
-        if sum(bool(cell.strip()) for cell in rows[at]) > 1:
+        if sum(_filled(rows[at])) > 1:
             break
         is_apart = len(rows[at]) == 1 and at > 0 and not label(rows[at - 1]) and " " in label(rows[at])
         end = at if is_apart or _NOTE.match(label(rows[at])) else end
-    return end
+    # If rows of data fill just the same one field, a label such as "Note:" may be a value too.
+    is_attached = 0 < end < len(rows) and label(rows[end - 1])
+    return len(rows) if is_attached and _filled(rows[end]) in map(_filled, rows[:end]) else end
+
+
+def _filled(cells: Cells) -> list[bool]:
+    return [bool(cell.strip()) for cell in cells]
 
 
 def require_data(suspects: dict[str, str]) -> None:
@@ -78,9 +84,10 @@ def _has_units(cells: Cells, below: Sequence[Cells]) -> bool:
 
 
 def _is_note(cells: Cells, above: Sequence[Cells], first: Sequence[Cells]) -> bool:
-    """Whether the row looks like a note: words in one field, after an empty row, in a table of several columns."""
-    is_alone = sum(bool(cell.strip()) for cell in cells) == 1 and " " in label(cells)
-    return is_alone and bool(above) and not label(above[-1]) and len(first[0]) > 1
+    """Whether the row looks like a note: words in one of several fields, with a label or after an empty row."""
+    if sum(_filled(cells)) != 1 or len(first[0]) == 1:
+        return False
+    return bool(_NOTE.match(label(cells)) or (" " in label(cells) and above and not label(above[-1])))
 
 
 def _has_totals(cells: Cells) -> bool:
