@@ -71,3 +71,26 @@ def test_only_the_piece_of_a_text_travels(source, sql):
 )
 def test_no_piece_is_computed_of_a_column_that_is_needed_whole(source, sql):
     assert "substring(" not in source.sent(sql)
+
+
+@pytest.fixture(scope="module", params=["postgresql", "mariadb", "sqlite", "mongodb"])
+def visits(request, make_source):
+    moment = "TIMESTAMP" if request.param == "mariadb" else "TIMESTAMPTZ"
+    kinds = [("kim", "2024-03-01 12:00:00+00"), ("Øl", "2024-04-01 12:00:00+00"), (None, None)]
+    columns = {"id": "INTEGER", "name": "VARCHAR(20)", "seen": moment}
+    table = Table("visits", columns, [(i, *kinds[i % 3]) for i in range(3 * COPIES)], "id", nullable=["name", "seen"])
+    with twins(make_source(request.param, table), timezone="Europe/Oslo") as both:
+        yield both
+
+
+@pytest.mark.parametrize(
+    ("condition", "count"),
+    [
+        ("date_diff('month', TIMESTAMPTZ '1970-01-01', seen) % 2 = 0", COPIES),
+        ("date_diff('day', seen, TIMESTAMPTZ 'infinity') > 0", 0),
+        ("upper(coalesce(name, 'ø')) < name", 2 * COPIES),
+    ],
+)
+def test_a_row_with_null_that_is_sent_for_being_odd_does_not_meet_the_condition(visits, condition, count):
+    assert visits.pushing.execute(f"SELECT count(*) FROM visits WHERE {condition}").fetchall() == [(count,)]
+    visits.sent(f"SELECT id FROM visits WHERE {condition}")

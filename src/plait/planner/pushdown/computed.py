@@ -91,9 +91,8 @@ class Computation:
         expr = self._lowering.value(tree)
         assert isinstance(expr, Call)
         if (found := None if self._dialect.is_exact(expr) else self._apart_from_odd(tree, expr)) is None:
-            has_outer_join = any(isinstance(member, JoinGroup) for member in self._part.members)
             match expr:
-                case Call("count", (Ref(_, counted),)) if not counted.nullable and not has_outer_join:
+                case Call("count", (Ref() as counted,)) if not self._may_be_null(counted):
                     expr = COUNT_ROWS
             return self._column(expr)
         argument, form = found
@@ -162,8 +161,18 @@ class Computation:
         is_sent = Call("holds_or_odd", (predicate.expr,)) in self._part.query.where
         is_own = self._part.group is self._part.block.group
         form = self._form(predicate.condition.tree) if is_own and (is_sent or self._groups) else None
+        if form is None or not is_sent:
+            return form
         # Every ordinary row that the source sends has met the condition.
-        return replace(form, value=Literal("true", types.BOOLEAN)) if form and is_sent else form
+        use = form.carried[0][0] if form.carried and form.flag is None else None
+        if not (ref := use and self._lowering.ref(use.input, use.index)) or not self._may_be_null(ref):
+            return replace(form, value=Literal("true", types.BOOLEAN))
+        # A constant or a `coalesce` can make a row with NULL odd. It is then sent, but carries nothing to show that.
+        is_given = Call("not", (Call("is_null", (ref,)),))
+        return replace(form, value=is_given) if self._can_send(is_given) else form
+
+    def _may_be_null(self, ref: Ref) -> bool:
+        return ref.column.nullable or any(isinstance(member, JoinGroup) for member in self._part.members)
 
     def _outermost(
         self, trees: Sequence[Node], accepts: Callable[[Expr], bool], may_be: Callable[[Node], bool] = lambda _: True
