@@ -218,3 +218,11 @@ def test_columns_of_the_collations_c_and_posix_can_meet(make_source, connect):
     connection = connect(make_source("postgresql", Table("t", columns, [("k", "k"), ("k", "z")])))
     for condition in ("a = b", "a || b = 'kk'", "strpos(a, b) = 1"):
         assert connection.execute(f"SELECT b FROM t WHERE {condition}").fetchall() == [("k",)]
+
+
+@pytest.mark.parametrize(("copies", "is_sent"), [(2048, True), (2049, False)])
+def test_mongodb_trims_only_by_as_many_characters_as_it_accepts(make_mongodb, connect, copies, is_sent):
+    con = connect(make_mongodb(t=[{"s": "éxé"}, {"s": "y"}]))
+    cursor = con.execute("SELECT count(*) FROM t WHERE trim(s, ?) = 'x'", ["é" * copies])
+    assert cursor.fetchall() == [(1,)]
+    assert ("$trim" in cursor.report.steps[0].query) == is_sent

@@ -10,6 +10,8 @@ from plait.sources.dialect import has_small_bounds, payload, require
 from plait.sources.mongodb import patterns
 
 Json = Any
+_MOST_TRIMMED_BYTES = 4096
+"""The server refuses a longer list of characters to trim."""
 
 
 def matches(text: Json, regex: str) -> Json:
@@ -33,6 +35,11 @@ def _split_part(text: Json, call: Call) -> Json:
     return {"$ifNull": [{"$arrayElemAt": [{"$split": [text, _constants(call)[0]]}, place - (place > 0)]}, ""]}
 
 
+def _trim(text: Json, call: Call) -> Json:
+    require(len(payload(call).encode()) <= _MOST_TRIMMED_BYTES)
+    return {f"${call.op}": {"input": text, "chars": _constants(call)[0]}}
+
+
 def _replace(text: Json, call: Call) -> Json:
     old, new = _constants(call)
     return {"$replaceAll": {"input": text, "find": old, "replacement": new}}
@@ -42,7 +49,7 @@ FUNCTIONS: Mapping[str, Callable[[Json, Call], Json]] = {
     "length": lambda text, _: {"$strLenCP": text},
     **dict.fromkeys(("substring", "substring_from", "right"), _piece),
     "split_part": _split_part,
-    **dict.fromkeys(TRIMS, lambda text, call: {f"${call.op}": {"input": text, "chars": _constants(call)[0]}}),
+    **dict.fromkeys(TRIMS, _trim),
     "replace": _replace,
     "like": lambda text, call: matches(text, patterns.regex(payload(call))),
 }
