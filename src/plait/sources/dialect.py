@@ -156,6 +156,7 @@ class Dialect:
     """Whether it can filter by keys for the values inside a column. Only then is it asked about a `Within`."""
     max_tables: int = 60
     """How many tables one statement may join."""
+    max_sort_keys: int = 1000
     max_statement_bytes: int = 64 << 20
     hashes_joins: bool = True
     """Whether a join on columns without an index takes linear time."""

@@ -184,3 +184,13 @@ def test_an_index_serves_only_a_condition_that_keeps_few_documents(make_mongodb,
     counts = {each["name"]: each["accesses"]["ops"] for each in stored.aggregate([{"$indexStats": {}}])}
     # The search for values of another type uses the index once.
     assert counts["k_1"] - 1 == uses
+
+
+@pytest.mark.parametrize("width", [16, 17, 40])
+@pytest.mark.parametrize("rest", ["", "JOIN range(0, 900, 2) AS r(n) ON n = _id"])
+def test_a_top_n_may_have_more_sort_keys_than_the_server_takes(make_mongodb, width, rest):
+    fields = [f"f{place}" for place in range(width - 1)]
+    url = make_mongodb(wide=[{"_id": n, **dict.fromkeys(fields, n // 2)} for n in range(900)])
+    with plait.connect(sources={"m": {"url": url, "cost": SLOW}}) as con:
+        cursor = con.execute(f"SELECT _id FROM wide {rest} ORDER BY {', '.join(fields)}, _id DESC LIMIT 3")
+        assert cursor.fetchall() == ([(0,), (2,), (4,)] if rest else [(1,), (0,), (3,)])

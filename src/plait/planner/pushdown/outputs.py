@@ -251,7 +251,7 @@ class Outputs:
             is_available = query.group is None or value in query.group or is_of_aggregates(value)
             return is_available and is_computable(value, part) and dialect.can_sort(value)
 
-        if order is None or not all(can_sort(key.value) for key in order):
+        if order is None or len(order) > dialect.max_sort_keys or not all(can_sort(key.value) for key in order):
             return query
         return replace(query, order=order, limit=self._limit)
 

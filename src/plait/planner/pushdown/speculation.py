@@ -69,7 +69,7 @@ class Speculator:
     def _leading_keys(self, part: Part, dialect: Dialect) -> tuple[SortKey, ...]:
         """Above a grouping, only its keys count. All the rows of a group then tie, and arrive together."""
         keys = []
-        for key in self._order:
+        for key in self._order[: dialect.max_sort_keys]:
             if key is None or not can_sort_early(key.value, part, dialect):
                 break
             if any(group is not None and key.value not in group for group in (self._groups, part.query.group)):

@@ -23,6 +23,7 @@ class MongoDialect(Dialect):
     templates = TEMPLATES
     filters_within = has_windows = True
     max_tables = 1
+    max_sort_keys = pipelines.MOST_SORT_KEYS
     max_statement_bytes = 3 << 20
     """Counts bytes of JSON. A command has room for 16 MB of BSON, in which a short key is several times as long."""
     knows_columns = False

@@ -13,7 +13,7 @@ from plait.sources.mongodb.expressions import Expressions, Json, choice, is_comp
 from plait.sources.mongodb.schema import layout_of
 from plait.sources.mongodb.shapes import Place, place_of
 
-_MOST_SORT_KEYS = 16
+MOST_SORT_KEYS = 16
 """The server sorts by 32 fields at most, and a key may take two."""
 _RANKS = {"row_number": "$documentNumber", "rank": "$rank", "dense_rank": "$denseRank"}
 
@@ -150,7 +150,7 @@ def _with_inputs_first(group: Json) -> list[Json]:
 
 def _sorting(query: Select, printer: Expressions, outputs: dict[str, Json]) -> list[Json]:
     """Leaves documents that hold the `outputs`. An index can serve only a sort by stored fields."""
-    require(len(query.order) <= _MOST_SORT_KEYS)
+    require(len(query.order) <= MOST_SORT_KEYS)
     values = [printer.ordered(key.value) for key in query.order]
     paths = [sortable_path(key, query) for key in query.order]
     directions = [-1 if key.descending else 1 for key in query.order]
