@@ -226,3 +226,15 @@ def test_mongodb_trims_only_by_as_many_characters_as_it_accepts(make_mongodb, co
     cursor = con.execute("SELECT count(*) FROM t WHERE trim(s, ?) = 'x'", ["é" * copies])
     assert cursor.fetchall() == [(1,)]
     assert ("$trim" in cursor.report.steps[0].query) == is_sent
+
+
+@pytest.mark.parametrize("kind", ["postgresql", "mariadb", "sqlite"])
+@pytest.mark.parametrize("call", ["lower(upper({}))", "right({}, 3)", "split_part({}, '-', 1)"])
+def test_nested_functions_that_would_make_a_huge_statement_stay_local(make_source, connect, kind, call):
+    value = "s"
+    for _ in range(11):
+        value = call.format(value)
+    connection = connect(make_source(kind, Table("t", {"s": "VARCHAR(9)"}, [("a",), ("c",)])))
+    cursor = connection.execute(f"SELECT s FROM t WHERE {value} > 'b'")
+    assert cursor.fetchall() == [("c",)]
+    assert "WHERE" not in cursor.report.steps[0].query

@@ -17,7 +17,7 @@ Apply = Callable[..., Any]
 _MOST_RANGES = 40
 """A source may test each range on each row. For more, the comparison stays, beside one range around them all."""
 _MOST_COPIES = 1024
-"""What is left of nested time functions stays local if a statement would repeat a column more often."""
+"""What is left of nested functions stays local if a statement would repeat a column more often."""
 
 
 class Restated(NamedTuple):
@@ -31,8 +31,10 @@ _UNDECIDED = Restated(Literal("true", types.BOOLEAN), is_exact=False)
 
 def as_ranges(expr: Expr, *, is_condition: bool = True, apply: Apply = lambda call, *args: call(*args)) -> Restated:
     """The expression with all such comparisons restated. A condition may give FALSE in place of NULL."""
-    if not any(type(node) is Call and FUNCTIONS[node.op].preimage for node in walk(expr)):
-        return Restated(expr)
+    rows = [FUNCTIONS[node.op] for node in walk(expr) if type(node) is Call]
+    if not any(row.preimage for row in rows):
+        is_huge = any(row.copies > 1 for row in rows) and _copies(expr) > _MOST_COPIES
+        return _UNDECIDED if is_huge else Restated(expr)
 
     def restated(node: Expr, truth: bool | None) -> Restated:
         """With `truth`, a condition that holds where the node is that. With None, an expression of the same value."""

@@ -103,8 +103,8 @@ _REGEX = [(TEXT, WORD), (TEXT, WORD, lambda options: WORD(options) and not text_
 ROWS = (
     Function("length", "length len char_length character_length", [(TEXT,)], BIGINT, extracts=True),
     Function("strpos", "strpos instr position", [(TEXT, TEXT)], BIGINT, extracts=True, distinct=lambda *_: 30),
-    Function("lower", "lower lcase", [(TEXT,)], VARCHAR),
-    Function("upper", "upper ucase", [(TEXT,)], VARCHAR),
+    Function("lower", "lower lcase", [(TEXT,)], VARCHAR, copies=4),
+    Function("upper", "upper ucase", [(TEXT,)], VARCHAR, copies=4),
     # A call of `lower` or `upper`, then a literal. Only a dialect makes this call, to compare the result with texts
     # that consist of the literal's characters. Its other characters may have any case.
     Function("case_within", result=VARCHAR),
@@ -114,13 +114,14 @@ ROWS = (
     ),
     Function("substring_from", "substring substr", [(TEXT, at_least(1))], VARCHAR),
     Function("left", "left", [(TEXT, at_least(0))], VARCHAR, rewrite=_left),
-    Function("right", "right", [(TEXT, at_least(0))], VARCHAR, extracts=True, distinct=_fewer),
+    Function("right", "right", [(TEXT, at_least(0))], VARCHAR, extracts=True, distinct=_fewer, copies=4),
     Function(
         "split_part",
         "split_part",
         [(TEXT, WORD, literal(is_integer))],
         VARCHAR,
         rewrite=_split_part,
+        copies=2,
         extracts=True,
         distinct=_fewer,
     ),
