@@ -1,7 +1,11 @@
 """Cases that the hunt has found and shrunk."""
 
+import contextlib
+import sqlite3
+
 import pytest
 
+import plait
 from hunt.federations import Column, Federation, Fragment, Table
 from hunt.parameters import marker
 from hunt.trees import node
@@ -94,3 +98,29 @@ def test_sqlite_tests_for_null_in_bytes_that_it_has_converted_once(answer):
     rows = (("2020-01-01 00:00:00+00", "a"),)
     sql = "SELECT greatest(bl, bl), min(year(tz)), max(month(tz)) FROM c GROUP BY 1"
     assert answer(Federation((Table("c", "sqlite", columns, rows),)), sql, Way("largest")) == ["(b'a', 2020, 1)"]
+
+
+@pytest.mark.parametrize("condition", ["lower(s) NOT IN ('y', 'z')", "flag"])
+def test_a_collation_in_a_condition_does_not_reach_the_comparison_around_it_on_sqlite(tmp_path, condition):
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as database:
+        database.executescript(
+            "CREATE TABLE t (s TEXT COLLATE NOCASE, flag BOOLEAN); CREATE INDEX i ON t (s); "
+            "INSERT INTO t VALUES ('a', 1), ('A', 'true')"
+        )
+    with plait.connect(sources={"s": f"sqlite:///{tmp_path}/a.db"}, pushdown="largest") as connection:
+        for test in ("= 'a'", "IN ('a', 'b')", "> 'B'"):
+            sql = f"SELECT count(*) FROM t WHERE CASE WHEN {condition} THEN s END {test}"
+            assert connection.execute(sql).fetchall() == [(1,)]
+
+
+def test_a_group_by_a_case_with_a_constant_branch(answer):
+    federation = Federation((Table("a", "duckdb", (Column("s", "VARCHAR"),), (("x",),)),))
+    constant = f"CAST(UUID '{'7' * 32}' AS VARCHAR) = 'x'"
+    sql = f"SELECT CASE WHEN {constant} THEN 1 ELSE 9 END, min(s) FROM a GROUP BY 1"
+    assert answer(federation, sql, Way("smallest")) == ["(9, 'x')"]
+
+
+@pytest.mark.parametrize("kind", ["mongodb", "postgresql"])
+def test_a_constant_that_cannot_be_cast_does_not_fail_on_an_empty_table(answer, kind):
+    federation = Federation((Table("a", kind, (Column("j", "BIGINT"),), ()),))
+    assert answer(federation, "FROM a WHERE j IS DISTINCT FROM 3.5e38::DOUBLE::BIGINT", Way("smallest")) == []

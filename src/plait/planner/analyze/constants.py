@@ -15,7 +15,18 @@ from plait.algebra.tables import fold
 from plait.planner.blocks import is_row_value
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
-from plait.sql.nodes import Cast, ColumnRef, Constant, FunctionCall, Node, Operator, Parameter, SelectNode, SqlNode
+from plait.sql.nodes import (
+    Cast,
+    ColumnRef,
+    Constant,
+    Expression,
+    FunctionCall,
+    Node,
+    Operator,
+    Parameter,
+    SelectNode,
+    SqlNode,
+)
 from plait.sql.parameters import Inline, Parameters, used_in
 
 STRING = "STRING_LITERAL"
@@ -84,12 +95,17 @@ class Constants:
 
 
 def is_constant(tree: Node) -> bool:
-    return all(
-        isinstance(node, SqlNode)
-        and not isinstance(node, ColumnRef)
-        and syntax.function_name(node) not in functions.OF_THE_INSTANCE
-        for node in syntax.walk(tree)
-    ) and is_row_value(tree)
+    """Whether the tree is an expression, and not only a part of one such as a WHEN, with one value for all rows."""
+    return (
+        isinstance(tree, Expression)
+        and all(
+            isinstance(node, SqlNode)
+            and not isinstance(node, ColumnRef)
+            and syntax.function_name(node) not in functions.OF_THE_INSTANCE
+            for node in syntax.walk(tree)
+        )
+        and is_row_value(tree)
+    )
 
 
 def _converted(literals: Sequence[Literal], type_: str, binder: Binder) -> list[Literal] | None:

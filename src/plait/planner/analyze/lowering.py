@@ -283,6 +283,8 @@ class Lowering:
             # A date may be too large for a timestamp.
             require(not (node.is_try and value.type == types.DATE))
             return moment_as(value, type_, self.constants)
+        # A constant that is still uncast here fails. A source would raise that even if no row needs the value.
+        require(not isinstance(value, Literal))
         return cast(value, type_, is_try=node.is_try)
 
     def _function(self, node: FunctionCall) -> Expr:

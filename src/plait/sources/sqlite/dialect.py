@@ -110,9 +110,8 @@ class SQLiteDialect(Dialect):
                 branches.append((f"typeof({column}) = 'integer'", f"CAST({column} AS TEXT)"))
         elif ref.type == types.BOOLEAN:
             branches = [(f"{column} IS NULL OR +{column} IN (0, 1)", column)]
-            branches.append(
-                (f"{column} COLLATE NOCASE IN ('t', 'true', 'f', 'false')", f"{column} COLLATE NOCASE > 'g'")
-            )
+            is_word = f"{column} COLLATE NOCASE IN ('t', 'true', 'f', 'false')"
+            branches.append((_confined(is_word), _confined(f"{column} COLLATE NOCASE > 'g'")))
         elif ref.type in CALENDAR_TYPES:
             branches = list(moments.branches(column, ref.type, stored.spelling))
         else:
@@ -208,7 +207,7 @@ class SQLiteDialect(Dialect):
 
     def compared_in_case(self, test: CaseTest) -> str | None:
         hint = texts.hint(self, test)
-        return hint and f"({hint} AND {self.fill(self.templates[test.call.op], test.call)})"
+        return hint and f"({_confined(hint)} AND {self.fill(self.templates[test.call.op], test.call)})"
 
     def index_hint(self, condition: Expr) -> str | None:
         """Newer versions use no index for an OR with COLLATE in it, so a hint with OR must hold in any collation."""
@@ -335,3 +334,8 @@ def _nesting(node: Expr | Select) -> int:
         derived = [_nesting(each.query) for each in flattened(node.relations) if isinstance(each, Derived)]
         return 12 + max((*derived, *map(_nesting, node.expressions())), default=0)
     return 0
+
+
+def _confined(condition: str) -> str:
+    """SQLite compares an expression by the first COLLATE anywhere within it, even one in the condition of a CASE."""
+    return f"({condition}) COLLATE BINARY"
