@@ -124,3 +124,9 @@ def test_a_group_by_a_case_with_a_constant_branch(answer):
 def test_a_constant_that_cannot_be_cast_does_not_fail_on_an_empty_table(answer, kind):
     federation = Federation((Table("a", kind, (Column("j", "BIGINT"),), ()),))
     assert answer(federation, "FROM a WHERE j IS DISTINCT FROM 3.5e38::DOUBLE::BIGINT", Way("smallest")) == []
+
+
+def test_a_try_over_an_aggregate_stays_outside_its_subquery(answer):
+    federation = Federation((Table("a", "duckdb", (Column("j", "BIGINT"),), (("1",), ("2",))),))
+    sql = "FROM (SELECT sum(j) AS total FROM a GROUP BY j) WHERE TRY(total % 2 = 0)"
+    assert answer(federation, sql, Way("smallest")) == ["(2,)"]

@@ -20,7 +20,7 @@ from plait.planner.blocks import (
     uses,
 )
 from plait.sql import functions, syntax
-from plait.sql.nodes import ColumnRef, Node
+from plait.sql.nodes import ColumnRef, Node, Operator
 
 
 def move_conditions(query: Query, constants: Constants) -> None:
@@ -73,6 +73,9 @@ def _move_to_having(condition: Condition, input_: Input, lowering: Lowering) -> 
     if not all(functions.is_aggregate(item) and lowering.value(item) for item in items):
         return False
     if syntax.find(condition.tree, ColumnRef) or copied_nodes(used, inner) > MAX_COPIED_NODES:
+        return False
+    # DuckDB allows no aggregate inside TRY.
+    if any(isinstance(node, Operator) and node.operator == "TRY" for node in syntax.walk(condition.tree)):
         return False
     having = [*syntax.conjuncts(inner.node.having), inside(inner, condition.tree, lowering)]
     inner.node = replace(inner.node, having=syntax.conjunction(having))
