@@ -30,6 +30,7 @@ SAMPLE_FILES = 16
 EARLY_ROWS = 1_000_000
 """How far the first look at a table goes for a value that settles an ambiguous column."""
 CHUNK_BYTES = 1 << 20
+_CHUNKS_PER_GROWTH, _MEMORY_PER_GROWTH, _MOST_GROWTH = 4, 128 << 20, 4
 _ASSUMED_COMPRESSION = 5
 _MOST_THREADS = 4
 """More would wait for the one thread that cuts the file into pieces."""
@@ -148,8 +149,11 @@ class Format:
                 raise self.unreadable(file, f"it is damaged or not {file.compression} data ({error}).") from None
 
     def chunks(self, file: File) -> Iterator[bytes]:
+        """The first are small, for a sample or a LIMIT. Larger ones then save the threads from waiting in turn."""
+        most = max(min(self.session.workspace.memory_bytes // _MEMORY_PER_GROWTH, _MOST_GROWTH), 1)
+        sizes = (CHUNK_BYTES * min(1 + count // _CHUNKS_PER_GROWTH, most) for count in itertools.count())
         with self.opened(file) as stream:
-            while chunk := stream.read(CHUNK_BYTES):
+            while chunk := stream.read(next(sizes)):
                 self.session.raise_if_stopped()
                 yield chunk
 
