@@ -81,7 +81,7 @@ def test_explain_and_save_take_a_query_or_the_last(script, shop):
     assert script("EXPLAIN SELECT name\nFROM customers;")[1] == plan
     status, output, _ = script(".save 'a b.csv' SELECT name FROM customers;\n.explain --analyze\n.save b.jsonl")
     assert (status, "measured" in output) == (0, True)
-    assert (Path("a b.csv").read_text(), Path("b.jsonl").read_text()) == ("name\nA;B\n", '{"name":"A;B"}\n')
+    assert (Path("a b.csv").read_text(), Path("b.jsonl").read_text()) == ('name\n"A;B"\n', '{"name":"A;B"}\n')
 
 
 def test_records_and_timing(script):
