@@ -130,3 +130,9 @@ def test_a_try_over_an_aggregate_stays_outside_its_subquery(answer):
     federation = Federation((Table("a", "duckdb", (Column("j", "BIGINT"),), (("1",), ("2",))),))
     sql = "FROM (SELECT sum(j) AS total FROM a GROUP BY j) WHERE TRY(total % 2 = 0)"
     assert answer(federation, sql, Way("smallest")) == ["(2,)"]
+
+
+def test_the_hour_of_a_date_lies_between_bounds_that_include_the_date(answer):
+    federation = Federation((Table("a", "duckdb", (Column("d", "DATE"),), (("2021-06-15",),)),))
+    sql = "SELECT count(*) FROM a WHERE date_trunc('hour', d) BETWEEN DATE '2020-01-01' AND DATE '2021-06-15'"
+    assert answer(federation, sql, Way("smallest")) == ["(1,)"]

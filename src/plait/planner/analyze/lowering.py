@@ -184,10 +184,12 @@ class Lowering:
         """DuckDB casts all three operands to one type, so the two comparisons must be made in that type."""
         # The value is written twice, so nested BETWEENs would grow exponentially.
         require(all(not isinstance(node, Between) for node in syntax.walk(value)))
+        # DuckDB gets it whole: it misjudges a plain comparison with the hour of a DATE, but not a BETWEEN.
+        require(not (isinstance(lowered := self._lower(value), Call) and lowered.op == "native"))
         bounds = [self._lower(lower), self._lower(upper)]
         if bounds[0].type == bounds[1].type:
             return Call("and", (self._compare(">=", value, lower), self._compare("<=", value, upper)))
-        middle, low, high = alike([self._lower(value), *bounds], self.constants)
+        middle, low, high = alike([lowered, *bounds], self.constants)
         return Call(
             "and", (comparison(">=", middle, low, self.constants), comparison("<=", middle, high, self.constants))
         )
