@@ -14,16 +14,16 @@ PRINTED_BELOW = 1_000_000
 
 
 def booleans(texts: pa.Array) -> pa.Array | None:
-    return None if _has_length(texts, 1) else _cast(texts, pa.bool_())
+    return None if _has_length(texts, 1) else cast(texts, pa.bool_())
 
 
 def integers(texts: pa.Array) -> pa.Array | None:
-    values = _cast(texts, pa.int64())
+    values = cast(texts, pa.int64())
     return None if values is None or _has_leading_zero(texts) else values
 
 
 def doubles(texts: pa.Array) -> pa.Array | None:
-    values = _cast(texts, pa.float64())
+    values = cast(texts, pa.float64())
     if values is None or not pc.all(pc.is_finite(values), min_count=0).as_py() or _has_leading_zero(texts):
         return None
     is_long = pc.greater(pc.binary_length(texts), SURE_DIGITS)
@@ -44,25 +44,25 @@ def are_held(texts: pa.Array, values: pa.Array, printed_below: float = PRINTED_B
 
 
 def dates(texts: pa.Array) -> pa.Array | None:
-    return _cast(texts, pa.date32())
+    return cast(texts, pa.date32())
 
 
 def timestamps(texts: pa.Array) -> pa.Array | None:
     # Arrow also reads an hour without minutes.
-    return None if _has_length(texts, len("2024-01-31T10")) else _cast(texts, pa.timestamp("us"))
+    return None if _has_length(texts, len("2024-01-31T10")) else cast(texts, pa.timestamp("us"))
 
 
 def instants(texts: pa.Array) -> pa.Array | None:
-    values = _cast(texts, pa.timestamp("us", "UTC"))
+    values = cast(texts, pa.timestamp("us", "UTC"))
     if values is None:
         return None
     data, starts, _ = _bytes(texts)
     return values if (data[starts + len("2024-01-31T10")] == ord(":")).all() else None
 
 
-def _cast(texts: pa.Array, type_: pa.DataType) -> pa.Array | None:
+def cast(values: pa.Array, type_: pa.DataType) -> pa.Array | None:
     try:
-        return texts.cast(type_)
+        return values.cast(type_)
     except pa.ArrowInvalid:
         return None
 

@@ -11,6 +11,7 @@ from plait import errors
 from plait.algebra.tables import fold
 from plait.sources.files.discovery import File
 from plait.sources.files.format import Field, Format, path_list
+from plait.sources.files.quick_casts import cast
 
 _DIGITS = 38
 _USUAL_SCALE = 9
@@ -37,7 +38,7 @@ def type_of(reader: Format, files: Sequence[File], key: str) -> str:
             extremes = filter(None, pc.min_max(values).as_py().values())
             whole = max([whole, *(each.adjusted() + 1 for each in extremes)])
             scale = max(scale, min(values.type.scale, _USUAL_SCALE))
-            while scale < values.type.scale and _cast(values, pa.decimal256(values.type.precision, scale)) is None:
+            while scale < values.type.scale and cast(values, pa.decimal256(values.type.precision, scale)) is None:
                 scale += 1
     return f"DECIMAL({_DIGITS},{max(min(scale, _DIGITS - whole), 0)})"
 
@@ -55,7 +56,7 @@ def view(reader: Format, files: Sequence[File], field: Field, wanted: DuckDBPyTy
             raise errors.NotSupportedError(message, source)
         if type_ == pa.string():
             return pa.array(map(_text, values.to_pylist()), type_)
-        if (exact := _cast(values, type_)) is None:
+        if (exact := cast(values, type_)) is None:
             override = f'types = {{ "{reader.table.name}.{column.name}" = "DOUBLE" }}'
             advice = f"Round them with {override}, or keep them as VARCHAR."
             raise errors.DataError(f"{name} has values with more digits than {column.type} holds. {advice}", source)
@@ -70,13 +71,6 @@ def _is_wide(type_: pa.DataType) -> bool:
     if pa.types.is_decimal(type_):
         return bool(type_.precision > _DIGITS)
     return any(_is_wide(type_.field(at).type) for at in range(type_.num_fields))
-
-
-def _cast(values: pa.Array, type_: pa.DataType) -> pa.Array | None:
-    try:
-        return values.cast(type_)
-    except pa.ArrowInvalid:
-        return None
 
 
 def _text(value: Decimal | None) -> str | None:
