@@ -130,3 +130,8 @@ def test_a_decimal_that_no_type_holds_is_refused_and_the_advice_works(source):
     for type_, values in {"VARCHAR": [digits, "2"], "DOUBLE": [float(digits), 2.0]}.items():
         rows = source(files, types={"t.v": type_}).execute("SELECT v FROM t ORDER BY n").fetchall()
         assert rows == [(each,) for each in values]
+
+
+def test_wide_decimals_beside_a_column_called_file_index_keep_their_partitions(source):
+    files = {f"t/p={p}/a.parquet": {"v": wide(p), "file_index": [0]} for p in (1, 2)}
+    assert source(files).execute("SELECT v, p FROM t ORDER BY v").fetchall() == [(1, 1), (2, 2)]

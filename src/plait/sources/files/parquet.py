@@ -69,9 +69,12 @@ class Parquet(Format):
             field: list({str(types[key]): types[key] for _, types in schemas if key in types}.values())
             for field, key in zip(fields, keys, strict=True)
         }
+        # Wide decimals are joined to a scan by position, so each of its files must have them.
+        apart = [[each] for each in schemas] if self._wide else [schemas]
         selects = (
             self._select(sorted(group, key=positions.__getitem__), types, fields, positions if is_located else None)
-            for group, types in (schemas if self._wide else _scans(schemas, keys, is_located=is_located))
+            for together in apart
+            for group, types in _scans(together, keys, is_located=is_located)
         )
         return Rows(
             " UNION ALL ".join(selects),
