@@ -25,7 +25,7 @@ from plait.frontends.links import DeclaredReference
 from plait.sources.config import SourceConfig
 from plait.sources.kinds import Connect
 
-_SECTIONS = ("settings", "sources", "views", "tables", "links", "resolve", "identity")
+_SECTIONS = ("settings", "sources", "views", "tables", "links", "resolve", "identity", "paths", "metrics")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
@@ -107,7 +107,7 @@ def read_federation(path: str | os.PathLike[str]) -> Federation:
             entries.text(name, "the name of a view"): entries.text(query, f'the query of view "{name}"')
             for name, query in views.items()
         },
-        rules=read_rules(document.get("resolve", {}), document.get("identity", []), str(file)),
+        rules=read_rules(document, str(file)),
         links=read_links(document.get("links", {}), str(file)),
     )
 

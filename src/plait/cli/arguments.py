@@ -17,7 +17,7 @@ _COMMANDS = {
     "shell": "type queries, with completion and history",
     "tables": "list the tables of every source",
     "concepts": "list the attributes, and where each lives",
-    "annotate": "draft an annotation file for a source",
+    "annotate": "draft the annotations of one source, or of all",
     "conflicts": "show where sources disagree about the objects of a concept",
     "check": "validate the federation and reach every source",
     "calibrate": "measure what work costs in each source, for better plans",
@@ -133,7 +133,8 @@ def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
         case "concepts":
             add("-o", "--output", type=picture_file, metavar="FILE.svg", help="draw the global schema instead")
         case "annotate":
-            add("name", metavar="SOURCE", help="or SOURCE.SCHEMA, for another than the default")
+            add("name", nargs="?", metavar="SOURCE", help="or SOURCE.SCHEMA; default: every source")
+            add("-o", "--output", type=Path, metavar="FOLDER", help="default: that of the federation file")
         case "conflicts":
             add("concept", metavar="CONCEPT")
             add("--format", choices=FORMATS, default="table", help="default: table")

@@ -18,7 +18,7 @@ from plait.engine.binding import Binders, Bound, bind
 from plait.engine.compiled import CompiledPlan, RecordingSources
 from plait.engine.listings import answer_listings
 from plait.engine.preparing import prepare
-from plait.engine.translating import read_as_sql
+from plait.engine.translating import Translated, read_as_sql
 from plait.planner.steps import Fetch, PhysicalPlan
 from plait.sources.session import Warn
 from plait.sources.temporary import TEMPORARY
@@ -57,6 +57,7 @@ class Prepared:
     reused: CompiledPlan | None = None
     """The kept plan that it was made from."""
     placed: "Placed | None" = None
+    routes: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -133,9 +134,9 @@ class Compiler:
         if statement.explain:
             return statement
         # A conceptual or an OPM query is translated each time, and shares the plans of the SQL that it becomes.
-        if statement.text != sql and (lookup := self._lookup(statement.text, attempt)) and (prepared := lookup.find()):
-            return prepared
-        return self.compiled(statement, attempt, lookup)
+        kept = statement.text != sql and (lookup := self._lookup(statement.text, attempt)) and lookup.find()
+        prepared = kept or self.compiled(statement, attempt, lookup)
+        return replace(prepared, routes=statement.routes) if isinstance(statement, Translated) else prepared
 
     def compiled(self, statement: Statement, attempt: Attempt, lookup: _Lookup | None = None) -> Prepared:
         warnings: list[str | errors.Warning] = []

@@ -124,7 +124,7 @@ class QueryRunner:
         steps, bound, outages = prepared.plan.steps, prepared.bound, attempt.catalog.outages
         names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
         sources = {name: attempt.catalog.source(name) for name in names}
-        report = Report(missing=outages.missing, reused_plan=prepared.reused is not None)
+        report = Report(missing=outages.missing, reused_plan=prepared.reused is not None, routes=dict(prepared.routes))
         context = ExecutionContext(
             sources, self.instances, outages, attempt.cancellation, attempt.warn, report.steps.append
         )

@@ -23,6 +23,7 @@ class Translated(Statement):
     """The SQL for a conceptual or an OPM query."""
 
     joins: tuple[str, ...] = ()
+    routes: tuple[tuple[str, str], ...] = ()
 
 
 def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
@@ -78,4 +79,5 @@ def _translated(text: str, catalog: Catalog, cancellation: Cancellation, warn: W
     sql = read_statement(translation.sql)
     for warning in translation.warnings:
         warn(warning)
-    return Translated(sql.text, sql.tree, statement.explain, statement.analyze, tuple(translation.joins))
+    joins, routes = tuple(translation.joins), tuple(translation.routes.items())
+    return Translated(sql.text, sql.tree, statement.explain, statement.analyze, joins, routes)

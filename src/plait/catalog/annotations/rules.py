@@ -1,6 +1,7 @@
 """Reads `[resolve]` and `[[identity]]` of the federation file."""
 
 import datetime
+from collections.abc import Mapping
 
 from plait import errors
 from plait.algebra.tables import fold
@@ -9,7 +10,8 @@ from plait.catalog.annotations import terms
 from plait.frontends.concepts.declarations import AGGREGATES, Identity, Override, Rule, Rules
 
 
-def read_rules(resolve: object, identities: object, file: str) -> Rules:
+def read_rules(document: Mapping[str, object], file: str) -> Rules:
+    resolve, identities = document.get("resolve", {}), document.get("identity", [])
     rules: dict[str, Rule] = {}
     for name, value in entries.dotted_tables(entries.table(resolve, f"[resolve] in {file}")):
         if fold(name) in rules:
