@@ -32,7 +32,9 @@ class Balancer(Relay):
 
 def running(server, word):
     """The numbers of the sessions whose statement holds the word."""
-    query = f"SELECT id FROM information_schema.processlist WHERE info LIKE '%{word}%' AND id <> connection_id()"
+    # An earlier call's own statement can stay in the list for a moment after its answer.
+    holds = f"info LIKE '%{word}%' AND info NOT LIKE '%processlist%'"
+    query = f"SELECT id FROM information_schema.processlist WHERE {holds}"
     return [number for (number,) in server.execute(None, query)]
 
 
@@ -49,8 +51,9 @@ def test_a_cancel_behind_a_balancer_stops_only_its_own_statement(server, kind, o
             each.execute(each.create_database("d"), SLOW, "CREATE TABLE log (n INT)")
             each.execute(None, "CREATE USER u IDENTIFIED BY 'p'", "GRANT ALL ON *.* TO u")
         session_numbered(own, 40).close()
-        with Balancer([own.port, other.port]) as balancer, ThreadPoolExecutor() as threads:
-            options = "?get-server-public-key=true"
+        with ThreadPoolExecutor() as threads, Balancer([own.port, other.port]) as balancer:
+            # A slow greeting would make Plait try compression, and then connect again, to the other server.
+            options = "?get-server-public-key=true&compress=false"
             session = open_session(f"mysql://u:p@127.0.0.1:{balancer.port}/d{options}")
             reading = threads.submit(read, session, select(describe(session, "slow"), "n"))
             wait_until(lambda: running(own, "slow"))
