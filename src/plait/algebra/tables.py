@@ -76,6 +76,8 @@ class Column:
     nullable: bool = True
     storage: Storage | None = None
     """None for a column that a subquery computes."""
+    comment: str = field(default="", compare=False, repr=False)
+    """The source's own, if it keeps any."""
 
     @property
     def stored_name(self) -> str:
@@ -114,6 +116,11 @@ class Table:
     """Its columns come from a sample, and other rows may have further fields or types. See `catalog.late_fields`."""
     is_starred: bool | None = None
     """For an open table in a query: whether a further field could change the result, as under `*`. None if unknown."""
+    comment: str = ""
+    definition: str = ""
+    """For a view, also a materialized one, its text in the source's own SQL, if the source shows it to this login."""
+    parent: TableName | None = None
+    """For a partition or an inheritance child, the table whose rows include its own."""
 
     @functools.cached_property
     def starred(self) -> "Table":

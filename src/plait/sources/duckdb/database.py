@@ -6,6 +6,7 @@ An attached file is locked against writers, so it is attached only during a quer
 import contextlib
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -37,12 +38,12 @@ class DuckDBFileSession(DuckDBSession):
 
     def list_tables(self) -> Listing:
         with self.reading():
-            return Listing(tuple(sorted(self._row_counts())), ("main",))
+            return Listing(tuple(sorted(self._entries())), ("main",))
 
     def describe(self, names: Sequence[TableName]) -> list[Table]:
         with self.reading():
-            counts = self._row_counts()
-            return [self._table(name, counts[name]) for name in names if name in counts]
+            entries, comments = self._entries(), self._column_comments()
+            return [self._table(name, comments[name], *entries[name]) for name in names if name in entries]
 
     def begin(self, snapshot: str | None = None) -> None:
         if self._is_attached:
@@ -145,13 +146,22 @@ class DuckDBFileSession(DuckDBSession):
     def _qualified(self, name: TableName) -> str:
         return f"{self._database}.{quote_name(name.schema)}.{quote_name(name.name)}"
 
-    def _row_counts(self) -> dict[TableName, int | None]:
-        """The estimated number of rows of each table, and None for each view."""
+    def _entries(self) -> dict[TableName, list[Any]]:
+        """The estimated number of rows, which is None for a view, the comment, and a view's text."""
         rows = self.fetch(
-            f"SELECT schema_name, table_name, coalesce(estimated_size, 0) FROM duckdb_tables() WHERE {_HERE} UNION ALL "
-            f"SELECT schema_name, view_name, NULL FROM duckdb_views() WHERE {_HERE} AND NOT internal"
+            "SELECT schema_name, table_name, coalesce(estimated_size, 0), comment, '' "
+            f"FROM duckdb_tables() WHERE {_HERE} UNION ALL "
+            f"SELECT schema_name, view_name, NULL, comment, sql FROM duckdb_views() WHERE {_HERE} AND NOT internal"
         )
-        return {TableName(self.config.name, schema, name): count for schema, name, count in rows}
+        return {TableName(self.config.name, schema, name): about for schema, name, *about in rows}
+
+    def _column_comments(self) -> defaultdict[TableName, dict[str, str]]:
+        comments = defaultdict[TableName, dict[str, str]](dict)
+        for schema, table, column, comment in self.fetch(
+            f"SELECT schema_name, table_name, column_name, comment FROM duckdb_columns() WHERE {_HERE} AND comment > ''"
+        ):
+            comments[TableName(self.config.name, schema, table)][column] = comment
+        return comments
 
     def _constraints(self, name: TableName) -> list[tuple[Any, ...]]:
         return self.fetch(
@@ -160,7 +170,9 @@ class DuckDBFileSession(DuckDBSession):
             f"AND table_name = {quote_text(name.name)} ORDER BY constraint_index"
         )
 
-    def _table(self, name: TableName, rows: int | None) -> Table:
+    def _table(
+        self, name: TableName, comments: dict[str, str], rows: int | None, comment: str | None, definition: str
+    ) -> Table:
         constraints = self._constraints(name)
 
         def keys(*kinds: str) -> tuple[tuple[str, ...], ...]:
@@ -170,7 +182,13 @@ class DuckDBFileSession(DuckDBSession):
         return Table(
             name,
             tuple(
-                Column(column, plain_type(type_), column not in required, Storage(name, column, str(type_)))
+                Column(
+                    column,
+                    plain_type(type_),
+                    column not in required,
+                    Storage(name, column, str(type_)),
+                    comments.get(column, ""),
+                )
                 for column, type_ in self.types_of(self._qualified(name)).items()
             ),
             primary_key=next(iter(keys("PRIMARY KEY")), ()),
@@ -182,6 +200,8 @@ class DuckDBFileSession(DuckDBSession):
             is_view=rows is None,
             rows=rows,
             indexes=keys("PRIMARY KEY", "UNIQUE"),
+            comment=comment or "",
+            definition=definition,
         )
 
     def _unopened(self, message: str) -> errors.OperationalError:

@@ -15,9 +15,15 @@ _TABLES = "SELECT table_schema, table_name FROM information_schema.tables WHERE 
 TABLES_OF_DEFAULT = f"{_TABLES} = DATABASE()"
 TABLES_OF_ALL = f"{_TABLES} NOT IN {SYSTEM_DATABASES}"
 _QUESTIONS = (
-    ("table_type, table_rows, avg_row_length", "tables", "1"),
     (
-        "column_name, column_type, is_nullable, collation_name, character_maximum_length, extra LIKE '%VIRTUAL%'",
+        "table_type, table_rows, avg_row_length, table_comment, "
+        "IF(table_type = 'VIEW', (SELECT view_definition FROM information_schema.views WHERE {where} LIMIT 1), '')",
+        "tables",
+        "1",
+    ),
+    (
+        "column_name, column_type, is_nullable, collation_name, character_maximum_length, extra LIKE '%VIRTUAL%', "
+        "column_comment",
         "columns",
         "ordinal_position",
     ),
@@ -48,7 +54,8 @@ def describe_statements(name: TableName, quote: Callable[[str], str]) -> list[st
     """MariaDB looks at one table only if both parts of its name are compared with `=`, so each is asked for alone."""
     where = f"table_schema = {quote(name.schema)} AND table_name = {quote(name.name)}"
     return [
-        f"SELECT table_schema, table_name, {columns} FROM information_schema.{view} WHERE {where} ORDER BY {order}"
+        f"SELECT table_schema, table_name, {columns.format(where=where)} "
+        f"FROM information_schema.{view} WHERE {where} ORDER BY {order}"
         for columns, view, order in _QUESTIONS
     ]
 
@@ -56,7 +63,8 @@ def describe_statements(name: TableName, quote: Callable[[str], str]) -> list[st
 def has_columns(described: Table, answer: Rows) -> bool:
     """Whether the answer to the second of `describe_statements` is still the one that the table was described from."""
     stored = (column.storage for column in described.columns)
-    return _about(described.name, answer) == [each.declaration for each in stored if isinstance(each, MySQLType)]
+    without_comments = [field[:-1] for field in _about(described.name, answer)]
+    return without_comments == [each.declaration for each in stored if isinstance(each, MySQLType)]
 
 
 def table(name: TableName, answers: Sequence[Rows]) -> Table | None:
@@ -77,6 +85,9 @@ def table(name: TableName, answers: Sequence[Rows]) -> Table | None:
         rows=float(rows) if rows not in ("", "0") and not is_view else None,
         indexes=distinct,
         layout=_cardinalities(index_parts),
+        # A view has no comment. The server writes "VIEW" in its place.
+        comment="" if is_view else about[0][3],
+        definition=about[0][4],
     )
 
 
@@ -98,7 +109,7 @@ def synthetic_statements(rows: int) -> list[str]:
 
 def synthetic(name: TableName, answer: Rows, rows: int) -> Table:
     fields = (
-        (column, type_, nullable, collation, "", "0") for column, type_, collation, nullable, *_ in _texts(answer)
+        (column, type_, nullable, collation, "", "0", "") for column, type_, collation, nullable, *_ in _texts(answer)
     )
     columns = tuple(_column(name, field, in_view=False, indexes=(("id",),), size=(0, 0)) for field in fields)
     return Table(name, columns, ("id",), rows=rows, indexes=(("id",),))
@@ -116,7 +127,7 @@ def _texts(rows: Rows) -> list[tuple[str, ...]]:
 def _column(
     table: TableName, field: tuple[str, ...], in_view: bool, indexes: tuple[tuple[str, ...], ...], size: tuple[int, int]
 ) -> Column:
-    name, declared, nullable, collation, length, is_virtual = field
+    name, declared, nullable, collation, length, is_virtual, comment = field
     type_, kind = mapped(declared)
     # A view's mix of collations is listed as a binary one, and the server refuses to compare it with anything.
     searchable = any(name in index for index in indexes) or (in_view and not collation.endswith("_bin"))
@@ -129,12 +140,12 @@ def _column(
         table_indexes=indexes,
         length=int(length or 0),
         searchable=searchable,
-        declaration=field,
+        declaration=field[:-1],
         in_view=in_view,
         is_computed=in_view or is_virtual == "1",
         table_size=size,
     )
-    return Column(name, type_, nullable == "YES" or in_view or kind in CALENDAR_KINDS, storage)
+    return Column(name, type_, nullable == "YES" or in_view or kind in CALENDAR_KINDS, storage, comment)
 
 
 def _cardinalities(parts: list[tuple[str, ...]]) -> tuple[tuple[str, int], ...]:

@@ -50,7 +50,8 @@ SELECT json_build_object(
  'columns', (
   SELECT json_agg(json_build_array(a.attnum, a.attname, {required}, b.name, b.modifier, b.dimensions,
                                    a.attcollation::int8,
-                                   ARRAY(SELECT enumlabel FROM pg_catalog.pg_enum WHERE enumtypid = a.atttypid))
+                                   ARRAY(SELECT enumlabel FROM pg_catalog.pg_enum WHERE enumtypid = a.atttypid),
+                                   col_description(c.oid, a.attnum))
                   ORDER BY a.attnum)
   FROM pg_catalog.pg_attribute a, LATERAL (
    WITH RECURSIVE base(type, modifier, dimensions, depth) AS (
@@ -85,7 +86,12 @@ SELECT json_build_object(
                                    pg_relation_size(nullif(h.reltoastrelid, 0))))
   FROM tree JOIN pg_catalog.pg_class h ON h.oid = tree.oid WHERE h.relkind <> 'p'),
  'stamp', {stamp}, 'parent', c.relkind = 'r' AND c.relhassubclass, 'whole', has_table_privilege(c.oid, 'SELECT'),
- 'cases', {cases}, 'policy', c.relrowsecurity)
+ 'cases', {cases}, 'policy', c.relrowsecurity, 'comment', obj_description(c.oid, 'pg_class'),
+ 'definition', CASE WHEN c.relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) END,
+ 'child of', (
+  SELECT json_build_array(pn.nspname, p.relname)
+  FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class p ON p.oid = inhparent
+  JOIN pg_catalog.pg_namespace pn ON pn.oid = p.relnamespace WHERE inhrelid = c.oid AND inhseqno = 1))
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE (n.nspname, c.relname) IN ({names}) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
 """
@@ -171,7 +177,7 @@ def table(source: str, answer: bytes, version: int) -> Table:
     stored_keys = tuple(tuple(map(stored_names.__getitem__, numbers)) for _, numbers in keys)
     columns = {}
     for attribute, shown in zip(attributes, distinct_names(stored_names.values()), strict=True):
-        number, stored_name, required, base, modifier, dimensions, collation, labels = attribute
+        number, stored_name, required, base, modifier, dimensions, collation, labels, comment = attribute
         type_, stored = mapped(base, modifier, dimensions)
         storage = Stamped(
             name,
@@ -185,7 +191,7 @@ def table(source: str, answer: bytes, version: int) -> Table:
             has_gin=number in found["gin"],
             table_indexes=stored_keys,
         )
-        columns[number] = Column(shown, type_, not (required and is_enforced), storage)
+        columns[number] = Column(shown, type_, not (required and is_enforced), storage, comment or "")
 
     def named(numbers: list[int]) -> tuple[str, ...]:
         return tuple(columns[number].name for number in numbers)
@@ -204,6 +210,9 @@ def table(source: str, answer: bytes, version: int) -> Table:
         rows=_rows(found, heap, len(columns)),
         indexes=tuple(key for _, key in indexes if key),
         layout=heap,
+        comment=found["comment"] or "",
+        definition=(found["definition"] or "").strip(),
+        parent=found["child of"] and TableName(source, *found["child of"]),
     )
 
 

@@ -1,7 +1,7 @@
 """What a third party implements to add a kind of source. `plait.extension` exports it."""
 
 import abc
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -39,6 +39,8 @@ class Description:
     foreign_keys: Sequence[Reference] = ()
     rows: float | None = None
     """An estimate."""
+    comment: str = ""
+    column_comments: Mapping[str, str] = field(default_factory=dict)
 
 
 class Filter(NamedTuple):

@@ -123,7 +123,12 @@ def _table(name: TableName, description: Description) -> Table:
         plain = [plain_type(each) for each in cursor.from_arrow(pa.Table.from_batches([], schema)).types]
     names = dict(zip(schema.names, distinct_names(each or "_" for each in schema.names), strict=True))
     columns = tuple(
-        Column(names[field.name], type_, storage=_storage(name, field, description))
+        Column(
+            names[field.name],
+            type_,
+            storage=_storage(name, field, description),
+            comment=description.column_comments.get(field.name, ""),
+        )
         for field, type_ in zip(schema, plain, strict=True)
     )
     primary_key = tuple(names[key] for key in description.primary_key)
@@ -132,7 +137,16 @@ def _table(name: TableName, description: Description) -> Table:
         for own, other, referenced in description.foreign_keys
     )
     indexes = (primary_key,) if primary_key and description.primary_key[0] in description.filterable else ()
-    return Table(name, columns, primary_key, foreign_keys, rows=description.rows, indexes=indexes, layout=schema)
+    return Table(
+        name,
+        columns,
+        primary_key,
+        foreign_keys,
+        rows=description.rows,
+        indexes=indexes,
+        layout=schema,
+        comment=description.comment,
+    )
 
 
 def _storage(table: TableName, field: pa.Field, description: Description) -> filters.ReaderType:

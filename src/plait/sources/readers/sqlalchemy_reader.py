@@ -76,7 +76,10 @@ class SQLAlchemyReader(Reader):
 
     def describe(self, table: str) -> Description:
         with self._connection() as connection:
-            inspector, columns = sa.inspect(connection), self._reflected(connection, table)
+            inspector = sa.inspect(connection)
+            # The inspector keeps its answers, so it asks for the columns once.
+            columns = self._reflected(inspector, table)
+            comments = {it["name"]: it.get("comment") or "" for it in inspector.get_columns(table, self._schema)}
             is_table = table in inspector.get_table_names(self._schema)
             key = inspector.get_pk_constraint(table, self._schema)["constrained_columns"] if is_table else []
             foreign = inspector.get_foreign_keys(table, self._schema) if is_table else []
@@ -86,13 +89,19 @@ class SQLAlchemyReader(Reader):
             for each in foreign
             if each["referred_schema"] in (None, self._schema)
         ]
-        return Description(schema, [each.name for each in schema if _is_filterable(each.type)], key, references)
+        return Description(
+            schema,
+            [each.name for each in schema if _is_filterable(each.type)],
+            key,
+            references,
+            column_comments=comments,
+        )
 
     def scan(self, table: str, columns: Sequence[str], filters: Sequence[Filter]) -> Iterator[pa.RecordBatch]:
         with self._connection() as connection:
             declared = self._columns.get(table, {})
             if not declared.keys() >= {*columns, *(each.column for each in filters)}:
-                declared = self._reflected(connection, table)
+                declared = self._reflected(sa.inspect(connection), table)
             if gone := [name for name in columns if name not in declared]:
                 raise errors.SchemaChanged(
                     f'{self.entry.name}.{table} no longer has the column "{gone[0]}". Call refresh() to read it anew.'
@@ -113,8 +122,8 @@ class SQLAlchemyReader(Reader):
     def close(self) -> None:
         self._engine.dispose()
 
-    def _reflected(self, connection: sa.Connection, table: str) -> dict[str, sa.types.TypeEngine[Any]]:
-        columns = sa.inspect(connection).get_columns(table, self._schema)
+    def _reflected(self, inspector: sa.Inspector, table: str) -> dict[str, sa.types.TypeEngine[Any]]:
+        columns = inspector.get_columns(table, self._schema)
         self._columns[table] = {each["name"]: each["type"] for each in columns}
         return self._columns[table]
 

@@ -85,6 +85,7 @@ def table(name: TableName, ask: Ask) -> Table | None:
         rows=_rows(name, ask),
         indexes=tuple(filter(None, (rowid, *named))),
         is_open=any(stored_of(column).type == LEARNED for column in columns),
+        definition=under.views.get(name.name, ""),
     )
 
 
