@@ -36,7 +36,9 @@ class Concepts:
 
     @cached_property
     def schema(self) -> Schema:
-        return Schema({each.name: each.annotation for each in self._sources.values() if each.annotation is not None})
+        return Schema(
+            {it.name: it.annotation for it in self._sources.values() if it.annotation is not None}, self.rules
+        )
 
     def graph(self, concepts: Collection[str] | None, cancellation: Cancellation) -> Graph:
         """Asks only the sources that may hold or connect the concepts. None asks every annotated source."""

@@ -57,7 +57,7 @@ class Prepared:
     reused: CompiledPlan | None = None
     """The kept plan that it was made from."""
     placed: "Placed | None" = None
-    routes: tuple[tuple[str, str], ...] = ()
+    routes: tuple[tuple[str, list[str]], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ class Report:
     """The sources that were left out of a partial result."""
     reused_plan: bool = False
     """Whether the plan had been compiled for an earlier query."""
-    routes: dict[str, str] = field(default_factory=dict)
-    """For a conceptual query, the path by which each concept was reached."""
+    routes: dict[str, list[str]] = field(default_factory=dict)
+    """For a conceptual query, the paths by which each concept was reached."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def translate_reachable(query: Node, catalog: Catalog, cancellation: Cancellatio
     if not down:
         return translate(query, concepts.schema, lambda paths: concepts.graph(_starts(paths), cancellation))
     rest = Concepts({fold(source.name): source for source in catalog.sources}, concepts.rules)
-    rest.schema = Schema({name: each for name, each in annotations.items() if name not in down})
+    rest.schema = Schema({name: each for name, each in annotations.items() if name not in down}, concepts.rules)
     linked = {fold(path[0]) for link in catalog.links for path in (link.table, *link.to)}
 
     def graph_of(paths: Collection[Path]) -> Graph:

@@ -23,7 +23,7 @@ class Translated(Statement):
     """The SQL for a conceptual or an OPM query."""
 
     joins: tuple[str, ...] = ()
-    routes: tuple[tuple[str, str], ...] = ()
+    routes: tuple[tuple[str, list[str]], ...] = ()
 
 
 def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:

@@ -1,4 +1,4 @@
-"""Reads `[resolve]` and `[[identity]]` of the federation file."""
+"""Reads `[resolve]`, `[[identity]]`, `[paths]` and `[metrics]` of the federation file."""
 
 import datetime
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from plait import errors
 from plait.algebra.tables import fold
 from plait.catalog import entries
 from plait.catalog.annotations import terms
+from plait.catalog.annotations.definitions import read_metrics, read_paths
 from plait.frontends.concepts.declarations import AGGREGATES, Identity, Override, Rule, Rules
 
 
@@ -19,7 +20,12 @@ def read_rules(document: Mapping[str, object], file: str) -> Rules:
         rules[fold(name)] = _rule(name, value, file)
     if not isinstance(identities, list):
         raise errors.ProgrammingError(f"[identity] in {file} must be written [[identity]], once for each table.")
-    return Rules(rules, tuple(_identity(each, f"[[identity]] {n} in {file}") for n, each in enumerate(identities, 1)))
+    return Rules(
+        rules,
+        tuple(_identity(each, f"[[identity]] {n} in {file}") for n, each in enumerate(identities, 1)),
+        paths=read_paths(document.get("paths", {}), file),
+        metrics=read_metrics(document.get("metrics", {}), file),
+    )
 
 
 def _rule(name: str, value: object, file: str) -> Rule:

@@ -6,6 +6,7 @@ from pathlib import Path
 from plait import errors
 from plait.catalog import entries
 from plait.catalog.annotations import terms
+from plait.catalog.annotations.definitions import read_metrics, read_paths
 from plait.catalog.documents import toml_document
 from plait.frontends.concepts.declarations import Annotation, TableEntry, Term
 from plait.sql.row_values import normalized
@@ -13,10 +14,11 @@ from plait.sql.row_values import normalized
 
 def read_toml(file: Path) -> Annotation:
     document = toml_document(file, "annotation file")
-    keys = entries.checked(document, str(file), {"scope": terms.scope, "tables": entries.table})
+    keys = entries.checked(document, str(file), _FILE_KEYS)
     tables = tuple(_tables(keys.get("tables", {}), (), file))
     entries.distinct((".".join(each.path) for each in tables), f"tables in {file} named")
-    return Annotation(str(file), tables, keys.get("scope"))
+    paths, metrics = read_paths(keys.get("paths", {}), str(file)), read_metrics(keys.get("metrics", {}), str(file))
+    return Annotation(str(file), tables, keys.get("scope"), paths, metrics)
 
 
 def _tables(tables: Mapping[str, object], schema: tuple[str, ...], file: Path) -> Iterator[TableEntry]:
@@ -31,12 +33,12 @@ def _tables(tables: Mapping[str, object], schema: tuple[str, ...], file: Path) -
         place = f"[tables.{'.'.join(path)}.columns] of {file}"
         found = tuple(_term(column, each, place) for column, each in keys.get("columns", {}).items())
         terms.distinct(found, place)
-        yield TableEntry(path, found, keys.get("key", ()), keys.get("scope"))
+        yield TableEntry(path, found, keys.get("key", ()), keys.get("scope"), description=keys.get("description", ""))
 
 
 def _is_table(key: str, value: object) -> bool:
     """TOML reads `[tables.sales.orders]` as a table within a table."""
-    return key not in _TABLE_KEYS and isinstance(value, Mapping) and bool(value.keys() & _TABLE_KEYS)
+    return key != "columns" and isinstance(value, Mapping) and bool(value.keys() & _TABLE_KEYS)
 
 
 def _term(column: str, value: object, table: str) -> Term:
@@ -47,7 +49,7 @@ def _term(column: str, value: object, table: str) -> Term:
     if "name" not in keys:
         raise errors.ProgrammingError(f'{place} has no "name". Add one, such as name = "Customer.Phone".')
     concept, attribute = keys["name"]
-    return Term(column, concept, attribute, keys.get("value"), keys.get("refers"))
+    return Term(column, concept, attribute, keys.get("value"), keys.get("refers"), keys.get("description", ""))
 
 
 def _value(value: object, place: str) -> str:
@@ -58,5 +60,19 @@ def _value(value: object, place: str) -> str:
         raise errors.ProgrammingError(f'{place} must be SQL such as "cents / 100". {error}') from None
 
 
-_TABLE_KEYS: dict[str, entries.Check] = {"key": terms.columns, "scope": terms.scope, "columns": entries.table}
-_COLUMN_KEYS: dict[str, entries.Check] = {"name": terms.attribute, "value": _value, "refers": terms.concept}
+_FILE_KEYS: dict[str, entries.Check] = {
+    "scope": terms.scope,
+    **dict.fromkeys(("tables", "paths", "metrics"), entries.table),
+}
+_TABLE_KEYS: dict[str, entries.Check] = {
+    "key": terms.columns,
+    "scope": terms.scope,
+    "columns": entries.table,
+    "description": entries.text,
+}
+_COLUMN_KEYS: dict[str, entries.Check] = {
+    "name": terms.attribute,
+    "value": _value,
+    "refers": terms.concept,
+    "description": entries.text,
+}

@@ -20,6 +20,7 @@ class Term(NamedTuple):
     value: str | None = None
     """SQL over the table's columns, in place of the column itself."""
     refers: str | None = None
+    description: str = ""
 
     @property
     def name(self) -> str:
@@ -46,6 +47,32 @@ class TableEntry:
     """An estimate of the table's rows, used if the source gives none."""
     distinct: tuple[tuple[str, float], ...] = ()
     """Columns with an estimate of their distinct values, used if the source gives none."""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class DefaultPath:
+    """A line of `[paths]`: the route from one concept to another, for queries that name none."""
+
+    start: str
+    end: str
+    words: tuple[str, ...]
+    file: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return f'"{self.start}.{self.end}" of [paths] in {self.file}'
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    value: str
+    """An expression over aggregates and other metrics, as it was written."""
+    description: str = ""
+    file: str = ""
+
+    def __str__(self) -> str:
+        return f'"{self.name}" of [metrics] in {self.file}'
 
 
 @dataclass(frozen=True)
@@ -53,6 +80,8 @@ class Annotation:
     file: str
     tables: tuple[TableEntry, ...]
     scope: str | None = None
+    paths: tuple[DefaultPath, ...] = ()
+    metrics: tuple[Metric, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,3 +117,5 @@ class Rules:
     """The rules by the folded name of their attribute."""
     identities: tuple[Identity, ...] = ()
     links: tuple[DeclaredReference, ...] = ()
+    paths: tuple[DefaultPath, ...] = ()
+    metrics: tuple[Metric, ...] = ()

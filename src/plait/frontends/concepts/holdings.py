@@ -174,7 +174,7 @@ def _sites(source: str, annotation: Annotation, found: Described) -> Iterator[Si
         yield site
     annotated = set(found.entries.values())
     for path, table in sorted(found.tables.items()):
-        if path not in annotated:
+        if path not in annotated and not table.parent:
             yield Site(source, annotation, TableEntry(path), path, table)
 
 

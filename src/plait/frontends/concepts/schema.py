@@ -1,13 +1,13 @@
 """The global schema: every attribute and where it lives, from the annotations alone."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from plait.algebra.graphs import components
 from plait.algebra.tables import fold
-from plait.frontends.concepts.declarations import Annotation, TableEntry, Term
+from plait.frontends.concepts.declarations import Annotation, DefaultPath, Metric, Rules, TableEntry, Term
 from plait.frontends.links import DeclaredReference
 
 
@@ -23,7 +23,8 @@ class Place(NamedTuple):
 class Schema:
     """Names are folded, except where they are shown. The first source by name decides their spelling."""
 
-    def __init__(self, annotations: Mapping[str, Annotation]) -> None:
+    def __init__(self, annotations: Mapping[str, Annotation], rules: Rules) -> None:
+        self._rules = rules
         self.annotations = {source: annotations[source] for source in sorted(annotations, key=fold)}
         by_spelling: dict[tuple[str, str], list[Place]] = defaultdict(list)
         for source, annotation in self.annotations.items():
@@ -46,6 +47,31 @@ class Schema:
             for concept, attributes in sorted(self.concepts.items())
             for attribute, places in attributes.items()
         }
+
+    def description(self, concept: str, attribute: str = "") -> str:
+        """That of the first source that gives one, or an empty text."""
+        attributes = self.concepts[concept]
+        if attribute:
+            return next(filter(None, (place.term.description for place in attributes[attribute])), "")
+        tables = (place.table for places in attributes.values() for place in places)
+        # A table may also carry the keys of other concepts, which it does not describe.
+        return next((it.description for it in tables if it.description and _main_concept(it) == concept), "")
+
+    @cached_property
+    def metrics(self) -> dict[str, list[Metric]]:
+        """The definitions of each metric, which should be one. The federation's replace those of annotations."""
+        found: dict[str, dict[str, Metric]] = defaultdict(dict)
+        for metric in (each for annotation in self.annotations.values() for each in annotation.metrics):
+            found[fold(metric.name)].setdefault(metric.value, metric)
+        own = {fold(each.name): [each] for each in self._rules.metrics}
+        return {name: list(each.values()) for name, each in found.items()} | own
+
+    @cached_property
+    def paths(self) -> list[DefaultPath]:
+        """The federation's replace those of annotations."""
+        own = {frozenset(map(fold, (each.start, each.end))) for each in self._rules.paths}
+        given = dict.fromkeys(each for annotation in self.annotations.values() for each in annotation.paths)
+        return [*self._rules.paths, *(it for it in given if frozenset(map(fold, (it.start, it.end))) not in own)]
 
     def meanings(self, word: str) -> list[str]:
         """The attributes that a bare word may mean: those with a column of that name, or else those of that name."""
@@ -99,3 +125,7 @@ class Schema:
             )
             for family in components((), pairs)
         ]
+
+
+def _main_concept(table: TableEntry) -> str:
+    return Counter(fold(term.concept) for term in table.terms).most_common(1)[0][0]

@@ -32,7 +32,7 @@ _ROWS = "rows"
 class Translation:
     sql: str = ""
     joins: list[str] = field(default_factory=list)
-    routes: dict[str, str] = field(default_factory=dict)
+    routes: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
