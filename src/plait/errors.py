@@ -50,6 +50,15 @@ class OperationalError(DatabaseError):
     """A source cannot be reached or read, a resource ran out, or the query timed out or was cancelled."""
 
 
+class Cancelled(OperationalError):
+    def __init__(self, message: str = "The query was cancelled.", source: str | None = None) -> None:
+        super().__init__(message, source)
+
+
+class TimedOut(OperationalError):
+    """A query took longer than its timeout."""
+
+
 class SchemaChanged(OperationalError):
     """A table is no longer as its source described it. The query may succeed once the table is described again."""
 
@@ -109,6 +118,14 @@ class InvalidSyntax(ProgrammingError):
     """A text is not SQL. It may still be a conceptual or an OPM query."""
 
 
+class UnknownTable(ProgrammingError):
+    """A table or a source does not exist, or the user may not see it."""
+
+
+class UnknownColumn(ProgrammingError):
+    """A query names a column that its tables lack."""
+
+
 class TooDeep(ProgrammingError):
     def __init__(self, message: str = "The query is nested too deeply.", source: str | None = None) -> None:
         super().__init__(message, source)
@@ -116,6 +133,14 @@ class TooDeep(ProgrammingError):
 
 class NotSupportedError(ProgrammingError):
     """A statement that Plait refuses, such as one that would write."""
+
+
+class ReadOnly(NotSupportedError):
+    """A statement that would write."""
+
+
+class NotAllowed(NotSupportedError):
+    """A statement that would show a user of the server more than their tables."""
 
 
 def is_mistake(error: Error) -> bool:

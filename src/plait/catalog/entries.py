@@ -20,6 +20,8 @@ _SIZE = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*(?:([kmgt])(i?))?b\s*", re.IGNOR
 # Timers and servers overflow beyond a signed 32-bit count of milliseconds.
 _MAX_SECONDS = 2_000_000
 _LONGEST_SHOWN = 200
+_PART = r'"(?:[^"]|"")+"|[^."]+'
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 def mistake(place: str, complaint: str) -> errors.ProgrammingError:
@@ -91,6 +93,24 @@ def texts(value: object, place: str, expected: str, *, may_be_empty: bool = True
     if not isinstance(value, list | tuple) or not (value or may_be_empty):
         raise wrong(place, expected, value)
     return tuple(text(each, f"each of {place}") for each in value)
+
+
+def name_parts(name: str) -> tuple[str, ...]:
+    """The parts of a dotted name, in which a part with a dot is in double quotes. Empty if it is malformed."""
+    parts = re.findall(_PART, name) if re.fullmatch(rf"(?:{_PART})(?:\.(?:{_PART}))*", name) else []
+    return tuple(part[1:-1].replace('""', '"') if part[0] == '"' else part for part in parts)
+
+
+def with_variables(written: str, owner: str, source: str | None = None, escape: Callable[[str], str] = str) -> str:
+    """Replaces each `${NAME}` by that variable of the environment. `owner` begins the message if one is not set."""
+
+    def value(variable: re.Match[str]) -> str:
+        if (found := os.environ.get(variable[1])) is None:
+            complaint = f"needs the environment variable {variable[1]}, which is not set."
+            raise errors.OperationalError(f"{owner} {complaint}", source)
+        return escape(found)
+
+    return _VARIABLE.sub(value, written)
 
 
 def listed(value: object) -> object:

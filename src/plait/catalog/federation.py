@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
@@ -20,13 +20,13 @@ from plait.catalog.fragment_file import DeclaredTable, expanded, read_tables
 from plait.catalog.link_file import read_links
 from plait.catalog.settings import checked_settings
 from plait.catalog.source_keys import SOURCE_KEYS
+from plait.catalog.users import User, read_users
 from plait.frontends.concepts.declarations import Annotation, Rules
 from plait.frontends.links import DeclaredReference
 from plait.sources.config import SourceConfig
 from plait.sources.kinds import Connect
 
-_SECTIONS = ("settings", "sources", "views", "tables", "links", "resolve", "identity", "paths", "metrics")
-_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_SECTIONS = ("settings", "sources", "views", "tables", "links", "resolve", "identity", "paths", "metrics", "users")
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,12 @@ class SourceEntry:
     def _url(self, url: str) -> str:
         # A variable in the user or password is percent-encoded, so that its `@`, `/` and `%` are taken literally.
         if login := re.match(r"([^:/]+://)([^/]*)(@.*)", url, re.DOTALL):
-            escaped = _VARIABLE.sub(lambda variable: quote(self._value(variable), safe=""), login[2])
+            escaped = self._expanded(login[2], functools.partial(quote, safe=""))
             return self._expanded(login[1]) + escaped + self._expanded(login[3])
         return self._expanded(url)
 
-    def _expanded(self, text: str) -> str:
-        return _VARIABLE.sub(self._value, text)
-
-    def _value(self, variable: re.Match[str]) -> str:
-        if (value := os.environ.get(variable[1])) is None:
-            raise errors.OperationalError(
-                f'Source "{self.name}" needs the environment variable {variable[1]}, which is not set.', self.name
-            )
-        return value
+    def _expanded(self, text: str, escape: Callable[[str], str] = str) -> str:
+        return entries.with_variables(text, f'Source "{self.name}"', self.name, escape)
 
 
 @dataclass(frozen=True)
@@ -74,6 +67,7 @@ class Federation:
     rules: Rules = field(default_factory=Rules)
     links: tuple[DeclaredReference, ...] = ()
     tables: tuple[DeclaredTable, ...] = ()
+    users: Mapping[str, User] = field(default_factory=dict)
 
     def with_sources(self, added: Sequence[SourceEntry]) -> "Federation":
         """Adds sources, which replace those of the same name, and expands the fragments that name a pattern."""
@@ -109,6 +103,7 @@ def read_federation(path: str | os.PathLike[str]) -> Federation:
         },
         rules=read_rules(document, str(file)),
         links=read_links(document.get("links", {}), str(file)),
+        users=read_users(document.get("users", {}), str(file)),
     )
 
 

@@ -1,7 +1,6 @@
 """Reads `[tables]`, the fragmented tables of the federation file."""
 
 import datetime
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -14,7 +13,6 @@ from plait.catalog.patterns import Values
 from plait.catalog.source_keys import checked_type
 
 MOST_FRAGMENTS = 100_000
-_PART = r'"(?:[^"]|"")+"|[^."]+'
 _TYPES = {str: types.VARCHAR, int: types.BIGINT, float: types.DOUBLE, bool: types.BOOLEAN, datetime.date: types.DATE}
 
 
@@ -98,10 +96,9 @@ def _fragment(value: object, place: str) -> DeclaredFragment:
 def _replicas(value: object, place: str) -> tuple[Path, ...]:
     paths = []
     for each in value if isinstance(value, list) and value else [value]:
-        if not re.fullmatch(rf"({_PART})(\.({_PART})){{1,2}}", text := entries.text(each, place)):
+        if len(path := entries.name_parts(entries.text(each, place))) not in (2, 3):
             raise entries.wrong(place, 'a table with its source, such as "shop.orders"', each)
-        parts = re.findall(_PART, text)
-        paths.append(tuple(part[1:-1].replace('""', '"') if part[0] == '"' else part for part in parts))
+        paths.append(path)
     if len({fold(path[0]) for path in paths}) < len(paths):
         raise errors.ProgrammingError(f"{place} names one source twice. Its replicas must be in different sources.")
     return tuple(paths)

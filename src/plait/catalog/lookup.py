@@ -14,7 +14,7 @@ from plait.catalog.source import Borrow, Contents, Source, best_spelled
 Survey = dict[Source, Contents | errors.Error]
 
 
-class _Missing(errors.ProgrammingError):
+class _Missing(errors.UnknownTable):
     pass
 
 
@@ -32,6 +32,8 @@ def find_tables(catalog: Catalog, paths: Collection[Path], cancellation: Cancell
         return files | _in_sources(catalog, others, cancellation)
     except errors.ProgrammingError as error:
         for path in (path for path in others if path in names and f'"{path[0]}"' in str(error)):
+            if catalog.is_guarded:
+                break
             if is_allowed:
                 raise errors.ProgrammingError(f"There is no table or local file '{names[path]}'.") from None
             advice = "To read a file by its path, set local_files = true, or pass --local-files."
@@ -54,11 +56,11 @@ def _in_sources(catalog: Catalog, paths: Collection[Path], cancellation: Cancell
         return _find(catalog, paths, survey(sources, cancellation, naming=naming), cancellation)
     except _Missing as missing:
         if not may_be_stale:
-            raise errors.ProgrammingError(str(missing), missing.source) from None
+            raise errors.UnknownTable(str(missing), missing.source) from None
     try:
         return _find(catalog, paths, survey(sources, cancellation, anew=True, naming=naming), cancellation)
     except _Missing as missing:
-        raise errors.ProgrammingError(str(missing), missing.source) from None
+        raise errors.UnknownTable(str(missing), missing.source) from None
 
 
 def tables_in(

@@ -83,11 +83,11 @@ class Outages:
         """The outage of the first missing source that is down. One that a temporary table lacks may be up again."""
         return next((self.down[name] for name in self.missing if name in self.down), None)
 
-    def warning(self) -> errors.PartialResultWarning:
+    def warning(self, *, with_cause: bool = True) -> errors.PartialResultWarning:
         sentences = (
             f"The result is partial: it lacks the rows of {', '.join(self.missing)}.",
             self.missing.cuts_aggregates and "Its aggregates cover only part of the rows.",
             self.partial_table and f'The temporary table "{self.partial_table}" was made from a partial result.',
-            self.first_missing(),
+            with_cause and self.first_missing(),
         )
         return errors.PartialResultWarning(" ".join(str(each) for each in sentences if each))

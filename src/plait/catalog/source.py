@@ -25,7 +25,7 @@ Borrow = Callable[[Cancellation], AbstractContextManager[Session]]
 """Lends a session that a running query holds already, where the pool might have no other."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Contents:
     tables: Mapping[str, Sequence[TableName]]
     """The source's tables, by their names without schema, in lower case."""
@@ -70,6 +70,15 @@ def _by_name(tables: Iterable[TableName]) -> dict[str, list[TableName]]:
     for table in tables:
         by_name[fold(table.name)].append(table)
     return dict(by_name)
+
+
+def _listed(contents: Contents) -> object:
+    return contents.all_tables(), contents.default_schemas, contents.left_out
+
+
+def _described(table: Table) -> object:
+    comments = [table.comment, *(column.comment for column in table.columns)]
+    return table.columns, table.primary_key, table.foreign_keys, table.definition, comments
 
 
 def _within(listing: Listing, allowed: Sequence[str]) -> Listing:
@@ -157,8 +166,11 @@ class Source:
                 contents = Contents(
                     _by_name(listing.tables), listing.default_schemas, session.dialect, listing.left_out
                 )
-            before, self._contents = self._contents, contents
-            if before is not None:
+            before = self._contents
+            # Any client may ask for a new listing. If nothing has changed, that must not cost the others their plans.
+            is_same = before is not None and self._with_named(before) is before and _listed(before) == _listed(contents)
+            self._contents = contents = before if before and is_same else contents
+            if before is not None and not is_same:
                 self.on_change()
         if not naming or self.config.schemas:
             return contents
@@ -210,7 +222,11 @@ class Source:
         """Whether the tables are no longer as they were described. If so, everything is forgotten."""
         with self.pool.session(cancellation) as session:
             now = {table.name: self._overridden(table) for table in session.describe([each.name for each in tables])}
-        if all(table.name in now and self._widest(now[table.name]).columns == table.columns for table in tables):
+        # A user's copy of a table may lack its foreign keys.
+        own = [
+            it if (it := self._tables.get(table.name, table)).columns == table.columns else table for table in tables
+        ]
+        if all(table.name in now and _described(self._widest(now[table.name])) == _described(table) for table in own):
             return False
         self.forget()
         return True

@@ -16,15 +16,16 @@ import pyarrow as pa
 
 from plait import errors
 from plait.algebra import types
-from plait.algebra.tables import Table
 from plait.cancellation import Cancellation
 from plait.catalog import entries
+from plait.catalog.connection_state import ConnectionState
 from plait.catalog.federation import source_entry
+from plait.catalog.settings import Settings
 from plait.driver import frames, notebook
 from plait.driver.result import Result, Row, gathered
 from plait.engine import temporary
 from plait.engine.items import Report
-from plait.engine.job import Job, Jobs, Work
+from plait.engine.job import Job, Jobs, OnWarning, Work
 from plait.engine.runner import QueryRunner
 from plait.engine.state import EngineState
 from plait.explain.plan import Plan
@@ -59,10 +60,10 @@ class Connection:
     InternalError, ProgrammingError = errors.InternalError, errors.ProgrammingError
     NotSupportedError = errors.NotSupportedError
 
-    def __init__(self, engine: EngineState, *, owns_engine: bool = False) -> None:
-        self._engine, self._settings, self._jobs = engine, engine.settings, Jobs()
-        self._temporary_tables: dict[str, Table] = {}
-        self._closing = weakref.finalize(self, _close, engine, self._jobs, self._temporary_tables, owns_engine)
+    def __init__(self, engine: EngineState, state: ConnectionState | None = None, *, owns_engine: bool = False) -> None:
+        self._engine, self._state, self._jobs = engine, state or ConnectionState(engine.settings), Jobs()
+        self._on_warning: OnWarning | None = None
+        self._closing = weakref.finalize(self, _close, engine, self._jobs, self._state, owns_engine)
         self._runners: tuple[QueryRunner, QueryRunner] | None = None
         """The engine's runner, which a fork replaces, and this connection's view of it."""
 
@@ -76,7 +77,7 @@ class Connection:
 
     def explain(self, operation: str, parameters: Parameters = None, *, analyze: bool = False) -> Plan:
         """The plan of a query. It fetches no table rows, unless `analyze` asks to run it and measure each step."""
-        return self._call(functools.partial(self._runner.plan, _text(operation), _plain(parameters), analyze))
+        return self._call(functools.partial(self._runner.plan, checked_text(operation), _plain(parameters), analyze))
 
     def cancel(self) -> None:
         """From another thread: stop every running query of this connection, on the servers too."""
@@ -118,10 +119,14 @@ class Connection:
         self.close()
 
     @property
+    def _settings(self) -> Settings:
+        return self._state.settings
+
+    @property
     def _runner(self) -> QueryRunner:
         shared = self._engine.runner
         if self._runners is None or self._runners[0] is not shared:
-            self._runners = shared, shared.with_temporary_tables(self._temporary_tables)
+            self._runners = shared, shared.for_connection(self._state)
         return self._runners[1]
 
     @property
@@ -133,7 +138,7 @@ class Connection:
             raise errors.InterfaceError("The connection is closed.")
 
     def _start(self, operation: str, parameters: Parameters, timeout: float | None) -> Result:
-        sql, given = _text(operation), threading.Event()
+        sql, given = checked_text(operation), threading.Event()
         rows = functools.partial(self._runner.rows, sql, _plain(parameters), is_shown=given.is_set)
         seconds = None if timeout is None else entries.seconds(timeout, '"timeout"')
         job = self._job(lambda cancellation, warn: gathered(sql, rows(cancellation, warn)), seconds)
@@ -149,7 +154,7 @@ class Connection:
 
     def _job(self, work: Work[_Item], timeout: float | None = None) -> Job[_Item]:
         self._check_open()
-        return self._jobs.start(lambda: self._engine.start(work, timeout))
+        return self._jobs.start(lambda: self._engine.start(work, timeout, self._on_warning))
 
     def _call(self, function: Callable[[Cancellation, Warn], _Item]) -> _Item:
         """Call in a job, so that `cancel`, `timeout` and Ctrl-C apply."""
@@ -312,7 +317,7 @@ def _described(name: str, type_: str) -> Description:
     return name, type_, None, None, precision, scale, None
 
 
-def _text(operation: object) -> str:
+def checked_text(operation: object) -> str:
     if not isinstance(operation, str):
         raise errors.ProgrammingError(f"A query is a text, not {type(operation).__name__}.")
     check_length(operation)
@@ -330,10 +335,8 @@ def _plain(given: object, depth: int = 0) -> object:
     return given.item() if isinstance(given, np.generic) and given.dtype.kind in "biuf" else given
 
 
-def _close(engine: EngineState, jobs: Jobs, tables: dict[str, Table], owns_engine: bool) -> None:
+def _close(engine: EngineState, jobs: Jobs, state: ConnectionState, owns_engine: bool) -> None:
     jobs.close()
-    if tables:
-        tables.clear()
-        engine.forget_temporary_tables()
+    engine.drop_temporary(state)
     if owns_engine:
         engine.close()

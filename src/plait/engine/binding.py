@@ -1,32 +1,34 @@
 """Finds the tables of a statement, and lets DuckDB check it against empty ones."""
 
-import contextlib
 import math
-import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 
 from plait import errors
 from plait.algebra.tables import Path, Table
 from plait.cancellation import Cancellation
 from plait.catalog import local_files
 from plait.catalog.catalog import Catalog
+from plait.catalog.fragment_file import DeclaredTable
 from plait.catalog.lookup import find_tables
+from plait.embedded import quote_name
+from plait.engine.attempt import Attempt
+from plait.engine.barriers import copy_harmless_conditions
+from plait.engine.browsing import Browser
 from plait.engine.fragmented import declared_table, in_subqueries
+from plait.engine.naming import Naming
 from plait.engine.open_tables import find_named_fields, mark_stars
 from plait.engine.partial import dispensable, drop_outages, note_partial_tables
-from plait.engine.temporary import with_enums
-from plait.engine.translating import read_as_sql
-from plait.sources.session import Warn
-from plait.sql import limits, syntax
+from plait.engine.virtual import Wanted, is_virtual, virtual_table
+from plait.sql import syntax
 from plait.sql.binder import Binder, Columns
 from plait.sql.labels import label_expressions
-from plait.sql.names import Names, find_names, rename
+from plait.sql.names import Names, rename
 from plait.sql.nodes import Node
 from plait.sql.original_text import original_text
-from plait.sql.parameters import Parameters, abridged, identifiers, inlined, used_in
+from plait.sql.parameters import Parameters, abridged, inlined, used_in
 from plait.sql.qualifiers import Requalified, requalify
-from plait.sql.statements import Statement, read_statement
+from plait.sql.statements import Rewritten, Statement, read_statement
 
 
 @dataclass(frozen=True)
@@ -63,69 +65,50 @@ class Bound:
         return {name: table for table, name in names.items()}
 
 
-class Binders:
-    """A pool of binders. Each keeps the empty tables that it has made, for later queries."""
-
-    def __init__(self, timezone: str) -> None:
-        self._timezone = timezone
-        self._lock = threading.Lock()
-        self._idle: list[Binder] = []
-
-    @contextlib.contextmanager
-    def borrowed(self) -> Iterator[Binder]:
-        with self._lock:
-            binder = self._idle.pop() if self._idle else Binder(self._timezone)
-        try:
-            yield binder
-        finally:
-            self._idle.append(binder)
-
-    def close(self) -> None:
-        with self._lock:
-            while self._idle:
-                self._idle.pop().close()
-
-
-def bind(
-    statement: Statement,
-    parameters: Parameters,
-    catalog: Catalog,
-    binder: Binder,
-    cancellation: Cancellation,
-    warn: Warn,
-) -> Bound:
+def bind(statement: Statement, parameters: Parameters, attempt: Attempt, binder: Binder) -> Bound:
     """Expands views and ties each table name to its table, in the statement's own tree."""
-    stored: dict[Path, Table] = {}
-    characters = 0
+    resolved = with_tables(statement, parameters, attempt, binder)
+    try:
+        return _bound(resolved.statement, resolved.names, parameters, binder)
+    except errors.ProgrammingError as mistake:
+        if resolved.statement is not statement:
+            raise _needs_missing_source(mistake, attempt.catalog) from None
+        find_named_fields(mistake, resolved.names, attempt.catalog.unrestricted(), attempt.cancellation)
+        raise
 
-    def view_of(path: Path) -> Statement | None:
-        """The view of this name. A temporary table with enums counts as one, since it stores them as text."""
-        nonlocal characters
-        inner = ("plait stored", *path[-1:])
-        if isinstance(table := catalog.own(path), Table) and (text := with_enums(table, inner)):
-            stored[inner] = table
-            return read_statement(text)
-        if len(path) > 1 or (text := catalog.view(path[0])) is None:
-            return None
-        limits.check_length_of_views(characters := characters + len(text))
-        return _view(path[0], text, catalog, cancellation, warn)
 
+def with_tables(
+    statement: Statement, parameters: Parameters, attempt: Attempt, binder: Binder, naming: Naming | None = None
+) -> Bound:
+    """The first half of `bind`, which does not check the columns."""
+    catalog, cancellation = attempt.catalog, attempt.cancellation
     label_expressions(statement.tree)
-    names = find_names(statement, view_of)
-    if drop_outages(statement, names, catalog, cancellation):
+    naming = naming or Naming(
+        attempt, lambda view, inside: bind(view, {}, replace(attempt, catalog=inside, declared=()), binder)
+    )
+    names = naming.names(statement)
+    if drop_outages(statement, names, naming.catalog_of, catalog, cancellation):
+        # The views are now part of the text, so each table's name must say with whose rights it is read.
+        naming.pin(names)
         rest = read_statement(inlined(syntax.show(statement.tree), parameters)[0])
         try:
-            return bind(rest, parameters, catalog, binder, cancellation, warn)
+            return with_tables(rest, parameters, attempt, binder, naming)
         except errors.ProgrammingError as error:
-            outage = catalog.outages.first_missing()
-            assert outage is not None
-            raise type(outage)(f"{outage} The rest of the query fails without it: {error}", outage.source) from None
-    paths = dict.fromkeys(each.path for each in names.tables if each.path not in stored)
-    tables = _tables(paths, catalog, binder, cancellation) | stored
-    for each in names.tables:
-        each.table = tables[each.path]
-        is_file = (file := ".".join(each.path)) in catalog.local_files.sources
-        each.node.alias = each.node.alias or (local_files.alias(file) if is_file else each.path[-1])
+            raise _needs_missing_source(error, catalog) from None
+    for inside, references in naming.by_catalog(names):
+        paths = [each.path for each in references if not is_virtual(each.path, inside)]
+        tables = catalog.notes.provided | naming.stored
+        tables |= _tables([path for path in dict.fromkeys(paths) if path not in tables], inside, binder, cancellation)
+        for each in references:
+            is_file = (file := ".".join(each.path)) in catalog.local_files.sources
+            each.table = tables.get(each.path) or virtual_table(
+                each.path,
+                catalog,
+                browser_of(attempt, is_blind=attempt.declared is not None),
+                Wanted(each.node, names.tree, parameters),
+            )
+            each.node.alias = each.node.alias or (local_files.alias(file) if is_file else each.path[-1])
+    copy_harmless_conditions(names, parameters)
     if catalog.outages.allows_partial:
         from plait.engine.partial_concepts import leave_out_concepts
 
@@ -134,22 +117,43 @@ def bind(
         if statement.analyze or not statement.explain:
             note_partial_tables(names, catalog)
     mark_stars(names)
-    try:
-        return _bound(statement, names, parameters, binder)
-    except errors.ProgrammingError as mistake:
-        find_named_fields(mistake, names, catalog, cancellation)
-        raise
+    return Bound(statement, names, [], parameters)
+
+
+def browser_of(attempt: Attempt, *, is_blind: bool = False) -> Browser:
+    """A blind browser lists nothing. That is enough for a query that is only bound, and ends any recursion."""
+
+    def describe(path: Path) -> tuple[Columns | None, bool]:
+        own = replace(attempt, catalog=attempt.catalog.for_one_query(), declared=(), warn=lambda _: None)
+        try:
+            with own.binder() as binder:
+                columns = bind(read_statement(f"FROM {'.'.join(map(quote_name, path))}"), {}, own, binder).columns
+        except errors.Error as error:
+            raise own.catalog.redacted(error) from None
+        return columns, bool(own.catalog.notes.hidden)
+
+    return Browser(attempt.catalog, attempt.cancellation, attempt.warn, None if is_blind else describe)
+
+
+def _needs_missing_source(error: errors.Error, catalog: Catalog) -> errors.Outage:
+    outage = catalog.outages.first_missing()
+    assert outage is not None
+    return type(outage)(f"{outage} The rest of the query fails without it: {error}", outage.source)
 
 
 def _bound(statement: Statement, names: Names, parameters: Parameters, binder: Binder) -> Bound:
     requalified = requalify(names)
     if statement.has_open_pivot or any(each.view and each.view.has_open_pivot for each in names.views):
+        if isinstance(statement, Rewritten):
+            raise errors.ProgrammingError("The statement's text is needed.")
         return Bound(statement, names, requalified, parameters, None, "a PIVOT takes its columns from the data")
     needed = used_in(statement.tree, parameters)
     try:
         tree = abridged(Bound(statement, names, requalified, needed).renamed(binder.shape_of), needed)
         return Bound(statement, names, requalified, needed, binder.bind(syntax.show(tree), used_in(tree, needed)))
     except errors.ProgrammingError:
+        if isinstance(statement, Rewritten):
+            raise
         # Either the query has a mistake, which its own text shows best, or DuckDB has misprinted its tree.
         _check_views(names, requalified, binder)
         opaque = "DuckDB cannot print the query back"
@@ -164,9 +168,15 @@ def _tables(paths: Collection[Path], catalog: Catalog, binder: Binder, cancellat
     most = catalog.settings.max_files_per_subquery or math.inf
     split = {table: in_subqueries(table) for table in tables.values() if table.files > most}
     return {path: split.get(table, table) for path, table in tables.items()} | {
-        path: table if isinstance(table, Table) else declared_table(table, catalog, binder, cancellation)
+        path: table if isinstance(table, Table) else _fragmented(table, catalog, binder, cancellation)
         for path, table in own.items()
     }
+
+
+def _fragmented(declared: DeclaredTable, catalog: Catalog, binder: Binder, cancellation: Cancellation) -> Table:
+    if not catalog.shows_fragments(declared):
+        catalog.notes.hidden.append(declared.name)
+    return declared_table(declared, catalog, binder, cancellation)
 
 
 def _check_views(names: Names, requalified: list[Requalified], binder: Binder) -> None:
@@ -176,15 +186,4 @@ def _check_views(names: Names, requalified: list[Requalified], binder: Binder) -
         try:
             binder.bind(original_text(each.view, names, requalified, binder.shape_of), {})
         except errors.ProgrammingError as error:
-            raise errors.ProgrammingError(f'In view "{each.path[0]}": {error}') from None
-
-
-def _view(name: str, text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
-    try:
-        view = read_as_sql(text, catalog, cancellation, warn)
-    except errors.Error as error:
-        raise type(error)(f'In view "{name}": {error}', error.source) from None
-    if view.explain or identifiers(view.tree):
-        raise errors.ProgrammingError(f'View "{name}" must be a SELECT without parameters.')
-    label_expressions(view.tree)
-    return view
+            raise errors.ProgrammingError(f'In view "{each.path[-1]}": {error}') from None

@@ -1,51 +1,34 @@
 """From the text of a query to steps that can run: through a kept plan if one fits, and otherwise by compiling it."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from plait import errors
 from plait.algebra.slots import Slots
 from plait.algebra.tables import Table
-from plait.cancellation import Cancellation
-from plait.catalog.catalog import Catalog
 from plait.catalog.costs.costing import Costing
 from plait.catalog.fragment_advice import FragmentAdvice
 from plait.catalog.plan_cache import PlanCache
 from plait.catalog.source import Source
-from plait.engine.binding import Binders, Bound, bind
+from plait.engine.attempt import Attempt
+from plait.engine.binding import Bound, bind
 from plait.engine.compiled import CompiledPlan, RecordingSources
+from plait.engine.describing import Description, described
+from plait.engine.doors import read
+from plait.engine.items import EXPLAINED
 from plait.engine.listings import answer_listings
 from plait.engine.preparing import prepare
-from plait.engine.translating import Translated, read_as_sql
+from plait.engine.translating import Translated
 from plait.planner.steps import Fetch, PhysicalPlan
-from plait.sources.session import Warn
 from plait.sources.temporary import TEMPORARY
 from plait.sql.arguments import Shape, shape_of, with_slots
 from plait.sql.binder import Binder
-from plait.sql.parameters import Parameters, named
-from plait.sql.statements import Statement
+from plait.sql.parameters import Parameters, identifiers, named, used_in
+from plait.sql.statements import Rewritten, Statement
 
 if TYPE_CHECKING:
     from plait.cluster.cluster import Cluster, Placed
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One try at running a statement."""
-
-    catalog: Catalog
-    pushdown: str
-    parameters: object
-    cancellation: Cancellation
-    warn: Warn
-    shortfalls: int = 0
-    """How many earlier attempts have got too few rows from a speculative limit."""
-
-    def read(self, sql: str) -> Statement:
-        with self.cancellation.at_checkpoints():
-            return read_as_sql(sql, self.catalog, self.cancellation, self.warn)
 
 
 @dataclass(frozen=True)
@@ -71,17 +54,19 @@ class _Kept:
     warnings: list[str | errors.Warning]
     costs: list[tuple[Costing, Mapping[str, float]]]
     """What had been learned about the cost of each source. The plan is void when more has been."""
+    hidden: list[str]
 
     def reused(self, shape: Shape, attempt: Attempt) -> Prepared | None:
         catalog = attempt.catalog
         if any(costing.learned != learned for costing, learned in self.costs):
             return None
         steps = self.plan.reused(
-            shape.arguments, lambda: FragmentAdvice(catalog, self.bound.tables, attempt.cancellation)
+            shape.arguments, lambda: FragmentAdvice(catalog.unrestricted(), self.bound.tables, attempt.cancellation)
         )
         if steps is None:
             return None
         catalog.remembered, catalog.outages.dispensable = self.found, self.dispensable
+        catalog.notes.hidden = self.hidden
         for warning in self.warnings:
             attempt.warn(warning)
         return Prepared(PhysicalPlan(steps), self.bound, self.plan)
@@ -90,11 +75,17 @@ class _Kept:
 class _Lookup:
     """Finds and keeps the plans for one query's shape."""
 
-    def __init__(self, shape: Shape, attempt: Attempt) -> None:
+    def __init__(self, shape: Shape, attempt: Attempt, *, is_translated: bool) -> None:
         self.shape, self._attempt = shape, attempt
         # A temporary table may hide any other, so only connections that have none share their plans.
         self._temporary = tuple(attempt.catalog.temporary_tables.values())
-        self._key: Hashable = shape.key, attempt.pushdown, self._temporary, attempt.shortfalls
+        self._key: Hashable = (
+            shape.key,
+            attempt.pushdown,
+            self._temporary,
+            attempt.shortfalls,
+            _meaning(attempt, is_translated),
+        )
         self._cache: PlanCache[_Kept] = attempt.catalog.plans(with_temporary_tables=bool(self._temporary))
 
     def find(self) -> Prepared | None:
@@ -111,31 +102,43 @@ class _Lookup:
         )
         # The columns of a file that is named by its path are checked for each query.
         has_files = any(".".join(each.path) in catalog.local_files.sources for each in bound.names.tables)
+        if catalog.notes.is_volatile:
+            return
         if bound.opaque or catalog.outages.down or catalog.outages.missing or has_files or not is_in_key:
             return
         fetches = [step for step in steps if isinstance(step, Fetch)]
         costings = [source.costing for source in catalog.found] if any(it.query.expected_rows for it in fetches) else []
         costs = [(costing, costing.learned) for costing in costings]
-        kept = _Kept(plan, bound, catalog.found, catalog.outages.dispensable, warnings, costs)
+        kept = _Kept(plan, bound, catalog.found, catalog.outages.dispensable, warnings, costs, catalog.notes.hidden)
         texts = [bound.statement.text, *(step.text for step in steps), *map(str, self.shape.arguments)]
         self._cache.keep(self._key, kept, sum(map(len, texts)))
 
 
+def _meaning(attempt: Attempt, is_translated: bool = False) -> Hashable:
+    """All of a connection's state on which the meaning of a text depends, except for its temporary tables."""
+    catalog = attempt.catalog
+    user, door = catalog.connection.user, catalog.connection.door
+    views = tuple(catalog.temporary_views.values())
+    dialect = None if door is None or is_translated else (type(door), door.key)
+    return user, catalog.settings.timezone, catalog.search_path, views, dialect
+
+
 class Compiler:
-    def __init__(self, timezone: str, cluster: "Cluster | None") -> None:
-        self.binders, self._cluster = Binders(timezone), cluster
+    def __init__(self, cluster: "Cluster | None") -> None:
+        self._cluster = cluster
 
     def prepared(self, sql: str, attempt: Attempt) -> Prepared | Statement:
         """The statement itself if it is an EXPLAIN."""
         lookup = self._lookup(sql, attempt)
         if lookup and (prepared := lookup.find()):
             return prepared
-        statement = attempt.read(sql)
+        statement = read(sql, attempt)
         if statement.explain:
             return statement
         # A conceptual or an OPM query is translated each time, and shares the plans of the SQL that it becomes.
-        kept = statement.text != sql and (lookup := self._lookup(statement.text, attempt)) and lookup.find()
-        prepared = kept or self.compiled(statement, attempt, lookup)
+        is_translated = statement.text != sql
+        lookup = self._lookup(statement.text, attempt, is_translated=True) if is_translated else lookup
+        prepared = (is_translated and lookup and lookup.find()) or self.compiled(statement, attempt, lookup)
         return replace(prepared, routes=statement.routes) if isinstance(statement, Translated) else prepared
 
     def compiled(self, statement: Statement, attempt: Attempt, lookup: _Lookup | None = None) -> Prepared:
@@ -145,14 +148,21 @@ class Compiler:
             warnings.append(warning)
             attempt.warn(warning)
 
-        catalog, cancellation, shape = attempt.catalog, attempt.cancellation, lookup.shape if lookup else None
-        with self._binder(cancellation) as binder:
-            bound, slots, parameters = _bind(statement, shape, binder, replace(attempt, warn=warn))
+        catalog, cancellation = attempt.catalog.unrestricted(), attempt.cancellation
+        with attempt.binder() as binder:
+            bound, slots, parameters = _bind(
+                statement, lookup.shape if lookup else None, binder, replace(attempt, warn=warn)
+            )
+            if statement.explain and (hidden := catalog.notes.hidden):
+                raise errors.NotAllowed(
+                    f'You cannot see the plan, since "{hidden[0]}" reads tables that you may not read.'
+                )
+            # The tables of the catalog are small and at hand, and the queries that tools send for them are large.
+            is_of_catalog = bool(bound.tables) and {*bound.tables} <= {*catalog.notes.provided.values()}
+            pushdown = "copy" if is_of_catalog else attempt.pushdown
             sources = RecordingSources(FragmentAdvice(catalog, bound.tables, cancellation), slots)
             modes = {"explained": statement.explain, "on_cluster": self._cluster is not None}
-            compiled, plan = prepare(
-                bound, parameters, binder, sources, attempt.pushdown, attempt.shortfalls, warn, **modes
-            )
+            compiled, plan = prepare(bound, parameters, binder, sources, pushdown, attempt.shortfalls, warn, **modes)
             if self._cluster is not None:
                 placed = self._cluster.placed(plan.steps, catalog, binder, cancellation)
                 return Prepared(replace(plan, steps=placed.steps), bound, placed=placed)
@@ -162,10 +172,36 @@ class Compiler:
         return prepared
 
     def bound(self, statement: Statement, attempt: Attempt) -> Bound:
-        with self._binder(attempt.cancellation) as binder:
+        with attempt.binder() as binder:
             return _bind(statement, None, binder, attempt)[0]
 
-    def _lookup(self, sql: str, attempt: Attempt) -> _Lookup | None:
+    def described(self, sql: str, attempt: Attempt) -> Description:
+        """Kept among the plans, since clients describe a statement before each run."""
+        catalog = attempt.catalog
+        tables = tuple(catalog.temporary_tables.values())
+        cache, key = (
+            catalog.plans(with_temporary_tables=bool(tables)),
+            (sql, attempt.declared, tables, _meaning(attempt)),
+        )
+        for kept in cache.find(key):
+            return cast(Description, kept)
+        statement = read(sql, attempt)
+        statement = statement.reread() if isinstance(statement, Rewritten) else statement
+        with attempt.binder() as binder:
+            nulls = dict.fromkeys(identifiers(statement.tree))
+            answer_listings(
+                statement, lambda it: bind(it, nulls, attempt, binder), catalog, attempt.cancellation, attempt.warn
+            )
+            found = described(statement, attempt, binder)
+        if statement.explain:
+            found = replace(found, columns=EXPLAINED)
+        elif found.columns is None:
+            raise errors.NotSupportedError("The columns of a PIVOT come from its data. List them after IN.")
+        if not catalog.notes.is_volatile and not catalog.outages.down:
+            cache.keep(key, found, len(sql))
+        return found
+
+    def _lookup(self, sql: str, attempt: Attempt, *, is_translated: bool = False) -> _Lookup | None:
         """None if the plan depends on more than the cache knows: on workers, or on a source that has just failed.
 
         `pushdown = "copy"` takes no shortcut at all, so that the other plans can be checked against it.
@@ -174,25 +210,26 @@ class Compiler:
         if self._cluster is not None or attempt.pushdown == "copy" or outages.down or outages.overtaxed:
             return None
         shape = shape_of(sql, attempt.parameters)
-        return None if shape is None else _Lookup(shape, attempt)
-
-    @contextmanager
-    def _binder(self, cancellation: Cancellation) -> Iterator[Binder]:
-        with self.binders.borrowed() as binder, cancellation.at_checkpoints():
-            yield binder
+        return None if shape is None else _Lookup(shape, attempt, is_translated=is_translated)
 
 
 def _bind(
     statement: Statement, shape: Shape | None, binder: Binder, attempt: Attempt
 ) -> tuple[Bound, Slots, Parameters]:
     """Also gives the parameters with their slots. There are no slots if the plan must not be kept."""
-    slots, parameters = Slots(), named(statement.tree, attempt.parameters)
+    slots, parameters = Slots(), named(statement.identifiers or identifiers(statement.tree), attempt.parameters)
 
     def bound(each: Statement) -> Bound:
         values = {name: slots.filled(value) for name, value in parameters.items()}
-        return bind(each, values, attempt.catalog, binder, attempt.cancellation, attempt.warn)
+        return bind(each, used_in(each.tree, values) if statement.identifiers else values, attempt, binder)
 
     # The rows of SHOW and DESCRIBE become part of the tree, and must be fresh each time.
     if not answer_listings(statement, bound, attempt.catalog, attempt.cancellation, attempt.warn) and shape:
         slots, parameters = with_slots(statement.tree, shape, parameters)
-    return bound(statement), slots, parameters
+    try:
+        return bound(statement), slots, parameters
+    except errors.ProgrammingError:
+        if not isinstance(statement, Rewritten):
+            raise
+    # The query has a mistake, or must run as a text. Either needs the text that the door's tree stands for.
+    return _bind(statement.reread(), None, binder, attempt)

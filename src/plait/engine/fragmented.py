@@ -23,6 +23,7 @@ from plait.sql.binder import Binder
 
 def declared_table(declared: DeclaredTable, catalog: Catalog, binder: Binder, cancellation: Cancellation) -> Table:
     if (table := catalog.made.get(declared.name)) is None:
+        catalog = catalog.unrestricted()
         columns = declared.columns or _first_columns(declared, catalog, cancellation)
         places = {it.where: f'"where" of {it} in table "{declared.name}"' for it in declared.fragments if it.where}
         conditions, constants = read_conditions(places, columns, binder), _constants(declared, columns, binder)

@@ -34,6 +34,8 @@ class Header:
     schema: pa.Schema
     """The schema of the batches that follow. Its Arrow types keep all that DuckDB's types say."""
     report: Report
+    command: str = ""
+    """For a statement that is no query, its first words, such as CREATE TABLE."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,6 @@ Item: TypeAlias = Header | pa.RecordBatch | Restart
 Items = Generator[Item, None, None]
 
 
-def given_rows(columns: Columns, batch: pa.RecordBatch, report: Report) -> Items:
-    yield Header(columns, batch.schema, report)
+def given_rows(columns: Columns, batch: pa.RecordBatch, report: Report, command: str = "") -> Items:
+    yield Header(columns, batch.schema, report, command)
     yield batch

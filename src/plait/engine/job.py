@@ -19,7 +19,7 @@ from itertools import takewhile
 from typing import Any, Generic, TypeVar
 
 from plait import errors, forking
-from plait.cancellation import Cancellation, cancelled, start_thread
+from plait.cancellation import Cancellation, start_thread
 from plait.sources.session import Warn
 
 _CLEANUP_SECONDS = 0.5
@@ -29,12 +29,14 @@ _CLOSING_SECONDS = 1.5
 
 Item = TypeVar("Item")
 Work = Callable[[Cancellation, Warn], Generator[Item, None, None]]
+OnWarning = Callable[[errors.Warning], None]
 
 
 class Job(Generic[Item]):
     """`timeout` counts the time that the caller spends waiting, not the pauses in which it handles rows."""
 
-    def __init__(self, work: Work[Item], timeout: float | None) -> None:
+    def __init__(self, work: Work[Item], timeout: float | None, on_warning: OnWarning | None = None) -> None:
+        self._on_warning = on_warning
         self._timeout = self._time_left = timeout
         self._cancellation = Cancellation()
         self._items = queue.SimpleQueue[Item | None]()
@@ -58,7 +60,10 @@ class Job(Generic[Item]):
             item = self._wait()
             for warning in [warning for warning, is_told in list(self._warnings.items()) if not is_told]:
                 self._warnings[warning] = True
-                warnings.warn(*warning, stacklevel=_depth_of_caller())
+                if self._on_warning is None:
+                    warnings.warn(*warning, stacklevel=_depth_of_caller())
+                else:
+                    self._on_warning(warning[1](warning[0]))
         except BaseException:
             self.close()
             raise
@@ -67,12 +72,12 @@ class Job(Generic[Item]):
     def cancel(self, reason: BaseException | None = None) -> None:
         """From any thread. A job that has already made all its items keeps them."""
         if not self.has_ended and not self._is_inherited:
-            self._fail(reason or cancelled())
+            self._fail(reason or errors.Cancelled())
 
     def close(self, patience: float = _CLEANUP_SECONDS) -> None:
         if self._is_inherited:
             return
-        self._fail(cancelled())
+        self._fail(errors.Cancelled())
         # The garbage collector may close a job from the job's own thread.
         if not self.has_ended and self._thread != threading.get_ident():
             with contextlib.suppress(queue.Empty):
@@ -98,7 +103,7 @@ class Job(Generic[Item]):
             item = self._items.get(timeout=self._time_left)
         except queue.Empty:
             unit = "second" if self._timeout == 1 else "seconds"
-            self._fail(errors.OperationalError(f"The query timed out after {self._timeout:g} {unit}."))
+            self._fail(errors.TimedOut(f"The query timed out after {self._timeout:g} {unit}."))
         if self._time_left is not None:
             self._time_left = max(self._time_left - (time.monotonic() - began), 0)
         (self._items if item is None else self._room).put(None)

@@ -105,7 +105,7 @@ def reachable(catalog: Catalog, cancellation: Cancellation, warn: Warn) -> dict[
     found = survey(catalog.sources, cancellation, anew=True)
     for error in found.values():
         if isinstance(error, errors.Error):
-            warn(f"{error} Its tables are not listed.")
+            warn(f"{catalog.redacted(error)} Its tables are not listed.")
     return {source: contents for source, contents in found.items() if isinstance(contents, Contents)}
 
 

@@ -1,6 +1,7 @@
 """Leaves out of a statement the union branches whose sources are down, and finds the tables that lack rows."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from plait import errors
 from plait.algebra.tables import Path, Table, fold
@@ -8,20 +9,26 @@ from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import known_table, survey
 from plait.sql import partial
-from plait.sql.names import Names
+from plait.sql.names import Names, TableRef
 from plait.sql.statements import Statement
 
 
-def drop_outages(statement: Statement, names: Names, catalog: Catalog, cancellation: Cancellation) -> bool:
+def drop_outages(
+    statement: Statement,
+    names: Names,
+    catalog_of: Callable[[TableRef], Catalog],
+    catalog: Catalog,
+    cancellation: Cancellation,
+) -> bool:
     """Whether a table of the statement is in a source that is down. Its branches are then dropped from the tree."""
     outages = catalog.outages
     if outages.allows_partial:
-        named = {catalog.attached(each.path[0]) for each in names.tables if len(each.path) > 1}
+        named = {catalog_of(each).attached(each.path[0]) for each in names.tables if len(each.path) > 1}
         asked = [source for source in named if source is not None and source.name not in outages.down]
         for each, found in survey(asked, cancellation).items():
             if isinstance(found, errors.Unreachable):
                 outages.down[each.name] = found
-    lost = {id(each.node): source for each in names.tables if (source := _down_source(each.path, catalog))}
+    lost = {id(each.node): source for each in names.tables if (source := _down_source(each.path, catalog_of(each)))}
     if not lost:
         return False
     if not outages.allows_partial or statement.has_open_pivot:
@@ -74,7 +81,7 @@ def _down_source(path: Path, catalog: Catalog) -> str | None:
     """The table's source, if it is down. An unqualified name counts only if the source was seen to hold it."""
     for source in catalog.outages.down:
         if len(path) > 1:
-            if fold(path[0]) == fold(source):
+            if fold(path[0]) == fold(source) and catalog.attached(source):
                 return source
         elif catalog.own(path) is None and known_table(catalog, (source, path[0])):
             return source

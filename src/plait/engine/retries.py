@@ -9,7 +9,8 @@ from plait import errors
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.catalog.outages import Outages
-from plait.engine.compiler import Attempt
+from plait.catalog.redaction import without_locations
+from plait.engine.attempt import Attempt, Binders
 from plait.engine.items import Restart
 from plait.sources.session import Warn
 
@@ -28,6 +29,7 @@ def attempts(
     run: Callable[[Attempt], Generator[_Item, None, None]],
     parameters: object,
     catalog: Catalog,
+    binders: Binders,
     cluster: "Cluster | None",
     cancellation: Cancellation,
     warn: Warn,
@@ -40,7 +42,11 @@ def attempts(
     """
 
     def tell(warning: str | errors.Warning) -> None:
-        warn(catalog.local_files.reworded(warning) if isinstance(warning, str) else warning)
+        if not catalog.is_guarded:
+            warn(catalog.local_files.reworded(warning) if isinstance(warning, str) else warning)
+        # A warning may quote the values of a hidden table.
+        elif not attempt.catalog.notes.hidden:
+            warn((errors.Warning if isinstance(warning, str) else type(warning))(without_locations(str(warning))))
 
     retries = _Retries(catalog, cluster)
     outages = retries.outages
@@ -49,28 +55,35 @@ def attempts(
             cluster.keep_fresh(catalog, cancellation)
         outages.begin_attempt()
         attempt = Attempt(
-            catalog.for_one_query(outages), retries.pushdown, parameters, cancellation, tell, retries.shortfalls
+            catalog.for_one_query(outages),
+            retries.pushdown,
+            parameters,
+            cancellation,
+            tell,
+            binders,
+            retries.shortfalls,
         )
         has_begun = False
         try:
             with closing(run(attempt)) as items:
                 # The header is held back until the first batch is there, since most failures come before that.
                 first, has_begun = list(islice(items, 2)), True
-                _tell_missing(outages, warn)
+                _tell_missing(attempt.catalog, warn)
                 while first:
                     yield first.pop(0)
                 yield from items
-            _tell_missing(outages, warn)
+            _tell_missing(attempt.catalog, warn)
             return
         except errors.Error as error:
             if error.source in catalog.local_files.sources:
                 error.args = (catalog.local_files.reworded(str(error)),)
-            if cancellation.reason is not None or not retries.may_help(error, attempt, has_begun=has_begun):
-                raise
-            if has_begun:
-                if is_shown is None or is_shown():
+            is_final = cancellation.reason is not None or not retries.may_help(error, attempt, has_begun=has_begun)
+            if is_final or (has_begun and (is_shown is None or is_shown())):
+                if not catalog.is_guarded:
                     raise
-                yield Restart(error)
+                raise attempt.catalog.redacted(error) from None
+            if has_begun:
+                yield Restart(attempt.catalog.redacted(error))
 
 
 class _Retries:
@@ -89,7 +102,7 @@ class _Retries:
             case errors.Outage():
                 return outages.deserves_retry(error)
             case errors.Widened():
-                self._catalog.source(source).learn(error)
+                self._catalog.unrestricted().source(source).learn(error)
                 self._widenings += 1
                 return self._widenings <= _MOST_WIDENINGS
             case errors.TooLarge() if self.pushdown in _SMALLER:
@@ -118,8 +131,8 @@ class _Retries:
         if self._cluster is not None and _has_new_sources(self._cluster, error, self._catalog, attempt.cancellation):
             return True
         self._changes += 1
-        is_allowed = self._changes <= len(self._catalog.sources)
-        return is_allowed and attempt.catalog.forget_changed(error, attempt.cancellation)
+        is_allowed = self._changes <= len(self._catalog.unrestricted().sources)
+        return is_allowed and attempt.catalog.unrestricted().forget_changed(error, attempt.cancellation)
 
 
 def _has_new_sources(cluster: "Cluster", error: errors.Error, catalog: Catalog, cancellation: Cancellation) -> bool:
@@ -132,6 +145,8 @@ def _has_new_sources(cluster: "Cluster", error: errors.Error, catalog: Catalog, 
     return has_found
 
 
-def _tell_missing(outages: Outages, warn: Warn) -> None:
-    if outages.missing:
-        warn(outages.warning())
+def _tell_missing(catalog: Catalog, warn: Warn) -> None:
+    if catalog.outages.missing and catalog.notes.hidden:
+        warn(errors.PartialResultWarning("The result is partial: it lacks the rows of a source that is down."))
+    elif catalog.outages.missing:
+        warn(catalog.outages.warning(with_cause=not catalog.is_guarded))

@@ -15,9 +15,10 @@ from plait import embedded, errors, forking
 from plait.cancellation import end_idle_threads, in_thread
 from plait.catalog import entries
 from plait.catalog.catalog import Catalog
+from plait.catalog.connection_state import ConnectionState
 from plait.catalog.federation import Federation, SourceEntry, read_federation, source_entries
 from plait.catalog.settings import Settings, settings_from
-from plait.engine.job import Job, Jobs, Work
+from plait.engine.job import Job, Jobs, OnWarning, Work
 from plait.engine.runner import QueryRunner
 from plait.execution.instances import duckdb_memory
 from plait.sources.kinds import wrapper_for
@@ -34,6 +35,7 @@ class EngineState:
         entries.distinct(named, "sources")
         given = [entry for name, value in named.items() for entry in source_entries(name, value, Path())]
         self.settings, self._lock = settings_from({**file.settings, **settings}, Path()), forking.Lock()
+        self.users = file.users
         self._open(lambda workspace: _new_runner(file, given, workspace, self.settings), "plait-")
         opening = in_thread(lambda: embedded.open_ahead(1))
         _load_drivers([*file.sources, *given])
@@ -53,13 +55,16 @@ class EngineState:
         self.runner.catalog.attach(entry)
         _load_drivers([entry])
 
-    def start(self, work: Work[_Item], timeout: float | None) -> Job[_Item]:
+    def start(self, work: Work[_Item], timeout: float | None, on_warning: OnWarning | None) -> Job[_Item]:
         self._reopen_if_forked()
-        return self._jobs.start(lambda: Job(work, timeout or self.settings.timeout))
+        return self._jobs.start(lambda: Job(work, timeout or self.settings.timeout, on_warning))
 
-    def forget_temporary_tables(self) -> None:
+    def drop_temporary(self, connection: ConnectionState) -> None:
         """Estimates and plans refer to their tables, and would keep the files of those that are gone."""
-        self._opened.catalog.source(TEMPORARY).forget()
+        connection.views.clear()
+        if connection.tables:
+            connection.tables.clear()
+            self._opened.catalog.source(TEMPORARY).forget()
 
     def _open(self, make: Callable[[Workspace], QueryRunner], prefix: str) -> None:
         """Sets up all that belongs to one process. `prefix` begins the name of its spill folder."""

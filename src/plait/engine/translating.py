@@ -3,6 +3,7 @@
 Importing another language takes as long as a small query, so it is put off until a text may be in that language.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from plait.catalog.catalog import Catalog
 from plait.frontends.concepts import grammar as conceptual
 from plait.frontends.opm import CLASS_COLON
 from plait.sources.session import Warn
-from plait.sql.statements import Statement, read_statement
+from plait.sql.statements import Rewritten, Statement, parse_statement, read_statement
 
 if TYPE_CHECKING:
     from plait.frontends.opm.tree import Query
@@ -26,7 +27,25 @@ class Translated(Statement):
     routes: tuple[tuple[str, list[str]], ...] = ()
 
 
-def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
+@dataclass(frozen=True)
+class _Reading:
+    catalog: Catalog
+    cancellation: Cancellation
+    warn: Warn
+    binds: Callable[[Statement], bool]
+    """Whether a statement is valid as plain SQL."""
+    rewrite: Callable[[Statement], Statement] | None
+    """The door's. A conceptual query is rewritten before it is translated, so that a metric has only one meaning."""
+
+
+def read_as_sql(
+    text: str,
+    catalog: Catalog,
+    cancellation: Cancellation,
+    warn: Warn,
+    binds: Callable[[Statement], bool] = lambda _: True,
+    rewrite: Callable[[Statement], Statement] | None = None,
+) -> Statement:
     def translate_opm(query: "Query") -> str:
         from plait.engine.classes import Classes
         from plait.frontends.opm import translation as opm
@@ -36,48 +55,56 @@ def read_as_sql(text: str, catalog: Catalog, cancellation: Cancellation, warn: W
         except RecursionError:
             raise errors.TooDeep from None
 
-    sql = None
+    sql, reading = None, _Reading(catalog, cancellation, warn, binds, rewrite)
     if CLASS_COLON.search(text):
         from plait.frontends.opm.recognition import replace_queries
 
         sql = replace_queries(text, lambda name: catalog.attached(name) is not None, translate_opm)
     if sql is None:
         try:
-            return _without_opm(text, catalog, cancellation, warn)
+            return _without_opm(text, reading)
         except errors.InvalidSyntax:
             from plait.frontends.opm.recognition import replace_near_misses
 
             if ":" not in text or (sql := replace_near_misses(text, translate_opm)) is None:
                 raise
-    statement = _without_opm(sql, catalog, cancellation, warn)
+    statement = _without_opm(sql, reading)
     if isinstance(statement, Translated):
         return statement
-    return Translated(statement.text, statement.tree, statement.explain, statement.analyze)
+    return Translated(**vars(statement.reread() if isinstance(statement, Rewritten) else statement))
 
 
-def _without_opm(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
-    if catalog.concepts.is_empty:
-        return read_statement(text)
+def _without_opm(text: str, reading: _Reading) -> Statement:
+    if (catalog := reading.catalog).concepts.is_empty:
+        return reading.rewrite(parse_statement(text)) if reading.rewrite else read_statement(text)
     try:
-        return _translated(text, catalog, cancellation, warn)
+        return _translated(text, reading)
     except errors.ProgrammingError as error:
         # The annotation does not fit the source's tables, which may have changed since they were described.
         if error.source is None or not catalog.source(error.source).is_listed:
             raise
         catalog.source(error.source).forget()
-    return _translated(text, catalog, cancellation, warn)
+    return _translated(text, reading)
 
 
-def _translated(text: str, catalog: Catalog, cancellation: Cancellation, warn: Warn) -> Statement:
-    statement = conceptual.read_any(text)
-    if not conceptual.conceptual_selects(statement.tree):
+def _translated(text: str, reading: _Reading) -> Statement:
+    try:
+        statement = conceptual.read_any(text)
+    except errors.NotSupportedError:
+        if reading.rewrite is None:
+            raise
+        # The door may know the table function.
+        statement = parse_statement(text)
+    if is_conceptual := bool(conceptual.conceptual_selects(statement.tree)):
+        conceptual.label_as_typed(statement.tree, text)
+    statement = reading.rewrite(statement) if reading.rewrite else statement
+    if not is_conceptual or not conceptual.conceptual_selects(statement.tree):
         return statement
     from plait.engine.partial_concepts import translate_reachable
 
-    conceptual.label_as_typed(statement.tree, text)
-    translation = translate_reachable(statement.tree, catalog, cancellation)
+    translation = translate_reachable(statement.tree, reading.catalog, reading.cancellation)
     sql = read_statement(translation.sql)
     for warning in translation.warnings:
-        warn(warning)
+        reading.warn(warning)
     joins, routes = tuple(translation.joins), tuple(translation.routes.items())
-    return Translated(sql.text, sql.tree, statement.explain, statement.analyze, joins, routes)
+    return Translated(sql.text, sql.tree, statement.explain, statement.analyze, statement.identifiers, joins, routes)

@@ -33,6 +33,8 @@ class ExecutionContext:
     cancellation: Cancellation
     warn: Warn
     measured: Callable[[Measurement], None]
+    timezone: str | None = None
+    """The connection's. None means the engine's."""
 
 
 class _SharedClock:

@@ -61,7 +61,9 @@ class Run:
             # After a `refresh`, asking for a dialect takes a connection. So it comes before the run holds the only one.
             plain = {step.source for step in self._steps if type(step) is Fetch}
             self._dialects = {name: context.sources[name].contents(outer).dialect for name in plain}
-            self._bench = Workbench(context.instances, self._cancellation, context.outages.needs_all_memory)
+            self._bench = Workbench(
+                context.instances, self._cancellation, context.outages.needs_all_memory, context.timezone
+            )
             cleanup.callback(self._bench.close)
             self._admit(cleanup)
             self._fetcher = Fetcher(context, self._admission.readings, self._last.streamed)

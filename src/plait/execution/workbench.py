@@ -42,7 +42,10 @@ class Workbench:
     """A step's result is kept as Arrow batches while the memory budget has room. Beyond that it becomes a table in
     DuckDB, which spills to disk. A DuckDB instance is leased only when a step needs one."""
 
-    def __init__(self, instances: Instances, cancellation: Cancellation, needs_all_memory: bool) -> None:
+    def __init__(
+        self, instances: Instances, cancellation: Cancellation, needs_all_memory: bool, timezone: str | None = None
+    ) -> None:
+        self._timezone = timezone or instances.settings.timezone
         self.instances, self._cancellation = instances, cancellation
         self._lease = Lease(duckdb_memory(instances.settings) if needs_all_memory else 0, self._is_working)
         self._instance: Instance | None = None
@@ -137,7 +140,7 @@ class Workbench:
 
     def result(self, step: Compute) -> Results:
         if step.projection and (batches := self._projected(step.inputs[0], step.projection.is_merge)) is not None:
-            return pass_through(step.projection, batches, self.instances.settings.timezone)
+            return pass_through(step.projection, batches, self._timezone)
         return self._computed(step)
 
     def close(self) -> None:
@@ -232,6 +235,8 @@ class Workbench:
         with self._leasing:
             self._instance = self._instance or self.instances.lease(self._lease, self._cancellation)
         with self._instance.connection.cursor() as cursor:
+            if self._timezone != self.instances.settings.timezone:
+                cursor.execute(f"SET SESSION TimeZone = {embedded.quote_text(self._timezone)}")
             if step and step.traits.has_semi_join:
                 # If the ON is true, or names only the right side, DuckDB 2.0 puts a LIMIT 1 on that side.
                 # Ordering the joins may then lift the side's conditions above the limit.
@@ -248,7 +253,7 @@ class Workbench:
         self, step: Compute | None = None, small: Mapping[str, pa.Table] | None = None
     ) -> Iterator[embedded.Instance]:
         """With the step's inputs as tables. If they are given as `small`, the cursor is on the shared instance."""
-        is_open, timezone = True, self.instances.settings.timezone
+        is_open = True
 
         def interrupt() -> None:
             # DuckDB forgets an interrupt that comes just before its statement starts.
@@ -258,7 +263,7 @@ class Workbench:
                 time.sleep(_INTERRUPT_SECONDS)
 
         try:
-            opening = self._leased_cursor(step) if small is None else cursor_over(small, timezone)
+            opening = self._leased_cursor(step) if small is None else cursor_over(small, self._timezone)
             with opening as cursor, self._cancellation.calling(interrupt):
                 self._calls.append(None)
                 try:

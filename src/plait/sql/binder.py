@@ -1,6 +1,8 @@
 """Asks DuckDB for names, types and the values of constants, over tables that have no rows."""
 
+import contextlib
 import functools
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -64,7 +66,7 @@ class Binder:
         except (duckdb.Error, TypeError, OverflowError) as error:
             if "max_expression_depth" in (message := embedded.message_of(error)):
                 raise errors.TooDeep from None
-            raise errors.ProgrammingError(_mistake(message, known)) from None
+            raise _mistake(message, known) from None
 
     def bind_tree(self, query: Node, tables: Callable[[str], Columns | None], parameters: Parameters) -> Columns:
         """The columns of a query over `tables`, which gives the columns of a table by its name."""
@@ -81,6 +83,20 @@ class Binder:
             return self.bind_tree(query, tables, parameters)
         except (errors.ProgrammingError, RecursionError):
             return None
+
+    def parameter_types(self, sql: str) -> dict[str, str]:
+        """The types that DuckDB infers for a query's parameters. Empty unless it can infer them all."""
+        found = {}
+
+        def note(part: dict[str, Any]) -> dict[str, Any]:
+            if part.get("expression_class") == "BOUND_PARAMETER":
+                found[part["identifier"]] = _type_name(part["return_type"])
+            return part
+
+        checkpoint()
+        with contextlib.suppress(duckdb.Error):
+            json.loads(self._cursor.execute("SELECT json_serialize_plan(?)", [sql]).fetchall()[0][0], object_hook=note)
+        return {name: type_ for name, type_ in found.items() if type_}
 
     def evaluate(self, select: str, parameters: Iterable[tuple[str, object]]) -> list[Literal] | None:
         """The values of a SELECT of constants. None if one fails: the query itself finds out whether that matters."""
@@ -136,6 +152,16 @@ class Binder:
             self._evaluators.append(cursor)
 
 
+def _type_name(type_: dict[str, Any]) -> str | None:
+    """From a type in DuckDB's JSON. None for the types that are best given as text."""
+    name, details = type_["id"], type_["type_info"] or {}
+    if name == "DECIMAL":
+        return types.decimal(details["width"], details["scale"])
+    if name == "LIST":
+        return f"{_type_name(details['child_type']) or types.VARCHAR}[]"
+    return None if details or name in ("UNKNOWN", "NULL", "INVALID", "ANY") else str(name)
+
+
 def as_text(value: str, type_: str) -> str:
     if type_ == types.TIMESTAMPTZ:
         return f"CAST(timezone('UTC', {value}) AS VARCHAR) || CASE WHEN isfinite({value}) THEN '+00' ELSE '' END"
@@ -159,14 +185,14 @@ def result_type(template: str, operands: tuple[Typed | str, ...]) -> str | None:
             return None
 
 
-def _mistake(message: str, known: Iterable[str]) -> str:
+def _mistake(message: str, known: Iterable[str]) -> errors.Error:
     """Shortens DuckDB's error about an unknown name to one sentence and a suggestion."""
     unknown = re.match(r'Referenced column "?(.*?)"? (?:was )?not found (?:in|because the) FROM clause', message)
     missing = re.match(r'(?:Table|Values list) "(.*?)" does not have a column named "(.*?)"', message)
     candidates = [name.rpartition(".")[2] for name in re.findall(r'"(.*?)"', message.partition("Candidate")[2])]
     if unknown:
-        return f'There is no column "{unknown[1]}".{errors.suggestion(unknown[1], candidates)}'
+        return errors.UnknownColumn(f'There is no column "{unknown[1]}".{errors.suggestion(unknown[1], candidates)}')
     if missing:
         nearest = errors.suggestion(missing[2], candidates or set(known) - {missing[2]})
-        return f'"{missing[1]}" has no column "{missing[2]}".{nearest}'
-    return message.partition(" Candidate functions:")[0]
+        return errors.UnknownColumn(f'"{missing[1]}" has no column "{missing[2]}".{nearest}')
+    return errors.ProgrammingError(message.partition(" Candidate functions:")[0])

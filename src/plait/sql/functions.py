@@ -6,7 +6,7 @@ Asking DuckDB's catalog would cost every process some 50 ms, so they are listed 
 import functools
 from typing import TypeGuard
 
-from plait import embedded
+from plait import embedded, errors
 from plait.sql import syntax
 from plait.sql.nodes import FunctionCall, Node, SelectNode, WindowCall
 from plait.sql.syntax import Trees
@@ -84,6 +84,21 @@ TABLE_FUNCTIONS = _names(
     """
 )
 """The table functions that a query may call. The others read files, run text as SQL, or change the instance."""
+
+
+_INTROSPECTIVE = _names(
+    """
+    current_query current_setting currval format_type get_block_size getenv getvariable index_key json_serialize_plan
+    nextval pg_get_constraintdef pg_get_viewdef setval stats write_log
+    """
+)
+"""These read or change the instance: its settings, its catalog, the text that it runs, or a column's hidden range."""
+
+
+def refuse_introspection(tree: Trees) -> None:
+    for call in syntax.find(tree, FunctionCall):
+        if call.name in _INTROSPECTIVE or call.name.startswith(("duckdb_", "pragma_", "__internal")):
+            raise errors.NotAllowed(f'The function "{call.name}" is not available to the users of a server.')
 
 
 def is_aggregate(node: Node | None) -> TypeGuard[FunctionCall]:

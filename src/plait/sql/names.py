@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from plait import errors
-from plait.algebra.tables import Path, Table, fold
+from plait.algebra.tables import Path, Table, fold, folded
 from plait.sql import syntax
 from plait.sql.nodes import BaseTable, ColumnRef, Cte, FromItem, Node, QueryNode, RecursiveUnion, SelectNode, Star
 from plait.sql.statements import Statement
@@ -19,6 +19,8 @@ MAX_VIEW_USES = 2000
 class TableRef:
     node: BaseTable
     path: Path
+    """The name with what the search path adds. That of a view has the schema of the federation or the connection."""
+    written: Path
     aliased: bool
     text: Statement
     """The query or view whose text names the table."""
@@ -65,12 +67,16 @@ class _Cte:
 class _Context:
     text: Statement
     scopes: tuple[FromClause, ...] = ()
-    views: tuple[str, ...] = ()
+    views: tuple[Path, ...] = ()
 
 
-def find_names(statement: Statement, view_of: Callable[[Path], Statement | None]) -> Names:
+Resolve = Callable[[Path, Statement], tuple[Path, Statement | None]]
+"""Gives the full path of a name that a statement writes, and its query if it is a view."""
+
+
+def find_names(statement: Statement, resolve: Resolve) -> Names:
     """Finds the tables and qualified columns, and turns views into CTEs. Changes the statement's tree in place."""
-    finder = _Finder(Names(statement.tree), view_of)
+    finder = _Finder(Names(statement.tree), resolve)
     finder.visit(statement.tree, {}, _Context(statement))
     while finder.unread_views:
         tree, context = finder.unread_views.popleft()
@@ -90,11 +96,11 @@ def rename(node: BaseTable, name: str) -> None:
 class _Finder:
     """Visits a CTE or a view after the query that uses it, so that a long chain of them needs no deep recursion."""
 
-    def __init__(self, names: Names, view_of: Callable[[Path], Statement | None]) -> None:
+    def __init__(self, names: Names, resolve: Resolve) -> None:
         self.names = names
         self.view_entries: list[Cte] = []
         self.unread_views: deque[tuple[Node, _Context]] = deque()
-        self._view_of = view_of
+        self._resolve = resolve
         self._taken: set[str] = set()
         self._before: dict[str, tuple[str, _Cte | None]] = {}
         """For each recursive CTE: its written name, and the outer CTE that this name means in its first branch."""
@@ -148,21 +154,22 @@ class _Finder:
             context.scopes[0].others.add(fold(node.alias))
             cte.used = True
             return
-        reference = TableRef(node, path, bool(node.alias), context.text, view=self._view_of(path))
+        full, view = self._resolve(path, context.text)
+        reference = TableRef(node, full, path, bool(node.alias), context.text, view=view)
         if reference.view is None:
             self.names.tables.append(reference)
             context.scopes[0].tables.append(reference)
             return
         name = fold(path[-1])
-        if name in context.views:
-            circle = " uses ".join((*context.views[context.views.index(name) :], name))
+        if (full := folded(full)) in context.views:
+            circle = " uses ".join(each[-1] for each in (*context.views[context.views.index(full) :], full))
             raise errors.ProgrammingError(
                 f'View "{path[-1]}" is defined by itself: {circle}. Name a table with its source, as in source.{name}.'
             )
         self.names.views.append(reference)
         if len(self.names.views) > MAX_VIEW_USES:
             raise errors.ProgrammingError(f"The query uses views more than {MAX_VIEW_USES} times.")
-        self.unread_views.append((reference.view.tree, _Context(reference.view, (), (*context.views, name))))
+        self.unread_views.append((reference.view.tree, _Context(reference.view, (), (*context.views, full))))
         # As a CTE of the whole query, the view cannot see the columns around the place of its use.
         key = self._unique(path[-1])
         self.view_entries.append(Cte(key, reference.view.tree))

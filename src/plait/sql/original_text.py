@@ -24,15 +24,15 @@ def original_text(
         location = reference.node.location
         if location not in places:
             # In `TABLE t` and `SUMMARIZE t`, the tree has no position for the name, and the syntax allows no alias.
-            for keyword, place in _after_keywords(words, reference.path):
+            for keyword, place in _after_keywords(words, reference.written):
                 start = words[place - (keyword == "TABLE")].start
-                end = words[place + 2 * (len(reference.path) - 1)].end
+                end = words[place + 2 * (len(reference.written) - 1)].end
                 edits[start] = (end, f"FROM {text} AS {quote_name(reference.node.alias)}")
             return
         if reference.aliased and words[min(places[location] + 1, len(words) - 1)].word == ":":
             location = words[places[location] + 2].start
         alias = "" if reference.aliased else f" AS {quote_name(reference.node.alias)}"
-        replace(location, len(reference.path), text + alias)
+        replace(location, len(reference.written), text + alias)
 
     for reference in (*names.tables, *names.views):
         if reference.text is not statement:
@@ -50,6 +50,10 @@ def original_text(
     for start, (end, text) in sorted(edits.items(), reverse=True):
         data = data[:start] + text.encode() + data[end:]
     return _up_to_last_word(without_stand_ins(data.decode()))
+
+
+def as_subquery(sql: str) -> str:
+    return f"({_up_to_last_word(without_stand_ins(sql))})"
 
 
 def _after_keywords(words: list[Token], path: Path) -> Iterator[tuple[str, int]]:

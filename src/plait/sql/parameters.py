@@ -4,7 +4,7 @@ import datetime
 import os
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from plait import errors
 from plait.algebra.tables import fold
@@ -42,8 +42,7 @@ def inlined(sql: str, parameters: Parameters) -> tuple[str, dict[str, object]]:
     return sql, others
 
 
-def named(tree: Trees, given: object) -> dict[str, object]:
-    wanted = identifiers(tree)
+def named(wanted: Collection[str], given: object) -> dict[str, object]:
     if isinstance(given, Mapping):
         by_name = {fold(str(name)): value for name, value in given.items()}
         if missing := sorted(name for name in wanted if name not in by_name):

@@ -63,7 +63,7 @@ def _meant(column: QualifiedName) -> tuple[TableRef, int] | None:
                 return None
             found = [each for each in scope.tables if _has(each, written[:parts], written[parts : parts + 1])]
             if len(found) > 1 and len({each.table for each in found}) > 1:
-                choices = errors.either(f"{'.'.join(each.path)}.{written[parts]}" for each in found)
+                choices = errors.either(f"{'.'.join(each.written)}.{written[parts]}" for each in found)
                 raise errors.ProgrammingError(f'"{".".join(written)}" is ambiguous. Write {choices}.')
             if found:
                 return None if found[0].aliased else (found[0], parts)
@@ -74,7 +74,7 @@ def _has(reference: TableRef, qualifier: list[str], column: list[str]) -> bool:
     table = _table(reference)
     source, schema, name = map(fold, (table.name.source, table.name.schema, table.name.name))
     spellings = [[fold(reference.path[-1])], [source, name], [schema, name], [source, schema, name]]
-    spellings.append([*map(fold, reference.path)])
+    spellings.append([*map(fold, reference.written)])
     if qualifier not in ([[fold(reference.node.alias)]] if reference.aliased else spellings):
         return False
     return bool(column) and (len(qualifier) > 1 or column[0] in ("*", *(fold(each.name) for each in table.columns)))

@@ -33,11 +33,24 @@ class Statement:
     tree: QueryNode
     explain: bool = False
     analyze: bool = False
+    identifiers: frozenset[str] = frozenset()
+    """Those of the parameters as they were written, if a door may have dropped some from the tree."""
 
     @property
     def has_open_pivot(self) -> bool:
         """Whether the result's columns come from the data. `tree` is then only good for finding tables."""
         return _MARK in self.text
+
+
+@dataclass(frozen=True)
+class Rewritten(Statement):
+    """A statement whose tree a door has changed, so that `text` no longer says the same."""
+
+    printed: str = ""
+
+    def reread(self) -> Statement:
+        again = read_statement(self.printed)
+        return Statement(again.text, again.tree, self.explain, self.analyze, self.identifiers)
 
 
 @dataclass(frozen=True)
@@ -49,18 +62,27 @@ class Token:
 
 
 def read_statement(sql: str) -> Statement:
+    statement = parse_statement(sql)
+    check_tree(statement.tree)
+    return statement
+
+
+def parse_statement(sql: str) -> Statement:
+    """The tree must pass `check_tree` before it is bound."""
     if not is_text(sql):
         raise errors.ProgrammingError("The query holds a character that is not text. Pass such a value as a parameter.")
     try:
-        statement = Statement(sql, syntax.parse(sql))
+        return Statement(sql, syntax.parse(sql))
     except syntax.NotAQuery:
-        statement = _without_tree(sql)
-    for node in syntax.walk(statement.tree):
+        return _without_tree(sql)
+
+
+def check_tree(tree: QueryNode) -> None:
+    for node in syntax.walk(tree):
         if isinstance(node, TableFunction):
             _check_table_function(syntax.function_name(node.call))
         elif isinstance(node, SelectNode):
             limits.check_joined(len(syntax.from_items(node.from_table)))
-    return statement
 
 
 def is_query(text: str) -> bool:
@@ -100,7 +122,7 @@ def _without_tree(sql: str) -> Statement:
     if words[0].word == "EXPLAIN":
         prefix = re.match(r"EXPLAIN( ANALY[SZ]E| \( ANALY[SZ]E \))?(?= )", " ".join(each.word for each in words[:5]))
         assert prefix is not None
-        inner = read_statement(sql.encode()[words[prefix[0].count(" ") + 1].start :].decode())
+        inner = parse_statement(sql.encode()[words[prefix[0].count(" ") + 1].start :].decode())
         return Statement(inner.text, inner.tree, explain=True, analyze=bool(prefix[1]))
     data = sql.encode()
     for position, stand_in in sorted(_stand_ins([*words, Token(len(data), len(data), "")]), reverse=True):
@@ -110,7 +132,7 @@ def _without_tree(sql: str) -> Statement:
     except syntax.NotAQuery as refusal:
         starts = [words[0], *(after for before, after in pairwise(words) if before.word == ";")]
         verb = next((each.word for each in starts if each.word not in _STARTS_QUERY), "this statement")
-        raise errors.NotSupportedError(_READ_ONLY.format(str(refusal) or verb)) from None
+        raise errors.ReadOnly(_READ_ONLY.format(str(refusal) or verb)) from None
 
 
 def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
