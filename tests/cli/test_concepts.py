@@ -123,6 +123,8 @@ def test_check_passes_sound_annotations(run):
         ("crm.toml", "Customer.", "Person.", 0, "Nothing connects Person with Customer, Order."),
         ("crm.toml", "Customer.Phone", "Customer.Order.Id", 1, "Customer.Order.Id has types that clash"),
         ("crm.toml", '"Customer.Name"', '{ name = "Customer.Last.Id", refers = "Ordr" }', 0, 'no source holds "Ordr"'),
+        ("federation.toml", "[resolve]", '[metrics]\nSales = "sum(Order.Totl)"', 1, "Order.Totl"),
+        ("federation.toml", "[resolve]", '[paths]\n"Order.Customer" = "Payer"', 1, "Payer"),
         ("federation.toml", "[resolve]", '[resolve]\n"Customer.Phone".prefer = ["shpo"]', 0, 'Did you mean "shop"?'),
     ],
 )
@@ -138,3 +140,27 @@ def test_check_holds_the_terms_against_a_vocabulary(run):
     status, _, complaint = run("check", "--vocabulary", "terms.txt")
     assert (status, complaint.count("Error")) == (1, 1)
     assert complaint.endswith('shop.toml is not in the vocabulary. Did you mean "Customer.Telephone"?\n')
+
+
+def test_check_puts_first_what_will_fail_a_query(run):
+    Path("crm.toml").write_text(CRM.replace("Customer.", "Person.").replace("Firm", "firm"))
+    status, summary, remarks = run("check")
+    assert (status, summary.splitlines()[0]) == (0, "annotations: some queries will fail")
+    assert [each.split()[1] for each in remarks.splitlines()] == ["Nothing", "The"]
+    Path("shop.toml").write_text(SHOP.replace("o_total", "gone"))
+    status, summary, remarks = run("check")
+    assert (status, summary.splitlines()[0], remarks[:6]) == (1, "annotations: failed", "Error:")
+
+
+def test_concepts_shows_descriptions_and_metrics(run):
+    described = '{ name = "Customer.Phone", description = "With its\\ncode" }'
+    about = 'tables.client.description = "Who buys"\n'
+    Path("crm.toml").write_text(about + CRM.replace('"Customer.Phone"', described))
+    with Path("federation.toml").open("a") as file:
+        file.write('[metrics]\nSales = { value = "sum(Order.Total)", description = "Before tax" }\n')
+    lines = run("concepts")[1].splitlines()
+    assert [each for each in lines if "--" in each] == [
+        "Customer        -- Who buys",
+        "Customer.Phone  crm.client.tel, shop.customers.phone  -- With its code",
+        "Sales           = sum(Order.Total)  -- Before tax",
+    ]

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 
@@ -10,10 +10,12 @@ import pyarrow as pa
 
 import plait
 from plait.cli import export, formats
+from plait.cli.annotating import annotate_all
+from plait.cli.arguments import UsageError
 from plait.cli.terminal import tell
 from plait.tools import annotated, calibration, inspection
 from plait.tools.annotating.conflicts import report
-from plait.tools.verdicts import Verdict
+from plait.tools.verdicts import Severity
 from plait.wording import visible
 
 
@@ -34,9 +36,13 @@ def concepts(connection: plait.Connection, given: Namespace) -> int:
 
 
 def attribute_lines(connection: plait.Connection, is_wanted: Callable[[str], bool]) -> list[str]:
-    attributes = {name: places for name, places in connection._use(annotated.attributes).items() if is_wanted(name)}
-    width = max(map(len, attributes), default=0)
-    return [f"{visible(name):<{width}}  {visible(', '.join(places))}\n" for name, places in attributes.items()]
+    """A line for each attribute and metric, and for each concept that has a description."""
+    terms = [each for each in connection._use(annotated.glossary) if is_wanted(each.name)]
+    names, lines = max((len(each.name) for each in terms), default=0), []
+    for name, meaning, description in terms:
+        parts = (f"{name:<{names}}", meaning, description and f"-- {' '.join(description.split())}")
+        lines.append(f"{visible('  '.join(filter(None, parts)))}\n")
+    return lines
 
 
 def draw_schema(connection: plait.Connection, path: Path) -> None:
@@ -45,6 +51,10 @@ def draw_schema(connection: plait.Connection, path: Path) -> None:
 
 
 def annotate(connection: plait.Connection, given: Namespace) -> int:
+    if given.name is None:
+        return annotate_all(connection, given)
+    if given.output is not None:
+        raise UsageError("The draft of one source is printed, so -o does not go with it. Leave out either.")
     sys.stdout.write(connection._use(annotated.draft_annotation, given.name))
     return 0
 
@@ -61,17 +71,14 @@ def conflicts(connection: plait.Connection, given: Namespace) -> int:
 
 
 def check(connection: plait.Connection, given: Namespace) -> int:
-    _print_verdicts(of_tables := connection._use(inspection.check, given.data))
-    _print_verdicts(of_annotations := connection._use(annotated.check, given.vocabulary))
-    return int(any(each.has_failed for each in (*of_tables, *of_annotations)))
-
-
-def _print_verdicts(verdicts: Iterable[Verdict]) -> None:
-    for verdict in verdicts:
+    """Prints first what will make a query fail."""
+    verdicts = [*connection._use(inspection.check, given.data), *connection._use(annotated.check, given.vocabulary)]
+    for verdict in sorted(verdicts, key=lambda each: each.severity):
         if verdict.success:
-            print(visible(f"{verdict.subject}: {'failed' if verdict.has_failed else verdict.success}"), flush=True)
-        for remark in verdict.remarks:
-            tell(f"{'Error' if remark.is_error else 'Warning'}: {remark.text}")
+            print(visible(f"{verdict.subject}: {verdict.summary}"), flush=True)
+        for remark in sorted(verdict.remarks, key=lambda each: each.severity):
+            tell(f"{'Error' if remark.severity is Severity.ERROR else 'Warning'}: {remark.text}")
+    return int(any(each.severity is Severity.ERROR for each in verdicts))
 
 
 def calibrate(connection: plait.Connection, given: Namespace) -> int:

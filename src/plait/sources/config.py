@@ -19,6 +19,9 @@ _SERVER_URLS = (
 )
 _HOST = re.compile(r"(?:\[(?P<bracketed>[^\]]*)\]|(?P<plain>[^:]*))(?::(?P<port>[0-9]{1,5}))?")
 _SECRET_OPTION = re.compile(r"(?:password|pwd|secret|token)=([^&]*)", re.IGNORECASE)
+_KEPT_OUT_OF_FILES = re.compile(
+    r"(?i)(password|passwd|pwd|secret|token|signature|sig|credential|(?:api|access|secret)_?key|odbc_connect)=([^&]+)"
+)
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,16 @@ class SourceConfig:
     def lacks(self, extra: str) -> errors.ProgrammingError:
         """The error for an optional dependency that is not installed."""
         return self.error(errors.ProgrammingError, f'Source "{self.name}" needs {errors.extra(extra)}')
+
+    def secret_spans(self) -> list[tuple[int, int, str]]:
+        """Where the URL has a password or the like, in order, and what each is."""
+        spans = [(*it.span(2), it[1].lower()) for it in _KEPT_OUT_OF_FILES.finditer(self.url)]
+        logins = [url for form in _SERVER_URLS if (url := form.fullmatch(self.url)) and url["password"]]
+        if logins and ((address := self._parsed_address()) is None or address.password):
+            spans.append((*logins[0].span("password"), "password"))
+        elif login := re.match(r"(?i)https?://([^/@]+)@|[^:]+://[^:/]*:([^/]+)@", self.url):
+            spans.append((*login.span(login.lastindex or 0), "token" if login[1] else "password"))
+        return sorted(spans)
 
     def _secrets(self) -> list[str]:
         """The passwords, longest first. Another package's driver may quote a URL as written, so both forms count."""

@@ -1,12 +1,18 @@
 """What the commands about concepts find out from the sources."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from plait import errors
-from plait.algebra.tables import fold
+from plait.algebra.tables import TableName, fold
+from plait.cancellation import Cancellation
 from plait.catalog.concepts import short_path
 from plait.catalog.documents import file_text
+from plait.catalog.lookup import survey
+from plait.catalog.source import Contents, Source
 from plait.engine.classes import Classes
 from plait.explain.diagrams.schema import schema_diagram
 from plait.explain.svg.drawing import draw
@@ -15,29 +21,44 @@ from plait.frontends.links import DeclaredReference
 from plait.frontends.references import References
 from plait.tools.annotating import conflicts
 from plait.tools.annotating.data_checks import DataCheck, key_checks, link_checks
-from plait.tools.annotating.drafting import draft
+from plait.tools.annotating.drafting import Draft, Found, drafts
 from plait.tools.annotating.review import review
+from plait.tools.annotating.samples import Sampler
 from plait.tools.context import ToolContext
-from plait.tools.verdicts import Remark, Verdict
+from plait.tools.verdicts import Remark, Severity, Verdict
 from plait.wording import counted
 
 
-def attributes(context: ToolContext) -> dict[str, list[str]]:
-    """The columns that hold each attribute."""
-    if not (found := context.runner.catalog.concepts.schema.attributes()):
-        raise errors.ProgrammingError('No source has "annotations". Draft them with: plait annotate SOURCE')
-    return {name: [*map(str, places)] for name, places in found.items()}
+class Definition(NamedTuple):
+    name: str
+    meaning: str
+    """The columns that hold an attribute, or a metric's expression. A concept has neither."""
+    description: str
+
+
+def glossary(context: ToolContext) -> list[Definition]:
+    """Each concept that has a description, before its attributes, and at the end the metrics."""
+    schema, found = context.runner.catalog.concepts.schema, {}
+    for name, places in schema.attributes().items():
+        concept, _, attribute = name.partition(".")
+        if description := schema.description(fold(concept)):
+            found[concept] = Definition(concept, "", description)
+        found[name] = Definition(name, ", ".join(map(str, places)), schema.description(fold(concept), fold(attribute)))
+    if not found:
+        raise errors.ProgrammingError('No source has "annotations". Draft them with: plait annotate')
+    metrics = (each for _, (each, *_) in sorted(schema.metrics.items()))
+    return [*found.values(), *(Definition(it.name, f"= {it.value}", it.description) for it in metrics)]
 
 
 def schema_picture(context: ToolContext) -> str:
     """Asks the annotated sources for their keys. A source that cannot be reached is drawn from its annotation alone."""
-    attributes(context)  # Raises if there is nothing to draw.
+    glossary(context)  # Raises if there is nothing to draw.
     return draw(schema_diagram(context.runner.catalog.concepts.graph(None, context.cancellation)))
 
 
 def draft_annotation(context: ToolContext, name: str) -> str:
     """`name` is a source, for its default schemas, or `source.schema`."""
-    runner, cancellation, _ = context
+    runner, cancellation, warn = context
     source_name, _, schema = name.partition(".")
     source = runner.catalog.source(source_name)
     contents = source.contents(cancellation, anew=True, naming=[schema] if schema else ())
@@ -47,9 +68,50 @@ def draft_annotation(context: ToolContext, name: str) -> str:
         others = sorted({f"{source.name}.{each.schema}" for each in contents.all_tables()})
         hint = f" Name a schema: {errors.either(others)}." if others else ""
         raise errors.ProgrammingError(f'There are no tables in "{name}".{hint}', source.name)
-    tables = source.tables(names, cancellation)
-    by_path = {short_path(contents, each): table for each, table in tables.items()}
-    return draft(source.name, by_path, runner.catalog.concepts.schema)
+    found, graph = _found(source, contents, names, cancellation), runner.catalog.concepts.graph(None, cancellation)
+    for other in graph.unreachable:
+        warn(f'Source "{other}" cannot be reached, so the draft neither uses its terms nor refers to it.')
+    return drafts({source.name: found}, graph, Sampler(context), names_scopes=False)[0][source.name].text
+
+
+def draft_all(context: ToolContext, patterns: Mapping[str, str]) -> tuple[dict[str, Draft], list[str]]:
+    """Drafts of the sources without annotations, and remarks for the user.
+
+    `patterns` has the pattern of each source that `each` declares, by folded name. One source stands for its pattern.
+    Every source must answer, since the references to a missing one would never be proposed.
+    """
+    runner, cancellation, _ = context
+    wanted = [each for each in runner.catalog.sources if each.annotation is None]
+    wanted = list({patterns.get(fold(each.name), each.name): each for each in reversed(wanted)}.values())[::-1]
+    if not wanted:
+        return {}, ["Every source has annotations."]
+    graph, found = runner.catalog.concepts.graph(None, cancellation), {}
+    for error in graph.unreachable.values():
+        raise error
+    for source, contents in survey(wanted, cancellation, anew=True).items():
+        if isinstance(contents, errors.Error):
+            raise contents
+        tables = _found(source, contents, contents.all_tables(), cancellation)
+        found[source.name] = replace(tables, is_pattern=fold(source.name) in patterns)
+    written, additions = drafts(found, graph, Sampler(context), names_scopes=True)
+    empty = [f'Source "{name}" has no table to annotate.' for name, draft in written.items() if not draft.outlines]
+    return {name: draft for name, draft in written.items() if draft.outlines}, [*empty, *additions]
+
+
+def _found(source: Source, contents: Contents, names: list[TableName], cancellation: Cancellation) -> Found:
+    """One damaged file, or one broken view, does not keep the other tables from being drafted."""
+    try:
+        tables = source.tables(names, cancellation)
+    except errors.Error:
+        tables = {}
+        for name in names:
+            cancellation.check()
+            with contextlib.suppress(errors.Error):
+                tables |= source.tables([name], cancellation)
+        if not tables:
+            raise
+    unread = [".".join(short_path(contents, each)) for each in names if each not in tables]
+    return Found({short_path(contents, each): table for each, table in tables.items()}, unread)
 
 
 def comparisons(context: ToolContext, concept: str) -> list[conflicts.Comparison]:
@@ -68,7 +130,7 @@ def check(context: ToolContext, vocabulary: Path | None) -> list[Verdict]:
     remarks += _run_checks(context, key_checks(graph))
     references = References(catalog.links, Classes(catalog.for_one_query(), context.cancellation))
     of_links = [Verdict(f"link {link}", _link_remarks(link, references, graph)) for link in catalog.links]
-    remarks += (each._replace(is_error=False) for each in _run_checks(context, link_checks(graph)))
+    remarks += (each._replace(severity=Severity.WARNING) for each in _run_checks(context, link_checks(graph)))
     context.cancellation.check()
     count = len(catalog.concepts.schema.attributes())
     success = f"ok, {counted(count, 'attribute')}" if count else ""
@@ -85,7 +147,7 @@ def _link_remarks(link: DeclaredReference, references: References, graph: Graph)
         references.declared(link)
     except errors.Error as error:
         return [Remark(str(error))]
-    return [Remark(str(reason), is_error=False)] if (reason := graph.linked.left_out.get(link)) else []
+    return [Remark(str(reason), Severity.WARNING)] if (reason := graph.linked.left_out.get(link)) else []
 
 
 def _run_checks(context: ToolContext, checks: Iterator[DataCheck]) -> Iterator[Remark]:

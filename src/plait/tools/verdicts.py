@@ -1,13 +1,22 @@
 """The results of `plait check`."""
 
+import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
 
+class Severity(enum.IntEnum):
+    """The worst comes first."""
+
+    ERROR = enum.auto()
+    GAP = enum.auto()
+    """Some queries will fail, but that may be intended, as with two concepts that are unrelated."""
+    WARNING = enum.auto()
+
+
 class Remark(NamedTuple):
     text: str
-    is_error: bool = True
-    """Otherwise it is a warning, about something that may be intended."""
+    severity: Severity = Severity.ERROR
 
 
 class Verdict(NamedTuple):
@@ -15,8 +24,12 @@ class Verdict(NamedTuple):
     """What was checked: a source, a view, a fragmented table, a link or the annotations."""
     remarks: Sequence[Remark] = ()
     success: str = "ok"
-    """The summary if no remark is an error. It is empty if there was nothing to check."""
+    """The summary if no query will fail. It is empty if there was nothing to check."""
 
     @property
-    def has_failed(self) -> bool:
-        return any(each.is_error for each in self.remarks)
+    def severity(self) -> Severity:
+        return min((each.severity for each in self.remarks), default=Severity.WARNING)
+
+    @property
+    def summary(self) -> str:
+        return {Severity.ERROR: "failed", Severity.GAP: "some queries will fail"}.get(self.severity, self.success)

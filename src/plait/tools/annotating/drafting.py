@@ -1,136 +1,147 @@
-"""Drafts an annotation from a source's names and keys, in the terms that the federation already has."""
+"""Drafts annotations from the sources' names, keys, comments and samples, in the terms that the federation has."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from plait.algebra.tables import Path, Table, TableName, distinct_names, fold
-from plait.frontends.concepts.schema import Schema
-from plait.tools.annotating import toml_text
-from plait.tools.annotating.words import lemma, singular, term, words
+from plait.algebra.tables import ForeignKey, Path, Table, TableName, fold, folded
+from plait.frontends.concepts.graph import Graph
+from plait.tools.annotating import draft_text, toml_text
+from plait.tools.annotating.draft_text import comment
+from plait.tools.annotating.keys import propose_key
+from plait.tools.annotating.namesakes import settle_concepts
+from plait.tools.annotating.outlines import Outline, Reference, annotated_outlines, new_outline
+from plait.tools.annotating.proposals import propose_references
+from plait.tools.annotating.samples import Sampler
+from plait.tools.annotating.scopes import assign_scopes
+
+_BOOKKEEPING = re.compile(
+    r"(?i)_*((schema|django|prisma|knex|ef)_?migrations?(_lock|history)?|alembic_version|flyway_schema_history"
+    r"|databasechangelog(lock)?|ar_internal_metadata|spatial_ref_sys)"
+)
 
 
 @dataclass(frozen=True)
-class _Meaning:
-    attribute: str
-    refers: str | None = None
-    is_guess: bool = False
+class Found:
+    """The tables of a source that is to be drafted."""
+
+    tables: Mapping[Path, Table]
+    unread: Sequence[str] = ()
+    """The tables that could not be described."""
+    is_pattern: bool = False
+    """Several sources will share the annotation, so a scope in it would merge their objects."""
+
+    @cached_property
+    def names(self) -> set[TableName]:
+        return {each.name for each in self.tables.values()}
+
+    def foreign_keys(self, path: Path) -> list[ForeignKey]:
+        """MySQL keeps a foreign key whose target has been moved elsewhere, so those are left out."""
+        return [each for each in self.tables[path].foreign_keys if each.table in self.names]
 
 
-def draft(source: str, tables: Mapping[Path, Table], schema: Schema) -> str:
-    used = (scope for each in schema.annotations.values() for scope in (each.scope, *(it.scope for it in each.tables)))
-    scopes = sorted(set(filter(None, used)))
-    lines = [
-        f"# A draft for source {toml_text.text(source)}. Check each name, and delete what nobody should ask for.",
-        "",
-        "# Where equal keys mean the same object. Without a scope, nothing joins across sources.",
-        *(f"# scope = {toml_text.text(scope)}" for scope in scopes or ["Organization"]),
-    ]
-    drafter = _Drafter(tables, schema)
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    outlines: Sequence[Outline]
+
+
+def drafts(
+    sources: Mapping[str, Found], graph: Graph, sampler: Sampler, *, names_scopes: bool
+) -> tuple[dict[str, Draft], list[str]]:
+    """Also gives what to add to the existing annotations. With `names_scopes`, a source has a scope even if alone."""
+    earlier = list(annotated_outlines(graph))
+    new: dict[str, list[Outline]] = defaultdict(list)
+    left_out: dict[str, list[str]] = defaultdict(list)
+    for source, found in sources.items():
+        left_out[source] += (f"{name} cannot be read. A query on it shows why." for name in found.unread)
+        for path, reason in _reasons(found).items():
+            if reason:
+                left_out[source].append(f"{'.'.join(path)} {reason}.")
+            else:
+                new[source].append(new_outline(path, found.tables[path], found.foreign_keys(path)))
+    drafted = [each for outlines in new.values() for each in outlines]
+    outlines = [*(each for each in earlier if each.source not in sources), *drafted]
+    nouns, before = {"".join(each.noun) for each in outlines}, {each.table.name: each for each in reversed(earlier)}
+    for outline in drafted:
+        propose_key(outline, nouns, sampler)
+        outline.name_attributes()
+        if (old := before.get(outline.table.name)) is not None:
+            outline.concept = old.concept
+            outline.attributes |= {column: name for column, name in old.attributes.items() if "." not in name}
+    settle_concepts(outlines, sampler)
+    _add_foreign_keys(drafted, [table for found in sources.values() for table in found.tables.values()])
+    propose_references(outlines, sampler)
+    scopes = assign_scopes(outlines, [name for name, found in sources.items() if found.is_pattern])
+    used, written = sorted({each.scope for each in earlier if each.scope}), {}
+    for source in sources:
+        scope = scopes.get(source)
+        lines = [
+            f"# A draft for source {toml_text.text(source)}. Check each name, and delete what nobody should ask for.",
+            "",
+            "# Where equal keys mean the same object. Without a scope, nothing joins across sources.",
+        ]
+        if sources[source].is_pattern:
+            lines.append("# Several sources share this file. One scope would merge their objects that have equal keys.")
+        elif scope and (names_scopes or scope in used):
+            lines.append(f"scope = {toml_text.text(scope)}")
+        else:
+            lines += (f"# scope = {toml_text.text(each)}" for each in used or ["Organization"])
+        for outline in new[source]:
+            lines += ["", *draft_text.table_lines(outline, scope)]
+        if left_out[source]:
+            lines += ["", "# Left out:", *(line for each in left_out[source] for line in comment(each))]
+        written[source] = Draft("\n".join(lines) + "\n", new[source])
+    return written, [line for each in outlines if each.file for line in _additions(each)]
+
+
+def _reasons(found: Found) -> dict[Path, str]:
+    """For each table, why it is left out, or nothing."""
+    tables = found.tables
+    has_tables = not all(each.is_view or each.definition for each in tables.values())
+    seen, reasons = set(), {}
     for path, table in sorted(tables.items()):
-        lines += ["", *drafter.lines(".".join(map(toml_text.key, path)), table)]
-    return "\n".join(lines) + "\n"
-
-
-class _Drafter:
-    def __init__(self, tables: Mapping[Path, Table], schema: Schema) -> None:
-        self._schema = schema
-        self._tables = {table.name: table for _, table in sorted(tables.items()) if not _only_links(table)}
-        # Two tables under one concept would have their rows merged by key, which only a person can know to be right.
-        self._concepts = dict(zip(self._tables, distinct_names(map(self._concept, self._tables.values())), strict=True))
-        self._keyed = {
-            lemma(schema.spelling(name)): schema.spelling(name) for name, it in schema.concepts.items() if "id" in it
+        keys = found.foreign_keys(path)
+        linking = {column for key in keys for column in key.columns}
+        faults = {
+            f"is a part of {table.parent and table.parent.name}, which has its rows": table.parent in found.names,
+            "is a view, which would repeat what the tables hold": has_tables and (table.is_view or table.definition),
+            "belongs to a tool": _BOOKKEEPING.fullmatch(path[-1]),
+            "has no columns": not table.columns,
+            "differs from another table only by case": folded(path) in seen,
+            "only links other tables. Joins pass through it by its foreign keys": len(keys) > 1
+            and linking.issuperset(each.name for each in table.columns),
         }
-        for place in (each for attributes in schema.concepts.values() for each in attributes.get("id", ())):
-            # The `c` of `c_custkey` is its table's prefix.
-            self._keyed.setdefault(_stem(words(re.sub(r"^[a-zA-Z]{1,2}_", "", place.term.column))), place.term.concept)
-        for name, table in self._tables.items():
-            if len(table.primary_key) == 1:
-                self._keyed[lemma(self._concepts[name])] = self._concepts[name]
-                self._keyed.setdefault(_stem(_plain(table, table.primary_key[0])), self._concepts[name])
-        self._keyed.pop("", None)
+        reasons[path] = next((reason for reason, applies in faults.items() if applies), "")
+        seen.add(folded(path))
+    return reasons
 
-    def lines(self, name: str, table: Table) -> Iterator[str]:
-        if table.name not in self._tables:
-            yield f"# {name} only links other tables. Joins pass through it by its foreign keys."
-            return
-        concept, meanings = self._concepts[table.name], self._meanings(table, ())
-        if not table.primary_key:
-            yield f"[tables.{name}]"
-            yield "# It has no primary key. Name the columns that identify a row:"
-            yield f"# key = [{toml_text.text(table.columns[0].name) if table.columns else ''}]"
-            yield ""
-        yield f"[tables.{name}.columns]"
-        for column, meaning in meanings.items():
-            value = toml_text.text(f"{concept}.{meaning.attribute}")
-            if meaning.refers is not None:
-                value = f"{{ name = {value}, refers = {toml_text.text(meaning.refers)} }}"
-            yield f"{toml_text.key(column)} = {value}{'  # a reference, to judge by its name' * meaning.is_guess}"
 
-    def _concept(self, table: Table) -> str:
-        """A known concept with a similar name, or that of a same-named table in another source, or else a new one."""
-        own = lemma(table.name.name)
-        names = [*map(self._schema.spelling, sorted(self._schema.concepts))]
-        tables = (each for annotation in self._schema.annotations.values() for each in annotation.tables)
-        elsewhere = [{it.concept for it in each.terms} for each in tables if lemma(each.path[-1]) == own]
-        found = [name for name in names if lemma(name) == own] + [each.pop() for each in elsewhere if len(each) == 1]
-        parts = words(table.name.name)
-        return found[0] if found else term([*parts[:-1], *map(singular, parts[-1:])])
-
-    def _meanings(self, table: Table, within: tuple[TableName, ...]) -> dict[str, _Meaning]:
-        found: dict[str, _Meaning] = {}
-        for key in sorted(table.foreign_keys, key=lambda each: len(each.columns)):
-            target = self._tables.get(key.table)
-            if target is None or table.name in within or set(key.referenced) != set(target.primary_key):
+def _add_foreign_keys(outlines: Sequence[Outline], tables: Collection[Table]) -> None:
+    """A parent often has no foreign keys of its own, and then gets those of its partitions or heirs."""
+    by_name = {each.table.name: each for each in outlines}
+    inherited: dict[TableName | None, list[tuple[ForeignKey, str]]] = defaultdict(list)
+    for table in tables:
+        inherited[table.parent] += ((key, f"{table.name.name} has this foreign key") for key in table.foreign_keys)
+    for name, outline in by_name.items():
+        known = set()
+        for key, evidence in (*((each, "") for each in outline.table.foreign_keys), *inherited[name]):
+            target, ours = by_name.get(key.table), dict(zip(map(fold, key.referenced), key.columns, strict=True))
+            if target is None or ours.keys() != {*map(fold, target.key)} or any(map(target.is_secret, target.key)):
                 continue
-            concept, theirs = self._concepts[key.table], self._meanings(target, (*within, table.name))
-            is_only = key.table != table.name and [each.table for each in table.foreign_keys].count(key.table) == 1
-            role = concept if is_only else term(words(_stem(_plain(table, key.columns[-1]), "_")))
-            if not any(column in found for column in key.columns) and key.columns != table.primary_key:
-                for column, referenced in zip(key.columns, key.referenced, strict=True):
-                    found[column] = _Meaning(
-                        f"{role}.{theirs[referenced].attribute}", None if role == concept else concept
-                    )
-        meanings = [found.get(column.name) or self._meaning(table, column.name) for column in table.columns]
-        names = distinct_names(each.attribute for each in meanings)
-        return {
-            column.name: each if name == each.attribute else _Meaning(name.replace(".", ""))
-            for column, each, name in zip(table.columns, meanings, names, strict=True)
-        }
-
-    def _meaning(self, table: Table, column: str) -> _Meaning:
-        concept, parts = self._concepts[table.name], _plain(table, column)
-        known = {places[0].term.attribute: places for places in self._schema.concepts.get(fold(concept), {}).values()}
-        for attribute, places in known.items():
-            same = [each.term for each in places if fold(each.term.column) == fold(column) and each.term.value is None]
-            if same:
-                return _Meaning(attribute, same[0].refers)
-        stem = _stem(parts)
-        is_key = stem != "".join(parts)
-        if is_key and (table.primary_key == (column,) or (not table.primary_key and stem in ("", lemma(concept)))):
-            return _Meaning("Id")
-        if is_key and (target := self._keyed.get(singular(stem))) not in (None, concept):
-            return _Meaning(f"{target}.Id", is_guess=True)
-        whole = "".join(parts)
-        spellings = [whole, whole.removeprefix(lemma(concept))]
-        if found := next((it for each in spellings for it in known if each and lemma(it) == singular(each)), None):
-            return _Meaning(found)
-        return _Meaning(term(parts[1:] if len(parts) > 1 and singular(parts[0]) == lemma(concept) else parts))
+            columns = tuple(ours[fold(each)] for each in target.key)
+            if (columns, target) not in known and outline.columns.keys() >= {*columns}:
+                known.add((columns, target))
+                outline.references.append(Reference(columns, target, evidence))
 
 
-def _plain(table: Table, column: str) -> list[str]:
-    """The words of a column's name, without a prefix that every column has."""
-    every = [words(each.name) for each in table.columns]
-    has_prefix = len(every) > 1 and all(len(each) > 1 and each[0] == every[0][0] for each in every)
-    return words(column)[has_prefix:]
-
-
-def _stem(parts: list[str], separator: str = "") -> str:
-    """The words joined, without a final "id" or "key"."""
-    whole = separator.join(parts)
-    return separator.join(parts[:-1]) if parts[-1:] == ["id"] else re.sub("key$", "", whole)
-
-
-def _only_links(table: Table) -> bool:
-    linking = {column for key in table.foreign_keys for column in key.columns}
-    return len(table.foreign_keys) > 1 and linking.issuperset(each.name for each in table.columns)
+def _additions(outline: Outline) -> list[str]:
+    """What an existing annotation lacks in order to refer to the new sources."""
+    return [
+        f"{outline} may refer to {reference.target.concept}: {reference.evidence}. If so, write in {outline.file}:\n"
+        f"  {draft_text.entry_line(outline, entry)}"
+        for entry in draft_text.entries(outline)
+        if (reference := entry.reference) and "." not in outline.attributes.get(reference.columns[0], "")
+    ]

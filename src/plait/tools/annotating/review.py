@@ -10,13 +10,14 @@ from plait.algebra.graphs import components
 from plait.algebra.tables import fold
 from plait.frontends.concepts.columns import Attribute
 from plait.frontends.concepts.declarations import Rules
+from plait.frontends.concepts.definitions import faults
 from plait.frontends.concepts.graph import Graph
 from plait.frontends.concepts.holdings import HIDDEN, Holding, Site, is_link
 from plait.frontends.concepts.query_warnings import clashing_references, clashing_types
 from plait.frontends.concepts.rule_faults import rule_faults
 from plait.frontends.concepts.schema import Schema
 from plait.tools.annotating.words import are_near, lemma
-from plait.tools.verdicts import Remark
+from plait.tools.verdicts import Remark, Severity
 
 
 def review(graph: Graph, rules: Rules, sources: Sequence[str], vocabulary: Sequence[str] | None) -> Iterator[Remark]:
@@ -30,11 +31,10 @@ def review(graph: Graph, rules: Rules, sources: Sequence[str], vocabulary: Seque
         yield from map(Remark, _outside(graph.schema, vocabulary))
     doubtful = [*_near_duplicates(graph.schema), *_near_scopes(graph), *_idle_rules(graph.schema, rules, sources)]
     if not graph.unreachable:
-        doubtful += [
-            *(each for it in graph.holdings.values() for one in it for each in _loose(graph, one)),
-            *_apart(graph),
-        ]
-    yield from (Remark(each, is_error=False) for each in doubtful)
+        yield from (Remark(text, Severity.ERROR if fails else Severity.WARNING) for text, fails in faults(graph))
+        loose = (each for it in graph.holdings.values() for one in it for each in _loose(graph, one))
+        yield from (Remark(each, Severity.GAP) for each in (*loose, *_apart(graph)))
+    yield from (Remark(each, Severity.WARNING) for each in doubtful)
 
 
 def _stale(site: Site) -> Iterator[str]:
@@ -137,4 +137,8 @@ def _apart(graph: Graph) -> Iterator[str]:
     named = sorted(([graph.names[each] for each in group if not is_link(each)] for group in groups), key=len)
     named = [group for group in named if group]
     for group in named[:-1]:
-        yield f"Nothing connects {', '.join(group)} with {', '.join(named[-1])}. Annotate a reference, if there is one."
+        yield f"Nothing connects {_some(group)} with {_some(named[-1])}. Annotate a reference, if there is one."
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 5 else f"{', '.join(names[:4])} and {len(names) - 4} more"
