@@ -28,12 +28,10 @@ columns = { id = "Event.Id", name = "Event.Name" }
 def engine(make_source, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sessions")
     (folder / "pg.toml").write_text(ANNOTATION)
-    (folder / "odd").mkdir()
-    (folder / "odd" / "n.csv").write_text("n\n" + "1\n" * 50 + "oops\n")
     sources = {
         "pg": {"url": make_source("postgresql", *EVENTS), "annotations": "pg.toml"},
         "duck": make_source("duckdb", *EVENTS),
-        "odd": "odd",
+        "gone": "sqlite:///gone.db",
     }
     with plait.Engine(write(folder, sources, views={"halves": "SELECT id / 2 AS half FROM pg.event"})) as opened:
         yield opened
@@ -51,6 +49,8 @@ ZONED = [
     "SELECT id FROM {}.event WHERE seen >= '2020-01-02 00:00:00' AND seen >= day ORDER BY id",
     "SELECT date_trunc('day', seen), count(*) FROM {}.event GROUP BY 1 ORDER BY 1",
     "SELECT id FROM {}.event WHERE seen::VARCHAR LIKE '2020-01-02%' AND strftime(seen, '%H') < '09' ORDER BY id",
+    "SELECT id FROM {}.event WHERE CAST(day::VARCHAR AS TIMESTAMPTZ) < TIMESTAMPTZ '2019-12-31 20:00:00+00'",
+    "SELECT date_diff('day', seen, TIMESTAMPTZ '2020-01-05 00:00:00+00'), count(*) FROM {}.event GROUP BY 1 ORDER BY 1",
     "SELECT seen FROM {}.event WHERE id = 1",
     "SELECT max(seen + INTERVAL 1 HOUR)::VARCHAR FROM {}.event, range(3000) a, range(3) b",
 ]
@@ -59,7 +59,7 @@ ZONED = [
 @pytest.mark.parametrize("source", ["pg", "duck"])
 def test_each_session_has_its_own_time_zone(engine, con, source):
     url = engine._state.runner.catalog.source("pg").config.url
-    for zone in ("UTC", "Asia/Tokyo", "UTC"):
+    for zone in ("UTC", "Asia/Tokyo", "Europe/Oslo"):
         con.timezone = zone.lower()
         with plait.connect(sources={"s": url}, timezone=zone, pushdown="copy") as reference:
             for sql in ZONED:
@@ -135,8 +135,8 @@ def test_descriptions_have_the_names_and_the_mistakes_of_a_run(con):
 def test_warnings_go_to_the_session(engine):
     told = []
     with UserConnection(engine, User("ana"), on_warning=told.append) as con:
-        con.execute("FROM odd.n").fetchall()
-    assert ["oops" in str(each) for each in told] == [True]
+        con.execute("SHOW TABLES").fetchall()
+    assert [str(each)[:28] for each in told] == ['Source "gone" is unavailable']
 
 
 class Halving:

@@ -298,7 +298,7 @@ class Catalog:
         attached = self._attached
         if (known := attached.granted.get(grants)) is None:
             sources = granted_sources(attached.sources, grants)
-            known = attached.granted[grants] = sources, granted_concepts(sources, attached.concepts.rules, grants)
+            known = attached.granted[grants] = sources, granted_concepts(sources, attached.concepts, grants)
         return known
 
     def _show(self, connection: ConnectionState) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -117,6 +118,17 @@ def declared_counts(source: Source, queries: Iterable[Select]) -> dict[Select, f
         if count is not None:
             answers[query] = count
     return answers
+
+
+def with_descriptions(source: Source, contents: Contents, tables: Mapping[TableName, Table]) -> dict[TableName, Table]:
+    """The tables with the annotation's descriptions in place of the source's comments."""
+    described = dict(tables)
+    for entry in source.annotation.tables if source.annotation else ():
+        if (name := _find(source, contents, entry.path)) is not None and (table := tables.get(name)):
+            texts = {fold(term.column): term.description for term in entry.terms if term.value is None}
+            columns = tuple(replace(it, comment=texts.get(fold(it.name)) or it.comment) for it in table.columns)
+            described[name] = replace(table, columns=columns, comment=entry.description or table.comment)
+    return described
 
 
 def short_path(contents: Contents, table: TableName) -> Path:

@@ -1,6 +1,7 @@
 """Answers the planner's questions about fragmented tables from one fragment each, so that the others are left alone."""
 
 import contextlib
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,8 +9,10 @@ from dataclasses import replace
 
 from plait import errors
 from plait.algebra.costs import ASSUMED_ROWS, Costs
+from plait.algebra.functions import casts
 from plait.algebra.queries import Ref, Scan, Select
 from plait.algebra.tables import Table
+from plait.algebra.types import TIMESTAMPTZ
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.advice import Advice
 from plait.catalog.catalog import Catalog
@@ -17,7 +20,7 @@ from plait.catalog.lookup import known_table, tables_in
 from plait.fragments.localising import Localiser
 from plait.fragments.pieces import Piece, pieces, survivors
 from plait.fragments.tables import FRAGMENTED, Fragment, fragmentation
-from plait.sources.dialect import Offer
+from plait.sources.dialect import Offer, only_if
 from plait.sources.duckdb.dialect import DuckDBDialect
 
 _UNKNOWN_COSTS = Costs(byte=1 / 50e6)
@@ -47,6 +50,16 @@ class _FragmentDialect(DuckDBDialect):
         return 2 * sum(bool(piece.sources) for piece in found) >= len(found)
 
 
+def _without_zone(dialect: DuckDBDialect) -> DuckDBDialect:
+    """A source that runs DuckDB has the engine's time zone. A session in another may send nothing that uses it."""
+    templates = {op: it for op, it in dialect.templates.items() if not op.startswith(("native", "zoned_"))}
+    for op in casts.OPS:
+        templates[op] = only_if(lambda call: TIMESTAMPTZ not in (call.type, call.args[0].type), templates[op])
+    limited = copy.copy(dialect)
+    vars(limited).update(templates=templates)
+    return limited
+
+
 class FragmentAdvice:
     """The planner's `Sources`. Questions about tables that are not fragmented go to `Advice`."""
 
@@ -60,6 +73,11 @@ class FragmentAdvice:
 
     def offer(self, source: str) -> Offer:
         offer = self._offer if source == FRAGMENTED else self._plain.offer(source)
+        if (
+            isinstance(offer.dialect, DuckDBDialect)
+            and self._catalog.settings.timezone != self._catalog.workspace.timezone
+        ):
+            offer = replace(offer, dialect=_without_zone(offer.dialect))
         return replace(offer, forbid=offer.forbid | {"join"}) if source in self._catalog.outages.overtaxed else offer
 
     def costs(self, source: str) -> Costs:

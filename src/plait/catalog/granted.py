@@ -8,17 +8,19 @@ import contextlib
 import weakref
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from plait import errors
-from plait.algebra.tables import Path, Table, TableName, fold
+from plait.algebra.tables import Path, Table, TableName, fold, folded
 from plait.cancellation import Cancellation
 from plait.catalog.concepts import Concepts
 from plait.catalog.redaction import without_address
 from plait.catalog.source import Borrow, Contents, Source
 from plait.catalog.users import Grants
-from plait.frontends.concepts.declarations import Annotation, Rules, TableEntry
+from plait.frontends.concepts.declarations import Annotation, Metric, Rules, TableEntry
+from plait.frontends.concepts.schema import Schema
 
+_Declared = TypeVar("_Declared", Annotation, Rules)
 _USUAL_DEFAULTS = ("main", "public", "dbo")
 
 
@@ -27,8 +29,32 @@ def granted_sources(sources: Mapping[str, Source], grants: Grants) -> dict[str, 
     return {key: cast(Source, _GrantedSource(source, grants)) for key, source in shown.items()}
 
 
-def granted_concepts(sources: Mapping[str, Source], rules: Rules, grants: Grants) -> Concepts:
-    """Drops the links and the parts of rules that name something hidden. `sources` are the granted ones."""
+def granted_concepts(sources: Mapping[str, Source], whole: Concepts, grants: Grants) -> Concepts:
+    """Drops the metrics, paths, links and parts of rules that name something hidden. `sources` are the granted ones."""
+    schema = Concepts(sources, whole.rules).schema
+    hidden = whole.schema.concepts.keys() - schema.concepts.keys()
+    metrics = {name for name, (metric, *_) in schema.metrics.items() if _is_computable(metric, schema)}
+
+    def shown(declared: _Declared) -> _Declared:
+        paths = tuple(it for it in declared.paths if hidden.isdisjoint(folded((it.start, it.end, *it.words))))
+        return replace(declared, paths=paths, metrics=tuple(it for it in declared.metrics if fold(it.name) in metrics))
+
+    for source in sources.values():
+        source.annotation = source.annotation and shown(source.annotation)
+    return Concepts(sources, _granted_rules(shown(whole.rules), sources, grants))
+
+
+def _is_computable(metric: Metric, schema: Schema) -> bool:
+    from plait.frontends.concepts.definitions import attributes_of
+
+    try:
+        attributes_of(metric, schema)
+    except errors.ProgrammingError:
+        return False
+    return True
+
+
+def _granted_rules(rules: Rules, sources: Mapping[str, Source], grants: Grants) -> Rules:
 
     def is_reached(path: Path) -> bool:
         """Whether a path that goes on to a column begins with a granted table."""
@@ -49,7 +75,7 @@ def granted_concepts(sources: Mapping[str, Source], rules: Rules, grants: Grants
         if len(keys := {source: key for source, key in it.keys.items() if fold(source) in sources}) > 1
     )
     links = tuple(link for link in rules.links if all(map(is_reached, (link.table, *link.to))))
-    return Concepts(sources, replace(rules, resolve=resolve, identities=identities, links=links))
+    return replace(rules, resolve=resolve, identities=identities, links=links)
 
 
 def _may_read(path: Path, grants: Grants) -> bool:

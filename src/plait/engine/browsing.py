@@ -7,10 +7,13 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from plait import errors
-from plait.algebra.tables import Column, Path, Table, TableName, fold
+from plait.algebra.tables import Column, Path, Table, TableName, fold, folded
 from plait.cancellation import Cancellation, at_once
 from plait.catalog.catalog import Catalog
+from plait.catalog.concepts import with_descriptions
 from plait.catalog.connection_state import schema_path
+from plait.catalog.entries import name_parts
+from plait.catalog.lookup import find_tables
 from plait.catalog.source import Contents, Source
 from plait.sources.session import Warn
 from plait.sql.binder import Columns
@@ -91,6 +94,20 @@ class Browser:
         self._cancellation.check()
         return sorted(relations, key=lambda each: (each.schema, each.name))
 
+    def relation(self, written: str) -> Relation:
+        """The one that a name means in a query."""
+        if not (path := name_parts(written.strip())):
+            raise errors.ProgrammingError('Name a table, as in shop.orders or shop."order items".')
+        catalog = self._catalog
+        own = [it for it in self._own_names() if folded(path) in (folded(it), folded(it[1:]))]
+        if own:
+            return self._own(*own[-1], wants_columns=True)
+        name = find_tables(catalog, [path], self._cancellation)[path].name
+        schema = ".".join(schema_of(name, catalog.source(name.source).contents(self._cancellation, naming=path[1:-1])))
+        for relation in self.relations([schema], [name.name]):
+            return relation
+        raise errors.OperationalError(f'"{written}" cannot be described now.')
+
     def _sources(self, only: Names) -> list[Source]:
         wanted = None if only is None else {schema_path(schema)[0] for schema in only}
         return [source for source in self._catalog.sources if self._describe and _is_among(source.name, wanted)]
@@ -120,10 +137,9 @@ class Browser:
         ]
         # A table without a schema is a file. It is never a view, and describing it would mean reading it.
         tables = self._described(source, [table for table in wanted if columns or table.schema])
-        for name in wanted:
-            if (table := tables.get(name)) is None:
-                yield from () if columns or name.schema else [Relation(schemas[name], name.name)]
-                continue
+        tables |= {name: Table(name, ()) for name in wanted if not columns and not name.schema}
+        contents = self._listed[source]
+        for name, table in with_descriptions(source, contents, tables).items() if contents else ():
             keys = (key for key in table.foreign_keys if key.table in schemas)
             references = tuple(Reference(it.columns, schemas[it.table], it.table.name, it.referenced) for it in keys)
             yield Relation(
