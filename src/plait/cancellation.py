@@ -95,7 +95,7 @@ def checkpoint() -> None:
 
 
 def cancelled() -> errors.Error:
-    return errors.OperationalError("The query was cancelled.")
+    return errors.Cancelled()
 
 
 _Mailbox = queue.SimpleQueue[Callable[[], None] | None]

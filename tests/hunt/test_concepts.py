@@ -5,7 +5,7 @@ import pytest
 from hunt.concepts.__main__ import main
 from hunt.concepts.loading import KINDS
 from hunt.concepts.trials import SEEDS_PER_FEDERATION, search
-from plait.frontends.concepts import grouping
+from plait.frontends.concepts import repeats
 
 
 @pytest.mark.parametrize("federation", range(3))
@@ -17,6 +17,6 @@ def test_conceptual_queries_agree_with_their_meaning(federation, servers_for):
 
 
 def test_a_wrong_answer_is_printed_with_its_seed(monkeypatch, capsys):
-    monkeypatch.setattr(grouping, "minds_repeats", lambda node: False)
+    monkeypatch.setattr(repeats, "minds_repeats", lambda node: False)
     assert main(["--seeds", "8", "--kinds", "sqlite"]) == 1
     assert capsys.readouterr().out.startswith("Seed 8: SELECT ")

@@ -1,6 +1,6 @@
 """Translates a conceptual query without the sources that are down, where that only takes objects away."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from plait import errors
 from plait.algebra.tables import Path, fold
@@ -10,20 +10,23 @@ from plait.catalog.concepts import Concepts
 from plait.frontends.concepts import steiner
 from plait.frontends.concepts.declarations import TableEntry
 from plait.frontends.concepts.graph import Graph
-from plait.frontends.concepts.paths import Step, route
+from plait.frontends.concepts.paths import route
 from plait.frontends.concepts.schema import Schema
+from plait.frontends.concepts.steps import Walk
 from plait.frontends.concepts.translation import Translation, translate
 from plait.sql import partial
 from plait.sql.names import Names
-from plait.sql.nodes import Node
+from plait.sql.nodes import Node, SelectNode
 
 
-def translate_reachable(query: Node, catalog: Catalog, cancellation: Cancellation) -> Translation:
+def translate_reachable(
+    query: Node, catalog: Catalog, cancellation: Cancellation, nested: Sequence[SelectNode] = ()
+) -> Translation:
     """Raises the outage if the query needs an attribute or a join that only a missing source has."""
     concepts, outages, annotations = catalog.concepts, catalog.outages, catalog.concepts.schema.annotations
     down = sorted(annotations.keys() & outages.down.keys()) if outages.allows_partial else []
     if not down:
-        return translate(query, concepts.schema, lambda paths: concepts.graph(_starts(paths), cancellation))
+        return translate(query, concepts.schema, lambda paths: concepts.graph(_starts(paths), cancellation), nested)
     rest = Concepts({fold(source.name): source for source in catalog.sources}, concepts.rules)
     rest.schema = Schema({name: each for name, each in annotations.items() if name not in down}, concepts.rules)
     linked = {fold(path[0]) for link in catalog.links for path in (link.table, *link.to)}
@@ -41,7 +44,7 @@ def translate_reachable(query: Node, catalog: Catalog, cancellation: Cancellatio
         for table in annotation.tables:
             outages.thinned[name, fold(table.path[-1])] = [it for it in down if held[it] & _concepts(table)]
     try:
-        return translate(query, rest.schema, graph_of)
+        return translate(query, rest.schema, graph_of, nested)
     except errors.ProgrammingError:
         raise outages.down[down[0]] from None
 
@@ -67,11 +70,12 @@ def _starts(paths: Collection[Path]) -> set[str]:
 
 def _joins_alike(graph: Graph, whole: Graph, paths: Collection[Path]) -> bool:
     """Whether the joins are the same without the missing sources. A path could otherwise take another route."""
-    needed = steiner.between(whole.edges, starts) if len(starts := _starts(paths)) > 1 else ()
-    return set(needed) <= set(graph.edges) and all(
+    arcs = {edge: (edge.concept, edge.target) for edge in whole.edges}
+    needed = set(steiner.between(arcs.values(), starts)) if len(starts := _starts(paths)) > 1 else set()
+    return {edge for edge, arc in arcs.items() if arc in needed} <= set(graph.edges) and all(
         steps == _steps(whole, path) for path in paths if (steps := _steps(graph, path))
     )
 
 
-def _steps(graph: Graph, path: Path) -> tuple[Step, ...]:
+def _steps(graph: Graph, path: Path) -> Walk:
     return route(graph, path, to_object=True).steps

@@ -4,7 +4,7 @@ Importing another language takes as long as a small query, so it is put off unti
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from plait import errors
@@ -98,11 +98,21 @@ def _translated(text: str, reading: _Reading) -> Statement:
     if is_conceptual := bool(conceptual.conceptual_selects(statement.tree)):
         conceptual.label_as_typed(statement.tree, text)
     statement = reading.rewrite(statement) if reading.rewrite else statement
-    if not is_conceptual or not conceptual.conceptual_selects(statement.tree):
+    is_conceptual = is_conceptual and bool(conceptual.conceptual_selects(statement.tree))
+    if not is_conceptual and not any(conceptual.nested_selects(statement.tree)):
         return statement
+    from plait.engine.nested_concepts import has_doubtful, translate_nested
     from plait.engine.partial_concepts import translate_reachable
 
-    translation = translate_reachable(statement.tree, reading.catalog, reading.cancellation)
+    catalog = reading.catalog
+    if not is_conceptual and (not has_doubtful(statement.tree, catalog.concepts.schema) or reading.binds(statement)):
+        return statement
+    translation = translate_nested(
+        statement.tree,
+        catalog.concepts.schema,
+        lambda tree, nested: translate_reachable(tree, catalog, reading.cancellation, nested),
+        lambda sql: reading.binds(replace(read_statement(sql), identifiers=statement.identifiers)),
+    )
     sql = read_statement(translation.sql)
     for warning in translation.warnings:
         reading.warn(warning)

@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 import plait
+from tests.frontends.concepts.rentals import FILM_TERMS, FILMS, RENTAL_TERMS, RENTALS
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +28,21 @@ def federate(make_source, tmp_path_factory):
 def connect(federate):
     with contextlib.ExitStack() as stack:
         yield lambda rules="", **sources: stack.enter_context(plait.connect(federate(rules, **sources)))
+
+
+@pytest.fixture(scope="session")
+def rental_file(federate):
+    films, rentals = ("mariadb", FILMS, FILM_TERMS), ("postgresql", RENTALS, RENTAL_TERMS)
+    return federate(films=films, rentals=rentals)
+
+
+@pytest.fixture
+def rent(rental_file):
+    """`rent(lines, **settings)` connects to the rental business, with more lines in its federation file."""
+    with contextlib.ExitStack() as stack:
+
+        def rent(lines="", **settings):
+            (file := rental_file.with_name("more.toml")).write_text(f"{rental_file.read_text()}\n{lines}")
+            return stack.enter_context(plait.connect(file, **settings))
+
+        yield rent

@@ -41,7 +41,7 @@ ANSWERS = {
     "SELECT Entry.Name WHERE Entry.locus.Reason = 'cloned'": [("BCHE",)],
     "SELECT Entry.Name, Lab.City": [("ACHE", "Oslo"), ("BCHE", None), ("lost", None)],
     "SELECT Gene.Reason, Paper.Title": [("cloned", "second"), ("mapped", "first"), ("mapped", "second")],
-    "SELECT sum(Entry.Size), sum(Paper.Pages)": [(30, 8)],
+    "SELECT sum(Entry.Size), sum(Paper.Pages)": [(70, 17)],
 }
 
 
@@ -62,13 +62,11 @@ def test_a_link_joins_one_concept_in_two_scopes(connect):
     assert connection.execute("SELECT Gene.locus.Reason WHERE Gene.Name = 'ACHE'").fetchall() == [("mapped",)]
 
 
-def test_a_cross_product_names_the_link_that_is_broken(connect):
+def test_the_error_for_unconnected_concepts_names_the_link_that_is_broken(connect):
     connection = connect(LINKS.replace("gene.acc", "gene.ac"), **SOURCES)
-    with pytest.warns(plait.Warning) as caught:
-        assert len(connection.execute("SELECT Entry.Name, Gene.Reason").fetchall()) == 6
-    assert 'In link "gsdb.entry.locus": hgd.gene has no column "ac". Did you mean "acc"?' in [
-        str(each.message) for each in caught
-    ]
+    with pytest.raises(plait.ProgrammingError, match="Nothing connects Entry with Gene") as raised:
+        connection.execute("SELECT Entry.Name, Gene.Reason")
+    assert 'In link "gsdb.entry.locus": hgd.gene has no column "ac". Did you mean "acc"?' in str(raised.value)
 
 
 @pytest.mark.parametrize("mode", ["fail", "partial"])

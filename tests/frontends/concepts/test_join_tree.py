@@ -41,28 +41,25 @@ def test_a_concept_may_refer_to_itself(connect):
         ("Cy", "Bo", "Ann"),
         ("Di", "Ann", None),
     ]
-    assert rows(con, "SELECT Employee.Name, count(Employee.Employee_Manager.Id)") == [("Ann", 2), ("Bo", 1)]
+    staff = [("Ann", 2), ("Bo", 1), ("Cy", 0), ("Di", 0)]
+    assert rows(con, "SELECT Employee.Name, count(Employee.Employee_Manager.Id)") == staff
     assert rows(con, "SELECT Employee.Manager.Employee_Manager.Name WHERE Employee.Id = 2") == [("Bo",), ("Di",)]
 
 
 @pytest.mark.parametrize(
     ("query", "choices"),
     [
-        ("SELECT Employee.Name, City.Name", "Write Employee.Home.Name or Employee.work.Name."),
-        ("SELECT Employee.City.Name", "Write Employee.Home.Name or Employee.work.Name."),
-        ("SELECT Employee.Name, Office.Name", "Write Employee.Home.Office.Name or Employee.work.Office.Name."),
-        (
-            "SELECT Office.Name, Employee.Name",
-            "Write Office.City.Employee_Home.Name or Office.City.Employee_work.Name.",
-        ),
-        ("SELECT name", "Write City.Name, Employee.Name or Office.Name."),
+        ("SELECT Employee.Name, City.Name", "Employee.Home.Name Employee.work.Name"),
+        ("SELECT Employee.City.Name", "Employee.Home.Name Employee.work.Name"),
+        ("SELECT Office.Name, Employee.Name", "Employee.Home.Office.Name Employee.work.Office.Name"),
+        ("SELECT name", "City.Name Employee.Name Office.Name"),
     ],
 )
 def test_equally_good_readings_are_an_error_with_paths_that_work(connect, query, choices):
     con = connect(hr=STAFF)
-    with pytest.raises(plait.ProgrammingError, match=re.escape(choices)):
+    with pytest.raises(plait.ProgrammingError, match="(?s)" + ".*".join(map(re.escape, choices.split()))):
         con.execute(query)
-    answers = [rows(con, f"SELECT {path}") for path in re.findall(r"\w+(?:\.\w+)+", choices)]
+    answers = [rows(con, f"SELECT {path}") for path in choices.split()]
     assert all(answers) and answers[0] != answers[1]
 
 
@@ -140,9 +137,19 @@ def test_sources_without_a_scope_are_joined_each_by_itself(connect):
 def test_a_reference_never_leaves_its_scope(connect):
     parts = 'tables.part.columns = { id = "Part.Id", name = "Part.Name", maker = "Part.Supplier.Id" }'
     con = connect(a=("sqlite", PARTS, f'scope = "A"\n{parts}'), b=("sqlite", PARTS, f'scope = "B"\n{SUPPLIER}'))
-    with pytest.warns(plait.Warning, match="cross product"):
-        assert len(rows(con, "SELECT Part.Name, Supplier.Name")) == 4
+    advice = 'If a.part.maker refers to Supplier, give the annotations of "a" and "b" the same scope.'
+    with pytest.raises(plait.ProgrammingError, match=re.escape(f"Nothing connects Part with Supplier. {advice}")):
+        con.execute("SELECT Part.Name, Supplier.Name")
     assert rows(con, "SELECT Part.Name, Supplier.Name WHERE Part.Supplier.Id = Supplier.Id")[0] == ("bolt", "Acme")
+
+
+def test_a_column_that_is_named_like_a_key_is_the_likely_missing_reference(connect):
+    terms = SUPPLIER + 'tables.part.columns = { id = "Part.Id", name = "Part.Name" }'
+    con = connect(a=("sqlite", PARTS.replace("maker", "main_supplier_id"), terms))
+    advice = 'If a.part.main_supplier_id refers to Supplier, name it "Part.Supplier.Id".'
+    with pytest.raises(plait.ProgrammingError, match=re.escape(advice)):
+        con.execute("SELECT Supplier.Name, count(Part.Id)")
+    assert rows(con, "SELECT count(Supplier.Id), count(Part.Id)") == [(2, 2)]
 
 
 def test_a_source_that_relates_two_concepts_in_its_own_way_is_pointed_out(connect):

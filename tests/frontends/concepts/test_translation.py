@@ -63,6 +63,7 @@ tables.supplier.columns = { s_key = "Supplier.Id", s_name = "Supplier.Name", s_n
 tables.holiday.columns = { name = "Holiday.Name", day = "Holiday.Day" }
 """
 ORDERS = "orders LEFT JOIN customer ON c_key = o_customer"
+CUSTOMERS = "orders FULL JOIN customer ON c_key = o_customer"
 LINES = """line LEFT JOIN orders ON o_key = l_order LEFT JOIN customer ON c_key = o_customer
     LEFT JOIN part ON p_key = l_part LEFT JOIN supplier ON s_key = l_supplier"""
 
@@ -88,28 +89,29 @@ CASES = {
     "SELECT Parcel.Grams, Part.Name": """SELECT grams, p_name FROM parcel
         LEFT JOIN line ON (l_order, l_number) = (of_order, of_line) LEFT JOIN part ON p_key = l_part""",
     "SELECT Holiday.Name, Customer.Name WHERE Holiday.Day = Order.Date": "SELECT 'May Day', 'Cy'",
-    "SELECT Customer.Name, sum(Order.Total)": f"SELECT c_name, sum(o_cents / 100) FROM {ORDERS} GROUP BY ALL",
-    "SELECT Customer.Name, sum(Order.Total), sum(LineItem.Quantity), count(*)": f"""
-        SELECT c_name, sum(o_cents / 100), sum(q), sum(n) FROM {ORDERS}
-        JOIN (SELECT l_order, sum(l_quantity) q, count(*) n FROM line GROUP BY ALL) ON l_order = o_key GROUP BY ALL""",
-    "SELECT count(Customer.Id), count(Order.Customer.Id), count(Order.Id), max(LineItem.Number)": "SELECT 4, 4, 6, 3",
-    "SELECT sum(Part.Price), sum(Part.Price * LineItem.Quantity)": f"SELECT 60, sum(p_price * l_quantity) FROM {LINES}",
-    "SELECT sum(Order.Total) FILTER (WHERE Part.Name = 'nut'), sum(Order.Total)": "SELECT 17, 40",
+    "SELECT Customer.Name, sum(Order.Total)": f"SELECT c_name, sum(o_cents / 100) FROM {CUSTOMERS} GROUP BY ALL",
+    "SELECT Customer.Name, sum(Order.Total), sum(LineItem.Quantity)": f"""
+        SELECT c_name, sum(o_cents / 100), sum(q) FROM {CUSTOMERS}
+        LEFT JOIN (SELECT l_order, sum(l_quantity) q FROM line GROUP BY ALL) ON l_order = o_key GROUP BY ALL""",
+    "SELECT count(Customer.Id), count(Order.Customer.Id), count(Order.Id), max(LineItem.Number)": "SELECT 5, 4, 7, 3",
+    "SELECT sum(Part.Price), sum(Part.Price * LineItem.Quantity)": f"SELECT 61, sum(p_price * l_quantity) FROM {LINES}",
+    "SELECT sum(Order.Total) FILTER (WHERE Part.Name = 'nut'), count(Order.Total)": "SELECT 17, 7",
     "SELECT Part.Name, sum(Customer.Nation.People) WHERE Part.Id < 3": "VALUES ('bolt', 50), ('nut', 30)",
-    "SELECT Customer.Name, sum(LineItem.Quantity), sum(Parcel.Grams)": "VALUES ('Ann', 16, 238), (NULL, NULL, 1)",
+    "SELECT Customer.Name, sum(LineItem.Quantity), sum(Parcel.Grams)": """
+        VALUES ('Ann', 28, 238), ('Bo', 9, NULL), ('Cy', 4, NULL), ('Idle', NULL, NULL), (NULL, 3, 1)""",
     "SELECT Customer.Name, count(Order.Id) GROUP BY Customer.Id": f"""
-        SELECT c_name, count(*) FROM {ORDERS} GROUP BY c_key, c_name""",
+        SELECT c_name, count(o_key) FROM {CUSTOMERS} GROUP BY c_key, c_name""",
     "SELECT year(Order.Date) AS y, sum(Order.Total) AS t WHERE LineItem.Quantity > 0 GROUP BY y HAVING t > 10": """
         SELECT 2025, 30""",
     "SELECT Customer.Name || ': ' || count(Order.Id)": f"""
-        SELECT c_name || ': ' || count(*) FROM {ORDERS} GROUP BY c_name""",
+        SELECT c_name || ': ' || count(o_key) FROM {CUSTOMERS} GROUP BY c_name""",
     "SELECT Customer.Name HAVING count(Order.Id) = 2": "SELECT 'Bo'",
     "SELECT Customer.Name, count(Order.Id) GROUP BY ROLLUP (Customer.Name)": f"""
-        SELECT c_name, count(*) FROM {ORDERS} GROUP BY ROLLUP (1)""",
+        SELECT c_name, count(o_key) FROM {CUSTOMERS} GROUP BY ROLLUP (1)""",
     "SELECT Part.Name, grouping(Part.Name), sum(Order.Total) GROUP BY ROLLUP (1) HAVING sum(Order.Total) > 1": """
         VALUES ('bolt', 0, 30), ('nut', 0, 17), (NULL, 0, 2.5), (NULL, 1, 40)""",
     "SELECT round(geomean(Order.Total), 6), wavg(Order.Total, Order.Id), count(LineItem.Number)": """
-        SELECT round(geomean(o_cents / 100), 6), wavg(o_cents / 100, o_key), 10 FROM orders WHERE o_key < 16""",
+        SELECT round(geomean(o_cents / 100), 6), wavg(o_cents / 100, o_key), 10 FROM orders""",
     "SELECT json_group_array(Order.Id), min(Order.Id, 2) WHERE Order.Id = 10 AND Quantity > 0": "SELECT '[10]', [10]",
     "SELECT 3 AS k, 9, count(Order.Id) WHERE Quantity > 0 GROUP BY k, 2": "SELECT 3, 9, 6",
     "SELECT unnest([Part.Id, 0]), count(Order.Id) WHERE Part.Id = 1": "VALUES (1, 3), (0, 3)",
@@ -187,9 +189,9 @@ def test_explain_shows_the_joins_and_sql_that_gives_the_same(con):
     assert bag(con.execute(plan.to_dict()["sql"]).fetchall()) == bag(con.execute(query).fetchall())
 
 
-def test_unconnected_concepts_are_a_cross_product_with_a_warning(con):
-    with pytest.warns(plait.Warning, match="Nothing connects Holiday with Part, so the result is a cross product"):
-        assert con.execute("SELECT count(*), count(Holiday.Day), sum(Part.Price)").fetchall() == [(8, 2, 61)]
+def test_unconnected_concepts_are_an_error(con):
+    with pytest.raises(plait.ProgrammingError, match=r"Nothing connects Holiday with Part\. Annotate a reference"):
+        con.execute("SELECT Holiday.Day, Part.Price")
 
 
 def test_a_subquery_that_seems_correlated_gives_a_warning(con):
@@ -212,9 +214,13 @@ def test_a_window_that_meets_an_object_twice_gives_a_warning(con):
 
 
 def test_the_paths_that_an_ambiguity_offers_settle_it(con):
-    with pytest.raises(plait.ProgrammingError, match="equally good") as raised:
+    with pytest.raises(plait.ProgrammingError) as raised:
         con.execute("SELECT Customer.Name, Supplier.Name, Nation.Name")
-    assert str(raised.value).endswith("Write Customer.Nation.Name or Supplier.Nation.Name.")
+    assert str(raised.value).splitlines() == [
+        "LineItem reaches Nation in several ways. For Nation, write one of these, or add its line under [paths]:",
+        '  Supplier.Nation.Name   "LineItem.Nation" = "Supplier.Nation"',
+        '  Customer.Nation.Name   "LineItem.Nation" = "Order.Customer.Nation"',
+    ]
 
 
 @pytest.mark.parametrize(

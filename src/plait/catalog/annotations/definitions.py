@@ -11,7 +11,7 @@ from plait.frontends.concepts.grammar import composed
 
 
 def read_paths(section: object, file: str) -> tuple[DefaultPath, ...]:
-    lines = []
+    lines: list[tuple[str, object]] = []
     for key, value in entries.table(section, f"[paths] in {file}").items():
         # TOML reads an unquoted key such as `Payment.Country` as one within another.
         lines += [(f"{key}.{end}", it) for end, it in value.items()] if isinstance(value, Mapping) else [(key, value)]

@@ -17,8 +17,8 @@ from plait.frontends.concepts.grammar import spelled
 from plait.frontends.concepts.graph import Edge, Graph, Population
 from plait.frontends.concepts.holdings import HIDDEN, Holding, KeySpace
 from plait.frontends.concepts.pairs import paired_columns
-from plait.frontends.concepts.paths import Step
 from plait.frontends.concepts.rows import UNION, Rows, Value, indented
+from plait.frontends.concepts.steps import Step
 
 _Reader = Callable[[Rows], Sequence[Value]]
 _MOST_REPEATS = 16

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise, takewhile
 from typing import TypeGuard
 
@@ -23,11 +23,11 @@ _CLAUSES = frozenset(
 
 
 def read_any(sql: str) -> Statement:
-    """Reads SQL or a conceptual query. In the latter, a reserved word beside a dot needs no quotes."""
+    """Reads SQL or a conceptual query. There a reserved word beside a dot needs no quotes, and metrics take FILTER."""
     try:
         return read_statement(sql)
     except errors.InvalidSyntax as error:
-        if (quoted := _with_quotes(sql)) == sql:
+        if (quoted := _with_calls(_with_quotes(sql))) == sql:
             raise
         try:
             statement = read_statement(quoted)
@@ -35,7 +35,7 @@ def read_any(sql: str) -> Statement:
             if any(word.word == "FROM" for word in _outermost(tokens(quoted))):
                 raise error from None
             raise
-        if not conceptual_selects(statement.tree):
+        if not conceptual_selects(statement.tree) and not any(nested_selects(statement.tree)):
             raise
         return statement
 
@@ -50,6 +50,27 @@ def conceptual_selects(query: Node) -> list[SelectNode]:
             parts.append(inner)
     found = [select for each in parts for select in conceptual_selects(each)]
     return [*found, query] if is_conceptual(query) else found
+
+
+def nested_selects(tree: Node, tables: frozenset[str] = frozenset()) -> Iterator[tuple[SelectNode, frozenset[str]]]:
+    """The outermost SELECTs that would be conceptual on their own, each with the names of the tables around it.
+
+    Inside a SQL query, their names may instead be columns of those tables.
+    """
+    if isinstance(tree, SelectNode):
+        tables |= table_names(syntax.from_items(tree.from_table))
+    for part in syntax.own_nodes(syntax.children(tree)):
+        if is_conceptual(part):
+            yield part, tables
+        elif isinstance(part, QueryNode):
+            yield from nested_selects(part, tables)
+
+
+def table_names(parts: Iterable[Node]) -> set[str]:
+    """The folded words with which the columns of these tables may be qualified."""
+    tables = (each for each in parts if isinstance(each, nodes.FromItem))
+    paths = ([it.alias] if it.alias else it.path if isinstance(it, nodes.BaseTable) else [] for it in tables)
+    return {fold(name) for path in paths for name in path}
 
 
 def is_conceptual(query: Node, around: Collection[str] = functions.BARE_NAMES) -> TypeGuard[SelectNode]:
@@ -132,6 +153,14 @@ def _with_quotes(sql: str) -> str:
     }
     cuts = [0, *sorted(edge for word in dotted for edge in (word.start, word.end)), len(data)]
     return b'"'.join(data[start:end] for start, end in pairwise(cuts)).decode()
+
+
+def _with_calls(sql: str) -> str:
+    """SQL allows FILTER only after a call, so `Revenue FILTER (...)` becomes `Revenue() FILTER (...)`."""
+    data, words = sql.encode(), tokens(sql)
+    triples = zip(words, words[1:], words[2:], strict=False)
+    ends = [name.end for name, *after in triples if name.word != ")" and [it.word for it in after] == ["FILTER", "("]]
+    return b"()".join(data[start:end] for start, end in pairwise([0, *ends, len(data)])).decode()
 
 
 def _outermost(words: list[Token]) -> list[Token]:

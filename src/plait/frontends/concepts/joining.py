@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from plait.algebra.graphs import components
 from plait.embedded import quote_name
@@ -19,15 +19,32 @@ from plait.frontends.concepts.columns import (
 from plait.frontends.concepts.grammar import spelled
 from plait.frontends.concepts.graph import Graph, Population
 from plait.frontends.concepts.holdings import HIDDEN
-from plait.frontends.concepts.join_tree import JoinTree, Role, RoleJoin, unconnected
+from plait.frontends.concepts.join_tree import JoinTree, Role, RoleJoin
+from plait.frontends.concepts.leaves import with_columns
 from plait.frontends.concepts.objects import SERIAL, Relation, relation
+from plait.frontends.concepts.questions import partly_connected
 from plait.frontends.concepts.rows import UNION, indented
+from plait.sql import syntax
+from plait.sql.nodes import Node
 
 Column = tuple[str, str]
 """A relation's alias and a column's name."""
 Slot = tuple[Role, Attribute]
 World = dict[Role, list[Population]]
 """Populations that are joined with each other and with no others."""
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """The roles behind a step back, joined as one relation that has each combination of `values` once per object.
+
+    An aggregate over the objects before the step then sees none twice in a group, and needs no more to tell them apart.
+    """
+
+    join: RoleJoin
+    values: Mapping[str, Node]
+    """The relation's columns, by name."""
+    conditions: Sequence[Node]
 
 
 @dataclass(frozen=True)
@@ -38,10 +55,12 @@ class Demand:
     counted: Sequence[Role]
     """The roles whose objects must be told apart."""
     cuts: Mapping[Role, Sequence[Cut]]
+    bridges: Sequence[Bridge] = ()
+    """Only for a tree that `is_one_world`."""
 
     def of(self, roles: Collection[Role]) -> "Demand":
         slots = [slot for slot in self.slots if slot[0] in roles]
-        return Demand(slots, [role for role in self.counted if role in roles], self.cuts)
+        return replace(self, slots=slots, counted=[role for role in self.counted if role in roles])
 
 
 @dataclass(frozen=True)
@@ -49,6 +68,8 @@ class Joined:
     sql: str
     slots: dict[Slot, Column]
     identities: dict[Role, list[Column]]
+    conditions: Sequence[str] = ()
+    """What the query must add to its WHERE."""
 
 
 def column_sql(column: Column) -> str:
@@ -66,12 +87,25 @@ def joined(graph: Graph, trees: Sequence[JoinTree], demand: Demand) -> Joined:
     parts = [_joined_tree(graph, tree, demand.of(tree.roles)) for tree in trees]
     slots = {slot: column for part in parts for slot, column in part.slots.items()}
     identities = {role: columns for part in parts for role, columns in part.identities.items()}
-    return Joined(",\n".join(part.sql for part in parts), slots, identities)
+    conditions = [each for part in parts for each in part.conditions]
+    return Joined(",\n".join(part.sql for part in parts), slots, identities, conditions)
+
+
+def is_one_world(graph: Graph, tree: JoinTree) -> bool:
+    return _is_one(_worlds(graph, tree))
+
+
+def from_where(sql: str, conditions: Sequence[str]) -> str:
+    return f"FROM {sql}" + (f"\nWHERE {' AND '.join(conditions)}" if conditions else "")
+
+
+def _is_one(worlds: Sequence[World]) -> bool:
+    return len(worlds) == 1 and all(worlds[0].values())
 
 
 def _joined_tree(graph: Graph, tree: JoinTree, demand: Demand) -> Joined:
     worlds = _worlds(graph, tree)
-    if len(worlds) == 1 and all(worlds[0].values()):
+    if _is_one(worlds):
         return _World(graph, tree, worlds[0], demand, is_alone=True).joined()
     alias = f"{tree.roles[0].name} joined"
     slots = {slot: slot_name(graph, slot) for slot in demand.slots}
@@ -86,9 +120,8 @@ def _joined_tree(graph: Graph, tree: JoinTree, demand: Demand) -> Joined:
         for role, name in serials.items():
             items[name] = column_sql(each.identities[role][0]) if role in each.identities else "NULL"
         items |= {f"{HIDDEN}world": str(number)} if serials or not items else {}
-        branches.append(
-            f"SELECT {', '.join(f'{sql} AS {quote_name(name)}' for name, sql in items.items())}\nFROM {each.sql}"
-        )
+        columns = ", ".join(f"{sql} AS {quote_name(name)}" for name, sql in items.items())
+        branches.append(f"SELECT {columns}\n{from_where(each.sql, each.conditions)}")
     return Joined(
         f"{indented(UNION.join(branches))} AS {quote_name(alias)}",
         {slot: (alias, name) for slot, name in slots.items()},
@@ -98,7 +131,7 @@ def _joined_tree(graph: Graph, tree: JoinTree, demand: Demand) -> Joined:
 
 def _worlds(graph: Graph, tree: JoinTree) -> list[World]:
     """Splits the join by the groups of sources that share keys, so that each group can be sent its whole join."""
-    required = tree.required()
+    optional = {join: role for join, role in tree.outwards(tree.required[0]) if role not in tree.required}
     alive = {role: set(graph.populations[role.concept]) for role in tree.roles}
     while True:
         arcs = {
@@ -111,13 +144,14 @@ def _worlds(graph: Graph, tree: JoinTree) -> list[World]:
         }
         before = sum(map(len, alive.values()))
         for join, pairs in arcs.items():
-            alive[join.one] &= {one for _, one in pairs}
-            if join.one in required:
+            if optional.get(join) is not join.many:
+                alive[join.one] &= {one for _, one in pairs}
+            if optional.get(join) is not join.one:
                 alive[join.many] &= {many for many, _ in pairs}
         if sum(map(len, alive.values())) == before:
             break
     if not all(alive.values()):
-        raise unconnected(", ".join(role.name for role in tree.roles))
+        raise partly_connected(", ".join(role.name for role in tree.roles))
     members = [(role, each) for role in tree.roles for each in graph.populations[role.concept] if each in alive[role]]
     links = (((join.many, many), (join.one, one)) for join, pairs in arcs.items() for many, one in pairs)
     worlds = []
@@ -162,21 +196,45 @@ class _World:
         identities = {
             role: [self._column(role, name) for name in self._identity_names(role)] for role in self._demand.counted
         }
-        return Joined("\n".join(self._clauses()), slots, identities)
+        sql, conditions = self._clauses(self._tree.required[0], None, slots)
+        return Joined(sql, slots, identities, conditions)
 
-    def _clauses(self) -> Iterator[str]:
-        required, order = self._tree.required(), self._tree.roots[:1]
-        yield self._named(order[0])
+    def _clauses(self, start: Role, behind: RoleJoin | None, slots: Mapping[Slot, Column]) -> tuple[str, list[str]]:
+        """The FROM clause for the roles that lie outwards from one, and the conditions that go with it."""
+        bridges = {each.join: each for each in self._demand.bridges}
+        clauses, conditions, required = [self._named(start)], [], self._tree.required
+        # For each role so far, a column that is NULL if the row lacks its object.
+        witnesses = {start: column_sql(self._column(start, self._pointers[behind].names[0])) if behind else ""}
         # Inner joins come first, so that every LEFT JOIN finds its left side complete.
-        for kind in ("JOIN", "LEFT JOIN"):
-            for role in order:
-                for join in self._pointers:
-                    other = join.across(role)
-                    if other is not None and other not in order and (other in required) == (kind == "JOIN"):
-                        order.append(other)
-                        yield f"{kind} {self._named(other)} ON {' AND '.join(self._conditions(join))}"
+        for join, role in sorted(self._tree.outwards(start, behind), key=lambda each: each[1] not in required):
+            if (before := witnesses.get(join.many if role is join.one else join.one)) is None:
+                continue
+            if join not in self._pointers:
+                conditions += [f"{before} IS NULL"] if role is join.many else []
+                continue
+            equalities = list(self._equalities(join))
+            witness = equalities[0][0 if role is join.one else 2]
+            relation = self._bridge(bridges[join], slots) if join in bridges else self._named(role)
+            witnesses |= {} if join in bridges else {role: witness}
+            kind = "JOIN" if role in required else "LEFT JOIN"
+            clauses.append(f"{kind} {relation} ON {' AND '.join(map(' '.join, equalities))}")
+            # A step back from an object needs one that refers to it. From no object, it leads to none.
+            conditions += [f"({witness} IS NOT NULL OR {before} IS NULL)"] * (
+                role is join.many and role not in required
+            )
+        return "\n".join(clauses), conditions
 
-    def _conditions(self, join: RoleJoin) -> Iterator[str]:
+    def _bridge(self, bridge: Bridge, slots: Mapping[Slot, Column]) -> str:
+        role, trees = bridge.join.many, [*bridge.values.values(), *bridge.conditions]
+        shown = syntax.show_expressions(with_columns(trees, lambda use: slots[use.role, use.attribute]))
+        items = [*dict.fromkeys(column_sql(self._column(role, name)) for name in self._pointers[bridge.join].names)]
+        items += [f"{sql} AS {quote_name(name)}" for name, sql in zip(bridge.values, shown, strict=False)]
+        sql, conditions = self._clauses(role, bridge.join, slots)
+        query = f"SELECT DISTINCT {', '.join(items)}\n{from_where(sql, [*shown[len(bridge.values) :], *conditions])}"
+        return f"{indented(query)} AS {spelled(role.name)}"
+
+    def _equalities(self, join: RoleJoin) -> Iterator[tuple[str, str, str]]:
+        """The conditions of a join, each as its referred side, its operator and its referring side."""
         pointer, populations = self._pointers[join], self._world[join.one]
         ours = [column_sql(self._column(join.many, name)) for name in pointer.names]
 
@@ -186,14 +244,14 @@ class _World:
         if (space := pointer.space) is not None:
             population = self._graph.by_space[space]
             for place, column in zip(population.places(space), ours, strict=True):
-                yield f"{theirs(identity_name(place))} = {column}"
+                yield theirs(identity_name(place)), "=", column
             if len(populations) > 1:
-                yield f"{theirs(Origin.name)} = {population.number}"
+                yield theirs(Origin.name), "=", str(population.number)
             return
         has_gaps = any(each.pairings or each.width < pointer.width for each in populations)
-        yield f"{theirs(Origin.name)} = {ours[0]}"
+        yield theirs(Origin.name), "=", ours[0]
         for place, column in enumerate(ours[1:]):
-            yield f"{theirs(identity_name(place))} {'IS NOT DISTINCT FROM' if has_gaps else '='} {column}"
+            yield theirs(identity_name(place)), "IS NOT DISTINCT FROM" if has_gaps else "=", column
 
     def _pointer(self, join: RoleJoin) -> Pointer | None:
         """None if the join has nothing to connect in this world."""

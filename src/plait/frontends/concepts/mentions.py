@@ -7,10 +7,12 @@ from typing import NamedTuple, TypeGuard, cast
 from plait import errors
 from plait.algebra.tables import fold
 from plait.frontends.concepts import grammar as conceptual
+from plait.frontends.concepts import metrics
 from plait.frontends.concepts.columns import Aspect
+from plait.frontends.concepts.declarations import Metric
 from plait.frontends.concepts.schema import Schema
 from plait.sql import functions, nodes, syntax
-from plait.sql.nodes import BaseTable, ColumnRef, FunctionCall, Leaf, Node, QueryNode, SelectNode, Star
+from plait.sql.nodes import ColumnRef, FunctionCall, Leaf, Node, QueryNode, SelectNode, Star
 from plait.sql.syntax import AnyTrees
 
 _ASPECTS = ("provenance", "versions")
@@ -24,6 +26,10 @@ class Mention(Leaf):
     aspect: Aspect = "value"
     is_counted: bool = False
     """The attribute is inside an aggregate that must see each object once."""
+
+    def __str__(self) -> str:
+        name = ".".join(self.words)
+        return name if self.aspect == "value" else f"{self.aspect}({name})"
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,11 @@ def minds_repeats(node: Node) -> TypeGuard[FunctionCall]:
     return functions.is_aggregate(node) and _counts_rows(node)
 
 
+def outside_aggregates(tree: Node) -> list[Mention]:
+    parts = syntax.walk(tree, lambda node: not functions.is_aggregate(node))
+    return list(dict.fromkeys(each for each in parts if isinstance(each, Mention)))
+
+
 def is_counting_window(node: Node) -> TypeGuard[nodes.WindowCall]:
     """Whether a node is a window aggregate that a repeated row would change."""
     return isinstance(node, nodes.WindowCall) and node.name in functions.AGGREGATES and _counts_rows(node)
@@ -61,8 +72,20 @@ def _counts_rows(call: nodes.Invocation) -> bool:
     return not call.is_distinct and (call.name not in functions.IGNORING_REPEATS or len(call.arguments) > 1)
 
 
-def read_question(select: SelectNode, schema: Schema) -> ConceptualSelect:
-    reader = _Reader(schema)
+def filtered(aggregate: FunctionCall, condition: Node) -> Node:
+    """Adds a condition to an aggregate's FILTER. A macro takes none, so the aggregates in its definition get it."""
+    if (definition := functions.macro_definition(aggregate)) is None:
+        return replace(aggregate, filter=syntax.conjunction([*syntax.conjuncts(aggregate.filter), condition]))
+    return _all_filtered(definition, condition)
+
+
+def _all_filtered(tree: Node, condition: Node) -> Node:
+    return syntax.rebuild(tree, lambda node: filtered(node, condition) if functions.is_aggregate(node) else None)
+
+
+def read_question(select: SelectNode, schema: Schema, outer: Collection[str] = ()) -> ConceptualSelect:
+    """`outer` names the tables of the SQL queries around the SELECT."""
+    reader = _Reader(schema, outer)
     items = [each for item in select.select_list for each in _expanded(item, schema)]
     printed = syntax.show_expressions([each for each in items if not _label(each)])
     labels = [_label(item) or printed.pop(0) for item in items]
@@ -77,6 +100,8 @@ def read_question(select: SelectNode, schema: Schema) -> ConceptualSelect:
         qualify=reader.read(select.qualify, aliases_first=True),
         modifiers=syntax.rebuild(select.modifiers, reader.sort_key),
     )
+    if functions.aggregates_in([node.where, node.group_by]):
+        raise errors.ProgrammingError("WHERE and GROUP BY take no aggregate or metric. Put such a condition in HAVING.")
     return ConceptualSelect(node, labels, reader.subqueries, reader.warnings)
 
 
@@ -107,8 +132,9 @@ class _Named(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+    def __init__(self, schema: Schema, outer: Collection[str]) -> None:
+        self._schema, self._outer = schema, outer
+        self._metrics: dict[Metric, Node] = {}
         self._aliases: dict[str, _Named] = {}
         self._alias_uses = 0
         self.subqueries: list[Node] = []
@@ -162,6 +188,9 @@ class _Reader:
                 inner = {*local, *syntax.lambda_parameters(node)}
                 parts = self.read([node.parameters, node.body], inner, aliases_first=aliases_first, counted=counted)
                 return replace(node, parameters=parts[0], body=parts[1])
+            case FunctionCall() if metric := metrics.named(node, self._schema):
+                assert node.filter is not None
+                return _all_filtered(self._metric(metric), self.read(node.filter, local))
             case FunctionCall():
                 return self._call(_with_field_names(_unchained(node, local)), local, aliases_first, counted)
         return None
@@ -173,21 +202,41 @@ class _Reader:
                     return Mention(words, cast(Aspect, name), counted)
             raise errors.ProgrammingError(f"{name}() takes one attribute, as in {name}(Customer.Phone).")
         aliases_first, counts = aliases_first and not functions.is_aggregate(call), counted or minds_repeats(call)
-        return replace(
+        read = replace(
             call,
             filter=self.read(call.filter, local, aliases_first=aliases_first, counted=counted),
             order_by=self.read(call.order_by, local, aliases_first=aliases_first, counted=counts),
             arguments=self.read(call.arguments, local, aliases_first=aliases_first, counted=counts),
         )
+        # DuckDB's gives NULL for no rows.
+        return syntax.expression("coalesce(it, 0)", it=read) if name in ("count_if", "countif") else read
+
+    def _metric(self, metric: Metric) -> Node:
+        if metric not in self._metrics:
+            metrics.check_uses(metric, self._schema)
+            aliases, self._aliases = self._aliases, {}
+            try:
+                value = self._metrics[metric] = self.read(metrics.definition(metric))
+            except errors.ProgrammingError as error:
+                raise errors.ProgrammingError(f"{metric} cannot be read. {error}") from None
+            self._aliases = aliases
+            for bare in outside_aggregates(value):
+                raise errors.ProgrammingError(f"{metric} must put {bare} inside an aggregate, such as sum({bare}).")
+        return self._metrics[metric]
 
     def _name(self, words: list[str], aliases_first: bool, counted: bool) -> Node:
         if len(words) > 1:
+            if fold(words[0]) in self._outer and fold(words[0]) not in self._schema.concepts:
+                return syntax.column(*words)
             return Mention(tuple(conceptual.composed(".".join(words)).split(".")), is_counted=counted)
         (word,) = words
         meanings = self._schema.meanings(word)
-        if fold(word) in self._aliases and (aliases_first or len(meanings) != 1):
+        metric = metrics.named(syntax.column(word), self._schema)
+        if fold(word) in self._aliases and (aliases_first or not (metric or len(meanings) == 1)):
             value = self._use(self._aliases[fold(word)])
             return syntax.replace_all(value, Mention, lambda each: replace(each, is_counted=True)) if counted else value
+        if metric:
+            return self._metric(metric)
         if fold(word) in functions.BARE_NAMES and not meanings:
             return syntax.column(word)
         if "." in word and not meanings:
@@ -204,7 +253,9 @@ class _Reader:
         if attributes := self._schema.concepts.get(fold(word)):
             example = self._schema.spelling(fold(word), next(iter(attributes)))
             raise errors.ProgrammingError(f'"{word}" is a concept. Name one of its attributes, such as {example}.')
-        hint = errors.suggestion(word, (*self._schema.by_column, *self._schema.attributes()))
+        names = (*(each.name for each, *_ in self._schema.metrics.values()), *self._schema.attributes())
+        hint = errors.suggestion(word, (*self._schema.by_column, *names))
+        hint += f" A column of the outer query needs its table, as in {min(self._outer)}.{word}." if self._outer else ""
         hint = hint or " A text needs single quotes, and a query in SQL needs FROM."
         raise errors.ProgrammingError(f'There is no attribute "{word}".{hint}')
 
@@ -220,8 +271,9 @@ class _Reader:
         """Refuses an attribute in a subquery with FROM, where it could be read as a column of some table."""
         if conceptual.conceptual_selects(query):
             return
-        tables = {fold(name) for each in syntax.find(query, nodes.FromItem) for name in _table_names(each)}
-        for first, *rest in (each.names for each in syntax.find(query, ColumnRef)):
+        parts = list(syntax.walk(query, lambda node: not conceptual.is_conceptual(node)))
+        tables = {*conceptual.table_names(parts), *self._outer}
+        for first, *rest in (each.names for each in parts if isinstance(each, ColumnRef)):
             if rest and fold(first) in self._schema.concepts and fold(first) not in tables:
                 name = ".".join((first, *rest))
                 raise errors.ProgrammingError(
@@ -246,7 +298,3 @@ def _with_field_names(call: FunctionCall) -> FunctionCall:
     for place in range(call.name != "struct_pack", len(names)):
         names[place] = names[place] or (syntax.column_names(call.arguments[place]) or [""])[-1]
     return replace(call, argument_names=names)
-
-
-def _table_names(table: nodes.FromItem) -> list[str]:
-    return [table.alias] if table.alias else table.path if isinstance(table, BaseTable) else []

@@ -1,46 +1,34 @@
-"""Reads a path such as `Customer.Nation.Name` as steps through the join graph, and writes one."""
+"""Reads a path such as `Customer.Nation.Name` as steps through the join graph."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from plait import errors
 from plait.algebra.tables import fold
-from plait.frontends.concepts import steiner
+from plait.frontends.concepts import questions
+from plait.frontends.concepts.declarations import DefaultPath
 from plait.frontends.concepts.graph import Edge, Graph
 from plait.frontends.concepts.holdings import is_link
+from plait.frontends.concepts.routing import Default, Router, leg
+from plait.frontends.concepts.steps import Step, Walk, by_role, word, words
 from plait.sql import limits
-
-
-class Step(NamedTuple):
-    edge: Edge
-    is_forward: bool
-
-    @property
-    def end(self) -> str:
-        return self.edge.target if self.is_forward else self.edge.concept
 
 
 @dataclass(frozen=True)
 class Route:
     start: str
-    steps: tuple[Step, ...]
+    steps: Walk
     attribute: str
     members: tuple[str, ...] = ()
     """The fields to take from the attribute's value, if that is a struct."""
 
 
-def route(graph: Graph, words: Sequence[str], *, to_object: bool = False) -> Route:
+def route(graph: Graph, path: Sequence[str], *, to_object: bool = False) -> Route:
     """Resolves a path. With `to_object`, the last reference is followed even if its column holds the attribute."""
-    limits.check_steps(len(words))
-    written = ".".join(words)
-    if (start := graph.concept(words[0])) is None:
-        if fold(words[0]) in graph.schema.concepts:
-            name = graph.names[fold(words[0])]
-            raise errors.ProgrammingError(f'No attached source holds "{name}"; tables only refer to it.')
-        hint = errors.suggestion(words[0], (name for concept, name in graph.names.items() if not is_link(concept)))
-        raise errors.ProgrammingError(f'There is no concept "{words[0]}".' + (hint or ' "plait concepts" lists them.'))
-    concept, rest, steps = start, list(words[1:]), list[Step]()
+    limits.check_steps(len(path))
+    written = ".".join(path)
+    start = _concept(graph, path[0])
+    concept, rest, steps = start, list(path[1:]), list[Step]()
     while True:
         name = fold(".".join(rest))
         own = name in graph.attributes[concept]
@@ -48,7 +36,7 @@ def route(graph: Graph, words: Sequence[str], *, to_object: bool = False) -> Rou
         further = len(edges) == 1 and fold(".".join(rest[1:])) in graph.attributes[edges[0].target]
         if own and not (further and (to_object or not _holds_key(graph, edges[0], name))):
             return Route(start, tuple(steps), name)
-        if len(rest) > 1 and (found := _steps(graph, concept, rest, words[: len(words) - len(rest)])):
+        if len(rest) > 1 and (found := _steps(router_of(graph), concept, rest, path[: len(path) - len(rest)])):
             concept, rest, steps = found[-1].end, rest[1:], [*steps, *found]
             continue
         for length in range(len(rest) - 1, 0, -1):
@@ -60,7 +48,7 @@ def route(graph: Graph, words: Sequence[str], *, to_object: bool = False) -> Rou
                 f'In "{written}", nothing connects {graph.names[concept]} with {graph.names[other]}. '
                 "Their keys need a common scope, or an [[identity]] table."
             )
-        before = words[: len(words) - len(rest)]
+        before = path[: len(path) - len(rest)]
         names = [graph.spelling(concept, each).partition(".")[2] for each in sorted(graph.attributes[concept])]
         names += [
             ".".join((graph.roles[edge], *rest[1:])) for edge in graph.edges if edge.concept == concept and rest[1:]
@@ -70,68 +58,77 @@ def route(graph: Graph, words: Sequence[str], *, to_object: bool = False) -> Rou
         raise errors.ProgrammingError(f'There is no attribute "{written}". {hint}')
 
 
-def word(graph: Graph, step: Step) -> str:
-    """The word for a step in a path."""
-    edge = step.edge
-    if step.is_forward:
-        return graph.roles[edge]
-    name = graph.names[edge.concept]
-    rivals = [each for each in graph.edges if (each.concept, each.target) == (edge.concept, edge.target)]
-    is_role = any(each[:2] == (edge.target, fold(name)) for each in graph.edges)
-    return name if len(rivals) == 1 and not is_role and edge.concept != edge.target else _by_role(graph, edge)
+def router_of(graph: Graph) -> Router:
+    """The graph's router, which follows the lines of `[paths]`."""
+    if graph.router is None:
+        defaults, faults = [], {}
+        for path in graph.schema.paths:
+            if (start := graph.concept(path.start)) and (end := graph.concept(path.end)):
+                try:
+                    defaults.append(Default(start, end, default_walk(graph, path)))
+                except errors.ProgrammingError as error:
+                    faults[start, end] = error
+        graph.router = Router(graph, defaults, faults)
+    return graph.router
 
 
-def _by_role(graph: Graph, edge: Edge) -> str:
-    """The word for a step back that keeps its meaning when another reference is annotated."""
-    return f"{graph.names[edge.concept]}_{graph.roles[edge]}"
+def default_walk(graph: Graph, path: DefaultPath) -> Walk:
+    """The steps of a line of `[paths]`. Other lines do not fill its gaps, so none can depend on itself."""
+    router, walk = Router(graph), Walk()
+    try:
+        limits.check_steps(len(path.words))
+        concept, end = _concept(graph, path.start), _concept(graph, path.end)
+        is_whole = fold(path.words[0]) == concept and not any(it[:2] == (concept, concept) for it in graph.edges)
+        written = [path.start, *path.words[is_whole:]]
+        for place in range(1, len(written)):
+            if not (steps := _steps(router, concept, written[place:], written[:place])):
+                roles = (graph.roles[edge] for edge in graph.edges if edge.concept == concept)
+                hint = errors.suggestion(written[place], roles)
+                raise errors.ProgrammingError(f'Nothing leads from {graph.names[concept]} to "{written[place]}".{hint}')
+            concept, walk = steps[-1].end, walk + steps
+        if concept != end:
+            raise errors.ProgrammingError(f"It ends at {graph.names[concept]}, not at {graph.names[end]}.")
+        if end == graph.concept(path.start):
+            raise errors.ProgrammingError("It must name two different concepts.")
+    except errors.ProgrammingError as error:
+        raise errors.ProgrammingError(f"{path} cannot be followed. {error}") from None
+    return walk
 
 
-def walks(tree: Iterable[Edge], start: str) -> dict[str, tuple[Step, ...]]:
-    """The steps from one concept of a tree to each of the others."""
-    found: dict[str, tuple[Step, ...]] = {start: ()}
-    pending, edges = [start], sorted(tree)
-    for concept in pending:
-        for step in (Step(edge, edge.concept == concept) for edge in edges if concept in (edge.concept, edge.target)):
-            if step.end not in found:
-                found[step.end] = (*found[concept], step)
-                pending.append(step.end)
-    return found
+def _concept(graph: Graph, name: str) -> str:
+    if (concept := graph.concept(name)) is not None:
+        return concept
+    if fold(name) in graph.schema.concepts:
+        name = graph.names[fold(name)]
+        raise errors.ProgrammingError(f'No attached source holds "{name}"; tables only refer to it.')
+    hint = errors.suggestion(name, (spelled for concept, spelled in graph.names.items() if not is_link(concept)))
+    raise errors.ProgrammingError(f'There is no concept "{name}".' + (hint or ' "plait concepts" lists them.'))
 
 
-def best_trees(graph: Graph, terminals: frozenset[str]) -> list[steiner.Tree]:
-    """The best join trees: with one root if possible, then with the fewest joins, then with the most link tables."""
-    trees = [
-        tree
-        for concepts, edges in graph.regions
-        if terminals <= concepts
-        for tree in steiner.smallest_trees(edges, terminals)
-    ]
-
-    def cost(tree: steiner.Tree) -> tuple[bool, int, int]:
-        return not steiner.is_rooted(tree), len(tree), -len({edge.concept for edge in tree} & graph.pure_links)
-
-    best = min(map(cost, trees), default=None)
-    return [tree for tree in dict.fromkeys(trees) if cost(tree) == best]
-
-
-def _steps(graph: Graph, concept: str, rest: Sequence[str], before: Sequence[str]) -> tuple[Step, ...]:
+def _steps(router: Router, concept: str, rest: Sequence[str], before: Sequence[str]) -> Walk:
     """The meaning of one word: a role, a step back, a concept further off, or a role of a table that links them."""
-    name = fold(rest[0])
+    graph, name = router.graph, fold(rest[0])
+
+    def spelled(walk: Walk) -> str:
+        return ".".join((*before, *words(graph, walk), *rest[1:]))
+
     back = [Step(edge, False) for edge in graph.edges if edge.target == concept]
-    readings: list[tuple[Step, ...]] = [(Step(edge, True),) for edge in graph.edges if edge[:2] == (concept, name)]
+    readings: list[Walk] = [(Step(edge, True),) for edge in graph.edges if edge[:2] == (concept, name)]
     readings = readings or [
-        (step,) for step in back if name in map(fold, (word(graph, step), _by_role(graph, step.edge)))
+        (step,) for step in back if name in map(fold, (word(graph, step), by_role(graph, step.edge)))
     ]
     if not readings and (other := graph.concept(name)) not in (None, concept):
         assert other is not None
-        readings = [walks(tree, concept)[other] for tree in best_trees(graph, frozenset((concept, other)))]
+        readings = [leg(layout, concept, other) for layout in router.layouts((concept, other))]
+        if len(readings) > 1 and len({*map(spelled, readings)}) == len(readings):
+            raise questions.listing(graph, concept, {each: spelled(each) for each in readings})
     readings = readings or [
         (step, Step(edge, True))
         for step in back
         for edge in graph.edges
         if edge[:2] == (step.end, name) and edge != step.edge
     ]
-    choices = [".".join((*before, *(word(graph, step) for step in each), *rest[1:])) for each in readings]
+    choices = [*map(spelled, readings)]
     if len(set(choices)) < len(choices):
         targets = " and ".join(graph.names[each[-1].end] for each in readings)
         raise errors.ProgrammingError(f'"{".".join((*before, rest[0]))}" refers to both {targets}. Rename one role.')

@@ -1,40 +1,27 @@
-"""The warnings about a conceptual query, such as those of a cross product or of types that clash."""
+"""The warnings about a conceptual query, such as those of types that clash."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from plait import errors
 from plait.algebra import types
-from plait.algebra.graphs import components
 from plait.algebra.tables import fold
 from plait.frontends.concepts.columns import Attribute, reference_of
 from plait.frontends.concepts.graph import Edge, Graph
 from plait.frontends.concepts.holdings import Holding, KeySpace, is_link
 from plait.frontends.concepts.join_tree import JoinTree, RoleJoin
 from plait.frontends.concepts.leaves import roles_in, uses_in
+from plait.frontends.concepts.measures import Measure
 from plait.frontends.concepts.mentions import ConceptualSelect, Mention, is_counting_window
 from plait.sql import functions, syntax
 from plait.sql.nodes import SelectNode
 
 
 def query_warnings(graph: Graph, trees: Sequence[JoinTree], select: SelectNode) -> Iterator[str]:
-    tree_of = {role: tree for tree in trees for role in tree.roles}
-    linked = (
-        (tree_of[roles[0]], tree_of[role])
-        for roles in map(roles_in, syntax.conjuncts(select.where) if len(trees) > 1 else ())
-        for role in roles
-    )
-    if len(groups := components(trees, linked)) > 1:
-        names = " with ".join(group[0].roles[0].name for group in groups)
-        yield f"Nothing connects {names}, so the result is a cross product. A WHERE condition can join them."
-        for fault in graph.linked.left_out.values():
-            if isinstance(fault, errors.OperationalError):
-                raise fault  # The link might have connected them.
-            yield str(fault)
     for join in (join for tree in trees for join in tree.joins):
         yield from _unjoined(graph, join)
         yield from clashing_references(graph, join.edge)
-    for concept in dict.fromkeys(role.concept for role in tree_of):
+    for concept in dict.fromkeys(role.concept for tree in trees for role in tree.roles):
         yield from _clashing_keys(graph, concept)
     for attribute in dict.fromkeys(each.attribute for each in uses_in(select) if each.attribute.aspect == "value"):
         yield from clashing_types(graph, attribute)
@@ -44,13 +31,12 @@ def query_warnings(graph: Graph, trees: Sequence[JoinTree], select: SelectNode) 
             yield f"{error} The joins were chosen without its foreign keys."
 
 
-def repeating_windows(select: SelectNode, trees: Sequence[JoinTree]) -> Iterator[str]:
+def repeating_windows(select: SelectNode, measure: Measure) -> Iterator[str]:
     """Warns of windows that count an object twice. Unlike an aggregate, a window sees the repeats that a join makes."""
-    roots = [root for tree in trees for root in tree.roots]
-    results = [] if select.grouping_sets else select.results()
-    for window in filter(is_counting_window, syntax.walk(results)):
+    for window in filter(is_counting_window, syntax.walk(select.results())):
         arguments = syntax.rebuild(window.arguments, lambda it: syntax.null() if functions.is_aggregate(it) else None)
-        if (roles := roles_in(arguments)) and (others := [each for each in roots if each not in roles]):
+        roles = roles_in(measure.resolved(arguments))
+        if roles and (others := [each for each in measure.joins.roots if each not in roles]):
             yield f"{window.name}() OVER counts each {roles[0].name} once for each {others[0].name}."
 
 
