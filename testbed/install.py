@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from testbed import debian, deployments, firebird, storage
+from testbed import clients, debian, deployments, firebird, storage
 from testbed.programs import ALL_KINDS, Kind, Unavailable, chosen, find, numbers, parse_choice, prefix
 
 # These core packages hold the programs without setting up a system service.
@@ -19,6 +19,10 @@ _DEBIAN = {
     "mariadb": ["mariadb-server-core", "mariadb-client-core"],
     "firebird": ["firebird3.0-server-core", "libfbclient2"],
     "pgbouncer": ["pgbouncer"],
+    "psql": ["postgresql-client"],
+    "psqlodbc": ["odbc-postgresql", "libodbc2"],
+    "pgjdbc": ["libpostgresql-jdbc-java"],
+    "jdk": ["default-jdk-headless"],
 }
 # On conda-forge, the package called mariadb is a Python driver, not the server.
 _CONDA_FORGE = {
@@ -41,6 +45,7 @@ _FINDERS: dict[str, Callable[[], object]] = {
     "firebird": firebird.find,
     "pgbouncer": deployments.find_pgbouncer,
     "rclone": storage.find,
+    **{name: functools.partial(clients.find, name) for name in clients.NAMES},
 }
 
 
@@ -78,9 +83,17 @@ def _from_debian(name: str) -> None:
     if name not in _DEBIAN or os.geteuid() != 0 or not shutil.which("apt-get"):
         return
     print(f"{name}: installing with apt-get", flush=True)
-    environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-    subprocess.run(["apt-get", "-qq", "update"], env=environment)
-    subprocess.run(["apt-get", "-qq", "install", "--yes", "--no-install-recommends", *_DEBIAN[name]], env=environment)
+    _update_package_lists()
+    _apt("install", "--yes", "--no-install-recommends", *_DEBIAN[name])
+
+
+@functools.cache
+def _update_package_lists() -> None:
+    _apt("update")
+
+
+def _apt(*arguments: str) -> None:
+    subprocess.run(["apt-get", "-qq", *arguments], env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
 
 
 def _from_conda_forge(name: str) -> None:
@@ -99,7 +112,9 @@ def from_conda_forge(package: str, folder: Path, *others: str) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m testbed.install", description="Install missing database servers.")
+    parser = argparse.ArgumentParser(
+        prog="python -m testbed.install", description="Install missing servers and clients."
+    )
     choices = f"{', '.join(_FINDERS)}, or a version such as mysql=5.7 (default: all that the tests need)"
     parser.add_argument("names", nargs="*", metavar="NAME", help=choices)
     names = parser.parse_args().names or [*_FINDERS, *_FIXED_VERSIONS]

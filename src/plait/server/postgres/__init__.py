@@ -1,0 +1,1 @@
+"""Makes a session look like one of PostgreSQL's: rewrites its SQL into Plait's own, and fills `pg_catalog`."""

@@ -1,0 +1,144 @@
+"""Arithmetic: integers divide without a remainder, and `numeric` values stay exact."""
+
+import dataclasses
+from fractions import Fraction
+
+from plait.algebra import types
+from plait.server.postgres.casts import exact_number, float_as_numeric
+from plait.server.postgres.context import UNKNOWN, Context, Rules, call, fill
+from plait.sql import nodes, syntax
+from plait.sql.nodes import Constant, FunctionCall, Invocation, Node
+
+_QUOTIENT_PLACES = 16
+_MOST_DIVISOR_PLACES = 10
+_MOST_PRODUCT_PLACES = 24
+"""With more places, too few of the 38 digits would be left before the point. The result then has 15 digits."""
+_EXACT = {"integer", "numeric"}
+_MOMENTS = {"date", "timestamp", "timestamptz", "time"}
+
+
+def _operands(node: FunctionCall, context: Context) -> tuple[str, str]:
+    """Gives a quoted literal or a parameter the type that the other operand asks for, and returns both classes."""
+    for place, each in enumerate(node.arguments):
+        if (
+            context.type_of(each) == UNKNOWN
+            and (type_ := context.type_of(other := node.arguments[1 - place])) != UNKNOWN
+        ):
+            class_ = context.class_of(other)
+            if node.name == "+" and class_ in _MOMENTS:
+                type_ = types.INTEGER if class_ == "date" else types.INTERVAL
+            elif class_ == "interval" and node.name in "*/":
+                type_ = types.DOUBLE
+            context.expect(each, type_)
+            if isinstance(each, Constant):
+                is_number = class_ == "numeric" and each.kind == "STRING"
+                node.arguments[place] = exact_number(each.text) if is_number else syntax.cast(each, type_)
+    left, right = map(context.class_of, node.arguments)
+    return left, right
+
+
+def _add_or_multiply(node: FunctionCall, context: Context) -> Node | None:
+    if len(node.arguments) != 2:
+        return None
+    has_numbers = any(isinstance(each, Constant) and each.kind in ("INTEGER", "NUMERIC") for each in node.arguments)
+    is_open = any(context.is_open(it) or (isinstance(it, Constant) and it.kind == "STRING") for it in node.arguments)
+    may_differ = node.name == "-" or (node.name == "*" and context.has_quotients)
+    context.may_vary(*node.arguments if has_numbers else ())
+    if not is_open and (has_numbers or not may_differ):
+        return None
+    classes = _operands(node, context)
+    if classes == ("date", "date"):
+        return context.widened(node, types.INTEGER)
+    if node.name == "*" and set(classes) == {"numeric"}:
+        places = sum(_places(each, context) for each in node.arguments)
+        if places > _MOST_PRODUCT_PLACES:
+            return float_as_numeric(fill("CAST(a AS DOUBLE) * b", *node.arguments), types.decimal(38, _QUOTIENT_PLACES))
+    return None
+
+
+def _divide(node: FunctionCall, context: Context) -> Node | None:
+    if len(node.arguments) != 2:
+        return None
+    classes, (dividend, divisor) = set(_operands(node, context)), node.arguments
+    number = Fraction(divisor.text) if isinstance(divisor, Constant) and divisor.kind in ("INTEGER", "NUMERIC") else 0
+    if "numeric" in classes and classes <= _EXACT:
+        # Dividing by 100 is multiplying by 0.01, which sources can do.
+        if 1 <= number <= 10**6 and (10**6 / number).denominator == 1 and _places(dividend, context) < _QUOTIENT_PLACES:
+            wide = (
+                syntax.cast(dividend, types.decimal(38, _places(dividend, context)))
+                if context.class_of(dividend) == "integer"
+                else dividend
+            )
+            return fill("a * b", wide, exact_number(f"{float(1 / number):f}".rstrip("0")))
+        return _quotient(dividend, divisor, _places(dividend, context), _places(divisor, context), context)
+    # DuckDB's `//` rounds only integers. Unlike its `/`, it refuses to divide by zero.
+    if classes == {"integer"} or ("float" in classes and not number):
+        node.path = ["//"]
+    return node
+
+
+def _quotient(dividend: Node, divisor: Node, places: int, divisor_places: int, context: Context) -> Node:
+    context.has_quotients = True
+    if divisor_places > _MOST_DIVISOR_PLACES:
+        return float_as_numeric(fill("CAST(a AS DOUBLE) // b", dividend, divisor), types.decimal(38, _QUOTIENT_PLACES))
+    result_places = max(_QUOTIENT_PLACES, places)
+    room = types.decimal(types.MAX_PRECISION - result_places - divisor_places + places, places)
+    return fill(f"decimal_division(CAST(a AS {room}), b, {result_places})", dividend, divisor)
+
+
+def _places(node: Node, context: Context) -> int:
+    return types.digits(type_)[1] if types.is_decimal(type_ := context.type_of(node)) else 0
+
+
+def rewrite_aggregate(node: Invocation, context: Context) -> Node | None:
+    """For a call with or without OVER."""
+    match node.name, node.arguments:
+        case "sum", [value] if context.type_of(value) in ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER"):
+            return context.widened(node, types.BIGINT)
+        case "avg", [value] if context.class_of(value) in _EXACT:
+            total, count = (dataclasses.replace(node, path=[name], alias="") for name in ("sum", "count"))
+            return _quotient(total, count, _places(value, context), 0, context)
+        case "quantile_cont", _ if node.order_by and context.class_of(node.order_by[0].expression) in _EXACT:
+            node.order_by[0].expression = syntax.cast(node.order_by[0].expression, types.DOUBLE)
+        case "ntile", _ if isinstance(node, nodes.WindowCall):
+            return context.widened(node, types.INTEGER)
+    return None
+
+
+def _round(node: FunctionCall, context: Context) -> Node | None:
+    """A float's halves go to the even neighbour. An integer is rounded as a float, or with places as a `numeric`."""
+    match context.class_of(node.arguments[0]) if node.arguments else "", node.arguments:
+        case "float", [value] if node.name == "round":
+            return call("round_even", value, syntax.integer(0))
+        case "integer", [value]:
+            return syntax.cast(value, types.DOUBLE)
+        case "integer", [_, _]:
+            return context.widened(node, types.decimal(38, 0))
+    return None
+
+
+def _within(condition: str, message: str, result: str) -> str:
+    return f"CASE WHEN {condition} THEN error('{message}') ELSE {result} END"
+
+
+_LOGARITHM = "Cannot take the logarithm of zero or of a negative number."
+RULES: Rules = {
+    **dict.fromkeys("+-*%", _add_or_multiply),
+    "/": _divide,
+    "round": _round,
+    "trunc": _round,
+    "mod/2": "a % b",
+    "div/2": "CAST((a - a % b) // b AS DECIMAL(38,0))",
+    "sign/1": lambda node, context: syntax.cast(
+        node, "DECIMAL(2,0)" if context.class_of(node.arguments[0]) == "numeric" else types.DOUBLE
+    ),
+    **dict.fromkeys(
+        ("sqrt/1", "|//1"), _within("a < 0", "Cannot take the square root of a negative number.", "sqrt(a)")
+    ),
+    **{f"{name}/1": _within("a <= 0", _LOGARITHM, f"{name}(a)") for name in ("ln", "log", "log10")},
+    "log/2": _within("a <= 0 OR b <= 0", _LOGARITHM, "log(a, b)"),
+    "width_bucket/4": """
+        CAST(CASE WHEN (a - b) * sign(c - b) < 0 THEN 0 WHEN (a - c) * sign(c - b) >= 0 THEN d + 1
+        ELSE floor(CAST(a - b AS DOUBLE) * d // (c - b)) + 1 END AS INTEGER)
+    """,
+}

@@ -1,0 +1,250 @@
+"""Walks a query in PostgreSQL's SQL, and rewrites it in place into SQL that means the same to DuckDB.
+
+The parts of a query are rewritten before the expressions that can see them, so that those can ask for their types.
+"""
+
+from typing import TypeVar, get_args
+
+from plait.algebra import types
+from plait.algebra.tables import fold, folded
+from plait.server.postgres import (
+    casts,
+    conditions,
+    formats,
+    functions,
+    identifiers,
+    information,
+    numbers,
+    patterns,
+    times,
+)
+from plait.server.postgres.context import Context, Rules, Scope, fill, unsupported
+from plait.server.postgres.labels import is_circular, labels
+from plait.server.postgres.layout import TABLES, VECTOR
+from plait.sql import nodes, syntax
+from plait.sql.functions import SET_RETURNING, calls
+from plait.sql.nodes import BaseTable, ColumnRef, Cte, DerivedTable, FunctionCall, Join, Node, QueryNode, SelectNode
+
+_Trees = TypeVar("_Trees")
+_RULES: Rules = numbers.RULES | patterns.RULES | times.RULES | formats.RULES | functions.RULES | information.RULES
+_SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
+_BARE_NAMES = ("current_user", "session_user", "user", "current_role", "current_catalog", "current_schema")
+_BYTEWISE = ("default", "c", "posix", "ucs_basic")
+_PARAMETERS = {
+    **dict.fromkeys(
+        ("left", "right", "repeat", "lpad", "rpad", "round", "trunc", "lag", "lead", "generate_subscripts"),
+        (1, types.INTEGER),
+    ),
+    **dict.fromkeys(("abs", "floor", "ceil", "ceiling", "sqrt", "ln", "exp", "to_timestamp/1"), (0, types.DOUBLE)),
+    "split_part": (2, types.INTEGER),
+}
+"""The place and the type of the argument that is not text, for a parameter that has no declared type."""
+
+
+def rewrite_query(query: Node, context: Context, *, is_outermost: bool = False) -> None:
+    assert isinstance(query, QueryNode)
+    with context.scope() as scope:
+        for cte in query.ctes:
+            if isinstance(cte.query, nodes.RecursiveUnion):
+                _recursive(cte, cte.query, context)
+            else:
+                rewrite_query(cte.query, context)
+            scope.ctes.append(cte)
+        if isinstance(query, SelectNode):
+            _select(query, scope, context, is_outermost)
+        elif isinstance(query, nodes.SetOperationNode):
+            for branch in query.branches:
+                rewrite_query(branch, context, is_outermost=is_outermost)
+            scope.source = DerivedTable(query.branches[0])
+            query.modifiers = _rewritten(query.modifiers, context)
+
+
+def _recursive(cte: Cte, body: nodes.RecursiveUnion, context: Context) -> None:
+    """The second branch reads rows that have the types of the first."""
+    with context.scope() as scope:
+        for inner in body.ctes:
+            rewrite_query(inner.query, context)
+            scope.ctes.append(inner)
+        rewrite_query(body.branches[0], context)
+        scope.ctes.append(Cte(cte.name, body.branches[0], cte.column_aliases))
+        rewrite_query(body.branches[1], context)
+
+
+def _select(query: SelectNode, scope: Scope, context: Context, is_outermost: bool) -> None:
+    names = labels(query, context, is_outermost=is_outermost)
+    scope.source = query.from_table = _from(query.from_table, scope, context)
+    query.where = _rewritten(query.where, context, is_filter=True)
+    items = _rewritten(query.select_list, context)
+    query.group_by, query.having, query.qualify, query.modifiers = (
+        _rewritten(query.group_by, context),
+        _rewritten(query.having, context),
+        _rewritten(query.qualify, context),
+        _rewritten(query.modifiers, context),
+    )
+    for place, name in enumerate(names):
+        item, mark = items[place], context.mark_of(items[place])
+        if is_outermost:
+            item = identifiers.as_text(item, context) or item
+        elif mark in (*identifiers.KINDS, VECTOR):
+            context.column_marks[fold(name)] = mark
+        is_own = fold(query.select_list[place].alias) == fold(name)
+        items[place] = syntax.aliased(
+            item, "" if context.is_nested and not is_own and is_circular(item, name) else name
+        )
+        context.marked(items[place], mark)
+    query.select_list = items
+
+
+def _from(item: Node, scope: Scope, context: Context) -> Node:
+    """`scope.source` holds the entries on the item's left, which it can see if it is lateral."""
+    before = scope.source
+
+    def beside(*others: Node) -> Node:
+        source = before
+        for each in others:
+            source = each if isinstance(source, nodes.NoTable) else Join("INNER", source, each, manner="CROSS")
+        return source
+
+    match item:
+        case Join():
+            item.left = _from(item.left, scope, context)
+            scope.source = beside(item.left)
+            item.right = _from(item.right, scope, context)
+            scope.source = beside(item.left, item.right)
+            item.condition = _rewritten(item.condition, context, is_filter=True)
+            scope.source = before
+        case BaseTable():
+            _table(item, context)
+        case nodes.TableFunction(FunctionCall() as call):
+            return _table_function(item, call, context)
+        case nodes.ValuesList(rows):
+            item.rows = _rewritten(rows, context)
+            item.column_aliases = item.column_aliases or [f"column{place + 1}" for place in range(len(rows[0]))]
+            return _named_values(item)
+        case nodes.Pivot():
+            item.source = _from(item.source, scope, context)
+        case DerivedTable(query) | nodes.Show(query=QueryNode() as query):
+            rewrite_query(query, context)
+    return item
+
+
+def _named_values(item: nodes.ValuesList) -> Node:
+    """DuckDB prints the names of the columns only for a subquery."""
+    names, item.column_aliases = item.column_aliases, []
+    return DerivedTable(SelectNode([nodes.Star()], item), alias=item.alias, column_aliases=names)
+
+
+def _table(item: BaseTable, context: Context) -> None:
+    *schema, name = folded(item.path)
+    is_cte = any(fold(cte.name) == name for scope in context.scopes for cte in scope.ctes)
+    if name in TABLES and (schema[-1:] == ["pg_catalog"] or not (schema or is_cte)):
+        context.column_marks |= TABLES[name].marks
+    elif [*schema[-1:], name] != ["information_schema", "character_sets"]:
+        return
+    item.path, item.alias = context.table(name).path, item.alias or name
+
+
+def _table_function(item: nodes.TableFunction, call: FunctionCall, context: Context) -> Node:
+    """In PostgreSQL any function can stand in FROM. One that Plait rewrites becomes a subquery."""
+    name = call.name
+    if name == "pg_get_keywords":
+        return BaseTable(context.table(name).path, alias=item.alias or name, column_aliases=item.column_aliases)
+    value = _rewritten(item.call, context)
+    if value is call and name not in ("string_to_array", "unnest"):
+        return item
+    item.alias = item.alias or name
+    column = "value" if "_array_elements" in name else item.alias
+    item.column_aliases = item.column_aliases or [column]
+    inner = value.operand if isinstance(value, nodes.Cast) else value
+    if isinstance(inner, FunctionCall) and inner.name == "unnest":
+        # A series is made row by row in FROM, and all at once in a list.
+        is_series = syntax.function_name(inner.arguments[0]) == "generate_series"
+        item.call = inner.arguments[0] if is_series else inner
+        if inner is value or item.has_ordinality:
+            return item
+        assert isinstance(value, nodes.Cast)
+        value.operand = syntax.column(item.alias, item.column_aliases[0])
+        rows = SelectNode([syntax.aliased(value, item.column_aliases[0])], item)
+        return DerivedTable(rows, alias=item.alias)
+    if item.has_ordinality and calls(value, SET_RETURNING):
+        raise unsupported(f"{name} WITH ORDINALITY")
+    values = [value, *([syntax.integer(1)] if item.has_ordinality else [])]
+    return DerivedTable(SelectNode(values), alias=item.alias, column_aliases=item.column_aliases)
+
+
+def _rewritten(trees: _Trees, context: Context, *, is_filter: bool = False) -> _Trees:
+    """Rewrites expressions from the leaves up, without recursion."""
+    found = [*syntax.walk([trees], lambda node: not isinstance(node, QueryNode | nodes.TypeName))]  # type: ignore[list-item]
+    for node in syntax.walk(found[:1], lambda node: isinstance(node, nodes.Conjunction)) if is_filter else ():
+        if isinstance(node, nodes.SubqueryExpression):
+            context.marked(node, "condition")
+    done: dict[int, Node] = {}
+    for node in reversed(found):
+        if isinstance(node, QueryNode | nodes.TypeName):
+            continue
+        for name in node.child_fields:
+            setattr(node, name, syntax.rebuild(getattr(node, name), lambda child: done.get(id(child), child)))
+        if (result := _node(node, context, is_filter)) is not None:
+            done[id(node)] = result
+    return syntax.rebuild(trees, lambda node: done.get(id(node), node))
+
+
+def _node(node: Node, context: Context, is_filter: bool) -> Node | None:
+    match node:
+        case ColumnRef([name]) if context.spelling(node) == fold(name):
+            if fold(name) in _BARE_NAMES:
+                return _call(FunctionCall([name], []), context, is_filter)
+            return fill(times.CLOCKS[fold(name)]) if fold(name) in times.CLOCKS else None
+        case ColumnRef([schema, table, *rest]) if rest and fold(schema) == "pg_catalog":
+            node.names = [table, *rest]
+        case nodes.Star(table=table) if fold(table).startswith("pg_catalog."):
+            node.table = table.partition(".")[2]
+        case nodes.Constant("NUMERIC", text) if "e" in text.lower():
+            return casts.exact_number(text)
+        case nodes.Cast() if node.length:
+            return casts.rewrite_cast(node, context)
+        case nodes.Collate(operand, collation):
+            if fold(collation).removeprefix("pg_catalog.").strip('"') not in _BYTEWISE:
+                raise unsupported(f'the collation "{collation}"', "Text compares byte by byte, as in the collation C.")
+            return operand
+        case nodes.OrderKey(direction="DESC", nulls=""):
+            node.nulls = "NULLS FIRST"
+        case nodes.Comparison():
+            node.left, node.right = conditions.compared([node.left, node.right], context, is_filter=is_filter)
+        case nodes.Between():
+            operands = [node.value, node.lower, node.upper]
+            node.value, node.lower, node.upper = conditions.compared(operands, context, is_filter=is_filter)
+        case nodes.Operator("IN" | "NOT IN" | "COALESCE"):
+            is_filter &= node.operator != "COALESCE"
+            node.operands = conditions.compared(node.flat_operands, context, is_filter=is_filter)
+        case nodes.Operator("[ ]"):
+            return conditions.subscript(node, context)
+        case nodes.Case([first, *_]) if (mark := context.mark_of(first.result)) in identifiers.KINDS:
+            return context.marked(node, mark)
+        case nodes.SubqueryExpression(kind, query):
+            rewrite_query(query, context)
+            if kind == "ANY":
+                return conditions.any_of_array(node, context, is_condition=context.mark_of(node) == "condition")
+            mark = context.mark_of(query.select_list[0]) if kind == "SCALAR" and isinstance(query, SelectNode) else ""
+            return context.marked(node, mark if mark in identifiers.KINDS else "")
+        case nodes.Invocation():
+            return _call(node, context, is_filter)
+    return None
+
+
+def _call(node: nodes.Invocation, context: Context, is_filter: bool) -> Node | None:
+    if len(node.path) > 1 and fold(node.path[-2]) in _SYSTEM_SCHEMAS:
+        node.path = node.path[-1:]
+    name, arguments = node.name, node.arguments
+    counted = f"{name}/{len(arguments)}"
+    for comparator in get_args(nodes.Comparator):
+        if counted == f"{comparator}/2":
+            return _node(comparison := nodes.Comparison(comparator, *arguments), context, is_filter) or comparison
+    if (typed := _PARAMETERS.get(counted) or _PARAMETERS.get(name)) and arguments[typed[0] :]:
+        context.expect(arguments[typed[0]], typed[1])
+    if name.startswith("array_") and arguments:
+        arguments[0] = casts.as_array(arguments[0], "VARCHAR[]")
+    rule = _RULES.get(counted) or _RULES.get(name)
+    if rule is None or len(node.path) > 1 or not isinstance(node, FunctionCall):
+        return numbers.rewrite_aggregate(node, context)
+    return fill(rule, *arguments) if isinstance(rule, str) else rule(node, context)

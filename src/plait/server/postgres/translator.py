@@ -1,0 +1,64 @@
+"""The door through which a session's SQL, which is PostgreSQL's, reaches the engine."""
+
+import functools
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+from plait import errors
+from plait.engine.doors import DoorContext
+from plait.server.postgres.catalog import Catalog
+from plait.server.postgres.context import Context, Unbound
+from plait.server.postgres.rewriting import rewrite_query
+from plait.server.postgres.spelling import respelled
+from plait.server.settings import Settings
+from plait.server.types import BY_NAME, pg_type
+from plait.sql.nodes import QueryNode
+from plait.sql.statements import Statement
+
+_LONGEST_KEPT = 20_000
+_OIDS = re.compile(r"\$(\d+)\s*::\s*(?:pg_catalog\.)?oid\b(\[\])?", re.IGNORECASE)
+_CHANGE = re.compile(r"(?:create|drop)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Translation:
+    sql: str
+    parameter_oids: Mapping[int, int]
+    """By a parameter's place from 0, where Plait's own type would not tell. asyncpg can send only some arrays."""
+
+
+class Translator:
+    key: Hashable = "postgresql"
+    """A rewriting that reads the session's settings is not kept, so all sessions can share plans."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._catalog = Catalog(settings)
+
+    def translate(self, sql: str) -> Translation:
+        """The text for DuckDB's parser. Its meaning is given to it by `rewrite`."""
+        translation = (_translation if len(sql) <= _LONGEST_KEPT else _translation.__wrapped__)(sql)
+        if _CHANGE.match(translation.sql):
+            self._catalog.forget()
+        return translation
+
+    def rewrite(self, statement: Statement, door: DoorContext) -> QueryNode:
+        context = Context(statement, door, self._catalog)
+        try:
+            rewrite_query(statement.tree, context, is_outermost=True)
+        except Unbound as mistake:
+            context.effects.clear()
+            return context.finished(mistake.args[0])
+        except RecursionError:
+            raise errors.TooDeep from None
+        return context.finished(statement.tree)
+
+    def type_names(self, type_: str) -> tuple[str, str]:
+        carrier = pg_type(type_)
+        return "ARRAY" if carrier.element else carrier.sql_name, carrier.name
+
+
+@functools.lru_cache(maxsize=1024)
+def _translation(sql: str) -> Translation:
+    oids = {int(match[1]) - 1: BY_NAME["_oid" if match[2] else "oid"].oid for match in _OIDS.finditer(sql)}
+    return Translation(respelled(sql) or sql, oids)
