@@ -25,7 +25,7 @@ def compared(operands: list[Node], context: Context, *, is_filter: bool) -> list
 
 
 def any_of_array(node: SubqueryExpression, context: Context, *, is_condition: bool) -> Node:
-    """DuckDB parses `x = ANY(array)` as a subquery, which gives false for a NULL array. As a condition, that will do."""
+    """DuckDB parses `ANY(array)` as a subquery, which is false for a NULL array. Only a condition allows that."""
     match node.operand, node.query:
         case Node() as value, SelectNode([FunctionCall(["unnest"], [items], length=0) as unnest]):
             if context.is_open(items) or is_array_literal(items):

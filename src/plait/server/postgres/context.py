@@ -43,7 +43,9 @@ class Context:
         self.scopes: list[Scope] = []
         self.effects: list[Callable[[], None]] = []
         """What the query does to the session, once it is known to be valid."""
-        self.has_quotients = False
+        self.has_quotients = self.reads_catalog = False
+        self.vectors: set[str] = set()
+        """The names of the result's columns that hold the text of a vector."""
         self.column_marks: dict[str, str] = {}
         """The marks of the columns that the query can see, by name."""
         self._parameters = sorted(identifiers(statement.tree))
@@ -69,6 +71,7 @@ class Context:
 
     def table(self, name: str) -> nodes.BaseTable:
         """A table of the catalog."""
+        self.reads_catalog = True
         return nodes.BaseTable(self.door.provide(name, self.catalog.table(name, self.door)), alias=name)
 
     def spelling(self, node: Expression) -> str:

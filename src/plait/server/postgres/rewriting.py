@@ -84,6 +84,7 @@ def _select(query: SelectNode, scope: Scope, context: Context, is_outermost: boo
     for place, name in enumerate(names):
         item, mark = items[place], context.mark_of(items[place])
         if is_outermost:
+            context.vectors |= {name} if mark == VECTOR else set()
             item = identifiers.as_text(item, context) or item
         elif mark in (*identifiers.KINDS, VECTOR):
             context.column_marks[fold(name)] = mark

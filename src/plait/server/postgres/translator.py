@@ -3,21 +3,25 @@
 import functools
 import re
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from plait import errors
 from plait.engine.doors import DoorContext
+from plait.server.messages import Column
+from plait.server.portals import described
 from plait.server.postgres.catalog import Catalog
 from plait.server.postgres.context import Context, Unbound
 from plait.server.postgres.rewriting import rewrite_query
 from plait.server.postgres.spelling import respelled
 from plait.server.settings import Settings
-from plait.server.types import BY_NAME, pg_type
+from plait.server.types import BY_NAME, TEXT, pg_type
+from plait.sql.binder import Columns
 from plait.sql.nodes import QueryNode
 from plait.sql.statements import Statement
 
 _LONGEST_KEPT = 20_000
 _OIDS = re.compile(r"\$(\d+)\s*::\s*(?:pg_catalog\.)?oid\b(\[\])?", re.IGNORECASE)
+_VECTOR = 22
 _CHANGE = re.compile(r"(?:create|drop)\b", re.IGNORECASE)
 
 
@@ -34,10 +38,13 @@ class Translator:
 
     def __init__(self, settings: Settings) -> None:
         self._catalog = Catalog(settings)
+        self._vectors: set[str] | None = None
+        """If the latest statement reads the catalog, the names of its columns that hold vectors."""
 
     def translate(self, sql: str) -> Translation:
         """The text for DuckDB's parser. Its meaning is given to it by `rewrite`."""
         translation = (_translation if len(sql) <= _LONGEST_KEPT else _translation.__wrapped__)(sql)
+        self._vectors = None
         if _CHANGE.match(translation.sql):
             self._catalog.forget()
         return translation
@@ -51,7 +58,18 @@ class Translator:
             return context.finished(mistake.args[0])
         except RecursionError:
             raise errors.TooDeep from None
+        self._vectors = context.vectors if context.reads_catalog else None
         return context.finished(statement.tree)
+
+    def described(self, columns: Columns) -> list[Column]:
+        """The columns of the latest statement. psqlODBC and asyncpg rely on two types of the catalog's."""
+        found = described(columns)
+        for place, (name, type_) in enumerate(columns if self._vectors is not None else ()):
+            if name in (self._vectors or ()):
+                found[place] = Column(name, replace(TEXT, oid=_VECTOR))
+            elif type_ == BY_NAME["_oid"].plait:
+                found[place] = Column(name, BY_NAME["_oid"])
+        return found
 
     def type_names(self, type_: str) -> tuple[str, str]:
         carrier = pg_type(type_)
