@@ -22,11 +22,12 @@ _TOLERANCE, _NEGLIGIBLE_ROWS = 4, 100
 """Two estimates count as alike within this factor, once that many rows are added to each."""
 
 
+@dataclass(frozen=True)
 class _RecordingDialect:
     """Asks a dialect about the values in the slots, and records that each answer must stay the same."""
 
-    def __init__(self, dialect: Dialect, slots: Slots) -> None:
-        self._dialect, self._slots = dialect, slots
+    _dialect: Dialect
+    _slots: Slots = field(compare=False)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._dialect, name)

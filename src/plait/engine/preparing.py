@@ -6,9 +6,10 @@ from functools import partial
 
 from plait import errors
 from plait.embedded import quote_name
-from plait.engine.binding import Bound
+from plait.engine.bound import Bound
 from plait.engine.compiled import CompiledPlan, RecordingSources
 from plait.planner.analyze.constants import Constants
+from plait.planner.lookalikes import planned_once
 from plait.planner.optimize.inlining import with_ctes_by_cost
 from plait.planner.physical.traits import traits_of
 from plait.planner.planning import plan_copies, plan_query
@@ -17,7 +18,7 @@ from plait.planner.steps import Compute, Fetch, PhysicalPlan
 from plait.sources.decoding import PLACEHOLDER
 from plait.sources.session import Warn
 from plait.sql.binder import Binder, Columns, empty_query
-from plait.sql.nodes import Parameter
+from plait.sql.nodes import Node, Parameter
 from plait.sql.parameters import CLOCK, Parameters, clock
 
 _MOST_CTES = 200
@@ -53,23 +54,26 @@ def prepare(
         return copies(bound.opaque or 'pushdown is "copy"')
     moment = Parameter(CLOCK) if CLOCK in parameters else clock().constant()
     values = {name: sources.slots.filled(value) for name, value in parameters.items()}
+    tables = bound.tables_by_name()
+
+    def planned(tree: Node, most_levels: float) -> PhysicalPlan:
+        constants = Constants(binder, parameters, sources.slots)
+        resolved = partial(resolve, tree, tables, moment, most_levels)
+        plan = partial(
+            plan_query,
+            constants=constants,
+            sources=sources,
+            pushdown=pushdown,
+            shortfalls=shortfalls,
+            explained=explained,
+            on_cluster=on_cluster,
+        )
+        return with_ctes_by_cost(resolved, plan, constants, sources) if pushdown == "cost" else plan(resolved())
+
     for most_levels in _LEVELS_OF_INLINED_CTES:
         try:
-            constants = Constants(binder, parameters, sources.slots)
-            resolved = partial(resolve, bound.statement.tree, bound.tables_by_name(), moment, most_levels)
-            planned = partial(
-                plan_query,
-                constants=constants,
-                sources=sources,
-                pushdown=pushdown,
-                shortfalls=shortfalls,
-                explained=explained,
-                on_cluster=on_cluster,
-            )
-            by_cost = pushdown == "cost"
-            plans = compiled(
-                with_ctes_by_cost(resolved, planned, constants, sources) if by_cost else planned(resolved())
-            )
+            tree, plan = bound.statement.tree, partial(planned, most_levels=most_levels)
+            plans = compiled(plan(tree) if on_cluster else planned_once(tree, tables, sources, plan))
             _check_columns(plans[1], bound, values, binder)
             return plans
         except (RecursionError, errors.TooDeep):

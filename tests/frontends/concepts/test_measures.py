@@ -103,10 +103,17 @@ def test_a_top_n_and_a_having_reach_the_source(rent):
     assert fetched(con, f"{query} HAVING paid > 30") == 1
 
 
-def test_a_key_that_may_be_null_does_not_keep_the_join_keys_from_the_source(rent):
-    con = rent(pushdown="largest")
-    assert fetched(con, "SELECT Film.Title, sum(Payment.Amount), count(Payment.Id) WHERE Film.Title = 'Fjord'") == 3
-    assert "row_number" not in con.explain("SELECT Category.Name, sum(Payment.Amount)").to_dict()["sql"]
+@pytest.mark.parametrize(
+    ("query", "is_numbered"),
+    [
+        ("SELECT Category.Name, sum(Payment.Amount) WHERE Film.Title = 'Fjord'", False),
+        ("SELECT Category.Name, count(Payment.Id) GROUP BY ROLLUP (1)", False),
+        ("SELECT Category.Name, count(Payment.Amount) GROUP BY ROLLUP (1)", True),
+        ("SELECT sum(Payment.Amount) WHERE Category.Id > Payment.Amount", True),
+    ],
+)
+def test_rows_are_numbered_only_as_a_last_resort_since_that_keeps_keys_from_the_source(rent, query, is_numbered):
+    assert ("row_number" in rent().explain(query).to_dict()["sql"]) == is_numbered
 
 
 def test_a_count_of_rows_says_what_it_counts_if_another_aggregate_suggests_otherwise(rent):

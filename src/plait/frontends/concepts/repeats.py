@@ -3,14 +3,17 @@
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from plait.frontends.concepts.columns import Attribute
+from plait.frontends.concepts.graph import Graph
 from plait.frontends.concepts.holdings import HIDDEN
 from plait.frontends.concepts.join_tree import JoinTree, Role
 from plait.frontends.concepts.joining import Bridge
-from plait.frontends.concepts.leaves import roles_in
+from plait.frontends.concepts.leaves import AttributeRef, roles_in
 from plait.frontends.concepts.mentions import filtered, minds_repeats
 from plait.frontends.concepts.nulls import is_strict
 from plait.sql import functions, syntax
 from plait.sql.nodes import FunctionCall, Leaf, Node, Operator, SelectNode
+from plait.sql.syntax import AnyTrees
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,20 @@ def repeated_roles(node: Node, roots: Collection[Role]) -> tuple[Role, ...]:
     roles = tuple(dict.fromkeys(roles_in([node.arguments, node.order_by]))) if minds_repeats(node) else ()
     # Each row has its own combination of root objects, so an aggregate over all roots sees no repeats.
     return () if set(roots) <= set(roles) else roles
+
+
+def counting_keys(tree: AnyTrees, graph: Graph, roots: Collection[Role]) -> AnyTrees:
+    """To count each object's key once is to count the distinct keys, which leaves the planner the most ways."""
+
+    def distinct(node: Node) -> Node | None:
+        match node:
+            case FunctionCall(arguments=[AttributeRef(role, Attribute(_, name, "value"), ())]) if node.name == "count":
+                first, *others = graph.populations[role.concept]
+                is_key = not others and len(first.widths) == 1 and all(it.key == (name,) for it in first.holdings)
+                return replace(node, is_distinct=True) if is_key and repeated_roles(node, roots) else node
+        return None
+
+    return syntax.rebuild(tree, distinct)
 
 
 def bridged(select: SelectNode, tree: JoinTree, roles: Collection[Role]) -> tuple[SelectNode, list[Bridge]] | None:

@@ -119,7 +119,7 @@ class _Writer:
 
     def _over(self, select: SelectNode, measure: Measure) -> tuple[SelectNode, str]:
         graph, trees, roots = self._graph, measure.joins.trees, measure.joins.roots
-        select = measure.resolved(select)
+        select = repeats.counting_keys(measure.resolved(select), graph, roots)
         self._check_connected(trees, select)
         self._report(measure.joins, select)
         slots = list(dict.fromkeys((each.role, each.attribute) for each in uses_in(select)))
