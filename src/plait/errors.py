@@ -67,6 +67,10 @@ class TooLarge(OperationalError):
     """A source refused a statement for one of its own limits, such as that on columns. Smaller ones may succeed."""
 
 
+class OverScanLimit(OperationalError):
+    """A plan would scan more rows than a source's `max_scan_rows`."""
+
+
 class Misestimated(OperationalError):
     """A kept plan met far more rows than it was made for. The query is planned again."""
 

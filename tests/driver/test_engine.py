@@ -89,7 +89,7 @@ def test_queries_are_logged_without_their_values(engine, caplog):
     assert [(each.args[0], *each.args[2:]) for each in caplog.records] == [
         ("finished", 2, "SELECT ? FROM range(2)"),
         ("failed with DataError", 0, "SELECT ?::VARCHAR::INT"),
-        ("failed with NotSupportedError", 0, "(not a valid query)"),
+        ("failed with ReadOnly", 0, "(not a valid query)"),
     ]
 
 

@@ -105,7 +105,7 @@ def test_the_zone_is_pushed_and_checked(con):
             ["INTEGER"],
         ),
         ("EXPLAIN FROM pg.event WHERE id = $1", [], ["INTEGER"], ["VARCHAR", "VARCHAR"]),
-        ("SHOW TABLES", [], [], ["VARCHAR"]),
+        ("SHOW TABLES FROM pg", [], [], ["VARCHAR"]),
         ("SELECT error('not run') IS NULL FROM halves", [], [], ["BOOLEAN"]),
         ("CREATE TEMP TABLE t AS FROM pg.event WHERE id = $1", [], ["INTEGER"], None),
         ("USE pg", [], [], None),
@@ -183,6 +183,14 @@ def test_a_door_rewrites_once_and_shares_no_plan_with_other_doors(con, through, 
     assert [through.execute(sql.format(n)).fetchall() for n in (7, 1)] == [[(3,)], [(0,)]]
     assert door.calls == 1
     assert con.execute(sql.format(7)).fetchall() == [(3.5,)]
+
+
+def test_a_repeated_conceptual_query_is_translated_once(engine, through, door):
+    sql = "SELECT Event.Name WHERE Event.Id = ?"
+    assert [through.execute(sql, [n]).fetchall() for n in (1, 7)] == [[("a",)], [("b",)]]
+    assert door.calls == 1
+    engine.connect().refresh()
+    assert (through.execute(sql, [1]).fetchall(), door.calls) == ([("a",)], 2)
 
 
 def test_a_literal_that_the_door_has_used_is_no_slot(through):

@@ -41,7 +41,9 @@ PROBES = [
     "SELECT id FROM {} ORDER BY CAST(body AS INT) LIMIT 1",
     "SELECT v.id FROM {} v JOIN range(9) r(i) ON i = CAST(v.body AS INT)",
     "WITH c AS (SELECT CAST(body AS INT) AS b FROM {}) SELECT * FROM c WHERE b IN (FROM c)",
-    "PIVOT (SELECT id, CAST(body AS INT) AS b FROM {} WHERE b > 0) ON id USING sum(b)",
+    "PIVOT (SELECT id, CAST(body AS INT) AS b FROM {} WHERE b > 0) ON id IN (1, 2, 3) USING sum(b)",
+    "SELECT i FROM range(9) r(i) WHERE EXISTS (FROM {} v WHERE v.id = 2 AND v.body::INT = i)",
+    "SELECT count(*) FROM {} v, range(2000) a(i), range(9) b WHERE v.body::INT > i",
     "SELECT a.i, v.id FROM range(4) a(i) LEFT JOIN {} v ON v.id = a.i AND v.id > 1",
     "SELECT v.id, a.i FROM {} v LEFT JOIN range(4) a(i) ON v.id = a.i AND v.id > 1",
     "SELECT v.id FROM {} v ANTI JOIN (SELECT 1 AS id) a ON v.id = a.id AND v.id = 1 WHERE day >= '2020-01-01'",
@@ -116,8 +118,14 @@ def test_a_view_that_hides_only_columns_needs_no_barrier(ana):
     assert "count(" in asked(cursor)["s"][0].lower()
 
 
-def test_a_view_with_an_open_pivot(ana):
-    assert ana.execute("SELECT id FROM pivoted WHERE CAST(body AS INT) = 5").fetchall() == [(1,)]
+@pytest.mark.parametrize(
+    "sql",
+    ["FROM pivoted", "FROM (PIVOT filtered ON id), (TABLE 'step_2')", "FROM (PIVOT filtered ON id), (SHOW ALL TABLES)"],
+)
+def test_no_text_runs_beside_the_copies_of_hidden_tables(ana, sql):
+    ana.execute("CREATE TEMP TABLE step_2 AS SELECT 1")
+    with pytest.raises(plait.ProgrammingError, match=r"PIVOT must list its values|has a mistake"):
+        ana.execute(sql)
 
 
 def test_a_temporary_table_cannot_stand_in_for_one_inside_a_view(ana):

@@ -30,14 +30,17 @@ HR = (
 )
 ANNOTATIONS = {
     "shop": """
-[tables.orders]
-columns = { id = "Sale.Id", total = "Sale.Total", buyer = "Sale.SecretBuyer.Id", item = "Sale.Item.Id" }
+[tables.orders.columns]
+id = "Sale.Id"
+total = "Sale.Total"
+item = "Sale.Item.Id"
+buyer = { name = "Sale.Payer.Id", refers = "SecretBuyer" }
 [tables.secret_buyer]
 description = "A secret description"
 columns = { id = "SecretBuyer.Id", secret_name = "SecretBuyer.SecretName" }
 [metrics]
 SecretCount = "count(SecretBuyer.Id)"
-""".replace("Sale.SecretBuyer.Id", "Sale.Buyer"),
+""",
     "stock": '[tables.item]\ncolumns = { id = "Item.Id", name = "Item.Name" }',
     "secret_hr": '[tables.secret_staff]\ncolumns = { id = "SecretStaff.Id", pay = "SecretStaff.Pay" }',
 }
@@ -115,6 +118,7 @@ def said(con, sql):
         ("FROM headcount, items, shop.buyers", [(2, "nail", 1)]),
         ("SELECT count(id) FROM people", [(2,)]),
         ("SELECT Item.Name, sum(Sale.Total)", [("nail", 30)]),
+        ("SELECT DISTINCT Sale.Payer.Id", [(1,)]),
         ("SELECT Takings WHERE Sale.Id > 0", [(30,)]),
         ("SELECT o.product.name FROM o IN shop:orders WHERE o.id = 1", [("nail",)]),
         (
@@ -182,6 +186,8 @@ def test_a_hidden_name_is_answered_like_one_that_does_not_exist(engine, ana, sql
         "FROM nowhere.orders",
         "SELECT SekretBuyer.Id",
         "SELECT SekretPay",
+        "SELECT Sale.Payer.Name",
+        "EXPLAIN SELECT Sale.Payer.Id, Item.Name",
         "SELECT o.sekret_link FROM o IN shop:orders",
         "SELECT sekret_name FROM headcount",
         "EXPLAIN ANALYZE FROM headcount",
@@ -224,6 +230,8 @@ def test_metrics_and_paths_over_hidden_concepts_are_hidden(ana):
         "FROM duckdb_settings()",
         "FROM duckdb_functions()",
         "FROM duckdb_tables",
+        'SELECT "(SELECT max(setting) FROM pg_settings) || max"(1) OVER ()',
+        """SELECT "current_setting('threads') || max"(1) OVER ()""",
         "FROM pragma_platform()",
         "CREATE TEMP VIEW v AS SELECT current_setting('threads')",
         "PIVOT (SELECT current_setting('threads') AS x) ON x",
@@ -292,3 +300,28 @@ def test_a_partial_result_gives_no_rights(make_source, tmp_path):
         con = UserConnection(engine, User("ana", tables=("v", "down.*")), on_warning=lambda _: None)
         for sql in ("FROM v, up.item", "SELECT id FROM up.item UNION ALL SELECT id FROM down.item"):
             assert 'no source "up"' in said(con, sql) or "unavailable" in said(con, sql)
+
+
+def test_rules_for_an_object_in_several_sources_follow_the_grants(make_source, tmp_path):
+    def source(name, row, more=""):
+        columns = f'id = "Person.Id", name = "Person.Name"{more}'
+        (tmp_path / f"{name}.toml").write_text(f"[tables.person]\ncolumns = {{ {columns} }}")
+        tables = (
+            "CREATE TABLE person (id int PRIMARY KEY, name text, seen int)",
+            "CREATE TABLE secret_pair (a int, b int)",
+        )
+        rows = f"INSERT INTO person VALUES {row}", "INSERT INTO secret_pair VALUES (1, 2)"
+        return {"url": make_source("sqlite", *tables, *rows), "annotations": f"{name}.toml"}
+
+    sources = {"a": source("a", "(1, 'Al', 1)"), "b": source("b", "(2, 'Alan', 1)")}
+    sources["secret_c"] = source("secret_c", "(3, 'secret', 1)", ', seen = "Person.SecretSeen"')
+    identity = {"concept": "Person", "through": "a.secret_pair", "keys": {"a": ["a"], "b": ["b"]}}
+    rule = {"latest": "Person.SecretSeen", "prefer": ["secret_c", "b"]}
+    with plait.Engine(write(tmp_path, sources, identity=[identity], resolve={"Person.Name": rule})) as engine:
+        alone, both, unpaired = (
+            said(UserConnection(engine, User("ana", tables=tables)), "SELECT Person.Name")
+            for tables in [("a.person",), ("a.*", "b.person"), ("a.person", "b.person")]
+        )
+    assert (alone[:9], both[:11]) == ("[('Al',)]", "[('Alan',)]")
+    assert "not granted" in unpaired
+    assert "secret" not in unpaired

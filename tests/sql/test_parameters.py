@@ -2,7 +2,7 @@ import pytest
 
 import plait
 from plait.sql import syntax
-from plait.sql.parameters import named
+from plait.sql.parameters import identifiers, named
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from plait.sql.parameters import named
     ],
 )
 def test_values_find_their_places(sql: str, given: object, expected: dict[str, int]) -> None:
-    assert named(syntax.parse(sql), given) == expected
+    assert named(identifiers(syntax.parse(sql)), given) == expected
 
 
 @pytest.mark.parametrize(
@@ -30,4 +30,4 @@ def test_values_find_their_places(sql: str, given: object, expected: dict[str, i
 )
 def test_a_mistake(sql: str, given: object, message: str) -> None:
     with pytest.raises(plait.ProgrammingError, match=message):
-        named(syntax.parse(sql), given)
+        named(identifiers(syntax.parse(sql)), given)

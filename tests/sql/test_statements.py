@@ -77,3 +77,9 @@ def test_a_pivot_that_takes_its_columns_from_the_data(sql: str) -> None:
     statement = read_statement(sql)
     assert statement.has_open_pivot
     assert without_stand_ins(statement.text) == sql
+
+
+@pytest.mark.parametrize("sql", ['SELECT "1, max"(2) OVER ()', 'SELECT $"a, 1"'])
+def test_a_name_that_duckdb_would_misprint_is_refused(sql):
+    with pytest.raises(plait.ProgrammingError, match="cannot be the name of"):
+        read_statement(sql)

@@ -98,6 +98,12 @@ class Catalog:
         """In a query's own copy, all tables that it found in the sources."""
         self.outages, self.notes = Outages(), Notes()
 
+    def __copy__(self) -> "Catalog":
+        """Every query makes copies, and the general way takes several times as long."""
+        copied = object.__new__(Catalog)
+        copied.__dict__ = vars(self).copy()
+        return copied
+
     def for_connection(self, connection: ConnectionState) -> "Catalog":
         copied = copy.copy(self)
         copied._show(connection)

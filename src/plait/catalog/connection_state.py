@@ -1,14 +1,11 @@
 """What one connection adds to its engine's catalog."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Any
 
 from plait.algebra.tables import Path, Table
 from plait.catalog.settings import Settings
 from plait.catalog.users import User
-
-if TYPE_CHECKING:
-    from plait.engine.doors import Door
 
 SearchPath = tuple[str, ...]
 """The schemas in which a plain name is looked for first, named as in `information_schema`."""
@@ -27,7 +24,8 @@ class ConnectionState:
     settings: Settings
     user: User | None = None
     """None for the owner of the federation, from whom nothing is hidden."""
-    door: "Door | None" = None
+    door: Any = None
+    """The `engine.doors.Door` through which the statements come, if any."""
     tables: dict[str, Table] = field(default_factory=dict)
     views: dict[str, TemporaryView] = field(default_factory=dict)
     """The temporary tables and views, by their folded names."""

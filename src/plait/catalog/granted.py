@@ -17,7 +17,7 @@ from plait.catalog.concepts import Concepts
 from plait.catalog.redaction import without_address
 from plait.catalog.source import Borrow, Contents, Source
 from plait.catalog.users import Grants
-from plait.frontends.concepts.declarations import Annotation, Metric, Rules, TableEntry
+from plait.frontends.concepts.declarations import Annotation, DefaultPath, Metric, Rules, TableEntry
 from plait.frontends.concepts.schema import Schema
 
 _Declared = TypeVar("_Declared", Annotation, Rules)
@@ -35,13 +35,16 @@ def granted_concepts(sources: Mapping[str, Source], whole: Concepts, grants: Gra
     hidden = whole.schema.concepts.keys() - schema.concepts.keys()
     metrics = {name for name, (metric, *_) in schema.metrics.items() if _is_computable(metric, schema)}
 
+    def is_open(path: DefaultPath) -> bool:
+        return hidden.isdisjoint(folded((path.start, path.end, *path.words)))
+
     def shown(declared: _Declared) -> _Declared:
-        paths = tuple(it for it in declared.paths if hidden.isdisjoint(folded((it.start, it.end, *it.words))))
+        paths = tuple(filter(is_open, declared.paths))
         return replace(declared, paths=paths, metrics=tuple(it for it in declared.metrics if fold(it.name) in metrics))
 
     for source in sources.values():
         source.annotation = source.annotation and shown(source.annotation)
-    return Concepts(sources, _granted_rules(shown(whole.rules), sources, grants))
+    return Concepts(sources, _granted_rules(shown(whole.rules), schema, sources, grants))
 
 
 def _is_computable(metric: Metric, schema: Schema) -> bool:
@@ -54,7 +57,7 @@ def _is_computable(metric: Metric, schema: Schema) -> bool:
     return True
 
 
-def _granted_rules(rules: Rules, sources: Mapping[str, Source], grants: Grants) -> Rules:
+def _granted_rules(rules: Rules, schema: Schema, sources: Mapping[str, Source], grants: Grants) -> Rules:
 
     def is_reached(path: Path) -> bool:
         """Whether a path that goes on to a column begins with a granted table."""
@@ -63,6 +66,7 @@ def _granted_rules(rules: Rules, sources: Mapping[str, Source], grants: Grants) 
     resolve = {
         name: replace(
             rule,
+            latest=rule.latest if fold(rule.latest or "") in schema.concepts.get(name.partition(".")[0], ()) else None,
             prefer=tuple(each for each in rule.prefer if fold(each) in sources),
             overrides=tuple(each for each in rule.overrides if fold(each.source) in sources),
         )

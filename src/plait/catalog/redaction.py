@@ -13,7 +13,7 @@ from typing import TypeVar
 from plait import errors
 
 _Error = TypeVar("_Error", bound=errors.Error)
-_LOCATION = re.compile(r"""\b[\w+]+://[^\s"']*[^\s"'.,:;)]|(?<![\w.)\]])~?/(?:[^/"'\n]*/)+[^\s"']*[^\s"'.,:;)]""")
+_LOCATION = re.compile(r"""\b[\w+]+://[^\s"']*[^\s"'.,:;)]|(?<![\w.)\]])~?/(?! )(?:[^/"'\n]*/)+[^\s"']*[^\s"'.,:;)]""")
 _IN_THE_LOG = "The server's log has the cause."
 _log = logging.getLogger("plait")
 
@@ -26,7 +26,8 @@ def without_locations(message: str) -> str:
 def without_address(error: _Error, name: str | None = None) -> _Error:
     """`name` is what the message calls the error's source."""
     message, name = str(error), name or f'Source "{error.source}"'
-    if not error.source or not isinstance(error, errors.OperationalError | errors.InternalError):
+    is_of_source = error.source and isinstance(error, errors.OperationalError | errors.InternalError)
+    if not is_of_source or isinstance(error, errors.OverScanLimit):
         # DuckDB's errors about a query's own values are passed on as they are.
         is_own = error.source is None and isinstance(error, errors.DataError)
         return error if is_own else _reworded(error, without_locations(message))
@@ -38,7 +39,7 @@ def without_address(error: _Error, name: str | None = None) -> _Error:
 
 def without_hidden_values(error: _Error, views: Sequence[str]) -> _Error:
     """For a query of views that read hidden tables. An error may quote their values, names or sizes."""
-    if error.source and isinstance(error, errors.OperationalError):
+    if error.source and isinstance(error, errors.OperationalError) and not isinstance(error, errors.OverScanLimit):
         error = without_address(error, f'A source of "{views[0]}"')
     elif error.source or isinstance(error, errors.DataError | errors.InternalError):
         cause = "a value" if isinstance(error, errors.DataError) else "a table"

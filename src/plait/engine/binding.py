@@ -1,8 +1,8 @@
 """Finds the tables of a statement, and lets DuckDB check it against empty ones."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 
 from plait import errors
 from plait.algebra.tables import Path, Table
@@ -14,62 +14,29 @@ from plait.catalog.lookup import find_tables
 from plait.embedded import quote_name
 from plait.engine.attempt import Attempt
 from plait.engine.barriers import copy_harmless_conditions
+from plait.engine.bound import Bound
 from plait.engine.browsing import Browser
 from plait.engine.fragmented import declared_table, in_subqueries
 from plait.engine.naming import Naming
 from plait.engine.open_tables import find_named_fields, mark_stars
 from plait.engine.partial import dispensable, drop_outages, note_partial_tables
-from plait.engine.virtual import Wanted, is_virtual, virtual_table
+from plait.engine.virtual import is_virtual, virtual_table
 from plait.sql import syntax
 from plait.sql.binder import Binder, Columns
+from plait.sql.conditions import Wanted
 from plait.sql.labels import label_expressions
-from plait.sql.names import Names, rename
-from plait.sql.nodes import Node
+from plait.sql.names import Names
 from plait.sql.original_text import original_text
 from plait.sql.parameters import Parameters, abridged, inlined, used_in
 from plait.sql.qualifiers import Requalified, requalify
-from plait.sql.statements import Rewritten, Statement, read_statement
-
-
-@dataclass(frozen=True)
-class Bound:
-    statement: Statement
-    names: Names
-    requalified: list[Requalified]
-    parameters: Parameters
-    columns: Columns | None = None
-    """The result's columns. None if they depend on the data, as those of a PIVOT may."""
-    opaque: str = ""
-    """Why the statement cannot be rewritten, and must run as it was written. Empty if it can be."""
-
-    @property
-    def tables(self) -> list[Table]:
-        return [each.table for each in self.names.tables if each.table is not None]
-
-    def text(self, name_of: Callable[[Table], str]) -> str:
-        """The query's SQL with each table renamed. The renaming stays in the tree."""
-        if self.opaque:
-            return original_text(self.statement, self.names, self.requalified, name_of)
-        return syntax.show(self.renamed(name_of))
-
-    def renamed(self, name_of: Callable[[Table], str]) -> Node:
-        for each in self.names.tables:
-            assert each.table is not None
-            rename(each.node, name_of(each.table))
-        return self.statement.tree
-
-    def tables_by_name(self) -> Mapping[str, Table]:
-        """Gives each table a name of its own in the tree."""
-        names = {table: f"plait table {place}" for place, table in enumerate(dict.fromkeys(self.tables))}
-        self.renamed(names.__getitem__)
-        return {name: table for table, name in names.items()}
+from plait.sql.statements import Statement, check_printed, read_statement
 
 
 def bind(statement: Statement, parameters: Parameters, attempt: Attempt, binder: Binder) -> Bound:
     """Expands views and ties each table name to its table, in the statement's own tree."""
     resolved = with_tables(statement, parameters, attempt, binder)
     try:
-        return _bound(resolved.statement, resolved.names, parameters, binder)
+        return _bound(resolved.statement, resolved.names, parameters, binder, attempt.catalog.is_guarded)
     except errors.ProgrammingError as mistake:
         if resolved.statement is not statement:
             raise _needs_missing_source(mistake, attempt.catalog) from None
@@ -141,18 +108,22 @@ def _needs_missing_source(error: errors.Error, catalog: Catalog) -> errors.Outag
     return type(outage)(f"{outage} The rest of the query fails without it: {error}", outage.source)
 
 
-def _bound(statement: Statement, names: Names, parameters: Parameters, binder: Binder) -> Bound:
+def _bound(statement: Statement, names: Names, parameters: Parameters, binder: Binder, is_guarded: bool) -> Bound:
+    """A user's text is never given to DuckDB. Only in the tree is every name sure to have been checked and replaced."""
     requalified = requalify(names)
     if statement.has_open_pivot or any(each.view and each.view.has_open_pivot for each in names.views):
-        if isinstance(statement, Rewritten):
-            raise errors.ProgrammingError("The statement's text is needed.")
+        if is_guarded:
+            raise errors.NotSupportedError("On a server, a PIVOT must list its values: PIVOT t ON c IN ('a', 'b').")
         return Bound(statement, names, requalified, parameters, None, "a PIVOT takes its columns from the data")
     needed = used_in(statement.tree, parameters)
     try:
         tree = abridged(Bound(statement, names, requalified, needed).renamed(binder.shape_of), needed)
-        return Bound(statement, names, requalified, needed, binder.bind(syntax.show(tree), used_in(tree, needed)))
+        text = syntax.show(tree)
+        if is_guarded:
+            check_printed(tree, inlined(text, needed)[0])
+        return Bound(statement, names, requalified, needed, binder.bind(text, used_in(tree, needed)))
     except errors.ProgrammingError:
-        if isinstance(statement, Rewritten):
+        if is_guarded:
             raise
         # Either the query has a mistake, which its own text shows best, or DuckDB has misprinted its tree.
         _check_views(names, requalified, binder)

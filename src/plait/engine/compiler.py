@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from plait import errors
 from plait.algebra.slots import Slots
@@ -12,7 +12,8 @@ from plait.catalog.fragment_advice import FragmentAdvice
 from plait.catalog.plan_cache import PlanCache
 from plait.catalog.source import Source
 from plait.engine.attempt import Attempt
-from plait.engine.binding import Bound, bind
+from plait.engine.binding import bind
+from plait.engine.bound import Bound
 from plait.engine.compiled import CompiledPlan, RecordingSources
 from plait.engine.describing import Description, described
 from plait.engine.doors import read
@@ -25,10 +26,12 @@ from plait.sources.temporary import TEMPORARY
 from plait.sql.arguments import Shape, shape_of, with_slots
 from plait.sql.binder import Binder
 from plait.sql.parameters import Parameters, identifiers, named, used_in
-from plait.sql.statements import Rewritten, Statement
+from plait.sql.statements import Statement
 
 if TYPE_CHECKING:
     from plait.cluster.cluster import Cluster, Placed
+
+Routes = tuple[tuple[str, list[str]], ...]
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Prepared:
     reused: CompiledPlan | None = None
     """The kept plan that it was made from."""
     placed: "Placed | None" = None
-    routes: tuple[tuple[str, list[str]], ...] = ()
+    routes: Routes = ()
 
 
 @dataclass(frozen=True)
@@ -79,20 +82,22 @@ class _Lookup:
         self.shape, self._attempt = shape, attempt
         # A temporary table may hide any other, so only connections that have none share their plans.
         self._temporary = tuple(attempt.catalog.temporary_tables.values())
-        self._key: Hashable = (
-            shape.key,
-            attempt.pushdown,
-            self._temporary,
-            attempt.shortfalls,
-            _meaning(attempt, is_translated),
-        )
-        self._cache: PlanCache[_Kept] = attempt.catalog.plans(with_temporary_tables=bool(self._temporary))
+        meaning = _meaning(attempt, is_translated)
+        self._key: Hashable = shape.key, attempt.pushdown, self._temporary, attempt.shortfalls, meaning
+        self._cache: PlanCache[Any] = attempt.catalog.plans(with_temporary_tables=bool(self._temporary))
 
     def find(self) -> Prepared | None:
         for kept in self._cache.find(self._key):
-            if prepared := kept.reused(self.shape, self._attempt):
+            if prepared := cast(_Kept, kept).reused(self.shape, self._attempt):
                 return prepared
         return None
+
+    def translation(self, sql: str) -> tuple[str, Routes] | None:
+        """The SQL that exactly this conceptual or OPM query became before."""
+        return next(iter(self._cache.find((sql, self._key))), None)
+
+    def keep_translation(self, sql: str, translated: Translated) -> None:
+        self._cache.keep((sql, self._key), (translated.text, translated.routes), len(sql) + len(translated.text))
 
     def keep(self, plan: CompiledPlan, prepared: Prepared, warnings: list[str | errors.Warning]) -> None:
         catalog, bound, steps = self._attempt.catalog, prepared.bound, prepared.plan.steps
@@ -102,9 +107,8 @@ class _Lookup:
         )
         # The columns of a file that is named by its path are checked for each query.
         has_files = any(".".join(each.path) in catalog.local_files.sources for each in bound.names.tables)
-        if catalog.notes.is_volatile:
-            return
-        if bound.opaque or catalog.outages.down or catalog.outages.missing or has_files or not is_in_key:
+        is_volatile = catalog.notes.is_volatile or catalog.outages.down or catalog.outages.missing or has_files
+        if bound.opaque or is_volatile or not is_in_key:
             return
         fetches = [step for step in steps if isinstance(step, Fetch)]
         costings = [source.costing for source in catalog.found] if any(it.query.expected_rows for it in fetches) else []
@@ -119,8 +123,16 @@ def _meaning(attempt: Attempt, is_translated: bool = False) -> Hashable:
     catalog = attempt.catalog
     user, door = catalog.connection.user, catalog.connection.door
     views = tuple(catalog.temporary_views.values())
-    dialect = None if door is None or is_translated else (type(door), door.key)
+    dialect: Hashable = None if door is None or is_translated else (type(door), door.key)
     return user, catalog.settings.timezone, catalog.search_path, views, dialect
+
+
+def _noting(warnings: list[str | errors.Warning], attempt: Attempt) -> Attempt:
+    def warn(warning: str | errors.Warning) -> None:
+        warnings.append(warning)
+        attempt.warn(warning)
+
+    return replace(attempt, warn=warn)
 
 
 class Compiler:
@@ -132,27 +144,28 @@ class Compiler:
         lookup = self._lookup(sql, attempt)
         if lookup and (prepared := lookup.find()):
             return prepared
-        statement = read(sql, attempt)
+        # A conceptual or an OPM query shares the plans of the SQL that it becomes.
+        if lookup and (known := lookup.translation(sql)):
+            inner = self._lookup(known[0], attempt, is_translated=True)
+            if inner and (prepared := inner.find()):
+                return replace(prepared, routes=known[1])
+        warnings: list[str | errors.Warning] = []
+        statement = read(sql, _noting(warnings, attempt))
         if statement.explain:
             return statement
-        # A conceptual or an OPM query is translated each time, and shares the plans of the SQL that it becomes.
-        is_translated = statement.text != sql
-        lookup = self._lookup(statement.text, attempt, is_translated=True) if is_translated else lookup
-        prepared = (is_translated and lookup and lookup.find()) or self.compiled(statement, attempt, lookup)
-        return replace(prepared, routes=statement.routes) if isinstance(statement, Translated) else prepared
+        if not isinstance(statement, Translated):
+            return self.compiled(statement, attempt, lookup if statement.text == sql else None)
+        if lookup and not warnings and not attempt.catalog.notes.is_volatile:
+            lookup.keep_translation(sql, statement)
+        inner = self._lookup(statement.text, attempt, is_translated=True)
+        return replace((inner and inner.find()) or self.compiled(statement, attempt, inner), routes=statement.routes)
 
     def compiled(self, statement: Statement, attempt: Attempt, lookup: _Lookup | None = None) -> Prepared:
         warnings: list[str | errors.Warning] = []
-
-        def warn(warning: str | errors.Warning) -> None:
-            warnings.append(warning)
-            attempt.warn(warning)
-
+        attempt = _noting(warnings, attempt)
         catalog, cancellation = attempt.catalog.unrestricted(), attempt.cancellation
         with attempt.binder() as binder:
-            bound, slots, parameters = _bind(
-                statement, lookup.shape if lookup else None, binder, replace(attempt, warn=warn)
-            )
+            bound, slots, parameters = _bind(statement, lookup.shape if lookup else None, binder, attempt)
             if statement.explain and (hidden := catalog.notes.hidden):
                 raise errors.NotAllowed(
                     f'You cannot see the plan, since "{hidden[0]}" reads tables that you may not read.'
@@ -162,7 +175,9 @@ class Compiler:
             pushdown = "copy" if is_of_catalog else attempt.pushdown
             sources = RecordingSources(FragmentAdvice(catalog, bound.tables, cancellation), slots)
             modes = {"explained": statement.explain, "on_cluster": self._cluster is not None}
-            compiled, plan = prepare(bound, parameters, binder, sources, pushdown, attempt.shortfalls, warn, **modes)
+            compiled, plan = prepare(
+                bound, parameters, binder, sources, pushdown, attempt.shortfalls, attempt.warn, **modes
+            )
             if self._cluster is not None:
                 placed = self._cluster.placed(plan.steps, catalog, binder, cancellation)
                 return Prepared(replace(plan, steps=placed.steps), bound, placed=placed)
@@ -186,7 +201,6 @@ class Compiler:
         for kept in cache.find(key):
             return cast(Description, kept)
         statement = read(sql, attempt)
-        statement = statement.reread() if isinstance(statement, Rewritten) else statement
         with attempt.binder() as binder:
             nulls = dict.fromkeys(identifiers(statement.tree))
             answer_listings(
@@ -195,8 +209,6 @@ class Compiler:
             found = described(statement, attempt, binder)
         if statement.explain:
             found = replace(found, columns=EXPLAINED)
-        elif found.columns is None:
-            raise errors.NotSupportedError("The columns of a PIVOT come from its data. List them after IN.")
         if not catalog.notes.is_volatile and not catalog.outages.down:
             cache.keep(key, found, len(sql))
         return found
@@ -226,10 +238,4 @@ def _bind(
     # The rows of SHOW and DESCRIBE become part of the tree, and must be fresh each time.
     if not answer_listings(statement, bound, attempt.catalog, attempt.cancellation, attempt.warn) and shape:
         slots, parameters = with_slots(statement.tree, shape, parameters)
-    try:
-        return bound(statement), slots, parameters
-    except errors.ProgrammingError:
-        if not isinstance(statement, Rewritten):
-            raise
-    # The query has a mistake, or must run as a text. Either needs the text that the door's tree stands for.
-    return _bind(statement.reread(), None, binder, attempt)
+    return bound(statement), slots, parameters

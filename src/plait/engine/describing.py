@@ -14,7 +14,7 @@ from plait.sql.binder import Binder, Columns
 from plait.sql.nodes import FunctionCall, LongList, Node, Operator, Parameter
 from plait.sql.parameters import identifiers
 from plait.sql.qualifiers import requalify
-from plait.sql.statements import Statement
+from plait.sql.statements import Statement, check_printed
 
 _MOST_PARAMETERS = 65_535
 _MOST_TRIED_ALONE = 50
@@ -27,7 +27,7 @@ class Description:
     parameters: tuple[str, ...]
     """The type of each `$n`. It is VARCHAR where the statement does not tell."""
     columns: Columns | None
-    """None if the statement is no query, or if its columns come from the data."""
+    """None if the statement is no query."""
 
 
 def described(statement: Statement, attempt: Attempt, binder: Binder) -> Description:
@@ -44,6 +44,7 @@ def described(statement: Statement, attempt: Attempt, binder: Binder) -> Descrip
         resolved = with_tables(copy.deepcopy(statement), {}, attempt, binder)
         requalify(resolved.names)
         tree = resolved.renamed(binder.shape_of)
+        check_printed(tree, syntax.show(tree))
         known |= _inferred(tree, known, binder)
         for form in _TYPED:
             typed = _replaced(tree, {name: form.format(known.get(name, types.VARCHAR)) for name in names})

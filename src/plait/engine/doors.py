@@ -14,12 +14,13 @@ from plait.engine.binding import bind, browser_of
 from plait.engine.browsing import Browser
 from plait.engine.describing import described
 from plait.engine.translating import read_as_sql
-from plait.engine.virtual import Wanted, provided
+from plait.engine.virtual import provided
 from plait.sql import syntax
 from plait.sql.binder import Columns
+from plait.sql.conditions import Wanted
 from plait.sql.nodes import BaseTable, Cast, Constant, Node, QueryNode
 from plait.sql.parameters import Parameters, identifiers, named, used_in
-from plait.sql.statements import Rewritten, Statement, check_tree
+from plait.sql.statements import Statement, check_tree
 
 
 class Door(Protocol):
@@ -109,7 +110,7 @@ def _columns(statement: Statement, parameters: Parameters, attempt: Attempt) -> 
         return bind(statement, used_in(statement.tree, parameters), attempt, binder).columns
 
 
-def _rewritten(statement: Statement, door: Door, context: DoorContext) -> Rewritten:
+def _rewritten(statement: Statement, door: Door, context: DoorContext) -> Statement:
     names, literals = frozenset(identifiers(statement.tree)), syntax.find(statement.tree, Constant)
     tree, own = door.rewrite(statement, context), set(map(id, literals))
     # A literal becomes a slot by its position in the text. Those that the door has added have theirs from other texts.
@@ -118,4 +119,4 @@ def _rewritten(statement: Statement, door: Door, context: DoorContext) -> Rewrit
             assert isinstance(node, Cast | Constant)
             node.length = 0
     check_tree(tree)
-    return Rewritten(statement.text, tree, statement.explain, statement.analyze, names, printed=syntax.show(tree))
+    return replace(statement, tree=tree, identifiers=names)

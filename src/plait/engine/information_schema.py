@@ -1,15 +1,12 @@
 """The tables of `information_schema`, with the SQL standard's columns and DuckDB's names for comments."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from plait.algebra import types
 from plait.engine.browsing import DATABASE, Browser, Reference, Relation
-
-if TYPE_CHECKING:
-    from plait.engine.virtual import Wanted
+from plait.sql.conditions import Wanted
 
 _Rows = Iterator[tuple[object, ...]]
 TypeNames = Callable[[str], tuple[str, str]]
@@ -95,7 +92,7 @@ _COLUMNS = {
 NAMES = tuple(_COLUMNS)
 
 
-def table(name: str, browser: Browser, wanted: "Wanted", type_names: TypeNames) -> pa.Table:
+def table(name: str, browser: Browser, wanted: Wanted, type_names: TypeNames) -> pa.Table:
     """The rows that a query may want of one table."""
     columns = _COLUMNS[name].split()
     rows = list(_rows(name, browser, wanted, type_names))
@@ -106,7 +103,7 @@ def table(name: str, browser: Browser, wanted: "Wanted", type_names: TypeNames) 
     return pa.table(arrays)
 
 
-def _rows(name: str, browser: Browser, wanted: "Wanted", type_names: TypeNames) -> _Rows:
+def _rows(name: str, browser: Browser, wanted: Wanted, type_names: TypeNames) -> _Rows:
     columns = _COLUMNS[name].split()
     if name == "schemata":
         yield from ((DATABASE, schema) for schema in browser.schemas(wanted.values("schema_name")))

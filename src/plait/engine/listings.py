@@ -10,7 +10,7 @@ from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import survey
 from plait.catalog.source import Contents, Source
 from plait.embedded import quote_name, quote_text
-from plait.engine.binding import Bound
+from plait.engine.bound import Bound
 from plait.sources.session import Warn
 from plait.sql import syntax
 from plait.sql.binder import empty_query

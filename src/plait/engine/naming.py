@@ -9,7 +9,6 @@ import functools
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from plait import errors
 from plait.algebra.tables import Path, Table, fold, folded
@@ -18,6 +17,7 @@ from plait.catalog.catalog import Catalog
 from plait.catalog.connection_state import schema_path
 from plait.engine.attempt import Attempt
 from plait.engine.barriers import behind_barrier, hides_rows
+from plait.engine.bound import Bound
 from plait.engine.browsing import DATABASE
 from plait.engine.temporary import with_enums
 from plait.engine.translating import read_as_sql
@@ -29,12 +29,9 @@ from plait.sql.nodes import ColumnRef
 from plait.sql.parameters import identifiers
 from plait.sql.statements import Statement, read_statement
 
-if TYPE_CHECKING:
-    from plait.engine.binding import Bound
-
 
 class Naming:
-    def __init__(self, attempt: Attempt, bind: Callable[[Statement, Catalog], "Bound"]) -> None:
+    def __init__(self, attempt: Attempt, bind: Callable[[Statement, Catalog], Bound]) -> None:
         """`bind` binds a view alone."""
         self._catalog, self._cancellation, self._warn = attempt.catalog, attempt.cancellation, attempt.warn
         self._bind = bind

@@ -16,7 +16,7 @@ from plait.cancellation import Cancellation, at_once
 from plait.catalog.advice import offer_of
 from plait.catalog.catalog import Catalog
 from plait.catalog.lookup import tables_in
-from plait.engine.binding import Bound
+from plait.engine.bound import Bound
 from plait.explain.outline import OriginalQuery, Subquery, TableSummary
 from plait.explain.plan import Plan
 from plait.fragments.localising import Localiser, apart

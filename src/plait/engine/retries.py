@@ -52,7 +52,7 @@ def attempts(
     outages = retries.outages
     while True:
         if cluster is not None:
-            cluster.keep_fresh(catalog, cancellation)
+            cluster.keep_fresh(catalog.unrestricted(), cancellation)
         outages.begin_attempt()
         attempt = Attempt(
             catalog.for_one_query(outages),
@@ -90,7 +90,7 @@ class _Retries:
     """What one query has tried so far."""
 
     def __init__(self, catalog: Catalog, cluster: "Cluster | None") -> None:
-        self._catalog, self._cluster = catalog, cluster
+        self._catalog, self._cluster = catalog.unrestricted(), cluster
         self.outages = Outages(allows_partial=catalog.settings.on_unavailable == "partial")
         self.pushdown = catalog.settings.pushdown
         self.shortfalls = self._widenings = self._changes = 0
@@ -102,7 +102,7 @@ class _Retries:
             case errors.Outage():
                 return outages.deserves_retry(error)
             case errors.Widened():
-                self._catalog.unrestricted().source(source).learn(error)
+                self._catalog.source(source).learn(error)
                 self._widenings += 1
                 return self._widenings <= _MOST_WIDENINGS
             case errors.TooLarge() if self.pushdown in _SMALLER:
@@ -131,7 +131,7 @@ class _Retries:
         if self._cluster is not None and _has_new_sources(self._cluster, error, self._catalog, attempt.cancellation):
             return True
         self._changes += 1
-        is_allowed = self._changes <= len(self._catalog.unrestricted().sources)
+        is_allowed = self._changes <= len(self._catalog.sources)
         return is_allowed and attempt.catalog.unrestricted().forget_changed(error, attempt.cancellation)
 
 

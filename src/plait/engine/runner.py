@@ -33,8 +33,9 @@ from plait.execution.run import Run
 from plait.explain.plan import Plan
 from plait.planner.steps import Fetch
 from plait.sources.session import Warn
+from plait.sql import syntax
 from plait.sql.binder import Columns
-from plait.sql.statements import Rewritten, Statement, read_statement, without_stand_ins
+from plait.sql.statements import Statement, read_statement, without_stand_ins
 from plait.sql.temporary import read_change
 
 if TYPE_CHECKING:
@@ -101,9 +102,10 @@ class QueryRunner:
         return self._retried(lambda attempt: question(browser_of(attempt)), None, cancellation, warn)
 
     def refresh(self, cancellation: Cancellation) -> None:
+        catalog = self.catalog.unrestricted()
         if self._cluster is not None:
-            self._cluster.discover(self.catalog, cancellation, anew=True)
-        self.catalog.refresh()
+            self._cluster.discover(catalog, cancellation, anew=True)
+        catalog.refresh()
 
     def close(self) -> None:
         if self._cluster is not None:
@@ -136,21 +138,12 @@ class QueryRunner:
             statement = read(query, attempt)
             if catalog.notes.provided:
                 raise errors.NotSupportedError("A view cannot read pg_catalog. Make a temporary table instead.")
-            query = (
-                query
-                if statement.explain
-                else statement.printed
-                if isinstance(statement, Rewritten)
-                else statement.text
-            )
+            query = query if statement.explain or statement.has_open_pivot else syntax.show(statement.tree)
         trial = catalog.searching(catalog.search_path)
-        trial.temporary_views = {
-            **catalog.temporary_views,
-            fold(name): TemporaryView(name, without_stand_ins(query), catalog.search_path),
-        }
+        trial.temporary_views = {**catalog.temporary_views, fold(name): TemporaryView(name, query, catalog.search_path)}
         use_of_it = read_statement(f"FROM {quote_name(catalog.temporary_schema)}.{quote_name(name)}")
         self._compiler.bound(use_of_it, replace(attempt, catalog=trial, declared=()))
-        return without_stand_ins(query)
+        return query
 
     def _explain(self, statement: Statement, attempt: Attempt) -> Plan:
         from plait.engine.outlining import outlined

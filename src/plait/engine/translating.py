@@ -13,7 +13,8 @@ from plait.catalog.catalog import Catalog
 from plait.frontends.concepts import grammar as conceptual
 from plait.frontends.opm import CLASS_COLON
 from plait.sources.session import Warn
-from plait.sql.statements import Rewritten, Statement, parse_statement, read_statement
+from plait.sql import syntax
+from plait.sql.statements import Statement, parse_statement, read_statement
 
 if TYPE_CHECKING:
     from plait.frontends.opm.tree import Query
@@ -71,7 +72,10 @@ def read_as_sql(
     statement = _without_opm(sql, reading)
     if isinstance(statement, Translated):
         return statement
-    return Translated(**vars(statement.reread() if isinstance(statement, Rewritten) else statement))
+    # A translation's text is the key of its plans, so it must say what the door has made of the tree.
+    is_rewritten = rewrite is not None and not statement.has_open_pivot
+    final = read_statement(syntax.show(statement.tree)) if is_rewritten else statement
+    return Translated(final.text, final.tree, statement.explain, statement.analyze, statement.identifiers)
 
 
 def _without_opm(text: str, reading: _Reading) -> Statement:

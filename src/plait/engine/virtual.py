@@ -1,7 +1,6 @@
 """Makes the tables of `information_schema`, and those that a door adds, for one query."""
 
 import weakref
-from collections.abc import Callable
 
 import pyarrow as pa
 
@@ -11,55 +10,11 @@ from plait.catalog.catalog import Catalog
 from plait.engine import information_schema
 from plait.engine.browsing import Browser
 from plait.sources.temporary import TEMPORARY, stored
-from plait.sql import syntax
-from plait.sql.conditions import column_of, compared, conditions_above
-from plait.sql.nodes import BaseTable, Cast, Comparison, Constant, FunctionCall, Node, Operator, Parameter
-from plait.sql.parameters import PLACEHOLDER, Inline, Parameters
+from plait.sql.conditions import Wanted
+from plait.sql.parameters import PLACEHOLDER
 
 _stored: dict[tuple[int, str], Table] = {}
 """By the identity of the Arrow table from which each was made, and its folder, while that Arrow table lives."""
-
-
-class Wanted:
-    """What a query's conditions ask of one table, so that the sources that they rule out are not contacted."""
-
-    def __init__(self, table: BaseTable, tree: Node, parameters: Parameters) -> None:
-        self._table, self._parameters = table, parameters
-        self._conditions, joins = conditions_above(table, tree)
-        self._merged = {fold(name) for join in joins[-1:] if join.kind == "INNER" for name in join.using}
-
-    def values(self, column: str) -> set[str] | None:
-        """The only texts that the column can have in the result. None if it can have any."""
-        equal: list[Node] = []
-
-        def is_it(node: Node) -> bool:
-            is_merged = column in self._merged and folded(syntax.column_names(node)[1:]) == (column,)
-            return is_merged or column_of(self._table, node) == column or node in equal
-
-        pairs = [(it.left, it.right) for it in self._conditions if isinstance(it, Comparison) and it.operator == "="]
-        for one, other in (pair for _ in pairs for each in pairs for pair in (each, each[::-1])):
-            if is_it(one) and syntax.column_names(other) and not is_it(other):
-                equal.append(other)
-        found = [texts for each in self._conditions if (texts := self._texts(each, is_it)) is not None]
-        return set.intersection(*found) if found else None
-
-    def _texts(self, condition: Node, is_it: Callable[[Node], bool]) -> set[str] | None:
-        match condition:
-            case Comparison("=") | Operator("IN") if (found := compared(condition)) and is_it(found[0]):
-                texts = [self._text(each) for each in found[1]]
-                return None if None in texts else set(filter(None, texts))
-            case FunctionCall(name="~~", arguments=[column, pattern]) if is_it(column):
-                return {text} if (text := self._text(pattern)) and not {"%", "_"} & {*text} else None
-        return None
-
-    def _text(self, node: Node) -> str | None:
-        if isinstance(node, Cast) and node.simple_type in ("VARCHAR", "TEXT"):
-            return self._text(node.operand)
-        value = self._parameters.get(fold(node.identifier)) if isinstance(node, Parameter) else node
-        value = value.constant() if isinstance(value, Inline) else value
-        if isinstance(value, Constant):
-            return value.text if value.kind == "STRING" else None
-        return value if isinstance(value, str) else None
 
 
 def is_virtual(path: Path, catalog: Catalog) -> bool:

@@ -60,7 +60,7 @@ def _after_keywords(words: list[Token], path: Path) -> Iterator[tuple[str, int]]
     wanted = [each for part in path for each in (part.upper(), ".")][:-1]
     for place, keyword in enumerate(words, 1):
         if keyword.word in ("TABLE", "SUMMARIZE"):
-            found = [each.word.strip('"').replace('""', '"') for each in words[place : place + len(wanted) + 1]]
+            found = [each.word.strip("\"'").replace('""', '"') for each in words[place : place + len(wanted) + 1]]
             if found[: len(wanted)] == wanted and found[len(wanted) :] != ["."]:
                 yield keyword.word, place
 

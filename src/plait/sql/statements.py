@@ -9,7 +9,7 @@ import duckdb
 
 from plait import errors
 from plait.sql import functions, limits, syntax
-from plait.sql.nodes import QueryNode, SelectNode, TableFunction
+from plait.sql.nodes import BaseTable, Node, Parameter, QueryNode, SelectNode, TableFunction, WindowCall
 
 _FILE_ADVICE = " To read a file, declare it as a source, or set local_files = true and write FROM 'its path'."
 _READ_ONLY = "Plait only reads: it runs SELECT, EXPLAIN, DESCRIBE and SHOW TABLES, not {}."
@@ -43,17 +43,6 @@ class Statement:
 
 
 @dataclass(frozen=True)
-class Rewritten(Statement):
-    """A statement whose tree a door has changed, so that `text` no longer says the same."""
-
-    printed: str = ""
-
-    def reread(self) -> Statement:
-        again = read_statement(self.printed)
-        return Statement(again.text, again.tree, self.explain, self.analyze, self.identifiers)
-
-
-@dataclass(frozen=True)
 class Token:
     start: int
     """The position in bytes, which is how DuckDB counts."""
@@ -83,6 +72,20 @@ def check_tree(tree: QueryNode) -> None:
             _check_table_function(syntax.function_name(node.call))
         elif isinstance(node, SelectNode):
             limits.check_joined(len(syntax.from_items(node.from_table)))
+        elif isinstance(node, WindowCall | Parameter):
+            # DuckDB prints these names without quotes, so any other character would become part of the query.
+            for name in node.path if isinstance(node, WindowCall) else [node.identifier]:
+                if not re.fullmatch(r"\w+", name):
+                    kind = "window function" if isinstance(node, WindowCall) else "parameter"
+                    raise errors.ProgrammingError(f'"{name}" cannot be the name of a {kind}.')
+
+
+def check_printed(tree: Node, printed: str) -> None:
+    """Makes sure that no misprinted name has brought a table into the text that the checked tree does not have."""
+    again = read_statement(printed).tree
+    found, wanted = ({tuple(table.path) for table in syntax.find(each, BaseTable)} for each in (again, tree))
+    if not found <= wanted:
+        raise errors.NotSupportedError("DuckDB cannot print the query back. Write it in another way.")
 
 
 def is_query(text: str) -> bool:

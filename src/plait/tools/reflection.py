@@ -13,6 +13,7 @@ from plait.cancellation import at_once
 from plait.catalog.lookup import find_tables
 from plait.catalog.source import Contents, Source
 from plait.embedded import quote_name
+from plait.engine.browsing import schema_of
 from plait.engine.listings import reachable, schemas_of
 from plait.sql.statements import is_query
 from plait.tools.context import ToolContext
@@ -49,7 +50,7 @@ class Reflection:
     def schemas(self) -> list[Path]:
         """The sources, and those of their schemas that hold a table which the source's name alone does not find."""
         inner = {
-            _schema_of(table, contents)
+            schema_of(table, contents)
             for contents in reachable(self._catalog, self._cancellation, self._warn).values()
             for table in contents.all_tables()
         }
@@ -165,9 +166,7 @@ class Reflection:
         if not schema and _is_in(target, (owner.source,), contents) and (name := self._plain_name(target)):
             return Reference(key.columns, (), name, key.referenced)
         is_beside = schema and _is_in(target, schema, contents)
-        return Reference(
-            key.columns, schema if is_beside else _schema_of(target, contents), target.name, key.referenced
-        )
+        return Reference(key.columns, schema if is_beside else schema_of(target, contents), target.name, key.referenced)
 
 
 def _defaults(contents: Contents) -> list[TableName]:
@@ -182,7 +181,3 @@ def _is_in(table: TableName, schema: Path, contents: Contents) -> bool:
     if len(schema) == 1:
         return table in contents.by_default(table.name)
     return fold(table.shown_schema) == fold(schema[1])
-
-
-def _schema_of(table: TableName, contents: Contents) -> Path:
-    return (table.source,) if table in contents.by_default(table.name) else (table.source, table.schema)
