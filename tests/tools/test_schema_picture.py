@@ -33,6 +33,15 @@ def test_each_attribute_says_where_it_lives(tmp_path):
     assert picture.links("reference") == [("sale", "product"), ("sale", "shop")]
 
 
+def test_metrics_and_descriptions_are_shown(annotated):
+    terms = """tables.t = { description = "Any <it>", columns.n = { name = "Thing.Size", description = "In metres" } }
+    metrics = { Bulk = { value = "sum(Thing.Size)", description = "End to end" }, Things = "count(Thing.Size)" }"""
+    picture = drawn(plait.connect(sources={"s": annotated(terms, "CREATE TABLE t (n INT)")}))
+    assert "Thing Any <it>" in picture.boxes["thing"].text
+    assert "Size: In metres" in "".join(picture.boxes["thing"].element.itertext())
+    assert "Bulk End to end Things count(Thing.Size)" in picture.boxes["# metrics"].text
+
+
 def test_tpch_is_readable(annotated):
     def table(name):
         return TABLES[name].create(f"PRIMARY KEY ({TABLES[name].key})")

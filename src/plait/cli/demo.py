@@ -41,6 +41,10 @@ annotations = "stock.toml"
 
 [resolve]
 "Product.Price" = {{ prefer = ["stock"] }}
+
+[metrics]
+Revenue = {{ value = "sum(Sale.Quantity * Product.Price)", description = "At today's prices" }}
+AverageSale = "Revenue / count(Sale.Id)"
 """
 _ANNOTATIONS = {
     "chain.toml": """

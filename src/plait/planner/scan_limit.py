@@ -14,7 +14,7 @@ _SEARCHES = frozenset({"=", "in", "in_integers", "<", "<=", ">", ">="})
 def check_scans(rows: Mapping[str, float], offer: Callable[[str], Offer]) -> None:
     for source, count in rows.items():
         if (limit := offer(source).max_scan_rows) is not None and count > limit:
-            raise errors.OperationalError(
+            raise errors.OverScanLimit(
                 f'The query would scan about {count:,.0f} rows of source "{source}", whose max_scan_rows is {limit:,}. '
                 "Raise the limit, or let an index serve a condition that is sent there.",
                 source,

@@ -17,6 +17,7 @@ from plait.engine.classes import Classes
 from plait.explain.diagrams.schema import schema_diagram
 from plait.explain.svg.drawing import draw
 from plait.frontends.concepts.graph import Graph
+from plait.frontends.concepts.schema import Schema
 from plait.frontends.links import DeclaredReference
 from plait.frontends.references import References
 from plait.tools.annotating import conflicts
@@ -37,15 +38,19 @@ class Definition(NamedTuple):
 
 
 def glossary(context: ToolContext) -> list[Definition]:
+    if not (schema := context.runner.catalog.concepts.schema).concepts:
+        raise errors.ProgrammingError('No source has "annotations". Draft them with: plait annotate')
+    return terms_of(schema)
+
+
+def terms_of(schema: Schema) -> list[Definition]:
     """Each concept that has a description, before its attributes, and at the end the metrics."""
-    schema, found = context.runner.catalog.concepts.schema, {}
+    found = {}
     for name, places in schema.attributes().items():
         concept, _, attribute = name.partition(".")
         if description := schema.description(fold(concept)):
             found[concept] = Definition(concept, "", description)
         found[name] = Definition(name, ", ".join(map(str, places)), schema.description(fold(concept), fold(attribute)))
-    if not found:
-        raise errors.ProgrammingError('No source has "annotations". Draft them with: plait annotate')
     metrics = (each for _, (each, *_) in sorted(schema.metrics.items()))
     return [*found.values(), *(Definition(it.name, f"= {it.value}", it.description) for it in metrics)]
 

@@ -16,8 +16,10 @@ ANNOTATION = """
 tables.customer.columns = { id = "Customer.Id", name = "Customer.Name" }
 [tables.orders.columns]
 okey = "Order.Id"
-total = "Order.Total"
+total = { name = "Order.Total", description = "With tax" }
 buyer = { name = "Order.Payer.Id", refers = "Customer" }
+[metrics]
+Takings = { value = "sum(Order.Total)", description = "All that was paid" }
 """
 ORDERS = ["okey", "total", "buyer"]
 CASES = [
@@ -55,6 +57,7 @@ CASES = [
     ("SELECT b.| FROM big b", ["okey", "doubled"]),
     ("SELECT k.| FROM kept k", ["answer"]),
     ("SELECT Cus|", ["Customer"]),
+    ("SELECT Taki|", ["Takings"]),
     ("SELECT Order.|", ["Id", "Total", "Payer"]),
     ("SELECT 1 WHERE order.payer.|", ["Id", "Name"]),
     ("SELECT Customer.Order.T|", ["Total"]),
@@ -122,6 +125,15 @@ def test_what_is_offered(offered, text, expected):
     with contextlib.suppress(AssertionError):
         eventually(lambda: sorted(offered(text)) == sorted(expected), 5)
     assert sorted(offered(text)) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"), [("SELECT Taki", "metric: All that was paid"), ("SELECT Order.To", "attribute: With tax")]
+)
+def test_a_description_stands_beside_its_name(connection, text, shown):
+    with contextlib.closing(Names(connection._runner, lambda: None)) as names:
+        (offer,) = Completions(names).get_completions(Document(text), CompleteEvent())
+    assert offer.display_meta_text == shown
 
 
 def test_files_are_offered_to_commands(offered):

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from plait.cli import demo
+
 
 @pytest.fixture
 def script(run, monkeypatch):
@@ -42,6 +44,12 @@ def test_a_script_runs_in_all_three_languages(script, shop):
     """
     output = 'Count\n1\nv\n"x;\r\n.quit"\n{"Customer.Name":"A;B"}\n{"id":1}\n'
     assert script(text, "--format", "csv") == (0, output, "")
+
+
+def test_the_route_of_each_concept_follows_the_result(script):
+    file = demo.write(Path("demo"))
+    said = script("SELECT Shop.City, sum(Sale.Quantity), count(Product.Code);", "-f", str(file))[2]
+    assert said == "Shop is Sale.Shop and Product.Sale.Shop\n"
 
 
 def test_each_statement_is_answered_before_the_next_is_read():

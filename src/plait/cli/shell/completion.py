@@ -1,6 +1,7 @@
 """Offers the words that may stand at the cursor."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -18,10 +19,11 @@ from plait.embedded import quote_name
 from plait.wording import visible
 
 Candidate = tuple[str, str]
-"""A word, and what it is."""
+"""A word, and what it is. A description may follow the kind, after a colon."""
 _NEVER_QUOTED = ("keyword", "function")
 _CONCEPTUAL = ("concept", "attribute")
 _MOST = 500
+_DESCRIPTION_WIDTH = 60
 _DEEPEST_QUERY = 8
 
 
@@ -67,7 +69,7 @@ class Completions(Completer):
         for word, kind in islice((it for it in self._offers(found) if it[0].lower().startswith(prefix)), _MOST):
             # A name that holds control characters is not offered.
             if word == visible(word):
-                written = _written(word, kind, found)
+                written = _written(word, kind.partition(":")[0], found)
                 offers.setdefault(written, Completion(written, -len(found.typed), display_meta=visible(kind)))
         return offers.values()
 
@@ -115,6 +117,7 @@ class Completions(Completer):
             yield from ((name, "column") for name in scope.outputs if name != "*")
         if not ranges:
             yield from self._steps(())
+            yield from ((name, self._described("metric", name)) for name in self._names.metrics)
 
     def _members(self, found: CursorContext) -> Iterator[Candidate]:
         first, *rest = found.qualifiers
@@ -143,7 +146,8 @@ class Completions(Completer):
         """What may follow in a conceptual name: `Sale.Shop.` goes on with the attributes of Shop."""
         attributes = self._names.attributes
         if not path:
-            yield from ((name, "concept") for name in dict.fromkeys(each.partition(".")[0] for each in attributes))
+            concepts = dict.fromkeys(each.partition(".")[0] for each in attributes)
+            yield from ((name, self._described("concept", name)) for name in concepts)
             return
         prefix = f"{fold(path[0])}."
         for step in map(fold, path[1:]):
@@ -153,7 +157,11 @@ class Completions(Completer):
             if not any(fold(name).startswith(prefix) for name in attributes):
                 prefix = role
         following = (name[len(prefix) :].partition(".") for name in attributes if fold(name).startswith(prefix))
-        yield from ((name, "concept" if dot else "attribute") for name, dot, _ in following)
+        yield from ((it, "concept" if dot else self._described("attribute", prefix + it)) for it, dot, _ in following)
+
+    def _described(self, kind: str, name: str) -> str:
+        description = textwrap.shorten(self._names.descriptions.get(fold(name), ""), _DESCRIPTION_WIDTH)
+        return f"{kind}: {description}" if description else kind
 
 
 def _visible_ranges(scope: Scope) -> list[Range]:

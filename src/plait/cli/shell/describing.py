@@ -23,7 +23,9 @@ def describe(connection: plait.Connection, name: str) -> list[str]:
     path = _path(name)
     is_concept = len(path) == 1 and fold(path[0]) in connection._runner.catalog.concepts.schema.concepts
     prefix = f"{fold(path[0])}."
-    attributes = reports.attribute_lines(connection, lambda each: fold(each).startswith(prefix)) if is_concept else []
+    attributes = (
+        reports.attribute_lines(connection, lambda each: f"{fold(each)}.".startswith(prefix)) if is_concept else []
+    )
     try:
         return [*_table(connection, path), *["\n"] * is_concept, *attributes]
     except errors.Error:

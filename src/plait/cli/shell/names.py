@@ -13,6 +13,7 @@ from plait.cli.shell import vocabulary
 from plait.embedded import quote_name
 from plait.engine.runner import QueryRunner
 from plait.sql.binder import Columns
+from plait.tools.annotated import terms_of
 
 _AT_ONCE = 8
 """At most this many requests run at once, so that unresponsive sources do not take every connection."""
@@ -31,12 +32,17 @@ class Names:
         self._own: dict[str, Columns] = {}
         self.attributes: dict[str, str | None] = {}
         """Each attribute's name, and the concept that it refers to, if any."""
+        self.metrics: list[str] = []
+        self.descriptions: dict[str, str] = {}
+        """By the folded name of a concept, an attribute or a metric."""
 
     def update(self) -> None:
         """Starts afresh if sources were attached, detached or refreshed."""
         if (concepts := self.catalog.concepts) is not self._basis:
             self._basis, self._asked, self._own = concepts, {}, {}
             self.attributes = {name: places[0].term.refers for name, places in concepts.schema.attributes().items()}
+            self.metrics = [metric.name for metric, *_ in concepts.schema.metrics.values()]
+            self.descriptions = {fold(each.name): each.description for each in terms_of(concepts.schema)}
 
     def functions(self) -> Iterable[str]:
         return self._functions.result() if self._functions.done() else ()

@@ -53,13 +53,14 @@ class Session:
                 raise errors.Error(f"Line {number} of {name}: {explained(error)}") from None
 
     def _query(self, sql: str) -> None:
-        seconds, has_rows = 0.0, not re.match(r"DROP\b", sql, re.IGNORECASE)
+        seconds = 0.0
 
         def texts() -> Iterator[str]:
             """Times the query and its formatting, but not the time that the user spends in the pager."""
             nonlocal seconds
             began = time.perf_counter()
             result = queries.result_of(cursor.execute(sql))
+            has_rows = cursor._open_result().header.command in ("", "CREATE TABLE")
             for text in formats.text(result, self._format, cuts=self._is_watched) if has_rows else ():
                 seconds += time.perf_counter() - began
                 yield text
@@ -69,6 +70,8 @@ class Session:
         with self.connection.cursor() as cursor:
             with Progress(self.connection) as progress:
                 self._show(texts(), progress, is_table=self._format == "table")
+            for concept, routes in cursor.report.routes.items():
+                tell(f"{concept} is {' and '.join(routes)}")
             if cursor.rowcount < 0:
                 tell("The query was stopped, as its pager has ended.")
             else:
@@ -198,7 +201,7 @@ COMMANDS = {
     "sources": Command(Session._sources, "", "list the sources", ("l", "databases")),
     "tables": Command(Session._tables, "[PATTERN]", "list the tables", ("dt",)),
     "describe": Command(Session._describe, "NAME", "show a table, a view or a concept", ("d", "schema")),
-    "concepts": Command(Session._concepts, "[PATTERN | -o FILE]", "list the attributes, or draw them as SVG"),
+    "concepts": Command(Session._concepts, "[PATTERN | -o FILE]", "list the attributes and metrics, or draw them"),
     "explain": Command(Session._explain, "[FLAGS] [QUERY;]", "show a plan: --analyze, -o FILE.svg, --stage"),
     "save": Command(Session._save, "FILE [QUERY;]", f"write a {arguments.SAVED} file"),
     "read": Command(Session._read, "FILE", "run a script", ("i",)),

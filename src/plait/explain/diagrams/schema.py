@@ -7,7 +7,8 @@ from plait.algebra.tables import fold
 from plait.explain.svg.diagram import Arrow, Box, Diagram, Line, Span, line
 from plait.explain.svg.lettering import clipped, left_out, listed
 from plait.frontends.concepts.graph import Edge, Graph
-from plait.frontends.concepts.holdings import is_link
+from plait.frontends.concepts.holdings import HIDDEN, is_link
+from plait.frontends.concepts.schema import Schema
 from plait.wording import counted
 
 _MOST_CONCEPTS, _MOST_ARROWS, _MOST_ATTRIBUTES = 48, 96, 24
@@ -40,6 +41,7 @@ def schema_diagram(graph: Graph) -> Diagram:
     counts = ((len(schema.concepts), "concept"), (attributes, "attribute"), (len(schema.annotations), "source"))
     subtitle = f"{', '.join(counted(*each) for each in counts)}. Keys are bold."
     boxes = [_box(graph, concept, [edge for edge in edges if edge.concept == concept]) for concept in shown]
+    boxes += [_metrics(schema)] if schema.metrics else []
     return Diagram("Global schema", subtitle, boxes, arrows[:_MOST_ARROWS], notes)
 
 
@@ -80,7 +82,21 @@ def _box(graph: Graph, concept: str, edges: Sequence[Edge]) -> Box:
             lines.append(Line([role, *_leading_to(graph, edge.role, edge.target)], list(_columns(found))))
     heading = line(clipped(graph.names[concept], _CELLS), "strong", "link table" if is_link(concept) else "")
     sections = [_few(where, _MOST_TABLES, "table"), _few(lines, _MOST_ATTRIBUTES, "attribute")]
-    return Box(concept, heading, sections, list(dict.fromkeys(sources)), is_faint=is_link(concept))
+    if attributes and (description := graph.schema.description(concept)):
+        sections.insert(0, [line(clipped(description, 2 * _CELLS), "faint")])
+    described = ((it[0].term.attribute, graph.schema.description(concept, name)) for name, it in attributes.items())
+    tip = "\n".join(f"{name}: {description}" for name, description in described if description)
+    return Box(concept, heading, sections, list(dict.fromkeys(sources)), is_faint=is_link(concept), tip=tip)
+
+
+def _metrics(schema: Schema) -> Box:
+    metrics = [metric for metric, *_ in schema.metrics.values()]
+    lines = [
+        Line([Span(clipped(each.name, _CELLS))], [Span(clipped(each.description or each.value, 2 * _CELLS), "faint")])
+        for each in metrics
+    ]
+    tip = "\n".join(f"{each.name} = {each.value}" for each in metrics)
+    return Box(f"{HIDDEN} metrics", line("Metrics", "strong"), [_few(lines, _MOST_ATTRIBUTES, "metric")], tip=tip)
 
 
 def _leading_to(graph: Graph, role: str, target: str | None) -> list[Span]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from plait import errors
 from plait.algebra.graphs import components
@@ -22,9 +22,6 @@ from plait.frontends.concepts.holdings import (
 )
 from plait.frontends.concepts.references import add_references
 from plait.frontends.concepts.schema import Schema
-
-if TYPE_CHECKING:
-    from plait.frontends.concepts.routing import Router
 
 
 class Edge(NamedTuple):
@@ -107,7 +104,7 @@ class Graph:
                         self.roles.setdefault(edge, reference.role)
                         self.arcs[edge][population, target] = None
         self.edges = sorted(self.roles)
-        self.router: Router | None = None
+        self.router: object = None
         """Made by `paths.router_of`, and kept here so that it lasts as long as the graph."""
 
     @cached_property

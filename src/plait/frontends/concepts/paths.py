@@ -60,7 +60,7 @@ def route(graph: Graph, path: Sequence[str], *, to_object: bool = False) -> Rout
 
 def router_of(graph: Graph) -> Router:
     """The graph's router, which follows the lines of `[paths]`."""
-    if graph.router is None:
+    if not isinstance(graph.router, Router):
         defaults, faults = [], {}
         for path in graph.schema.paths:
             if (start := graph.concept(path.start)) and (end := graph.concept(path.end)):
