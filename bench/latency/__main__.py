@@ -18,6 +18,7 @@ from testbed.servers import Unavailable
 _MEASUREMENTS = {
     "queries": ("lookup", "aggregate", "join", "new_join", "threads", "rows", "union", "in_list"),
     "commands": ("printing", "first_query"),
+    "server": ("served_lookup", "served_rows", "served_clients"),
 }
 _MODULES = {name: module for module, names in _MEASUREMENTS.items() for name in names}
 

@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import NoReturn
@@ -19,8 +19,11 @@ _COMMANDS = {
     "concepts": "list the attributes, and where each lives",
     "annotate": "draft the annotations of one source, or of all",
     "conflicts": "show where sources disagree about the objects of a concept",
+    "diff": "show the rows in which two tables, queries or sources differ",
     "check": "validate the federation and reach every source",
     "calibrate": "measure what work costs in each source, for better plans",
+    "serve": "let PostgreSQL's clients query the federation",
+    "mcp": "let agents query the federation, over standard input and output",
     "worker": "start a worker of a Dask cluster, which offers sources",
 }
 FORMATS = ("table", "records", "csv", "jsonl", "json")
@@ -61,10 +64,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         raise UsageError(f'Name a command: {errors.either(_COMMANDS)}. See "plait --help".')
     if given.command != "demo":
         given.settings, given.sources = _settings(given), _sources(vars(given).get("source", ()))
-    if given.command == "query":
+    if given.command in ("query", "diff"):
         given.format = _format(given.format, given.output)
     if given.command == "explain":
         _check_explaining(given)
+    if given.command == "serve" and (given.tls_cert is None) != (given.tls_key is None):
+        raise UsageError("Give both --tls-cert and --tls-key, or neither.")
     if given.command == "calibrate" and given.synthetic and not given.names:
         raise UsageError(
             "--synthetic writes a temporary table, so name the source: plait calibrate --synthetic SOURCE."
@@ -114,8 +119,13 @@ def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
         add("-f", "--federation", metavar="FILE", help=f"default: {DEFAULT_FILE}, if there is one here")
     if name not in ("demo", "worker"):
         add("-s", "--source", action="append", default=[], metavar="NAME=URL", help="a database, file, glob or folder")
-        _add_settings(command)
+        _add_settings(command, without=("local_files",) if name in ("serve", "mcp") else ())
     match name:
+        case "serve":
+            _add_serve(command)
+        case "mcp":
+            add("--user", metavar="NAME", help="the user under [users] whose tables the agent may read")
+            add("--max-rows", type=_between(1), default=200, metavar="COUNT", help="of a result (default: 200)")
         case "worker":
             _add_worker(command)
         case "demo":
@@ -138,6 +148,16 @@ def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
         case "conflicts":
             add("concept", metavar="CONCEPT")
             add("--format", choices=FORMATS, default="table", help="default: table")
+        case "diff":
+            add("left", metavar="LEFT", help="a table, a view, a query or a whole source")
+            add("right", metavar="RIGHT", help="what to compare it with")
+            add("--key", action="extend", nargs="+", metavar="COLUMN", help="default: the primary key")
+            add("--columns", action="extend", nargs="+", metavar="COLUMN", help="those to compare (default: all)")
+            add("--where", metavar="CONDITION", help="compare only the rows that meet it")
+            add("--tolerance", type=float, metavar="NUMBER", help="by how much two floats may differ")
+            add("--precision", type=_between(0, 6), metavar="DIGITS", help="of a second, to compare timestamps to")
+            add("--format", choices=FORMATS, help="default: table")
+            add("-o", "--output", type=Path, metavar="FILE", help=f"write the rows to a {SAVED} file instead")
         case "check":
             add("--vocabulary", type=Path, metavar="FILE", help="the agreed terms, one on each line")
             add("--data", action="store_true", help="also count the rows that are in the wrong fragment")
@@ -180,6 +200,27 @@ def _check_explaining(given: argparse.Namespace) -> None:
             raise UsageError(f"--analyze measures the final plan, so it does not go with --stage {given.stage}.")
 
 
+def _add_serve(command: argparse.ArgumentParser) -> None:
+    from plait.server.limits import Limits
+
+    add = command.add_argument
+    add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1); any other needs TLS")
+    add("--port", type=_between(0, 65535), default=5433, help="default: 5433; 0 takes any that is free")
+    add("--tls-cert", type=Path, metavar="FILE", help="the server's certificate; every login then needs TLS")
+    add("--tls-key", type=Path, metavar="FILE", help="its private key")
+    add("--max-sessions", type=_between(1), default=Limits.sessions, metavar="COUNT", help="default: %(default)s")
+    add("--idle-timeout", type=_between(1), default=Limits.idle_seconds, metavar="SECONDS", help="default: %(default)s")
+
+
+def _between(least: int, most: int = 10**9) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not (re.fullmatch("[0-9]{1,10}", text) and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"give a whole number from {least} to {most:,}")
+        return int(text)
+
+    return number
+
+
 def _add_worker(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("scheduler", metavar="SCHEDULER", help="its address, such as tcp://127.0.0.1:8786")
@@ -194,11 +235,11 @@ def _add_worker(command: argparse.ArgumentParser) -> None:
     _add_settings(command, ("memory_limit", "spill_directory", "spill_limit", "max_total_connections"))
 
 
-def _add_settings(command: argparse.ArgumentParser, only: Sequence[str] = ()) -> None:
+def _add_settings(command: argparse.ArgumentParser, only: Sequence[str] = (), without: Sequence[str] = ()) -> None:
     from plait.catalog.settings import FIELDS
 
     group = command.add_argument_group("settings")
-    for name in only or FIELDS:
+    for name in only or (each for each in FIELDS if each not in without):
         about = FIELDS[name].metadata
         group.add_argument(f"--{name.replace('_', '-')}", metavar=about["metavar"], help=about["help"])
 

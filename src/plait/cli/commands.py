@@ -1,9 +1,11 @@
 """Opens the federation that the flags name, and runs the command."""
 
+import contextlib
 import os
 import shlex
 import shutil
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
@@ -34,6 +36,9 @@ def run(given: Namespace) -> int:
         given.sql = _sql(given.sql)
     elif is_empty and given.command != "shell":
         raise errors.ProgrammingError(_NO_SOURCES)
+    if given.command in ("serve", "mcp"):
+        with plait.Engine(file, sources=given.sources, **given.settings) as engine:
+            return _serve(engine, given) if given.command == "serve" else _mcp(engine, given)
     if (
         given.command == "shell"
         and sys.stdin.isatty()
@@ -55,6 +60,10 @@ def _command(name: str) -> Callable[[plait.Connection, Namespace], int]:
     """Imports only what the command needs, so that a query starts sooner. `reports` has a function for each name."""
     if name in ("query", "explain"):
         return _query
+    if name == "diff":
+        from plait.cli import diffing
+
+        return diffing.run
     from plait.cli import reports, shell
 
     return shell.run if name == "shell" else getattr(reports, name)
@@ -65,6 +74,28 @@ def _worker(file: str | None, given: Namespace) -> int:
         from plait.cluster.worker_process import Listener, serve
     listener = Listener(given.host, given.port, given.tls_ca_file, given.tls_cert, given.tls_key, given.insecure)
     serve(given.scheduler, file, given.near, given.name, listener, given.settings, tell)
+    return 0
+
+
+def _serve(engine: plait.Engine, given: Namespace) -> int:
+    from plait.server.limits import Limits
+    from plait.server.listener import Server
+
+    tls = (given.tls_cert, given.tls_key) if given.tls_cert else None
+    limits = Limits(sessions=given.max_sessions, idle_seconds=given.idle_timeout)
+    with Server(engine, given.host, given.port, tls, limits) as server, contextlib.suppress(KeyboardInterrupt):
+        print(server.url, flush=True)
+        tell("Plait is serving at that address. Ctrl-C stops it.")
+        while True:
+            # A signal that another thread has received does not end an endless wait.
+            time.sleep(0.2)
+    return 0
+
+
+def _mcp(engine: plait.Engine, given: Namespace) -> int:
+    from plait import agents
+
+    agents.serve(engine, given.user, given.max_rows)
     return 0
 
 

@@ -1,0 +1,1 @@
+"""`plait serve`: a federation behind PostgreSQL's protocol."""

@@ -1,0 +1,1 @@
+"""Values in the text and binary forms of PostgreSQL."""

@@ -1,0 +1,45 @@
+"""`plait serve` as a process."""
+
+import re
+import signal
+import subprocess
+import sys
+
+import psycopg
+import pytest
+
+from plait.cli import main
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_it_prints_a_url_that_works_and_ends_cleanly(tmp_path, stop):
+    (tmp_path / "t.csv").write_text("n\n1\n")
+    command = [sys.executable, "-m", "plait", "serve", "-s", "files=t.csv", "--port", "0", "--spill-directory", "spill"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stdout.readline().strip()
+            assert re.fullmatch(r"postgresql://plait:\w{32}@127\.0\.0\.1:\d+/plait", url)
+            with psycopg.connect(url, autocommit=True) as con:
+                assert con.execute("SELECT n FROM t").fetchall() == [(1,)]
+                process.send_signal(stop)
+                assert process.wait(30) == 0
+                with pytest.raises(psycopg.errors.AdminShutdown):
+                    con.execute("SELECT 1")
+        finally:
+            process.kill()
+        assert process.stderr.read() == "Plait is serving at that address. Ctrl-C stops it.\n"
+    assert not list((tmp_path / "spill").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        (["--port", "70000"], 2, "from 0 to 65,535"),
+        (["--tls-cert", "a.pem"], 2, "both --tls-cert and --tls-key"),
+        (["--local-files"], 2, "--local-files"),
+        (["--port", "0", "--tls-cert", "a.pem", "--tls-key", "a.key"], 1, "No such file"),
+    ],
+)
+def test_a_wrong_flag_is_named(tmp_path, capsys, flags, status, words):
+    assert main(["serve", "-s", f"files={tmp_path}", *flags]) == status
+    assert words in capsys.readouterr().err
