@@ -135,10 +135,10 @@ class Outputs:
         if is_possible and choose(Choice("aggregate", anchor(part))):
             part.query = replace(part.query, group=keys)
 
-    def _grouping_helps(self, part: Part, keys: Iterable[Expr]) -> bool:
-        """Whether the source can group by these keys, and two rows might share them."""
-        grouped = set(keys)
-        return not _is_unique(part, grouped) and all(map(self._divider.offer(part.source).dialect.can_sort, grouped))
+    def _grouping_helps(self, part: Part, keys: Iterable[Expr], *, is_limited: bool = False) -> bool:
+        """Whether the source can group by these keys, and two rows might share them or a LIMIT may follow."""
+        grouped, dialect = set(keys), self._divider.offer(part.source).dialect
+        return (is_limited or not _is_unique(part, grouped)) and all(map(dialect.can_sort, grouped))
 
     def _with_less_computing(self, original: Part, local: list[Predicate], split: Part, choose: Choose) -> Part:
         """Offers to group by a column with few values, which can be cheaper than computing with it on each row.
@@ -205,7 +205,8 @@ class Outputs:
                 return None
             # An aggregate without keys gives a row even for no input, which only a block without GROUP BY expects.
             is_total = is_final and computation.aggregates and split.is_all_early and not block.node.grouping_sets
-            if not (keys or is_total) or not self._grouping_helps(part, keys):
+            is_limited = is_whole and self._limit is not None
+            if not (keys or is_total) or not self._grouping_helps(part, keys, is_limited=is_limited):
                 return None
             part.query = replace(part.query, group=keys)
             if is_whole:

@@ -182,7 +182,9 @@ class _Resolver:
     def _target(self, node: Node, block: Block, scope: Scope) -> Node:
         """An entry of ORDER BY or DISTINCT ON, where a label wins over a column."""
         if (ordinal := syntax.integer_value(node)) is not None:
-            return Position(ordinal - 1)
+            if block.is_open or 0 < ordinal <= len(block.items):
+                return Position(ordinal - 1)
+            fix(block, "DISTINCT ON names a position that no item has")
         if not block.is_open and (label := scope.labels.get(_bare_name(node))):
             return Position(block.items.index(label))
         if isinstance(node, nodes.Collate) and syntax.integer_value(node.operand) is not None:
