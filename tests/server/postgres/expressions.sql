@@ -35,6 +35,8 @@ WITH t AS (SELECT price AS p, n FROM sample) SELECT p / 4, n / 4 FROM t UNION AL
 round(x), round(price), round(price, 1), round(n) / 2, round(n, 1) / 2, trunc(price, 1), floor(x), ceil(price), sign(price) / 2, abs(n) / 2
 sqrt(abs(x)), ln(abs(x)), log(100), log(2, 8), power(2, 3) / 3, width_bucket(price, 0, 20, 4), round(random() / 3), length(random()::text) > 0
 
+x::real / 3, x::real * 0.1, (x / 10)::real = 0.1, price = '10.504', price IN ('10.5', '1')
+
 -- Casts
 x::int, price::int, 2.5::int, 3.5::float::int, x::numeric, price::numeric, '1.23456789'::numeric, 1.23456::numeric, price::numeric(5), x::numeric(9, 1)
 0.1::float, 0.1::float8, 0.1::float(53), 0.1::real, 0.1::float(10), 0.1::double precision, (0.1::float + 0.2)::numeric, 2.675::float::numeric(9, 2)
@@ -70,6 +72,8 @@ quote_ident(s), quote_ident('select'), quote_ident('plain'), quote_literal(s), q
 n = ANY('{7,-7}'), n <> ALL('{7}'), n = ANY(ARRAY[7, NULL]), price = ANY('{10.5,10.504}'), 'a' = ANY(tags), s = ANY('{Éva}'), tags = '{}'
 tags[0], tags[-1], tags[n], tags @> '{a}', tags && ARRAY['a'], tags || '{z}', tags || 'z'::text, cardinality(tags), array_remove(tags, 'a')
 array_length(tags, 1), array_lower(tags, 1), array_upper(tags, 1), array_to_string(tags, ','), array_to_string(tags, ',', '*'), string_to_array(s, '_')
+tags[-1:2], tags[2:], tags[:n]
+SELECT * FROM unnest(ARRAY[1, 2], ARRAY['a']) AS t(a, b)
 SELECT generate_series(1, 3) / 2
 SELECT g / 2, g.g FROM generate_series(1, 3) AS g
 SELECT * FROM generate_series(DATE '2024-01-31', DATE '2024-02-02', '1 day'::interval) AS days(day)
@@ -81,6 +85,7 @@ SELECT generate_subscripts(ARRAY[5, 6], 1), (information_schema._pg_expandarray(
 -- JSON
 doc ->> 'a', doc -> 'o' ->> 'k' = 'v', doc -> 'a' IS NULL, doc ->> '$x', doc #>> '{o,k}', doc #> '{l,1}', doc -> 'l' -> 0, jsonb_typeof(doc -> 'a')
 jsonb_array_length(doc -> 'l'), jsonb_extract_path_text(doc, 'o', 'k'), json_build_object('n', n, 's', s), to_json(tags)
+SELECT e.* FROM sample, jsonb_each_text(doc) AS e WHERE key = 'a' ORDER BY id
 SELECT json_agg(n ORDER BY id) FROM sample
 SELECT value FROM jsonb_array_elements_text('["a", 1]'::jsonb)
 

@@ -61,7 +61,7 @@ def test_types_have_the_numbers_and_functions_that_they_have_in_postgresql(sessi
             ("What customers bought", "With tax"),
         ),
         (
-            "SELECT count(*) FROM pg_stat_user_tables s JOIN pg_tables t ON (s.schemaname, relname) = (t.schemaname, tablename)",
+            "SELECT count(*) FROM pg_stat_user_tables NATURAL JOIN pg_tables WHERE relname = tablename",
             (6,),
         ),
         (
@@ -87,6 +87,7 @@ def test_types_have_the_numbers_and_functions_that_they_have_in_postgresql(sessi
                     generate_series(array_lower(path, 1), array_upper(path, 1)) AS i)""",
             ("sales",),
         ),
+        ("SELECT DISTINCT c.udt_schema, is_identity FROM information_schema.columns AS c", ("pg_catalog", "NO")),
         ("SELECT character_set_name FROM information_schema.character_sets", ("UTF8",)),
         (
             "SELECT current_user, current_schema, current_setting('server_version_num')::int / 100",

@@ -2,10 +2,13 @@
 
 import datetime
 import decimal
+import random
 from pathlib import Path
 
 import psycopg
 import pytest
+
+from plait.server.postgres.rewriting import _RULES
 
 SAMPLE = r"""
     CREATE TABLE sample (
@@ -91,6 +94,8 @@ def test_parameters(session, postgres, sql, runs):
         ("d < {}::date", ["'2020-01-01'", "'today'"]),
         ("t > to_date({}, 'YYYY')", ["'1990'", "'2010'"]),
         ("'a_' = substring('a_b', {}, 3)", ["1", "0"]),
+        ("price = {}", ["'10.5'", "'10.504'"]),
+        ("price + {} = 11", ["'0.5'", "'0.504'"]),
         ("id = ANY({})", ["'{1}'", "'{2,3}'"]),
     ],
 )
@@ -172,3 +177,24 @@ def test_a_temporary_view_keeps_the_meaning(session):
     session.execute("CREATE TEMP VIEW halves AS SELECT n / 2 AS Half FROM sample WHERE id = 1")
     assert answer(session, "SELECT * FROM halves") == [("half", [3])]
     session.execute("DROP VIEW halves")
+
+
+def test_a_conceptual_query_has_the_meaning_but_a_view_and_opm_keep_their_own(company):
+    with psycopg.connect(company.url_for("owner", "one")) as connection:
+        assert answer(connection, "SELECT Part.Name, sum(LineItem.Quantity) / 2 Half WHERE Part.Name ~ 'u'") == [
+            ("Part.Name", ["nut"]),
+            ("half", [2]),
+        ]
+        assert answer(connection, "SELECT pairs FROM sales WHERE part = 'nut'") == [("pairs", ["2.5"])]
+        assert answer(connection, "SELECT P.Name FROM P IN stock:Part WHERE P.Id = 2") == [("P.Name", ["nut"])]
+
+
+def test_a_call_with_the_wrong_arguments_is_no_fault(session):
+    names = sorted({key.partition("/")[0] for key in _RULES if key[0].isalpha()})
+    choices, chance = ["NULL", "1", "'a'", "1.5", "ARRAY[1]", "now()"], random.Random(1)
+    for name in names:
+        call = f'"{name}"({", ".join(chance.choices(choices, k=chance.randrange(4)))})'
+        try:
+            session.execute(f"SELECT {call}")
+        except psycopg.Error as error:
+            assert error.sqlstate != "XX000", call

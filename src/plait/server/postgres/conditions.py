@@ -1,13 +1,17 @@
 """Comparisons, `ANY` and subscripts."""
 
+import re
+
 from plait.algebra import types
 from plait.server.postgres import identifiers
-from plait.server.postgres.casts import as_array, is_array_literal
+from plait.server.postgres.casts import as_array, exact_number, is_array_literal
 from plait.server.postgres.context import UNKNOWN, Context, fill
 from plait.server.postgres.layout import VECTOR
 from plait.server.types import element_of
 from plait.sql import nodes, syntax
 from plait.sql.nodes import Cast, Constant, FunctionCall, Node, SelectNode, SubqueryExpression
+
+_NUMBER = re.compile(r"\s*[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?\s*")
 
 
 def compared(operands: list[Node], context: Context, *, is_filter: bool) -> list[Node]:
@@ -17,11 +21,28 @@ def compared(operands: list[Node], context: Context, *, is_filter: bool) -> list
     if any(map(is_array_literal, operands)):
         type_ = next((context.type_of(each) for each in operands if not is_array_literal(each)), UNKNOWN)
         operands = [as_array(each, type_) if element_of(type_) else each for each in operands]
+    if any(isinstance(it, Constant) and it.kind != "INTEGER" and _NUMBER.fullmatch(it.text) for it in operands):
+        operands = _with_all_digits(operands, context)
     context.may_vary(*operands)
     # Sources can use an index only for the bare value. After GROUP BY, an expression must stay as it is in the keys.
     return [
         it.operand if is_filter and isinstance(it, Cast) and context.mark_of(it) == "widened" else it for it in operands
     ]
+
+
+def _with_all_digits(operands: list[Node], context: Context) -> list[Node]:
+    """DuckDB would round a literal to the type of a `real`, and a quoted one to the places of a decimal."""
+    other = next((each for each in operands if not isinstance(each, Constant | nodes.LongList)), None)
+    type_ = context.type_of(other) if other else UNKNOWN
+
+    def exact(node: Node) -> Node:
+        if isinstance(node, Constant) and node.kind == "NUMERIC" and type_ == types.FLOAT:
+            context.may_vary(node)
+            return syntax.cast(node, types.DOUBLE)
+        is_quoted = isinstance(node, Constant) and node.kind == "STRING" and types.is_decimal(type_)
+        return exact_number(node.text) if isinstance(node, Constant) and is_quoted else node
+
+    return [*map(exact, operands)]
 
 
 def any_of_array(node: SubqueryExpression, context: Context, *, is_condition: bool) -> Node:
@@ -51,3 +72,11 @@ def subscript(node: nodes.Operator, context: Context) -> Node:
     elif (syntax.integer_value(index) or 0) > 0 or context.class_of(value) != "array":
         return node
     return fill("a[greatest(b, 0)]", value, index)
+
+
+def clamp_slice(node: nodes.Operator, context: Context) -> None:
+    """The parser puts an empty list in the place of a bound that is left out."""
+    if context.class_of(node.operands[0]) == "array":
+        for place, least in ((1, 1), (2, 0)):
+            if context.class_of(bound := node.operands[place]) == "integer":
+                node.operands[place] = fill(f"CASE WHEN a < {least} THEN {least} ELSE a END", bound)

@@ -43,14 +43,15 @@ class Context:
         self.scopes: list[Scope] = []
         self.effects: list[Callable[[], None]] = []
         """What the query does to the session, once it is known to be valid."""
-        self.has_quotients = self.reads_catalog = False
+        self.reads_catalog = False
         self.vectors: set[str] = set()
         """The names of the result's columns that hold the text of a vector."""
         self.column_marks: dict[str, str] = {}
         """The marks of the columns that the query can see, by name."""
         self._parameters = sorted(identifiers(statement.tree))
         self._marks: dict[int, tuple[Node, str]] = {}
-        self._types: dict[int, tuple[Node, str]] = {}
+        self._types: dict[object, tuple[str, Node, Node]] = {}
+        """The nodes are kept so that no others get their identities."""
         self._variable: dict[int, Node] = {}
 
     def may_vary(self, *operands: Node) -> None:
@@ -139,9 +140,13 @@ class Context:
                 return self._parameter_types.get(identifier.lower(), UNKNOWN)
             case Cast(simple_type=types.VARCHAR):
                 return types.VARCHAR
-        if id(node) not in self._types:
-            self._types[id(node)] = node, self._bound_type(node)
-        return self._types[id(node)][1]
+        key = (
+            id(source := self.scopes[-1].source),
+            syntax.fingerprint(node) if isinstance(node, ColumnRef) else id(node),
+        )
+        if key not in self._types:
+            self._types[key] = self._bound_type(node), source, node
+        return self._types[key][0]
 
     def _bound_type(self, node: Node) -> str:
         def without_aggregates(inner: Node) -> Node | None:

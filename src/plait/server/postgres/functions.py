@@ -65,7 +65,9 @@ def _concatenate(node: FunctionCall, context: Context) -> Node | None:
     return node
 
 
-def _format(node: FunctionCall, context: Context) -> Node:
+def _format(node: FunctionCall, context: Context) -> Node | None:
+    if not node.arguments:
+        return None
     format_, parts, place = context.required(node.arguments[0], "", "The first argument of format"), [], 0
     for match in re.finditer(r"%(?:(\d+)\$)?(.?)|[^%]+", format_, re.DOTALL):
         if match[2] in (None, "%"):
@@ -114,8 +116,10 @@ def _series(node: FunctionCall, context: Context) -> Node:
     return context.widened(rows, types.INTEGER) if kinds == {types.INTEGER} else rows
 
 
-def _json_path(node: FunctionCall, context: Context) -> Node:
+def _json_path(node: FunctionCall, context: Context) -> Node | None:
     """A key is never a path, as it is in DuckDB if it begins with `$` or `/`."""
+    if not node.arguments:
+        return None
     (value, *keys), name = node.arguments, node.name
     result = "json_extract_string" if name.endswith((">>", "_text")) else "json_extract"
     if name in ("->", "->>"):

@@ -59,7 +59,7 @@ def _find(text: str, kind: str, context: Context) -> int | None:
         case "regtype":
             name = canonical(" ".join(fold(each) for each in path if each != "pg_catalog"))
             type_ = _TYPES.get(name)
-            return type_ and (type_.array_oid if text.rstrip().endswith("]") else type_.oid)
+            return (type_.array_oid if text.rstrip().endswith("]") else type_.oid) if type_ else None
         case "regproc":
             return builtin.FUNCTIONS.get(path[-1]) if is_system else None
         case "regrole":

@@ -27,7 +27,7 @@ _INTERVALS = [f"to_{unit}s" for unit in ("year", "month", "week", "day", "hour",
 def labels(query: SelectNode, context: Context, *, is_outermost: bool) -> list[str]:
     """The alias that each item needs. An attribute of a conceptual query keeps its name, such as `Part.Name`."""
     if is_conceptual(query):
-        return [item.alias for item in query.select_list]
+        return [_folded(it.alias, context) if it.alias.isidentifier() else it.alias for it in query.select_list]
     found = ["" if has_star(item) else _label(item, context) for item in query.select_list]
     spellings = Counter(map(fold, set(found)))
     keys = syntax.find([*query.modifiers, *query.group_by], ColumnRef)
@@ -56,7 +56,7 @@ def _own_name(item: Node, context: Context) -> str:
             return names[-1] if context.spelling(item).endswith('"') or not item.length else fold(names[-1])
         case nodes.Invocation(name=name):
             spelling = context.spelling(item)
-            if getattr(item, "is_operator", False) or not name.isidentifier() or name in (*_OPERATORS, *_INTERVALS):
+            if not name.isidentifier() or name in (*_OPERATORS, *_INTERVALS):
                 return name if spelling.startswith(name) and name.isidentifier() else ""
             return "extract" if spelling.startswith("extract") else _WRITTEN.get(name, name)
         case nodes.Cast(inner) | nodes.Collate(inner) | nodes.Operator("[ ]" | "[ : ]", [inner, *_]):

@@ -6,27 +6,27 @@ The parts of a query are rewritten before the expressions that can see them, so 
 from typing import TypeVar, get_args
 
 from plait.algebra import types
-from plait.algebra.tables import fold, folded
+from plait.algebra.tables import fold
 from plait.server.postgres import (
+    arithmetic,
     casts,
     conditions,
     formats,
+    from_items,
     functions,
     identifiers,
     information,
-    numbers,
     patterns,
     times,
 )
 from plait.server.postgres.context import Context, Rules, Scope, fill, unsupported
 from plait.server.postgres.labels import is_circular, labels
-from plait.server.postgres.layout import TABLES, VECTOR
+from plait.server.postgres.layout import VECTOR
 from plait.sql import nodes, syntax
-from plait.sql.functions import SET_RETURNING, calls
 from plait.sql.nodes import BaseTable, ColumnRef, Cte, DerivedTable, FunctionCall, Join, Node, QueryNode, SelectNode
 
-_Trees = TypeVar("_Trees")
-_RULES: Rules = numbers.RULES | patterns.RULES | times.RULES | formats.RULES | functions.RULES | information.RULES
+_Trees = TypeVar("_Trees", bound=syntax.Trees)
+_RULES: Rules = arithmetic.RULES | patterns.RULES | times.RULES | formats.RULES | functions.RULES | information.RULES
 _SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
 _BARE_NAMES = ("current_user", "session_user", "user", "current_role", "current_catalog", "current_schema")
 _BYTEWISE = ("default", "c", "posix", "ucs_basic")
@@ -115,13 +115,12 @@ def _from(item: Node, scope: Scope, context: Context) -> Node:
             item.condition = _rewritten(item.condition, context, is_filter=True)
             scope.source = before
         case BaseTable():
-            _table(item, context)
-        case nodes.TableFunction(FunctionCall() as call):
-            return _table_function(item, call, context)
+            return from_items.table(item, context)
+        case nodes.TableFunction(FunctionCall(name=name)):
+            return from_items.function(item, name, _rewritten(item.call, context), context)
         case nodes.ValuesList(rows):
             item.rows = _rewritten(rows, context)
-            item.column_aliases = item.column_aliases or [f"column{place + 1}" for place in range(len(rows[0]))]
-            return _named_values(item)
+            return from_items.values(item)
         case nodes.Pivot():
             item.source = _from(item.source, scope, context)
         case DerivedTable(query) | nodes.Show(query=QueryNode() as query):
@@ -129,65 +128,24 @@ def _from(item: Node, scope: Scope, context: Context) -> Node:
     return item
 
 
-def _named_values(item: nodes.ValuesList) -> Node:
-    """DuckDB prints the names of the columns only for a subquery."""
-    names, item.column_aliases = item.column_aliases, []
-    return DerivedTable(SelectNode([nodes.Star()], item), alias=item.alias, column_aliases=names)
-
-
-def _table(item: BaseTable, context: Context) -> None:
-    *schema, name = folded(item.path)
-    is_cte = any(fold(cte.name) == name for scope in context.scopes for cte in scope.ctes)
-    if name in TABLES and (schema[-1:] == ["pg_catalog"] or not (schema or is_cte)):
-        context.column_marks |= TABLES[name].marks
-    elif [*schema[-1:], name] != ["information_schema", "character_sets"]:
-        return
-    item.path, item.alias = context.table(name).path, item.alias or name
-
-
-def _table_function(item: nodes.TableFunction, call: FunctionCall, context: Context) -> Node:
-    """In PostgreSQL any function can stand in FROM. One that Plait rewrites becomes a subquery."""
-    name = call.name
-    if name == "pg_get_keywords":
-        return BaseTable(context.table(name).path, alias=item.alias or name, column_aliases=item.column_aliases)
-    value = _rewritten(item.call, context)
-    if value is call and name not in ("string_to_array", "unnest"):
-        return item
-    item.alias = item.alias or name
-    column = "value" if "_array_elements" in name else item.alias
-    item.column_aliases = item.column_aliases or [column]
-    inner = value.operand if isinstance(value, nodes.Cast) else value
-    if isinstance(inner, FunctionCall) and inner.name == "unnest":
-        # A series is made row by row in FROM, and all at once in a list.
-        is_series = syntax.function_name(inner.arguments[0]) == "generate_series"
-        item.call = inner.arguments[0] if is_series else inner
-        if inner is value or item.has_ordinality:
-            return item
-        assert isinstance(value, nodes.Cast)
-        value.operand = syntax.column(item.alias, item.column_aliases[0])
-        rows = SelectNode([syntax.aliased(value, item.column_aliases[0])], item)
-        return DerivedTable(rows, alias=item.alias)
-    if item.has_ordinality and calls(value, SET_RETURNING):
-        raise unsupported(f"{name} WITH ORDINALITY")
-    values = [value, *([syntax.integer(1)] if item.has_ordinality else [])]
-    return DerivedTable(SelectNode(values), alias=item.alias, column_aliases=item.column_aliases)
-
-
 def _rewritten(trees: _Trees, context: Context, *, is_filter: bool = False) -> _Trees:
     """Rewrites expressions from the leaves up, without recursion."""
-    found = [*syntax.walk([trees], lambda node: not isinstance(node, QueryNode | nodes.TypeName))]  # type: ignore[list-item]
+    found = [*filter(_is_entered, syntax.walk([trees], _is_entered))]
     for node in syntax.walk(found[:1], lambda node: isinstance(node, nodes.Conjunction)) if is_filter else ():
         if isinstance(node, nodes.SubqueryExpression):
             context.marked(node, "condition")
     done: dict[int, Node] = {}
     for node in reversed(found):
-        if isinstance(node, QueryNode | nodes.TypeName):
-            continue
         for name in node.child_fields:
             setattr(node, name, syntax.rebuild(getattr(node, name), lambda child: done.get(id(child), child)))
         if (result := _node(node, context, is_filter)) is not None:
             done[id(node)] = result
     return syntax.rebuild(trees, lambda node: done.get(id(node), node))
+
+
+def _is_entered(node: Node) -> bool:
+    """A lambda is DuckDB's syntax, and its body keeps DuckDB's meaning."""
+    return not isinstance(node, QueryNode | nodes.TypeName | nodes.Lambda)
 
 
 def _node(node: Node, context: Context, is_filter: bool) -> Node | None:
@@ -198,8 +156,6 @@ def _node(node: Node, context: Context, is_filter: bool) -> Node | None:
             return fill(times.CLOCKS[fold(name)]) if fold(name) in times.CLOCKS else None
         case ColumnRef([schema, table, *rest]) if rest and fold(schema) == "pg_catalog":
             node.names = [table, *rest]
-        case nodes.Star(table=table) if fold(table).startswith("pg_catalog."):
-            node.table = table.partition(".")[2]
         case nodes.Constant("NUMERIC", text) if "e" in text.lower():
             return casts.exact_number(text)
         case nodes.Cast() if node.length:
@@ -217,9 +173,11 @@ def _node(node: Node, context: Context, is_filter: bool) -> Node | None:
             node.value, node.lower, node.upper = conditions.compared(operands, context, is_filter=is_filter)
         case nodes.Operator("IN" | "NOT IN" | "COALESCE"):
             is_filter &= node.operator != "COALESCE"
-            node.operands = conditions.compared(node.flat_operands, context, is_filter=is_filter)
+            node.operands = conditions.compared(node.operands, context, is_filter=is_filter)
         case nodes.Operator("[ ]"):
             return conditions.subscript(node, context)
+        case nodes.Operator("[ : ]"):
+            conditions.clamp_slice(node, context)
         case nodes.Case([first, *_]) if (mark := context.mark_of(first.result)) in identifiers.KINDS:
             return context.marked(node, mark)
         case nodes.SubqueryExpression(kind, query):
@@ -247,5 +205,5 @@ def _call(node: nodes.Invocation, context: Context, is_filter: bool) -> Node | N
         arguments[0] = casts.as_array(arguments[0], "VARCHAR[]")
     rule = _RULES.get(counted) or _RULES.get(name)
     if rule is None or len(node.path) > 1 or not isinstance(node, FunctionCall):
-        return numbers.rewrite_aggregate(node, context)
+        return arithmetic.rewrite_aggregate(node, context)
     return fill(rule, *arguments) if isinstance(rule, str) else rule(node, context)

@@ -28,6 +28,7 @@ _CHANGE = re.compile(r"(?:create|drop)\b", re.IGNORECASE)
 @dataclass(frozen=True)
 class Translation:
     sql: str
+    is_opm: bool
     parameter_oids: Mapping[int, int]
     """By a parameter's place from 0, where Plait's own type would not tell. asyncpg can send only some arrays."""
 
@@ -37,19 +38,22 @@ class Translator:
     """A rewriting that reads the session's settings is not kept, so all sessions can share plans."""
 
     def __init__(self, settings: Settings) -> None:
-        self._catalog = Catalog(settings)
+        self._catalog, self._is_opm = Catalog(settings), False
         self._vectors: set[str] | None = None
         """If the latest statement reads the catalog, the names of its columns that hold vectors."""
 
     def translate(self, sql: str) -> Translation:
         """The text for DuckDB's parser. Its meaning is given to it by `rewrite`."""
         translation = (_translation if len(sql) <= _LONGEST_KEPT else _translation.__wrapped__)(sql)
-        self._vectors = None
+        self._is_opm, self._vectors = translation.is_opm, None
         if _CHANGE.match(translation.sql):
             self._catalog.forget()
         return translation
 
     def rewrite(self, statement: Statement, door: DoorContext) -> QueryNode:
+        if self._is_opm:
+            # It has become Plait's own SQL by now.
+            return statement.tree
         context = Context(statement, door, self._catalog)
         try:
             rewrite_query(statement.tree, context, is_outermost=True)
@@ -65,7 +69,7 @@ class Translator:
         """The columns of the latest statement. psqlODBC and asyncpg rely on two types of the catalog's."""
         found = described(columns)
         for place, (name, type_) in enumerate(columns if self._vectors is not None else ()):
-            if name in (self._vectors or ()):
+            if name in (self._vectors or ()) and type_ == TEXT.plait:
                 found[place] = Column(name, replace(TEXT, oid=_VECTOR))
             elif type_ == BY_NAME["_oid"].plait:
                 found[place] = Column(name, BY_NAME["_oid"])
@@ -79,4 +83,5 @@ class Translator:
 @functools.lru_cache(maxsize=1024)
 def _translation(sql: str) -> Translation:
     oids = {int(match[1]) - 1: BY_NAME["_oid" if match[2] else "oid"].oid for match in _OIDS.finditer(sql)}
-    return Translation(respelled(sql) or sql, oids)
+    text = respelled(sql)
+    return Translation(text or sql, text is None, oids)

@@ -34,18 +34,18 @@ def _operands(node: FunctionCall, context: Context) -> tuple[str, str]:
                 is_number = class_ == "numeric" and each.kind == "STRING"
                 node.arguments[place] = exact_number(each.text) if is_number else syntax.cast(each, type_)
     left, right = map(context.class_of, node.arguments)
+    if {left, right} & _EXACT:
+        # A `real` stays one only beside another.
+        node.arguments = [
+            syntax.cast(it, types.DOUBLE) if context.type_of(it) == types.FLOAT else it for it in node.arguments
+        ]
     return left, right
 
 
 def _add_or_multiply(node: FunctionCall, context: Context) -> Node | None:
     if len(node.arguments) != 2:
         return None
-    has_numbers = any(isinstance(each, Constant) and each.kind in ("INTEGER", "NUMERIC") for each in node.arguments)
-    is_open = any(context.is_open(it) or (isinstance(it, Constant) and it.kind == "STRING") for it in node.arguments)
-    may_differ = node.name == "-" or (node.name == "*" and context.has_quotients)
-    context.may_vary(*node.arguments if has_numbers else ())
-    if not is_open and (has_numbers or not may_differ):
-        return None
+    context.may_vary(*node.arguments)
     classes = _operands(node, context)
     if classes == ("date", "date"):
         return context.widened(node, types.INTEGER)
@@ -60,25 +60,20 @@ def _divide(node: FunctionCall, context: Context) -> Node | None:
     if len(node.arguments) != 2:
         return None
     classes, (dividend, divisor) = set(_operands(node, context)), node.arguments
-    number = Fraction(divisor.text) if isinstance(divisor, Constant) and divisor.kind in ("INTEGER", "NUMERIC") else 0
+    number = Fraction(divisor.text if isinstance(divisor, Constant) and divisor.kind in ("INTEGER", "NUMERIC") else 0)
     if "numeric" in classes and classes <= _EXACT:
         # Dividing by 100 is multiplying by 0.01, which sources can do.
-        if 1 <= number <= 10**6 and (10**6 / number).denominator == 1 and _places(dividend, context) < _QUOTIENT_PLACES:
-            wide = (
-                syntax.cast(dividend, types.decimal(38, _places(dividend, context)))
-                if context.class_of(dividend) == "integer"
-                else dividend
-            )
+        if 1 <= number <= 10**6 and 10**6 % number == 0 and _places(dividend, context) < _QUOTIENT_PLACES:
+            wide = syntax.cast(dividend, types.decimal(38, 0)) if context.class_of(dividend) == "integer" else dividend
             return fill("a * b", wide, exact_number(f"{float(1 / number):f}".rstrip("0")))
-        return _quotient(dividend, divisor, _places(dividend, context), _places(divisor, context), context)
+        return _quotient(dividend, divisor, _places(dividend, context), _places(divisor, context))
     # DuckDB's `//` rounds only integers. Unlike its `/`, it refuses to divide by zero.
     if classes == {"integer"} or ("float" in classes and not number):
         node.path = ["//"]
     return node
 
 
-def _quotient(dividend: Node, divisor: Node, places: int, divisor_places: int, context: Context) -> Node:
-    context.has_quotients = True
+def _quotient(dividend: Node, divisor: Node, places: int, divisor_places: int) -> Node:
     if divisor_places > _MOST_DIVISOR_PLACES:
         return float_as_numeric(fill("CAST(a AS DOUBLE) // b", dividend, divisor), types.decimal(38, _QUOTIENT_PLACES))
     result_places = max(_QUOTIENT_PLACES, places)
@@ -97,7 +92,7 @@ def rewrite_aggregate(node: Invocation, context: Context) -> Node | None:
             return context.widened(node, types.BIGINT)
         case "avg", [value] if context.class_of(value) in _EXACT:
             total, count = (dataclasses.replace(node, path=[name], alias="") for name in ("sum", "count"))
-            return _quotient(total, count, _places(value, context), 0, context)
+            return _quotient(total, count, _places(value, context), 0)
         case "quantile_cont", _ if node.order_by and context.class_of(node.order_by[0].expression) in _EXACT:
             node.order_by[0].expression = syntax.cast(node.order_by[0].expression, types.DOUBLE)
         case "ntile", _ if isinstance(node, nodes.WindowCall):
