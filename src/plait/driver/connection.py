@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     import pandas
     import polars
 
+    from plait.driver.diffing import DiffCursor
+
 Parameters = Sequence[object] | Mapping[str, object] | None
 Description = tuple[str, str, None, None, int | None, int | None, None]
 _STREAMED = weakref.WeakKeyDictionary[pa.RecordBatchReader, Result]()
@@ -78,6 +80,22 @@ class Connection:
     def explain(self, operation: str, parameters: Parameters = None, *, analyze: bool = False) -> Plan:
         """The plan of a query. It fetches no table rows, unless `analyze` asks to run it and measure each step."""
         return self._call(functools.partial(self._runner.plan, checked_text(operation), _plain(parameters), analyze))
+
+    def diff(
+        self,
+        left: str,
+        right: str,
+        key: str | Sequence[str] | None = None,
+        columns: str | Sequence[str] | None = None,
+        where: str | None = None,
+        *,
+        tolerance: float | None = None,
+        precision: int | None = None,
+    ) -> DiffCursor:
+        """The rows in which two tables, views, queries or whole sources differ."""
+        from plait.driver.diffing import DiffCursor
+
+        return DiffCursor(self, left, right, key, columns, where, tolerance, precision)
 
     def cancel(self) -> None:
         """From another thread: stop every running query of this connection, on the servers too."""

@@ -4,7 +4,7 @@ To have sources compute another function, add a row to one of these modules, and
 compute it as DuckDB does. The tests generate their calls from the rows.
 """
 
-from plait.algebra.functions import aggregates, casts, json, native, nested, numbers, operators, text, time
+from plait.algebra.functions import aggregates, casts, checksums, json, native, nested, numbers, operators, text, time
 from plait.algebra.functions.row import Kind
 
 _ROWS = (
@@ -17,6 +17,7 @@ _ROWS = (
     *json.ROWS,
     *aggregates.ROWS,
     *native.ROWS,
+    *checksums.ROWS,
 )
 
 FUNCTIONS = {row.op: row for row in _ROWS}

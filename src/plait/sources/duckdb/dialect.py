@@ -14,7 +14,7 @@ from plait.algebra.tables import Table
 from plait.algebra.types import Family
 from plait.embedded import quote_name
 from plait.sources.dialect import STANDARD, Dialect, Templates, payload
-from plait.sources.duckdb import time
+from plait.sources.duckdb import checksums, time
 
 _MAX_PARSED_CHARACTERS = 2000
 """Beyond this, a list of keys is quicker to cast from one text than to parse."""
@@ -92,6 +92,7 @@ class DuckDBDialect(Dialect):
         ),
         "||": lambda self, call: f"({' || '.join(map(self.value, call.args))})",
         **time.TEMPLATES,
+        **checksums.TEMPLATES,
         **dict.fromkeys(casts.OPS, lambda self, call: f"{call.op.upper()}({self.values(call.args)} AS {call.type})"),
         "like": _like,
         "in_integers": _in_integers,

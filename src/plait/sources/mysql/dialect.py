@@ -52,7 +52,7 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.mysql import casts, dates, durations, hints, json, numbers, time, uuids
+from plait.sources.mysql import casts, checksums, dates, durations, hints, json, numbers, time, uuids
 from plait.sources.mysql import text as texts
 from plait.sources.mysql.base import MySQLBase
 from plait.sources.mysql.ranges import fits, range_of
@@ -284,6 +284,7 @@ class MySQLDialect(MySQLBase):
     templates: ClassVar[Templates] = {
         **STANDARD,
         **casts.TEMPLATES,
+        **checksums.TEMPLATES,
         **json.TEMPLATES,
         **numbers.TEMPLATES,
         **time.TEMPLATES,

@@ -32,7 +32,7 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.postgres import casts, nested, numbers, time
+from plait.sources.postgres import casts, checksums, nested, numbers, time
 from plait.sources.postgres import text as texts
 from plait.sources.postgres.schema import Stamped, has_others_below
 from plait.sources.postgres.types import KINDS, PostgresType, name_of
@@ -195,6 +195,7 @@ class PostgresDialect(Dialect):
     templates: ClassVar[Templates] = {
         **STANDARD,
         **casts.TEMPLATES,
+        **checksums.TEMPLATES,
         **nested.TEMPLATES,
         **numbers.TEMPLATES,
         "in": _in,

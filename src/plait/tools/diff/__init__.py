@@ -1,0 +1,1 @@
+"""Finds the rows in which two tables differ. `comparison.py` has the outline."""
