@@ -157,6 +157,7 @@ def test_granted_tables_are_read_by_every_route(ana, sql, rows):
         "SELECT SecretBuyer.Id",
         "SELECT Sale.Id, SecretStaff.Pay",
         "SELECT SecretPay",
+        "FROM orders WHERE id IN (SELECT SecretStaff.Id)",
         "SELECT SecretShare",
         "SELECT SecretCount",
         "SELECT b.id FROM b IN shop:secret_buyer",
@@ -325,3 +326,13 @@ def test_rules_for_an_object_in_several_sources_follow_the_grants(make_source, t
     assert (alone[:9], both[:11]) == ("[('Al',)]", "[('Alan',)]")
     assert "not granted" in unpaired
     assert "secret" not in unpaired
+
+
+def test_a_type_that_a_user_widens_keeps_the_tables_keys_for_others(make_source):
+    tables = "CREATE TABLE secret (id int PRIMARY KEY)", "CREATE TABLE t (id int REFERENCES secret, x numeric)"
+    rows = "INSERT INTO t SELECT NULL, 1 FROM generate_series(1, 30000)", "INSERT INTO t VALUES (NULL, 1e-25)"
+    with plait.Engine(sources={"s": make_source("postgresql", *tables, *rows)}) as engine:
+        UserConnection(engine, User("ana", tables=("s.t",))).execute("SELECT x FROM s.t").fetchall()
+        owner = engine.connect()
+        assert owner._runner.catalog.source("s").widenings
+        assert len(owner.execute("FROM information_schema.referential_constraints").fetchall()) == 1

@@ -37,6 +37,10 @@ def test_use_says_where_a_plain_name_is_looked_for_first(engine, con):
     con.execute('use "b.sub"')
     assert values(con, "t") == [3]
     con.execute("USE public")
+    assert [con.execute(f"SHOW TABLES FROM {it}").fetchall() for it in ("public", '"b.sub"')] == [
+        [("v",), ("w",)],
+        [("t",)],
+    ]
     for each in (con, engine.connect()):
         with pytest.raises(plait.ProgrammingError, match="two sources"):
             each.execute("FROM t")

@@ -1,6 +1,7 @@
 """One source of an engine: its sessions, and what it has said about its tables."""
 
 import functools
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -119,6 +120,8 @@ class Source:
         self._costing: Costing | None = None
         self.on_change: Callable[[], None] = lambda: None
         """Called after something that the source had said about its tables has been dropped or replaced."""
+        self.checked_at = -math.inf
+        """When a listing last compared many of its tables with what is remembered, by the monotonic clock."""
         self.times_chosen = 0
         """How often the source was chosen among balanced replicas."""
         self.received = (0, 0)
@@ -237,6 +240,10 @@ class Source:
         narrow, wider = error.tables
         with self._lock:
             if (known := self._tables.get(narrow.name)) is not None and known.columns == narrow.columns:
+                # The query may have had a user's copy of the table, which lacks what names other tables.
+                wider = replace(
+                    wider, foreign_keys=known.foreign_keys, definition=known.definition, parent=known.parent
+                )
                 self._tables[narrow.name] = wider
                 self.widenings.append((narrow, wider))
                 self.on_change()

@@ -3,6 +3,7 @@
 A schema is named `source` for the tables that `source.table` finds, and `source.schema` for the others.
 """
 
+import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
@@ -19,6 +20,8 @@ from plait.sources.session import Warn
 from plait.sql.binder import Columns
 
 DATABASE = "plait"
+_FEW_TABLES, _TRUSTED_SECONDS = 200, 30
+"""Describing more tables takes long, and tools ask often. So their columns are checked only once in this time."""
 Names = Collection[str] | None
 """The only names that are wanted. None means all."""
 
@@ -159,7 +162,8 @@ class Browser:
         try:
             known = source.known([name for name in names if name not in self._checked])
             self._checked.update(names)
-            if declared := [table for table in known if not table.files and not table.is_open]:
+            declared = [table for table in known if not table.files and not table.is_open]
+            if declared and (len(declared) <= _FEW_TABLES or self._is_due(source.name)):
                 source.has_changed(declared, self._cancellation)
             return source.tables(names, self._cancellation)
         except errors.Error as error:
@@ -168,6 +172,12 @@ class Browser:
                 return {name: table for each in names for name, table in self._described(source, [each]).items()}
             self._warn(f"{self._catalog.redacted(error)} {'Its tables are' if names[1:] else 'It is'} not listed.")
             return {}
+
+    def _is_due(self, name: str) -> bool:
+        source, now = self._catalog.unrestricted().source(name), time.monotonic()
+        if is_due := now - source.checked_at > _TRUSTED_SECONDS:
+            source.checked_at = now
+        return is_due
 
     def _own_names(self) -> list[tuple[str, str]]:
         catalog = self._catalog

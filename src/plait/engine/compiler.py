@@ -118,12 +118,12 @@ class _Lookup:
         self._cache.keep(self._key, kept, sum(map(len, texts)))
 
 
-def _meaning(attempt: Attempt, is_translated: bool = False) -> Hashable:
+def _meaning(attempt: Attempt, is_translated: bool = False) -> tuple[object, ...]:
     """All of a connection's state on which the meaning of a text depends, except for its temporary tables."""
     catalog = attempt.catalog
     user, door = catalog.connection.user, catalog.connection.door
     views = tuple(catalog.temporary_views.values())
-    dialect: Hashable = None if door is None or is_translated else (type(door), door.key)
+    dialect = None if door is None or is_translated else (type(door), door.key)
     return user, catalog.settings.timezone, catalog.search_path, views, dialect
 
 

@@ -1,5 +1,6 @@
 """The tables of `information_schema`, with the SQL standard's columns and DuckDB's names for comments."""
 
+import functools
 from collections.abc import Callable, Iterator
 
 import pyarrow as pa
@@ -115,10 +116,18 @@ def _rows(name: str, browser: Browser, wanted: Wanted, type_names: TypeNames) ->
         # Its table is the one that is referred to, which may be in any schema of the constraint's source.
         schemas, names = schemas and browser.schemas_beside(schemas), None
 
+    relations = browser.relations(schemas, names, columns=name == "columns")
+
+    @functools.cache
+    def primary_keys() -> dict[tuple[str, str], tuple[str, ...]]:
+        keys = [key for relation in relations for key in relation.references]
+        targets = browser.relations({key.schema for key in keys}, {key.table for key in keys}, columns=False)
+        return {(it.schema, it.name): it.primary_key for it in targets}
+
     def primary_key_of(key: Reference) -> tuple[str, ...]:
         """The referenced table's primary key, if that is what the foreign key refers to."""
-        found = browser.relations([key.schema], [key.table], columns=False)
-        return next((it.primary_key for it in found if {*it.primary_key} == {*key.referenced}), ())
+        columns = primary_keys().get((key.schema, key.table), ())
+        return columns if {*columns} == {*key.referenced} else ()
 
     rows_of: dict[str, Callable[[Relation], _Rows]] = {
         "tables": _tables,
@@ -129,5 +138,5 @@ def _rows(name: str, browser: Browser, wanted: Wanted, type_names: TypeNames) ->
         "referential_constraints": lambda it: _referential_constraints(it, primary_key_of),
         "constraint_column_usage": _constraint_column_usage,
     }
-    for relation in browser.relations(schemas, names, columns=name == "columns"):
+    for relation in relations:
         yield from rows_of[name](relation)

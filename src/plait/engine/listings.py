@@ -7,6 +7,7 @@ from plait import errors
 from plait.algebra.tables import Table, fold
 from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
+from plait.catalog.connection_state import schema_path
 from plait.catalog.lookup import survey
 from plait.catalog.source import Contents, Source
 from plait.embedded import quote_name, quote_text
@@ -74,7 +75,11 @@ def _listed(node: Show, catalog: Catalog, cancellation: Cancellation, warn: Warn
     if subject == "databases":
         return ["database_name"], [[source.name] for source in catalog.sources]
     if node.command == "SHOW FROM":
-        source, *schema = filter(None, node.path)
+        source, *schema = (part for name in node.path if name for part in schema_path(name))
+        if fold(source) == catalog.own_schema:
+            return ["name"], [
+                [name] for name in sorted([*catalog.views, *(it.name for it in catalog.fragmented.values())])
+            ]
         contents = catalog.source(source).contents(cancellation, anew=True, naming=schema)
         tables = contents.all_tables()
         if schema:
