@@ -3,6 +3,7 @@
 import datetime
 from collections import Counter
 
+import duckdb
 import pytest
 
 import plait
@@ -68,12 +69,19 @@ def ana(engine):
         yield opened
 
 
+@pytest.fixture(scope="module")
+def answers():
+    """What DuckDB gives on a table that has only the visible rows."""
+    with duckdb.connect() as oracle:
+        oracle.execute("; ".join([*ROWS[:2], "DELETE FROM note WHERE owner <> 'ana'"]))
+        oracle.execute("CREATE TABLE copied AS SELECT id, body, n, day FROM note")
+        return {probe: Counter(oracle.execute(probe.format("copied")).fetchall()) for probe in PROBES}
+
+
 @pytest.mark.parametrize("view", ["filtered", "joined", "nested", "grouped"])
-def test_a_view_answers_as_a_copy_of_its_rows_would(ana, view):
-    ana.execute(f"CREATE TEMP TABLE copied AS FROM {view}")
-    assert ana.execute("SELECT id FROM copied ORDER BY id").fetchall() == [(1,), (3,)]
+def test_a_view_answers_as_a_copy_of_its_rows_would(ana, answers, view):
     for probe in PROBES:
-        assert Counter(ana.execute(probe.format(view))) == Counter(ana.execute(probe.format("copied"))), probe
+        assert Counter(ana.execute(probe.format(view))) == answers[probe], probe
 
 
 def test_the_probes_would_fail_without_the_barrier(engine):
