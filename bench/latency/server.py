@@ -102,7 +102,7 @@ def served_clients(setting: Setting) -> Iterator[Line | str]:
     seconds, brief = setting.samples(_SECONDS), setting.samples(_SECONDS // 15) + 1
     with _serving(setting) as (urls, process):
         for (name, join), length in zip(_JOINS.items(), (seconds, seconds // 5 + 1), strict=True):
-            run = partial(_pgbench, f"\\set key random(1, {most})\n{join}", process)
+            run = partial(_pgbench, f"\\set key random(1, {most})\n{join};", process)
             run(urls["plait"], 1, 2)
             alone, _ = run(urls["plait"], 1, brief)
             together, memory = run(urls["plait"], _CLIENTS, length)

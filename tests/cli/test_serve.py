@@ -1,26 +1,32 @@
 """`plait serve` as a process."""
 
 import re
+import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psycopg
 import pytest
 
-from plait.cli import main
+from plait.cli import demo, main
+
+_PAGE = Path(__file__).parents[2] / "docs" / "server.md"
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_it_prints_a_url_that_works_and_ends_cleanly(tmp_path, stop):
-    (tmp_path / "t.csv").write_text("n\n1\n")
-    command = [sys.executable, "-m", "plait", "serve", "-s", "files=t.csv", "--port", "0", "--spill-directory", "spill"]
+    """It follows the first example of the manual's page."""
+    demo.write(tmp_path / "plait-demo")
+    serving, asking = map(shlex.split, re.findall(r"```sh\n(.*)", _PAGE.read_text())[:2])
+    command = [sys.executable, "-m", *serving, "--port", "0", "--spill-directory", "spill"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             url = process.stdout.readline().strip()
             assert re.fullmatch(r"postgresql://plait:\w{32}@127\.0\.0\.1:\d+/plait", url)
             with psycopg.connect(url, autocommit=True) as con:
-                assert con.execute("SELECT n FROM t").fetchall() == [(1,)]
+                assert con.execute(asking[-1]).fetchall() == [("Fish Market",)]
                 process.send_signal(stop)
                 assert process.wait(30) == 0
                 with pytest.raises(psycopg.errors.AdminShutdown):

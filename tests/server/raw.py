@@ -67,7 +67,8 @@ class Client:
         """The answers up to one of the kind `until`, or up to the end of the session."""
         answers = []
         with contextlib.suppress(ConnectionError):
-            self.socket.sendall(b"".join(messages))
+            if messages:
+                self.socket.sendall(b"".join(messages))
             while (not answers or answers[-1][0] != until) and (head := self._reader.read(5)):
                 answers.append(_essence(chr(head[0]), self._reader.read(int.from_bytes(head[1:]) - 4)))
         return answers

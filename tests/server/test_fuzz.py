@@ -66,14 +66,16 @@ def no_fault(served, caplog):
 
 
 def test_before_the_login(served):
-    chance = random.Random(_SEED)
+    chance, answers = random.Random(_SEED), set()
     first = message("p", "SCRAM-SHA-256", struct.pack("!i", 11), b"n,,n=,r=abc")
     for _ in range(300 * _EFFORT):
         steps = [startup(user="x", options="-c a.b=c"), first, message("p", b"c=biws,r=abc,p=AAAA")]
         place = chance.randrange(3)
         steps[place] = _damaged_message(chance, steps[place], min(place, 1))
         with contextlib.closing(Client.of(served)) as client:
-            assert ("R", bytes(4)) not in _last_answers(client, steps)
+            answers |= {*_last_answers(client, steps)}
+    assert {("E", "08P01"), ("E", "28P01")} <= answers
+    assert ("R", bytes(4)) not in answers
 
 
 def test_in_a_session(served):

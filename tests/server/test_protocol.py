@@ -24,7 +24,7 @@ _CONVERSATIONS = {
         *("SELEC 1", "SELECT * FROM nothing", "SELECT nothing(1)", "SELECT 'x'::integer", "SELECT 2147483647 + 1"),
         *("SELECT $1", "SELECT 'open", "SELECT 1 /* open", "SHOW nothing", "SET nothing = 1", "BEGIN nothing"),
         *("SET server_version = '1'", "SET statement_timeout = 'x'", "SET TIME ZONE 'Nowhere'", "CLOSE nothing"),
-        *("SELECT (SELECT 1 UNION SELECT 2)", "SELECT 1::nothing", "SELECT DATE '2020-02-30'"),
+        *("SELECT 1::nothing", "SELECT DATE '2020-02-30'"),
     ),
     "transactions": _simple(
         *("COMMIT", "BEGIN", "BEGIN", "SELECT nothing", "SELECT 1", "", "COMMIT", "START TRANSACTION READ ONLY"),

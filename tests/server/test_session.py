@@ -148,9 +148,9 @@ def test_use_sets_the_search_path(con):
 
 
 def test_a_warning_is_a_notice(serve, tmp_path):
-    (tmp_path / "t.csv").write_text("n\n" + "1\n" * 200 + "n/a\n")
+    (tmp_path / "t.csv").write_text("n\n" + "1\n2\nlost\n")
     with psycopg.connect(serve(sources={"files": tmp_path}).url) as con:
         notices = []
         con.add_notice_handler(lambda notice: notices.append((notice.severity, notice.message_primary)))
         con.execute("SELECT max(n) FROM t")
-    assert [(severity, "n/a" in text) for severity, text in notices] == [("WARNING", True)]
+    assert [(severity, "lost" in text) for severity, text in notices] == [("WARNING", True)]

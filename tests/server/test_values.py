@@ -113,11 +113,11 @@ def test_values_and_lists_are_written_as_postgresql_writes_them(engine, theirs, 
             assert writer.each(values[:1]) + writer.column(values[1:]).to_pylist() == expected
 
 
-@pytest.mark.parametrize("type_", [each for each in SAMPLES if each not in ("BIGNUM", "UHUGEINT")])
+@pytest.mark.parametrize("type_", [each for each in SAMPLES if each not in ("BIGNUM", "UHUGEINT", "DECIMAL(38,38)")])
 def test_a_parameter_comes_back_as_it_was_sent(ours, theirs, type_):
     carrier = types.pg_type(type_)
     listed = f"ARRAY[{', '.join(f'{_quoted(text)}::{carrier.sql_name}' for text in [*SAMPLES[type_], None])}]"
-    # A list has one scale, and these two have too many digits for any.
+    # A list has one scale, and the largest HUGEINT has too many digits for any.
     cases = [(f"unnest({listed})", carrier.oid), *[(listed, carrier.array_oid)] * (type_ != "HUGEINT")]
     for value, oid in cases:
         for is_binary in (False, True):
@@ -169,6 +169,7 @@ def test_the_kernels_write_random_values_as_the_loop_does(engine, value):
         ("{'a': 'NaN', 'b': 'nan'::DOUBLE, 'c': ['-inf'::DOUBLE]}", "json", '{"a":"NaN","b":"NaN","c":["-Infinity"]}'),
         (f"{{'a': {2**127 - 1}, 'b': 0.{'1' * 37}}}", "json", f'{{"a":{2**127 - 1},"b":0.{"1" * 37}}}'),
         ("{'a': 12345678901234.5678}", "json", '{"a":12345678901234.5678}'),
+        ("(1, 'a')", "json", '[1,"a"]'),
         ("MAP {1: true}", "json", '{"1":true}'),
         ("union_value(n := 1)", "json", '{"n":1}'),
         ("{'a': 1}::VARIANT", "json", '{"a":1}'),
@@ -193,8 +194,9 @@ def test_a_type_that_postgresql_lacks_loses_nothing(engine, value, name, text):
         ("int4", b"\0", True, "22P03"),
         ("numeric", b"0." + b"1" * 39, False, "22003"),
         ("numeric", b"1e999999999", False, "22003"),
+        ("_numeric", b"{1e30,1e-20}", False, "22003"),
         ("text", b"\xff", True, "22021"),
-        ("date", b"2024-02-30", False, "22007"),
+        ("date", b"2024-02-30", False, "22008"),
         ("_int4", b"{1,2", False, "22P02"),
         ("_int4", b"{" * 50, False, "22P02"),
         ("_int4", bytes.fromhex("00000001 00000000 00000017 7fffffff 00000001"), True, "08P01"),

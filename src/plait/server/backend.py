@@ -20,9 +20,12 @@ from plait.server.messages import Column
 from plait.server.portals import Rows, Statement
 from plait.server.postgres.translator import Translation, Translator
 from plait.server.settings import Settings
+from plait.server.turns import Turns
 from plait.server.values.parameters import cast_for
 
 _LONGEST_KEPT = 20_000
+_TURNS = Turns()
+"""One for the process, as the interpreter's lock is."""
 
 
 class Backend:
@@ -59,14 +62,18 @@ class Backend:
         sql, count = _with_casts(translation.sql, casts)
         timeouts = (self._settings.seconds("statement_timeout"), self._connection._settings.timeout)
         path = self._connection.search_path
-        result = self._connection._start(sql, values[:count], min(filter(None, timeouts), default=None))
+        with _TURNS.taken():
+            result = self._connection._start(sql, values[:count], min(filter(None, timeouts), default=None))
         if self._connection.search_path != path:
             self._settings.set("search_path", ", ".join(map(quote_name, self._connection.search_path)))
         columns = result.header.columns
-        held_as, close = [type_ for _, type_ in columns], functools.partial(self._close, result)
-        if not result.is_complete:
-            self._resting.add(result._job)
-        return Rows(self._translator.described(columns), held_as, self._batches(result), close)
+        held_as = [type_ for _, type_ in columns]
+        if result.is_complete:
+            return Rows(self._translator.described(columns), held_as, result._batches)
+        self._resting.add(result._job)
+        return Rows(
+            self._translator.described(columns), held_as, self._batches(result), functools.partial(self._close, result)
+        )
 
     def cancel(self) -> None:
         """From any thread."""

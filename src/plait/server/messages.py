@@ -1,5 +1,6 @@
 """Reads and writes the fields of the messages of PostgreSQL's protocol, version 3."""
 
+import functools
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from plait.server.types import PgType
 
 INT16, INT32 = struct.Struct("!h"), struct.Struct("!i")
 NULL = INT32.pack(-1)
+_MOST_COLUMNS = 32_767
 _FIELD = struct.Struct("!IhIhih")
 
 
@@ -89,8 +91,12 @@ def report(severity: str, code: str, words: str, routine: str = "") -> bytes:
 def row_description(columns: Sequence[Column] | None, formats: Sequence[bool] = ()) -> bytes:
     if columns is None:
         return message(b"n")
-    fields = [
-        text(name) + _FIELD.pack(0, 0, type_.oid, type_.size, modifier, is_binary)
-        for (name, type_, modifier), is_binary in zip(columns, for_each(formats, len(columns), "columns"), strict=True)
-    ]
+    if len(columns) > _MOST_COLUMNS:
+        raise Refusal("54011", f"The protocol cannot send more than {_MOST_COLUMNS:,} columns.")
+    fields = map(_field, columns, for_each(formats, len(columns), "columns"))
     return message(b"T", INT16.pack(len(columns)) + b"".join(fields))
+
+
+@functools.lru_cache(maxsize=4096)
+def _field(column: Column, is_binary: bool) -> bytes:
+    return text(column.name) + _FIELD.pack(0, 0, column.type.oid, column.type.size, column.modifier, is_binary)

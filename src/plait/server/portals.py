@@ -1,5 +1,7 @@
 """Prepared statements, portals, and the unread rows of a result."""
 
+import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,7 +19,12 @@ _ROWS_AT_ONCE, _BYTES_AT_ONCE = 16_384, 2 << 20
 
 
 def described(columns: Columns) -> list[Column]:
-    return [Column(name, types.pg_type(type_), types.modifier(type_)) for name, type_ in columns]
+    return list(itertools.starmap(_column, columns))
+
+
+@functools.lru_cache(maxsize=4096)
+def _column(name: str, type_: str) -> Column:
+    return Column(name, types.pg_type(type_), types.modifier(type_))
 
 
 class Rows:
@@ -43,7 +50,9 @@ class Rows:
 
     def promise(self, columns: Sequence[Column]) -> None:
         """Keeps to the columns that the client has been told of."""
-        if [each.name for each in columns] != [each.name for each in self.columns]:
+        # A cast around a parameter gives a name to a column that had none.
+        pairs = zip(columns, self.columns, strict=True)
+        if len(columns) != len(self.columns) or any(told.name not in (now.name, "?column?") for told, now in pairs):
             raise ChangedType
         self.columns = columns
 
@@ -59,7 +68,9 @@ class Rows:
                 if self._batch is None:
                     return
             batch, start = self._batch, self._taken
-            fitting = _BYTES_AT_ONCE * batch.num_rows // (batch.get_total_buffer_size() + 1) + 1
+            fitting = 1 + (
+                batch.num_rows > 1 and _BYTES_AT_ONCE * batch.num_rows // (batch.get_total_buffer_size() + 1)
+            )
             size = min(batch.num_rows - start, _ROWS_AT_ONCE, fitting, end - self.position if end else fitting)
             self._taken, self.position = start + size, self.position + size
             yield batch if size == batch.num_rows else batch.slice(start, size)

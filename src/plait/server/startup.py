@@ -56,7 +56,7 @@ def read_tls(certificate: Path, key: Path) -> Tls:
 
 def read_startup(transport: Transport, tls: Tls | None) -> Startup | Cancel:
     askable = {_TLS, _GSS}
-    while (code := (fields := Fields(transport.body(LOGIN_BYTES))).integer()) in askable:
+    while (code := (fields := Fields(transport.first_message(LOGIN_BYTES))).integer()) in askable:
         askable.remove(code)
         if code == _TLS and tls:
             transport.encrypt(tls.context)

@@ -40,13 +40,12 @@ class Transport:
 
     def message(self, most_bytes: int) -> tuple[bytes, bytes]:
         """The kind and the body of the next message."""
-        return self._take(1), self.body(most_bytes)
+        head = self._take(5)
+        return head[:1], self._body(int.from_bytes(head[1:]), most_bytes)
 
-    def body(self, most_bytes: int) -> bytes:
-        size = int.from_bytes(self._take(4))
-        if not 4 <= size <= most_bytes:
-            raise Fatal("08P01", f"A message must have between 4 and {most_bytes:,} bytes, and this one has {size:,}.")
-        return self._take(size - 4)
+    def first_message(self, most_bytes: int) -> bytes:
+        """It has no kind."""
+        return self._body(int.from_bytes(self._take(4)), most_bytes)
 
     def send(self, data: bytes | memoryview) -> None:
         if len(self._unsent) + len(data) < _BUFFER_BYTES:
@@ -80,6 +79,11 @@ class Transport:
 
     def close(self) -> None:
         self._socket.close()
+
+    def _body(self, size: int, most_bytes: int) -> bytes:
+        if not 4 <= size <= most_bytes:
+            raise Fatal("08P01", f"A message must have between 4 and {most_bytes:,} bytes, and this one has {size:,}.")
+        return self._take(size - 4)
 
     def _write(self, data: bytes | bytearray | memoryview) -> None:
         rest = memoryview(data)

@@ -23,6 +23,9 @@ class PgType:
     element: "PgType | None" = None
     """Of an array."""
 
+    def __hash__(self) -> int:
+        return self.oid
+
 
 _SCALARS = (
     PgType(16, "bool", "boolean", 1, "B", "BOOLEAN", 1000),

@@ -210,7 +210,7 @@ def _computed(values: pa.Array, source: str, sql: str, zone: str) -> pa.Array:
     metadata = {"ARROW:extension:name": name, "ARROW:extension:metadata": "{}"} if name else None
     batch = pa.record_batch([values], pa.schema([pa.field("c0", values.type, metadata=metadata)]))
     with relation_of(batch, (("c0", source),), zone) as relation:
-        return relation.project(sql).to_arrow_table().column(0).combine_chunks()
+        return relation.project("#1 AS c0").project(sql).to_arrow_table().column(0).combine_chunks()
 
 
 def _converted(values: pa.Array, source: str, target: str, zone: str) -> pa.Array:

@@ -27,7 +27,8 @@ def read_all(sent: Sequence[bytes | None], types: Sequence[PgType], formats: Seq
 
 def _read(data: bytes | None, type_: PgType, is_binary: bool, number: int) -> object:
     try:
-        return None if data is None else _binary(data, type_) if is_binary else _text(decoded(data), type_)
+        value = None if data is None else _binary(data, type_) if is_binary else _text(decoded(data), type_)
+        return _exact(value) if type_.name == "_numeric" and isinstance(value, list) else value
     except (ValueError, LookupError, ArithmeticError, struct.error) as error:
         code = "22P03" if is_binary else "22003" if isinstance(error, OverflowError) else "22P02"
         raise Refusal(code, f"The parameter ${number} is not a valid {type_.sql_name}.") from None
@@ -56,13 +57,22 @@ def _integer(text: str, type_: PgType) -> int:
 def _numeric(text: str) -> object:
     if not (value := decimal.Decimal(text)).is_finite():
         return float(value)
-    _, digits, exponent = value.as_tuple()
-    if max(len(digits) + max(int(exponent), 0), -int(exponent)) <= _MOST_DIGITS:
-        return decimal.Decimal(f"{value:f}")
-    if value.adjusted() < _MOST_DIGITS + 1 and value == value.to_integral_value() and -(2**127) <= value < 2**128:
+    if value.adjusted() == _MOST_DIGITS and value == value.to_integral_value() and -(2**127) <= value < 2**128:
         return int(value)
-    # DuckDB would round it to a DOUBLE.
-    raise Refusal("22003", f"A numeric parameter has at most {_MOST_DIGITS} digits.")
+    return decimal.Decimal(f"{_exact([value])[0]:f}")
+
+
+def _exact(values: list[Any]) -> list[Any]:
+    """Refuses numbers that no one DECIMAL holds, since DuckDB would round them."""
+    numbers = [decimal.Decimal(each) for each in _flat(values) if isinstance(each, int | decimal.Decimal)]
+    whole = max((max(each.adjusted(), 0) + 1 for each in numbers), default=0)
+    if whole + max((max(-int(each.as_tuple().exponent), 0) for each in numbers), default=0) > _MOST_DIGITS:
+        raise Refusal("22003", f"A numeric parameter has at most {_MOST_DIGITS} digits.")
+    return values
+
+
+def _flat(values: list[Any]) -> list[Any]:
+    return [item for each in values for item in (_flat(each) if isinstance(each, list) else [each])]
 
 
 def _blob(text: str) -> bytes:
