@@ -153,6 +153,7 @@ def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
             add("right", metavar="RIGHT", help="what to compare it with")
             add("--key", action="extend", nargs="+", metavar="COLUMN", help="default: the primary key")
             add("--columns", action="extend", nargs="+", metavar="COLUMN", help="those to compare (default: all)")
+            add("--exclude", action="extend", nargs="+", metavar="COLUMN", help="those to leave out")
             add("--where", metavar="CONDITION", help="compare only the rows that meet it")
             add("--tolerance", type=float, metavar="NUMBER", help="by how much two floats may differ")
             add("--precision", type=_between(0, 6), metavar="DIGITS", help="of a second, to compare timestamps to")

@@ -10,11 +10,13 @@ import pyarrow as pa
 
 import plait
 from plait.cli import export, formats
+from plait.cli.arguments import UsageError
+from plait.cli.process import _drop_output
 from plait.cli.progress import Progress
 from plait.cli.queries import print_texts, result_of
 from plait.cli.terminal import visible_lines
 from plait.driver.diffing import DiffCursor
-from plait.tools.diff.request import Summary
+from plait.tools.diff.request import Summary, checked_request
 from plait.tools.diff.rows import SOURCE_COLUMNS
 from plait.wording import counted
 
@@ -26,16 +28,19 @@ def run(connection: plait.Connection, given: Namespace) -> int:
     is_for_people = given.output is None and given.format in ("table", "records")
     is_piped = given.output is None or export.is_stream(given.output)
     stream = sys.stderr if is_piped and not is_for_people else sys.stdout
-    options = given.key, given.columns, given.where, given.tolerance, given.precision
+    options = given.key, given.columns, given.exclude, given.where, given.tolerance, given.precision
+    try:
+        request = checked_request(given.left, given.right, *options)
+    except plait.ProgrammingError as error:
+        raise UsageError(error) from None
     with contextlib.ExitStack() as held:
         # The file is opened first, so that nothing is compared if the result cannot be written.
         file = given.output and held.enter_context(export.replacing(given.output))
         progress = held.enter_context(Progress(connection))
-        cursor = held.enter_context(DiffCursor(connection, given.left, given.right, *options, warns=False))
+        cursor = held.enter_context(DiffCursor(connection, request, warns=False))
         result, summaries = result_of(cursor), cursor.summaries
         is_whole = tuple(result.columns) == SOURCE_COLUMNS
-        # A reader that has seen enough, such as `head`, must not turn a difference into success.
-        with contextlib.suppress(BrokenPipeError):
+        try:
             with progress.making_way(stream):
                 lines = _of_sources(summaries) if is_whole else _of_table(summaries[0])
                 print(visible_lines("\n".join(lines)), file=stream, flush=True)
@@ -48,14 +53,17 @@ def run(connection: plait.Connection, given: Namespace) -> int:
                 shown = result if is_whole else _narrowed(result, summaries[0])
                 print_texts(["\n"], progress)
                 print_texts(formats.text(shown, given.format), progress)
+        except BrokenPipeError:
+            # A reader that has seen enough, such as `head`, must not turn a difference into success.
+            _drop_output()
     return _FAILED if any(each.error for each in summaries) else 0 if cursor.is_equal else _DIFFERENT
 
 
 def _of_table(summary: Summary) -> Iterator[str]:
     left, right = summary.rows
     how = f"by {', '.join(summary.key)}" if summary.key else "as bags, without a key"
-    if summary.error or summary.left is None or summary.right is None:
-        yield f"{summary.title}: {'not compared' if summary.error else 'missing'}."
+    if summary.error:
+        yield f"{summary.title} could not be compared."
     else:
         rows = f"{counted(left, 'row')} each" if left == right else f"{left:,} and {counted(right, 'row')}"
         yield f"{summary.title} {'are equal' if summary.is_equal else 'differ'}: {rows}, compared {how}."
@@ -72,8 +80,13 @@ def _of_table(summary: Summary) -> Iterator[str]:
 def _of_sources(summaries: Sequence[Summary]) -> Iterator[str]:
     equal = sum(each.is_equal for each in summaries)
     yield f"{equal:,} of {counted(len(summaries), 'table')} {'is' if equal == 1 else 'are'} equal."
+    for side, names in (
+        ("left", [each.title for each in summaries if each.right is None]),
+        ("right", [each.title for each in summaries if each.left is None]),
+    ):
+        yield from [f"Only on the {side}: {', '.join(names)}."] * bool(names)
     for summary in sorted(summaries, key=lambda each: each.is_equal):
-        yield from _of_table(summary)
+        yield from _of_table(summary) if summary.left and summary.right else ()
 
 
 def _narrowed(result: formats.Result, summary: Summary) -> formats.Result:

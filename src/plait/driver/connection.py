@@ -89,13 +89,15 @@ class Connection:
         columns: str | Sequence[str] | None = None,
         where: str | None = None,
         *,
+        exclude: str | Sequence[str] | None = None,
         tolerance: float | None = None,
         precision: int | None = None,
     ) -> DiffCursor:
         """The rows in which two tables, views, queries or whole sources differ."""
         from plait.driver.diffing import DiffCursor
+        from plait.tools.diff.request import checked_request
 
-        return DiffCursor(self, left, right, key, columns, where, tolerance, precision)
+        return DiffCursor(self, checked_request(left, right, key, columns, exclude, where, tolerance, precision))
 
     def cancel(self) -> None:
         """From another thread: stop every running query of this connection, on the servers too."""

@@ -9,32 +9,17 @@ from plait.driver.connection import Connection, Cursor
 from plait.driver.result import Result, gathered
 from plait.engine.items import Header, Items
 from plait.sources.session import Warn
-from plait.sql.limits import check_length
 from plait.tools.context import ToolContext
-from plait.tools.diff.request import DiffReport, Names, Summary, checked_request
+from plait.tools.diff.request import DiffReport, Request, Summary
 from plait.tools.diff.whole import differences
 
 
 class DiffCursor(Cursor):
     """The rows in which two sides differ. What they cannot show, such as a missing column, is also a warning."""
 
-    def __init__(
-        self,
-        connection: Connection,
-        left: str,
-        right: str,
-        key: Names,
-        columns: Names,
-        where: str | None,
-        tolerance: float | None,
-        precision: int | None,
-        *,
-        warns: bool = True,
-    ) -> None:
+    def __init__(self, connection: Connection, request: Request, *, warns: bool = True) -> None:
         super().__init__(connection)
-        request, runner = checked_request(left, right, key, columns, where, tolerance, precision), connection._runner
-        for text in (left, right, where or ""):
-            check_length(text)
+        runner, logged = connection._runner, f"diff {request.left} {request.right}"
 
         def rows(cancellation: Cancellation, warn: Warn) -> Items:
             with contextlib.closing(differences(request, ToolContext(runner, cancellation, warn))) as items:
@@ -46,7 +31,7 @@ class DiffCursor(Cursor):
                     yield item
 
         frames.introduce_to_polars()
-        job = connection._job(lambda cancellation, warn: gathered(f"diff {left} {right}", rows(cancellation, warn)))
+        job = connection._job(lambda cancellation, warn: gathered(logged, rows(cancellation, warn)))
         self._result = Result(job, threading.Event(), connection._settings.timezone, owner=connection)
         assert isinstance(self.report, DiffReport)
         self.summaries: list[Summary] = self.report.summaries

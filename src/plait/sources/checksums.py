@@ -1,14 +1,14 @@
-"""Prints `row_hash`: the first 60 bits of the MD5 of a row's canonical spelling.
+"""Prints `row_hash`: the first 60 bits of the SHA-256 of a row's canonical spelling.
 
 | Type | Spelling |
 | --- | --- |
 | Integer, decimal, boolean | Its digits, with as many places as the form has |
 | Float | An integer and a power of two, whose product is the value exactly |
-| Date | The days since the year 0 |
+| Date | `YYYY-MM-DD` |
 | Timestamp | The microseconds since 2000, in UTC if it has a zone |
 | Time | `HH:MM:SS.ffffff` |
 | Text, UUID, JSON | Its length in bytes, and then the text in UTF-8 |
-| Blob | Its MD5 |
+| Blob | `x` and its bytes in hexadecimal |
 
 Commas separate the values. Only a text can hold a comma, and its length tells where it ends. NULL is spelled as
 nothing, and has the length -1. So two different rows never share a spelling. The converse is not needed: equal rows
@@ -31,16 +31,14 @@ class Spelling:
     hashed: str
     microseconds: str
     time: str
-    days = (
-        "CASE WHEN isfinite({0}) THEN {0} - DATE '2000-01-01' + 730485 "
-        "WHEN {0} > DATE '2000-01-01' THEN 2147483647 WHEN {0} IS NOT NULL THEN -2147483647 END"
-    )
+    blob: str
     flag = "CAST({} AS INTEGER)"
     text = "CAST({} AS VARCHAR)"
     length = "octet_length({})"
     integer = "CAST({} AS BIGINT)"
     double = "CAST({} AS DOUBLE PRECISION)"
     quotient = "{} / {}"
+    least_version = 0
     unless_finite = ""
     """The arms of a CASE for a double that is not finite."""
 
@@ -60,17 +58,20 @@ class Spelling:
 
     def _row_hash(self, dialect: Dialect, call: Call) -> str:
         # A server without texts has another encoding than UTF-8.
-        require(Family.TEXT in dialect.families)
-        parts = []
+        require(Family.TEXT in dialect.families and dialect.version >= self.least_version)
+        parts, texts = [], []
         for each in call.args:
             assert isinstance(each, Call)
             value, text = each.args[0], self._spelled(dialect, each)
             is_required = isinstance(value, Ref) and not value.column.nullable
             if each.args[1].type == types.VARCHAR:
                 length = self.length.format(text)
-                parts += [length if is_required else f"coalesce({length}, -1)", text]
+                texts += [length if is_required else f"coalesce({length}, -1)", text]
             else:
                 parts.append(text if is_required else f"coalesce({self.text.format(text)}, '')")
+        # The last text ends with the row. If it is NULL, the comma before it is missing too.
+        is_plain = 2 < len(parts) + len(texts) <= _MOST_ARGUMENTS
+        parts += texts[:-2] + texts[-1:] if is_plain else texts
         # One call takes at most 100 arguments on some servers.
         while len(parts) > _MOST_ARGUMENTS:
             starts = range(0, len(parts), _MOST_ARGUMENTS)
@@ -90,7 +91,7 @@ class Spelling:
             case Family.DOUBLE | Family.FLOAT:
                 return self._double(self.double.format(dialect.value(value)))
             case Family.DATE:
-                return self.days.format(dialect.value(value))
+                return self.date(dialect, value)
             case Family.TIMESTAMP | Family.TIMESTAMPTZ:
                 count, unit = self.moment(dialect, value), payload(call)
                 rounded_down = (
@@ -100,8 +101,11 @@ class Spelling:
             case Family.TIME:
                 return self.time.format(dialect.value(value))
             case Family.BLOB:
-                return f"md5({dialect.value(value)})"
+                return self.blob.format(dialect.value(value))
         return self.other(dialect, value)
+
+    def date(self, dialect: Dialect, value: Expr) -> str:
+        raise NotImplementedError
 
     def moment(self, dialect: Dialect, value: Expr) -> str:
         text = dialect.value(value)

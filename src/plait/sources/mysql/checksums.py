@@ -10,8 +10,8 @@ from plait.sources.mysql.types import MySQLType
 
 
 class _MySQLSpelling(Spelling):
-    hashed = "CAST(CONV(LEFT(MD5({}), 15), 16, 10) AS SIGNED)"
-    days = "TO_DAYS({})"
+    hashed = "CAST(CONV(LEFT(SHA2({}, 256), 15), 16, 10) AS SIGNED)"
+    blob = "CONCAT('x', LOWER(HEX({})))"
     microseconds = "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '2000-01-01 00:00:00', {})"
     time = flag = "{}"
     text = "CONCAT({})"
@@ -30,6 +30,10 @@ class _MySQLSpelling(Spelling):
         if isinstance(value, Ref) and (stored := _stored(value)) and stored.type in ("json", "geometry", "other"):
             return dialect.bytewise(f"CONVERT({dialect.transported(value)} USING utf8mb4)")
         return dialect.value(value)
+
+    def date(self, dialect: Dialect, value: Expr) -> str:
+        """A day that does not exist has a spelling that no other day has, so it needs no check."""
+        return dialect.stored(value) if isinstance(value, Ref) and _stored(value) else dialect.value(value)
 
     def moment(self, dialect: Dialect, value: Expr) -> str:
         return self.microseconds.format(dialect.value(value))

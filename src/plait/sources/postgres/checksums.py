@@ -1,4 +1,4 @@
-"""PostgreSQL's spelling of rows for checksums. Moments are read from their bytes, which no setting changes."""
+"""PostgreSQL's spelling of rows for checksums. Timestamps are read from their bytes, which no setting changes."""
 
 from plait.algebra import types
 from plait.algebra.queries import Expr, Ref
@@ -8,7 +8,9 @@ from plait.sources.postgres.types import PostgresType
 
 
 class _PostgresSpelling(Spelling):
-    hashed = "('x' || md5({}))::bit(60)::int8"
+    hashed = "('x' || encode(substr(sha256(textsend({})), 1, 8), 'hex'))::bit(60)::int8"
+    least_version = 110000
+    blob = "('x' || encode({}, 'hex'))"
     microseconds = "('x' || encode(timestamp_send({}), 'hex'))::bit(64)::int8"
     time = "to_char({}::interval, 'HH24:MI:SS.US')"
     text = "({})::text"
@@ -28,6 +30,11 @@ class _PostgresSpelling(Spelling):
             return self.text.format(dialect.transported(value))
         return super().characters(dialect, value)
 
+    def date(self, dialect: Dialect, value: Expr) -> str:
+        """JSON has the wanted spelling under every `DateStyle`, but takes longer."""
+        day, is_iso = dialect.value(value), "(SELECT current_setting('DateStyle') LIKE 'ISO%')"
+        return f"CASE WHEN {is_iso} THEN ({day})::text ELSE to_json({day}) #>> '{{}}' END"
+
     def moment(self, dialect: Dialect, value: Expr) -> str:
         if value.type == types.TIMESTAMPTZ:
             return self.microseconds.replace("timestamp_", "timestamptz_").format(dialect.value(value))
@@ -37,7 +44,7 @@ class _PostgresSpelling(Spelling):
         stored = _stored(value)
         require(stored and (stored.dimensions or stored.kind in ("interval", "timetz")))
         assert isinstance(value, Ref) and stored
-        return f"md5({'array' if stored.dimensions else stored.kind}_send({dialect.stored(value)}))"
+        return self.blob.format(f"{'array' if stored.dimensions else stored.kind}_send({dialect.stored(value)})")
 
 
 def _stored(value: Expr) -> PostgresType | None:

@@ -102,6 +102,9 @@ def matched(
             if fold(name) not in side:
                 hint = errors.suggestion(name, [known for known, _ in side.values()])
                 raise errors.UnknownColumn(f'There is no column "{name}" in {label}.{hint}')
+    for side in sides:
+        for name in {*map(fold, request.exclude)} - {*map(fold, request.key or ())}:
+            side.pop(name, None)
     shared = [name for name in left if name in right]
     if not shared:
         raise errors.ProgrammingError(
@@ -109,7 +112,9 @@ def matched(
         )
     usable = (each for each in primary_keys if each and {*map(fold, each)} <= {*shared})
     key = [*dict.fromkeys(map(fold, next(usable, ()) if request.key is None else request.key))]
-    wanted = shared if request.columns is None else dict.fromkeys(map(fold, request.columns))
+    wanted = (
+        shared if request.columns is None else [it for it in dict.fromkeys(map(fold, request.columns)) if it in left]
+    )
     if not (names := [*key, *(name for name in wanted if name not in key)]):
         raise errors.ProgrammingError("Name at least one column to compare.")
     pairs = [

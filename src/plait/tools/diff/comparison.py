@@ -108,7 +108,7 @@ def _fetched(
                 summary.rows = buckets.Narrowing(reader, sides, matching).run()
             return sides
         except (errors.DataError, errors.OperationalError) as error:
-            # The server may lack MD5, or a row may be too long to hash. Any other cause will stop the reading too.
+            # A row may be too long to hash, or the sum may take too long. Any other cause will stop the reading too.
             attempt.cancellation.check()
             if isinstance(error, _FOR_ANOTHER_ATTEMPT) or any(each.is_remote and each.is_read for each in sides):
                 raise

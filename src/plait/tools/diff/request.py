@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from plait import errors
 from plait.engine.items import Report
+from plait.sql.limits import check_length
 from plait.wording import counted
 
 Names = str | Sequence[str] | None
@@ -18,6 +19,7 @@ class Request:
     key: tuple[str, ...] | None = None
     """None for the primary key. Empty to compare as bags."""
     columns: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
     where: str | None = None
     tolerance: float = 0
     microseconds: int = 1
@@ -25,11 +27,19 @@ class Request:
 
 
 def checked_request(
-    left: str, right: str, key: Names, columns: Names, where: str | None, tolerance: float | None, precision: int | None
+    left: str,
+    right: str,
+    key: Names,
+    columns: Names,
+    exclude: Names,
+    where: str | None,
+    tolerance: float | None,
+    precision: int | None,
 ) -> Request:
     for side in (left, right):
         if not isinstance(side, str) or not side.strip():
             raise errors.ProgrammingError("Each side must be a text: a table, a view, a query or a source.")
+        check_length(side)
     if where is not None and not (isinstance(where, str) and where.strip()):
         raise errors.ProgrammingError('"where" must be a condition in SQL.')
     if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
@@ -37,7 +47,7 @@ def checked_request(
     if precision is not None and not (type(precision) is int and 0 <= precision <= 6):
         raise errors.ProgrammingError(f'"precision" must be a number of digits from 0 to 6, not {precision!r}.')
     microseconds = 1 if precision is None else 10 ** (6 - precision)
-    names = _names(key, "key"), _names(columns, "columns")
+    names = _names(key, "key"), _names(columns, "columns"), _names(exclude, "exclude") or ()
     return Request(left.strip(), right.strip(), *names, where, float(tolerance or 0), microseconds)
 
 
@@ -90,7 +100,7 @@ class Summary:
     def remarks(self) -> list[str]:
         """What the rows of the result do not show, apart from types."""
         if self.left is None or self.right is None:
-            return [f"Only the {'left' if self.left else 'right'} side has this table."]
+            return [f"It is only on the {'left' if self.left else 'right'}."]
         found = [self.error] if self.error else []
         for side, columns, repeated, nulls in zip(
             ("left", "right"), self.unmatched_columns, self.repeated_keys, self.null_keys, strict=True

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -12,7 +13,7 @@ from plait.algebra.tables import Path, folded
 from plait.catalog.connection_state import schema_path
 from plait.catalog.entries import name_parts
 from plait.embedded import quote_name
-from plait.engine.browsing import Browser, Relation
+from plait.engine.browsing import Browser, Relation, schema_of
 from plait.engine.items import Header, Items
 from plait.execution.instances import over_spill_limit
 from plait.tools.context import ToolContext
@@ -60,6 +61,11 @@ def _tables(written: str, context: ToolContext) -> Tables | None:
         named = ".".join([source.name, *path[1:]])
         schemas = browser.schemas([named]) if path[1:] else browser.schemas_beside([named])
         found = browser.relations(schemas, columns=False)
+        # Like a view, a partition has no rows that another table does not show.
+        now = source.contents(context.cancellation)
+        children = (it.name for it in source.known([*now.all_tables()]) if it.parent)
+        parts = {(".".join(schema_of(name, now)), name.name) for name in children}
+        found = [replace(it, is_view=True) if (it.schema, it.name) in parts else it for it in found]
         return {(*schema_path(it.schema)[len(path) :], it.name): it for it in found} if schemas else None
 
     tables = context.runner.browse(listed, context.cancellation, problems.append)
