@@ -35,13 +35,14 @@ WITH t AS (SELECT price AS p, n FROM sample) SELECT p / 4, n / 4 FROM t UNION AL
 round(x), round(price), round(price, 1), round(n) / 2, round(n, 1) / 2, trunc(price, 1), floor(x), ceil(price), sign(price) / 2, abs(n) / 2
 sqrt(abs(x)), ln(abs(x)), log(100), log(2, 8), power(2, 3) / 3, width_bucket(price, 0, 20, 4), round(random() / 3), length(random()::text) > 0
 
-x::real / 3, x::real * 0.1, (x / 10)::real = 0.1, price = '10.504', price IN ('10.5', '1')
+n::smallint * 10000, x::real / 3, x::real * 0.1, (x / 10)::real = 0.1, price = '10.504', price IN ('10.5', '1')
 
 -- Casts
 x::int, price::int, 2.5::int, 3.5::float::int, x::numeric, price::numeric, '1.23456789'::numeric, 1.23456::numeric, price::numeric(5), x::numeric(9, 1)
 0.1::float, 0.1::float8, 0.1::float(53), 0.1::real, 0.1::float(10), 0.1::double precision, (0.1::float + 0.2)::numeric, 2.675::float::numeric(9, 2)
 n::int2, n::int4, n::int8, n::pg_catalog.int8, id::oid, s::varchar(2), s::name, 'xy'::char, 'xy'::"char", 'on'::bool, ' F '::boolean, b::int
 x::text, price::text, b::text, d::text, t::text, z::text, span::text, tags::text, 0.5::numeric(2, 2)::text, ARRAY[1.5::float, NULL]::text, ARRAY[true]::text
+x::text::float::text::float::text::float::text::float::text::float::text::float::text::float::text::float::text
 1e15::float::text, 1e14::float::text, 1e-5::float::text, 'inf'::float::text, 'nan'::float::text, 1e6::real::text, 100::real::text
 t::date, z::date, d::timestamptz, z::timestamp, t::timestamp(0), t::timestamp(2), z::timestamp(3) with time zone, t::time
 '\x00ff'::bytea, 'é'::bytea, '\x00ff'::bytea::text, encode('abc'::bytea, 'hex'), encode('abc'::bytea, 'base64'), decode('YWJj', 'base64')
@@ -84,7 +85,7 @@ SELECT generate_subscripts(ARRAY[5, 6], 1), (information_schema._pg_expandarray(
 
 -- JSON
 doc ->> 'a', doc -> 'o' ->> 'k' = 'v', doc -> 'a' IS NULL, doc ->> '$x', doc #>> '{o,k}', doc #> '{l,1}', doc -> 'l' -> 0, jsonb_typeof(doc -> 'a')
-jsonb_array_length(doc -> 'l'), jsonb_extract_path_text(doc, 'o', 'k'), json_build_object('n', n, 's', s), to_json(tags)
+doc #>> ARRAY['o', 'k']::text[], jsonb_array_length(doc -> 'l'), jsonb_extract_path_text(doc, 'o', 'k'), json_build_object('n', n, 's', s), to_json(tags)
 SELECT e.* FROM sample, jsonb_each_text(doc) AS e WHERE key = 'a' ORDER BY id
 SELECT json_agg(n ORDER BY id) FROM sample
 SELECT value FROM jsonb_array_elements_text('["a", 1]'::jsonb)

@@ -173,6 +173,15 @@ def test_names_with_capitals_are_found_with_and_without_quotes(session):
     ]
 
 
+def test_an_unsigned_number_computes_as_the_type_that_clients_see(session):
+    assert session.execute("SELECT u - 9, -u, u / -2 FROM (SELECT 7::UINTEGER AS u) AS t").fetchall() == [(-2, -7, -3)]
+
+
+def test_a_struct_is_json(session):
+    sql = "SELECT place ->> 'City' AS a, place::text AS b FROM (SELECT {'City': 'Oslo'} AS place) AS t"
+    assert answer(session, sql) == [("a", ["Oslo"]), ("b", ['{"City":"Oslo"}'])]
+
+
 def test_a_temporary_view_keeps_the_meaning(session):
     session.execute("CREATE TEMP VIEW halves AS SELECT n / 2 AS Half FROM sample WHERE id = 1")
     assert answer(session, "SELECT * FROM halves") == [("half", [3])]

@@ -13,6 +13,12 @@ _QUOTIENT_PLACES = 16
 _MOST_DIVISOR_PLACES = 10
 _MOST_PRODUCT_PLACES = 24
 """With more places, too few of the 38 digits would be left before the point. The result then has 15 digits."""
+_WIDER = {
+    **dict.fromkeys(("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT"), types.INTEGER),
+    "UINTEGER": types.BIGINT,
+    "UBIGINT": types.HUGEINT,
+}
+"""DuckDB would compute in the narrow or unsigned type, and overflow where PostgreSQL does not."""
 _EXACT = {"integer", "numeric"}
 _MOMENTS = {"date", "timestamp", "timestamptz", "time"}
 
@@ -43,10 +49,11 @@ def _operands(node: FunctionCall, context: Context) -> tuple[str, str]:
 
 
 def _add_or_multiply(node: FunctionCall, context: Context) -> Node | None:
-    if len(node.arguments) != 2:
-        return None
     context.may_vary(*node.arguments)
-    classes = _operands(node, context)
+    classes = _operands(node, context) if len(node.arguments) == 2 else ()
+    node.arguments = [
+        syntax.cast(it, wider) if (wider := _WIDER.get(context.type_of(it))) else it for it in node.arguments
+    ]
     if classes == ("date", "date"):
         return context.widened(node, types.INTEGER)
     if node.name == "*" and set(classes) == {"numeric"}:
@@ -88,7 +95,7 @@ def _places(node: Node, context: Context) -> int:
 def rewrite_aggregate(node: Invocation, context: Context) -> Node | None:
     """For a call with or without OVER."""
     match node.name, node.arguments:
-        case "sum", [value] if context.type_of(value) in ("TINYINT", "UTINYINT", "SMALLINT", "USMALLINT", "INTEGER"):
+        case "sum", [value] if types.INTEGER in (type_ := context.type_of(value), _WIDER.get(type_)):
             return context.widened(node, types.BIGINT)
         case "avg", [value] if context.class_of(value) in _EXACT:
             total, count = (dataclasses.replace(node, path=[name], alias="") for name in ("sum", "count"))

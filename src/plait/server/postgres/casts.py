@@ -9,7 +9,7 @@ from plait.algebra import types
 from plait.server.postgres import identifiers
 from plait.server.postgres.context import UNKNOWN, Context, fill, unsupported
 from plait.server.postgres.type_names import type_name
-from plait.server.types import BY_NAME, element_of
+from plait.server.types import BY_NAME, JSON, element_of, pg_type
 from plait.sql import nodes, syntax
 from plait.sql.nodes import Cast, Constant, Node, TypeName
 
@@ -123,9 +123,9 @@ def as_text(value: Node, context: Context, *, as_printed: bool = False) -> Node:
 
 
 def _text_of(value: Node, type_: str, as_printed: bool) -> Node:
+    if pg_type(type_) is JSON and type_ != JSON.plait:
+        return fill("CAST(to_json(a) AS VARCHAR)", value)
     if (element := element_of(type_)) is not None:
-        if element_of(element):
-            raise unsupported("the text of an array of arrays")
         item = _text_of(syntax.column("plait item"), element, as_printed=True)
         return fill(_ARRAY_TEXT, value, syntax.cast(item, types.VARCHAR))
     if types.is_decimal(type_) and len(set(types.digits(type_))) == 1:

@@ -5,6 +5,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 from plait import errors
 from plait.algebra import types
@@ -12,6 +13,7 @@ from plait.engine.doors import DoorContext
 from plait.server.postgres.catalog import Catalog
 from plait.server.types import element_of, pg_type
 from plait.sql import functions, nodes, syntax
+from plait.sql.binder import Typed, result_type
 from plait.sql.nodes import Cast, ColumnRef, Constant, Cte, Expression, FunctionCall, Node, Parameter, SelectNode
 from plait.sql.parameters import identifiers
 from plait.sql.statements import Statement
@@ -22,6 +24,13 @@ Rule = Callable[[FunctionCall, "Context"], Node | None]
 """Rewrites a call whose arguments have been rewritten. None leaves it as it is."""
 Rules = dict[str, Rule | str]
 """By a function's name, or by `name/number of arguments`. A text is Plait's SQL for the arguments a, b, c and d."""
+_ARITHMETIC = {
+    **{(operator, 2): f"{{}} {operator} {{}}" for operator in ("+", "-", "*", "/", "//", "%")},
+    **{(name, 1): f"{name}({{}})" for name in ("sum", "count", "min", "max")},
+    ("count_star", 0): "count(*)",
+}
+_RANDOM = functions.VOLATILE - {"error"}
+_MOST_REPEATED_NODES = 100
 _CLASSES = {"int2": "integer", "int4": "integer", "int8": "integer", "float4": "float", "float8": "float"}
 
 
@@ -140,13 +149,24 @@ class Context:
                 return self._parameter_types.get(identifier.lower(), UNKNOWN)
             case Cast(simple_type=types.VARCHAR):
                 return types.VARCHAR
-        key = (
-            id(source := self.scopes[-1].source),
-            syntax.fingerprint(node) if isinstance(node, ColumnRef) else id(node),
-        )
+        source = self.scopes[-1].source
+        key: object = id(source), syntax.fingerprint(node) if isinstance(node, ColumnRef) else id(node)
+        if isinstance(node, Cast):
+            key, node = syntax.fingerprint(node.type), Cast(syntax.null(), node.type)
         if key not in self._types:
-            self._types[key] = self._bound_type(node), source, node
+            self._types[key] = self._computed_type(node) or self._bound_type(node), source, node
         return self._types[key][0]
+
+    def _computed_type(self, node: Node) -> str | None:
+        """For arithmetic, from the types of the operands. That is much quicker than binding the query's tables."""
+        if isinstance(node, Constant) and node.kind in ("INTEGER", "NUMERIC"):
+            return result_type("{}", (node.text,))
+        if not isinstance(node, FunctionCall) or not (template := _ARITHMETIC.get((node.name, len(node.arguments)))):
+            return None
+        if UNKNOWN in map(self.type_of, node.arguments):
+            return None
+        operands = (it.text if isinstance(it, Constant) else Typed(self.type_of(it)) for it in node.arguments)
+        return result_type(template, (*operands,))
 
     def _bound_type(self, node: Node) -> str:
         def without_aggregates(inner: Node) -> Node | None:
@@ -179,17 +199,22 @@ class Context:
 
 
 def fill(template: str, *arguments: Node) -> Node:
-    """Plait's SQL with the arguments in place of a, b, c and d. One that is random is still computed only once."""
+    """Plait's SQL with the arguments in place of a, b, c and d. One that is random or large still stands only once."""
     holes = dict(zip("abcd", arguments, strict=False))
     uses = Counter(each.names[0] for each in syntax.find(syntax.expression(template), ColumnRef))
     for name, argument in holes.items():
-        if uses[name] > 1 and functions.calls(argument, _RANDOM):
+        if uses[name] > 1 and (functions.calls(argument, _RANDOM) or _is_large(argument)):
+            # A lambda can hold neither a subquery nor a function that gives several rows.
+            others = [each for each in arguments if each is not argument]
+            if "unnest" in template or syntax.find(others, nodes.SubqueryExpression):
+                continue
             body = fill(template, *{**holes, name: syntax.column(f"plait {name}")}.values())
             return syntax.expression(f'list_transform([v], lambda "plait {name}": body)[1]', v=argument, body=body)
     return syntax.expression(template, **holes)
 
 
-_RANDOM = functions.VOLATILE - {"error"}
+def _is_large(tree: Node) -> bool:
+    return any(islice(syntax.walk(tree), _MOST_REPEATED_NODES, None))
 
 
 def call(name: str, *arguments: Node) -> Node:

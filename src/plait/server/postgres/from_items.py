@@ -14,7 +14,9 @@ _FURTHER_COLUMNS = {
     "schemata": {"schema_owner": None},
     "tables": {"is_typed": "NO", "commit_action": None},
     "columns": {
-        "udt_catalog": DATABASE, "udt_schema": "pg_catalog", "is_generated": "NEVER",
+        "udt_catalog": DATABASE,
+        "udt_schema": "pg_catalog",
+        "is_generated": "NEVER",
         **dict.fromkeys(("is_identity", "identity_cycle", "is_updatable", "is_self_referencing"), "NO"),
         **dict.fromkeys(("character_octet_length", "interval_type", "character_set_name", "collation_name")),
         **dict.fromkeys(("domain_schema", "domain_name", "identity_generation", "generation_expression")),

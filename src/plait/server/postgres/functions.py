@@ -12,7 +12,7 @@ from plait.server.postgres.identifiers import quoted
 from plait.server.postgres.layout import VECTOR
 from plait.server.postgres.spelling import ARROWS
 from plait.sql import syntax
-from plait.sql.nodes import Constant, FunctionCall, Node
+from plait.sql.nodes import Cast, Constant, FunctionCall, Node, Operator, Parameter
 
 _QUOTED_TEXT = r"""
     CASE WHEN contains(CAST(a AS VARCHAR), '\') THEN 'E' ELSE '' END
@@ -126,10 +126,21 @@ def _json_path(node: FunctionCall, context: Context) -> Node | None:
         if not (isinstance(key := keys[0], Constant) and key.kind == "STRING" and key.text[:1] in ("$", "/")):
             return call(result, value, key)
     elif name in ARROWS.values():
-        listed = as_array(syntax.text(context.required(keys[0], "{}", "A JSON path")), "VARCHAR[]")
-        keys = [*syntax.find(listed, Constant)]
+        keys = _items(keys[0], context)
     texts = (context.required(each, "", "A JSON path").replace("~", "~0").replace("/", "~1") for each in keys)
     return call(result, value, syntax.text("".join(f"/{each}" for each in texts) or "$"))
+
+
+def _items(array: Node, context: Context) -> list[Node]:
+    match array:
+        case Operator("ARRAY", items) | FunctionCall(["list_value"], items):
+            return items
+        case Cast(inner) if not isinstance(inner, Parameter):
+            return _items(inner, context)
+    text = syntax.text(context.required(array, "{}", "A JSON path"))
+    if not is_array_literal(text):
+        raise unsupported("this JSON path", "Write it as '{a,b}' or as ARRAY['a', 'b'].")
+    return _items(as_array(text, "VARCHAR[]"), context)
 
 
 def _coded(node: FunctionCall, context: Context) -> Node:

@@ -7,7 +7,7 @@ from plait.server.postgres.context import Context, Rule, Rules, call, fill, unsu
 from plait.sql import syntax
 from plait.sql.nodes import FunctionCall, Node
 
-_BRACKETS = r"\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]"
+_BRACKETS = r"\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]?"
 _TOKEN = re.compile(rf"\\.|{_BRACKETS}|\(\?:|.", re.DOTALL)
 _ESCAPES = {r"\y": r"\b", r"\Y": r"\B", r"\Z": r"\z", r"\b": r"\x08", r"\B": "\\\\"}
 _LETTER = r"\pL\pN_"

@@ -13,7 +13,7 @@ _PIECE = re.compile(
     | [uU]&(?P<unicode> '(?: [^']++ | '' )*+' | "(?: [^"]++ | "" )*+" )
     | [nN]?(?P<text> '(?: [^']++ | '' )*+' )
     | "(?: [^"]++ | "" )*+"
-    | (?P<dollar> \$ (?: [^\W\d]\w* )? \$ ) .*? (?P=dollar)
+    | (?P<dollar> \$ (?: [^\W\d]\w* )? \$ ) .*? (?: (?P=dollar) | \Z )
     | (?P<zoned> timestamp \s* \( \s* (?P<digits>\d) \s* \) \s* with \s+ time \s+ zone \b )
     | (?P<word> [^\W\d][\w$]* )
     | ->> | ::
