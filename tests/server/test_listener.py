@@ -78,6 +78,16 @@ def test_a_client_that_stops_reading_leaves_the_only_connection_to_others(served
         assert client.ask(query("MOVE ALL c") * is_cursor)[-2][1].endswith(b" 60000\0")
 
 
+def test_slow_statements_hold_up_no_quick_one(serve, source):
+    served = serve(sources={"db": {"url": source, "max_connections": 6}})
+    with contextlib.ExitStack() as stack:
+        for _ in range(5):
+            stack.enter_context(Client.logged_in(served.url)).socket.sendall(query("SELECT * FROM slow"))
+        _await_sleepers(source, 5)
+        assert stack.enter_context(psycopg.connect(served.url)).execute("SELECT * FROM one").fetchall() == [(1,)]
+    _await_sleepers(source, 0)
+
+
 def test_an_endless_result_begins_at_once(served):
     with Client.logged_in(served.url) as client:
         assert client.ask(query("SELECT * FROM range(1000000000000)"), until="D")[-1] == ("D", b"\0\1\0\0\0\0010")

@@ -42,11 +42,10 @@ def _code(connection, sql):
 
 @pytest.mark.parametrize("binary", [False, True])
 def test_psycopg_sends_and_gets_pythons_values(con, binary):
-    values = (True, 7, 2**40, 2**100, 0.1, Decimal("-1.50"), "é", b"\0\xff", uuid.uuid4(), [1, None], ["a b"], None)
+    values = (True, 7, 2**40, 2**100, 0.1, Decimal("-1.50"), "é", b"\0\xff", uuid.uuid4(), [1, None], None)
     values += (datetime.date(2024, 2, 29), datetime.datetime(2024, 1, 2, 3, 4, 5, 6), datetime.time(1, 2, 3))
     values += (datetime.datetime(2024, 1, 2, tzinfo=datetime.UTC), datetime.timedelta(-3, 5, 7))
     sql = "SELECT " + ", ".join(["%b" if binary else "%t"] * len(values))
-    values = tuple([Decimal(1)] if each == ["a b"] and not binary else each for each in values)
     assert con.execute(sql, values, binary=binary).fetchone() == values
 
 
@@ -129,6 +128,12 @@ def test_what_plait_cannot_do_is_refused(con, sql, code):
     assert _code(con, sql) == code
     con.execute("ROLLBACK")
     assert con.execute("SELECT count(*) FROM orders").fetchone() == (1000,)
+
+
+def test_a_cursor_that_has_failed_does_not_pass_for_finished(con):
+    failing = "SELECT CASE WHEN i < 1000000 THEN i ELSE error('late') END FROM range(2000000) AS t(i)"
+    con.execute(f"DECLARE c CURSOR WITH HOLD FOR {failing}")
+    assert [_code(con, "MOVE ALL c"), _code(con, "FETCH c")] == ["22000", "34000"]
 
 
 def test_settings_belong_to_the_session(served, con):

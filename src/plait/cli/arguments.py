@@ -210,7 +210,14 @@ def _add_serve(command: argparse.ArgumentParser) -> None:
     add("--tls-cert", type=Path, metavar="FILE", help="the server's certificate; every login then needs TLS")
     add("--tls-key", type=Path, metavar="FILE", help="its private key")
     add("--max-sessions", type=_between(1), default=Limits.sessions, metavar="COUNT", help="default: %(default)s")
-    add("--idle-timeout", type=_between(1), default=Limits.idle_seconds, metavar="SECONDS", help="default: %(default)s")
+    # A socket waits for 24 days at most.
+    add(
+        "--idle-timeout",
+        type=_between(1, 2_000_000),
+        default=Limits.idle_seconds,
+        metavar="SECONDS",
+        help="default: %(default)s",
+    )
 
 
 def _between(least: int, most: int = 10**9) -> Callable[[str], int]:

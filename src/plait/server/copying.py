@@ -113,7 +113,7 @@ def _lines(copy: Copy, columns: Sequence[pa.Array], quoted: Sequence[bool]) -> m
     for values, is_quoted in zip(columns, quoted, strict=True):
         field = _csv(copy, values, is_quoted, len(columns)) if copy.format == "csv" else _escaped(copy, values)
         pieces += [field.fill_null(copy.null.encode(errors="replace")), copy.delimiter.encode()]
-    return framing.framed(b"d", [joined(*pieces[:-1], b"\n")])
+    return framing.framed(b"d", *pieces[:-1], b"\n")
 
 
 def _escaped(copy: Copy, values: pa.Array) -> pa.Array:

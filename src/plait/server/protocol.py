@@ -58,6 +58,7 @@ class Protocol:
                 self._fail(error)
                 self._is_skipping = kind not in b"QSF"
             self.is_working = False
+            self._session.rest()
             if kind in b"QSF":
                 self._ready()
 
@@ -80,7 +81,7 @@ class Protocol:
         self._send(
             report("ERROR", code_of(error), str(error), "RevalidateCachedQuery" * isinstance(error, ChangedType))
         )
-        self._session.transaction.fail()
+        self._session.fail()
         self._transport.flush()
 
     def _ready(self) -> None:
@@ -100,6 +101,7 @@ class Protocol:
         fields.end()
         session.statements.pop("", None)
         for command in grammar.read(sql) or [Control("")]:
+            session.rest()
             self._check_cancelled()
             session.transaction.open("", portal := Portal(Statement(command), is_simple=True))
             session.start(portal)
@@ -146,7 +148,7 @@ class Protocol:
             case Query(tag="SELECT" | "EXPLAIN") | Execute() | Fetch("FETCH") | Show() | Set(tag="SELECT"):
                 # Only a run knows the columns of a PIVOT, and the types that the parameters' values lead to.
                 session.start(portal)
-                self._send(row_description(portal.rows and portal.rows.columns, portal.formats))
+                self._send(row_description(portal.rows.columns if portal.rows else None, portal.formats))
             case _:
                 self._send(row_description(None))
 

@@ -38,6 +38,8 @@ class Session:
         self.backend = Backend(engine, user, settings, self._warn)
         self.transaction = Transaction(settings, limits)
         self.statements: dict[str, Statement] = {}
+        self._running: Portal | None = None
+        """The portal whose rows the present message reads."""
 
     def prepare(self, name: str, command: Command, oids: Sequence[int], size: int) -> None:
         self.check_allowed(command)
@@ -81,11 +83,22 @@ class Session:
     def start(self, portal: Portal) -> None:
         """Runs the statement as far as its first rows, unless that has been done."""
         self.check_allowed(portal.statement.command)
+        self._running = portal
         if not portal.has_started:
             portal.has_started = True
             portal.tag, portal.rows = self._run(portal)
             if portal.rows and portal.statement.columns is not None:
                 portal.rows.promise(portal.statement.columns)
+        if isinstance(command := portal.statement.command, Fetch):
+            self._running = self.transaction.portals.get(command.name)
+
+    def rest(self) -> None:
+        self._running = None
+
+    def fail(self) -> None:
+        """A cursor that was being read may have lost rows, so it is closed even if the rollback would keep it."""
+        self.transaction.close(*[name for name, it in self.transaction.portals.items() if it is self._running])
+        self.transaction.fail()
 
     def _run(self, portal: Portal) -> tuple[str, Rows | None]:
         statement, transaction = portal.statement, self.transaction

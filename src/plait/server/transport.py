@@ -90,8 +90,9 @@ class Transport:
         try:
             while rest:
                 rest = rest[self._socket.send(rest[: _BUFFER_BYTES * 4]) :]
-        except TimeoutError:
-            raise ConnectionAbortedError("The client has stopped reading.") from None
+        except OSError as error:
+            # A caller must tell this from a failure of the statement, also if it is a timeout or an error of TLS.
+            raise ConnectionAbortedError("The client no longer reads.") from error
 
     def _take(self, size: int) -> bytes:
         received = self._received

@@ -18,7 +18,6 @@ Written: TypeAlias = tuple[pa.Array, Numbers | None]
 _HEX = np.frombuffer(bytes(range(256)).hex().encode(), np.uint16)
 _UUID_DIGITS = [place for place in range(36) if place not in (8, 13, 18, 23)]
 _PAIRS = np.frombuffer("".join(f"{number:02}" for number in range(100)).encode(), np.uint16)
-_WEIGHTS = 10_000 ** np.arange(4, -1, -1, dtype=np.int64)
 
 
 def as_is(values: pa.Array) -> Written:
@@ -52,15 +51,19 @@ def numeric_binary(values: pa.Array) -> Written:
     (low, high), scale = numbers(values, np.int64).T, values.type.scale
     factor = 10 ** (-scale % 4)
     odd = (high != low >> 63) | (low > 2**62 // factor) | (low < -(2**62) // factor)
-    words = np.empty((len(values), 9), ">i2")
-    words[:, 4:] = digits = (np.abs(low) * factor)[:, None] // _WEIGHTS % 10_000
-    is_set = digits != 0
-    first, end = is_set.argmax(axis=1), np.where(low == 0, 0, 5 - is_set[:, ::-1].argmax(axis=1))
-    words[:, 0], words[:, 1] = end - first, np.where(low == 0, 0, 4 - first - (scale + 3) // 4)
-    words[:, 2], words[:, 3] = (low < 0) * 0x4000, scale
-    places = np.arange(-4, 5)
-    kept = (places < 0) | ((places >= first[:, None]) & (places < end[:, None]))
-    return from_rows(words[kept], 2 * (4 + end - first)), odd
+    rest, digits = np.where(odd, 0, np.abs(low) * factor), list[Numbers]()
+    while rest.any():
+        higher = rest // 10_000
+        digits.insert(0, (rest - higher * 10_000).astype(np.int16))
+        rest = higher
+    # Zeros at either end are left out.
+    is_set = np.array(digits, bool).reshape(-1, len(values))
+    has_begun = np.logical_or.accumulate(is_set)
+    kept = has_begun & np.logical_or.accumulate(is_set[::-1])[::-1]
+    count = kept.sum(axis=0, dtype=np.int16)
+    weight = np.where(count, has_begun.sum(axis=0, dtype=np.int16) - 1 - (scale + 3) // 4, 0)
+    words = np.array([count, weight, (low < 0) * 0x4000, np.full_like(count, scale), *digits], ">i2")
+    return from_rows(words.T[np.vstack([np.ones((4, len(values)), bool), kept]).T], 8 + 2 * count), odd
 
 
 def blob_text(values: pa.Array) -> Written:

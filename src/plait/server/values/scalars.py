@@ -33,7 +33,7 @@ def float_text(value: float, *, is_single: bool = False) -> str:
     if not is_single and 1e-4 <= abs(value) < 1e15:
         return repr(value).removesuffix(".0")
     number = np.float32(value) if is_single else np.float64(value)
-    if value == 0 or (is_single and 1e-4 <= abs(number) < 1e6):
+    if value == 0 or (is_single and np.float32(1e-4) <= abs(value) < 1e6):
         return np.format_float_positional(number, trim="-")
     return np.format_float_scientific(number, trim="-")
 
@@ -78,7 +78,11 @@ def offset_at(zone: str, second: int) -> int:
     late, cycle = (YEAR_10000 - 2 * _CYCLE) * 86_400, _CYCLE * 86_400
     second = late + (second - late) % cycle if second > late else max(second, (YEAR_1 + _CYCLE) * 86_400)
     moment = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC) + datetime.timedelta(seconds=second)
-    return int((moment.astimezone(zoneinfo.ZoneInfo(zone)).utcoffset() or datetime.timedelta()).total_seconds())
+    try:
+        return int((moment.astimezone(zoneinfo.ZoneInfo(zone)).utcoffset() or datetime.timedelta()).total_seconds())
+    except zoneinfo.ZoneInfoNotFoundError:
+        # The engine's setting may be a name that only DuckDB knows. In UTC, the text still names the right instant.
+        return 0
 
 
 def offset_text(seconds: int) -> str:
