@@ -72,6 +72,7 @@ _CONVERSATIONS = {
         [bind(b"1", None, statement="s", formats=(1, 0, 1)), describe("P"), execute(), SYNC],
         [parse(f"{_FIVE} WHERE n = $1"), describe("S"), bind(b"4"), execute(), SYNC],
         [parse("BEGIN"), describe("S"), bind(), describe("P"), execute(), parse(""), bind(), execute(), SYNC],
+        [parse("SELECT $1 * 10000 AS n", "", 20), bind(b"1000000"), describe("P"), execute(), SYNC],
         [parse("SHOW DateStyle"), describe("S"), bind(), execute(), SYNC],
     ],
     "row limits": [

@@ -34,7 +34,7 @@ def run(given: Namespace) -> int:
     is_empty = file is None and not given.sources and "cluster" not in given.settings
     if "sql" in given:
         given.sql = _sql(given.sql)
-    elif is_empty and given.command != "shell":
+    elif is_empty and given.command not in ("shell", "diff"):
         raise errors.ProgrammingError(_NO_SOURCES)
     if given.command in ("serve", "mcp"):
         with plait.Engine(file, sources=given.sources, **given.settings) as engine:

@@ -1,6 +1,7 @@
 """A session's connection to the engine, which takes statements in PostgreSQL's SQL."""
 
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -24,6 +25,7 @@ from plait.server.turns import Turns
 from plait.server.values.parameters import cast_for
 
 _LONGEST_KEPT = 20_000
+_OPERAND = re.compile(r"[-+*]\s*\$\d+|\$\d+(?=\s*[-+*])")
 _TURNS = Turns()
 """One for the process, as the interpreter's lock is."""
 
@@ -124,8 +126,11 @@ def _with_casts(sql: str, casts: tuple[str | None, ...]) -> tuple[str, int]:
 @functools.lru_cache(maxsize=1024)
 def _kept(sql: str, casts: tuple[str | None, ...]) -> tuple[str, int]:
     def written(number: int) -> str:
-        return f"CAST(${number} AS {cast})" if (cast := casts[number - 1]) else f"${number}"
+        # A small integer is an INTEGER, and only arithmetic on it could then overflow.
+        cast = casts[number - 1] if casts[number - 1] != "BIGINT" or f"${number}" in operands else None
+        return f"CAST(${number} AS {cast})" if cast else f"${number}"
 
     if any(casts):
+        operands = {each.strip("-+* \t\r\n") for each in _OPERAND.findall(sql)}
         sql = lexer.with_parameters(sql, written)
     return sql, lexer.parameter_count(sql)

@@ -38,7 +38,7 @@ def cast_for(value: object, type_: PgType) -> str | None:
     """The type to which a parameter must be cast, if its Python value does not tell it."""
     if type_.element is None:
         is_told = value is not None and isinstance(value, str) == (type_.plait == "VARCHAR")
-        return None if is_told else type_.plait
+        return None if is_told and type_.name != "int8" else type_.plait
     if type_.element.name == "numeric" and value:
         return None
     brackets = ""
