@@ -37,18 +37,23 @@ class Case:
     key: tuple[str, ...]
 
 
-def case(seed: int, kinds: Sequence[str], *, differences: int | None = None) -> Case:
-    """Consecutive seeds go through the pairs of kinds. With `differences=0`, the sides also have the same types."""
+def pairs_of(kinds: Sequence[str]) -> list[tuple[str, str]]:
+    return list(itertools.combinations_with_replacement(kinds, 2))
+
+
+def case(seed: int, kinds: Sequence[str], *, is_equal: bool = False) -> Case:
+    """Consecutive seeds go through the pairs of kinds. Equal sides have every type that can be summed."""
     chance = random.Random(f"diff {seed}")
-    pairs = list(itertools.combinations_with_replacement(kinds, 2))
+    pairs = pairs_of(kinds)
     homes = chance.sample(pairs[seed % len(pairs)], 2)
-    key, columns, pools = chance.choice(_KEYS), [], []
+    key, columns, pools = ("id",) if is_equal else chance.choice(_KEYS), [], []
+    shares = (1, 0) if is_equal else (0.7, 0.1)
     for name, domain in DOMAIN_OF.items():
         options = [[each for each in DOMAINS[domain].types if declarations(kind, each)] for kind in homes]
         shared = [each for each in options[0] if each in options[1]]
-        is_wanted = name in ("id", *key) or chance.random() < (0.1 * (differences != 0) if name in _UNUSUAL else 0.7)
+        is_wanted = name in ("id", *key) or chance.random() < shares[name in _UNUSUAL]
         if shared and is_wanted:
-            is_same = differences == 0 or chance.random() < 0.7
+            is_same = is_equal or chance.random() < 0.7
             types = [chance.choice(shared)] * 2 if is_same else map(chance.choice, options)
             both = [Column(name, type_, chance.randrange(15)) for type_ in types]
             columns.append(both)
@@ -57,8 +62,10 @@ def case(seed: int, kinds: Sequence[str], *, differences: int | None = None) -> 
     ids = [str(each) for each in chance.sample(range(chance.choice([_ROWS, 120])), _ROWS)]
     extreme = [each for each in pools[0][1:] if each not in ids] * (chance.random() < 0.3)
     rows = [[id_, *map(chance.choice, pools[1:])] for id_ in dict.fromkeys([*extreme, *ids])]
+    if is_equal:
+        rows = [[str(at), *(pool[at % len(pool)] for pool in pools[1:])] for at in range(max(map(len, pools)))]
     sides: list[Rows] = [rows, [[*row] for row in rows]]
-    for _ in range(chance.choice([1, 1, 2, 3, 6, 40]) if differences is None else differences):
+    for _ in range(0 if is_equal else chance.choice([1, 1, 2, 3, 6, 40])):
         _plant(chance, chance.choice(sides), pools)
     tables = []
     for place, (name, own) in enumerate(zip("ab", sides, strict=True)):
@@ -155,16 +162,26 @@ def check(seed: int, kinds: Sequence[str], servers: loading.Servers) -> None:
             assert summary.changed == count(f"FROM {paired}") == count("FROM result WHERE change = 'changed'")
 
 
+def check_equal(seed: int, kinds: Sequence[str], servers: loading.Servers) -> None:
+    """A server sends no row of equal tables, whatever their values."""
+    found = case(seed, kinds, is_equal=True)
+    with small_buckets(), compared(found, servers) as (cursor, _):
+        assert cursor.is_equal
+        for table, fetched in zip(found.federation.tables, cursor.summaries[0].fetched, strict=True):
+            assert not fetched or table.home not in ("postgresql", "mariadb", "mysql"), f"{table.home} has sent rows"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m hunt.diff", description=__doc__.partition("\n")[0])
     parser.add_argument("--seeds", default="0:2000", metavar="FIRST:END")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
+    parser.add_argument("--equal", action="store_true", help="plant nothing, and check that no rows are sent")
     given, failures = parser.parse_args(), 0
     seeds = range(*map(int, given.seeds.split(":")))
     with loading.started(given.kinds) as servers:
         for seed in seeds:
             try:
-                check(seed, given.kinds, servers)
+                (check_equal if given.equal else check)(seed, given.kinds, servers)
             except (AssertionError, plait.Error, plait.Warning) as error:
                 failures += 1
                 print(f"Seed {seed}: {type(error).__name__}: {error}", flush=True)

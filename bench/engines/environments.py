@@ -24,6 +24,10 @@ def pymongoarrow() -> Path:
     return _python(f"pymongoarrow-{_PYMONGOARROW}", requirements)
 
 
+def reladiff() -> Path:
+    return _python("reladiff-0.6.0", ["reladiff[postgresql,mysql]==0.6.0"])
+
+
 def _python(name: str, requirements: list[str]) -> Path:
     folder = CACHE / "engines" / f"{name}-{sys.implementation.cache_tag}"
     interpreter, installed = folder / "bin" / "python", folder / "installed.txt"

@@ -7,15 +7,24 @@ from typing import Any
 
 import pyarrow as pa
 
+from plait.algebra import types
 from plait.algebra.tables import fold
-from plait.embedded import quote_name
+from plait.embedded import quote_name, quote_text
+from plait.engine.items import Header
 from plait.frontends.concepts.columns import Attribute, IdentityColumns, Wanted, identity_columns
 from plait.frontends.concepts.declarations import Override, Rule
 from plait.frontends.concepts.graph import Graph, Population
 from plait.frontends.concepts.objects import relation
+from plait.sql.binder import as_text
 from plait.tools.annotating import toml_text
+from plait.tools.context import ToolContext
+from plait.tools.diff import buckets
+from plait.tools.diff.comparison import Operand, compare
+from plait.tools.diff.request import DiffReport, Request
+from plait.tools.diff.rows import FOUND
 
 _BATCH_ROWS = 1000
+_MOST_SUSPECTS = 5000
 
 
 @dataclass(frozen=True)
@@ -67,13 +76,14 @@ def report(found: Sequence[Comparison], execute: Callable[[str], Any]) -> Iterat
             yield pa.record_batch([pa.array(column, pa.string()) for column in zip(*lines, strict=True)], names=names)
 
 
-def comparisons(graph: Graph, concept: str) -> list[Comparison]:
+def comparisons(graph: Graph, concept: str, context: ToolContext | None = None) -> list[Comparison]:
+    """With a `context`, checksums may first narrow each query down to a few objects."""
     graph.require(concept)
-    found = (_comparison(graph, concept, each) for each in graph.populations.get(concept, ()) if each.is_merged)
-    return list(filter(None, found))
+    merged = (each for each in graph.populations.get(concept, ()) if each.is_merged)
+    return [found for each in merged if (found := _comparison(graph, concept, each, context))]
 
 
-def _comparison(graph: Graph, concept: str, population: Population) -> Comparison | None:
+def _comparison(graph: Graph, concept: str, population: Population, context: ToolContext | None) -> Comparison | None:
     keys = list(dict.fromkeys(name for each in population.holdings for name in each.key))
     shared = [name for name in graph.schema.concepts[concept] if name not in keys and _is_shared(population, name)]
     if not shared:
@@ -96,6 +106,10 @@ def _comparison(graph: Graph, concept: str, population: Population) -> Compariso
         items += [disputed[name], texts(name), f"CAST({quote_name(graph.spelling(concept, name))} AS VARCHAR)"]
     identity = identity_columns(range(population.width))
     has_key = " OR ".join(f"{each} IS NOT NULL" for each in identity)
+    if context and (suspects := _suspects(population, shared, context)) is not None:
+        if not suspects:
+            return None
+        has_key = f"{identity[0]} IN ({', '.join(suspects)})"
     sql = (
         f"SELECT {', '.join(items)} FROM {relation(graph, [population], wanted, is_referred=True).sql} "
         f"WHERE ({' OR '.join(disputed.values())}) AND ({has_key}) "
@@ -105,6 +119,37 @@ def _comparison(graph: Graph, concept: str, population: Population) -> Compariso
     for holding in population.holdings:
         places.setdefault(holding.site.source, [*map(keys.index, holding.key)])
     return Comparison(sql, places, {graph.spelling(concept, name): graph.rule(concept, name) for name in shared})
+
+
+def _suspects(population: Population, shared: Sequence[str], context: ToolContext) -> list[str] | None:
+    """Literals for the first key column of the objects in which two large tables differ. None if any might."""
+    holdings = population.holdings
+    if len(holdings) != 2 or population.pairings or any(it.is_repeated or it.site.table is None for it in holdings):
+        return None
+    key, sizes = sorted(holdings[0].key), [each.site.table.rows or 0 for each in holdings if each.site.table]
+    if not key or key != sorted(holdings[1].key) or min(sizes) <= buckets.FEW_ROWS:
+        return None
+    names = [*key, *shared]
+    referring = {name for each in holdings for it in each.references.values() if it.via for name in it.fields}
+    for name in names:
+        left, right = (each.type_of(name) for each in holdings)
+        if name in referring or not (left == right or types.are_comparable(left, right)):
+            return None
+    if not types.is_key(type_ := holdings[0].type_of(key[0])):
+        return None
+    operands = []
+    for each in holdings:
+        items = (f"{each.site.read(each.fields[name])[0]} AS c{place}" for place, name in enumerate(names))
+        operands.append(Operand(str(each.site), f"(SELECT {', '.join(items)} FROM {each.site.sql})"))
+    request = Request("", "", key=tuple(f"c{place}" for place in range(len(key))))
+    changed = f"SELECT DISTINCT {as_text('c0', type_)} FROM {FOUND} WHERE change = 'changed' LIMIT {_MOST_SUSPECTS}"
+    header, *batches = compare(request, operands, lambda _: changed, context)
+    assert isinstance(header, Header) and isinstance(header.report, DiffReport)
+    (summary,) = header.report.summaries
+    if summary.changed >= _MOST_SUSPECTS or any(summary.repeated_keys) or any(summary.null_keys):
+        return None
+    texts = (text for each in batches if isinstance(each, pa.RecordBatch) for text in each[0].to_pylist())
+    return [f"CAST({quote_text(text)} AS {type_})" for text in texts]
 
 
 def _is_shared(population: Population, attribute: str) -> bool:

@@ -11,10 +11,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from plait import errors
+from plait.algebra.tables import distinct_names
 from plait.cancellation import at_once
 from plait.catalog.entries import name_parts
 from plait.embedded import quote_name, quote_text
 from plait.engine.attempt import Attempt
+from plait.engine.binding import Bound
 from plait.engine.doors import read
 from plait.engine.items import Header, Items
 from plait.engine.retries import attempts
@@ -44,7 +46,7 @@ class Operand:
 def operand(written: str, place: int, context: ToolContext) -> Operand:
     if not is_name(written):
         return Operand(("the left query", "the right query")[place], as_subquery(written))
-    if written[0] == "'" or "/" in written:
+    if written[0] == "'" or not name_parts(written) or ("/" in written and '"' not in written):
         return Operand(written, written if written[0] == "'" else quote_text(written))
     key: tuple[str, ...] = ()
     # A file that is named by its path is not listed. If the name is simply wrong, the query will say so.
@@ -55,7 +57,7 @@ def operand(written: str, place: int, context: ToolContext) -> Operand:
 
 
 def is_name(written: str) -> bool:
-    return bool(re.fullmatch(r"""'(?:[^']|'')+'|(?:"[^"]*"|[^\s"'(])+""", written) and name_parts(written))
+    return bool(re.fullmatch(r"""'(?:[^']|'')+'|(?:"[^"]*"|[^\s"'(])+""", written))
 
 
 def compare(
@@ -69,9 +71,12 @@ def compare(
         report, timezone = DiffReport(summaries=[summary]), attempt.catalog.settings.timezone
         bench = Workbench(runner.instances, attempt.cancellation, attempt.catalog.outages.needs_all_memory, timezone)
         with contextlib.closing(bench):
-            columns = [_columns(f"SELECT * FROM {each.relation}", runner, attempt) for each in operands]
-            matching = matched(request, columns, [each.primary_key for each in operands], summary)
-            sides = _fetched(request, operands, matching, Reader(runner, attempt, bench, report), summary)
+            bound = [_bound(f"SELECT * FROM {each.relation}", runner, attempt) for each in operands]
+            matching = matched(
+                request, [it.columns or () for it in bound], [it.primary_key for it in operands], summary
+            )
+            queries = [_query(request, place, it.relation, bound[place], matching) for place, it in enumerate(operands)]
+            sides = _fetched(queries, matching, Reader(runner, attempt, bench, report), summary)
             if missing := attempt.catalog.outages.missing:
                 raise errors.OperationalError(f"Tables cannot be compared without the rows of {', '.join(missing)}.")
             _find(matching, sides, bench, summary)
@@ -82,19 +87,25 @@ def compare(
     return attempts(once, None, runner.catalog, runner.binders, runner._cluster, context.cancellation, context.warn)
 
 
-def _columns(sql: str, runner: QueryRunner, attempt: Attempt) -> tuple[tuple[str, str], ...]:
-    if (columns := runner._compiler.bound(read(sql, attempt), attempt).columns) is None:
+def _bound(sql: str, runner: QueryRunner, attempt: Attempt) -> Bound:
+    if (bound := runner._compiler.bound(read(sql, attempt), attempt)).columns is None:
         raise errors.NotSupportedError("The columns of a PIVOT without IN are not known beforehand. List them with IN.")
-    return columns
+    return bound
 
 
-def _fetched(
-    request: Request, operands: Sequence[Operand], matching: Matching, reader: Reader, summary: Summary
-) -> list[Side]:
+def _query(request: Request, place: int, relation: str, bound: Bound, matching: Matching) -> str:
+    items = [quote_name(pair.names[place]) for pair in matching.pairs]
+    if request.columns is None and any(table.is_open for table in bound.tables):
+        # Under a star, a field that the table's sample has missed starts the comparison again, and is not overlooked.
+        known = distinct_names(name for name, _ in bound.columns or ())
+        items.append(f"* EXCLUDE ({', '.join(map(quote_name, known))})")
+    where = f" WHERE {as_subquery(request.where)}" if request.where else ""
+    return f"SELECT {', '.join(items)} FROM {relation}{where}"
+
+
+def _fetched(queries: Sequence[str], matching: Matching, reader: Reader, summary: Summary) -> list[Side]:
     attempt, local, sides = reader.attempt, [], []
-    for place, each in enumerate(operands):
-        items = ", ".join(quote_name(pair.names[place]) for pair in matching.pairs)
-        sql = f"SELECT {items} FROM {each.relation}" + (f" WHERE {as_subquery(request.where)}" if request.where else "")
+    for place, sql in enumerate(queries):
         prepared = reader.runner._compiler.compiled(read(sql, attempt), attempt)
         local.append(local_side(place, prepared, matching))
         sides.append(remote_side(place, prepared, matching, attempt) or local[-1])
