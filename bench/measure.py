@@ -82,7 +82,9 @@ class Bench:
             with pa.memory_map(str(path)) as file:
                 answer = pa.ipc.open_stream(file).read_all()
                 try:
-                    check(case.query, answer, self.reference, same_types=not engine.is_peer)
+                    # The generic tier reads every integer as a BIGINT.
+                    same_types = not engine.is_peer and "generic" not in self.settings
+                    check(case.query, answer, self.reference, same_types=same_types)
                 except WrongAnswer as wrong:
                     return str(wrong)
                 if any(run.rows != answer.num_rows for run in runs):

@@ -14,6 +14,8 @@ from bench.variants import VARIANTS
 from bench.wire import LINKS
 from testbed.cache import CACHE
 
+_ROUTES = {"adbc": "adbc+postgresql", "sqlalchemy": "sqlalchemy+postgresql+psycopg"}
+
 
 def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -41,6 +43,11 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
         help=f"also run Plait with a technique turned off: all, or some of {','.join(VARIANTS)}",
     )
     add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="one of Plait's settings")
+    add(
+        "--generic",
+        choices=_ROUTES,
+        help="let Plait reach PostgreSQL only through its generic tier, by this route",
+    )
     add(
         "--checkout",
         type=_checkout,
@@ -81,6 +88,8 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     )
     only("--serve", action="store_true", help="only run the loaded servers, for other invocations or by-hand queries")
     options = parser.parse_args(arguments)
+    if options.generic:
+        options.set.append(("generic", _ROUTES[options.generic]))
     if options.concepts:
         options.workload, options.layout = "tpch", "paper"
     workload = WORKLOADS[options.workload]

@@ -13,7 +13,7 @@ import duckdb
 from hunt.federations import Column, Federation, Fragment, Table
 from hunt.values import LABEL_TYPE
 from plait.algebra import types
-from testbed import tables
+from testbed import generic, tables
 from testbed.login import Login
 from testbed.programs import ALL_KINDS
 from testbed.servers import Unavailable, start
@@ -32,7 +32,8 @@ def started(kinds: Sequence[str]) -> Iterator[Servers]:
     """Runs the servers that these kinds of source need, or exits. Their logins can be handed to another process."""
     with contextlib.ExitStack() as running:
         try:
-            up = [running.enter_context(start(kind, tls=False)) for kind in ALL_KINDS if kind in kinds]
+            needed = {generic.SERVERS.get(kind, kind) for kind in kinds}
+            up = [running.enter_context(start(kind, tls=False)) for kind in ALL_KINDS if kind in needed]
         except Unavailable as error:
             sys.exit(f"{error} Or leave it out of --kinds.")
         yield {each.kind: Login(each.kind, each.port, each.user, each.password) for each in up}
@@ -81,7 +82,9 @@ class Sources(contextlib.ExitStack):
 
     def new_source(self, kind: str, all_tables: Sequence[Table]) -> dict[str, Any]:
         """Load the tables and fragments of this kind into a new database. Returns its entry for a federation file."""
-        if kind in self._servers:
+        if kind in generic.SERVERS:
+            database = generic.new_database(kind, self._servers, Path(tempfile.mkdtemp(dir=self._folder)))
+        elif kind in self._servers:
             database = Database.on(self._servers[kind])
         else:
             database = Database(kind, Path(tempfile.mkdtemp(dir=self._folder)) / kind)
@@ -99,7 +102,8 @@ class Sources(contextlib.ExitStack):
 
     def _fill(self, kind: str, all_tables: Sequence[Table]) -> list[Table]:
         stored = [each for table in all_tables for each in _stored(table, self._whole) if each.home == kind]
-        contents = [_BLIND, _TYPES] * (kind == "postgresql") + [_declared(each, kind) for each in stored]
+        is_postgresql = generic.SERVERS.get(kind, kind) == "postgresql"
+        contents = [_BLIND, _TYPES] * is_postgresql + [_declared(each, kind) for each in stored]
         self._databases[kind].fill(*contents, analyze=self._federation.has_statistics)
         return stored
 

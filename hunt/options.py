@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from hunt.teeth import TEETH
-from hunt.values import KINDS
+from hunt.values import GENERIC_KINDS, KINDS
 
 
 def common_parser(program: str, description: str) -> argparse.ArgumentParser:
@@ -50,9 +50,10 @@ def seeds(text: str) -> range:
 
 
 def _kinds(text: str) -> tuple[str, ...]:
-    if unknown := [each for each in text.split(",") if each not in KINDS]:
-        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(KINDS)}.")
-    return tuple(kind for kind in KINDS if kind in text.split(","))
+    known = (*KINDS, *GENERIC_KINDS)
+    if unknown := [each for each in text.split(",") if each not in known]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(known)}.")
+    return tuple(kind for kind in known if kind in text.split(","))
 
 
 def _positive(convert: Callable[[str], float]) -> Callable[[str], float]:

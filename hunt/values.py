@@ -6,8 +6,11 @@ from decimal import Decimal
 from hunt import texts
 from plait.algebra import types
 from plait.sources.learning import FIRST_DECIMAL
+from testbed.generic import SERVERS
 
 KINDS = ("postgresql", "mariadb", "mysql", "sqlite", "mongodb", "duckdb", "parquet", "csv")
+GENERIC_KINDS = tuple(SERVERS)
+"""The sources of the generic tier. The hunt uses them only when it is asked to."""
 LIST, STRUCT = "BIGINT[]", "STRUCT(k BIGINT, s VARCHAR)"
 
 
@@ -150,6 +153,10 @@ _MYSQL = {
     "TIMESTAMP": ("DATETIME(6)",),
     types.TIMESTAMPTZ: ("TIMESTAMP(6)",),
 }
+_AS_ON_SERVER = {
+    "postgresql": ("BOOLEAN", "VARCHAR", "TIMESTAMP", types.TIMESTAMPTZ, "BLOB"),
+    "mariadb": ("UBIGINT", "VARCHAR", "TIMESTAMP", "BLOB"),
+}
 _DECLARATIONS = {
     "postgresql": {
         **{name: (name,) for name in ("SMALLINT", "INTEGER", "BIGINT", "DATE", "TIMESTAMP", "BOOLEAN", LIST)},
@@ -174,7 +181,28 @@ _DECLARATIONS = {
     },
     "csv": {name: (name,) for name in ("INTEGER", "BIGINT", "DOUBLE", "VARCHAR", "DATE", "TIMESTAMP", "BOOLEAN")},
 }
-_DIGITS_IN_SQLITE = 15
+_GENERIC = {"BIGINT": ("BIGINT", "INTEGER", "SMALLINT"), "DOUBLE": ("DOUBLE PRECISION",), "DATE": ("DATE",)}
+_DECLARATIONS |= {
+    **{
+        kind: _GENERIC | {name: _DECLARATIONS[server][name] for name in _AS_ON_SERVER[server]}
+        for kind, server in SERVERS.items()
+        if server
+    },
+    "firebird": {
+        **_GENERIC,
+        **{name: (name,) for name in ("BOOLEAN", "TIMESTAMP")},
+        "VARCHAR": ("VARCHAR(40)", "CHAR(40)", "VARCHAR(40) COLLATE UNICODE_CI_AI"),
+    },
+    "clickhouse": {
+        **_GENERIC,
+        "UBIGINT": ("UInt64",),
+        "BOOLEAN": ("Bool",),
+        "DATE": ("Date32",),
+        "VARCHAR": ("String",),
+        types.TIMESTAMPTZ: ("DateTime64(6, 'UTC')",),
+    },
+}
+_MOST_DIGITS = {"sqlite": 15, "firebird": 18}
 _ENUM = f"ENUM{LABELS}"
 LABEL_TYPE = f"CREATE TYPE label AS {_ENUM}"
 LABEL_DECLARATIONS = {"postgresql": ("label", "label", "CITEXT"), "mariadb": (_ENUM,), "mysql": (_ENUM,)}
@@ -182,12 +210,12 @@ LABEL_DECLARATIONS = {"postgresql": ("label", "label", "CITEXT"), "mariadb": (_E
 
 def declarations(kind: str, type_: str) -> tuple[str, ...]:
     """The ways in which a source can declare a column that Plait gives this type."""
-    if (kind, type_) == ("postgresql", FIRST_DECIMAL):
+    if (SERVERS.get(kind) or kind, type_) == ("postgresql", FIRST_DECIMAL):
         return ("NUMERIC",)
     if (kind, type_) in (("parquet", "INTERVAL"), ("parquet", "JSON")):
         return ()
     if types.is_decimal(type_):
-        return () if kind == "sqlite" and types.digits(type_)[0] > _DIGITS_IN_SQLITE else (type_,)
+        return () if types.digits(type_)[0] > _MOST_DIGITS.get(kind, types.MAX_PRECISION) else (type_,)
     return _DECLARATIONS[kind].get(type_, ()) if kind in _DECLARATIONS else (type_,)
 
 
@@ -215,6 +243,12 @@ def keeps(kind: str, declaration: str, value: str) -> bool:
         return all(ord(each) < 256 for each in value)
     if kind == "postgresql":
         return True
+    if kind in GENERIC_KINDS and declaration in ("INTEGER", "SMALLINT"):
+        return fits(value, declaration)
+    if (kind, declaration) == ("firebird", "DOUBLE PRECISION") and (len(value) > 15 or "e" in value):
+        return False  # The tables are loaded from texts, which Firebird does not round to the nearest double.
+    if (kind, declaration) == ("firebird", "TIMESTAMP") and len(value.partition(".")[2]) > 4:
+        return False
     if "infinity" in value or "(BC)" in value or (declaration == "TIMESTAMP(6)" and value > "2038"):
         return False
     if kind == "mongodb":

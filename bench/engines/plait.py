@@ -11,6 +11,10 @@ from bench.job import Job
 
 # Plait imports a driver when it first meets that kind of source. This matches the peer's untimed LOAD.
 _DRIVERS = ("psycopg", "asyncmy", "pymongo")
+_GENERIC_DRIVERS = {
+    "adbc+postgresql": ("adbc_driver_postgresql.dbapi",),
+    "sqlalchemy+postgresql+psycopg": ("sqlalchemy.dialects.postgresql",),
+}
 
 
 class Session:
@@ -20,9 +24,14 @@ class Session:
                 importlib.import_module(driver)
         self.version = f"Plait {metadata.version('plait')} on DuckDB {metadata.version('duckdb')}"
         settings = job.settings | ({"memory_limit": job.memory_limit} if job.memory_limit else {})
+        urls = job.urls
+        if route := settings.pop("generic", None):
+            for driver in _GENERIC_DRIVERS[route]:
+                importlib.import_module(driver)
+            urls = {name: re.sub("^postgresql(?=:)", route, url) for name, url in urls.items()}
         sources = {
             name: {"url": url, "forbid": list(job.forbid), "types": job.types.get(name, {})}
-            for name, url in job.urls.items()
+            for name, url in urls.items()
         }
         self._job = job
         self._connection = plait.connect(sources=sources, **settings)

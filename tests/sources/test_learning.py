@@ -7,10 +7,6 @@ import pytest
 
 import plait
 from plait.engine import retries as attempts
-from plait.sources.config import SourceConfig
-from plait.sources.readers.session import ReaderSession
-from plait.sources.readers.sqlalchemy_reader import SQLAlchemyReader
-from tests.sources.reading import describe, read, select
 
 FINE = Decimal("0.000000000012")
 ROWS = 400_000
@@ -178,10 +174,8 @@ def test_a_fragmented_table_follows_each_of_its_fragments(make_source, tmp_path)
         assert connection.execute("SELECT v FROM whole ORDER BY v DESC").fetchall() == [(each,) for each in values]
 
 
-def test_a_database_behind_sqlalchemy_widens_too(make_source):
-    url = table_of(make_source, FINE).replace("postgresql:", "postgresql+psycopg:")
-    session = ReaderSession(SQLAlchemyReader, SourceConfig("s", url), None)
-    with pytest.raises(plait.DataError) as caught:
-        read(session, select(describe(session, "t"), "v"))
-    assert read(session, select(caught.value.tables[1], "v"))["v"].to_pylist() == [FINE]
-    session.close()
+@pytest.mark.parametrize("scheme", ["sqlalchemy+postgresql+psycopg", "adbc+postgresql", "generic+postgresql"])
+@pytest.mark.parametrize("value", ["v", "sum(v)", "max(v)"])
+def test_the_generic_tier_widens_too(make_source, connect, scheme, value):
+    url = table_of(make_source, FINE).replace("postgresql", scheme, 1)
+    assert connect(url).execute(f"SELECT {value} FROM t").fetchall() == [(FINE,)]

@@ -49,6 +49,18 @@ class TableName:
         return self.schema or "main"
 
 
+@dataclass(frozen=True, order=True)
+class NativeName(TableName):
+    """Names the answer to a query in the source's own language. On MongoDB, `name` is the collection that it reads."""
+
+    query: str
+    parameters: tuple[tuple[str | None, str], ...] = ()
+    """The text and the type of each."""
+
+    def __str__(self) -> str:
+        return f"the native query of {self.source}"
+
+
 @dataclass(frozen=True)
 class Storage:
     """How a source keeps a column. Only that source's own code reads `type` and `collation`."""

@@ -8,6 +8,7 @@ from typing import TypeVar
 from urllib.parse import unquote
 
 from plait import errors
+from plait.sources import jdbc
 
 _Error = TypeVar("_Error", bound=errors.Error)
 
@@ -68,6 +69,8 @@ class SourceConfig:
     password: str | None = field(default=None, repr=False)
     schemas: tuple[str, ...] = ()
     """The only schemas that are listed or read, as the user wrote them. Empty if all may be."""
+    native: bool = False
+    """Whether queries may hand the source text in its own language."""
     max_connections: int = 4
     connect_timeout: float = 10
     statement_timeout: float | None = None
@@ -82,6 +85,15 @@ class SourceConfig:
     csv: CsvOptions = CsvOptions()
     table_csv: Mapping[str, CsvOptions] = field(default_factory=dict)
     """The options of single tables, by name. Those that they leave unset come from `csv`."""
+
+    def __post_init__(self) -> None:
+        if jdbc.is_jdbc(self.url):
+            try:
+                url, password = jdbc.translated(self.url)
+            except jdbc.Untranslatable as error:
+                raise errors.ProgrammingError(f'The URL of source "{self.name}" {error}', self.name) from None
+            object.__setattr__(self, "url", url)
+            object.__setattr__(self, "password", password if self.password is None else self.password)
 
     def address(self) -> Address:
         address = self._parsed_address()

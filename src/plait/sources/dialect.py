@@ -40,7 +40,7 @@ from plait.algebra.queries import (
     free_refs,
     subqueries,
 )
-from plait.algebra.tables import Table
+from plait.algebra.tables import NativeName, Table
 from plait.algebra.types import Family
 from plait.embedded import quote_name, quote_text
 from plait.sources.letter_case import CaseTest, case_test
@@ -148,6 +148,10 @@ class Pushdown:
 class Dialect:
     templates: ClassVar[Templates] = {}
     """The functions that the source may compute, by their operators."""
+    tier: str = ""
+    """How much work the source takes, as `plait check` says it. Empty for the full tier of Plait's own wrappers."""
+    has_collections: bool = False
+    """Whether a native query is a collection and a pipeline, and not SQL."""
     families: frozenset[Family] = frozenset(Family) - {Family.OTHER}
     """The families whose values the source may compute with."""
     version: int = 0
@@ -323,6 +327,9 @@ class Dialect:
         return quote_name(name)
 
     def table(self, table: Table) -> str:
+        if isinstance(table.name, NativeName):
+            # The query may end with a comment.
+            return f"({table.definition}\n)"
         return ".".join(self.name(part) for part in (table.name.schema, table.name.name) if part)
 
     def part(self, scan: Scan) -> list[str]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.algebra.queries import Select
-from plait.algebra.tables import Listing, Table, TableName
+from plait.algebra.tables import Listing, NativeName, Table, TableName
 from plait.sources.dialect import Dialect
 
 BATCH_BYTES = 8 << 20
@@ -58,6 +58,10 @@ class Session:
     def describe(self, names: Sequence[TableName]) -> list[Table]:
         """Those of the tables that still exist, with their own types. The catalog applies `types` afterwards."""
         raise NotImplementedError
+
+    def describe_native(self, name: NativeName) -> Table:
+        """The answer to a native query, as a view whose `definition` is the text that the source gets."""
+        raise errors.NotSupportedError(f'Source "{name.source}" takes no native queries.', name.source)
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
         """The rows of each query by the source's statistics, reading no table; None where those do not tell.
@@ -113,6 +117,17 @@ class Session:
 
     def close(self) -> None:
         """Release the connection, and whatever else the session holds."""
+
+
+def described(session: Session, names: Sequence[TableName]) -> list[Table]:
+    """`describe` for names among which may be those of native queries."""
+    stored = [each for each in names if not isinstance(each, NativeName)]
+    natives = [session.describe_native(each) for each in names if isinstance(each, NativeName)]
+    return [*(session.describe(stored) if stored else ()), *natives]
+
+
+class LookAlike(Exception):
+    """The server speaks a wrapper's protocol, but is another database."""
 
 
 @runtime_checkable

@@ -12,6 +12,7 @@ from plait.catalog.source import Contents, Source, override_keys
 from plait.embedded import quote_name
 from plait.tools.context import ToolContext
 from plait.tools.fragment_checks import problems
+from plait.tools.pushdown_checks import compare_pushdown
 from plait.tools.verdicts import Remark, Verdict
 from plait.wording import counted
 
@@ -31,6 +32,16 @@ def check(context: ToolContext, reads_data: bool) -> list[Verdict]:
     """Checks the sources, the views and the fragmented tables."""
     runner, cancellation, warn = context
 
+    def of_source(source: Source) -> _Findings:
+        faults, summary = _check_source(source, contents := found[source], cancellation)
+        assert isinstance(contents, Contents)
+        if not (tier := contents.dialect.tier):
+            return faults, summary
+        if not reads_data:
+            return faults, f"{summary}, {tier}"
+        compared, differences = compare_pushdown(context, source, contents)
+        return faults + differences, f"{summary}, {tier}, {counted(compared, 'comparison')} with whole tables"
+
     def of_view(view: str) -> _Findings:
         columns = runner.columns(f"FROM {quote_name(view)}", cancellation, warn)
         return [], f"ok, {counted(len(columns), 'column')}" if columns else "ok"
@@ -41,7 +52,7 @@ def check(context: ToolContext, reads_data: bool) -> list[Verdict]:
 
     found = survey(runner.catalog.sources, cancellation, anew=True)
     verdicts = [
-        *at_once(lambda it: _verdict(it.name, partial(_check_source, it, found[it], cancellation)), list(found)),
+        *at_once(lambda it: _verdict(it.name, partial(of_source, it)), list(found)),
         *(_verdict(f"view {view}", partial(of_view, view)) for view in sorted(runner.catalog.views)),
         *(_verdict(f"table {it.name}", partial(of_table, it)) for _, it in sorted(runner.catalog.fragmented.items())),
     ]

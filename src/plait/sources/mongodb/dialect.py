@@ -11,6 +11,7 @@ from plait.algebra.queries import Call, Expr, Literal, Ref, Select, SortKey, Wit
 from plait.sources.dialect import Dialect, require
 from plait.sources.mongodb import filters, pipelines
 from plait.sources.mongodb.expressions import TEMPLATES, Expressions, is_computable
+from plait.sources.mongodb.native import stages_of
 from plait.sources.mongodb.shapes import is_many, place_of
 
 _MOST_DEPTH = 12
@@ -20,6 +21,7 @@ _MOST_DEPTH = 12
 class MongoDialect(Dialect):
     """MongoDB takes JSON, so this class answers the planner's questions and uses none of the base's SQL."""
 
+    has_collections = True
     templates = TEMPLATES
     filters_within = has_windows = True
     max_tables = 1
@@ -51,7 +53,8 @@ class MongoDialect(Dialect):
     def statement(self, query: Select) -> str:
         """The pipeline in Extended JSON, as a plan shows it. The guards are left out, as they change no answer."""
         made = pipelines.pipeline(query, guarded=False)
-        return f"db.getCollection({_shown(made.table.name.name)}).aggregate({_shown(made.stages)})"
+        stages = [*stages_of(made.table.name), *made.stages]
+        return f"db.getCollection({_shown(made.table.name.name)}).aggregate({_shown(stages)})"
 
     def conditions(self, conditions: Iterable[Expr]) -> list[str]:
         return [_shown(filters.matching(each)) for each in conditions]

@@ -9,6 +9,7 @@ from plait.sources.config import SourceConfig
 from plait.sources.mongodb import raw, shapes
 from plait.sources.mongodb.connection import Explain, MongoConnection
 from plait.sources.mongodb.expressions import Json
+from plait.sources.mongodb.native import stages_of
 from plait.sources.mongodb.schema import layout_of
 from plait.sources.mongodb.snapshots import Snapshots
 from plait.sources.session import BATCH_BYTES
@@ -23,10 +24,11 @@ class Runner:
     def __init__(self, config: SourceConfig, connection: MongoConnection, snapshots: Snapshots, table: Table) -> None:
         self._config, self._connection, self._snapshots, self._table = config, connection, snapshots, table
         self._collection = connection.client[table.name.schema][table.name.name]
+        self._first = stages_of(table.name)
 
     def only(self, stages: list[Json]) -> Any:
         """The one document that the stages give, decoded, or None. It takes one round trip, and uses no snapshot."""
-        options = self._options(None)
+        options, stages = self._options(None), [*self._first, *stages]
         return self._connection.ask(lambda session: next(self._collection.aggregate(stages, session, **options), None))
 
     def has_none(self, condition: Json) -> bool:
@@ -45,7 +47,7 @@ class Runner:
     ) -> Generator[raw.Values, None, None]:
         """`width` is the number of values that each document becomes, and `seconds` a limit on the server's time."""
         most = max(min(_DECODED_DOCUMENTS, BATCH_BYTES // (_BYTES_PER_VALUE * max(width, 1))), 1)
-        options = self._options(seconds) | ({"hint": {"$natural": 1}} if avoids_indexes else {})
+        options = self._options(seconds) | ({"hint": {"$natural": 1}} if avoids_indexes and not self._first else {})
         with contextlib.closing(self._batches(stages, options, explain)) as batches:
             for batch in batches:
                 yield from batch.pieces(most, BATCH_BYTES)
@@ -66,6 +68,7 @@ class Runner:
         if shapes.is_fenced(self._table):
             # The server moves no filter ahead of a limit.
             stages = [{"$limit": 2**62}, *stages]
+        stages = [*self._first, *stages]
         shared = self._snapshots.session_for(self._table)
         session = shared or connection.new_session()
         opening = connection.start(lambda: self._snapshots.open(self._collection, stages, session, **options), session)

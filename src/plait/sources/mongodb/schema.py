@@ -11,9 +11,10 @@ from pymongo.database import Database
 
 from plait import embedded, errors
 from plait.algebra import types
-from plait.algebra.tables import Column, Listing, Table, TableName, fold
+from plait.algebra.tables import Column, Listing, NativeName, Table, TableName, fold
 from plait.sources.config import SourceConfig
 from plait.sources.mongodb import inference, raw
+from plait.sources.mongodb.native import stages_of
 from plait.sources.mongodb.raw import Tag
 from plait.sources.mongodb.shapes import UNKNOWN, Member, MongoType
 
@@ -68,10 +69,12 @@ def table(
         return None
     (entry,), preference = entries, client.read_preference
     collection, options, is_view = database[name.name], entry.get("options", {}), entry["type"] != "collection"
+    first = stages_of(name)
+    is_view |= isinstance(name, NativeName)
     collation = options.get("collation", {}).get("locale", "simple")
     limit = {"maxTimeMS": max(int(config.statement_timeout * 1000), 1)} if config.statement_timeout else {}
     rows = None if is_view else database.command("count", name.name, read_preference=preference, session=session)["n"]
-    sample = b"".join(_sample(collection, session, rows, limit))
+    sample = b"".join(_sample(collection, session, rows, limit, first))
     documents = raw.documents(sample or _EMPTY_DOCUMENT)
     members = _members(documents, name, config, has_ids=bool(sample) and not is_view)
     # Different shards may hold the same _id, and the texts of different values may be equal.
@@ -113,7 +116,9 @@ def _listed(database: Database[Any], session: ClientSession, command: str, value
     return list(database.cursor_command(command, value, preference, session=session, cursor={}, **options))
 
 
-def _sample(collection: Collection[Any], session: ClientSession, rows: int | None, limit: Any) -> Iterator[bytes]:
+def _sample(
+    collection: Collection[Any], session: ClientSession, rows: int | None, limit: Any, before: list[Any]
+) -> Iterator[bytes]:
     """The sampled documents. They include the newest, except for a view, which would have to be read to its end."""
     first: tuple[list[Any], Any] = ([{"$limit": SAMPLED}], {})
     others: list[tuple[list[Any], Any]] = [
@@ -122,8 +127,8 @@ def _sample(collection: Collection[Any], session: ClientSession, rows: int | Non
     ]
     is_small = rows is None or rows <= WHOLE
     for stages, options in [([{"$limit": WHOLE}], {}) if is_small else first, *(others if rows else ())]:
-        size = 0
-        with collection.aggregate_raw_batches(stages, session, allowDiskUse=True, **options, **limit) as batches:
+        size, pipeline = 0, [*before, *stages]
+        with collection.aggregate_raw_batches(pipeline, session, allowDiskUse=True, **options, **limit) as batches:
             while size < _MOST_BYTES and (batch := next(batches, None)) is not None:
                 size += len(batch)
                 yield batch

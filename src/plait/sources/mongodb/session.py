@@ -7,11 +7,12 @@ from collections.abc import Collection, Generator, Sequence
 
 import pyarrow as pa
 
+from plait import errors
 from plait.algebra.queries import Call, Select
-from plait.algebra.tables import Listing, Table, TableName
+from plait.algebra.tables import Listing, NativeName, Table, TableName
 from plait.sources import decoding
 from plait.sources.config import SourceConfig
-from plait.sources.mongodb import estimates, reading, schema
+from plait.sources.mongodb import estimates, native, reading, schema
 from plait.sources.mongodb.connection import MongoConnection
 from plait.sources.mongodb.dialect import MongoDialect
 from plait.sources.mongodb.runner import Runner
@@ -36,6 +37,17 @@ class MongoSession(Session):
         )
         tables = (self._connection.ask(functools.partial(describe, name=name)) for name in names)
         return [table for table in tables if table is not None]
+
+    def describe_native(self, name: NativeName) -> Table:
+        if not name.schema:
+            raise self._config.wrong_url("names no database, which a native query needs.")
+        native.stages_of(name)
+        table = self._connection.ask(
+            functools.partial(schema.table, self._client, config=self._config, name=name, is_sharded=False)
+        )
+        if table is None:
+            raise errors.UnknownTable(f'Source "{name.source}" has no collection "{name.name}".', name.source)
+        return table
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
         by_table: dict[Table, list[Select]] = defaultdict(list)

@@ -59,6 +59,11 @@ class MySQLConnection:
         """The rows of those statements that return any, in one round trip. Each is due within the connect timeout."""
         return self._call(self._answers(statements, len(statements)), self._config.connect_timeout + GRACE_SECONDS)
 
+    def fields(self, statements: Sequence[str]) -> list[Any]:
+        """The driver's descriptions of the columns of the last statement."""
+        self.answers(statements)
+        return list(self._client._result.fields)
+
     def stream(
         self, statements: Sequence[str], check: Callable[[list[Rows]], None], after: Sequence[str] = ()
     ) -> Generator[Rows, None, None]:

@@ -115,6 +115,11 @@ def synthetic(name: TableName, answer: Rows, rows: int) -> Table:
     return Table(name, columns, ("id",), rows=rows, indexes=(("id",),))
 
 
+def native_table(name: TableName, text: str, fields: Sequence[tuple[str, ...]]) -> Table:
+    columns = (_column(name, field, in_view=True, indexes=(), size=(0, 0)) for field in fields)
+    return Table(name, tuple(columns), is_view=True, definition=text, layout=())
+
+
 def _about(name: TableName, rows: Rows) -> list[tuple[str, ...]]:
     # The server may match names without regard to case.
     return [row[2:] for row in _texts(rows) if row[:2] == (name.schema, name.name)]

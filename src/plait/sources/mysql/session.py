@@ -7,16 +7,19 @@ from collections.abc import Collection, Generator, Sequence
 import pyarrow as pa
 
 from plait import errors
-from plait.algebra.queries import Ref, Select, free_refs
-from plait.algebra.tables import Listing, Table, TableName, fold
-from plait.sources import decoding
+from plait.algebra import types
+from plait.algebra.queries import Literal, Ref, Select, free_refs
+from plait.algebra.tables import Listing, NativeName, Table, TableName, fold
+from plait.sources import decoding, native
 from plait.sources.config import SourceConfig
+from plait.sources.generic.facts import named_in
 from plait.sources.mysql import dates, durations, estimates, schema, settings, splitting, transport
 from plait.sources.mysql.checks import ColumnCheck, Definitions
 from plait.sources.mysql.connection import MySQLConnection, Rows
 from plait.sources.mysql.dialect import MySQLDialect
+from plait.sources.mysql.native import fields as native_fields
 from plait.sources.server import Refusal, ServerSession
-from plait.sources.session import Workspace
+from plait.sources.session import LookAlike, Workspace
 from plait.sources.splitting import by_ranges, piece_count, with_all_groups
 
 _TABLES_PER_ROUND_TRIP = 500
@@ -71,6 +74,8 @@ class MySQLSession(ServerSession):
         self._snapshot: str | None = None
         """The name of the snapshot, if other sessions can tell whether theirs equals it."""
         try:
+            if named_in(self._connection.version):
+                raise LookAlike
             with self._refusals():
                 is_mariadb = "MariaDB" in self._connection.version
                 [answer] = self._connection.introduce(settings.first_statements(config, is_mariadb=is_mariadb))
@@ -109,6 +114,22 @@ class MySQLSession(ServerSession):
             answers = iter(self._ask(statements))
             tables += [schema.table(name, [next(answers) for _ in range(schema.ANSWERS_PER_TABLE)]) for name in some]
         return [table for table in tables if table is not None]
+
+    def describe_native(self, name: NativeName) -> Table:
+        text = native.statement(name, self._parameter)
+        asked = [*self._switch(self._defaults), f"SELECT * FROM ({text}\n) AS native LIMIT 0"]
+        try:
+            return schema.native_table(name, text, native_fields(self._connection, self._message(asked)))
+        except Refusal as refusal:
+            self._variables = None
+            raise native.refused(name, str(refusal), self._config) from None
+
+    def _parameter(self, value: Literal) -> str:
+        """A text has the connection's collation, as a client's own constant would."""
+        is_text = value.text is not None and value.type in (types.VARCHAR, types.UUID, types.TIME)
+        if value.text is not None and value.type == types.TIMESTAMPTZ:
+            return f"CONVERT_TZ({self.dialect.literal(value)}, '+00:00', @@time_zone)"
+        return self.dialect.text(value.text or "") if is_text else self.dialect.literal(value)
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
         searches = [query for query in queries if estimates.is_index_search(query)]
@@ -173,7 +194,8 @@ class MySQLSession(ServerSession):
         self, query: Select, text: str, tables: list[Table], *, is_alone: bool
     ) -> Generator[pa.RecordBatch, None, None]:
         statement, variables = text or self.dialect.statement(query), self.dialect.variables_for(query)
-        unchecked, after = self._unchecked(tables), [self._ROLLBACK] * is_alone
+        stored = [each for each in tables if not isinstance(each.name, NativeName)]
+        unchecked, after = self._unchecked(stored), [self._ROLLBACK] * is_alone
         unsent: list[str] = []
         if is_alone:
             # The read takes its snapshot after the check has locked its tables, so it misses no reload.

@@ -1,15 +1,16 @@
 """One libpq connection, driven without blocking so that a wait can be cancelled and can time out.
 
-Only the simple query protocol is used. It sends several statements in one round trip. Behind a pooler, where the next
+Statements use the simple query protocol. It sends several statements in one round trip. Behind a pooler, where the next
 transaction may get another server process, nothing is left in the process.
 """
 
 import contextlib
+import functools
 import hashlib
 import selectors
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
 import psycopg
 from psycopg import pq
@@ -18,12 +19,15 @@ from psycopg.pq.abc import PGresult
 from plait import errors
 from plait.cancellation import POLL_SECONDS
 from plait.sources.config import SourceConfig
+from plait.sources.generic.facts import named_in
 from plait.sources.postgres import login
 from plait.sources.postgres.rows import HEADER_BYTES, TRAILER, Rows
 from plait.sources.server import Refusal
 from plait.sources.session import BATCH_BYTES, CANCEL_SECONDS, GRACE_SECONDS
 
 _SESSION_ENDED = ("08", "57P01", "57P02", "57P03")
+_OTHERS_PARAMETERS = ("crdb_version", "padb_version", "crate_version", "mz_version")
+_OLDEST_VERSION = 90500
 _MOST_PREPARED = 1000
 _LARGE_ROW_BYTES = 1 << 20
 
@@ -51,10 +55,25 @@ class PostgresConnection:
     def parameter(self, name: str) -> str:
         return (self._pg.parameter_status(name.encode()) or b"").decode()
 
+    def is_look_alike(self) -> bool:
+        """Whether another database is behind the protocol, by what it has said at the login. Redshift says 8.0."""
+        is_named = named_in(self.parameter("server_version")) or any(map(self.parameter, _OTHERS_PARAMETERS))
+        return bool(is_named) or self.version < _OLDEST_VERSION
+
     def values(self, statements: Sequence[str]) -> list[bytes]:
         """The first value of every row of all the statements. They are due within the connect timeout."""
         with self._exchange(statements, self._config.connect_timeout):
             return [result.get_value(row, 0) or b"" for result in self._results() for row in range(result.ntuples)]
+
+    def columns(self, query: str) -> list[tuple[str, int, int]]:
+        """The name, the type's OID and its modifier for each column of a single statement, which is not run."""
+        with self._exchange(
+            functools.partial(self._pg.send_prepare, b"", query.encode()), self._config.connect_timeout
+        ):
+            list(self._results())
+        with self._exchange(functools.partial(self._pg.send_describe_prepared, b""), self._config.connect_timeout):
+            [it] = self._results()
+        return [((it.fname(at) or b"").decode(), it.ftype(at), it.fmod(at)) for at in range(it.nfields)]
 
     def prepared(self, checks: Iterable[str]) -> list[str]:
         """What to pass to the next `copy` for queries that recur and give no rows, so that they are planned only once.
@@ -111,12 +130,15 @@ class PostgresConnection:
                 self._driver.cancel_safe(timeout=CANCEL_SECONDS)
 
     @contextlib.contextmanager
-    def _exchange(self, statements: Sequence[str], limit: float | None) -> Iterator[None]:
+    def _exchange(self, statements: Sequence[str] | Callable[[], None], limit: float | None) -> Iterator[None]:
         self._patience = limit and limit + GRACE_SECONDS
         try:
             self._settle()
             self._check_cancelled()
-            self._pg.send_query("; ".join(statements).encode())
+            if callable(statements):
+                statements()
+            else:
+                self._pg.send_query("; ".join(statements).encode())
             while self._pg.flush():
                 self._selector.modify(self._pg.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
                 self._receive()

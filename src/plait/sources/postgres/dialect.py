@@ -32,7 +32,7 @@ from plait.sources.dialect import (
     require,
 )
 from plait.sources.letter_case import CaseTest
-from plait.sources.postgres import casts, checksums, nested, numbers, time
+from plait.sources.postgres import casts, checksums, nested, numbers, search_path, time
 from plait.sources.postgres import text as texts
 from plait.sources.postgres.schema import Stamped, has_others_below
 from plait.sources.postgres.types import KINDS, PostgresType, name_of
@@ -229,7 +229,18 @@ class PostgresDialect(Dialect):
         if calls((output.value for output in query.outputs), "min", "max") and outer_refs(query):
             is_counted = Call(">=", (COUNT_ROWS, Literal("0", types.INTEGER)))
             subquery = replace(subquery, query=replace(query, having=(*query.having, is_counted)))
-        return super().subquery(subquery)
+        text = super().subquery(subquery)
+        require(search_path.is_safe(subquery, text))
+        return text
+
+    def call(self, call: Call) -> str:
+        text = super().call(call)
+        require(search_path.is_safe(call, text))
+        return text
+
+    def nested(self, query: Select) -> str:
+        require(search_path.may_nest(query))
+        return super().nested(query)
 
     def index_hint(self, condition: Expr) -> str | None:
         match condition:

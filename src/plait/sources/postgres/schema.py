@@ -43,7 +43,33 @@ _COLLATIONS = {0: "", 100: "", 950: "C"}
 _DOUBTFUL_LETTERS = {"lower": ["I", *letters.INTO_ASCII["lower"]], "upper": ["i", *letters.INTO_ASCII["upper"]]}
 """The letters that DuckDB changes into ASCII, and a server only in some locales."""
 _CASE_OF_COLUMN = re.compile(r'(lower|upper)\(\(?(?:(\w+)|"((?:[^"]|"")+)")(?:\)::text)?\)')
-# `base` follows domains and arrays down to the type that they are made of.
+OVERLOADS = """ARRAY(
+  SELECT name FROM (
+   SELECT proname, pronamespace, proargtypes::oid[] FROM pg_catalog.pg_proc p WHERE oid >= 16384 AND pronargs > 0
+   AND EXISTS (SELECT FROM pg_catalog.pg_proc WHERE proname = p.proname AND pronamespace = 11) UNION ALL
+   SELECT oprname, oprnamespace, ARRAY[oprleft, oprright] FROM pg_catalog.pg_operator o WHERE oid >= 16384
+   AND EXISTS (SELECT FROM pg_catalog.pg_operator WHERE oprname = o.oprname AND oprnamespace = 11)
+   AND oprname <> '<->' AND (oprname, oprleft) <> ('%', 25)
+  ) o(name, namespace, arguments) JOIN pg_catalog.pg_namespace ON oid = namespace
+  WHERE nspname = ANY (current_schemas(false)) AND NOT EXISTS (
+   SELECT FROM pg_catalog.pg_type t WHERE t.oid = ANY (arguments) AND typnamespace <> 11 AND typtype NOT IN ('d', 'e')
+   AND NOT EXISTS (SELECT FROM pg_catalog.pg_cast k JOIN pg_catalog.pg_type s ON s.oid = castsource
+                   WHERE casttarget = t.oid AND castcontext = 'i' AND s.typnamespace = 11)))"""
+"""The functions and operators on the search path that the server might choose in the place of built-in ones.
+
+It leaves out two that common extensions define, and Plait never sends: `<->`, and `%` on texts.
+"""
+_BASE_TYPE = """LATERAL (
+   WITH RECURSIVE base(type, modifier, dimensions, depth) AS (
+    SELECT a.atttypid, a.atttypmod, 0, 0 UNION ALL
+    SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, greatest(modifier, t.typtypmod),
+           CASE t.typtype WHEN 'd' THEN dimensions ELSE dimensions + greatest(a.attndims, 1) END, depth + 1
+    FROM base JOIN pg_catalog.pg_type t ON t.oid = type WHERE t.typtype = 'd' OR t.typinput = 'array_in'::regproc)
+   SELECT CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typnamespace = 11 THEN t.typname
+               WHEN t.typinput::text LIKE '%citextin' THEN 'citext' END AS name,
+          modifier, dimensions
+   FROM base JOIN pg_catalog.pg_type t ON t.oid = type ORDER BY depth DESC LIMIT 1) b"""
+"""Follows the domains and arrays of the column `a` down to the type that they are made of."""
 _DESCRIBE = """
 SELECT json_build_object(
  'schema', n.nspname, 'name', c.relname, 'kind', c.relkind, 'rows', c.reltuples, 'counted', c.relpages,
@@ -53,16 +79,7 @@ SELECT json_build_object(
                                    ARRAY(SELECT enumlabel FROM pg_catalog.pg_enum WHERE enumtypid = a.atttypid),
                                    col_description(c.oid, a.attnum))
                   ORDER BY a.attnum)
-  FROM pg_catalog.pg_attribute a, LATERAL (
-   WITH RECURSIVE base(type, modifier, dimensions, depth) AS (
-    SELECT a.atttypid, a.atttypmod, 0, 0 UNION ALL
-    SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END, greatest(modifier, t.typtypmod),
-           CASE t.typtype WHEN 'd' THEN dimensions ELSE dimensions + greatest(a.attndims, 1) END, depth + 1
-    FROM base JOIN pg_catalog.pg_type t ON t.oid = type WHERE t.typtype = 'd' OR t.typinput = 'array_in'::regproc)
-   SELECT CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typnamespace = 11 THEN t.typname
-               WHEN t.typinput::text LIKE '%citextin' THEN 'citext' END AS name,
-          modifier, dimensions
-   FROM base JOIN pg_catalog.pg_type t ON t.oid = type ORDER BY depth DESC LIMIT 1) b
+  FROM pg_catalog.pg_attribute a, {base_type}
   WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
  'indexes', (
   SELECT json_agg(json_build_array(i.indisprimary, i.indkey::int2[], {key_count},
@@ -86,6 +103,8 @@ SELECT json_build_object(
                                    pg_relation_size(nullif(h.reltoastrelid, 0))))
   FROM tree JOIN pg_catalog.pg_class h ON h.oid = tree.oid WHERE h.relkind <> 'p'),
  'stamp', {stamp}, 'parent', c.relkind = 'r' AND c.relhassubclass, 'whole', has_table_privilege(c.oid, 'SELECT'),
+ 'overloads', CASE WHEN c.relkind IN ('v', 'f') OR c.relrowsecurity OR to_regtype('citext') IS NOT NULL
+  THEN {overloads} END,
  'cases', {cases}, 'policy', c.relrowsecurity, 'comment', obj_description(c.oid, 'pg_class'),
  'definition', CASE WHEN c.relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) END,
  'child of', (
@@ -103,6 +122,8 @@ class Stamped(Storage):
     """A digest of all the table's columns, as they were declared when it was described."""
     labels: frozenset[str] = frozenset()
     """Those of an enum. A domain over one has none, since the server cannot compare it with a label."""
+    overloads: frozenset[str] = frozenset()
+    """For a table that is read under the user's own search path, the names in `OVERLOADS`."""
     has_gin: bool = field(default=False, compare=False)
     """Whether a GIN index has the column."""
     case_indexes: tuple[tuple[str, str], ...] = field(default=(), compare=False)
@@ -147,11 +168,31 @@ def describe_statement(names: Sequence[TableName], quote: Callable[[str], str], 
     return _DESCRIBE.format(
         stamp=stamp(version),
         required=_REQUIRED,
+        base_type=_BASE_TYPE,
+        overloads=OVERLOADS,
         names=listed,
         cases=f"ARRAY[{', '.join(changes)}]" if is_utf8 else "NULL",
         key_count="i.indnkeyatts" if version >= 110000 else "i.indnatts",
         is_declared="(k.conparentid = 0 OR c.relispartition)" if version >= 110000 else "true",
     )
+
+
+def base_types_statement(columns: Sequence[tuple[str, int, int]]) -> str:
+    rows = ", ".join(f"({place}, {oid}::oid, {modifier}, 0)" for place, (_, oid, modifier) in enumerate(columns))
+    described = f"(VALUES {rows}) AS a(attnum, atttypid, atttypmod, attndims), {_BASE_TYPE}"
+    return f"SELECT json_build_array(b.name, b.modifier, b.dimensions) FROM {described} ORDER BY attnum"
+
+
+def native_table(name: TableName, text: str, names: Sequence[str], answers: Sequence[bytes]) -> Table:
+    """The server does not tell a result's collations, so each text is taken to have one of its own."""
+    *base_types, overloads = answers
+    columns = []
+    for stored_name, shown, answer in zip(names, distinct_names(names), base_types, strict=True):
+        type_, stored = mapped(*json.loads(answer))
+        digits, overloaded = (0, 0) if stored.learns_scale else None, frozenset(json.loads(overloads))
+        storage = Stamped(name, stored_name, str(stored), "own", digits=digits, overloads=overloaded)
+        columns.append(Column(shown, type_, storage=storage))
+    return Table(name, tuple(columns), is_view=True, definition=text)
 
 
 def has_others_below(table: Table) -> bool:
@@ -175,7 +216,9 @@ def table(source: str, answer: bytes, version: int) -> Table:
     # An index helps up to its first expression, whose number is 0.
     keys = [(primary, [*takewhile(bool, numbers[:count])]) for primary, numbers, count, _ in found["indexes"] or ()]
     stored_keys = tuple(tuple(map(stored_names.__getitem__, numbers)) for _, numbers in keys)
-    columns = {}
+    has_citext = any(base == "citext" for _, _, _, base, *_ in attributes)
+    keeps_path = found["kind"] in ("v", "f") or found["policy"] or has_citext
+    overloads, columns = frozenset(found["overloads"] or () if keeps_path else ()), {}
     for attribute, shown in zip(attributes, distinct_names(stored_names.values()), strict=True):
         number, stored_name, required, base, modifier, dimensions, collation, labels, comment = attribute
         type_, stored = mapped(base, modifier, dimensions)
@@ -187,6 +230,7 @@ def table(source: str, answer: bytes, version: int) -> Table:
             digits=(0, 0) if stored.learns_scale else None,
             stamp=found["stamp"],
             labels=frozenset(labels),
+            overloads=overloads,
             case_indexes=_case_indexes(found, stored_name, _COLLATIONS.get(collation)),
             has_gin=number in found["gin"],
             table_indexes=stored_keys,

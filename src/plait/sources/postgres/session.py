@@ -10,16 +10,16 @@ import pyarrow as pa
 from plait import errors
 from plait.algebra import types
 from plait.algebra.queries import Ref, Scan, Select, is_grouped_in_key_order
-from plait.algebra.tables import Listing, Table, TableName
-from plait.sources import decoding, learning
+from plait.algebra.tables import Listing, NativeName, Table, TableName
+from plait.sources import decoding, learning, native
 from plait.sources.config import SourceConfig
-from plait.sources.postgres import checks, schema, splitting, transport
+from plait.sources.postgres import checks, schema, search_path, splitting, transport
 from plait.sources.postgres.connection import PostgresConnection
 from plait.sources.postgres.dialect import MISFIT, PostgresDialect, ReadingDialect
 from plait.sources.postgres.lookups import FEW_ROWS, Lookups
 from plait.sources.postgres.schema import PAGE_BYTES, Heap
 from plait.sources.server import Refusal, ServerSession
-from plait.sources.session import Workspace
+from plait.sources.session import LookAlike, Workspace
 from plait.sources.splitting import with_all_groups
 
 PACKED_BYTES = 64 << 20
@@ -52,6 +52,9 @@ class PostgresSession(ServerSession):
         self._packed_bytes = min(PACKED_BYTES, workspace.memory_bytes // 4)
         self._connection = PostgresConnection(config)
         self._version = self._connection.version
+        if self._connection.is_look_alike():
+            self.close()
+            raise LookAlike
         self.dialect, self._reading = _dialects(self._connection.parameter("server_encoding"), self._version)
         timeouts = {
             "statement_timeout": config.statement_timeout,
@@ -80,6 +83,17 @@ class PostgresSession(ServerSession):
         statement = schema.describe_statement(names, self.dialect.text, self._version, is_utf8=is_utf8)
         answers = self._ask_in_transaction(statement)
         return [schema.table(self._config.name, answer, self._version) for answer in answers]
+
+    def describe_native(self, name: NativeName) -> Table:
+        text = native.statement(name, self.dialect.value)
+        self._ask(*self._beginning(None))
+        try:
+            columns = self._connection.columns(f"SELECT * FROM ({text}\n) AS native")
+        except Refusal as refusal:
+            raise native.refused(name, str(refusal), self._config) from None
+        native.check_columns(name, [column for column, *_ in columns])
+        answers = self._ask(schema.base_types_statement(columns), f"SELECT to_json({schema.OVERLOADS})", self._ROLLBACK)
+        return schema.native_table(name, text, [column for column, *_ in columns], answers)
 
     def estimate(self, queries: Sequence[Select]) -> Sequence[float | None]:
         counts = (float(plan["Plan Rows"]) for plan in self._plans(queries))
@@ -148,7 +162,7 @@ class PostgresSession(ServerSession):
         if is_alone := is_alone and not bounds:
             # At this level the read takes its snapshot after the checks have locked its tables, so it misses no reload.
             unsent, self._pending = self._pending, ["BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", *self._settings]
-        for table in self._unchecked(tables):
+        for table in self._unchecked([each for each in tables if not isinstance(each.name, NativeName)]):
             before = checks.of_table(table, self.dialect, self._version, has_older_snapshot=not is_alone)
             self._pending += self._connection.prepared(before)
         # Before the read, this check keeps partitions from leaving. After it, it finds one that came in between.
@@ -160,8 +174,10 @@ class PostgresSession(ServerSession):
         if (avoids := is_grouped_in_key_order(query)) != self._avoids_hashing:
             self._pending.append(f"SET LOCAL enable_hashagg TO {'off' if avoids else 'DEFAULT'}")
             self._avoids_hashing = avoids
+        path, own_path = search_path.around(tables)
+        after = [*own_path * (not is_alone), *after]
         if bounds:
-            packing = self._with_pending(carrier.packed_statement(select, bounds), *after)
+            packing = self._with_pending(*path, carrier.packed_statement(select, bounds), *after)
             if answers := list(self._connection.copy(packing)):
                 batch = carrier.from_packed(*answers)
                 self._lookups.note(query, batch.num_rows)
@@ -170,7 +186,7 @@ class PostgresSession(ServerSession):
                 return
             # An answer that turns out too large to pack is read again as rows, from the same snapshot.
             self._unpackable.update(tables)
-        pieces = self._connection.copy(self._with_pending(carrier.rows_statement(select), *after))
+        pieces = self._connection.copy(self._with_pending(*path, carrier.rows_statement(select), *after))
         rows = 0
         try:
             for batch in map(carrier.from_rows, pieces):
@@ -187,7 +203,9 @@ class PostgresSession(ServerSession):
     def _select(self, query: Select, text: str, tables: list[Table]) -> str:
         """The statement as `ReadingDialect` prints it. That is `text` with ONLY, unless a literal names a table."""
         for table in dict.fromkeys(tables):
-            if text.count(name := self.dialect.table(table)) != tables.count(table):
+            if isinstance(table.name, NativeName) or text.count(name := self.dialect.table(table)) != tables.count(
+                table
+            ):
                 return self._reading.statement(query)
             text = text.replace(name, self._reading.table(table))
         return text or self._reading.statement(query)
@@ -212,7 +230,10 @@ class PostgresSession(ServerSession):
         ]
 
     def _plans(self, queries: Sequence[Select]) -> list[splitting.Plan]:
-        explains = (f"EXPLAIN (FORMAT JSON) {self.dialect.statement(query)}" for query in queries)
+        explains = []
+        for query in queries:
+            path, own_path = search_path.around(scan.table for scan in query.scans())
+            explains += [*path, f"EXPLAIN (FORMAT JSON) {self.dialect.statement(query)}", *own_path]
         return [json.loads(answer)[0]["Plan"] for answer in self._ask_in_transaction(*explains)]
 
     def _bad_value(self, refusal: Refusal, query: Select) -> errors.Error | None:

@@ -11,6 +11,7 @@ from plait.sources.readers.protocol import Filter
 
 
 class ReaderDialect(Dialect):
+    tier = "scans only"
     families = frozenset()
     max_tables = 1
     max_statement_bytes = 1 << 20

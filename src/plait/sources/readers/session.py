@@ -20,8 +20,6 @@ from plait.sources.session import Warn, Workspace
 from plait.sources.stoppable import StoppableSession
 
 Open = Callable[[Entry], Reader]
-UNKNOWN_SCALE = {b"plait": b"unknown scale"}
-"""The metadata of a decimal field whose scale is learned from its values."""
 
 
 class ReaderSession(StoppableSession):
@@ -107,11 +105,10 @@ class ReaderSession(StoppableSession):
         values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
         if values.type == target:
             return values
-        if values.type == table.layout.field(stored.name).type and not (stored.overridden or stored.digits):
+        if values.type == table.layout.field(stored.name).type and not stored.overridden:
             return decoding.converted(values, ref.type).cast(target)
         is_text = values.type in (pa.string(), pa.binary())
         texts = values if is_text else decoding.converted(values, types.VARCHAR)
-        learning.check_digits(texts, ref, query)
         return decoding.decode(texts, ref, self.config.name)
 
 
@@ -150,5 +147,4 @@ def _table(name: TableName, description: Description) -> Table:
 
 
 def _storage(table: TableName, field: pa.Field, description: Description) -> filters.ReaderType:
-    digits = (0, 0) if field.metadata == UNKNOWN_SCALE else None
-    return filters.ReaderType(table, field.name, "", digits=digits, is_filterable=field.name in description.filterable)
+    return filters.ReaderType(table, field.name, "", is_filterable=field.name in description.filterable)

@@ -9,6 +9,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,8 +18,8 @@ import pyarrow as pa
 from plait import errors
 from plait.algebra import types
 from plait.algebra.queries import Ref, Select
-from plait.algebra.tables import Column, Listing, Table, TableName, fold
-from plait.sources import decoding, learning
+from plait.algebra.tables import Column, Listing, NativeName, Table, TableName, fold
+from plait.sources import decoding, learning, native
 from plait.sources.batches import fetch_rows
 from plait.sources.config import SourceConfig
 from plait.sources.paths import database_file
@@ -99,12 +100,32 @@ class SQLiteSession(Session):
                 if table is not None
             ]
 
+    def describe_native(self, name: NativeName) -> Table:
+        """It is also a view in the connection's own temporary database, so its types are learned as a view's are."""
+        with self._failures():
+            try:
+                self._define(name)
+                table = schema.table(name, self._rows)
+            except sqlite3.Error as error:
+                if _code(error) != sqlite3.SQLITE_ERROR:
+                    raise
+                raise native.refused(name, str(error), self._config) from None
+            assert table is not None
+            table = replace(table, definition=native.statement(name, self.dialect.literal))
+            return sampling.Sampler(table, self._sample, self._rows).sampled({})
+
+    def _define(self, name: TableName) -> None:
+        if isinstance(name, NativeName):
+            text = native.statement(name, self.dialect.literal)
+            self._rows(f"CREATE TEMP VIEW IF NOT EXISTS {self.dialect.name(name.name)} AS {text}")
+
     def find_fields(self, table: Table, missing: Collection[str], mentioned: Collection[str]) -> None:
         """After a query has failed, read beyond the sample to see if a column that it names needs a wider type."""
         named = set(map(fold, mentioned))
         open_ = (it for it in table.columns if stored_of(it).type == LEARNED and TEXT not in stored_of(it).seen)
         if names := [it.name for it in open_ if fold(it.name) in named and not it.is_overridden]:
             with self._failures():
+                self._define(table.name)
                 wider = sampling.Sampler(table, self._sample, self._rows).searched(names)
             if [it.type for it in wider.columns] != [it.type for it in table.columns]:
                 raise learning.widened(table, wider, f"{table.name} holds more than its first rows show")
@@ -130,6 +151,8 @@ class SQLiteSession(Session):
     def read_last(self, query: Select, warn: Warn, text: str = "") -> Generator[pa.RecordBatch, None, None]:
         tables = {scan.table.name.name: scan.table for scan in query.scans()}
         for table in tables.values():
+            with self._failures():
+                self._define(table.name)
             if not schema.has_columns(table, self._ask):
                 raise self._config.changed(f"{table.name.name} no longer has the same columns")
         self._columns = {(name, each.stored_name): each for name, table in tables.items() for each in table.columns}

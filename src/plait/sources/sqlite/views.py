@@ -11,6 +11,8 @@ from plait.embedded import quote_name, quote_text
 Ask = Callable[[str], list[Any]]
 
 _TOKEN = re.compile(r"""--.*|/\*[\s\S]*?\*/|"(?:[^"]|"")*"|`(?:[^`]|``)*`|'(?:[^']|'')*'|\[[^\]]*\]|[\w$]+""")
+_ALL_DEFINITIONS = "(SELECT * FROM sqlite_master UNION ALL SELECT * FROM sqlite_temp_master)"
+"""A native query is a temporary view."""
 _COMPOUNDS = frozenset({"union", "intersect", "except", "values"})
 
 
@@ -52,7 +54,7 @@ def definitions(name: str, ask: Ask) -> Definitions:
     while wanted:
         asked |= wanted
         names = ", ".join(map(quote_text, wanted))
-        rows = ask(f"SELECT type, name, sql FROM sqlite_master WHERE name COLLATE NOCASE IN ({names})")
+        rows = ask(f"SELECT type, name, sql FROM {_ALL_DEFINITIONS} WHERE name COLLATE NOCASE IN ({names})")
         views = {each: sql for kind, each, sql in rows if kind == "view"}
         found.views.update(views)
         found.tables.update({each: sql for kind, each, sql in rows if kind == "table" and found.views})

@@ -1,29 +1,15 @@
-"""The cautious wrapper, on a real database that has none of its own."""
+"""The generic tier through SQLAlchemy, on a real database that has no wrapper of its own."""
 
 import datetime
 from decimal import Decimal
 
-import pyarrow as pa
 import pytest
-import sqlalchemy as sa
-from sqlalchemy.dialects import oracle
 
 import plait
 from plait.algebra.tables import ForeignKey
-from plait.extension import check_conformance
-from plait.sources.readers import sqlalchemy_reader
 from tests.sources.reading import describe
 
 SLOW = {"megabytes_per_second": 0.01}
-DECLARED = {
-    pa.bool_(): "BOOLEAN",
-    pa.int64(): "BIGINT",
-    pa.decimal128(18, 2): "NUMERIC(18, 2)",
-    pa.float64(): "DOUBLE PRECISION",
-    pa.string(): "VARCHAR(20) COLLATE UNICODE_CI_AI",
-    pa.date32(): "DATE",
-    pa.timestamp("us"): "TIMESTAMP",
-}
 
 
 @pytest.fixture(scope="module")
@@ -45,23 +31,6 @@ def fetched(cursor):
     return cursor.fetchall(), [step.rows for step in cursor.report.steps if step.source == "s"]
 
 
-def test_conformance(make_firebird):
-    def store(tables):
-        created = (
-            f"""CREATE TABLE {name} ({", ".join(f'"{each.name}" {DECLARED[each.type]}' for each in table.schema)})"""
-            for name, table in tables.items()
-        )
-        engine = sa.create_engine(url := make_firebird(*created))
-        with engine.begin() as connection:
-            for name, table in tables.items():
-                rows = [tuple(row.values()) for row in table.to_pylist()]
-                connection.exec_driver_sql(f"INSERT INTO {name} VALUES ({', '.join('?' * table.num_columns)})", rows)
-        engine.dispose()
-        return url
-
-    check_conformance(store)
-
-
 def test_each_type_keeps_its_values(connect, shop):
     moment = datetime.datetime(2024, 2, 29, 10, 0, 0, 100)
     connection = connect(shop)
@@ -77,18 +46,18 @@ def test_keys_are_described(open_session, shop):
     assert (item.primary_key, sale.foreign_keys) == (("id",), (ForeignKey(("item",), item.name, ("id",)),))
 
 
-def test_numbers_and_dates_are_filtered_there_and_text_is_not(connect, shop):
+def test_numbers_dates_and_texts_are_filtered_there(connect, shop):
     def ask(query):
         return fetched(connect(shop).execute(query))
 
     assert ask("SELECT id FROM sale WHERE sold < '2024-01-04' AND id > 0.5") == ([(1,), (2,)], [2])
     assert ask("SELECT id FROM item WHERE price = 1.5 AND id < 100000") == ([(1,)], [1])
     assert ask("SELECT id FROM item WHERE seen < '2024-02-29 10:00:00.00015'") == ([(1,)], [1])
-    assert ask("SELECT id FROM item WHERE code = 'k'") == ([(1,)], [2])
+    assert ask("SELECT id FROM item WHERE code = 'k'") == ([(1,)], [1])
 
 
-@pytest.mark.parametrize(("keys", "rows"), [([7, 1500, 2**40], 2), (list(range(0, 1900, 2)), 1899)])
-def test_keys_are_a_list_or_else_their_bounds(connect, shop, keys, rows):
+@pytest.mark.parametrize(("keys", "rows"), [([7, 1500, 2**40], 2), ([n for n in range(2000) if n % 9 > 1], 1554)])
+def test_keys_are_sent_in_lists_of_the_length_that_it_takes(connect, shop, keys, rows):
     query = "SELECT id, sold FROM sale WHERE id = ANY (?) ORDER BY id"
     found, sent = fetched(connect(shop, "cost", cost=SLOW).execute(query, [keys]))
     assert ([row[0] for row in found], sent) == ([key for key in keys if key < 2000], [rows])
@@ -118,8 +87,3 @@ def test_a_database_that_cannot_be_opened_is_named(connect, shop):
 def test_a_missing_driver_or_dialect_is_named(connect, url, words):
     with pytest.raises(plait.ProgrammingError, match=words):
         connect(f"{url}reader@127.0.0.1:1/shop").execute("FROM s.t")
-
-
-def test_oracles_numbers_keep_their_fractions():
-    found = map(sqlalchemy_reader._arrow_type, [oracle.NUMBER(10, 2), oracle.NUMBER(), sa.INTEGER()])
-    assert list(found) == [pa.decimal128(10, 2), pa.decimal128(38, 10), pa.int64()]

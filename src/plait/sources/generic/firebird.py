@@ -1,10 +1,25 @@
-"""Firebird's driver does not survive a fork, and would take the parent's sessions with it."""
+"""What Firebird's driver does in its own way: transactions, cancelling, and forks, which it does not survive."""
 
 import functools
 import os
 import sys
+from typing import Any
 
 from plait import errors, forking
+
+_RAISE = 3
+"""The option of `cancel_operation` that fails the running request."""
+
+
+def make_read_only(connection: Any) -> None:
+    """The driver starts each transaction itself."""
+    if driver := sys.modules.get("firebird.driver"):
+        parameters = driver.tpb(driver.Isolation.SNAPSHOT, access_mode=driver.TraAccessMode.READ)
+        connection.main_transaction.default_tpb = parameters
+
+
+def cancel(connection: Any) -> None:
+    connection._att.cancel_operation(_RAISE)
 
 
 def guard_against_forks(source: str, *, is_embedded: bool) -> None:
