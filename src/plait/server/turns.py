@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from plait.cancellation import start_thread
 
 _FEWEST = 2
-_TICK_SECONDS, _LONG_SECONDS = 0.01, 0.03
+_TICK_SECONDS, _LONG_TICKS = 0.01, 3
 _BUSY = 0.7
 """The share of one core from which the process counts as busy."""
 
@@ -22,7 +22,8 @@ class Turns:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._waiting: deque[threading.Lock] = deque()
-        self._began: dict[threading.Lock, float] = {}
+        self._ages: dict[threading.Lock, int] = {}
+        """In ticks, of each statement that counts."""
         self._places, self._is_watched = _FEWEST, False
 
     @contextlib.contextmanager
@@ -39,12 +40,12 @@ class Turns:
             yield
         finally:
             with self._lock:
-                self._began.pop(turn, None)
+                self._ages.pop(turn, None)
                 self._admit()
 
     def _admit(self) -> None:
-        while self._waiting and len(self._began) < self._places:
-            self._began[turn := self._waiting.popleft()] = time.monotonic()
+        while self._waiting and len(self._ages) < self._places:
+            self._ages[turn := self._waiting.popleft()] = 0
             turn.release()
 
     def _watch(self) -> None:
@@ -52,10 +53,11 @@ class Turns:
             began, used = time.monotonic(), time.process_time()
             time.sleep(_TICK_SECONDS)
             with self._lock:
-                now = time.monotonic()
-                is_busy = time.process_time() - used > _BUSY * (now - began)
-                self._places = max(self._places + (-1 if is_busy else 1), _FEWEST)
-                self._began = {turn: at for turn, at in self._began.items() if now - at < _LONG_SECONDS}
+                # Waking late shows that other processes have the cores, so more threads would not help either.
+                passed = time.monotonic() - began
+                is_busy = time.process_time() - used > _BUSY * passed or passed > 1.2 * _TICK_SECONDS
+                self._places = max(self._places - 1, _FEWEST) if is_busy else self._places + 1
+                self._ages = {turn: age + 1 for turn, age in self._ages.items() if age < _LONG_TICKS}
                 self._admit()
                 if not self._waiting:
                     self._is_watched = False
