@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from plait import errors
 from plait.algebra.queries import Select
-from plait.algebra.tables import Column, Listing, Table, TableName, fold
+from plait.algebra.tables import Column, Listing, NativeName, Table, TableName, fold
 from plait.cancellation import Cancellation
 from plait.catalog.annotations import read_annotation
 from plait.catalog.costs.costing import Costing
@@ -19,8 +19,10 @@ from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
 from plait.sources.config import SourceConfig
 from plait.sources.dialect import Dialect
-from plait.sources.session import HasUnlistedSchemas, Session
+from plait.sources.session import HasUnlistedSchemas, Session, described
 
+_MOST_NATIVE = 500
+"""How many native queries keep their learned types."""
 _Answer = TypeVar("_Answer")
 Borrow = Callable[[Cancellation], AbstractContextManager[Session]]
 """Lends a session that a running query holds already, where the pool might have no other."""
@@ -216,15 +218,18 @@ class Source:
         """Describes the tables, leaving out those that no longer exist."""
         known = self._tables
         if missing := [name for name in dict.fromkeys(names) if name not in known]:
+            if isinstance(missing[0], NativeName):
+                for oldest in [name for name in list(known) if isinstance(name, NativeName)][:-_MOST_NATIVE]:
+                    known.pop(oldest, None)
             with (borrow or self.pool.session)(cancellation) as session:
-                for table in session.describe(missing):
+                for table in described(session, missing):
                     known.setdefault(table.name, self._overridden(table))
         return {name: known[name] for name in names if name in known}
 
     def has_changed(self, tables: Sequence[Table], cancellation: Cancellation) -> bool:
         """Whether the tables are no longer as they were described. If so, everything is forgotten."""
         with self.pool.session(cancellation) as session:
-            now = {table.name: self._overridden(table) for table in session.describe([each.name for each in tables])}
+            now = {table.name: self._overridden(table) for table in described(session, [it.name for it in tables])}
         # A user's copy of a table may lack its foreign keys.
         own = [
             it if (it := self._tables.get(table.name, table)).columns == table.columns else table for table in tables

@@ -157,6 +157,7 @@ SOURCE_KEYS: dict[str, entries.Check] = {
     "url": _url,
     "password": _password,
     "schemas": partial(entries.texts, expected='a list such as ["public", "sales"]', may_be_empty=False),
+    "native": entries.flag,
     "annotations": entries.path,
     "max_connections": entries.at_least(1),
     "connect_timeout": entries.seconds,

@@ -18,10 +18,11 @@ from plait.engine.bound import Bound
 from plait.engine.browsing import Browser
 from plait.engine.fragmented import declared_table, in_subqueries
 from plait.engine.naming import Naming
+from plait.engine.native import is_native, name_calls, native_tables
 from plait.engine.open_tables import find_named_fields, mark_stars
 from plait.engine.partial import dispensable, drop_outages, note_partial_tables
 from plait.engine.virtual import is_virtual, virtual_table
-from plait.sql import syntax
+from plait.sql import hints, syntax
 from plait.sql.binder import Binder, Columns
 from plait.sql.conditions import Wanted
 from plait.sql.labels import label_expressions
@@ -41,7 +42,7 @@ def bind(statement: Statement, parameters: Parameters, attempt: Attempt, binder:
         if resolved.statement is not statement:
             raise _needs_missing_source(mistake, attempt.catalog) from None
         find_named_fields(mistake, resolved.names, attempt.catalog.unrestricted(), attempt.cancellation)
-        raise
+        raise hints.hinted(mistake, statement.text) from None
 
 
 def with_tables(
@@ -51,8 +52,9 @@ def with_tables(
     catalog, cancellation = attempt.catalog, attempt.cancellation
     label_expressions(statement.tree)
     naming = naming or Naming(
-        attempt, lambda view, inside: bind(view, {}, replace(attempt, catalog=inside, declared=()), binder)
+        attempt, binder, lambda view, inside: bind(view, {}, replace(attempt, catalog=inside, declared=()), binder)
     )
+    name_calls(statement, parameters, catalog, binder)
     names = naming.names(statement)
     if drop_outages(statement, names, naming.catalog_of, catalog, cancellation):
         # The views are now part of the text, so each table's name must say with whose rights it is read.
@@ -64,7 +66,7 @@ def with_tables(
             raise _needs_missing_source(error, catalog) from None
     for inside, references in naming.by_catalog(names):
         paths = [each.path for each in references if not is_virtual(each.path, inside)]
-        tables = catalog.notes.provided | naming.stored
+        tables = catalog.notes.provided | naming.stored | native_tables(paths, inside, cancellation)
         tables |= _tables([path for path in dict.fromkeys(paths) if path not in tables], inside, binder, cancellation)
         for each in references:
             is_file = (file := ".".join(each.path)) in catalog.local_files.sources
@@ -123,7 +125,7 @@ def _bound(statement: Statement, names: Names, parameters: Parameters, binder: B
             check_printed(tree, inlined(text, needed)[0])
         return Bound(statement, names, requalified, needed, binder.bind(text, used_in(tree, needed)))
     except errors.ProgrammingError:
-        if is_guarded:
+        if is_guarded or any(is_native(each.path) for each in names.tables):
             raise
         # Either the query has a mistake, which its own text shows best, or DuckDB has misprinted its tree.
         _check_views(names, requalified, binder)

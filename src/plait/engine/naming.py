@@ -19,10 +19,12 @@ from plait.engine.attempt import Attempt
 from plait.engine.barriers import behind_barrier, hides_rows
 from plait.engine.bound import Bound
 from plait.engine.browsing import DATABASE
+from plait.engine.native import is_native, name_calls
 from plait.engine.temporary import with_enums
 from plait.engine.translating import read_as_sql
 from plait.fragments.tables import FRAGMENTED
 from plait.sql import functions, limits
+from plait.sql.binder import Binder
 from plait.sql.labels import label_expressions
 from plait.sql.names import Names, TableRef, find_names
 from plait.sql.nodes import ColumnRef
@@ -31,10 +33,10 @@ from plait.sql.statements import Statement, read_statement
 
 
 class Naming:
-    def __init__(self, attempt: Attempt, bind: Callable[[Statement, Catalog], Bound]) -> None:
+    def __init__(self, attempt: Attempt, binder: Binder, bind: Callable[[Statement, Catalog], Bound]) -> None:
         """`bind` binds a view alone."""
         self._catalog, self._cancellation, self._warn = attempt.catalog, attempt.cancellation, attempt.warn
-        self._bind = bind
+        self._bind, self._binder = bind, binder
         self._catalogs: dict[int, Catalog] = {}
         """By the identity of each view's statement."""
         self._pinned: dict[str, tuple[Path, Catalog]] = {}
@@ -97,6 +99,7 @@ class Naming:
         else:
             return path, None
         self._catalogs[id(view)] = inside
+        name_calls(view, {}, inside, self._binder)
         return (catalog.temporary_schema if temporary else catalog.own_schema, path[-1]), view
 
     def _guarded(self, name: str, query: str) -> Statement:
@@ -107,9 +110,10 @@ class Naming:
             bound = self._bind(self._read(name, query, inside), inside)
         except errors.ProgrammingError as error:
             raise errors.ProgrammingError(f'The view "{name}" has a mistake.', error.source) from None
-        if all(map(self._is_granted, bound.tables)):
+        has_native = any(is_native(each.path) for each in bound.names.tables)
+        if not has_native and all(map(self._is_granted, bound.tables)):
             hidden.pop()
-        elif hides_rows(bound.names):
+        elif has_native or hides_rows(bound.names):
             return behind_barrier(bound.statement.text, bound.names, bound.columns or ())
         return self._read(name, query, inside)
 

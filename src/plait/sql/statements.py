@@ -8,7 +8,7 @@ from itertools import pairwise
 import duckdb
 
 from plait import errors
-from plait.sql import functions, limits, syntax
+from plait.sql import functions, hints, limits, syntax
 from plait.sql.nodes import BaseTable, Node, Parameter, QueryNode, SelectNode, TableFunction, WindowCall
 
 _FILE_ADVICE = " To read a file, declare it as a source, or set local_files = true and write FROM 'its path'."
@@ -64,6 +64,8 @@ def parse_statement(sql: str) -> Statement:
         return Statement(sql, syntax.parse(sql))
     except syntax.NotAQuery:
         return _without_tree(sql)
+    except errors.InvalidSyntax as error:
+        raise hints.hinted(error, sql) from None
 
 
 def check_tree(tree: QueryNode) -> None:
@@ -177,6 +179,7 @@ def _stand_ins(words: list[Token]) -> Iterator[tuple[int, str]]:
 
 
 def _check_table_function(name: str) -> None:
-    if name not in functions.TABLE_FUNCTIONS:
-        hint = errors.suggestion(name, functions.TABLE_FUNCTIONS) or _FILE_ADVICE
+    if name not in functions.TABLE_FUNCTIONS and name != "native":
+        other = _FILE_ADVICE if re.search("read|scan|glob|parquet|csv|json", name) else hints.for_stored_function()
+        hint = hints.for_table_function(name) or errors.suggestion(name, functions.TABLE_FUNCTIONS) or other
         raise errors.NotSupportedError(f'A query cannot call the table function "{name}".{hint}')
