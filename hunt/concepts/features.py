@@ -5,25 +5,29 @@ from collections.abc import Iterator
 from hunt.concepts.federations import KEY, Federation
 from hunt.concepts.meaning import Meaning
 from hunt.concepts.objects import Object
-from hunt.concepts.queries import Among, Query
+from hunt.concepts.syntax import Among, Metric, Nested, Query
 
 
-def features(query: Query, meaning: Meaning, federation: Federation) -> set[str]:
+def features(query: Query | Nested, meaning: Meaning, federation: Federation) -> set[str]:
     """A query without rows shows too little, so none of its features count."""
     if not meaning.rows:
         return {"no rows"}
-    names = [name for each in (*query.shown, *query.aggregates, *query.conditions) for name in each.names]
+    if isinstance(query, Nested):
+        return {"a subquery in SQL", *features(query.query, meaning, federation)}
+    aggregates = [each for measure in query.measures for each in measure.aggregates]
+    names = [name for each in (*query.shown, *aggregates, *query.conditions) for name in each.names]
     present = {
         "WHERE": query.conditions,
         "a subquery": any(isinstance(each, Among) for each in query.conditions),
         "an aggregate": query.aggregates,
-        "FILTER": any(each.filter for each in query.aggregates),
+        "FILTER": any(each.filters for each in aggregates),
+        "a metric": any(isinstance(each, Metric) for each in query.measures),
+        "the top groups by an aggregate": query.limit and query.order[0][0] >= len(query.shown),
         query.grouping or "GROUP BY": query.grouped,
         "HAVING": query.having,
         "DISTINCT": query.is_distinct,
         "ORDER BY": query.order,
         "LIMIT": query.limit,
-        "a cross product": meaning.is_cross_product,
         "a missing object": None in meaning.objects,
         **{f"{each.aspect}()": True for each in names if each.aspect != "value"},
     }

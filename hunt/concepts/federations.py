@@ -16,6 +16,26 @@ class Reference(NamedTuple):
     target: str
 
 
+class Step(NamedTuple):
+    reference: Reference
+    is_forward: bool
+
+    @property
+    def start(self) -> str:
+        return self.reference.concept if self.is_forward else self.reference.target
+
+    @property
+    def end(self) -> str:
+        return self.reference.target if self.is_forward else self.reference.concept
+
+    @property
+    def reverse(self) -> "Step":
+        return Step(self.reference, not self.is_forward)
+
+    def __str__(self) -> str:
+        return self.reference.role if self.is_forward else f"{self.reference.concept}_{self.reference.role}"
+
+
 SOURCES = ("a", "B", "c")
 """The sources, sorted by name without regard to case."""
 CONCEPTS = ("Town", "Client", "Maker", "Item", "Order", "Ticket", "Line")
@@ -34,8 +54,11 @@ _CHANCES = {
     Reference("Client", "Town", "Town"): 0.9,
     Reference("Client", "Boss", "Client"): 0.6,
     Reference("Maker", "Town", "Town"): 0.4,
-    Reference("Order", "Client", "Client"): 0.9,
-    Reference("Order", "Payer", "Client"): 0.3,
+    Reference("Order", "Client", "Client"): 0.75,
+    Reference("Order", "Payer", "Client"): 0.5,
+    Reference("Order", "Agent", "Client"): 0.3,
+    Reference("Order", "Town", "Town"): 0.2,
+    Reference("Ticket", "Order", "Order"): 0.25,
     Reference("Ticket", "Client", "Client"): 0.9,
     Reference("Line", "Order", "Order"): 0.9,
     Reference("Line", "Item", "Item"): 0.9,
@@ -118,6 +141,10 @@ class Federation:
             if rng.random() < 0.7
         }
         self.pairings = [each for concept in CONCEPTS if rng.random() < 0.6 for each in self._pairings(concept)]
+        self.lines = [line for start in rng.sample(CONCEPTS, rng.choice([0, 1, 2, 3])) if (line := self._line(start))]
+        """The paths under `[paths]`."""
+        ends = [frozenset((line[0].start, each.end)) for line in self.lines for each in line]
+        self.lines = self.lines if len(set(ends)) == len(ends) else self.lines[:1]
 
     def holders(self, concept: str) -> list[Table]:
         return [self.tables[source, concept] for source in SOURCES if (source, concept) in self.tables]
@@ -127,6 +154,16 @@ class Federation:
 
     def width(self, concept: str) -> int:
         return len(self.keys[concept][0])
+
+    def _line(self, start: str) -> tuple[Step, ...]:
+        """A path that meets no concept twice, and mostly goes forwards."""
+        rng, line, seen = self._rng, [], [start]
+        steps = [Step(each, way) for each in self.references if each.concept != LINK for way in (True, False)]
+        for _ in range(rng.randint(2, 3)):
+            if onward := [each for each in steps if each.start == seen[-1] and each.end not in seen]:
+                line += rng.choices(onward, [5 if each.is_forward else 1 for each in onward])
+                seen.append(line[-1].end)
+        return tuple(line)
 
     def _add_table(self, source: str, concept: str) -> None:
         rng, width, is_whole = self._rng, self.width(concept), source == self._whole

@@ -1,37 +1,21 @@
-"""Finds the joins of a query as docs/asking.md defines them, by trying every tree of references."""
+"""Turns the paths of a query into joins, and the joins into rows, as docs/asking.md defines them."""
 
 import itertools
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from hunt.concepts.federations import LINK, Reference
+from hunt.concepts.federations import LINK, Step
 from hunt.concepts.objects import Object, Objects
+from hunt.concepts.routes import Refused, Routes, Tree, walks
 
 Path = tuple[str, ...]
 """The words of a name, without its attribute."""
+Kept = Mapping[str, tuple[str, tuple[Step, ...]]]
+"""For each concept whose route is settled, the concept that it is reached from, and the steps."""
 
 
-class Refused(Exception):
-    """The query has no single meaning."""
-
-
-class Step(NamedTuple):
-    reference: Reference
-    is_forward: bool
-
-    @property
-    def start(self) -> str:
-        return self.reference.concept if self.is_forward else self.reference.target
-
-    @property
-    def end(self) -> str:
-        return self.reference.target if self.is_forward else self.reference.concept
-
-    @property
-    def reverse(self) -> "Step":
-        return Step(self.reference, not self.is_forward)
+class Rivals(Refused):
+    """Several routes connect the concepts at the start of the names."""
 
 
 @dataclass(eq=False)
@@ -43,90 +27,123 @@ class Role:
         self.neighbours.append((step, new := Role(step.end, [(step.reverse, self)])))
         return new
 
+    def ways(self, before: "Role | None" = None) -> dict["Role", list[tuple[Step, "Role"]]]:
+        """For each role that is joined with this one, the steps that lead there and the roles that they reach."""
+        onward = (each for each in self.neighbours if each[1] is not before)
+        return {self: [], **{end: [each, *way] for each in onward for end, way in each[1].ways(self).items()}}
+
 
 Row = dict[Role, Object | None]
 
 
 class Joins:
-    def __init__(self, references: Sequence[Reference], paths: Sequence[Path]) -> None:
-        self._references = references
+    def __init__(self, routes: Routes, paths: Sequence[Path], kept: Kept | None = None) -> None:
+        self._routes, kept = routes, kept or {}
         self.features: set[str] = set()
-        self._roots: dict[str, Role] = {}
-        """For each concept, the role from which its tree is walked."""
-        routes = {path: list(self._route(path)) for path in paths}
-        named, roles = list(dict.fromkeys(path[0] for path in paths)), {}
+        steps = {path: list(self._steps(path)) for path in paths}
+        self._roles: dict[str, Role] = {}
+        self._parts: list[list[Role]] = []
+        """The roles of each set of concepts that references connect."""
+        named, firsts = sorted({path[0] for path in paths} - kept.keys()), []
         while named:
-            connected = _walks(references, named[0])
-            tree = self._best_tree({each for each in named if each in connected})
-            root = min({each.concept for each in tree} - {each.target for each in tree}, default=named[0])
-            self._roots |= dict.fromkeys(connected, Role(root))
-            roles |= {end: _follow(self._roots[root], steps) for end, steps in _walks(tree, root).items()}
+            connected = walks(routes.edges, named[0])
+            roles = self._chosen({each for each in named if each in connected}, Rivals)
+            self._roles |= roles
+            firsts.append(roles[named[0]])
             named = [each for each in named if each not in connected]
-        self.ends = {path: _follow(roles[path[0]], steps) for path, steps in routes.items()}
+        self._roles |= {concept: _follow(self._roles[start], way) for concept, (start, way) in kept.items()}
+        self._between = {role for each in firsts for role in each.ways()}
+        """The roles that the routes pass through. Rows start from one of these, and follow the written paths."""
+        self.ends = {path: _follow(self._roles[path[0]], way) for path, way in steps.items()}
+        self._parts = [list(each.ways()) for each in firsts]
 
-    def rows(self, objects: Objects) -> list[Row]:
+    def rows(self, objects: Objects, argument: Sequence[Path] = ()) -> list[Row]:
+        """The rows of the query, or else the rows that go outwards from those of an aggregate's argument."""
         rows: list[Row] = [{}]
-        for root in dict.fromkeys(self._roots.values()):
-            rows = _extended([{**row, root: it} for row in rows for it in objects.of(root.concept)], root, objects)
+        for part in self._parts:
+            own = [role for path in argument for role in (self._roles[path[0]], self.ends[path]) if role in part]
+            core = {own[0], *(role for each in own for _, role in own[0].ways()[each])} if own else set(part)
+            starts = core & self._between
+            root = next(role for role in part if role in starts and not any(_referring(role, starts)))
+            rows = [{**row, root: it} for row in rows for it in objects.of(root.concept)]
+            rows = _extended(rows, root, objects, core)
         return rows
 
-    def are_connected_by(self, conditions: Sequence[Sequence[Path]]) -> bool:
-        """Whether conditions over these paths join whatever no reference does."""
-        first, *_ = roots = list(self._roots.values())
-        groups, reached = [{self._roots[path[0]] for path in each} for each in conditions], {first}
+    def require_connected(self, conditions: Sequence[Sequence[Path]]) -> None:
+        """Refuses the query unless conditions over these paths join whatever no reference does."""
+        places = {role: place for place, part in enumerate(self._parts) for role in part}
+        groups, reached = [{places[self.ends[path]] for path in each} for each in conditions], {0}
         for group in groups * len(groups):
             reached |= group if group & reached else set()
-        return reached == set(roots)
+        if len(reached) < len(self._parts):
+            raise Refused("nothing connects two concepts")
+        self.features |= {"concepts that only a condition joins"} if len(reached) > 1 else set()
 
-    def _route(self, path: Path) -> Iterator[Step]:
-        concept = path[0]
+    def _steps(self, path: Path) -> Iterator[Step]:
+        concept, references = path[0], self._routes.references
         for word in path[1:]:
-            if found := [each for each in self._references if (each.concept, each.role) == (concept, word)]:
+            if found := [each for each in references if (each.concept, each.role) == (concept, word)]:
                 steps, feature = [Step(found[0], True)], "a path through a role"
-            elif found := [each for each in self._references if f"{each.concept}_{each.role}" == word]:
+            elif found := [each for each in references if f"{each.concept}_{each.role}" == word]:
                 steps, feature = [Step(found[0], False)], "a path back through a role"
             else:
-                steps, feature = _walks(self._best_tree({concept, word}), concept)[word], "a path to a concept"
+                roles = self._chosen({concept, word}, Refused)
+                steps, feature = [step for step, _ in roles[concept].ways()[roles[word]]], "a path to a concept"
             self.features.add(feature)
             concept = steps[-1].end
             yield from steps
 
-    def _best_tree(self, concepts: set[str]) -> Sequence[Reference]:
-        def cost(tree: Sequence[Reference]) -> tuple[bool, int, bool]:
-            roots = {each.concept for each in tree} - {each.target for each in tree}
-            return len(roots) > 1, len(tree), all(each.concept != LINK for each in tree)
-
-        references = self._references
-        subsets = (each for size in range(len(references) + 1) for each in itertools.combinations(references, size))
-        trees = [each for each in subsets if _is_tree(each, concepts)]
-        if not trees:
-            raise Refused("nothing connects the words of a path")
-        best, *others = sorted(trees, key=cost)
-        if others and cost(others[0]) == cost(best):
-            raise Refused("two trees are equally good")
-        self.features |= {"a join with several roots"} if cost(best)[0] else set()
-        self.features |= set() if cost(best)[2] else {"a join through a link table"}
-        self.features |= {"a choice between trees"} if others else set()
-        return best
-
-
-def _is_tree(references: Sequence[Reference], concepts: set[str]) -> bool:
-    """Whether the references connect the concepts, and none of them could be left out."""
-    degrees = Counter(end for each in references for end in (each.concept, each.target))
-    everything = concepts | degrees.keys()
-    return (
-        len(everything) == len(references) + 1
-        and all(degree > 1 or each in concepts for each, degree in degrees.items())
-        and _walks(references, min(concepts)).keys() == everything
-    )
+    def _chosen(self, named: set[str], refusal: type[Refused]) -> dict[str, Role]:
+        """The role of each concept. Trees that come to the same joins are no rivals."""
+        if not (trees := self._routes.best(frozenset(named))):
+            raise Refused("nothing connects two concepts")
+        roles, *others = (_roles(each, named) for each in trees)
+        if any(_shape(each) != _shape(roles) for each in others):
+            raise refusal("several routes are sensible")
+        joined = roles[min(named)].ways()
+        present = {
+            "a join with several roots": sum(not any(_referring(each, joined)) for each in joined) > 1,
+            "a join through a link table": any(each.concept == LINK for each in joined),
+            "a route from [paths]": any(len(each.steps) > 1 for each in trees[0]),
+            "a line of [paths] with steps in both directions": not all(each.is_forward for each in trees[0]),
+        }
+        self.features |= {feature for feature, is_there in present.items() if is_there}
+        return roles
 
 
-def _walks(references: Sequence[Reference], start: str) -> dict[str, list[Step]]:
-    """The steps to each concept that can be reached."""
-    steps, found = [Step(each, is_forward) for each in references for is_forward in (True, False)], {start: []}
-    while step := next((each for each in steps if each.start in found and each.end not in found), None):
-        found[step.end] = [*found[step.start], step]
-    return found
+def kept_routes(routes: Routes, named: set[str], grouped: set[str]) -> Kept:
+    """The routes by which the grouped concepts reach others in many-to-one steps, however the concepts are joined."""
+    found = []
+    for start, end in itertools.product(sorted(grouped), sorted(named)):
+        match list(ways_between(routes, named, start, end)):
+            case [steps] if steps and all(each.is_forward for each in steps):
+                found.append((end, start, steps))
+    return {end: (start, steps) for end, start, steps in found if all(start != each[0] for each in found)}
+
+
+def ways_between(routes: Routes, named: set[str], start: str, end: str) -> set[tuple[Step, ...]]:
+    """The steps from one of the concepts to another, in each of the sensible ways to join them all."""
+    named = named & walks(routes.edges, start).keys()
+    joined = (_roles(each, named) for each in routes.best(frozenset(named)) if end in named)
+    return {tuple(step for step, _ in roles[start].ways()[roles[end]]) for roles in joined}
+
+
+def _roles(tree: Tree, named: set[str]) -> dict[str, Role]:
+    root = min({each.start for each in tree} - {each.end for each in tree}, default=min(named))
+    roles = {root: Role(root)}
+    for *_, edge in filter(None, walks(tree, root).values()):
+        roles[edge.end] = _follow(roles[edge.start], edge.steps)
+    # Where two lines retrace each other, the steps that lead to no named concept are left out.
+    start, ways = Role(min(named)), roles[min(named)].ways()
+    return {each: _follow(start, [step for step, _ in ways[roles[each]]]) for each in sorted(named)}
+
+
+def _shape(roles: Mapping[str, Role]) -> Hashable:
+    return tuple(tuple(step for step, _ in one.ways()[other]) for one in roles.values() for other in roles.values())
+
+
+def _referring(role: Role, among: Collection[Role]) -> Iterator[Role]:
+    return (other for step, other in role.neighbours if not step.is_forward and other in among)
 
 
 def _follow(role: Role, steps: Sequence[Step]) -> Role:
@@ -142,13 +159,18 @@ def _follow(role: Role, steps: Sequence[Step]) -> Role:
     return role
 
 
-def _extended(rows: list[Row], role: Role, objects: Objects, before: Role | None = None) -> list[Row]:
-    """A step forward keeps every row. A step back gives a row for each object that refers to this one."""
+def _extended(rows: list[Row], role: Role, objects: Objects, core: set[Role], before: Role | None = None) -> list[Row]:
+    """A step forward keeps every row. A step back gives a row for each object that refers to this one.
+
+    Outside `core`, all that lies beyond a missing object is missing too.
+    """
     for step, other in (each for each in role.neighbours if each[1] is not before):
         referred = {it: objects.referred(it, step.reference.role) for it in objects.of(step.reference.concept)}
         if step.is_forward:
             rows = [{**row, other: referred.get(row[role])} for row in rows]
         else:
+            beyond = [] if other in core else [{**row, other: None} for row in rows if not row[role]]
             rows = [{**row, other: it} for row in rows if row[role] for it in referred if referred[it] is row[role]]
-        rows = _extended(rows, other, objects, role)
+            rows += beyond
+        rows = _extended(rows, other, objects, core, role)
     return rows

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 from hunt.concepts.federations import KEY, KEY_PARTS, LINK, SOURCES, VALUES, Federation, Key, Pairing, Rule, Table
+from hunt.concepts.syntax import Metric
 from testbed import tables
 from testbed.login import Login
 from testbed.tables import Database, into_duckdb
@@ -51,7 +52,9 @@ def in_one_database(federation: Federation) -> duckdb.DuckDBPyConnection:
     return database.execute("PRAGMA disable_optimizer")
 
 
-def write_files(federation: Federation, urls: Mapping[str, str], folder: Path, rng: random.Random) -> Path:
+def write_files(
+    federation: Federation, metrics: Sequence[Metric], urls: Mapping[str, str], folder: Path, rng: random.Random
+) -> Path:
     """Writes the federation file and the annotations, with sources, rules, tables and columns in random order."""
     folder.mkdir()
     sources = {}
@@ -63,8 +66,11 @@ def write_files(federation: Federation, urls: Mapping[str, str], folder: Path, r
         sources[source] = {"url": urls[source], "annotations": f"{source}.toml", "cost": cost}
     resolve = dict(_rule(federation, *name, rule) for name, rule in _shuffled(federation.rules.items(), rng))
     identity = [_identity(federation, *each, rng) for each in _shuffled(enumerate(federation.pairings), rng)]
+    paths = {f"{each[0].start}.{each[-1].end}": ".".join(map(str, each)) for each in _shuffled(federation.lines, rng)}
+    figures = {each.name: each.definition for each in _shuffled(metrics, rng)}
     return write_toml(
-        folder / "federation.toml", {"sources": sources, "resolve": resolve, "identity": identity or None}
+        folder / "federation.toml",
+        {"sources": sources, "resolve": resolve, "identity": identity or None, "paths": paths, "metrics": figures},
     )
 
 

@@ -1,115 +1,14 @@
-"""Generated conceptual queries, and their text."""
+"""Generates conceptual queries, and the metrics that they use."""
 
-import itertools
+import operator
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
-from hunt.concepts.federations import CONCEPTS, LINK, Federation, Reference
+from hunt.concepts.federations import CONCEPTS, LINK, VALUES, Federation, Reference
 from hunt.concepts.joins import Path
-
-
-@dataclass(frozen=True)
-class Name:
-    path: Path
-    attribute: str
-    aspect: str = "value"
-    """Which aspect of the attribute is selected: `value`, `provenance` or `versions`."""
-
-    @property
-    def names(self) -> tuple["Name", ...]:
-        return (self,)
-
-    def __str__(self) -> str:
-        name = ".".join((*self.path, self.attribute))
-        return name if self.aspect == "value" else f"{self.aspect}({name})"
-
-
-class Form(NamedTuple):
-    text: str
-    attributes: tuple[str, ...]
-    compute: Callable[..., Any]
-    """Computes the form in Python. For a condition, it gives false where SQL gives NULL."""
-
-
-@dataclass(frozen=True)
-class Computed:
-    form: Form
-    names: tuple[Name, ...]
-
-    def __str__(self) -> str:
-        return f"({self.form.text.format(*self.names)})"
-
-
-@dataclass(frozen=True)
-class Among:
-    name: Name
-    query: "Query"
-
-    @property
-    def names(self) -> tuple[Name, ...]:
-        return (self.name,)
-
-    def __str__(self) -> str:
-        return f"{self.name} IN ({self.query})"
-
-
-@dataclass(frozen=True)
-class Aggregate:
-    function: str
-    argument: Name | Computed | None = None
-    is_distinct: bool = False
-    filter: Computed | None = None
-
-    @property
-    def names(self) -> tuple[Name, ...]:
-        return tuple(name for each in (self.argument, self.filter) if each for name in each.names)
-
-    def __str__(self) -> str:
-        call = f"{self.function}({'DISTINCT ' * self.is_distinct}{self.argument or '*'})"
-        return f"{call} FILTER (WHERE {self.filter})" if self.filter else call
-
-
-@dataclass
-class Query:
-    shown: list[Name | Computed]
-    conditions: list[Computed | Among]
-    aggregates: Sequence[Aggregate] = ()
-    grouping: str = ""
-    """`ROLLUP`, `CUBE` or nothing."""
-    grouped: Sequence[Name | Computed] = ()
-    having: Aggregate | None = None
-    """An aggregate that HAVING requires to be above 1."""
-    is_distinct: bool = False
-    order: Sequence[tuple[int, bool]] = ()
-    """For each sort key, the position of its column and whether it descends."""
-    limit: tuple[int, int] | None = None
-    """The limit and the offset."""
-
-    @property
-    def paths(self) -> list[Path]:
-        parts = (*self.shown, *self.aggregates, *self.conditions, *self.grouped, self.having)
-        return [name.path for each in parts if each for name in each.names]
-
-    @property
-    def grouping_sets(self) -> list[Sequence[Name | Computed]]:
-        sizes = range(len(self.grouped) + 1)
-        if self.grouping == "CUBE":
-            return [each for size in sizes for each in itertools.combinations(self.grouped, size)]
-        return [self.grouped[:size] for size in sizes] if self.grouping else [self.grouped]
-
-    def __str__(self) -> str:
-        items, grouped = [*map(str, (*self.shown, *self.aggregates))], ", ".join(map(str, self.grouped))
-        clauses = {
-            "SELECT DISTINCT" if self.is_distinct else "SELECT": ", ".join(items),
-            "WHERE": " AND ".join(map(str, self.conditions)),
-            "GROUP BY": f"{self.grouping} ({grouped})" if self.grouping else grouped,
-            "HAVING": self.having and f"{self.having} > 1",
-            "ORDER BY": ", ".join(f"{items[at]} DESC" if descends else str(at + 1) for at, descends in self.order),
-            "LIMIT": self.limit and "{} OFFSET {}".format(*self.limit),
-        }
-        return " ".join(f"{keyword} {text}" for keyword, text in clauses.items() if text)
+from hunt.concepts.syntax import Aggregate, Among, Computed, Form, Metric, Name, Nested, Query, paths_of
 
 
 def _strict(compute: Callable[..., Any]) -> Callable[..., Any]:
@@ -141,36 +40,108 @@ _UPPER = Form("upper({})", ("Name",), _strict(str.upper))
 _REFERRED_KEY = Form("CASE WHEN {} IS NOT NULL THEN {} END", ("Size", "Id"), _strict(lambda _, key: key))
 
 
-def query(rng: random.Random, federation: Federation) -> Query:
-    return _Generator(rng, federation).query()
+_HAVING = (
+    Form("{} = 0", (), lambda value: value == 0),
+    Form("{} > 1", (), _strict(lambda value: value > 1)),
+    Form("{} >= 18", (), _strict(lambda value: value >= 18)),
+    Form("{} < 13", (), _strict(lambda value: value < 13)),
+    Form("{} IS NULL", (), lambda value: value is None),
+    Form("coalesce({}, 0) <> 12", (), lambda value: value != 12),
+)
+_METRICS = (
+    Form("{}", ("",), lambda value: value),
+    Form("{} - {}", ("", ""), _strict(operator.sub)),
+    Form(
+        "round({} / nullif({}, 0), 6)", ("", ""), _strict(lambda one, other: round(one / other, 6) if other else None)
+    ),
+)
+_SIZES = VALUES["Size"]
+_OUTER = f"(VALUES {', '.join(f'({each})' for each in _SIZES)}) AS v (x)"
+
+
+def metrics(rng: random.Random, federation: Federation) -> list[Metric]:
+    """Each metric may use those before it."""
+    made: list[Metric] = []
+    for number, form in enumerate(rng.choices(_METRICS, k=4)):
+        generator = _Generator(rng, federation, made, most_paths=1)
+        made.append(Metric(f"Figure{number}", form, tuple(generator.measure() for _ in form.attributes)))
+    return made
+
+
+def query(rng: random.Random, federation: Federation, defined: Sequence[Metric]) -> Query | Nested:
+    generator = _Generator(rng, federation, defined)
+    return generator.nested() if rng.random() < 0.1 else generator.query()
 
 
 class _Generator:
-    def __init__(self, rng: random.Random, federation: Federation) -> None:
-        self._rng, self._federation = rng, federation
-        self._paths = [self._path() for _ in range(rng.choice([1, 2, 2, 2, 3, 3, 4]))]
+    def __init__(self, rng: random.Random, federation: Federation, defined: Sequence[Metric], most_paths: int = 4):
+        self._rng, self._federation, self._metrics = rng, federation, defined
+        self._paths = [self._path() for _ in range(min(most_paths, rng.choice([1, 2, 2, 2, 3, 3, 4])))]
 
     def query(self) -> Query:
         rng = self._rng
-        is_aggregated, is_ordered = rng.random() < 0.5, rng.random() < 0.3
+        is_aggregated, is_ordered = rng.random() < 0.65, rng.random() < 0.3
         shown = [self._shown(is_plain=is_aggregated or is_ordered) for _ in range(rng.randint(not is_aggregated, 3))]
         made = Query(shown, [self._condition() for _ in range(rng.choice([0, 0, 1, 1, 1, 2]))])
         if is_aggregated:
-            made.aggregates = [
-                self._aggregate(),
-                *rng.sample([self._aggregate(), Aggregate("count")], rng.randint(0, 2)),
-            ]
-            made.having = Aggregate("count", self._name("Size")) if rng.random() < 0.15 else None
-            if shown and rng.random() < 0.35:
+            others = [self.measure(), self.measure(), self.measure(), Aggregate("count")]
+            made.aggregates = [self.measure(), *rng.sample(others, rng.randint(0, 2))]
+            if rng.random() < 0.25:
+                made.having = rng.choice(_HAVING), rng.choice([self.measure(), made.aggregates[0]])
+            if shown and rng.random() < 0.25:
                 made.grouping, made.grouped = rng.choice(["ROLLUP", "CUBE"]), shown[: rng.randint(1, 2)]
             elif rng.random() < 0.2:
                 made.grouped = [Name(self._concept(), "Id")]
+            if not made.outer_paths and len({*paths_of(it for each in made.measures for it in each.aggregates)}) > 1:
+                # With no attributes of its own, count(*) needs the other aggregates to agree on their rows.
+                made.aggregates = [each for each in made.aggregates if each != Aggregate("count")]
         made.is_distinct = rng.random() < 0.1
         if is_ordered:
             width = len(shown) + len(made.aggregates)
             made.order = [(place, rng.random() < 0.5) for place in rng.sample(range(width), width)]
+            if is_aggregated and rng.random() < 0.6:
+                # The top groups by the first aggregate. The other aggregates do not break ties, if the groups can.
+                rest = [] if shown and not made.grouped else range(len(shown) + 1, width)
+                made.order = [(place, rng.random() < 0.5) for place in (len(shown), *range(len(shown)), *rest)]
             made.limit = (rng.randint(1, 5), rng.randint(0, 2)) if rng.random() < 0.7 else None
         return made
+
+    def nested(self) -> Nested:
+        size, whole = self._name("Size"), replace(self.query(), order=(), limit=None)
+        conditions = [self._condition() for _ in range(self._rng.randint(0, 1))]
+        sizes, total = Query([size], conditions), Query([], conditions, [self.measure()])
+
+        def where(inner: Query, value: int | None = None) -> Query:
+            return replace(
+                inner, conditions=[*conditions, Computed(Form("{} = v.x", (), lambda it: it == value), (size,))]
+            )
+
+        return self._rng.choice(
+            [
+                Nested("WITH q AS ({}) SELECT * FROM q", whole, lambda ask: ask(whole)),
+                Nested("SELECT count(*) FROM ({})", whole, lambda ask: [(len(ask(whole)),)]),
+                Nested(
+                    f"SELECT x FROM {_OUTER} WHERE x IN ({{}})",
+                    sizes,
+                    lambda ask: [(x,) for x in _SIZES if (x,) in ask(sizes)],
+                ),
+                Nested(
+                    f"SELECT x, EXISTS ({{}}) FROM {_OUTER}",
+                    where(sizes),
+                    lambda ask: [(x, bool(ask(where(sizes, x)))) for x in _SIZES],
+                ),
+                Nested(
+                    f"SELECT x, ({{}}) FROM {_OUTER}",
+                    where(total),
+                    lambda ask: [(x, *ask(where(total, x))[0]) for x in _SIZES],
+                ),
+            ]
+        )
+
+    def measure(self) -> Aggregate | Metric:
+        rng = self._rng
+        made = rng.choice(self._metrics) if self._metrics and rng.random() < 0.2 else self._aggregate()
+        return replace(made, filters=(self._computed(rng.choice(_CONDITIONS)),)) if rng.random() < 0.15 else made
 
     def _path(self) -> Path:
         rng, references = self._rng, self._federation.references
@@ -204,7 +175,7 @@ class _Generator:
             key, *_ = rng.choice(self._federation.keys[concept])
             return Computed(Form(f"{{}} = {key!r}", ("Id",), lambda each: each == key), (Name((concept,), "Id"),))
         if chance < 0.22:
-            inner = _Generator(rng, self._federation)
+            inner = _Generator(rng, self._federation, ())
             return Among(self._name("Size"), Query([inner._name("Size")], [inner._computed(rng.choice(_CONDITIONS))]))
         return self._computed(rng.choice(_CONDITIONS))
 
@@ -219,9 +190,7 @@ class _Generator:
                 (rng.choice(["avg", "min", "max"]), self._name("Size")),
             ]
         )
-        is_distinct = function != "count" and rng.random() < 0.1
-        condition = self._computed(rng.choice(_CONDITIONS)) if rng.random() < 0.15 else None
-        return Aggregate(function, argument, is_distinct, condition)
+        return Aggregate(function, argument, is_distinct=function != "count" and rng.random() < 0.1)
 
 
 def _next_words(references: Sequence[Reference], concept: str, rng: random.Random) -> Iterator[tuple[str, str]]:

@@ -18,5 +18,5 @@ def test_conceptual_queries_agree_with_their_meaning(federation, servers_for):
 
 def test_a_wrong_answer_is_printed_with_its_seed(monkeypatch, capsys):
     monkeypatch.setattr(repeats, "minds_repeats", lambda node: False)
-    assert main(["--seeds", "8", "--kinds", "sqlite"]) == 1
-    assert capsys.readouterr().out.startswith("Seed 8: SELECT ")
+    assert main(["--seeds", "7", "--kinds", "sqlite"]) == 1
+    assert capsys.readouterr().out.startswith("Seed 7: SELECT ")

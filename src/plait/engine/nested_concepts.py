@@ -53,10 +53,11 @@ def _doubtful(query: Node, schema: Schema) -> Iterator[tuple[SelectNode, bool]]:
         parts = list(syntax.own_nodes(syntax.children(select)))
         names = [each.names for each in syntax.find(select, ColumnRef)]
         names += [[each.table, "*"] for each in parts if isinstance(each, Star)]
-        concepts = {fold(first) for first, *rest in names if rest} & schema.concepts.keys()
+        # A path may start from a table that has no concept, so its concept need not be its first word.
+        paths = [it for it in ({*map(fold, each[:-1])} for each in names) if not it.isdisjoint(schema.concepts)]
         words = (first for first, *rest in names if not rest)
-        is_known = bool(concepts) or any(fold(word) in schema.metrics or schema.meanings(word) for word in words)
+        is_known = bool(paths) or any(fold(word) in schema.metrics or schema.meanings(word) for word in words)
         if is_known and not any(select is each for each in certain):
-            yield select, not concepts.issubset(tables)
+            yield select, any(each.isdisjoint(tables) for each in paths)
         for subquery in (each for each in parts if isinstance(each, QueryNode)):
             yield from _doubtful(subquery, schema)

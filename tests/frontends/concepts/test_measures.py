@@ -122,3 +122,29 @@ def test_a_count_of_rows_says_what_it_counts_if_another_aggregate_suggests_other
         assert rows(con, "SELECT Film.Language.Id, count(*), count(Copy.Id)") == [(1, 3, 5), (2, 1, 0)]
     with pytest.raises(plait.ProgrammingError, match=r"Write count\(Film\.Id\) or count\(Copy\.Id\)"):
         con.execute("SELECT count(*), count(Film.Id), count(Copy.Id)")
+
+
+def test_a_count_of_rows_suggests_no_count_of_a_reference(connect):
+    tables = "CREATE TABLE a (id INT PRIMARY KEY); CREATE TABLE b (a INT, c INT, n INT, PRIMARY KEY (a, c))"
+    terms = 'tables.a.columns = { id = "A.Id" }\ntables.b.columns = { a = "B.A.Id", c = "B.C.Id", n = "B.Size" }'
+    with pytest.warns(plait.Warning, match=r"Did you mean count\(B\.Size\)\?"):
+        connect(s=("sqlite", tables, terms)).execute("SELECT A.Id, count(*), sum(B.Size)")
+    with pytest.warns(plait.Warning, match=r"Did you mean count\(Concept\.Attribute\)\?"):
+        connect(s=("sqlite", tables, terms.replace(', n = "B.Size"', ""))).execute("SELECT A.Id, count(*), max(B.C.Id)")
+
+
+@pytest.mark.parametrize(
+    ("query", "said", "found"),
+    [
+        ("SELECT Film.Title WHERE Copy.Id IS NULL", r"Write HAVING count\(Copy\.Id\) = 0", []),
+        ("SELECT count(Film.Id) WHERE Film.Copy.Id IS NULL", r"Write HAVING count\(Film\.Copy\.Id\) = 0", [(0,)]),
+        (
+            "SELECT sum(CASE WHEN Category.Name = 'Drama' THEN Film.Length END)",
+            "from each combination of Category and Film",
+            [(300,)],
+        ),
+    ],
+)
+def test_an_idiom_of_sql_that_means_something_else_here_gets_a_warning(rent, query, said, found):
+    with pytest.warns(plait.Warning, match=said):
+        assert rows(rent(), query) == found

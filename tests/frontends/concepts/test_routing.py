@@ -118,3 +118,23 @@ def test_check_follows_each_path(rental_file, capsys):
 def test_a_malformed_path_is_refused_at_once(rent, line, complaint):
     with pytest.raises(plait.ProgrammingError, match=complaint):
         rent(f"[paths]\n{line}")
+
+
+def test_a_line_does_not_settle_the_route_between_other_concepts(rent):
+    with pytest.raises(plait.ProgrammingError, match="Customer reaches Staff in several ways"):
+        rent(PATHS).execute("SELECT Staff.Name, count(Customer.Id)")
+
+
+def test_a_condition_that_could_mean_the_group_or_what_is_counted_is_a_question(rent):
+    con, query = rent(), "SELECT Store.Id, count(Customer.Id) WHERE {} = 'Peru'"
+    with pytest.raises(plait.ProgrammingError, match=r"Write Store.City.Country.Name or Customer.City.Country.Name\."):
+        con.execute(query.format("Country.Name"))
+    assert rows(con, query.format("Store.City.Country.Name")) == [(1, 2)]
+    assert rows(con, query.format("Customer.City.Country.Name")) == [(1, 1)]
+    assert rows(con, "SELECT Store.Id, count(Copy.Id) WHERE Country.Name = 'Mali'") == [(2, 3)]
+
+
+def test_in_a_condition_the_reference_or_line_of_what_is_counted_wins(rent):
+    con = rent(PATHS)
+    assert rows(con, "SELECT Store.Id, sum(Payment.Amount) WHERE Country.Name = 'India'") == [(1, 1), (2, 6)]
+    assert rows(con, "SELECT Store.Id, count(Customer.Id) WHERE City.Name = 'Pune'") == [(1, 1), (2, 1)]

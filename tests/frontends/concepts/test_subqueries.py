@@ -29,6 +29,7 @@ CASES = {
     "SELECT Film.Title WHERE Film.Id IN (FROM copies SELECT film_id WHERE id IN (SELECT max(Rental.Copy.Id)))": [
         ("Odd",)
     ],
+    "SELECT title FROM films.film f WHERE id IN (SELECT film_category.Category.Id + 1) AND id < 3": [("Fjord",)],
     # What is valid SQL stays SQL, also beside a conceptual subquery.
     "SELECT (SELECT film.length + 1) FROM film WHERE id = 1": [(91,)],
     "SELECT (SELECT film.length + 1), (SELECT count(Copy.Id)) FROM film WHERE id = 1": [(91, 5)],
@@ -42,6 +43,14 @@ CASES = {
 def test_a_conceptual_subquery_stands_wherever_a_sql_one_does(rent):
     con = rent()
     assert {query: rows(con, query) for query in CASES} == CASES
+
+
+def test_a_condition_on_an_outer_column_works_for_a_composite_key_in_several_sources(connect):
+    tables = "CREATE TABLE t (a INT, b INT, n INT, PRIMARY KEY (a, b)); INSERT INTO t VALUES (1, 1, {})"
+    terms = 'scope = "X"\ntables.t.columns = { a = "Box.Row", b = "Box.Place", n = "Box.Size" }'
+    con = connect(one=("sqlite", tables.format(5), terms), two=("sqlite", tables.format(6), terms))
+    query = "SELECT x FROM (VALUES (5), (6)) v (x) WHERE EXISTS (SELECT Box.Row WHERE Box.Size = v.x)"
+    assert rows(con, query) == [(5,)]
 
 
 def test_a_view_may_have_one_and_so_may_a_query_with_parameters(rent):

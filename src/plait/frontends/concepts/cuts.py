@@ -17,7 +17,7 @@ from plait.frontends.concepts.leaves import uses_in, with_columns
 from plait.frontends.concepts.nulls import needed_role
 from plait.frontends.concepts.steps import backwards
 from plait.sql import syntax
-from plait.sql.nodes import Node
+from plait.sql.nodes import ColumnRef, Node
 
 
 def find_cuts(graph: Graph, trees: Sequence[JoinTree], condition: Node | None) -> dict[Role, list[Cut]]:
@@ -36,7 +36,8 @@ def find_cuts(graph: Graph, trees: Sequence[JoinTree], condition: Node | None) -
 
 def _can_cut(graph: Graph, condition: Node) -> bool:
     is_picked = all(not each.members and _is_picked(graph, each.attribute) for each in uses_in(condition))
-    return needed_role(condition) is not None and is_picked
+    # A column of a query around this one has no value yet when the objects are picked.
+    return needed_role(condition) is not None and is_picked and not syntax.find(condition, ColumnRef)
 
 
 def _is_picked(graph: Graph, wanted: Attribute) -> bool:

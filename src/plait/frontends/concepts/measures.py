@@ -8,15 +8,16 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from plait import errors
-from plait.frontends.concepts import grouping, paths
+from plait.frontends.concepts import grouping, paths, questions
 from plait.frontends.concepts.columns import Attribute
 from plait.frontends.concepts.graph import Graph
-from plait.frontends.concepts.join_tree import Attached, Joins, Role, attached_to, choose_joins
+from plait.frontends.concepts.join_tree import Attached, Joins, Role, attached_to, choose_joins, connected
 from plait.frontends.concepts.leaves import AttributeRef
 from plait.frontends.concepts.mentions import Mention, outside_aggregates
 from plait.frontends.concepts.nulls import fails_if_empty, needed_role
 from plait.frontends.concepts.paths import Route
 from plait.frontends.concepts.repeats import repeated_roles
+from plait.frontends.concepts.routing import leg
 from plait.frontends.concepts.steiner import AmbiguousRoute
 from plait.sql import functions, syntax
 from plait.sql.nodes import FunctionCall, Node, SelectNode
@@ -123,9 +124,31 @@ class Measures:
                 f"{aggregate.name}() cannot take {nested[0].name}() or a metric. Compute that in a subquery."
             )
         read = syntax.find([aggregate.arguments, aggregate.order_by], Mention)
-        measure = self._joined([*read, *self._plain, *syntax.find(aggregate.filter, Mention)], attached if read else {})
+        staying = self._staying(attached, self._starts(list(read))) if read else {}
+        measure = self._joined([*read, *self._plain, *syntax.find(aggregate.filter, Mention)], staying)
+        self._check_conditions(staying, self._starts(list(read)))
         roles = [it for each in read for it in (measure.joins.named[self._routes[each].start], measure.uses[each].role)]
         return replace(self._started(measure, roles), aggregates=[aggregate])
+
+    def _staying(self, attached: Attached, measured: Sequence[str]) -> Attached:
+        """For a concept that only WHERE names, a measured concept's own reference or line of `[paths]` wins."""
+        router, grouped = paths.router_of(self._graph), self._starts(self._select.group_by)
+        return {
+            end: route
+            for end, route in attached.items()
+            if end in grouped or not any(router.refers(each, end) for each in measured)
+        }
+
+    def _check_conditions(self, staying: Attached, measured: Sequence[str]) -> None:
+        """Asks whose country WHERE means, if the stores that the query lists have one, and the customers it counts."""
+        graph, grouped = self._graph, self._starts(self._select.group_by)
+        for end, (start, walk) in (each for each in staying.items() if each[0] not in grouped):
+            named = [*dict.fromkeys((*measured, *self._starts(list(self._plain))))]
+            terminals = next(each for each in connected(graph, named) if end in each)
+            for layout in (it for it in paths.router_of(graph).layouts(terminals) if leg(it, start, end) != walk):
+                written = next(each.words for each in self._plain if self._routes[each].start == end)
+                rival = terminals[0] if terminals[0] != end else start
+                raise questions.whose(graph, written, [(start, walk), (rival, leg(layout, rival, end))])
 
     def _joined(self, mentions: Sequence[Mention], attached: Attached | None = None) -> Measure:
         joins = choose_joins(self._graph, {self._routes[each]: str(each) for each in mentions}, attached)
@@ -154,9 +177,13 @@ class Measures:
 
     def _counts(self, roles: Sequence[Role]) -> str:
         """Suggests a count of the objects of each role."""
-        keys = ((each.concept, self._graph.holdings[each.concept][0].key) for each in roles)
-        known = [(concept, key[-1]) for concept, key in keys if key and key[-1] in self._graph.attributes[concept]]
-        return errors.either(f"count({self._graph.spelling(*each)})" for each in known) or "count(Concept.Attribute)"
+        graph, counts = self._graph, []
+        for concept in dict.fromkeys(role.concept for role in roles):
+            # To count a reference, as in OrderDetail.Product.Id, is to count the objects that it leads to.
+            names = (*graph.holdings[concept][0].key, *graph.attributes[concept])
+            own = [name for name in names if name in graph.attributes[concept] and "." not in name]
+            counts += [f"count({graph.spelling(concept, name)})" for name in own[:1]]
+        return errors.either(counts or ["count(Concept.Attribute)"])
 
 
 def _use(joins: Joins, route: Route, mention: Mention) -> AttributeRef:

@@ -10,11 +10,12 @@ from plait.frontends.concepts.columns import Attribute, reference_of
 from plait.frontends.concepts.graph import Edge, Graph
 from plait.frontends.concepts.holdings import Holding, KeySpace, is_link
 from plait.frontends.concepts.join_tree import JoinTree, RoleJoin
-from plait.frontends.concepts.leaves import roles_in, uses_in
+from plait.frontends.concepts.leaves import AttributeRef, roles_in, uses_in
 from plait.frontends.concepts.measures import Measure
-from plait.frontends.concepts.mentions import ConceptualSelect, Mention, is_counting_window
+from plait.frontends.concepts.mentions import ConceptualSelect, Mention, is_counting_window, minds_repeats
+from plait.frontends.concepts.steps import is_many_to_one
 from plait.sql import functions, syntax
-from plait.sql.nodes import SelectNode
+from plait.sql.nodes import Node, Operator, SelectNode
 
 
 def query_warnings(graph: Graph, trees: Sequence[JoinTree], select: SelectNode) -> Iterator[str]:
@@ -26,9 +27,33 @@ def query_warnings(graph: Graph, trees: Sequence[JoinTree], select: SelectNode) 
     for attribute in dict.fromkeys(each.attribute for each in uses_in(select) if each.attribute.aspect == "value"):
         yield from clashing_types(graph, attribute)
         yield from _unknown_latest(graph, attribute)
+    yield from _vain_tests(graph, trees, select.where)
+    yield from _paired_aggregates(trees, select)
     for source, error in graph.unreachable.items() if any(tree.joins for tree in trees) or len(trees) > 1 else ():
         if len({term.concept for table in graph.schema.annotations[source].tables for term in table.terms}) > 1:
             yield f"{error} The joins were chosen without its foreign keys."
+
+
+def _vain_tests(graph: Graph, trees: Sequence[JoinTree], condition: Node | None) -> Iterator[str]:
+    """Warns of SQL's way to ask for artists without albums, since here each row has an album."""
+    behind = {join.many for tree in trees for join in tree.joins if join.many in tree.required}
+    behind |= {role for tree in trees for join, role in tree.outwards(tree.required[0]) if role is join.many}
+    for test in syntax.conjuncts(condition):
+        match test:
+            case Operator("IS NULL", [AttributeRef(role, wanted)]) if role in behind:
+                if all(wanted.attribute in it.key and not it.may_lack_key() for it in graph.holdings[role.concept]):
+                    name = f"{role.name}.{wanted.name(graph).partition('.')[2]}"
+                    yield f"{name} IS NULL does not find what has no {role.name}. Write HAVING count({name}) = 0."
+
+
+def _paired_aggregates(trees: Sequence[JoinTree], select: SelectNode) -> Iterator[str]:
+    """Warns if no object in an aggregate's argument determines the others, since it then takes each several times."""
+    for aggregate in filter(minds_repeats, functions.aggregates_in(select.results())):
+        roles = list(dict.fromkeys(roles_in(aggregate.arguments)))
+        walks = (tree.walks(role) for tree in trees for role in roles if role in tree.roles)
+        if roles[1:] and not any(all(it in each and is_many_to_one(each[it]) for it in roles) for each in walks):
+            names = " and ".join(role.name for role in roles)
+            yield f"{aggregate.name}() takes a value from each combination of {names}. Put a condition in FILTER."
 
 
 def repeating_windows(select: SelectNode, measure: Measure) -> Iterator[str]:

@@ -6,6 +6,7 @@ from itertools import permutations, product
 
 from plait import errors
 from plait.algebra.tables import fold
+from plait.frontends.concepts.declarations import Term
 from plait.frontends.concepts.graph import Graph
 from plait.frontends.concepts.holdings import Holding, is_link
 from plait.frontends.concepts.routing import Layout, leg
@@ -48,6 +49,12 @@ def listing(graph: Graph, start: str, paths: Mapping[Walk, str]) -> AmbiguousRou
     return AmbiguousRoute("\n".join((head, *lines[:_MOST_LISTED], *more)))
 
 
+def whose(graph: Graph, written: Sequence[str], rivals: Sequence[tuple[str, Walk]]) -> AmbiguousRoute:
+    """Asks about a name in WHERE. `rivals` are the walks to its concept from a grouped and from a measured one."""
+    names = [".".join((graph.names[start], *words(graph, walk), *written[1:])) for start, walk in rivals]
+    return AmbiguousRoute(f"In WHERE, {written[0]} is reached in several ways. Write {errors.either(names)}.")
+
+
 def partly_connected(names: str) -> errors.ProgrammingError:
     return errors.ProgrammingError(
         f"{names} are connected only in part, through keys of different scopes. "
@@ -81,16 +88,21 @@ def _missing_references(graph: Graph, ours: Collection[str], theirs: Collection[
 
 def _names_key(graph: Graph, holding: Holding, column: str, target: Holding) -> bool:
     term, key = holding.site.terms.get(fold(column)), target.fields[target.key[0]].column
-    if term is not None and fold(term.refers or term.attribute.partition(".")[0]) == target.concept:
+    if _referred(term) == target.concept:
         return True
     name, concept, key = (re.sub(r"[\W_]", "", fold(each)) for each in (column, graph.names[target.concept], key))
     return name.endswith((f"{concept}id", f"{concept}key", concept + key)) or (name == key and len(key) > len("code"))
 
 
+def _referred(term: Term | None) -> str | None:
+    """`Customer.Region.Id` refers to a region, but `Customer.Region` is only an attribute."""
+    return term and fold(term.refers or term.attribute.rpartition(".")[0].partition(".")[0])
+
+
 def _advice(graph: Graph, holding: Holding, column: str, target: Holding) -> str:
     site, term = holding.site, holding.site.terms.get(fold(column))
     advice = []
-    if term is None or fold(term.refers or term.attribute.partition(".")[0]) != target.concept:
+    if _referred(term) != target.concept:
         key = graph.spelling(target.concept, target.key[0])
         owner = "" if is_link(holding.concept) else f"{graph.names[holding.concept]}."
         advice.append(f'name it "{owner}{key}"')

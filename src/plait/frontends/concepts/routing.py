@@ -60,6 +60,10 @@ class Router:
                 raise fault.with_traceback(None)
         return found
 
+    def refers(self, start: str, end: str) -> bool:
+        """Whether one reference, or one line of `[paths]` that acts as one, leads from a concept to another."""
+        return any((start, end) in self._arcs(edges) for concepts, edges in self.graph.regions if start in concepts)
+
     def _layouts(self, terminals: Sequence[str]) -> list[Layout]:
         found = [
             candidate
@@ -77,9 +81,7 @@ class Router:
         layouts = list({tuple(each.layout[it] for it in terminals): each.layout for each in found}.values())
         # A line of `[paths]` hides the concepts along it, so a detour through its start shows only now.
         passed = [self._passed(each) for each in layouts]
-        layouts = [each for each, it in zip(layouts, passed, strict=True) if not any(other < it for other in {*passed})]
-        most = max(map(self._defaults_in, layouts), default=0) if len(layouts) > 1 else 0
-        return [each for each in layouts if not most or self._defaults_in(each) == most]
+        return [each for each, it in zip(layouts, passed, strict=True) if not any(other < it for other in {*passed})]
 
     def _candidates(self, arcs: Mapping[Arc, list[Walk]], terminals: Sequence[str]) -> Iterator[_Candidate]:
         declared = {many for many, _ in arcs if many.startswith(_DECLARED)}
@@ -112,9 +114,6 @@ class Router:
 
     def _passed(self, layout: Layout) -> frozenset[str]:
         return frozenset(step.end for walk in layout.values() for step in walk).union(layout) - self.graph.pure_links
-
-    def _defaults_in(self, layout: Layout) -> int:
-        return sum(layout.keys() >= {start, end} and leg(layout, start, end) == it for start, end, it in self._defaults)
 
 
 def leg(layout: Layout, start: str, end: str) -> Walk:
