@@ -29,6 +29,7 @@ def _parse() -> argparse.Namespace:
         description="Time small, repeated and first queries on TPC-H in PostgreSQL and MariaDB, beside the plain "
         "drivers and DuckDB. Each query has a new value, and every answer is checked.",
         epilog="The long statements (union, in_list) have no target of their own: compare them with another checkout. "
+        "The served ones go through `plait serve`, and served_clients takes seven minutes times the effort. "
         "The exit status is 1 if an answer is wrong. To share the servers between runs, keep "
         f"`python -m bench --serve --layout {LAYOUT} --scale 0.1` running.",
     )

@@ -5,23 +5,27 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 import psutil
 import psycopg
 
-from bench.databases import write_federation
-from bench.latency.setting import LAYOUT, Setting
+from bench.latency.setting import Setting
 from bench.latency.timing import Line, Trial, medians, same_rows
 from testbed.servers import Unavailable
 from testbed.workloads.answers import WrongAnswer
 
 _ROWS, _CLIENTS, _SECONDS = 1_000_000, 64, 300
+_SALES = f"""
+    CREATE TABLE sales AS
+    SELECT i AS id, i % 20000 AS part, (i % 50)::numeric(15,2) AS quantity, (i * 0.37)::numeric(15,2) AS price,
+        DATE '2020-01-01' + i % 2500 AS day, left(md5(i::text), 10 + i % 23) AS note
+    FROM generate_series(1, {_ROWS}) AS i
+"""
 _JOINS = {
     "PostgreSQL": "SELECT c_name, o_orderdate, o_totalprice FROM customer JOIN orders ON o_custkey = c_custkey "
     "WHERE c_custkey = :key",
@@ -30,24 +34,22 @@ _JOINS = {
 
 
 @contextmanager
-def _serving(setting: Setting) -> Iterator[tuple[dict[str, str], psutil.Process]]:
-    """The URLs of Plait and of PostgreSQL, and Plait's process."""
-    with tempfile.TemporaryDirectory(prefix="plait-bench-") as folder:
-        file = write_federation(setting.servers, LAYOUT, Path(folder))
-        command = [sys.executable, "-m", "plait", "serve", "-f", str(file), "--port", "0"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
-            try:
-                if not (url := process.stdout.readline().strip() if process.stdout else ""):
-                    raise Unavailable("plait serve has not started.")
-                yield {"plait": url, "postgresql": setting.urls["pg"]}, psutil.Process(process.pid)
-            finally:
-                process.terminate()
+def _serving(sources: Mapping[str, str]) -> Iterator[tuple[dict[str, str], psutil.Process]]:
+    """The URLs of Plait and of the source "pg", and Plait's process."""
+    command = [sys.executable, "-m", "plait", "serve", "--port", "0", *(f"-s{it}={url}" for it, url in sources.items())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            if not (url := process.stdout.readline().strip() if process.stdout else ""):
+                raise Unavailable("plait serve has not started.")
+            yield {"plait": url, "postgresql": sources["pg"]}, psutil.Process(process.pid)
+        finally:
+            process.terminate()
 
 
 @contextmanager
-def _connected(setting: Setting) -> Iterator[dict[str, psycopg.Connection[Any]]]:
+def _connected(sources: Mapping[str, str]) -> Iterator[dict[str, psycopg.Connection[Any]]]:
     connect = partial(psycopg.connect, autocommit=True)
-    with _serving(setting) as (urls, _), connect(urls["plait"]) as ours, connect(urls["postgresql"]) as theirs:
+    with _serving(sources) as (urls, _), connect(urls["plait"]) as ours, connect(urls["postgresql"]) as theirs:
         yield {"plait": ours, "postgresql": theirs}
 
 
@@ -61,46 +63,41 @@ def served_lookup(setting: Setting) -> list[Line]:
             lambda rows: same_rows(rows, setting.reference.execute(sql % key).fetchall()),
         )
 
-    with _connected(setting) as ways:
+    with _connected(setting.urls) as ways:
         seconds = medians({name: partial(trial, each) for name, each in ways.items()}, setting.samples(1000), 50)
     return [Line("Served: a prepared look-up", seconds["plait"], seconds["postgresql"], "added", 1)]
 
 
 def served_rows(setting: Setting) -> Iterator[Line]:
-    """`lineitem` is repeated as often as a million rows need."""
-    columns = "l_orderkey, l_partkey, l_quantity, l_extendedprice, l_shipdate, l_comment"
-    [(count, last)] = setting.reference.execute("SELECT count(*), max(l_orderkey) FROM lineitem").fetchall()
-    ordered = f"SELECT l_orderkey FROM lineitem ORDER BY 1 LIMIT 1 OFFSET {_ROWS % count}"
-    ends = [last] * (_ROWS // count) + [setting.reference.execute(ordered).fetchall()[0][0]]
-    sql = " UNION ALL ".join(f"SELECT {columns} FROM lineitem WHERE l_orderkey <= {end}" for end in ends)
+    """The table is in a database of its own, since no table of TPC-H has a million rows at this scale."""
 
-    def checksum(rows: list[Any]) -> int:
-        return sum(map(hash, rows))
-
-    def fetch(connection: psycopg.Connection[Any], binary: bool, converts: bool) -> Any:
-        cursor = connection.execute(sql, binary=binary, prepare=False)
+    def fetch(connection: psycopg.Connection[Any], binary: bool, converts: bool) -> Iterable[Any]:
+        cursor = connection.execute("SELECT * FROM sales", binary=binary, prepare=False)
         return cursor.fetchall() if converts else cursor
 
-    expected = checksum(setting.reference.execute(sql).fetchall())
-    with _connected(setting) as ways:
+    server = setting.servers.postgresql
+    with ExitStack() as stack:
+        database = server.create_database()
+        stack.callback(server.execute, None, f"DROP DATABASE {database} WITH (FORCE)")
+        server.execute(database, _SALES, "VACUUM ANALYZE sales")
+        ways = stack.enter_context(_connected({"pg": server.url(database)}))
+        expected = sum(map(hash, fetch(ways["postgresql"], True, True)))
+
+        def trial(*how: Any) -> Trial:
+            return Trial(partial(fetch, *how), lambda rows: sum(map(hash, rows)) == expected)
+
         # Making Python's rows takes the client as long for both, so the lines without it show the servers alone.
-        for name, binary, converts, target in (
-            ("as Python rows", False, True, 0.5),
-            ("as text, unconverted", False, False, 0.5),
-            ("in binary, unconverted", True, False, 0.5),
-        ):
-            check = lambda found: checksum(found if isinstance(found, list) else found.fetchall()) == expected  # noqa: E731
-            trials = {way: partial(Trial, partial(fetch, it, binary, converts), check) for way, it in ways.items()}
-            seconds = medians(trials, setting.samples(3), 1)
+        for name, *how in (("as text", False, False), ("in binary", True, False), ("as Python's rows", False, True)):
+            seconds = medians({way: partial(trial, it, *how) for way, it in ways.items()}, setting.samples(3), 1)
             rates = _ROWS / seconds["plait"], _ROWS / seconds["postgresql"]
-            yield Line(f"Served: a million rows {name}", *rates, "rate", target)
+            yield Line(f"Served: a million rows {name}", *rates, "rate", 0.5)
 
 
 def served_clients(setting: Setting) -> Iterator[Line | str]:
     """A join within PostgreSQL runs for `_SECONDS` times the effort, and one with MariaDB for a fifth of that."""
     [(most,)] = setting.reference.execute("SELECT count(*) FROM customer").fetchall()
     seconds, brief = setting.samples(_SECONDS), setting.samples(_SECONDS // 15) + 1
-    with _serving(setting) as (urls, process):
+    with _serving(setting.urls) as (urls, process):
         for (name, join), length in zip(_JOINS.items(), (seconds, seconds // 5 + 1), strict=True):
             run = partial(_pgbench, f"\\set key random(1, {most})\n{join};", process)
             run(urls["plait"], 1, 2)
