@@ -48,6 +48,7 @@ def shop(kind):
     }
     yield from [BLIND] * (kind in OF_POSTGRESQL)
     yield stored(kind, "person", {"id": "INTEGER", "name": "VARCHAR", "code": "CHAR(4)"}, people, key="id")
+    yield stored(kind, "word", {"id": "INTEGER", "name": "VARCHAR"}, [(n, f"é{n}") for n in range(200)], key="id")
     yield stored(kind, "sale", columns, sales, key="id", indexes=["who"])
 
 
@@ -104,8 +105,8 @@ def test_what_is_sent_and_that_it_changes_no_answer(connect, shared_generic, kin
 @pytest.mark.parametrize("kind", SERVERS)
 def test_text_keys_reach_the_source(connect, shared_generic, kind):
     connection = connect(shared_generic(kind, shop), "cost", cost=SLOW)
-    connection.execute("CREATE TEMP TABLE wanted AS SELECT unnest(['é', 'kilo']) AS name")
-    cursor = connection.execute("SELECT id FROM person JOIN wanted USING (name) ORDER BY id")
+    connection.execute("CREATE TEMP TABLE wanted AS SELECT unnest(['é4', 'é6']) AS name")
+    cursor = connection.execute("SELECT id FROM word JOIN wanted USING (name) ORDER BY id")
     assert cursor.fetchall() == [(4,), (6,)]
     assert [step.rows for step in cursor.report.steps if step.source == "s"] == [2]
 
@@ -170,7 +171,7 @@ def test_the_reads_of_a_query_share_a_snapshot(request, open_session, tmp_path, 
 
 
 def test_clickhouses_own_types_keep_their_meaning(connect, make_generic):
-    columns = "e Enum8('z' = 1, 'a' = 2), at DateTime('Asia/Tokyo'), wide Int128, tags Array(String)"
+    columns = "e Enum8('z' = 1, 'a' = 2), seen DateTime('Asia/Tokyo'), wide Int128, tags Array(String)"
     url = make_generic(
         "clickhouse",
         f"CREATE TABLE t ({columns}) ENGINE = MergeTree ORDER BY ()",
@@ -178,7 +179,7 @@ def test_clickhouses_own_types_keep_their_meaning(connect, make_generic):
     )
     connection = connect(url, native=True)
     for table in ("t", "native('s', 'SELECT * FROM t')"):
-        query = f"SELECT e, at::VARCHAR, wide, tags FROM {table} WHERE at < '2024-01-01 00:00:01+00' AND e > 'b'"
+        query = f"SELECT e, seen::VARCHAR, wide, tags FROM {table} WHERE seen < '2024-01-01 00:00:01+00' AND e > 'b'"
         assert connection.execute(query).fetchall() == [("z", "2024-01-01 00:00:00+00", "-5", ["x"])]
 
 

@@ -71,7 +71,7 @@ def test_versions(version, name):
 def test_check_compares_pushed_queries_with_whole_tables(shared_generic, capsys, monkeypatch):
     url = shared_generic("firebird", shop)
     assert main(["check", "-s", f"s={url}"]) == 0
-    assert capsys.readouterr().out == "s: ok, 2 tables, generic SQL (Firebird through SQLAlchemy)\n"
+    assert capsys.readouterr().out == "s: ok, 3 tables, generic SQL (Firebird through SQLAlchemy)\n"
     # With a wrong fact, texts are grouped under a collation that ignores case.
     for key, it in [each for each in session._dialects.items() if each[0][0] == url]:
         facts, traits = replace(it.facts, bytewise="{}"), replace(it.traits, is_bytewise=True)

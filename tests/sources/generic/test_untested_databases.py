@@ -50,7 +50,8 @@ def test_the_statements_follow_the_grammar(connect, shared_generic, monkeypatch,
     connect(url := shared_generic("firebird", shop)).execute("FROM sale").fetchall()
     monkeypatch.setitem(session._dialects, next(key for key in session._dialects if key[0] == url), dialect_of(name))
     connection = connect(url)
-    sent = {step.query for query, *_ in CASES for step in connection.explain(query).steps if step.source}
+    steps = [step for query, *_ in CASES for step in connection.explain(query).to_dict()["steps"]]
+    sent = {step["query"] for step in steps if step["source"]}
     assert [each for each in sent if re.search(FORBIDDEN[name], each)] == []
     assert all(any(word in each for each in sent) for word in ("GROUP BY", "LEFT JOIN", "EXISTS", "ORDER BY", "sum("))
     check_grammar(name, sent)

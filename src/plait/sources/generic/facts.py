@@ -122,7 +122,14 @@ _FACTS = {
         enforces_keys=True,
     ),
     "firebird": Facts(
-        "Firebird", beginning=(), most_items=1499, enforces_keys=True, has_microseconds=True, matches_characters=True
+        "Firebird",
+        beginning=(),
+        rows="SELECT 1 / NULLIF(rdb$statistics, 0) FROM rdb$indices "
+        "WHERE rdb$relation_name = {table} AND rdb$unique_flag = 1",
+        most_items=1499,
+        enforces_keys=True,
+        has_microseconds=True,
+        matches_characters=True,
     ),
     "clickhouse": Facts(
         "ClickHouse",
