@@ -131,7 +131,8 @@ def test_what_plait_cannot_do_is_refused(con, sql, code):
 
 
 def test_a_cursor_that_has_failed_does_not_pass_for_finished(con):
-    failing = "SELECT CASE WHEN i < 1000000 THEN i ELSE error('late') END FROM range(2000000) AS t(i)"
+    # The failure lies beyond what DuckDB computes ahead of its reader.
+    failing = "SELECT CASE WHEN i < 30000000 THEN i ELSE error('late') END FROM range(31000000) AS t(i)"
     con.execute(f"DECLARE c CURSOR WITH HOLD FOR {failing}")
     assert [_code(con, "MOVE ALL c"), _code(con, "FETCH c")] == ["22000", "34000"]
 
