@@ -33,7 +33,11 @@ began = time.perf_counter()
 print(json.dumps([time.perf_counter() - began, found]))
 """
 _CONNECT = "con = plait.connect(sources={'a': left, 'b': right})\n"
-_PLAIT = "import plait.driver.engine, plait.driver.diffing, plait.sources.postgres.session, plait.sources.mysql.session"
+_IMPORTS = {
+    "plait": "import plait.cli.loading; plait.cli.loading.load_engine()\n"
+    "import plait.driver.diffing, plait.sources.postgres.session, plait.sources.mysql.session",
+    "reladiff": "import logging, reladiff, psycopg2, mysql.connector; logging.disable()",
+}
 _WORK = {
     "diff": _CONNECT + "found = len(con.diff(f'a.{table}', f'b.{table}').fetch_arrow_table())",
     "except": _CONNECT
@@ -113,9 +117,7 @@ def _linked(left: Server, right: Server, link: str) -> Iterator[wire.Wire]:
 def _run(name: str, peer: Path, way: wire.Wire, data: Dataset, table: str) -> Figure:
     key = data.tables[table].key.split(", ")
     arguments = [*way.urls.values(), table, key, [each for each in data.tables[table].columns if each not in key]]
-    python, imports = (
-        (peer, "import reladiff, psycopg2, mysql.connector") if name == "reladiff" else (sys.executable, _PLAIT)
-    )
+    python, imports = (peer, _IMPORTS[name]) if name == "reladiff" else (sys.executable, _IMPORTS["plait"])
     script, before = _TIMED.format(imports=imports, work=_WORK[name]), way.bytes_so_far()
     done = subprocess.run(
         [python, "-c", script], input=json.dumps(arguments), stdout=subprocess.PIPE, text=True, check=True
@@ -129,7 +131,7 @@ def _verdict(figures: dict[str, Figure], planted: int, data: Dataset, table: str
     lines = [f"{ours.seconds:.2f} s, {ours.bytes / 1e6:.3f} MB"]
     if "reladiff" in figures:
         lines[0] += (
-            f", 1/{2 * data.csv(table).stat().st_size // ours.bytes} of the tables (wanted: under 1/{_WANTED_SHARE})"
+            f", 1/{2 * data.csv(table).stat().st_size / ours.bytes:.0f} of the tables (wanted: under 1/{_WANTED_SHARE})"
         )
     for name, theirs in figures.items():
         if name != "diff":

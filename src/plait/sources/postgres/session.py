@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.algebra import types
-from plait.algebra.queries import Ref, Scan, Select, is_grouped_in_key_order
+from plait.algebra.queries import Ref, Scan, Select, calls, is_grouped_in_key_order
 from plait.algebra.tables import Listing, NativeName, Table, TableName
 from plait.sources import decoding, learning, native
 from plait.sources.config import SourceConfig
@@ -176,6 +176,9 @@ class PostgresSession(ServerSession):
             self._avoids_hashing = avoids
         path, own_path = search_path.around(tables)
         after = [*own_path * (not is_alone), *after]
+        if query.group and calls(query.expressions(), "row_hash"):
+            # The server expects a group for each key, not for each bucket of keys, and would sort the whole table.
+            self._pending.append("SET LOCAL enable_sort TO off")
         if bounds:
             packing = self._with_pending(*path, carrier.packed_statement(select, bounds), *after)
             if answers := list(self._connection.copy(packing)):

@@ -75,13 +75,14 @@ class Narrowing:
         return (min(ends), max(ends)) if self._is_ranged else (0, (1 << HASH_BITS) - 1)
 
     def _seems_dense(self, low: int, high: int, width: int) -> bool:
-        """Whether most of a sample of the buckets differ, so that summing all of them would be in vain."""
+        """Whether so many small buckets of a sample differ that summing all rows would be in vain."""
+        width = max(width // 4, 1)
         step = (high - low) // width // _SAMPLED_BUCKETS
-        if not self._is_ranged or step < 4:
+        if not self._is_ranged or step < 16:
             return False
         sample = frozenset(low // width + step * place + step // 2 for place in range(_SAMPLED_BUCKETS))
-        found, count, _ = self._differing(width, _Buckets(width, sample, (FIRST_ROWS * len(sample),) * 2))
-        return len(found.numbers) > max(count, _SAMPLED_BUCKETS // 2) / 2
+        found, count, _ = self._differing(width, _Buckets(width, sample, (FIRST_ROWS // 2 * len(sample),) * 2))
+        return len(found.numbers) > max(count, _SAMPLED_BUCKETS // 2) * 3 / 8
 
     def _narrowed(self, width: int) -> tuple[_Buckets | None, tuple[int, int]]:
         """The buckets to fetch, or None for all rows, and the counts of all rows."""
@@ -135,7 +136,7 @@ class Narrowing:
     def _bucket(self, side: Side, width: int) -> Expr:
         position = self._integer(side) if self._is_ranged else side.hash_of(self._matching.key or self._matching.pairs)
         type_ = "UBIGINT" if position.type == "UBIGINT" else types.BIGINT
-        return Call("//", (position, Literal(str(width), types.BIGINT)), type_)
+        return Call("//", (position, Literal(str(width), types.BIGINT)), type_) if width > 1 else position
 
     def _distinct_keys(self, side: Side) -> Call:
         """Fewer than the rows if a key repeats or is NULL."""

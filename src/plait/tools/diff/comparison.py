@@ -16,7 +16,7 @@ from plait.cancellation import at_once
 from plait.catalog.entries import name_parts
 from plait.embedded import quote_name, quote_text
 from plait.engine.attempt import Attempt
-from plait.engine.binding import Bound
+from plait.engine.bound import Bound
 from plait.engine.doors import read
 from plait.engine.items import Header, Items
 from plait.engine.retries import attempts

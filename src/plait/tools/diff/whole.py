@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from plait import errors
 from plait.algebra.tables import Path, folded
+from plait.cancellation import at_once
 from plait.catalog.connection_state import schema_path
 from plait.catalog.entries import name_parts
 from plait.embedded import quote_name
@@ -29,7 +30,7 @@ Tables = dict[Path, Relation]
 
 def differences(request: Request, context: ToolContext) -> Items:
     written = request.left, request.right
-    left, right = listed = [_tables(each, context) for each in written]
+    left, right = listed = at_once(lambda each: _tables(each, context), written)
     # A source of one file has the name of its table.
     is_table = [
         it is None or [*map(folded, it)] == [folded(name_parts(name))] for it, name in zip(listed, written, strict=True)
@@ -43,7 +44,7 @@ def differences(request: Request, context: ToolContext) -> Items:
             f"Name two sources, or a table such as {source}.NAME."
         )
     else:
-        operands = [operand(each, place, context) for place, each in enumerate(written)]
+        operands = at_once(lambda place: operand(written[place], place, context), range(2))
         yield from compare(request, operands, rows.of_table, context)
 
 
