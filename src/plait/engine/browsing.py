@@ -163,7 +163,7 @@ class Browser:
             known = source.known([name for name in names if name not in self._checked])
             self._checked.update(names)
             declared = [table for table in known if not table.files and not table.is_open]
-            if declared and (len(declared) <= _FEW_TABLES or self._is_due(source.name)):
+            if (len(names) <= _FEW_TABLES or self._is_due(source.name)) and declared:
                 source.has_changed(declared, self._cancellation)
             return source.tables(names, self._cancellation)
         except errors.Error as error:

@@ -10,7 +10,7 @@ from plait.sql import nodes, syntax
 from plait.sql.functions import SET_RETURNING, calls
 from plait.sql.nodes import BaseTable, DerivedTable, FunctionCall, Node, SelectNode, TableFunction
 
-_FURTHER_COLUMNS = {
+_FURTHER_COLUMNS: dict[str, dict[str, str | None]] = {
     "schemata": {"schema_owner": None},
     "tables": {"is_typed": "NO", "commit_action": None},
     "columns": {
