@@ -45,12 +45,24 @@ class Shared:
 
     @contextlib.contextmanager
     def patched(self) -> Iterator[None]:
+        is_slotted = [False]
+
+        def noting(statement: Any, shape: Any, *others: Any) -> Any:
+            """A query that a source has refused is bound again without slots."""
+            is_slotted[0] = shape is not None
+            return bound(statement, shape, *others)
+
+        def once(function: Callable[..., Any]) -> Callable[..., Any]:
+            versions = _once(function), _once(function)
+            return lambda *arguments: versions[is_slotted[0]](*arguments)
+
+        bound = once(compiler._bind)
         with (
             mock.patch.object(syntax, "_call", functools.cache(syntax._call)),
-            mock.patch.object(compiler, "_bind", _once_with_slots_and_once_without(compiler._bind)),
+            mock.patch.object(compiler, "_bind", noting),
             without_kept_plans(),
-            mock.patch.object(preparing, "resolve", _once(preparing.resolve)),
-            mock.patch.object(planning, "_divider", _once(planning._divider)),
+            mock.patch.object(preparing, "resolve", once(preparing.resolve)),
+            mock.patch.object(planning, "_divider", once(planning._divider)),
             mock.patch.object(preparing, "_check_columns", self._unless_repeated(preparing._check_columns)),
             mock.patch.object(Reading, "fetch", self._remembering(Reading.fetch)),
             mock.patch.object(decoding, "cast", self._casting_once(decoding.cast)),
@@ -98,11 +110,6 @@ class Shared:
 def without_kept_plans() -> contextlib.AbstractContextManager[Any]:
     """Every query is compiled, with its slots, and its plan is not kept."""
     return mock.patch.multiple(PlanCache, find=lambda *_: [], keep=lambda *_: None)
-
-
-def _once_with_slots_and_once_without(bind: Callable[..., Any]) -> Callable[..., Any]:
-    versions = _once(bind), _once(bind)
-    return lambda statement, shape, *others: versions[shape is None](statement, shape, *others)
 
 
 def _once(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -59,7 +59,7 @@ CASES = [
     ("SELECT who, count(DISTINCT sold) FROM sale GROUP BY who", "GROUP BY", ALL),
     ("SELECT sum(total), min(sold) FROM sale WHERE id > 99", "(?i)sum.*WHERE", ALL),
     # Firebird's sum overflows, so Plait starts again and adds the values itself.
-    ("SELECT sum(big) FROM sale", "(?i)sum", ALL - {"firebird"}),
+    ("SELECT sum(big) FROM sale WHERE id > 3", "(?i)sum", ALL - {"firebird"}),
     # ClickHouse's products wrap around.
     ("SELECT id FROM sale WHERE total * total > 1500", r" \* ", ALL - {"clickhouse"}),
     ("SELECT id FROM sale WHERE big * total > 0 AND id = 1", r" \* ", ALL - {"firebird", "clickhouse"}),

@@ -1,6 +1,7 @@
 """What Plait makes of a third party's reader, also of one that misbehaves."""
 
 import datetime
+import functools
 import threading
 from decimal import Decimal
 
@@ -11,6 +12,7 @@ import pytest
 import plait
 from plait.extension import Description, Filter, Reader
 from plait.sources import kinds
+from plait.sources.readers.session import ReaderSession
 from tests.federations import fragment, write
 
 ROWS = pa.table(
@@ -50,7 +52,7 @@ def serve(connect, monkeypatch):
             def cancel(self):
                 cancel()
 
-        monkeypatch.setattr(kinds, "_reader", lambda *_: Made)
+        monkeypatch.setattr(kinds, "_other", lambda *_: functools.partial(ReaderSession, Made))
         return connect("made://reader:hunter2@host/db", **keys)
 
     return serve

@@ -41,7 +41,8 @@ def spelling_of(dialect: sa.Dialect) -> Spelling:
     def compiled(query: sa.Select[Any]) -> str:
         return " ".join(str(query.compile(dialect=dialect, compile_kwargs={"literal_binds": True})).split())
 
-    preparer, one = dialect.identifier_preparer, sa.select(sa.literal_column("1"))
+    preparer = dialect.identifier_preparer
+    one: sa.Select[Any] = sa.select(sa.literal_column("1"))
     plain = compiled(query := one.select_from(sa.table("t").alias("a")))
     limited = compiled(query.limit(_MARKED_LIMIT)).replace(str(_MARKED_LIMIT), "{rows}")
     own = [limited.replace(rest, "{rest}")] if (rest := plain.removeprefix("SELECT ")) in limited else []
@@ -208,6 +209,9 @@ def field_of(name: str, spelled: str, declared: sa.types.TypeEngine[Any], facts:
     own = type(declared).__name__
     if _NOT_COMPARED.search(own) or (own, facts.name) in (("TEXT", "SQL Server"), ("FBTEXT", "Firebird")):
         kind = Kind.OPAQUE if kind == Kind.OPAQUE else Kind.PLAIN
+    if facts.name == "ClickHouse" and kind in (Kind.TEXT, Kind.LABEL) and own != "String":
+        # An enum or an address sorts by its number.
+        kind = Kind.OPAQUE
     if (own, facts.quote) == ("TIMESTAMP", "`"):
         # MySQL shows these in the session's zone, and compares them with a constant as instants.
         kind = Kind.PLAIN

@@ -45,13 +45,13 @@ _SUMMABLE_DIGITS = 28
 class GenericDialect(Dialect):
     """A BOOLEAN value is printed as the integer 0 or 1, since many databases have no such type."""
 
-    costs = Costs(scan=0.1e-6, value=0.5e-6)
-
     def __init__(self, facts: Facts, spelling: Spelling, traits: Traits, route: str) -> None:
         self.facts, self.spelling, self.traits = facts, spelling, traits
         self.tier = f"{'generic SQL' if traits.compares else 'scans only'} ({facts.name} through {route})"
         self.max_statement_bytes, self.max_tables = facts.most_bytes, 16 if traits.joins else 1
         self.max_sort_keys = 16 if traits.limit else -1
+        value = 0.2e-6 if route == "ADBC" else 0.7e-6
+        self.costs = Costs(scan=0.07e-6, lookup=0.9e-6, join=0.15e-6, aggregate=0.055e-6, value=value)
         self.knows_columns = bool(facts.explain)
         self.null_in_index = "last" if traits.orders_nulls else "neither"
         has_family = {
@@ -219,8 +219,8 @@ class GenericDialect(Dialect):
     def operands(self, call: Call) -> list[str]:
         first, *rest = call.args
         if first.type == types.VARCHAR:
-            # Two constants, or the branches of a choice, would be compared under the default collation.
-            require(call.op != "coalesce" and not isinstance(first, Literal))
+            # Two constants would be compared under the default collation.
+            require(not isinstance(first, Literal))
             is_padded = (stored := stored_type(first)) and stored.is_padded and stored.type == Kind.TEXT
             are_unpadded = all(isinstance(each, Literal) and not _text(each).endswith(" ") for each in rest)
             if is_padded and self.facts.padded and call.op in ("=", "<>", "in") and are_unpadded:
@@ -245,6 +245,9 @@ class GenericDialect(Dialect):
         require(not any(isinstance(each, Literal) and each.is_null for each in call.args))
         if types.family(operand.type) is Family.EXACT:
             require(all(_digits_of(_text(each), trims=True)[1] <= types.digits(operand.type)[1] for each in items))
+        if types.is_integer(operand.type):
+            least, most = types.limits(operand.type)
+            require(all(least <= decimal.Decimal(_text(each)) <= most for each in items))
         value, *texts = self.operands(call)
         return self._listed(value, texts)
 
@@ -258,8 +261,11 @@ class GenericDialect(Dialect):
         require(self.traits.has_like and "_" not in pattern and "!" not in pattern)
         return self.fill("({0} LIKE {1})", call)
 
-    def _case(self, call: Call) -> str:
-        require(call.type != types.VARCHAR)
+    def _choice(self, call: Call) -> str:
+        """Texts would get the default collation, and signed and unsigned integers may have no common type."""
+        require(call.type not in (types.VARCHAR, types.HUGEINT))
+        if call.op == "coalesce":
+            return self.fill(STANDARD["coalesce"], call)
         results = (*call.args[1::2], call.args[-1])
         require(not all(isinstance(each, Literal) and each.is_null for each in results))
         return self.case(call, self.value)
@@ -290,13 +296,13 @@ class GenericDialect(Dialect):
         return f"{function}({'DISTINCT ' * (call.op == 'count_distinct')}{value})"
 
     templates: ClassVar[Templates] = {
-        **{op: STANDARD[op] for op in (*COMPARISONS, "and", "or", "not", "coalesce")},
+        **{op: STANDARD[op] for op in (*COMPARISONS, "and", "or", "not")},
         "is_null": lambda dialect, call: f"({dialect._tested(call.args[0])} IS NULL)",
         "in": _in,
         "in_integers": lambda dialect, call: dialect._listed(dialect.value(call.args[0]), payload(call).split(",")),
         "in_tuples": _in_tuples,
         "like": _like,
-        "case": _case,
+        **dict.fromkeys(("case", "coalesce"), _choice),
         **dict.fromkeys("+-*", _arithmetic),
         **dict.fromkeys(("count", "count_distinct", "sum", "min", "max"), _aggregate),
     }

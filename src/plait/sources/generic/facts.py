@@ -95,7 +95,9 @@ _FACTS = {
         bytewise='(CAST({} AS TEXT) COLLATE "C")',
         padded='({} COLLATE "C")',
         instant="TIMESTAMPTZ '{}+00'",
-        conversions={"(?!(int[248]|float8|numeric|bool|text|varchar|bpchar|bytea|date|timestamp(tz)?)$).*": "{}::text"},
+        conversions={
+            "(?!(int[248]|float[48]|numeric|bool|text|varchar|bpchar|bytea|date|time(stamp(tz)?)?)$).*": "{}::text",
+        },
     ),
     "mysql": _MYSQL,
     "mariadb": replace(_MYSQL, name="MariaDB"),

@@ -61,9 +61,12 @@ class _Probes:
     def traits(self) -> Traits:
         facts, holds = self._facts, self._holds
         a, b = self._table("a", "1", "2", "2", "NULL"), self._table("b", "2", "3", "NULL")
+        ordered = f"a.n FROM {a} ORDER BY CASE WHEN a.n IS NULL THEN 1 ELSE 0 END, a.n DESC"
+        limits = (it for it in self._spelling.limits if self._gives(it.format(rest=ordered, rows=2), [2], [2]))
+        limit = next(limits, "")
         kept = f"SELECT a.n FROM {a} WHERE NOT (a.n IN (1, 3)) AND {2**53 + 1} > {2**53} AND NOT (a.n > 2)"
         if not self._gives(kept, [2], [2]) or self._is_untyped():
-            return Traits()
+            return Traits(limit=limit)
         digits = next((each for each in (38, 18) if self._compares_decimals(each, is_cast=True)), 0)
         text = facts.text.format
         unicode = self._gives(self._select(text(_FOREIGN)), [_FOREIGN])
@@ -73,9 +76,6 @@ class _Probes:
         groups = self._gives(f"SELECT {totals} FROM {a} WHERE a.n > 5", [0, 0, 0, None, None]) and self._gives(
             f"SELECT {totals} FROM {a} GROUP BY a.n", [1, 1, 1, 1, 1], [2, 2, 1, 2, 2], [1, 0, 0, None, None]
         )
-        ordered = f"a.n FROM {a} ORDER BY CASE WHEN a.n IS NULL THEN 1 ELSE 0 END, a.n DESC"
-        limits = (it for it in self._spelling.limits if self._gives(it.format(rest=ordered, rows=2), [2], [2]))
-        limit = next(limits, "")
         first = f"a.n FROM {a} ORDER BY a.n NULLS FIRST", f"a.n FROM {a} ORDER BY a.n DESC NULLS FIRST"
         joins = self._gives(f"SELECT a.n, b.n AS m FROM {a} JOIN {b} ON a.n = b.n", [2, 2], [2, 2])
         outer = f"SELECT a.n, b.n AS m FROM {self._table('a', '1', '2')} LEFT JOIN {self._table('b', '2')} ON a.n = b.n"

@@ -174,10 +174,11 @@ class MySQLProtocol(_ProtocolDriver):
     def describe_query(self, query: str) -> list[Field]:
         from plait.sources.mysql import native
 
-        return [
-            self._field(name, declared.partition("(")[0].split()[0], declared, *map(str, declared_size(declared)), "")
-            for name, declared, *_ in native.fields(self._connection, [f"SELECT * FROM {query} AS t LIMIT 0"])
-        ]
+        fields = []
+        for name, declared, *_ in native.fields(self._connection, [f"SELECT * FROM {query} AS t LIMIT 0"]):
+            precision, scale = map(str, declared_size(declared))
+            fields.append(self._field(name, declared.partition("(")[0].split()[0], declared, precision, scale, ""))
+        return fields
 
     def execute(self, statement: str) -> None:
         self._connection.answers([statement])

@@ -68,7 +68,7 @@ _BASE_TYPE = """LATERAL (
    SELECT CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typnamespace = 11 THEN t.typname
                WHEN t.typinput::text LIKE '%citextin' THEN 'citext' END AS name,
           modifier, dimensions
-   FROM base JOIN pg_catalog.pg_type t ON t.oid = type ORDER BY depth DESC LIMIT 1) b"""
+   FROM (SELECT * FROM base ORDER BY depth DESC LIMIT 1) base JOIN pg_catalog.pg_type t ON t.oid = type) b"""
 """Follows the domains and arrays of the column `a` down to the type that they are made of."""
 _DESCRIBE = """
 SELECT json_build_object(
