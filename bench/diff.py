@@ -35,7 +35,7 @@ print(json.dumps([time.perf_counter() - began, found]))
 _CONNECT = "con = plait.connect(sources={'a': left, 'b': right})\n"
 _IMPORTS = {
     "plait": "import plait.cli.loading; plait.cli.loading.load_engine()\n"
-    "import plait.driver.diffing, plait.sources.postgres.session, plait.sources.mysql.session",
+    "import plait.tools.diff.whole, plait.sources.postgres.session, plait.sources.mysql.session",
     "reladiff": "import logging, reladiff, psycopg2, mysql.connector; logging.disable()",
 }
 _WORK = {

@@ -20,7 +20,7 @@ from hunt import loading
 from hunt.federations import DOMAIN_OF, Column, Federation, Table
 from hunt.times import ZONES
 from hunt.values import DOMAINS, KINDS, declarations, fits, keeps
-from plait.driver.diffing import DiffCursor
+from plait.driver.connection import DiffCursor
 from plait.tools.diff import buckets
 
 _ROWS = 24
@@ -135,7 +135,7 @@ def check(seed: int, kinds: Sequence[str], servers: loading.Servers) -> None:
     names, key = [each.name for each in found.federation.tables[0].columns], ", ".join(found.key)
     with small_buckets(8 if seed % 3 else 128), compared(found, servers) as (cursor, oracle):
         (summary,), result = cursor.summaries, cursor._open_result().table(lossless=True)
-        oracle.register("result", result)
+        oracle.register("result", result.rename_columns([each[0] for each in cursor.description or ()]))
 
         def count(query: str) -> int:
             return int(oracle.sql(f"SELECT count(*) FROM ({query})").fetchall()[0][0])
@@ -182,7 +182,7 @@ def main() -> int:
         for seed in seeds:
             try:
                 (check_equal if given.equal else check)(seed, given.kinds, servers)
-            except (AssertionError, plait.Error, plait.Warning) as error:
+            except (AssertionError, plait.Error, plait.Warning, duckdb.Error) as error:
                 failures += 1
                 print(f"Seed {seed}: {type(error).__name__}: {error}", flush=True)
     print(f"{failures} of {len(seeds)} cases failed.")

@@ -1,6 +1,7 @@
 """`plait diff`: a summary, and then the rows that differ."""
 
 import contextlib
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -11,11 +12,10 @@ import pyarrow as pa
 import plait
 from plait.cli import export, formats
 from plait.cli.arguments import UsageError
-from plait.cli.process import _drop_output
 from plait.cli.progress import Progress
 from plait.cli.queries import print_texts, result_of
 from plait.cli.terminal import visible_lines
-from plait.driver.diffing import DiffCursor
+from plait.driver.connection import DiffCursor
 from plait.tools.diff.request import Summary, checked_request
 from plait.tools.diff.rows import SOURCE_COLUMNS
 from plait.wording import counted
@@ -55,7 +55,8 @@ def run(connection: plait.Connection, given: Namespace) -> int:
                 print_texts(formats.text(shown, given.format), progress)
         except BrokenPipeError:
             # A reader that has seen enough, such as `head`, must not turn a difference into success.
-            _drop_output()
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), sys.stdout.fileno())
     return _FAILED if any(each.error for each in summaries) else 0 if cursor.is_equal else _DIFFERENT
 
 

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     import pandas
     import polars
 
-    from plait.driver.diffing import DiffCursor
+    from plait.tools.diff.request import Request, Summary
 
 Parameters = Sequence[object] | Mapping[str, object] | None
 Description = tuple[str, str, None, None, int | None, int | None, None]
@@ -94,7 +94,6 @@ class Connection:
         precision: int | None = None,
     ) -> DiffCursor:
         """The rows in which two tables, views, queries or whole sources differ."""
-        from plait.driver.diffing import DiffCursor
         from plait.tools.diff.request import checked_request
 
         return DiffCursor(self, checked_request(left, right, key, columns, exclude, where, tolerance, precision))
@@ -323,6 +322,29 @@ class Cursor:
         if self._result is None:
             raise errors.ProgrammingError("There is nothing to fetch: no query has run on this cursor.")
         return self._result
+
+
+class DiffCursor(Cursor):
+    """Made by `Connection.diff`. What its rows cannot show, such as a missing column, is also a warning."""
+
+    def __init__(self, connection: Connection, request: Request, *, warns: bool = True) -> None:
+        from plait.tools.diff.request import DiffReport
+        from plait.tools.diff.whole import differences
+
+        super().__init__(connection)
+        runner, logged = connection._runner, f"diff {request.left} {request.right}"
+        frames.introduce_to_polars()
+        job = connection._job(
+            lambda stop, warn: gathered(logged, differences(request, ToolContext(runner, stop, warn), warns=warns))
+        )
+        self._result = Result(job, threading.Event(), connection._settings.timezone, owner=connection)
+        assert isinstance(self.report, DiffReport)
+        self.summaries: list[Summary] = self.report.summaries
+        """One for two tables, and for whole sources one for each table."""
+
+    @property
+    def is_equal(self) -> bool:
+        return all(each.is_equal for each in self.summaries)
 
 
 def _report_of(data: object) -> Report:

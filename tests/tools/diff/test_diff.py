@@ -234,6 +234,7 @@ def test_repeated_and_null_keys_are_compared_as_bags_and_reported(alone):
         ("1", "'1'", True),
         ("'nan'::DOUBLE", "'nan'::FLOAT", True),
         ("'inf'::DOUBLE", "1e308", False),
+        ("-1e308", "1e308", False),
         ("{'a': [1, NULL]}", "{'a': [1.0, NULL]}", True),
         ("INTERVAL 1 MONTH", "INTERVAL 30 DAYS", True),
     ],
@@ -241,6 +242,15 @@ def test_repeated_and_null_keys_are_compared_as_bags_and_reported(alone):
 def test_values_of_different_types(alone, left, right, is_equal):
     sides = f"SELECT 1 AS k, {left} AS v", f"SELECT 1 AS k, {right} AS v"
     assert [alone.diff(*sides, key=key, tolerance=0.5).is_equal for key in ("k", "v", None)] == [is_equal] * 3
+
+
+def test_nanoseconds_count_unless_a_precision_is_given(alone):
+    sides = [
+        f"SELECT 1 AS k, {each} AS v"
+        for each in ("'2020-01-01 00:00:00.0000002'::TIMESTAMP_NS", "TIMESTAMP '2020-01-01'")
+    ]
+    found = [alone.diff(*sides, key=key, precision=digits).is_equal for key in ("k", None) for digits in (None, 6, 0)]
+    assert found == [False, True, True] * 2
 
 
 def test_names_of_the_result_may_be_taken(alone):

@@ -13,6 +13,7 @@ from plait.sources.duckdb.dialect import DuckDBDialect
 from plait.sql.binder import Columns
 from plait.tools.diff.request import Request, Summary
 
+_NANOSECONDS = "TIMESTAMP_NS"
 _NUMBERS = {Family.BOOLEAN, Family.EXACT, Family.FLOAT, Family.DOUBLE}
 
 
@@ -26,7 +27,7 @@ class Pair:
     common: str
     """The type that `EXCEPT` would give it."""
     tolerance: float = 0
-    microseconds: int = 1
+    microseconds: int = 0
 
     @property
     def form(self) -> str:
@@ -38,7 +39,7 @@ class Pair:
     @property
     def is_plain(self) -> bool:
         """Whether the compared value is the value itself."""
-        return self.types[0] == self.types[1] and self.microseconds == 1
+        return self.types[0] == self.types[1] and not self.microseconds
 
     @property
     def is_mixed(self) -> bool:
@@ -63,8 +64,11 @@ class Pair:
 
     def compared(self, side: int, alias: str) -> str:
         value, unit = self.converted(side, alias), self.microseconds
+        if not unit:
+            return value
+        value = f"CAST({value} AS TIMESTAMP)" if self.common == _NANOSECONDS else value
         rest = f"to_microseconds((epoch_us({value}) % {unit} + {unit}) % {unit})"
-        return value if unit == 1 else f"CASE WHEN isfinite({value}) THEN {value} - {rest} ELSE {value} END"
+        return f"CASE WHEN isfinite({value}) THEN {value} - {rest} ELSE {value} END"
 
     def differs(self, left: str, right: str) -> str:
         """Whether two rows with one key differ in this column."""
@@ -72,8 +76,9 @@ class Pair:
         distinct = f"{first} IS DISTINCT FROM {second}"
         if self.tolerance:
             is_near = f"abs(CAST({first} AS DOUBLE) - {second}) <= CAST('{self.tolerance!r}' AS DOUBLE)"
-        elif self.microseconds > 1:
-            is_near = f"abs(CAST(epoch_us({first}) AS HUGEINT) - epoch_us({second})) < {self.microseconds}"
+        elif self.microseconds:
+            count, units = ("epoch_ns", 1000) if self.common == _NANOSECONDS else ("epoch_us", 1)
+            is_near = f"abs(CAST({count}({first}) AS HUGEINT) - {count}({second})) < {self.microseconds * units}"
         else:
             return f"({distinct})"
         return f"({distinct} AND ({is_near}) IS NOT TRUE)"

@@ -22,8 +22,8 @@ class Request:
     exclude: tuple[str, ...] = ()
     where: str | None = None
     tolerance: float = 0
-    microseconds: int = 1
-    """Two timestamps are equal if they are less than this far apart."""
+    microseconds: int = 0
+    """Two timestamps are equal if they are less than this far apart. 0 compares them exactly."""
 
 
 def checked_request(
@@ -46,7 +46,7 @@ def checked_request(
         raise errors.ProgrammingError(f'"tolerance" must be a number of 0 or more, not {tolerance!r}.')
     if precision is not None and not (type(precision) is int and 0 <= precision <= 6):
         raise errors.ProgrammingError(f'"precision" must be a number of digits from 0 to 6, not {precision!r}.')
-    microseconds = 1 if precision is None else 10 ** (6 - precision)
+    microseconds = 0 if precision is None else 10 ** (6 - precision)
     names = _names(key, "key"), _names(columns, "columns"), _names(exclude, "exclude") or ()
     return Request(left.strip(), right.strip(), *names, where, float(tolerance or 0), microseconds)
 

@@ -73,7 +73,7 @@ class Side:
 
     def hash_of(self, pairs: Sequence[Pair]) -> Call:
         values = zip(self.values(pairs), pairs, strict=True)
-        return row_hash(spelled(value, pair.form, pair.microseconds) for value, pair in values)
+        return row_hash(spelled(value, pair.form, pair.microseconds or 1) for value, pair in values)
 
     def has_unique(self, key: Sequence[Pair]) -> bool:
         """Whether the source guarantees that no key repeats or is NULL."""

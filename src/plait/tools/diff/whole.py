@@ -28,7 +28,18 @@ Tables = dict[Path, Relation]
 """By their names within the source or schema that was asked for."""
 
 
-def differences(request: Request, context: ToolContext) -> Items:
+def differences(request: Request, context: ToolContext, *, warns: bool) -> Items:
+    """With `warns`, the remarks of the summaries are warnings too."""
+    with contextlib.closing(_differences(request, context)) as items:
+        for item in items:
+            if warns and isinstance(item, Header) and isinstance(item.report, DiffReport):
+                for summary in item.report.summaries:
+                    for remark in summary.remarks():
+                        context.warn(f"{summary.title}: {remark}")
+            yield item
+
+
+def _differences(request: Request, context: ToolContext) -> Items:
     written = request.left, request.right
     left, right = listed = at_once(lambda each: _tables(each, context), written)
     # A source of one file has the name of its table.
