@@ -209,9 +209,9 @@ def field_of(name: str, spelled: str, declared: sa.types.TypeEngine[Any], facts:
     own = type(declared).__name__
     if _NOT_COMPARED.search(own) or (own, facts.name) in (("TEXT", "SQL Server"), ("FBTEXT", "Firebird")):
         kind = Kind.OPAQUE if kind == Kind.OPAQUE else Kind.PLAIN
-    if facts.name == "ClickHouse" and kind in (Kind.TEXT, Kind.LABEL) and own != "String":
+    if facts.name == "ClickHouse" and type_ == types.VARCHAR:
         # An enum or an address sorts by its number.
-        kind = Kind.OPAQUE
+        kind = Kind.TEXT if own == "String" else Kind.OPAQUE
     if (own, facts.quote) == ("TIMESTAMP", "`"):
         # MySQL shows these in the session's zone, and compares them with a constant as instants.
         kind = Kind.PLAIN
