@@ -67,11 +67,14 @@ class Routes:
         trees = [each for each in trees if len(_roots(each)) == fewest]
         trees = [each for each in trees if not any(_concepts(it) < _concepts(each) for it in trees)]
 
+        def unnamed_roots(tree: Tree) -> set[str | Edge]:
+            return _roots(tree) - named - set(tree)  # A line of [paths] counts as named.
+
         def cost(tree: Tree) -> tuple[int, int]:
-            return len(_roots(tree) - named), -sum(each.is_forward and {each.start, each.end} <= named for each in tree)
+            return len(unnamed_roots(tree)), -sum(each.is_forward and {each.start, each.end} <= named for each in tree)
 
         trees = [one for one in trees if all(cost(one) <= cost(it) for it in trees if _concepts(it) == _concepts(one))]
-        trees = [each for each in trees if len(_roots(each)) == 1 and _roots(each) <= named] or trees
+        trees = [each for each in trees if len(_roots(each)) == 1 and not unnamed_roots(each)] or trees
         # The concepts inside a line of [paths] count only now.
         passed = {tree: _concepts([Edge((step,)) for each in tree for step in each.steps]) for tree in trees}
         return [each for each in trees if not any(it < passed[each] for it in passed.values())]
