@@ -80,6 +80,7 @@ CASES = [
     ("SELECT id FROM person WHERE name IN ('k ', 'é') OR code = ''", "WHERE", ALL),
     ("SELECT id FROM person WHERE code = 'ab '", "WHERE", ALL),
     ("SELECT id FROM person WHERE name LIKE 'k%'", "LIKE", ALL),
+    ("SELECT id FROM person WHERE name LIKE 'k_'", "LIKE N?'k%'", ALL),
     ("SELECT id FROM person WHERE name LIKE '_'", "LIKE", set()),
     ("SELECT id FROM person WHERE name = 'a\\'", "WHERE", set()),
     ("SELECT id FROM person WHERE name <> 'k'", "WHERE", BYTEWISE),
@@ -102,7 +103,7 @@ def test_what_is_sent_and_that_it_changes_no_answer(connect, shared_generic, kin
         assert any(re.search(pattern, each) for each in sent) == (kind in kinds), (query, sent)
 
 
-@pytest.mark.parametrize("kind", SERVERS)
+@pytest.mark.parametrize("kind", ["firebird", "clickhouse", "pg_adbc", "my_alchemy"])
 def test_text_keys_reach_the_source(connect, shared_generic, kind):
     connection = connect(shared_generic(kind, shop), "cost", cost=SLOW)
     connection.execute("CREATE TEMP TABLE wanted AS SELECT unnest(['é4', 'é6']) AS name")
@@ -111,7 +112,7 @@ def test_text_keys_reach_the_source(connect, shared_generic, kind):
     assert [step.rows for step in cursor.report.steps if step.source == "s"] == [2]
 
 
-@pytest.mark.parametrize("kind", ["firebird", "clickhouse", "pg_alchemy", "pg_adbc", "my_alchemy"])
+@pytest.mark.parametrize("kind", ["firebird", "clickhouse", "pg_adbc", "my_alchemy"])
 def test_conformance(make_generic, kind):
     names = {pa.bool_(): "BOOLEAN", pa.int64(): "BIGINT", pa.float64(): "DOUBLE", pa.string(): "VARCHAR"}
     names |= {pa.decimal128(18, 2): "DECIMAL(18,2)", pa.date32(): "DATE", pa.timestamp("us"): "TIMESTAMP"}

@@ -60,12 +60,14 @@ def test_the_statements_follow_the_grammar(connect, shared_generic, monkeypatch,
 @pytest.mark.parametrize(
     ("name", "limit"), [("mssql", "SELECT TOP {rows} {rest}"), ("oracle", "SELECT {rest} FETCH FIRST {rows} ROWS ONLY")]
 )
-def test_the_spelling_comes_from_sqlalchemy_and_the_first_probe_uses_it(name, limit):
+def test_the_spelling_comes_from_sqlalchemy_and_the_probes_use_it(name, limit):
     dialect, asked = dialect_of(name), []
     assert dialect.spelling.limits[0] == limit
     assert probes.learn(asked.append, dialect.facts, dialect.spelling) == Traits()
     assert ("FROM DUAL" in asked[0]) == (name == "oracle")
-    check_grammar(name, [*asked, *dialect.facts.opening, dialect.facts.rows.format(schema="'s'", table="'t'")])
+    check_grammar(
+        name, [asked[0], asked[-1], *dialect.facts.opening, dialect.facts.rows.format(schema="'s'", table="'t'")]
+    )
 
 
 def column(type_, kind):

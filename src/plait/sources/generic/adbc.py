@@ -153,12 +153,12 @@ class ADBCDriver(Driver):
             spelled = [*map(self.quoted, schema.names)]
             outputs = (f"{to.format(f't.{name}')} AS {name}" for to, name in zip(conversions, spelled, strict=True))
             schema = self._schema_of(", ".join(outputs), relation)
-        return [
-            Field(field.name, self.quoted(field.name), *typed, is_padded=name in ("bpchar", "CHAR"), conversion=to)
-            if (typed := self._typed(field))[0] is not FIRST_DECIMAL
-            else Field(field.name, self.quoted(field.name), *typed, learns_scale=True)
-            for field, name, to in zip(schema, names, conversions, strict=True)
-        ]
+        fields = []
+        for field, name, to in zip(schema, names, conversions, strict=True):
+            type_, kind = self._typed(field)
+            plain = Field(field.name, self.quoted(field.name), type_, kind, is_padded=name in ("bpchar", "CHAR"))
+            fields.append(replace(plain, conversion=to, learns_scale=type_ is FIRST_DECIMAL))
+        return fields
 
     def _typed(self, field: pa.Field) -> tuple[str, Kind]:
         type_, metadata = field.type, field.metadata or {}

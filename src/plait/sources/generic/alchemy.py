@@ -126,14 +126,12 @@ class AlchemyDriver(Driver):
         with self._connection.exec_driver_sql(statement) as result:
             names, rows = [str(each[0]) for each in result.cursor.description], result.fetchmany(_SAMPLED_ROWS)
             shown = [*map(str, result.keys())]
-        columns = [
-            {type(row[place]): row[place] for row in rows if row[place] is not None} for place in range(len(names))
-        ]
-        return [
-            _sampled(each, name.replace(closing, closing * 2).join(self.spelling.quotes), list(values.values()))
-            for each, name, values in zip(shown, names, columns, strict=True)
-            if (closing := self.spelling.quotes[1])
-        ]
+        fields, closing = [], self.spelling.quotes[1]
+        for place, name in enumerate(names):
+            values = {type(row[place]): row[place] for row in rows if row[place] is not None}
+            spelled = name.replace(closing, closing * 2).join(self.spelling.quotes)
+            fields.append(_sampled(shown[place], spelled, [*values.values()]))
+        return fields
 
     def execute(self, statement: str) -> None:
         self._connection.exec_driver_sql(statement).close()

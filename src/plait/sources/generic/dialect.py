@@ -30,7 +30,7 @@ from plait.sources.dialect import ORDINARY_MOMENT, STANDARD, Dialect, Templates,
 from plait.sources.generic.driver import Kind, Spelling
 from plait.sources.generic.facts import Facts
 from plait.sources.generic.probes import Traits
-from plait.sources.generic.supersets import kind_of, stored_type, superset
+from plait.sources.generic.supersets import kind_of, prefixes, stored_type, superset
 
 _SHORT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,27}")
 _PLAIN_TEXT = re.compile(r"[\w .,/+-]*")
@@ -72,6 +72,9 @@ class GenericDialect(Dialect):
         return self.is_exact(ref) and self.is_exact(sought) and super().can_look_up(ref, sought)
 
     def widen(self, condition: Expr) -> Expr | None:
+        match condition:
+            case Call("like", (Ref() as ref, Literal(str(pattern)))) if self.is_exact(ref):
+                return prefixes(ref, pattern, 1)
         return superset(condition, matches_characters=self.facts.matches_characters)
 
     def index_hint(self, condition: Expr) -> str | None:

@@ -129,12 +129,13 @@ class PostgresProtocol(_ProtocolDriver):
     def describe_query(self, query: str) -> list[Field]:
         with self._connection.cursor() as cursor:
             columns = cursor.execute(f"SELECT * FROM {query} AS t LIMIT 0".encode()).description or ()
-        known = ((it, self._connection.adapters.types.get(it.type_code)) for it in columns)
-        return [
-            self._field(it.name, type_.regtype if type_ and type_.oid == it.type_code else "", "", *sizes, "")
-            for it, type_ in known
-            if (sizes := (str(it.precision or ""), str(it.scale or "")))
-        ]
+        fields = []
+        for each in columns:
+            # The registry also finds a type by the OID of its array.
+            type_ = self._connection.adapters.types.get(each.type_code)
+            base = type_.regtype if type_ and type_.oid == each.type_code else ""
+            fields.append(self._field(each.name, base, "", str(each.precision or ""), str(each.scale or ""), ""))
+        return fields
 
     def rollback(self) -> None:
         if self._is_open:

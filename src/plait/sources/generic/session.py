@@ -115,7 +115,7 @@ class GenericSession(StoppableSession):
         self._has_begun = False
         if self._is_open and self.is_usable():
             with self._asking():
-                pass
+                pass  # Leaving it rolls the transaction back.
 
     def close(self) -> None:
         self._retire()

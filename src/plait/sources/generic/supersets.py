@@ -38,13 +38,13 @@ def superset(condition: Expr, *, matches_characters: bool) -> Expr | None:
     if op in ("=", "in") and (kind == Kind.TEXT or are_uuids):
         return Call(op, (loose, *values))
     if op == "like" and kind == Kind.TEXT:
-        return _prefixes(loose, texts[0], 1 if matches_characters else _LONGEST_LETTER)
+        return prefixes(loose, texts[0], 1 if matches_characters else _LONGEST_LETTER)
     if op in ("=", "in", "<", "<=", ">", ">=") and ref.type == types.TIMESTAMP and kind in (Kind.EXACT, Kind.ROUGH):
         return _whole_seconds(loose, op, texts)
     return None
 
 
-def _prefixes(ref: Ref, pattern: str, tries: int) -> Expr | None:
+def prefixes(ref: Ref, pattern: str, tries: int) -> Expr | None:
     """If the prefix ends inside what the collation takes for one letter, one of the shorter prefixes does not."""
     prefix = re.split(r"[%_!\[\\]", like.prefix(pattern))[0]
     starts = [prefix[: len(prefix) - cut] for cut in range(tries)]

@@ -5,6 +5,7 @@ import datetime
 import decimal
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -63,7 +64,7 @@ def decoded(values: pa.Array | Sequence[Any], of: Expr, query: Select, source: s
 
 def _as_text(of: Expr) -> Expr:
     assert isinstance(of, Ref)
-    return Ref(of.alias, type(of.column)(of.column.name, types.VARCHAR, storage=of.column.storage))
+    return Ref(of.alias, replace(of.column, type=types.VARCHAR))
 
 
 def _is_text(type_: pa.DataType) -> bool:
