@@ -44,7 +44,7 @@ SecretCount = "count(SecretBuyer.Id)"
     "stock": '[tables.item]\ncolumns = { id = "Item.Id", name = "Item.Name" }',
     "secret_hr": '[tables.secret_staff]\ncolumns = { id = "SecretStaff.Id", pay = "SecretStaff.Pay" }',
 }
-GRANTED = ("shop.orders", "shop.buyers", "stock.*", "headcount", "pays", "items", "people", "broken")
+GRANTED = ("shop.orders", "shop.buyers", "stock.*", "headcount", "pays", "items", "people", "broken", "buyer_ids")
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +64,7 @@ def file(make_source, tmp_path_factory):
             "pays": "SELECT id, pay FROM secret_staff WHERE id > 0",
             "items": "SELECT name FROM item",
             "broken": "SELECT secret_column FROM secret_hr.secret_staff",
+            "buyer_ids": "SELECT id FROM shop.secret_buyer",
             "secret_view": "FROM stock.item",
         },
         tables={
@@ -117,6 +118,7 @@ def said(con, sql):
         ("SELECT count(*) FROM shop.public.orders", [(2,)]),
         ("FROM headcount, items, shop.buyers", [(2, "nail", 1)]),
         ("SELECT count(id) FROM people", [(2,)]),
+        ("SELECT min FROM (SUMMARIZE headcount)", [("2",)]),
         ("SELECT Item.Name, sum(Sale.Total)", [("nail", 30)]),
         ("SELECT DISTINCT Sale.Payer.Id", [(1,)]),
         ("SELECT Takings WHERE Sale.Id > 0", [(30,)]),
@@ -191,6 +193,8 @@ def test_a_hidden_name_is_answered_like_one_that_does_not_exist(engine, ana, sql
         "EXPLAIN SELECT Sale.Payer.Id, Item.Name",
         "SELECT o.sekret_link FROM o IN shop:orders",
         "SELECT sekret_name FROM headcount",
+        "SELECT sekret_name AS sekret_name FROM buyer_ids",
+        "SELECT b.sekret_name FROM buyer_ids b",
         "EXPLAIN ANALYZE FROM headcount",
         "FROM broken",
         "FROM pays",
@@ -206,6 +210,13 @@ def test_the_plan_of_a_view_is_shown_only_if_its_tables_are_granted(ana):
     assert "stock" in said(ana, "EXPLAIN FROM items")
     with pytest.raises(errors.NotAllowed, match='"headcount" reads tables that you may not read'):
         ana.explain("FROM items, headcount")
+
+
+def test_the_name_of_a_summarized_view_does_not_mean_a_table_of_duckdb(ana):
+    assert ana.execute("SUMMARIZE headcount").fetchone()[0] == "n"
+    ana.execute("CREATE TEMP VIEW duckdb_columns AS SELECT 1 AS mine")
+    with pytest.raises(errors.UnknownColumn):
+        ana.execute("SUMMARIZE SELECT table_name FROM duckdb_columns")
 
 
 def test_metrics_and_paths_over_hidden_concepts_are_hidden(ana):

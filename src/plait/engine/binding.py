@@ -37,7 +37,7 @@ def bind(statement: Statement, parameters: Parameters, attempt: Attempt, binder:
     """Expands views and ties each table name to its table, in the statement's own tree."""
     resolved = with_tables(statement, parameters, attempt, binder)
     try:
-        return _bound(resolved.statement, resolved.names, parameters, binder, attempt.catalog.is_guarded)
+        return _bound(resolved.statement, resolved.names, parameters, binder, attempt.catalog)
     except errors.ProgrammingError as mistake:
         if resolved.statement is not statement:
             raise _needs_missing_source(mistake, attempt.catalog) from None
@@ -110,9 +110,11 @@ def _needs_missing_source(error: errors.Error, catalog: Catalog) -> errors.Outag
     return type(outage)(f"{outage} The rest of the query fails without it: {error}", outage.source)
 
 
-def _bound(statement: Statement, names: Names, parameters: Parameters, binder: Binder, is_guarded: bool) -> Bound:
+def _bound(statement: Statement, names: Names, parameters: Parameters, binder: Binder, catalog: Catalog) -> Bound:
     """A user's text is never given to DuckDB. Only in the tree is every name sure to have been checked and replaced."""
-    requalified = requalify(names)
+    requalified, is_guarded = requalify(names), catalog.is_guarded
+    shown = [] if catalog.notes.hidden else names.tables
+    known = [column.name for each in shown if each.table for column in each.table.columns]
     if statement.has_open_pivot or any(each.view and each.view.has_open_pivot for each in names.views):
         if is_guarded:
             raise errors.NotSupportedError("On a server, a PIVOT must list its values: PIVOT t ON c IN ('a', 'b').")
@@ -123,7 +125,7 @@ def _bound(statement: Statement, names: Names, parameters: Parameters, binder: B
         text = syntax.show(tree)
         if is_guarded:
             check_printed(tree, inlined(text, needed)[0])
-        return Bound(statement, names, requalified, needed, binder.bind(text, used_in(tree, needed)))
+        return Bound(statement, names, requalified, needed, binder.bind(text, used_in(tree, needed), known))
     except errors.ProgrammingError:
         if is_guarded or any(is_native(each.path) for each in names.tables):
             raise
@@ -131,7 +133,6 @@ def _bound(statement: Statement, names: Names, parameters: Parameters, binder: B
         _check_views(names, requalified, binder)
         opaque = "DuckDB cannot print the query back"
         text = Bound(statement, names, requalified, parameters, None, opaque).text(binder.shape_of)
-        known = (column.name for each in names.tables if each.table for column in each.table.columns)
         return Bound(statement, names, requalified, parameters, binder.bind(text, parameters, known), opaque)
 
 

@@ -188,10 +188,12 @@ def result_type(template: str, operands: tuple[Typed | str, ...]) -> str | None:
 def _mistake(message: str, known: Iterable[str]) -> errors.Error:
     """Shortens DuckDB's error about an unknown name to one sentence and a suggestion."""
     unknown = re.match(r'Referenced column "?(.*?)"? (?:was )?not found (?:in|because the) FROM clause', message)
+    aliased = re.match(r'Column "(.*?)" referenced that exists in the SELECT clause', message)
     missing = re.match(r'(?:Table|Values list) "(.*?)" does not have a column named "(.*?)"', message)
     candidates = [name.rpartition(".")[2] for name in re.findall(r'"(.*?)"', message.partition("Candidate")[2])]
-    if unknown:
-        return errors.UnknownColumn(f'There is no column "{unknown[1]}".{errors.suggestion(unknown[1], candidates)}')
+    if unknown := unknown or aliased:
+        nearest = errors.suggestion(unknown[1], set(known) - {unknown[1]} if aliased else candidates)
+        return errors.UnknownColumn(f'There is no column "{unknown[1]}".{nearest}')
     if missing:
         nearest = errors.suggestion(missing[2], candidates or set(known) - {missing[2]})
         return errors.UnknownColumn(f'"{missing[1]}" has no column "{missing[2]}".{nearest}')

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from plait import errors
 from plait.algebra.tables import Path, Table, fold, folded
 from plait.sql import syntax
-from plait.sql.nodes import BaseTable, ColumnRef, Cte, FromItem, Node, QueryNode, RecursiveUnion, SelectNode, Star
+from plait.sql.nodes import BaseTable, ColumnRef, Cte, FromItem, Node, QueryNode, RecursiveUnion, SelectNode, Show, Star
 from plait.sql.statements import Statement
 
 STEP_PREFIX = "step_"
@@ -82,8 +82,16 @@ def find_names(statement: Statement, resolve: Resolve) -> Names:
         tree, context = finder.unread_views.popleft()
         finder.visit(tree, {}, context)
     # A view is found after the one that uses it, and must be defined before it.
-    statement.tree.ctes[:0] = reversed(finder.view_entries)
+    _printed_part(statement.tree).ctes[:0] = reversed(finder.view_entries)
     return finder.names
+
+
+def _printed_part(query: QueryNode) -> QueryNode:
+    """DuckDB prints a SUMMARIZE without the CTEs of the SELECT that its parser has put around it."""
+    match query:
+        case SelectNode(from_table=Show(query=QueryNode() as inner)):
+            return _printed_part(inner)
+    return query
 
 
 def rename(node: BaseTable, name: str) -> None:

@@ -9,7 +9,7 @@ import duckdb
 
 from plait import errors
 from plait.sql import functions, hints, limits, syntax
-from plait.sql.nodes import BaseTable, Node, Parameter, QueryNode, SelectNode, TableFunction, WindowCall
+from plait.sql.nodes import BaseTable, Cte, Node, Parameter, QueryNode, SelectNode, TableFunction, WindowCall
 
 _FILE_ADVICE = " To read a file, declare it as a source, or set local_files = true and write FROM 'its path'."
 _READ_ONLY = "Plait only reads: it runs SELECT, EXPLAIN, DESCRIBE and SHOW TABLES, not {}."
@@ -86,7 +86,9 @@ def check_printed(tree: Node, printed: str) -> None:
     """Makes sure that no misprinted name has brought a table into the text that the checked tree does not have."""
     again = read_statement(printed).tree
     found, wanted = ({tuple(table.path) for table in syntax.find(each, BaseTable)} for each in (again, tree))
-    if not found <= wanted:
+    # Without its CTE, a name would mean one of DuckDB's own tables.
+    kept, defined = ({cte.name for cte in syntax.find(each, Cte)} for each in (again, tree))
+    if not (found <= wanted and defined <= kept):
         raise errors.NotSupportedError("DuckDB cannot print the query back. Write it in another way.")
 
 
