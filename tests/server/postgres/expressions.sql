@@ -34,8 +34,18 @@ WITH RECURSIVE halves(n) AS (SELECT 100 UNION ALL SELECT n / 2 FROM halves WHERE
 WITH t AS (SELECT price AS p, n FROM sample) SELECT p / 4, n / 4 FROM t UNION ALL SELECT 1 / 2, 1 / 2 ORDER BY 1 DESC, 2
 round(x), round(price), round(price, 1), round(n) / 2, round(n, 1) / 2, trunc(price, 1), floor(x), ceil(price), sign(price) / 2, abs(n) / 2
 sqrt(abs(x)), ln(abs(x)), log(100), log(2, 8), power(2, 3) / 3, width_bucket(price, 0, 20, 4), round(random() / 3), length(random()::text) > 0
-
 n::smallint * 10000, x::real / 3, x::real * 0.1, (x / 10)::real = 0.1, price = '10.504', price IN ('10.5', '1')
+
+n / nullif(id, 2.0), nullif(n, 2.0) / 2, nullif(price, '10.504'), lag(n, 1, 0.5) OVER (ORDER BY id), (x / 25)::real IN (0.1, 0.04)
+greatest(price, '1.005'), CASE WHEN b THEN price ELSE '1.005' END, ARRAY[price, '1.005'], (x / 25)::real::numeric
+SELECT price, d, s FROM sample UNION SELECT '1.005', '2020-01-01', '1' ORDER BY 1
+SELECT * FROM (VALUES (1.5), ('1.005')) AS v
+SELECT corr(1, x), regr_slope(x, 1), regr_intercept(x, 1), corr(n, x), string_agg(s, NULL ORDER BY id) FROM sample
+SELECT array_agg(DISTINCT n), string_agg(DISTINCT d::text, ','), jsonb_agg(DISTINCT t), sum(span), sum(z - t) FROM sample
+
+-- Rows
+(id, n) > (4, 1), (n, id) <= (7, 0), (id, n, big) >= (1, 7, 5), (n, id) <> (7, 4), (n, id) BETWEEN (2, 1) AND (7, 0)
+(n, id) NOT IN ((7, 1), (1, 4)), (n, s) IS NULL, (id, n) IS NOT NULL, (n, s) IS DISTINCT FROM (NULL, NULL), (price, id) = ('10.504', 1)
 
 -- Casts
 x::int, price::int, 2.5::int, 3.5::float::int, x::numeric, price::numeric, '1.23456789'::numeric, 1.23456::numeric, price::numeric(5), x::numeric(9, 1)
@@ -67,12 +77,14 @@ regexp_replace(s, '[a-z]', '<\&>'), regexp_replace(s, '(.)(.)', '\2\1', 'g'), re
 SELECT regexp_matches(s, '(a)_(.)') FROM sample
 s || n, s || x, s || b, 'a' || NULL, concat(s, b, x, NULL), concat_ws('-', n, s), format('%s %I %L %% %1$s', x, coalesce(s, 'order'), s)
 btrim(s, 'a%'), initcap(replace(s, '_', '-')), lpad(s, 9), length(s) / 2, octet_length(s), strpos(s, 'b'), position('b' IN s), left(s, -1), split_part(s, '_', 2), to_hex(255)
+trim(E'\u00a0a '), rtrim(s), substr(s, '2'), split_part(s, '', 1), split_part(s, '', 2), to_hex(n), sha256('a'::bytea)
 quote_ident(s), quote_ident('select'), quote_ident('plain'), quote_literal(s), quote_nullable(s), parse_ident('Shop."a.B"')
 
 -- Arrays
 n = ANY('{7,-7}'), n <> ALL('{7}'), n = ANY(ARRAY[7, NULL]), price = ANY('{10.5,10.504}'), 'a' = ANY(tags), s = ANY('{Éva}'), tags = '{}'
 tags[0], tags[-1], tags[n], tags @> '{a}', tags && ARRAY['a'], tags || '{z}', tags || 'z'::text, cardinality(tags), array_remove(tags, 'a')
 array_length(tags, 1), array_lower(tags, 1), array_upper(tags, 1), array_to_string(tags, ','), array_to_string(tags, ',', '*'), string_to_array(s, '_')
+tags || NULL, array_cat(tags, tags), tags @> tags, tags <@ '{a,b c}', cardinality(ARRAY[[1, 2], [3, 4]])
 tags[-1:2], tags[2:], tags[:n]
 SELECT * FROM unnest(ARRAY[1, 2], ARRAY['a']) AS t(a, b)
 SELECT generate_series(1, 3) / 2
@@ -86,6 +98,7 @@ SELECT generate_subscripts(ARRAY[5, 6], 1), (information_schema._pg_expandarray(
 -- JSON
 doc ->> 'a', doc -> 'o' ->> 'k' = 'v', doc -> 'a' IS NULL, doc ->> '$x', doc #>> '{o,k}', doc #> '{l,1}', doc -> 'l' -> 0, jsonb_typeof(doc -> 'a')
 doc #>> ARRAY['o', 'k']::text[], jsonb_array_length(doc -> 'l'), jsonb_extract_path_text(doc, 'o', 'k'), json_build_object('n', n, 's', s), to_json(tags)
+to_json(t), to_json(z), json_build_object('t', t, 'd', d)
 SELECT e.* FROM sample, jsonb_each_text(doc) AS e WHERE key = 'a' ORDER BY id
 SELECT json_agg(n ORDER BY id) FROM sample
 SELECT value FROM jsonb_array_elements_text('["a", 1]'::jsonb)
@@ -97,6 +110,8 @@ date_part('month', t) / 5, date_part('second', t), date_part('epoch', z), extrac
 date_trunc('month', d), date_trunc('week', t), date_trunc('DAY', z), date_trunc('quarter', z), date_trunc('century', t), date_trunc('decade', t), date_trunc('day', z, 'Asia/Tokyo')
 z AT TIME ZONE 'UTC', t AT TIME ZONE 'Asia/Tokyo', d AT TIME ZONE 'UTC', z AT TIME ZONE '+02', t AT TIME ZONE 'UTC-3', z AT TIME ZONE INTERVAL '-1 hour'
 (d - DATE '2000-01-01') / 7, d - '2000-01-01', d + 1, t + '1 day', z + INTERVAL '1 month', t - '2000-01-01', span / 2, span * 2, age(t, '2000-02-03'::timestamp)
+z - TIMESTAMPTZ '2020-07-01', z - d, t - z, z::time, t::time - TIME '01:00', d + INTERVAL '1 month - 1 day', TIMESTAMPTZ '2024-01-01 10:00:00.000 +02:00'
+z AT TIME ZONE 'PST', t AT TIME ZONE 'bst', z AT TIME ZONE 'CET', z AT TIME ZONE 'EDT', date_trunc('day', z, 'PST')
 date_bin('15 minutes'::interval, t, TIMESTAMP '2001-01-01 00:01'), make_interval(days => 2, mins => n), make_date(2020, 1, id), to_timestamp(big)
 to_char(t, 'YYYY-MM-DD HH24:MI:SS.MS US'), to_char(z, 'YYYY-MM-DD"T"HH24:MI:SSOF'), to_char(d, 'Mon YY, Dy DDD'), to_char(t, 'HH12:MI am PM 100%')
 to_char(d, 'Month|MONTH|FMMonth|mon|Day|FMDay|DY'), to_char(d, 'FMDD/FMMM/yyyy'), to_char(d, 'IYYY-IW-ID "Q"Q D W WW CC J'), to_char(t, 'SSSS'), to_char(t, '')

@@ -4,7 +4,7 @@ import dataclasses
 from fractions import Fraction
 
 from plait.algebra import types
-from plait.server.postgres.casts import exact_number, float_as_numeric
+from plait.server.postgres.casts import exact_number, float_as_numeric, literal_as
 from plait.server.postgres.context import UNKNOWN, Context, Rules, call, fill
 from plait.sql import nodes, syntax
 from plait.sql.nodes import Constant, FunctionCall, Invocation, Node
@@ -19,6 +19,7 @@ _WIDER = {
     "UBIGINT": types.HUGEINT,
 }
 """DuckDB would compute in the narrow or unsigned type, and overflow where PostgreSQL does not."""
+_INTERVAL_PARTS = "year(a) * 12 + month(a)", "day(a)", "(hour(a) * 60 + minute(a)) * 60000000 + microsecond(a)"
 _EXACT = {"integer", "numeric"}
 _MOMENTS = {"date", "timestamp", "timestamptz", "time"}
 
@@ -37,8 +38,7 @@ def _operands(node: FunctionCall, context: Context) -> tuple[str, str]:
                 type_ = types.DOUBLE
             context.expect(each, type_)
             if isinstance(each, Constant):
-                is_number = class_ == "numeric" and each.kind == "STRING"
-                node.arguments[place] = exact_number(each.text) if is_number else syntax.cast(each, type_)
+                node.arguments[place] = literal_as(each, type_)
     left, right = map(context.class_of, node.arguments)
     if {left, right} & _EXACT:
         # A `real` stays one only beside another.
@@ -56,6 +56,14 @@ def _add_or_multiply(node: FunctionCall, context: Context) -> Node | None:
     ]
     if classes == ("date", "date"):
         return context.widened(node, types.INTEGER)
+    if node.name == "-" and "timestamptz" in classes and set(classes) <= _MOMENTS - {"time"}:
+        # DuckDB would count the days of the session's calendar, of which some have 23 or 25 hours.
+        moments = (
+            it if context.class_of(it) == "timestamptz" else syntax.cast(it, types.TIMESTAMPTZ) for it in node.arguments
+        )
+        return fill("timezone('UTC', a) - timezone('UTC', b)", *moments)
+    if node.name == "-" and classes == ("time", "time"):
+        return fill("(DATE '2000-01-01' + a) - (DATE '2000-01-01' + b)", *node.arguments)
     if node.name == "*" and set(classes) == {"numeric"}:
         places = sum(_places(each, context) for each in node.arguments)
         if places > _MOST_PRODUCT_PLACES:
@@ -97,6 +105,14 @@ def rewrite_aggregate(node: Invocation, context: Context) -> Node | None:
     match node.name, node.arguments:
         case "sum", [value] if types.INTEGER in (type_ := context.type_of(value), _WIDER.get(type_)):
             return context.widened(node, types.BIGINT)
+        case "sum", [value] if context.class_of(value) == "interval" and not node.is_distinct:
+            sums = (dataclasses.replace(node, arguments=[fill(it, value)], alias="") for it in _INTERVAL_PARTS)
+            return fill("to_months(a::INTEGER) + to_days(b::INTEGER) + to_microseconds(c::BIGINT)", *sums)
+        case "corr" | "regr_slope" | "regr_intercept", _:
+            # Where the values do not vary, DuckDB divides by zero.
+            return fill("nullif(a, CAST('nan' AS DOUBLE))", node)
+        case "string_agg", [value, Constant("NULL")]:
+            node.arguments = [value, syntax.text("")]
         case "avg", [value] if context.class_of(value) in _EXACT:
             total, count = (dataclasses.replace(node, path=[name], alias="") for name in ("sum", "count"))
             return _quotient(total, count, _places(value, context), 0)
@@ -114,6 +130,9 @@ def _round(node: FunctionCall, context: Context) -> Node | None:
             return call("round_even", value, syntax.integer(0))
         case "integer", [value]:
             return syntax.cast(value, types.DOUBLE)
+        case "numeric", [value, places] if context.door.is_describing and syntax.find(places, nodes.Parameter):
+            # DuckDB needs the places to tell the type, and a parameter has no value yet.
+            return fill("CASE WHEN b >= 0 THEN a END", value, places)
         case "integer", [_, _]:
             return context.widened(node, types.decimal(38, 0))
     return None

@@ -28,6 +28,11 @@ _BYTES = r"""
     WHEN a IS NOT NULL THEN error('Write a bytea that has escapes in hexadecimal, such as \x00ff.') END
 """
 _MOMENTS = {"now": "now()", "today": "today()", "tomorrow": "today() + 1", "yesterday": "today() - 1"}
+_RESPELLINGS = {
+    "interval": (r"(-)\s+(?=\d)|\+\s*(?=\d)", r"\1"),
+    **dict.fromkeys(("timestamp", "timestamptz"), (r"(:[\d.]+)\s+(?=[-+]\d)", r"\1")),
+}
+"""Removes the spaces and signs that DuckDB refuses in '1 month - 1 day' and '2024-01-31 10:00:00 +02:00'."""
 _FLOAT_TEXT = r"""
     CASE WHEN isnan(a) THEN 'NaN' WHEN isinf(a) THEN CASE WHEN a > 0 THEN 'Infinity' ELSE '-Infinity' END
     WHEN abs(a) >= {0} AND abs(a) < 1e16 THEN regexp_replace(printf('%.{1}e', a), '\.?0*e', 'e')
@@ -65,6 +70,11 @@ def rewrite_cast(node: Cast, context: Context) -> Node:
         return fill(_TRUTH, syntax.cast(value, types.VARCHAR))
     if name == "bytea" and context.class_of(value) in ("text", "unknown"):
         return fill(_BYTES, value)
+    if name == "time" and context.class_of(value) == "timestamptz":
+        value = syntax.cast(value, types.TIMESTAMP)
+    if isinstance(value, Constant) and name in _RESPELLINGS:
+        text = re.sub(*_RESPELLINGS[name], value.text)
+        value = value if text == value.text else syntax.text(text)
     if isinstance(value, Constant) and BY_NAME[name].category == "D":
         value = fill(_MOMENTS[word]) if (word := value.text.strip().lower()) in _MOMENTS else value
     # The cast itself is kept, since it has the position of a literal such as DATE '2020-01-01'.
@@ -85,6 +95,13 @@ def _to_array(node: Cast, item: TypeName, context: Context) -> Node:
         type_ = f"{_decimal([syntax.integer_value(each) or 0 for each in item.arguments])}[]"
     converted = as_array(node.operand, type_)
     return syntax.cast(node.operand, type_) if converted is node.operand else converted
+
+
+def literal_as(node: Node, type_: str) -> Node:
+    """Gives a quoted literal or a NULL the type of a value beside it. A number keeps all its digits."""
+    if isinstance(node, Constant) and node.kind == "STRING" and types.is_decimal(type_):
+        return exact_number(node.text)
+    return as_array(node, type_) if is_array_literal(node) and element_of(type_) else syntax.cast(node, type_)
 
 
 def is_array_literal(node: Node) -> bool:
@@ -145,7 +162,8 @@ def _to_numeric(value: Node, sizes: list[int], context: Context) -> Node:
         value = exact_number(value.text)
     match context.class_of(value):
         case "float":
-            return float_as_numeric(value, _decimal(sizes) if sizes else _OPEN_NUMERIC)
+            digits = 6 if context.type_of(value) == types.FLOAT else 15
+            return float_as_numeric(value, _decimal(sizes) if sizes else _OPEN_NUMERIC, digits)
         case "integer" if not sizes:
             digits = types.digits(context.type_of(value))[0]
             return context.widened(value, types.decimal(max(digits, 19), 0))
@@ -154,9 +172,9 @@ def _to_numeric(value: Node, sizes: list[int], context: Context) -> Node:
     return syntax.cast(value, _decimal(sizes) if sizes else _OPEN_NUMERIC)
 
 
-def float_as_numeric(value: Node, type_: str = _OPEN_NUMERIC) -> Node:
-    """PostgreSQL keeps 15 digits, so that 0.1 + 0.2 becomes 0.3."""
-    return fill(f"CAST(printf('%.15g', CAST(a AS DOUBLE)) AS {type_})", value)
+def float_as_numeric(value: Node, type_: str, digits: int = 15) -> Node:
+    """PostgreSQL keeps 15 digits, or 6 of a `real`, so that 0.1 + 0.2 becomes 0.3."""
+    return fill(f"CAST(printf('%.{digits}g', CAST(a AS DOUBLE)) AS {type_})", value)
 
 
 def exact_number(text: str) -> Node:

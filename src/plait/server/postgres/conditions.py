@@ -14,15 +14,14 @@ from plait.sql.nodes import Cast, Constant, FunctionCall, Node, SelectNode, Subq
 _NUMBER = re.compile(r"\s*[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?\s*")
 
 
-def compared(operands: list[Node], context: Context, *, is_filter: bool) -> list[Node]:
+def compared(operands: list[Node], context: Context, *, is_filter: bool, is_pairwise: bool = True) -> list[Node]:
     """The operands of a comparison, BETWEEN or IN. A quoted literal takes the type of the others."""
     if kind := next((mark for mark in map(context.mark_of, operands) if mark in identifiers.KINDS), None):
         operands = [identifiers.cast(it, kind, context) if isinstance(it, Constant) else it for it in operands]
     if any(map(is_array_literal, operands)):
         type_ = next((context.type_of(each) for each in operands if not is_array_literal(each)), UNKNOWN)
         operands = [as_array(each, type_) if element_of(type_) else each for each in operands]
-    if any(isinstance(it, Constant) and it.kind != "INTEGER" and _NUMBER.fullmatch(it.text) for it in operands):
-        operands = _with_all_digits(operands, context)
+    operands = with_all_digits(operands, context, is_pairwise=is_pairwise)
     context.may_vary(*operands)
     # Sources can use an index only for the bare value. After GROUP BY, an expression must stay as it is in the keys.
     return [
@@ -30,19 +29,35 @@ def compared(operands: list[Node], context: Context, *, is_filter: bool) -> list
     ]
 
 
-def _with_all_digits(operands: list[Node], context: Context) -> list[Node]:
-    """DuckDB would round a literal to the type of a `real`, and a quoted one to the places of a decimal."""
-    other = next((each for each in operands if not isinstance(each, Constant | nodes.LongList)), None)
-    type_ = context.type_of(other) if other else UNKNOWN
+def with_all_digits(operands: list[Node], context: Context, *, is_pairwise: bool = False) -> list[Node]:
+    """DuckDB would round a quoted literal to the places of a decimal, and any to the type of a `real`.
+
+    PostgreSQL does the latter too in a list of values, but not between the two sides of an operator.
+    """
+    kinds = ("STRING", "NUMERIC") if is_pairwise else ("STRING",)
+    if not any(isinstance(it, Constant) and it.kind in kinds and _NUMBER.fullmatch(it.text) for it in operands):
+        return operands
+    others = [each for each in operands if not isinstance(each, Constant | nodes.LongList)]
+    others += [each for each in operands if isinstance(each, Constant) and each.kind == "NUMERIC"]
+    type_ = context.type_of(others[0]) if others else UNKNOWN
 
     def exact(node: Node) -> Node:
-        if isinstance(node, Constant) and node.kind == "NUMERIC" and type_ == types.FLOAT:
+        if isinstance(node, Constant) and node.kind == "NUMERIC" and type_ == types.FLOAT and is_pairwise:
             context.may_vary(node)
             return syntax.cast(node, types.DOUBLE)
         is_quoted = isinstance(node, Constant) and node.kind == "STRING" and types.is_decimal(type_)
         return exact_number(node.text) if isinstance(node, Constant) and is_quoted else node
 
     return [*map(exact, operands)]
+
+
+def share_type(node: nodes.Invocation, context: Context) -> None:
+    """For a call that gives one of its arguments. DuckDB's `nullif`, `lag` and `lead` keep the type of the first."""
+    node.arguments = with_all_digits(node.arguments, context)
+    match node.name, node.arguments:
+        case ("nullif", [value, other]) | ("lag" | "lead", [value, _, other]):
+            if context.class_of(other) in ("numeric", "float") and context.class_of(value) in ("integer", "numeric"):
+                node.arguments[0] = syntax.cast(value, context.type_of(fill("coalesce(a, b)", value, other)))
 
 
 def any_of_array(node: SubqueryExpression, context: Context, *, is_condition: bool) -> Node:

@@ -1,13 +1,14 @@
 """PostgreSQL's functions of text, arrays and JSON that DuckDB lacks, or computes differently."""
 
 import re
+from dataclasses import replace
 from functools import reduce
 
 from plait import errors
 from plait.algebra import types
 from plait.server.postgres import patterns
 from plait.server.postgres.casts import as_array, as_text, is_array_literal
-from plait.server.postgres.context import UNKNOWN, Context, Rules, call, fill, renamed, unsupported
+from plait.server.postgres.context import UNKNOWN, Context, Rule, Rules, call, fill, renamed, unsupported
 from plait.server.postgres.identifiers import quoted
 from plait.server.postgres.layout import VECTOR
 from plait.server.postgres.spelling import ARROWS
@@ -19,6 +20,11 @@ _QUOTED_TEXT = r"""
     || '''' || replace(replace(CAST(a AS VARCHAR), '\', '\\'), '''', '''''') || ''''
 """
 _FORMATS = {"s": "coalesce(CAST(a AS VARCHAR), '')", "I": "", "L": f"coalesce({_QUOTED_TEXT}, 'NULL')"}
+_JOINED = "CASE WHEN a IS NOT NULL OR b IS NOT NULL THEN list_concat(a, b) END"
+_JSON_TIMES = {
+    "timestamp": "replace(CAST(a AS VARCHAR), ' ', 'T')",
+    "timestamptz": r"regexp_replace(replace(CAST(a AS VARCHAR), ' ', 'T'), '[-+]\d\d$', '\0:00')",
+}
 _JSON_TYPE = """
     CASE json_type(a) WHEN 'VARCHAR' THEN 'string' WHEN 'UBIGINT' THEN 'number' WHEN 'BIGINT' THEN 'number'
     WHEN 'DOUBLE' THEN 'number' ELSE lower(json_type(a)) END
@@ -35,10 +41,14 @@ def _as_integer(node: FunctionCall, context: Context) -> Node:
 def _substring(node: FunctionCall, context: Context) -> Node | None:
     """A start before the first character shortens the result, where DuckDB would count from the end."""
     text, start, *length = node.arguments
-    if context.class_of(start) in ("text", "unknown") and not length and not context.is_open(start):
+    may_match = node.name == "substring" and not length
+    if may_match and context.class_of(start) in ("text", "unknown") and not context.is_open(start):
         return patterns.matching_part(text, start, context)
     for each in (start, *length):
         context.expect(each, types.INTEGER)
+    node.arguments[1:] = [
+        syntax.cast(it, types.INTEGER) if context.type_of(it) == UNKNOWN else it for it in (start, *length)
+    ]
     if all((syntax.integer_value(each) or 0) > 0 for each in (start, *length)):
         return None
     first = "CASE WHEN b < 1 THEN 1 ELSE b END"
@@ -54,9 +64,10 @@ def _concatenate(node: FunctionCall, context: Context) -> Node | None:
     if arrays and node.name == "||":
         type_ = context.type_of(arrays[0])
         parts = [
-            as_array(it, type_) if it in arrays or is_array_literal(it) else fill("[a]", it) for it in node.arguments
+            as_array(it, type_) if it in arrays or is_array_literal(it) or it == syntax.null() else fill("[a]", it)
+            for it in node.arguments
         ]
-        return call("list_concat", *parts)
+        return fill(_JOINED, *parts)
     if node.name == "||" and (classes := set(map(context.class_of, node.arguments))) & {"bytea", "json"}:
         if "json" in classes and "text" not in classes:
             raise unsupported("|| on JSON")
@@ -89,7 +100,39 @@ def _array_operator(node: FunctionCall, context: Context) -> Node | None:
         raise unsupported(f"{node.name} on JSON", "Compare the values that ->> gives.")
     type_ = next((context.type_of(it) for it in node.arguments if not is_array_literal(it)), "VARCHAR[]")
     node.arguments = [as_array(each, type_) for each in node.arguments]
-    return node
+    if node.name == "&&":
+        return node
+    # No array contains a NULL. DuckDB would skip it.
+    whole, part = node.arguments[:: 1 if node.name == "@>" else -1]
+    return fill("list_has_all(a, b) AND (a IS NULL OR list_count(b) = len(b))", whole, part)
+
+
+def _json(name: str) -> Rule:
+    """JSON has its timestamps in ISO 8601."""
+
+    def written(value: Node, context: Context) -> Node:
+        return fill(_JSON_TIMES.get(context.class_of(value), "a"), value)
+
+    def rule(node: FunctionCall, context: Context) -> Node:
+        node.path, node.arguments = [name], [written(each, context) for each in node.arguments]
+        if node.is_distinct:
+            node.order_by = [replace(key, expression=written(key.expression, context)) for key in node.order_by]
+        return call("to_json", node) if name == "list" else node
+
+    return rule
+
+
+def _split_part(node: FunctionCall, context: Context) -> Node | None:
+    """An empty separator leaves the text whole. DuckDB would split it into characters."""
+    if isinstance(separator := node.arguments[1], Constant) and separator.text:
+        return None
+    whole = "CASE WHEN abs(c) = 1 THEN a ELSE left(a, c * 0) END"
+    return fill(f"CASE WHEN b = '' THEN {whole} ELSE split_part(a, b, c) END", *node.arguments)
+
+
+def _to_hex(node: FunctionCall, context: Context) -> Node:
+    is_short = context.type_of(node.arguments[0]) == types.INTEGER
+    return fill("right(lower(to_hex(a)), 8)" if is_short else "lower(to_hex(a))", *node.arguments)
 
 
 def _bounds(node: FunctionCall, context: Context) -> Node:
@@ -101,6 +144,11 @@ def _bounds(node: FunctionCall, context: Context) -> Node:
     if syntax.integer_value(node.arguments[1]) != 1 and context.type_of(node.arguments[0]).endswith("][]"):
         raise unsupported("the second dimension of an array")
     return fill(f"CAST(CASE WHEN len(a) > 0 AND b = 1 THEN {result} END AS INTEGER)", *node.arguments)
+
+
+def _cardinality(node: FunctionCall, context: Context) -> Node:
+    depth = context.type_of(node.arguments[0]).count("][")
+    return fill(f"CAST(len({'flatten(' * depth}a{')' * depth}) AS INTEGER)", *node.arguments)
 
 
 def _series(node: FunctionCall, context: Context) -> Node:
@@ -123,11 +171,13 @@ def _json_path(node: FunctionCall, context: Context) -> Node | None:
     (value, *keys), name = node.arguments, node.name
     result = "json_extract_string" if name.endswith((">>", "_text")) else "json_extract"
     if name in ("->", "->>"):
-        if not (isinstance(key := keys[0], Constant) and key.kind == "STRING" and key.text[:1] in ("$", "/")):
-            return call(result, value, key)
+        if (context.constant(keys[0], "") or "")[:1] not in ("$", "/"):
+            return call(result, value, keys[0])
     elif name in ARROWS.values():
         keys = _items(keys[0], context)
-    texts = (context.required(each, "", "A JSON path").replace("~", "~0").replace("/", "~1") for each in keys)
+    texts = [context.required(each, "", "A JSON path").replace("~", "~0").replace("/", "~1") for each in keys]
+    if any(re.fullmatch(r"-\d+", each) for each in texts):
+        raise unsupported("a negative index in a JSON path", "Use the operator ->.")
     return call(result, value, syntax.text("".join(f"/{each}" for each in texts) or "$"))
 
 
@@ -162,9 +212,13 @@ RULES: Rules = {
     **dict.fromkeys(("||/2", "concat", "concat_ws"), _concatenate),
     **dict.fromkeys(("encode/2", "decode/2"), _coded),
     "btrim": renamed("trim"),
+    # DuckDB would also remove the no-break space and the other spaces of Unicode.
+    **{f"{name}/1": f"{name.removeprefix('b')}(a, ' ')" for name in ("trim", "btrim", "ltrim", "rtrim")},
     "lpad/2": "lpad(a, b, ' ')",
     "rpad/2": "rpad(a, b, ' ')",
-    "to_hex/1": "lower(to_hex(a))",
+    "to_hex/1": _to_hex,
+    "split_part/3": _split_part,
+    "sha256/1": "unhex(sha256(a))",
     "initcap/1": r"""
         array_to_string(list_transform(regexp_extract_all(a, '[\pL\pN]+|[^\pL\pN]+'),
         lambda "plait word": upper("plait word"[1]) || lower("plait word"[2:])), '')
@@ -182,7 +236,10 @@ RULES: Rules = {
     **dict.fromkeys(("@>/2", "<@/2", "&&/2"), _array_operator),
     **dict.fromkeys(("array_lower/2", "array_upper/2", "array_length/2", "generate_subscripts/2"), _bounds),
     **dict.fromkeys(("generate_series/2", "generate_series/3"), _series),
-    "cardinality/1": "CAST(len(a) AS INTEGER)",
+    "cardinality/1": _cardinality,
+    "array_cat/2": lambda node, context: fill(
+        _JOINED, node.arguments[0], as_array(node.arguments[1], context.type_of(node.arguments[0]))
+    ),
     "array_remove/2": 'list_filter(a, lambda "plait item": "plait item" IS DISTINCT FROM b)',
     "array_to_string/2": "CASE WHEN a IS NOT NULL THEN coalesce(array_to_string(a, b), '') END",
     "array_to_string/3": """
@@ -201,12 +258,12 @@ for _kind in ("json", "jsonb"):
     RULES |= {
         f"{_kind}_extract_path": _json_path,
         f"{_kind}_extract_path_text": _json_path,
-        f"{_kind}_build_object": renamed("json_object"),
-        f"{_kind}_build_array": renamed("json_array"),
-        f"{_kind}_agg/1": lambda node, context: call("to_json", renamed("list")(node, context) or node),
+        f"{_kind}_build_object": _json("json_object"),
+        f"{_kind}_build_array": _json("json_array"),
+        f"{_kind}_agg/1": _json("list"),
         f"{_kind}_array_length/1": "CAST(json_array_length(a) AS INTEGER)",
         f"{_kind}_array_elements/1": "unnest(json_extract(a, '$[*]'))",
         f"{_kind}_array_elements_text/1": "unnest(json_extract_string(a, '$[*]'))",
         f"{_kind}_typeof/1": _JSON_TYPE,
-        f"to_{_kind}/1": "to_json(a)",
+        f"to_{_kind}/1": _json("to_json"),
     }

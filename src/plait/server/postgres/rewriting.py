@@ -17,12 +17,14 @@ from plait.server.postgres import (
     identifiers,
     information,
     patterns,
+    rows,
     times,
 )
 from plait.server.postgres.context import Context, Rules, Scope, fill, unsupported
 from plait.server.postgres.labels import is_circular, labels
 from plait.server.postgres.layout import VECTOR
 from plait.sql import nodes, syntax
+from plait.sql.labels import has_star
 from plait.sql.nodes import BaseTable, ColumnRef, Cte, DerivedTable, FunctionCall, Join, Node, QueryNode, SelectNode
 
 _Trees = TypeVar("_Trees", bound=syntax.Trees)
@@ -30,6 +32,8 @@ _RULES: Rules = arithmetic.RULES | patterns.RULES | times.RULES | formats.RULES 
 _SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
 _BARE_NAMES = ("current_user", "session_user", "user", "current_role", "current_catalog", "current_schema")
 _BYTEWISE = ("default", "c", "posix", "ucs_basic")
+_COLLECTING = ("array_agg", "string_agg", "json_agg", "jsonb_agg")
+_NUMBERS = ("INTEGER", "NUMERIC")
 _PARAMETERS = {
     **dict.fromkeys(
         ("left", "right", "repeat", "lpad", "rpad", "round", "trunc", "lag", "lead", "generate_subscripts"),
@@ -55,8 +59,25 @@ def rewrite_query(query: Node, context: Context, *, is_outermost: bool = False) 
         elif isinstance(query, nodes.SetOperationNode):
             for branch in query.branches:
                 rewrite_query(branch, context, is_outermost=is_outermost)
+            _type_literals(query.branches, scope, context)
             scope.source = DerivedTable(query.branches[0])
             query.modifiers = _rewritten(query.modifiers, context)
+
+
+def _type_literals(branches: list[Node], scope: Scope, context: Context) -> None:
+    """A quoted literal in one branch of a set operation takes the type of its column in another."""
+    lists = [it.select_list for it in branches if isinstance(it, SelectNode) and not any(map(has_star, it.select_list))]
+    for place, items in enumerate(zip(*lists, strict=False) if len(lists) == len(branches) else ()):
+        literals = [it for it in items if isinstance(it, nodes.Constant) and it.kind == "STRING"]
+        typed = [at for at, it in enumerate(items) if not isinstance(it, nodes.Constant) or it.kind in _NUMBERS]
+        if literals and typed:
+            names = [f"plait {each}" for each in range(place + 1)]
+            scope.source = DerivedTable(branches[typed[0]], alias="plait branch", column_aliases=names)
+            if (type_ := context.type_of(syntax.column(names[-1]))) != types.VARCHAR:
+                for each in literals:
+                    syntax.overwrite(
+                        each, syntax.aliased(casts.literal_as(syntax.aliased(each, ""), type_), each.alias)
+                    )
 
 
 def _recursive(cte: Cte, body: nodes.RecursiveUnion, context: Context) -> None:
@@ -118,8 +139,11 @@ def _from(item: Node, scope: Scope, context: Context) -> Node:
             return from_items.table(item, context)
         case nodes.TableFunction(FunctionCall(name=name)):
             return from_items.function(item, name, _rewritten(item.call, context), context)
-        case nodes.ValuesList(rows):
-            item.rows = _rewritten(rows, context)
+        case nodes.ValuesList():
+            item.rows = _rewritten(item.rows, context)
+            if len(set(map(len, item.rows))) == 1:
+                columns = (conditions.with_all_digits([*each], context) for each in zip(*item.rows, strict=True))
+                item.rows = [[*row] for row in zip(*columns, strict=True)]
             return from_items.values(item)
         case nodes.Pivot():
             item.source = _from(item.source, scope, context)
@@ -149,6 +173,11 @@ def _is_entered(node: Node) -> bool:
 
 
 def _node(node: Node, context: Context, is_filter: bool) -> Node | None:
+    def compare(operator: nodes.Comparator, *fields: Node) -> Node:
+        return nodes.Comparison(operator, *conditions.compared([*fields], context, is_filter=is_filter))
+
+    if (spelled := rows.spelled_out(node, compare)) is not None:
+        return spelled
     match node:
         case ColumnRef([name]) if context.spelling(node) == fold(name):
             if fold(name) in _BARE_NAMES:
@@ -173,13 +202,21 @@ def _node(node: Node, context: Context, is_filter: bool) -> Node | None:
             node.value, node.lower, node.upper = conditions.compared(operands, context, is_filter=is_filter)
         case nodes.Operator("IN" | "NOT IN" | "COALESCE"):
             is_filter &= node.operator != "COALESCE"
-            node.operands = conditions.compared(node.operands, context, is_filter=is_filter)
+            is_pairwise = node.operator != "COALESCE" and len(node.flat_operands) == 2
+            node.operands = conditions.compared(node.operands, context, is_filter=is_filter, is_pairwise=is_pairwise)
+        case nodes.Operator("ARRAY", items):
+            node.operands = conditions.with_all_digits(items, context)
         case nodes.Operator("[ ]"):
             return conditions.subscript(node, context)
         case nodes.Operator("[ : ]"):
             conditions.clamp_slice(node, context)
         case nodes.Case([first, *_]) if (mark := context.mark_of(first.result)) in identifiers.KINDS:
             return context.marked(node, mark)
+        case nodes.Case(whens):
+            *results, node.otherwise = conditions.with_all_digits(
+                [*(it.result for it in whens), node.otherwise], context
+            )
+            node.whens = [nodes.When(it.condition, result) for it, result in zip(whens, results, strict=True)]
         case nodes.SubqueryExpression(kind, query):
             rewrite_query(query, context)
             if kind == "ANY":
@@ -203,6 +240,11 @@ def _call(node: nodes.Invocation, context: Context, is_filter: bool) -> Node | N
         context.expect(arguments[typed[0]], typed[1])
     if name.startswith("array_") and arguments:
         arguments[0] = casts.as_array(arguments[0], "VARCHAR[]")
+    if name in ("greatest", "least", "nullif", "lag", "lead"):
+        conditions.share_type(node, context)
+    if node.is_distinct and name in _COLLECTING and isinstance(node, FunctionCall) and not node.order_by:
+        # PostgreSQL finds the distinct values by sorting them, and queries rely on that order.
+        node.order_by = [nodes.OrderKey(each) for each in arguments[:1]]
     rule = _RULES.get(counted) or _RULES.get(name)
     if rule is None or len(node.path) > 1 or not isinstance(node, FunctionCall):
         return arithmetic.rewrite_aggregate(node, context)

@@ -38,6 +38,11 @@ _FRACTIONS = {
     "millisecond": "CAST(microsecond(a) AS DECIMAL(19,0)) * 0.001",
     "epoch": "CAST(epoch_us(a) AS DECIMAL(19,0)) * 0.000001",
 }
+_ABBREVIATIONS = {
+    -10: "HST", -9: "AKST", -8: "PST AKDT", -7: "MST PDT", -6: "CST MDT", -5: "EST CDT", -4: "AST EDT", -3: "ADT",
+    0: "WET", 1: "CET MET BST", 2: "CEST EET", 3: "EEST", 9: "JST KST", 10: "AEST", 11: "AEDT",
+}  # fmt: skip
+_OFFSETS = {name: hours * 60 for hours, names in _ABBREVIATIONS.items() for name in names.split()}
 _YEARS = {"century": 100, "millennium": 1000}
 
 
@@ -72,7 +77,8 @@ def _truncate(node: FunctionCall, context: Context) -> Node:
         # PostgreSQL's centuries begin with the year 1, and DuckDB's with the year 0.
         template = f"date_trunc('{unit}', a - INTERVAL 1 YEAR) + INTERVAL 1 YEAR"
     if zone:
-        return call("timezone", zone[0], fill(template, fill("timezone(a, CAST(b AS TIMESTAMPTZ))", zone[0], value)))
+        local = _in_zone(zone[0], syntax.cast(value, types.TIMESTAMPTZ), context)
+        return _in_zone(zone[0], fill(template, local), context)
     truncated = fill(template, value)
     return context.widened(truncated, types.TIMESTAMPTZ) if context.class_of(value) == "date" else truncated
 
@@ -82,9 +88,22 @@ def _at_time_zone(node: FunctionCall, context: Context) -> Node:
     if context.class_of(value) in ("date", "unknown"):
         context.expect(value, types.TIMESTAMPTZ)
         value = syntax.cast(value, types.TIMESTAMPTZ)
+    return _in_zone(zone, value, context)
+
+
+def _offset(zone: str) -> int | None:
+    """The minutes east of UTC, if they are fixed. DuckDB would take PST for Los Angeles, and BST for Dhaka."""
     # A number in a zone's name counts westwards, as in POSIX.
-    if match := re.fullmatch(r"(?i)(?:UTC|GMT)?([-+]?)(\d\d?)(?::(\d\d))?", context.constant(zone, "UTC") or ""):
-        zone = fill(f"to_minutes({(int(match[2]) * 60 + int(match[3] or 0)) * (1 if match[1] == '-' else -1)})")
+    if match := re.fullmatch(r"(?:UTC|GMT)?([-+]?)(\d\d?)(?::(\d\d))?", zone):
+        return (int(match[2]) * 60 + int(match[3] or 0)) * (1 if match[1] == "-" else -1)
+    if zone not in (*_OFFSETS, "UTC", "GMT") and re.fullmatch("[A-Z]{2,3}T", zone):
+        raise unsupported(f'the time zone "{zone}"', "Use a name such as Europe/Oslo.")
+    return _OFFSETS.get(zone)
+
+
+def _in_zone(zone: Node, value: Node, context: Context) -> Node:
+    if (minutes := _offset((context.constant(zone, "UTC") or "").upper())) is not None:
+        zone = fill(f"to_minutes({minutes})")
     if context.class_of(zone) != "interval":
         return call("timezone", zone, value)
     is_zoned = context.class_of(value) == "timestamptz"
