@@ -122,6 +122,13 @@ def test_a_result_says_when_it_is_cut(call):
 def test_values_lose_nothing_in_json(call):
     sql = "SELECT 2::BIGINT << 60, 'nan'::DOUBLE, 0.5::DOUBLE, DATE '2020-01-02', '\\xFF'::BLOB, {'a': [1.10, NULL]}"
     assert call("query", sql=sql)["rows"] == [[str(2**61), "nan", 0.5, "2020-01-02", "\\xff", {"a": ["1.10", None]}]]
+    times = ["1 month -1 day", "infinity", "2020-01-02 03:04:05.123456789", "2020-01-02 00:00:00+00"]
+    sql = "SELECT INTERVAL '{}', DATE '{}', TIMESTAMP_NS '{}', TIMESTAMPTZ '{}'".format(*times)
+    nested = "{'DATE': [INTERVAL 1 YEAR]}, (1, INTERVAL 1 YEAR), 0.00000001"
+    assert call("query", sql=f"{sql}, {nested}")["rows"] == [
+        [*times, {"DATE": ["1 year"]}, [1, "1 year"], "0.00000001"]
+    ]
+    assert call("query", sql="SELECT now() WHERE false")["rows"] == []
 
 
 def test_explain_runs_nothing(call):

@@ -1,6 +1,6 @@
 """What each tool answers, as JSON values."""
 
-import datetime
+import decimal
 import json
 import math
 import re
@@ -10,6 +10,7 @@ from typing import Any
 from plait import embedded, errors
 from plait.algebra.tables import fold
 from plait.catalog.connection_state import schema_path
+from plait.driver import conversion
 from plait.driver.user_connection import UserConnection
 from plait.engine.browsing import Browser, Relation
 from plait.sql.temporary import read_change
@@ -18,6 +19,10 @@ Answer = dict[str, Any]
 _MOST_TABLES = 500
 _LONGEST_VALUE = 2000
 """In characters. A few long values could otherwise fill an agent's context."""
+_TIMES = re.compile(
+    r"""("[^"]*"|'[^']*')|\b(?:DATE|INTERVAL|TIME(?:STAMP)?(?:TZ)?(?:_[MN]?S| WITH TIME ZONE)?)(?=[,)\[]|$)"""
+)
+"""These types become text in DuckDB, since Python's have no months, nanoseconds or infinities. Quotes are skipped."""
 
 
 def tables(connection: UserConnection, source: str | None, containing: str | None) -> Answer:
@@ -82,8 +87,13 @@ def concepts(connection: UserConnection) -> Answer:
 
 def rows(connection: UserConnection, sql: str, most: int) -> Answer:
     with connection.execute(only_query(sql)) as cursor:
-        found = cursor.fetchmany(most + 1)
-        columns = [{"name": name, "type": type_} for name, type_, *_ in cursor.description or ()]
+        result = cursor._open_result()
+        first, typed = result.peek(most + 1), result.describe()
+    columns = [{"name": name, "type": type_} for name, type_ in typed]
+    texts = (_TIMES.sub(lambda it: it[1] or "VARCHAR", type_) for _, type_ in typed)
+    items = [f"c{at}" if it == typed[at][1] else f"CAST(c{at} AS {it})" for at, it in enumerate(texts)]
+    with conversion.relation_of(first, typed, connection.timezone) as relation:
+        found = relation.project(", ".join(items)).fetchall()
     whole = [[_plain(value) for value in row] for row in found[:most]]
     shown = [[_shortened(value) for value in row] for row in whole]
     notes = [
@@ -131,8 +141,8 @@ def _plain(value: object) -> object:
             return {str(key): _plain(each) for key, each in value.items()}
         case bytes():
             return f"\\x{value.hex()}"
-        case datetime.date() | datetime.time():
-            return value.isoformat()
+        case decimal.Decimal():
+            return f"{value:f}"
     return str(value)
 
 

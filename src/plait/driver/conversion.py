@@ -72,7 +72,7 @@ def relation_of(rows: pa.RecordBatch | pa.Table, columns: Columns, timezone: str
         relation = cursor.from_arrow(numbered(rows))
         if any(_ARROW_LACKS.search(type_) for _, type_ in columns):
             casts = (
-                f"CAST(c{place} AS {type_})" if _ARROW_LACKS.search(type_) else f"c{place}"
+                f"CAST(c{place} AS {type_}) AS c{place}" if _ARROW_LACKS.search(type_) else f"c{place}"
                 for place, (_, type_) in enumerate(columns)
             )
             relation = relation.project(", ".join(casts))
