@@ -19,7 +19,7 @@ from tests.examples import Reader
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The examples of these pages need a setting of their own. See below, and the files named test_manual.py.
-TESTED_APART = {"cluster.md", "extending.md", "opm.md"}
+TESTED_APART = {"cluster.md", "diff.md", "extending.md", "opm.md"}
 WITH_EXAMPLES = [
     page
     for page in PAGES

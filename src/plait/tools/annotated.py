@@ -124,7 +124,7 @@ def comparisons(context: ToolContext, concept: str) -> list[conflicts.Comparison
     if fold(concept) not in concepts.schema.concepts:
         hint = errors.suggestion(concept, map(concepts.schema.spelling, concepts.schema.concepts))
         raise errors.ProgrammingError(f'There is no concept "{concept}".{hint or " See: plait concepts"}')
-    return conflicts.comparisons(concepts.graph([concept], context.cancellation), fold(concept))
+    return conflicts.comparisons(concepts.graph([concept], context.cancellation), fold(concept), context)
 
 
 def check(context: ToolContext, vocabulary: Path | None) -> list[Verdict]:
