@@ -35,6 +35,7 @@ WITH t AS (SELECT price AS p, n FROM sample) SELECT p / 4, n / 4 FROM t UNION AL
 round(x), round(price), round(price, 1), round(n) / 2, round(n, 1) / 2, trunc(price, 1), floor(x), ceil(price), sign(price) / 2, abs(n) / 2
 sqrt(abs(x)), ln(abs(x)), log(100), log(2, 8), power(2, 3) / 3, width_bucket(price, 0, 20, 4), round(random() / 3), length(random()::text) > 0
 n::smallint * 10000, x::real / 3, x::real * 0.1, (x / 10)::real = 0.1, price = '10.504', price IN ('10.5', '1')
+(x / 25)::real = 0.1::numeric(5, 2), (x / 25)::real BETWEEN 0 AND 0.1, (x / 25)::real = '0.1'
 
 n / nullif(id, 2.0), nullif(n, 2.0) / 2, nullif(price, '10.504'), lag(n, 1, 0.5) OVER (ORDER BY id), (x / 25)::real IN (0.1, 0.04)
 greatest(price, '1.005'), CASE WHEN b THEN price ELSE '1.005' END, ARRAY[price, '1.005'], (x / 25)::real::numeric
@@ -74,6 +75,9 @@ s ~ 'b', s ~ '^A', s ~* '^A', s !~ 'b', s !~* 'B', s ~ 'e.t', s ~ '^\w+$', s ~ '
 s SIMILAR TO 'a%', s SIMILAR TO '(a|o)_%', s NOT SIMILAR TO 'a.b%', regexp_like(s, 'A', 'i'), id OPERATOR(pg_catalog.=) 1
 substring(s FROM 2 FOR 2), substring(s, 0, 3), substring(s, -1, 3), substr(s, -2), substr(s, n, 2), substring(s FROM '[a-z]+'), substring(s FROM '_(.)')
 regexp_replace(s, '[a-z]', '<\&>'), regexp_replace(s, '(.)(.)', '\2\1', 'g'), regexp_match(s, '(a)(x)?'), regexp_match(s, 'n.'), regexp_split_to_array(s, '_')
+regexp_split_to_array(s, '\s*'), regexp_split_to_array(s, ''), regexp_split_to_array(s, '[a_]?'), regexp_split_to_array(s, '^.|$'), regexp_split_to_array('', 'x*'), regexp_split_to_array(',a,,', ',')
+SELECT regexp_split_to_table(s, 'O*', 'i') FROM sample
+regexp_count(s, '\w'), regexp_count(s, 'b*') / 2, regexp_count(s, 'O', 1, 'i'), reverse(s), reverse(s || U&'e\0301a'), reverse('')
 SELECT regexp_matches(s, '(a)_(.)') FROM sample
 s || n, s || x, s || b, 'a' || NULL, concat(s, b, x, NULL), concat_ws('-', n, s), format('%s %I %L %% %1$s', x, coalesce(s, 'order'), s)
 btrim(s, 'a%'), initcap(replace(s, '_', '-')), lpad(s, 9), length(s) / 2, octet_length(s), strpos(s, 'b'), position('b' IN s), left(s, -1), split_part(s, '_', 2), to_hex(255)
@@ -84,6 +88,7 @@ quote_ident(s), quote_ident('select'), quote_ident('plain'), quote_literal(s), q
 n = ANY('{7,-7}'), n <> ALL('{7}'), n = ANY(ARRAY[7, NULL]), price = ANY('{10.5,10.504}'), 'a' = ANY(tags), s = ANY('{Éva}'), tags = '{}'
 tags[0], tags[-1], tags[n], tags @> '{a}', tags && ARRAY['a'], tags || '{z}', tags || 'z'::text, cardinality(tags), array_remove(tags, 'a')
 array_length(tags, 1), array_lower(tags, 1), array_upper(tags, 1), array_to_string(tags, ','), array_to_string(tags, ',', '*'), string_to_array(s, '_')
+array_to_string(ARRAY[b, NULL], ','), array_to_string(ARRAY[b, true], ',', '*'), array_to_string(ARRAY[x], ','), array_to_string(tags, NULL), array_to_string(ARRAY[[1, 2], [3, n]], ','), array_to_string('{}'::int[], ',', '*')
 tags || NULL, array_cat(tags, tags), tags @> tags, tags <@ '{a,b c}', cardinality(ARRAY[[1, 2], [3, 4]])
 tags[-1:2], tags[2:], tags[:n]
 SELECT * FROM unnest(ARRAY[1, 2], ARRAY['a']) AS t(a, b)
@@ -101,6 +106,7 @@ doc #>> ARRAY['o', 'k']::text[], jsonb_array_length(doc -> 'l'), jsonb_extract_p
 to_json(t), to_json(z), json_build_object('t', t, 'd', d)
 SELECT e.* FROM sample, jsonb_each_text(doc) AS e WHERE key = 'a' ORDER BY id
 SELECT json_agg(n ORDER BY id) FROM sample
+SELECT json_object_agg(id, t ORDER BY id), jsonb_object_agg(s, doc) FILTER (WHERE b), json_object_agg(s, n) FILTER (WHERE false), json_object_agg(id, s) ->> '3' FROM sample
 SELECT value FROM jsonb_array_elements_text('["a", 1]'::jsonb)
 
 -- Dates and times
@@ -112,11 +118,13 @@ z AT TIME ZONE 'UTC', t AT TIME ZONE 'Asia/Tokyo', d AT TIME ZONE 'UTC', z AT TI
 (d - DATE '2000-01-01') / 7, d - '2000-01-01', d + 1, t + '1 day', z + INTERVAL '1 month', t - '2000-01-01', span / 2, span * 2, age(t, '2000-02-03'::timestamp)
 z - TIMESTAMPTZ '2020-07-01', z - d, t - z, z::time, t::time - TIME '01:00', d + INTERVAL '1 month - 1 day', TIMESTAMPTZ '2024-01-01 10:00:00.000 +02:00'
 z AT TIME ZONE 'PST', t AT TIME ZONE 'bst', z AT TIME ZONE 'CET', z AT TIME ZONE 'EDT', date_trunc('day', z, 'PST')
+justify_hours(span * 30)::text, justify_days(span + '-45 days')::text, justify_interval(span - INTERVAL '1000 hours')::text, justify_hours(span)::text, justify_interval('1 mon -1 hour')::text
 date_bin('15 minutes'::interval, t, TIMESTAMP '2001-01-01 00:01'), make_interval(days => 2, mins => n), make_date(2020, 1, id), to_timestamp(big)
 to_char(t, 'YYYY-MM-DD HH24:MI:SS.MS US'), to_char(z, 'YYYY-MM-DD"T"HH24:MI:SSOF'), to_char(d, 'Mon YY, Dy DDD'), to_char(t, 'HH12:MI am PM 100%')
 to_char(d, 'Month|MONTH|FMMonth|mon|Day|FMDay|DY'), to_char(d, 'FMDD/FMMM/yyyy'), to_char(d, 'IYYY-IW-ID "Q"Q D W WW CC J'), to_char(t, 'SSSS'), to_char(t, '')
 to_char(price, '999.99'), to_char(price, 'FM999.99'), to_char(price, 'FM990.00'), to_char(big, '9,999,999,999'), to_char(big, 'FM9G999G999G999'), to_char(n, '000')
 to_char(n, 'FM00'), to_char(price, '9'), to_char(x, '99D9'), to_char(0, '9.99'), to_char(0, 'FM9.99'), to_char(0, '999'), to_char(price, 'FM$990.0%'), to_char(price, '$999')
+to_char(x, '9'), to_char(x / 20, '0.99'), to_char(x::real, 'FM9'), to_char(2.675::float, '9.99'), to_char(x / 10, '9'), to_char(x / 100, 'FM9.9'), to_char(2.5, '9')
 to_date('2024-02-29', 'YYYY-MM-DD'), to_date('05 Dec 2000', 'DD Mon YYYY'), to_date('202403', 'YYYYMM'), to_date(d::text, 'YYYY-MM-DD')
 to_timestamp('2024-07-01 12:30:01.250000', 'YYYY-MM-DD HH24:MI:SS.US'), to_timestamp('2024-07-01 01:30:01.3', 'YYYY-MM-DD HH24:MI:SS.MS'), to_timestamp('1/2/2024 3:04 PM', 'MM/DD/YYYY HH12:MI AM')
 SELECT date_trunc('month', d), sum(n), extract(year FROM d)::int FROM sample GROUP BY 1, extract(year FROM d) HAVING extract(year FROM d) > 1 ORDER BY 1

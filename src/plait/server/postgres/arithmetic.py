@@ -138,6 +138,20 @@ def _round(node: FunctionCall, context: Context) -> Node | None:
     return None
 
 
+def _justify(node: FunctionCall, context: Context) -> Node:
+    """Carries 24 hours into a day, 30 days into a month, or both."""
+    context.expect(node.arguments[0], types.INTERVAL)
+    months, days, time = (f"CAST({each} AS HUGEINT)" for each in _INTERVAL_PARTS)
+    if node.name == "justify_interval":
+        months, days = "0", f"({months} * 30 + {days})"
+    if node.name != "justify_days":
+        days, time = (f"(({days} * 86400000000 + {time}) {operator} 86400000000)" for operator in ("//", "%"))
+    if node.name != "justify_hours":
+        months, days = (f"(({months} * 30 + {days}) {operator} 30)" for operator in ("//", "%"))
+    total = f"to_months({months}::INTEGER) + to_days({days}::INTEGER) + to_microseconds({time}::BIGINT)"
+    return fill(total, syntax.cast(node.arguments[0], types.INTERVAL))
+
+
 def _within(condition: str, message: str, result: str) -> str:
     return f"CASE WHEN {condition} THEN error('{message}') ELSE {result} END"
 
@@ -148,6 +162,7 @@ RULES: Rules = {
     "/": _divide,
     "round": _round,
     "trunc": _round,
+    **{f"justify_{unit}/1": _justify for unit in ("hours", "days", "interval")},
     "mod/2": "a % b",
     "div/2": "CAST((a - a % b) // b AS DECIMAL(38,0))",
     "sign/1": lambda node, context: syntax.cast(

@@ -139,6 +139,12 @@ def as_text(value: Node, context: Context, *, as_printed: bool = False) -> Node:
     return _text_of(value, context.type_of(value), as_printed)
 
 
+def printed_items(array: Node, context: Context) -> Node:
+    """The array with the text of each item in its place."""
+    item = _text_of(syntax.column("plait item"), element_of(context.type_of(array)) or UNKNOWN, as_printed=True)
+    return fill('list_transform(a, lambda "plait item": CAST(b AS VARCHAR))', array, item)
+
+
 def _text_of(value: Node, type_: str, as_printed: bool) -> Node:
     if pg_type(type_) is JSON and type_ != JSON.plait:
         return fill("CAST(to_json(a) AS VARCHAR)", value)

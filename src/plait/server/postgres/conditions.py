@@ -34,17 +34,25 @@ def with_all_digits(operands: list[Node], context: Context, *, is_pairwise: bool
 
     PostgreSQL does the latter too in a list of values, but not between the two sides of an operator.
     """
-    kinds = ("STRING", "NUMERIC") if is_pairwise else ("STRING",)
-    if not any(isinstance(it, Constant) and it.kind in kinds and _NUMBER.fullmatch(it.text) for it in operands):
+
+    def is_numeric(node: Node) -> bool:
+        """A column is not asked for its type, which would slow down every comparison."""
+        if isinstance(node, nodes.Parameter | Cast):
+            return context.class_of(node) == "numeric"
+        return isinstance(node, Constant) and node.kind == "NUMERIC"
+
+    if is_pairwise and any(map(is_numeric, operands)):
+        others = [it for it in operands if not (is_numeric(it) or isinstance(it, Constant | nodes.LongList))]
+        if types.FLOAT in map(context.type_of, others):
+            context.may_vary(*operands)
+            return [syntax.cast(it, types.DOUBLE) if is_numeric(it) else it for it in operands]
+    if not any(isinstance(it, Constant) and it.kind == "STRING" and _NUMBER.fullmatch(it.text) for it in operands):
         return operands
     others = [each for each in operands if not isinstance(each, Constant | nodes.LongList)]
     others += [each for each in operands if isinstance(each, Constant) and each.kind == "NUMERIC"]
     type_ = context.type_of(others[0]) if others else UNKNOWN
 
     def exact(node: Node) -> Node:
-        if isinstance(node, Constant) and node.kind == "NUMERIC" and type_ == types.FLOAT and is_pairwise:
-            context.may_vary(node)
-            return syntax.cast(node, types.DOUBLE)
         is_quoted = isinstance(node, Constant) and node.kind == "STRING" and types.is_decimal(type_)
         return exact_number(node.text) if isinstance(node, Constant) and is_quoted else node
 

@@ -70,7 +70,7 @@ def _to_char(node: FunctionCall, context: Context) -> Node:
     context.expect(value, types.TIMESTAMPTZ)
     class_ = context.class_of(value)
     if class_ in ("integer", "numeric", "float"):
-        return _number_text(value, format_ or "9")
+        return _number_text(value, format_ or "9", is_float=class_ == "float")
     if class_ not in ("date", "timestamp", "timestamptz", "time"):
         raise unsupported(f"to_char of a value of the type {class_}")
     value = fill("DATE '2000-01-01' + a", value) if class_ == "time" else value
@@ -111,7 +111,7 @@ def _printed(field: str, is_bare: bool, literal: str) -> tuple[str, bool]:
     return (_WORDS[name], True) if text == plain else (text, False)
 
 
-def _number_text(value: Node, format_: str) -> Node:
+def _number_text(value: Node, format_: str, *, is_float: bool) -> Node:
     match = _NUMBER_FORMAT.fullmatch(format_)
     groups = re.split("[,Gg]", match[3]) if match else []
     if not match or not groups[0] or any(len(each) != 3 for each in groups[1:]) or (groups[1:] and len(groups[0]) > 3):
@@ -120,7 +120,9 @@ def _number_text(value: Node, format_: str) -> Node:
         )
     is_bare, before, whole, point, fraction, after = match.groups("")
     digits = "".join(groups)
-    rounded = fill(f"CAST(a AS DECIMAL(38,{len(fraction)}))", value)
+    # A float's halves go to the even neighbour, and it keeps its sign when it is rounded to zero.
+    number = f"printf('%.{len(fraction)}f', a)" if is_float else "a"
+    rounded = fill(f"CAST({number} AS DECIMAL(38,{len(fraction)}))", value)
     text = "ltrim(split_part(CAST(abs(a) AS VARCHAR), '.', 1), '0')"
     if zeros := len(digits.lstrip("9")) or int(not fraction):
         text = f"lpad({text}, CAST(greatest({zeros}, length({text})) AS INTEGER), '0')"
@@ -137,12 +139,12 @@ def _number_text(value: Node, format_: str) -> Node:
         re.sub("[Gg]", ",", re.sub("[09]", "#", whole)) + (f".{'#' * len(fraction)}" if fraction else "")
     )
     text = f"CASE WHEN abs(a) >= {10 ** len(digits)} THEN {overflow} ELSE {text} END"
-    text = f"CASE WHEN a < 0 THEN '-' ELSE '' END || {text}"
+    text = f"CASE WHEN {'b' if is_float else 'a'} < 0 THEN '-' ELSE '' END || {text}"
     if not is_bare:
         text = f"lpad({text}, {1 + len(whole) + len(fraction) + bool(fraction)}, ' ')"
     if point and not fraction:
         raise unsupported(f"the format '{format_}', which has no digit after its point,")
-    return fill(f"'{before}' || {text} || '{after}'", rounded)
+    return fill(f"'{before}' || {text} || '{after}'", rounded, value)
 
 
 def _parsed(node: FunctionCall, context: Context) -> Node:

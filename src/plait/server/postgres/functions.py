@@ -7,7 +7,7 @@ from functools import reduce
 from plait import errors
 from plait.algebra import types
 from plait.server.postgres import patterns
-from plait.server.postgres.casts import as_array, as_text, is_array_literal
+from plait.server.postgres.casts import as_array, as_text, is_array_literal, printed_items
 from plait.server.postgres.context import UNKNOWN, Context, Rule, Rules, call, fill, renamed, unsupported
 from plait.server.postgres.identifiers import quoted
 from plait.server.postgres.layout import VECTOR
@@ -25,6 +25,11 @@ _JSON_TIMES = {
     "timestamp": "replace(CAST(a AS VARCHAR), ' ', 'T')",
     "timestamptz": r"regexp_replace(replace(CAST(a AS VARCHAR), ' ', 'T'), '[-+]\d\d$', '\0:00')",
 }
+_JSON_MEMBER = "CAST(to_json(a::VARCHAR) AS VARCHAR) || ':' || coalesce(CAST(to_json(b) AS VARCHAR), 'null')"
+_JSON_OBJECT = """
+    CASE WHEN list_count(a) < len(a) THEN error('A key of a JSON object cannot be NULL.')
+    ELSE CAST('{' || array_to_string(a, ',') || '}' AS JSON) END
+"""
 _JSON_TYPE = """
     CASE json_type(a) WHEN 'VARCHAR' THEN 'string' WHEN 'UBIGINT' THEN 'number' WHEN 'BIGINT' THEN 'number'
     WHEN 'DOUBLE' THEN 'number' ELSE lower(json_type(a)) END
@@ -122,6 +127,20 @@ def _json(name: str) -> Rule:
     return rule
 
 
+def _json_object_agg(node: FunctionCall, context: Context) -> Node:
+    key, value = node.arguments
+    value = fill(_JSON_TIMES.get(context.class_of(value), "a"), value)
+    node.path, node.arguments = ["list"], [fill(_JSON_MEMBER, as_text(key, context), value)]
+    return fill(_JSON_OBJECT, node)
+
+
+def _array_to_string(node: FunctionCall, context: Context) -> Node:
+    array, *others = node.arguments
+    items = 'list_transform(a, lambda "plait item": coalesce("plait item", c))' if others[1:] else "a"
+    joined = f"CASE WHEN a IS NOT NULL AND b IS NOT NULL THEN coalesce(array_to_string({items}, b), '') END"
+    return fill(joined, printed_items(_flat(array, context), context), *others)
+
+
 def _split_part(node: FunctionCall, context: Context) -> Node | None:
     """An empty separator leaves the text whole. DuckDB would split it into characters."""
     if isinstance(separator := node.arguments[1], Constant) and separator.text:
@@ -146,9 +165,9 @@ def _bounds(node: FunctionCall, context: Context) -> Node:
     return fill(f"CAST(CASE WHEN len(a) > 0 AND b = 1 THEN {result} END AS INTEGER)", *node.arguments)
 
 
-def _cardinality(node: FunctionCall, context: Context) -> Node:
-    depth = context.type_of(node.arguments[0]).count("][")
-    return fill(f"CAST(len({'flatten(' * depth}a{')' * depth}) AS INTEGER)", *node.arguments)
+def _flat(array: Node, context: Context) -> Node:
+    depth = context.type_of(array).count("][")
+    return fill(f"{'flatten(' * depth}a{')' * depth}", array)
 
 
 def _series(node: FunctionCall, context: Context) -> Node:
@@ -216,6 +235,8 @@ RULES: Rules = {
     **{f"{name}/1": f"{name.removeprefix('b')}(a, ' ')" for name in ("trim", "btrim", "ltrim", "rtrim")},
     "lpad/2": "lpad(a, b, ' ')",
     "rpad/2": "rpad(a, b, ' ')",
+    # DuckDB would keep a combining mark after its letter.
+    "reverse/1": "array_to_string(list_reverse(string_split(a, '')), '')",
     "to_hex/1": _to_hex,
     "split_part/3": _split_part,
     "sha256/1": "unhex(sha256(a))",
@@ -236,15 +257,12 @@ RULES: Rules = {
     **dict.fromkeys(("@>/2", "<@/2", "&&/2"), _array_operator),
     **dict.fromkeys(("array_lower/2", "array_upper/2", "array_length/2", "generate_subscripts/2"), _bounds),
     **dict.fromkeys(("generate_series/2", "generate_series/3"), _series),
-    "cardinality/1": _cardinality,
+    "cardinality/1": lambda node, context: fill("CAST(len(a) AS INTEGER)", _flat(node.arguments[0], context)),
     "array_cat/2": lambda node, context: fill(
         _JOINED, node.arguments[0], as_array(node.arguments[1], context.type_of(node.arguments[0]))
     ),
     "array_remove/2": 'list_filter(a, lambda "plait item": "plait item" IS DISTINCT FROM b)',
-    "array_to_string/2": "CASE WHEN a IS NOT NULL THEN coalesce(array_to_string(a, b), '') END",
-    "array_to_string/3": """
-        array_to_string(list_transform(a, lambda "plait item": coalesce(CAST("plait item" AS VARCHAR), c)), b)
-    """,
+    **dict.fromkeys(("array_to_string/2", "array_to_string/3"), _array_to_string),
     "string_to_array/2": """
         CASE WHEN a = '' THEN [] WHEN b = '' AND a IS NOT NULL THEN [a] ELSE string_split(a, coalesce(b, '')) END
     """,
@@ -261,6 +279,7 @@ for _kind in ("json", "jsonb"):
         f"{_kind}_build_object": _json("json_object"),
         f"{_kind}_build_array": _json("json_array"),
         f"{_kind}_agg/1": _json("list"),
+        f"{_kind}_object_agg/2": _json_object_agg,
         f"{_kind}_array_length/1": "CAST(json_array_length(a) AS INTEGER)",
         f"{_kind}_array_elements/1": "unnest(json_extract(a, '$[*]'))",
         f"{_kind}_array_elements_text/1": "unnest(json_extract_string(a, '$[*]'))",

@@ -19,6 +19,11 @@ _CHECKED = r"""
     THEN error('A regular expression with \b, \w or a class such as [:alpha:] must be a literal or a parameter.')
     ELSE a END
 """
+_PIECES = r"""
+    string_split_regex(regexp_replace(regexp_replace(a, b, chr(0) || '\0' || chr(0), c || 'g'),
+    '^\x00\x00|\x00\x00$', '', 'g'), '\x00[^\x00]*\x00')
+"""
+"""An empty match does not split at either end or right after another. NUL, which no text holds, marks the matches."""
 
 
 def _like(escaping: str) -> Rule:
@@ -123,8 +128,16 @@ def _replace(node: FunctionCall, context: Context) -> Node:
 
 def _split(node: FunctionCall, context: Context) -> Node:
     text, pattern, *flags = node.arguments
-    pieces = call("string_split_regex", text, _regex(pattern, context, extracts=True), _options(flags, context))
+    pieces = fill(_PIECES, text, _regex(pattern, context, extracts=True), _options(flags, context))
     return call("unnest", pieces) if node.name.endswith("table") else pieces
+
+
+def _count(node: FunctionCall, context: Context) -> Node:
+    text, pattern, *rest = node.arguments
+    if rest and context.constant(rest[0], "1") != "1":
+        raise unsupported("a start other than 1 in regexp_count", "Count in a substring.")
+    arguments = text, _regex(pattern, context, extracts=True), _options(rest[1:], context)
+    return fill("CAST(len(regexp_extract_all(a, b, 0, c)) AS INTEGER)", *arguments)
 
 
 RULES: Rules = {
@@ -136,5 +149,6 @@ RULES: Rules = {
     "regexp_full_match/2": _similar,
     **dict.fromkeys(("regexp_match/2", "regexp_match/3"), _match),
     **dict.fromkeys(("regexp_replace/3", "regexp_replace/4"), _replace),
+    **{f"regexp_count/{count}": _count for count in (2, 3, 4)},
     **{f"regexp_split_to_{kind}/{count}": _split for kind in ("array", "table") for count in (2, 3)},
 }
