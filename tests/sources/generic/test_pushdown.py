@@ -76,6 +76,8 @@ CASES = [
     ("SELECT p.id, s.id FROM person p LEFT JOIN sale s ON s.who = p.id", "JOIN", ALL - {"clickhouse"}),
     ("SELECT id FROM person p WHERE NOT EXISTS (FROM sale WHERE who = p.id)", "EXISTS", ALL - {"clickhouse"}),
     ("SELECT id FROM person WHERE id NOT IN (SELECT who FROM sale)", r"\(SELECT", ALL - {"clickhouse"}),
+    # MariaDB's cache would answer for 'K' with what it found for 'k'.
+    ("FROM person p WHERE NOT EXISTS (FROM person WHERE name = p.name AND id = 1)", "EXISTS", OF_POSTGRESQL),
     ("SELECT id FROM person WHERE name = 'k'", "WHERE", ALL),
     ("SELECT id FROM person WHERE name IN ('k ', 'é') OR code = ''", "WHERE", ALL),
     ("SELECT id FROM person WHERE code = 'ab '", "WHERE", ALL),

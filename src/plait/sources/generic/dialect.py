@@ -207,6 +207,7 @@ class GenericDialect(Dialect):
 
     def subquery(self, subquery: Subquery) -> str:
         require(self.traits.has_subqueries)
+        require(not self.facts.caches_subqueries or all(ref.type != types.VARCHAR for ref in free_refs(subquery)))
         return super().subquery(subquery)
 
     def select(self, query: Select, outputs: list[str], *, outermost: bool = False) -> str:

@@ -37,6 +37,8 @@ class Facts:
     matches_characters: bool = False
     """Whether LIKE takes one character at a time under every collation, and never `ch` as one letter."""
     has_subqueries: bool = True
+    caches_subqueries: bool = False
+    """Whether it may answer a subquery about 'K' with what it found for 'k'."""
     bytewise: str = ""
     """Turns a text into a value that compares as its UTF-8 bytes do, whatever its collation."""
     padded: str = ""
@@ -75,6 +77,7 @@ _MYSQL = Facts(
     matches_characters=True,
     bytewise="CAST(CONVERT({} USING utf8mb4) AS BINARY)",
     longest_text=255,
+    caches_subqueries=True,
     quote="`",
 )
 _FACTS = {
@@ -100,7 +103,8 @@ _FACTS = {
         },
     ),
     "mysql": _MYSQL,
-    "mariadb": replace(_MYSQL, name="MariaDB"),
+    # That optimization loses rows inside a semi-join.
+    "mariadb": replace(_MYSQL, name="MariaDB", opening=("SET optimizer_switch = 'split_materialized=off'",)),
     "mssql": Facts(
         "SQL Server",
         opening=(

@@ -164,7 +164,7 @@ class MySQLProtocol(_ProtocolDriver):
         version = self._connection.version
         facts = facts_of(named_in(version) or ("MariaDB" if "MariaDB" in version else "MySQL"))
         beginning = facts.beginning if facts.quote == "`" else (*facts.beginning, "START TRANSACTION")
-        self.facts = replace(facts, quote="`", opening=("SET NAMES utf8mb4",), beginning=beginning)
+        self.facts = replace(facts, quote="`", opening=("SET NAMES utf8mb4", *facts.opening), beginning=beginning)
         with contextlib.suppress(Exception):
             self._connection.introduce([])
 
