@@ -38,9 +38,10 @@ def start(workers: int = 0, **options: Any) -> Iterator[Client]:
 class SchedulerProcess(Process):
     """A `dask scheduler`. Clients and workers wait for it to listen."""
 
-    def __init__(self, port: int, folder: Path) -> None:
-        self.port, self.address = port, f"tcp://{HOST}:{port}"
+    def __init__(self, port: int, folder: Path, protocol: str = "tcp") -> None:
+        self.port, self.address = port, f"{protocol}://{HOST}:{port}"
         options = [f"--host={HOST}", f"--port={port}", "--no-dashboard", f"--dashboard-address={HOST}:0"]
+        options.append(f"--protocol={protocol}")
         super().__init__([sys.executable, "-m", "distributed.cli.dask_scheduler", *options], folder / "scheduler.log")
 
     def client(self) -> Client:
@@ -54,6 +55,7 @@ class WorkerProcess(Process):
         self.name, self.folder = name, folder / name
         command = [sys.executable, "-m", "plait", "worker", scheduler, "--name", name, *arguments]
         environment = os.environ | {"XDG_CACHE_HOME": str(folder / f"{name}.cache")}
+        command += [] if scheduler.startswith("tls://") else ["--insecure"]
         super().__init__([*command, "--spill-directory", self.folder], folder / f"{name}.log", env=environment)
 
     def await_joining(self, client: Client) -> str:

@@ -2,18 +2,22 @@
 
 import contextlib
 import functools
+import json
 import re
 import shlex
 import sqlite3
 import tomllib
 from pathlib import Path
+from unittest import mock
 
+import dask.config
 import duckdb
 import pytest
 
 from plait import connect
-from plait.cli import demo
+from plait.cli import demo, main
 from testbed import cluster, pictures
+from testbed.servers import free_port
 from tests.examples import Reader
 
 ROOT = Path(__file__).parent.parent
@@ -78,19 +82,28 @@ def test_the_examples_print_what_the_page_shows(page, databases, folder, monkeyp
         assert Path(saved).stat().st_size > 0
 
 
-def test_the_cluster_page(folder, capsys):
+def test_the_cluster_page(folder, capsys, monkeypatch):
     page = ROOT / "docs/cluster.md"
     client_side, plugin = blocks(page, "python")
-    with cluster.start() as client, contextlib.ExitStack() as stack:
-        address = client.scheduler.address
-        commands = [shlex.split(line) for line in blocks(page, "sh")[0].splitlines()[1:]]
-        workers = [cluster.WorkerProcess(address, words[4], folder, words[5:]) for words in commands]
-        for worker in workers:
-            stack.callback(worker.close)
+    monkeypatch.setenv("DASK_CONFIG", str(folder / "dask"))
+    first, *commands = (shlex.split(line) for line in blocks(page, "sh")[0].replace("\\\n", "").splitlines())
+    with mock.patch("dask.config.PATH", str(folder / "dask")):
+        assert (main(first[1:2]), main(first[1:2])) == (0, 1)
+    (file,) = (folder / "dask").iterdir()
+    assert file.stat().st_mode & 0o077 == 0
+    made = {
+        "distributed.comm.tls": dask.config.get("distributed.comm.tls")
+        | json.loads(file.read_text())["distributed"]["comm"]["tls"]
+    }
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(dask.config.set(made))
+        scheduler = stack.enter_context(cluster.SchedulerProcess(free_port(), folder, protocol="tls"))
+        address, client = scheduler.address, stack.enter_context(scheduler.client())
+        workers = [stack.enter_context(cluster.WorkerProcess(address, it[4], folder, it[5:])) for it in commands]
         for worker in workers:
             worker.await_joining(client)
         for setup in ("", plugin):
-            exec(setup + client_side.replace("tcp://127.0.0.1:8786", address), {"client": client})
+            exec(setup + client_side.replace("tls://127.0.0.1:8786", address), {"client": client})
             assert capsys.readouterr().out == blocks(page, "text")[0]
 
 

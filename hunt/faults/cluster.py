@@ -25,7 +25,7 @@ class Cluster:
 
     def kill_worker(self, chance: random.Random) -> None:
         """Kills one of the workers that take part in the query."""
-        busy = self._client.run(lambda dask_worker: dask_worker.plugins["plait"]._service.jobs and dask_worker.name)
+        busy = self._client.run(lambda dask_worker: bool(dask_worker.plugins["plait"].site.tasks) and dask_worker.name)
         self._workers.pop(chance.choice(sorted(filter(None, busy.values())) or [*self._near])).close()
 
     def replace_workers(self) -> None:
@@ -58,7 +58,7 @@ class Cluster:
     def leftovers(self) -> list[object]:
         found = self._client.run(
             lambda dask_worker: [
-                *dask_worker.plugins["plait"]._service.jobs,
+                *dask_worker.plugins["plait"].site.tasks,
                 *(repr(each) for each in threading.enumerate() if each.name == "plait"),
             ]
         )

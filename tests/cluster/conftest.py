@@ -22,7 +22,9 @@ def offer(dask, tmp_path_factory):
 
     def offer(sources, near, **settings):
         file = write(tmp_path_factory.mktemp("workers"), sources)
-        dask.register_plugin(Plugin(file, {place: names.split() for place, names in enumerate(near)}, **settings))
+        dask.register_plugin(
+            Plugin(file, {place: names.split() for place, names in enumerate(near)}, insecure=True, **settings)
+        )
 
     return offer
 

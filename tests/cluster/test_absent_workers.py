@@ -30,7 +30,7 @@ def sources(make_source, tmp_path_factory):
 
 def set_up(client, worker, file, near=None):
     """Gives one worker a file of its own."""
-    client.sync(client.cluster.workers[worker].plugin_add, plugin=Plugin(file, near), catch_errors=False)
+    client.sync(client.cluster.workers[worker].plugin_add, plugin=Plugin(file, near, insecure=True), catch_errors=False)
 
 
 @pytest.fixture(scope="module", params=["it is in another worker's file", "its worker has left"])

@@ -4,14 +4,13 @@ Setting PLAIT_RANDOM_QUERIES runs every awkward query, and not only some.
 """
 
 import os
+import re
 from contextlib import closing, nullcontext
-from unittest import mock
 
 import duckdb
 import pytest
 
 from hunt.ways import Way
-from plait.cluster.part_run import PartRun
 from tests.cluster.workers import assert_nothing_is_left, crowded
 from tests.planner.equivalence.comparison import Comparison
 from tests.planner.test_equivalence import LARGE, QUERIES, SCATTERED, fill
@@ -38,7 +37,7 @@ PARTITIONED = {
     "SELECT b.s, avg(a.m), count(a.j) FILTER (a.d > b.d) FROM a JOIN b USING (k) GROUP BY 1 HAVING count(*) > 1": 2,
     "SELECT b.s, count(DISTINCT a.j) FROM a JOIN b USING (k) GROUP BY 1": 2,
     "SELECT a.k, b.s, count(*), grouping(b.s) FROM a JOIN b USING (k) GROUP BY ROLLUP (a.k, b.s)": 1,
-    "SELECT hex(a.j + b.j) || '!', sum(a.j + b.j) FROM a JOIN b USING (k) GROUP BY hex(a.j + b.j), 1 + 1 ORDER BY 1": 2,
+    "SELECT hex(a.j + b.j) || '!', sum(a.j + b.j) FROM a JOIN b USING (k) GROUP BY hex(a.j + b.j), 1 + 1": 2,
     "SELECT hex(j) AS j, k, count(*), grouping(k) FROM a GROUP BY 1, 2 HAVING length(hex(a.j)) > 0": 1,
     "SELECT a.j / 2, count(*) FROM a JOIN b USING (k) GROUP BY 1": 1,
     "SELECT a.j, hex(a.j), count(*) FROM a JOIN b USING (k) GROUP BY CUBE (a.j, hex(a.j))": 1,
@@ -46,9 +45,25 @@ PARTITIONED = {
     "SELECT a.id, b.id, rank() OVER (ORDER BY b.s) FROM a JOIN b USING (k)": 1,
     "SELECT k, median(m) FROM a GROUP BY k ORDER BY 2, 1 LIMIT 3": 1,
     "SELECT n, count(*) FROM (SELECT a.id, count(b.id) n FROM a LEFT JOIN b USING (k) GROUP BY 1) GROUP BY n": 3,
+    "SELECT id, rank() OVER (PARTITION BY k ORDER BY m), sum(j) OVER (PARTITION BY s, k) FROM a": 1,
+    "SELECT DISTINCT count(*) OVER (PARTITION BY k) FROM a QUALIFY min(id) OVER (PARTITION BY k) > 1": 2,
+    "SELECT k, j, sum(count(*)) OVER (PARTITION BY k) FROM a GROUP BY k, j": 1,
+    "SELECT a.id, b.id, count(*) OVER (PARTITION BY b.s) FROM a JOIN b USING (k)": 2,
+    "SELECT k, s FROM a UNION SELECT j, s FROM b": 1,
+    "SELECT k, f FROM a INTERSECT ALL SELECT k, f FROM b": 1,
+    "SELECT k FROM a EXCEPT ALL SELECT j FROM b ORDER BY 1 DESC LIMIT 4": 1,
+    "SELECT a.id, b.id FROM a FULL JOIN b USING (k)": 1,
+    "SELECT k, count(*) AS n, min(b.s) FROM a FULL JOIN b USING (k) WHERE a.id IS NULL OR k > 1 GROUP BY k": 2,
+    "SELECT a.k, b.id, a.id FROM a FULL JOIN b USING (k) ORDER BY k, 2, 3 LIMIT 9": 1,
+    "SELECT a.id, b.id FROM a FULL JOIN b ON a.k = b.j AND a.s < b.s": 1,
+    "SELECT id FROM a ORDER BY f, id": 1,
+    "SELECT id, s FROM a WHERE hex(id) <> '2' ORDER BY 2 DESC NULLS FIRST, 1": 1,
+    "SELECT a.id, b.id FROM a JOIN b USING (k) ORDER BY a.m + b.m DESC, 1, 2": 4,
     # A row of the result would depend on more than one share, or on its worker.
     "SELECT median(m) FROM a": 0,
-    "SELECT a.id, b.id FROM a FULL JOIN b USING (k)": 0,
+    "SELECT a.id, b.id FROM a FULL JOIN b ON a.k < b.k": 0,
+    "SELECT id, count(*) OVER (PARTITION BY k), count(*) OVER (PARTITION BY j) FROM a": 0,
+    "SELECT k FROM a UNION SELECT m FROM b": 0,
     "SELECT a.id, b.id FROM a JOIN b ON a.s COLLATE nocase = b.s": 0,
     "SELECT a.id, b.id FROM a JOIN b USING (k) WHERE random() < 2": 0,
     "SELECT k, list(id) FROM (SELECT k, id FROM a ORDER BY id DESC) GROUP BY k": 0,
@@ -77,7 +92,9 @@ def test_partitioning(scattered, sql):
     with crowded():
         scattered.check(sql, settings=("smallest",), draws=0)
         steps = scattered.connections["smallest"].explain(sql).to_dict()["steps"]
-    assert sum(len(step["workers"]) > 1 for step in steps) == PARTITIONED[sql]
+    # Those that only pick out the rows of frequent keys are not counted.
+    counted = [step for step in steps if not re.fullmatch(r"SELECT \* FROM \w+ WHERE .*_frequent\W*", step["query"])]
+    assert sum(len(step["workers"]) > 1 for step in counted) == PARTITIONED[sql]
 
 
 @pytest.mark.parametrize("draw", range(4))
@@ -96,16 +113,9 @@ def test_workers_group_by_a_computed_key_and_not_by_its_columns(scattered):
     assert max(step.rows for step in cursor.report.steps if not step.source) <= 2
 
 
-def test_a_stream_without_rows_does_not_hold_up_its_last_sender(scattered, join):
-    send_rows = PartRun._send_rows
-
-    def last(run, step):
-        if run._assignment.gives_result:
-            run.inbox.await_tables([step.name])
-        send_rows(run, step)
-
+def test_a_stream_without_rows_ends(scattered, join):
     con = join(pushdown="smallest", timeout=20)
-    with crowded(), mock.patch.object(PartRun, "_send_rows", last):
+    with crowded():
         assert con.execute("SELECT a.id FROM a JOIN b USING (k) WHERE a.id + b.id < 0").fetchall() == []
 
 

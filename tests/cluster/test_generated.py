@@ -34,7 +34,7 @@ def test_generated_queries(dask, request, number):
     near = {place: [kind] for place, kind in zip(chance.sample(range(4), 4), drawn.sources, strict=False)}
 
     def on_cluster(file, **settings):
-        dask.register_plugin(Plugin(file, near))
+        dask.register_plugin(Plugin(file, near, insecure=True))
         return connect(file, cluster=dask, **settings)
 
     servers, verdicts = {kind: request.getfixturevalue(kind) for kind in drawn.sources if kind in ALL_KINDS}, []

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import plait
-from plait.cluster.service import Service
+from plait.cluster.site import OFFERS
 from plait.worker import Plugin
 from testbed.servers import free_port
 from tests.cluster.workers import assert_nothing_is_left, leftovers, places, sent
@@ -55,6 +55,7 @@ def test_keys_go_from_worker_to_worker_and_the_plan_says_where(two_sites, join):
 
 @pytest.mark.parametrize(("large", "small", "home"), [("shop", "crm", "0"), ("crm", "shop", "1")])
 def test_a_join_runs_where_most_of_its_input_lies(two_sites, join, dask, large, small, home):
+    sent(dask)
     cursor = join(pushdown="smallest").execute(f"SELECT median(n.id) FROM {large}.n JOIN {small}.t ON n.id > t.id")
     assert cursor.fetchall() == [(5003.0,)]
     assert [step.worker for step in cursor.report.steps if not step.source] == [home]
@@ -122,10 +123,11 @@ def test_an_outage_names_its_source_but_not_its_address(offer, shop, gone, join,
     assert (cursor.fetchall(), cursor.report.missing) == ([(10,)], ["gone"])
 
 
-def test_no_address_or_password_reaches_the_client(two_sites, shop, join):
+def test_no_address_or_password_reaches_the_client(two_sites, shop, join, dask):
     heard = []
-    with mock.patch("plait.cluster.scheduler_client.pickle", wraps=pickle) as spied:
+    with mock.patch("plait.cluster.tasks.pickle", wraps=pickle) as spied:
         spied.loads = lambda packed: heard.append(packed) or pickle.loads(packed)
+        heard += [offer for _, _, offer in dask.get_metadata(OFFERS).values()]
         assert join().execute(JOIN).fetchall() == JOINED
     assert b"n10" in b"".join(heard)
     assert not [word for word in (shop.server.password, f":{shop.server.port}") if word.encode() in b"".join(heard)]
@@ -133,7 +135,7 @@ def test_no_address_or_password_reaches_the_client(two_sites, shop, join):
 
 def test_a_shard_without_a_worker_is_down_and_not_forgotten(dask, shop, join, tmp_path):
     sources = {"shard_{n}": {"url": shop.url, "each": {"n": ["a", "b", "c"]}}}
-    dask.register_plugin(Plugin(write(tmp_path, sources), {0: "shard_a", 1: ["shard_b"]}))
+    dask.register_plugin(Plugin(write(tmp_path, sources), {0: "shard_a", 1: ["shard_b"]}, insecure=True))
     file = write(tmp_path, {}, tables={"whole": {"fragments": [fragment("shard_{n}.t")]}})
     cursor = join(file).execute("SELECT n, count(*) FROM whole WHERE n <> 'c' GROUP BY 1 ORDER BY 1")
     assert (cursor.fetchall(), places(cursor)) == ([("a", 10), ("b", 10)], {"shard_a": ["0"], "shard_b": ["1"]})
@@ -206,9 +208,9 @@ def test_a_failure_at_one_worker_stops_the_others(two_sites, shop, join):
 
 
 def test_a_client_that_has_gone_leaves_nothing(two_sites, shop, dask):
-    with mock.patch.object(Service, "lease", 1.5), plait.connect(cluster=dask.scheduler.address) as con:
+    with plait.connect(cluster=dask.scheduler.address) as con:
         cursor = con.execute("FROM shop.endless")
-        con._runner._cluster._members.scheduler._client.close()
+        con._runner._cluster._members.client.close()
         assert_nothing_is_left(dask)
         eventually(shop.is_idle)
         with pytest.raises(plait.OperationalError, match="scheduler was lost"):
@@ -225,7 +227,7 @@ def test_large_inputs_are_hashed_and_a_small_side_is_broadcast(offer, make_sourc
         sql = f"SELECT count(*) FROM x.x JOIN {other}.{other} o ON x.id = o.id WHERE x.s <= o.s"
         cursor = con.execute(sql)
         assert cursor.fetchall() == [(tables[other],)]
-        (step,) = (step for step in con.explain(sql).to_dict()["steps"] if step["partitioned"])
+        *_, step = (step for step in con.explain(sql).to_dict()["steps"] if step["partitioned"])
         assert {column for each in step["partitioned"].values() for column in each} == how
         assert sorted(each.worker for each in cursor.report.steps if each.name == step["name"]) == ["0", "1", "2"]
     assert not any(step["partitioned"] for step in join().explain(sql).to_dict()["steps"])
@@ -266,7 +268,7 @@ def test_a_scheduler_that_is_not_there():
 
 def test_a_worker_names_the_source_that_its_file_lacks(dask, shop, tmp_path):
     with pytest.raises(plait.ProgrammingError, match=r'no source "shp"\. Did you mean "shop"'):
-        dask.register_plugin(Plugin(write(tmp_path, {"shop": shop.url}), "shp"))
+        dask.register_plugin(Plugin(write(tmp_path, {"shop": shop.url}), "shp", insecure=True))
 
 
 def test_a_long_statement_is_abridged_for_the_report(offer, shop, crm, join):

@@ -11,11 +11,12 @@ from unittest import mock
 
 import duckdb
 import pytest
-from distributed import Security
+from dask.utils import key_split
+from distributed import Security, get_task_stream
 
 import plait
 from plait.cli import main
-from plait.cluster.scheduler_client import SchedulerClient
+from plait.cluster.members import Members
 from testbed import certificates, cluster, namespaces, servers
 from testbed.cluster import SchedulerProcess, WorkerProcess
 from testbed.toml_files import toml
@@ -88,9 +89,14 @@ def test_the_survey_over_three_sites(scheduler, started, tmp_path, postgresql):
                     socket.create_connection(("127.0.0.1", server.port))
         for worker in workers:
             worker.await_joining(scheduler)
-        with plait.connect(cluster=scheduler.scheduler.address) as con:
+        with plait.connect(cluster=scheduler.scheduler.address) as con, get_task_stream(scheduler) as stream:
             cursor = con.execute(SURVEY)
             assert sorted(cursor.fetchall()) == sorted(reference.execute(SURVEY).fetchall())
+        shown = {
+            (key_split(task["key"]), scheduler.cluster.scheduler.workers[task["worker"]].name) for task in stream.data
+        }
+        assert shown >= {(f"plait fetch {name}", f"at {name}") for name in tables}
+        assert {label for label, _ in shown} >= {"plait compute", "plait send", "plait receive", "plait answer"}
         assert places(cursor) == {name: [f"at {name}"] for name in tables}
         assert max(step.rows for step in cursor.report.steps) <= POSTCODES
         assert all("GROUP BY" in step.query for step in cursor.report.steps if "Survey" in (step.source or ""))
@@ -117,9 +123,7 @@ def test_workers_that_die(scheduler, started, tmp_path, postgresql):
         return bool(shop.execute("SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"))
 
     def busy():
-        found = scheduler.run(
-            lambda dask_worker: dask_worker.name if dask_worker.plugins["plait"]._service.jobs else None
-        )
+        found = scheduler.run(lambda dask_worker: dask_worker.name if dask_worker.plugins["plait"].site.tasks else None)
         (name,) = filter(None, found.values())
         return workers.pop(name)
 
@@ -141,7 +145,7 @@ def test_workers_that_die(scheduler, started, tmp_path, postgresql):
         (dying := busy()).process.kill()
         with pytest.raises(plait.OperationalError, match=f'Worker "{dying.name}" was lost'):
             cursor.fetch_arrow_table()
-        with mock.patch.object(SchedulerClient, "silence", 2):
+        with mock.patch.object(Members, "silence", 2):
             assert interrupted(signal.SIGSTOP, 100) == [0, *range(201, 211)]
         (last,) = workers.values()
         last.process.kill()
@@ -204,11 +208,11 @@ def _pair(files):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["tcp://127.0.0.1:1", "--host", "0.0.0.0"], "not on loopback"),
-        (["tcp://192.0.2.1:1"], "not on loopback"),
+        (["tcp://127.0.0.1:1", "--host", "0.0.0.0"], "Give --insecure only if"),
+        (["tcp://127.0.0.1:1"], "even on loopback"),
         (["tls://127.0.0.1:1"], "TLS needs"),
         (["tls://127.0.0.1:1", "--tls-cert", "absent.pem"], "no file absent.pem"),
-        (["tcp://127.0.0.1:1", "--near", "shop"], "needs a federation file"),
+        (["tcp://127.0.0.1:1", "--insecure", "--near", "shop"], "needs a federation file"),
         (["no address"], "of the form tcp://HOST:PORT"),
     ],
 )

@@ -3,21 +3,23 @@
 import threading
 from unittest import mock
 
-from plait.planner.distribute import partitioning
+from plait.planner.distribute import draft
 from tests.execution.watching import eventually
 
 
 def crowded():
     """Even a few rows are then too many for one worker."""
-    return mock.patch.object(partitioning, "_MEMORY_FRACTION", 1e-12)
+    return mock.patch.object(draft, "_MEMORY_FRACTION", 1e-12)
 
 
 def leftovers(client):
     def on_worker(dask_worker):
         from pathlib import Path
 
-        service = dask_worker.plugins["plait"]._service
-        return [*service.jobs, *(str(path) for path in Path(service.site.folder).rglob("*") if path.is_file())]
+        site = dask_worker.plugins["plait"].site
+        files = (str(path) for path in Path(site.folder).rglob("*") if path.is_file())
+        used = [each for each in site._instances.values() if each.running or each._held or each._leases]
+        return [*site.tasks, *dask_worker.data, *files, *map(repr, [*used, *site._connections.in_use])]
 
     return [each for found in client.run(on_worker).values() for each in found]
 
@@ -32,9 +34,14 @@ def event_loops():
 
 
 def sent(client):
-    """The bytes of rows and keys that have left each worker."""
-    found = client.run(lambda dask_worker: (str(dask_worker.name), dask_worker.plugins["plait"]._service.site.sent))
-    return dict(found.values())
+    """The bytes of rows and keys that each worker has sent to the others since the last call."""
+
+    def on_worker(dask_worker):
+        sizes = [pair for each in dask_worker.transfer_outgoing_log for pair in each["keys"].items()]
+        dask_worker.transfer_outgoing_log.clear()
+        return str(dask_worker.name), sum(size for key, size in sizes if key.startswith("plait send"))
+
+    return dict(client.run(on_worker).values())
 
 
 def places(cursor):

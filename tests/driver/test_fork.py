@@ -108,5 +108,5 @@ def test_a_child_finds_no_lock_taken(databases, tmp_path):
 
 def test_a_child_connects_to_a_cluster_again(databases, tmp_path):
     with cluster.start(1) as client:
-        client.register_plugin(Plugin(write(tmp_path, {"s": databases["in_postgresql"]})))
+        client.register_plugin(Plugin(write(tmp_path, {"s": databases["in_postgresql"]}), insecure=True))
         run(forks.a_child_connects_to_a_cluster_again, {"cluster": client.scheduler.address}, tmp_path)

@@ -34,7 +34,7 @@ def connect(dask, tmp_path):
 
         def connect(url, pushdown="largest", **keys):
             (file := tmp_path / "worker.toml").write_text(f"sources.s = {toml({'url': url, **keys})}")
-            dask.register_plugin(Plugin(file))
+            dask.register_plugin(Plugin(file, insecure=True))
             return stack.enter_context(plait.connect(cluster=dask, pushdown=pushdown))
 
         yield connect

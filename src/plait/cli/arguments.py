@@ -22,6 +22,7 @@ _COMMANDS = {
     "check": "validate the federation and reach every source",
     "calibrate": "measure what work costs in each source, for better plans",
     "worker": "start a worker of a Dask cluster, which offers sources",
+    "certificates": "make the TLS certificate that a cluster's scheduler, workers and clients share",
 }
 FORMATS = ("table", "records", "csv", "jsonl", "json")
 SAVED = ".csv, .json, .jsonl, .parquet, .xlsx or .duckdb"
@@ -110,9 +111,9 @@ def _parser(named: str | None) -> _Parser:
 
 def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    if name != "demo":
+    if name not in ("demo", "certificates"):
         add("-f", "--federation", metavar="FILE", help=f"default: {DEFAULT_FILE}, if there is one here")
-    if name not in ("demo", "worker"):
+    if name not in ("demo", "worker", "certificates"):
         add("-s", "--source", action="append", default=[], metavar="NAME=URL", help="a database, file, glob or folder")
         _add_settings(command)
     match name:
@@ -190,7 +191,7 @@ def _add_worker(command: argparse.ArgumentParser) -> None:
     add("--tls-ca-file", type=Path, metavar="FILE", help="the authority that signs every certificate")
     add("--tls-cert", type=Path, metavar="FILE", help="this worker's certificate")
     add("--tls-key", type=Path, metavar="FILE", help="its private key")
-    add("--insecure", action="store_true", help="allow other addresses than loopback without TLS")
+    add("--insecure", action="store_true", help="run without TLS, open to anyone who reaches the scheduler")
     _add_settings(command, ("memory_limit", "spill_directory", "spill_limit", "max_total_connections"))
 
 

@@ -24,6 +24,11 @@ _NO_SOURCES = (
 def run(given: Namespace) -> int:
     if given.command == "demo":
         return _demo(given.folder)
+    if given.command == "certificates":
+        with errors.needing_dask("A cluster"):
+            from plait.cluster.worker_process import make_certificates
+        tell(make_certificates())
+        return 0
     file = given.federation
     if file is None and os.path.lexists(DEFAULT_FILE):
         file = DEFAULT_FILE

@@ -1,9 +1,5 @@
-"""Runs a plan on the workers of a Dask cluster. Only a connection that has a cluster imports this package.
+"""Runs a plan as tasks of a Dask cluster. Only a connection that has a cluster imports this package.
 
-On the client, `cluster` knows the `members`, plans with a `remote_source` for each of their sources, and gives those
-their `homes`. An `attempt` then sends the `assignments` as `orders` through the `scheduler_client`.
-
-On a worker, the `plugin` sets up a `site` with the sources, and a `service` that runs the clients' `jobs`.
-
-Every place, the client too, does its part in a `part_run`. Rows go from its `outlet` to another's `inbox`.
+On the client, `cluster` plans with a `remote_source` for each source of its `members`, and gives those their `homes`.
+An `attempt` then submits the steps as `tasks`. On a worker, the `plugin` keeps a `site`, where each query has a `part`.
 """

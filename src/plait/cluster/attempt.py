@@ -1,153 +1,261 @@
 """One attempt at a query on the cluster, as the client sees it.
 
-Nothing is ever sent twice or taken up again. If a worker is lost the attempt fails as a whole, and the next one has
-snapshots of its own.
+Every step is a task at each of its places. Its rows travel in pieces: one task cuts a piece, and another receives it.
+The client submits an edge's next piece when the last one has arrived. If a worker is lost, the whole attempt fails.
 """
 
+import contextlib
 import functools
-import threading
-import uuid
+import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pyarrow as pa
 
 from plait import errors
 from plait.cancellation import Cancellation, in_thread
-from plait.cluster.assignments import Assignment
-from plait.cluster.exchange import ExchangeMessage, Rows
+from plait.catalog.outages import Outages
+from plait.cluster.edges import ANSWER, Edge, edges_of, tables_of
+from plait.cluster.homes import share_of
 from plait.cluster.members import Members
-from plait.cluster.orders import Order, Status
-from plait.cluster.part_run import PartRun
+from plait.cluster.part import Part
 from plait.cluster.remote_source import RemoteSource
-from plait.cluster.scheduler_client import Member
-from plait.cluster.site import Wishes
+from plait.cluster.site import Member, Site, View, Wishes
+from plait.cluster.tasks import Call, Tasks
+from plait.execution.admission import awaited
 from plait.execution.fetching import ExecutionContext
 from plait.execution.pass_through import Results
-from plait.planner.steps import CLIENT, Measurement
-from plait.sql.binder import Columns
+from plait.execution.run import Run
+from plait.planner.steps import CLIENT, Compute, Fetch, Measurement, Step
 
-_HELD_BYTES = 8 << 20
-_RENEW_SECONDS = 1
-_WINDING_SECONDS, _STREAM_WINDING_SECONDS = 5, 0.03
-"""How long the other places get to end by themselves, once the result is complete. A stream may be cut short."""
+_SHOWN_CHARACTERS = 2000
+_STOPPING_SECONDS, _STREAM_SECONDS = 5, 0.03
+"""How long a failed attempt waits for its steps' news, and how long a stream gets to end after the answer has."""
 
 
-class Attempt:
-    def __init__(
-        self,
-        assignments: Mapping[str, Assignment],
-        members: Members,
-        workers: Mapping[str, Member],
-        wishes: Wishes,
-        context: ExecutionContext,
-    ) -> None:
-        self._assignments, self._members, self._wishes, self._context = assignments, members, wishes, context
-        self._workers = {name: member for name, member in workers.items() if name in assignments}
-        self._job, self._cancellation = uuid.uuid4().hex, Cancellation()
-        self._changed = threading.Condition()
-        self._items: deque[tuple[Columns, pa.Schema] | pa.RecordBatch] = deque()
-        self._held = 0
-        self._is_complete = False
-        self._own: PartRun | None = None
-        self._lost: errors.WorkerLost | None = None
+@dataclass(frozen=True)
+class Placed:
+    steps: tuple[Step, ...]
+    homes: Mapping[str, str]
+    """The worker of each source that the client does not read itself."""
+    workers: Mapping[str, Member]
+    members: Members
+    wishes: Wishes
+
+    def run(self, context: ExecutionContext) -> Results:
+        if all(step.places == (CLIENT,) for step in self.steps):
+            return Run(self.steps_at(CLIENT), context).result()
+        return _Attempt(self, context).result()
+
+    def steps_at(self, place: str) -> tuple[Step, ...]:
+        return (*(share_of(it, place, self.homes) for it in self.steps[:-1] if place in it.places), self.steps[-1])
+
+
+class _Attempt:
+    def __init__(self, plan: Placed, context: ExecutionContext) -> None:
+        assert isinstance(last := plan.steps[-1], Compute)
+        self._plan, self._context, self._cancellation, self._last = plan, context, Cancellation(), last
+        self._edges = edges_of(plan.steps, last)
+        places = sorted({place for step in plan.steps for place in step.places} - {CLIENT})
+        self._tasks = Tasks(plan.members, [plan.workers[place] for place in places], self._hear)
+        self._holds = {place: self._tasks.key("open") for place in places}
+        """For each worker, the task whose result stands for its part. The part closes when Dask releases that."""
+        self._steps: dict[tuple[str, str], Future[Any]] = {}
+        self._firsts: dict[Edge, Future[Any]] = {}
 
     def result(self) -> Results:
-        context, own = self._context, self._assignments.get(CLIENT)
-        if own is not None:
-            self._own = PartRun(own, self._post, replace(context, cancellation=self._cancellation))
-        with context.cancellation.calling(lambda: self._cancellation.cancel(context.cancellation.reason)):
-            parts = [in_thread(functools.partial(self._follow, member)) for member in self._workers.values()]
-            try:
-                if self._own is not None and own is not None and own.gives_result:
-                    yield from self._own.result()
-                else:
-                    parts += [] if self._own is None else [in_thread(self._run_own_part)]
-                    yield from self._received()
-                self._wind_down(parts)
-            finally:
-                self._cancellation.cancel(errors.Unwanted())
-                wait(parts)
-        if self._lost is not None and context.outages.allows_partial:
-            # The lost worker's last status might have reported missing rows.
-            raise self._lost
+        outer, cancellation, tasks = self._context.cancellation, self._cancellation, self._tasks
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(tasks.close)
+            cleanup.enter_context(outer.calling(lambda: cancellation.cancel(outer.reason)))
+            own = replace(self._context, cancellation=cancellation)
+            self._own = Part(CLIENT, self._plan.steps_at(CLIENT), self._edges, own)
+            cleanup.callback(self._own.close)
+            self._here("reserve")
+            self._submit()
+            tasks.ended.add_done_callback(self._heed)
+            cleanup.callback(self._wind_down)
+            cleanup.enter_context(cancellation.calling(self._stop))
+            cleanup.callback(cancellation.cancel, errors.Unwanted())
+            yield from self._answer()
 
-    def _wind_down(self, parts: list[Future[None]]) -> None:
-        last = next(iter(self._assignments.values())).steps[-1]
-        wait(parts, _STREAM_WINDING_SECONDS if getattr(last, "streamed", ()) else _WINDING_SECONDS)
-        self._cancellation.check()
+    def _submit(self) -> None:
+        """Submits the steps, and the first piece of each edge. A small query needs no other tasks."""
+        plan, calls = self._plan, list[Call]()
+        turn, ready = list[str](), dict(self._holds)
+        for place, key in self._holds.items():
+            steps, edges = plan.steps_at(place), [it for it in self._edges if place in (it.sender, it.receiver)]
+            names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
+            views = [it.view for name in names if isinstance(it := self._context.sources[name], RemoteSource)]
+            calls += [Call(key, plan.workers[place], _Order(steps, edges, views, plan.wishes, self._context.outages))]
+            if any(isinstance(step, Fetch) for step in steps):
+                # Places reserve their connections in the order of their names, so no two queries can deadlock.
+                calls += [self._call(place, "reserve", "reserve", after=turn)]
+                turn, ready[place] = [calls[-1].key], calls[-1].key
+        keys, firsts = dict[tuple[str, str], str](), dict[Edge, str]()
+        arrivals, sent = dict[tuple[str, str], list[str]](), dict[tuple[str, str], list[Edge]]()
+        for edge in (it for it in self._edges if not it.is_direct):
+            sent.setdefault((edge.table.step, edge.sender), []).append(edge)
+        for step in plan.steps:
+            label, ranges = f"fetch {step.source or 'fragments'}" if isinstance(step, Fetch) else "compute", list[str]()
+            for place in step.places if type(step) is Fetch and len(step.places) > 1 else ():
+                method, after = "join" if ranges else "split", [ready[place]]
+                calls += [self._call(place, f"{method} snapshot", method, step.name, inputs=ranges[:1], after=after)]
+                ranges += [calls[-1].key]
+            before = awaited(step, plan.steps) - {*self._last.streamed}
+            for place in (place for place in step.places if place != CLIENT):
+                after = [ready[place], *(keys[name, place] for name in before if (name, place) in keys)]
+                after += [key for table in tables_of(step) for key in arrivals.get((table.name, place), ())]
+                calls += [self._call(place, label, "step", step.name, inputs=ranges, after=after, has_news=True)]
+                keys[step.name, place] = calls[-1].key
+                for edge in sent.get((step.name, place), ()):
+                    calls += self._piece_calls(edge, after)
+                    firsts[edge] = calls[-1].key
+                    if not edge.is_stream:
+                        arrivals.setdefault((edge.table.name, edge.receiver), []).append(calls[-1].key)
+        values = self._tasks.submit(calls, [*keys.values(), *firsts.values()], [*self._holds.values()])
+        self._steps = {it: values[key] for it, key in keys.items()}
+        self._firsts = {edge: values[key] for edge, key in firsts.items()}
+        for step in (step for step in plan.steps if CLIENT in step.places):
+            self._steps[step.name, CLIENT] = in_thread(functools.partial(self._here, "step", step.name))
+        edges = (edge for edge in self._edges if not edge.is_direct and edge.table.name != ANSWER)
+        for future in [*self._steps.values(), *(in_thread(functools.partial(self._carry, edge)) for edge in edges)]:
+            future.add_done_callback(self._heed)
 
-    def _run_own_part(self) -> None:
-        assert self._own is not None
-        with self._cancellation.failing():
-            deque(self._own.result())
+    def _call(self, place: str, label: str, *call: object, has_news: bool = False, **earlier: Sequence[str]) -> Call:
+        hold, inputs = self._holds[place], earlier.get("inputs", ())
+        work, news = functools.partial(_call, hold, call), functools.partial(_news, hold) if has_news else None
+        after = [hold, *earlier.get("after", ())]
+        return Call(self._tasks.key(label), self._plan.workers[place], work, inputs, after, news)
 
-    def _follow(self, member: Member) -> None:
-        assignment, context = self._assignments[member.name], self._context
-        sources = (context.sources[name] for name in assignment.sources)
-        views = tuple(source.view for source in sources if isinstance(source, RemoteSource))
-        order = Order(assignment, self._workers, views, self._wishes, context.outages)
-        has_room = self._has_room if assignment.gives_result else lambda: True
-        with self._cancellation.failing():
-            try:
-                self._members.scheduler.follow(member, self._job, order, self._cancellation, self._hear, has_room)
-            except errors.WorkerLost as error:
-                self._members.drop(member, error)
-                self._lost = self._lost or error
-                raise
-            with self._changed:
-                self._is_complete |= assignment.gives_result
-                self._changed.notify_all()
+    def _here(self, method: str, *arguments: object) -> Any:
+        return self._own.call(self._tasks.key(method), method, *arguments)
 
-    def _hear(self, news: object) -> None:
+    def _piece_calls(self, edge: Edge, after: Sequence[str] = ()) -> list[Call]:
+        label = "answer" if edge.table.name == ANSWER else "send"
+        cut = self._call(edge.sender, label, "piece", edge, after=after, has_news=edge.receiver == CLIENT)
+        return [cut] if cut.news else [cut, self._call(edge.receiver, "receive", "receive", edge, inputs=[cut.key])]
+
+    def _next(self, edge: Edge) -> Any:
+        """Moves an edge's next piece. Gives the piece if it is for the client, and otherwise whether it was the last."""
+        if (future := self._firsts.pop(edge, None)) is None:
+            piece = self._here("piece", edge) if edge.sender == CLIENT else None
+            if edge.sender == edge.receiver == CLIENT:
+                return piece
+            calls = [self._call(edge.receiver, "receive", "receive", edge, piece)] if piece else self._piece_calls(edge)
+            future = self._tasks.submit(calls, [calls[-1].key])[calls[-1].key]
+        return self._tasks.value(future, self._cancellation)
+
+    def _carry(self, edge: Edge) -> None:
+        while not (self._here("receive", edge, self._next(edge)) if edge.receiver == CLIENT else self._next(edge)):
+            pass
+
+    def _answer(self) -> Results:
+        """No row is given before the stored steps have reported, since one of them may be a check or lack rows."""
+        edges = deque(edge for edge in self._edges if edge.table.name == ANSWER)
+        stored = [it for (name, _), it in self._steps.items() if name not in (*self._last.streamed, self._last.name)]
+        coming, is_first = None, True
+        while edges:
+            with self._cancellation.failing():
+                piece = coming.result() if coming else self._next(edges[0])
+                while stored:
+                    self._tasks.value(stored.pop(), self._cancellation)
+            if piece.is_last:
+                edges.popleft()
+            coming = in_thread(functools.partial(self._next, edges[0])) if edges else self._finish()
+            reader = pa.ipc.open_stream(piece.packed)
+            if is_first:
+                is_first = False
+                yield piece.header, reader.schema
+            yield from reader
+
+    def _finish(self) -> None:
+        """Hears the last of every step, after stopping the streams that the answer can do without."""
+        if self._last.streamed and wait(self._steps.values(), _STREAM_SECONDS).not_done:
+            self._cancellation.cancel(errors.Unwanted())
+        for future in self._steps.values():
+            with contextlib.suppress(errors.Unwanted):
+                self._tasks.value(future, self._context.cancellation)
+
+    def _heed(self, future: Future[Any]) -> None:
+        if isinstance(error := future.exception(), errors.WorkerLost):
+            self._plan.members.surveyed_at = -math.inf
+        if error is not None:
+            self._cancellation.cancel(error)
+
+    def _stop(self) -> None:
+        """Releasing the tasks would stop them too, but their news would be lost."""
+        busy = {place for (_, place), future in self._steps.items() if place != CLIENT and not future.done()}
+        if calls := [self._call(place, "stop", "stop") for place in busy]:
+            self._tasks.submit(calls, [], [call.key for call in calls])
+
+    def _wind_down(self) -> None:
+        ended = in_thread(lambda: wait(self._steps.values(), _STOPPING_SECONDS))
+        wait([ended, self._tasks.ended], return_when="FIRST_COMPLETED")
+
+    def _hear(self, news: "_News") -> None:
         context = self._context
-        match news:
-            case Status(received, down, missing, cuts_aggregates, widenings):
-                for name, (rows, size) in received.items():
-                    context.sources[name].count_received(rows, size)
-                for name, error in down.items():
-                    context.outages.down.setdefault(name, error)
-                context.outages.leave_out(missing, is_aggregated=cuts_aggregates)
-                for narrow, wider in widenings:
-                    name = narrow.name.source
-                    context.sources[name].learn(errors.Widened("", name, (narrow, wider)))
-            case Measurement():
-                context.measured(news)
-            case str() | errors.Warning():
-                context.warn(news)
-            case ExchangeMessage() if self._own is not None:
-                self._own.inbox.receive(news)
-            case (columns, Rows(schema)):
-                self._hold((columns, schema), 0)
-            case Rows(_, batches):
-                for batch in batches:
-                    self._hold(batch, batch.nbytes)
+        for name, (received, widenings) in news.sources.items():
+            context.sources[name].count_received(*received)
+            for tables in widenings:
+                context.sources[name].learn(errors.Widened("", name, tables))
+        for name, error in news.down.items():
+            context.outages.down.setdefault(name, error)
+        context.outages.leave_out(news.missing, is_aggregated=news.missing.cuts_aggregates)
+        for each in news.told:
+            context.measured(each) if isinstance(each, Measurement) else context.warn(each)
 
-    def _hold(self, item: tuple[Columns, pa.Schema] | pa.RecordBatch, size: int) -> None:
-        with self._changed:
-            self._items.append(item)
-            self._held += size
-            self._changed.notify_all()
 
-    def _has_room(self) -> bool:
-        with self._changed:
-            return self._changed.wait_for(
-                lambda: self._held < _HELD_BYTES or self._cancellation.reason is not None, _RENEW_SECONDS
-            )
+# On the worker
 
-    def _received(self) -> Results:
+
+@dataclass(frozen=True)
+class _News:
+    sources: Mapping[str, Any]
+    """For each, the rows and bytes that it has given since the last news, and the tables that were widened."""
+    down: Mapping[str, errors.Outage]
+    missing: Any
+    told: Sequence[Measurement | str | errors.Warning]
+
+
+@dataclass
+class _Order:
+    steps: tuple[Step, ...]
+    edges: Sequence[Edge]
+    views: Sequence[View]
+    wishes: Wishes
+    outages: Outages
+    told: deque[Any] = field(default_factory=deque)
+
+    def __call__(self, site: Site, key: str) -> None:
+        def measured(step: Measurement) -> None:
+            # A statement may hold megabytes of keys, and those are not for the client's link.
+            if (excess := len(text := step.query) - 2 * _SHOWN_CHARACTERS) > 0:
+                text = f"{text[:_SHOWN_CHARACTERS]} ... {excess:,} more characters ... {text[-_SHOWN_CHARACTERS:]}"
+            self.told.append(replace(step, worker=site.member.name, query=text))
+
+        self.sources, instances = {view.source: site.source(view) for view in self.views}, site.instances(self.wishes)
+        context = ExecutionContext(self.sources, instances, self.outages, Cancellation(), self.told.append, measured)
+        self.part = Part(site.member.name, self.steps, self.edges, context)
+        site.keep(key, self, self.part.close)
+
+
+def _call(hold: str, call: tuple[Any, ...], site: Site, key: str, *inputs: object) -> Any:
+    if (order := site.kept(hold)) is None:
+        raise site.member.lost()
+    return order.part.call(key, *call, *inputs)
+
+
+def _news(hold: str, site: Site) -> _News | None:
+    if (order := site.kept(hold)) is None:
+        return None
+    told, outages = [], order.outages
+    with contextlib.suppress(IndexError):
         while True:
-            with self._changed:
-                self._cancellation.wait_for(self._changed, lambda: self._items or self._is_complete)
-                self._cancellation.check()
-                if not self._items:
-                    return
-                item = self._items.popleft()
-                self._held -= 0 if isinstance(item, tuple) else item.nbytes
-                self._changed.notify_all()
-            yield item
-
-    def _post(self, place: str, message: ExchangeMessage, cancellation: Cancellation) -> bool:
-        return self._members.scheduler.post(self._workers[place], self._job, message, cancellation)
+            told.append(order.told.popleft())
+    sources = {name: (source.take_received(), list(source.widenings)) for name, source in order.sources.items()}
+    down = {name: site.for_client(error) for name, error in dict(outages.down).items() if name in sources}
+    return _News(sources, down, outages.missing, told)

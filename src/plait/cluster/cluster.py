@@ -1,47 +1,29 @@
 """The cluster of one connection."""
 
+import contextlib
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
+from plait import errors
 from plait.algebra.tables import fold
-from plait.cancellation import Cancellation
+from plait.cancellation import Cancellation, at_once
 from plait.catalog.catalog import Catalog
 from plait.catalog.federation import Federation, SourceEntry
 from plait.catalog.pool import Pool
 from plait.catalog.settings import Settings
 from plait.catalog.source import Source
 from plait.cluster import homes
-from plait.cluster.assignments import assignments
-from plait.cluster.attempt import Attempt
+from plait.cluster.attempt import Placed
 from plait.cluster.members import Members, without_worker
 from plait.cluster.remote_source import RemoteSource
-from plait.cluster.scheduler_client import Member, SchedulerClient
-from plait.cluster.site import Wishes, least
+from plait.cluster.site import Member, Site, Wishes, least
+from plait.cluster.tasks import ask
 from plait.execution.admission import fitted
-from plait.execution.fetching import ExecutionContext
-from plait.execution.pass_through import Results
-from plait.execution.run import Run
 from plait.planner.distribute.assignment import assign_workers
-from plait.planner.steps import CLIENT, Fetch, Step
+from plait.planner.steps import Fetch, Step
 from plait.sql.binder import Binder
-
-
-@dataclass(frozen=True)
-class Placed:
-    steps: tuple[Step, ...]
-    homes: Mapping[str, str]
-    """The worker of each source that the client does not read itself."""
-    workers: Mapping[str, Member]
-    members: Members
-    wishes: Wishes
-
-    def run(self, context: ExecutionContext) -> Results:
-        parts = assignments(self.steps, self.homes)
-        if parts.keys() == {CLIENT}:
-            return Run(parts[CLIENT].steps, context).result()
-        return Attempt(parts, self.members, self.workers, self.wishes, context).result()
 
 
 class Cluster:
@@ -49,7 +31,7 @@ class Cluster:
         # The default follows the client's machine, and says nothing about the workers'.
         memory_limit = None if settings.memory_limit == Settings.memory_limit else settings.memory_limit
         self._wishes = Wishes(settings.timezone, memory_limit, settings.spill_limit, settings.max_files_per_subquery)
-        self._members = Members(SchedulerClient(settings.cluster, settings.timeout))
+        self._members = Members(settings.cluster, settings.timeout)
         self._remote: dict[str, SourceEntry] = {}
         self._known: set[str] = set()
         self._awaited: set[str] = set()
@@ -57,7 +39,7 @@ class Cluster:
         self._lock = threading.Lock()
         self._load = Counter[str]()
         try:
-            self._members.survey(Cancellation(), anew=True)
+            self._renew(Cancellation())
         except BaseException:
             self.close()
             raise
@@ -89,7 +71,7 @@ class Cluster:
 
     def discover(self, catalog: Catalog, cancellation: Cancellation, *, anew: bool = False) -> bool:
         """Attaches the sources of workers that have joined, and tells whether there are any."""
-        self._members.survey(cancellation, anew=anew)
+        (self._renew if anew else self._members.survey)(cancellation)
         return self._attach_new(catalog)
 
     def placed(self, steps: Sequence[Step], catalog: Catalog, binder: Binder, cancellation: Cancellation) -> Placed:
@@ -108,12 +90,25 @@ class Cluster:
         )
         chosen = homes.chosen(steps, near, self._load)
         steps = [homes.at_home(it, chosen, catalog) if isinstance(it, Fetch) else it for it in steps]
-        memory = {it.name: least(it.memory_limit, self._wishes.memory_limit) or 0 for it in offers.values()}
+        if len(names) < connections:
+            steps = [homes.in_ranges(it, near) if type(it) is Fetch else it for it in steps]
+        memory = {it.name: least(offer.memory_limit, self._wishes.memory_limit) or 0 for it, offer in offers.items()}
         found = fitted(assign_workers(steps, memory, binder), connections)
         return Placed(found, chosen, {member.name: member for member in offers}, self._members, self._wishes)
 
     def close(self) -> None:
-        self._members.scheduler.close()
+        self._members.close()
+
+    def _renew(self, cancellation: Cancellation) -> None:
+        """Has the workers read their annotations again."""
+
+        def renew(member: Member) -> None:
+            with contextlib.suppress(errors.WorkerLost):
+                self._members.renewed[member] = ask(self._members, member, "offer", Site.offer, cancellation)
+
+        self._members.survey(cancellation)
+        at_once(renew, list(self._members.offers))
+        self._members.survey(cancellation)
 
     def _attach_new(self, catalog: Catalog) -> bool:
         with self._lock:

@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from plait.catalog.catalog import Catalog
-from plait.cluster.scheduler_client import Member
+from plait.cluster.site import Member
 from plait.execution.replicas import balanced
 from plait.planner.steps import CLIENT, Fetch, Spread, Step
+
+_RANGE_BYTES = 8 << 20
+"""A further worker joins a fetch for each so many bytes."""
 
 
 def chosen(steps: Sequence[Step], near: Mapping[str, Sequence[Member]], load: Counter[str]) -> dict[str, str]:
@@ -46,3 +49,24 @@ def at_home(step: Fetch, homes: Mapping[str, str], catalog: Catalog) -> Fetch:
     anywhere = next((place for place in places if place is not None), CLIENT)
     found = tuple(anywhere if place is None else place for place in places)
     return replace(step, homes=found, workers=tuple(place for place in dict.fromkeys(found) if place != CLIENT))
+
+
+def in_ranges(step: Fetch, near: Mapping[str, Sequence[Member]]) -> Fetch:
+    """Gives a large scan further workers near its source. They read ranges of the table on the first one's snapshot."""
+    query, scans = step.query, step.query.scans()
+    is_scan = len(scans) == 1 and query.group is None and query.limit is None and not (query.order or step.keys)
+    if not is_scan or not getattr(scans[0].table.layout, "splittable", False):
+        return step
+    workers = dict.fromkeys([*step.workers, *(member.name for member in near.get(step.source, ()))])
+    return replace(step, workers=tuple(workers)[: max(int(step.work.bytes // _RANGE_BYTES), 1)])
+
+
+def share_of(step: Step, place: str, homes: Mapping[str, str]) -> Step:
+    """The part of a fetch from fragments that runs at one place."""
+    if not isinstance(step, Spread):
+        return step
+    pieces = tuple(piece for piece, home in zip(step.pieces, step.homes, strict=True) if home == place)
+    near = frozenset(name for name in step.sources if homes.get(name, CLIENT) == place)
+    share, expected = len(pieces) / max(len(step.pieces), 1), step.query.expected_rows
+    query = replace(step.query, expected_rows=expected and expected * share)
+    return replace(step, pieces=pieces, near=near, query=query, rows=step.rows * share, work=step.work * share)

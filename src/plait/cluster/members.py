@@ -1,104 +1,130 @@
-"""Which workers there are, and which sources each is near. Dask knows the first, and each worker the second."""
+"""The client's link to the scheduler, which knows the workers and the sources that each has offered."""
 
-import functools
+import contextlib
 import math
+import pickle
 import threading
 import time
-import uuid
-from collections.abc import Mapping
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+import distributed
 
 from plait import errors
-from plait.cancellation import Cancellation, at_once, in_thread
+from plait.cancellation import Cancellation, in_thread
 from plait.catalog.federation import SourceEntry
-from plait.cluster.offers import VERSIONS, WorkerOffer, offer
-from plait.cluster.scheduler_client import Member, SchedulerClient, Silent
+from plait.cluster.site import OFFERS, VERSIONS, Member, Offer
 
-_FRESH_SECONDS = 5
-_REST_SECONDS = 30
-"""How long a worker that has made no offer is left alone, while nothing is missing."""
+_Client: Any = distributed.Client
+"""It has no annotations."""
+_FRESH_SECONDS, _CONNECT_SECONDS = 5, 10
 
 
 class Members:
-    def __init__(self, scheduler: SchedulerClient) -> None:
-        self.scheduler = scheduler
-        self.offers: Mapping[Member, WorkerOffer] = {}
+    silence: float = 30
+    """The seconds after which a worker, or the scheduler, that has not been heard is taken to be gone."""
+
+    def __init__(self, cluster: Any, timeout: float | None) -> None:
+        self._address = cluster if isinstance(cluster, str) else None
+        """Set while the Client is Plait's own, and wanted."""
+        self._patience, self._lock = min(timeout or _CONNECT_SECONDS, _CONNECT_SECONDS), threading.Lock()
+        self.client = cluster if self._address is None else _connected(self._address, self._patience)
+        if self.client.asynchronous:
+            raise errors.ProgrammingError("Plait cannot use an asynchronous Client. Give its scheduler's address.")
+        self.offers: Mapping[Member, Offer] = {}
         self.sources: Mapping[str, SourceEntry] = {}
         """All that any worker has declared. One that no worker is near is down, not unknown."""
-        self._lock = threading.Lock()
-        self._resting: dict[str, float] = {}
-        """Until when, by address."""
-        self._silent: set[str] = set()
-        self._surveyed_at = -math.inf
-        self._is_doubted = False
-        """A worker was lost or had changed, so the others' offers may have changed too."""
+        self.retired: set[str | None] = set()
+        """The tokens of the sites that have closed."""
+        self.renewed: dict[Member, Offer] = {}
+        """Offers that were made again for this client, with the annotations as they were by then."""
+        self.surveyed_at = -math.inf
+        self._heard: dict[str, tuple[float, float]] = {}
+        """By address, a worker's last heartbeat, and when this client first learned of it."""
 
     def keep_fresh(self, cancellation: Cancellation) -> None:
-        """Before each query. It costs a round trip every few seconds."""
-        if self.scheduler.revive() or self._is_doubted or time.monotonic() - self._surveyed_at >= _FRESH_SECONDS:
-            self._survey(cancellation, spared=self._answered() | self._resting_now())
+        """Before each query. It costs two round trips every few seconds."""
+        if self.client.status != "running" or time.monotonic() - self.surveyed_at >= _FRESH_SECONDS:
+            self.survey(cancellation)
 
-    def survey(self, cancellation: Cancellation, *, anew: bool = False) -> None:
-        """Asks again every worker that has made no offer, since Dask lists a worker before its plugin is set up."""
-        self.scheduler.revive()
-        self._survey(cancellation, spared=set() if anew else self._answered())
-        if anew:
-            offers = self.scheduler.last_offers(cancellation)
-            # A source's entry is taken from a worker that was near it, if there is one.
-            entries = sorted(((it.name in each.near, it) for each in offers for it in each.sources), key=itemgetter(0))
-            with self._lock:
-                self.sources = {**{entry.name: entry for _, entry in entries}, **self.sources}
+    def survey(self, cancellation: Cancellation) -> None:
+        with self._lock:
+            # Dask's Client tries to connect again by itself, but with long pauses, and only briefly.
+            if self._address is not None and self.client.status != "running":
+                _close(self.client)
+                self.client = _connected(self._address, self._patience)
+        present, made = self.present(self.client, cancellation), []
+        stored = self._asked(lambda: self.client.get_metadata(OFFERS, {}), cancellation)
+        for name, (address, versions, packed) in sorted(stored.items()):
+            if versions == VERSIONS:
+                made.append(self.renewed.get((offer := pickle.loads(packed)).member, offer))
+            elif address in present:
+                raise errors.OperationalError(f'Worker "{name}" runs {versions}, and this client {VERSIONS}.')
+        offers = {it.member: it for it in made if it.member.address in present and it.member.token not in self.retired}
+        # A source's entry is taken from a worker that is near it, or else from one that was.
+        made.sort(key=lambda offer: offer.member in offers)
+        near = {entry.name: entry for offer in made for entry in offer.sources if entry.name in offer.near}
+        self.sources = {entry.name: entry for offer in made for entry in offer.sources} | {**self.sources} | near
+        self.offers, self.surveyed_at = offers, time.monotonic()
+
+    def present(self, client: Any, cancellation: Cancellation) -> set[str]:
+        """The addresses of the workers that are at work, and have not been silent."""
+        workers = self._asked(lambda: client.scheduler_info(n_workers=-1)["workers"], cancellation)
+        if client.status != "running":
+            raise scheduler_lost(f"Dask's Client is {client.status}.")
+        beats = {at: (it["last_seen"], time.monotonic()) for at, it in workers.items() if "clos" not in it["status"]}
+        heard = {at: old if (old := self._heard.get(at, new))[0] == new[0] else new for at, new in beats.items()}
+        self._heard = heard
+        return {address for address, (_, since) in heard.items() if time.monotonic() - since < self.silence}
 
     def near(self, source: str) -> list[Member]:
         return [member for member, it in self.offers.items() if source in it.near]
 
-    def drop(self, member: Member, error: errors.WorkerLost) -> None:
-        """One that was only cut off for a moment comes back with the next survey."""
-        self._note(member.address, error)
-        self._is_doubted = True
+    def close(self) -> None:
+        if self._address is not None:
+            self._address = None
+            _close(self.client)
 
-    def _answered(self) -> set[str]:
-        return {member.address for member in self.offers}
+    def _asked(self, question: Callable[[], Any], cancellation: Cancellation) -> Any:
+        waited([answer := in_thread(question)], cancellation, self.silence)
+        if not answer.done() or answer.exception():
+            raise scheduler_lost(answer.exception() if answer.done() else "it does not answer.")
+        return answer.result()
 
-    def _resting_now(self) -> set[str]:
-        with self._lock:
-            return {address for address, until in self._resting.items() if until > time.monotonic()}
 
-    def _survey(self, cancellation: Cancellation, spared: set[str]) -> None:
-        present, resting = self.scheduler.addresses(cancellation), self._resting_now()
-        with self._lock:
-            self.offers = {each: it for each, it in self.offers.items() if each.address in present}
-            self._silent &= present
-            spared, self._is_doubted = set() if self._is_doubted else spared, False
-            awaited, unawaited = present - spared - self._silent, self._silent - resting
-            self._resting = {address: until for address, until in self._resting.items() if address in present}
-            self._resting |= dict.fromkeys(awaited | unawaited, time.monotonic() + _REST_SECONDS)
-        # A worker that has been silent holds up no further query. It counts again from when it answers.
-        for address in unawaited:
-            in_thread(functools.partial(self._ask, Cancellation(), address))
-        at_once(functools.partial(self._ask, cancellation), sorted(awaited))
-        self._surveyed_at = time.monotonic()
+def waited(futures: Iterable[Future[Any]], cancellation: Cancellation, seconds: float | None) -> None:
+    """Waits until one of the futures is done or the time is up, and raises if the work is cancelled before that."""
+    stopped = Future[None]()
+    with cancellation.calling(lambda: stopped.set_result(None)):
+        wait([*futures, stopped], seconds, FIRST_COMPLETED)
+    cancellation.check()
 
-    def _ask(self, cancellation: Cancellation, address: str) -> None:
-        try:
-            found: WorkerOffer = self.scheduler.follow(Member(address, address), uuid.uuid4().hex, offer, cancellation)
-        except errors.WorkerLost as error:
-            self._note(address, error)
-            return
-        if found.versions != VERSIONS:
-            raise errors.OperationalError(f'Worker "{found.name}" runs {found.versions}, and this client {VERSIONS}.')
-        self._note(address, found)
 
-    def _note(self, address: str, answer: WorkerOffer | errors.WorkerLost) -> None:
-        with self._lock:
-            offers = {each: it for each, it in self.offers.items() if each.address != address}
-            self._silent = self._silent | {address} if isinstance(answer, Silent) else self._silent - {address}
-            if isinstance(answer, WorkerOffer):
-                offers[Member(answer.name, address)] = answer
-                told = (it for it in answer.sources if it.name in answer.near or it.name not in self.sources)
-                self.sources = {**self.sources, **{entry.name: entry for entry in told}}
-            self.offers = dict(sorted(offers.items(), key=lambda pair: pair[0].name))
+def scheduler_lost(cause: object) -> errors.Error:
+    return errors.OperationalError(f"The connection to the Dask scheduler was lost: {cause}")
 
 
 def without_worker(source: str) -> errors.Unreachable:
     return errors.Unreachable(f'Source "{source}" cannot be reached: no worker is near it.', source)
+
+
+def _close(client: Any) -> None:
+    # A Client that has closed itself, as it does when its scheduler stays away, would keep its event loop's thread.
+    client.status = "closing"
+    with contextlib.suppress(Exception):
+        client.close()
+
+
+def _connected(address: str, seconds: float) -> Any:
+    # A client that fails must be closed here. The collector would do it in any thread, and could block Dask's own.
+    client = _Client.__new__(_Client)
+    try:
+        client.__init__(address, timeout=seconds, set_as_default=False)
+    except BaseException as error:
+        _close(client)
+        if not isinstance(error, Exception):
+            raise
+        cause = "Dask has no certificate. See `plait certificates`." if "ssl_context" in str(error) else error
+        raise errors.OperationalError(f"Cannot reach the Dask scheduler at {address}: {cause}") from None
+    return client

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ipaddress
 import os
 import pickle
 from collections.abc import Iterable, Mapping
@@ -11,15 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Worker, WorkerPlugin
-from distributed.comm.addressing import get_address_host, parse_address
+from distributed.comm.addressing import parse_address
 
 from plait import errors
 from plait.algebra.tables import fold
 from plait.catalog.federation import Federation, SourceEntry, read_federation
 from plait.catalog.settings import checked_settings, settings_from
-from plait.cluster.offers import REMEMBERED, offer_of
-from plait.cluster.service import Service
-from plait.cluster.site import Site
+from plait.cluster.site import OFFERS, PREFIX, VERSIONS, Site
 
 Names = str | Iterable[str]
 _RETRY_SECONDS = 0.1
@@ -33,6 +30,7 @@ class Plugin(WorkerPlugin):
     """
 
     name = "plait"
+    site: Site | None = None
 
     def __init__(
         self,
@@ -49,12 +47,27 @@ class Plugin(WorkerPlugin):
     async def setup(self, worker: Worker) -> None:
         if not self._is_insecure:
             check_privacy(worker.listen_address, "Pass insecure=True")
-        self._service = Service(worker, await asyncio.to_thread(self._site_at, worker))
-        await _leave_offer(worker, self._service.site)
+        self.site = site = await asyncio.to_thread(self._site_at, worker)
+        offer = worker.address, VERSIONS, pickle.dumps(await asyncio.to_thread(site.offer))
+        while True:
+            # A worker may start before its scheduler. Dask's `death_timeout` limits this wait, as it does Dask's own.
+            with contextlib.suppress(OSError):
+                await worker.scheduler.set_metadata(keys=[OFFERS, site.member.name], value=offer)
+                return
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def transition(self, key: Any, start: str, finish: str, **kwargs: Any) -> None:
+        """Dask cannot stop a task. So when it releases one, the site cancels whatever that task waits for."""
+        if self.site is not None and isinstance(key, str) and key.startswith(PREFIX):
+            if finish == "executing":
+                self.site.tasks.setdefault(key)
+            elif finish in ("released", "cancelled", "forgotten"):
+                self.site.release(key)
 
     async def teardown(self, worker: Worker) -> None:
-        if hasattr(self, "_service"):
-            await self._service.close()
+        site, self.site = self.site, None
+        if site is not None:
+            await asyncio.to_thread(site.close)
 
     def _site_at(self, worker: Worker) -> Site:
         names = self._near.get(str(worker.name), []) if isinstance(self._near, dict) else self._near
@@ -65,20 +78,9 @@ class Plugin(WorkerPlugin):
         folder = settings.spill_directory or Path(worker.local_directory)
         near = near_sources(file, names)
         try:
-            return Site(str(worker.name) or worker.address, near, file.sources, settings, folder)
+            return Site(worker, near, file.sources, settings, folder)
         except OSError as error:
             raise errors.OperationalError(f"Cannot use {folder} as spill_directory: {error.strerror}.") from None
-
-
-async def _leave_offer(worker: Worker, site: Site) -> None:
-    """Tells the scheduler this worker's sources, for clients that connect while the worker is down."""
-    offer = pickle.dumps(await asyncio.to_thread(offer_of, site))
-    while True:
-        # A worker may start before its scheduler. Dask's `death_timeout` limits this wait, as it does Dask's own.
-        with contextlib.suppress(OSError):
-            await worker.scheduler.set_metadata(keys=[*REMEMBERED, site.name], value=offer)
-            return
-        await asyncio.sleep(_RETRY_SECONDS)
 
 
 def near_sources(file: Federation, names: Iterable[str] | None) -> list[SourceEntry]:
@@ -94,19 +96,11 @@ def near_sources(file: Federation, names: Iterable[str] | None) -> list[SourceEn
 
 def check_privacy(address: str, remedy: str) -> None:
     """Whoever reaches a Dask worker can run any code there. Dask's TLS demands a certificate of both sides."""
-    if (scheme := parse_address(address)[0]) in ("tls", "inproc") or _is_loopback(get_address_host(address)):
-        return
-    raise errors.ProgrammingError(
-        f"{address} is not on loopback, and {scheme}:// lets anyone who reaches it read the sources and run code. "
-        f"Use tls:// with certificates. {remedy} only on a network that you trust."
-    )
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    if (scheme := parse_address(address)[0]) not in ("tls", "inproc"):
+        raise errors.ProgrammingError(
+            f"{scheme}:// lets anyone who reaches {address} read the sources' passwords and run code, even on loopback. "
+            f"Run `plait certificates` and use tls://. {remedy} only if you trust all who can reach it."
+        )
 
 
 def _listed(names: Names | None) -> list[str] | None:

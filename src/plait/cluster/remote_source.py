@@ -1,5 +1,6 @@
 """A source that only a worker can reach, as the client sees it while it plans."""
 
+import contextlib
 import functools
 import uuid
 from collections.abc import Callable, Generator, Sequence
@@ -18,11 +19,10 @@ from plait.catalog.costs.costing import Costing
 from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
 from plait.catalog.source import Source
-from plait.cluster.exchange import Rows
-from plait.cluster.jobs import Job
+from plait.cluster.edges import packed
 from plait.cluster.members import Members, without_worker
-from plait.cluster.service import Service
-from plait.cluster.site import View
+from plait.cluster.site import Site, View
+from plait.cluster.tasks import ask
 from plait.sources.decoding import schema_of
 from plait.sources.dialect import Dialect
 from plait.sources.file_sets import FileSet
@@ -89,10 +89,8 @@ class RemoteSource(Source):
             if has_looked:
                 members.survey(cancellation)
             for member in members.near(self.name):
-                try:
-                    return cast(_Answer, members.scheduler.follow(member, uuid.uuid4().hex, job, cancellation))
-                except errors.WorkerLost as error:
-                    members.drop(member, error)
+                with contextlib.suppress(errors.WorkerLost):
+                    return cast(_Answer, ask(members, member, f"ask {self.name}", job, cancellation))
         raise without_worker(self.name)
 
     def introduce(self, cancellation: Cancellation) -> Listing:
@@ -129,7 +127,7 @@ class _RemoteSession(Session):
         return cast(FileSet, self._ask(methodcaller("files", query, scan)))
 
     def read(self, query: Select, warn: Warn) -> Generator[pa.RecordBatch, None, None]:
-        yield from self._ask(functools.partial(_read, query)).batches
+        yield from pa.ipc.open_stream(self._ask(functools.partial(_read, query)))
 
     def cancel(self) -> None:
         self._cancellation.cancel()
@@ -144,8 +142,10 @@ class _RemoteSession(Session):
 # On the worker
 
 
-def _beside(view: View, work: Callable[[Source, Cancellation], object], service: Service, job: Job) -> object:
-    return work(service.site.source(view), job.cancellation)
+def _beside(view: View, work: Callable[[Source, Cancellation], object], site: Site, key: str) -> object:
+    cancellation = Cancellation()
+    site.keep(key, None, cancellation.cancel)
+    return work(site.source(view), cancellation)
 
 
 def _in_session(question: Callable[[Session], _Answer], source: Source, cancellation: Cancellation) -> _Answer:
@@ -161,8 +161,8 @@ def _listing(source: Source, cancellation: Cancellation) -> tuple[Listing, Diale
     return listing, found.dialect, source.costing.costs(found.dialect.costs)
 
 
-def _read(query: Select, session: Session) -> Rows:
+def _read(query: Select, session: Session) -> bytes:
     session.begin()
-    rows = Rows(schema_of(query), tuple(session.read(query, lambda _: None)))
+    rows = packed(schema_of(query), tuple(session.read(query, lambda _: None)))
     session.end()
     return rows

@@ -1,17 +1,23 @@
-"""What a worker has: its sources with their connections, and its DuckDB instances."""
+"""What a worker has: its sources with their connections, its DuckDB instances, and what its tasks have opened."""
 
 import contextlib
 import logging
 import threading
+import time
+import uuid
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
+import duckdb
 from distributed.diskutils import WorkSpace
 
 from plait import errors
+from plait.cancellation import POLL_SECONDS, in_thread
+from plait.catalog.annotations import read_annotation
 from plait.catalog.connections import Connections
 from plait.catalog.federation import SourceEntry
 from plait.catalog.pool import Pool
@@ -23,8 +29,37 @@ from plait.sources.kinds import wrapper_for
 from plait.sources.session import Workspace
 
 _Error = TypeVar("_Error", bound=errors.Error)
-_KEPT_VIEWS, _KEPT_INSTANCES = 4096, 3
+_KEPT_VIEWS, _KEPT_INSTANCES, _CLOSING_SECONDS = 4096, 3, 2
 log = logging.getLogger("distributed.worker")
+PREFIX = "plait "
+"""Begins the key of each of Plait's tasks."""
+VERSIONS = f"Plait {version('plait')} with DuckDB {duckdb.__version__}"
+"""Plans travel as pickles, and every worker must hash a key alike."""
+OFFERS = "plait-offers"
+"""Where the scheduler's metadata has the last offer of each worker's name. An offer outlasts its worker."""
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    address: str
+    token: str
+    """Tells this site from a later one at the same address, which would have other snapshots."""
+
+    def lost(self) -> errors.WorkerLost:
+        return errors.WorkerLost(f'Worker "{self.name}" was lost.')
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a worker tells its clients. No source's address or password is in it."""
+
+    member: Member
+    memory_limit: int
+    max_total_connections: int
+    near: frozenset[str]
+    sources: tuple[SourceEntry, ...]
+    """All those of its file. A client must know of one whose own worker is away, or answers would silently lack it."""
 
 
 @dataclass(frozen=True)
@@ -52,16 +87,21 @@ def least(*limits: int | None) -> int | None:
 
 class Site:
     def __init__(
-        self, name: str, near: Sequence[SourceEntry], declared: Sequence[SourceEntry], settings: Settings, folder: Path
+        self,
+        worker: Any,
+        near: Sequence[SourceEntry],
+        declared: Sequence[SourceEntry],
+        settings: Settings,
+        folder: Path,
     ) -> None:
         """`declared` are all the sources of its file. Its own folder is made in `folder`."""
-        self.name, self.declared, self.settings = name, declared, settings
-        self.near = {entry.name: entry for entry in near}
+        self.member = Member(str(worker.name) or worker.address, worker.address, uuid.uuid4().hex)
+        self.declared, self.settings, self.near = declared, settings, {entry.name: entry for entry in near}
         # This also removes what workers that were killed have left there.
         self._directory = WorkSpace(str(folder)).new_work_dir(prefix="plait-")  # type: ignore[no-untyped-call]
         self.folder: str = self._directory.dir_path
-        self.sent = self.received = 0
-        """The bytes of rows and keys, as they travel."""
+        self.tasks: dict[str, tuple[Any, Callable[[errors.Error], None]] | None] = {}
+        """The tasks that Dask runs here or whose results it holds, with what each has opened and how to close that."""
         self._connections = Connections(settings.max_total_connections)
         self._lock = threading.Lock()
         self._pools: dict[tuple[str, str], Pool] = {}
@@ -73,10 +113,28 @@ class Site:
             except errors.Error as error:
                 log.warning("%s", error)
 
+    def offer(self, _: str = "") -> Offer:
+        limits = self.settings.memory_limit, self.settings.max_total_connections
+        return Offer(self.member, *limits, frozenset(self.near), tuple(map(_public, self.declared)))
+
+    def keep(self, key: str, opened: object, close: Callable[[errors.Error], None]) -> None:
+        """Keeps what a task has opened, until Dask releases the task."""
+        with self._lock:
+            if key in self.tasks:
+                self.tasks[key] = opened, close
+                return
+        close(self.member.lost())
+
+    def kept(self, key: str) -> Any:
+        return (found := self.tasks.get(key)) and found[0]
+
+    def release(self, key: str) -> None:
+        with self._lock:
+            if found := self.tasks.pop(key, None):
+                in_thread(lambda: found[1](self.member.lost()))
+
     def source(self, view: View) -> Source:
-        if (entry := self.near.get(view.source)) is None:
-            # The client then asks for this worker's offer again, and turns to another.
-            raise errors.WorkerLost(f'Worker "{self.name}" no longer offers source "{view.source}".')
+        entry = self.near[view.source]
         with self._lock:
             if view not in self._views:
                 self._views[view] = Source(entry, self._pool(entry, view.timezone))
@@ -114,11 +172,13 @@ class Site:
         kind = next(each for each in type(error).__mro__ if each.__module__ == errors.__name__)
         return cast(_Error, kind(message, error.source))
 
-    def count_traffic(self, *, sent: int = 0, received: int = 0) -> None:
-        with self._lock:
-            self.sent, self.received = self.sent + sent, self.received + received
-
     def close(self) -> None:
+        """Gives the tasks a moment to stop their statements, as the process may be about to end."""
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for key in list(self.tasks):
+            self.release(key)
+        while self._connections.in_use and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
         for pool in self._pools.values():
             pool.close()
         for instances in self._instances.values():
@@ -133,3 +193,9 @@ class Site:
             pool.slots = next((it.slots for (name, _), it in self._pools.items() if name == entry.name), pool.slots)
             self._pools[entry.name, timezone] = pool
         return self._pools[entry.name, timezone]
+
+
+def _public(entry: SourceEntry) -> SourceEntry:
+    annotation = read_annotation(entry.annotation_file) if entry.annotation_file else entry.annotation
+    written = replace(entry.written, url="on a worker", password=None, folder=Path())
+    return replace(entry, written=written, annotation=annotation, annotation_file=None)

@@ -1,6 +1,7 @@
 """Runs a Dask worker in this process, for `plait worker`."""
 
 import asyncio
+import json
 import logging
 import signal
 import ssl
@@ -11,7 +12,7 @@ from typing import Any
 
 import dask.config
 from distributed import Security, Worker
-from distributed.comm.addressing import get_address_host_port, normalize_address, parse_address, unparse_host_port
+from distributed.comm.addressing import get_address_host_port, normalize_address, parse_address
 
 from plait import errors
 from plait.catalog.federation import read_federation
@@ -42,6 +43,22 @@ class Listener:
         return Security(**{name: str(file) for name, file in files.items() if file is not None})  # type: ignore[no-untyped-call]
 
 
+def make_certificates() -> str:
+    """Adds a certificate and its key to Dask's configuration, for all three roles. Returns what to tell the user."""
+    if dask.config.get("distributed.comm.tls.ca-file", None):
+        return "Dask's configuration has a certificate already, so nothing was changed."
+    made, file = Security.temporary(), Path(dask.config.PATH, "plait-tls.json")  # type: ignore[no-untyped-call]
+    pair = {"cert": made.tls_worker_cert, "key": made.tls_worker_key}
+    tls = {"ca-file": made.tls_ca_file, "scheduler": pair, "worker": pair, "client": pair}
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch(mode=0o600, exist_ok=False)
+        file.write_text(json.dumps({"distributed": {"comm": {"tls": tls}}}))
+    except OSError as error:
+        raise errors.OperationalError(f"Cannot write {file}: {error.strerror}.") from None
+    return f"Wrote {file}. It lasts a year, and whoever has a copy can use the cluster."
+
+
 def serve(
     scheduler: str,
     file: str | None,
@@ -53,12 +70,10 @@ def serve(
 ) -> None:
     """Until a signal comes. Mistakes are found before anything listens."""
     security = listener.security()
-    scheduler = _checked(scheduler, has_tls=bool(security.tls_ca_file and security.tls_worker_cert))
+    scheduler = _checked(scheduler, listener, has_tls=bool(security.tls_ca_file and security.tls_worker_cert))
     protocol = parse_address(scheduler)[0]
     if not listener.is_insecure:
-        # A scheduler can make a worker run any code, too.
-        for address in (scheduler, f"{protocol}://{unparse_host_port(listener.host, listener.port)}"):
-            check_privacy(address, "Give --insecure")
+        check_privacy(scheduler, "Give --insecure")
     if file is not None:
         near_sources(read_federation(file), near)
     elif near:
@@ -77,15 +92,18 @@ def serve(
         raise errors.OperationalError(f"The worker cannot join the scheduler at {scheduler}: {how}") from None
 
 
-def _checked(scheduler: str, *, has_tls: bool) -> str:
+def _checked(scheduler: str, listener: Listener, *, has_tls: bool) -> str:
     try:
         address = normalize_address(scheduler if "://" in scheduler or not has_tls else f"tls://{scheduler}")
         get_address_host_port(address)
     except (ValueError, AssertionError):
         message = "A scheduler's address is of the form tcp://HOST:PORT or tls://HOST:PORT."
         raise errors.ProgrammingError(message) from None
-    if has_tls != address.startswith("tls://"):
-        raise errors.ProgrammingError("TLS needs a tls:// scheduler, and --tls-ca-file, --tls-cert and --tls-key.")
+    if (not has_tls) if address.startswith("tls://") else listener.cert:
+        raise errors.ProgrammingError(
+            "TLS needs a tls:// scheduler and a certificate. Run `plait certificates`, "
+            "or give --tls-ca-file, --tls-cert and --tls-key."
+        )
     return address
 
 
@@ -98,7 +116,8 @@ async def _work(scheduler: str, plugin: Plugin, options: Mapping[str, Any], tell
             asyncio.get_running_loop().add_signal_handler(
                 number, lambda: closing.append(asyncio.create_task(worker.close(reason="signal")))
             )
-        tell(_introduction(plugin._service.site, worker.address))
+        assert plugin.site is not None
+        tell(_introduction(plugin.site, worker.address))
         await worker.finished()
     if not closing:
         # As a failure, so that a service manager starts it again.
@@ -108,6 +127,6 @@ async def _work(scheduler: str, plugin: Plugin, options: Mapping[str, Any], tell
 def _introduction(site: Site, address: str) -> str:
     offered = f"offers {', '.join(site.near)}" if site.near else "offers no source, and only computes"
     return (
-        f'Worker "{site.name}" listens at {address} and {offered}.\n'
+        f'Worker "{site.member.name}" listens at {address} and {offered}.\n'
         f"A query may use {size(site.settings.memory_limit)} of memory, and spills to {site.folder}."
     )

@@ -29,7 +29,8 @@ from plait.sql.parameters import Parameters, identifiers, named, used_in
 from plait.sql.statements import Statement
 
 if TYPE_CHECKING:
-    from plait.cluster.cluster import Cluster, Placed
+    from plait.cluster.attempt import Placed
+    from plait.cluster.cluster import Cluster
 
 Routes = tuple[tuple[str, list[str]], ...]
 

@@ -44,7 +44,9 @@ def _lingering(steps: Sequence[Step]) -> set[str]:
         before = awaited(step, steps)
         for source in step.sources:
             waits[source].add(before)
-    return {source for source, kinds in waits.items() if len(kinds) > 1}
+    # A fetch that several workers read in ranges holds its snapshot while it waits for them.
+    shared = {step.source for step in steps if type(step) is Fetch and len(step.workers) > 1}
+    return {source for source, kinds in waits.items() if len(kinds) > 1} | shared
 
 
 def _sources(steps: Sequence[Step]) -> set[str]:

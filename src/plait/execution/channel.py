@@ -54,6 +54,11 @@ class Channel:
             self._changed.wait_for(lambda: self.has_ended or len(self._queue) > 1, POLL_SECONDS)
             return self.has_ended and len(self._queue) < 2
 
+    def pauses(self, seconds: float) -> bool:
+        """Whether neither a batch nor the end comes within this time."""
+        with self._changed:
+            return not self._changed.wait_for(lambda: self.has_ended or self._queue, seconds)
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """DuckDB would read one of Arrow's own readers through a scanner, which runs far ahead."""
         return pa.RecordBatchReader.from_batches(self.schema, self).__arrow_c_stream__(requested_schema)

@@ -65,6 +65,7 @@ class Fetcher:
     def fetch(self, fetch: Fetch, dialect: Dialect, deliver: Deliver, step: Step) -> None:
         """`fetch` has its key filters filled in. It is all of `step`, or one piece of a `Spread`."""
         source, is_whole, began = self.context.sources[fetch.source], type(step) is Fetch, time.perf_counter()
+        is_whole &= fetch.ranges is None
         sizes: list[tuple[int, int]] = []
         pauses: list[float] = []
         starts: list[tuple[float, float]] = []
@@ -80,7 +81,8 @@ class Fetcher:
         try:
             reading, printed = self.readings[fetch.source], (dialect, text) if is_whole else None
             query, warn = fetch.query, self.context.warn
-            reading.fetch(query, fetch.work.read, counted, warn, lambda: starts.append(_CLOCK.count(1)), printed)
+            reads, ranges = fetch.work.read, fetch.ranges
+            reading.fetch(query, reads, counted, warn, lambda: starts.append(_CLOCK.count(1)), printed, ranges)
         except errors.Widened as error:
             # A worker of a cluster describes fragments by itself, so it must learn this as well as its client.
             source.learn(error)

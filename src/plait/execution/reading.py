@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -86,6 +86,7 @@ class Reading:
         self._idle: list[Session] = []
         self._open = contextlib.ExitStack()
         self._snapshot: str | None = None
+        self._adopted: str | None = None
         self._failure: errors.Unreachable | None = None
         self._has_begun, self._may_grow = False, True
         self._pool.slots.reserve(cancellation)
@@ -121,6 +122,13 @@ class Reading:
         finally:
             self._put_back(session)
 
+    def adopt(self, snapshot: str) -> bool:
+        """Begins on the snapshot that another worker of a cluster has shared, and tells whether that was possible."""
+        self._adopted = snapshot
+        with contextlib.suppress(errors.Unreachable), self.session(self._cancellation):
+            return True
+        return False
+
     def fetch(
         self,
         query: Select,
@@ -129,11 +137,12 @@ class Reading:
         warn: Warn,
         started: Callable[[], None],
         printed: Printed | None,
+        ranges: Sequence[Select] | None = None,
     ) -> None:
         """`started` is called once the fetch has a session. `printed` is given if the query is all of its step."""
         session = self._take(is_doubted=False)
         started()
-        pieces = deque(enumerate(session.split(query, reads)))
+        pieces = deque(enumerate(ranges or session.split(query, reads)))
         if printed and len(pieces) == 1 and self._claims == 1 and not self._stands_by:
             # Another session of the source may have found other settings on the server, and so print otherwise.
             text = printed[1] if printed[0] is session.dialect else ""
@@ -190,7 +199,7 @@ class Reading:
             return session
         try:
             with contextlib.ExitStack() as held:
-                session = self._join(held, [self._permits.take()], None, is_doubted)
+                session = self._join(held, [self._permits.take()], self._adopted, is_doubted)
                 with self._changed:
                     self._open.enter_context(held.pop_all())
             if self._claims > 1 and self._most > 1:

@@ -196,7 +196,7 @@ class Run:
             Spreading(step, self._fetcher, self._bench, self._cancellation, deliver).run(keys)
         else:
             dialect = self._dialects[step.source]
-            if (query := with_keys(step, keys, dialect) if keys else step.query) is not None:
+            if (query := with_keys(step, keys, dialect) if keys else step.query) is not None and step.ranges != ():
                 self._fetcher.fetch(replace(step, query=query, text="") if keys else step, dialect, deliver, step)
             self._admission.readings[step.source].unclaim()
         with self._lock:

@@ -4,6 +4,7 @@ import functools
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from plait.algebra.costs import Work
 from plait.algebra.queries import Expr, Select, free_refs
@@ -55,6 +56,8 @@ class Fetch:
     """On a cluster, where it runs."""
     max_rows: int | None = None
     """If its estimates were made for other values, the number of rows beyond which it raises `Misestimated`."""
+    ranges: tuple[Select, ...] | None = None
+    """If several workers read it, the parts of `query` that fall to this one."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -98,6 +101,9 @@ class Exchange:
     step: str
     columns: tuple[str, ...] | None
     """The columns to partition by. If empty, each row goes to any one worker. If None, all rows are broadcast."""
+    how: Literal["hash", "number", "spread", "frequent"] = "hash"
+    """With "number", the one column holds the number of each row's worker. With "spread", the rows of a frequent key go
+    to any worker. "frequent" gives every worker the hashes of those keys, in place of rows."""
 
 
 @dataclass(frozen=True)

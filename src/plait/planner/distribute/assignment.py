@@ -12,11 +12,13 @@ from plait.planner.distribute.extraction import (
     is_worth_extracting,
     reduces,
 )
-from plait.planner.distribute.partitioning import fits, partition
-from plait.planner.steps import CLIENT, Compute, Fetch, Step
+from plait.planner.distribute.full_joins import qualified
+from plait.planner.distribute.partitioning import partition, partition_branches
+from plait.planner.distribute.sorting import sort_in_ranges
+from plait.planner.steps import Compute, Fetch, Step
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
-from plait.sql.nodes import BaseTable, Collate, Limit, Node, QueryNode, Sample, SelectNode
+from plait.sql.nodes import BaseTable, Collate, Limit, Node, QueryNode, Sample, SelectNode, SetOperationNode
 
 _MOST_INPUTS = 200
 """A query over more steps stays whole, since binding each of its subqueries would take too long."""
@@ -28,19 +30,12 @@ def assign_workers(steps: Sequence[Step], workers: Mapping[str, int], binder: Bi
     fetches = _place_together(steps, together)
     if _fits_in_one_place(fetches, together) or not _place_apart(steps, draft):
         draft = together
-    *earlier, last = draft.steps.values()
-    assert isinstance(last, Compute)
-    if last.places == (CLIENT,):
-        # Rows for the client share a channel with the workers' heartbeats, so they cannot wait in a stream.
-        last = replace(last, streamed=tuple(it for it in last.streamed if draft.steps[it].places == (CLIENT,)))
-    # The last step starts only after the other steps of its own place, and must give no row before a check.
-    earlier = [replace(it, workers=last.workers) if isinstance(it, Compute) and it.is_check else it for it in earlier]
-    return (*earlier, last)
+    return tuple(draft.steps.values())
 
 
 def _fits_in_one_place(steps: Sequence[str], draft: Draft) -> bool:
     """Whether the rows of these steps all lie in one place, and fit in its memory."""
-    return len(draft.held(steps)) <= 1 and fits(steps, draft)
+    return len(draft.held(steps)) <= 1 and draft.fits(steps)
 
 
 def _place_together(steps: Sequence[Step], draft: Draft) -> list[str]:
@@ -73,12 +68,14 @@ def _place_apart(steps: Sequence[Step], draft: Draft) -> bool:
 def _place(step: Compute, draft: Draft, *, is_last: bool) -> bool:
     columns, count = None, len(draft.steps)
     # Dividing changes the tree, which other runs share.
-    query = syntax.copied(step.tree) if step.is_resolved or not is_last else None
+    query = syntax.copied(step.tree) if step.tree is not None else None
     collates = bool(syntax.find(step.tree, Collate))
     if not is_last and (query is None or collates or not survives_arrow(columns := draft.bound(query))):
         return False
     if query is not None and not collates and _may_divide(step, query):
-        _divide(query, draft)
+        (_divide if step.is_resolved else _divide_full_joins)(query, draft)
+        if is_last and (step.is_resolved or len(draft.steps) > count) and sort_in_ranges(query, draft):
+            return True
     if query is not None and len(draft.steps) > count:
         step = draft.compute(step.name, query)
         step = replace(step, streamed=step.inputs if is_last and _can_stream(step, query, draft) else ())
@@ -90,7 +87,7 @@ def _place(step: Compute, draft: Draft, *, is_last: bool) -> bool:
 
 def _may_divide(step: Compute, query: Node) -> bool:
     """Whether the query gives the same on any worker, and has no LIMIT that ends its streams early."""
-    if not step.is_resolved or len(step.inputs) > _MOST_INPUTS or syntax.find(query, Sample):
+    if len(step.inputs) > _MOST_INPUTS or syntax.find(query, Sample):
         return False
     stops_early = step.streamed and isinstance(query, QueryNode) and [*map(type, query.modifiers)] == [Limit]
     if stops_early and not (isinstance(query, SelectNode) and functions.is_aggregated(query)):
@@ -102,12 +99,30 @@ def _divide(query: Node, draft: Draft) -> None:
     if _fits_in_one_place(draft.read_by(query), draft):
         return
     for each in trees.subqueries(query):
-        if not (fits(draft.read_by(each), draft) and is_worth_extracting(each, draft) and extract(each, draft)):
+        if not (draft.fits(draft.read_by(each)) and is_worth_extracting(each, draft) and extract(each, draft)):
             _divide(each, draft)
     if isinstance(query, SelectNode):
         read = draft.read_by(query)
-        filter_before_sending(query, draft.home(read) if fits(read, draft) else None, draft)
+        filter_before_sending(query, draft.home(read) if draft.fits(read) else None, draft)
         partition(query, draft)
+    elif isinstance(query, SetOperationNode):
+        partition_branches(query, draft)
+
+
+def _divide_full_joins(query: Node, draft: Draft) -> None:
+    """In a query that keeps the user's spelling, only a SELECT that binds by itself, and can be respelled, is divided."""
+    for select in syntax.find(query, SelectNode):
+        if (
+            (copy := qualified(select, draft))
+            and (names := draft.bound(select))
+            and len(names) == len(copy.select_list)
+        ):
+            copy.select_list = [syntax.aliased(it, name) for it, (name, _) in zip(copy.select_list, names, strict=True)]
+            count = len(draft.steps)
+            if draft.bound(copy) == names:
+                partition(copy, draft)
+            if len(draft.steps) > count:
+                syntax.overwrite(select, copy)
 
 
 def _can_stream(step: Compute, query: Node, draft: Draft) -> bool:

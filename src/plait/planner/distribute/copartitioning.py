@@ -8,14 +8,16 @@ since only rows with the same hash can then match. Every other input is broadcas
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from plait.algebra import types
 from plait.algebra.graphs import components
 from plait.planner.distribute import trees
-from plait.planner.distribute.draft import Draft
+from plait.planner.distribute.draft import Draft, survives_arrow
 from plait.planner.distribute.trees import Name, TableScan
 from plait.sql import syntax
-from plait.sql.nodes import BaseTable, ColumnRef, Comparison, DerivedTable, Node, SelectNode, SubqueryExpression
+from plait.sql.binder import Columns
+from plait.sql.nodes import BaseTable, ColumnRef, Comparison, DerivedTable, Join, Node, SelectNode, SubqueryExpression
 
 _SMALL_FRACTION = 0.1
 
@@ -33,15 +35,21 @@ class Partitioning:
     """The partitioned tables, the driver first, each with the columns to hash. With none, a row may go anywhere."""
     keeps_groups: bool
     """The rows of one group all fall to one worker."""
+    may_spread: bool = False
+    """The driver's rows with a frequent key may go to any worker. See `skew`."""
 
 
-def choose_partitioning(
-    select: SelectNode, keys: Sequence[Name], draft: Draft, room: float, workers: int
-) -> Partitioning | None:
+def choose_partitioning(select: SelectNode, keys: Sequence[Name], draft: Draft, workers: int) -> Partitioning | None:
     """Chooses the tables to partition and their keys. `keys` are the columns that the SELECT groups by."""
     ties = _Ties(select, draft)
     if not ties.spine:
         return None
+    if isinstance(join := select.from_table, Join) and join.kind == "FULL":
+        # Either side's unmatched rows are in the result, so neither may be broadcast, and only ON ties them.
+        ties = _Ties(SelectNode([], join), draft)
+        common = [each for each in ties.tied[ties.spine[0]] if all(each in it for it in ties.tied.values())]
+        tables = [(scan.table, tuple(tied[each] for each in common)) for scan, tied in ties.tied.items()]
+        return Partitioning(tables, keeps_groups=False) if common and len(tables) == 2 else None
 
     def size(each: TableScan) -> int:
         return draft.size([each.table.name])
@@ -49,12 +57,25 @@ def choose_partitioning(
     driver = max(ties.spine, key=size)
     own, grouped = ties.tied[driver], {ties.class_of(key) for key in keys}
     partners = [each for each in ties.tied if each is not driver and own.keys() & ties.tied[each].keys()]
-    large = [each for each in partners if size(each) * workers > min(size(driver) * _SMALL_FRACTION, room)]
+    large = [each for each in partners if size(each) * workers > min(size(driver) * _SMALL_FRACTION, draft.room)]
     wanted = ties.tied[max(large, key=size)].keys() if large else grouped
     classes = [each for each in own if each in wanted]
     together = [driver, *(each for each in partners if classes and ties.tied[each].keys() >= set(classes))]
     tables = [(each.table, tuple(ties.tied[each][it] for it in classes)) for each in together]
-    return Partitioning(tables, bool(classes) and grouped.issuperset(classes))
+    keeps_groups = bool(classes) and grouped.issuperset(classes)
+    travels = all(survives_arrow(draft.columns[table.name]) for table, _ in tables[1:])
+    return Partitioning(tables, keeps_groups, may_spread=len(tables) > 1 and travels and not keeps_groups)
+
+
+def of_branches(branches: Sequence[Node], result: Columns, draft: Draft) -> Partitioning | None:
+    """Partitions the branches of a set operation by the columns that they all pass on, with types that hash alike."""
+    scans = [scan for each in branches if (scan := trees.scan(each)) and draft.read_by(scan.table)]
+    found = [[dict(draft.columns[it.table.name]).get(name or "", "") for name in it.columns] for it in scans]
+    if len(scans) < len(branches) or any(len(each) != len(result) for each in found):
+        return None
+    places = [at for at, (_, it) in enumerate(result) if types.is_key(it) and all(_alike(it, own[at]) for own in found)]
+    tables = [(scan.table, tuple(scan.columns[at] or "" for at in places)) for scan in scans]
+    return Partitioning(tables, keeps_groups=True) if places else None
 
 
 class _Ties:
@@ -99,7 +120,8 @@ class _Ties:
             names = [name for name, _ in self._draft.columns[entry.name]]
             return None if entry.column_aliases else (TableScan(entry, [*names]), names)
         if isinstance(entry, DerivedTable) and (scan := trees.scan(entry.query)):
-            return (scan, entry.column_aliases) if self._draft.read_by(scan.table) else None
+            names = entry.column_aliases or [item.alias for item in cast(SelectNode, entry.query).select_list]
+            return (scan, names) if self._draft.read_by(scan.table) else None
         return None
 
     def _keys(self, scan: TableScan, names: Sequence[str]) -> Iterator[tuple[str, _Column]]:
@@ -138,6 +160,8 @@ def _equalities(conditions: Node | None) -> Iterator[tuple[Name, Name]]:
 
 def _hash_alike(left: _Column | None, right: _Column | None) -> bool:
     """Whether equal values of the two columns get the same hash. Integers of any width do."""
-    if left is None or right is None:
-        return False
-    return left.type == right.type or (types.is_integer(left.type) and types.is_integer(right.type))
+    return left is not None and right is not None and _alike(left.type, right.type)
+
+
+def _alike(left: str, right: str) -> bool:
+    return left == right or (types.is_integer(left) and types.is_integer(right))

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +19,9 @@ from plait.sql.names import STEP_PREFIX
 from plait.sql.nodes import BaseTable, Node
 from plait.sql.parameters import Parameters, used_in
 from plait.sql.syntax import Trees
+
+_MEMORY_FRACTION = 1 / 3
+"""The fraction of a worker's memory that fetched rows may take before they spill."""
 
 
 class Draft:
@@ -71,6 +75,23 @@ class Draft:
         """The place that holds most of these steps' bytes. In a tie a worker wins, since the client is further away."""
         held = self.held(steps)
         return max(sorted(held, key=lambda place: (place == CLIENT, place)), key=held.__getitem__, default=CLIENT)
+
+    @property
+    def room(self) -> float:
+        return min(self.workers.values()) * _MEMORY_FRACTION
+
+    def fits(self, steps: Sequence[str]) -> bool:
+        """Whether the place that holds most of their rows should take them all.
+
+        The client always should: it spills sooner than it could send its rows through the scheduler.
+        """
+        home = self.home(steps)
+        return home == CLIENT or len(self.workers) < 2 or self.size(steps) <= self.workers[home] * _MEMORY_FRACTION
+
+    def workers_for(self, steps: Sequence[str]) -> list[str]:
+        """As many workers as the rows of these steps need. Those that hold most of the rows are chosen first."""
+        held, count = self.held(steps), max(math.ceil(self.size(steps) / self.room), 2)
+        return sorted(sorted(self.workers, key=lambda name: (-held[name], name))[:count])
 
     def bound(self, query: Node, more: Mapping[str, Columns] | None = None) -> Columns | None:
         """The query's columns over the steps and `more` tables. None if it does not bind alone, as when correlated."""

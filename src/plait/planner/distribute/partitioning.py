@@ -1,32 +1,31 @@
-"""Runs a join or an aggregate that is too large for one worker on several."""
+"""Runs a join, an aggregate, a window or a set operation that is too large for one worker on several."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from plait.planner.distribute import stages, trees
-from plait.planner.distribute.copartitioning import Partitioning, choose_partitioning
+from plait.planner.distribute import skew, stages, trees
+from plait.planner.distribute.copartitioning import Partitioning, choose_partitioning, of_branches
 from plait.planner.distribute.draft import Draft, survives_arrow
-from plait.planner.distribute.extraction import extract
+from plait.planner.distribute.extraction import extract, over
 from plait.planner.distribute.stages import Stages
 from plait.planner.distribute.trees import Name
-from plait.planner.steps import CLIENT, Exchange
+from plait.planner.steps import Exchange
 from plait.sql import functions, syntax
 from plait.sql.binder import Columns
 from plait.sql.names import STEP_PREFIX, rename
-from plait.sql.nodes import BaseTable, DerivedTable, Distinct, Lambda, Node, PositionalRef, QueryNode, SelectNode, Star
-
-_MEMORY_FRACTION = 1 / 3
-"""The fraction of a worker's memory that fetched rows may take before they spill."""
-
-
-def fits(steps: Sequence[str], draft: Draft) -> bool:
-    """Whether the place that holds most of their rows should take them all.
-
-    The client always should: it spills sooner than it could send its rows through the scheduler.
-    """
-    home = draft.home(steps)
-    return home == CLIENT or len(draft.workers) < 2 or draft.size(steps) <= draft.workers[home] * _MEMORY_FRACTION
+from plait.sql.nodes import (
+    BaseTable,
+    DerivedTable,
+    Distinct,
+    Lambda,
+    Node,
+    PositionalRef,
+    QueryNode,
+    SelectNode,
+    SetOperationNode,
+    Star,
+    WindowCall,
+)
 
 
 def partition(select: SelectNode, draft: Draft, *, is_merging: bool = False) -> None:
@@ -35,16 +34,14 @@ def partition(select: SelectNode, draft: Draft, *, is_merging: bool = False) -> 
     `is_merging` says that the SELECT is an upper stage already.
     """
     read = draft.read_by(select)
-    if (fits(read, draft) and not is_merging) or not _is_understood(select) or (names := draft.bound(select)) is None:
+    if (draft.fits(read) and not is_merging) or not _is_understood(select) or (names := draft.bound(select)) is None:
         return
-    size, room = draft.size(read), min(draft.workers.values()) * _MEMORY_FRACTION
+    size, workers = draft.size(read), draft.workers_for(read)
     keys, joins = _keys(select), len(draft.read_by([select.from_table, select.where])) > 1
     if not (joins or keys or (select.grouping_sets and not is_merging)) or not _settle_subqueries(select, draft):
         return
     read = draft.read_by(select)
-    held, count = draft.held(read), min(max(math.ceil(size / room), 2), len(draft.workers))
-    workers = sorted(sorted(draft.workers, key=lambda name: (-held[name], name))[:count])
-    if (partitioning := choose_partitioning(select, keys, draft, room, count)) is None:
+    if (partitioning := choose_partitioning(select, keys, draft, len(workers))) is None:
         return
     partitioned_size = draft.size(table.name for table, _ in partitioning.tables)
     if 2 * partitioned_size < draft.size(read) or (is_merging and not partitioning.keeps_groups):
@@ -54,16 +51,29 @@ def partition(select: SelectNode, draft: Draft, *, is_merging: bool = False) -> 
         if not survives_arrow(columns := draft.bound(way.lower)) or (upper := way.upper(columns or ())) is None:
             continue
         if _types(draft.bound(upper, {name: columns or ()})) == _types(names):
-            draft.add(
-                draft.compute(name, *_with_exchanges(way.lower, name, partitioning)),
-                workers,
-                size * way.selectivity,
-                columns,
-            )
+            _add(name, way.lower, partitioning, workers, size * way.selectivity, draft)
             syntax.overwrite(select, upper)
             if not (way.is_final or is_merging):
                 partition(select, draft, is_merging=True)
             return
+
+
+def partition_branches(operation: SetOperationNode, draft: Draft) -> None:
+    """Runs a set operation on rows that are partitioned by their values, so that equal rows meet at one worker."""
+    read, names = draft.read_by(operation), draft.bound(operation)
+    is_plain = operation.operator != "UNION BY NAME" and type(operation) is SetOperationNode and not operation.ctes
+    is_numbered = operation.orders_by_all or all(syntax.integer_value(key.expression) for key in operation.order_by)
+    if draft.fits(read) or not (is_plain and is_numbered and names and survives_arrow(names)):
+        return
+    if operation.operator == "UNION" and operation.is_all:
+        return
+    if not all(trees.scan(each) or extract(each, draft) for each in operation.branches):
+        return
+    if (partitioning := of_branches(operation.branches, names, draft)) is not None:
+        name, numbered = draft.new_name(), [f"c{at}" for at in range(len(names))]
+        lower = SelectNode([Star()], DerivedTable(replace(operation, modifiers=[]), alias="t", column_aliases=numbered))
+        _add(name, lower, partitioning, draft.workers_for(read), draft.size(read), draft)
+        syntax.overwrite(operation, replace(over(name, names), modifiers=operation.modifiers))
 
 
 def _types(columns: Columns | None) -> list[str]:
@@ -98,15 +108,13 @@ def _is_only_ordered(query: Node) -> bool:
 
 
 def _keys(select: SelectNode) -> list[Name]:
-    """The plain columns that have a single value in each group, or in each row that DISTINCT keeps."""
+    """The plain columns that have a single value in each group, window partition, or row that DISTINCT keeps."""
+    lists = [each.partition_by for each in syntax.own_nodes(select.results()) if isinstance(each, WindowCall)]
     if functions.is_aggregated(select):
-        sets = [set(each) for each in select.grouping_sets]
         # An empty grouping set makes a row on every worker, and has no key in common with the others.
-        common = sorted(set.intersection(*sets)) if sets else []
-        keys = [trees.meaning(select, select.group_by[place]) for place in common]
-    else:
-        keys = select.select_list if select.distinct == Distinct() else []
-    return [name for key in keys if (name := trees.name_of(key))]
+        lists += [[trees.meaning(select, select.group_by[at]) for at in each] for each in select.grouping_sets or [[]]]
+    first, *others = lists or [select.select_list if select.distinct == Distinct() else []]
+    return [name for key in first if (name := trees.name_of(key)) and all(key in each for each in others)]
 
 
 def _settle_subqueries(query: Node, draft: Draft) -> bool:
@@ -119,19 +127,28 @@ def _settle_subqueries(query: Node, draft: Draft) -> bool:
     return True
 
 
-def _with_exchanges(lower: Node, step: str, partitioning: Partitioning) -> tuple[Node, list[Exchange]]:
-    """Makes the lower stage read exchanges. An input that it reads both partitioned and whole gets two names."""
-    steps = {table.name for table, _ in partitioning.tables}
-    columns = {id(table): hashed for table, hashed in partitioning.tables}
-    exchanges: dict[tuple[str, tuple[str, ...] | None], Exchange] = {}
+def _add(step: str, lower: Node, partitioning: Partitioning, workers: Sequence[str], size: float, draft: Draft) -> None:
+    """Adds a lower stage, which reads exchanges. An input that it reads both partitioned and whole gets two names."""
+    steps, hashed = {it.name for it, _ in partitioning.tables}, {id(it): by for it, by in partitioning.tables}
+    exchanges: dict[Exchange, Exchange] = {}
+
+    def exchange(table: BaseTable) -> Exchange:
+        is_spread = partitioning.may_spread and table is partitioning.tables[0][0]
+        key = Exchange("", table.name, hashed.get(id(table)), "spread" if is_spread else "hash")
+        namesakes = sum(each.step == table.name for each in exchanges)
+        name = f"{table.name}_for_{step.removeprefix(STEP_PREFIX)}{f'_{namesakes + 1}' if namesakes else ''}"
+        return exchanges.setdefault(key, replace(key, name=name))
 
     def shared(node: Node) -> Node | None:
         if not isinstance(node, BaseTable) or node.name not in steps:
             return None
-        key, copy = (node.name, columns.get(id(node))), replace(node)
-        namesakes = sum(name == key[0] for name, _ in exchanges)
-        name = f"{key[0]}_for_{step.removeprefix(STEP_PREFIX)}{f'_{namesakes + 1}' if namesakes else ''}"
-        rename(copy, exchanges.setdefault(key, Exchange(name, *key)).name)
-        return copy
+        own, driver = exchange(node), exchange(partitioning.tables[0][0])
+        rename(copy := replace(node), own.name)
+        if driver.how != "spread" or own is driver or own.columns is None:
+            return copy
+        query, frequent = skew.with_frequent_rows(own, driver, workers, draft)
+        exchanges[frequent] = frequent
+        return DerivedTable(query, alias=copy.alias)
 
-    return syntax.rebuild(lower, shared), list(exchanges.values())
+    columns, query = draft.bound(lower), syntax.rebuild(lower, shared)
+    draft.add(draft.compute(step, query, list(exchanges.values())), workers, size, columns)

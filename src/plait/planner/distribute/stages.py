@@ -30,10 +30,11 @@ class Stages:
 
 
 def finished(select: SelectNode, names: Columns, step: str, *, keeps_groups: bool) -> Stages | None:
-    """Stages in which each worker gives final rows. Sound if every row, or every group, lies in one partition."""
+    """Stages in which each worker gives final rows. Sound if every group and window lies in one partition."""
     distinct, limit = select.distinct, select.limit
+    has_windows = functions.has_windows(select.results())
     is_aggregated, items = functions.is_aggregated(select), list(select.select_list)
-    if functions.has_windows(select.results()) or (is_aggregated and not keeps_groups) or len(items) != len(names):
+    if ((is_aggregated or has_windows) and not keeps_groups) or len(items) != len(names):
         return None
     lower_keys, upper_keys = [], []
     for key in select.order_by:
@@ -44,7 +45,7 @@ def finished(select: SelectNode, names: Columns, step: str, *, keeps_groups: boo
         upper_keys.append(replace(key, expression=_column(step, place - 1)))
     if distinct and (distinct.on or len(items) > len(names)):
         return None
-    is_final = not distinct or (keeps_groups and not is_aggregated)
+    is_final = not distinct or (keeps_groups and not is_aggregated and not has_windows)
     lower = replace(select, select_list=_numbered(items), modifiers=[distinct] if distinct else [])
     upper = over(step, names)
     upper.modifiers = [

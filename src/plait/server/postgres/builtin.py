@@ -4,11 +4,11 @@ import functools
 import re
 
 import pyarrow as pa
+from plait.server.settings import DATABASE
+from plait.server.types import BY_OID, PgType
 
 from plait import embedded
 from plait.server.postgres.layout import LAYOUTS, lookup
-from plait.server.settings import DATABASE
-from plait.server.types import BY_OID, PgType
 
 OWNER, OWN_DATABASE, HEAP, BTREE, TABLESPACE, COLLATION = 10, 16383, 2, 403, 1663, 100
 """Each session sees one role, its own user, and that role owns everything."""

@@ -4,12 +4,13 @@ import decimal
 import re
 from dataclasses import replace
 
+from plait.server.types import BY_NAME, element_of
+
 from plait import errors
 from plait.algebra import types
 from plait.server.postgres import identifiers
 from plait.server.postgres.context import UNKNOWN, Context, fill, unsupported
 from plait.server.postgres.type_names import type_name
-from plait.server.types import BY_NAME, element_of
 from plait.sql import nodes, syntax
 from plait.sql.nodes import Cast, Constant, Node, TypeName
 

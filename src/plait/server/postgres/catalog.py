@@ -4,12 +4,12 @@ import time
 from collections.abc import Hashable
 
 import pyarrow as pa
+from plait.server.settings import Settings
 
 from plait.engine.doors import DoorContext
 from plait.server.postgres import builtin, layout, snapshot
 from plait.server.postgres.builtin import OWNER
 from plait.server.postgres.layout import LAYOUTS
-from plait.server.settings import Settings
 
 _FRESH_SECONDS = 2
 """A client describes a table with a dozen queries in a row, for which the sources are asked only once."""

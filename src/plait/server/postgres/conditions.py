@@ -1,11 +1,12 @@
 """Comparisons, `ANY` and subscripts."""
 
+from plait.server.types import element_of
+
 from plait.algebra import types
 from plait.server.postgres import identifiers
 from plait.server.postgres.casts import as_array, is_array_literal
 from plait.server.postgres.context import UNKNOWN, Context, fill
 from plait.server.postgres.layout import VECTOR
-from plait.server.types import element_of
 from plait.sql import nodes, syntax
 from plait.sql.nodes import Cast, Constant, FunctionCall, Node, SelectNode, SubqueryExpression
 

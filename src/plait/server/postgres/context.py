@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from plait.server.types import element_of, pg_type
+
 from plait import errors
 from plait.algebra import types
 from plait.engine.doors import DoorContext
 from plait.server.postgres.catalog import Catalog
-from plait.server.types import element_of, pg_type
 from plait.sql import functions, nodes, syntax
 from plait.sql.nodes import Cast, ColumnRef, Constant, Cte, Expression, FunctionCall, Node, Parameter, SelectNode
 from plait.sql.parameters import identifiers

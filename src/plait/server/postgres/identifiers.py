@@ -2,6 +2,8 @@
 
 import re
 
+from plait.server.sqlstate import Refusal
+
 from plait.algebra import types
 from plait.algebra.tables import fold
 from plait.server import lexer
@@ -9,7 +11,6 @@ from plait.server.postgres import builtin
 from plait.server.postgres.context import Context, fill
 from plait.server.postgres.layout import TABLES, VECTOR
 from plait.server.postgres.type_names import canonical
-from plait.server.sqlstate import Refusal
 from plait.sql import syntax
 from plait.sql.nodes import Node, SelectNode, SubqueryExpression
 

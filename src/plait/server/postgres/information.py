@@ -2,12 +2,13 @@
 
 from importlib.metadata import version
 
+from plait.server.settings import DATABASE, spelled
+from plait.server.types import pg_type
+
 from plait.algebra import types
 from plait.server.postgres import builtin, identifiers
 from plait.server.postgres.context import UNKNOWN, Context, Rule, Rules, call, fill, unsupported
 from plait.server.postgres.identifiers import looked_up
-from plait.server.settings import DATABASE, spelled
-from plait.server.types import pg_type
 from plait.sql import syntax
 from plait.sql.nodes import FunctionCall, Node, NoTable
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
-
 from plait.server.types import BY_NAME, PgType
 
 VECTOR = "int2vector"

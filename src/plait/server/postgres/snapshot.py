@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import pyarrow as pa
+from plait.server.types import PgType, modifier, pg_type
 
 from plait.algebra.tables import fold
 from plait.embedded import quote_name
@@ -14,7 +15,6 @@ from plait.engine.browsing import Reference, Relation
 from plait.server.postgres import builtin
 from plait.server.postgres.builtin import OWNER, SYSTEM_SCHEMAS, quoted
 from plait.server.postgres.layout import FIRST_VIEW, LAYOUTS, TABLES, lookup
-from plait.server.types import PgType, modifier, pg_type
 
 NEEDS_COLUMNS = ("pg_attribute", "pg_description", "descriptions", "pg_views", "view definitions")
 """The tables for which files must be read and views bound."""

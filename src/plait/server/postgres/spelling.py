@@ -2,9 +2,10 @@
 
 import re
 
+from plait.server.sqlstate import Refusal
+
 from plait.algebra.tables import fold
 from plait.embedded import quote_name, quote_text
-from plait.server.sqlstate import Refusal
 
 _PIECE = re.compile(
     r"""

@@ -5,16 +5,17 @@ import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 
-from plait import errors
-from plait.engine.doors import DoorContext
 from plait.server.messages import Column
 from plait.server.portals import described
+from plait.server.settings import Settings
+from plait.server.types import BY_NAME, TEXT, pg_type
+
+from plait import errors
+from plait.engine.doors import DoorContext
 from plait.server.postgres.catalog import Catalog
 from plait.server.postgres.context import Context, Unbound
 from plait.server.postgres.rewriting import rewrite_query
 from plait.server.postgres.spelling import respelled
-from plait.server.settings import Settings
-from plait.server.types import BY_NAME, TEXT, pg_type
 from plait.sql.binder import Columns
 from plait.sql.nodes import QueryNode
 from plait.sql.statements import Statement

@@ -1,7 +1,8 @@
 """Reads the name of a type as PostgreSQL does."""
 
-from plait.server.postgres.context import Context
 from plait.server.types import BY_OID
+
+from plait.server.postgres.context import Context
 from plait.sql import syntax
 from plait.sql.nodes import TypeName
 
