@@ -2,8 +2,6 @@
 
 import re
 
-from plait.server.sqlstate import Refusal
-
 from plait.algebra import types
 from plait.algebra.tables import fold
 from plait.server import lexer
@@ -11,6 +9,7 @@ from plait.server.postgres import builtin
 from plait.server.postgres.context import Context, fill
 from plait.server.postgres.layout import TABLES, VECTOR
 from plait.server.postgres.type_names import canonical
+from plait.server.sqlstate import Refusal
 from plait.sql import syntax
 from plait.sql.nodes import Node, SelectNode, SubqueryExpression
 
@@ -60,7 +59,7 @@ def _find(text: str, kind: str, context: Context) -> int | None:
         case "regtype":
             name = canonical(" ".join(fold(each) for each in path if each != "pg_catalog"))
             type_ = _TYPES.get(name)
-            return type_ and (type_.array_oid if text.rstrip().endswith("]") else type_.oid)
+            return (type_.array_oid if text.rstrip().endswith("]") else type_.oid) if type_ else None
         case "regproc":
             return builtin.FUNCTIONS.get(path[-1]) if is_system else None
         case "regrole":
