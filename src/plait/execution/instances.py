@@ -10,7 +10,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from plait import embedded, errors
 from plait.cancellation import Cancellation
@@ -46,28 +46,38 @@ class Instance:
     memory: int = 0
 
 
+@dataclass
+class Budget:
+    settings: Settings
+    held: int = 0
+    worked_at: float = 0
+    """When the holder of a grant last worked in DuckDB."""
+    changed: threading.Condition = field(default_factory=threading.Condition)
+    leases: list[Lease] = field(default_factory=list)
+    queue: deque[Lease] = field(default_factory=deque)
+
+
 class Instances:
-    def __init__(self, settings: Settings, folder: str) -> None:
-        self.settings, self.folder = settings, folder
+    def __init__(self, settings: Settings, folder: str, budget: Budget | None = None) -> None:
+        """On a worker of a cluster, the instances for clients with different settings share one `budget`."""
+        self.settings, self.folder, self.budget = settings, folder, budget or Budget(settings)
+        self._changed, self._leases, self._queue = self.budget.changed, self.budget.leases, self.budget.queue
         self._held = 0
         self.running = 0
-        self.worked_at = 0.0
-        """When the holder of a grant last worked in DuckDB."""
-        self._changed = threading.Condition()
-        self._leases: list[Lease] = []
-        self._queue: deque[Lease] = deque()
         self._idle: list[Instance] = []
         self._closed = False
 
     @property
     def room(self) -> int:
         """The bytes of fetched rows that queries may still hold."""
-        return min(self.settings.memory_limit // 3 - self._held, self._free())
+        shared = self.budget.settings.memory_limit // 3 - self.budget.held
+        return min(self.settings.memory_limit // 3 - self._held, shared, self._free())
 
     def count(self, *, held: int = 0, running: int = 0) -> None:
         """Add to the bytes of fetched rows in memory, or to the number of running queries."""
         with self._changed:
             self._held, self.running = self._held + held, self.running + running
+            self.budget.held += held
 
     def lease(self, lease: Lease, cancellation: Cancellation) -> Instance:
         """Waits until at least `lease.memory` is free, and raises that to the grant. `release` must follow."""
@@ -79,7 +89,7 @@ class Instances:
                 self._queue.remove(lease)
                 self._changed.notify_all()
             self._leases.append(lease)
-            self.worked_at = time.monotonic()
+            self.budget.worked_at = time.monotonic()
             self._idle.sort(key=lambda each: each.memory == lease.memory)
             instance = self._idle.pop() if self._idle else None
         instance = instance or self._open()
@@ -95,7 +105,7 @@ class Instances:
             instance.connection.close()
             instance = None
         with self._changed:
-            self._leases = [each for each in self._leases if each is not lease]
+            self._leases[:] = [each for each in self._leases if each is not lease]
             self._changed.notify_all()
             if instance and not self._closed and len(self._idle) < _MOST_IDLE:
                 self._idle.append(instance)
@@ -109,18 +119,18 @@ class Instances:
                 self._idle.pop().connection.close()
 
     def _free(self) -> int:
-        total = duckdb_memory(self.settings) + self.settings.memory_limit // 3
-        return total - self._held - sum(each.memory for each in self._leases)
+        total = duckdb_memory(self.budget.settings) + self.budget.settings.memory_limit // 3
+        return total - self.budget.held - sum(each.memory for each in self._leases)
 
     def _grant(self, lease: Lease) -> bool:
         """A query that is alone gets all of DuckDB's share. Any other gets a third of what is free."""
         whole, least = duckdb_memory(self.settings), max(lease.memory, _LEAST_MEMORY)
         free = self._free()
         if any(each.is_working() for each in self._leases):
-            self.worked_at = time.monotonic()
-        if self._leases and free < least and time.monotonic() - self.worked_at < _STALLED_SECONDS:
+            self.budget.worked_at = time.monotonic()
+        if self._leases and free < least and time.monotonic() - self.budget.worked_at < _STALLED_SECONDS:
             return False
-        lease.memory = max(free // 3, least) if self._leases else whole
+        lease.memory = min(max(free // 3, least), whole) if self._leases else whole
         return True
 
     def _open(self) -> Instance:

@@ -184,7 +184,7 @@ class Workbench:
     def _end_call(self) -> None:
         self._calls.pop()
         if self._instance:
-            self.instances.worked_at = time.monotonic()
+            self.instances.budget.worked_at = time.monotonic()
 
     def _is_working(self) -> bool:
         return bool(self._calls) and not any(each.is_awaited for each in list(self._streams.values()))
