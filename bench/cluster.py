@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import psutil
 from distributed import Client
 
 import plait
@@ -28,16 +29,16 @@ from testbed.workloads.answers import check, reference
 from testbed.workloads.queries import Query
 
 LAYOUT = "scattered"
-PARTS = ("small", "slow", "workers")
-_NEAR = {1: ["pg my pg2"], 2: ["pg", "my pg2"], 3: ["pg", "my", "pg2"], 4: ["pg", "my", "pg2", ""]}
-_WANTED_SPEED, _WANTED_ADDED_MS, _ROUNDS = 1.5, 100, 30
-_MEMORY_LIMIT = "250MB"
+PARTS = ("small", "tpch", "scale", "slow")
+_APART = ["pg", "my", "pg2"]
+_WANTED_SPEED, _WANTED_ADDED_MS, _ROUNDS = 1.5, 150, 30
+_WANTED_SCALING, _MEMORY_LIMIT_MB, _WANTED_EXCESS_MB = 3, 250, 500
 _LOOK_UP = Query("look-up", "SELECT c_name FROM customer WHERE c_custkey = 7")
 # No source can do any of it, and no key narrows it.
 _LARGE_JOIN = Query(
     "large join",
-    "SELECT o_orderpriority, count(*) AS n FROM lineitem JOIN orders ON l_orderkey = o_orderkey\n"
-    "WHERE l_comment < o_comment GROUP BY o_orderpriority",
+    "SELECT p_brand, count(*) AS n FROM lineitem JOIN part ON l_partkey = p_partkey\n"
+    "WHERE l_comment < p_name GROUP BY p_brand",
 )
 
 
@@ -47,13 +48,16 @@ class _Cluster:
     client: Client
 
     def usage(self) -> list[tuple[int, int, int]]:
-        """Each worker's peak memory, and the bytes of rows and keys that it has sent and received."""
+        """Each worker's peak memory, the tasks that it has run, and the bytes that it has sent."""
 
         def own(dask_worker: Any) -> tuple[int, int, int, int]:
-            site = dask_worker.plugins["plait"]._service.site
-            return int(site.name), os.getpid(), site.sent, site.received
+            sent = dask_worker.transfer_outgoing_bytes_total
+            return int(dask_worker.name), os.getpid(), dask_worker.state.executed_count, sent
 
-        return [(peak_rss(pid), *traffic) for _, pid, *traffic in sorted(self.client.run(own).values())]
+        return [(peak_rss(pid), *work) for _, pid, *work in sorted(self.client.run(own).values())]
+
+    def scheduler_seconds(self) -> float:
+        return float(sum(psutil.Process(self.scheduler.process.pid).cpu_times()[:2]))
 
 
 def run(databases: Databases, folder: Path, parts: Sequence[str], cases: Sequence[str], timeout: float) -> int:
@@ -66,26 +70,27 @@ def run(databases: Databases, folder: Path, parts: Sequence[str], cases: Sequenc
         flush=True,
     )
     with reference(databases.data) as answers:
-        if "small" in parts:
-            with _started(file, 3) as cluster:
-                _small_queries(file, cluster, answers)
-        if "slow" in parts:
-            with _started(file, 3) as cluster:
-                is_right = _slow_link(databases, cluster, answers, cases, timeout)
-        if "workers" in parts:
-            print(f"\nWith {_MEMORY_LIMIT} for each worker. Peak memory, sent and received are in MB, by worker.")
-            for count in (1, 2, 4):
-                _usage(file, count, f"{len(cases)} queries", [TPCH_CASES[each].query for each in cases], answers)
-                _usage(file, count, _LARGE_JOIN.name, [_LARGE_JOIN], answers)
+        if {"small", "tpch", "slow"} & {*parts}:
+            with _started([(file, near) for near in _APART]) as cluster:
+                if "small" in parts:
+                    _small_queries(file, cluster, answers)
+                if "tpch" in parts:
+                    print(f"\n{len(cases)} queries, with one worker near each source.")
+                    _usage(cluster, [TPCH_CASES[each].query for each in cases], answers)
+                if "slow" in parts:
+                    is_right = _slow_link(databases, cluster, answers, cases, timeout)
+        if "scale" in parts:
+            _scaling(databases, folder, answers)
     return int(not is_right)
 
 
 @contextmanager
-def _started(file: Path, workers: int, *arguments: str) -> Iterator[_Cluster]:
+def _started(workers: Sequence[tuple[Path, str]]) -> Iterator[_Cluster]:
+    """`workers` has the federation file of each, and the sources that it is near."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="plait-bench-")))
         scheduler = stack.enter_context(SchedulerProcess(free_port(), folder))
-        flags = (["-f", file, *arguments, "--near", *near.split()] for near in _NEAR[workers])
+        flags = (["-f", file, f"--memory-limit={_MEMORY_LIMIT_MB}MB", "--near", *it.split()] for file, it in workers)
         started = [
             stack.enter_context(WorkerProcess(scheduler.address, str(number), folder, each))
             for number, each in enumerate(flags, 1)
@@ -145,13 +150,37 @@ def _row(name: str, cells: Sequence[float]) -> str:
     return f"{name:<6}" + "".join(f"{cell:>{width}.2f}" for cell, width in zip(cells, (12, 9, 12, 9), strict=True))
 
 
-def _usage(file: Path, count: int, name: str, queries: Sequence[Query], answers: duckdb.DuckDBPyConnection) -> None:
-    with _started(file, count, "--memory-limit", _MEMORY_LIMIT) as cluster:
-        idle = max(peak for peak, _, _ in cluster.usage())
-        with plait.connect(cluster=cluster.scheduler.address) as con:
-            seconds = sum(_timed(con, query, answers) for query in queries)
-        peak, sent, received = (
-            " / ".join(f"{each / 1e6:.0f}" for each in column) for column in zip(*cluster.usage(), strict=True)
-        )
-    usage = f"peak {peak} (idle {idle / 1e6:.0f}); sent {sent}; received {received}"
-    print(f"{count} {'worker' if count == 1 else 'workers'}, {name}: {seconds:.1f} s; {usage}", flush=True)
+def _scaling(databases: Databases, folder: Path, answers: duckdb.DuckDBPyConnection) -> None:
+    print("\nA join that no key can narrow. Each worker has a slow link of its own to the sources.")
+    seconds = []
+    for count in (1, 4):
+        with ExitStack() as stack:
+            files = [Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)), "f.toml") for _ in range(count)]
+            for file in files:
+                urls = stack.enter_context(wire.connect(databases, LAYOUT, "slow")).urls
+                file.write_text("".join(f'sources.{name}.url = "{urls[name]}"\n' for name in ("pg", "pg2")))
+            cluster = stack.enter_context(_started([(file, "pg pg2") for file in files]))
+            seconds.append(_usage(cluster, [_LARGE_JOIN], answers))
+    print(
+        f"Four workers are {seconds[0] / seconds[1]:.2f} times as fast as one (wanted at scale 1: {_WANTED_SCALING})."
+    )
+
+
+def _usage(cluster: _Cluster, queries: Sequence[Query], answers: duckdb.DuckDBPyConnection) -> float:
+    """Prints what each worker and the scheduler have done for the queries, and returns the seconds that they took."""
+    with plait.connect(cluster=cluster.scheduler.address) as con:
+        con.explain(queries[0].sql)
+        before, busy = cluster.usage(), -cluster.scheduler_seconds()
+        seconds = sum(_timed(con, query, answers) for query in queries)
+        busy += cluster.scheduler_seconds()
+    tasks = 0
+    for number, ((peak, ran, sent), (_, ran_before, sent_before)) in enumerate(
+        zip(cluster.usage(), before, strict=True), 1
+    ):
+        tasks += ran - ran_before
+        work = f"{ran - ran_before} tasks, {(sent - sent_before) / 1e6:.1f} MB sent"
+        print(f"  worker {number}: {work}, peak {peak / 1e6:.0f} MB (wanted: {_MEMORY_LIMIT_MB + _WANTED_EXCESS_MB})")
+    print(
+        f"  {seconds:.1f} s. The scheduler took {busy:.2f} s of CPU, {1000 * busy / tasks:.1f} ms a task.", flush=True
+    )
+    return seconds

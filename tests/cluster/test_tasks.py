@@ -39,7 +39,7 @@ def in_ranges(offer, shop):
 def skewed(make_source):
     """Nine rows in ten of `x` have the key 0, and `y` has every even key twice."""
     tables = {
-        "x": f"SELECT range AS id, CASE WHEN range % 10 > 0 THEN 0 ELSE range + 1 + range % 20 // 10 END AS k FROM range({ROWS})",
+        "x": f"SELECT range AS id, if(range % 10 > 0, 0, range + 1 + range % 20 // 10) AS k FROM range({ROWS})",
         "y": f"SELECT range AS id, range // 2 * 2 AS k FROM range({ROWS // 2})",
     }
     urls = {name: make_source("duckdb", f"CREATE TABLE {name} AS {rows}") for name, rows in tables.items()}
@@ -120,7 +120,7 @@ def test_clients_with_other_settings_share_the_memory_of_a_worker(offer, skewed,
 
     def spy(own, *arguments):
         instance = lease(own, *arguments)
-        leased.append(own._budget)
+        leased.append(own.budget)
         return instance
 
     clients = [join(timezone="UTC"), join(timezone="Europe/Oslo"), join(memory_limit="300MB")]

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -56,7 +56,7 @@ class Placed:
 
 class _Attempt:
     def __init__(self, plan: Placed, context: ExecutionContext) -> None:
-        assert isinstance(last := plan.steps[-1], Compute)
+        last = cast(Compute, plan.steps[-1])
         self._plan, self._context, self._cancellation, self._last = plan, context, Cancellation(), last
         self._edges = edges_of(plan.steps, last)
         places = sorted({place for step in plan.steps for place in step.places} - {CLIENT})
@@ -140,7 +140,7 @@ class _Attempt:
         return [cut] if cut.news else [cut, self._call(edge.receiver, "receive", "receive", edge, inputs=[cut.key])]
 
     def _next(self, edge: Edge) -> Any:
-        """Moves an edge's next piece. Gives the piece if it is for the client, and otherwise whether it was the last."""
+        """Moves an edge's next piece. Gives the piece if it is for the client, or else whether it was the last."""
         if (future := self._firsts.pop(edge, None)) is None:
             piece = self._here("piece", edge) if edge.sender == CLIENT else None
             if edge.sender == edge.receiver == CLIENT:

@@ -98,7 +98,7 @@ def check_privacy(address: str, remedy: str) -> None:
     """Whoever reaches a Dask worker can run any code there. Dask's TLS demands a certificate of both sides."""
     if (scheme := parse_address(address)[0]) not in ("tls", "inproc"):
         raise errors.ProgrammingError(
-            f"{scheme}:// lets anyone who reaches {address} read the sources' passwords and run code, even on loopback. "
+            f"{scheme}:// lets anyone who reaches {address} read passwords and run code, even on loopback. "
             f"Run `plait certificates` and use tls://. {remedy} only if you trust all who can reach it."
         )
 

@@ -24,7 +24,7 @@ from plait.catalog.pool import Pool
 from plait.catalog.settings import Settings
 from plait.catalog.source import Source
 from plait.cluster.redaction import without_address
-from plait.execution.instances import Instances, duckdb_memory
+from plait.execution.instances import Budget, Instances, duckdb_memory
 from plait.sources.kinds import wrapper_for
 from plait.sources.session import Workspace
 
@@ -102,7 +102,7 @@ class Site:
         self.folder: str = self._directory.dir_path
         self.tasks: dict[str, tuple[Any, Callable[[errors.Error], None]] | None] = {}
         """The tasks that Dask runs here or whose results it holds, with what each has opened and how to close that."""
-        self._connections = Connections(settings.max_total_connections)
+        self._connections, self._budget = Connections(settings.max_total_connections), Budget(settings)
         self._lock = threading.Lock()
         self._pools: dict[tuple[str, str], Pool] = {}
         self._views: OrderedDict[View, Source] = OrderedDict()
@@ -145,7 +145,7 @@ class Site:
             return self._views[view]
 
     def instances(self, wishes: Wishes) -> Instances:
-        """Queries with the same settings share one memory budget."""
+        """All queries share one memory budget, whatever their settings."""
         settings = replace(
             self.settings,
             timezone=wishes.timezone,
@@ -154,7 +154,9 @@ class Site:
             max_files_per_subquery=least(self.settings.max_files_per_subquery, wishes.max_files_per_subquery),
         )
         with self._lock:
-            found = self._instances[settings] = self._instances.pop(settings, Instances(settings, self.folder))
+            found = self._instances[settings] = self._instances.pop(
+                settings, Instances(settings, self.folder, self._budget)
+            )
             if len(self._instances) > _KEPT_INSTANCES:
                 self._instances.pop(next(iter(self._instances))).close()
         return found

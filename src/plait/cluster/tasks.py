@@ -135,9 +135,10 @@ class Tasks:
             try:
                 present = self._members.present(self._client, Cancellation())
             except errors.Error as error:
-                return self.close(error)
-            for worker in (each for each in workers if each.address not in present):
-                self.close(worker.lost())
+                self.close(error)
+            else:
+                for worker in (each for each in workers if each.address not in present):
+                    self.close(worker.lost())
 
 
 def ask(members: Members, worker: Member, label: str, work: Callable[..., object], cancellation: Cancellation) -> Any:

@@ -110,7 +110,7 @@ def _divide(query: Node, draft: Draft) -> None:
 
 
 def _divide_full_joins(query: Node, draft: Draft) -> None:
-    """In a query that keeps the user's spelling, only a SELECT that binds by itself, and can be respelled, is divided."""
+    """In a query that keeps the user's spelling, only a SELECT that binds alone, and can be respelled, is divided."""
     for select in syntax.find(query, SelectNode):
         if (
             (copy := qualified(select, draft))

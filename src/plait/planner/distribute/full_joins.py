@@ -10,7 +10,7 @@ from plait.sql.nodes import ColumnRef, Comparison, DerivedTable, Join, Lambda, N
 
 
 def qualified(select: SelectNode, draft: Draft) -> SelectNode | None:
-    """The SELECT with a table's alias on every column. None unless it joins just two tables, and no name is in doubt."""
+    """The SELECT with a table's alias on every column. None unless it joins just two tables."""
     if not isinstance(join := select.from_table, Join) or join.kind != "FULL" or join.manner:
         return None
     sides = [it for it in (join.left, join.right) if isinstance(it, DerivedTable) and not it.column_aliases]
