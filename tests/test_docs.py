@@ -88,15 +88,13 @@ def test_the_cluster_page(folder, capsys, monkeypatch):
     monkeypatch.setenv("DASK_CONFIG", str(folder / "dask"))
     first, *commands = (shlex.split(line) for line in blocks(page, "sh")[0].replace("\\\n", "").splitlines())
     with mock.patch("dask.config.PATH", str(folder / "dask")):
-        assert (main(first[1:2]), main(first[1:2])) == (0, 1)
+        assert main(first[1:2]) == 0
     (file,) = (folder / "dask").iterdir()
     assert file.stat().st_mode & 0o077 == 0
-    made = {
-        "distributed.comm.tls": dask.config.get("distributed.comm.tls")
-        | json.loads(file.read_text())["distributed"]["comm"]["tls"]
-    }
+    tls = json.loads(text := file.read_text())["distributed"]["comm"]["tls"]
     with contextlib.ExitStack() as stack:
-        stack.enter_context(dask.config.set(made))
+        stack.enter_context(dask.config.set({f"distributed.comm.tls.{key}": value for key, value in tls.items()}))
+        assert (main(first[1:2]), file.read_text()) == (0, text)
         scheduler = stack.enter_context(cluster.SchedulerProcess(free_port(), folder, protocol="tls"))
         address, client = scheduler.address, stack.enter_context(scheduler.client())
         workers = [stack.enter_context(cluster.WorkerProcess(address, it[4], folder, it[5:])) for it in commands]

@@ -121,7 +121,7 @@ class _Attempt:
         self._firsts = {edge: values[key] for edge, key in firsts.items()}
         for step in (step for step in plan.steps if CLIENT in step.places):
             self._steps[step.name, CLIENT] = in_thread(functools.partial(self._here, "step", step.name))
-        edges = (edge for edge in self._edges if not edge.is_direct and edge.table.name != ANSWER)
+        edges = [edge for edge in self._edges if not edge.is_direct and edge.table.name != ANSWER]
         for future in [*self._steps.values(), *(in_thread(functools.partial(self._carry, edge)) for edge in edges)]:
             future.add_done_callback(self._heed)
 
@@ -140,7 +140,7 @@ class _Attempt:
         return [cut] if cut.news else [cut, self._call(edge.receiver, "receive", "receive", edge, inputs=[cut.key])]
 
     def _next(self, edge: Edge) -> Any:
-        """Moves an edge's next piece. Gives the piece if it is for the client, or else whether it was the last."""
+        """Moves an edge's next piece. Gives the piece if it is for the client, or else whether more follow."""
         if (future := self._firsts.pop(edge, None)) is None:
             piece = self._here("piece", edge) if edge.sender == CLIENT else None
             if edge.sender == edge.receiver == CLIENT:
@@ -150,7 +150,7 @@ class _Attempt:
         return self._tasks.value(future, self._cancellation)
 
     def _carry(self, edge: Edge) -> None:
-        while not (self._here("receive", edge, self._next(edge)) if edge.receiver == CLIENT else self._next(edge)):
+        while self._here("receive", edge, self._next(edge)) if edge.receiver == CLIENT else self._next(edge):
             pass
 
     def _answer(self) -> Results:
@@ -165,7 +165,10 @@ class _Attempt:
                     self._tasks.value(stored.pop(), self._cancellation)
             if piece.is_last:
                 edges.popleft()
-            coming = in_thread(functools.partial(self._next, edges[0])) if edges else self._finish()
+            if edges:
+                coming = in_thread(functools.partial(self._next, edges[0]))
+            else:
+                self._finish()
             reader = pa.ipc.open_stream(piece.packed)
             if is_first:
                 is_first = False
@@ -193,7 +196,7 @@ class _Attempt:
             self._tasks.submit(calls, [], [call.key for call in calls])
 
     def _wind_down(self) -> None:
-        ended = in_thread(lambda: wait(self._steps.values(), _STOPPING_SECONDS))
+        ended: Future[Any] = in_thread(lambda: wait(self._steps.values(), _STOPPING_SECONDS))
         wait([ended, self._tasks.ended], return_when="FIRST_COMPLETED")
 
     def _hear(self, news: "_News") -> None:
@@ -250,7 +253,8 @@ def _call(hold: str, call: tuple[Any, ...], site: Site, key: str, *inputs: objec
 
 
 def _news(hold: str, site: Site) -> _News | None:
-    if (order := site.kept(hold)) is None:
+    """News waits for a later step's reply if there will be one, which saves the client a round trip."""
+    if (order := site.kept(hold)) is None or order.part.is_storing:
         return None
     told, outages = [], order.outages
     with contextlib.suppress(IndexError):

@@ -41,7 +41,7 @@ class Part(Run):
         """`steps` are those of this place, and then the plan's last step, wherever that runs."""
         super().__init__(steps, context)
         self._place, self._cancellation, self._cleanup = place, context.cancellation, contextlib.ExitStack()
-        self._bench = Workbench(context.instances, self._cancellation, context.outages.needs_all_memory)
+        self._bench = Workbench(context.instances, self._cancellation, context.outages.needs_all_memory, context.timezone)
         self._cleanup.callback(self._bench.close)
         self._changed, self._calls = threading.Condition(), 0
         self._done: set[str] = set()
@@ -82,6 +82,11 @@ class Part(Run):
             if not self._calls:
                 self._cleanup.close()
             self._cancellation.cancel(reason or errors.Unwanted())
+
+    @property
+    def is_storing(self) -> bool:
+        """Whether a step that is no stream has yet to end here. The client gives out no row before it has."""
+        return self._cancellation.reason is None and bool(self._unended - {*self._last.streamed, self._last.name})
 
     def stop(self) -> None:
         if self._unended:
@@ -149,8 +154,8 @@ class Part(Run):
                 break
         return Piece(packed(channel.schema, batches), self._headers.get(edge.table.step), is_last)
 
-    def receive(self, edge: Edge, piece: Piece) -> bool:
-        """Whether the piece was the edge's last."""
+    def receive(self, edge: Edge, piece: Piece) -> bool | None:
+        """True if the edge has further pieces."""
         name, reader = edge.table.name, pa.ipc.open_stream(piece.packed)
         if edge.has_keys:
             earlier = [self._keys[name].table] if name in self._keys else []
@@ -164,7 +169,7 @@ class Part(Run):
             if not self._senders[name] and name in self._inflows:
                 self._inflows[name].end()
             self._changed.notify_all()
-        return piece.is_last
+        return None if piece.is_last else True
 
     def _send_rows(self, step: Compute, edges: Sequence[Edge]) -> None:
         if step is self._last:

@@ -2,15 +2,17 @@
 
 import concurrent.futures
 import contextlib
+import functools
 import itertools
+import operator
 import pickle
 import uuid
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-import dask
+from dask.base import annotate
 from dask.task_spec import Task, TaskRef
 from distributed import KilledWorker, get_worker, secede
 
@@ -38,6 +40,11 @@ class Call:
     news: Callable[[Site], object] | None = None
     """Gives what the client should hear, whether or not the work fails."""
 
+    def task(self) -> Task:
+        """Calls and replies are pickled by Plait, so that the scheduler need not look into them, or have Plait."""
+        function = Task(None, pickle.loads, pickle.dumps(functools.partial(_run, self)))
+        return Task(self.key, operator.call, function, *map(TaskRef, [*self.inputs, *self.after]))
+
 
 class _Reply(NamedTuple):
     """A task returns its error, since Dask would send the client a traceback and whatever caused the error."""
@@ -47,11 +54,10 @@ class _Reply(NamedTuple):
     news: object = None
 
 
-def run(packed: bytes, *earlier: bytes) -> bytes:
-    """On the worker. Calls and replies are pickled here, so that the scheduler need not look into them."""
-    # The task may wait for a connection, which only a later task of another query will free.
+def _run(call: Call, *earlier: bytes | bool) -> bytes | bool:
+    """On the worker. The task gives up its slot, as it may wait for a connection that only a later task will free."""
     secede()  # type: ignore[no-untyped-call]
-    call, replies = pickle.loads(packed), [pickle.loads(each) for each in earlier]
+    replies = [*map(_unpacked, earlier)]
     site = getattr(get_worker().plugins.get("plait"), "site", None)
     if site is None or site.member != call.worker:
         return pickle.dumps(_Reply(error=Retired(str(call.worker.lost()), call.worker.token)))
@@ -66,7 +72,13 @@ def run(packed: bytes, *earlier: bytes) -> bytes:
         log.exception("Plait failed")
         message = f'Worker "{call.worker.name}" failed with {type(error).__name__}. Its log has the details.'
         reply = _Reply(error=errors.InternalError(message))
-    return pickle.dumps(reply._replace(news=call.news and call.news(site)))
+    reply = reply._replace(news=call.news and call.news(site))
+    # Dask tells the client the type of a result, so an empty reply need not be gathered.
+    return any(each is not None for each in reply) and pickle.dumps(reply)
+
+
+def _unpacked(result: bytes | bool) -> _Reply:
+    return cast(_Reply, pickle.loads(result)) if isinstance(result, bytes) else _Reply()
 
 
 class Tasks:
@@ -86,10 +98,10 @@ class Tasks:
 
     def submit(self, calls: Sequence[Call], wanted: Sequence[str], kept: Sequence[str] = ()) -> dict[str, Future[Any]]:
         """Gives the values of the `wanted` tasks. Dask forgets each one that is done with, unless it is `kept`."""
-        graph = {it.key: Task(it.key, run, pickle.dumps(it), *map(TaskRef, [*it.inputs, *it.after])) for it in calls}
+        graph = {call.key: call.task() for call in calls}
         keys, values = [*wanted, *kept], {key: Future[Any]() for key in wanted}
         try:
-            with dask.annotate(workers={it.key: [it.worker.address] for it in calls}.get):  # type: ignore[arg-type]
+            with annotate(workers={it.key: [it.worker.address] for it in calls}.get):
                 futures = dict(zip(keys, self._client.get(graph, keys, sync=False), strict=True))
         except Exception as error:
             raise scheduler_lost(error) from None
@@ -113,7 +125,7 @@ class Tasks:
 
     def _gather(self, future: Any, value: Future[Any]) -> None:
         try:
-            reply = pickle.loads(future.result())
+            reply = _unpacked(future.type is not bool and future.result())
         except KilledWorker as error:
             return self.close(Member(str(error.last_worker.name), "", "").lost())
         except BaseException as error:

@@ -15,15 +15,23 @@ from distributed import Security, Worker
 from distributed.comm.addressing import get_address_host_port, normalize_address, parse_address
 
 from plait import errors
-from plait.catalog.federation import read_federation
+from plait.catalog.federation import Federation, read_federation
+from plait.catalog.settings import settings_from
 from plait.cluster.plugin import Plugin, check_privacy, near_sources
 from plait.cluster.site import Site
 from plait.wording import size
 
 Tell = Callable[[str], None]
 _JOINING_SECONDS = 60
-_QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
-"""Dask's profiler and its watch on the event loop would take some 5% of a core, also from an idle worker."""
+_DASK = {
+    # Dask's profiler and its watch on the event loop would take some 5% of a core, also from an idle worker.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    # Dask spills the pieces that wait beyond this share of the limit. Plait keeps to the limit with the rest.
+    "distributed.worker.memory.target": 0.25,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+}
 
 
 @dataclass(frozen=True)
@@ -74,16 +82,18 @@ def serve(
     protocol = parse_address(scheduler)[0]
     if not listener.is_insecure:
         check_privacy(scheduler, "Give --insecure")
-    if file is not None:
-        near_sources(read_federation(file), near)
-    elif near:
+    if file is None and near:
         raise errors.ProgrammingError("--near needs a federation file. Name it with -f.")
-    plugin = Plugin(file, near, insecure=listener.is_insecure, **settings)
+    federation = Federation() if file is None else read_federation(file)
+    near_sources(federation, near)
+    limits = settings_from({**federation.settings, **settings}, Path())
+    plugin = Plugin(file, near, insecure=listener.is_insecure, **{**settings, "memory_limit": limits.memory_limit})
     options = {"name": name, "host": listener.host, "port": listener.port, "protocol": protocol, "security": security}
+    options |= {"memory_limit": limits.memory_limit, "local_directory": limits.spill_directory}
     logging.getLogger("distributed").setLevel(dask.config.get("logging.distributed", "warning").upper())
     tell(f"Joining the scheduler at {scheduler}.")
     try:
-        with dask.config.set(_QUIET):
+        with dask.config.set(_DASK):
             asyncio.run(_work(scheduler, plugin, options, tell))
     except (OSError, RuntimeError, ValueError, ssl.SSLError) as error:
         if isinstance(cause := error.__cause__ or error, errors.Error):
@@ -108,8 +118,8 @@ def _checked(scheduler: str, listener: Listener, *, has_tls: bool) -> str:
 
 
 async def _work(scheduler: str, plugin: Plugin, options: Mapping[str, Any], tell: Tell) -> None:
-    # Plait keeps to its own memory limit. Dask's status pages have no login, so they never leave loopback.
-    fixed: dict[str, Any] = {"memory_limit": 0, "dashboard_address": "127.0.0.1:0", "death_timeout": _JOINING_SECONDS}
+    # Dask's status pages have no login, so they never leave loopback.
+    fixed: dict[str, Any] = {"dashboard_address": "127.0.0.1:0", "death_timeout": _JOINING_SECONDS}
     closing: list[asyncio.Task[Any]] = []
     async with Worker(scheduler, plugins=(plugin,), **fixed, **options) as worker:
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -40,7 +40,7 @@ def qualified(select: SelectNode, draft: Draft) -> SelectNode | None:
     # In ORDER BY, the name of an item comes before that of a column.
     names = [fold(item.alias or "".join(syntax.column_names(item)[-1:])) for item in select.select_list]
     for written, key in zip(select.order_by, result.order_by, strict=True):
-        if len(name := syntax.column_names(written.expression)) == 1 and (label := fold(name[0])) in names:
+        if len(parts := syntax.column_names(written.expression)) == 1 and (label := fold(parts[0])) in names:
             key.expression = syntax.integer(names.index(label) + 1) if names.count(label) == 1 else written.expression
     if equalities:
         result.from_table = replace(join, using=[], condition=syntax.conjunction(equalities))
