@@ -154,6 +154,7 @@ def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
             add("right", metavar="RIGHT", help="what to compare it with")
             add("--key", action="extend", nargs="+", metavar="COLUMN", help="default: the primary key")
             add("--columns", action="extend", nargs="+", metavar="COLUMN", help="those to compare (default: all)")
+            add("--exclude", action="extend", nargs="+", metavar="COLUMN", help="those to leave out")
             add("--where", metavar="CONDITION", help="compare only the rows that meet it")
             add("--tolerance", type=float, metavar="NUMBER", help="by how much two floats may differ")
             add("--precision", type=_between(0, 6), metavar="DIGITS", help="of a second, to compare timestamps to")
@@ -210,7 +211,14 @@ def _add_serve(command: argparse.ArgumentParser) -> None:
     add("--tls-cert", type=Path, metavar="FILE", help="the server's certificate; every login then needs TLS")
     add("--tls-key", type=Path, metavar="FILE", help="its private key")
     add("--max-sessions", type=_between(1), default=Limits.sessions, metavar="COUNT", help="default: %(default)s")
-    add("--idle-timeout", type=_between(1), default=Limits.idle_seconds, metavar="SECONDS", help="default: %(default)s")
+    # A socket waits for 24 days at most.
+    add(
+        "--idle-timeout",
+        type=_between(1, 2_000_000),
+        default=Limits.idle_seconds,
+        metavar="SECONDS",
+        help="default: %(default)s",
+    )
 
 
 def _between(least: int, most: int = 10**9) -> Callable[[str], int]:
