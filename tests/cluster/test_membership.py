@@ -2,16 +2,18 @@
 
 from unittest import mock
 
+import distributed
 import pytest
 
 import plait
 from plait.cli import main
+from plait.cluster import tasks
 from plait.cluster.members import Members
 from plait.cluster.part import Part
 from plait.worker import Plugin
 from testbed import cluster
 from testbed.servers import free_port
-from tests.cluster.workers import event_loops, places
+from tests.cluster.workers import assert_nothing_is_left, event_loops, places
 from tests.execution.watching import eventually
 from tests.federations import fragment, write
 
@@ -59,6 +61,25 @@ def test_a_worker_whose_plugin_is_removed_offers_nothing(pair, file):
         pair.unregister_worker_plugin("plait")
         with pytest.raises(plait.OperationalError, match="no worker is near it"):
             con.execute("FROM x.t")
+
+
+def test_workers_that_cannot_reach_each_other_fail_the_query(pair, file):
+    pair.register_plugin(Plugin(file, {0: "x", 1: "y"}, insecure=True))
+    get_data = distributed.worker.get_data_from_worker
+
+    async def refuse(*arguments, who=None, **others):
+        if who is not None:
+            raise ConnectionRefusedError()
+        return await get_data(*arguments, **others)
+
+    with (
+        mock.patch.object(distributed.worker, "get_data_from_worker", refuse),
+        mock.patch.object(tasks, "_WATCH_SECONDS", 0.1),
+        plait.connect(cluster=pair, timeout=60) as con,
+        pytest.raises(plait.OperationalError, match="cannot reach another worker"),
+    ):
+        con.execute("FROM x.t JOIN y.t USING (id)")
+    assert_nothing_is_left(pair)
 
 
 def test_a_worker_of_another_version_is_named(pair, file):

@@ -46,12 +46,12 @@ def skewed(make_source):
     return {name: {"url": url, "forbid": ["key_filter", "aggregate"]} for name, url in urls.items()}
 
 
-def test_a_limit_that_is_met_submits_no_more_pieces(offer, shop, join, dask):
+@pytest.mark.parametrize("limit", ["", "LIMIT 7"])
+def test_pieces_are_submitted_only_as_they_are_wanted(offer, shop, join, dask, limit):
     offer({"a": shop.url, "b": shop.url}, ["a", "b"])
-    with get_task_stream(dask) as stream:
-        cursor = join().execute("SELECT pad FROM a.endless UNION ALL SELECT pad FROM b.endless OFFSET 10")
+    sql = f"SELECT pad FROM a.endless UNION ALL SELECT pad FROM b.endless {limit}"
+    with get_task_stream(dask) as stream, join().execute(sql) as cursor:
         assert len(cursor.fetchmany(7)) == 7
-        cursor.close()
     assert 0 < Counter(key_split(task["key"]) for task in stream.data)["plait answer"] < 20
 
 

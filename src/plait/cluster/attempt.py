@@ -65,6 +65,7 @@ class _Attempt:
         """For each worker, the task whose result stands for its part. The part closes when Dask releases that."""
         self._steps: dict[tuple[str, str], Future[Any]] = {}
         self._firsts: dict[Edge, Future[Any]] = {}
+        self._stopped = {CLIENT}
 
     def result(self) -> Results:
         outer, cancellation, tasks = self._context.cancellation, self._cancellation, self._tasks
@@ -84,17 +85,7 @@ class _Attempt:
 
     def _submit(self) -> None:
         """Submits the steps, and the first piece of each edge. A small query needs no other tasks."""
-        plan, calls = self._plan, list[Call]()
-        turn, ready = list[str](), dict(self._holds)
-        for place, key in self._holds.items():
-            steps, edges = plan.steps_at(place), [it for it in self._edges if place in (it.sender, it.receiver)]
-            names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
-            views = [it.view for name in names if isinstance(it := self._context.sources[name], RemoteSource)]
-            calls += [Call(key, plan.workers[place], _Order(steps, edges, views, plan.wishes, self._context.outages))]
-            if any(isinstance(step, Fetch) for step in steps):
-                # Places reserve their connections in the order of their names, so no two queries can deadlock.
-                calls += [self._call(place, "reserve", "reserve", after=turn)]
-                turn, ready[place] = [calls[-1].key], calls[-1].key
+        plan, (calls, ready) = self._plan, self._opening_calls()
         keys, firsts = dict[tuple[str, str], str](), dict[Edge, str]()
         arrivals, sent = dict[tuple[str, str], list[str]](), dict[tuple[str, str], list[Edge]]()
         for edge in (it for it in self._edges if not it.is_direct):
@@ -124,6 +115,20 @@ class _Attempt:
         edges = [edge for edge in self._edges if not edge.is_direct and edge.table.name != ANSWER]
         for future in [*self._steps.values(), *(in_thread(functools.partial(self._carry, edge)) for edge in edges)]:
             future.add_done_callback(self._heed)
+
+    def _opening_calls(self) -> tuple[list[Call], dict[str, str]]:
+        """The tasks that open the workers' parts, and for each worker the task after which its steps may start."""
+        plan, calls, turn, ready = self._plan, list[Call](), list[str](), dict(self._holds)
+        for place, key in self._holds.items():
+            steps, edges = plan.steps_at(place), [it for it in self._edges if place in (it.sender, it.receiver)]
+            names = {name for step in steps if isinstance(step, Fetch) for name in step.sources}
+            views = [it.view for name in names if isinstance(it := self._context.sources[name], RemoteSource)]
+            calls += [Call(key, plan.workers[place], _Order(steps, edges, views, plan.wishes, self._context.outages))]
+            if any(isinstance(step, Fetch) for step in steps):
+                # Places reserve their connections in the order of their names, so no two queries can deadlock.
+                calls += [self._call(place, "reserve", "reserve", after=turn)]
+                turn, ready[place] = [calls[-1].key], calls[-1].key
+        return calls, ready
 
     def _call(self, place: str, label: str, *call: object, has_news: bool = False, **earlier: Sequence[str]) -> Call:
         hold, inputs = self._holds[place], earlier.get("inputs", ())
@@ -191,11 +196,14 @@ class _Attempt:
 
     def _stop(self) -> None:
         """Releasing the tasks would stop them too, but their news would be lost."""
-        busy = {place for (_, place), future in self._steps.items() if place != CLIENT and not future.done()}
+        busy = {place for (_, place), future in self._steps.items() if not future.done()} - self._stopped
+        self._stopped |= busy
         if calls := [self._call(place, "stop", "stop") for place in busy]:
-            self._tasks.submit(calls, [], [call.key for call in calls])
+            with contextlib.suppress(errors.Error):
+                self._tasks.submit(calls, [], [call.key for call in calls])
 
     def _wind_down(self) -> None:
+        self._stop()
         ended: Future[Any] = in_thread(lambda: wait(self._steps.values(), _STOPPING_SECONDS))
         wait([ended, self._tasks.ended], return_when="FIRST_COMPLETED")
 

@@ -55,7 +55,7 @@ class Members:
                 _close(self.client)
                 self.client = _connected(self._address, self._patience)
         present, made = self.present(self.client, cancellation), []
-        stored = self._asked(lambda: self.client.get_metadata(OFFERS, {}), cancellation)
+        stored = self.asked(lambda: self.client.get_metadata(OFFERS, {}), cancellation)
         for name, (address, versions, packed) in sorted(stored.items()):
             if versions == VERSIONS:
                 made.append(self.renewed.get((offer := pickle.loads(packed)).member, offer))
@@ -70,7 +70,7 @@ class Members:
 
     def present(self, client: Any, cancellation: Cancellation) -> set[str]:
         """The addresses of the workers that are at work, and have not been silent."""
-        workers = self._asked(lambda: client.scheduler_info(n_workers=-1)["workers"], cancellation)
+        workers = self.asked(lambda: client.scheduler_info(n_workers=-1)["workers"], cancellation)
         if client.status != "running":
             raise scheduler_lost(f"Dask's Client is {client.status}.")
         beats = {at: (it["last_seen"], time.monotonic()) for at, it in workers.items() if "clos" not in it["status"]}
@@ -86,7 +86,7 @@ class Members:
             self._address = None
             _close(self.client)
 
-    def _asked(self, question: Callable[[], Any], cancellation: Cancellation) -> Any:
+    def asked(self, question: Callable[[], Any], cancellation: Cancellation) -> Any:
         waited([answer := in_thread(question)], cancellation, self.silence)
         if not answer.done() or answer.exception():
             raise scheduler_lost(answer.exception() if answer.done() else "it does not answer.")
@@ -114,6 +114,7 @@ def _close(client: Any) -> None:
     client.status = "closing"
     with contextlib.suppress(Exception):
         client.close()
+    client.status = "closed"
 
 
 def _connected(address: str, seconds: float) -> Any:

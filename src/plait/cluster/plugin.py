@@ -16,7 +16,7 @@ from plait import errors
 from plait.algebra.tables import fold
 from plait.catalog.federation import Federation, SourceEntry, read_federation
 from plait.catalog.settings import checked_settings, settings_from
-from plait.cluster.site import OFFERS, PREFIX, VERSIONS, Site
+from plait.cluster.site import OFFERS, PREFIX, STRANDED, VERSIONS, Site
 
 Names = str | Iterable[str]
 _RETRY_SECONDS = 0.1
@@ -47,6 +47,7 @@ class Plugin(WorkerPlugin):
     async def setup(self, worker: Worker) -> None:
         if not self._is_insecure:
             check_privacy(worker.listen_address, "Pass insecure=True")
+        self._worker = worker
         self.site = site = await asyncio.to_thread(self._site_at, worker)
         offer = worker.address, VERSIONS, pickle.dumps(await asyncio.to_thread(site.offer))
         while True:
@@ -63,6 +64,8 @@ class Plugin(WorkerPlugin):
                 self.site.tasks.setdefault(key)
             elif finish in ("released", "cancelled", "forgotten"):
                 self.site.release(key)
+            elif finish == "missing":
+                self._worker.log_event(STRANDED, [self.site.member.name, key])
 
     async def teardown(self, worker: Worker) -> None:
         site, self.site = self.site, None

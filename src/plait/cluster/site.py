@@ -37,6 +37,8 @@ VERSIONS = f"Plait {version('plait')} with DuckDB {duckdb.__version__}"
 """Plans travel as pickles, and every worker must hash a key alike."""
 OFFERS = "plait-offers"
 """Where the scheduler's metadata has the last offer of each worker's name. An offer outlasts its worker."""
+STRANDED = "plait-stranded"
+"""The topic of the events by which a worker says that it cannot get a task's result from another."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from distributed import KilledWorker, get_worker, secede
 from plait import errors
 from plait.cancellation import Cancellation, in_thread
 from plait.cluster.members import Members, scheduler_lost, waited
-from plait.cluster.site import PREFIX, Member, Site, log
+from plait.cluster.site import PREFIX, STRANDED, Member, Site, log
 
 _WATCH_SECONDS = 1
 
@@ -142,15 +142,17 @@ class Tasks:
         return value.set_exception(reply.error) if reply.error else value.set_result(reply.value)
 
     def _watch(self, workers: Collection[Member]) -> None:
-        """Dask would wait for ever for a worker to which a task is restricted."""
-        while concurrent.futures.wait([self.ended], _WATCH_SECONDS).not_done:
-            try:
+        """Dask would wait for ever for a worker to which a task is restricted, or from which it needs a result."""
+        try:
+            while concurrent.futures.wait([self.ended], _WATCH_SECONDS).not_done:
+                events = self._members.asked(functools.partial(self._client.get_events, STRANDED), Cancellation())
                 present = self._members.present(self._client, Cancellation())
-            except errors.Error as error:
-                self.close(error)
-            else:
                 for worker in (each for each in workers if each.address not in present):
-                    self.close(worker.lost())
+                    raise worker.lost()
+                for name in (name for _, (name, key) in events if key.endswith(self._token)):
+                    raise errors.WorkerLost(f'Worker "{name}" was lost: it cannot reach another worker.')
+        except errors.Error as error:
+            self.close(error)
 
 
 def ask(members: Members, worker: Member, label: str, work: Callable[..., object], cancellation: Cancellation) -> Any:
