@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import dask.config
 from distributed import Client, LocalCluster
 
 from testbed.login import HOST
@@ -31,7 +32,12 @@ def start(workers: int = 0, **options: Any) -> Iterator[Client]:
         "scheduler_kwargs": {"dashboard": False, "dashboard_address": f"{HOST}:0"},
         "silence_logs": logging.CRITICAL,
     }
-    with LocalCluster(**settings | options) as cluster, Client(cluster, set_as_default=False) as client:
+    with (
+        # Before Python 3.11.9, Dask's profiler can deadlock with a thread that starts.
+        dask.config.set({"distributed.worker.profile.enabled": False}),
+        LocalCluster(**settings | options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 

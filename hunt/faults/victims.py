@@ -32,6 +32,7 @@ class Victim(abc.ABC):
     def url(self, *, is_relayed: bool = True) -> str:
         # MongoDB's driver would otherwise learn the server's own address, and bypass the relay.
         url = self.reader.url(self.database) + "&directConnection=true" * (self.name == "mongodb")
+        url += "?get-server-public-key=true" * (self.name == "mysql")
         return self.relay.url(url) if is_relayed else url
 
     def restart(self) -> None:

@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import os
 import pickle
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import dask.config
 from distributed import Worker, WorkerPlugin
 from distributed.comm.addressing import parse_address
 
@@ -16,7 +18,7 @@ from plait import errors
 from plait.algebra.tables import fold
 from plait.catalog.federation import Federation, SourceEntry, read_federation
 from plait.catalog.settings import checked_settings, settings_from
-from plait.cluster.site import OFFERS, PREFIX, STRANDED, VERSIONS, Site
+from plait.cluster.site import OFFERS, PREFIX, STRANDED, VERSIONS, Site, log
 
 Names = str | Iterable[str]
 _RETRY_SECONDS = 0.1
@@ -47,6 +49,8 @@ class Plugin(WorkerPlugin):
     async def setup(self, worker: Worker) -> None:
         if not self._is_insecure:
             check_privacy(worker.listen_address, "Pass insecure=True")
+        if sys.version_info < (3, 11, 9) and dask.config.get("distributed.worker.profile.enabled"):
+            log.warning("Dask's profiler can deadlock this Python. Set distributed.worker.profile.enabled to false.")
         self._worker = worker
         self.site = site = await asyncio.to_thread(self._site_at, worker)
         offer = worker.address, VERSIONS, pickle.dumps(await asyncio.to_thread(site.offer))
