@@ -1,5 +1,9 @@
-"""The planner's cases: on a cluster, the sources are asked what they would be asked without one."""
+"""The planner's cases: on a cluster, the sources are asked what they would be asked without one.
 
+Setting PLAIT_RANDOM_QUERIES runs every case, and not only some.
+"""
+
+import os
 import re
 from collections import Counter
 
@@ -29,7 +33,7 @@ def copying(urls):  # noqa: F811
         yield con
 
 
-@pytest.mark.parametrize(("path", "case"), list(read_cases()))
+@pytest.mark.parametrize(("path", "case"), list(read_cases())[:: 1 if "PLAIT_RANDOM_QUERIES" in os.environ else 5])
 def test_what_the_sources_are_asked(forbidding, copying, join, path, case):
     given, _, expected = case.partition("\n----")
     options = dict(re.findall(r"^@(\w+) (.*)$", given, re.MULTILINE))

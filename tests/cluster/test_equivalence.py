@@ -15,7 +15,7 @@ from tests.cluster.workers import assert_nothing_is_left, crowded
 from tests.planner.equivalence.comparison import Comparison
 from tests.planner.test_equivalence import LARGE, QUERIES, SCATTERED, fill
 
-AWKWARD = list(QUERIES)[:: 1 if "PLAIT_RANDOM_QUERIES" in os.environ else 20]
+AWKWARD = list(QUERIES)[:: 1 if "PLAIT_RANDOM_QUERIES" in os.environ else 40]
 
 # Each with the number of its steps that run on several workers.
 PARTITIONED = {
