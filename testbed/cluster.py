@@ -33,7 +33,7 @@ def start(workers: int = 0, **options: Any) -> Iterator[Client]:
         "silence_logs": logging.CRITICAL,
     }
     with (
-        # Before Python 3.11.9, Dask's profiler can deadlock with a thread that starts.
+        # Dask's profiler would take some 5% of a core for each worker.
         dask.config.set({"distributed.worker.profile.enabled": False}),
         LocalCluster(**settings | options) as cluster,
         Client(cluster, set_as_default=False) as client,

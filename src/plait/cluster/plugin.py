@@ -2,15 +2,16 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import dask.config
 from distributed import Worker, WorkerPlugin
 from distributed.comm.addressing import parse_address
 
@@ -18,7 +19,7 @@ from plait import errors
 from plait.algebra.tables import fold
 from plait.catalog.federation import Federation, SourceEntry, read_federation
 from plait.catalog.settings import checked_settings, settings_from
-from plait.cluster.site import OFFERS, PREFIX, STRANDED, VERSIONS, Site, log
+from plait.cluster.site import OFFERS, PREFIX, STRANDED, VERSIONS, Site
 
 Names = str | Iterable[str]
 _RETRY_SECONDS = 0.1
@@ -49,8 +50,8 @@ class Plugin(WorkerPlugin):
     async def setup(self, worker: Worker) -> None:
         if not self._is_insecure:
             check_privacy(worker.listen_address, "Pass insecure=True")
-        if sys.version_info < (3, 11, 9) and dask.config.get("distributed.worker.profile.enabled"):
-            log.warning("Dask's profiler can deadlock this Python. Set distributed.worker.profile.enabled to false.")
+        if sys.version_info < (3, 11, 9):
+            sys._current_frames = _current_frames
         self._worker = worker
         self.site = site = await asyncio.to_thread(self._site_at, worker)
         offer = worker.address, VERSIONS, pickle.dumps(await asyncio.to_thread(site.offer))
@@ -88,6 +89,15 @@ class Plugin(WorkerPlugin):
             return Site(worker, near, file.sources, settings, folder)
         except OSError as error:
             raise errors.OperationalError(f"Cannot use {folder} as spill_directory: {error.strerror}.") from None
+
+
+def _current_frames(original: Any = sys._current_frames, lock: Any = threading.RLock()) -> Any:  # noqa: B008
+    """Dask's profiler calls this. An older Python deadlocks if it collects garbage here while a thread starts."""
+    with lock, contextlib.ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        return original()
 
 
 def near_sources(file: Federation, names: Iterable[str] | None) -> list[SourceEntry]:
