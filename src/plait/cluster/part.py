@@ -41,7 +41,9 @@ class Part(Run):
         """`steps` are those of this place, and then the plan's last step, wherever that runs."""
         super().__init__(steps, context)
         self._place, self._cancellation, self._cleanup = place, context.cancellation, contextlib.ExitStack()
-        self._bench = Workbench(context.instances, self._cancellation, context.outages.needs_all_memory, context.timezone)
+        self._bench = Workbench(
+            context.instances, self._cancellation, context.outages.needs_all_memory, context.timezone
+        )
         self._cleanup.callback(self._bench.close)
         self._changed, self._calls = threading.Condition(), 0
         self._done: set[str] = set()
