@@ -232,7 +232,7 @@ def _between(least: int, most: int = 10**9) -> Callable[[str], int]:
 
 def _add_worker(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("scheduler", metavar="SCHEDULER", help="its address, such as tcp://127.0.0.1:8786")
+    add("scheduler", metavar="SCHEDULER", help="its address, such as tls://127.0.0.1:8786")
     add("--near", action="extend", nargs="*", metavar="SOURCE", help="those to offer (default: all in the file)")
     add("--name", help="in plans and reports (default: its address)")
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
