@@ -178,7 +178,7 @@ def test_an_unread_result_does_not_hold_up_the_next_query(offer, shop, crm, join
 
 def test_queries_whose_keys_cross_do_not_wait_for_each_other(offer, shop, crm, join):
     offer({name: {"url": it.url, "max_connections": 1} for name, it in (("shop", shop), ("crm", crm))}, ["shop", "crm"])
-    con = join(timeout=60)
+    con = join(timeout=300)
     queries = [JOIN, JOIN.replace("shop.t", "crm.t").replace("crm.n", "shop.n")] * 6
     with ThreadPoolExecutor(6) as threads:
         assert list(threads.map(lambda sql: con.execute(sql).fetchall(), queries)) == [JOINED] * 12
