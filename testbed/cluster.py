@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import dask.config
 from distributed import Client, LocalCluster
 
 from testbed.login import HOST
@@ -31,16 +32,22 @@ def start(workers: int = 0, **options: Any) -> Iterator[Client]:
         "scheduler_kwargs": {"dashboard": False, "dashboard_address": f"{HOST}:0"},
         "silence_logs": logging.CRITICAL,
     }
-    with LocalCluster(**settings | options) as cluster, Client(cluster, set_as_default=False) as client:
+    with (
+        # Dask's profiler would take some 5% of a core for each worker.
+        dask.config.set({"distributed.worker.profile.enabled": False}),
+        LocalCluster(**settings | options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 
 class SchedulerProcess(Process):
     """A `dask scheduler`. Clients and workers wait for it to listen."""
 
-    def __init__(self, port: int, folder: Path) -> None:
-        self.port, self.address = port, f"tcp://{HOST}:{port}"
+    def __init__(self, port: int, folder: Path, protocol: str = "tcp") -> None:
+        self.port, self.address = port, f"{protocol}://{HOST}:{port}"
         options = [f"--host={HOST}", f"--port={port}", "--no-dashboard", f"--dashboard-address={HOST}:0"]
+        options.append(f"--protocol={protocol}")
         super().__init__([sys.executable, "-m", "distributed.cli.dask_scheduler", *options], folder / "scheduler.log")
 
     def client(self) -> Client:
@@ -54,6 +61,7 @@ class WorkerProcess(Process):
         self.name, self.folder = name, folder / name
         command = [sys.executable, "-m", "plait", "worker", scheduler, "--name", name, *arguments]
         environment = os.environ | {"XDG_CACHE_HOME": str(folder / f"{name}.cache")}
+        command += [] if scheduler.startswith("tls://") else ["--insecure"]
         super().__init__([*command, "--spill-directory", self.folder], folder / f"{name}.log", env=environment)
 
     def await_joining(self, client: Client) -> str:

@@ -25,6 +25,7 @@ _COMMANDS = {
     "serve": "let PostgreSQL's clients query the federation",
     "mcp": "let agents query the federation, over standard input and output",
     "worker": "start a worker of a Dask cluster, which offers sources",
+    "certificates": "make the TLS certificate that a cluster's scheduler, workers and clients share",
 }
 FORMATS = ("table", "records", "csv", "jsonl", "json")
 SAVED = ".csv, .json, .jsonl, .parquet, .xlsx or .duckdb"
@@ -115,9 +116,9 @@ def _parser(named: str | None) -> _Parser:
 
 def _add_flags(name: str, command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    if name != "demo":
+    if name not in ("demo", "certificates"):
         add("-f", "--federation", metavar="FILE", help=f"default: {DEFAULT_FILE}, if there is one here")
-    if name not in ("demo", "worker"):
+    if name not in ("demo", "worker", "certificates"):
         add("-s", "--source", action="append", default=[], metavar="NAME=URL", help="a database, file, glob or folder")
         _add_settings(command, without=("local_files",) if name in ("serve", "mcp") else ())
     match name:
@@ -231,7 +232,7 @@ def _between(least: int, most: int = 10**9) -> Callable[[str], int]:
 
 def _add_worker(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("scheduler", metavar="SCHEDULER", help="its address, such as tcp://127.0.0.1:8786")
+    add("scheduler", metavar="SCHEDULER", help="its address, such as tls://127.0.0.1:8786")
     add("--near", action="extend", nargs="*", metavar="SOURCE", help="those to offer (default: all in the file)")
     add("--name", help="in plans and reports (default: its address)")
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
@@ -239,7 +240,7 @@ def _add_worker(command: argparse.ArgumentParser) -> None:
     add("--tls-ca-file", type=Path, metavar="FILE", help="the authority that signs every certificate")
     add("--tls-cert", type=Path, metavar="FILE", help="this worker's certificate")
     add("--tls-key", type=Path, metavar="FILE", help="its private key")
-    add("--insecure", action="store_true", help="allow other addresses than loopback without TLS")
+    add("--insecure", action="store_true", help="run without TLS, open to anyone who reaches the scheduler")
     _add_settings(command, ("memory_limit", "spill_directory", "spill_limit", "max_total_connections"))
 
 
