@@ -58,7 +58,7 @@ def test_equal_answers_agree(judge):
         ("UPDATE a SET id = id + 9", "SELECT n FROM a WHERE id > 9", CUT, "wrong rows"),
         ("ALTER TABLE a ALTER n TYPE INTEGER", "SELECT n FROM a", "", "wrong columns"),
         ("ALTER TABLE a RENAME n TO m", "FROM a", "", "wrong columns"),
-        ("ALTER TABLE a RENAME n TO m", "SELECT m FROM a", "", "ProgrammingError"),
+        ("ALTER TABLE a RENAME n TO m", "SELECT m FROM a", "", "UnknownColumn"),
         ("ALTER TABLE a RENAME n TO m", "SELECT n FROM a", "", "no error"),
         (NEGATIVE_ZERO, "SELECT r FROM a WHERE id = 1", "", "wrong rows"),
         ("UPDATE a SET n = 0", node("", "SELECT {} FROM {}", OVERFLOW, TABLE), "", "DataError"),

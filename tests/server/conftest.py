@@ -17,7 +17,7 @@ class Served(Server):
         return f"postgresql://{quote(user)}:{quote(password, safe='')}@{self.url.partition('@')[2]}"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def serve() -> Iterator[Callable[..., Served]]:
     """`serve(federation, limits=..., tls=(certificate, key), ...)` also takes the other arguments of `Engine`."""
     with contextlib.ExitStack() as running:

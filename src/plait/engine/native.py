@@ -14,7 +14,7 @@ from plait.cancellation import Cancellation
 from plait.catalog.catalog import Catalog
 from plait.sql import functions, syntax
 from plait.sql.binder import Binder
-from plait.sql.nodes import BaseTable, ColumnRef, FunctionCall, Node, QueryNode, TableFunction
+from plait.sql.nodes import BaseTable, ColumnRef, FunctionCall, Node, QueryNode, SelectNode, TableFunction
 from plait.sql.parameters import Parameters, used_in
 from plait.sql.statements import Statement
 
@@ -58,8 +58,7 @@ def _check_rights(catalog: Catalog) -> None:
 def _constant(argument: Node, parameters: Parameters, binder: Binder) -> tuple[str | None, str]:
     is_constant = not syntax.find(argument, QueryNode) and not functions.calls(argument, functions.VOLATILE)
     is_constant &= all(".".join(each.names).lower() in functions.CLOCKS for each in syntax.find(argument, ColumnRef))
-    select = syntax.parse("SELECT 1")
-    vars(select)["select_list"] = [argument]
+    select = SelectNode([argument])
     found = binder.evaluate(syntax.show(select), used_in(argument, parameters).items()) if is_constant else None
     if found is None or (found[0].text is not None and types.family(found[0].type) is types.Family.OTHER):
         raise errors.ProgrammingError(f"The arguments of native() must be single, constant values. {_USAGE}")

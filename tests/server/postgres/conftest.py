@@ -63,7 +63,7 @@ FILES = {
 }
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def company(serve, make_source, tmp_path_factory):
     folder = tmp_path_factory.mktemp("company")
     (folder / "files").mkdir()
@@ -73,7 +73,7 @@ def company(serve, make_source, tmp_path_factory):
     return serve(folder / "federation.toml")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def client():
     def find(name):
         try:

@@ -180,7 +180,7 @@ class Measures:
         graph, counts = self._graph, []
         for concept in dict.fromkeys(role.concept for role in roles):
             # To count a reference, as in OrderDetail.Product.Id, is to count the objects that it leads to.
-            names = (*graph.holdings[concept][0].key, *graph.attributes[concept])
+            names = (*graph.holdings[concept][0].key, *sorted(graph.attributes[concept]))
             own = [name for name in names if name in graph.attributes[concept] and "." not in name]
             counts += [f"count({graph.spelling(concept, name)})" for name in own[:1]]
         return errors.either(counts or ["count(Concept.Attribute)"])
