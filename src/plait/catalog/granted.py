@@ -48,10 +48,10 @@ def granted_concepts(sources: Mapping[str, Source], whole: Concepts, grants: Gra
 
 
 def _is_computable(metric: Metric, schema: Schema) -> bool:
-    from plait.frontends.concepts.definitions import attributes_of
+    from plait.frontends.concepts.definitions import require_concepts
 
     try:
-        attributes_of(metric, schema)
+        require_concepts(metric, schema)
     except errors.ProgrammingError:
         return False
     return True

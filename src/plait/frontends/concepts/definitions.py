@@ -37,8 +37,8 @@ def faults(graph: Graph) -> Iterator[tuple[str, bool]]:
             yield str(error) if str(metric) in str(error) else f"{metric} cannot be computed. {error}", True
 
 
-def attributes_of(metric: Metric, schema: Schema) -> set[str]:
-    """The folded concepts with which a metric's names start. Raises if the schema lacks one."""
+def require_concepts(metric: Metric, schema: Schema) -> None:
+    """Raises if one of a metric's names starts with a concept that the schema lacks."""
     concepts, pending = set[str](), [_selected(metric)]
     for select in pending:
         question = read_question(select, schema)
@@ -46,7 +46,6 @@ def attributes_of(metric: Metric, schema: Schema) -> set[str]:
         pending += [each for each in question.subqueries if isinstance(each, SelectNode)]
     if missing := concepts - schema.concepts.keys():
         raise errors.ProgrammingError(f'{metric} names "{min(missing)}", which is no concept.')
-    return concepts
 
 
 def _selected(metric: Metric) -> SelectNode:

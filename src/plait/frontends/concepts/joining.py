@@ -23,7 +23,7 @@ from plait.frontends.concepts.join_tree import JoinTree, Role, RoleJoin
 from plait.frontends.concepts.leaves import with_columns
 from plait.frontends.concepts.objects import SERIAL, Relation, relation
 from plait.frontends.concepts.questions import partly_connected
-from plait.frontends.concepts.rows import UNION, indented
+from plait.frontends.concepts.rows import UNION, from_where, indented
 from plait.sql import syntax
 from plait.sql.nodes import Node
 
@@ -93,10 +93,6 @@ def joined(graph: Graph, trees: Sequence[JoinTree], demand: Demand) -> Joined:
 
 def is_one_world(graph: Graph, tree: JoinTree) -> bool:
     return _is_one(_worlds(graph, tree))
-
-
-def from_where(sql: str, conditions: Sequence[str]) -> str:
-    return f"FROM {sql}" + (f"\nWHERE {' AND '.join(conditions)}" if conditions else "")
 
 
 def _is_one(worlds: Sequence[World]) -> bool:

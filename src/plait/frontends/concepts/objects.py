@@ -11,7 +11,7 @@ from plait.frontends.concepts.grammar import spelled
 from plait.frontends.concepts.graph import Graph, Population
 from plait.frontends.concepts.holdings import HIDDEN, KeySpace
 from plait.frontends.concepts.resolution import HOLDER
-from plait.frontends.concepts.rows import UNION, Rows, Value, aligned, indented, is_present
+from plait.frontends.concepts.rows import UNION, Rows, Value, aligned, from_where, indented, is_present
 
 SERIAL = f"{HIDDEN}serial"
 
@@ -88,9 +88,9 @@ def _merged(
     for rows, columns, may_lack in zip(every, items, keyless, strict=True):
         by_space[rows.holding.space].append(rows.select(columns, [is_present(rows.key())] * may_lack))
     conditions = cut_conditions(graph, population, cuts)
-    clauses = [_from_where(branches, conditions.get(space, ())) for space, branches in by_space.items()]
+    clauses = [from_where(indented(UNION.join(it)), conditions.get(space, ())) for space, it in by_space.items()]
     if len(clauses) > 1:
-        clauses = [_from_where([f"SELECT * {each}" for each in clauses], [])]
+        clauses = [from_where(indented(UNION.join(f"SELECT * {each}" for each in clauses)), [])]
     queries = [f"{select}\n{clauses[0]}\nGROUP BY {key}"]
     # A row without a key equals no other, so it is an object by itself.
     if alone := [
@@ -105,8 +105,3 @@ def _merged(
 
 def _numbered(sql: str) -> str:
     return f"(SELECT *, row_number() OVER () AS {quote_name(SERIAL)} FROM {sql})"
-
-
-def _from_where(branches: Sequence[str], conditions: Sequence[str]) -> str:
-    where = f"\nWHERE {' AND '.join(conditions)}" if conditions else ""
-    return f"FROM {indented(UNION.join(branches))}{where}"

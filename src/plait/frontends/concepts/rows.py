@@ -86,6 +86,10 @@ def is_present(values: Sequence[Value]) -> str:
     return " AND ".join(f"{each.sql} IS NOT NULL" for each in values)
 
 
+def from_where(sql: str, conditions: Sequence[str]) -> str:
+    return f"FROM {sql}" + (f"\nWHERE {' AND '.join(conditions)}" if conditions else "")
+
+
 def indented(sql: str) -> str:
     """Puts SQL in parentheses. It is indented unless a literal holds a line break, which indenting would change."""
     if "\n" not in sql:

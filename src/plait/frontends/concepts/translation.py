@@ -15,11 +15,11 @@ from plait.frontends.concepts.graph import Graph
 from plait.frontends.concepts.holdings import HIDDEN
 from plait.frontends.concepts.join_tree import Joins, JoinTree
 from plait.frontends.concepts.joining import (
+    Bridge,
     Demand,
     Joined,
     Slot,
     column_sql,
-    from_where,
     is_one_world,
     joined,
     slot_name,
@@ -29,7 +29,7 @@ from plait.frontends.concepts.measures import Measure, Measures
 from plait.frontends.concepts.mentions import ConceptualSelect, Mention, SubqueryRef, read_question
 from plait.frontends.concepts.query_warnings import query_warnings, repeating_windows, seeming_correlations
 from plait.frontends.concepts.repeats import First, Partition
-from plait.frontends.concepts.rows import UNION, indented
+from plait.frontends.concepts.rows import UNION, from_where, indented
 from plait.frontends.concepts.schema import Schema
 from plait.frontends.concepts.steps import words
 from plait.sql import functions, syntax
@@ -129,18 +129,8 @@ class _Writer:
         }
         found = repeats.bridged(select, trees[0], repeated) if repeated and len(trees) == 1 else None
         if found and is_one_world(graph, trees[0]):
-            select, bridges = (
-                found[0],
-                [
-                    replace(
-                        it,
-                        conditions=_with_subqueries(list(it.conditions), self._question),
-                        values=_with_subqueries(dict(it.values), self._question),
-                    )
-                    for it in found[1]
-                ],
-            )
-            demand = replace(demand, bridges=bridges)
+            select, bridges = found
+            demand = replace(demand, bridges=[self._with_subqueries_in(each) for each in bridges])
         elif repeated:
             select, partitions = repeats.mark_firsts(select, roots)
             demand = replace(demand, counted=list(dict.fromkeys(role for roles, _ in partitions for role in roles)))
@@ -153,6 +143,10 @@ class _Writer:
         read = with_columns(replace(select, where=None), lambda use: (_ROWS, names[use.role, use.attribute]))
         read = syntax.replace_all(read, First, lambda it: syntax.column(_ROWS, _first(it.number)))
         return read, self._marking_firsts(joins, conditions, partitions, names)
+
+    def _with_subqueries_in(self, bridge: Bridge) -> Bridge:
+        values = _with_subqueries(dict(bridge.values), self._question)
+        return Bridge(bridge.join, values, _with_subqueries(list(bridge.conditions), self._question))
 
     def _marking_firsts(
         self, joins: Joined, conditions: Sequence[Node], partitions: Sequence[Partition], names: dict[Slot, str]
